@@ -1,0 +1,38 @@
+"""Frames and files as sources of columns."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from oddsmith.data.columns import Column, Factor, Numbers
+from oddsmith.data.frames import Columns, Frame, as_column, is_instance
+from oddsmith.data.source import Source
+from oddsmith.errors import DataError
+
+__all__ = ["Column", "Factor", "Numbers", "Source", "as_column", "as_source"]
+
+
+def as_source(data: Any) -> Source:
+    """Wrap whatever the user passed as `data`."""
+    if isinstance(data, Source):
+        return data
+    if is_instance(data, "pandas", "DataFrame"):
+        return Frame(data, data.columns.tolist(), len(data))
+    if is_instance(data, "polars", "DataFrame"):
+        return Frame(data, data.columns, len(data))
+    if is_instance(data, "polars", "LazyFrame"):
+        return as_source(data.collect())
+    if isinstance(data, Mapping):
+        return Columns(data)
+    if isinstance(data, str | os.PathLike):
+        from oddsmith.data.files import read
+
+        return read(data)
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        import polars as pl
+
+        return as_source(pl.DataFrame(data))
+    raise DataError(
+        f"Cannot use a {type(data).__name__} as data. Pass a pandas, Polars or Arrow frame, "
+        "a dict of columns, or the path of a file."
+    )

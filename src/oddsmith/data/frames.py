@@ -1,0 +1,229 @@
+"""Data already in memory: pandas and Polars frames, and dicts of columns.
+
+Each library is read directly, without a compatibility layer, because a layer's overhead on each
+column costs more than a whole small fit.
+"""
+
+from __future__ import annotations
+
+import datetime
+import numbers
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Integers
+from oddsmith.data.columns import Column, Factor, Numbers, label, logical
+from oddsmith.data.source import Source
+from oddsmith.errors import DataError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Frame(Source):
+    """Anything that gives a column for `data[key]`."""
+
+    def __init__(self, data: Any, keys: Sequence[Any], n_rows: int) -> None:
+        super().__init__([str(key) for key in keys])
+        self._data = data
+        self._keys = dict(zip(self.names, keys, strict=True))
+        self._n_rows = n_rows
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def _read(self, name: str, as_text: bool) -> Column:
+        return as_column(self._data[self._keys[name]], name)
+
+
+class Columns(Frame):
+    """A dict of columns, in which a single value stands for a constant column."""
+
+    def __init__(self, data: Mapping[Any, Any]) -> None:
+        lengths = {key: len(value) for key, value in data.items() if not _is_single(value)}
+        n_rows = max(lengths.values(), default=1)
+        for key, length in lengths.items():
+            if length != n_rows:
+                longest = max(lengths, key=lengths.__getitem__)
+                raise DataError(
+                    f"Column {key!r} has {length:,} values but {longest!r} has {n_rows:,}. "
+                    "All columns must have the same length."
+                )
+        columns = {key: value if key in lengths else [value] for key, value in data.items()}
+        super().__init__(columns, list(data), n_rows)
+
+    def _read(self, name: str, as_text: bool) -> Column:
+        column = super()._read(name, as_text)
+        return column if len(column) == len(self) else column.take(np.zeros(len(self), np.intp))
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def is_instance(value: object, library: str, *class_names: str) -> bool:
+    """`isinstance` that does not import the library: its objects exist only once it is loaded."""
+    module = sys.modules.get(library)
+    return any(isinstance(value, getattr(module, name, ())) for name in class_names)
+
+
+def as_column(values: Any, name: str) -> Column:
+    """Convert a series, an array or a list."""
+    if isinstance(values, np.ndarray):
+        return _from_numpy(values, name)
+    if is_instance(values, "pandas", "Series", "Index", "Categorical"):
+        return _from_pandas(values, name)
+    if is_instance(values, "polars", "Series"):
+        return from_polars(values, name)
+    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        import polars as pl
+
+        return from_polars(pl.Series(values), name)
+    if hasattr(values, "__array__"):
+        return _from_numpy(np.asarray(values), name)
+    if isinstance(values, Sequence):
+        return _from_objects(values, name)
+    raise _unusable(name, type(values).__name__)
+
+
+def _unusable(name: str, found: object) -> DataError:
+    return DataError(
+        f"{name!r} holds {found}. A column must be one list of numbers, text, "
+        "truth values or dates."
+    )
+
+
+def _from_numpy(array: Any, name: str) -> Column:
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = np.asanyarray(array).ravel()
+    if array.ndim != 1:
+        raise _unusable(name, f"an array of shape {array.shape}")
+    if hasattr(array, "mask"):
+        return _from_objects(array.tolist(), name)
+    match array.dtype.kind:
+        case "f" | "i" | "u":
+            return Numbers(array.astype(np.float64, copy=False))
+        case "b":
+            return logical(array)
+        case "M":
+            seconds = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            return Numbers(seconds, is_time=True)
+        case "m":
+            return Numbers(array / np.timedelta64(1, "D"))
+        case "U" | "T" | "O":
+            return _from_objects(array.tolist(), name)
+    raise _unusable(name, array.dtype)
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(np.asarray(series.array), name)
+    if dtype.name == "category":
+        categorical = getattr(series, "array", series)
+        values = dtype.categories.tolist()
+        levels = tuple(map(label, values))
+        kind = _kind_of(type(values[0])) if values else "text"
+        factor = Factor(categorical.codes, levels, declared=True, ordered=bool(dtype.ordered))
+        return factor if kind not in ("logical", "number") else replace(factor, kind=kind)  # type: ignore[arg-type]
+    if dtype.kind in "fiu":
+        return Numbers(series.to_numpy(np.float64, na_value=np.nan))
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:
+        raise _unusable(name, "lists or other containers") from None
+    return _expand(codes, distinct.tolist(), name)
+
+
+def from_polars(series: pl.Series, name: str) -> Column:
+    """Convert a Polars series."""
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Numbers((series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy())
+    if isinstance(dtype, pl.Enum):
+        levels = tuple(dtype.categories.to_list())
+        codes = series.to_physical()
+        if codes.has_nulls():
+            codes = codes.cast(pl.Int32).fill_null(-1)
+        return Factor(codes.to_numpy(), levels, declared=True)
+    if dtype in (pl.String, pl.Categorical):
+        distinct = series.unique().drop_nulls().cast(pl.String)
+        return replace(_as_enum(series, distinct, name), declared=False).sorted()
+    if dtype == pl.Boolean:
+        return logical(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
+    if dtype in (pl.Date, pl.Datetime, pl.Duration):
+        return _from_numpy(series.to_numpy(), name)
+    if dtype == pl.Object:
+        return _from_objects(series.to_list(), name)
+    raise _unusable(name, dtype)
+
+
+def _as_enum(series: pl.Series, levels: pl.Series, name: str) -> Factor:
+    import polars as pl
+
+    factor = from_polars(series.cast(pl.Enum(levels)), name)
+    assert isinstance(factor, Factor)
+    return factor
+
+
+def _from_objects(values: Sequence[Any], name: str) -> Column:
+    position: dict[Any, int] = {}
+    try:
+        codes = [position.setdefault(value, len(position)) for value in values]
+    except TypeError:
+        raise _unusable(name, "lists or other containers") from None
+    return _expand(np.array(codes, np.intp), list(position), name)
+
+
+def _kind_of(cls: type) -> str:
+    if issubclass(cls, bool | np.bool_):
+        return "logical"
+    if issubclass(cls, datetime.timedelta | np.timedelta64):
+        return "duration"
+    if issubclass(cls, numbers.Real | Decimal):
+        return "number"
+    if issubclass(cls, datetime.date | np.datetime64):
+        return "date"
+    return "text" if issubclass(cls, str) else cls.__name__
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _expand(codes: Integers, distinct: list[Any], name: str) -> Column:
+    """The column whose rows are the Python objects `distinct[codes]`, missing at -1."""
+    values = [*(None if _is_missing(value) else value for value in distinct), None]
+    examples = {_kind_of(type(value)): value for value in values if value is not None}
+    if len(examples) > 1 and set(examples) != {"logical", "number"}:
+        found = " and ".join(f"{kind} ({value!r})" for kind, value in examples.items())
+        raise DataError(f"Column {name!r} mixes {found}. Convert it to one type.")
+    kind = "number" if len(examples) != 1 else next(iter(examples))
+    if kind == "number":
+        return Numbers(np.array(values, np.float64)[codes])
+    if kind == "logical":
+        missing = np.array([value is None for value in values])
+        return logical(np.array(values, bool)[codes], missing[codes])
+    if kind == "date":
+        times = np.array([_in_utc(value) for value in values], "datetime64[us]")
+        return _from_numpy(times[codes], name)
+    if kind == "duration":
+        return _from_numpy(np.array(values, "timedelta64[us]")[codes], name)
+    if kind != "text":
+        raise _unusable(name, f"{kind} objects")
+    if None in values[:-1]:
+        present = np.array([value is not None for value in values])
+        codes = np.where(present, np.cumsum(present) - 1, -1)[codes]
+    return Factor(codes, tuple(str(value) for value in values if value is not None)).sorted()
+
+
+def _in_utc(time: Any) -> Any:
+    zoned = getattr(time, "tzinfo", None) is not None
+    return time.astimezone(datetime.UTC).replace(tzinfo=None) if zoned else time

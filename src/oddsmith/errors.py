@@ -1,0 +1,54 @@
+"""Every error a user can cause, and helpers that word them alike."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class OddsmithError(Exception):
+    """Base of all errors caused by input. The message names the cause and what to do."""
+
+
+class FormulaError(OddsmithError):
+    """The formula cannot be read, or asks for something that has no meaning."""
+
+
+class DataError(OddsmithError):
+    """The data cannot be read, or do not suit the model."""
+
+
+class ConvergenceError(OddsmithError):
+    """No estimate could be found."""
+
+
+class ModelFileError(OddsmithError):
+    """A model cannot be saved, or a saved one cannot be opened."""
+
+
+class OddsmithWarning(UserWarning):
+    """Part of a result is NaN because the fit does not determine it."""
+
+
+def listing(items: Iterable[object], most: int = 10) -> str:
+    """Join items with commas, cutting a long list short."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def suggest(name: object, choices: Collection[str], plural: str = "choices") -> str:
+    """A sentence that offers the choice nearest to `name`, or else lists the choices."""
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).casefold()[:200], folded, n=1)
+    if nearest:
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"The {plural} are {listing(map(repr, choices), most=20)}." if choices else ""
+
+
+def choose(what: str, name: object, options: Mapping[str, T]) -> T:
+    """Look up an option by name, or raise an error that lists the options."""
+    if isinstance(name, str) and name in options:
+        return options[name]
+    raise OddsmithError(f"Unknown {what} {name!r}. Choose from {', '.join(options)}.")

@@ -1,0 +1,15 @@
+"""The largest inputs accepted. Anything larger is refused before it takes time or memory."""
+
+FORMULA_LENGTH = 100_000
+FORMULA_NESTING = 40
+TERMS = 10_000
+# Degrees of freedom of one `poly`, `bs` or `ns`, and intervals of one `cut`.
+BASIS_SIZE = 500
+DESIGN_COLUMNS = 50_000
+# The largest factor is solved for level by level. The other columns share a square matrix.
+COUPLED_COLUMNS = 10_000
+# A factor with more levels than this, most of them on a single row, is taken for an identifier.
+IDENTIFIER_LEVELS = 200
+# Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
+LARGEST_VALUE = 1e100
+SMALLEST_VALUE = 1e-100
