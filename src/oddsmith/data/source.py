@@ -30,6 +30,10 @@ class Source(ABC):
         """
         return self._read(self.resolve(name), as_text)
 
+    def labels(self, name: str) -> Column:
+        """The column, for use as a factor: a mix of numbers and text is then no mistake."""
+        return self.column(name)
+
     def find(self, name: str) -> str | None:
         """The source's own spelling of a column's name, if it has the column."""
         return name if name in self._counts else None

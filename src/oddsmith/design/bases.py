@@ -1,0 +1,149 @@
+"""The mathematics of `poly`, `bs`, `ns` and `cut`, as R defines them."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The values that a transform learns from, each repeated `counts` times."""
+
+    values: Floats
+    counts: Floats | None = None
+
+    @property
+    def size(self) -> float:
+        return len(self.values) if self.counts is None else float(self.counts.sum())
+
+    def total(self, terms: Floats) -> float:
+        return float(terms.sum() if self.counts is None else terms @ self.counts)
+
+    def mean(self) -> float:
+        return self.total(self.values) / self.size
+
+    def spread(self, centre: float) -> float:
+        """The standard deviation about `centre`."""
+        return float(np.sqrt(self.total(np.square(self.values - centre)) / max(self.size - 1, 1)))
+
+    def range(self) -> list[float]:
+        return [float(self.values.min()), float(self.values.max())]
+
+    def within(self, low: float, high: float) -> "Sample":
+        inside = (self.values >= low) & (self.values <= high)
+        return Sample(self.values[inside], None if self.counts is None else self.counts[inside])
+
+    def quantiles(self, shares: Floats) -> list[float]:
+        """R's default quantiles, of the values written out in full."""
+        position = shares * (self.size - 1)
+        ranks = np.array([np.floor(position), np.ceil(position)])
+        if self.counts is None:
+            low, high = np.sort(self.values)[ranks.astype(np.intp)]
+        else:
+            order = np.argsort(self.values)
+            low, high = self.values[order[np.cumsum(self.counts[order]).searchsorted(ranks + 1)]]
+        return (low + (position - ranks[0]) * (high - low)).tolist()
+
+
+def learn_polynomials(sample: Sample, degree: int) -> dict[str, list[float]]:
+    """The three-term recurrence of the polynomials that are orthonormal over the sample."""
+    centre = sample.mean()
+    x = sample.values - centre
+    shifts, norms = [], [float(np.sqrt(sample.size))]
+    previous, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
+    for _ in range(degree):
+        shifts.append(sample.total(x * current * current))
+        following = (x - shifts[-1]) * current - norms[-1] * previous
+        norms.append(float(np.sqrt(sample.total(following * following))))
+        previous, current = current, following / norms[-1]
+    return {"centre": [centre], "shifts": shifts, "norms": norms}
+
+
+def polynomials(x: Floats, centre: list[float], shifts: list[float], norms: list[float]) -> Floats:
+    """The orthonormal polynomials of degree 1 and up, one to a row."""
+    x = x - centre[0]
+    result = np.empty((len(shifts), len(x)))
+    previous, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
+    for row, shift, (before, after) in zip(result, shifts, pairwise(norms), strict=True):
+        row[:] = ((x - shift) * current - before * previous) / after
+        previous, current = current, row
+    return result
+
+
+def b_splines(
+    x: Floats, knots: list[float], boundary: list[float], degree: int, intercept: bool
+) -> Floats:
+    """B-splines, which continue as polynomials beyond the boundary."""
+    mix = np.eye(len(knots) + degree + 1)[:, int(not intercept) :]
+    return _piecewise(x, _padded(knots, boundary, degree), mix, degree, linear_ends=False)
+
+
+def natural_splines(
+    x: Floats, knots: list[float], boundary: list[float], intercept: bool
+) -> Floats:
+    """Cubic splines with no curvature at the boundary, which continue as straight lines."""
+    from scipy.interpolate import BSpline
+
+    padded = _padded(knots, boundary, 3)
+    mix = np.eye(len(knots) + 4)[:, int(not intercept) :]
+    curvature = BSpline(padded, mix, 3)(boundary, nu=2)
+    straight = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
+    return _piecewise(x, padded, mix @ straight, 3, linear_ends=True)
+
+
+def _padded(knots: list[float], boundary: list[float], degree: int) -> Floats:
+    return np.sort(np.concatenate([np.repeat(boundary, degree + 1), knots]))
+
+
+def _piecewise(x: Floats, knots: Floats, mix: Floats, degree: int, linear_ends: bool) -> Floats:
+    """Combinations of B-splines, through their Taylor series on each interval between knots."""
+    from scipy.interpolate import BSpline
+    from scipy.special import factorial
+
+    spline, starts = BSpline(knots, mix, degree), np.unique(knots)[:-1]
+    orders = np.arange(degree + 1)
+    # Pieces: below the boundary, each interval, and the upper boundary on.
+    origins = np.concatenate([starts[:1], starts, knots[-1:]])
+    taylor = np.array([spline(origins, nu=order).T / factorial(order) for order in orders])
+    if linear_ends:
+        taylor[2:, :, [0, -1]] = 0
+    piece = origins[1:].searchsorted(x, side="right")
+    distance = x - origins.take(piece)
+    result = taylor[-1].take(piece, axis=1)
+    for row, series in zip(result, taylor[-2::-1].swapaxes(0, 1), strict=True):
+        for coefficients in series:
+            row *= distance
+            row += coefficients.take(piece)
+    return result
+
+
+def equal_breaks(low: float, high: float, count: int) -> list[float]:
+    """Breaks for `count` equal intervals, with the ends moved out by 0.1% of the range."""
+    breaks = np.linspace(low, high, count + 1)
+    breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
+    return breaks.tolist()
+
+
+def interval_codes(x: Floats, breaks: list[float], right: bool, closed_end: bool) -> Integers:
+    """The interval that holds each value, or -1."""
+    codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
+    codes[codes == len(breaks) - 1] = -1
+    if closed_end:
+        codes[x == breaks[0 if right else -1]] = 0 if right else len(breaks) - 2
+    return codes
+
+
+def interval_labels(breaks: list[float], right: bool, closed_end: bool, digits: int) -> list[str]:
+    """Labels such as (0,10], with enough digits to tell the breaks apart."""
+    ends = [f"{value:.{digits}g}".replace("inf", "Inf") for value in breaks]
+    if len(set(ends)) < len(ends):
+        return interval_labels(breaks, right, closed_end, digits + 1)
+    labels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
+    if closed_end and right:
+        labels[0] = "[" + labels[0][1:]
+    elif closed_end:
+        labels[-1] = labels[-1][:-1] + "]"
+    return labels

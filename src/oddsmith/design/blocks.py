@@ -1,0 +1,126 @@
+"""Encoded rows in blocks. Whatever a fit needs from its data is a sum over these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.design.matrix import Design
+from oddsmith.families.base import Replicates
+from oddsmith.parallel import in_threads
+
+R = TypeVar("R")
+
+
+@dataclass(slots=True)
+class Block:
+    """Some rows of the design, with their responses. None stands for all ones, or no offset."""
+
+    design: Design
+    y: Floats
+    # The product of prior weight, trials and frequency.
+    weights: Floats | None = None
+    offset: Floats | None = None
+    frequency: Floats | None = None
+    trials: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def eta(self, coef: Floats) -> Floats:
+        """The linear predictor, offset included."""
+        eta = self.design.times(coef)
+        if self.offset is not None:
+            eta += self.offset
+        return eta
+
+    def weigh(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: Floats) -> float:
+        """The weighted sum."""
+        return float(self.weigh(values).sum())
+
+    def count(self) -> float:
+        """The number of observations."""
+        return len(self) if self.frequency is None else float(self.frequency.sum())
+
+    def replicates(self) -> Replicates:
+        weights, frequency = (1.0 if a is None else a for a in (self.weights, self.frequency))
+        return Replicates(self.y, weights, frequency, self.trials)
+
+    def take(self, rows: Integers | Mask | slice) -> Block:
+        optional = self.weights, self.offset, self.frequency, self.trials
+        taken = (None if array is None else array[rows].copy() for array in optional)
+        return Block(self.design.take(rows), self.y[rows].copy(), *taken)
+
+
+class Blocks:
+    """Blocks held in memory. The solver reaches its rows through these methods alone."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self._blocks = [block for block in blocks if len(block)]
+        self.n_blocks = len(self._blocks)
+        self.n_rows = sum(map(len, self._blocks))
+
+    def each(self, function: Callable[[Block], R]) -> Iterator[R]:
+        """Apply `function` to every block, and give the results in order."""
+        return in_threads(function, self._blocks)
+
+    def sum(self, function: Callable[[Block], Sequence[Any]]) -> Sequence[Any]:
+        """Add up, part by part, what `function` makes of each block. A part may be None."""
+        if self.n_blocks == 1:
+            return function(self._blocks[0])
+        results = self.each(function)
+        totals = list(next(results))
+        for result in results:
+            for index, part in enumerate(result):
+                if part is not None:
+                    totals[index] += part
+        return totals
+
+    def join(self, function: Callable[[Block], Any]) -> Any:
+        """One array with a value for every row."""
+        return np.concatenate(list(self.each(function)))
+
+    def map(self, function: Callable[[Block], Block]) -> Blocks:
+        return Blocks(list(self.each(function)))
+
+    def select(self, rows: Mask) -> Blocks:
+        """The rows that a mask over all of them marks."""
+        masks = np.split(rows, np.cumsum([len(block) for block in self._blocks])[:-1])
+
+        def take(pair: tuple[Block, Mask]) -> Block:
+            block, mask = pair
+            return block if mask.all() else block.take(mask)
+
+        return Blocks(list(in_threads(take, list(zip(self._blocks, masks, strict=True)))))
+
+    def sample(self, stride: int) -> Blocks:
+        """Every `stride`-th row, so that sorted data are sampled fairly, in blocks of full size."""
+        n_groups = min(self.n_blocks, max(2, self.n_blocks // stride))
+
+        def gather(group: int) -> Block:
+            rows = slice(0, None, stride)
+            return _merge([block.take(rows) for block in self._blocks[group::n_groups]])
+
+        return Blocks(list(in_threads(gather, range(n_groups))))
+
+    def merged(self) -> Block:
+        """All the rows as one block."""
+        return self._blocks[0] if self.n_blocks == 1 else _merge(self._blocks)
+
+
+def _merge(blocks: Sequence[Block]) -> Block:
+    def joined(owners: Sequence[Any], *fields: str) -> list[Any]:
+        parts = ([getattr(owner, field) for owner in owners] for field in fields)
+        return [None if arrays[0] is None else np.hstack(arrays) for arrays in parts]
+
+    designs = [block.design for block in blocks]
+    dense, codes, values = joined(designs, "dense", "codes", "values")
+    design = Design(dense, codes, values, designs[0].n_slots, designs[0].n_diagonal)
+    return Block(design, *joined(blocks, "y", "weights", "offset", "frequency", "trials"))

@@ -1,0 +1,157 @@
+"""Evaluate a formula's expressions on columns. Only the functions in `FUNCTIONS` can be called."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.data import Column, Factor, Numbers, Source
+from oddsmith.data.columns import logical
+from oddsmith.design import operators
+from oddsmith.design.functions import FUNCTIONS, Invocation
+from oddsmith.design.values import Basis, Times, Value, Variable, as_factor, missing_rows
+from oddsmith.errors import DataError, suggest
+from oddsmith.formula import Call, Chain, Literal, Name, Node, Unary
+
+_DAY = 86_400.0
+_KIND_WORDS = {
+    "number": "numbers",
+    "days": "dates",
+    "seconds": "dates",
+    "text": "text",
+    "logical": "truth values",
+    "category": "categories",
+}
+
+
+@dataclass
+class Memory:
+    """What was learned from the fitted data, and is reused on any other. It is plain JSON."""
+
+    # A key of `_KIND_WORDS` for each column that was read.
+    kinds: dict[str, str] = field(default_factory=dict)
+    # The levels of each ordered column.
+    ranks: dict[str, list[str]] = field(default_factory=dict)
+    # Centres, knots and breaks, by the text of the call that needs them.
+    calls: dict[str, Any] = field(default_factory=dict)
+
+
+class Evaluator:
+    """Learns from the source, unless it is given the memory of an earlier one."""
+
+    def __init__(self, source: Source, memory: Memory | None = None) -> None:
+        self.source = source
+        self.learning = memory is None
+        self.memory = Memory() if memory is None else memory
+        # How many times each row counts in what is learned; None for once each.
+        self.counts: Floats | None = None
+        self.columns: dict[str, Column] = {}
+
+    def variable(self, node: Node) -> Variable:
+        """The value of an expression that must vary from row to row."""
+        value = self.evaluate(node)
+        if not isinstance(value, Numbers | Factor | Basis):
+            raise node.place.error(f"{node.text} is a constant. A term must use a column.")
+        return value
+
+    def evaluate(self, node: Node) -> Value:
+        match node:
+            case Name(name="pi") if self._is_absent("pi"):
+                return math.pi
+            case Name():
+                return self.column(node.name)
+            case Literal():
+                return node.value
+            case Unary():
+                return operators.unary(node, self.evaluate(node.operand))
+            case Chain():
+                value = self.evaluate(node.first)
+                for operator, operand in node.rest:
+                    right = self.evaluate(operand)
+                    if self.learning:
+                        operators.check_levels(node, operator, value, right)
+                    value = operators.binary(node, operator, value, right)
+                return value
+            case Call() if node.function in FUNCTIONS:
+                return Invocation(node, self).run()
+            case Call(function="cbind" | "offset"):
+                place = "be the whole response" if node.function == "cbind" else "be a whole term"
+                raise node.place.error(f"{node.function}() must {place}.")
+            case Call():
+                hint = suggest(node.function, FUNCTIONS, "functions")
+                raise node.place.error(f"Unknown function {node.function!r}. {hint}")
+        raise node.place.error("'.' means all the other columns, and cannot be used here.")
+
+    def _is_absent(self, name: str) -> bool:
+        return self.source.find(name) is None if self.learning else name not in self.memory.kinds
+
+    def column(self, name: str, as_labels: bool = False) -> Column:
+        """A column of the source, of the type that it had when the model was fitted."""
+        if name not in self.columns:
+            if self.learning:
+                column = self.source.labels(name) if as_labels else self.source.column(name)
+                self.memory.kinds[name] = _kind(column)
+                if isinstance(column, Factor) and column.ordered:
+                    self.memory.ranks[name] = list(column.levels)
+            else:
+                column = self._as_before(name)
+            if isinstance(column, Numbers) and column.is_time:
+                unit = _DAY if self.memory.kinds[name] == "days" else 1.0
+                column = Times(column.values / unit, True, unit)
+            self.columns[name] = column
+        return self.columns[name]
+
+    def _as_before(self, name: str) -> Column:
+        kind = self.memory.kinds[name]
+        column = _convert(self.source.column(name, as_text=kind == "text"), kind, name)
+        if isinstance(column, Factor) and name in self.memory.ranks:
+            column = replace(self.conform(column, self.memory.ranks[name], name), ordered=True)
+        return column
+
+    def conform(self, factor: Factor, levels: list[str] | tuple[str, ...], name: str) -> Factor:
+        """The factor with the given levels, which must include all that it uses."""
+        recoded = factor.recode(levels)
+        if recoded is not factor and (unseen := (recoded.codes < 0) & (factor.codes >= 0)).any():
+            row = int(unseen.argmax())
+            level = factor.levels[factor.codes[row]]
+            raise DataError(
+                f"{name!r} has the level {level!r} in {self.source.where(row)}, which the model "
+                f"has not seen. {suggest(level, levels, 'levels')}"
+            )
+        return recoded
+
+
+def _kind(column: Column) -> str:
+    if isinstance(column, Factor):
+        return "category" if column.kind == "number" else column.kind
+    if not column.is_time:
+        return "number"
+    # Plain dates count in days, as in R, even where a library holds them as midnights.
+    return "seconds" if np.nansum(column.values % _DAY) else "days"
+
+
+def _convert(column: Column, kind: str, name: str) -> Column:
+    """The column as the kind that the model expects, if that changes no meaning."""
+    found = _kind(column)
+    if _KIND_WORDS[found] == _KIND_WORDS[kind]:
+        return column
+    if kind == "category" and found in ("number", "text"):
+        return replace(as_factor(column, name), kind="number")
+    if kind == "number" and found == "category":
+        assert isinstance(column, Factor)
+        return Numbers(np.array([*map(float, column.levels), np.nan])[column.codes])
+    missing = missing_rows(column)
+    if len(column) == 0 or (missing is not None and missing.all()):
+        # An empty column has no type of its own.
+        if kind in ("number", "days", "seconds"):
+            return Numbers(np.full(len(column), np.nan), is_time=kind != "number")
+        blank = logical(np.zeros(len(column), bool), np.ones(len(column), bool))
+        return blank if kind == "logical" else Factor(blank.codes, ())
+    raise DataError(
+        f"Column {name!r} held {_KIND_WORDS[kind]} when the model was fitted, but now holds "
+        f"{_KIND_WORDS[found]}. Give it the same type as before."
+    )

@@ -1,0 +1,92 @@
+"""Compiled gathers and scatters over factor codes. Only large designs import this.
+
+`codes[a, i]` is the slot that row i occupies in coded column a. The row's entry there is
+`values[a, i]` for the first `len(values)` coded columns, and 1 for the others.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+from oddsmith.arrays import Floats, Integers
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Rows worked on at once, so that their codes and weights stay in the fastest cache.
+_RUN = 1024
+
+
+def _compiled(function: F) -> F:
+    try:
+        return numba.njit(nogil=True, cache=True)(function)
+    except RuntimeError:  # a read-only install with no folder for the cache
+        return numba.njit(nogil=True)(function)
+
+
+@_compiled
+def gather(codes: Integers, values: Floats, table: Floats, out: Floats) -> None:
+    """Add the coded columns' part of Xβ to `out`."""
+    for a in range(len(codes)):
+        slots = codes[a]
+        if a < len(values):
+            for i in range(len(out)):
+                out[i] += table[slots[i]] * values[a, i]
+        else:
+            for i in range(len(out)):
+                out[i] += table[slots[i]]
+
+
+@_compiled
+def gather_many(codes: Integers, values: Floats, table: Floats, out: Floats) -> None:
+    """`gather` for a matrix of coefficients."""
+    for i in range(len(out)):
+        for a in range(len(codes)):
+            entry = values[a, i] if a < len(values) else 1.0
+            source, target = table[codes[a, i]], out[i]
+            for j in range(len(target)):
+                target[j] += entry * source[j]
+
+
+@_compiled
+def scatter(codes: Integers, values: Floats, vector: Floats, out: Floats) -> None:
+    """Add the coded columns' part of Xᵀv to `out`."""
+    for i in range(len(vector)):
+        v = vector[i]
+        for a in range(len(values)):
+            out[codes[a, i]] += v * values[a, i]
+        for a in range(len(values), len(codes)):
+            out[codes[a, i]] += v
+
+
+@_compiled
+def scatter_gram(
+    codes: Integers,
+    values: Floats,
+    dense: Floats,
+    weights: Floats,
+    with_dense: Floats,
+    with_slots: Floats,
+    diagonal: Floats,
+) -> None:
+    """Add the coded columns' parts of XᵀWX: each with the dense ones, earlier ones and itself."""
+    for start in range(0, len(weights), _RUN):
+        stop = start + _RUN
+        for a in range(len(codes)):
+            slots, w = codes[a, start:stop], weights[start:stop]
+            if a < len(values):
+                w = w * values[a, start:stop]
+                squares = w * values[a, start:stop]
+            else:
+                squares = w
+            for i in range(len(w)):
+                diagonal[slots[i]] += squares[i]
+            for j in range(len(dense)):
+                x, target = dense[j, start:stop], with_dense[j]
+                for i in range(len(w)):
+                    target[slots[i]] += w[i] * x[i]
+            for b in range(a):
+                others = codes[b, start:stop]
+                both = w * values[b, start:stop] if b < len(values) else w
+                for i in range(len(w)):
+                    with_slots[others[i], slots[i]] += both[i]

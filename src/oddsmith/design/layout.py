@@ -1,0 +1,168 @@
+"""How a schema's columns are stored: which are written out in full, and which stay as codes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Factor
+from oddsmith.design.matrices import Entries, assemble, identity
+from oddsmith.design.matrix import Design
+from oddsmith.design.schema import Part, Schema
+from oddsmith.design.values import Variable
+
+# Below this much work for XᵀX, dummy columns cost less than loading the compiled kernels.
+SMALL_WORK = 3e7
+# A factor with this many cells is solved for level by level.
+LARGE_FACTOR = 128
+# A block's dense part should fit in cache, yet be large beside Python's cost for each call.
+BLOCK_VALUES = 1 << 20
+BLOCK_ROWS = 1 << 15
+
+
+class _Placed(NamedTuple):
+    term: tuple[Part, ...]
+    column: int  # its first column in the model
+    width: int
+    stored: int  # its first dense column, or its first slot
+
+
+class Layout:
+    """Turns variables into `Design` blocks, and the model's coefficients into stored ones."""
+
+    def __init__(self, schema: Schema, n_rows: int) -> None:
+        self.schema, self.n_rows = schema, n_rows
+        self.n_columns = sum(schema.widths)
+        small = n_rows * self.n_columns**2 <= SMALL_WORK
+        self.dense: list[_Placed] = []
+        coded = []
+        self.n_dense = column = 0
+        for term, width in zip(schema.terms, schema.widths, strict=True):
+            if small or not self._is_worth_coding(term, width):
+                self.dense.append(_Placed(term, column, width, self.n_dense))
+                self.n_dense += width
+            else:
+                coded.append(_Placed(term, column, width, 0))
+            column += width
+        # The kernels expect coded columns with values first, and the largest factor last.
+        coded.sort(key=lambda placed: (schema.is_categorical(placed.term), placed.width))
+        self.coded: list[_Placed] = []
+        self.n_slots = self.n_diagonal = 0
+        for placed in coded:
+            self.coded.append(placed._replace(stored=self.n_slots))
+            slots = math.prod(self._sizes(placed.term))
+            self.n_slots += slots
+            large = slots >= LARGE_FACTOR and schema.is_categorical(placed.term)
+            self.n_diagonal = slots if large else 0
+        self._codings = {
+            part: schema.predictors[part.predictor].coding(part.contrasted).array().T.copy()
+            for part in {part for placed in self.dense for part in placed.term}
+            if schema.predictors[part.predictor].levels
+        }
+
+    def _sizes(self, term: tuple[Part, ...]) -> list[int]:
+        return [self.schema.predictors[i].size for i, _ in term]
+
+    def _is_worth_coding(self, term: tuple[Part, ...], width: int) -> bool:
+        numeric = math.prod(self.schema.predictors[i].n_columns for i, _ in term)
+        return width >= 4 * numeric and math.prod(self._sizes(term)) <= 8 * width
+
+    def to_stored(self) -> Entries:
+        """The matrix from the model's coefficients to those of the stored columns."""
+        if not self.coded:
+            return identity(self.n_columns)
+        pieces = [(placed.stored, placed.column, identity(placed.width)) for placed in self.dense]
+        for placed in self.coded:
+            codings = [self.schema.predictors[i].coding(c) for i, c in reversed(placed.term)]
+            coding = reduce(Entries.kron, codings)
+            pieces.append((self.n_dense + placed.stored, placed.column, coding))
+        return assemble((self.n_dense + self.n_slots, self.n_columns), pieces)
+
+    def numeric_columns(self) -> tuple[list[int], list[int]]:
+        """Where the columns of terms with no factor are, in the model and among the dense."""
+        pairs = [
+            (placed.column + k, placed.stored + k)
+            for placed in self.dense
+            if placed.term and not any(part in self._codings for part in placed.term)
+            for k in range(placed.width)
+        ]
+        return [column for column, _ in pairs], [stored for _, stored in pairs]
+
+    def slices(self) -> list[slice]:
+        """The rows of each block. They do not depend on the number of threads."""
+        rows = min(BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))
+        # Each block has its own share of XᵀWX to clear and add, which must not outweigh its rows.
+        rows = max(rows, (self.n_slots - self.n_diagonal) * self.n_slots // 8)
+        count = max(1, -(-self.n_rows // rows))
+        edges = [self.n_rows * k // count for k in range(count + 1)]
+        return [slice(edges[k], edges[k + 1]) for k in range(count)]
+
+    def encode(self, variables: Sequence[Variable], rows: slice) -> Design:
+        """The design for some rows. It shares no memory with the variables."""
+        n_rows = rows.stop - rows.start
+        dense = np.empty((self.n_dense, n_rows))
+        for term, _, width, stored in self.dense:
+            factors = [self._columns(part, variables[part.predictor], rows) for part in term]
+            dense[stored : stored + width] = reduce(_interact, factors) if term else 1.0
+        codes: list[Integers] = []
+        values: list[Floats] = []
+        for placed in self.coded:
+            self._encode_cells(placed, variables, rows, codes, values)
+        return Design(
+            dense,
+            np.array(codes, np.uint32).reshape(len(codes), n_rows),
+            np.array(values).reshape(len(values), n_rows),
+            self.n_slots,
+            self.n_diagonal,
+        )
+
+    def _columns(self, part: Part, variable: Variable, rows: slice) -> Floats:
+        if isinstance(variable, Factor):
+            return self._codings[part].take(variable.codes[rows], axis=1)
+        values = variable.values
+        return values[None, rows] if values.ndim == 1 else values[:, rows]
+
+    def _encode_cells(
+        self,
+        placed: _Placed,
+        variables: Sequence[Variable],
+        rows: slice,
+        codes: list[Integers],
+        values: list[Floats],
+    ) -> None:
+        """Add a coded column for each combination of the term's numeric columns."""
+        cell = np.full(rows.stop - rows.start, placed.stored, np.uint32)
+        shifts, numeric, stride = [0], [], 1
+        for part, size in zip(placed.term, self._sizes(placed.term), strict=True):
+            variable = variables[part.predictor]
+            if isinstance(variable, Factor):
+                cell += variable.codes[rows].astype(np.uint32) * stride
+            else:
+                shifts = [shift + k * stride for k in range(size) for shift in shifts]
+                numeric.append(self._columns(part, variable, rows))
+            stride *= size
+        codes += [cell + shift if shift else cell for shift in shifts]
+        if numeric:
+            values += list(reduce(_interact, numeric))
+
+    def slot_reach(self, value_reach: Floats) -> Floats:
+        """A bound on each slot's entries, from the bounds on the coded columns' values."""
+        reach, used = np.ones(self.n_slots), 0
+        for placed in self.coded:
+            if not self.schema.is_categorical(placed.term):
+                shape = [self.schema.predictors[i].n_columns for i, _ in reversed(placed.term)]
+                bounds = value_reach[used : used + math.prod(shape)].reshape(shape)
+                spread = np.broadcast_to(bounds, self._sizes(placed.term)[::-1]).ravel()
+                reach[placed.stored : placed.stored + len(spread)] = spread
+                used += bounds.size
+        return reach
+
+
+def _interact(first: Floats, second: Floats) -> Floats:
+    """All products of two sets of columns, with those of the first varying fastest."""
+    return (second[:, None] * first).reshape(len(second) * len(first), first.shape[1])

@@ -1,0 +1,93 @@
+"""Maps between sets of coefficients: NumPy matrices while small, and SciPy sparse ones beyond."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Matrix
+
+# Up to this many rows a dense product is as quick, and SciPy need not be imported.
+_DENSE_UP_TO = 400
+# A sum this much smaller than its parts is what rounding leaves of zero.
+CANCELLATION = 1e-10
+
+
+class Entries(NamedTuple):
+    """The nonzero entries of a matrix."""
+
+    rows: Integers
+    columns: Integers
+    values: Floats
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Entries":
+        if isinstance(matrix, np.ndarray):
+            rows, columns = matrix.nonzero()
+            return cls(rows, columns, matrix[rows, columns], matrix.shape)
+        listed = matrix.tocoo()
+        kept = listed.data != 0
+        return cls(listed.row[kept], listed.col[kept], listed.data[kept], matrix.shape)
+
+    def kron(self, inner: "Entries") -> "Entries":
+        """The Kronecker product, in which the indices of `inner` vary fastest."""
+        height, width = inner.shape
+        return Entries(
+            np.add.outer(self.rows * height, inner.rows).ravel(),
+            np.add.outer(self.columns * width, inner.columns).ravel(),
+            np.outer(self.values, inner.values).ravel(),
+            (self.shape[0] * height, self.shape[1] * width),
+        )
+
+    def matrix(self) -> Matrix:
+        if self.shape[0] <= _DENSE_UP_TO:
+            return self.array()
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, (self.rows, self.columns)), self.shape)
+
+    def array(self) -> Floats:
+        result = np.zeros(self.shape)
+        result[self.rows, self.columns] = self.values
+        return result
+
+
+def selection(height: int, rows: Integers) -> Entries:
+    """The columns `rows` of the identity matrix."""
+    return Entries(rows, np.arange(len(rows)), np.ones(len(rows)), (height, len(rows)))
+
+
+def identity(size: int) -> Entries:
+    """The identity matrix."""
+    return selection(size, np.arange(size))
+
+
+def assemble(shape: tuple[int, int], pieces: list[tuple[int, int, Entries]]) -> Entries:
+    """One matrix from pieces, each given with its first row and first column."""
+    none = np.zeros(0, np.intp)
+    return Entries(
+        np.concatenate([none, *(piece.rows + row for row, _, piece in pieces)]),
+        np.concatenate([none, *(piece.columns + column for _, column, piece in pieces)]),
+        np.concatenate([np.zeros(0), *(piece.values for _, _, piece in pieces)]),
+        shape,
+    )
+
+
+def as_array(matrix: Matrix) -> Floats:
+    """A NumPy matrix from either kind."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def compact(matrix: Matrix) -> Matrix:
+    """The same matrix, as the kind that suits its size."""
+    return Entries.of(matrix).matrix()
+
+
+def without_residue(sums: Matrix, sizes: Matrix) -> Matrix:
+    """`sums` with exact zeros where they are mere rounding beside the `sizes` of their parts."""
+    return sums * (abs(sums) > CANCELLATION * sizes)
+
+
+def clean_product(left: Matrix, right: Matrix) -> Matrix:
+    """`left @ right`, with exact zeros where the terms cancel."""
+    return without_residue(left @ right, abs(left) @ abs(right))

@@ -1,0 +1,129 @@
+"""Rows of a design matrix, stored without dummy columns, and the three products with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask, Matrix
+
+
+@dataclass(slots=True)
+class Design:
+    """Stored columns: first the dense ones, then one slot for each cell of each coded term.
+
+    Every array has one row for each column, so that a column is contiguous.
+    """
+
+    dense: Floats
+    codes: Integers
+    # The entries of the first coded columns, such as x in g:x. The others' entries are 1.
+    values: Floats
+    n_slots: int
+    # The last slots, if any, belong to one large factor, whose own block of XᵀWX is diagonal.
+    n_diagonal: int
+
+    def __len__(self) -> int:
+        return self.dense.shape[1]
+
+    def take(self, rows: Integers | Mask | slice) -> Design:
+        dense, codes, values = (_columns(a, rows) for a in (self.dense, self.codes, self.values))
+        return Design(dense, codes, values, self.n_slots, self.n_diagonal)
+
+    def with_leading(self, columns: Floats) -> Design:
+        """The design with more dense columns in front."""
+        return replace(self, dense=np.concatenate([columns, self.dense]))
+
+    def entrywise(self, function: np.ufunc) -> Design:
+        """The design of |x| or x²; `function` must keep 0 and 1 as they are."""
+        return replace(self, dense=function(self.dense), values=function(self.values))
+
+    def times(self, coef: Floats) -> Floats:
+        """Xβ, for a vector β or for a matrix with one column for each linear predictor."""
+        n_dense = len(self.dense)
+        result = self.dense.T @ coef[:n_dense]
+        if self.n_slots:
+            from oddsmith.design.kernels import gather, gather_many
+
+            table = np.ascontiguousarray(coef[n_dense:])
+            (gather if coef.ndim == 1 else gather_many)(self.codes, self.values, table, result)
+        return result
+
+    def transpose_times(self, vector: Floats) -> Floats:
+        """Xᵀv."""
+        # `dot`, unlike `@`, lets go of the GIL however few entries the result has.
+        dense = self.dense.dot(vector)
+        if not self.n_slots:
+            return dense
+        from oddsmith.design.kernels import scatter
+
+        result = np.concatenate([dense, np.zeros(self.n_slots)])
+        scatter(self.codes, self.values, np.ascontiguousarray(vector), result[len(dense) :])
+        return result
+
+    def gram(self, weights: Floats) -> StoredGram:
+        """XᵀWX."""
+        if len(self.dense) > 12 and weights.min() >= 0:
+            scaled = self.dense * np.sqrt(weights)
+            dense = scaled.dot(scaled.T)  # symmetric, so BLAS does half the work
+        else:
+            dense = (self.dense * weights).dot(self.dense.T)
+        if not self.n_slots:
+            return StoredGram(dense)
+        from oddsmith.design.kernels import scatter_gram
+
+        cross = np.zeros((len(dense) + self.n_slots - self.n_diagonal, self.n_slots))
+        diagonal = np.zeros(self.n_slots)
+        parts = cross[: len(dense)], cross[len(dense) :], diagonal
+        scatter_gram(self.codes, self.values, self.dense, np.ascontiguousarray(weights), *parts)
+        return StoredGram(dense, cross, diagonal)
+
+    def sparse(self) -> Matrix:
+        """The rows as a SciPy matrix, for linear programs."""
+        from scipy.sparse import csr_array
+
+        n_dense, ones = len(self.dense), np.ones_like(self.codes[len(self.values) :], float)
+        data = np.concatenate([self.dense, self.values, ones]).T
+        dense_columns = np.broadcast_to(np.arange(n_dense)[:, None], self.dense.shape)
+        columns = np.concatenate([dense_columns, self.codes + n_dense]).T
+        starts = np.arange(len(self) + 1) * data.shape[1]
+        return csr_array(
+            (data.ravel(), columns.ravel(), starts), (len(self), n_dense + self.n_slots)
+        )
+
+
+def _columns(array: Matrix, which: Integers | Mask | slice) -> Matrix:
+    if isinstance(which, slice):
+        return np.ascontiguousarray(array[:, which])
+    return array.take(np.flatnonzero(which) if which.dtype == bool else which, axis=1)
+
+
+@dataclass(slots=True)
+class StoredGram:
+    """XᵀWX over the stored columns, in parts that leave out a large factor's zeros."""
+
+    dense: Floats
+    # Dense columns, then the slots outside the large factor, against all later slots.
+    cross: Floats | None = None
+    diagonal: Floats | None = None
+
+    def __iadd__(self, other: StoredGram) -> StoredGram:
+        self.dense += other.dense
+        if self.cross is not None:
+            self.cross += other.cross
+            self.diagonal += other.diagonal  # type: ignore[operator]
+        return self
+
+    def parts(self) -> tuple[Floats, Floats, Floats]:
+        """A, B and d in XᵀWX = [[A, B], [Bᵀ, diag(d)]], with d for the large factor."""
+        n_dense = len(self.dense)
+        if self.cross is None or self.diagonal is None:
+            return self.dense, self.dense[:, :0], self.dense.ravel()[:0]
+        n_small = len(self.cross) - n_dense
+        core = np.zeros((len(self.cross), len(self.cross)))
+        core[:, n_dense:] = self.cross[:, :n_small]
+        core += core.T
+        core[:n_dense, :n_dense] = self.dense
+        np.fill_diagonal(core[n_dense:, n_dense:], self.diagonal[:n_small])
+        return core, self.cross[:, n_small:], self.diagonal[n_small:]

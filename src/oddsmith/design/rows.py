@@ -1,0 +1,105 @@
+"""Which rows a fit uses, and why the others are left out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Integers, Mask
+from oddsmith.data import Column, Factor, Source
+from oddsmith.design.values import Variable, is_complete, missing_rows
+from oddsmith.errors import DataError, listing
+from oddsmith.parallel import in_threads
+
+_WORTH_THREADS = 50_000
+
+
+@dataclass(frozen=True)
+class Input:
+    """A value that each row needs, with the columns that it is made from."""
+
+    name: str
+    variable: Variable
+    columns: Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What became of the rows."""
+
+    given: int
+    incomplete: int
+    # How many rows lack each column. A row may lack several.
+    missing: dict[str, int]
+    # Rows of zero weight, frequency, trials or exposure.
+    weightless: int
+
+
+def usable_rows(
+    inputs: Sequence[Input], weightless: Mask | None, source: Source
+) -> tuple[Integers | None, Tally]:
+    """The positions of the rows to use (None for all), once no value there is unusable."""
+    n_rows = len(source)
+    apply = in_threads if n_rows > _WORTH_THREADS else map
+    complete = apply(is_complete, [item.variable for item in inputs])
+    flawed = [item for item, fine in zip(inputs, complete, strict=True) if not fine]
+    if n_rows and not flawed and weightless is None:
+        return None, Tally(n_rows, 0, {}, 0)
+    missing: dict[str, Mask] = {}
+    for item in flawed:
+        for name, rows in _missing_by_cause(item).items():
+            missing[name] = missing.get(name, False) | rows
+    incomplete = np.logical_or.reduce([np.zeros(n_rows, bool), *missing.values()])
+    kept = ~incomplete if weightless is None else ~(incomplete | weightless)
+    for item in flawed:
+        _refuse_non_finite(item, kept, source)
+    n_incomplete, n_kept = int(incomplete.sum()), int(kept.sum())
+    counts = {name: int(rows.sum()) for name, rows in missing.items()}
+    return (
+        None if 0 < n_kept == n_rows else np.flatnonzero(kept),
+        Tally(n_rows, n_incomplete, counts, n_rows - n_incomplete - n_kept),
+    )
+
+
+def require_rows(tally: Tally) -> None:
+    """Refuse a fit with nothing to fit to."""
+    if tally.given == 0:
+        raise DataError("The data have no rows.")
+    if tally.given == tally.incomplete + tally.weightless:
+        causes = [f"{name!r} is missing in {n:,}" for name, n in tally.missing.items()]
+        causes += [f"{tally.weightless:,} have zero weight"] if tally.weightless else []
+        raise DataError(f"No rows are left of the {tally.given:,} given: {listing(causes)}.")
+
+
+def _missing_by_cause(item: Input) -> dict[str, Mask]:
+    if (unexplained := blank := missing_rows(item.variable)) is None:
+        return {}
+    causes = {}
+    for name, column in item.columns.items():
+        if (rows := missing_rows(column)) is not None and (rows := rows & blank).any():
+            causes[name] = rows
+            unexplained = unexplained & ~rows
+    # A value outside the breaks of `cut` is missing, as in R. The log of a negative number is not.
+    if isinstance(item.variable, Factor) and unexplained.any():
+        causes[item.name] = unexplained
+    return causes
+
+
+def _refuse_non_finite(item: Input, kept: Mask, source: Source) -> None:
+    if isinstance(item.variable, Factor):
+        return
+    values = np.atleast_2d(item.variable.values)
+    if (bad := ~np.isfinite(values).all(axis=0) & kept).any():
+        row = int(bad.argmax())
+        inputs = [
+            f"{name} is {column.values[row]:g}"
+            for name, column in item.columns.items()
+            if name != item.name and not isinstance(column, Factor)
+        ]
+        raise DataError(
+            f"{item.name!r} is {'infinite' if np.isinf(values[:, row]).any() else 'undefined'} in "
+            f"{source.where(row)}{', where ' + listing(inputs) if inputs else ''}. "
+            f"Correct or remove the {int(bad.sum()):,} such row(s), or change the formula."
+        )

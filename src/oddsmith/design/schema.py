@@ -1,0 +1,195 @@
+"""The columns of a design: R's contrasts, rules of marginality, order and names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.data import Factor
+from oddsmith.design.bases import Sample, learn_polynomials, polynomials
+from oddsmith.design.matrices import Entries, assemble, identity, selection
+from oddsmith.design.values import Basis, Contrasted, Variable
+from oddsmith.errors import DataError, FormulaError, suggest
+from oddsmith.formula import Node, Term
+
+INTERCEPT = "Intercept"
+# Beyond these, polynomial contrasts lose their accuracy and Helmert's fill a square matrix.
+_MOST_LEVELS = {"poly": 30, "helmert": 1000}
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A variable of the model. A factor has levels, and anything else has numeric columns."""
+
+    expression: str
+    label: str
+    levels: tuple[str, ...] = ()
+    contrast: str = "treatment"
+    n_columns: int = 1
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) or self.n_columns
+
+    def names(self, contrasted: bool) -> list[str]:
+        suffixes: Sequence[object] = self.levels or range(1, self.n_columns + 1)
+        if self.size == 1:
+            return [self.label]
+        if contrasted:
+            ranks = range(1, self.size)
+            suffixes = {
+                "treatment": self.levels[1:],
+                "sum": [f"sum {level}" for level in self.levels[:-1]],
+                "helmert": [f"helmert {level}" for level in self.levels[1:]],
+                "poly": [(".L", ".Q", ".C")[k - 1] if k <= 3 else f"^{k}" for k in ranks],
+            }[self.contrast]
+        return [f"{self.label}[{suffix}]" for suffix in suffixes]
+
+    def coding(self, contrasted: bool) -> Entries:
+        """The matrix from its coefficients to the effect of each level or column."""
+        size = self.size
+        if not contrasted:
+            return identity(size)
+        if self.contrast == "treatment":
+            return selection(size, np.arange(1, size))
+        if self.contrast == "sum":
+            last = Entries.of(np.full((1, size - 1), -1.0))
+            return assemble((size, size - 1), [(0, 0, identity(size - 1)), (size - 1, 0, last)])
+        if self.contrast == "helmert":
+            steps = np.diag(np.arange(1.0, size), -1) - np.triu(np.ones((size, size)))
+            return Entries.of(steps[:, :-1])
+        ranks = np.arange(float(size))
+        return Entries.of(polynomials(ranks, **learn_polynomials(Sample(ranks), size - 1)).T)
+
+
+class Part(NamedTuple):
+    """A predictor within a term, by its position, and whether it is coded by contrasts."""
+
+    predictor: int
+    contrasted: bool
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Everything that fixes the design's columns. It is learned once."""
+
+    predictors: tuple[Predictor, ...]
+    # The intercept is the term with no parts.
+    terms: tuple[tuple[Part, ...], ...]
+
+    @property
+    def intercept(self) -> bool:
+        return self.terms[:1] == ((),)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """The number of columns in each term."""
+        sizes = [predictor.size for predictor in self.predictors]
+        return [math.prod(sizes[i] - less for i, less in term) for term in self.terms]
+
+    @cached_property
+    def term_labels(self) -> list[str]:
+        labels = (":".join(self.predictors[i].label for i, _ in term) for term in self.terms)
+        return [label or INTERCEPT for label in labels]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The columns' names. Within a term, the first variable varies fastest."""
+        names = []
+        for term in self.terms:
+            choices = [self.predictors[i].names(contrasted) for i, contrasted in reversed(term)]
+            names += [":".join(reversed(picked)) or INTERCEPT for picked in product(*choices)]
+        return tuple(names)
+
+    def is_categorical(self, term: tuple[Part, ...]) -> bool:
+        return all(self.predictors[i].levels for i, _ in term)
+
+
+def describe(node: Node, variable: Variable, n_rows: float) -> tuple[Predictor, Variable]:
+    """The predictor for a variable with no unused level, and the variable in its level order."""
+    if not isinstance(variable, Factor):
+        n_columns = len(variable.values) if isinstance(variable, Basis) else 1
+        return Predictor(node.text, node.label, n_columns=n_columns), variable
+    _check_levels(node.label, variable, n_rows)
+    contrast = "poly" if variable.ordered else "treatment"
+    if isinstance(variable, Contrasted):
+        contrast = variable.contrast or contrast
+        if (reference := variable.reference) is not None:
+            if reference not in variable.levels:
+                hint = suggest(reference, variable.levels, "levels")
+                raise node.place.error(f"No usable row has the level {reference!r}. {hint}")
+            others = [level for level in variable.levels if level != reference]
+            order = [*others, reference] if contrast == "sum" else [reference, *others]
+            variable = variable.recode(order)
+    if len(variable.levels) > _MOST_LEVELS.get(contrast, math.inf):
+        raise DataError(
+            f"{node.label!r} has {len(variable.levels):,} levels; the limit for {contrast} "
+            f"contrasts is {_MOST_LEVELS[contrast]:,}. Write C(..., treatment), or use a spline."
+        )
+    return Predictor(node.text, node.label, variable.levels, contrast), variable
+
+
+def _check_levels(name: str, factor: Factor, n_rows: float) -> None:
+    n_levels = len(factor.levels)
+    if n_levels == 1:
+        raise DataError(
+            f"{name!r} has the single level {factor.levels[0]!r} in the rows used, so it has no "
+            "effect to estimate. Remove it from the formula."
+        )
+    if n_levels > limits.IDENTIFIER_LEVELS and n_levels > 0.75 * n_rows:
+        raise DataError(
+            f"{name!r} has {n_levels:,} levels in {n_rows:,.0f} rows, so it looks like an "
+            "identifier. Remove it from the formula, or convert it to numbers if it holds numbers."
+        )
+
+
+def learn_schema(predictors: Sequence[Predictor], terms: Sequence[Term], intercept: bool) -> Schema:
+    """Decide, as R does, which factors of which terms are coded by contrasts."""
+    coded: list[tuple[Part, ...]] = [()] if intercept else []
+    # For each predictor, the bit set of the terms so far that hold it.
+    holders = [0] * len(predictors)
+    spans_constant = intercept
+    for index, term in enumerate(terms):
+        parts = []
+        for position in term:
+            contrasted = bool(predictors[position].levels)
+            if contrasted:
+                # Contrasts suffice when an earlier term holds all the other variables.
+                covering = -1
+                for other in set(term) - {position}:
+                    covering &= holders[other]
+                # Without an intercept, the first factor takes its place.
+                contrasted, spans_constant = covering != 0 and spans_constant, True
+            parts.append(Part(position, contrasted))
+        for position in term:
+            holders[position] |= 1 << index
+        coded.append(tuple(parts))
+    schema = Schema(tuple(predictors), tuple(coded))
+    _check_size(schema)
+    return schema
+
+
+def _check_size(schema: Schema) -> None:
+    total = sum(schema.widths)
+    if total <= limits.COUPLED_COLUMNS:
+        return
+    apart = [
+        width
+        for term, width in zip(schema.terms, schema.widths, strict=True)
+        if schema.is_categorical(term)
+        and all(schema.predictors[i].contrast == "treatment" or not c for i, c in term)
+    ]
+    if total > limits.DESIGN_COLUMNS or total - max(apart, default=0) > limits.COUPLED_COLUMNS:
+        width, label = max(zip(schema.widths, schema.term_labels, strict=True))
+        raise FormulaError(
+            f"The model has {total:,} columns, of which the term {label!r} makes {width:,}. "
+            f"The limit is {limits.DESIGN_COLUMNS:,}, and {limits.COUPLED_COLUMNS:,} outside "
+            "the largest factor. Merge rare levels, or remove terms."
+        )

@@ -1,0 +1,112 @@
+"""What an expression in a formula can evaluate to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.data import Factor, Numbers
+from oddsmith.data.columns import label
+from oddsmith.errors import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class Times(Numbers):
+    """Dates or times as a count of days or of seconds since 1970."""
+
+    seconds_per_unit: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Several numeric columns that enter a model together, such as a spline's."""
+
+    # One row for each column.
+    values: Floats
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def take(self, rows: Integers | Mask | slice) -> Basis:
+        return Basis(self.values[:, rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasted(Factor):
+    """A factor with its coding chosen."""
+
+    contrast: str | None = None
+    reference: str | None = None
+
+
+Variable: TypeAlias = Numbers | Factor | Basis
+Constant: TypeAlias = float | str | bool
+Value: TypeAlias = Variable | Constant | tuple[Constant, ...]
+
+
+def missing_rows(variable: Variable) -> Mask | None:
+    """The rows with no value, or None if there are none."""
+    if isinstance(variable, Factor):
+        return variable.codes < 0 if len(variable) and variable.codes.min() < 0 else None
+    missing = np.isnan(variable.values)
+    missing = missing.any(axis=0) if missing.ndim == 2 else missing
+    return missing if missing.any() else None
+
+
+def is_complete(variable: Variable) -> bool:
+    """A quick test that nothing is missing or infinite."""
+    if isinstance(variable, Factor):
+        return missing_rows(variable) is None
+    return bool(np.isfinite(variable.values.sum()))
+
+
+def as_factor(column: Numbers | Factor, name: str) -> Factor:
+    """Numbers as the levels of a factor, in numerical order."""
+    if isinstance(column, Factor):
+        return column
+    distinct, codes = _distinct(column.values)
+    if len(distinct) and np.abs(distinct[np.isfinite(distinct)]).max(initial=0) >= 2**53:
+        raise DataError(
+            f"{name!r} has numbers too long to tell apart as levels. Convert it to text."
+        )
+    if isinstance(column, Times):
+        moments = np.round(distinct * column.seconds_per_unit * 1e6).astype("datetime64[us]")
+        labels = tuple(np.datetime_as_string(moments, "auto").tolist())
+    else:
+        labels = tuple(map(label, distinct.tolist()))
+    return Factor(codes, labels, "number").recode(tuple(dict.fromkeys(labels)))
+
+
+def _distinct(values: Floats) -> tuple[Floats, Integers]:
+    """The distinct values in order, and each row's place among them or -1."""
+    if len(values) > 1000 and (span := values.max() - (low := values.min())) < len(values):
+        # Codes such as years or region numbers are counted, which is far quicker than sorting.
+        steps = (values - low).astype(np.intp)
+        if np.array_equal(steps + low, values):
+            present = np.bincount(steps, minlength=int(span) + 1) > 0
+            return np.flatnonzero(present) + low, (np.cumsum(present) - 1).take(steps)
+    distinct, codes = np.unique(values, return_inverse=True)
+    if len(distinct) and np.isnan(distinct[-1]):
+        codes[codes == len(distinct) - 1] = -1
+        distinct = distinct[:-1]
+    return distinct, codes
+
+
+def used_levels(factor: Factor) -> Factor:
+    """The factor without the levels that no row has."""
+    n_levels = len(factor.levels)
+    # A glance at some rows usually shows every level.
+    for codes in (factor.codes[:: len(factor) // (100 * n_levels + 4000) + 1], factor.codes):
+        counts = np.bincount(codes, minlength=n_levels)
+        if counts.all():
+            return factor
+    return factor.recode([factor.levels[index] for index in np.flatnonzero(counts)])
+
+
+def with_contrast(factor: Factor, contrast: str | None, reference: str | None) -> Contrasted:
+    """The factor with a chosen coding."""
+    fields = factor.codes, factor.levels, factor.kind, factor.declared, factor.ordered
+    return replace(Contrasted(*fields), contrast=contrast, reference=reference)

@@ -1,0 +1,129 @@
+"""What a family must say about itself, and the derivatives that follow from that."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.families.links import INF, Link
+
+
+class Family(ABC):
+    """A distribution for the response. To write your own, define `variance` and `deviance`."""
+
+    default_link: str | Link = "identity"
+    # The open interval in which the mean lies.
+    means: tuple[float, float] = (-INF, INF)
+    # Whether the dispersion is estimated, or is 1.
+    estimates_dispersion = True
+    # The link, if any, under which observed and expected information are equal.
+    canonical_link: str | None = None
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def variance(self, mu: Floats) -> Floats:
+        """The variance function V(μ)."""
+
+    @abstractmethod
+    def deviance(self, y: Floats, mu: Floats) -> Floats:
+        """The deviance of each row, at weight 1."""
+
+    def log_density(self, y: Floats, mu: Floats, dispersion: float) -> Floats:
+        """The log-density of each row. Without one, the log-likelihood and AIC are NaN."""
+        return np.full_like(y, np.nan)
+
+    def variance_slope(self, mu: Floats) -> Floats | float:
+        """dV/dμ. It steers the iterations, and has no effect on where they end."""
+        step = 1e-6 * np.abs(mu) + 1e-300
+        return (self.variance(mu + step) - self.variance(mu - step)) / (2 * step)
+
+    def admits(self, y: Floats) -> Mask:
+        """Which responses are possible."""
+        return (y >= self.means[0]) & (y <= self.means[1])
+
+    def describe_range(self) -> str:
+        """The possible responses, to follow 'must be'."""
+        low, high = self.means
+        return f"{low:g} or more" if high == INF else f"between {low:g} and {high:g}"
+
+    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+        """Rows at given values of the linear predictor."""
+        return Point(self, link, y, eta)
+
+    def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
+        """Means near the responses but off the ends of their range, to start from."""
+        return 0.8 * y + 0.2 * mean
+
+    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+        """The log-likelihood with μ = y. That of a fit is less by deviance / (2 dispersion)."""
+        return float(np.sum(rows.weights * self.log_density(rows.y, rows.y, dispersion)))
+
+    def sample_size(self, rows: Replicates) -> float:
+        """What R divides the deviance by for the dispersion inside the log-likelihood."""
+        return float(np.sum(np.broadcast_to(rows.weights, rows.y.shape)))
+
+    @property
+    def extra_parameters(self) -> int:
+        """Parameters that the AIC counts besides the coefficients."""
+        return int(self.estimates_dispersion)
+
+    def settings(self) -> dict[str, float]:
+        """The constructor's arguments."""
+        return {}
+
+    def __repr__(self) -> str:
+        return f"<{self.name} family>"
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """Responses with the weights that a likelihood tells apart."""
+
+    y: Floats
+    # The product of prior weight, trials and frequency.
+    weights: Floats | float
+    frequency: Floats | float
+    trials: Floats | None
+
+
+class Point:
+    """Rows at given η, at weight 1: the deviance, and the log-likelihood's derivatives in η."""
+
+    def __init__(self, family: Family, link: Link, y: Floats, eta: Floats) -> None:
+        self.family, self.link, self.y, self.eta = family, link, y, eta
+        self.mu = link.inverse(eta)
+        self.slope = link.derivative(eta)
+        variance = family.variance(self.mu)
+        self.gain = self.slope / variance
+        if not np.all(variance):
+            # A mean that rounds to the end of its range, with the response there too.
+            self.gain = np.where((variance == 0) & (y == self.mu), 0.0, self.gain)
+        self.score: Floats = (y - self.mu) * self.gain
+
+    def deviance(self) -> Floats:
+        return self.family.deviance(self.y, self.mu)
+
+    def expected(self) -> Floats:
+        """The expected information: the working weight μ′²/V."""
+        return self.slope * self.gain
+
+    def observed(self) -> Floats:
+        """The observed information, which can be negative."""
+        turn = self.link.bend(self.eta) - self.family.variance_slope(self.mu) * self.gain
+        return self.expected() - self.score * turn
+
+    def pearson(self) -> Floats:
+        """Squared Pearson residuals."""
+        return np.where(self.score == 0, 0.0, self.score * (self.score / self.expected()))
+
+
+def is_finite_number(value: object) -> bool:
+    """Whether a family's parameter is a usable number."""
+    return isinstance(value, int | float | np.integer | np.floating) and math.isfinite(value)

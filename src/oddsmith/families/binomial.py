@@ -1,0 +1,110 @@
+"""The binomial family. It works from both tails of the link, so no probability is ever clipped."""
+
+import math
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.families.base import Family, Point, Replicates
+from oddsmith.families.links import LINKS, Link, Logit
+from oddsmith.families.special import log_ratio_loss, stirling_remainder
+
+
+class Binomial(Family):
+    """The proportion of successes in a known number of trials."""
+
+    name = "binomial"
+    default_link = canonical_link = "logit"
+    means = (0.0, 1.0)
+    estimates_dispersion = False
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu * (1 - mu)
+
+    def deviance(self, y: Floats, mu: Floats) -> Floats:
+        return _deviance(y, *LINKS["identity"].log_tails(mu))
+
+    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+        return (_LogitPoint if type(link) is Logit else _BinomialPoint)(link, y, eta)
+
+    def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
+        size = np.clip(weights, 1, 1e6)
+        return (size * y + 0.5) / (size + 1)
+
+    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+        if _is_binary(rows.y):
+            return 0.0
+        # As in R, the prior weights of proportions are their numbers of trials.
+        trials = rows.weights / rows.frequency if rows.trials is None else rows.trials
+        trials = np.broadcast_to(trials, rows.y.shape)
+        log_probability = (
+            stirling_remainder(trials)
+            - stirling_remainder(trials * rows.y)
+            - stirling_remainder(trials * (1 - rows.y))
+        )
+        return float(np.sum(rows.weights / trials * log_probability))
+
+
+class QuasiBinomial(Binomial):
+    """The binomial's mean and variance, with the dispersion estimated."""
+
+    name = "quasibinomial"
+    estimates_dispersion = True
+
+    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+        return math.nan
+
+
+def _is_binary(y: Floats) -> bool:
+    return not y @ (1 - y)
+
+
+def _deviance(y: Floats, log_mu: Floats, log_rest: Floats) -> Floats:
+    ends = np.where(y == 0, log_rest, log_mu)
+    if _is_binary(y):
+        return -2 * ends
+    successes = y * log_ratio_loss(log_mu - np.log(y))
+    failures = (1 - y) * log_ratio_loss(log_rest - np.log1p(-y))
+    return 2 * np.where((y == 0) | (y == 1), -ends, successes + failures)
+
+
+class _BinomialPoint(Point):
+    def __init__(self, link: Link, y: Floats, eta: Floats) -> None:
+        self.link, self.y, self.eta = link, y, eta
+        self.up, self.down = link.hazards(eta)
+        self.score = y * self.up - (1 - y) * self.down
+
+    def deviance(self) -> Floats:
+        return _deviance(self.y, *self.link.log_tails(self.eta))
+
+    def expected(self) -> Floats:
+        return self.up * self.down
+
+    def observed(self) -> Floats:
+        bend = self.link.bend(self.eta)
+        successes, failures = self.y * self.up, (1 - self.y) * self.down
+        return successes * (self.up - bend) + failures * (self.down + bend)
+
+
+class _LogitPoint(_BinomialPoint):
+    """The commonest case, from a single exponential."""
+
+    def __init__(self, link: Link, y: Floats, eta: Floats) -> None:
+        self.link, self.y, self.eta = link, y, eta
+        self.odds = np.exp(-np.abs(eta))  # of the less likely outcome
+        self.larger = 1 / (1 + self.odds)
+        self.smaller = self.odds * self.larger
+        # y less the likelier outcome is exact, so a tiny residual keeps all its digits.
+        self.miss = y - ~np.signbit(eta)
+        self.score = self.miss + np.copysign(self.smaller, eta)
+
+    def deviance(self) -> Floats:
+        if not _is_binary(self.y):
+            return super().deviance()
+        return 2 * (np.log1p(self.odds) - self.miss * self.eta)
+
+    def expected(self) -> Floats:
+        return self.smaller * self.larger
+
+    def observed(self) -> Floats:
+        return self.expected()

@@ -1,0 +1,99 @@
+"""The negative binomial family, with variance μ + μ²/θ."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.errors import OddsmithError
+from oddsmith.families.base import Family, Point, Replicates, is_finite_number
+from oddsmith.families.links import INF, Link, Log
+from oddsmith.families.power import Poisson
+from oddsmith.families.special import digamma_gap, ratio_loss, stirling_remainder
+
+_POISSON = Poisson()
+
+
+class NegativeBinomial(Family):
+    """Overdispersed counts. `theta` is estimated unless it is given; at infinity it is Poisson."""
+
+    name = "negative_binomial"
+    default_link = "log"
+    means = (0.0, INF)
+    estimates_dispersion = False
+
+    def __init__(self, theta: float | None = None) -> None:
+        if theta is not None and not ((is_finite_number(theta) and theta > 0) or theta == INF):
+            raise OddsmithError(f"theta must be a positive number, not {theta!r}.")
+        self.estimates_theta = theta is None
+        self.theta = INF if theta is None else float(theta)
+
+    def estimated_at(self, theta: float) -> NegativeBinomial:
+        """The family with `theta` as its current estimate."""
+        family = NegativeBinomial(theta)
+        family.estimates_theta = True
+        return family
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu * (1 + mu / self.theta)
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 1 + 2 * mu / self.theta
+
+    def deviance(self, y: Floats, mu: Floats) -> Floats:
+        theta = self.theta
+        if theta == INF:
+            return _POISSON.deviance(y, mu)
+        # A sum of two losses, neither of them negative, in place of a difference of large logs.
+        shrink = (y + theta) / (mu + theta)
+        positive = y * ratio_loss(shrink * mu / y) + theta * ratio_loss(shrink)
+        return 2 * np.where(y > 0, positive, theta * np.log1p(mu / theta))
+
+    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+        if self.theta == INF:
+            return _POISSON.at(link, y, eta)
+        return _LogPoint(self, y, eta) if type(link) is Log else super().at(link, y, eta)
+
+    def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
+        return _POISSON.first_guess(y, weights, mean)
+
+    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+        y, theta = rows.y, self.theta
+        log_probability = -stirling_remainder(y)
+        if theta < INF:
+            log_probability += stirling_remainder(y + theta) - np.log1p(y / theta)
+            log_probability -= stirling_remainder(np.array([theta]))
+        return float(np.sum(rows.weights * log_probability))
+
+    def theta_score(self, y: Floats, mu: Floats) -> Floats:
+        """Each row's derivative of the log-likelihood in θ."""
+        theta = self.theta
+        top = y.max()
+        # Counts take few values, so the digamma function is looked up where they are whole.
+        if top < len(y) and np.array_equal(whole := y.astype(np.intp), y):
+            gap = digamma_gap(np.arange(top + 1) + theta).take(whole)
+        else:
+            gap = digamma_gap(y + theta)
+        return gap - digamma_gap(theta) - ratio_loss((y + theta) / (mu + theta))
+
+    @property
+    def extra_parameters(self) -> int:
+        return int(self.estimates_theta)
+
+    def settings(self) -> dict[str, float]:
+        return {"theta": self.theta} if math.isfinite(self.theta) else {}
+
+
+class _LogPoint(Point):
+    family: NegativeBinomial
+
+    def __init__(self, family: NegativeBinomial, y: Floats, eta: Floats) -> None:
+        self.family, self.y, self.mu = family, y, np.exp(eta)
+        self.gain = family.theta / (family.theta + self.mu)
+        self.slope = self.mu
+        self.score = (y - self.mu) * self.gain
+
+    def observed(self) -> Floats:
+        return self.expected() * self.gain * (1 + self.y / self.family.theta)

@@ -1,0 +1,198 @@
+"""Families whose variance is a power of the mean: Gaussian, Poisson, gamma and their kin."""
+
+import math
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.errors import OddsmithError
+from oddsmith.families.base import Family, Point, Replicates, is_finite_number
+from oddsmith.families.links import INF, Link, Log
+from oddsmith.families.special import log_ratio_loss, ratio_loss, stirling_remainder
+
+
+class Gaussian(Family):
+    """A normal response."""
+
+    name = "gaussian"
+    canonical_link = "identity"
+
+    def variance(self, mu: Floats) -> Floats:
+        return np.ones_like(mu)
+
+    def variance_slope(self, mu: Floats) -> float:
+        return 0.0
+
+    def deviance(self, y: Floats, mu: Floats) -> Floats:
+        return np.square(y - mu)
+
+    def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
+        return y
+
+    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+        # Here alone, R takes prior weights to be precisions and not numbers of observations.
+        precision = np.broadcast_to(rows.weights / rows.frequency / dispersion, rows.y.shape)
+        return float(0.5 * np.sum(rows.frequency * np.log(precision / (2 * np.pi))))
+
+    def sample_size(self, rows: Replicates) -> float:
+        return float(np.sum(np.broadcast_to(rows.frequency, rows.y.shape)))
+
+
+class _PowerFamily(Family):
+    """V(μ) = μ^power on positive means, for a power of 1 or more."""
+
+    power: float
+    default_link: str | Link = "log"
+    means = (0.0, INF)
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu**self.power
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return self.power * mu ** (self.power - 1)
+
+    def deviance(self, y: Floats, mu: Floats) -> Floats:
+        power = self.power
+        if power == 2:
+            return 2 * ratio_loss(y / mu)
+        if power == 3:
+            return np.square(y / mu - 1) / y
+        if power == 1:
+            return 2 * np.where(y > 0, y * ratio_loss(mu / y), mu)
+        a, b, log_ratio = 1 - power, 2 - power, np.log(mu / y)
+        positive = y**b * (np.expm1(b * log_ratio) / b - np.expm1(a * log_ratio) / a)
+        return 2 * np.where(y > 0, positive, mu**b / b)
+
+    def admits(self, y: Floats) -> Mask:
+        return y >= 0 if self.power < 2 else y > 0
+
+    def describe_range(self) -> str:
+        return "0 or more" if self.power < 2 else "above 0"
+
+    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+        return _LogPoint(self, y, eta) if type(link) is Log else super().at(link, y, eta)
+
+    def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
+        return y if self.power >= 2 else y + 0.3 * (min(mean, 1.0) if self.power == 1 else mean)
+
+    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+        return float(np.sum(rows.weights * self._log_density_at_mean(rows.y, dispersion)))
+
+    def _log_density_at_mean(self, y: Floats, dispersion: float) -> Floats:
+        power = self.power
+        if power == 1 and not self.estimates_dispersion:
+            return -stirling_remainder(y)
+        if power == 2:
+            return -stirling_remainder(np.array([1 / dispersion])) - np.log(y * dispersion)
+        if power == 3:
+            return -0.5 * (math.log(2 * math.pi * dispersion) + 3 * np.log(y))
+        if 1 < power < 2:
+            return _compound_poisson_log_density_at_mean(y, dispersion, power)
+        return np.full_like(y, np.nan)
+
+
+class Poisson(_PowerFamily):
+    """Counts whose variance equals their mean."""
+
+    name = "poisson"
+    power = 1.0
+    canonical_link = "log"
+    estimates_dispersion = False
+
+
+class QuasiPoisson(Poisson):
+    """Counts whose variance is an estimated multiple of their mean."""
+
+    name = "quasipoisson"
+    estimates_dispersion = True
+
+
+class Gamma(_PowerFamily):
+    """Positive amounts with a constant coefficient of variation."""
+
+    name = "gamma"
+    power = 2.0
+    default_link = canonical_link = "inverse"
+
+
+class InverseGaussian(_PowerFamily):
+    """Positive amounts whose variance grows as the cube of the mean."""
+
+    name = "inverse_gaussian"
+    power = 3.0
+    default_link = canonical_link = "inverse_squared"
+
+
+class Tweedie(_PowerFamily):
+    """Variance proportional to μ^power. Between 1 and 2 the response may be exactly zero."""
+
+    name = "tweedie"
+
+    def __init__(self, power: float | None = None) -> None:
+        if power is None or not is_finite_number(power) or power < 1:
+            raise OddsmithError(
+                "The Tweedie family needs a variance power of 1 or more, as in "
+                'family="tweedie(1.5)" or om.Tweedie(power=1.5).'
+            )
+        self.power = float(power)
+
+    def settings(self) -> dict[str, float]:
+        return {"power": self.power}
+
+
+class _LogPoint(Point):
+    """Under the log link the score is y μ^(1−p) − μ^(2−p), with no quotient to underflow."""
+
+    family: _PowerFamily
+
+    def __init__(self, family: _PowerFamily, y: Floats, eta: Floats) -> None:
+        self.family, self.y, self.eta = family, y, eta
+        if family.power == 1:
+            self.pull, self.push = y, np.exp(eta)
+        elif family.power == 2:
+            self.pull, self.push = y * np.exp(-eta), np.ones_like(eta)
+        else:
+            self.pull = np.where(y > 0, y * np.exp((1 - family.power) * eta), 0.0)
+            self.push = np.exp((2 - family.power) * eta)
+        self.score = self.pull - self.push
+
+    def deviance(self) -> Floats:
+        power = self.family.power
+        if power == 2:
+            return 2 * ratio_loss(self.pull)
+        if power != 1:
+            return self.family.deviance(self.y, np.exp(self.eta))
+        deviance = self.family.deviance(self.y, self.push)
+        if self.push.min() < 1e-200:
+            far = (self.push < 1e-200) & (self.y > 0)
+            deviance[far] = 2 * self.y[far] * log_ratio_loss(self.eta[far] - np.log(self.y[far]))
+        return deviance
+
+    def expected(self) -> Floats:
+        return self.push
+
+    def observed(self) -> Floats:
+        power = self.family.power
+        return self.pull if power == 2 else (power - 1) * self.pull + (2 - power) * self.push
+
+
+def _compound_poisson_log_density_at_mean(y: Floats, dispersion: float, power: float) -> Floats:
+    """Sum the Poisson mixture of gamma densities over the numbers of jumps that matter."""
+    from scipy.special import logsumexp
+
+    jumps = y ** (2 - power) / (dispersion * (2 - power))  # their expected number
+    shape = (2 - power) / (power - 1)  # of one jump
+    result = -jumps  # an exact zero is no jump at all
+    # The terms fall off as a normal density around the expected number. Where that is wide,
+    # every few terms stand for their neighbours with an error far below rounding.
+    centre = jumps[y > 0, None]
+    stride = np.maximum(1, np.floor(np.sqrt(centre * (power - 1)) / 1.5))
+    counts = np.maximum(1, np.round(centre) - 36 * stride) + stride * np.arange(73)
+    terms = (
+        np.log(shape * counts)
+        - (1 + shape) * counts * ratio_loss(centre / counts)
+        - stirling_remainder(counts)
+        - stirling_remainder(shape * counts)
+    )
+    result[y > 0] = logsumexp(terms, axis=1) + np.log(stride[:, 0] / y[y > 0])
+    return result
