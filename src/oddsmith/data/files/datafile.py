@@ -1,0 +1,65 @@
+"""What every opened file offers, whatever its format."""
+
+import unicodedata
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from oddsmith.data.columns import Column, Numbers
+from oddsmith.data.source import Source
+from oddsmith.errors import listing
+
+
+class DataFile(Source):
+    """An opened file. Pass it wherever data are wanted; each column is typed on first use."""
+
+    def __init__(self, names: Sequence[str], origin: str) -> None:
+        super().__init__(names)
+        self._origin = origin
+        self._columns: dict[tuple[str, bool], Column] = {}
+        self._spellings: dict[str, set[str]] = {}
+        for name in names:
+            self._spellings.setdefault(_fold(name), set()).add(name)
+
+    def __repr__(self) -> str:
+        return f"<DataFile {self._origin}: {len(self):,} rows of {listing(self.names)}>"
+
+    @abstractmethod
+    def _convert(self, name: str, as_text: bool) -> Column:
+        """Type the column with exactly this name."""
+
+    @abstractmethod
+    def cells(self) -> pl.DataFrame:
+        """The rows of data as the file has them. No ambiguity in a column makes this fail."""
+
+    def to_polars(self) -> pl.DataFrame:
+        """Every column with its type, as a model would see it."""
+        return pl.DataFrame({name: _as_series(self.column(name)) for name in self.names})
+
+    def find(self, name: str) -> str | None:
+        """The header's spelling of a name, overlooking case and spaces if only one fits."""
+        spellings = self._spellings.get(_fold(name), set())
+        return next(iter(spellings)) if len(spellings) == 1 else super().find(name)
+
+    def _read(self, name: str, as_text: bool) -> Column:
+        if (name, as_text) not in self._columns:
+            self._columns[name, as_text] = self._convert(name, as_text)
+        return self._columns[name, as_text]
+
+
+def _fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def _as_series(column: Column) -> pl.Series:
+    if isinstance(column, Numbers):
+        numbers = pl.Series(column.values, nan_to_null=True)
+        if not column.is_time:
+            return numbers
+        times = (numbers * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return times if (numbers % 86_400 != 0).any() else times.cast(pl.Date)
+    levels = [False, True] if column.kind == "logical" else column.levels
+    codes = column.codes.astype(np.int64)
+    return pl.Series([None, *levels]).gather(codes + 1)

@@ -1,0 +1,192 @@
+"""From a grid to a table: the names of the columns, and the rows that are data."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from oddsmith.arrays import Mask
+from oddsmith.data.files.grid import Grid, trim
+from oddsmith.data.files.header import find_header
+from oddsmith.data.files.numbers import parse_numbers
+from oddsmith.data.files.options import Options, option
+from oddsmith.errors import DataError, listing
+
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|mean|average|overall|summe|gesamt|totaal|totale)"
+    r"( ?[:(].*| of .*| général)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows of data under their header."""
+
+    rows: Grid
+    # One for each column of `rows`. They may repeat.
+    names: list[str]
+    # Where the header is, in the words of a message.
+    header_place: str
+    # What R and pandas write before each row. They are no variable, so `y ~ .` must not see them.
+    row_names: pl.Series | None
+
+
+def find_table(grid: Grid, options: Options) -> Table:
+    """Drop what surrounds the data, and refuse rows that may not belong to it."""
+    is_empty = _empty_rows(grid.cells)
+    if is_empty.all():
+        below = f" below line {options.skip}" if options.skip else ""
+        raise DataError(f"There are no data in {grid.origin}: it is empty{below}.")
+    used = np.flatnonzero(~is_empty)
+    top = int(used[0])
+    if options.skip is None:
+        top += find_header(grid.take(slice(top, None)))
+    header = [" ".join((cell or "").splitlines()).strip() for cell in grid.cells.row(top)]
+    header = header[: grid.widths[top]]
+    body = used[used > top]
+    body = body[: max(len(body) - (options.skip_footer or 0), 0)]
+    if not len(body):
+        raise DataError(f"There are no rows of data below the header on {grid.place(top)}.")
+
+    # In a single column, an empty row is how a missing value is written.
+    keeps_empty = len(header) == 1
+    end = len(grid) if keeps_empty and not options.skip_footer else int(body[-1]) + 1
+    rows = grid.take(slice(top + 1, end))
+    if not keeps_empty and len(body) < len(rows):
+        rows = rows.take(~is_empty[top + 1 : end])
+    if _lacks_first_name(header, rows):
+        header = ["", *header]
+    rows = _even_out(rows, header, options)
+
+    columns = [
+        (name, cells)
+        for name, cells in zip(header, rows.cells, strict=False)
+        if name or trim(cells).count()
+    ]
+    row_names = None
+    if not columns[0][0] and _are_row_names(columns[0][1]):
+        row_names = columns.pop(0)[1]
+    names = [name or f"column_{i}" for i, (name, _) in enumerate(columns, 1)]
+    rows = replace(rows, cells=pl.DataFrame([cells for _, cells in columns]))
+    _refuse_second_header(rows, names)
+    if options.skip_footer != 0:
+        _refuse_total(rows, names, row_names, options)
+    return Table(rows, names, grid.place(top), row_names)
+
+
+def _empty_rows(cells: pl.DataFrame) -> Mask:
+    is_empty = np.ones(len(cells), bool)
+    for column in cells:
+        if not is_empty.any():
+            break
+        is_empty[is_empty] = trim(column.filter(is_empty)).is_null().to_numpy()
+    return is_empty
+
+
+def _are_row_names(cells: pl.Series) -> bool:
+    cells = trim(cells)
+    if cells.has_nulls() or cells.n_unique() < len(cells):
+        return False
+    counts = cells.cast(pl.Int64, strict=False).count()
+    return counts == len(cells) or parse_numbers(cells, ".").count() == 0
+
+
+def _lacks_first_name(header: list[str], rows: Grid) -> bool:
+    """Whether this is R's `write.table`, which gives the row names no cell in the header."""
+    return (
+        # An unquoted comma too many is more likely a decimal comma.
+        (rows.quoted or (rows.delimiter != "," and len(header) > 1 and len(rows) > 1))
+        and bool((rows.widths == len(header) + 1).all())
+        and trim(rows.cells[:, len(header)]).count() > 0
+        and _are_row_names(rows.cells[:, 0])
+    )
+
+
+def _even_out(rows: Grid, header: list[str], options: Options) -> Grid:
+    """Rows that all fit the header, which a trailing delimiter does not spoil."""
+    named = max(i for i, name in enumerate(header, 1) if name)
+    is_short = (rows.widths < named) & (len(header) > 1) & (options.ragged != "pad")
+    is_long = np.zeros(len(rows), bool)
+    if rows.cells.width > len(header):
+        is_long = ~_empty_rows(rows.cells[:, len(header) :])
+        is_odd = rows.widths > max(len(header), int(np.bincount(rows.widths).argmax()))
+        if is_odd.any() and trim(rows.cells[:, named - 1]).has_nulls():
+            # The spare empty cell may be a missing value, pushed along by a split cell.
+            is_long |= is_odd
+    is_ragged = is_short | is_long
+    if not is_ragged.any():
+        return rows
+    if options.ragged == "drop" and not is_ragged.all():
+        return rows.take(~is_ragged)
+
+    row = int(is_ragged.argmax())
+    cells = [cell or "" for cell in rows.cells.row(row)[: rows.widths[row]]]
+    if is_short[row]:
+        lacking = f"nothing for column {header[len(cells)]!r}"
+        advice = f"read the absent cells as missing with {option('ragged', 'pad')}"
+    else:
+        lacking = f"more after the last column, {header[named - 1]!r}"
+        advice = f"put quotes around any cell that contains {rows.delimiter!r}"
+    if is_ragged.all():
+        leave = f"name the lines above the header with {option('skip', 1)}"
+    elif is_ragged[row:].all():
+        count = len(rows) - row + (options.skip_footer or 0)
+        leave = f"leave out the end of the file with {option('skip_footer', count)}"
+    else:
+        leave = f"leave out such rows with {option('ragged', 'drop')}"
+    raise DataError(
+        f"The header has {named} {'cell' if named == 1 else 'cells'} but {rows.where(row)} has "
+        f"{len(cells)}, with {lacking}: {listing(repr(cell[:40]) for cell in cells)}. "
+        f"Correct the row; or {advice}; or {leave}."
+    )
+
+
+def _refuse_second_header(rows: Grid, names: list[str]) -> None:
+    """Files joined end to end would otherwise give each factor its own name as a level."""
+    if len(names) > 1:
+        repeats = rows.cells.select(
+            pl.all_horizontal(pl.nth(i) == name for i, name in enumerate(names[:3])).arg_true()
+        )
+        if len(repeats):
+            raise DataError(
+                f"The header, {listing(map(repr, names))}, comes again in "
+                f"{rows.where(repeats[0, 0])}. Delete that row."
+            )
+
+
+def _refuse_total(
+    rows: Grid, names: list[str], row_names: pl.Series | None, options: Options
+) -> None:
+    """A total fits as well as any row when its label is in a column that the model leaves out."""
+    columns = list(zip(names, rows.cells, strict=True))
+    labelled = columns if row_names is None else [("row names", row_names), *columns]
+    last = len(rows) - 1
+    for row in (last, 0) if last > 1 else ():
+        for name, cells in labelled if row else labelled[:1]:
+            label = (cells[row] or "").strip()
+            # A label that other rows have too is a level.
+            if _SUMMARY.fullmatch(label) and (trim(cells) == label).sum() == 1:
+                raise _total_error(rows, row, f"column {name!r} has {label!r}", options)
+    filled = [(name, cells) for name, cells in columns if (cells[last] or "").strip()]
+    if last > 2 and 0 < len(filled) < len(columns) and all(_ends_in_sum(c) for _, c in filled):
+        name, cells = filled[0]
+        sign = f"column {name!r} has {cells[last]!r}, the sum of the rows above"
+        raise _total_error(rows, last, sign, options)
+
+
+def _ends_in_sum(cells: pl.Series) -> bool:
+    values = parse_numbers(trim(cells), "," if "," in cells[-1] else ".").to_numpy()
+    parts = values[:-1][np.isfinite(values[:-1])]
+    return bool(np.count_nonzero(parts) > 2) and math.isclose(values[-1], sum(parts.tolist()))
+
+
+def _total_error(rows: Grid, row: int, sign: str, options: Options) -> DataError:
+    count = (options.skip_footer or 0) + 1
+    leave = f"Leave it out with {option('skip_footer', count)}" if row else "Delete it"
+    return DataError(
+        f"In {rows.where(row)}, {sign}, so the row looks like a total and not an observation. "
+        f"{leave}; or keep it with {option('skip_footer', 0)}."
+    )

@@ -1,0 +1,69 @@
+"""Numbers written with a decimal point or a decimal comma, with or without grouped digits."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from oddsmith.data.files.grid import Doubt
+from oddsmith.data.files.options import option
+
+# The one form that is a number under both marks, and not the same number.
+_EITHER = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+
+
+def cast_numbers(cells: pl.Series) -> pl.Series:
+    """Numbers as programs write them, null for any other cell."""
+    # The streaming engine shares one column among the cores; `Series.cast` uses one.
+    query = cells.to_frame().lazy().select(pl.first().cast(pl.Float64, strict=False))
+    return query.collect(engine="streaming" if len(cells) > 50_000 else "in-memory").to_series()
+
+
+def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """Trimmed cells as numbers with this decimal mark, null where they are not."""
+    grouping = f"[{',' if decimal == '.' else '.'}'’ \u00a0\u202f\u2009]"
+    # Groups of two before the last are India's: 12,34,567.
+    groups = (
+        f"[0-9]{{0,2}}({grouping}[0-9]{{3}})+|[0-9]?({grouping}[0-9]{{2}})+{grouping}[0-9]{{3}}"
+    )
+    cell = pl.first().str.replace("−", "-", literal=True)
+    is_grouped = cell.str.contains(f"^[-+]?[1-9]({groups})([{decimal}][0-9]*)?$")
+    cell = pl.when(is_grouped).then(cell.str.replace_all(grouping, "")).otherwise(cell)
+    if decimal == ",":
+        cell = cell.str.replace_many([",", "."], [".", "?"])
+    return cast_numbers(cells.to_frame().select(cell).to_series())
+
+
+def marks_shown(cells: pl.Series) -> set[str]:
+    """The decimal marks under which some cell is a number that is none under the other."""
+    telling = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(_EITHER))
+    return {mark for mark in ".," if parse_numbers(telling, mark).count()}
+
+
+def reads_one_way(cells: pl.Series) -> bool:
+    """Given cells that all cast to numbers, whether no point in them may group thousands."""
+    top = cells.head(100)
+    shows_point = (top.str.contains(r"\.[0-9]") & ~top.str.contains(_EITHER)).any()
+    return shows_point or not cells.str.contains(".", literal=True).any()
+
+
+def infer_numbers(
+    cells: pl.Series, file_marks: Callable[[], set[str]], expects_point: bool
+) -> pl.Series:
+    """Numbers under the decimal mark that the column shows, or failing that the whole file."""
+    either = cells.filter(cells.str.contains(_EITHER))
+    if either.is_empty():
+        return max((parse_numbers(cells, mark) for mark in ".,"), key=pl.Series.count)
+    marks = marks_shown(cells) or file_marks()
+    pointed = either.filter(either.str.contains(".", literal=True))
+    if expects_point and len(pointed) == len(either):
+        marks = marks or {"."}
+    # A sheet's own numbers have points, whatever was typed in its text cells.
+    if len(marks) == 1 and not (expects_point and marks == {","} and len(pointed)):
+        return parse_numbers(cells, *marks)
+    value = (pointed if len(pointed) else either)[0]
+    point, comma = (parse_numbers(pl.Series([value]), mark)[0] for mark in ".,")
+    raise Doubt(
+        value,
+        f"which is {point:g} if decimals follow a point and {comma:g} if they follow a comma. "
+        f"Name the decimal mark: {option('decimal', '.')}; {option('decimal', ',')}.",
+    )

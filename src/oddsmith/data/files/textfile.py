@@ -1,0 +1,208 @@
+"""A table of text cells as a source: deciding what each column holds."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from oddsmith.data.columns import Column, Numbers, logical
+from oddsmith.data.files.datafile import DataFile
+from oddsmith.data.files.dates import parse_dates
+from oddsmith.data.files.grid import Doubt, trim
+from oddsmith.data.files.layout import Table
+from oddsmith.data.files.levels import as_factor
+from oddsmith.data.files.numbers import (
+    cast_numbers,
+    infer_numbers,
+    marks_shown,
+    parse_numbers,
+    reads_one_way,
+)
+from oddsmith.data.files.options import USUAL_MISSING, Options, option
+from oddsmith.errors import DataError, listing
+
+# Passes every number, amount and date, and spares labels such as "R12" the attempt.
+_MAY_BE_VALUE = r"^[^\pL]*[0-9]|[0-9][-/., a-z]+[0-9]{2}"
+# Money and percentages, which would make a level of every amount.
+_WITH_SYMBOL = r"^(?:[-+(]?[$€£¥₹] ?-?[0-9.][0-9., ]*\)?|[-+]?[0-9.][0-9., ]*\s?[$€£¥₹%])$"
+# Enough rows to show which decimal mark a file uses.
+_SAMPLE_ROWS = 1000
+
+
+class TextFile(DataFile):
+    """Delimited text, or a sheet of a workbook."""
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self._table = table
+        self._options = options
+        unique = _numbered(table.names)
+        # Not a frame under these names, because Polars takes some names for patterns.
+        self._cells = dict(zip(unique, table.rows.cells, strict=True))
+        super().__init__(unique if options.duplicates else table.names, table.rows.origin)
+        self._as_written = {self.resolve(name) for name in options.text}
+
+    def __len__(self) -> int:
+        return len(self._table.rows)
+
+    def where(self, row: int) -> str:
+        """The row, counted from 1, and its place in the file."""
+        return self._table.rows.where(row)
+
+    def cells(self) -> pl.DataFrame:
+        """The rows of data as text, after their row names if the file has them."""
+        columns = self._cells
+        if self._table.row_names is not None:
+            columns = {_numbered([*columns, "row_name"])[-1]: self._table.row_names} | columns
+        return pl.DataFrame({name: cells.replace("", None) for name, cells in columns.items()})
+
+    def resolve(self, name: str) -> str:
+        """Like `find`, but the column must be there, and only once."""
+        found, header = self.find(name), self._table.header_place
+        if found is not None and self._counts[found] > 1:
+            positions = [i for i, other in enumerate(self.names) if other == found]
+            raise DataError(
+                f"Columns {listing(i + 1 for i in positions)} of the header ({header}) are all "
+                f"named {found!r}. Give each its own name, or call them "
+                f"{listing(repr(list(self._cells)[i]) for i in positions)} with "
+                f"{option('duplicates', 'rename')}."
+            )
+        try:
+            return super().resolve(name)
+        except DataError as error:
+            raise DataError(f"{error} The names were read from {header}.") from None
+
+    def labels(self, name: str) -> Column:
+        """The column for use as a factor, as text if its numbers or dates are in doubt."""
+        name = self.resolve(name)
+        try:
+            column = self.column(name)
+        except DataError:
+            return self._convert(name, as_text=True, strict=True)
+        # Long identifiers that differ in the last digit are the same float.
+        is_rounded = isinstance(column, Numbers) and (np.abs(column.values) >= 2.0**53).any()
+        return self.column(name, as_text=True) if is_rounded else column
+
+    def _convert(self, name: str, as_text: bool, strict: bool = False) -> Column:
+        """With `strict`, even text is refused if its levels differ only in case."""
+        cells, options = self._cells[name], self._options
+        if name in self._as_written:
+            as_text = strict = True
+        elif not as_text and (numbers := self._plain_numbers(cells)) is not None:
+            return self._as_numbers(numbers)
+        usual = () if name in self._as_written else USUAL_MISSING
+        cells = trim(cells, (*usual, *options.missing))
+        try:
+            return as_factor(cells, options.case, strict) if as_text else self._infer(cells)
+        except Doubt as doubt:
+            row = int((cells == doubt.value).arg_true()[0])
+            found = f"Column {name!r} has {doubt.value[:80]!r} in {self.where(row)}"
+            advice = _as_levels_advice(name) if doubt.may_be_level else ""
+            raise DataError(f"{found}, {doubt.problem} {advice}".strip()) from None
+
+    def _plain_numbers(self, cells: pl.Series) -> pl.Series | None:
+        """The usual case in one pass: numbers as programs write them, with gaps."""
+        if self._options.decimal == ",":
+            return None
+        numbers = cast_numbers(cells)
+        if numbers.null_count() > cells.null_count():
+            others = cells.filter(numbers.is_null())
+            if not others.is_in(["", *USUAL_MISSING, *self._options.missing]).all():
+                return None
+        return numbers if self._options.decimal or reads_one_way(cells) else None
+
+    def _infer(self, cells: pl.Series) -> Column:
+        options = self._options
+        if not cells.str.contains(_MAY_BE_VALUE).any():
+            words = cells.str.to_lowercase()
+            if cells.count() and words.is_in(["true", "false"]).all():
+                is_true = (words == "true").fill_null(False)
+                return logical(is_true.to_numpy(), cells.is_null().to_numpy())
+            # Among words, "Inf" and "Nan" are words.
+            if not words.str.contains("^[-+]?(inf|infinity|nan)$").all():
+                return as_factor(cells, options.case)
+
+        if options.decimal:
+            numbers = parse_numbers(cells, options.decimal)
+        else:
+            expects_point = self._table.rows.delimiter in (",", None)
+            numbers = infer_numbers(cells, lambda: self._marks, expects_point)
+        if numbers.count() == cells.count():
+            return self._as_numbers(numbers)
+        times = parse_dates(cells, options.dates)
+        if times.count() == cells.count():
+            return Numbers(times.to_numpy(), is_time=True)
+
+        if times.count() > numbers.count():
+            raise self._mixed(cells, times, "date")
+        if numbers.is_finite().any():
+            raise self._mixed(cells, numbers, "number")
+        if options.decimal and marks_shown(cells):
+            raise Doubt(
+                cells.drop_nulls()[0],
+                f"which is not a number with the decimal mark {options.decimal!r}. "
+                "Leave out the option decimal, to let each column show its own.",
+            )
+        amounts = cells.filter(cells.str.contains(_WITH_SYMBOL))
+        if len(amounts) > cells.count() / 2:
+            raise Doubt(
+                amounts[0],
+                "a number with a symbol. To use the column as numbers, remove the symbols.",
+                may_be_level=True,
+            )
+        return as_factor(cells, options.case)
+
+    def _as_numbers(self, numbers: pl.Series) -> Numbers:
+        values = numbers.to_numpy()
+        if self._options.missing:
+            # The code -999 also stands for -999.0.
+            codes = cast_numbers(pl.Series(self._options.missing)).to_numpy()
+            values = np.where(np.isin(values, codes), np.nan, values)
+        return Numbers(values)
+
+    def _mixed(self, cells: pl.Series, parsed: pl.Series, kind: str) -> Doubt:
+        strays = cells.filter(parsed.is_null()).drop_nulls().unique(maintain_order=True)
+        value, example = strays[0], cells.filter(parsed.is_not_null())[0]
+        others = listing((repr(cell[:40]) for cell in strays[1:6]), most=5)
+        advice = f"read it as missing with {option('missing', value[:80])}"
+        if (cells == value).arg_true()[0] == len(cells) - 1:
+            count = (self._options.skip_footer or 0) + 1
+            advice += f"; or leave out the last row with {option('skip_footer', count)}"
+        return Doubt(
+            value,
+            f"which is not a {kind} like {example!r} in the same column"
+            f"{f' (nor is {others})' if others else ''}. Correct it; or {advice}.",
+            may_be_level=True,
+        )
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks in use in columns that hold nothing but numbers."""
+        missing = (*USUAL_MISSING, *self._options.missing)
+        columns = [trim(cells.head(_SAMPLE_ROWS), missing) for cells in self._cells.values()]
+        return {
+            mark
+            for cells in columns
+            for mark in marks_shown(cells)
+            if parse_numbers(cells, mark).count() == cells.count()
+        }
+
+
+def _as_levels_advice(name: str) -> str:
+    term = name if name.isidentifier() else f"`{name}`"
+    return f"If the values are categories, write factor({term}), or use {option('text', name)}."
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Names made distinct: x, x_2, x_3."""
+    taken = set(names)
+    last_number: dict[str, int] = {}
+    unique = []
+    for name in names:
+        new = name
+        while name in last_number and new in taken:
+            last_number[name] += 1
+            new = f"{name}_{last_number[name]}"
+        last_number.setdefault(name, 1)
+        taken.add(new)
+        unique.append(new)
+    return unique
