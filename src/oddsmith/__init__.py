@@ -1,0 +1,74 @@
+"""Logistic regression and generalized linear models: R's answers, fast, and right on hard data.
+
+>>> import oddsmith as om
+>>> fit = om.glm("y ~ x", {"y": [0, 1, 0, 1, 1], "x": [1, 2, 3, 4, 5]})
+>>> fit.status
+'converged'
+"""
+
+from typing import TYPE_CHECKING
+
+from oddsmith.errors import (
+    ConvergenceError,
+    DataError,
+    FormulaError,
+    ModelFileError,
+    OddsmithError,
+    OddsmithWarning,
+)
+from oddsmith.families import (
+    Binomial,
+    Family,
+    Gamma,
+    Gaussian,
+    InverseGaussian,
+    Link,
+    NegativeBinomial,
+    Poisson,
+    QuasiBinomial,
+    QuasiPoisson,
+    Tweedie,
+)
+from oddsmith.models.fit import Fit, load
+from oddsmith.models.glm import glm, glm_arrays
+from oddsmith.present.table import Table
+from oddsmith.version import __version__
+
+if TYPE_CHECKING:
+    from oddsmith.data.files import read
+
+__all__ = [
+    "Binomial",
+    "ConvergenceError",
+    "DataError",
+    "Family",
+    "Fit",
+    "FormulaError",
+    "Gamma",
+    "Gaussian",
+    "InverseGaussian",
+    "Link",
+    "ModelFileError",
+    "NegativeBinomial",
+    "OddsmithError",
+    "OddsmithWarning",
+    "Poisson",
+    "QuasiBinomial",
+    "QuasiPoisson",
+    "Table",
+    "Tweedie",
+    "__version__",
+    "glm",
+    "glm_arrays",
+    "load",
+    "read",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Reading files takes Polars, which those who bring their own frames need not wait for.
+    if name == "read":
+        from oddsmith.data.files import read
+
+        return read
+    raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")

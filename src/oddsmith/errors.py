@@ -27,6 +27,12 @@ class ModelFileError(OddsmithError):
     """A model cannot be saved, or a saved one cannot be opened."""
 
 
+class NoSuchNameError(OddsmithError, KeyError):
+    """A result has no coefficient or column of that name."""
+
+    __str__ = OddsmithError.__str__  # KeyError would put the message in quotes
+
+
 class OddsmithWarning(UserWarning):
     """Part of a result is NaN because the fit does not determine it."""
 

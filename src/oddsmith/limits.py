@@ -9,7 +9,7 @@ DESIGN_COLUMNS = 50_000
 # The largest factor is solved for level by level. The other columns share a square matrix.
 COUPLED_COLUMNS = 10_000
 # A factor with more levels than this, most of them on a single row, is taken for an identifier.
-IDENTIFIER_LEVELS = 200
+IDENTIFIER_LEVELS = 500
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
 LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100

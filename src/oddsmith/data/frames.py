@@ -19,7 +19,7 @@ import numpy as np
 from oddsmith.arrays import Integers
 from oddsmith.data.columns import Column, Factor, Numbers, label, logical
 from oddsmith.data.source import Source
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, listing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,6 +39,18 @@ class Frame(Source):
 
     def _read(self, name: str, as_text: bool) -> Column:
         return as_column(self._data[self._keys[name]], name)
+
+    def check_beside(self, values: Any, length: int, role: str) -> None:
+        super().check_beside(values, length, role)
+        if is_instance(values, "pandas", "Series") and is_instance(
+            self._data, "pandas", "DataFrame"
+        ):
+            ours, theirs = self._data.index, values.index
+            if not ours.equals(theirs) and ours.isin(theirs).all():
+                raise DataError(
+                    f"{role}= has the data's index in another order. Reindex it to match, or "
+                    "pass its .to_numpy() to pair rows by position."
+                )
 
 
 class Columns(Frame):
@@ -62,6 +74,25 @@ class Columns(Frame):
         return column if len(column) == len(self) else column.take(np.zeros(len(self), np.intp))
 
 
+def matrix_source(matrix: Any, names: Sequence[str] | None) -> Columns:
+    """The columns of a matrix, under the given names or else as x0, x1 and so on."""
+    try:
+        array = np.asanyarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+    except ValueError:
+        raise DataError("The rows of the matrix must all have the same length.") from None
+    if array.ndim == 1:
+        array = array[None] if names and len(names) > 1 else array[:, None]
+    if array.ndim != 2:
+        raise DataError(f"A matrix of predictors has rows and columns, not shape {array.shape}.")
+    names = names or [f"x{index}" for index in range(array.shape[1])]
+    if not len(set(names)) == len(names) == array.shape[1]:
+        raise DataError(
+            f"The matrix has {array.shape[1]} columns, but there are {len(set(names))} different "
+            f"names for them: {listing(names)}."
+        )
+    return Columns(dict(zip(names, array.T, strict=True)))
+
+
 def _is_single(value: Any) -> bool:
     return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
@@ -74,6 +105,8 @@ def is_instance(value: object, library: str, *class_names: str) -> bool:
 
 def as_column(values: Any, name: str) -> Column:
     """Convert a series, an array or a list."""
+    if isinstance(values, Numbers | Factor):
+        return values
     if isinstance(values, np.ndarray):
         return _from_numpy(values, name)
     if is_instance(values, "pandas", "Series", "Index", "Categorical"):

@@ -51,6 +51,11 @@ class Source(ABC):
             )
         return found
 
+    def check_beside(self, values: object, length: int, role: str) -> None:
+        """Make sure that an array given apart from the data lines up with its rows."""
+        if length != len(self):
+            raise DataError(f"{role}= has {length:,} values, but the data have {len(self):,} rows.")
+
     def where(self, row: int) -> str:
         """Words that let the user find the row at this position."""
         return f"row {row + 1} (position {row})"

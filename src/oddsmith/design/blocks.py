@@ -66,6 +66,7 @@ class Blocks:
         self._blocks = [block for block in blocks if len(block)]
         self.n_blocks = len(self._blocks)
         self.n_rows = sum(map(len, self._blocks))
+        self.n_dense = len(blocks[0].design.dense) if blocks else 0
 
     def each(self, function: Callable[[Block], R]) -> Iterator[R]:
         """Apply `function` to every block, and give the results in order."""
@@ -82,6 +83,10 @@ class Blocks:
                 if part is not None:
                     totals[index] += part
         return totals
+
+    def count(self) -> int:
+        """The number of observations."""
+        return round(sum(block.count() for block in self._blocks))
 
     def join(self, function: Callable[[Block], Any]) -> Any:
         """One array with a value for every row."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import logical
 from oddsmith.design import operators
@@ -112,11 +113,16 @@ class Evaluator:
             column = replace(self.conform(column, self.memory.ranks[name], name), ordered=True)
         return column
 
-    def conform(self, factor: Factor, levels: list[str] | tuple[str, ...], name: str) -> Factor:
-        """The factor with the given levels, which must include all that it uses."""
+    def conform(
+        self, factor: Factor, levels: Sequence[str], name: str, rows: Integers | None = None
+    ) -> Factor:
+        """The factor with the given levels, which must include all that it uses in `rows`."""
         recoded = factor.recode(levels)
-        if recoded is not factor and (unseen := (recoded.codes < 0) & (factor.codes >= 0)).any():
-            row = int(unseen.argmax())
+        if recoded is factor:
+            return factor
+        unseen = np.flatnonzero((recoded.codes < 0) & (factor.codes >= 0))
+        if len(unseen := unseen if rows is None else unseen[np.isin(unseen, rows)]):
+            row = int(unseen[0])
             level = factor.levels[factor.codes[row]]
             raise DataError(
                 f"{name!r} has the level {level!r} in {self.source.where(row)}, which the model "

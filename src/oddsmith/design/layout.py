@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Factor
-from oddsmith.design.matrices import Entries, assemble, identity
+from oddsmith.design.matrices import Entries, assemble, eye, identity
 from oddsmith.design.matrix import Design
 from oddsmith.design.schema import Part, Schema
 from oddsmith.design.values import Variable
@@ -72,16 +72,16 @@ class Layout:
         numeric = math.prod(self.schema.predictors[i].n_columns for i, _ in term)
         return width >= 4 * numeric and math.prod(self._sizes(term)) <= 8 * width
 
-    def to_stored(self) -> Entries:
+    def to_stored(self) -> Matrix:
         """The matrix from the model's coefficients to those of the stored columns."""
         if not self.coded:
-            return identity(self.n_columns)
+            return eye(self.n_columns)
         pieces = [(placed.stored, placed.column, identity(placed.width)) for placed in self.dense]
         for placed in self.coded:
             codings = [self.schema.predictors[i].coding(c) for i, c in reversed(placed.term)]
             coding = reduce(Entries.kron, codings)
             pieces.append((self.n_dense + placed.stored, placed.column, coding))
-        return assemble((self.n_dense + self.n_slots, self.n_columns), pieces)
+        return assemble((self.n_dense + self.n_slots, self.n_columns), pieces).matrix()
 
     def numeric_columns(self) -> tuple[list[int], list[int]]:
         """Where the columns of terms with no factor are, in the model and among the dense."""

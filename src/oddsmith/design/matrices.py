@@ -62,6 +62,11 @@ def identity(size: int) -> Entries:
     return selection(size, np.arange(size))
 
 
+def eye(size: int) -> Matrix:
+    """The identity matrix, as the kind that suits its size."""
+    return np.eye(size) if size <= _DENSE_UP_TO else identity(size).matrix()
+
+
 def assemble(shape: tuple[int, int], pieces: list[tuple[int, int, Entries]]) -> Entries:
     """One matrix from pieces, each given with its first row and first column."""
     none = np.zeros(0, np.intp)

@@ -8,6 +8,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 
+# How many entries of a product with many columns are held at once.
+_PRODUCT_VALUES = 1 << 17
+
 
 @dataclass(slots=True)
 class Design:
@@ -78,6 +81,18 @@ class Design:
         parts = cross[: len(dense)], cross[len(dense) :], diagonal
         scatter_gram(self.codes, self.values, self.dense, np.ascontiguousarray(weights), *parts)
         return StoredGram(dense, cross, diagonal)
+
+    def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
+        """xᵀCx for each row, where C is `root @ root.T + diag(diagonal)`."""
+        result = (
+            self.entrywise(np.square).times(diagonal) if diagonal.any() else np.zeros(len(self))
+        )
+        run = max(64, _PRODUCT_VALUES // max(root.shape[1], 1))
+        root = np.ascontiguousarray(root)
+        for start in range(0, len(self), run):
+            product = self.take(slice(start, start + run)).times(root)
+            result[start : start + run] += np.einsum("ij,ij->i", product, product)
+        return result
 
     def sparse(self) -> Matrix:
         """The rows as a SciPy matrix, for linear programs."""

@@ -79,7 +79,7 @@ def read_response(
         raise DataError(
             f"The response {name!r} has {len(factor.levels):,} values "
             f"({listing(map(repr, factor.levels))}), but a binomial one has two. "
-            f"To model one against the rest, write {name} == \"{factor.levels[-1]}\" ~ ..."
+            f'To model one against the rest, write {name} == "{factor.levels[-1]}" ~ ...'
         )
     if family is None:
         raise OddsmithError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Integers, Mask
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Source
 from oddsmith.design.values import Variable, is_complete, missing_rows
 from oddsmith.errors import DataError, listing
@@ -23,6 +23,14 @@ class Input:
     name: str
     variable: Variable
     columns: Mapping[str, Column]
+
+    @property
+    def numbers(self) -> Floats:
+        assert not isinstance(self.variable, Factor)
+        return self.variable.values
+
+    def take(self, rows: Integers) -> Input:
+        return Input(self.name, self.variable.take(rows), {})
 
 
 @dataclass(frozen=True)
@@ -74,9 +82,9 @@ def require_rows(tally: Tally) -> None:
 
 
 def _missing_by_cause(item: Input) -> dict[str, Mask]:
-    if (unexplained := blank := missing_rows(item.variable)) is None:
+    if (blank := missing_rows(item.variable)) is None:
         return {}
-    causes = {}
+    causes, unexplained = {}, blank
     for name, column in item.columns.items():
         if (rows := missing_rows(column)) is not None and (rows := rows & blank).any():
             causes[name] = rows

@@ -108,6 +108,12 @@ class Schema:
             names += [":".join(reversed(picked)) or INTERCEPT for picked in product(*choices)]
         return tuple(names)
 
+    @property
+    def references(self) -> dict[str, str]:
+        """The level that each factor's coefficients are measured from."""
+        coded = dict.fromkeys(self.predictors[i] for term in self.terms for i, c in term if c)
+        return {p.label: p.levels[0] for p in coded if p.contrast == "treatment"}
+
     def is_categorical(self, term: tuple[Part, ...]) -> bool:
         return all(self.predictors[i].levels for i, _ in term)
 

@@ -20,6 +20,8 @@ class Family(ABC):
     means: tuple[float, float] = (-INF, INF)
     # Whether the dispersion is estimated, or is 1.
     estimates_dispersion = True
+    # Whether the likelihood is one of whole counts.
+    counts = False
     # The link, if any, under which observed and expected information are equal.
     canonical_link: str | None = None
 
@@ -73,6 +75,10 @@ class Family(ABC):
     def extra_parameters(self) -> int:
         """Parameters that the AIC counts besides the coefficients."""
         return int(self.estimates_dispersion)
+
+    def held_fixed(self) -> Family:
+        """The family with any parameter of its own held at its estimate."""
+        return self
 
     def settings(self) -> dict[str, float]:
         """The constructor's arguments."""

@@ -17,6 +17,7 @@ class Binomial(Family):
     default_link = canonical_link = "logit"
     means = (0.0, 1.0)
     estimates_dispersion = False
+    counts = True
 
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 - mu)
@@ -50,6 +51,7 @@ class QuasiBinomial(Binomial):
 
     name = "quasibinomial"
     estimates_dispersion = True
+    counts = False
 
     def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
         return math.nan

@@ -16,8 +16,7 @@ INF = math.inf
 class Link(ABC):
     """A link function. To write your own, define `link`, `inverse` and `derivative`."""
 
-    # The open interval of η on which `inverse` is defined, and that of the means it gives.
-    domain: tuple[float, float] = (-INF, INF)
+    # The open interval of the means that it can give.
     means: tuple[float, float] = (-INF, INF)
 
     @property
@@ -210,7 +209,7 @@ class Power(Link):
     def __init__(self, name: str, power: float) -> None:
         self._name, self.power = name, power
         if power not in (1, -1):
-            self.domain = self.means = (0.0, INF)
+            self.means = (0.0, INF)
 
     @property
     def name(self) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from oddsmith.arrays import Floats
@@ -23,6 +21,7 @@ class NegativeBinomial(Family):
     default_link = "log"
     means = (0.0, INF)
     estimates_dispersion = False
+    counts = True
 
     def __init__(self, theta: float | None = None) -> None:
         if theta is not None and not ((is_finite_number(theta) and theta > 0) or theta == INF):
@@ -35,6 +34,9 @@ class NegativeBinomial(Family):
         family = NegativeBinomial(theta)
         family.estimates_theta = True
         return family
+
+    def held_fixed(self) -> NegativeBinomial:
+        return NegativeBinomial(self.theta)
 
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 + mu / self.theta)
@@ -83,7 +85,7 @@ class NegativeBinomial(Family):
         return int(self.estimates_theta)
 
     def settings(self) -> dict[str, float]:
-        return {"theta": self.theta} if math.isfinite(self.theta) else {}
+        return {"theta": self.theta}
 
 
 class _LogPoint(Point):

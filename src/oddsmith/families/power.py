@@ -98,6 +98,7 @@ class Poisson(_PowerFamily):
     power = 1.0
     canonical_link = "log"
     estimates_dispersion = False
+    counts = True
 
 
 class QuasiPoisson(Poisson):
@@ -105,6 +106,7 @@ class QuasiPoisson(Poisson):
 
     name = "quasipoisson"
     estimates_dispersion = True
+    counts = False
 
 
 class Gamma(_PowerFamily):
@@ -132,7 +134,7 @@ class Tweedie(_PowerFamily):
         if power is None or not is_finite_number(power) or power < 1:
             raise OddsmithError(
                 "The Tweedie family needs a variance power of 1 or more, as in "
-                'family="tweedie(1.5)" or om.Tweedie(power=1.5).'
+                'family="tweedie(1.5)", om.Tweedie(power=1.5) or --power 1.5.'
             )
         self.power = float(power)
 

@@ -30,15 +30,23 @@ class Formula:
     offsets: tuple[Node, ...]
 
 
-def parse_formula(text: str, other_columns: Callable[[set[str]], Sequence[str]]) -> Formula:
-    """Read a formula. `other_columns` is given the response's columns and says what `.` means."""
+def parse_formula(
+    text: str,
+    other_columns: Callable[[set[str]], Sequence[str]],
+    spelling: Callable[[str], str | None] = lambda name: name,
+) -> Formula:
+    """Read a formula.
+
+    `other_columns` is given the response's columns and says what `.` means. Names with the same
+    `spelling` are one variable.
+    """
     response, right = parse_sides(text)
-    expansion = _Expansion(lambda: other_columns(set(column_names(response))))
+    expansion = _Expansion(lambda: other_columns(set(column_names(response))), spelling)
     bit_sets = sorted(expansion.expand(right), key=int.bit_count)
     terms = tuple(_positions(bits) for bits in bit_sets)
     variables = tuple(expansion.variables)
     for position in {position for term in terms for position in term}:
-        if variables[position].text == response.text:
+        if expansion.identify(variables[position]) == expansion.identify(response):
             raise variables[position].place.error(
                 f"The response {response.label!r} is also a predictor. Remove it from the right."
             )
@@ -62,8 +70,10 @@ def _union(terms: _Terms) -> int:
 
 
 class _Expansion:
-    def __init__(self, dot_columns: Callable[[], Sequence[str]]) -> None:
-        self.dot_columns = dot_columns
+    def __init__(
+        self, dot_columns: Callable[[], Sequence[str]], spelling: Callable[[str], str | None]
+    ) -> None:
+        self.dot_columns, self.spelling = dot_columns, spelling
         self.variables: list[Node] = []
         self.bits: dict[str, int] = {}
         self.offsets: dict[str, Node] = {}
@@ -109,11 +119,17 @@ class _Expansion:
                 )
         return {self._bit(node): None}
 
+    def identify(self, node: Node) -> str:
+        if isinstance(node, Name):
+            return "`" + (self.spelling(node.name) or node.name)
+        return " " + node.text
+
     def _bit(self, node: Node) -> int:
-        if node.text not in self.bits:
-            self.bits[node.text] = 1 << len(self.variables)
+        key = self.identify(node)
+        if key not in self.bits:
+            self.bits[key] = 1 << len(self.variables)
             self.variables.append(node)
-        return self.bits[node.text]
+        return self.bits[key]
 
     def _add_offset(self, node: Call, allowed: bool) -> None:
         if not allowed:

@@ -79,6 +79,12 @@ def read(
         raise DataError(f"Expected the path of a file, not a {type(path).__name__}.")
     origin = "standard input" if path == "-" else repr(os.fspath(path))
     data = _load(path, origin)
+    file = _open(data, origin, options)
+    file.path = None if path == "-" else os.path.expanduser(path)
+    return file
+
+
+def _open(data: bytes | Path, origin: str, options: Options) -> DataFile:
     if isinstance(data, Path) or data.startswith(_PARQUET):
         return ParquetFile(data, origin, options)
     if data.startswith(_WORKBOOKS):

@@ -15,6 +15,9 @@ from oddsmith.errors import listing
 class DataFile(Source):
     """An opened file. Pass it wherever data are wanted; each column is typed on first use."""
 
+    # None for standard input.
+    path: str | None = None
+
     def __init__(self, names: Sequence[str], origin: str) -> None:
         super().__init__(names)
         self._origin = origin

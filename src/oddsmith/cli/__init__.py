@@ -1,0 +1,26 @@
+"""The `oddsmith` command. Each subcommand is a thin call of the library."""
+
+import sys
+import warnings
+
+from oddsmith.cli import fitting
+from oddsmith.cli.application import app
+from oddsmith.errors import OddsmithError
+from oddsmith.present.text import plain
+
+__all__ = ["app", "fitting", "main"]
+
+
+def main() -> None:
+    """Run the command line. A user's mistake gives a short message and exit status 1."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _tell("Note", message)
+        try:
+            app(prog_name="oddsmith")
+        except OddsmithError as error:
+            _tell("Error", error)
+            sys.exit(1)
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"{kind}:", "\n".join(map(plain, str(message).split("\n"))), file=sys.stderr)

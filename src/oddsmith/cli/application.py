@@ -1,0 +1,77 @@
+"""The application, and how its commands share options and print results."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.version import __version__
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oddsmith {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Logistic regression and generalized linear models."""
+
+
+def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a command whose named parameters are each made by a group of shared options."""
+
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+        @wraps(function)
+        def run(**given: Any) -> None:
+            made = {n: groups[n](**{key: given.pop(key) for key in members[n]}) for n in groups}
+            function(**made, **given)
+
+        own = inspect.signature(function).parameters
+        flat = [p for name in own for p in members.get(name, {name: own[name]}).values()]
+        flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+        run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+        return app.command()(run)
+
+    return register
+
+
+class Format(StrEnum):
+    """The forms that a result can be printed in."""
+
+    text = "text"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
+    html = "html"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+
+
+def render(result: Any, form: Format) -> str:
+    """A table or summary in a format, ending with a newline."""
+    return str(getattr(result, f"to_{form}")()).removesuffix("\n") + "\n"
+
+
+def emit(result: Any, form: Format) -> None:
+    """Print a result. Formats meant for files are UTF-8, whatever the terminal is."""
+    encoding = sys.stdout.encoding if form is Format.text else "utf-8"
+    sys.stdout.flush()
+    sys.stdout.buffer.write(render(result, form).encode(encoding, "backslashreplace"))
+    sys.stdout.buffer.flush()

@@ -1,0 +1,90 @@
+"""`oddsmith fit` and `oddsmith predict`."""
+
+import os
+import sys
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from oddsmith.cli.application import Format, FormatOption, command, emit, render
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.errors import OddsmithError
+from oddsmith.models.describing import notes
+from oddsmith.models.fit import load
+from oddsmith.models.glm import glm
+from oddsmith.present import text
+from oddsmith.present.files import write_whole
+from oddsmith.present.table import Table
+
+
+@command(data=data_file, settings=model_settings)
+def fit(
+    data: Any,
+    formula: FormulaArgument,
+    settings: dict[str, Any],
+    form: FormatOption = Format.text,
+    save: Annotated[str | None, typer.Option(metavar="FILE", help="Save the model.")] = None,
+) -> None:
+    """Fit a model and print its summary.
+
+    \b
+    oddsmith fit examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
+    """
+    _protect(save, data.path)
+    fitted = glm(formula, data, **settings)
+    if save is not None:
+        fitted.save(save)
+    emit({Format.json: fitted, Format.csv: fitted.table()}.get(form) or fitted.summary(), form)
+    if form is Format.csv:  # which has no place for them
+        for note in notes(fitted):
+            print("Note:", text.plain(note), file=sys.stderr)
+
+
+@command(data=data_file)
+def predict(
+    model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
+    data: Any,
+    scale: Annotated[str, typer.Option(metavar="response|link", help="The scale.")] = "response",
+    interval: Annotated[str | None, typer.Option(metavar="confidence", help="Add limits.")] = None,
+    level: Annotated[float, typer.Option(help="The interval's level.")] = 0.95,
+    offset: Annotated[str | None, typer.Option(metavar="COLUMN", help="Another offset.")] = None,
+    exposure: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or exposure.")] = None,
+    form: FormatOption = Format.csv,
+    output: Annotated[str | None, typer.Option(metavar="FILE", help="Write to a file.")] = None,
+) -> None:
+    """Print each row of the data with its prediction.
+
+    \b
+    oddsmith predict model.json launches.csv --interval confidence
+    """
+    _protect(output, model, data.path)
+    result = load(model).predict(
+        data, scale, interval, level=level, offset=offset, exposure=exposure
+    )
+    added = {name: result[name] for name in result} if interval else {"estimate": result}
+    columns = {}
+    for series in data.cells():
+        name = series.name
+        while name in added or name in columns:
+            name += "_input"
+        is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.has_nulls())
+        columns[name] = series.to_numpy() if is_plain else _as_text(series)
+    table = Table(columns | added)
+    if output is None:
+        emit(table, form)
+    else:
+        write_whole(output, render(table, form))
+
+
+def _as_text(series: Any) -> Any:
+    return np.array([None if cell is None else str(cell) for cell in series.to_list()], object)
+
+
+def _protect(output: str | None, *inputs: str | None) -> None:
+    for name in inputs:
+        if output and name and os.path.exists(output) and os.path.exists(name):
+            if os.path.samefile(output, name):
+                raise OddsmithError(
+                    f"Writing {output!r} would replace an input. Choose another name."
+                )

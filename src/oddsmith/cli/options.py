@@ -1,0 +1,62 @@
+"""The groups of options that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.data import Source
+from oddsmith.errors import OddsmithError
+from oddsmith.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
+
+FormulaArgument = Annotated[str, typer.Argument(help="The model, such as 'died ~ age * sex'.")]
+
+
+def _option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=description)
+
+
+def data_file(
+    data: Annotated[
+        str, typer.Argument(help="A CSV, TSV, Excel or Parquet file, or - for standard input.")
+    ],
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None,
+    delimiter: Annotated[str | None, _option("CHAR", "The character between cells.")] = None,
+    decimal: Annotated[str | None, _option("CHAR", "The decimal mark, . or ,")] = None,
+    encoding: Annotated[str | None, _option("NAME", "The file's text encoding.")] = None,
+    missing: Annotated[list[str] | None, _option("VALUE", "Also missing; repeatable.")] = None,
+    text: Annotated[list[str] | None, _option("COLUMN", "Keep as labels; repeatable.")] = None,
+    dates: Annotated[str | None, _option("dmy|mdy|ymd", "The order in dates.")] = None,
+    case: Annotated[str | None, _option("merge|keep", "Levels that differ in case.")] = None,
+    skip: Annotated[int | None, _option("N", "Lines above the header.")] = None,
+    skip_footer: Annotated[int | None, _option("N", "Rows to drop from the end.")] = None,
+    ragged: Annotated[str | None, _option("pad|drop", "Rows of another length.")] = None,
+    duplicates: Annotated[str | None, _option("rename", "Repeated column names.")] = None,
+) -> Source:
+    """The data, opened with `om.read`."""
+    options = {name: value for name, value in locals().items() if name != "data"}
+    from oddsmith.data.files import read
+
+    return read(data, **options)
+
+
+def model_settings(
+    family: Annotated[str | None, _option("NAME", ", ".join(FAMILIES) + ".")] = None,
+    link: Annotated[str | None, _option("NAME", ", ".join(LINKS) + ".")] = None,
+    power: Annotated[float | None, _option("P", "The Tweedie variance power.")] = None,
+    theta: Annotated[float | None, _option("T", "Fix the negative binomial's theta.")] = None,
+    event: Annotated[str | None, _option("VALUE", "The response's value to model.")] = None,
+    trials: Annotated[str | None, _option("COLUMN", "Trials, for a count of successes.")] = None,
+    weights: Annotated[str | None, _option("COLUMN", "Prior weights.")] = None,
+    frequency: Annotated[str | None, _option("COLUMN", "Times each row is repeated.")] = None,
+    offset: Annotated[str | None, _option("COLUMN", "Added on the link scale.")] = None,
+    exposure: Annotated[str | None, _option("COLUMN", "Added as its logarithm.")] = None,
+    method: Annotated[str, _option("ml|firth", "Maximum likelihood, or Firth's.")] = "ml",
+) -> dict[str, Any]:
+    """The keyword arguments of `om.glm`."""
+    settings = dict(locals())
+    for option, kind in (("power", Tweedie), ("theta", NegativeBinomial)):
+        if (value := settings.pop(option)) is not None:
+            if (family or "").lower().replace("-", "_") != kind.name:
+                raise OddsmithError(f"--{option} goes with --family {kind.name}.")
+            settings["family"] = kind(value)
+    return settings

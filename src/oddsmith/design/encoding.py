@@ -1,0 +1,115 @@
+"""Variables to centred blocks: the form in which a fit, and every refit, holds its data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers, Matrix
+from oddsmith.data import Numbers
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.layout import Layout
+from oddsmith.design.matrices import Entries, eye
+from oddsmith.design.patterns import find_patterns
+from oddsmith.design.schema import Schema
+from oddsmith.design.values import Variable
+from oddsmith.errors import DataError
+from oddsmith.parallel import in_threads
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A design and its responses. Columns are centred if there is an intercept."""
+
+    blocks: Blocks
+    # From the coefficients of the centred columns to the stored ones.
+    to_stored: Matrix
+    # The value taken off each of the model's columns, and the largest size left in it.
+    centre: Floats
+    reach: Floats
+    n_diagonal: int
+    # Where identical rows were collapsed: the keys of the blocks' rows, and of the original rows.
+    keys: tuple[Integers, Integers] | None
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """A bound on the entries of each column before centring."""
+        return self.reach + np.abs(self.centre)
+
+    def shift(self, sign: float) -> Matrix:
+        """From the model's coefficients to the centred columns' (+1), or back (-1)."""
+        matrix = eye(len(self.centre))
+        if isinstance(matrix, np.ndarray):
+            matrix[:1] += sign * self.centre
+            return matrix
+        return matrix + Entries.of(sign * self.centre[None])._replace(shape=matrix.shape).matrix()
+
+    def by_row(self, values: Matrix) -> Matrix:
+        """Values for the blocks' rows, spread over the rows that they stand for."""
+        return values if self.keys is None else values[self.keys[0].searchsorted(self.keys[1])]
+
+
+def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Floats]) -> Encoded:
+    """Encode complete rows. `per_row` has the fields of `Block` other than its design."""
+    keys = None
+    frequency = per_row.get("frequency")
+    fields = [field for field in per_row if field != "frequency"]
+    columns = [*(Numbers(per_row[field]) for field in fields), *variables]
+    if patterns := find_patterns(columns, frequency):
+        variables, keys = patterns.columns[len(fields) :], (patterns.keys, patterns.row_keys)
+        per_row = {f: c.values for f, c in zip(fields, patterns.columns, strict=False)}  # type: ignore[union-attr]
+        per_row["frequency"] = patterns.frequency
+
+    layout = Layout(schema, len(per_row["y"]))
+    first, *others = layout.slices()
+    model_columns, dense_columns = layout.numeric_columns() if schema.intercept else ([], [])
+    dense_centre = np.zeros((layout.n_dense, 1))
+
+    def make(rows: slice) -> tuple[Block, Floats]:
+        design = layout.encode(variables, rows)
+        if dense_columns:
+            if rows is first:
+                # A middle value, unlike a mean, is not dragged off by one wild point.
+                glance = np.sort(design.dense[:, :: len(design) // 16 + 1][dense_columns])
+                dense_centre[dense_columns, 0] = glance[:, glance.shape[1] // 2]
+            design.dense -= dense_centre
+        block = Block(design, **{field: array[rows].copy() for field, array in per_row.items()})
+        return _with_total_weights(block), _reach(design.dense, design.values)
+
+    blocks, reaches = zip(make(first), *in_threads(make, others), strict=True)
+    reach = np.max(reaches, axis=0) if others else reaches[0]
+    to_stored = layout.to_stored()
+    if layout.coded:
+        slots = layout.slot_reach(reach[layout.n_dense :])
+        entries = Entries.of(to_stored)
+        sizes = np.abs(entries.values) * np.append(reach[: layout.n_dense], slots)[entries.rows]
+        reach = np.zeros(layout.n_columns)
+        np.maximum.at(reach, entries.columns, sizes)
+    centre = np.zeros(layout.n_columns)
+    centre[model_columns] = dense_centre[dense_columns, 0]
+    _check_magnitudes(schema, reach + np.abs(centre))
+    return Encoded(Blocks(blocks), to_stored, centre, reach, layout.n_diagonal, keys)
+
+
+def _with_total_weights(block: Block) -> Block:
+    factors = [a for a in (block.weights, block.trials, block.frequency) if a is not None]
+    return replace(block, weights=np.prod(factors, axis=0)) if factors else block
+
+
+def _reach(dense: Floats, values: Floats) -> Floats:
+    reach = np.maximum(dense.max(axis=1), -dense.min(axis=1))
+    return np.append(reach, np.abs(values).max(axis=1)) if len(values) else reach
+
+
+def _check_magnitudes(schema: Schema, sizes: Floats) -> None:
+    fine = (sizes <= limits.LARGEST_VALUE) & ((sizes >= limits.SMALLEST_VALUE) | (sizes == 0))
+    if not fine.all():
+        column = int(fine.argmin())
+        raise DataError(
+            f"The values of {schema.names[column]!r} reach {sizes[column]:.3g}, outside the limits "
+            f"of {limits.SMALLEST_VALUE:g} to {limits.LARGEST_VALUE:g}. Change its units."
+        )

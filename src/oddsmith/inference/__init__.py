@@ -1,0 +1,1 @@
+"""Functions of a problem and its solution that return numbers."""

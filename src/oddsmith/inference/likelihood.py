@@ -1,0 +1,45 @@
+"""The log-likelihood and the null deviance, as R defines them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.design.blocks import Block
+from oddsmith.design.encoding import Encoded
+from oddsmith.design.matrix import Design
+from oddsmith.errors import ConvergenceError
+from oddsmith.families import Family, Link
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.problem import Problem
+
+
+def log_likelihood(encoded: Encoded, family: Family, deviance: float) -> float:
+    """The log-likelihood of a fit with this deviance."""
+    blocks, dispersion = encoded.blocks, 1.0
+    if family.estimates_dispersion:
+        if deviance == 0:
+            return math.nan
+        dispersion = deviance / sum(blocks.each(lambda b: family.sample_size(b.replicates())))
+    saturated = sum(blocks.each(lambda b: family.saturated_loglik(b.replicates(), dispersion)))
+    return saturated - deviance / (2 * dispersion)
+
+
+def null_deviance(
+    encoded: Encoded, family: Family, link: Link, intercept: bool, firth: bool
+) -> float:
+    """The deviance of the offset and the intercept alone, or NaN where that is no valid model."""
+    size = int(intercept)
+
+    def bare(block: Block) -> Block:
+        nothing = block.design.values[:0]
+        dense = np.ones((size, len(block)))
+        return replace(block, design=Design(dense, block.design.codes[:0], nothing, 0, 0))
+
+    null = Encoded(encoded.blocks.map(bare), np.eye(size), np.zeros(size), np.ones(size), 0, None)
+    problem = Problem(null.blocks, family.held_fixed(), link, Coordinates.of(null))
+    try:
+        return solve(problem, firth=firth).deviance
+    except ConvergenceError:
+        return math.nan

@@ -1,0 +1,136 @@
+"""The linear predictor and the mean for given rows, with their uncertainty."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask, Matrix
+from oddsmith.design.blocks import Block
+from oddsmith.design.encoding import Encoded
+from oddsmith.design.layout import Layout
+from oddsmith.design.matrices import as_array, clean_product
+from oddsmith.design.matrix import Design
+from oddsmith.design.recipe import NewRows
+from oddsmith.design.schema import Schema
+from oddsmith.families import Link
+from oddsmith.families.domain import Domain
+from oddsmith.parallel import in_threads
+from oddsmith.solve.solution import Estimates
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    """η for each row: ±∞ where separation sends it there, NaN where the fit leaves it open."""
+
+    eta: Floats
+    # At dispersion 1, if it was asked for.
+    variance: Floats | None
+
+
+class _Stored:
+    """Estimates as coefficients of the stored columns."""
+
+    def __init__(self, estimates: Estimates, to_stored: Matrix, with_variance: bool) -> None:
+        self.coef = to_stored @ estimates.finite
+        self.with_variance = with_variance
+        if with_variance:
+            self.root = to_stored @ estimates.root
+            self.diagonal = (to_stored * to_stored) @ estimates.diagonal
+
+    def apply(self, design: Design) -> Floats:
+        parts = [design.times(self.coef)]
+        if self.with_variance:
+            parts.append(design.quadratic(self.root, self.diagonal))
+        return np.array(parts)
+
+
+def on_new_rows(
+    estimates: Estimates, schema: Schema, rows: NewRows, with_variance: bool
+) -> LinearPredictor:
+    """η for the complete rows of new data."""
+    layout = Layout(schema, rows.n_given if rows.kept is None else len(rows.kept))
+    to_stored = layout.to_stored()
+    stored = _Stored(estimates, to_stored, with_variance)
+    n_null = estimates.null.shape[1]
+    open_directions = np.hstack([estimates.null, estimates.escapes])
+
+    def of_block(span: slice) -> tuple[Floats, Matrix]:
+        design = layout.encode(rows.variables, span)
+        moves = _moves(design, to_stored, open_directions) if open_directions.size else None
+        return stored.apply(design), moves
+
+    results, moves = zip(*in_threads(of_block, layout.slices()), strict=True)
+    result = np.hstack(results)
+    if rows.offset is not None:
+        result[0] += rows.offset
+    if open_directions.size:
+        from scipy.sparse import vstack
+
+        moved = vstack(moves, format="csr")
+        limits = np.where(abs(moved[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
+        if estimates.escapes.size:
+            limits += estimates.signs_of(moved[:, n_null:])
+        _take_limits(result, limits)
+    return LinearPredictor(result[0], result[1] if with_variance else None)
+
+
+def on_fitted_rows(
+    estimates: Estimates,
+    encoded: Encoded,
+    domain: Domain,
+    separated: Mask | None,
+    with_variance: bool,
+) -> LinearPredictor:
+    """η for the rows of the fit's own blocks."""
+    stored = _Stored(estimates, encoded.to_stored @ encoded.shift(+1), with_variance)
+
+    def of_block(block: Block) -> Floats:
+        result = stored.apply(block.design)
+        if block.offset is not None:
+            result[0] += block.offset
+        return result
+
+    result = np.hstack(list(encoded.blocks.each(of_block)))
+    if separated is not None:
+        _take_limits(result, separated * encoded.blocks.join(lambda block: domain.escape(block.y)))
+    return LinearPredictor(result[0], result[1] if with_variance else None)
+
+
+def _moves(design: Design, to_stored: Matrix, directions: Floats) -> Matrix:
+    from scipy.sparse import csr_array
+
+    return clean_product(design.sparse(), csr_array(as_array(clean_product(to_stored, directions))))
+
+
+def _take_limits(result: Floats, signs: Floats) -> None:
+    result[:, signs != 0] = np.nan
+    result[0, signs != 0] = signs[signs != 0] * np.inf
+
+
+def mean_of(eta: Floats, link: Link, domain: Domain) -> Floats:
+    """μ, with an η beyond the domain taken as its nearer end."""
+    if domain.bounded:
+        eta = np.clip(eta, *domain.ends)
+    mu = np.array(link.inverse(eta))
+    for end, mean in zip(domain.ends, domain.means, strict=True):
+        mu[eta == end] = mean
+    return mu
+
+
+def outside(eta: Floats, domain: Domain, slack: float) -> Mask:
+    """The rows whose η gives no mean that the family allows."""
+    return (eta < domain.ends[0] - slack) | (eta > domain.ends[1] + slack)
+
+
+def mean_interval(eta: Floats, half_width: Floats, link: Link, domain: Domain) -> Iterable[Floats]:
+    """The limits of an interval made on the link scale, as means."""
+    ends = mean_of(eta - half_width, link, domain), mean_of(eta + half_width, link, domain)
+    low, high = np.minimum(*ends), np.maximum(*ends)
+    if np.isnan(domain.means[0]):
+        # An interval for 1/μ that holds zero leaves μ unbounded.
+        spans_zero = np.abs(eta) <= half_width
+        low[spans_zero], high[spans_zero] = -np.inf, np.inf
+    return low, high

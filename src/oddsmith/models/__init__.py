@@ -1,0 +1,1 @@
+"""The entry points, and the fit object as a thin front to the layers below."""

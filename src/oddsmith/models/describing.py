@@ -1,0 +1,203 @@
+"""A fit in words: its summary, and its results as plain data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from oddsmith.design.schema import INTERCEPT
+from oddsmith.errors import listing
+from oddsmith.models.record import Record, RowSet
+from oddsmith.present import text
+from oddsmith.present.summary import Summary
+from oddsmith.present.table import Table
+
+if TYPE_CHECKING:
+    from oddsmith.models.fit import Fit
+
+_COUNT_FAMILIES = ("poisson", "quasipoisson", "negative_binomial")
+
+
+def summarise(fit: Fit) -> Summary:
+    """What `print(fit)` shows."""
+    title = f"{_model_name(fit.record)}: {' '.join(fit.formula.split())}"
+    setting, statistics = list(_setting(fit.record)), list(_statistics(fit))
+    return Summary(title, setting, _coefficients(fit), statistics, list(notes(fit)))
+
+
+def results(fit: Fit) -> dict[str, Any]:
+    """Everything in the summary, as data."""
+    record, separation = fit.record, fit.separation
+    statistics = "deviance null_deviance df_resid df_null loglik aic bic dispersion theta nobs"
+    return {
+        "formula": fit.formula,
+        "family": fit.family.name,
+        "link": fit.link.name,
+        "method": record.method,
+        "outcome": record.outcome,
+        "status": fit.status,
+        "coefficients": fit.table().to_dicts(),
+        **{name: getattr(fit, name) for name in statistics.split()},
+        "references": record.recipe.schema.references,
+        "rows": vars(record.tally),
+        "aliased": fit.aliased,
+        "separation": separation and {k: v for k, v in vars(separation).items() if k != "rows"},
+        "notes": list(notes(fit)),
+    }
+
+
+def ratio_name(record: Record) -> str | None:
+    """What an exponentiated coefficient is, if the link makes it anything."""
+    family, link = record.family, record.link.name
+    if link == "log":
+        if family.means == (0, 1) or " = " in record.outcome:
+            return "risk ratio"
+        return "rate ratio" if family.name in _COUNT_FAMILIES else "mean ratio"
+    return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(link)
+
+
+def _model_name(record: Record) -> str:
+    family, link = record.family.name, record.link.name
+    known = {
+        ("binomial", "logit"): "Logistic",
+        ("binomial", "probit"): "Probit",
+        ("binomial", "log"): "Log-binomial",
+        ("gaussian", "identity"): "Linear",
+    }
+    words = family.replace("_", " ").replace("quasi", "quasi-")
+    words = words.replace("poisson", "Poisson").replace("gaussian", "Gaussian")
+    name = known.get((family, link), words[0].upper() + words[1:]) + " regression"
+    return name + " with Firth's bias reduction" if record.method == "firth" else name
+
+
+def _setting(record: Record) -> Iterator[tuple[str, str]]:
+    recipe, tally, family = record.recipe, record.tally, record.family
+    yield "Outcome", record.outcome
+    power = "".join(f" of power {v:g}" for k, v in family.settings().items() if k == "power")
+    yield "Family", f"{family.name}{power}, {record.link.name} link"
+    used = tally.given - tally.incomplete - tally.weightless
+    rows = [f"{used:,} used" + (f" of {tally.given:,}" if used < tally.given else "")]
+    if record.nobs != used:
+        rows[0] += f", standing for {record.nobs:,} observations"
+    if tally.incomplete:
+        columns = listing(f"{name}: {count:,}" for name, count in tally.missing.items())
+        rows.append(f"{tally.incomplete:,} dropped for missing values ({columns})")
+    if tally.weightless:
+        rows.append(f"{tally.weightless:,} left out for zero weight, trials or exposure")
+    yield "Rows", "; ".join(rows)
+    for role, expression in recipe.arguments.items():
+        if role != "trials":
+            yield role.capitalize(), expression or "given as an array"
+    if references := recipe.schema.references:
+        yield "Reference", listing((f"{name} = {level}" for name, level in references.items()), 30)
+    contrasts = [p for p in recipe.schema.predictors if p.levels and p.contrast != "treatment"]
+    if contrasts:
+        yield "Contrasts", listing(f"{p.contrast} for {p.label}" for p in contrasts)
+    kinds = recipe.memory.kinds.items()
+    if times := [f"{name} in {kind}" for name, kind in kinds if kind in ("days", "seconds")]:
+        yield "Dates", f"{listing(times)} since 1970-01-01"
+
+
+def _coefficients(fit: Fit) -> Table:
+    ratio, aliased = ratio_name(fit.record), set(fit.aliased)
+    statistic = "z" if fit.df_test == math.inf else "t"
+    rows = []
+    for row, shown in zip(fit.table().to_dicts(), fit.table(bool(ratio)).to_dicts(), strict=True):
+        term, estimate = row["term"], row["estimate"]
+        cells = dict.fromkeys(["std. error", statistic, "p-value", ratio, "95% interval"], "")
+        if not math.isnan(row["statistic"]):
+            cells["std. error"] = text.number(row["std_error"])
+            cells[statistic] = f"{row['statistic']:.2f}"
+            cells["p-value"] = text.p_value(row["p_value"])
+            cells["95% interval"] = " to ".join(
+                text.number(shown[k]) for k in ("conf_low", "conf_high")
+            )
+        if ratio and term == INTERCEPT:
+            cells["95% interval"] = ""  # the baseline odds or rate is not a ratio
+        elif not math.isnan(estimate):
+            cells[ratio] = text.number(shown["estimate"])
+        cells.pop(None, None)
+        absent = "aliased" if term in aliased else "undetermined"
+        rows.append(
+            [term, absent if math.isnan(estimate) else text.number(estimate), *cells.values()]
+        )
+    names = [
+        "term",
+        "estimate",
+        "std. error",
+        statistic,
+        "p-value",
+        *[ratio] * bool(ratio),
+        "95% interval",
+    ]
+    columns = {str(name): [row[k] for row in rows] for k, name in enumerate(names)}
+    return Table(columns, right_aligned=list(columns)[1:])
+
+
+def _statistics(fit: Fit) -> Iterator[tuple[str, str]]:
+    def shown(value: float) -> str:
+        return f"{value:.2f}" if 1 <= abs(value) < 1e12 else text.number(value)
+
+    deviance = f"{shown(fit.deviance)} on {fit.df_resid:,} df"
+    if not math.isnan(fit.null_deviance):
+        deviance += f" (null: {shown(fit.null_deviance)} on {fit.df_null:,} df)"
+    yield "Deviance", deviance
+    if fit.family.estimates_dispersion:
+        yield "Dispersion", text.number(fit.dispersion)
+    if fit.theta is not None:
+        std_error = fit.record.theta_se
+        how = "" if fit.family.extra_parameters else " (fixed)"
+        how += "" if std_error is None else f" (std. error {text.number(std_error)})"
+        yield "Theta", text.number(fit.theta) + how
+    if not math.isnan(fit.loglik):
+        yield "AIC", f"{shown(fit.aic)} (BIC {shown(fit.bic)}, log-likelihood {shown(fit.loglik)})"
+
+
+def notes(fit: Fit) -> Iterator[str]:
+    """What a reader must know before using the numbers."""
+    record = fit.record
+    if aliased := fit.aliased:
+        yield (
+            f"Aliased: {listing(aliased)}. Each is empty or follows from the columns before it, "
+            "so it has no coefficient of its own."
+        )
+    if record.separated and (separation := fit.separation):
+        terms = [term for term in separation.terms if term != INTERCEPT] or [INTERCEPT]
+        words = (
+            f"Separation: {_rows(record.separated)} can be fitted perfectly by {listing(terms)}."
+        )
+        if separation.infinite:
+            words += f" The estimate is infinite for {listing(separation.infinite)}."
+        if separation.undetermined:
+            words += f" Not even the sign is determined for {listing(separation.undetermined)}."
+        words += (
+            " Other estimates are their limits, and the degrees of freedom leave those rows out."
+        )
+        can_firth = fit.family.name in ("binomial", "poisson")
+        yield words + ' For finite estimates, use method="firth".' * can_firth
+    if record.pinned:
+        yield (
+            f"Boundary: the best fit puts the mean of {_rows(record.pinned)} at the very end of "
+            "its range. The estimates are the constrained optimum, where Wald standard errors do "
+            "not apply. The family's default link avoids this."
+        )
+    if fit.theta == math.inf and fit.family.extra_parameters:
+        yield (
+            "Boundary: the counts vary no more than Poisson counts do, so theta is infinite and "
+            "this is the Poisson fit."
+        )
+    if fit.family.estimates_dispersion and fit.df_resid == 0:
+        yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
+    if record.fractional:
+        yield (
+            f"The response has fractional counts, for which the {fit.family.name} standard errors "
+            "and AIC may not hold. For proportions or rates, give the denominator as weights=, "
+            "or use a quasi family."
+        )
+
+
+def _rows(rows: RowSet) -> str:
+    numbers = ", ".join(str(position + 1) for position in rows.first)
+    more = ", …" if rows.count > len(rows.first) else ""
+    return f"{text.count(rows.count, 'row')} ({numbers}{more})"

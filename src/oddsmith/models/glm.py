@@ -1,0 +1,154 @@
+"""Fit a generalized linear model from a formula, or from arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith.data import Numbers, Source, as_source
+from oddsmith.data.frames import Columns, matrix_source
+from oddsmith.design.training import prepare
+from oddsmith.errors import OddsmithError, choose
+from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
+from oddsmith.models.fit import Fit
+from oddsmith.models.record import make_record
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.problem import Problem
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family | None = None,
+    link: str | Link | None = None,
+    *,
+    trials: Any = None,
+    weights: Any = None,
+    frequency: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    event: object = None,
+    method: str = "ml",
+) -> Fit:
+    """Fit a generalized linear model.
+
+    Args:
+        formula: In R's language, such as ``"died ~ age * sex + log(dose)"``.
+        data: A pandas, Polars or Arrow frame, a dict of columns, or the path of a file.
+        family: A name such as ``"poisson"``, or a family object. It may be left out for a
+            two-valued or ``cbind`` response, which is binomial.
+        link: A name such as ``"probit"``, or a link object. The default is the family's own.
+        trials: The number of trials, when the response counts successes.
+        weights: R's prior weights. A row of weight zero counts for nothing.
+        frequency: How many times each row is repeated.
+        offset: Added to the linear predictor as it is.
+        exposure: Added to the linear predictor as its logarithm.
+        event: The response's value that counts as a success.
+        method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
+
+    Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
+    """
+    arguments = _given(
+        trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
+    )
+    return _fit(formula, as_source(data), family, link, arguments, event, method)
+
+
+def glm_arrays(
+    X: Any,
+    y: Any,
+    family: str | Family | None = None,
+    link: str | Link | None = None,
+    *,
+    intercept: bool | None = None,
+    names: Sequence[str] | None = None,
+    trials: Any = None,
+    weights: Any = None,
+    frequency: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    event: object = None,
+    method: str = "ml",
+) -> Fit:
+    """Fit a generalized linear model to a matrix of predictors, one row for each observation.
+
+    An intercept is added unless `X` has a constant column; `intercept` overrides that. The
+    columns are called `names`, or as a frame calls them, or else x0, x1 and so on. `y` may have
+    two columns, the successes and the failures. The other arguments are those of `glm`.
+    """
+    predictors = as_source(X) if hasattr(X, "columns") and not names else matrix_source(X, names)
+    columns: dict[str, Any] = {name: predictors.column(name) for name in predictors.names}
+    has_constant = any(map(_is_constant, columns.values()))
+    if intercept is None:
+        intercept = not has_constant
+    if np.ndim(y) == 2 and np.shape(y)[1] == 2:
+        successes, failures = np.asarray(y).T
+        left = (
+            f"cbind({_add(columns, 'successes', successes)}, {_add(columns, 'failures', failures)})"
+        )
+    else:
+        left = _add(columns, "y", y)
+    formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
+    arguments = _given(
+        trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
+    )
+    return _fit(formula, Columns(columns), family, link, arguments, event, method, has_constant)
+
+
+def _add(columns: dict[str, Any], name: str, values: Any) -> str:
+    """Add a column under a name that is free, and give that name."""
+    while name in columns:
+        name += "_"
+    columns[name] = values
+    return name
+
+
+def _is_constant(column: Any) -> bool:
+    if not isinstance(column, Numbers) or not len(column):
+        return False
+    values = column.values
+    return bool(values[0] and (values[:50] == values[0]).all() and (values == values[0]).all())
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {role: value for role, value in arguments.items() if value is not None}
+
+
+def _fit(
+    formula: str,
+    source: Source,
+    family: str | Family | None,
+    link: str | Link | None,
+    arguments: dict[str, Any],
+    event: object,
+    method: str,
+    has_constant: bool = False,
+) -> Fit:
+    firth = choose("method", method, {"ml": False, "firth": True})
+    # Overflow and the like are expected in passing, and what matters of them is tested for.
+    with np.errstate(all="ignore"):
+        chosen = None if family is None else resolve_family(family)
+        resolved = resolve_link(link, chosen or Binomial())
+        _check_combination(chosen or Binomial(), resolved, firth, arguments)
+        training = prepare(formula, source, chosen, event, arguments)
+        encoded = training.encoded
+        problem = Problem(encoded.blocks, training.family, resolved, Coordinates.of(encoded))
+        solution = solve(problem, firth=firth)
+        has_constant |= training.recipe.schema.intercept
+        record = make_record(formula, method, training, solution, has_constant)
+    return Fit(record, (training, solution))
+
+
+def _check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:
+    if firth and family.name not in ("binomial", "poisson"):
+        raise OddsmithError(
+            f'method="firth" is for the binomial and Poisson families, not {family.name}.'
+        )
+    if "exposure" in arguments and link.name not in ("log", "cloglog"):
+        raise OddsmithError(
+            f"An exposure multiplies a rate, so it needs the log or cloglog link, not {link.name}. "
+            'Give link="log", or use offset=.'
+        )

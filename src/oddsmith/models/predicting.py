@@ -1,0 +1,104 @@
+"""`Fit.predict`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.data import as_source
+from oddsmith.data.frames import matrix_source
+from oddsmith.design.recipe import read_new_rows
+from oddsmith.errors import OddsmithError, OddsmithWarning, choose
+from oddsmith.families.domain import domain_of
+from oddsmith.inference import prediction
+from oddsmith.inference.distributions import critical_value
+from oddsmith.present import text
+from oddsmith.present.table import Table
+
+if TYPE_CHECKING:
+    from oddsmith.models.fit import Fit
+
+
+@np.errstate(all="ignore")
+def predict(
+    fit: Fit, new: Any, scale: str, interval: str | None, level: float, overrides: Mapping[str, Any]
+) -> Floats | Table:
+    """Predictions with one entry for each row given."""
+    as_mean = choose("scale", scale, {"response": True, "link": False})
+    with_interval = interval is not None and choose("interval", interval, {"confidence": True})
+    eta, variance, complete = linear_predictor(fit, new, overrides, with_interval)
+    _warn(
+        np.isnan(eta) & complete,
+        "the fit does not determine them: they fall in an empty cell, break a relation between "
+        "aliased columns, or lie between separated groups",
+    )
+    link, domain = fit.link, domain_of(fit.family, fit.link)
+    estimate = eta
+    if as_mean:
+        if domain.bounded:
+            rounding = 1e-9 * np.abs(eta[np.isfinite(eta)]).max(initial=0) + 1e-9 * fit.record.unit
+            beyond = prediction.outside(eta, domain, rounding)
+            _warn(beyond, f"the {link.name} link gives them no valid {fit.family.name} mean")
+            eta[beyond] = np.nan
+        estimate = prediction.mean_of(eta, link, domain)
+    if variance is None:
+        return estimate
+    std_error = np.sqrt(fit.dispersion * variance)
+    half_width = critical_value(level, fit.df_test) * std_error
+    low, high = eta - half_width, eta + half_width
+    if as_mean:
+        low, high = prediction.mean_interval(eta, half_width, link, domain)
+        std_error = std_error * np.abs(link.derivative(eta))
+    return Table({"estimate": estimate, "std_error": std_error, "conf_low": low, "conf_high": high})
+
+
+def linear_predictor(
+    fit: Fit, new: Any, overrides: Mapping[str, Any], with_variance: bool
+) -> tuple[Floats, Floats | None, Mask]:
+    """η and its variance at dispersion 1 for every row, and which rows have every value needed."""
+    record = fit.record
+    if new is None:
+        if any(value is not None for value in overrides.values()):
+            raise OddsmithError("To predict at another offset or exposure, give the data too.")
+        training, solution = fit.workings("Predicting the fitted rows")
+        encoded, domain = training.encoded, domain_of(fit.family, fit.link)
+        found = prediction.on_fitted_rows(
+            record.estimates, encoded, domain, solution.separated, with_variance
+        )
+        parts = [encoded.by_row(part) for part in (found.eta, found.variance) if part is not None]
+        kept, n_given = training.kept, record.tally.given
+    else:
+        if isinstance(new, np.ndarray | list) and record.formula.endswith(("~ .", "~ 0 + .")):
+            source = matrix_source(new, record.recipe.column_names)
+        else:
+            source = as_source(new)
+        rows = read_new_rows(record.recipe, source, overrides)
+        found = prediction.on_new_rows(record.estimates, record.recipe.schema, rows, with_variance)
+        parts = [part for part in (found.eta, found.variance) if part is not None]
+        kept, n_given = rows.kept, rows.n_given
+    eta, *variance = (in_place(part, kept, n_given) for part in parts)
+    complete = ~np.isnan(in_place(np.zeros(len(parts[0])), kept, n_given))
+    return eta, variance[0] if variance else None, complete
+
+
+def in_place(values: Floats, kept: Integers | None, n_given: int) -> Floats:
+    """Values for the rows used, spread over all the rows given, with NaN for the others."""
+    if kept is None:
+        return values
+    result = np.full((n_given, *values.shape[1:]), np.nan)
+    result[kept] = values
+    return result
+
+
+def _warn(rows: Mask, reason: str) -> None:
+    if rows.any():
+        warnings.warn(
+            f"{text.count(rows.sum(), 'prediction')}, from row {rows.argmax() + 1} on, had to be "
+            f"NaN because {reason}.",
+            OddsmithWarning,
+            stacklevel=5,
+        )

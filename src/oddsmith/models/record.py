@@ -1,0 +1,104 @@
+"""What a fit knows without its data. A saved model is this, with two statistics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Integers, Mask
+from oddsmith.design.recipe import Recipe
+from oddsmith.design.rows import Tally
+from oddsmith.design.training import Training
+from oddsmith.families import Family, Link
+from oddsmith.solve.solution import Estimates, Solution, Status
+
+_ROWS_NAMED = 8
+
+
+@dataclass(frozen=True)
+class RowSet:
+    """How many rows of the data share some property, and the positions of the first few."""
+
+    count: int
+    first: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Record:
+    """A fitted model, with none of the rows that it was fitted to."""
+
+    formula: str
+    method: str
+    family: Family
+    link: Link
+    outcome: str
+    recipe: Recipe
+    tally: Tally
+    # Whether the columns span a constant that the null model should have too.
+    has_constant: bool
+    # Whether a binomial or count family was given counts that are not whole.
+    fractional: bool
+    estimates: Estimates
+    # The size of a change in η that matters.
+    unit: float
+    status: Status
+    steps: int
+    deviance: float
+    dispersion: float
+    nobs: int
+    df_resid: int
+    theta_se: float | None
+    separated: RowSet | None
+    pinned: RowSet | None
+
+
+def positions_of(training: Training, rows: Mask) -> Integers:
+    """The positions in the data of the rows that a mask over the blocks marks."""
+    used = np.flatnonzero(training.encoded.by_row(rows))
+    return used if training.kept is None else training.kept[used]
+
+
+def make_record(
+    formula: str, method: str, training: Training, solution: Solution, has_constant: bool
+) -> Record:
+    """Gather the results of a fit."""
+
+    def row_set(rows: Mask | None) -> RowSet | None:
+        if rows is None:
+            return None
+        positions = positions_of(training, rows)
+        return RowSet(len(positions), tuple(positions[:_ROWS_NAMED].tolist()))
+
+    estimates, family, blocks = solution.estimates, solution.problem.family, training.encoded.blocks
+    nobs = informative = blocks.count()
+    if solution.separated is not None:
+        # Separated rows are fitted exactly, so like the directions that fit them they add no
+        # degrees of freedom.
+        informative -= blocks.select(solution.separated).count()
+    finite = len(estimates.finite) - len(estimates.aliased) - estimates.escapes.shape[1]
+    df_resid, dispersion = informative - finite, 1.0
+    if family.estimates_dispersion:
+        dispersion = (solution.pearson or 0.0) / df_resid if df_resid > 0 else np.nan
+    return Record(
+        formula=formula,
+        method=method,
+        family=family,
+        link=solution.problem.link,
+        outcome=training.outcome,
+        recipe=training.recipe,
+        tally=training.tally,
+        has_constant=has_constant,
+        fractional=training.fractional,
+        estimates=estimates,
+        unit=solution.problem.unit,
+        status=solution.status,
+        steps=solution.steps,
+        deviance=solution.deviance,
+        dispersion=dispersion,
+        nobs=nobs,
+        df_resid=df_resid,
+        theta_se=solution.theta_se,
+        separated=row_set(solution.separated),
+        pinned=row_set(solution.pinned),
+    )

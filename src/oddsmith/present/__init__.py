@@ -1,0 +1,1 @@
+"""Text, HTML and other views of results. Nothing here computes a statistic."""

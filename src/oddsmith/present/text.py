@@ -1,0 +1,84 @@
+"""Numbers as people read them, and users' text made harmless in each format."""
+
+import math
+import re
+import unicodedata
+
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After `\\`, a bare bracket or star would be read as its argument.
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A number to so many significant digits, with an exponent only when it is extreme."""
+    if not math.isfinite(value):
+        return {"inf": "+inf", "-inf": "-inf"}.get(str(value), "NaN")
+    if value == 0:
+        return "0"
+    scientific = f"{value:.{digits - 1}e}"
+    exponent = int(scientific.partition("e")[2])
+    return f"{value:.{max(0, digits - 1 - exponent)}f}" if -4 <= exponent < 9 else scientific
+
+
+def p_value(value: float) -> str:
+    """A p-value to three significant digits."""
+    if value < 1e-300:
+        return "<1e-300"
+    return f"{value:.2e}" if value < 0.001 else number(value, 3)
+
+
+def count(n: float, noun: str) -> str:
+    """'1 row' or '2,500 rows'."""
+    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+
+
+def plain(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def width(text: str) -> int:
+    """The columns that text takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def markdown(text: str) -> str:
+    """Text for Markdown."""
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain(text))
+
+
+def latex(text: str) -> str:
+    """Text for LaTeX."""
+    return "".join(_LATEX.get(character, character) for character in plain(text))
+
+
+def spreadsheet(text: str) -> str:
+    """Text for a CSV cell, which a spreadsheet must not take for a formula."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    is_number = is_formula and re.fullmatch(r"\s*[+-][\d.,]+([eE][+-]?\d+)?\s*", text)
+    return "'" + text if is_formula and not is_number else text
+
+
+def strict_json(value: object) -> object:
+    """A value for JSON, which has no NaN or infinity: null, "inf" and "-inf" stand for them."""
+    if isinstance(value, dict):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

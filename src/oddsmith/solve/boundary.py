@@ -1,0 +1,61 @@
+"""Optima at which some rows' means are at the very end of what the family allows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrices import as_array, clean_product
+from oddsmith.solve.linear_programs import distinct_rows
+from oddsmith.solve.problem import Problem
+
+# The barrier's weights, as shares of the mean deviance. A row that the optimum holds at an end
+# closes in on it at least tenfold at each stage, and any other row all but stops.
+BARRIERS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
+
+
+def gaps(problem: Problem, position: Floats) -> Floats:
+    """Each row's distance in η from an end of the domain that it could reach, or infinity."""
+    coef = problem.coordinates.to_stored(position)
+
+    def of_block(block: Block) -> Floats:
+        eta, nearest = block.eta(coef), np.full(len(block), np.inf)
+        for end, rows in problem.domain.reachable_ends(block.y):
+            np.minimum(nearest, np.abs(eta - end), out=nearest, where=rows)
+        return nearest
+
+    return problem.blocks.join(of_block)
+
+
+def can_reach_end(problem: Problem) -> bool:
+    """Whether any row's likelihood stays positive at a finite end of the domain."""
+    return problem.domain.bounded and any(
+        problem.blocks.each(lambda b: any(r.any() for _, r in problem.domain.reachable_ends(b.y)))
+    )
+
+
+def pin(problem: Problem, position: Floats, rows: Mask) -> tuple[Problem, Floats, Sequence[float]]:
+    """Hold rows at the end that they are next to.
+
+    Gives the problem on the other rows, the position in it, and the held rows' own deviance and
+    Pearson statistic.
+    """
+    from scipy.sparse import csr_array
+
+    old, domain = problem.coordinates, problem.domain
+    block = problem.blocks.select(rows).merged()
+    eta = block.eta(old.to_stored(position))
+    side = (np.abs(eta - domain.ends[1]) < np.abs(eta - domain.ends[0])).astype(np.intp)
+    matrix = clean_product(block.design.sparse(), csr_array(old.stored)).tocsr()
+    first, _ = distinct_rows(matrix * (1 / old.reach))
+    targets = np.take(domain.ends, side) - block.eta(old.to_stored(np.zeros(len(old))))
+    coordinates, kept = old.constrained(as_array(matrix[first]), targets[first])
+    rest = replace(problem, blocks=problem.blocks.select(~rows), coordinates=coordinates)
+    mu = np.take(domain.means, side)
+    pearson = np.nan_to_num(np.square(block.y - mu) / problem.family.variance(mu))
+    own = block.total(problem.family.deviance(block.y, mu)), block.total(pearson)
+    return rest, position[kept], own

@@ -1,0 +1,111 @@
+"""Firth's mean bias reduction: the root of the score plus ½ Xᵀ(h μ″/μ′), with h the leverages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.errors import ConvergenceError
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, step_size
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.search import Search
+from oddsmith.solve.start import no_valid_start, starts
+
+_MOST_STEPS = 1000
+_MEMORY = 10
+
+
+class _State(NamedTuple):
+    position: Floats
+    outcome: Outcome  # what to report, if this is the root
+    step: Floats
+    # The step's squared length in standard errors, and the most that it changes any η.
+    gain: float
+    movement: float
+
+
+def reduce_bias(search: Search) -> Outcome:
+    """Scoring steps, with Anderson's acceleration once they are short."""
+    search.ensure_full_rank()
+    for search.position in starts(search.problem, search.mean):
+        if (here := _settle(search)) is not None:
+            break
+    else:
+        raise no_valid_start(search.problem)
+    history: list[_State] = []
+    for search.steps in range(1, _MOST_STEPS):
+        problem = search.problem
+        if step_size(problem, here.step, here.position) < TOLERANCE / 100 and here.gain < 1e-10:
+            search.position = here.position
+            return here.outcome
+        history = [*history[-_MEMORY:], here] if here.movement < 0.2 * problem.unit else []
+        there = _state(problem, _extrapolate(history, problem)) if len(history) > 1 else None
+        if there is None or not there.gain < here.gain:
+            length, there = min(1.0, problem.unit / here.movement), None
+            while there is None and length > 1e-12:
+                search.position = here.position + length * here.step
+                there, length = _settle(search), length / 3
+                if search.problem is not problem:
+                    history = []
+                    break
+            if there is None:
+                break
+        here = there
+    raise ConvergenceError(
+        f"Firth's equations have no solution that could be found under the {problem.link.name} "
+        "link. Use the family's default link, or simplify the model."
+    )
+
+
+def _settle(search: Search) -> _State | None:
+    """The state at the search's position, after a change of columns if the weights call for one."""
+    for _ in range(5):
+        state = _state(search.problem, search.position)
+        if state is None or state.outcome.stop is Stop.CONVERGED:
+            return state
+        search.steady(state.outcome)
+    return None
+
+
+def _state(problem: Problem, position: Floats) -> _State | None:
+    sums = problem.evaluate(position, Detail.EXPECTED)
+    if sums is None or sums.information is None or sums.deviance is None:
+        return None
+    inverse, coordinates = Inverse(sums.information), problem.coordinates
+    if not inverse.trusted:
+        return _State(position, Outcome(Stop.UNSTABLE, position, 0, inverse), position, np.inf, 0)
+    coef = coordinates.to_stored(position)
+    variances = coordinates.variance_of_eta(inverse)
+
+    def adjustment(block: Block) -> Sequence[Any]:
+        eta, bend = block.eta(coef), problem.link.bend
+        point = problem.family.at(problem.link, block.y, eta)
+        weights = block.weigh(point.expected())
+        half_leverage = 0.5 * weights * variances(block.design)
+        # The adjustment acts as extra data. Counting their information too stops overshooting.
+        h = 1e-6 * np.abs(eta) + 1e-9 * problem.unit
+        extra = half_leverage * np.maximum((bend(eta - h) - bend(eta + h)) / (2 * h), 0)
+        weights = np.maximum(weights, block.weigh(point.observed())) + extra
+        return block.design.transpose_times(half_leverage * bend(eta)), block.design.gram(weights)
+
+    shift, gram = problem.blocks.sum(adjustment)
+    score = sums.score + coordinates.pull(shift)
+    guide = Inverse(coordinates.information(gram))
+    step = (guide if guide.trusted else inverse).solve(score)
+    change = coordinates.stored.dot(step)
+    movement = max(problem.blocks.each(lambda block: np.abs(block.design.times(change)).max()))
+    outcome = Outcome(Stop.CONVERGED, position, 0, inverse, sums.deviance, sums.pearson)
+    return _State(position, outcome, step, float(step @ score), movement)
+
+
+def _extrapolate(history: list[_State], problem: Problem) -> Floats:
+    """The mixture of recent positions at which the step is predicted to vanish."""
+    steps = np.array([state.step * problem.reach for state in history])
+    targets = np.array([state.position + state.step for state in history])
+    mixture = np.linalg.lstsq(np.diff(steps, axis=0).T, steps[-1], rcond=1e-10)[0]
+    return targets[-1] - mixture @ np.diff(targets, axis=0)

@@ -1,0 +1,132 @@
+"""The information matrix and its inverse, with one large factor kept as a diagonal block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+
+# The normal equations lose this factor of accuracy on a column that the earlier ones nearly
+# explain. Beyond it the column is suspect, and is looked at again in the data.
+MOST_INFLATION = 1e6
+_PANEL = 96
+_NONE = np.zeros(0, np.intp)
+
+
+@dataclass(slots=True)
+class Information:
+    """A symmetric matrix in which the `lone` coordinates have no entries with one another."""
+
+    core: Floats
+    # Core against lone coordinates, and the lone ones against themselves.
+    cross: Floats
+    diagonal: Floats
+    core_at: Integers
+    lone_at: Integers
+
+    def add_diagonal(self, extra: Floats) -> None:
+        self.core[np.diag_indices_from(self.core)] += extra[self.core_at]
+        self.diagonal += extra[self.lone_at]
+
+    def scaled(self, factor: float) -> Information:
+        parts = self.core * factor, self.cross * factor, self.diagonal * factor
+        return Information(*parts, self.core_at, self.lone_at)
+
+
+class Inverse:
+    """The inverse of the information, as FᵀF plus a diagonal, leaving out suspect coordinates."""
+
+    def __init__(self, information: Information) -> None:
+        self.information = information
+        core, lone_at = information.core, information.lone_at
+        self.size = len(core) + len(lone_at)
+        self.lone_variance = information.diagonal
+        self.suspects = _NONE
+        if len(lone_at):
+            # Eliminate the lone coordinates first, which leaves their Schur complement.
+            filled = information.diagonal > 0
+            self.lone_variance = np.where(filled, 1 / information.diagonal, 0.0)
+            self._means = information.cross * self.lone_variance
+            core = core - self._means @ information.cross.T
+            self.suspects = lone_at[~filled]
+        self._schur = core
+        self._core_root, skipped = _inverse_cholesky(core, information.core.diagonal())
+        if skipped:
+            self.suspects = np.append(self.suspects, information.core_at[skipped])
+        self.root = self._spread(self._core_root)
+
+    @property
+    def trusted(self) -> bool:
+        return not len(self.suspects)
+
+    def solve(self, vector: Floats) -> Floats:
+        result = self.root.dot(vector).dot(self.root)
+        if len(lone_at := self.information.lone_at):
+            result[lone_at] += self.lone_variance * vector[lone_at]
+        return result
+
+    def residual_recipes(self) -> Floats:
+        """For each suspect, the combination that takes from it what the trusted ones explain."""
+        core_at = self.information.core_at
+        in_core = np.flatnonzero(np.isin(self.suspects, core_at))
+        places = core_at.searchsorted(self.suspects[in_core])
+        fitted = (self._schur[places] @ self._core_root.T) @ self._core_root
+        fitted[np.arange(len(places)), places] = -1
+        recipes = np.zeros((len(self.suspects), self.size))
+        recipes[in_core] = self._spread(-fitted)
+        recipes[np.arange(len(recipes)), self.suspects] = 1
+        return recipes.T
+
+    def _spread(self, rows: Floats) -> Floats:
+        """Combinations of core coordinates, net of the lone ones, in all the coordinates."""
+        if not len(self.information.lone_at):
+            return rows
+        result = np.empty((len(rows), self.size))
+        result[:, self.information.core_at] = rows
+        result[:, self.information.lone_at] = -(rows @ self._means)
+        return result
+
+
+def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]:
+    """L⁻¹ for the Cholesky factor L, taking columns in order and skipping the suspect ones.
+
+    Row j of L⁻¹, measured in the columns' own `sizes`, is how much column j amplifies rounding.
+    """
+    if len(matrix) <= _PANEL and (root := _small_root(matrix)) is not None:
+        if (root * root).dot(sizes).max(initial=0) < MOST_INFLATION:
+            return root, []
+    root, skipped = np.zeros_like(matrix), []
+    start, width = 0, _PANEL
+    while start < len(matrix):
+        stop = min(start + width, len(matrix))
+        done = root[:start, :start]
+        lower = matrix[start:stop, :start] @ done.T
+        corner = _small_root(matrix[start:stop, start:stop] - lower @ lower.T)
+        if corner is not None:
+            rows = np.hstack([-(corner @ lower) @ done, corner])
+            if (rows * rows).dot(sizes[:stop]).max() < MOST_INFLATION:
+                root[start:stop, :stop] = rows
+                start, width = stop, min(2 * width, _PANEL)
+                continue
+        if stop - start == 1:
+            skipped.append(start)
+            start = stop
+        width = max(1, (stop - start) // 2)
+    return root, skipped
+
+
+def _small_root(matrix: Floats) -> Floats | None:
+    # Inverting the upper factor needs no row exchanges, which would mix columns of unlike units.
+    try:
+        return np.linalg.inv(np.linalg.cholesky(matrix).T).T
+    except np.linalg.LinAlgError:
+        return None
+
+
+@cache
+def whole_core(size: int) -> tuple[Integers, Integers]:
+    """`core_at` and `lone_at` for a matrix with no lone coordinates."""
+    return np.arange(size), _NONE

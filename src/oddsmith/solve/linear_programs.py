@@ -1,0 +1,103 @@
+"""Linear programs over many rows, each solved by HiGHS on as few of the rows as will do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask, Matrix
+from oddsmith.errors import ConvergenceError
+
+_BATCH = 200
+# Rows have length 1, so this is the cosine below which a row is taken to be at right angles.
+FLAT = 1e-10
+
+
+def distinct_rows(rows: Matrix) -> tuple[Integers, Integers]:
+    """One row of each kind, and each row's place among those. Rows are told by a random mixture."""
+    fingerprint = rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])
+    _, first, kind = np.unique(fingerprint, return_index=True, return_inverse=True)
+    return first, kind
+
+
+def unit_rows(rows: Matrix) -> Matrix:
+    """A sparse matrix with its rows scaled to length 1."""
+    from scipy.sparse import csr_array
+
+    rows = csr_array(rows, copy=True)
+    lengths = np.sqrt((rows * rows).sum(axis=1))
+    rows.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr))
+    return rows
+
+
+def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
+    """The most rows in which a direction d with `rows @ d ≥ 0` can be positive, and such a d.
+
+    The rows must have length 1 or 0.
+    """
+    from scipy.sparse import eye_array, hstack
+
+    size = rows.shape[1]
+    empty, direction = abs(rows).sum(axis=1) == 0, rows.sum(axis=0)
+    margins = np.where(empty, np.inf, rows @ direction)
+    if margins.min() > 1e-6 * np.linalg.norm(direction):
+        return ~empty, direction
+    working = np.argsort(margins)[: _BATCH + 2 * size]
+    while True:
+        part = rows[working]
+        # Maximise the sum of min(rows @ d, 1). As d may grow, every row ends at 0 or at 1.
+        cost = np.append(np.zeros(size), -np.ones(len(working)))
+        bounds = [(None, None)] * size + [(0, 1)] * len(working)
+        solved = _solve(
+            cost, hstack([-part, eye_array(len(working))]), np.zeros(len(working)), bounds
+        )
+        direction, flat = solved[:size], solved[size:] < 0.5
+        # Rows in the span of those that cannot be positive cannot be positive either.
+        probes = np.column_stack([direction, np.random.default_rng(0).standard_normal(size)])
+        if flat.any():
+            pinned = part[flat].toarray()
+            probes -= np.linalg.lstsq(pinned, pinned @ probes, rcond=FLAT)[0]
+        margins, freedom = (rows @ probes).T
+        positive = margins > FLAT * np.linalg.norm(direction)
+        open_rows = ~positive & (np.abs(freedom) > 100 * FLAT)
+        open_rows[working] = False
+        if not open_rows.any():
+            return positive, probes[:, 0]
+        candidates = np.flatnonzero(open_rows)
+        worst = candidates[np.argsort(margins[candidates])[: max(_BATCH, len(working) // 2)]]
+        working = np.append(working, worst)
+
+
+def deepest_point(rows: Matrix, low: Floats, high: Floats) -> Floats:
+    """The x that keeps `rows @ x` furthest within its bounds, by a margin of up to 1."""
+    from scipy.sparse import csr_array, hstack, vstack
+
+    sides = [(sign * csr_array(rows), sign * end) for sign, end in ((-1, low), (1, high))]
+    matrix = vstack([side for side, end in sides if np.isfinite(end[0])]).tocsr()
+    ceiling = np.concatenate([end for _, end in sides if np.isfinite(end[0])])
+    size = matrix.shape[1]
+    cost, bounds = np.append(np.zeros(size), -1.0), [(None, None)] * size + [(None, 1)]
+    working = np.argsort(ceiling)[:_BATCH]
+    while True:
+        with_margin = hstack([matrix[working], csr_array(np.ones((len(working), 1)))])
+        *point, margin = _solve(cost, with_margin, ceiling[working], bounds)
+        slack = ceiling - matrix @ np.array(point)
+        slack[working] = np.inf
+        if margin <= 0 or slack.min() >= margin / 2:
+            return np.array(point)
+        working = np.append(working, np.argsort(slack)[:_BATCH])
+
+
+def _solve(cost: Floats, matrix: Matrix, ceiling: Floats, bounds: Any) -> Floats:
+    from scipy.optimize import linprog
+
+    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    for settings in (options, {**options, "presolve": False}, {}):
+        result = linprog(cost, matrix, ceiling, bounds=bounds, method="highs", options=settings)
+        if result.success:
+            return result.x
+    raise ConvergenceError(
+        f"The check on whether the estimates exist failed: {result.message} Rescale the "
+        "predictors, or simplify the model."
+    )

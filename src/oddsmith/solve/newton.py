@@ -1,0 +1,255 @@
+"""Newton's method with a line search. It sees only sums, so it serves any model and any source."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.solve.information import Information, Inverse
+
+# The fit has converged when the next step would change no column's part of η by more than this
+# share, and would change η by less than this share of the residuals. That step is then taken, so
+# the coefficients are far more accurate still; the standard errors are this accurate.
+TOLERANCE = 1e-8
+# Steps this small that no longer shrink are rounding.
+_ROUNDING = 1e-6
+# Within this distance the likelihood is quadratic enough to trust a step without the deviance.
+_NEAR = 0.2
+_MOST_STEPS = 300
+
+
+class Detail(Enum):
+    """How much a pass over the data computes. Each gives the score."""
+
+    SCORE = auto()
+    DEVIANCE = auto()
+    # The deviance and one kind of information.
+    OBSERVED = auto()
+    EXPECTED = auto()
+    DAMPED = auto()
+
+
+@dataclass(slots=True)
+class Sums:
+    """The result of one pass. The score is the gradient of minus half the deviance."""
+
+    detail: Detail
+    score: Floats
+    deviance: float | None
+    information: Information | None
+    pearson: float | None
+
+
+class Objective(Protocol):
+    """What Newton's method needs of a model."""
+
+    @property
+    def unit(self) -> float: ...
+    @property
+    def reach(self) -> Floats: ...
+    @property
+    def canonical(self) -> bool: ...
+    @property
+    def information_cost(self) -> float: ...
+    def evaluate(self, position: Floats, detail: Detail) -> Sums | None: ...
+
+
+class Stop(Enum):
+    """Why the iteration ended."""
+
+    CONVERGED = auto()
+    # The information is too near singular to trust.
+    UNSTABLE = auto()
+    # The steps follow a direction along which the likelihood may rise for ever.
+    DRIFTING = auto()
+    # The steps keep leaving the domain.
+    BLOCKED = auto()
+    INVALID_START = auto()
+    FAILED = auto()
+
+
+@dataclass(slots=True)
+class Outcome:
+    """Where the iteration ended. At convergence `inverse` is that of the expected information."""
+
+    stop: Stop
+    position: Floats
+    steps: int
+    inverse: Inverse | None = None
+    deviance: float = math.nan
+    pearson: float | None = None
+    # The last step, if drifting.
+    direction: Floats | None = None
+
+
+@dataclass(slots=True)
+class Rules:
+    """When to stop short of convergence."""
+
+    # Stop once a step would lower the deviance by less than this.
+    enough: float = 0.0
+    # Says whether a step looks like one that could be followed for ever.
+    is_escape: Callable[[Floats], bool] | None = None
+    # How many steps may be cut short by the domain.
+    most_blocked: float = math.inf
+    # Go on with damped steps, for a while, where the information cannot be trusted.
+    damped_steps: int = 0
+
+
+def step_size(objective: Objective, step: Floats, position: Floats) -> float:
+    """The largest share by which a step changes a column's part of η."""
+    reach = objective.reach
+    parts = np.abs(position) * reach + objective.unit
+    return float((np.abs(step) * reach / parts).max(initial=0))
+
+
+class Newton:
+    """One run from a valid start.
+
+    An information matrix is reused for as long as that is quicker than computing a new one.
+    """
+
+    def __init__(self, objective: Objective, rules: Rules) -> None:
+        self.objective, self.rules = objective, rules
+        self.blocked = 0
+
+    def run(self, position: Floats) -> Outcome:
+        """Climb from `position`."""
+        objective, rules = self.objective, self.rules
+        here, inverse = objective.evaluate(position, Detail.OBSERVED), None
+        deviance, last_size, last_gain, slow = math.inf, math.inf, math.inf, 0
+        for count in range(_MOST_STEPS):
+            if here is None:
+                return Outcome(Stop.FAILED if count else Stop.INVALID_START, position, count)
+            deviance = deviance if here.deviance is None else here.deviance
+            # The expected information is a poorer guide than an observed one from close by.
+            fresh = here.information is not None and (
+                here.detail is not Detail.EXPECTED or objective.canonical
+            )
+            if fresh or inverse is None:
+                here, inverse = self._invert(position, here)
+                if not inverse.trusted:
+                    return Outcome(Stop.UNSTABLE, position, count, inverse)
+            step = inverse.solve(here.score)
+            gain = step.dot(here.score)
+            size = step_size(objective, step, position)
+            if gain < rules.enough:
+                ahead = position + step
+                return Outcome(Stop.CONVERGED, ahead, count + 1, inverse, deviance - gain)
+            # How far each of the two tests is from being met.
+            excess = max(size, math.sqrt(gain / abs(deviance)) if gain > 0 and deviance else 0.0)
+            stalled = size < _ROUNDING and gain >= 0.25 * last_gain and here.information is not None
+            if (excess < TOLERANCE or stalled) and here.detail is not Detail.DAMPED:
+                return self._finish(position, step, here, inverse if fresh else None, count + 1)
+
+            rate = min(1.0, 4 * size * size / last_size if fresh else size / last_size)
+            if fresh and last_size == math.inf:
+                rate = min(1.0, size)
+            detail = self._plan(size, excess, rate)
+            moved, there, length = self._search(position, step, gain, deviance, size, detail)
+            if there is None:
+                if fresh:
+                    return Outcome(Stop.FAILED, position, count)
+                here = objective.evaluate(position, Detail.OBSERVED)
+                continue
+            if self.blocked > rules.most_blocked:
+                return Outcome(Stop.BLOCKED, moved, count + 1)
+            # On an exponential tail a full step leaves 1/e of the slope, where it should leave 0.
+            on_tail = fresh and length == 1 and there.score.dot(step) > 0.25 * gain
+            slow = slow + 1 if on_tail and size > _ROUNDING else 0
+            if rules.is_escape and (slow >= 3 or (slow and gain < 0.01 * deviance) or count > 20):
+                if rules.is_escape(step):
+                    return Outcome(Stop.DRIFTING, moved, count + 1, direction=step)
+            if slow >= 6:
+                moved, there = self._extend(moved, step, there)
+            position, here, last_size, last_gain = moved, there, size, gain
+        return Outcome(Stop.FAILED, position, _MOST_STEPS)
+
+    def _invert(self, position: Floats, here: Sums) -> tuple[Sums, Inverse]:
+        """The inverse of the best information that can be trusted, or else of the last tried."""
+        assert here.information is not None
+        inverse = Inverse(here.information)
+        fallbacks = [] if self.objective.canonical else [Detail.EXPECTED]
+        for detail in fallbacks + [Detail.DAMPED] * (self.rules.damped_steps > 0):
+            if inverse.trusted:
+                break
+            self.rules.damped_steps -= detail is Detail.DAMPED
+            here = self.objective.evaluate(position, detail) or here
+            assert here.information is not None
+            inverse = Inverse(here.information)
+        return here, inverse
+
+    def _plan(self, size: float, excess: float, rate: float) -> Detail:
+        """What the next pass should compute, if steps shrink at `rate` with the same information."""
+        if excess * rate < TOLERANCE and not self.rules.enough:
+            return Detail.EXPECTED
+        # A new information matrix about doubles the digits that each later pass gains.
+        cheap_enough = rate < 0.5 ** (14 / self.objective.information_cost)
+        if size < _ROUNDING or not cheap_enough:
+            return Detail.OBSERVED
+        return Detail.SCORE if size < _NEAR else Detail.DEVIANCE
+
+    def _search(
+        self, start: Floats, step: Floats, gain: float, deviance: float, size: float, detail: Detail
+    ) -> tuple[Floats, Sums | None, float]:
+        """The whole step if it helps, or else the best of ever shorter ones."""
+        evaluate = self.objective.evaluate
+        # Below this the deviance cannot tell better from worse.
+        ceiling = deviance + 1e-9 * abs(deviance) if size > _ROUNDING else math.inf
+        there = evaluate(start + step, detail)
+        if there is not None:
+            if there.deviance is None:
+                if abs(there.score.dot(step)) < 0.5 * gain:
+                    return start + step, there, 1.0
+            elif there.deviance <= ceiling - 0.1 * gain:
+                return start + step, there, 1.0
+        self.blocked += there is None
+        if detail is Detail.SCORE:
+            return start, None, 0.0
+        best, lowest, length = 0.0, math.inf, 1.0
+        while (length := length / 3) * size > 1e-17:
+            there = evaluate(start + length * step, Detail.DEVIANCE)
+            value = math.inf if there is None or there.deviance is None else there.deviance
+            if value <= min(lowest, ceiling - 2e-4 * length * gain) and there is not None:
+                best, lowest = length, value
+                # A step that is still uphill is short enough; one that is not may have jumped
+                # to where the likelihood is flat.
+                if there.score.dot(step) > 0:
+                    break
+            elif best:
+                break
+        moved = start + best * step
+        return moved, evaluate(moved, Detail.OBSERVED) if best else None, best
+
+    def _extend(self, position: Floats, step: Floats, here: Sums) -> tuple[Floats, Sums]:
+        """Go on along a long slope in doubling strides, for as long as it rises."""
+        start, lowest = position, here.deviance or math.inf
+        for stride in 2.0 ** np.arange(5):
+            there = self.objective.evaluate(position + stride * step, Detail.DEVIANCE)
+            if there is None or there.deviance is None:
+                break
+            if there.deviance > lowest or not there.score.dot(step) > 0:
+                break
+            position, lowest = position + stride * step, there.deviance
+        if position is start:
+            return position, here
+        return position, self.objective.evaluate(position, Detail.OBSERVED) or here
+
+    def _finish(
+        self, position: Floats, step: Floats, here: Sums, inverse: Inverse | None, steps: int
+    ) -> Outcome:
+        ready = here.detail is Detail.EXPECTED
+        final = here if ready else self.objective.evaluate(position + step, Detail.EXPECTED)
+        if final is None:
+            return Outcome(Stop.BLOCKED, position, steps)
+        assert final.information is not None and final.deviance is not None
+        if inverse is None or inverse.information is not final.information:
+            inverse = Inverse(final.information)
+        stop = Stop.CONVERGED if inverse.trusted else Stop.UNSTABLE
+        return Outcome(stop, position + step, steps, inverse, final.deviance, final.pearson)

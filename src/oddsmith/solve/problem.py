@@ -1,0 +1,123 @@
+"""A model's likelihood as a function of its coordinates: one pass over the blocks for each value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.families import Family, Link
+from oddsmith.families.domain import Domain, domain_of
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.newton import Detail, Sums
+
+
+class _OutsideError(Exception):
+    """Some row's linear predictor is outside the domain."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Data, family and link, with the coordinates that are free to move."""
+
+    blocks: Blocks
+    family: Family
+    link: Link
+    coordinates: Coordinates
+    # A change in η of about this size matters; it makes the stopping rule free of units.
+    unit: float = 1.0
+    # The weight of a logarithmic barrier that keeps rows off the ends of the domain.
+    barrier: float = 0.0
+    # A quadratic penalty on each coordinate, used only in finding a start.
+    ridge: Floats | None = None
+
+    @cached_property
+    def domain(self) -> Domain:
+        return domain_of(self.family, self.link)
+
+    @property
+    def reach(self) -> Floats:
+        return self.coordinates.reach
+
+    @cached_property
+    def canonical(self) -> bool:
+        return self.link.name == self.family.canonical_link and not self.barrier
+
+    @cached_property
+    def information_cost(self) -> float:
+        """Roughly what a pass with the information costs, in passes without it."""
+        stored = self.coordinates.stored.shape[0] - self.coordinates.encoded.n_diagonal
+        dense = stored if self.blocks.n_rows < stored**2 else self.blocks.n_dense
+        return 2.5 + dense / 25
+
+    def evaluate(self, position: Floats, detail: Detail) -> Sums | None:
+        """The sums at a position, or None where the likelihood is not defined."""
+        coef = self.coordinates.to_stored(position)
+        if detail is Detail.OBSERVED and self.canonical:
+            detail = Detail.EXPECTED
+        try:
+            deviance, score, gram, pearson = self.blocks.sum(
+                lambda block: self._block_sums(block, coef, detail)
+            )
+        except _OutsideError:
+            return None
+        score = self.coordinates.pull(score)
+        if not math.isfinite(score.dot(self.reach) + (deviance or 0.0)):
+            return None
+        information = None if gram is None else self.coordinates.information(gram)
+        if self.ridge is not None:
+            score -= self.ridge * position
+            if deviance is not None:
+                deviance += (self.ridge * position) @ position
+            if information is not None:
+                information.add_diagonal(self.ridge)
+        return Sums(detail, score, deviance, information, pearson)
+
+    def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
+        eta = block.eta(coef)
+        if self.domain.bounded and not self.domain.contains(eta):
+            raise _OutsideError
+        point = self.family.at(self.link, block.y, eta)
+        score, deviance, weights, pearson = point.score, None, None, None
+        if detail is not Detail.SCORE:
+            deviance = point.deviance()
+        if detail is Detail.OBSERVED:
+            weights = point.observed()
+        elif detail is Detail.EXPECTED:
+            weights = point.expected()
+            pearson = block.total(point.pearson()) if self.family.estimates_dispersion else None
+        elif detail is Detail.DAMPED:
+            # No row then asks for a step of more than a unit, however flat its likelihood is.
+            weights = point.expected() + np.abs(score) / self.unit
+        if self.barrier:
+            for end, rows in self.domain.reachable_ends(block.y):
+                gap, strength = eta - end, self.barrier * rows
+                score = score + strength / gap
+                if deviance is not None:
+                    deviance = deviance - 2 * strength * np.log(np.abs(gap) / self.unit)
+                if weights is not None:
+                    weights = weights + strength / gap**2
+        return (
+            None if deviance is None else block.total(deviance),
+            block.design.transpose_times(block.weigh(score)),
+            None if weights is None else block.design.gram(block.weigh(weights)),
+            pearson,
+        )
+
+    def holding(self, rows: Floats, values: Floats) -> tuple[Problem, Integers]:
+        """The problem with `rows @ β = values` on the model's coefficients β.
+
+        This fixes a coefficient, leaves columns out or imposes a hypothesis. The coordinates
+        that remain are returned too, so that an earlier position can serve as the start.
+        """
+        old = self.coordinates
+        rows = rows @ old.encoded.shift(-1)
+        at_origin = rows @ old.to_centred(np.zeros(len(old)))
+        coordinates, kept = old.constrained(rows @ old.centred, values - at_origin)
+        return replace(self, coordinates=coordinates), kept

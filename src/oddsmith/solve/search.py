@@ -1,0 +1,175 @@
+"""The search for the maximum: Newton's method, and what to do each time that it stops short."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.errors import ConvergenceError
+from oddsmith.solve import boundary, separation
+from oddsmith.solve.newton import Detail, Newton, Outcome, Rules, Stop
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.rank import Reduced, rebase, reduce_rank
+from oddsmith.solve.start import no_valid_start, starts, typical_mean, with_unit
+
+_MOST_RESTARTS = 200
+# Stops that came to nothing before every row is put to the linear program.
+_PATIENCE = 3
+
+
+class Search:
+    """Narrows a problem, setting aside columns and rows, until Newton's method converges on it."""
+
+    def __init__(self, problem: Problem, position: Floats | None = None) -> None:
+        self.mean = typical_mean(problem)
+        self.original = self.problem = with_unit(problem, self.mean)
+        self.position = np.zeros(len(problem.reach)) if position is None else position
+        self.started = position is not None
+        # Directions, in the centred columns' coefficients, that no row or only separated rows feel.
+        self.aliased = self.escapes = np.zeros((len(problem.coordinates.encoded.reach), 0))
+        # Masks over the original rows.
+        self.separated: Mask | None = None
+        self.pinned: Mask | None = None
+        self.pinned_deviance = self.pinned_pearson = 0.0
+        self.steps = 0
+        self._full_rank = self._overlap_proven = self._boundary_tried = False
+        self._setbacks = 0
+
+    def run(self) -> Outcome:
+        """Search to the end. The outcome is that of Newton's method on the final `problem`."""
+        if self.problem.coordinates.idle.any():
+            self.ensure_full_rank()
+        outcome = self._resume() if self.started else self._begin()
+        for _ in range(_MOST_RESTARTS):
+            if outcome.stop is Stop.CONVERGED and not self._touches_end():
+                return outcome
+            self._recover(outcome)
+            if not self.problem.blocks.n_rows:
+                return Outcome(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
+            outcome = self._resume()
+        raise self._failure()
+
+    def _resume(self) -> Outcome:
+        outcome = self._climb()
+        return self._begin() if outcome.stop is Stop.INVALID_START else outcome
+
+    def ensure_full_rank(self) -> None:
+        reduced = reduce_rank(self.problem, self.position)
+        self.aliased = np.hstack([self.aliased, self._adopt(reduced)])
+        self._full_rank = True
+
+    def _adopt(self, reduced: Reduced) -> Floats:
+        self.problem, self.position = reduced.problem, reduced.position
+        return reduced.null
+
+    def _begin(self) -> Outcome:
+        for self.position in starts(self.problem, self.mean, boundary.can_reach_end(self.problem)):
+            if (outcome := self._climb()).stop is not Stop.INVALID_START:
+                return outcome
+        if not self._full_rank:
+            # A nearly collinear column was left out of the starts, and may be what they lack.
+            self.ensure_full_rank()
+            return self._begin()
+        raise no_valid_start(self.problem)
+
+    def _climb(self, enough: float = 0.0) -> Outcome:
+        watching = not (self._overlap_proven or enough)
+        rules = Rules(
+            enough,
+            partial(separation.is_escape, self.problem) if watching else None,
+            3 if self.problem.domain.bounded and not self._boundary_tried else math.inf,
+            damped_steps=10 if self._setbacks > _PATIENCE else 0,
+        )
+        outcome = Newton(self.problem, rules).run(self.position)
+        self.position, self.steps = outcome.position, self.steps + outcome.steps
+        return outcome
+
+    def _touches_end(self) -> bool:
+        if self._boundary_tried or not self.problem.domain.bounded:
+            return False
+        return bool(boundary.gaps(self.problem, self.position).min() < 1e-6 * self.problem.unit)
+
+    def _recover(self, outcome: Outcome) -> None:
+        stop = outcome.stop
+        if not self._full_rank and stop is Stop.UNSTABLE:
+            self.ensure_full_rank()
+            return
+        self._full_rank = True  # some information matrix was trusted
+        if stop is Stop.DRIFTING and self._split_off(outcome.direction):
+            return
+        if stop is not Stop.DRIFTING and self.problem.domain.bounded and not self._boundary_tried:
+            self._seek_boundary()
+            return
+        self._setbacks += 1
+        if (self._setbacks >= _PATIENCE or stop is Stop.FAILED) and not self._overlap_proven:
+            self._overlap_proven = True
+            if self._split_off(None) or stop is not Stop.UNSTABLE:
+                return
+        if stop is Stop.UNSTABLE and self._setbacks < 40:
+            self.steady(outcome)
+        elif stop is not Stop.DRIFTING:
+            raise self._failure()
+
+    def steady(self, outcome: Outcome) -> None:
+        """Replace the columns that very unequal weights have made nearly collinear."""
+        assert outcome.inverse is not None
+        suspects, recipes = outcome.inverse.suspects, outcome.inverse.residual_recipes()
+        if np.isfinite(recipes).all() and np.count_nonzero(recipes) > len(suspects):
+            self.problem, self.position = rebase(self.problem, self.position, suspects, recipes)
+
+    def _split_off(self, step: Floats | None) -> bool:
+        suspects = separation.suspects_of(self.problem, step)
+        found = separation.split_off(self.problem, self.position, suspects)
+        if found is None:
+            return False
+        self.separated = self._mark(self.separated, found[0])
+        self.escapes = np.hstack([self.escapes, self._adopt(found[1])])
+        self._setbacks = 0
+        return True
+
+    def _seek_boundary(self) -> None:
+        """Follow ever weaker barriers, then hold the rows that closed in on an end."""
+        self._boundary_tried = True
+        if not boundary.can_reach_end(self.problem):
+            return
+        for self.position in starts(self.problem, self.mean, inside=True):
+            if (sums := self.problem.evaluate(self.position, Detail.DEVIANCE)) is not None:
+                break
+        else:
+            raise no_valid_start(self.problem)
+        weight = self.problem.blocks.sum(lambda block: (block.total(np.ones(len(block))),))[0]
+        scale = (sums.deviance or weight) / weight
+        before = after = np.zeros(0)
+        for share in boundary.BARRIERS:
+            self.problem = replace(self.problem, barrier=share * scale)
+            enough = 1e-5 * share * scale * weight / self.problem.blocks.n_rows
+            for _ in range(10):
+                if (outcome := self._climb(enough)).stop is not Stop.UNSTABLE:
+                    break
+                self.steady(outcome)
+            before, after = after, boundary.gaps(self.problem, self.position)
+        self.problem = replace(self.problem, barrier=0.0)
+        if (held := (after < 0.3 * before) | (after < 1e-13 * self.problem.unit)).any():
+            self.pinned = self._mark(self.pinned, held)
+            self.problem, self.position, own = boundary.pin(self.problem, self.position, held)
+            self.pinned_deviance, self.pinned_pearson = own
+
+    def _mark(self, mask: Mask | None, rows: Mask) -> Mask:
+        """Add rows of the current problem to a mask over the original rows."""
+        current = np.ones(self.original.blocks.n_rows, bool)
+        for gone in (self.separated, self.pinned):
+            if gone is not None:
+                current &= ~gone
+        current[current] = rows
+        return current if mask is None else mask | current
+
+    def _failure(self) -> ConvergenceError:
+        return ConvergenceError(
+            f"The fit did not converge in {self.steps} steps. The likelihood may have no maximum "
+            f"for the {self.problem.family.name} family with the {self.problem.link.name} link on "
+            "these data. Check for extreme values, try another link, or simplify the model."
+        )

@@ -1,0 +1,113 @@
+"""Rows that the model can fit perfectly by sending coefficients to infinity.
+
+Convergence is itself the proof that there are none. If δ is the Newton step, the residuals
+s − WXδ are orthogonal to X, and they keep the signs of s once δ barely changes η; such a vector
+exists only if the estimate does (Stiemke's lemma). So this module runs only on suspicion.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask, Matrix
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrices import as_array, clean_product
+from oddsmith.errors import ConvergenceError
+from oddsmith.solve.cone import Cone
+from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.rank import Reduced, reduce_rank
+
+
+def is_escape(problem: Problem, step: Floats) -> bool:
+    """Whether a step moves some rows towards a perfect fit, and hardly moves the rest."""
+    coef = problem.coordinates.stored.dot(step)
+
+    def extremes(block: Block) -> tuple[list[float], list[float]]:
+        change = block.design.times(coef)
+        gain = problem.domain.escape(block.y) * change
+        return [gain.max()], [np.abs(change).max(where=gain <= 0, initial=0)]
+
+    towards, others = problem.blocks.sum(extremes)
+    return max(others) < 0.1 * min(max(towards), problem.unit)
+
+
+def suspects_of(problem: Problem, step: Floats | None) -> Mask:
+    """The rows that the step pushes on; with no step, all that could be fitted perfectly."""
+
+    def mark(block: Block) -> Mask:
+        signs = problem.domain.escape(block.y)
+        if step is None:
+            return signs != 0
+        change = block.design.times(problem.coordinates.stored.dot(step))
+        return signs * change > 0.1 * problem.unit
+
+    return problem.blocks.join(mark)
+
+
+def split_off(problem: Problem, position: Floats, suspects: Mask) -> tuple[Mask, Reduced] | None:
+    """The suspects that are truly separated, and the problem on the rows that remain."""
+    if not suspects.any():
+        return None
+    # Only a direction that leaves the other rows as they are can separate the suspects.
+    rest = _without(problem, position, suspects)
+    if not rest.null.shape[1]:
+        return None
+    walls, kind, _ = _walls(problem, suspects, rest.null)
+    positive, _ = strictly_positive(walls)
+    if not positive.any():
+        return None
+    separated = suspects.copy()
+    separated[suspects] = positive[kind]
+    if not positive.all():
+        rest = _without(problem, position, separated)
+    return (separated, rest) if rest.null.shape[1] else None
+
+
+def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Cone, Floats]:
+    """The combinations of `directions` that separate the rows, and the directions as it scales them."""
+    walls, _, scales = _walls(problem, separated, directions)
+    positive, inside = strictly_positive(walls)
+    if not positive.all():
+        raise ConvergenceError(
+            "The data are separated, or within rounding of it, and no estimate can be told from "
+            'an infinite one. Use method="firth", or simplify the model.'
+        )
+    return Cone(walls, inside / np.linalg.norm(inside)), directions * scales
+
+
+def _without(problem: Problem, position: Floats, rows: Mask) -> Reduced:
+    rest = replace(problem, blocks=problem.blocks.select(~rows))
+    if rest.blocks.n_rows:
+        return reduce_rank(rest, position)
+    nothing = rest.coordinates.select(np.zeros(0, np.intp))
+    everything = as_array(problem.coordinates.centred)
+    return Reduced(replace(rest, coordinates=nothing), position[:0], everything)
+
+
+def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, Integers, Floats]:
+    """How far each direction moves each row towards a perfect fit.
+
+    Gives the distinct rows, each row's place among them, and the scale put on each direction.
+    """
+    from scipy.sparse import csr_array, vstack
+
+    stored = clean_product(csr_array(problem.coordinates.encoded.to_stored), csr_array(directions))
+
+    def of_block(block: Block) -> Matrix:
+        # Columns that the solver has put in front play no part.
+        design = block.design.sparse()[:, -stored.shape[0] :]
+        return clean_product(design, stored) * problem.domain.escape(block.y)[:, None]
+
+    walls = vstack(list(problem.blocks.select(rows).each(of_block)), format="csr")
+    walls.eliminate_zeros()
+    # A geometric mean, so that one wild point does not shrink all the others to nothing.
+    size = directions.shape[1]
+    logs = np.bincount(walls.indices, np.log(np.abs(walls.data)), size)
+    scales = np.exp(-logs / np.maximum(np.bincount(walls.indices, minlength=size), 1))
+    walls.data *= scales[walls.indices]
+    walls = unit_rows(walls)
+    first, kind = distinct_rows(walls)
+    return walls[first], kind, scales

@@ -1,0 +1,144 @@
+"""A finished search, stated in the model's own coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask, Matrix
+from oddsmith.design.matrices import Entries, as_array, clean_product, compact, without_residue
+from oddsmith.errors import OddsmithError
+from oddsmith.solve.cone import Cone
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.newton import Outcome
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.rank import echelon
+from oddsmith.solve.search import Search
+from oddsmith.solve.separation import cone_of
+
+Status = Literal["converged", "separated", "boundary"]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """The coefficients, their covariance at dispersion 1, and the directions left open."""
+
+    # Finite coefficients that give the fitted η on every row that is not separated.
+    finite: Floats
+    # Their covariance is `root @ root.T + diag(diagonal)`. Variances worked out from the root
+    # keep their accuracy when columns are nearly collinear, and a large factor adds no columns.
+    root: Floats
+    diagonal: Floats
+    # Directions that change no fitted row, and the aliased column that each one ends in.
+    null: Floats
+    aliased: Integers
+    # Directions that change only separated rows, and which combinations of them fit those rows.
+    escapes: Floats
+    cone: Cone | None
+    # For each coefficient: 0 if finite, ±1 if infinite, NaN if not even its sign is determined.
+    signs: Floats
+
+    @cached_property
+    def coef(self) -> Floats:
+        coef = self.finite.copy()
+        if self.escapes.size:
+            coef[self.signs != 0] = self.signs[self.signs != 0] * np.inf
+        coef[self.aliased] = np.nan
+        return coef
+
+    def signs_of(self, moves: Matrix) -> Floats:
+        """Like `signs`, for combinations of coefficients that move so along the escapes."""
+        if self.cone is not None:
+            return self.cone.signs(moves)
+        if abs(moves).sum():
+            raise OddsmithError(
+                "This saved model is separated in too many ways to predict without its data, "
+                'which it does not hold. Fit it again, perhaps with method="firth".'
+            )
+        return np.zeros(moves.shape[0])
+
+    def variances(self) -> Floats:
+        variances = np.einsum("ij,ij->i", self.root, self.root) + self.diagonal
+        variances[~np.isfinite(self.coef)] = np.nan
+        return variances
+
+    def covariance(self) -> Floats:
+        covariance = self.root @ self.root.T
+        covariance[np.diag_indices_from(covariance)] += self.diagonal
+        unknown = ~np.isfinite(self.coef)
+        covariance[unknown] = covariance[:, unknown] = np.nan
+        return covariance
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The estimates, with what a refit needs to start from them."""
+
+    estimates: Estimates
+    status: Status
+    deviance: float
+    pearson: float | None
+    steps: int
+    # Masks over the blocks' rows.
+    separated: Mask | None
+    pinned: Mask | None
+    # The problem as the search left it, without those rows, and its optimum.
+    problem: Problem
+    position: Floats = field(repr=False)
+    theta_se: float | None = None
+
+
+def conclude(search: Search, outcome: Outcome) -> Solution:
+    """Put the result of a search in the model's own terms."""
+    coordinates = search.problem.coordinates
+    encoded = coordinates.encoded
+    uncentre = encoded.shift(-1)
+    finite = uncentre.dot(coordinates.to_centred(search.position))
+    to_model = uncentre.dot(coordinates.centred)
+    null, aliased = search.aliased, np.zeros(0, np.intp)
+    escapes, cone, signs = search.escapes, None, np.zeros(len(finite))
+    if search.separated is not None:
+        cone, escapes = cone_of(search.original, search.separated, escapes)
+        escapes = clean_product(uncentre, escapes)
+    if null.size:
+        null, aliased = echelon(clean_product(uncentre, null), encoded.magnitude)
+        finite = finite - null @ finite[aliased]
+        to_model = to_model - compact(null) @ compact(to_model[aliased])
+        taken = null @ escapes[aliased]
+        escapes = without_residue(escapes - taken, np.abs(taken))
+    if cone is not None:
+        signs = cone.signs(escapes)
+    root, diagonal = _covariance(to_model, outcome.inverse)
+    status: Status = "converged" if search.pinned is None else "boundary"
+    if search.pinned is not None:
+        diagonal[:] = np.nan  # the estimates are not close to normal, so no Wald error applies
+    return Solution(
+        Estimates(finite, root, diagonal, null, aliased, escapes, cone, signs),
+        status if cone is None else "separated",
+        max(outcome.deviance + search.pinned_deviance, 0.0),
+        None if outcome.pearson is None else outcome.pearson + search.pinned_pearson,
+        search.steps,
+        search.separated,
+        search.pinned,
+        search.problem,
+        search.position,
+    )
+
+
+def _covariance(to_model: Matrix, inverse: Inverse | None) -> tuple[Floats, Floats]:
+    size = to_model.shape[0]
+    if inverse is None:
+        return np.zeros((size, 0)), np.zeros(size)
+    root = to_model.dot(inverse.root.T)
+    if not len(lone_at := inverse.information.lone_at):
+        return root, np.zeros(size)
+    lone = to_model[:, lone_at]
+    rows, columns, values, _ = Entries.of(lone)
+    shared = np.bincount(columns, minlength=len(lone_at)) > 1
+    own = ~shared[columns]
+    diagonal = np.bincount(rows[own], values[own] ** 2 * inverse.lone_variance[columns[own]], size)
+    extra = as_array(lone[:, np.flatnonzero(shared)]) * np.sqrt(inverse.lone_variance[shared])
+    return np.hstack([root, extra]), diagonal

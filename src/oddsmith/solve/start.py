@@ -1,0 +1,149 @@
+"""A first position at which every row's likelihood is defined."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.errors import ConvergenceError
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.linear_programs import deepest_point
+from oddsmith.solve.newton import Detail, Newton, Rules, Stop
+from oddsmith.solve.problem import Problem
+
+# A problem with this much work in a pass starts from a fit to a sample of its rows.
+SAMPLE_FROM_ROWS = 60_000
+# Strides are primes, so that data laid out in cycles are still sampled fairly.
+_STRIDES = (31, 17, 11, 7)
+
+
+def typical_mean(problem: Problem) -> float:
+    """The mean response, moved if need be to where the link can take it."""
+    total, weight = problem.blocks.sum(
+        lambda b: (b.total(b.y), len(b) if b.weights is None else float(b.weights.sum()))
+    )
+    low, high = sorted(problem.domain.means)
+    if low < total / weight < high or (math.isnan(low) and total):
+        return float(total / weight)
+    if math.isfinite(low) and math.isfinite(high):
+        return (low + high) / 2
+    return (low if math.isfinite(low) else 0.0) + (_mean_size(problem) or 1.0)
+
+
+def _mean_size(problem: Problem) -> float:
+    return float(problem.blocks.sum(lambda b: (np.abs(b.y).sum(),))[0]) / problem.blocks.n_rows
+
+
+def with_unit(problem: Problem, mean: float) -> Problem:
+    """Take as the unit of η the change that moves a typical mean by about its own size."""
+    if min(problem.domain.means) == -math.inf or math.isnan(problem.domain.means[0]):
+        mean = _mean_size(problem) or 1.0
+    low, high = problem.link.means
+    room = min(mean, high - mean) if low == 0 else abs(mean)
+    slope = problem.link.derivative(problem.link.link(np.array([mean])))[0]
+    return replace(problem, unit=room / abs(float(slope)))
+
+
+def starts(problem: Problem, mean: float, inside: bool = False) -> Iterator[Floats]:
+    """Positions to start from, quickest to converge first and surest to be valid last.
+
+    `inside` asks only for those that keep well away from the ends of the domain.
+    """
+    if not inside:
+        large = problem.blocks.n_rows >= SAMPLE_FROM_ROWS
+        if large and (position := _from_sample(problem, mean)) is not None:
+            yield position
+        yield _least_squares(problem, _first_scoring_step(problem, mean))
+    level = float(problem.link.link(np.array([mean]))[0])
+    yield _least_squares(problem, lambda block: (np.full(len(block), level), np.ones(len(block))))
+    yield _deepest(problem)
+
+
+def no_valid_start(problem: Problem) -> ConvergenceError:
+    """The error for a model that cannot describe the data at all."""
+    return ConvergenceError(
+        f"No coefficients give every row a mean that the {problem.family.name} family allows "
+        f"under the {problem.link.name} link. Add an intercept, check the offset, or use the "
+        "family's default link."
+    )
+
+
+Targets = Callable[[Block], tuple[Floats, Floats]]
+
+
+def _first_scoring_step(problem: Problem, mean: float) -> Targets:
+    """R's start: the working response and weights at means close to the data."""
+    family, link = problem.family, problem.link
+
+    def targets(block: Block) -> tuple[Floats, Floats]:
+        guess = family.first_guess(block.y, 1.0 if block.trials is None else block.trials, mean)
+        eta = link.link(guess)
+        if not math.isfinite(eta.sum()) or problem.domain.bounded:
+            low, high = problem.domain.ends
+            eta = np.where((low < eta) & (eta < high), eta, link.link(np.array([mean])))
+        point = family.at(link, block.y, eta)
+        weights = point.expected()
+        return eta + point.score / weights, block.weigh(weights)
+
+    return targets
+
+
+def _least_squares(problem: Problem, targets: Targets) -> Floats:
+    """The position whose η is closest to the targets. Suspect coordinates stay at zero."""
+    coordinates = problem.coordinates
+    shifted = np.ndim(coordinates.stored_origin) > 0
+
+    def sums(block: Block) -> Sequence[Any]:
+        target, weights = targets(block)
+        if shifted:
+            target = target - block.eta(coordinates.to_stored(np.zeros(len(coordinates))))
+        elif block.offset is not None:
+            target = target - block.offset
+        return block.design.transpose_times(weights * target), block.design.gram(weights)
+
+    right, gram = problem.blocks.sum(sums)
+    information = coordinates.information(gram)
+    if problem.ridge is not None:
+        information.add_diagonal(problem.ridge)
+    return Inverse(information).solve(coordinates.pull(right))
+
+
+def _from_sample(problem: Problem, mean: float) -> Floats | None:
+    n_rows, n_dense = problem.blocks.n_rows, problem.blocks.n_dense
+    enough_rows = max(20_000, 60 * n_dense)
+    stride = next((s for s in _STRIDES if n_rows // s >= enough_rows), _STRIDES[-1])
+    blocks = problem.blocks.sample(stride)
+    # A few rows' worth of penalty keeps levels that are rare in the sample from running off.
+    at_mean = np.array([mean])
+    row_weight = problem.family.at(problem.link, at_mean, problem.link.link(at_mean)).expected()[0]
+    row_weight *= blocks.sum(lambda b: (b.total(np.ones(len(b))),))[0] / blocks.n_rows
+    reach = problem.reach
+    ridge = row_weight * np.where(reach == 1, 10.0, 0.1) * reach**2
+    sample = replace(problem, blocks=blocks, ridge=ridge)
+    start = _least_squares(sample, _first_scoring_step(sample, mean))
+    first = sample.evaluate(start, Detail.DEVIANCE)
+    if first is None or first.deviance is None:
+        return None
+    # Stop once the steps are lost in the sample's own noise.
+    noise = len(reach) * first.deviance / blocks.n_rows
+    outcome = Newton(sample, Rules(enough=noise + 1e-300)).run(start)
+    return outcome.position if outcome.stop is Stop.CONVERGED else None
+
+
+def _deepest(problem: Problem) -> Floats:
+    """The position that keeps every η furthest inside the domain, up to a unit."""
+    coordinates, block = problem.coordinates, problem.blocks.merged()
+    origin = np.zeros(len(coordinates))
+    if not problem.domain.bounded:
+        return origin
+    scale = np.where(coordinates.reach > 0, coordinates.reach, 1.0)
+    rows = block.design.sparse() @ (coordinates.stored / scale)
+    eta = block.eta(coordinates.to_stored(origin)) / problem.unit
+    low, high = (end / problem.unit for end in problem.domain.ends)
+    return deepest_point(rows, low - eta, high - eta) * problem.unit / scale

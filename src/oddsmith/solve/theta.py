@@ -1,0 +1,108 @@
+"""The negative binomial's θ, as the root of the profile likelihood's slope in log θ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.errors import ConvergenceError
+from oddsmith.families import NegativeBinomial
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.search import Search
+from oddsmith.solve.solution import Solution, conclude
+
+# Where θ is this many times the typical mean, the variance is Poisson's to within rounding.
+_AS_POISSON = 1e8
+
+
+def estimate_theta(problem: Problem) -> Solution:
+    """Maximise over θ and the coefficients together. `problem` starts at θ = ∞, the Poisson."""
+    profile = _Profile(problem)
+    poisson = conclude(profile.search, profile.outcome)
+    at_limit = replace(poisson, status="boundary" if poisson.separated is None else "separated")
+    if not poisson.problem.blocks.n_rows:
+        return at_limit
+    excess = profile.total(lambda y, mu: np.square(y - mu) - y)
+    squares = profile.total(lambda y, mu: mu * mu)
+    typical = squares / profile.total(lambda y, mu: mu)
+    if excess > 0:
+        guess = squares / excess
+    else:
+        # The Poisson is a local maximum, but a point that it bends to fit can hide a higher one.
+        limit = profile.loglik()
+        tried = {typical * share: profile.at(typical * share).loglik() for share in (3, 0.1, 0.003)}
+        guess = max(tried, key=tried.__getitem__)
+        if tried[guess] <= limit:
+            return at_limit
+    theta = profile.maximise(guess, _AS_POISSON * typical)
+    if theta == math.inf:
+        return at_limit
+    solution = conclude(profile.at(theta).search, profile.outcome)
+    # As in R's glm.nb, from the observed information with the means held fixed.
+    fall = profile.slope(theta * (1 - 1e-4)) - profile.slope(theta * (1 + 1e-4))
+    return replace(solution, theta_se=math.sqrt(2e-4 * theta / fall) if fall > 0 else math.nan)
+
+
+class _Profile:
+    """The fit at one θ after another, each starting from the last."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.search = Search(problem)
+        self.outcome = self.search.run()
+
+    def at(self, theta: float) -> _Profile:
+        family, search = NegativeBinomial().estimated_at(theta), self.search
+        if search.problem.domain.bounded:
+            # Which rows are held at the boundary depends on θ. Which are separated does not.
+            self.search = Search(replace(search.original, family=family))
+        else:
+            search.problem, search.started = replace(search.problem, family=family), True
+        self.outcome = self.search.run()
+        return self
+
+    def total(self, term: Callable[[Floats, Floats], Floats]) -> float:
+        """The weighted sum of a function of y and μ."""
+        problem = self.search.problem
+        coef = problem.coordinates.to_stored(self.search.position)
+
+        def of_block(block: Block) -> tuple[float]:
+            return (block.total(term(block.y, problem.link.inverse(block.eta(coef)))),)
+
+        return float(problem.blocks.sum(of_block)[0])
+
+    def slope(self, theta: float) -> float:
+        return self.total(NegativeBinomial(theta).theta_score)
+
+    def loglik(self) -> float:
+        problem = self.search.problem
+        saturated = problem.blocks.each(
+            lambda b: problem.family.saturated_loglik(b.replicates(), 1)
+        )
+        return sum(saturated) - self.outcome.deviance / 2
+
+    def maximise(self, guess: float, most: float) -> float:
+        from scipy.optimize import brentq
+
+        @cache
+        def slope(log_theta: float) -> float:
+            theta = math.exp(log_theta)
+            return theta * self.at(theta).slope(theta)
+
+        near = math.log(min(guess, most))
+        stride = math.copysign(0.1, slope(near))
+        while slope(near + stride) * stride > 0:
+            near, stride = near + stride, 2.5 * stride if abs(stride) < 2 else stride
+            if near > math.log(most):
+                return math.inf
+            if near < -60:
+                raise ConvergenceError(
+                    "The estimate of theta goes to 0: almost every count is zero. Give theta, as "
+                    'in family="negative_binomial(1)", or use the Poisson family.'
+                )
+        return math.exp(brentq(slope, near, near + stride, xtol=1e-10))
