@@ -1,12 +1,12 @@
 """Threads for block-wise work.
 
-Each call makes its own pool, so none is inherited across a fork or shared between fits.
+A pool lasts for one call of the library, so none is inherited across a fork or shared by fits.
 """
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,36 +17,63 @@ from oddsmith.errors import OddsmithError
 T = TypeVar("T")
 R = TypeVar("R")
 
+_local = threading.local()
+
 
 def thread_count() -> int:
     """The threads to use: `ODDSMITH_THREADS`, or else the cores this process may run on."""
     setting = os.environ.get("ODDSMITH_THREADS")
     if not setting:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cores()
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return cores or 1
     if not setting.isdecimal() or int(setting) < 1:
         raise OddsmithError(f"ODDSMITH_THREADS is {setting!r}. Set it to 1 or more, or unset it.")
     return int(setting)
 
 
-def _cores() -> int:
-    return os.cpu_count() or 1
+@contextmanager
+def computing() -> Iterator[None]:
+    """The setting for numerical work; also a decorator.
+
+    Overflow and the like pass quietly, since what matters of them is tested for. All the calls of
+    `in_threads` inside share one pool, which is started only if one needs it.
+    """
+    if getattr(_local, "resources", None) is not None:
+        yield
+        return
+    with ExitStack() as _local.resources, np.errstate(all="ignore"):
+        _local.pool = None
+        try:
+            yield
+        finally:
+            _local.resources = None
+
+
+def hold_blas() -> None:
+    """Keep BLAS to one thread until `computing` ends, so that its workers do not spin on our cores."""
+    _limit.acquire()
+    _local.resources.callback(_limit.release)
 
 
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on several threads. Results keep their order, so sums do not depend on timing."""
-    if len(items) < 2 or (threads := thread_count()) == 1:
-        yield from map(function, items)
-        return
-    from concurrent.futures import ThreadPoolExecutor
+    if len(items) < 2 or getattr(_local, "is_worker", False):
+        return map(function, items)
+    if getattr(_local, "resources", None) is None:
+        with computing():
+            return iter(list(in_threads(function, items)))
+    if _local.pool is None:
+        from concurrent.futures import ThreadPoolExecutor
 
-    # Workers treat overflow and the like as the caller does.
-    settings = np.geterr()
-    pool = ThreadPoolExecutor(threads, initializer=lambda: np.seterr(**settings))
-    try:
-        with single_threaded_blas():
-            yield from pool.map(function, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
+        hold_blas()
+        _local.pool = ThreadPoolExecutor(thread_count(), initializer=_become_worker)
+        _local.resources.callback(_local.pool.shutdown, cancel_futures=True)
+    return _local.pool.map(function, items)
+
+
+def _become_worker() -> None:
+    _local.is_worker = True
+    np.seterr(all="ignore")
 
 
 @cache
@@ -86,13 +113,3 @@ class _BlasLimit:
 _limit = _BlasLimit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limit.reset_in_child)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS to one thread, so that its idle workers do not spin on the cores ours need."""
-    _limit.acquire()
-    try:
-        yield
-    finally:
-        _limit.release()

@@ -67,26 +67,41 @@ def scatter_gram(
     weights: Floats,
     with_dense: Floats,
     with_slots: Floats,
-    diagonal: Floats,
 ) -> None:
-    """Add the coded columns' parts of XᵀWX: each with the dense ones, earlier ones and itself."""
+    """Add the coded columns' parts of XᵀWX.
+
+    A row of `with_dense` gets a slot's product with itself, then those with the dense columns.
+    A row of `with_slots` gets its products with the slots of earlier coded columns.
+    """
     for start in range(0, len(weights), _RUN):
         stop = start + _RUN
         for a in range(len(codes)):
             slots, w = codes[a, start:stop], weights[start:stop]
+            squares = w
             if a < len(values):
                 w = w * values[a, start:stop]
                 squares = w * values[a, start:stop]
-            else:
-                squares = w
-            for i in range(len(w)):
-                diagonal[slots[i]] += squares[i]
-            for j in range(len(dense)):
-                x, target = dense[j, start:stop], with_dense[j]
+            # Several sums at a time share the load of each slot and weight.
+            j = len(dense) % 2
+            if j:
+                x = dense[0, start:stop]
                 for i in range(len(w)):
-                    target[slots[i]] += w[i] * x[i]
+                    slot, v = slots[i], w[i]
+                    with_dense[slot, 0] += squares[i]
+                    with_dense[slot, 1] += v * x[i]
+            else:
+                for i in range(len(w)):
+                    with_dense[slots[i], 0] += squares[i]
+            while j < len(dense):
+                x, z = dense[j, start:stop], dense[j + 1, start:stop]
+                first, second = numba.uint64(j + 1), numba.uint64(j + 2)
+                for i in range(len(w)):
+                    slot, v = slots[i], w[i]
+                    with_dense[slot, first] += v * x[i]
+                    with_dense[slot, second] += v * z[i]
+                j += 2
             for b in range(a):
                 others = codes[b, start:stop]
                 both = w * values[b, start:stop] if b < len(values) else w
                 for i in range(len(w)):
-                    with_slots[others[i], slots[i]] += both[i]
+                    with_slots[slots[i], others[i]] += both[i]

@@ -29,7 +29,15 @@ class _Placed(NamedTuple):
     term: tuple[Part, ...]
     column: int  # its first column in the model
     width: int
-    stored: int  # its first dense column, or its first slot
+    stored: int  # its first dense column
+
+
+class _Coded(NamedTuple):
+    """One term, or several small ones crossed, with a slot for each cell."""
+
+    members: list[_Placed]
+    term: tuple[Part, ...]  # the parts of all the members
+    first_slot: int
 
 
 class Layout:
@@ -49,16 +57,14 @@ class Layout:
             else:
                 coded.append(_Placed(term, column, width, 0))
             column += width
-        # The kernels expect coded columns with values first, and the largest factor last.
-        coded.sort(key=lambda placed: (schema.is_categorical(placed.term), placed.width))
-        self.coded: list[_Placed] = []
+        self.coded: list[_Coded] = []
         self.n_slots = self.n_diagonal = 0
-        for placed in coded:
-            self.coded.append(placed._replace(stored=self.n_slots))
-            slots = math.prod(self._sizes(placed.term))
+        for members in self._grouped(coded):
+            term = tuple(part for placed in members for part in placed.term)
+            self.coded.append(_Coded(members, term, self.n_slots))
+            slots = self._cells(term)
             self.n_slots += slots
-            large = slots >= LARGE_FACTOR and schema.is_categorical(placed.term)
-            self.n_diagonal = slots if large else 0
+            self.n_diagonal = slots if slots > LARGE_FACTOR and schema.is_categorical(term) else 0
         self._codings = {
             part: schema.predictors[part.predictor].coding(part.contrasted).array().T.copy()
             for part in {part for placed in self.dense for part in placed.term}
@@ -68,19 +74,45 @@ class Layout:
     def _sizes(self, term: tuple[Part, ...]) -> list[int]:
         return [self.schema.predictors[i].size for i, _ in term]
 
+    def _cells(self, term: tuple[Part, ...]) -> int:
+        return math.prod(self._sizes(term))
+
+    def _grouped(self, coded: list[_Placed]) -> list[list[_Placed]]:
+        """Small factors share a code, since XᵀWX costs the square of the number of codes.
+
+        The kernels expect coded columns with values first, and the largest factor last.
+        """
+        categorical = [placed for placed in coded if self.schema.is_categorical(placed.term)]
+        groups: list[list[_Placed]] = []
+        for placed in sorted(categorical, key=lambda placed: -placed.width):
+            for group in groups:
+                if math.prod(self._cells(p.term) for p in (*group, placed)) <= LARGE_FACTOR:
+                    group.append(placed)
+                    break
+            else:
+                groups.append([placed])
+        return [[p] for p in coded if not self.schema.is_categorical(p.term)] + groups[::-1]
+
     def _is_worth_coding(self, term: tuple[Part, ...], width: int) -> bool:
         numeric = math.prod(self.schema.predictors[i].n_columns for i, _ in term)
-        return width >= 4 * numeric and math.prod(self._sizes(term)) <= 8 * width
+        return width >= 4 * numeric and self._cells(term) <= 8 * width
 
     def to_stored(self) -> Matrix:
         """The matrix from the model's coefficients to those of the stored columns."""
         if not self.coded:
             return eye(self.n_columns)
         pieces = [(placed.stored, placed.column, identity(placed.width)) for placed in self.dense]
-        for placed in self.coded:
-            codings = [self.schema.predictors[i].coding(c) for i, c in reversed(placed.term)]
-            coding = reduce(Entries.kron, codings)
-            pieces.append((self.n_dense + placed.stored, placed.column, coding))
+        for coded in self.coded:
+            for placed in coded.members:
+                codings = [
+                    self.schema.predictors[i].coding(contrasted)
+                    if member is placed
+                    else Entries.of(np.ones((self.schema.predictors[i].size, 1)))
+                    for member in coded.members
+                    for i, contrasted in member.term
+                ]
+                coding = reduce(Entries.kron, codings[::-1])
+                pieces.append((self.n_dense + coded.first_slot, placed.column, coding))
         return assemble((self.n_dense + self.n_slots, self.n_columns), pieces).matrix()
 
     def numeric_columns(self) -> tuple[list[int], list[int]]:
@@ -111,8 +143,8 @@ class Layout:
             dense[stored : stored + width] = reduce(_interact, factors) if term else 1.0
         codes: list[Integers] = []
         values: list[Floats] = []
-        for placed in self.coded:
-            self._encode_cells(placed, variables, rows, codes, values)
+        for coded in self.coded:
+            self._encode_cells(coded, variables, rows, codes, values)
         return Design(
             dense,
             np.array(codes, np.uint32).reshape(len(codes), n_rows),
@@ -129,16 +161,16 @@ class Layout:
 
     def _encode_cells(
         self,
-        placed: _Placed,
+        coded: _Coded,
         variables: Sequence[Variable],
         rows: slice,
         codes: list[Integers],
         values: list[Floats],
     ) -> None:
         """Add a coded column for each combination of the term's numeric columns."""
-        cell = np.full(rows.stop - rows.start, placed.stored, np.uint32)
+        cell = np.full(rows.stop - rows.start, coded.first_slot, np.uint32)
         shifts, numeric, stride = [0], [], 1
-        for part, size in zip(placed.term, self._sizes(placed.term), strict=True):
+        for part, size in zip(coded.term, self._sizes(coded.term), strict=True):
             variable = variables[part.predictor]
             if isinstance(variable, Factor):
                 cell += variable.codes[rows].astype(np.uint32) * stride
@@ -153,12 +185,12 @@ class Layout:
     def slot_reach(self, value_reach: Floats) -> Floats:
         """A bound on each slot's entries, from the bounds on the coded columns' values."""
         reach, used = np.ones(self.n_slots), 0
-        for placed in self.coded:
-            if not self.schema.is_categorical(placed.term):
-                shape = [self.schema.predictors[i].n_columns for i, _ in reversed(placed.term)]
+        for coded in self.coded:
+            if not self.schema.is_categorical(coded.term):
+                shape = [self.schema.predictors[i].n_columns for i, _ in reversed(coded.term)]
                 bounds = value_reach[used : used + math.prod(shape)].reshape(shape)
-                spread = np.broadcast_to(bounds, self._sizes(placed.term)[::-1]).ravel()
-                reach[placed.stored : placed.stored + len(spread)] = spread
+                spread = np.broadcast_to(bounds, self._sizes(coded.term)[::-1]).ravel()
+                reach[coded.first_slot : coded.first_slot + len(spread)] = spread
                 used += bounds.size
         return reach
 

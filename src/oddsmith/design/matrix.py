@@ -76,11 +76,11 @@ class Design:
             return StoredGram(dense)
         from oddsmith.design.kernels import scatter_gram
 
-        cross = np.zeros((len(dense) + self.n_slots - self.n_diagonal, self.n_slots))
-        diagonal = np.zeros(self.n_slots)
-        parts = cross[: len(dense)], cross[len(dense) :], diagonal
-        scatter_gram(self.codes, self.values, self.dense, np.ascontiguousarray(weights), *parts)
-        return StoredGram(dense, cross, diagonal)
+        with_dense = np.zeros((self.n_slots, 1 + len(dense)))
+        with_slots = np.zeros((self.n_slots, self.n_slots - self.n_diagonal))
+        weights = np.ascontiguousarray(weights)
+        scatter_gram(self.codes, self.values, self.dense, weights, with_dense, with_slots)
+        return StoredGram(dense, with_dense, with_slots)
 
     def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
         """xᵀCx for each row, where C is `root @ root.T + diag(diagonal)`."""
@@ -119,26 +119,26 @@ class StoredGram:
     """XᵀWX over the stored columns, in parts that leave out a large factor's zeros."""
 
     dense: Floats
-    # Dense columns, then the slots outside the large factor, against all later slots.
-    cross: Floats | None = None
-    diagonal: Floats | None = None
+    # One row for each slot: against itself and the dense columns, and against earlier slots.
+    with_dense: Floats | None = None
+    with_slots: Floats | None = None
 
     def __iadd__(self, other: StoredGram) -> StoredGram:
         self.dense += other.dense
-        if self.cross is not None:
-            self.cross += other.cross
-            self.diagonal += other.diagonal  # type: ignore[operator]
+        if self.with_dense is not None:
+            self.with_dense += other.with_dense
+            self.with_slots += other.with_slots  # type: ignore[operator]
         return self
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """A, B and d in XᵀWX = [[A, B], [Bᵀ, diag(d)]], with d for the large factor."""
-        n_dense = len(self.dense)
-        if self.cross is None or self.diagonal is None:
+        if self.with_dense is None or self.with_slots is None:
             return self.dense, self.dense[:, :0], self.dense.ravel()[:0]
-        n_small = len(self.cross) - n_dense
-        core = np.zeros((len(self.cross), len(self.cross)))
-        core[:, n_dense:] = self.cross[:, :n_small]
+        n_dense, n_small = len(self.dense), self.with_slots.shape[1]
+        lower, diagonal = np.hstack([self.with_dense[:, 1:], self.with_slots]), self.with_dense[:, 0]
+        core = np.zeros((n_dense + n_small, n_dense + n_small))
+        core[n_dense:] = lower[:n_small]
         core += core.T
         core[:n_dense, :n_dense] = self.dense
-        np.fill_diagonal(core[n_dense:, n_dense:], self.diagonal[:n_small])
-        return core, self.cross[:, n_small:], self.diagonal[n_small:]
+        np.fill_diagonal(core[n_dense:, n_dense:], diagonal[:n_small])
+        return core, lower[n_small:].T, diagonal[n_small:]

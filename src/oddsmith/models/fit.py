@@ -19,13 +19,12 @@ from oddsmith.inference import likelihood
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models import describing, predicting, saving
 from oddsmith.models.record import Record, positions_of
+from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
 from oddsmith.present.vector import Vector
 from oddsmith.solve.solution import Solution, Status
-
-quietly = np.errstate(all="ignore")
 
 
 @dataclass(frozen=True)
@@ -177,7 +176,7 @@ class Fit:
         return self.record.deviance
 
     @cached_property
-    @quietly
+    @computing()
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
         encoded, record = self.workings("The null deviance")[0].encoded, self.record
@@ -185,7 +184,7 @@ class Fit:
         return likelihood.null_deviance(encoded, self.family, self.link, record.has_constant, firth)
 
     @cached_property
-    @quietly
+    @computing()
     def loglik(self) -> float:
         """The log-likelihood. It is NaN for the quasi families, which have none."""
         encoded = self.workings("The log-likelihood")[0].encoded
@@ -201,7 +200,7 @@ class Fit:
         """The Bayesian information criterion."""
         return math.log(self.nobs) * (self.rank + self.family.extra_parameters) - 2 * self.loglik
 
-    @quietly
+    @computing()
     def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
         """The coefficient table, with Wald intervals.
 
@@ -239,6 +238,7 @@ class Fit:
         """The results as strict JSON. To keep the model itself, use `save`."""
         return json.dumps(text.strict_json(describing.results(self)), indent=2, ensure_ascii=False)
 
+    @computing()
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its data, as JSON that `om.load` opens."""
         saving.write(path, self.record, null_deviance=self.null_deviance, loglik=self.loglik)

@@ -14,6 +14,7 @@ from oddsmith.errors import OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.models.fit import Fit
 from oddsmith.models.record import make_record
+from oddsmith.parallel import computing
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
@@ -128,8 +129,7 @@ def _fit(
     has_constant: bool = False,
 ) -> Fit:
     firth = choose("method", method, {"ml": False, "firth": True})
-    # Overflow and the like are expected in passing, and what matters of them is tested for.
-    with np.errstate(all="ignore"):
+    with computing():
         chosen = None if family is None else resolve_family(family)
         resolved = resolve_link(link, chosen or Binomial())
         _check_combination(chosen or Binomial(), resolved, firth, arguments)

@@ -16,6 +16,7 @@ from oddsmith.errors import OddsmithError, OddsmithWarning, choose
 from oddsmith.families.domain import domain_of
 from oddsmith.inference import prediction
 from oddsmith.inference.distributions import critical_value
+from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.table import Table
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from oddsmith.models.fit import Fit
 
 
-@np.errstate(all="ignore")
+@computing()
 def predict(
     fit: Fit, new: Any, scale: str, interval: str | None, level: float, overrides: Mapping[str, Any]
 ) -> Floats | Table:

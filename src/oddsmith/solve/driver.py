@@ -1,10 +1,7 @@
 """The one way in to the solver."""
 
-from contextlib import nullcontext
-
 from oddsmith.arrays import Floats
 from oddsmith.families import NegativeBinomial
-from oddsmith.parallel import single_threaded_blas
 from oddsmith.solve.firth import reduce_bias
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
@@ -15,8 +12,7 @@ from oddsmith.solve.theta import estimate_theta
 def solve(problem: Problem, start: Floats | None = None, firth: bool = False) -> Solution:
     """Fit a problem, from `start` if an earlier fit gives one."""
     family = problem.family
-    with single_threaded_blas() if problem.blocks.n_blocks > 1 else nullcontext():
-        if isinstance(family, NegativeBinomial) and family.estimates_theta:
-            return estimate_theta(problem)
-        search = Search(problem, start)
-        return conclude(search, reduce_bias(search) if firth else search.run())
+    if isinstance(family, NegativeBinomial) and family.estimates_theta:
+        return estimate_theta(problem)
+    search = Search(problem, start)
+    return conclude(search, reduce_bias(search) if firth else search.run())

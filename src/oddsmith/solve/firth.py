@@ -32,7 +32,7 @@ class _State(NamedTuple):
 def reduce_bias(search: Search) -> Outcome:
     """Scoring steps, with Anderson's acceleration once they are short."""
     search.ensure_full_rank()
-    for search.position in starts(search.problem, search.mean):
+    for search.position, _ in starts(search.problem, search.mean):
         if (here := _settle(search)) is not None:
             break
     else:

@@ -92,7 +92,7 @@ class Outcome:
 class Rules:
     """When to stop short of convergence."""
 
-    # Stop once a step would lower the deviance by less than this.
+    # Stop once a step would lower the deviance by less than this share of it.
     enough: float = 0.0
     # Says whether a step looks like one that could be followed for ever.
     is_escape: Callable[[Floats], bool] | None = None
@@ -109,6 +109,31 @@ def step_size(objective: Objective, step: Floats, position: Floats) -> float:
     return float((np.abs(step) * reach / parts).max(initial=0))
 
 
+class Guide:
+    """An inverse information from an earlier point, corrected by the steps since (L-BFGS)."""
+
+    def __init__(self, inverse: Inverse, rate: float = math.nan) -> None:
+        self.inverse = inverse
+        # The factor by which each step is expected to shrink, if known in advance.
+        self.rate = rate
+        self._secants: list[tuple[Floats, Floats, float]] = []
+
+    def learn(self, step: Floats, fall: Floats) -> None:
+        """Take in that the score fell by so much along a step."""
+        if (curvature := step.dot(fall)) > 0:
+            self._secants.append((step, fall, 1 / curvature))
+
+    def solve(self, score: Floats) -> Floats:
+        shares = []
+        for step, fall, scale in reversed(self._secants):
+            shares.append(scale * step.dot(score))
+            score = score - shares[-1] * fall
+        result = self.inverse.solve(score)
+        for step, fall, scale in self._secants:
+            result += (shares.pop() - scale * fall.dot(result)) * step
+        return result
+
+
 class Newton:
     """One run from a valid start.
 
@@ -119,10 +144,10 @@ class Newton:
         self.objective, self.rules = objective, rules
         self.blocked = 0
 
-    def run(self, position: Floats) -> Outcome:
-        """Climb from `position`."""
+    def run(self, position: Floats, guide: Guide | None = None) -> Outcome:
+        """Climb from `position`, at first by `guide` if there is one."""
         objective, rules = self.objective, self.rules
-        here, inverse = objective.evaluate(position, Detail.OBSERVED), None
+        here = objective.evaluate(position, Detail.DEVIANCE if guide else Detail.OBSERVED)
         deviance, last_size, last_gain, slow = math.inf, math.inf, math.inf, 0
         for count in range(_MOST_STEPS):
             if here is None:
@@ -132,27 +157,35 @@ class Newton:
             fresh = here.information is not None and (
                 here.detail is not Detail.EXPECTED or objective.canonical
             )
-            if fresh or inverse is None:
+            if fresh or guide is None:
                 here, inverse = self._invert(position, here)
                 if not inverse.trusted:
                     return Outcome(Stop.UNSTABLE, position, count, inverse)
-            step = inverse.solve(here.score)
-            gain = step.dot(here.score)
-            size = step_size(objective, step, position)
-            if gain < rules.enough:
-                ahead = position + step
-                return Outcome(Stop.CONVERGED, ahead, count + 1, inverse, deviance - gain)
-            # How far each of the two tests is from being met.
+                guide = Guide(inverse)
+            step = guide.solve(here.score)
+            gain, size = step.dot(here.score), step_size(objective, step, position)
+            # How far the worse of the two tests is from being met.
             excess = max(size, math.sqrt(gain / abs(deviance)) if gain > 0 and deviance else 0.0)
             stalled = size < _ROUNDING and gain >= 0.25 * last_gain and here.information is not None
-            if (excess < TOLERANCE or stalled) and here.detail is not Detail.DAMPED:
-                return self._finish(position, step, here, inverse if fresh else None, count + 1)
+            if rules.enough:
+                if gain <= rules.enough * abs(deviance) or size < 1e-15:
+                    return Outcome(Stop.CONVERGED, position + step, count + 1, guide.inverse)
+            elif excess < TOLERANCE or stalled:
+                if outcome := self._finish(position, step, here, guide.inverse, count + 1):
+                    return outcome
+                here = objective.evaluate(position, Detail.OBSERVED)
+                if not fresh:
+                    continue
 
-            rate = min(1.0, 4 * size * size / last_size if fresh else size / last_size)
-            if fresh and last_size == math.inf:
-                rate = min(1.0, size)
-            detail = self._plan(size, excess, rate)
-            moved, there, length = self._search(position, step, gain, deviance, size, detail)
+            if fresh:
+                rate = max(size / 2, min(math.sqrt(gain / last_gain), size / last_size) ** 2)
+            else:
+                rate = max(math.sqrt(abs(gain) / last_gain), size / last_size) if count else guide.rate
+            detail = self._plan(excess * rate, 2 * rate if fresh else rate)
+            if detail is Detail.SCORE and size > _NEAR:
+                detail = Detail.DEVIANCE
+            assert here is not None
+            moved, there, length = self._search(position, step, gain, deviance, size, detail, fresh)
             if there is None:
                 if fresh:
                     return Outcome(Stop.FAILED, position, count)
@@ -163,12 +196,14 @@ class Newton:
             # On an exponential tail a full step leaves 1/e of the slope, where it should leave 0.
             on_tail = fresh and length == 1 and there.score.dot(step) > 0.25 * gain
             slow = slow + 1 if on_tail and size > _ROUNDING else 0
-            if rules.is_escape and (slow >= 3 or (slow and gain < 0.01 * deviance) or count > 20):
-                if rules.is_escape(step):
-                    return Outcome(Stop.DRIFTING, moved, count + 1, direction=step)
+            suspicious = slow >= 3 or (slow and gain < 0.01 * deviance) or (fresh and count > 20)
+            if suspicious and rules.is_escape and rules.is_escape(step):
+                return Outcome(Stop.DRIFTING, moved, count + 1, direction=step)
             if slow >= 6:
                 moved, there = self._extend(moved, step, there)
-            position, here, last_size, last_gain = moved, there, size, gain
+            if there.detail is Detail.SCORE or there.detail is Detail.DEVIANCE:
+                guide.learn(step, here.score - there.score)
+            position, here, last_size, last_gain = moved, there, size or math.inf, gain or math.inf
         return Outcome(Stop.FAILED, position, _MOST_STEPS)
 
     def _invert(self, position: Floats, here: Sums) -> tuple[Sums, Inverse]:
@@ -185,18 +220,28 @@ class Newton:
             inverse = Inverse(here.information)
         return here, inverse
 
-    def _plan(self, size: float, excess: float, rate: float) -> Detail:
-        """What the next pass should compute, if steps shrink at `rate` with the same information."""
-        if excess * rate < TOLERANCE and not self.rules.enough:
+    def _plan(self, excess: float, rate: float) -> Detail:
+        """What to compute where the step will be `excess`, if the guide shrinks steps at `rate`."""
+        if 2 * excess < TOLERANCE and not self.rules.enough:
             return Detail.EXPECTED
-        # A new information matrix about doubles the digits that each later pass gains.
-        cheap_enough = rate < 0.5 ** (14 / self.objective.information_cost)
-        if size < _ROUNDING or not cheap_enough:
+        if self.rules.enough or not (0 < rate < 0.4 and 0 < excess < 0.3):
             return Detail.OBSERVED
-        return Detail.SCORE if size < _NEAR else Detail.DEVIANCE
+        # With a new information, steps would shrink at the rate of their own size.
+        # The old one, as it learns from each step, does about twice as well as it has so far.
+        digits = math.log(min(1.0, TOLERANCE / excess))
+        passes_saved = digits / math.log(rate / 2) - digits / math.log(excess)
+        worth_it = passes_saved > self.objective.information_cost - 1
+        return Detail.OBSERVED if worth_it else Detail.SCORE
 
     def _search(
-        self, start: Floats, step: Floats, gain: float, deviance: float, size: float, detail: Detail
+        self,
+        start: Floats,
+        step: Floats,
+        gain: float,
+        deviance: float,
+        size: float,
+        detail: Detail,
+        fresh: bool,
     ) -> tuple[Floats, Sums | None, float]:
         """The whole step if it helps, or else the best of ever shorter ones."""
         evaluate = self.objective.evaluate
@@ -210,8 +255,8 @@ class Newton:
             elif there.deviance <= ceiling - 0.1 * gain:
                 return start + step, there, 1.0
         self.blocked += there is None
-        if detail is Detail.SCORE:
-            return start, None, 0.0
+        if not fresh:
+            return start, None, 0.0  # a new information will do better than a shorter step
         best, lowest, length = 0.0, math.inf, 1.0
         while (length := length / 3) * size > 1e-17:
             there = evaluate(start + length * step, Detail.DEVIANCE)
@@ -242,14 +287,21 @@ class Newton:
         return position, self.objective.evaluate(position, Detail.OBSERVED) or here
 
     def _finish(
-        self, position: Floats, step: Floats, here: Sums, inverse: Inverse | None, steps: int
-    ) -> Outcome:
-        ready = here.detail is Detail.EXPECTED
-        final = here if ready else self.objective.evaluate(position + step, Detail.EXPECTED)
+        self, position: Floats, step: Floats, here: Sums, inverse: Inverse, steps: int
+    ) -> Outcome | None:
+        """Take the last step, unless the expected information shows that more are needed."""
+        final: Sums | None = here
+        if here.detail is not Detail.EXPECTED:
+            final = self.objective.evaluate(position + step, Detail.EXPECTED)
         if final is None:
             return Outcome(Stop.BLOCKED, position, steps)
         assert final.information is not None and final.deviance is not None
-        if inverse is None or inverse.information is not final.information:
+        if inverse.information is not final.information:
             inverse = Inverse(final.information)
-        stop = Stop.CONVERGED if inverse.trusted else Stop.UNSTABLE
-        return Outcome(stop, position + step, steps, inverse, final.deviance, final.pearson)
+            if not inverse.trusted:
+                return Outcome(Stop.UNSTABLE, position + step, steps, inverse)
+            if step_size(self.objective, inverse.solve(final.score), position) > 10 * _ROUNDING:
+                return None
+        return Outcome(
+            Stop.CONVERGED, position + step, steps, inverse, final.deviance, final.pearson
+        )

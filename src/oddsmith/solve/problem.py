@@ -54,7 +54,7 @@ class Problem:
         """Roughly what a pass with the information costs, in passes without it."""
         stored = self.coordinates.stored.shape[0] - self.coordinates.encoded.n_diagonal
         dense = stored if self.blocks.n_rows < stored**2 else self.blocks.n_dense
-        return 2.5 + dense / 25
+        return 3.5 + dense / 35
 
     def evaluate(self, position: Floats, detail: Detail) -> Sums | None:
         """The sums at a position, or None where the likelihood is not defined."""

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Mask
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve import boundary, separation
-from oddsmith.solve.newton import Detail, Newton, Outcome, Rules, Stop
+from oddsmith.solve.newton import Detail, Guide, Newton, Outcome, Rules, Stop
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, rebase, reduce_rank
 from oddsmith.solve.start import no_valid_start, starts, typical_mean, with_unit
@@ -67,8 +67,8 @@ class Search:
         return reduced.null
 
     def _begin(self) -> Outcome:
-        for self.position in starts(self.problem, self.mean, boundary.can_reach_end(self.problem)):
-            if (outcome := self._climb()).stop is not Stop.INVALID_START:
+        for self.position, guide in starts(self.problem, self.mean, boundary.can_reach_end(self.problem)):
+            if (outcome := self._climb(guide=guide)).stop is not Stop.INVALID_START:
                 return outcome
         if not self._full_rank:
             # A nearly collinear column was left out of the starts, and may be what they lack.
@@ -76,7 +76,7 @@ class Search:
             return self._begin()
         raise no_valid_start(self.problem)
 
-    def _climb(self, enough: float = 0.0) -> Outcome:
+    def _climb(self, enough: float = 0.0, guide: Guide | None = None) -> Outcome:
         watching = not (self._overlap_proven or enough)
         rules = Rules(
             enough,
@@ -84,7 +84,7 @@ class Search:
             3 if self.problem.domain.bounded and not self._boundary_tried else math.inf,
             damped_steps=10 if self._setbacks > _PATIENCE else 0,
         )
-        outcome = Newton(self.problem, rules).run(self.position)
+        outcome = Newton(self.problem, rules).run(self.position, guide)
         self.position, self.steps = outcome.position, self.steps + outcome.steps
         return outcome
 
@@ -136,7 +136,7 @@ class Search:
         self._boundary_tried = True
         if not boundary.can_reach_end(self.problem):
             return
-        for self.position in starts(self.problem, self.mean, inside=True):
+        for self.position, _ in starts(self.problem, self.mean, inside=True):
             if (sums := self.problem.evaluate(self.position, Detail.DEVIANCE)) is not None:
                 break
         else:
@@ -146,7 +146,7 @@ class Search:
         before = after = np.zeros(0)
         for share in boundary.BARRIERS:
             self.problem = replace(self.problem, barrier=share * scale)
-            enough = 1e-5 * share * scale * weight / self.problem.blocks.n_rows
+            enough = 1e-5 * share / self.problem.blocks.n_rows
             for _ in range(10):
                 if (outcome := self._climb(enough)).stop is not Stop.UNSTABLE:
                     break

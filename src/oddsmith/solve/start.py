@@ -14,7 +14,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.linear_programs import deepest_point
-from oddsmith.solve.newton import Detail, Newton, Rules, Stop
+from oddsmith.solve.newton import Guide, Newton, Rules, Stop
 from oddsmith.solve.problem import Problem
 
 # A problem with this much work in a pass starts from a fit to a sample of its rows.
@@ -50,19 +50,19 @@ def with_unit(problem: Problem, mean: float) -> Problem:
     return replace(problem, unit=room / abs(float(slope)))
 
 
-def starts(problem: Problem, mean: float, inside: bool = False) -> Iterator[Floats]:
+def starts(problem: Problem, mean: float, inside: bool = False) -> Iterator[tuple[Floats, Guide | None]]:
     """Positions to start from, quickest to converge first and surest to be valid last.
 
     `inside` asks only for those that keep well away from the ends of the domain.
     """
     if not inside:
         large = problem.blocks.n_rows >= SAMPLE_FROM_ROWS
-        if large and (position := _from_sample(problem, mean)) is not None:
-            yield position
-        yield _least_squares(problem, _first_scoring_step(problem, mean))
+        if large and (found := _from_sample(problem, mean)) is not None:
+            yield found
+        yield _least_squares(problem, _first_scoring_step(problem, mean)), None
     level = float(problem.link.link(np.array([mean]))[0])
-    yield _least_squares(problem, lambda block: (np.full(len(block), level), np.ones(len(block))))
-    yield _deepest(problem)
+    yield _least_squares(problem, lambda b: (np.full(len(b), level), np.ones(len(b)))), None
+    yield _deepest(problem), None
 
 
 def no_valid_start(problem: Problem) -> ConvergenceError:
@@ -114,7 +114,7 @@ def _least_squares(problem: Problem, targets: Targets) -> Floats:
     return Inverse(information).solve(coordinates.pull(right))
 
 
-def _from_sample(problem: Problem, mean: float) -> Floats | None:
+def _from_sample(problem: Problem, mean: float) -> tuple[Floats, Guide | None] | None:
     n_rows, n_dense = problem.blocks.n_rows, problem.blocks.n_dense
     enough_rows = max(20_000, 60 * n_dense)
     stride = next((s for s in _STRIDES if n_rows // s >= enough_rows), _STRIDES[-1])
@@ -127,13 +127,16 @@ def _from_sample(problem: Problem, mean: float) -> Floats | None:
     ridge = row_weight * np.where(reach == 1, 10.0, 0.1) * reach**2
     sample = replace(problem, blocks=blocks, ridge=ridge)
     start = _least_squares(sample, _first_scoring_step(sample, mean))
-    first = sample.evaluate(start, Detail.DEVIANCE)
-    if first is None or first.deviance is None:
-        return None
     # Stop once the steps are lost in the sample's own noise.
-    noise = len(reach) * first.deviance / blocks.n_rows
-    outcome = Newton(sample, Rules(enough=noise + 1e-300)).run(start)
-    return outcome.position if outcome.stop is Stop.CONVERGED else None
+    share = len(reach) / blocks.n_rows
+    outcome = Newton(sample, Rules(enough=share)).run(start)
+    if outcome.stop is not Stop.CONVERGED or outcome.inverse is None:
+        return None
+    # The sample's information is a rough guide, worth following only where a true one is dear.
+    if problem.domain.bounded or problem.information_cost < 7 or share > 0.04:
+        return outcome.position, None
+    inverse = Inverse(outcome.inverse.information.scaled(n_rows / blocks.n_rows))
+    return outcome.position, Guide(inverse, rate=1.5 * math.sqrt(share))
 
 
 def _deepest(problem: Problem) -> Floats:
