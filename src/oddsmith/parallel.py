@@ -50,7 +50,7 @@ def computing() -> Iterator[None]:
 
 
 def hold_blas() -> None:
-    """Keep BLAS to one thread until `computing` ends, so that its workers do not spin on our cores."""
+    """Keep BLAS to one thread until `computing` ends, or its workers spin on our cores."""
     _limit.acquire()
     _local.resources.callback(_limit.release)
 

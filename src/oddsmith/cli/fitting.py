@@ -83,8 +83,11 @@ def _as_text(series: Any) -> Any:
 
 def _protect(output: str | None, *inputs: str | None) -> None:
     for name in inputs:
-        if output and name and os.path.exists(output) and os.path.exists(name):
-            if os.path.samefile(output, name):
-                raise OddsmithError(
-                    f"Writing {output!r} would replace an input. Choose another name."
-                )
+        if (
+            output
+            and name
+            and os.path.exists(output)
+            and os.path.exists(name)
+            and os.path.samefile(output, name)
+        ):
+            raise OddsmithError(f"Writing {output!r} would replace an input. Choose another name.")

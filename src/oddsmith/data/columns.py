@@ -79,8 +79,8 @@ Column: TypeAlias = Numbers | Factor
 def label(value: object) -> str:
     """The name of a level. Numbers keep 15 digits, so that 0.1 + 0.2 is the level 0.3."""
     if isinstance(value, float | np.floating):
-        whole = value.is_integer() and abs(value) < 1e17
-        return str(int(value)) if whole else f"{value:.15g}"
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 1e17 else f"{number:.15g}"
     return str(value)
 
 

@@ -156,7 +156,7 @@ def _from_numpy(array: Any, name: str) -> Column:
 def _from_pandas(series: Any, name: str) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return _from_numpy(np.asarray(series.array), name)
+        return _from_numpy(series.values, name)
     if dtype.name == "category":
         categorical = getattr(series, "array", series)
         values = dtype.categories.tolist()

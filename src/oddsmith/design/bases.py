@@ -120,8 +120,9 @@ def _piecewise(x: Floats, knots: Floats, mix: Floats, degree: int, linear_ends: 
     return result
 
 
-def equal_breaks(low: float, high: float, count: int) -> list[float]:
+def equal_breaks(sample: Sample, count: int) -> list[float]:
     """Breaks for `count` equal intervals, with the ends moved out by 0.1% of the range."""
+    low, high = sample.range()
     breaks = np.linspace(low, high, count + 1)
     breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
     return breaks.tolist()

@@ -106,12 +106,16 @@ class Blocks:
         return Blocks(list(in_threads(take, list(zip(self._blocks, masks, strict=True)))))
 
     def sample(self, stride: int) -> Blocks:
-        """Every `stride`-th row, so that sorted data are sampled fairly, in blocks of full size."""
+        """One row in `stride`, spread evenly so that sorted data are sampled fairly."""
         n_groups = min(self.n_blocks, max(2, self.n_blocks // stride))
 
+        def rows(block: Block) -> Integers:
+            # Eight neighbours share a cache line, so they cost no more to fetch than one.
+            runs = np.add.outer(np.arange(0, len(block), 8 * stride), np.arange(8)).ravel()
+            return runs[runs < len(block)]
+
         def gather(group: int) -> Block:
-            rows = slice(0, None, stride)
-            return _merge([block.take(rows) for block in self._blocks[group::n_groups]])
+            return _merge([block.take(rows(block)) for block in self._blocks[group::n_groups]])
 
         return Blocks(list(in_threads(gather, range(n_groups))))
 

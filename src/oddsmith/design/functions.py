@@ -306,7 +306,7 @@ def _cut(
         points = call.constants(breaks, "breaks")
     else:
         count = call.whole(breaks, "breaks", 2)
-        points = call.learn(values, lambda sample: bases.equal_breaks(*sample.range(), count))
+        points = call.learn(values, lambda sample: bases.equal_breaks(sample, count))
     if len(set(points)) < len(points):
         raise call.error("the breaks must all be different.")
     style = call.flag(right, "right"), call.flag(include_lowest, "include.lowest")

@@ -139,8 +139,13 @@ class Layout:
         n_rows = rows.stop - rows.start
         dense = np.empty((self.n_dense, n_rows))
         for term, _, width, stored in self.dense:
-            factors = [self._columns(part, variables[part.predictor], rows) for part in term]
-            dense[stored : stored + width] = reduce(_interact, factors) if term else 1.0
+            target = dense[stored : stored + width]
+            if len(term) == 1 and isinstance(only := variables[term[0].predictor], Factor):
+                # With this mode `take` writes in place, and the codes are known to be in range.
+                self._codings[term[0]].take(only.codes[rows], axis=1, out=target, mode="clip")
+            else:
+                factors = [self._columns(part, variables[part.predictor], rows) for part in term]
+                target[:] = reduce(_interact, factors) if term else 1.0
         codes: list[Integers] = []
         values: list[Floats] = []
         for coded in self.coded:

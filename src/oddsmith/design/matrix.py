@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 
 # How many entries of a product with many columns are held at once.
-_PRODUCT_VALUES = 1 << 17
+_PRODUCT_VALUES = 3 << 15
 
 
 @dataclass(slots=True)
@@ -67,11 +67,7 @@ class Design:
 
     def gram(self, weights: Floats) -> StoredGram:
         """XᵀWX."""
-        if len(self.dense) > 12 and weights.min() >= 0:
-            scaled = self.dense * np.sqrt(weights)
-            dense = scaled.dot(scaled.T)  # symmetric, so BLAS does half the work
-        else:
-            dense = (self.dense * weights).dot(self.dense.T)
+        dense = _dense_gram(self.dense, weights)
         if not self.n_slots:
             return StoredGram(dense)
         from oddsmith.design.kernels import scatter_gram
@@ -108,6 +104,22 @@ class Design:
         )
 
 
+def _dense_gram(dense: Floats, weights: Floats) -> Floats:
+    # A matrix times its own transpose is half the work, if that repays the square roots.
+    symmetric = len(dense) > 12 and weights.min() >= 0
+    factors = np.sqrt(weights) if symmetric else weights
+    # Scaling a run at a time stays in cache, and asks the system for no fresh memory.
+    n_runs = 1 + dense.size // max(_PRODUCT_VALUES, 1500 * len(dense))
+    run = -(-len(weights) // n_runs)
+    total = np.zeros((len(dense), len(dense)))
+    for start in range(0, len(weights), run):
+        part = dense[:, start : start + run]
+        scaled = part * factors[start : start + run]
+        total += scaled.dot(scaled.T if symmetric else part.T)
+        del scaled
+    return total
+
+
 def _columns(array: Matrix, which: Integers | Mask | slice) -> Matrix:
     if isinstance(which, slice):
         return np.ascontiguousarray(array[:, which])
@@ -125,9 +137,12 @@ class StoredGram:
 
     def __iadd__(self, other: StoredGram) -> StoredGram:
         self.dense += other.dense
-        if self.with_dense is not None:
-            self.with_dense += other.with_dense
-            self.with_slots += other.with_slots  # type: ignore[operator]
+        for ours, theirs in (
+            (self.with_dense, other.with_dense),
+            (self.with_slots, other.with_slots),
+        ):
+            if ours is not None and theirs is not None:
+                ours += theirs
         return self
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
@@ -135,7 +150,10 @@ class StoredGram:
         if self.with_dense is None or self.with_slots is None:
             return self.dense, self.dense[:, :0], self.dense.ravel()[:0]
         n_dense, n_small = len(self.dense), self.with_slots.shape[1]
-        lower, diagonal = np.hstack([self.with_dense[:, 1:], self.with_slots]), self.with_dense[:, 0]
+        lower, diagonal = (
+            np.hstack([self.with_dense[:, 1:], self.with_slots]),
+            self.with_dense[:, 0],
+        )
         core = np.zeros((n_dense + n_small, n_dense + n_small))
         core[n_dense:] = lower[:n_small]
         core += core.T

@@ -55,11 +55,11 @@ def prepare(
     formula = _parse(text, source, [node for node in nodes.values() if node is not None])
     evaluator = Evaluator(source)
     extras = {role: argument_input(evaluator, role, arguments[role], nodes[role]) for role in nodes}
-    evaluator.counts = _counts(extras, source.where)
+    evaluator.counts = counts = _counts(extras, source.where)
     outcomes = _outcome_inputs(formula.response, evaluator, extras, event)
     weightless = _weightless(outcomes, extras)
     if weightless is not None:
-        evaluator.counts = ~weightless * (1.0 if evaluator.counts is None else evaluator.counts)
+        evaluator.counts = np.where(weightless, 0.0, 1.0 if counts is None else counts)
 
     used = sorted({position for term in formula.terms for position in term})
     inputs = [input_of(evaluator, formula.variables[position]) for position in used]
@@ -187,10 +187,10 @@ def _per_row(
         rule = "With no exposure the response must be 0. Correct or remove the row."
         require(exposure > 0, exposure, item.name, where, rule)
     parts = [item.numbers for item in (*offsets, extras.get("offset")) if item is not None]
-    fields = {
+    fields: dict[str, Floats | None] = {
         "y": response.y,
         "trials": response.trials,
         "offset": total_offset(parts, exposure),
-        **{role: extras[role].numbers for role in ("weights", "frequency") if role in extras},
+        **{role: item.numbers for role, item in extras.items() if role in ("weights", "frequency")},
     }
     return {field: values for field, values in fields.items() if values is not None}

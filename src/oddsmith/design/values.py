@@ -51,8 +51,7 @@ def missing_rows(variable: Variable) -> Mask | None:
     """The rows with no value, or None if there are none."""
     if isinstance(variable, Factor):
         return variable.codes < 0 if len(variable) and variable.codes.min() < 0 else None
-    missing = np.isnan(variable.values)
-    missing = missing.any(axis=0) if missing.ndim == 2 else missing
+    missing = np.asarray(np.isnan(np.atleast_2d(variable.values)).any(axis=0))
     return missing if missing.any() else None
 
 

@@ -1,6 +1,7 @@
 """Text to a syntax tree, by precedence climbing with R's precedences."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from oddsmith import limits
@@ -50,6 +51,13 @@ class _Token(NamedTuple):
 
 def parse_sides(text: str) -> tuple[Node, Node]:
     """The trees on the two sides of a formula's `~`."""
+    if not isinstance(text, str):
+        raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
+    return _parse_sides(text)
+
+
+@lru_cache(maxsize=32)  # simulations fit one formula thousands of times
+def _parse_sides(text: str) -> tuple[Node, Node]:
     parser = _Parser(text)
     if parser.token.kind == "~":
         raise parser.error("The formula needs a response before the '~'.")
@@ -70,10 +78,6 @@ def parse_expression(text: str) -> Node:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        if not isinstance(text, str):
-            raise FormulaError(
-                f"The formula must be text such as 'y ~ x', not {type(text).__name__}."
-            )
         if len(text) > limits.FORMULA_LENGTH:
             raise FormulaError(
                 f"The formula has {len(text):,} characters; the limit is "

@@ -60,7 +60,7 @@ class Name(Node):
 
     name: str
 
-    @property
+    @cached_property
     def label(self) -> str:
         # Backticks stay only where the bare name could be mistaken for another coefficient's.
         ambiguous = self.name == "Intercept" or re.search(r":|\w[(\[]", self.name)

@@ -14,19 +14,19 @@ from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
 
 if TYPE_CHECKING:
-    from oddsmith.models.fit import Fit
+    from oddsmith.models.core import FitCore
 
 _COUNT_FAMILIES = ("poisson", "quasipoisson", "negative_binomial")
 
 
-def summarise(fit: Fit) -> Summary:
+def summarise(fit: FitCore) -> Summary:
     """What `print(fit)` shows."""
     title = f"{_model_name(fit.record)}: {' '.join(fit.formula.split())}"
     setting, statistics = list(_setting(fit.record)), list(_statistics(fit))
     return Summary(title, setting, _coefficients(fit), statistics, list(notes(fit)))
 
 
-def results(fit: Fit) -> dict[str, Any]:
+def results(fit: FitCore) -> dict[str, Any]:
     """Everything in the summary, as data."""
     record, separation = fit.record, fit.separation
     statistics = "deviance null_deviance df_resid df_null loglik aic bic dispersion theta nobs"
@@ -99,7 +99,7 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
         yield "Dates", f"{listing(times)} since 1970-01-01"
 
 
-def _coefficients(fit: Fit) -> Table:
+def _coefficients(fit: FitCore) -> Table:
     ratio, aliased = ratio_name(fit.record), set(fit.aliased)
     statistic = "z" if fit.df_test == math.inf else "t"
     rows = []
@@ -135,7 +135,7 @@ def _coefficients(fit: Fit) -> Table:
     return Table(columns, right_aligned=list(columns)[1:])
 
 
-def _statistics(fit: Fit) -> Iterator[tuple[str, str]]:
+def _statistics(fit: FitCore) -> Iterator[tuple[str, str]]:
     def shown(value: float) -> str:
         return f"{value:.2f}" if 1 <= abs(value) < 1e12 else text.number(value)
 
@@ -154,7 +154,7 @@ def _statistics(fit: Fit) -> Iterator[tuple[str, str]]:
         yield "AIC", f"{shown(fit.aic)} (BIC {shown(fit.bic)}, log-likelihood {shown(fit.loglik)})"
 
 
-def notes(fit: Fit) -> Iterator[str]:
+def notes(fit: FitCore) -> Iterator[str]:
     """What a reader must know before using the numbers."""
     record = fit.record
     if aliased := fit.aliased:

@@ -21,12 +21,17 @@ from oddsmith.present import text
 from oddsmith.present.table import Table
 
 if TYPE_CHECKING:
-    from oddsmith.models.fit import Fit
+    from oddsmith.models.core import FitCore
 
 
 @computing()
 def predict(
-    fit: Fit, new: Any, scale: str, interval: str | None, level: float, overrides: Mapping[str, Any]
+    fit: FitCore,
+    new: Any,
+    scale: str,
+    interval: str | None,
+    level: float,
+    overrides: Mapping[str, Any],
 ) -> Floats | Table:
     """Predictions with one entry for each row given."""
     as_mean = choose("scale", scale, {"response": True, "link": False})
@@ -48,7 +53,7 @@ def predict(
         estimate = prediction.mean_of(eta, link, domain)
     if variance is None:
         return estimate
-    std_error = np.sqrt(fit.dispersion * variance)
+    std_error = np.sqrt(fit.cov_scale * variance)
     half_width = critical_value(level, fit.df_test) * std_error
     low, high = eta - half_width, eta + half_width
     if as_mean:
@@ -58,7 +63,7 @@ def predict(
 
 
 def linear_predictor(
-    fit: Fit, new: Any, overrides: Mapping[str, Any], with_variance: bool
+    fit: FitCore, new: Any, overrides: Mapping[str, Any], with_variance: bool
 ) -> tuple[Floats, Floats | None, Mask]:
     """η and its variance at dispersion 1 for every row, and which rows have every value needed."""
     record = fit.record
@@ -74,10 +79,8 @@ def linear_predictor(
         kept, n_given = training.kept, record.tally.given
     else:
         if isinstance(new, np.ndarray | list) and record.formula.endswith(("~ .", "~ 0 + .")):
-            source = matrix_source(new, record.recipe.column_names)
-        else:
-            source = as_source(new)
-        rows = read_new_rows(record.recipe, source, overrides)
+            new = matrix_source(new, record.recipe.column_names)
+        rows = read_new_rows(record.recipe, as_source(new), overrides)
         found = prediction.on_new_rows(record.estimates, record.recipe.schema, rows, with_variance)
         parts = [part for part in (found.eta, found.variance) if part is not None]
         kept, n_given = rows.kept, rows.n_given

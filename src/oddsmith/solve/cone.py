@@ -51,7 +51,7 @@ class Cone:
                 # The walls that settle one form often settle many.
                 chosen = self.walls[used].toarray()
                 weights = rest @ np.linalg.pinv(chosen)
-                covered = np.square(weights @ np.linalg.qr(chosen.T, mode="r").T).sum(axis=1)
+                covered = np.square(weights @ np.linalg.qr(chosen.T).R.T).sum(axis=1)
                 settled = (weights > -FLAT).all(axis=1) & (covered > 1 - 1e-14)
                 settled[0] = True
                 implied[pending[settled]] = True

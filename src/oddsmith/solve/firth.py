@@ -32,14 +32,15 @@ class _State(NamedTuple):
 def reduce_bias(search: Search) -> Outcome:
     """Scoring steps, with Anderson's acceleration once they are short."""
     search.ensure_full_rank()
-    for search.position, _ in starts(search.problem, search.mean):
+    for start, _ in starts(search.problem, search.mean):
+        search.position = start
         if (here := _settle(search)) is not None:
             break
     else:
         raise no_valid_start(search.problem)
     history: list[_State] = []
-    for search.steps in range(1, _MOST_STEPS):
-        problem = search.problem
+    for _ in range(_MOST_STEPS):
+        problem, search.steps = search.problem, search.steps + 1
         if step_size(problem, here.step, here.position) < TOLERANCE / 100 and here.gain < 1e-10:
             search.position = here.position
             return here.outcome

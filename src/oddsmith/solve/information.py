@@ -44,7 +44,7 @@ class Inverse:
         core, lone_at = information.core, information.lone_at
         self.size = len(core) + len(lone_at)
         self.lone_variance = information.diagonal
-        self.suspects = _NONE
+        self.suspects: Integers = _NONE
         if len(lone_at):
             # Eliminate the lone coordinates first, which leaves their Schur complement.
             filled = information.diagonal > 0
@@ -95,9 +95,9 @@ def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]
 
     Row j of L⁻¹, measured in the columns' own `sizes`, is how much column j amplifies rounding.
     """
-    if len(matrix) <= _PANEL and (root := _small_root(matrix)) is not None:
-        if (root * root).dot(sizes).max(initial=0) < MOST_INFLATION:
-            return root, []
+    whole = _small_root(matrix) if len(matrix) <= _PANEL else None
+    if whole is not None and (whole * whole).dot(sizes).max(initial=0) < MOST_INFLATION:
+        return whole, []
     root, skipped = np.zeros_like(matrix), []
     start, width = 0, _PANEL
     while start < len(matrix):

@@ -180,7 +180,9 @@ class Newton:
             if fresh:
                 rate = max(size / 2, min(math.sqrt(gain / last_gain), size / last_size) ** 2)
             else:
-                rate = max(math.sqrt(abs(gain) / last_gain), size / last_size) if count else guide.rate
+                rate = (
+                    max(math.sqrt(abs(gain) / last_gain), size / last_size) if count else guide.rate
+                )
             detail = self._plan(excess * rate, 2 * rate if fresh else rate)
             if detail is Detail.SCORE and size > _NEAR:
                 detail = Detail.DEVIANCE

@@ -1,4 +1,4 @@
-"""A model's likelihood as a function of its coordinates: one pass over the blocks for each value."""
+"""A model's likelihood as a function of its coordinates, summed over the blocks."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ class Reduced:
 
 
 def reduce_rank(problem: Problem, position: Floats) -> Reduced:
-    """Drop the aliased coordinates, and replace the nearly collinear ones. Weights play no part."""
+    """Drop the aliased coordinates and replace the nearly collinear ones, ignoring weights."""
     null = [np.zeros((len(problem.coordinates.encoded.reach), 0))]
     for _ in range(_MOST_ROUNDS):
         coordinates = problem.coordinates

@@ -67,7 +67,8 @@ class Search:
         return reduced.null
 
     def _begin(self) -> Outcome:
-        for self.position, guide in starts(self.problem, self.mean, boundary.can_reach_end(self.problem)):
+        for start, guide in starts(self.problem, self.mean, boundary.can_reach_end(self.problem)):
+            self.position = start
             if (outcome := self._climb(guide=guide)).stop is not Stop.INVALID_START:
                 return outcome
         if not self._full_rank:
@@ -136,7 +137,8 @@ class Search:
         self._boundary_tried = True
         if not boundary.can_reach_end(self.problem):
             return
-        for self.position, _ in starts(self.problem, self.mean, inside=True):
+        for start, _ in starts(self.problem, self.mean, inside=True):
+            self.position = start
             if (sums := self.problem.evaluate(self.position, Detail.DEVIANCE)) is not None:
                 break
         else:

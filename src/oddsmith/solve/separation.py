@@ -67,7 +67,7 @@ def split_off(problem: Problem, position: Floats, suspects: Mask) -> tuple[Mask,
 
 
 def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Cone, Floats]:
-    """The combinations of `directions` that separate the rows, and the directions as it scales them."""
+    """The combinations of `directions` that separate the rows, and those directions rescaled."""
     walls, _, scales = _walls(problem, separated, directions)
     positive, inside = strictly_positive(walls)
     if not positive.all():

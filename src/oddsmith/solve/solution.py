@@ -98,7 +98,8 @@ def conclude(search: Search, outcome: Outcome) -> Solution:
     uncentre = encoded.shift(-1)
     finite = uncentre.dot(coordinates.to_centred(search.position))
     to_model = uncentre.dot(coordinates.centred)
-    null, aliased = search.aliased, np.zeros(0, np.intp)
+    null = search.aliased
+    aliased: Integers = np.zeros(0, np.intp)
     escapes, cone, signs = search.escapes, None, np.zeros(len(finite))
     if search.separated is not None:
         cone, escapes = cone_of(search.original, search.separated, escapes)
@@ -141,4 +142,4 @@ def _covariance(to_model: Matrix, inverse: Inverse | None) -> tuple[Floats, Floa
     own = ~shared[columns]
     diagonal = np.bincount(rows[own], values[own] ** 2 * inverse.lone_variance[columns[own]], size)
     extra = as_array(lone[:, np.flatnonzero(shared)]) * np.sqrt(inverse.lone_variance[shared])
-    return np.hstack([root, extra]), diagonal
+    return np.hstack([root, extra]), diagonal.astype(np.float64)

@@ -50,7 +50,9 @@ def with_unit(problem: Problem, mean: float) -> Problem:
     return replace(problem, unit=room / abs(float(slope)))
 
 
-def starts(problem: Problem, mean: float, inside: bool = False) -> Iterator[tuple[Floats, Guide | None]]:
+def starts(
+    problem: Problem, mean: float, inside: bool = False
+) -> Iterator[tuple[Floats, Guide | None]]:
     """Positions to start from, quickest to converge first and surest to be valid last.
 
     `inside` asks only for those that keep well away from the ends of the domain.
