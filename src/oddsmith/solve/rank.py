@@ -28,7 +28,7 @@ class Reduced:
 
     problem: Problem
     position: Floats
-    # Changes to the centred columns' coefficients that leave every row's η as it is, one to a column.
+    # Changes to the centred columns' coefficients that leave every η as it is, one to a column.
     null: Floats
 
 
@@ -43,7 +43,7 @@ def reduce_rank(problem: Problem, position: Floats) -> Reduced:
         idle[information.core_at] |= information.core.diagonal() == 0
         idle[information.lone_at] |= information.diagonal == 0
         if idle.any():
-            aliased = np.flatnonzero(idle)
+            aliased: Integers = np.flatnonzero(idle)
             null.append(as_array(coordinates.centred[:, aliased]))
             problem, position = _drop(problem, position, aliased)
             information = problem.coordinates.information(gram)
