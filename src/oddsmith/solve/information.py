@@ -31,6 +31,12 @@ class Information:
         self.core[np.diag_indices_from(self.core)] += extra[self.core_at]
         self.diagonal += extra[self.lone_at]
 
+    def lengths(self) -> Floats:
+        """The weighted length of each coordinate's column."""
+        squares = np.empty(len(self.core) + len(self.diagonal))
+        squares[self.core_at], squares[self.lone_at] = self.core.diagonal(), self.diagonal
+        return np.sqrt(squares)
+
     def scaled(self, factor: float) -> Information:
         parts = self.core * factor, self.cross * factor, self.diagonal * factor
         return Information(*parts, self.core_at, self.lone_at)

@@ -39,9 +39,7 @@ def reduce_rank(problem: Problem, position: Floats) -> Reduced:
         coordinates = problem.coordinates
         (gram,) = problem.blocks.sum(lambda block: (block.design.gram(np.ones(len(block))),))
         information = coordinates.information(gram)
-        idle = coordinates.idle.copy()
-        idle[information.core_at] |= information.core.diagonal() == 0
-        idle[information.lone_at] |= information.diagonal == 0
+        idle = coordinates.idle | (information.lengths() == 0)
         if idle.any():
             aliased: Integers = np.flatnonzero(idle)
             null.append(as_array(coordinates.centred[:, aliased]))
@@ -57,14 +55,25 @@ def reduce_rank(problem: Problem, position: Floats) -> Reduced:
         null.append(clean_product(problem.coordinates.centred, directions))
         position = position - directions @ position[aliased]
         if len(weak):
-            problem, position = rebase(problem, position, weak, recipes[:, ~is_aliased])
+            problem, position = _rebase(problem, position, weak, recipes[:, ~is_aliased])
         problem, position = _drop(problem, position, aliased)
         if not len(weak):
             break
     return Reduced(problem, position, np.hstack(null))
 
 
-def rebase(
+def steady(problem: Problem, position: Floats, inverse: Inverse) -> tuple[Problem, Floats]:
+    """Replace the columns that very unequal weights have made nearly collinear."""
+    recipes, lengths = inverse.residual_recipes(), inverse.information.lengths()
+    # Round recipes cancel exactly on the heavy rows, where rounding would outweigh the light ones.
+    grain = 2.0 ** np.floor(np.log2(lengths[inverse.suspects] / lengths[:, None]) - 26)
+    recipes = np.where(np.isfinite(grain) & (grain > 0), np.round(recipes / grain) * grain, recipes)
+    if not np.isfinite(recipes).all() or np.count_nonzero(recipes) <= len(inverse.suspects):
+        return problem, position
+    return _rebase(problem, position, inverse.suspects, recipes)
+
+
+def _rebase(
     problem: Problem, position: Floats, replaced: Integers, recipes: Floats
 ) -> tuple[Problem, Floats]:
     """Replace columns by combinations of columns, each worked out once and stored."""

@@ -13,8 +13,8 @@ from oddsmith.errors import ConvergenceError
 from oddsmith.solve import boundary, separation
 from oddsmith.solve.newton import Detail, Guide, Newton, Outcome, Rules, Stop
 from oddsmith.solve.problem import Problem
-from oddsmith.solve.rank import Reduced, rebase, reduce_rank
-from oddsmith.solve.start import no_valid_start, starts, typical_mean, with_unit
+from oddsmith.solve.rank import Reduced, reduce_rank, steady
+from oddsmith.solve.start import no_valid_start, same_fit, starts, typical_mean, with_unit
 
 _MOST_RESTARTS = 200
 # Stops that came to nothing before every row is put to the linear program.
@@ -118,9 +118,7 @@ class Search:
     def steady(self, outcome: Outcome) -> None:
         """Replace the columns that very unequal weights have made nearly collinear."""
         assert outcome.inverse is not None
-        suspects, recipes = outcome.inverse.suspects, outcome.inverse.residual_recipes()
-        if np.isfinite(recipes).all() and np.count_nonzero(recipes) > len(suspects):
-            self.problem, self.position = rebase(self.problem, self.position, suspects, recipes)
+        self.problem, self.position = steady(self.problem, self.position, outcome.inverse)
 
     def _split_off(self, step: Floats | None) -> bool:
         suspects = separation.suspects_of(self.problem, step)
@@ -137,6 +135,12 @@ class Search:
         self._boundary_tried = True
         if not boundary.can_reach_end(self.problem):
             return
+        if not self._overlap_proven:
+            self._overlap_proven = True
+            if self._split_off(None):
+                self._boundary_tried = False
+                return
+        plain = self.problem
         for start, _ in starts(self.problem, self.mean, inside=True):
             self.position = start
             if (sums := self.problem.evaluate(self.position, Detail.DEVIANCE)) is not None:
@@ -154,7 +158,8 @@ class Search:
                     break
                 self.steady(outcome)
             before, after = after, boundary.gaps(self.problem, self.position)
-        self.problem = replace(self.problem, barrier=0.0)
+        # The columns that suited the barrier's weights do not suit the plain problem's.
+        self.problem, self.position = plain, same_fit(plain, self.problem, self.position)
         if (held := (after < 0.3 * before) | (after < 1e-13 * self.problem.unit)).any():
             self.pinned = self._mark(self.pinned, held)
             self.problem, self.position, own = boundary.pin(self.problem, self.position, held)

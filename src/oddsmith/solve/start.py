@@ -67,6 +67,15 @@ def starts(
     yield _deepest(problem), None
 
 
+def same_fit(problem: Problem, other: Problem, position: Floats) -> Floats:
+    """The position whose η is closest to that of a position in other coordinates."""
+    coordinates = other.coordinates
+    coef = coordinates.encoded.to_stored @ coordinates.to_centred(position)
+    # Columns that the solver has put in front play no part.
+    coef = np.append(np.zeros(problem.coordinates.stored.shape[0] - len(coef)), coef)
+    return _least_squares(problem, lambda block: (block.eta(coef), np.ones(len(block))))
+
+
 def no_valid_start(problem: Problem) -> ConvergenceError:
     """The error for a model that cannot describe the data at all."""
     return ConvergenceError(
