@@ -23,6 +23,10 @@ class ConvergenceError(OddsmithError):
     """No estimate could be found."""
 
 
+class InfeasibleError(ConvergenceError):
+    """No coefficients give every row a mean that its family allows."""
+
+
 class ModelFileError(OddsmithError):
     """A model cannot be saved, or a saved one cannot be opened."""
 
@@ -31,6 +35,10 @@ class NoSuchNameError(OddsmithError, KeyError):
     """A result has no coefficient or column of that name."""
 
     __str__ = OddsmithError.__str__  # KeyError would put the message in quotes
+
+
+class MissingPackageError(OddsmithError, ImportError):
+    """An optional package is not installed."""
 
 
 class OddsmithWarning(UserWarning):

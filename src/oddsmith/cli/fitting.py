@@ -69,7 +69,7 @@ def predict(
         while name in added or name in columns:
             name += "_input"
         is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.has_nulls())
-        columns[name] = series.to_numpy() if is_plain else _as_text(series)
+        columns[name] = series.to_numpy() if is_plain else _as_cells(series)
     table = Table(columns | added)
     if output is None:
         emit(table, form)
@@ -77,8 +77,9 @@ def predict(
         write_whole(output, render(table, form))
 
 
-def _as_text(series: Any) -> Any:
-    return np.array([None if cell is None else str(cell) for cell in series.to_list()], object)
+def _as_cells(series: Any) -> Any:
+    cells = series.to_list()
+    return np.array([c if isinstance(c, int | None) else str(c) for c in cells], object)
 
 
 def _protect(output: str | None, *inputs: str | None) -> None:

@@ -1,5 +1,6 @@
 """The groups of options that several commands share."""
 
+import os
 from typing import Annotated, Any
 
 import typer
@@ -36,6 +37,8 @@ def data_file(
     options = {name: value for name, value in locals().items() if name != "data"}
     from oddsmith.data.files import read
 
+    if " ~" in data and not os.path.exists(data):
+        raise OddsmithError(f"There is no file {data!r}. Give the data first, then the formula.")
     return read(data, **options)
 
 

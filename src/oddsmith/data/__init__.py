@@ -22,6 +22,8 @@ def as_source(data: Any) -> Source:
         return Frame(data, data.columns, len(data))
     if is_instance(data, "polars", "LazyFrame"):
         return as_source(data.collect())
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return Frame(data, data.schema.names, len(data))
     if isinstance(data, Mapping):
         return Columns(data)
     if isinstance(data, str | os.PathLike):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -67,6 +68,13 @@ class Factor:
         lookup = [position.get(level, -1) for level in self.levels]
         codes = np.array([*lookup, -1], np.min_scalar_type(-len(levels) - 1)).take(self.codes)
         return replace(self, codes=codes, levels=levels)
+
+    def in_case_of(self, known: Sequence[str]) -> Factor:
+        """Each level in the letter case of the known level that it matches, if only one does."""
+        counts = Counter(level.casefold() for level in known)
+        spelling = {level.casefold(): level for level in known if counts[level.casefold()] == 1}
+        levels = tuple(spelling.get(level.casefold(), level) for level in self.levels)
+        return replace(self, levels=levels).recode(tuple(dict.fromkeys(levels)))
 
     def sorted(self) -> Factor:
         """Levels in dictionary order, as R sorts them in an English locale."""

@@ -42,23 +42,26 @@ class Frame(Source):
 
     def check_beside(self, values: Any, length: int, role: str) -> None:
         super().check_beside(values, length, role)
-        if is_instance(values, "pandas", "Series") and is_instance(
-            self._data, "pandas", "DataFrame"
-        ):
-            ours, theirs = self._data.index, values.index
-            if not ours.equals(theirs) and ours.isin(theirs).all():
-                raise DataError(
-                    f"{role}= has the data's index in another order. Reindex it to match, or "
-                    "pass its .to_numpy() to pair rows by position."
-                )
+        check_same_order(self._data, values, f"{role}=")
+
+
+def check_same_order(first: Any, other: Any, name: str) -> None:
+    """Rows pair by position, so refuse pandas objects whose indexes would pair them otherwise."""
+    if all(is_instance(data, "pandas", "Series", "DataFrame") for data in (first, other)):
+        ours, theirs = first.index, other.index
+        if not ours.equals(theirs) and len(ours) == len(theirs) and ours.isin(theirs).all():
+            raise DataError(
+                f"{name} has the data's index in another order. Reindex it to match, or "
+                "pass its .to_numpy() to pair rows by position."
+            )
 
 
 class Columns(Frame):
     """A dict of columns, in which a single value stands for a constant column."""
 
-    def __init__(self, data: Mapping[Any, Any]) -> None:
+    def __init__(self, data: Mapping[Any, Any], n_rows: int = 1) -> None:
         lengths = {key: len(value) for key, value in data.items() if not _is_single(value)}
-        n_rows = max(lengths.values(), default=1)
+        n_rows = max(lengths.values(), default=n_rows)
         for key, length in lengths.items():
             if length != n_rows:
                 longest = max(lengths, key=lengths.__getitem__)
@@ -66,6 +69,9 @@ class Columns(Frame):
                     f"Column {key!r} has {length:,} values but {longest!r} has {n_rows:,}. "
                     "All columns must have the same length."
                 )
+        series = {k: v for k, v in data.items() if is_instance(v, "pandas", "Series")}
+        for key, value in series.items():
+            check_same_order(next(iter(series.values())), value, f"Column {key!r}")
         columns = {key: value if key in lengths else [value] for key, value in data.items()}
         super().__init__(columns, list(data), n_rows)
 
@@ -90,7 +96,7 @@ def matrix_source(matrix: Any, names: Sequence[str] | None) -> Columns:
             f"The matrix has {array.shape[1]} columns, but there are {len(set(names))} different "
             f"names for them: {listing(names)}."
         )
-    return Columns(dict(zip(names, array.T, strict=True)))
+    return Columns(dict(zip(names, array.T, strict=True)), len(array))
 
 
 def _is_single(value: Any) -> bool:
@@ -114,9 +120,7 @@ def as_column(values: Any, name: str) -> Column:
     if is_instance(values, "polars", "Series"):
         return from_polars(values, name)
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
-        import polars as pl
-
-        return from_polars(pl.Series(values), name)
+        return _from_arrow(values, name)
     if hasattr(values, "__array__"):
         return _from_numpy(np.asarray(values), name)
     if isinstance(values, Sequence):
@@ -158,12 +162,10 @@ def _from_pandas(series: Any, name: str) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(series.values, name)
     if dtype.name == "category":
-        categorical = getattr(series, "array", series)
-        values = dtype.categories.tolist()
-        levels = tuple(map(label, values))
-        kind = _kind_of(type(values[0])) if values else "text"
-        factor = Factor(categorical.codes, levels, declared=True, ordered=bool(dtype.ordered))
-        return factor if kind not in ("logical", "number") else replace(factor, kind=kind)  # type: ignore[arg-type]
+        codes = getattr(series, "array", series).codes
+        return _categories(codes, dtype.categories.tolist(), bool(dtype.ordered))
+    if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):
+        return _from_arrow(series.array.__arrow_array__(), name)
     if dtype.kind in "fiu":
         return Numbers(series.to_numpy(np.float64, na_value=np.nan))
     try:
@@ -171,6 +173,29 @@ def _from_pandas(series: Any, name: str) -> Column:
     except TypeError:
         raise _unusable(name, "lists or other containers") from None
     return _expand(codes, distinct.tolist(), name)
+
+
+def _from_arrow(values: Any, name: str) -> Column:
+    import polars as pl
+
+    if not hasattr(getattr(values, "type", None), "ordered"):
+        return from_polars(pl.Series(values), name)
+    # Polars would lose the order of a dictionary's levels, and that they are categories.
+    array = values.combine_chunks() if hasattr(values, "chunks") else values
+    codes, levels = array.indices.cast("int64").fill_null(-1), array.dictionary.to_pylist()
+    factor = _categories(codes.to_numpy(), levels, array.type.ordered)
+    if factor.ordered:
+        return factor
+    # An unordered dictionary may be a mere way of storing, in the order of first appearance.
+    factor = replace(factor.recode(list(map(label, sorted(set(levels) - {None})))), declared=False)
+    return factor.sorted() if factor.kind == "text" else factor
+
+
+def _categories(codes: Integers, values: list[Any], ordered: bool) -> Factor:
+    kind = next((_kind_of(type(value)) for value in values if value is not None), "text")
+    factor = Factor(codes, tuple(map(label, values)), declared=True, ordered=ordered)
+    factor = factor.recode(tuple(dict.fromkeys(factor.levels)))  # 1 and "1" are one level
+    return factor if kind not in ("logical", "number") else replace(factor, kind=kind)  # type: ignore[arg-type]
 
 
 def from_polars(series: pl.Series, name: str) -> Column:
@@ -240,7 +265,10 @@ def _expand(codes: Integers, distinct: list[Any], name: str) -> Column:
         raise DataError(f"Column {name!r} mixes {found}. Convert it to one type.")
     kind = "number" if len(examples) != 1 else next(iter(examples))
     if kind == "number":
-        return Numbers(np.array(values, np.float64)[codes])
+        try:
+            return Numbers(np.array(values, np.float64)[codes])
+        except OverflowError:
+            raise DataError(f"{name!r} holds a number beyond 1e308. Change its units.") from None
     if kind == "logical":
         missing = np.array([value is None for value in values])
         return logical(np.array(values, bool)[codes], missing[codes])

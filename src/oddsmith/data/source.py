@@ -1,15 +1,25 @@
 """What the rest of the library asks of any data: named columns, read on demand."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 
-from oddsmith.data.columns import Column
+import numpy as np
+
+from oddsmith.data.columns import Column, Factor
 from oddsmith.errors import DataError, suggest
+
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
+# Fewer different numbers than this may well be grades, as in 1, 2, 3, 4+.
+_MANY_NUMBERS = 10
 
 
 class Source(ABC):
     """Named columns of equal length. Only those that a model uses are ever converted."""
+
+    # Whether letter case is taken for an accident of typing, as it is in files.
+    overlooks_case = False
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
@@ -50,6 +60,22 @@ class Source(ABC):
                 "Give each its own name."
             )
         return found
+
+    def check_levels(self, name: str, column: Factor) -> None:
+        """Refuse to take text for categories where it is numbers with a stray, such as '>5'."""
+        if column.declared or len(column.levels) <= _MANY_NUMBERS:
+            return
+        is_number = np.array([bool(_NUMBER.fullmatch(level)) for level in column.levels])
+        if is_number.all() or is_number.sum() < max(_MANY_NUMBERS, 0.7 * len(is_number)):
+            return
+        row = int(np.append(~is_number, False)[column.codes].argmax())
+        stray, example = column.levels[column.codes[row]], column.levels[is_number.argmax()]
+        term = name if name.isidentifier() else f"`{name}`"
+        raise DataError(
+            f"Column {name!r} has {stray[:80]!r} in {self.where(row)}, which is not a number like "
+            f"{example!r} in the same column. Correct it or make it missing, and convert the "
+            f"column to numbers. If the values are categories, write factor({term})."
+        )
 
     def check_beside(self, values: object, length: int, role: str) -> None:
         """Make sure that an array given apart from the data lines up with its rows."""

@@ -37,7 +37,7 @@ class Memory:
     kinds: dict[str, str] = field(default_factory=dict)
     # The levels of each ordered column.
     ranks: dict[str, list[str]] = field(default_factory=dict)
-    # Centres, knots and breaks, by the text of the call that needs them.
+    # Centres, knots, breaks and levels, by the text of the expression that needs them.
     calls: dict[str, Any] = field(default_factory=dict)
 
 
@@ -73,8 +73,7 @@ class Evaluator:
                 value = self.evaluate(node.first)
                 for operator, operand in node.rest:
                     right = self.evaluate(operand)
-                    if self.learning:
-                        operators.check_levels(node, operator, value, right)
+                    value, right = self._matched(node, operator, value, right)
                     value = operators.binary(node, operator, value, right)
                 return value
             case Call() if node.function in FUNCTIONS:
@@ -86,6 +85,15 @@ class Evaluator:
                 hint = suggest(node.function, FUNCTIONS, "functions")
                 raise node.place.error(f"Unknown function {node.function!r}. {hint}")
         raise node.place.error("'.' means all the other columns, and cannot be used here.")
+
+    def _matched(self, node: Node, operator: str, left: Value, right: Value) -> list[Value]:
+        """Operands, with the levels of new data spelled as those that they are compared with."""
+        if self.learning:
+            if known := operators.levels_compared(node, operator, left, right):
+                self.memory.calls[node.text] = known
+        elif self.source.overlooks_case and (known := self.memory.calls.get(node.text, [])):
+            return [v.in_case_of(known) if isinstance(v, Factor) else v for v in (left, right)]
+        return [left, right]
 
     def _is_absent(self, name: str) -> bool:
         return self.source.find(name) is None if self.learning else name not in self.memory.kinds
@@ -120,6 +128,9 @@ class Evaluator:
         recoded = factor.recode(levels)
         if recoded is factor:
             return factor
+        if self.source.overlooks_case:
+            factor = factor.in_case_of(levels)
+            recoded = factor.recode(levels)
         unseen = np.flatnonzero((recoded.codes < 0) & (factor.codes >= 0))
         if len(unseen := unseen if rows is None else unseen[np.isin(unseen, rows)]):
             row = int(unseen[0])

@@ -17,6 +17,7 @@ from oddsmith.data.columns import label
 from oddsmith.design import bases
 from oddsmith.design.bases import Sample
 from oddsmith.design.operators import numeric, wrap
+from oddsmith.design.schema import CONTRASTS
 from oddsmith.design.values import Basis, Value, as_factor, with_contrast
 from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Call, Name, Node
@@ -150,7 +151,11 @@ def _log(call: Invocation, x: Value, base: Value | None = None) -> Value:
 
 
 def _round(call: Invocation, x: Value, digits: Value = 0.0) -> Value:
-    return wrap(np.round(numeric(call.node, x), call.whole(digits, "digits", -15, 15)))
+    values, unit = numeric(call.node, x), 10.0 ** call.whole(digits, "digits", -15, 15)
+    # As in R, the nearer neighbour wins: 0.15 is stored a little under, and so rounds down.
+    low, high = np.floor(values * unit) / unit, np.ceil(values * unit) / unit
+    excess = (values - low) - (high - values)
+    return wrap(np.select([excess < 0, excess > 0], [low, high], np.round(values * unit) / unit))
 
 
 def _ifelse(call: Invocation, test: Value, yes: Value, no: Value) -> Value:
@@ -170,11 +175,13 @@ def _list(call: Invocation, *items: Value) -> Value:
 
 
 def _factor(
-    call: Invocation, categories: Value, levels: Value | None = None, ordered: Value = False
+    call: Invocation, categories: Value, levels: Value | None = None, ordered: Value | None = None
 ) -> Factor:
     factor = call.factor(categories)
     if levels is not None:
         given = call.labels(levels, "levels")
+        if call.context.source.overlooks_case and not call.context.learning:
+            factor = factor.in_case_of(given)
         recoded = factor.recode(given)
         if (lost := (recoded.codes < 0) & (factor.codes >= 0)).any():
             row = int(lost.argmax())
@@ -183,7 +190,7 @@ def _factor(
                 f"{call.context.source.where(row)}. Add it, or remove those rows."
             )
         factor = recoded
-    ranked = call.flag(ordered, "ordered") or factor.ordered
+    ranked = factor.ordered if ordered is None else call.flag(ordered, "ordered")
     return replace(factor, declared=factor.declared or levels is not None, ordered=ranked)
 
 
@@ -197,7 +204,7 @@ def _contrast(
     factor = _factor(call, categories, levels)
     name = None if contrast is None else str(contrast).lower().removeprefix("contr.")
     name = "poly" if name == "polynomial" else name
-    if name not in (None, "treatment", "sum", "poly", "helmert"):
+    if name not in (None, *CONTRASTS):
         raise call.error(
             'the contrast must be treatment, sum, poly or helmert. For a reference, write ref="a".'
         )
@@ -214,7 +221,10 @@ def _contrast(
 def _scale(call: Invocation, x: Value, center: Value = True, scale: Value = True) -> Value:
     def lesson(sample: Sample) -> list[float]:
         shift = sample.mean() if center is True else call.constants(center or 0.0, "center")[0]
-        unit = sample.spread(shift) if scale is True else call.constants(scale or 1.0, "scale")[0]
+        if isinstance(scale, bool):
+            unit = sample.spread(shift) if scale else 1.0
+        elif (unit := call.constants(scale, "scale")[0]) == 0:
+            raise call.error("scale cannot be 0. To centre only, write scale=FALSE.")
         if unit == 0:
             raise call.error("the column is constant, so it cannot be scaled. Remove the term.")
         return [shift, unit]

@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label, logical
-from oddsmith.design.values import Basis, Times, Value
+from oddsmith.design.values import Basis, Times, Value, Variable
 from oddsmith.errors import suggest
 from oddsmith.formula import Node, Unary
 
@@ -76,26 +76,32 @@ def binary(node: Node, operator: str, left: Value, right: Value) -> Value:
     if operator in _ARITHMETIC:
         return wrap(_ARITHMETIC[operator](a, b))
     if operator == ":":
-        if not (isinstance(a, float) and isinstance(b, float) and 0 <= b - a < _LONGEST_RANGE):
+        if not (isinstance(a, float) and isinstance(b, float) and abs(b - a) < _LONGEST_RANGE):
             raise node.place.error("Inside a call, ':' makes a range of numbers such as 1:5.")
-        return tuple(np.arange(a, b + 1e-10).tolist())
+        return tuple((a + np.sign(b - a) * np.arange(int(abs(b - a) + 1e-10) + 1)).tolist())
     # As in R, a missing operand matters only where the other does not settle the answer.
     settling = operator == "|"
     settled = (np.sign(np.abs(a)) == settling) | (np.sign(np.abs(b)) == settling)
     return _truth(settled == settling, ~settled & (np.isnan(a) | np.isnan(b)))
 
 
-def check_levels(node: Node, operator: str, left: Value, right: Value) -> None:
-    """Refuse a comparison with a level that does not occur, which is most likely a typo."""
-    if operator not in (*_COMPARISONS, "%in%"):
-        return
-    for factor, other in ((left, right), (right, left)):
-        if _is_categorical(factor) and not isinstance(other, Numbers | Factor | Basis):
-            assert isinstance(factor, Factor)
-            for level in map(label, other if isinstance(other, tuple) else (other,)):
-                if level not in factor.levels:
-                    hint = suggest(level, factor.levels, "levels")
-                    raise node.place.error(f"The column has no level {level!r}. {hint}")
+def levels_compared(node: Node, operator: str, left: Value, right: Value) -> list[str]:
+    """The levels that a comparison names, with any that differ from them only in letter case.
+
+    A level that does not occur is refused, since it is most likely a typo.
+    """
+    factor, other = (left, right) if _is_categorical(left) else (right, left)
+    is_comparison = operator in _COMPARISONS or operator == "%in%"
+    if not (is_comparison and _is_categorical(factor)) or isinstance(other, Variable):
+        return []
+    assert isinstance(factor, Factor)
+    named, known = list(map(label, other if isinstance(other, tuple) else (other,))), factor.levels
+    if absent := set(named).difference(known):
+        level = min(absent)
+        hint = suggest(level, known, "levels")
+        raise node.place.error(f"The column has no level {level!r}. {hint}")
+    folded = {level.casefold() for level in named}
+    return [level for level in known if level.casefold() in folded]
 
 
 def _is_categorical(value: Value) -> bool:
@@ -139,6 +145,13 @@ def _seconds(node: Node, value: Value) -> Any:
 
 
 def _membership(node: Node, value: Value, members: tuple[Value, ...]) -> Value:
+    # One pass, however long the list is. Only dates and mistakes are left for the loop.
+    if isinstance(value, Numbers) and all(isinstance(member, float) for member in members):
+        return _truth(np.isin(value.values, np.array(members)), np.isnan(value.values))
+    if isinstance(value, Factor) and _is_categorical(value) and isinstance(members[0], str | float):
+        wanted = set(map(label, members))
+        among = np.array([*(level in wanted for level in value.levels), False])
+        return _truth(among[value.codes], value.codes < 0)
     result: Value = False
     for member in members:
         result = binary(node, "|", result, binary(node, "==", value, member))

@@ -52,6 +52,8 @@ class NewRows:
 def input_of(evaluator: Evaluator, node: Node) -> Input:
     """Evaluate a variable, keeping hold of the columns that it is made from."""
     variable = evaluator.variable(node)
+    if evaluator.learning and isinstance(node, Name) and isinstance(variable, Factor):
+        evaluator.source.check_levels(node.name, variable)
     return Input(node.label, variable, _columns_of(evaluator, node))
 
 

@@ -20,6 +20,7 @@ from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Node, Term
 
 INTERCEPT = "Intercept"
+CONTRASTS = ("treatment", "sum", "poly", "helmert")
 # Beyond these, polynomial contrasts lose their accuracy and Helmert's fill a square matrix.
 _MOST_LEVELS = {"poly": 30, "helmert": 1000}
 

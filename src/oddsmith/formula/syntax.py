@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from unicodedata import east_asian_width
 
 from oddsmith.errors import FormulaError
 
@@ -27,7 +28,8 @@ class Place:
         before = ("…" if start else "") + self.source[start : self.index]
         after = self.source[self.index : stop] + ("…" if stop < len(self.source) else "")
         line = "".join(c if c.isprintable() else " " for c in before + after)
-        return FormulaError(f"{message}\n    {line}\n    {' ' * len(before)}^")
+        columns = len(before) + sum(east_asian_width(c) in "WF" for c in line[: len(before)])
+        return FormulaError(f"{message}\n    {line}\n    {' ' * columns}^")
 
 
 @dataclass(frozen=True, eq=False)

@@ -143,7 +143,7 @@ def _statistics(fit: FitCore) -> Iterator[tuple[str, str]]:
     if not math.isnan(fit.null_deviance):
         deviance += f" (null: {shown(fit.null_deviance)} on {fit.df_null:,} df)"
     yield "Deviance", deviance
-    if fit.family.estimates_dispersion:
+    if fit.family.estimates_dispersion and fit.df_resid:
         yield "Dispersion", text.number(fit.dispersion)
     if fit.theta is not None:
         std_error = fit.record.theta_se

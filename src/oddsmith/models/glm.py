@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith.data import Numbers, Source, as_source
-from oddsmith.data.frames import Columns, matrix_source
+from oddsmith.data.frames import Columns, check_same_order, matrix_source
 from oddsmith.design.training import prepare
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.models.fit import Fit
 from oddsmith.models.record import make_record
@@ -52,6 +52,8 @@ def glm(
 
     Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
     """
+    if isinstance(data, str) and " ~" in data and not (isinstance(formula, str) and "~" in formula):
+        raise OddsmithError("Give the formula first, and then the data.")
     arguments = _given(
         trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
     )
@@ -80,12 +82,22 @@ def glm_arrays(
     columns are called `names`, or as a frame calls them, or else x0, x1 and so on. `y` may have
     two columns, the successes and the failures. The other arguments are those of `glm`.
     """
+    names = None if names is None else [str(name) for name in names]
+    beside = _given(
+        y=y, trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
+    )
+    for role, values in beside.items():
+        check_same_order(X, values, role)
     predictors = as_source(X) if hasattr(X, "columns") and not names else matrix_source(X, names)
     columns: dict[str, Any] = {name: predictors.column(name) for name in predictors.names}
     has_constant = any(map(_is_constant, columns.values()))
     if intercept is None:
         intercept = not has_constant
-    if np.ndim(y) == 2 and np.shape(y)[1] == 2:
+    if (shape := _shape(y))[:1] != (len(predictors),):
+        raise DataError(
+            f"y needs one value for each row of X ({len(predictors):,}), but has shape {shape}."
+        )
+    if shape[1:] == (2,):
         successes, failures = np.asarray(y).T
         left = (
             f"cbind({_add(columns, 'successes', successes)}, {_add(columns, 'failures', failures)})"
@@ -93,10 +105,15 @@ def glm_arrays(
     else:
         left = _add(columns, "y", y)
     formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
-    arguments = _given(
-        trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    )
+    arguments = {role: values for role, values in beside.items() if role != "y"}
     return _fit(formula, Columns(columns), family, link, arguments, event, method, has_constant)
+
+
+def _shape(y: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(y)
+    except ValueError:
+        raise DataError("The rows of y must all have the same length.") from None
 
 
 def _add(columns: dict[str, Any], name: str, values: Any) -> str:

@@ -78,7 +78,8 @@ def linear_predictor(
         parts = [encoded.by_row(part) for part in (found.eta, found.variance) if part is not None]
         kept, n_given = training.kept, record.tally.given
     else:
-        if isinstance(new, np.ndarray | list) and record.formula.endswith(("~ .", "~ 0 + .")):
+        is_matrix = isinstance(new, np.ndarray | list) or hasattr(new, "toarray")
+        if is_matrix and record.formula.endswith(("~ .", "~ 0 + .")):
             new = matrix_source(new, record.recipe.column_names)
         rows = read_new_rows(record.recipe, as_source(new), overrides)
         found = prediction.on_new_rows(record.estimates, record.recipe.schema, rows, with_variance)

@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 from dataclasses import asdict, fields, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,8 @@ from oddsmith.design.schema import Part, Predictor, Schema
 from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
 from oddsmith.models.record import Record, RowSet
-from oddsmith.present.files import write_whole
+from oddsmith.models.vetting import vet
+from oddsmith.present.files import as_path, write_whole
 from oddsmith.solve.cone import Cone
 from oddsmith.solve.solution import Estimates
 from oddsmith.version import __version__
@@ -64,9 +64,9 @@ def read(
     path: str | os.PathLike[str], family: Family | None, link: Link | None
 ) -> tuple[Record, dict[str, float]]:
     """The record and statistics in a file."""
-    name = os.fspath(path)
+    file, name = as_path(path, ModelFileError), os.fspath(path)
     try:
-        content = json.loads(Path(path).expanduser().read_bytes())
+        content = json.loads(file.read_bytes())
     except OSError as problem:
         raise ModelFileError(f"Cannot open {name!r}: {problem.strerror}.") from None
     except (ValueError, RecursionError):
@@ -87,7 +87,8 @@ def read(
         if version != VERSION or content["sha256"] != _digest(json.dumps(model)):
             raise damaged
         known = {key: float(model["statistics"][key]) for key in ("null_deviance", "loglik")}
-        return _load_record(model, family, link), known
+        vet(record := _load_record(model, family, link))
+        return record, known
     except ModelFileError:
         raise
     except (

@@ -7,22 +7,36 @@ from pathlib import Path
 from oddsmith.errors import OddsmithError
 
 
+def as_path(path: object, error: type[OddsmithError]) -> Path:
+    """The path that a user gave, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise error(f"Cannot use {path!r:.60} as the path of a file.")
+    return Path(os.path.expanduser(path))
+
+
 def write_whole(
     path: str | os.PathLike[str], content: str, error: type[OddsmithError] = OddsmithError
 ) -> None:
     """Write beside the target and then rename, so that the file is never seen half written."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    draft = target.parent / f".{secrets.token_hex(8)}.tmp"
+    target, data = as_path(path, error), content.encode("utf-8", "backslashreplace")
     try:
-        try:
-            with draft.open("x", encoding="utf-8", newline="") as file:
-                if target.is_file():
-                    draft.chmod(target.stat().st_mode)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        if target.exists() and not target.is_file():
+            target.write_bytes(data)  # a pipe or a device, which renaming would destroy
+        else:
+            _replace(Path(os.path.realpath(target)), data)
     except OSError as problem:
         raise error(f"Cannot write {os.fspath(path)!r}: {problem.strerror}.") from None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.parent / f".{secrets.token_hex(8)}.tmp"
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

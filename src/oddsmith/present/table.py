@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import csv
 import html
-import io
 import json
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith.errors import NoSuchNameError, suggest
+from oddsmith.errors import MissingPackageError, NoSuchNameError, suggest
 from oddsmith.present import text
 
 if TYPE_CHECKING:
@@ -70,9 +70,7 @@ class Table:
 
     def to_pandas(self) -> pd.DataFrame:
         """A pandas frame."""
-        import pandas as pd
-
-        return pd.DataFrame(self._columns, copy=True).infer_objects()
+        return import_pandas().DataFrame(self._columns, copy=True).infer_objects()
 
     def to_json(self) -> str:
         """A list of rows in strict JSON: NaN is null, and infinities are "inf" and "-inf"."""
@@ -90,10 +88,11 @@ class Table:
                 else ""
             )
 
-        output = io.StringIO()
+        lines: list[str] = []
         columns = (map(cell, [name, *values.tolist()]) for name, values in self._columns.items())
-        csv.writer(output, lineterminator="\n").writerows(zip(*columns, strict=True))
-        return output.getvalue()
+        # The writer quotes a cell with a carriage return only if its own lines end in one.
+        csv.writer(SimpleNamespace(write=lines.append)).writerows(zip(*columns, strict=True))
+        return "".join(line[:-2] + "\n" for line in lines)
 
     def to_text(self) -> str:
         """Aligned text with every row."""
@@ -164,6 +163,15 @@ class Table:
             gaps = (" " * (full - text.width(cell)) for cell in cells)
             columns.append([g + c if right else c + g for g, c in zip(gaps, cells, strict=True)])
         return list(zip(*columns, strict=True))
+
+
+def import_pandas() -> Any:
+    """pandas, which Oddsmith does not install."""
+    try:
+        import pandas
+    except ImportError:
+        raise MissingPackageError("to_pandas() needs pandas: pip install pandas") from None
+    return pandas
 
 
 def _as_array(values: Any) -> Any:

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import NoSuchNameError, suggest
-from oddsmith.present.table import Table
+from oddsmith.present.table import Table, import_pandas
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,9 +81,7 @@ class Vector(NDArrayOperatorsMixin):
 
     def to_pandas(self) -> pd.Series:
         """A pandas series indexed by name."""
-        import pandas as pd
-
-        return pd.Series(self.values.copy(), list(self.names))
+        return import_pandas().Series(self.values.copy(), list(self.names))
 
     def __repr__(self) -> str:
         return repr(Table({"term": self.names, "value": self.values}))

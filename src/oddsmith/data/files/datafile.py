@@ -17,6 +17,7 @@ class DataFile(Source):
 
     # None for standard input.
     path: str | None = None
+    overlooks_case = True
 
     def __init__(self, names: Sequence[str], origin: str) -> None:
         super().__init__(names)

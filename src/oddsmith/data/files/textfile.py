@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from oddsmith.data.columns import Column, Numbers, logical
+from oddsmith.data.columns import Column, Factor, Numbers, logical
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.dates import parse_dates
 from oddsmith.data.files.grid import Doubt, trim
@@ -81,6 +81,9 @@ class TextFile(DataFile):
         # Long identifiers that differ in the last digit are the same float.
         is_rounded = isinstance(column, Numbers) and (np.abs(column.values) >= 2.0**53).any()
         return self.column(name, as_text=True) if is_rounded else column
+
+    def check_levels(self, name: str, column: Factor) -> None:
+        """Nothing is left to check: such a column is text only if the user asked for that."""
 
     def _convert(self, name: str, as_text: bool, strict: bool = False) -> Column:
         """With `strict`, even text is refused if its levels differ only in case."""
