@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import oddsmith as om
+from oddsmith.data import as_source
 
 Y = [3.0, 1, 4, 1, 5, 9, 2, 6, 5, 3]
 NUMBERS = [1, 0, 120, None, 7, 100, 5, 7, 0, 64]
@@ -172,6 +173,15 @@ def test_an_unusable_column_matters_only_if_it_is_used(column):
     assert_least_squares(fit_to(column, "1"))
     with pytest.raises(om.DataError, match="'x' holds"):
         fit_to(column)
+
+
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
+def test_very_many_levels_keep_their_rows_and_order(frame):
+    words = [f"{'aAbB'[k % 4]}{k * 7919 % 12_000:05}" for k in range(12_000)]
+    column = as_source(frame({"x": [*words, None]})).column("x")
+    assert list(column.levels) == sorted(words, key=str.lower)
+    assert [column.levels[code] for code in column.codes[:-1]] == words
+    assert column.codes[-1] == -1
 
 
 def test_other_frames():

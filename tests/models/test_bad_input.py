@@ -51,6 +51,8 @@ def assert_refused(words, function, *arguments, **options):
         ("y ~ cut(dose, 2, labels=c('a'))", ["2 labels"]),
         ("y ~ scale(0 * dose)", ["constant"]),
         ("y ~ scale(dose, scale=0)", ["scale"]),
+        ("y ~ scale(dose, c(1, 2))", ["one number"]),
+        ("y ~ scale(dose * 1e300)", ["Change their units"]),
         ("y ~ C(arm, ref='c')", ["no level 'c'", "'a', 'b'"]),
         ("y ~ C(arm, simple)", ["treatment, sum, poly or helmert"]),
         ("y ~ factor(arm, levels=c('a'))", ["leaves out 'b'", "row 2"]),

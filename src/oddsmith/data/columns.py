@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -78,6 +79,9 @@ class Factor:
 
     def sorted(self) -> Factor:
         """Levels in dictionary order, as R sorts them in an English locale."""
+        keys = list(map(str.casefold, self.levels))
+        if all(map(operator.lt, keys, keys[1:])):
+            return self  # which spares an identifier's million levels the sorting
         return self.recode(sorted(set(self.levels), key=lambda s: (s.casefold(), s.swapcase())))
 
 

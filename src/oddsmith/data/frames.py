@@ -24,6 +24,9 @@ from oddsmith.errors import DataError, listing
 if TYPE_CHECKING:
     import polars as pl
 
+# Beyond this many levels, a frame's own library puts them in order much sooner than Python does.
+_MANY_LEVELS = 10_000
+
 
 class Frame(Source):
     """Anything that gives a column for `data[key]`."""
@@ -172,6 +175,9 @@ def _from_pandas(series: Any, name: str) -> Column:
         codes, distinct = series.factorize()
     except TypeError:
         raise _unusable(name, "lists or other containers") from None
+    if len(distinct) > _MANY_LEVELS and getattr(distinct, "inferred_type", None) == "string":
+        order = distinct.str.lower().argsort()
+        codes, distinct = np.append(order.argsort(), -1)[codes], distinct[order]
     return _expand(codes, distinct.tolist(), name)
 
 
@@ -213,6 +219,8 @@ def from_polars(series: pl.Series, name: str) -> Column:
         return Factor(codes.to_numpy(), levels, declared=True)
     if dtype in (pl.String, pl.Categorical):
         distinct = series.unique().drop_nulls().cast(pl.String)
+        if len(distinct) > _MANY_LEVELS:
+            distinct = distinct.gather(distinct.str.to_lowercase().arg_sort())
         return replace(_as_enum(series, distinct, name), declared=False).sorted()
     if dtype == pl.Boolean:
         return logical(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
@@ -258,6 +266,8 @@ def _is_missing(value: Any) -> bool:
 
 def _expand(codes: Integers, distinct: list[Any], name: str) -> Column:
     """The column whose rows are the Python objects `distinct[codes]`, missing at -1."""
+    if set(map(type, distinct)) == {str}:
+        return Factor(codes, tuple(distinct)).sorted()
     values = [*(None if _is_missing(value) else value for value in distinct), None]
     examples = {_kind_of(type(value)): value for value in values if value is not None}
     if len(examples) > 1 and set(examples) != {"logical", "number"}:

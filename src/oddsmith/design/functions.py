@@ -111,7 +111,10 @@ class Invocation:
         """What `lesson` makes of the fitted data. It is worked out once, and then recalled."""
         calls, key = self.context.memory.calls, self.node.text
         if key not in calls and self.context.learning:
-            calls[key] = lesson(self._sample(x))
+            calls[key] = learned = lesson(self._sample(x))
+            parts = learned.values() if isinstance(learned, dict) else [learned]
+            if not all(np.isfinite(part).all() for part in parts):
+                raise self.error("the values are too large or too small. Change their units.")
         return calls[key]
 
     def _sample(self, x: Floats) -> Sample:
@@ -220,6 +223,8 @@ def _contrast(
 
 def _scale(call: Invocation, x: Value, center: Value = True, scale: Value = True) -> Value:
     def lesson(sample: Sample) -> list[float]:
+        if isinstance(center, tuple) or isinstance(scale, tuple):
+            raise call.error("center and scale must each be TRUE, FALSE or one number.")
         shift = sample.mean() if center is True else call.constants(center or 0.0, "center")[0]
         if isinstance(scale, bool):
             unit = sample.spread(shift) if scale else 1.0
