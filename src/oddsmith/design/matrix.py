@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
+from oddsmith.design.matrices import clean_product
 
 # How many entries of a product with many columns are held at once.
 _PRODUCT_VALUES = 3 << 15
@@ -91,17 +92,30 @@ class Design:
         return result
 
     def sparse(self) -> Matrix:
-        """The rows as a SciPy matrix, for linear programs."""
+        """The rows as a SciPy matrix."""
         from scipy.sparse import csr_array
 
-        n_dense, ones = len(self.dense), np.ones_like(self.codes[len(self.values) :], float)
+        n_dense, ones = len(self.dense), np.ones(self.codes[len(self.values) :].shape)
         data = np.concatenate([self.dense, self.values, ones]).T
         dense_columns = np.broadcast_to(np.arange(n_dense)[:, None], self.dense.shape)
         columns = np.concatenate([dense_columns, self.codes + n_dense]).T
         starts = np.arange(len(self) + 1) * data.shape[1]
-        return csr_array(
-            (data.ravel(), columns.ravel(), starts), (len(self), n_dense + self.n_slots)
-        )
+        shape = len(self), n_dense + self.n_slots
+        return csr_array((data.ravel(), columns.ravel(), starts), shape)
+
+    def moves(self, directions: Matrix) -> Matrix:
+        """X times a sparse matrix, as a sparse matrix with exact zeros where the terms cancel.
+
+        A matrix with too few rows leaves out the first dense columns.
+        """
+        n_dense = directions.shape[0] - self.n_slots
+        touched = np.flatnonzero(np.diff(directions.indptr))
+        columns = touched[touched < n_dense]
+        part = replace(self, dense=self.dense[len(self.dense) - n_dense + columns])
+        if len(columns) == len(touched):
+            part = Design(part.dense, self.codes[:0], self.values[:0], 0, 0)
+        rows = np.append(columns, n_dense + np.arange(part.n_slots))
+        return clean_product(part.sparse(), directions[rows])
 
 
 def _dense_gram(dense: Floats, weights: Floats) -> Floats:

@@ -30,9 +30,16 @@ class Domain:
 
     def reachable_ends(self, y: Floats) -> Iterator[tuple[float, Mask]]:
         """Each finite end, with the rows whose likelihood stays positive there."""
-        for end, mean in zip(self.ends, self.means, strict=True):
-            if math.isfinite(end):
-                yield end, np.isfinite(self.family.deviance(y, np.full_like(y, mean)))
+        for end, mean, for_all in self._finite_ends:
+            yield end, np.full(len(y), True) if for_all else y == mean
+
+    @cached_property
+    def _finite_ends(self) -> list[tuple[float, float, bool]]:
+        # Mostly a mean at the end suits only an equal response; a normal one, say, suits any.
+        means = np.array(self.means)
+        for_all = np.isfinite(self.family.deviance(np.full(2, 0.5), means)).tolist()
+        ends = zip(self.ends, self.means, for_all, strict=True)
+        return [end for end in ends if math.isfinite(end[0])]
 
     def escape(self, y: Floats) -> Floats:
         """+1 or -1 for the rows that are fitted perfectly as η goes to +∞ or -∞, and else 0."""

@@ -11,7 +11,7 @@ from oddsmith.arrays import Floats, Mask, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import as_array, clean_product
+from oddsmith.design.matrices import clean_product
 from oddsmith.design.matrix import Design
 from oddsmith.design.recipe import NewRows
 from oddsmith.design.schema import Schema
@@ -55,20 +55,23 @@ def on_new_rows(
     to_stored = layout.to_stored()
     stored = _Stored(estimates, to_stored, with_variance)
     n_null = estimates.null.shape[1]
-    open_directions = np.hstack([estimates.null, estimates.escapes])
+    open_directions = None
+    if estimates.null.size or estimates.escapes.size:
+        from scipy.sparse import csr_array, vstack
+
+        both = np.hstack([estimates.null, estimates.escapes])
+        open_directions = clean_product(csr_array(to_stored), csr_array(both))
 
     def of_block(span: slice) -> tuple[Floats, Matrix]:
         design = layout.encode(rows.variables, span)
-        moves = _moves(design, to_stored, open_directions) if open_directions.size else None
+        moves = None if open_directions is None else design.moves(open_directions)
         return stored.apply(design), moves
 
     results, moves = zip(*in_threads(of_block, layout.slices()), strict=True)
     result = np.hstack(results)
     if rows.offset is not None:
         result[0] += rows.offset
-    if open_directions.size:
-        from scipy.sparse import vstack
-
+    if open_directions is not None:
         moved = vstack(moves, format="csr")
         limits = np.where(abs(moved[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
         if estimates.escapes.size:
@@ -97,12 +100,6 @@ def on_fitted_rows(
     if separated is not None:
         _take_limits(result, separated * encoded.blocks.join(lambda block: domain.escape(block.y)))
     return LinearPredictor(result[0], result[1] if with_variance else None)
-
-
-def _moves(design: Design, to_stored: Matrix, directions: Floats) -> Matrix:
-    from scipy.sparse import csr_array
-
-    return clean_product(design.sparse(), csr_array(as_array(clean_product(to_stored, directions))))
 
 
 def _take_limits(result: Floats, signs: Floats) -> None:

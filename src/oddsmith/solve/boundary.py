@@ -9,13 +9,13 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.blocks import Block
-from oddsmith.design.matrices import as_array, clean_product
+from oddsmith.design.matrices import as_array
 from oddsmith.solve.linear_programs import distinct_rows
 from oddsmith.solve.problem import Problem
 
 # The barrier's weights, as shares of the mean deviance. A row that the optimum holds at an end
-# closes in on it at least tenfold at each stage, and any other row all but stops.
-BARRIERS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
+# closes in on it at least tenfold in the last stage, and any other row all but stops.
+BARRIERS = (1, 0.2, 0.04, 5e-3, 5e-4, 3e-5, 1e-6, 1e-8, 1e-10)
 
 
 def gaps(problem: Problem, position: Floats) -> Floats:
@@ -50,7 +50,7 @@ def pin(problem: Problem, position: Floats, rows: Mask) -> tuple[Problem, Floats
     block = problem.blocks.select(rows).merged()
     eta = block.eta(old.to_stored(position))
     side = (np.abs(eta - domain.ends[1]) < np.abs(eta - domain.ends[0])).astype(np.intp)
-    matrix = clean_product(block.design.sparse(), csr_array(old.stored)).tocsr()
+    matrix = block.design.moves(csr_array(old.stored))
     first, _ = distinct_rows(matrix * (1 / old.reach))
     targets = np.take(domain.ends, side) - block.eta(old.to_stored(np.zeros(len(old))))
     coordinates, kept = old.constrained(as_array(matrix[first]), targets[first])

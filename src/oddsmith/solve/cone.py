@@ -84,13 +84,15 @@ class Cone:
     def essential(self, most: int) -> Cone | None:
         """The same cone from only the walls that bound it, or None if they are more than `most`."""
         order = np.argsort(self.walls @ self.inside)
-        kept, rest = order[:0], order
+        kept, rest, glance = order[: len(self.inside)], order[len(self.inside) :], 100
         while len(rest):
-            if len(kept) > 4 * most:
+            # The nearest walls are the likeliest to matter, so too many are noticed early.
+            batch, rest = rest[:glance], rest[glance:]
+            batch = batch[~Cone(self.walls[kept], self.inside)._implied(self.walls[batch])]
+            kept, rest = np.append(kept, batch[:100]), np.append(batch[100:], rest)
+            glance *= 1 if len(batch) > 100 else 2
+            if len(kept) > 2 * most + 200:
                 return None
-            take = len(self.inside) + 10
-            kept, rest = np.append(kept, rest[:take]), rest[take:]
-            rest = rest[~Cone(self.walls[kept], self.inside)._implied(self.walls[rest])]
         # Independent walls, as separated levels give, cannot imply one another.
         for wall in kept[::-1] if len(kept) > len(self.inside) else ():
             others = kept[kept != wall]

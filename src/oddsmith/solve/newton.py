@@ -84,7 +84,7 @@ class Outcome:
     inverse: Inverse | None = None
     deviance: float = math.nan
     pearson: float | None = None
-    # The last step, if drifting.
+    # The step that was not taken on stopping early, or the last one if drifting.
     direction: Floats | None = None
 
 
@@ -169,7 +169,7 @@ class Newton:
             stalled = size < _ROUNDING and gain >= 0.25 * last_gain and here.information is not None
             if rules.enough:
                 if gain <= rules.enough * abs(deviance) or size < 1e-15:
-                    return Outcome(Stop.CONVERGED, position + step, count + 1, guide.inverse)
+                    return Outcome(Stop.CONVERGED, position, count, guide.inverse, direction=step)
             elif excess < TOLERANCE or stalled:
                 if outcome := self._finish(position, step, here, guide.inverse, count + 1):
                     return outcome

@@ -89,6 +89,9 @@ class Problem:
             deviance = point.deviance()
         if detail is Detail.OBSERVED:
             weights = point.observed()
+        elif detail is Detail.EXPECTED and self.barrier:
+            # The expected information is unbounded near an end, and would stall the steps there.
+            weights = np.abs(point.observed()) + 1e-6 * np.abs(score) / self.unit
         elif detail is Detail.EXPECTED:
             weights = point.expected()
             pearson = block.total(point.pearson()) if self.family.estimates_dispersion else None
@@ -97,12 +100,14 @@ class Problem:
             weights = point.expected() + np.abs(score) / self.unit
         if self.barrier:
             for end, rows in self.domain.reachable_ends(block.y):
+                # log(1 + unit/gap), which unlike −log(gap) fades away far from the end.
                 gap, strength = eta - end, self.barrier * rows
-                score = score + strength / gap
+                near, far = 1 / gap, 1 / (gap + np.copysign(self.unit, gap))
+                score = score + strength * (near - far)
                 if deviance is not None:
-                    deviance = deviance - 2 * strength * np.log(np.abs(gap) / self.unit)
+                    deviance = deviance + 2 * strength * np.log(near / far)
                 if weights is not None:
-                    weights = weights + strength / gap**2
+                    weights = weights + strength * (near * near - far * far)
         return (
             None if deviance is None else block.total(deviance),
             block.design.transpose_times(block.weigh(score)),

@@ -90,9 +90,11 @@ class Search:
         return outcome
 
     def _touches_end(self) -> bool:
-        if self._boundary_tried or not self.problem.domain.bounded:
+        """Steps also shrink to nothing when they are jammed against an end, at no optimum."""
+        if not self.problem.domain.bounded:
             return False
-        return bool(boundary.gaps(self.problem, self.position).min() < 1e-6 * self.problem.unit)
+        near = 1e-11 if self._boundary_tried else 1e-6
+        return bool(boundary.gaps(self.problem, self.position).min() < near * self.problem.unit)
 
     def _recover(self, outcome: Outcome) -> None:
         stop = outcome.stop
@@ -136,6 +138,7 @@ class Search:
         if not boundary.can_reach_end(self.problem):
             return
         if not self._overlap_proven:
+            # Rows on their way to infinity would be mistaken for rows that have come to rest.
             self._overlap_proven = True
             if self._split_off(None):
                 self._boundary_tried = False
@@ -149,14 +152,17 @@ class Search:
             raise no_valid_start(self.problem)
         weight = self.problem.blocks.sum(lambda block: (block.total(np.ones(len(block))),))[0]
         scale = (sums.deviance or weight) / weight
-        before = after = np.zeros(0)
+        before, after, guide = np.zeros(0), np.zeros(0), None
         for share in boundary.BARRIERS:
             self.problem = replace(self.problem, barrier=share * scale)
-            enough = 1e-5 * share / self.problem.blocks.n_rows
+            enough = (0.3 if share > 1e-7 else 1e-4) * share / self.problem.blocks.n_rows
+            outcome = self._climb(enough, guide)
             for _ in range(10):
-                if (outcome := self._climb(enough)).stop is not Stop.UNSTABLE:
-                    break
-                self.steady(outcome)
+                if outcome.stop is Stop.UNSTABLE:
+                    self.steady(outcome)
+                    outcome = self._climb(enough)
+            # This stage's information makes the next one's first step follow the path of optima.
+            guide = Guide(outcome.inverse) if outcome.inverse and outcome.inverse.trusted else None
             before, after = after, boundary.gaps(self.problem, self.position)
         # The columns that suited the barrier's weights do not suit the plain problem's.
         self.problem, self.position = plain, same_fit(plain, self.problem, self.position)

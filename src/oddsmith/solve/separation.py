@@ -97,9 +97,7 @@ def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, In
     stored = clean_product(csr_array(problem.coordinates.encoded.to_stored), csr_array(directions))
 
     def of_block(block: Block) -> Matrix:
-        # Columns that the solver has put in front play no part.
-        design = block.design.sparse()[:, -stored.shape[0] :]
-        return clean_product(design, stored) * problem.domain.escape(block.y)[:, None]
+        return block.design.moves(stored) * problem.domain.escape(block.y)[:, None]
 
     walls = vstack(list(problem.blocks.select(rows).each(of_block)), format="csr")
     walls.eliminate_zeros()

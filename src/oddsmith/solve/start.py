@@ -141,23 +141,26 @@ def _from_sample(problem: Problem, mean: float) -> tuple[Floats, Guide | None] |
     # Stop once the steps are lost in the sample's own noise.
     share = len(reach) / blocks.n_rows
     outcome = Newton(sample, Rules(enough=share)).run(start)
-    if outcome.stop is not Stop.CONVERGED or outcome.inverse is None:
+    if outcome.stop is not Stop.CONVERGED or outcome.inverse is None or outcome.direction is None:
         return None
+    position = outcome.position + outcome.direction
     # The sample's information is a rough guide, worth following only where a true one is dear.
     if problem.domain.bounded or problem.information_cost < 7 or share > 0.04:
-        return outcome.position, None
+        return position, None
     inverse = Inverse(outcome.inverse.information.scaled(n_rows / blocks.n_rows))
-    return outcome.position, Guide(inverse, rate=1.5 * math.sqrt(share))
+    return position, Guide(inverse, rate=1.5 * math.sqrt(share))
 
 
 def _deepest(problem: Problem) -> Floats:
     """The position that keeps every η furthest inside the domain, up to a unit."""
+    from scipy.sparse import csr_array
+
     coordinates, block = problem.coordinates, problem.blocks.merged()
     origin = np.zeros(len(coordinates))
     if not problem.domain.bounded:
         return origin
     scale = np.where(coordinates.reach > 0, coordinates.reach, 1.0)
-    rows = block.design.sparse() @ (coordinates.stored / scale)
+    rows = block.design.moves(csr_array(coordinates.stored / scale))
     eta = block.eta(coordinates.to_stored(origin)) / problem.unit
     low, high = (end / problem.unit for end in problem.domain.ends)
     return deepest_point(rows, low - eta, high - eta) * problem.unit / scale
