@@ -94,7 +94,8 @@ def test_the_cases_cover_every_status():
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + z + I(who == 'p7')", "x > 0 ~ x + z"])
-def test_the_file_holds_no_rows(formula, path):
+def test_the_file_lists_no_value_of_the_data(formula, path):
+    # The few rows that bound a separation can still be worked out from the cone that is saved.
     rng = np.random.default_rng(0)
     data = {"y": rng.integers(0, 2, 3000), "x": rng.normal(size=3000), "z": rng.random(3000)}
     data["who"] = [f"p{k % 50}" for k in range(3000)]
