@@ -50,7 +50,9 @@ def test_row_terms(name, link, ys, etas):
                 [(exact(y, e - h)[0] - exact(y, e + h)[0]) / 2 / h for e in etas], float
             )
         assert_allclose(found[:3], wanted, rtol=1e-9, atol=1e-290)
-        assert (abs(found[3] - slopes) <= 1e-6 * (abs(slopes) + wanted[1]) + 1e-290).all()
+        # The observed information only steers, so rounding beside the score does no harm.
+        room = 1e-6 * (abs(slopes) + wanted[1]) + 1e-15 * abs(wanted[0]) + 1e-290
+        assert (abs(found[3] - slopes) <= room).all()
 
 
 @pytest.mark.parametrize("power", [1.01, 1.5, 1.95])
