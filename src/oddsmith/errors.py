@@ -42,7 +42,7 @@ class MissingPackageError(OddsmithError, ImportError):
 
 
 class OddsmithWarning(UserWarning):
-    """Part of a result is NaN because the fit does not determine it."""
+    """The fit does not determine part of a result."""
 
 
 def listing(items: Iterable[object], most: int = 10) -> str:

@@ -65,6 +65,7 @@ def path(tmp_path):
     return tmp_path / "model.json"
 
 
+@pytest.mark.filterwarnings("ignore:These are the limits along the middle")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_model_is_the_same(name, path):
     fit, data = fitted(name)
@@ -95,7 +96,6 @@ def test_the_cases_cover_every_status():
 
 @pytest.mark.parametrize("formula", ["y ~ x + z + I(who == 'p7')", "x > 0 ~ x + z"])
 def test_the_file_lists_no_value_of_the_data(formula, path):
-    # The few rows that bound a separation can still be worked out from the cone that is saved.
     rng = np.random.default_rng(0)
     data = {"y": rng.integers(0, 2, 3000), "x": rng.normal(size=3000), "z": rng.random(3000)}
     data["who"] = [f"p{k % 50}" for k in range(3000)]
@@ -105,6 +105,25 @@ def test_the_file_lists_no_value_of_the_data(formula, path):
     assert len(saved) < 100
     assert not np.isclose(np.append(data["x"], data["z"])[:, None], saved, 1e-12, 0).any()
     assert "p8" not in path.read_text()
+
+
+def test_the_rows_that_bound_a_separation_are_not_saved(path):
+    X, new = np.random.default_rng(0).normal(size=(2, 300, 3))
+    fit = om.glm_arrays(X, X[:, 0] > 0)
+    fit.save(path)
+    assert json.loads(path.read_text())["model"]["estimates"]["cone"].keys() == {"margin", "inside"}
+    with pytest.warns(om.OddsmithWarning, match="between separated groups"):
+        exact = fit.predict(np.vstack([X, new]))
+    with pytest.warns(om.OddsmithWarning):
+        saved = om.load(path).predict(np.vstack([X, new]))
+    np.testing.assert_array_equal(saved[exact == exact], exact[exact == exact])
+
+
+def test_levels_separated_in_two_factors_are_saved_exactly(path):
+    data = {"a": list("ppppqqqqrr"), "b": list("uuvvuuvvuv"), "y": [1, 2, 0, 0, 3, 1, 0, 0, 0, 0]}
+    fit = om.glm("y ~ a + b", data, "poisson")
+    fit.save(path)
+    assert_same_model(om.load(path), fit, data)
 
 
 def test_what_needs_the_data_says_so(path):

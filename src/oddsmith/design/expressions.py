@@ -13,7 +13,8 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import logical
 from oddsmith.design import operators
-from oddsmith.design.functions import FUNCTIONS, Invocation
+from oddsmith.design.functions import FUNCTIONS
+from oddsmith.design.invocation import Invocation
 from oddsmith.design.values import Basis, Times, Value, Variable, as_factor, missing_rows
 from oddsmith.errors import DataError, suggest
 from oddsmith.formula import Call, Chain, Literal, Name, Node, Unary
@@ -77,7 +78,7 @@ class Evaluator:
                     value = operators.binary(node, operator, value, right)
                 return value
             case Call() if node.function in FUNCTIONS:
-                return Invocation(node, self).run()
+                return Invocation(node, self).run(FUNCTIONS[node.function])
             case Call(function="cbind" | "offset"):
                 place = "be the whole response" if node.function == "cbind" else "be a whole term"
                 raise node.place.error(f"{node.function}() must {place}.")

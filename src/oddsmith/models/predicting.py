@@ -19,6 +19,7 @@ from oddsmith.inference.distributions import critical_value
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.table import Table
+from oddsmith.solve.cone import RoundCone
 
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
@@ -42,6 +43,14 @@ def predict(
         "the fit does not determine them: they fall in an empty cell, break a relation between "
         "aliased columns, or lie between separated groups",
     )
+    if isinstance(fit.record.estimates.cone, RoundCone) and np.isinf(eta).any():
+        warnings.warn(
+            "These are the limits along the middle of the divide between separated rows. Its edges "
+            "would reveal rows, so they are not saved; with the data, a prediction close to the "
+            "divide may prove undetermined.",
+            OddsmithWarning,
+            stacklevel=4,
+        )
     link, domain = fit.link, domain_of(fit.family, fit.link)
     estimate = eta
     if as_mean:

@@ -21,13 +21,12 @@ from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, i
 from oddsmith.models.record import Record, RowSet
 from oddsmith.models.vetting import vet
 from oddsmith.present.files import as_path, write_whole
-from oddsmith.solve.cone import Cone
+from oddsmith.solve.cone import Cone, RoundCone
 from oddsmith.solve.solution import Estimates
 from oddsmith.version import __version__
 
 FORMAT = "oddsmith model"
 VERSION = 1
-_MOST_WALLS = 200
 _TEXT_FIELDS = ("formula", "method", "outcome", "status")
 _WHOLE_FIELDS = ("steps", "nobs", "df_resid")
 _FLAG_FIELDS = ("has_constant", "fractional")
@@ -114,11 +113,7 @@ def _real(value: float) -> float | str:
 
 
 def _dump_estimates(record: Record) -> dict[str, Any]:
-    estimates, cone = record.estimates, record.estimates.cone
-    if cone is not None and record.separated is not None:
-        # The walls are made from rows. Keep only the few that the limits of predictions turn on.
-        size = len(cone.inside)
-        cone = cone.essential(max(size, min(record.separated.count // 2, _MOST_WALLS)))
+    estimates = record.estimates
     return {
         **{
             name: list(map(_real, getattr(estimates, name)))
@@ -128,8 +123,27 @@ def _dump_estimates(record: Record) -> dict[str, Any]:
         "aliased": estimates.aliased.tolist(),
         "null": _dump_entries(estimates.null),
         "escapes": _dump_entries(estimates.escapes),
-        "cone": cone and {"walls": _dump_entries(cone.walls), "inside": cone.inside.tolist()},
+        "cone": _dump_cone(record),
     }
+
+
+def _dump_cone(record: Record) -> dict[str, Any] | None:
+    cone, schema = record.estimates.cone, record.recipe.schema
+    if isinstance(cone, Cone):
+        numeric = ~np.repeat([schema.is_categorical(term) for term in schema.terms], schema.widths)
+        cone = cone.without_rows(record.estimates.escapes[numeric].any(axis=0))
+    if isinstance(cone, Cone):
+        return {"walls": _dump_entries(cone.walls), "inside": cone.inside.tolist()}
+    return None if cone is None else {"margin": cone.margin, "inside": cone.inside.tolist()}
+
+
+def _load_cone(saved: dict[str, Any], size: int) -> Cone | RoundCone:
+    from scipy.sparse import csr_array
+
+    inside = np.array(saved["inside"], float).reshape(size)
+    if "margin" in saved:
+        return RoundCone(inside, float(saved["margin"]))
+    return Cone(csr_array(_load_entries(saved["walls"], size).reshape(size, size)), inside)
 
 
 def _dump_entries(matrix: Any) -> dict[str, Any]:
@@ -151,13 +165,8 @@ def _load_estimates(saved: dict[str, Any], size: int) -> Estimates:
     for name, array in arrays.items():
         if len(array) != size or array.ndim != 1 + (name in ("root", "null", "escapes")):
             raise ValueError(name)
-    cone = None
-    if saved["cone"] is not None:
-        from scipy.sparse import csr_array
-
-        walls = _load_entries(saved["cone"]["walls"], max(size, _MOST_WALLS))
-        inside = np.array(saved["cone"]["inside"], float).reshape(walls.shape[1])
-        cone = Cone(csr_array(walls), inside.reshape(arrays["escapes"].shape[1]))
+    n_escapes = arrays["escapes"].shape[1]
+    cone = _load_cone(saved["cone"], n_escapes) if n_escapes else None
     aliased = np.arange(size)[np.array(saved["aliased"], np.intp).reshape(arrays["null"].shape[1])]
     return Estimates(**arrays, aliased=aliased, cone=cone)
 

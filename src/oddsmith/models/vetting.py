@@ -17,6 +17,7 @@ from oddsmith.families import resolve_link
 from oddsmith.formula import parse_expression
 from oddsmith.models.record import Record, RowSet
 from oddsmith.parallel import computing
+from oddsmith.solve.cone import Cone
 from oddsmith.solve.solution import Status
 
 _LARGEST_COUNT = 2**1000
@@ -35,8 +36,7 @@ def vet(record: Record) -> None:
     _require(all(isinstance(rows, RowSet | None) for rows in (record.separated, record.pinned)))
     _require(record.status in get_args(Status) and not record.dispersion < 0)
     _require(all(np.isfinite(a).all() for a in (estimates.null, estimates.escapes)))
-    if (cone := estimates.cone) is not None:
-        _require(cone.walls.shape[0] > 0)
+    if isinstance(cone := estimates.cone, Cone):
         _require(np.abs(cone.walls.data).max() < 2 and (cone.walls @ cone.inside > 0).all())
     resolve_link(record.link, record.family)
     # No list in the place of a number can pass for a column of both these lengths.

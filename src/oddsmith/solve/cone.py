@@ -81,21 +81,56 @@ class Cone:
                 return working, working[:0], witness
             working = np.append(working, crossed[np.argsort(margins[crossed])[:_BATCH]])
 
-    def essential(self, most: int) -> Cone | None:
-        """The same cone from only the walls that bound it, or None if they are more than `most`."""
-        order = np.argsort(self.walls @ self.inside)
-        kept, rest, glance = order[: len(self.inside)], order[len(self.inside) :], 100
-        while len(rest):
-            # The nearest walls are the likeliest to matter, so too many are noticed early.
-            batch, rest = rest[:glance], rest[glance:]
-            batch = batch[~Cone(self.walls[kept], self.inside)._implied(self.walls[batch])]
-            kept, rest = np.append(kept, batch[:100]), np.append(batch[100:], rest)
-            glance *= 1 if len(batch) > 100 else 2
-            if len(kept) > 2 * most + 200:
-                return None
-        # Independent walls, as separated levels give, cannot imply one another.
-        for wall in kept[::-1] if len(kept) > len(self.inside) else ():
-            others = kept[kept != wall]
-            if Cone(self.walls[others], self.inside)._implied(self.walls[[wall]])[0]:
-                kept = others
-        return Cone(self.walls[kept], self.inside) if len(kept) <= most else None
+    def without_rows(self, numeric: Mask) -> Cone | RoundCone:
+        """A cone to save. Walls are made from rows, so it has none that holds a row's numbers.
+
+        `numeric` marks the directions that involve a numeric column.
+        """
+        size, counts = len(self.inside), np.diff(self.walls.indptr)
+        plain = (counts == 1) | (abs(self.walls) @ numeric == 0)
+        simplest = np.argsort(np.where(plain, counts, size + 1), kind="stable")[:size]
+        few = Cone(self.walls[simplest], self.inside)
+        if plain[simplest].all() and (len(counts) == size or few._implies_all(self.walls)):
+            return few
+        middle = self._middle()
+        margin = (self.walls @ middle).min()
+        grain = 10 ** np.floor(np.log10(margin) - 1)
+        return RoundCone(middle, float(np.floor(0.99 * margin / grain) * grain))
+
+    def _implies_all(self, forms: Matrix) -> bool:
+        return bool(self._implied(forms[:_BATCH]).all() and self._implied(forms).all())
+
+    def _middle(self) -> Floats:
+        """The direction furthest from every wall: that of their convex hull's nearest point."""
+        from scipy.optimize import nnls
+
+        working = self._nearest
+        while True:
+            part = self.walls[working]
+            matrix = np.vstack([part.toarray().T, np.ones(len(working))])
+            middle = nnls(matrix, np.eye(len(matrix))[-1], maxiter=50 * len(working))[0] @ part
+            middle /= np.linalg.norm(middle)
+            margins = self.walls @ middle
+            if not (least := margins[working].min()) > (self.walls @ self.inside).min():
+                return self.inside
+            if not len(crossed := np.flatnonzero(margins < least)):
+                return middle
+            working = np.append(working, crossed[np.argsort(margins[crossed])[:_BATCH]])
+
+
+@dataclass(frozen=True)
+class RoundCone:
+    """A cone within a `Cone`: the directions whose angle to `inside` has a sine up to `margin`.
+
+    It gives the same sign wherever the full cone gives one, but may give one where that has none.
+    """
+
+    inside: Floats
+    margin: float
+
+    def signs(self, forms: Matrix) -> Floats:
+        """As `Cone.signs`."""
+        forms = unit_rows(forms)
+        cosines = forms @ self.inside
+        unsure = (np.abs(cosines) < self.margin) & (abs(forms).sum(axis=1) > 0)
+        return np.where(unsure, np.nan, np.sign(cosines))

@@ -10,8 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.matrices import Entries, as_array, clean_product, compact, without_residue
-from oddsmith.errors import OddsmithError
-from oddsmith.solve.cone import Cone
+from oddsmith.solve.cone import Cone, RoundCone
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Outcome
 from oddsmith.solve.problem import Problem
@@ -37,7 +36,7 @@ class Estimates:
     aliased: Integers
     # Directions that change only separated rows, and which combinations of them fit those rows.
     escapes: Floats
-    cone: Cone | None
+    cone: Cone | RoundCone | None
     # For each coefficient: 0 if finite, ±1 if infinite, NaN if not even its sign is determined.
     signs: Floats
 
@@ -51,14 +50,7 @@ class Estimates:
 
     def signs_of(self, moves: Matrix) -> Floats:
         """Like `signs`, for combinations of coefficients that move so along the escapes."""
-        if self.cone is not None:
-            return self.cone.signs(moves)
-        if abs(moves).sum():
-            raise OddsmithError(
-                "This saved model is separated in too many ways to predict without its data, "
-                'which it does not hold. Fit it again, perhaps with method="firth".'
-            )
-        return np.zeros(moves.shape[0])
+        return np.zeros(moves.shape[0]) if self.cone is None else self.cone.signs(moves)
 
     def variances(self) -> Floats:
         variances = np.einsum("ij,ij->i", self.root, self.root) + self.diagonal
