@@ -71,10 +71,11 @@ class Cone:
             part = self.walls[working]
             touched = np.union1d(part.indices, np.flatnonzero(form))
             matrix = part[:, touched].toarray().T
-            weights, distance = nnls(matrix, form[touched], maxiter=50 * len(working))
-            if distance < 100 * FLAT:
+            weights = nnls(matrix, form[touched], maxiter=50 * len(working))[0]
+            miss = weights @ part - form
+            if (distance := np.linalg.norm(miss)) < 100 * FLAT:
                 return working, working[weights > 0], None
-            witness = (weights @ part - form) / distance
+            witness = miss / distance
             margins = self.walls @ witness
             margins[working] = 0
             if not len(crossed := np.flatnonzero(margins < -FLAT)):
