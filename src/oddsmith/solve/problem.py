@@ -80,6 +80,14 @@ class Problem:
         return Sums(detail, score, deviance, information, pearson)
 
     def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
+        deviance, score, weights, pearson = self._row_terms(block, coef, detail)
+        gram = None if weights is None else block.design.gram(weights)
+        return deviance, block.design.transpose_times(score), gram, pearson
+
+    def _row_terms(
+        self, block: Block, coef: Floats, detail: Detail
+    ) -> tuple[float | None, Floats, Floats | None, float | None]:
+        """The deviance, each row's score and information, and Pearson's statistic."""
         eta = block.eta(coef)
         if self.domain.bounded and not self.domain.contains(eta):
             raise _OutsideError
@@ -110,8 +118,8 @@ class Problem:
                     weights = weights + strength * (near * near - far * far)
         return (
             None if deviance is None else block.total(deviance),
-            block.design.transpose_times(block.weigh(score)),
-            None if weights is None else block.design.gram(block.weigh(weights)),
+            block.weigh(score),
+            None if weights is None else block.weigh(weights),
             pearson,
         )
 

@@ -92,15 +92,23 @@ def _first_scoring_step(problem: Problem, mean: float) -> Targets:
     """R's start: the working response and weights at means close to the data."""
     family, link = problem.family, problem.link
 
-    def targets(block: Block) -> tuple[Floats, Floats]:
-        guess = family.first_guess(block.y, 1.0 if block.trials is None else block.trials, mean)
-        eta = link.link(guess)
+    def at_guess(y: Floats, trials: Floats | None) -> tuple[Floats, Floats]:
+        eta = link.link(family.first_guess(y, 1.0 if trials is None else trials, mean))
         if not math.isfinite(eta.sum()) or problem.domain.bounded:
             low, high = problem.domain.ends
             eta = np.where((low < eta) & (eta < high), eta, link.link(np.array([mean])))
-        point = family.at(link, block.y, eta)
+        point = family.at(link, y, eta)
         weights = point.expected()
-        return eta + point.score / weights, block.weigh(weights)
+        return eta + point.score / weights, weights
+
+    def targets(block: Block) -> tuple[Floats, Floats]:
+        y = block.y
+        if block.trials is None and family.means == (0, 1) and not y @ (1 - y):
+            # A binary response needs only two rows worked out.
+            target, weights = np.take(at_guess(np.array([0.0, 1.0]), None), y.astype(np.intp), 1)
+        else:
+            target, weights = at_guess(y, block.trials)
+        return target, block.weigh(weights)
 
     return targets
 
