@@ -51,6 +51,8 @@ def model_settings(
     offset: Annotated[str | None, _option("COLUMN", "Added on the link scale.")] = None,
     exposure: Annotated[str | None, _option("COLUMN", "Added as its logarithm.")] = None,
     method: Annotated[str, _option("ml|firth", "Maximum likelihood, or Firth's.")] = "ml",
+    cov: Annotated[str, _option("model|HC0..HC3", "The covariance.")] = "model",
+    cluster: Annotated[str | None, _option("COLUMN", "Cluster the covariance by this.")] = None,
 ) -> dict[str, Any]:
     """The keyword arguments of `om.glm`."""
     settings = dict(locals())

@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
 from oddsmith.design.blocks import Block
+from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
 from oddsmith.design.encoding import Encoded, encode
 from oddsmith.design.expressions import Evaluator
 from oddsmith.design.recipe import (
@@ -41,6 +42,11 @@ class Training:
     tally: Tally
     # The positions of the rows used, or None for all.
     kept: Integers | None
+    # The data as given, for columns that are asked for after the fit.
+    source: Source
+    # For the rows used, before identical ones were collapsed.
+    frequency: Floats | None
+    clusters: Clusters | None
 
 
 def prepare(
@@ -54,6 +60,8 @@ def prepare(
     nodes = {role: argument_node(value, source) for role, value in arguments.items()}
     formula = _parse(text, source, [node for node in nodes.values() if node is not None])
     evaluator = Evaluator(source)
+    grouping = [cluster_input(arguments["cluster"], source)] if "cluster" in nodes else []
+    nodes.pop("cluster", None)
     extras = {role: argument_input(evaluator, role, arguments[role], nodes[role]) for role in nodes}
     evaluator.counts = counts = _counts(extras, source.where)
     outcomes = _outcome_inputs(formula.response, evaluator, extras, event)
@@ -64,7 +72,7 @@ def prepare(
     used = sorted({position for term in formula.terms for position in term})
     inputs = [input_of(evaluator, formula.variables[position]) for position in used]
     offsets = [numeric_input(evaluator, node) for node in formula.offsets]
-    everything = [*outcomes, *inputs, *offsets, *extras.values()]
+    everything = [*outcomes, *inputs, *offsets, *extras.values(), *grouping]
     kept, tally = usable_rows(everything, weightless, source)
     require_rows(tally)
     where: Where = source.where
@@ -95,7 +103,10 @@ def prepare(
     )
     encoded = encode(schema, variables, per_row)
     fractional = response.family.counts and any(encoded.blocks.each(_has_fractions))
-    return Training(recipe, encoded, response.family, response.outcome, fractional, tally, kept)
+    clusters = clusters_of(grouping[0], kept, source) if grouping else None
+    frequency = per_row["frequency"].copy() if "frequency" in per_row else None
+    described = response.family, response.outcome, fractional, tally
+    return Training(recipe, encoded, *described, kept, source, frequency, clusters)
 
 
 def _has_fractions(block: Block) -> bool:

@@ -66,7 +66,7 @@ def as_factor(column: Numbers | Factor, name: str) -> Factor:
     """Numbers as the levels of a factor, in numerical order."""
     if isinstance(column, Factor):
         return column
-    distinct, codes = _distinct(column.values)
+    distinct, codes = distinct_values(column.values)
     if len(distinct) and np.abs(distinct[np.isfinite(distinct)]).max(initial=0) >= 2**53:
         raise DataError(
             f"{name!r} has numbers too long to tell apart as levels. Convert it to text."
@@ -79,7 +79,7 @@ def as_factor(column: Numbers | Factor, name: str) -> Factor:
     return Factor(codes, labels, "number").recode(tuple(dict.fromkeys(labels)))
 
 
-def _distinct(values: Floats) -> tuple[Floats, Integers]:
+def distinct_values(values: Floats) -> tuple[Floats, Integers]:
     """The distinct values in order, and each row's place among them or -1."""
     if len(values) > 1000 and (span := values.max() - (low := values.min())) < len(values):
         # Codes such as years or region numbers are counted, which is far quicker than sorting.

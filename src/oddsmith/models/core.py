@@ -100,7 +100,7 @@ class FitCore:
     @property
     def cov_scale(self) -> float:
         """What turns the covariance in `record.estimates` into that of the coefficients."""
-        return self.dispersion
+        return 1.0 if self.record.robust else self.dispersion
 
     @cached_property
     def _se(self) -> Floats:
@@ -108,7 +108,7 @@ class FitCore:
 
     @property
     def se(self) -> Vector:
-        """The standard errors, from the expected information."""
+        """The standard errors, from the expected information or the robust covariance."""
         return Vector(self.record.recipe.schema.names, self._se)
 
     @property

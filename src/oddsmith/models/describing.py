@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
 
 _COUNT_FAMILIES = ("poisson", "quasipoisson", "negative_binomial")
+_FEW_CLUSTERS = 30
 
 
 def summarise(fit: FitCore) -> Summary:
@@ -35,6 +36,7 @@ def results(fit: FitCore) -> dict[str, Any]:
         "family": fit.family.name,
         "link": fit.link.name,
         "method": record.method,
+        "covariance": str(record.robust or "model"),
         "outcome": record.outcome,
         "status": fit.status,
         "coefficients": fit.table().to_dicts(),
@@ -89,6 +91,8 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
     for role, expression in recipe.arguments.items():
         if role != "trials":
             yield role.capitalize(), expression or "given as an array"
+    if record.robust:
+        yield "Covariance", str(record.robust)
     if references := recipe.schema.references:
         yield "Reference", listing((f"{name} = {level}" for name, level in references.items()), 30)
     contrasts = [p for p in recipe.schema.predictors if p.levels and p.contrast != "treatment"]
@@ -189,7 +193,17 @@ def notes(fit: FitCore) -> Iterator[str]:
         )
     if fit.family.estimates_dispersion and fit.df_resid == 0:
         yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
-    if record.fractional:
+    if record.robust and 0 < record.robust.n_clusters < _FEW_CLUSTERS:
+        yield (
+            f"With only {record.robust.n_clusters} clusters, intervals tend to be too narrow and "
+            "p-values too small." + ' cov="HC3" is safer.' * (record.robust.kind != "HC3")
+        )
+    if record.robust and record.robust.exact_rows:
+        yield (
+            f"Leverage is 1 in {text.count(record.robust.exact_rows, 'row')}, where a residual "
+            "says nothing of the variance. The model's own variance is used there."
+        )
+    if record.fractional and not record.robust:
         yield (
             f"The response has fractional counts, for which the {fit.family.name} standard errors "
             "and AIC may not hold. For proportions or rates, give the denominator as weights=, "

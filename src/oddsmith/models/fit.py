@@ -4,10 +4,10 @@ import os
 
 from oddsmith.families import Family, Link
 from oddsmith.models import saving
-from oddsmith.models.core import FitCore
+from oddsmith.models.covariance import CovarianceChoice
 
 
-class Fit(FitCore):
+class Fit(CovarianceChoice):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 

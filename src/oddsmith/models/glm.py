@@ -12,6 +12,7 @@ from oddsmith.data.frames import Columns, matrix_source
 from oddsmith.design.training import prepare
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
+from oddsmith.models.covariance import kind_of, with_covariance
 from oddsmith.models.fit import Fit
 from oddsmith.models.record import make_record
 from oddsmith.parallel import computing
@@ -33,6 +34,8 @@ def glm(
     exposure: Any = None,
     event: object = None,
     method: str = "ml",
+    cov: str = "model",
+    cluster: Any = None,
 ) -> Fit:
     """Fit a generalized linear model.
 
@@ -49,13 +52,15 @@ def glm(
         exposure: Added to the linear predictor as its logarithm.
         event: The response's value that counts as a success.
         method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
+        cov: ``"model"``, or ``"HC0"`` to ``"HC3"`` for a robust covariance.
+        cluster: Labels of the rows that belong together, for a clustered covariance.
 
     Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
     """
     arguments = _given(
         trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    )
-    return _fit(formula, as_source(data), family, link, arguments, event, method)
+    ) | _given(cluster=cluster)
+    return _fit(formula, as_source(data), family, link, arguments, event, method, cov)
 
 
 def glm_arrays(
@@ -73,6 +78,8 @@ def glm_arrays(
     exposure: Any = None,
     event: object = None,
     method: str = "ml",
+    cov: str = "model",
+    cluster: Any = None,
 ) -> Fit:
     """Fit a generalized linear model to a matrix of predictors, one row for each observation.
 
@@ -95,8 +102,9 @@ def glm_arrays(
     formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
     arguments = _given(
         trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    )
-    return _fit(formula, Columns(columns), family, link, arguments, event, method, has_constant)
+    ) | _given(cluster=cluster)
+    source = Columns(columns)
+    return _fit(formula, source, family, link, arguments, event, method, cov, has_constant)
 
 
 def _add(columns: dict[str, Any], name: str, values: Any) -> str:
@@ -126,9 +134,11 @@ def _fit(
     arguments: dict[str, Any],
     event: object,
     method: str,
+    cov: str,
     has_constant: bool = False,
 ) -> Fit:
     firth = choose("method", method, {"ml": False, "firth": True})
+    robust = kind_of(cov, arguments.get("cluster"))
     with computing():
         chosen = None if family is None else resolve_family(family)
         resolved = resolve_link(link, chosen or Binomial())
@@ -139,6 +149,8 @@ def _fit(
         solution = solve(problem, firth=firth)
         has_constant |= training.recipe.schema.intercept
         record = make_record(formula, method, training, solution, has_constant)
+        if robust:
+            record = with_covariance(record, training, solution, robust)
     return Fit(record, (training, solution))
 
 

@@ -25,6 +25,22 @@ class RowSet:
 
 
 @dataclass(frozen=True)
+class Robust:
+    """Which sandwich covariance a fit uses in place of the model's own."""
+
+    kind: str
+    # What the clusters are called, and how many there are: 0 for independent rows.
+    cluster: str
+    n_clusters: int
+    # Rows of leverage 1, for which the model's variance had to stand in.
+    exact_rows: int
+
+    def __str__(self) -> str:
+        clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
+        return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
+
+
+@dataclass(frozen=True)
 class Record:
     """A fitted model, with none of the rows that it was fitted to."""
 
@@ -51,6 +67,7 @@ class Record:
     theta_se: float | None
     separated: RowSet | None
     pinned: RowSet | None
+    robust: Robust | None = None
 
 
 def positions_of(training: Training, rows: Mask) -> Integers:

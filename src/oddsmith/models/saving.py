@@ -19,7 +19,7 @@ from oddsmith.design.rows import Tally
 from oddsmith.design.schema import Part, Predictor, Schema
 from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
-from oddsmith.models.record import Record, RowSet
+from oddsmith.models.record import Record, Robust, RowSet
 from oddsmith.present.files import write_whole
 from oddsmith.solve.cone import Cone
 from oddsmith.solve.solution import Estimates
@@ -52,6 +52,7 @@ def write(path: str | os.PathLike[str], record: Record, **known: float) -> None:
         "rows": asdict(record.tally),
         "separated": record.separated and asdict(record.separated),
         "pinned": record.pinned and asdict(record.pinned),
+        "robust": record.robust and asdict(record.robust),
         "estimates": _dump_estimates(record),
     }
     body = json.dumps(model, allow_nan=False)
@@ -198,6 +199,9 @@ def _load_record(model: dict[str, Any], family: Family | None, link: Link | None
     for name in ("separated", "pinned"):
         rows = model[name]
         values[name] = rows and RowSet(int(rows["count"]), tuple(map(int, rows["first"])))
+    if saved := model.get("robust"):
+        counts = (int(saved[name]) for name in ("n_clusters", "exact_rows"))
+        values["robust"] = Robust(str(saved["kind"]), str(saved["cluster"]), *counts)
     return Record(
         **values,
         family=_load_family(model["family"], family),

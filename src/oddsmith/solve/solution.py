@@ -88,6 +88,9 @@ class Solution:
     # The problem as the search left it, without those rows, and its optimum.
     problem: Problem
     position: Floats = field(repr=False)
+    # From its coordinates to the model's coefficients, and its inverse expected information.
+    to_model: Matrix = field(repr=False)
+    inverse: Inverse | None = field(repr=False)
     theta_se: float | None = None
 
 
@@ -126,6 +129,8 @@ def conclude(search: Search, outcome: Outcome) -> Solution:
         search.pinned,
         search.problem,
         search.position,
+        to_model,
+        outcome.inverse,
     )
 
 

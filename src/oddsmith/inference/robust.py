@@ -1,0 +1,251 @@
+"""Sandwich covariances: HC0 to HC3, for independent rows or for clusters.
+
+The sums are taken in the solver's final coordinates, where nearly collinear columns have been
+replaced and separated rows, whose scores are zero, are gone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.blocks import Block
+from oddsmith.design.clusters import Clusters
+from oddsmith.design.matrices import as_array
+from oddsmith.design.training import Training
+from oddsmith.errors import OddsmithError
+from oddsmith.parallel import in_threads
+from oddsmith.solve.information import Information, Inverse
+from oddsmith.solve.solution import Estimates, Solution
+
+# The power of 1 / (1 − leverage) by which each kind inflates a residual.
+KINDS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+# A leverage this close to 1 is 1: the residual is zero whatever the response.
+_EXACT = 1e-8
+_VALUES_AT_ONCE = 1 << 20
+
+
+class Sandwich(NamedTuple):
+    """The estimates with a robust covariance, and how many rows of leverage 1 it had to mend."""
+
+    estimates: Estimates
+    exact_rows: int
+
+
+def sandwich(
+    training: Training, solution: Solution, kind: str, clusters: Clusters | None, dispersion: float
+) -> Sandwich:
+    """The robust covariance, with the small-sample factors of R's `vcovHC` and `vcovCL`."""
+    estimates, inverse = solution.estimates, solution.inverse
+    if inverse is None or not inverse.size or solution.pinned is not None:
+        return Sandwich(estimates, 0)  # there are no standard errors of any kind
+    if inverse.size > limits.COUPLED_COLUMNS:
+        raise OddsmithError(
+            f"A robust covariance ties all {inverse.size:,} coefficients together, and the limit "
+            f"is {limits.COUPLED_COLUMNS:,}. Merge rare levels, or remove terms."
+        )
+    n, rank = training.encoded.blocks.count(), len(estimates.finite) - len(estimates.aliased)
+    if n <= rank:
+        raise OddsmithError(
+            "The model has a coefficient for every row, which leaves no residuals for a robust "
+            "covariance. Simplify the model."
+        )
+    exact_rows, factor = 0, 1.0
+    if clusters is None:
+        meat, exact_rows = _of_rows(solution, inverse, KINDS[kind], dispersion)
+        factor = n / (n - rank) if kind == "HC1" else 1.0
+    elif KINDS[kind]:
+        meat = _of_adjusted_clusters(solution, inverse, training, clusters, KINDS[kind])
+    else:
+        meat = _of_clusters(solution, training, clusters)
+        factor = clusters.count / (clusters.count - 1)
+        factor *= (n - 1) / (n - rank) if kind == "HC1" else 1.0
+    meat_root = _root_of(meat)
+    root = inverse.root.T @ (inverse.root @ meat_root)
+    lone_at = inverse.information.lone_at
+    root[lone_at] += inverse.lone_variance[:, None] * meat_root[lone_at]
+    root = solution.to_model @ root * np.sqrt(factor)
+    return Sandwich(replace(estimates, root=root, diagonal=np.zeros(len(root))), exact_rows)
+
+
+def _one_observation(solution: Solution) -> Callable[[Block], tuple[Floats, Floats]]:
+    """The function that gives each row's score and information in η, for one of its repeats."""
+    problem = solution.problem
+    coef = problem.coordinates.to_stored(solution.position)
+
+    def of_block(block: Block) -> tuple[Floats, Floats]:
+        point = problem.family.at(problem.link, block.y, block.eta(coef))
+        score, weights = block.weigh(point.score), block.weigh(point.expected())
+        if block.frequency is None:
+            return score, weights
+        return score / block.frequency, weights / block.frequency
+
+    return of_block
+
+
+def _of_rows(
+    solution: Solution, inverse: Inverse, power: float, dispersion: float
+) -> tuple[Floats, int]:
+    problem, observe = solution.problem, _one_observation(solution)
+    variance_of_eta = problem.coordinates.variance_of_eta(inverse) if power else None
+
+    def sums(block: Block) -> tuple[object, int]:
+        score, weights = observe(block)
+        squares, exact = score * score, 0
+        if variance_of_eta is not None:
+            room = 1 - weights * variance_of_eta(block.design)
+            # A row of leverage 1 shows nothing of its own variance, so the model's stands in.
+            squares = np.where(room > _EXACT, squares / room ** (2 * power), dispersion * weights)
+            exact = int(np.sum(room <= _EXACT))
+        squares = squares if block.frequency is None else squares * block.frequency
+        return block.design.gram(squares), exact
+
+    gram, exact_rows = problem.blocks.sum(sums)
+    return _whole(problem.coordinates.information(gram)), exact_rows
+
+
+class _Members(NamedTuple):
+    """The data's rows: the cluster of each, its row in the solver's blocks, and its repeats."""
+
+    cluster: Integers
+    row: Integers | slice
+    repeats: Floats | float
+
+
+def _members(training: Training, solution: Solution, clusters: Clusters) -> _Members:
+    encoded, cluster, repeats = training.encoded, clusters.codes, training.frequency
+    if encoded.keys is None and solution.separated is None:
+        return _Members(cluster, slice(None), 1.0 if repeats is None else repeats)
+    left = np.ones(encoded.blocks.n_rows, bool)
+    if solution.separated is not None:
+        left = ~solution.separated
+    used = encoded.by_row(left)
+    row = encoded.by_row(np.cumsum(left) - 1)[used]
+    return _Members(cluster[used], row, 1.0 if repeats is None else repeats[used])
+
+
+def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> Floats:
+    """The sum of squares and products of the clusters' total scores."""
+    problem, observe, count = solution.problem, _one_observation(solution), clusters.count
+    cluster, row, repeats = _members(training, solution, clusters)
+    score = problem.blocks.join(lambda block: observe(block)[0])[row] * repeats
+    designs = list(problem.blocks.each(lambda block: block.design))
+    n_slots = designs[0].n_slots
+
+    def column(field: str, index: int) -> Any:
+        return np.concatenate([getattr(design, field)[index] for design in designs])[row]
+
+    def dense_total(index: int) -> Any:
+        return np.bincount(cluster, score * column("dense", index), count)
+
+    def coded(index: int) -> tuple[Floats, Integers]:
+        has_values = index < len(designs[0].values)
+        return score * column("values", index) if has_values else score, column("codes", index)
+
+    def coded_total(index: int) -> Any:
+        values, slots = coded(index)
+        return np.bincount(cluster * n_slots + slots, values, count * n_slots)
+
+    apply = in_threads if len(designs) > 1 else map
+    totals = np.array(list(apply(dense_total, range(problem.blocks.n_dense)))).reshape(-1, count)
+    n_coded, stored = len(designs[0].codes), problem.coordinates.stored
+    if count * n_slots <= 4 * len(score):
+        if n_slots:
+            by_slot = sum(apply(coded_total, range(n_coded)), np.zeros(count * n_slots))
+            totals = np.vstack([totals, by_slot.reshape(count, n_slots).T])
+        products = totals @ totals.T
+    else:
+        # Many small clusters, each of which touches few of the slots.
+        from scipy.sparse import csr_array
+
+        pieces = (
+            csr_array((values, (cluster, slots)), (count, n_slots))
+            for values, slots in map(coded, range(n_coded))
+        )
+        sparse = sum(pieces, csr_array((count, n_slots)))
+        cross = sparse.T @ totals.T
+        products = np.block([[totals @ totals.T, cross.T], [cross, as_array(sparse.T @ sparse)]])
+    return stored.T @ (stored.T @ products).T
+
+
+def _of_adjusted_clusters(
+    solution: Solution, inverse: Inverse, training: Training, clusters: Clusters, power: float
+) -> Floats:
+    """Like `_of_clusters`, with each cluster's Pearson residuals times (I − H)^-power."""
+    problem = solution.problem
+    block = problem.blocks.merged()
+    score, weights = _one_observation(solution)(block)
+    cluster, row, repeats = _members(training, solution, clusters)
+    row = np.arange(len(block))[row]
+    scale = np.sqrt(weights[row] * repeats)
+    residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)
+    # In these coordinates the information is the identity.
+    lower = np.linalg.cholesky(_whole(inverse.information))
+    whiten = np.ascontiguousarray(problem.coordinates.stored @ np.linalg.inv(lower.T))
+    size = len(lower)
+
+    def whitened(members: Integers) -> Floats:
+        product = block.design.take(row[members.ravel()]).times(whiten)
+        return product.reshape(*members.shape, size) * scale[members, None]
+
+    def inflate(leverage: Floats, vectors: Floats) -> Floats:
+        shares, axes = np.linalg.eigh(leverage)
+        # What a cluster alone determines has no residual to inflate.
+        factors = np.where(1 - shares > _EXACT, (1 - shares) ** -power, 0.0)
+        return (vectors @ axes * factors[:, None]) @ axes.mT
+
+    def products(members: Integers) -> Floats:
+        if members.shape[1] <= size:
+            z = whitened(members)
+            totals = inflate(z @ z.mT, residuals[members][:, None]) @ z
+        else:
+            leverage = np.zeros((len(members), size, size))
+            totals = np.zeros((len(members), 1, size))
+            for part in np.array_split(members, 1 + members.size * size // _VALUES_AT_ONCE, 1):
+                z = whitened(part)
+                leverage += z.mT @ z
+                totals += residuals[part][:, None] @ z
+            totals = inflate(leverage, totals)
+        return totals[:, 0].T @ totals[:, 0]
+
+    batches = list(_equal_clusters(cluster, max(1, _VALUES_AT_ONCE // size)))
+    apply = in_threads if len(row) * size > _VALUES_AT_ONCE else map
+    return lower @ sum(apply(products, batches), np.zeros((size, size))) @ lower.T
+
+
+def _equal_clusters(cluster: Integers, most_rows: int) -> Iterator[Integers]:
+    """Tables of row numbers, each with a line for each of some clusters of one size."""
+    order, sizes = np.argsort(cluster, kind="stable"), np.bincount(cluster)
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes[sizes > 0]):
+        table = order[np.add.outer(starts[sizes == size], np.arange(size))]
+        yield from np.array_split(table, min(len(table), 1 + table.size // most_rows))
+
+
+def _whole(information: Information) -> Floats:
+    core_at, lone_at = information.core_at, information.lone_at
+    if not len(lone_at):
+        return information.core
+    matrix = np.zeros((len(core_at) + len(lone_at),) * 2)
+    matrix[np.ix_(core_at, core_at)] = information.core
+    matrix[np.ix_(core_at, lone_at)] = information.cross
+    matrix[np.ix_(lone_at, core_at)] = information.cross.T
+    matrix[lone_at, lone_at] = information.diagonal
+    return matrix
+
+
+def _root_of(matrix: Floats) -> Floats:
+    """R with RRᵀ equal to a matrix that may be singular, as it is with few clusters."""
+    try:
+        return np.linalg.cholesky(matrix).astype(np.float64, copy=False)
+    except np.linalg.LinAlgError:
+        sizes = np.sqrt(np.abs(matrix.diagonal()))
+        sizes[sizes == 0] = 1
+        values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))
+        kept = values > 1e-15 * values[-1]
+        return sizes[:, None] * vectors[:, kept] * np.sqrt(values[kept])

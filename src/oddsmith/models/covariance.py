@@ -1,0 +1,59 @@
+"""The choice of covariance: the model's own, or a robust one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+from oddsmith.design.clusters import cluster_input, clusters_of
+from oddsmith.design.training import Training
+from oddsmith.errors import OddsmithError, choose
+from oddsmith.inference import robust
+from oddsmith.models.core import FitCore
+from oddsmith.models.record import Record, Robust
+from oddsmith.parallel import computing
+from oddsmith.solve.solution import Solution
+
+
+class CovarianceChoice(FitCore):
+    """`Fit.with_cov`."""
+
+    @computing()
+    def with_cov(self, cov: str | None = None, cluster: Any = None) -> Self:
+        """The same fit with another covariance, which every interval and test then uses.
+
+        Args:
+            cov: ``"model"``, or ``"HC0"`` to ``"HC3"``. With clusters the default is ``"HC0"``.
+            cluster: A column's name or an array that says which rows belong together. A clustered
+                fit keeps its clusters unless this is False or `cov` is ``"model"``.
+        """
+        training, solution = self.workings("Another covariance")
+        if cov is None and (cluster is None or cluster is False):
+            raise OddsmithError('Say which covariance, as in with_cov("HC3") or cluster="id".')
+        clusters = training.clusters if cluster is None and cov != "model" else None
+        if cluster is not None and cluster is not False:
+            source = training.source
+            clusters = clusters_of(cluster_input(cluster, source), training.kept, source)
+        training = replace(training, clusters=clusters)
+        record = with_covariance(self.record, training, solution, kind_of(cov, clusters))
+        return type(self)(record, (training, solution))
+
+
+def kind_of(cov: str | None, clusters: object) -> str | None:
+    """The kind of robust covariance that the arguments ask for, or None for the model's own."""
+    kinds = {"model": None} | {kind: kind for kind in robust.KINDS}
+    name = cov.upper() if isinstance(cov, str) and cov.upper() in kinds else cov
+    kind = None if cov is None else choose("cov", name, kinds)
+    return kind or (None if clusters is None else "HC0")
+
+
+def with_covariance(
+    record: Record, training: Training, solution: Solution, kind: str | None
+) -> Record:
+    """The record with the covariance of this kind, over the training's clusters if it has any."""
+    if kind is None:
+        return replace(record, estimates=solution.estimates, robust=None)
+    clusters = training.clusters
+    estimates, exact_rows = robust.sandwich(training, solution, kind, clusters, record.dispersion)
+    name, count = (clusters.name, clusters.count) if clusters else ("", 0)
+    return replace(record, estimates=estimates, robust=Robust(kind, name, count, exact_rows))
