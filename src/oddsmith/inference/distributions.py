@@ -30,3 +30,10 @@ def critical_value(level: float, df: float) -> float:
     from scipy.special import stdtrit
 
     return -float(stdtrit(df, (1 - level) / 2))
+
+
+def upper_tail(statistic: float, df: float, df_resid: float = math.inf) -> float:
+    """The p-value of a χ² statistic, or of an F statistic if `df_resid` is finite."""
+    from scipy.special import chdtrc, fdtrc
+
+    return float(chdtrc(df, statistic) if df_resid == math.inf else fdtrc(df, df_resid, statistic))

@@ -1,0 +1,144 @@
+"""`oddsmith anova`, `test`, `confint`, `compare` and `select`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+import oddsmith as om
+from oddsmith.cli.application import Format, FormatOption, command, emit
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.present import text
+
+TestOption = Annotated[
+    str | None, typer.Option(metavar="lr|wald|score|f", help="The default suits the fit.")
+]
+
+
+def _terms(description: str) -> Any:
+    return typer.Option(metavar="TERM", help=f"{description}; repeatable.")
+
+
+@command(data=data_file, settings=model_settings)
+def anova(
+    data: Any,
+    formula: FormulaArgument,
+    settings: dict[str, Any],
+    kind: Annotated[int, typer.Option("--type", metavar="1|2|3", help="The type of test.")] = 2,
+    test: TestOption = None,
+    form: FormatOption = Format.text,
+) -> None:
+    """Test each term of a model.
+
+    \b
+    oddsmith anova births.csv 'low ~ age + race * smoke' --type 3
+    """
+    _show(om.glm(formula, data, **settings).anova(kind, test), form)
+
+
+@command(data=data_file, settings=model_settings)
+def test(
+    data: Any,
+    formula: FormulaArgument,
+    settings: dict[str, Any],
+    hypotheses: Annotated[
+        list[str] | None, typer.Argument(help="Tested jointly. With none, all the terms are.")
+    ] = None,
+    test: TestOption = None,
+    form: FormatOption = Format.text,
+) -> None:
+    """Test coefficients, terms or equations.
+
+    \b
+    oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
+    """
+    _show(om.glm(formula, data, **settings).test(hypotheses or None, test), form)
+
+
+@command(data=data_file, settings=model_settings)
+def confint(
+    data: Any,
+    formula: FormulaArgument,
+    settings: dict[str, Any],
+    interval: Annotated[
+        str | None, typer.Option(metavar="profile|wald|bootstrap", help="The kind of interval.")
+    ] = None,
+    level: Annotated[float, typer.Option(help="The intervals' coverage.")] = 0.95,
+    term: Annotated[list[str] | None, _terms("Only this term or coefficient")] = None,
+    exponentiate: Annotated[bool, typer.Option("--exponentiate", help="Give ratios.")] = False,
+    replicates: Annotated[int, typer.Option(help="Bootstrap resamples.")] = 999,
+    seed: Annotated[int, typer.Option(help="The bootstrap's seed.")] = 0,
+    form: FormatOption = Format.text,
+) -> None:
+    """Give confidence intervals for the coefficients.
+
+    \b
+    oddsmith confint births.csv 'low ~ age + smoke' --exponentiate
+    """
+    table = om.glm(formula, data, **settings).confint(
+        interval,
+        level,
+        terms=term or None,
+        exponentiate=exponentiate,
+        replicates=replicates,
+        seed=seed,
+    )
+    _show(table, form)
+
+
+@command(data=data_file, settings=model_settings)
+def compare(
+    data: Any,
+    formulas: Annotated[list[str], typer.Argument(help="Two or more models.")],
+    settings: dict[str, Any],
+    test: TestOption = None,
+    form: FormatOption = Format.text,
+) -> None:
+    """Compare models of the same rows.
+
+    \b
+    oddsmith compare births.csv 'low ~ age' 'low ~ age + race + smoke'
+    """
+    if len(formulas) < 2:
+        raise om.OddsmithError("Give two or more formulas, each in its own quotes.")
+    fits = (om.glm(formula, data, **settings) for formula in formulas)
+    _show(om.compare(*fits, test=test), form)
+
+
+@command(data=data_file, settings=model_settings)
+def select(
+    data: Any,
+    formula: Annotated[str, typer.Argument(help="The largest model.")],
+    settings: dict[str, Any],
+    direction: Annotated[
+        str, typer.Option(metavar="backward|forward|both|all", help="How to search.")
+    ] = "both",
+    criterion: Annotated[str, typer.Option(metavar="aic|bic|test", help="What decides.")] = "aic",
+    keep: Annotated[list[str] | None, _terms("Never drop this")] = None,
+    start: Annotated[list[str] | None, _terms("Begin with this")] = None,
+    alpha: Annotated[float, typer.Option(help="The level, for --criterion test.")] = 0.05,
+    test: TestOption = None,
+    form: FormatOption = Format.text,
+) -> None:
+    """Choose among a model's terms, and show the path.
+
+    \b
+    oddsmith select births.csv 'low ~ age + lwt + race * smoke' --criterion bic
+    """
+    chosen = om.select(
+        om.glm(formula, data, **settings),
+        direction=direction,
+        criterion=criterion,
+        keep=keep or (),
+        start=start or None,
+        alpha=alpha,
+        test=test,
+    )
+    _show(chosen.path, form)
+
+
+def _show(table: om.Table, form: Format) -> None:
+    emit(table, form)
+    if form in (Format.csv, Format.json):  # which have no place for the notes
+        for note in table.notes:
+            print("Note:", text.plain(note), file=sys.stderr)

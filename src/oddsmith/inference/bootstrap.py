@@ -1,0 +1,101 @@
+"""The percentile bootstrap, over observations or whole clusters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.blocks import Blocks
+from oddsmith.design.training import Training
+from oddsmith.errors import ConvergenceError
+from oddsmith.parallel import in_threads
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
+
+# Up to this many observations are drawn one by one, so that a frequency gives the very same
+# resamples as repeated rows. Beyond it they are drawn by the row, with the same distribution.
+_ONE_BY_ONE = 100_000
+
+
+def resampled_coefficients(
+    training: Training,
+    solution: Solution,
+    firth: bool,
+    replicates: int,
+    seed: int,
+    advance: Callable[[], None],
+) -> Floats:
+    """A row for each resample: ±inf where it is separated, and NaN where it determines nothing."""
+    encoded, estimates = training.encoded, solution.estimates
+    size, draw = len(estimates.finite), _sampler(training)
+    coordinates = Coordinates.of(encoded).select(np.setdiff1d(np.arange(size), estimates.aliased))
+    problem = Problem(encoded.blocks, training.family, solution.problem.link, coordinates)
+    start = None
+    if solution.status == "converged":
+        centred = solution.problem.coordinates.to_centred(solution.position)
+        start = None if len(estimates.aliased) else centred
+
+    def replicate(index: int) -> Floats:
+        # Each has a stream of its own, so the order in which threads take them does not matter.
+        counts = draw(np.random.default_rng([seed, index]))
+        coef = np.full(size, np.nan)
+        try:
+            found = solve(replace(problem, blocks=_repeated(encoded.blocks, counts)), start, firth)
+        except ConvergenceError:
+            pass
+        else:
+            # Where a level was not drawn, coefficients measured from it mean something else.
+            coef = np.where(found.estimates.null.any(axis=1), np.nan, found.estimates.coef)
+        advance()
+        return coef
+
+    return np.array(list(in_threads(replicate, range(replicates))))
+
+
+def percentile_limits(draws: Floats, level: float) -> tuple[Floats, Floats]:
+    """Order statistics. A resample with no estimate counts as beyond both limits."""
+    beyond = tail_count(len(draws), level)
+    low = np.sort(np.where(np.isnan(draws), -np.inf, draws), axis=0)[beyond - 1]
+    return low, np.sort(np.where(np.isnan(draws), np.inf, draws), axis=0)[-beyond]
+
+
+def tail_count(replicates: int, level: float) -> int:
+    """The rank of the lower limit among the resamples."""
+    return math.floor((replicates + 1) * (1 - level) / 2 + 1e-9)
+
+
+def _sampler(training: Training) -> Callable[[np.random.Generator], Integers | Floats]:
+    """The function that draws how often each of the blocks' rows occurs in a resample."""
+    encoded, clusters, frequency = training.encoded, training.clusters, training.frequency
+    n_rows, n = encoded.blocks.n_rows, encoded.blocks.count()
+    rows = encoded.by_row(np.arange(n_rows))
+    if clusters is not None:
+
+        def of_clusters(random: np.random.Generator) -> Integers | Floats:
+            drawn = random.integers(clusters.count, size=clusters.count)
+            times = np.bincount(drawn, minlength=clusters.count)[clusters.codes]
+            return np.bincount(rows, times if frequency is None else times * frequency, n_rows)
+
+        return of_clusters
+    if n <= max(_ONE_BY_ONE, n_rows):
+        units = rows if frequency is None else np.repeat(rows, frequency.astype(np.intp))
+        return lambda random: np.bincount(units[random.integers(n, size=n)], minlength=n_rows)
+    shares = np.bincount(rows, frequency, n_rows) / n
+    return lambda random: random.multinomial(n, shares)
+
+
+def _repeated(blocks: Blocks, counts: Integers | Floats) -> Blocks:
+    """The rows that were drawn, each with its count as its frequency."""
+    repeated, start = [], 0
+    for block in blocks.select(counts > 0).each(lambda block: block):
+        frequency = counts[counts > 0][start : start + len(block)].astype(np.float64)
+        times = frequency if block.frequency is None else frequency / block.frequency
+        repeated.append(replace(block, weights=block.weigh(times), frequency=frequency))
+        start += len(block)
+    return Blocks(repeated)

@@ -1,0 +1,90 @@
+"""Whether one model is a restriction of another, judged by their columns and not their names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.design.encoding import Encoded
+from oddsmith.design.matrices import as_array
+from oddsmith.inference.hypotheses import Hypothesis, left_null_space
+from oddsmith.inference.refits import Refits
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.rank import reduce_rank
+
+# A column is in another model's span if its residual is below this share of its size.
+_SPANNED = 1e-9
+
+
+def by_row(encoded: Encoded, values: Callable[[Block], Floats | None], absent: float) -> Floats:
+    """A value for each of the data's rows, whether or not identical ones were collapsed."""
+
+    def filled(block: Block) -> Floats:
+        found = values(block)
+        return np.full(len(block), absent) if found is None else found
+
+    return encoded.by_row(encoded.blocks.join(filled))
+
+
+class Span:
+    """The linear predictors that a model can give."""
+
+    def __init__(self, refits: Refits) -> None:
+        self._encoded, self._null = refits.encoded, refits.solution.estimates.null
+        size = len(self._encoded.reach)
+        whole = refits.problem(Hypothesis.without([], size))
+        reduced = reduce_rank(whole, np.zeros(size)).problem
+        self._blocks, self._coordinates = reduced.blocks, reduced.coordinates
+        self._rows = self._encoded.by_row(np.arange(self._blocks.n_rows))
+        (gram,) = self._blocks.sum(lambda block: (block.design.gram(np.ones(len(block))),))
+        self._inverse = Inverse(self._coordinates.information(gram))
+        self._offset = by_row(self._encoded, lambda block: block.offset, 0.0)
+
+    def contains(self, other: Encoded) -> bool:
+        """Whether it can give all that another model can. One random mixture stands for all."""
+        sizes = np.where(other.reach > 0, other.reach, np.inf)
+        mixture = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
+        return all(
+            self._express(values, size) is not None
+            for values, size in ((_column(other, mixture), 0.0), self._offset_gap(other))
+        )
+
+    def restriction(self, other: Encoded) -> Hypothesis:
+        """The hypothesis on this model's coefficients that leaves a model that it contains."""
+        encoded = self._encoded
+        found = (self._express(_column(other, unit), np.inf) for unit in np.eye(len(other.reach)))
+        sizes = np.where(encoded.reach > 0, encoded.reach, 1.0)
+        free = np.column_stack([*found, encoded.shift(+1) @ self._null]) * sizes[:, None]
+        lengths = np.linalg.norm(free, axis=0)
+        rows = left_null_space(free[:, lengths > 0] / lengths[lengths > 0]) * sizes
+        origin = self._express(self._offset_gap(other)[0], np.inf)
+        return Hypothesis.that(as_array(rows @ encoded.shift(+1)), rows @ origin)
+
+    def _offset_gap(self, other: Encoded) -> tuple[Floats, float]:
+        theirs = by_row(other, lambda block: block.offset, 0.0)
+        return theirs - self._offset, float(np.abs(theirs).max())
+
+    def _express(self, values: Floats, size: float) -> Floats | None:
+        """The centred coefficients that give these values, if any do."""
+        blocks, coordinates = self._blocks, self._coordinates
+        target = np.empty(blocks.n_rows)
+        target[self._rows] = values
+        designs = list(blocks.each(lambda block: block.design))
+        edges = np.cumsum([len(design) for design in designs])[:-1]
+        position, fitted = np.zeros(len(coordinates)), np.zeros(len(target))
+        for _ in range(2):  # the second round removes what the normal equations lost
+            parts = zip(designs, np.split(target - fitted, edges), strict=True)
+            products = np.sum([design.transpose_times(part) for design, part in parts], axis=0)
+            position += self._inverse.solve(coordinates.pull(products))
+            fitted = np.concatenate([d.times(coordinates.stored @ position) for d in designs])
+        limit = _SPANNED * max(size, np.abs(values).max())
+        spanned = np.abs(fitted[self._rows] - values).max() <= limit
+        return coordinates.centred @ position if spanned else None
+
+
+def _column(encoded: Encoded, centred: Floats) -> Floats:
+    stored = encoded.to_stored @ centred
+    return by_row(encoded, lambda block: block.design.times(stored), 0.0)

@@ -1,0 +1,102 @@
+"""Likelihood-ratio, Wald, score and F tests between two restrictions of a fit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats
+from oddsmith.errors import OddsmithError
+from oddsmith.inference.distributions import upper_tail
+from oddsmith.inference.hypotheses import Hypothesis
+from oddsmith.inference.refits import TOLERANCE, Refit, Refits
+from oddsmith.solve.solution import Estimates
+
+
+@dataclass(frozen=True)
+class Method:
+    """Which statistic, "lr", "wald" or "score", and whether it is referred to F or to χ²."""
+
+    statistic: str
+    df_resid: float = math.inf
+
+    def result(self, chi_squared: float, df: int) -> dict[str, float]:
+        """The columns of a table of tests."""
+        is_f = self.df_resid < math.inf
+        statistic = math.nan if not df else chi_squared / df if is_f else chi_squared
+        columns = {"statistic": statistic, "df": df} | ({"df_resid": self.df_resid} if is_f else {})
+        return columns | {"p_value": upper_tail(statistic, df, self.df_resid)}
+
+
+@dataclass
+class Tester:
+    """Tests on one fit. It remembers each model, since neighbouring tests share them."""
+
+    refits: Refits
+    method: Method
+    # With the covariance that Wald tests use, which is to be multiplied by `cov_scale`.
+    estimates: Estimates
+    cov_scale: float
+    n_clusters: int
+    _known: dict[bytes, Refit] = field(default_factory=dict)
+
+    def between(self, smaller: Hypothesis, larger: Hypothesis | None = None) -> dict[str, float]:
+        """Test a model against one that contains it, by default the fit itself."""
+        refits = self.refits
+        larger = larger or Hypothesis.without([], smaller.rows.shape[1])
+        df = refits.aliasing.df(smaller) - refits.aliasing.df(larger)
+        if not df or not refits.dispersion > 0:
+            return self.method.result(math.nan, df)
+        if self.method.statistic == "wald":
+            value = (self._wald(smaller) - self._wald(larger)) / self.cov_scale
+        elif self.method.statistic == "score":
+            value = refits.score_statistic(self._under(smaller), larger) / refits.dispersion
+        else:
+            rise = self._under(smaller).deviance - self._under(larger).deviance
+            value = rise / refits.dispersion
+        return self.method.result(float(np.maximum(value, 0.0)), df)
+
+    def _under(self, hypothesis: Hypothesis) -> Refit:
+        # A score needs the position, which is only as accurate as the root of the deviance is.
+        tolerance = 1e-7 * TOLERANCE if self.method.statistic == "score" else TOLERANCE
+        if len(hypothesis.rows):
+            return self.refits.under(hypothesis, tolerance)
+        if (key := hypothesis.zeros.tobytes()) not in self._known:
+            self._known[key] = self.refits.under(hypothesis, tolerance)
+        return self._known[key]
+
+    def _wald(self, hypothesis: Hypothesis) -> float:
+        if len(hypothesis) > limits.COUPLED_COLUMNS:
+            raise OddsmithError(
+                f"A Wald test is limited to {limits.COUPLED_COLUMNS:,} coefficients, and this one "
+                f'has {len(hypothesis):,}. Use test="lr".'
+            )
+        hypothesis = self.refits.aliasing.testable(hypothesis)
+        model = self.refits.solution.estimates
+        if not len(hypothesis):
+            return 0.0
+        if hypothesis.feels(model.escapes) or self.refits.optimum is None:
+            return math.nan
+        triangle = np.linalg.qr(spread(hypothesis, model).T, "r").T
+        gaps = np.linalg.solve(triangle, hypothesis.gaps(model.finite))
+        if self.estimates is model:
+            return float(gaps @ gaps)
+        # Beside the model's covariance, it is plain where a robust one has no variance at all.
+        relative = np.linalg.solve(triangle, spread(hypothesis, self.estimates))
+        axes, sizes, _ = np.linalg.svd(relative, full_matrices=False)
+        too_few = len(sizes) < len(gaps) or 0 < self.n_clusters <= len(gaps)
+        if too_few or sizes[-1] < 1e-6 * math.sqrt(self.refits.dispersion):
+            return math.nan
+        return float(np.square(gaps @ axes / sizes).sum())
+
+
+def spread(hypothesis: Hypothesis, estimates: Estimates) -> Floats:
+    """A root of the covariance of the hypothesis's left sides."""
+    used = hypothesis.rows.any(axis=0)
+    used[hypothesis.zeros] = True
+    lone = np.flatnonzero(used & (estimates.diagonal != 0))
+    own = np.vstack([hypothesis.zeros[:, None] == lone, hypothesis.rows[:, lone]])
+    return np.hstack([hypothesis.times(estimates.root), own * np.sqrt(estimates.diagonal[lone])])

@@ -1,0 +1,134 @@
+"""Optima near a known one, found by reusing its information in place of computing another.
+
+Each function gives None where the likelihood turns out to be too far from quadratic, and the
+caller then turns to the full solver.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.newton import Detail, Guide, Objective, Sums
+
+# Steps after which an information matrix that has not led to the optimum is replaced.
+_PATIENCE = 12
+_MOST_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A position of least deviance, with the inverse of an information from close by."""
+
+    position: Floats
+    deviance: float
+    inverse: Inverse
+
+
+class Confined(Inverse):
+    """An inverse information whose steps leave `rows @ position` as it is."""
+
+    def __init__(self, inverse: Inverse, rows: Floats) -> None:
+        vars(self).update(vars(inverse))
+        # Orthogonalising where the information is the identity does not square the conditioning.
+        lone_at, scales = self.information.lone_at, np.sqrt(self.lone_variance)
+        whitened = np.vstack([self.root @ rows.T, rows.T[lone_at] * scales[:, None]])
+        basis, self._triangle = np.linalg.qr(whitened)
+        self._across = self.root.T @ basis[: len(self.root)]
+        self._across[lone_at] += scales[:, None] * basis[len(self.root) :]
+
+    def solve(self, vector: Floats) -> Floats:
+        return super().solve(vector) - self._across.dot(vector.dot(self._across))
+
+    def crossing(self, gaps: Floats) -> Floats:
+        """The step that changes `rows @ position` by `gaps` at the least cost in deviance."""
+        return self._across @ np.linalg.solve(self._triangle.T, gaps)
+
+
+def constrained_optimum(
+    objective: Objective, known: Optimum, rows: Floats, gaps: Floats, tolerance: float
+) -> Optimum | None:
+    """The optimum once `rows @ position` has moved by `gaps`, to within a deviance."""
+    confined = Confined(known.inverse, rows)
+    position = known.position + confined.crossing(gaps)
+    here = objective.evaluate(position, Detail.SCORE)
+    guide, inverse, age, last_gain = Guide(confined), known.inverse, 0, math.inf
+    for _ in range(_MOST_STEPS):
+        if here is None:
+            return None
+        step = guide.solve(here.score)
+        gain = float(step.dot(here.score))
+        if here.deviance is not None and abs(gain) < tolerance:
+            # What is left to gain is known far better than its own size.
+            return Optimum(position + step, here.deviance - gain, inverse)
+        # The deviance costs as much as the score, so it waits for the step that should be last.
+        expected = gain * min(gain / last_gain, 0.01) if age else 1e-3 * gain
+        detail = Detail.DEVIANCE if expected < tolerance else Detail.SCORE
+        there = objective.evaluate(position + step, detail) if age < _PATIENCE else None
+        if there is not None and abs(there.score.dot(step)) < 0.8 * gain + tolerance:
+            guide.learn(step, here.score - there.score)
+            position, here, age, last_gain = position + step, there, age + 1, gain
+            continue
+        if (renewed := _renew(objective, position)) is None:
+            return None
+        here, inverse = renewed
+        guide, age = Guide(Confined(inverse, rows)), 0
+        step, there = _shortened(objective, position, guide.solve(here.score), here)
+        if there is not None:
+            guide.learn(step, here.score - there.score)
+        position, here = position + step, there
+    return None
+
+
+def _renew(objective: Objective, position: Floats) -> tuple[Sums, Inverse] | None:
+    for detail in (Detail.OBSERVED, Detail.EXPECTED):
+        sums = objective.evaluate(position, detail)
+        if sums and sums.information and (inverse := Inverse(sums.information)).trusted:
+            return sums, inverse
+    return None
+
+
+def _shortened(
+    objective: Objective, position: Floats, step: Floats, here: Sums
+) -> tuple[Floats, Sums | None]:
+    """The longest of a few shares of the step that lowers the deviance as it should."""
+    assert here.deviance is not None
+    for _ in range(8):
+        there = objective.evaluate(position + step, Detail.DEVIANCE)
+        ceiling = here.deviance + 1e-12 * abs(here.deviance) - 0.2 * step.dot(here.score)
+        if there is not None and there.deviance is not None and there.deviance <= ceiling:
+            return step, there
+        step = step / 3
+    return step, None
+
+
+def furthest(
+    objective: Objective, known: Optimum, row: Floats, rise: float, tolerance: float
+) -> Floats | None:
+    """The position with the greatest `row @ position` at which the deviance is higher by `rise`.
+
+    Each step goes to the answer for a quadratic through the current point, so the limit and the
+    other coefficients converge together (Venzon and Moolgavkar, 1988).
+    """
+    guide, position, target = Guide(known.inverse), known.position, known.deviance + rise
+    score, deviance, last_length = np.zeros(len(row)), known.deviance, math.inf
+    for _ in range(2 * _PATIENCE):
+        inward, outward = guide.solve(score), guide.solve(row)
+        room = target - deviance + inward.dot(score)
+        if not room > 0:
+            return None
+        pull = math.sqrt(room / outward.dot(row))
+        step = inward + pull * outward
+        length = step.dot(score + pull * row)  # squared, as a deviance
+        if length < tolerance:
+            return position + step
+        there = objective.evaluate(position + step, Detail.DEVIANCE)
+        if there is None or there.deviance is None or length > last_length:
+            return None
+        guide.learn(step, score - there.score)
+        position, score, deviance, last_length = position + step, there.score, there.deviance, length
+    return None
