@@ -36,6 +36,8 @@ from oddsmith.version import __version__
 
 if TYPE_CHECKING:
     from oddsmith.data.files import read
+    from oddsmith.models.comparing import compare
+    from oddsmith.models.selecting import select
 
 __all__ = [
     "Binomial",
@@ -58,10 +60,12 @@ __all__ = [
     "Table",
     "Tweedie",
     "__version__",
+    "compare",
     "glm",
     "glm_arrays",
     "load",
     "read",
+    "select",
 ]
 
 
@@ -71,4 +75,8 @@ def __getattr__(name: str) -> object:
         from oddsmith.data.files import read
 
         return read
+    if name in ("compare", "select"):
+        from oddsmith.models import comparing, selecting
+
+        return comparing.compare if name == "compare" else selecting.select
     raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")

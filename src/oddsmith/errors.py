@@ -23,6 +23,10 @@ class ConvergenceError(OddsmithError):
     """No estimate could be found."""
 
 
+class InfeasibleError(ConvergenceError):
+    """No coefficients give every row a mean that its family allows."""
+
+
 class ModelFileError(OddsmithError):
     """A model cannot be saved, or a saved one cannot be opened."""
 

@@ -13,3 +13,6 @@ IDENTIFIER_LEVELS = 500
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
 LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100
+# Models that a search of all subsets may consider, and resamples in one bootstrap.
+SUBSETS = 1 << 16
+RESAMPLES = 1_000_000

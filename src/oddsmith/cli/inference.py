@@ -5,10 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-import oddsmith as om
 from oddsmith.cli.application import Format, FormatOption, command, emit
 from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.errors import OddsmithError
+from oddsmith.models.glm import glm
 from oddsmith.present import text
+from oddsmith.present.table import Table
 
 TestOption = Annotated[
     str | None, typer.Option(metavar="lr|wald|score|f", help="The default suits the fit.")
@@ -33,7 +35,7 @@ def anova(
     \b
     oddsmith anova births.csv 'low ~ age + race * smoke' --type 3
     """
-    _show(om.glm(formula, data, **settings).anova(kind, test), form)
+    _show(glm(formula, data, **settings).anova(kind, test), form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -52,7 +54,7 @@ def test(
     \b
     oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
-    _show(om.glm(formula, data, **settings).test(hypotheses or None, test), form)
+    _show(glm(formula, data, **settings).test(hypotheses or None, test), form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -75,7 +77,7 @@ def confint(
     \b
     oddsmith confint births.csv 'low ~ age + smoke' --exponentiate
     """
-    table = om.glm(formula, data, **settings).confint(
+    table = glm(formula, data, **settings).confint(
         interval,
         level,
         terms=term or None,
@@ -99,10 +101,12 @@ def compare(
     \b
     oddsmith compare births.csv 'low ~ age' 'low ~ age + race + smoke'
     """
+    from oddsmith.models import comparing
+
     if len(formulas) < 2:
-        raise om.OddsmithError("Give two or more formulas, each in its own quotes.")
-    fits = (om.glm(formula, data, **settings) for formula in formulas)
-    _show(om.compare(*fits, test=test), form)
+        raise OddsmithError("Give two or more formulas, each in its own quotes.")
+    fits = (glm(formula, data, **settings) for formula in formulas)
+    _show(comparing.compare(*fits, test=test), form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -125,8 +129,10 @@ def select(
     \b
     oddsmith select births.csv 'low ~ age + lwt + race * smoke' --criterion bic
     """
-    chosen = om.select(
-        om.glm(formula, data, **settings),
+    from oddsmith.models import selecting
+
+    chosen = selecting.select(
+        glm(formula, data, **settings),
         direction=direction,
         criterion=criterion,
         keep=keep or (),
@@ -137,7 +143,7 @@ def select(
     _show(chosen.path, form)
 
 
-def _show(table: om.Table, form: Format) -> None:
+def _show(table: Table, form: Format) -> None:
     emit(table, form)
     if form in (Format.csv, Format.json):  # which have no place for the notes
         for note in table.notes:

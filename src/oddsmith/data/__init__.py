@@ -17,9 +17,10 @@ def as_source(data: Any) -> Source:
     if isinstance(data, Source):
         return data
     if is_instance(data, "pandas", "DataFrame"):
-        return Frame(data, data.columns.tolist(), len(data))
+        # A fit may read a column later, after the caller has sorted the frame in place.
+        return Frame(data.copy(deep=False), data.columns.tolist(), len(data))
     if is_instance(data, "polars", "DataFrame"):
-        return Frame(data, data.columns, len(data))
+        return Frame(data.clone(), data.columns, len(data))
     if is_instance(data, "polars", "LazyFrame"):
         return as_source(data.collect())
     if isinstance(data, Mapping):

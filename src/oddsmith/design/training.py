@@ -44,6 +44,7 @@ class Training:
     kept: Integers | None
     # The data as given, for columns that are asked for after the fit.
     source: Source
+    given: tuple[object, Mapping[str, object]]  # `event` and `arguments`, as `prepare` had them
     # For the rows used, before identical ones were collapsed.
     frequency: Floats | None
     clusters: Clusters | None
@@ -55,8 +56,12 @@ def prepare(
     family: Family | None,
     event: object,
     arguments: Mapping[str, object],
+    rows_of: Training | None = None,
 ) -> Training:
-    """Learn the schema and encode the data. `arguments` has the weights, offset and so on."""
+    """Learn the schema and encode the data. `arguments` has the weights, offset and so on.
+
+    `rows_of` is a larger model of the same data, whose rows are to be used.
+    """
     nodes = {role: argument_node(value, source) for role, value in arguments.items()}
     formula = _parse(text, source, [node for node in nodes.values() if node is not None])
     evaluator = Evaluator(source)
@@ -74,6 +79,8 @@ def prepare(
     offsets = [numeric_input(evaluator, node) for node in formula.offsets]
     everything = [*outcomes, *inputs, *offsets, *extras.values(), *grouping]
     kept, tally = usable_rows(everything, weightless, source)
+    if rows_of is not None:
+        kept, tally = rows_of.kept, rows_of.tally
     require_rows(tally)
     where: Where = source.where
     if kept is not None:
@@ -106,7 +113,9 @@ def prepare(
     clusters = clusters_of(grouping[0], kept, source) if grouping else None
     frequency = per_row["frequency"].copy() if "frequency" in per_row else None
     described = response.family, response.outcome, fractional, tally
-    return Training(recipe, encoded, *described, kept, source, frequency, clusters)
+    return Training(
+        recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters
+    )
 
 
 def _has_fractions(block: Block) -> bool:

@@ -27,6 +27,7 @@ def resampled_coefficients(
     training: Training,
     solution: Solution,
     firth: bool,
+    columns: Integers,
     replicates: int,
     seed: int,
     advance: Callable[[], None],
@@ -53,7 +54,7 @@ def resampled_coefficients(
             # Where a level was not drawn, coefficients measured from it mean something else.
             coef = np.where(found.estimates.null.any(axis=1), np.nan, found.estimates.coef)
         advance()
-        return coef
+        return coef[columns]
 
     return np.array(list(in_threads(replicate, range(replicates))))
 
@@ -92,9 +93,9 @@ def _sampler(training: Training) -> Callable[[np.random.Generator], Integers | F
 
 def _repeated(blocks: Blocks, counts: Integers | Floats) -> Blocks:
     """The rows that were drawn, each with its count as its frequency."""
-    repeated, start = [], 0
+    repeated, start, drawn = [], 0, counts[counts > 0].astype(np.float64)
     for block in blocks.select(counts > 0).each(lambda block: block):
-        frequency = counts[counts > 0][start : start + len(block)].astype(np.float64)
+        frequency = drawn[start : start + len(block)]
         times = frequency if block.frequency is None else frequency / block.frequency
         repeated.append(replace(block, weights=block.weigh(times), frequency=frequency))
         start += len(block)

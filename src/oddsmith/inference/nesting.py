@@ -47,28 +47,25 @@ class Span:
         """Whether it can give all that another model can. One random mixture stands for all."""
         sizes = np.where(other.reach > 0, other.reach, np.inf)
         mixture = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
-        return all(
-            self._express(values, size) is not None
-            for values, size in ((_column(other, mixture), 0.0), self._offset_gap(other))
+        probe, offset = _column(other, mixture), by_row(other, lambda block: block.offset, 0.0)
+        size = np.abs([offset, self._offset]).max()
+        return self._express(probe)[1] <= _SPANNED * np.abs(probe).max() and (
+            not size or self._express(offset - self._offset)[1] <= _SPANNED * size
         )
 
     def restriction(self, other: Encoded) -> Hypothesis:
         """The hypothesis on this model's coefficients that leaves a model that it contains."""
         encoded = self._encoded
-        found = (self._express(_column(other, unit), np.inf) for unit in np.eye(len(other.reach)))
+        found = (self._express(_column(other, unit))[0] for unit in np.eye(len(other.reach)))
         sizes = np.where(encoded.reach > 0, encoded.reach, 1.0)
         free = np.column_stack([*found, encoded.shift(+1) @ self._null]) * sizes[:, None]
         lengths = np.linalg.norm(free, axis=0)
         rows = left_null_space(free[:, lengths > 0] / lengths[lengths > 0]) * sizes
-        origin = self._express(self._offset_gap(other)[0], np.inf)
+        origin = self._express(by_row(other, lambda block: block.offset, 0.0) - self._offset)[0]
         return Hypothesis.that(as_array(rows @ encoded.shift(+1)), rows @ origin)
 
-    def _offset_gap(self, other: Encoded) -> tuple[Floats, float]:
-        theirs = by_row(other, lambda block: block.offset, 0.0)
-        return theirs - self._offset, float(np.abs(theirs).max())
-
-    def _express(self, values: Floats, size: float) -> Floats | None:
-        """The centred coefficients that give these values, if any do."""
+    def _express(self, values: Floats) -> tuple[Floats, float]:
+        """The centred coefficients that come closest to these values, and the largest miss."""
         blocks, coordinates = self._blocks, self._coordinates
         target = np.empty(blocks.n_rows)
         target[self._rows] = values
@@ -80,9 +77,7 @@ class Span:
             products = np.sum([design.transpose_times(part) for design, part in parts], axis=0)
             position += self._inverse.solve(coordinates.pull(products))
             fitted = np.concatenate([d.times(coordinates.stored @ position) for d in designs])
-        limit = _SPANNED * max(size, np.abs(values).max())
-        spanned = np.abs(fitted[self._rows] - values).max() <= limit
-        return coordinates.centred @ position if spanned else None
+        return coordinates.centred @ position, float(np.abs(fitted[self._rows] - values).max())
 
 
 def _column(encoded: Encoded, centred: Floats) -> Floats:

@@ -75,7 +75,10 @@ class Refits:
             testable = self.aliasing.testable(hypothesis)
             # If the ways to infinity all stay open, the separated rows are still fitted exactly.
             if not testable.feels(solution.estimates.escapes):
-                rows, gaps = testable.times(solution.to_model), testable.gaps(solution.estimates.finite)
+                rows, gaps = (
+                    testable.times(solution.to_model),
+                    testable.gaps(solution.estimates.finite),
+                )
                 if found := self._nearby(rows, gaps, tolerance * self.dispersion):
                     return self._refit(replace(solution, position=found.position), found.deviance)
         solution = solve(self.problem(hypothesis))

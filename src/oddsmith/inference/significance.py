@@ -80,7 +80,7 @@ class Tester:
             return 0.0
         if hypothesis.feels(model.escapes) or self.refits.optimum is None:
             return math.nan
-        triangle = np.linalg.qr(spread(hypothesis, model).T, "r").T
+        triangle = np.asarray(np.linalg.qr(spread(hypothesis, model).T, "r")).T
         gaps = np.linalg.solve(triangle, hypothesis.gaps(model.finite))
         if self.estimates is model:
             return float(gaps @ gaps)
@@ -95,7 +95,7 @@ class Tester:
 
 def spread(hypothesis: Hypothesis, estimates: Estimates) -> Floats:
     """A root of the covariance of the hypothesis's left sides."""
-    used = hypothesis.rows.any(axis=0)
+    used = np.asarray(hypothesis.rows.any(axis=0))
     used[hypothesis.zeros] = True
     lone = np.flatnonzero(used & (estimates.diagonal != 0))
     own = np.vstack([hypothesis.zeros[:, None] == lone, hypothesis.rows[:, lone]])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -37,7 +36,7 @@ def compare(*fits: Fit, test: str | None = None) -> Table:
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise OddsmithError("Give two or more fits, as in om.compare(small, large).")
     for number, fit in enumerate(fits[1:], 2):
-        _check_same_rows(fits[0], fit, number)
+        check_same_rows(fits[0], fit, number)
     span = cache(lambda fit: Span(fit.refits(_PURPOSE)))
 
     def contains(larger: Fit, smaller: Fit) -> bool:
@@ -45,7 +44,8 @@ def compare(*fits: Fit, test: str | None = None) -> Table:
 
     largest = max(fits, key=_size)
     rows = [_description(fit) for fit in fits]
-    notes, names = list(_cautions(fits)), {}
+    notes = list(_cautions(fits))
+    names: dict[str, None] = {}
     for number, pair in enumerate(pairwise(fits), 2):
         smaller, larger = sorted(pair, key=_size)
         method = method_of(larger, test)
@@ -58,11 +58,15 @@ def compare(*fits: Fit, test: str | None = None) -> Table:
             notes.append(f"There is no test between models {number - 1} and {number}: {reason}.")
             continue
         # As in R, one dispersion serves a whole chain of models: that of the largest.
-        shared = method.statistic != "wald" and not _obstacle(larger, largest, method)
+        shared = method.statistic != "wald" and _by_deviance(largest)
+        shared = shared and not _obstacle(larger, largest, method)
         reference = largest if shared and contains(largest, larger) else larger
         result = nested_test(smaller, larger, test, span(larger), reference)
         rows[number - 1] |= result
-        names[name_of(larger, method) + f" with covariance {larger.record.robust}" * bool(larger.record.robust)] = None
+        names[
+            name_of(larger, method)
+            + f" with covariance {larger.record.robust}" * bool(larger.record.robust)
+        ] = None
         if smaller.family.name != larger.family.name:
             notes.append(
                 f"Between models {number - 1} and {number}, the Poisson is at the edge of the "
@@ -79,7 +83,7 @@ def nested_test(
     smaller: Fit, larger: Fit, test: str | None, span: Span | None, reference: Fit
 ) -> dict[str, float]:
     """The test of a model against one that contains it, at the reference's dispersion."""
-    method, df = method_of(reference if _by_deviance(larger) else larger, test), 0
+    method = method_of(reference, test)
     df = _size(larger) - _size(smaller)
     if method.statistic == "lr" and _by_deviance(larger):
         rise = (smaller.deviance - larger.deviance) / np.float64(reference.dispersion)
@@ -131,8 +135,10 @@ def _obstacle(smaller: Fit, larger: Fit, method: Method) -> str | None:
     if _estimates_theta(larger) and _estimates_theta(smaller):
         return None
     same = ours.name == theirs.name and ours.settings() == theirs.settings()
-    return None if same and _estimates_theta(smaller) == _estimates_theta(larger) else (
-        "their families differ"
+    return (
+        None
+        if same and _estimates_theta(smaller) == _estimates_theta(larger)
+        else ("their families differ")
     )
 
 
@@ -148,12 +154,15 @@ def _cautions(fits: tuple[Fit, ...]) -> Iterator[str]:
         yield "Some estimates are infinite or on a boundary, so the p-values are only a guide."
 
 
-def _check_same_rows(first: Fit, other: Fit, number: int) -> None:
+def check_same_rows(first: Fit, other: Fit, number: int) -> None:
+    """Refuse the model of this number unless it has the first one's responses and weights."""
     ours, theirs = first.workings(_PURPOSE)[0], other.workings(_PURPOSE)[0]
     which = f"Models 1 and {number}"
     positions = [np.arange(t.tally.given) if t.kept is None else t.kept for t in (ours, theirs)]
     one_table = ours.tally.given == theirs.tally.given
-    if len(positions[0]) != len(positions[1]) or (one_table and not np.array_equal(*positions)):
+    if len(positions[0]) != len(positions[1]) or (
+        one_table and (positions[0] != positions[1]).any()
+    ):
         missing = ", ".join(map(repr, ours.tally.missing.keys() ^ theirs.tally.missing.keys()))
         raise DataError(
             f"{which} were fitted to different rows ({len(positions[0]):,} and "

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith.data import Numbers, Source, as_source
 from oddsmith.data.frames import Columns, matrix_source
-from oddsmith.design.training import prepare
+from oddsmith.design.training import Training, prepare
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.models.covariance import kind_of, with_covariance
@@ -144,13 +145,33 @@ def _fit(
         resolved = resolve_link(link, chosen or Binomial())
         _check_combination(chosen or Binomial(), resolved, firth, arguments)
         training = prepare(formula, source, chosen, event, arguments)
-        encoded = training.encoded
-        problem = Problem(encoded.blocks, training.family, resolved, Coordinates.of(encoded))
-        solution = solve(problem, firth=firth)
-        has_constant |= training.recipe.schema.intercept
-        record = make_record(formula, method, training, solution, has_constant)
-        if robust:
-            record = with_covariance(record, training, solution, robust)
+        return _solved(formula, training, resolved, method, robust, has_constant)
+
+
+def on_same_rows(fit: Fit, formula: str) -> Fit:
+    """A model with some of a fit's terms, and with its rows, weights, method and covariance."""
+    old, record = fit.workings("Fitting a smaller model")[0], fit.record
+    training = prepare(formula, old.source, old.family, *old.given, rows_of=old)
+    training = replace(training, clusters=old.clusters)
+    robust = record.robust.kind if record.robust else None
+    return _solved(formula, training, fit.link, record.method, robust, record.has_constant)
+
+
+def _solved(
+    formula: str,
+    training: Training,
+    link: Link,
+    method: str,
+    robust: str | None,
+    has_constant: bool,
+) -> Fit:
+    encoded = training.encoded
+    problem = Problem(encoded.blocks, training.family, link, Coordinates.of(encoded))
+    solution = solve(problem, firth=method == "firth")
+    has_constant |= training.recipe.schema.intercept
+    record = make_record(formula, method, training, solution, has_constant)
+    if robust:
+        record = with_covariance(record, training, solution, robust)
     return Fit(record, (training, solution))
 
 

@@ -78,7 +78,9 @@ class Intervals(HypothesisTests):
         refits, found = self.refits("A profile interval"), np.empty((2, len(columns)))
         with progress("Profiling", found.size) as advance:
             for index, side in np.ndindex(len(columns), 2):
-                found[side, index] = profile_limit(refits, columns[index], 2 * side - 1, critical)
+                found[side, index] = profile_limit(
+                    refits, int(columns[index]), 2 * side - 1, critical
+                )
                 advance()
         return found[0], found[1]
 

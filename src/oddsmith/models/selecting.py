@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from oddsmith.design.schema import learn_schema
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import NegativeBinomial
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference import subsets
 from oddsmith.inference.likelihood import log_likelihood
+from oddsmith.inference.nesting import Span
 from oddsmith.inference.subsets import Criterion, Moves, Scope, Subset
 from oddsmith.inference.terms import Terms
-from oddsmith.models.comparing import nested_test
+from oddsmith.models.comparing import check_same_rows, nested_test
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
 from oddsmith.models.testing import constant_column, method_of, name_of, term_named
@@ -125,9 +127,21 @@ def select(
         chosen, title = steps[-1], f"{way} selection by {how}"
         labels = [models.change(*pair) for pair in zip([None, *steps], steps, strict=False)]
     best = models.fitted(chosen)
+    _check_unchanged(fit, best)
     rows = [label | numbers for label, numbers in zip(labels, columns, strict=True)]
     notes = [f"Chosen, on {fit.nobs:,} rows: {best.formula}", _CAUTION]
     return Selection(best, Table.from_dicts(rows, title, notes, [*labels[0], *names]))
+
+
+def _check_unchanged(fit: Fit, chosen: Fit) -> None:
+    """The chosen model was read from the caller's arrays, which may have been written to since."""
+    if chosen is fit:
+        return
+    with suppress(DataError):
+        check_same_rows(fit, chosen, 2)
+        if Span(fit.refits("")).contains(chosen.refits("").encoded):
+            return
+    raise DataError("The data have changed since the model was fitted. Fit it again first.")
 
 
 class _Models:
@@ -137,7 +151,9 @@ class _Models:
         self.fit, self.schema = fit, fit.record.recipe.schema
         self.refits, self.terms = fit.refits("Selecting terms"), Terms(self.schema)
         constant = constant_column(fit)
-        self.constant = frozenset(t for t in self.terms.effects if self.terms.columns([t])[0] in constant)
+        self.constant = frozenset(
+            t for t in self.terms.effects if self.terms.columns([t])[0] in constant
+        )
         self.deviances: dict[Subset, float] = {}
         self._ranks: dict[Subset, int] = {}
         self.fitted = lru_cache(maxsize=2)(self._fitted)
@@ -185,11 +201,8 @@ class _Models:
     def criterion(self, name: str, advance: Callable[[], None]) -> Criterion:
         fit = self.fit
         if fit.record.robust or math.isnan(fit.loglik):
-            why = "cannot use a robust covariance" if fit.record.robust else "needs a likelihood"
-            raise OddsmithError(
-                f'The {name.upper()} {why}, which this fit {"has" if fit.record.robust else "lacks"}. '
-                'Use criterion="test".'
-            )
+            why = "cannot use a robust covariance" if fit.record.robust else "does not exist"
+            raise OddsmithError(f'The {name.upper()} of this fit {why}. Use criterion="test".')
         price = 2 if name == "aic" else math.log(fit.nobs)
 
         def misfit(subset: Subset) -> float:
@@ -221,7 +234,7 @@ class _Models:
     def tests(
         self, test: str | None, advance: Callable[[], None]
     ) -> Callable[[Subset, Subset], dict[str, float]]:
-        """The function that tests a model against one with a term more, as `anova` on that would."""
+        """The function that tests a model against one with a term more, as `anova` would."""
 
         def between(smaller: Subset, larger: Subset) -> dict[str, float]:
             fit = self.fitted(larger)

@@ -39,6 +39,18 @@ class Table:
         # Text columns that hold formatted numbers.
         self._right_aligned = set(right_aligned)
 
+    @classmethod
+    def from_dicts(
+        cls,
+        rows: Sequence[Mapping[str, Any]],
+        title: str = "",
+        notes: Sequence[str] = (),
+        columns: Sequence[str] = (),
+    ) -> Table:
+        """A table from one dict for each row, with NaN for what a row lacks."""
+        names = columns or dict.fromkeys(name for row in rows for name in row)
+        return cls({name: [row.get(name, np.nan) for row in rows] for name in names}, title, notes)
+
     @property
     def columns(self) -> list[str]:
         """The names of the columns."""

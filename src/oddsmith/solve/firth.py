@@ -10,14 +10,15 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
-from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, step_size
+from oddsmith.solve.information import Information, Inverse
+from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, step_size
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
 from oddsmith.solve.start import no_valid_start, starts
 
 _MOST_STEPS = 1000
 _MEMORY = 10
+_NEGLIGIBLE = 0.005
 
 
 class _State(NamedTuple):
@@ -73,32 +74,71 @@ def _settle(search: Search) -> _State | None:
     return None
 
 
+class Penalised:
+    """The likelihood times Jeffreys' prior, which under a canonical link Firth's root maximises.
+
+    Its deviance is the model's less the log-determinant of the information.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.unit, self.reach = problem, problem.unit, problem.reach
+        self.canonical, self.information_cost = True, 1.0
+
+    def evaluate(self, position: Floats, detail: Detail) -> Sums | None:
+        """Everything, whatever the `detail`: the penalty needs the information in any case."""
+        sums = self.problem.evaluate(position, Detail.EXPECTED)
+        if sums is None or sums.information is None or sums.deviance is None:
+            return None
+        if not (inverse := Inverse(sums.information)).trusted:
+            return None
+        score = sums.score + _adjustment(self.problem, position, inverse, guiding=False)[0]
+        deviance = sums.deviance - inverse.log_determinant()
+        return Sums(Detail.EXPECTED, score, deviance, sums.information, None)
+
+
+def _adjustment(
+    problem: Problem, position: Floats, inverse: Inverse, guiding: bool
+) -> tuple[Floats, Information | None]:
+    """What is added to the score and, for `guiding` the steps, to the expected information."""
+    coordinates, bend = problem.coordinates, problem.link.bend
+    coef, variances = coordinates.to_stored(position), coordinates.variance_of_eta(inverse)
+
+    def sums(block: Block) -> Sequence[Any]:
+        eta = block.eta(coef)
+        point = problem.family.at(problem.link, block.y, eta)
+        weights = block.weigh(point.expected())
+        half_leverage = 0.5 * weights * variances(block.design)
+        shift = block.design.transpose_times(half_leverage * bend(eta))
+        if not guiding:
+            return shift, None
+        # The adjustment acts as extra data. Counting their information too stops overshooting.
+        h = 1e-6 * np.abs(eta) + 1e-9 * problem.unit
+        extra = half_leverage * np.maximum((bend(eta - h) - bend(eta + h)) / (2 * h), 0)
+        if not problem.canonical:
+            extra += np.maximum(block.weigh(point.observed()) - weights, 0)
+        # With many rows to a coefficient, few have enough of it to matter.
+        felt = extra > _NEGLIGIBLE * weights
+        felt[0] = True
+        if felt.mean() > 0.2:
+            return shift, block.design.gram(extra)
+        return shift, block.design.take(felt).gram(extra[felt])
+
+    shift, gram = problem.blocks.sum(sums)
+    return coordinates.pull(shift), None if gram is None else coordinates.information(gram)
+
+
 def _state(problem: Problem, position: Floats) -> _State | None:
     sums = problem.evaluate(position, Detail.EXPECTED)
     if sums is None or sums.information is None or sums.deviance is None:
         return None
-    inverse, coordinates = Inverse(sums.information), problem.coordinates
+    inverse = Inverse(sums.information)
     if not inverse.trusted:
         return _State(position, Outcome(Stop.UNSTABLE, position, 0, inverse), position, np.inf, 0)
-    coef = coordinates.to_stored(position)
-    variances = coordinates.variance_of_eta(inverse)
-
-    def adjustment(block: Block) -> Sequence[Any]:
-        eta, bend = block.eta(coef), problem.link.bend
-        point = problem.family.at(problem.link, block.y, eta)
-        weights = block.weigh(point.expected())
-        half_leverage = 0.5 * weights * variances(block.design)
-        # The adjustment acts as extra data. Counting their information too stops overshooting.
-        h = 1e-6 * np.abs(eta) + 1e-9 * problem.unit
-        extra = half_leverage * np.maximum((bend(eta - h) - bend(eta + h)) / (2 * h), 0)
-        weights = np.maximum(weights, block.weigh(point.observed())) + extra
-        return block.design.transpose_times(half_leverage * bend(eta)), block.design.gram(weights)
-
-    shift, gram = problem.blocks.sum(adjustment)
-    score = sums.score + coordinates.pull(shift)
-    guide = Inverse(coordinates.information(gram))
+    shift, extra = _adjustment(problem, position, inverse, guiding=True)
+    assert extra is not None
+    score, guide = sums.score + shift, Inverse(sums.information + extra)
     step = (guide if guide.trusted else inverse).solve(score)
-    change = coordinates.stored.dot(step)
+    change = problem.coordinates.stored.dot(step)
     movement = max(problem.blocks.each(lambda block: np.abs(block.design.times(change)).max()))
     outcome = Outcome(Stop.CONVERGED, position, 0, inverse, sums.deviance, sums.pearson)
     return _State(position, outcome, step, float(step @ score), movement)

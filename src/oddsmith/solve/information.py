@@ -37,6 +37,10 @@ class Information:
         squares[self.core_at], squares[self.lone_at] = self.core.diagonal(), self.diagonal
         return np.sqrt(squares)
 
+    def __add__(self, other: Information) -> Information:
+        parts = self.core + other.core, self.cross + other.cross, self.diagonal + other.diagonal
+        return Information(*parts, self.core_at, self.lone_at)
+
     def scaled(self, factor: float) -> Information:
         parts = self.core * factor, self.cross * factor, self.diagonal * factor
         return Information(*parts, self.core_at, self.lone_at)
@@ -73,6 +77,12 @@ class Inverse:
         if len(lone_at := self.information.lone_at):
             result[lone_at] += self.lone_variance * vector[lone_at]
         return result
+
+    def log_determinant(self) -> float:
+        """That of the information, if it is trusted."""
+        return float(
+            -2 * np.log(self._core_root.diagonal()).sum() - np.log(self.lone_variance).sum()
+        )
 
     def residual_recipes(self) -> Floats:
         """For each suspect, the combination that takes from it what the trusted ones explain."""

@@ -130,5 +130,10 @@ def furthest(
         if there is None or there.deviance is None or length > last_length:
             return None
         guide.learn(step, score - there.score)
-        position, score, deviance, last_length = position + step, there.score, there.deviance, length
+        position, score, deviance, last_length = (
+            position + step,
+            there.score,
+            there.deviance,
+            length,
+        )
     return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.errors import ConvergenceError
+from oddsmith.errors import ConvergenceError, InfeasibleError
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.linear_programs import deepest_point
 from oddsmith.solve.newton import Guide, Newton, Rules, Stop
@@ -78,7 +78,7 @@ def same_fit(problem: Problem, other: Problem, position: Floats) -> Floats:
 
 def no_valid_start(problem: Problem) -> ConvergenceError:
     """The error for a model that cannot describe the data at all."""
-    return ConvergenceError(
+    return InfeasibleError(
         f"No coefficients give every row a mean that the {problem.family.name} family allows "
         f"under the {problem.link.name} link. Add an intercept, check the offset, or use the "
         "family's default link."
