@@ -55,6 +55,12 @@ def hold_blas() -> None:
     _local.resources.callback(_limit.release)
 
 
+def hold_blas_for(n_rows: int, n_columns: int) -> None:
+    """Hold BLAS for passes over a design that it would share out, but is too narrow to gain."""
+    if n_columns < 200 and n_rows * n_columns > 10_000 and getattr(_local, "resources", None):
+        hold_blas()
+
+
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on several threads. Results keep their order, so sums do not depend on timing."""
     if len(items) < 2 or getattr(_local, "is_worker", False):

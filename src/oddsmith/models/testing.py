@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith.arrays import Integers
 from oddsmith.errors import NoSuchNameError, OddsmithError, choose, listing
 from oddsmith.models.core import FitCore
-from oddsmith.parallel import computing
+from oddsmith.parallel import computing, hold_blas_for
 from oddsmith.present.table import Table
 from oddsmith.present.vector import Vector
 from oddsmith.progress import progress
@@ -88,7 +88,8 @@ class HypothesisTests(FitCore):
 
     def refits(self, purpose: str) -> Refits:
         """The model under hypotheses, for the library's own use."""
-        self.workings(purpose)
+        encoded = self.workings(purpose)[0].encoded
+        hold_blas_for(encoded.blocks.n_rows, len(encoded.reach))
         return self._refits
 
     def tester(self, test: str | None, purpose: str) -> Tester:

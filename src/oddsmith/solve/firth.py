@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
+from oddsmith.parallel import hold_blas_for
 from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, step_size
 from oddsmith.solve.problem import Problem
@@ -32,6 +33,7 @@ class _State(NamedTuple):
 
 def reduce_bias(search: Search) -> Outcome:
     """Scoring steps, with Anderson's acceleration once they are short."""
+    hold_blas_for(search.problem.blocks.n_rows, len(search.position))
     search.ensure_full_rank()
     for start, _ in starts(search.problem, search.mean):
         search.position = start

@@ -29,7 +29,7 @@ class Optimum:
     inverse: Inverse
 
 
-class Confined(Inverse):
+class _Confined(Inverse):
     """An inverse information whose steps leave `rows @ position` as it is."""
 
     def __init__(self, inverse: Inverse, rows: Floats) -> None:
@@ -37,50 +37,58 @@ class Confined(Inverse):
         # Orthogonalising where the information is the identity does not square the conditioning.
         lone_at, scales = self.information.lone_at, np.sqrt(self.lone_variance)
         whitened = np.vstack([self.root @ rows.T, rows.T[lone_at] * scales[:, None]])
-        basis, self._triangle = np.linalg.qr(whitened)
+        basis, triangle = np.linalg.qr(whitened)
         self._across = self.root.T @ basis[: len(self.root)]
         self._across[lone_at] += scales[:, None] * basis[len(self.root) :]
+        self._untangle = np.linalg.inv(triangle).T
+        self._normals = self._untangle @ rows
 
     def solve(self, vector: Floats) -> Floats:
         return super().solve(vector) - self._across.dot(vector.dot(self._across))
 
+    def tangent(self, score: Floats) -> Floats:
+        """The score without its push against the constraints, whose rounding would swamp it."""
+        return score - score.dot(self._across).dot(self._normals)
+
     def crossing(self, gaps: Floats) -> Floats:
         """The step that changes `rows @ position` by `gaps` at the least cost in deviance."""
-        return self._across @ np.linalg.solve(self._triangle.T, gaps)
+        return self._across @ (self._untangle @ gaps)
 
 
 def constrained_optimum(
     objective: Objective, known: Optimum, rows: Floats, gaps: Floats, tolerance: float
 ) -> Optimum | None:
     """The optimum once `rows @ position` has moved by `gaps`, to within a deviance."""
-    confined = Confined(known.inverse, rows)
+    inverse, confined = known.inverse, _Confined(known.inverse, rows)
     position = known.position + confined.crossing(gaps)
     here = objective.evaluate(position, Detail.SCORE)
-    guide, inverse, age, last_gain = Guide(confined), known.inverse, 0, math.inf
+    guide, age, last_gain = Guide(confined), 0, math.inf
     for _ in range(_MOST_STEPS):
         if here is None:
             return None
-        step = guide.solve(here.score)
-        gain = float(step.dot(here.score))
-        if here.deviance is not None and abs(gain) < tolerance:
-            # What is left to gain is known far better than its own size.
-            return Optimum(position + step, here.deviance - gain, inverse)
+        score = confined.tangent(here.score)
+        step = guide.solve(score)
+        if (gain := float(step.dot(score))) < tolerance:
+            if here.deviance is not None:
+                # What is left to gain is known far better than its own size.
+                return Optimum(position + step, here.deviance - gain, inverse)
+            here = objective.evaluate(position := position + step, Detail.DEVIANCE)
+            continue
         # The deviance costs as much as the score, so it waits for the step that should be last.
         expected = gain * min(gain / last_gain, 0.01) if age else 1e-3 * gain
         detail = Detail.DEVIANCE if expected < tolerance else Detail.SCORE
         there = objective.evaluate(position + step, detail) if age < _PATIENCE else None
-        if there is not None and abs(there.score.dot(step)) < 0.8 * gain + tolerance:
-            guide.learn(step, here.score - there.score)
-            position, here, age, last_gain = position + step, there, age + 1, gain
-            continue
-        if (renewed := _renew(objective, position)) is None:
-            return None
-        here, inverse = renewed
-        guide, age = Guide(Confined(inverse, rows)), 0
-        step, there = _shortened(objective, position, guide.solve(here.score), here)
-        if there is not None:
-            guide.learn(step, here.score - there.score)
-        position, here = position + step, there
+        if there is None or not abs(confined.tangent(there.score).dot(step)) < 0.8 * gain:
+            if (renewed := _renew(objective, position)) is None:
+                return None
+            here, inverse = renewed
+            confined = _Confined(inverse, rows)
+            guide, age, score = Guide(confined), 0, confined.tangent(here.score)
+            step, there = _shortened(objective, position, guide.solve(score), here)
+            if there is None:
+                return None
+        guide.learn(step, score - confined.tangent(there.score))
+        position, here, age, last_gain = position + step, there, age + 1, gain
     return None
 
 
