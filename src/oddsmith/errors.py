@@ -37,6 +37,10 @@ class NoSuchNameError(OddsmithError, KeyError):
     __str__ = OddsmithError.__str__  # KeyError would put the message in quotes
 
 
+class MissingPackageError(OddsmithError, ImportError):
+    """An optional package is not installed."""
+
+
 class OddsmithWarning(UserWarning):
     """Part of a result is NaN because the fit does not determine it."""
 
