@@ -82,7 +82,9 @@ def test_robust_covariance(case):
 
 @pytest.mark.parametrize("kind", ["HC2", "HC3"])
 def test_adjusted_clusters_of_a_linear_model(kind):
-    fit = om.glm("bwt ~ lwt + race + smoke", dataset("birthwt"), "gaussian", cov=kind, cluster="age")
+    fit = om.glm(
+        "bwt ~ lwt + race + smoke", dataset("birthwt"), "gaussian", cov=kind, cluster="age"
+    )
     assert_close(fit.se, R["linear_clustered"][kind])
 
 

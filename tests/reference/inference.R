@@ -116,7 +116,9 @@ linear_clustered <- sapply(c("HC2", "HC3"), function(k) sqrt(diag(vcovCL(linear,
 
 # One cell of Age by Lrn is empty.
 empty <- settle(Days ~ Age * Lrn + Sex, poisson(), quine)
-summed <- settle(Days ~ Age * Lrn + Sex, poisson(), quine, contrasts = list(Age = "contr.sum", Lrn = "contr.sum"))
+# A tighter tolerance would keep R from seeing that a column is aliased.
+summed <- glm(Days ~ Age * Lrn + Sex, poisson(), quine, control = glm.control(1e-10),
+              contrasts = list(Age = "contr.sum", Lrn = "contr.sum"))
 dropped <- drop1(summed, ~., test = "LRT")[-1, ]
 aliased <- list(lr2 = table_of(Anova(empty), "LR Chisq"), lr3 = list(statistic = dropped$LRT, df = dropped$Df),
                 hc1 = sqrt(diag(vcovHC(empty, "HC1"))))

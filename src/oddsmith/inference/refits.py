@@ -9,13 +9,13 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.encoding import Encoded
-from oddsmith.errors import ConvergenceError
+from oddsmith.errors import ConvergenceError, InfeasibleError
 from oddsmith.inference.hypotheses import Aliasing, Hypothesis
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.firth import Penalised
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.nearby import Optimum, constrained_optimum
+from oddsmith.solve.nearby import Optimum, constrained_optimum, staged_optimum
 from oddsmith.solve.newton import Detail, Objective
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import reduce_rank
@@ -67,44 +67,47 @@ class Refits:
         return Optimum(solution.position, self.deviance, solution.inverse)
 
     def under(self, hypothesis: Hypothesis, tolerance: float = TOLERANCE) -> Refit:
-        """The best fit that obeys the hypothesis."""
-        solution = self.solution
+        """The best fit that obeys the hypothesis. Its deviance is infinite if there is none."""
         if not self.aliasing.df(hypothesis):
-            return self._refit(solution, self.deviance)
-        if self.firth or (self.optimum and len(hypothesis) <= _FEW_CONSTRAINTS):
-            testable = self.aliasing.testable(hypothesis)
-            # If the ways to infinity all stay open, the separated rows are still fitted exactly.
-            if not testable.feels(solution.estimates.escapes):
-                rows, gaps = (
-                    testable.times(solution.to_model),
-                    testable.gaps(solution.estimates.finite),
-                )
-                if found := self._nearby(rows, gaps, tolerance * self.dispersion):
-                    return self._refit(replace(solution, position=found.position), found.deviance)
-        solution = solve(self.problem(hypothesis))
-        return self._refit(solution, solution.deviance)
+            return _refit(self.solution, self.deviance)
+        found, refits = self._nearby(hypothesis, tolerance * self.dispersion), []
+        if found:
+            refits.append(_refit(replace(self.solution, position=found.position), found.deviance))
+            if self.firth or not self.may_mislead(found):
+                return refits[0]
+        try:
+            solution = solve(self.problem(hypothesis))
+            refits.append(_refit(solution, solution.deviance))
+        except ConvergenceError as error:
+            if not refits and not isinstance(error, InfeasibleError):
+                raise
+        impossible = Refit(np.inf, np.zeros(0), None, on_boundary=True)
+        return min(refits, key=lambda refit: refit.deviance, default=impossible)
 
-    @staticmethod
-    def _refit(solution: Solution, deviance: float) -> Refit:
-        centred = solution.problem.coordinates.to_centred(solution.position)
-        return Refit(deviance, centred, solution.separated, solution.pinned is not None)
+    def may_mislead(self, found: Optimum) -> bool:
+        """Whether an optimum needs a second opinion. A canonical link allows only one peak."""
+        return found.bent and (self.firth or not self.solution.problem.canonical)
 
-    def _nearby(self, rows: Floats, gaps: Floats, tolerance: float) -> Optimum | None:
-        known, left, share = self.optimum, 1.0, 1.0
+    def _nearby(self, hypothesis: Hypothesis, tolerance: float) -> Optimum | None:
+        estimates = self.solution.estimates
+        if self.optimum is None or (len(hypothesis) > _FEW_CONSTRAINTS and not self.firth):
+            return None
+        hypothesis = self.aliasing.testable(hypothesis)
+        # While the ways to infinity all stay open, the separated rows are still fitted exactly.
+        if hypothesis.feels(estimates.escapes):
+            return None
+        rows, gaps = hypothesis.times(self.solution.to_model), hypothesis.gaps(estimates.finite)
+        found = constrained_optimum(self.objective, self.optimum, rows, gaps, tolerance)
+        if not self.firth or (found and not self.may_mislead(found)):
+            return found
         # No other solver knows the whole model's penalty, so a Firth fit goes there in stages.
-        for _ in range(60 if self.firth else 1):
-            assert known is not None
-            found = constrained_optimum(self.objective, known, rows, share * gaps, tolerance)
-            if found and share == left:
-                return found
-            known, left = found or known, left - share * bool(found)
-            share = min(2 * share, left) if found else share / 4
-        if self.firth:
-            raise ConvergenceError(
-                "The hypothesis is so far from the estimates that the penalised likelihood has no "
-                'maximum there that can be found. Use test="wald".'
-            )
-        return None
+        staged = staged_optimum(self.objective, self.optimum, rows, gaps, tolerance)
+        if optima := [optimum for optimum in (found, staged) if optimum]:
+            return min(optima, key=lambda optimum: optimum.deviance)
+        raise ConvergenceError(
+            "The hypothesis is so far from the estimates that the penalised likelihood has no "
+            'maximum there that can be found. Use test="wald".'
+        )
 
     def problem(self, hypothesis: Hypothesis) -> Problem:
         """The likelihood of all the rows, in coordinates that obey the hypothesis."""
@@ -142,3 +145,8 @@ class Refits:
                     return float(sums.score @ inverse.solve(sums.score))
             problem = reduce_rank(problem, position).problem
         return np.nan
+
+
+def _refit(solution: Solution, deviance: float) -> Refit:
+    centred = solution.problem.coordinates.to_centred(solution.position)
+    return Refit(deviance, centred, solution.separated, solution.pinned is not None)

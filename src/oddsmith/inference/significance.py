@@ -11,7 +11,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.distributions import upper_tail
-from oddsmith.inference.hypotheses import Hypothesis
+from oddsmith.inference.hypotheses import Aliasing, Hypothesis
 from oddsmith.inference.refits import TOLERANCE, Refit, Refits
 from oddsmith.solve.solution import Estimates
 
@@ -35,31 +35,35 @@ class Method:
 class Tester:
     """Tests on one fit. It remembers each model, since neighbouring tests share them."""
 
-    refits: Refits
     method: Method
+    aliasing: Aliasing
+    dispersion: float
     # With the covariance that Wald tests use, which is to be multiplied by `cov_scale`.
     estimates: Estimates
     cov_scale: float
     n_clusters: int
+    # None for a saved model, which can have only Wald tests.
+    refits: Refits | None
     _known: dict[bytes, Refit] = field(default_factory=dict)
 
     def between(self, smaller: Hypothesis, larger: Hypothesis | None = None) -> dict[str, float]:
         """Test a model against one that contains it, by default the fit itself."""
-        refits = self.refits
         larger = larger or Hypothesis.without([], smaller.rows.shape[1])
-        df = refits.aliasing.df(smaller) - refits.aliasing.df(larger)
-        if not df or not refits.dispersion > 0:
+        df = self.aliasing.df(smaller) - self.aliasing.df(larger)
+        if not df or not self.dispersion > 0:
             return self.method.result(math.nan, df)
         if self.method.statistic == "wald":
             value = (self._wald(smaller) - self._wald(larger)) / self.cov_scale
         elif self.method.statistic == "score":
-            value = refits.score_statistic(self._under(smaller), larger) / refits.dispersion
+            assert self.refits is not None
+            value = self.refits.score_statistic(self._under(smaller), larger) / self.dispersion
         else:
             rise = self._under(smaller).deviance - self._under(larger).deviance
-            value = rise / refits.dispersion
+            value = rise / self.dispersion
         return self.method.result(float(np.maximum(value, 0.0)), df)
 
     def _under(self, hypothesis: Hypothesis) -> Refit:
+        assert self.refits is not None
         # A score needs the position, which is only as accurate as the root of the deviance is.
         tolerance = 1e-7 * TOLERANCE if self.method.statistic == "score" else TOLERANCE
         if len(hypothesis.rows):
@@ -74,21 +78,23 @@ class Tester:
                 f"A Wald test is limited to {limits.COUPLED_COLUMNS:,} coefficients, and this one "
                 f'has {len(hypothesis):,}. Use test="lr".'
             )
-        hypothesis = self.refits.aliasing.testable(hypothesis)
-        model = self.refits.solution.estimates
+        hypothesis = self.aliasing.testable(hypothesis)
+        model = self.refits.solution.estimates if self.refits else self.estimates
         if not len(hypothesis):
             return 0.0
-        if hypothesis.feels(model.escapes) or self.refits.optimum is None:
+        too_many = 0 < self.n_clusters <= len(hypothesis)
+        if too_many or hypothesis.feels(model.escapes) or np.isnan(model.diagonal).any():
             return math.nan
         triangle = np.asarray(np.linalg.qr(spread(hypothesis, model).T, "r")).T
+        if triangle.shape[1] < len(hypothesis) or not triangle.diagonal().all():
+            return math.nan
         gaps = np.linalg.solve(triangle, hypothesis.gaps(model.finite))
         if self.estimates is model:
             return float(gaps @ gaps)
         # Beside the model's covariance, it is plain where a robust one has no variance at all.
         relative = np.linalg.solve(triangle, spread(hypothesis, self.estimates))
         axes, sizes, _ = np.linalg.svd(relative, full_matrices=False)
-        too_few = len(sizes) < len(gaps) or 0 < self.n_clusters <= len(gaps)
-        if too_few or sizes[-1] < 1e-6 * math.sqrt(self.refits.dispersion):
+        if len(sizes) < len(gaps) or sizes[-1] < 1e-6 * math.sqrt(self.dispersion):
             return math.nan
         return float(np.square(gaps @ axes / sizes).sum())
 

@@ -95,7 +95,7 @@ def nested_test(
             result["p_value"] = (result["p_value"] + float(fewer)) / 2
     else:
         tester = larger.tester(test, _PURPOSE)
-        span = span or Span(tester.refits)
+        span = span or Span(larger.refits(_PURPOSE))
         hypothesis = span.restriction(smaller.refits(_PURPOSE).encoded)
         result = tester.between(hypothesis)
         if method.statistic == "score":

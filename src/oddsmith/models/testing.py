@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oddsmith.arrays import Integers
+from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import NoSuchNameError, OddsmithError, choose, listing
 from oddsmith.models.core import FitCore
 from oddsmith.parallel import computing, hold_blas_for
@@ -94,11 +94,22 @@ class HypothesisTests(FitCore):
 
     def tester(self, test: str | None, purpose: str) -> Tester:
         """What carries out a kind of test on this fit, for the library's own use."""
+        from oddsmith.inference.hypotheses import Aliasing
         from oddsmith.inference.significance import Tester
 
         record, method = self.record, method_of(self, test)
         n_clusters = record.robust.n_clusters if record.robust else 0
-        return Tester(self.refits(purpose), method, record.estimates, self.cov_scale, n_clusters)
+        refits = self.refits(purpose) if self._workings or method.statistic != "wald" else None
+        aliasing = refits.aliasing if refits else Aliasing(record.estimates.null, self._magnitude)
+        covariance = record.estimates, self.cov_scale, n_clusters
+        return Tester(method, aliasing, self.dispersion, *covariance, refits)
+
+    @property
+    def _magnitude(self) -> Floats:
+        """The size of each column, which without the data its coefficient's error suggests."""
+        if self._workings:
+            return self._workings[0].encoded.magnitude
+        return np.nan_to_num(1 / self._se, nan=1.0, posinf=1.0)
 
     def columns_named(self, name: str) -> Integers:
         """The positions of a coefficient, or of a term's, for the library's own use."""
@@ -130,7 +141,7 @@ class HypothesisTests(FitCore):
             return columns
 
         names = [*schema.names, *schema.term_labels]
-        return text, read_hypothesis(text, names, lookup, self._refits.encoded.magnitude)
+        return text, read_hypothesis(text, names, lookup, self._magnitude)
 
     def _null_model(self) -> Hypothesis:
         from oddsmith.inference.hypotheses import Hypothesis

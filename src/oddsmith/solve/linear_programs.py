@@ -71,11 +71,9 @@ def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
 
 def deepest_point(rows: Matrix, low: Floats, high: Floats) -> Floats:
     """The x that keeps `rows @ x` furthest within its bounds, by a margin of up to 1."""
-    from scipy.sparse import csr_array, hstack, vstack
+    from scipy.sparse import csr_array, hstack
 
-    sides = [(sign * csr_array(rows), sign * end) for sign, end in ((-1, low), (1, high))]
-    matrix = vstack([side for side, end in sides if np.isfinite(end[0])]).tocsr()
-    ceiling = np.concatenate([end for _, end in sides if np.isfinite(end[0])])
+    matrix, ceiling = _as_ceilings(rows, low, high)
     size = matrix.shape[1]
     cost, bounds = np.append(np.zeros(size), -1.0), [(None, None)] * size + [(None, 1)]
     working = np.argsort(ceiling)[:_BATCH]
@@ -87,6 +85,19 @@ def deepest_point(rows: Matrix, low: Floats, high: Floats) -> Floats:
         if margin <= 0 or slack.min() >= margin / 2:
             return np.array(point)
         working = np.append(working, np.argsort(slack)[:_BATCH])
+
+
+def furthest_point(rows: Matrix, low: Floats, high: Floats, heading: Floats) -> Floats:
+    """The x with the greatest `heading @ x` that keeps `rows @ x` within its bounds."""
+    return _solve(-heading / np.abs(heading).max(), *_as_ceilings(rows, low, high), (None, None))
+
+
+def _as_ceilings(rows: Matrix, low: Floats, high: Floats) -> tuple[Matrix, Floats]:
+    from scipy.sparse import csr_array, vstack
+
+    sides = [(sign * csr_array(rows), sign * end) for sign, end in ((-1, low), (1, high))]
+    matrix = vstack([side for side, end in sides if np.isfinite(end[0])]).tocsr()
+    return matrix, np.concatenate([end for _, end in sides if np.isfinite(end[0])])
 
 
 def _solve(cost: Floats, matrix: Matrix, ceiling: Floats, bounds: Any) -> Floats:

@@ -18,6 +18,7 @@ from oddsmith.solve.newton import Detail, Guide, Objective, Sums
 # Steps after which an information matrix that has not led to the optimum is replaced.
 _PATIENCE = 12
 _MOST_STEPS = 100
+_MOST_STAGES = 60
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Optimum:
     position: Floats
     deviance: float
     inverse: Inverse
+    # Whether the likelihood was far from quadratic on the way, so that it may have other peaks.
+    bent: bool = False
 
 
 class _Confined(Inverse):
@@ -54,13 +57,17 @@ class _Confined(Inverse):
         """The step that changes `rows @ position` by `gaps` at the least cost in deviance."""
         return self._across @ (self._untangle @ gaps)
 
+    def cost(self, gaps: Floats) -> float:
+        """That cost, if the deviance is quadratic."""
+        return float(np.square(self._untangle @ gaps).sum())
+
 
 def constrained_optimum(
     objective: Objective, known: Optimum, rows: Floats, gaps: Floats, tolerance: float
 ) -> Optimum | None:
     """The optimum once `rows @ position` has moved by `gaps`, to within a deviance."""
     inverse, confined = known.inverse, _Confined(known.inverse, rows)
-    position = known.position + confined.crossing(gaps)
+    position, foreseen = known.position + confined.crossing(gaps), confined.cost(gaps)
     here = objective.evaluate(position, Detail.SCORE)
     guide, age, last_gain = Guide(confined), 0, math.inf
     for _ in range(_MOST_STEPS):
@@ -71,7 +78,9 @@ def constrained_optimum(
         if (gain := float(step.dot(score))) < tolerance:
             if here.deviance is not None:
                 # What is left to gain is known far better than its own size.
-                return Optimum(position + step, here.deviance - gain, inverse)
+                deviance = here.deviance - gain
+                bent = _is_bent(deviance - known.deviance, foreseen, tolerance)
+                return Optimum(position + step, deviance, inverse, bent)
             here = objective.evaluate(position := position + step, Detail.DEVIANCE)
             continue
         # The deviance costs as much as the score, so it waits for the step that should be last.
@@ -90,6 +99,26 @@ def constrained_optimum(
         guide.learn(step, score - confined.tangent(there.score))
         position, here, age, last_gain = position + step, there, age + 1, gain
     return None
+
+
+def staged_optimum(
+    objective: Objective, known: Optimum, rows: Floats, gaps: Floats, tolerance: float
+) -> Optimum | None:
+    """Like `constrained_optimum`, following the ridge of the likelihood a part at a time."""
+    left, share = 1.0, 0.125
+    for _ in range(_MOST_STAGES):
+        found = constrained_optimum(objective, known, rows, share * gaps, tolerance)
+        if found is None:
+            share /= 4
+        elif share == left:
+            return found
+        else:
+            known, left, share = found, left - share, min(1.5 * share, left - share)
+    return None
+
+
+def _is_bent(rise: float, foreseen: float, tolerance: float) -> bool:
+    return abs(rise - foreseen) > 0.4 * max(rise, foreseen) + 100 * tolerance
 
 
 def _renew(objective: Objective, position: Floats) -> tuple[Sums, Inverse] | None:
@@ -116,7 +145,7 @@ def _shortened(
 
 def furthest(
     objective: Objective, known: Optimum, row: Floats, rise: float, tolerance: float
-) -> Floats | None:
+) -> Optimum | None:
     """The position with the greatest `row @ position` at which the deviance is higher by `rise`.
 
     Each step goes to the answer for a quadratic through the current point, so the limit and the
@@ -133,7 +162,8 @@ def furthest(
         step = inward + pull * outward
         length = step.dot(score + pull * row)  # squared, as a deviance
         if length < tolerance:
-            return position + step
+            foreseen = row.dot(position - known.position) ** 2 / row.dot(known.inverse.solve(row))
+            return Optimum(position + step, target, known.inverse, _is_bent(rise, foreseen, 0))
         there = objective.evaluate(position + step, Detail.DEVIANCE)
         if there is None or there.deviance is None or length > last_length:
             return None
