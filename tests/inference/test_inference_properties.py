@@ -60,10 +60,12 @@ def test_collapsed_rows_keep_their_own_frequencies_in_clusters(monkeypatch):
 
 @pytest.mark.parametrize("n_clusters", [20, 700])
 def test_a_large_factor_in_several_blocks(monkeypatch, n_clusters):
-    data = counts(1500, levels=160).with_columns(id=np.arange(1500) % n_clusters)
+    data = counts(1500, levels=160).with_columns(
+        id=np.arange(1500) % n_clusters, h=np.arange(1500) % 7
+    )
 
     def results():
-        fit = om.glm("y ~ x + g", data, "gaussian")
+        fit = om.glm("y ~ x + g + f:factor(h)", data, "gaussian")
         covariances = (("HC3", None), ("HC1", "id"), ("HC2", "id"))
         tests = (fit.anova(test=test)["statistic"] for test in ("lr", "wald", "score"))
         found = [*(fit.with_cov(*how).se for how in covariances), *tests]
@@ -119,10 +121,10 @@ def test_rows_with_no_cluster_are_dropped_at_the_fit():
         om.glm("low ~ lwt", data).with_cov(cluster="id")
 
 
-def test_sorting_a_frame_in_place_does_not_move_the_clusters():
+def test_changing_a_frame_after_the_fit_does_not_move_the_clusters():
     frame = BIRTHS.to_pandas()
     fit, wanted = om.glm("low ~ lwt", frame), om.glm("low ~ lwt", frame, cluster="age").se
-    frame.sort_values("lwt", inplace=True)
+    frame["age"] = sorted(frame["age"])
     assert_close(fit.with_cov(cluster="age").se, wanted)
 
 

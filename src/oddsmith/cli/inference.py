@@ -54,7 +54,8 @@ def test(
     \b
     oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
-    _show(glm(formula, data, **settings).test(hypotheses or None, test), form)
+    fit = glm(formula, data, **settings)
+    _show(fit.test(hypotheses or None, test), form)
 
 
 @command(data=data_file, settings=model_settings)

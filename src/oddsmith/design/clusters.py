@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from oddsmith.arrays import Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
@@ -14,10 +14,10 @@ from oddsmith.errors import DataError
 from oddsmith.formula import Name
 
 
-@dataclass(frozen=True)
-class Clusters:
+class Clusters(NamedTuple):
     """The cluster of each row used, numbered from 0."""
 
+    # The column or expression that gave them.
     name: str
     codes: Integers
     count: int

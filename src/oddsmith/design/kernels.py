@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 
@@ -105,3 +106,46 @@ def scatter_gram(
                 both = w * values[b, start:stop] if b < len(values) else w
                 for i in range(len(w)):
                     with_slots[slots[i], others[i]] += both[i]
+
+
+@_compiled
+def cluster_products(
+    cluster: Integers,
+    slots: Integers,
+    entries: Floats,
+    dense: Floats,
+    with_dense: Floats,
+    with_slots: Floats,
+) -> None:
+    """Add the products of each cluster's totals by slot, with its `dense` totals and themselves.
+
+    Here `slots`, `entries` and `dense` have a row for each observation or cluster. The last
+    column of `entries` serves all later slots. A pair of slots is added on one side of the
+    diagonal only.
+    """
+    ends = np.zeros(len(dense) + 1, np.intp)
+    for g in cluster:
+        ends[g + 1] += 1
+    ends, order = np.cumsum(ends), np.empty(len(cluster), np.intp)
+    for i, g in enumerate(cluster):
+        order[ends[g]] = i
+        ends[g] += 1
+    place, start = np.full(len(with_slots), -1), 0
+    touched, totals = np.empty(len(place), np.intp), np.empty(len(place))
+    for g in range(len(dense)):
+        count = 0
+        for i in order[start : ends[g]]:
+            for a in range(slots.shape[1]):
+                slot = slots[i, a]
+                if place[slot] < 0:
+                    place[slot], touched[count], totals[count] = count, slot, 0.0
+                    count += 1
+                totals[place[slot]] += entries[i, min(a, entries.shape[1] - 1)]
+        start = ends[g]
+        for k in range(count):
+            slot, total = touched[k], totals[k]
+            place[slot] = -1
+            for j in range(dense.shape[1]):
+                with_dense[slot, j] += total * dense[g, j]
+            for j in range(k + 1):
+                with_slots[slot, touched[j]] += total * totals[j]

@@ -16,9 +16,9 @@ from oddsmith.solve.driver import solve
 from oddsmith.solve.firth import Penalised
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.nearby import Optimum, constrained_optimum, staged_optimum
-from oddsmith.solve.newton import Detail, Objective
+from oddsmith.solve.newton import Detail, Objective, Outcome, Stop
 from oddsmith.solve.problem import Problem
-from oddsmith.solve.rank import reduce_rank
+from oddsmith.solve.search import Search
 from oddsmith.solve.solution import Solution
 
 # Deviances are found to within this share of the dispersion, and then corrected for the rest.
@@ -136,14 +136,18 @@ class Refits:
         origin = self.encoded.to_stored @ at.centred
         coordinates = replace(problem.coordinates, stored_origin=origin)
         problem = replace(problem, blocks=blocks, coordinates=coordinates)
-        for _ in range(2):
-            position = np.zeros(len(problem.reach))
-            sums = problem.evaluate(position, Detail.EXPECTED)
-            if sums and sums.information and not problem.coordinates.idle.any():
-                inverse = Inverse(sums.information)
-                if inverse.trusted:
-                    return float(sums.score @ inverse.solve(sums.score))
-            problem = reduce_rank(problem, position).problem
+        search = Search(problem, np.zeros(len(coordinates)))
+        for attempt in range(5):
+            sums = search.problem.evaluate(search.position, Detail.EXPECTED)
+            if sums is None or sums.information is None:
+                break
+            inverse = Inverse(sums.information)
+            if inverse.trusted and (attempt or not coordinates.idle.any()):
+                return float(sums.score @ inverse.solve(sums.score))
+            if attempt:
+                search.steady(Outcome(Stop.UNSTABLE, search.position, 0, inverse))
+            else:
+                search.ensure_full_rank()
         return np.nan
 
 

@@ -16,7 +16,6 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters
-from oddsmith.design.matrices import as_array
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.parallel import in_threads
@@ -135,7 +134,7 @@ def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> 
     cluster, row, repeats = _members(training, solution, clusters)
     score = problem.blocks.join(lambda block: observe(block)[0])[row] * repeats
     designs = list(problem.blocks.each(lambda block: block.design))
-    n_slots = designs[0].n_slots
+    n_slots, n_values = designs[0].n_slots, len(designs[0].values)
 
     def column(field: str, index: int) -> Any:
         return np.concatenate([getattr(design, field)[index] for design in designs])[row]
@@ -143,13 +142,13 @@ def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> 
     def dense_total(index: int) -> Any:
         return np.bincount(cluster, score * column("dense", index), count)
 
-    def coded(index: int) -> tuple[Floats, Integers]:
-        has_values = index < len(designs[0].values)
-        return score * column("values", index) if has_values else score, column("codes", index)
+    def entry(index: int) -> Floats:
+        return score * column("values", index) if index < n_values else score
 
     def coded_total(index: int) -> Any:
-        values, slots = coded(index)
-        return np.bincount(cluster * n_slots + slots, values, count * n_slots)
+        return np.bincount(
+            cluster * n_slots + column("codes", index), entry(index), count * n_slots
+        )
 
     apply = in_threads if len(designs) > 1 else map
     totals = np.array(list(apply(dense_total, range(problem.blocks.n_dense)))).reshape(-1, count)
@@ -161,15 +160,14 @@ def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> 
         products = totals @ totals.T
     else:
         # Many small clusters, each of which touches few of the slots.
-        from scipy.sparse import csr_array
+        from oddsmith.design.kernels import cluster_products
 
-        pieces = (
-            csr_array((values, (cluster, slots)), (count, n_slots))
-            for values, slots in map(coded, range(n_coded))
-        )
-        sparse = sum(pieces, csr_array((count, n_slots)))
-        cross = sparse.T @ totals.T
-        products = np.block([[totals @ totals.T, cross.T], [cross, as_array(sparse.T @ sparse)]])
+        slots = np.column_stack([column("codes", index) for index in range(n_coded)])
+        entries = np.column_stack([entry(index) for index in range(n_values + 1)])
+        cross, half = np.zeros((n_slots, len(totals))), np.zeros((n_slots, n_slots))
+        cluster_products(cluster, slots, entries, totals.T.copy(), cross, half)
+        whole = half + half.T - np.diag(half.diagonal())
+        products = np.block([[totals @ totals.T, cross.T], [cross, whole]])
     return stored.T @ (stored.T @ products).T
 
 

@@ -93,7 +93,7 @@ def glm_arrays(
     names = None if names is None else [str(name) for name in names]
     beside = _given(
         y=y, trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    )
+    ) | _given(cluster=cluster)
     for role, values in beside.items():
         check_same_order(X, values, role)
     predictors = as_source(X) if hasattr(X, "columns") and not names else matrix_source(X, names)

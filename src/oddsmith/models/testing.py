@@ -168,8 +168,12 @@ class HypothesisTests(FitCore):
 def term_named(fit: FitCore, name: object) -> int:
     """The position of a term. The order of an interaction's variables makes no difference."""
     labels = fit.record.recipe.schema.term_labels
-    spelled = {tuple(sorted(label.split(":"))): label for label in labels}
-    name = spelled.get(tuple(sorted(part.strip() for part in str(name).split(":"))), str(name))
+
+    def variables(label: str) -> frozenset[str]:
+        return frozenset(part.strip(" `") for part in label.split(":"))
+
+    if (name := str(name)) not in labels:
+        name = {variables(label): label for label in labels}.get(variables(name), name)
     try:
         return Vector(labels, np.zeros(len(labels))).position(name)
     except NoSuchNameError:
