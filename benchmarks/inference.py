@@ -117,6 +117,7 @@ def robust(options):
         cases = {kind: (kind, None) for kind in ("HC0", "HC1", "HC2", "HC3")}
         for count in (1_000, 200_000):
             cases[f"{count:,} clusters"] = ("HC0", random.integers(count, size=len(frame)))
+        cases["HC3, 1,000 clusters"] = ("HC3", cases["1,000 clusters"][1])
         row = {"job": name, "fit, s": seconds}
         for label, case in cases.items():
             row[label] = best_time(lambda f=fit, case=case: f.with_cov(*case), 1)[0] / seconds

@@ -137,6 +137,12 @@ def test_a_row_of_leverage_one_harms_no_other_coefficient(kind):
     assert "Leverage is 1 in 1 row" in str(fit)
 
 
+@pytest.mark.parametrize("kind", ["HC1", "HC2", "HC3"])
+def test_clusters_of_one_row_are_independent_rows(kind):
+    fit = om.glm("low ~ lwt + race", BIRTHS, link="probit")
+    assert_close(fit.with_cov(kind, np.arange(len(BIRTHS))).se, fit.with_cov(kind).se, 1e-9)
+
+
 def test_too_few_clusters_give_no_joint_test():
     table = om.glm("low ~ age + lwt + smoke", BIRTHS, cluster="race").test()
     assert np.isnan(table["p_value"][0]) and "too few clusters" in table.notes[-1]

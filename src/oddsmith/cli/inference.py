@@ -41,8 +41,8 @@ def anova(
 @command(data=data_file, settings=model_settings)
 def test(
     data: Any,
-    formula: FormulaArgument,
     settings: dict[str, Any],
+    formula: FormulaArgument,
     hypotheses: Annotated[
         list[str] | None, typer.Argument(help="Tested jointly. With none, all the terms are.")
     ] = None,

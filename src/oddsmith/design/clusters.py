@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from oddsmith.arrays import Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
@@ -14,7 +14,8 @@ from oddsmith.errors import DataError
 from oddsmith.formula import Name
 
 
-class Clusters(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Clusters:
     """The cluster of each row used, numbered from 0."""
 
     # The column or expression that gave them.

@@ -191,16 +191,10 @@ def _of_adjusted_clusters(
         product = block.design.take(row[members.ravel()]).times(whiten)
         return product.reshape(*members.shape, size) * scale[members, None]
 
-    def inflate(leverage: Floats, vectors: Floats) -> Floats:
-        shares, axes = np.linalg.eigh(leverage)
-        # What a cluster alone determines has no residual to inflate.
-        factors = np.where(1 - shares > _EXACT, (1 - shares) ** -power, 0.0)
-        return (vectors @ axes * factors[:, None]) @ axes.mT
-
     def products(members: Integers) -> Floats:
         if members.shape[1] <= size:
             z = whitened(members)
-            totals = inflate(z @ z.mT, residuals[members][:, None]) @ z
+            totals = _inflated(residuals[members][:, None], z @ z.mT, power) @ z
         else:
             leverage = np.zeros((len(members), size, size))
             totals = np.zeros((len(members), 1, size))
@@ -208,12 +202,28 @@ def _of_adjusted_clusters(
                 z = whitened(part)
                 leverage += z.mT @ z
                 totals += residuals[part][:, None] @ z
-            totals = inflate(leverage, totals)
+            totals = _inflated(totals, leverage, power)
         return totals[:, 0].T @ totals[:, 0]
 
     batches = list(_equal_clusters(cluster, max(1, _VALUES_AT_ONCE // size)))
     apply = in_threads if len(row) * size > _VALUES_AT_ONCE else map
     return lower @ sum(apply(products, batches), np.zeros((size, size))) @ lower.T
+
+
+def _inflated(vectors: Floats, leverage: Floats, power: float) -> Floats:
+    """Each of a stack of row vectors times its own (I − leverage)^-power."""
+    bound = np.sqrt(np.einsum("gij,gij->g", leverage, leverage).max())
+    if bound < 0.25:
+        # With many clusters each has little leverage, and the binomial series ends quickly.
+        total = term = vectors
+        for order in range(1, 2 + int(np.log(1e-11) / np.log(bound + 1e-300))):
+            term = term @ leverage * ((power + order - 1) / order)
+            total = total + term
+        return total
+    shares, axes = np.linalg.eigh(leverage)
+    # What a cluster alone determines has no residual to inflate.
+    factors = np.where(1 - shares > _EXACT, (1 - shares) ** -power, 0.0)
+    return (vectors @ axes * factors[:, None]) @ axes.mT
 
 
 def _equal_clusters(cluster: Integers, most_rows: int) -> Iterator[Integers]:

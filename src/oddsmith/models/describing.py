@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
 
 _COUNT_FAMILIES = ("poisson", "quasipoisson", "negative_binomial")
-_FEW_CLUSTERS = 30
 
 
 def summarise(fit: FitCore) -> Summary:
@@ -193,16 +192,8 @@ def notes(fit: FitCore) -> Iterator[str]:
         )
     if fit.family.estimates_dispersion and fit.df_resid == 0:
         yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
-    if record.robust and 0 < record.robust.n_clusters < _FEW_CLUSTERS:
-        yield (
-            f"With only {record.robust.n_clusters} clusters, intervals tend to be too narrow and "
-            "p-values too small." + ' cov="HC3" is safer.' * (record.robust.kind != "HC3")
-        )
-    if record.robust and record.robust.exact_rows:
-        yield (
-            f"Leverage is 1 in {text.count(record.robust.exact_rows, 'row')}, where a residual "
-            "says nothing of the variance. The model's own variance is used there."
-        )
+    if record.robust:
+        yield from record.robust.cautions()
     if record.fractional and not record.robust:
         yield (
             f"The response has fractional counts, for which the {fit.family.name} standard errors "

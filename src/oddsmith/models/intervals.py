@@ -52,7 +52,8 @@ class Intervals(HypothesisTests):
         estimate, notes = self.record.estimates.coef[columns], []
         if method == "wald":
             low, high = (estimate + side * critical * self._se[columns] for side in (-1, 1))
-            notes += [f"The covariance is {self.record.robust}."] if self.record.robust else []
+            if robust := self.record.robust:
+                notes += [f"The covariance is {robust}.", *robust.cautions()]
         elif method == "bootstrap":
             low, high, notes = self._bootstrap(columns, level, replicates, seed)
         elif reason:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +12,11 @@ from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
 from oddsmith.design.training import Training
 from oddsmith.families import Family, Link
+from oddsmith.present import text
 from oddsmith.solve.solution import Estimates, Solution, Status
 
 _ROWS_NAMED = 8
+_FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,19 @@ class Robust:
     def __str__(self) -> str:
         clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
         return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
+
+    def cautions(self) -> Iterator[str]:
+        """What a reader must know before trusting this covariance."""
+        if 0 < self.n_clusters < _FEW_CLUSTERS:
+            yield (
+                f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
+                "p-values too small." + ' cov="HC3" is safer.' * (self.kind != "HC3")
+            )
+        if self.exact_rows:
+            yield (
+                f"Leverage is 1 in {text.count(self.exact_rows, 'row')}, where a residual says "
+                "nothing of the variance. The model's own variance is used there."
+            )
 
 
 @dataclass(frozen=True)
