@@ -35,6 +35,7 @@ def results(fit: FitCore) -> dict[str, Any]:
         "family": fit.family.name,
         "link": fit.link.name,
         "method": record.method,
+        "covariance": str(record.robust or "model"),
         "outcome": record.outcome,
         "status": fit.status,
         "coefficients": fit.table().to_dicts(),
@@ -89,6 +90,8 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
     for role, expression in recipe.arguments.items():
         if role != "trials":
             yield role.capitalize(), expression or "given as an array"
+    if record.robust:
+        yield "Covariance", str(record.robust)
     if references := recipe.schema.references:
         yield "Reference", listing((f"{name} = {level}" for name, level in references.items()), 30)
     contrasts = [p for p in recipe.schema.predictors if p.levels and p.contrast != "treatment"]
@@ -189,7 +192,9 @@ def notes(fit: FitCore) -> Iterator[str]:
         )
     if fit.family.estimates_dispersion and fit.df_resid == 0:
         yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
-    if record.fractional:
+    if record.robust:
+        yield from record.robust.cautions()
+    if record.fractional and not record.robust:
         yield (
             f"The response has fractional counts, for which the {fit.family.name} standard errors "
             "and AIC may not hold. For proportions or rates, give the denominator as weights=, "

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith.data import Numbers, Source, as_source
 from oddsmith.data.frames import Columns, check_same_order, matrix_source
-from oddsmith.design.training import prepare
+from oddsmith.design.training import Training, prepare
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
+from oddsmith.models.covariance import kind_of, with_covariance
 from oddsmith.models.fit import Fit
 from oddsmith.models.record import make_record
 from oddsmith.parallel import computing
@@ -33,6 +35,8 @@ def glm(
     exposure: Any = None,
     event: object = None,
     method: str = "ml",
+    cov: str = "model",
+    cluster: Any = None,
 ) -> Fit:
     """Fit a generalized linear model.
 
@@ -49,6 +53,8 @@ def glm(
         exposure: Added to the linear predictor as its logarithm.
         event: The response's value that counts as a success.
         method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
+        cov: ``"model"``, or ``"HC0"`` to ``"HC3"`` for a robust covariance.
+        cluster: Labels of the rows that belong together, for a clustered covariance.
 
     Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
     """
@@ -56,8 +62,8 @@ def glm(
         raise OddsmithError("Give the formula first, and then the data.")
     arguments = _given(
         trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    )
-    return _fit(formula, as_source(data), family, link, arguments, event, method)
+    ) | _given(cluster=cluster)
+    return _fit(formula, as_source(data), family, link, arguments, event, method, cov)
 
 
 def glm_arrays(
@@ -75,6 +81,8 @@ def glm_arrays(
     exposure: Any = None,
     event: object = None,
     method: str = "ml",
+    cov: str = "model",
+    cluster: Any = None,
 ) -> Fit:
     """Fit a generalized linear model to a matrix of predictors, one row for each observation.
 
@@ -85,7 +93,7 @@ def glm_arrays(
     names = None if names is None else [str(name) for name in names]
     beside = _given(
         y=y, trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    )
+    ) | _given(cluster=cluster)
     for role, values in beside.items():
         check_same_order(X, values, role)
     predictors = as_source(X) if hasattr(X, "columns") and not names else matrix_source(X, names)
@@ -106,7 +114,8 @@ def glm_arrays(
         left = _add(columns, "y", y)
     formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
     arguments = {role: values for role, values in beside.items() if role != "y"}
-    return _fit(formula, Columns(columns), family, link, arguments, event, method, has_constant)
+    source = Columns(columns)
+    return _fit(formula, source, family, link, arguments, event, method, cov, has_constant)
 
 
 def _shape(y: Any) -> tuple[int, ...]:
@@ -143,19 +152,43 @@ def _fit(
     arguments: dict[str, Any],
     event: object,
     method: str,
+    cov: str,
     has_constant: bool = False,
 ) -> Fit:
     firth = choose("method", method, {"ml": False, "firth": True})
+    robust = kind_of(cov, arguments.get("cluster"))
     with computing():
         chosen = None if family is None else resolve_family(family)
         resolved = resolve_link(link, chosen or Binomial())
         _check_combination(chosen or Binomial(), resolved, firth, arguments)
         training = prepare(formula, source, chosen, event, arguments)
-        encoded = training.encoded
-        problem = Problem(encoded.blocks, training.family, resolved, Coordinates.of(encoded))
-        solution = solve(problem, firth=firth)
-        has_constant |= training.recipe.schema.intercept
-        record = make_record(formula, method, training, solution, has_constant)
+        return _solved(formula, training, resolved, method, robust, has_constant)
+
+
+def on_same_rows(fit: Fit, formula: str) -> Fit:
+    """A model with some of a fit's terms, and with its rows, weights, method and covariance."""
+    old, record = fit.workings("Fitting a smaller model")[0], fit.record
+    training = prepare(formula, old.source, old.family, *old.given, rows_of=old)
+    training = replace(training, clusters=old.clusters)
+    robust = record.robust.kind if record.robust else None
+    return _solved(formula, training, fit.link, record.method, robust, record.has_constant)
+
+
+def _solved(
+    formula: str,
+    training: Training,
+    link: Link,
+    method: str,
+    robust: str | None,
+    has_constant: bool,
+) -> Fit:
+    encoded = training.encoded
+    problem = Problem(encoded.blocks, training.family, link, Coordinates.of(encoded))
+    solution = solve(problem, firth=method == "firth")
+    has_constant |= training.recipe.schema.intercept
+    record = make_record(formula, method, training, solution, has_constant)
+    if robust:
+        record = with_covariance(record, training, solution, robust)
     return Fit(record, (training, solution))
 
 

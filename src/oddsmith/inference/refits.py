@@ -1,0 +1,156 @@
+"""The fitted model again, under a hypothesis. Nothing is encoded anew."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.design.encoding import Encoded
+from oddsmith.errors import ConvergenceError, InfeasibleError
+from oddsmith.inference.hypotheses import Aliasing, Hypothesis
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.firth import Penalised
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.nearby import Optimum, constrained_optimum, staged_optimum
+from oddsmith.solve.newton import Detail, Objective, Outcome, Stop
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.search import Search
+from oddsmith.solve.solution import Solution
+
+# Deviances are found to within this share of the dispersion, and then corrected for the rest.
+TOLERANCE = 1e-8
+# With more constraints than this, leaving their columns out is quicker than steering round them.
+_FEW_CONSTRAINTS = 150
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The best fit under a hypothesis."""
+
+    # Penalised, for a Firth fit.
+    deviance: float
+    # The coefficients of the centred columns, which hold for the rows that are not separated.
+    centred: Floats
+    separated: Mask | None
+    on_boundary: bool = False
+
+
+class Refits:
+    """Restrictions of one fit. A negative binomial's θ stays at its estimate, as in R."""
+
+    def __init__(
+        self, encoded: Encoded, solution: Solution, firth: bool, dispersion: float
+    ) -> None:
+        self.encoded, self.solution = encoded, solution
+        self.firth, self.dispersion = firth, dispersion
+        self.aliasing = Aliasing(solution.estimates.null, encoded.magnitude)
+        self.objective: Objective = Penalised(solution.problem) if firth else solution.problem
+
+    @cached_property
+    def deviance(self) -> float:
+        """That of the fit itself."""
+        if not self.firth:
+            return self.solution.deviance
+        assert self.solution.inverse is not None
+        return self.solution.deviance - self.solution.inverse.log_determinant()
+
+    @cached_property
+    def optimum(self) -> Optimum | None:
+        """The fit as a place to start from, unless it is on a boundary or wholly separated."""
+        solution = self.solution
+        if solution.inverse is None or solution.pinned is not None:
+            return None
+        return Optimum(solution.position, self.deviance, solution.inverse)
+
+    def under(self, hypothesis: Hypothesis, tolerance: float = TOLERANCE) -> Refit:
+        """The best fit that obeys the hypothesis. Its deviance is infinite if there is none."""
+        if not self.aliasing.df(hypothesis):
+            return _refit(self.solution, self.deviance)
+        found, refits = self._nearby(hypothesis, tolerance * self.dispersion), []
+        if found:
+            refits.append(_refit(replace(self.solution, position=found.position), found.deviance))
+            if self.firth or not self.may_mislead(found):
+                return refits[0]
+        try:
+            solution = solve(self.problem(hypothesis))
+            refits.append(_refit(solution, solution.deviance))
+        except ConvergenceError as error:
+            if not refits and not isinstance(error, InfeasibleError):
+                raise
+        impossible = Refit(np.inf, np.zeros(0), None, on_boundary=True)
+        return min(refits, key=lambda refit: refit.deviance, default=impossible)
+
+    def may_mislead(self, found: Optimum) -> bool:
+        """Whether an optimum needs a second opinion. A canonical link allows only one peak."""
+        return found.bent and (self.firth or not self.solution.problem.canonical)
+
+    def _nearby(self, hypothesis: Hypothesis, tolerance: float) -> Optimum | None:
+        estimates = self.solution.estimates
+        if self.optimum is None or (len(hypothesis) > _FEW_CONSTRAINTS and not self.firth):
+            return None
+        hypothesis = self.aliasing.testable(hypothesis)
+        # While the ways to infinity all stay open, the separated rows are still fitted exactly.
+        if hypothesis.feels(estimates.escapes):
+            return None
+        rows, gaps = hypothesis.times(self.solution.to_model), hypothesis.gaps(estimates.finite)
+        found = constrained_optimum(self.objective, self.optimum, rows, gaps, tolerance)
+        if not self.firth or (found and not self.may_mislead(found)):
+            return found
+        # No other solver knows the whole model's penalty, so a Firth fit goes there in stages.
+        staged = staged_optimum(self.objective, self.optimum, rows, gaps, tolerance)
+        if optima := [optimum for optimum in (found, staged) if optimum]:
+            return min(optima, key=lambda optimum: optimum.deviance)
+        raise ConvergenceError(
+            "The hypothesis is so far from the estimates that the penalised likelihood has no "
+            'maximum there that can be found. Use test="wald".'
+        )
+
+    def problem(self, hypothesis: Hypothesis) -> Problem:
+        """The likelihood of all the rows, in coordinates that obey the hypothesis."""
+        encoded, fitted = self.encoded, self.solution.problem
+        if len(hypothesis.rows):
+            aliased = self.solution.estimates.aliased
+            hypothesis = self.aliasing.testable(hypothesis).holding(aliased)
+        zeros, rows, values = hypothesis.zeros, hypothesis.rows, hypothesis.values
+        size = len(encoded.reach)
+        if 0 in zeros and encoded.centre.any():
+            # Centring has changed what the first coordinate means, and no other.
+            zeros, rows = zeros[zeros != 0], np.vstack([rows, np.eye(1, size)])
+            values = np.append(values, 0.0)
+        coordinates = Coordinates.of(encoded).select(np.setdiff1d(np.arange(size), zeros))
+        problem = Problem(encoded.blocks, fitted.family.held_fixed(), fitted.link, coordinates)
+        return problem.holding(rows, values)[0] if len(rows) else problem
+
+    def score_statistic(self, at: Refit, larger: Hypothesis) -> float:
+        """Rao's statistic at dispersion 1, for going from a refit to a larger model."""
+        if at.on_boundary:
+            return np.nan
+        problem = self.problem(larger)
+        blocks = problem.blocks if at.separated is None else problem.blocks.select(~at.separated)
+        if not blocks.n_rows:
+            return 0.0
+        origin = self.encoded.to_stored @ at.centred
+        coordinates = replace(problem.coordinates, stored_origin=origin)
+        problem = replace(problem, blocks=blocks, coordinates=coordinates)
+        search = Search(problem, np.zeros(len(coordinates)))
+        for attempt in range(5):
+            sums = search.problem.evaluate(search.position, Detail.EXPECTED)
+            if sums is None or sums.information is None:
+                break
+            inverse = Inverse(sums.information)
+            if inverse.trusted and (attempt or not coordinates.idle.any()):
+                return float(sums.score @ inverse.solve(sums.score))
+            if attempt:
+                search.steady(Outcome(Stop.UNSTABLE, search.position, 0, inverse))
+            else:
+                search.ensure_full_rank()
+        return np.nan
+
+
+def _refit(solution: Solution, deviance: float) -> Refit:
+    centred = solution.problem.coordinates.to_centred(solution.position)
+    return Refit(deviance, centred, solution.separated, solution.pinned is not None)
