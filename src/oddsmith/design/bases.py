@@ -73,16 +73,27 @@ def polynomials(x: Floats, centre: list[float], shifts: list[float], norms: list
     return result
 
 
-def b_splines(
-    x: Floats, knots: list[float], boundary: list[float], degree: int, intercept: bool
+def polynomial_slopes(
+    x: Floats, centre: list[float], shifts: list[float], norms: list[float]
 ) -> Floats:
-    """B-splines, which continue as polynomials beyond the boundary."""
+    """The derivatives of `polynomials`, by differentiating their recurrence."""
+    lower = [1 / norms[0], *polynomials(x, centre, shifts, norms)]
+    slopes = [np.zeros_like(x)] * 2
+    for value, shift, (before, after) in zip(lower, shifts, pairwise(norms), strict=False):
+        slopes.append((value + (x - centre[0] - shift) * slopes[-1] - before * slopes[-2]) / after)
+    return np.array(slopes[2:])
+
+
+def b_splines(
+    x: Floats, knots: list[float], boundary: list[float], degree: int, intercept: bool, nu: int = 0
+) -> Floats:
+    """B-splines, which continue as polynomials beyond the boundary, or their `nu`th derivative."""
     mix = np.eye(len(knots) + degree + 1)[:, int(not intercept) :]
-    return _piecewise(x, _padded(knots, boundary, degree), mix, degree, linear_ends=False)
+    return _piecewise(x, _padded(knots, boundary, degree), mix, degree, nu, linear_ends=False)
 
 
 def natural_splines(
-    x: Floats, knots: list[float], boundary: list[float], intercept: bool
+    x: Floats, knots: list[float], boundary: list[float], intercept: bool, nu: int = 0
 ) -> Floats:
     """Cubic splines with no curvature at the boundary, which continue as straight lines."""
     from scipy.interpolate import BSpline
@@ -91,14 +102,16 @@ def natural_splines(
     mix = np.eye(len(knots) + 4)[:, int(not intercept) :]
     curvature = BSpline(padded, mix, 3)(boundary, nu=2)
     straight = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
-    return _piecewise(x, padded, mix @ straight, 3, linear_ends=True)
+    return _piecewise(x, padded, mix @ straight, 3, nu, linear_ends=True)
 
 
 def _padded(knots: list[float], boundary: list[float], degree: int) -> Floats:
     return np.sort(np.concatenate([np.repeat(boundary, degree + 1), knots]))
 
 
-def _piecewise(x: Floats, knots: Floats, mix: Floats, degree: int, linear_ends: bool) -> Floats:
+def _piecewise(
+    x: Floats, knots: Floats, mix: Floats, degree: int, nu: int, linear_ends: bool
+) -> Floats:
     """Combinations of B-splines, through their Taylor series on each interval between knots."""
     from scipy.interpolate import BSpline
     from scipy.special import factorial
@@ -110,6 +123,7 @@ def _piecewise(x: Floats, knots: Floats, mix: Floats, degree: int, linear_ends: 
     taylor = np.array([spline(origins, nu=order).T / factorial(order) for order in orders])
     if linear_ends:
         taylor[2:, :, [0, -1]] = 0
+    taylor = np.polynomial.polynomial.polyder(taylor, nu) if nu else taylor
     piece = origins[1:].searchsorted(x, side="right")
     distance = x - origins.take(piece)
     result = taylor[-1].take(piece, axis=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,8 @@ class Encoded:
     n_diagonal: int
     # Where identical rows were collapsed: the keys of the blocks' rows, and of the original rows.
     keys: tuple[Integers, Integers] | None
+    # The least and greatest value of each predictor that is one dense column as it stands.
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @cached_property
     def magnitude(self) -> Floats:
@@ -57,8 +59,8 @@ def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Flo
     """Encode complete rows. `per_row` has the fields of `Block` other than its design."""
     keys = None
     frequency = per_row.get("frequency")
-    fields = [field for field in per_row if field != "frequency"]
-    columns = [*(Numbers(per_row[field]) for field in fields), *variables]
+    fields = [name for name in per_row if name != "frequency"]
+    columns = [*(Numbers(per_row[name]) for name in fields), *variables]
     if patterns := find_patterns(columns, frequency):
         variables, keys = patterns.columns[len(fields) :], (patterns.keys, patterns.row_keys)
         per_row = {f: c.values for f, c in zip(fields, patterns.columns, strict=False)}  # type: ignore[union-attr]
@@ -77,11 +79,12 @@ def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Flo
                 glance = np.sort(design.dense[:, :: len(design) // 16 + 1][dense_columns])
                 dense_centre[dense_columns, 0] = glance[:, glance.shape[1] // 2]
             design.dense -= dense_centre
-        block = Block(design, **{field: array[rows].copy() for field, array in per_row.items()})
+        block = Block(design, **{name: array[rows].copy() for name, array in per_row.items()})
         return _with_total_weights(block), _reach(design.dense, design.values)
 
     blocks, reaches = zip(make(first), *in_threads(make, others), strict=True)
-    reach = np.max(reaches, axis=0) if others else reaches[0]
+    up, down = np.max(reaches, axis=0) if others else reaches[0]
+    reach = np.maximum(up, down)
     to_stored = layout.to_stored()
     if layout.coded:
         slots = layout.slot_reach(reach[layout.n_dense :])
@@ -92,7 +95,11 @@ def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Flo
     centre = np.zeros(layout.n_columns)
     centre[model_columns] = dense_centre[dense_columns, 0]
     _check_magnitudes(schema, reach + np.abs(centre))
-    return Encoded(Blocks(blocks), to_stored, centre, reach, layout.n_diagonal, keys)
+    ranges = {
+        text: (dense_centre[k, 0] - down[k], dense_centre[k, 0] + up[k])
+        for text, k in layout.plain_columns().items()
+    }
+    return Encoded(Blocks(blocks), to_stored, centre, reach, layout.n_diagonal, keys, ranges)
 
 
 def _with_total_weights(block: Block) -> Block:
@@ -101,8 +108,9 @@ def _with_total_weights(block: Block) -> Block:
 
 
 def _reach(dense: Floats, values: Floats) -> Floats:
-    reach = np.maximum(dense.max(axis=1), -dense.min(axis=1))
-    return np.append(reach, np.abs(values).max(axis=1)) if len(values) else reach
+    """How far each column reaches up, and how far down."""
+    reach = np.array([dense.max(axis=1), -dense.min(axis=1)])
+    return np.hstack([reach, _reach(values, values[:0])]) if len(values) else reach
 
 
 def _check_magnitudes(schema: Schema, sizes: Floats) -> None:

@@ -39,6 +39,8 @@ class Memory:
     ranks: dict[str, list[str]] = field(default_factory=dict)
     # Centres, knots and breaks, by the text of the call that needs them.
     calls: dict[str, Any] = field(default_factory=dict)
+    # Rounded bounds on each numeric column that a predictor is made from.
+    ranges: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Evaluator:

@@ -41,21 +41,25 @@ class Invocation:
         self.node, self.context = node, context
 
     def run(self) -> Value:
+        bound = self.bind()
+        for name, node in list(bound.arguments.items())[1:]:
+            bound.arguments[name] = self.argument(name, node)
+        return FUNCTIONS[self.node.function](*bound.args, **bound.kwargs)
+
+    def bind(self) -> inspect.BoundArguments:
+        """The arguments by name, not yet evaluated."""
         function = FUNCTIONS[self.node.function]
         positional = [value for key, value in self.node.arguments if key is None]
         named = [(k.lower().replace(".", "_"), value) for k, value in self.node.arguments if k]
         try:
             if len(dict(named)) < len(named):
                 raise TypeError("is given an argument twice")
-            bound = _signature(function).bind(self, *positional, **dict(named))
+            return _signature(function).bind(self, *positional, **dict(named))
         except TypeError as problem:
             accepted = ", ".join(list(_signature(function).parameters)[1:])
             raise self.error(f"{problem}. Its arguments are: {accepted}.") from None
-        for name, node in list(bound.arguments.items())[1:]:
-            bound.arguments[name] = self._argument(name, node)
-        return function(*bound.args, **bound.kwargs)
 
-    def _argument(self, name: str, node: Any) -> Any:
+    def argument(self, name: str, node: Any) -> Any:
         if isinstance(node, tuple):
             return tuple(map(self.context.evaluate, node))
         if isinstance(node, Name):

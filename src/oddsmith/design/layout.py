@@ -125,6 +125,14 @@ class Layout:
         ]
         return [column for column, _ in pairs], [stored for _, stored in pairs]
 
+    def plain_columns(self) -> dict[str, int]:
+        """The dense column of each predictor that is stored as it stands, by its expression."""
+        return {
+            self.schema.predictors[term[0].predictor].expression: stored
+            for term, _, width, stored in self.dense
+            if len(term) == width == 1 and term[0] not in self._codings
+        }
+
     def slices(self) -> list[slice]:
         """The rows of each block. They do not depend on the number of threads."""
         rows = min(BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Factor, Source
+from oddsmith.data import Column, Factor, Source
 from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded, encode
 from oddsmith.design.expressions import Evaluator
+from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.recipe import (
     Recipe,
     argument_input,
@@ -41,6 +42,11 @@ class Training:
     tally: Tally
     # The positions of the rows used, or None for all.
     kept: Integers | None
+    # The columns that the predictors and offsets were made from, and the numbers that `offset=`,
+    # `exposure=` and `frequency=` gave, for all the rows given. They may share memory with the
+    # caller's data, so use them only through `population.fitted_rows`, which checks them.
+    columns: Mapping[str, Column] = field(repr=False)
+    arguments: Mapping[str, Floats] = field(repr=False)
 
 
 def prepare(
@@ -68,6 +74,10 @@ def prepare(
     kept, tally = usable_rows(everything, weightless, source)
     require_rows(tally)
     where: Where = source.where
+    read = {name: column for item in inputs for name, column in item.columns.items()}
+    shifts = [*offsets, *(extras[role] for role in ("offset", "exposure") if nodes.get(role))]
+    columns = {name: column for item in shifts for name, column in item.columns.items()} | read
+    arrays = {r: item.numbers for r, item in extras.items() if r not in ("weights", "trials")}
     if kept is not None:
         outcomes, inputs, offsets = ([i.take(kept) for i in g] for g in (outcomes, inputs, offsets))
         extras = {role: item.take(kept) for role, item in extras.items()}
@@ -75,7 +85,7 @@ def prepare(
 
     response = _response(outcomes, extras.get("trials"), family, event, where)
     per_row = _per_row(response, offsets, extras, where)
-    repeats = [per_row[field] for field in ("trials", "frequency") if field in per_row]
+    repeats = [per_row[role] for role in ("trials", "frequency") if role in per_row]
     n_observations = float(np.prod(repeats, axis=0).sum()) if repeats else len(response.y)
     predictors, variables = [], []
     for position, item in zip(used, inputs, strict=True):
@@ -95,7 +105,10 @@ def prepare(
     )
     encoded = encode(schema, variables, per_row)
     fractional = response.family.counts and any(encoded.blocks.each(_has_fractions))
-    return Training(recipe, encoded, response.family, response.outcome, fractional, tally, kept)
+    recipe.memory.ranges = learn_ranges(read, kept, encoded.ranges)
+    return Training(
+        recipe, encoded, response.family, response.outcome, fractional, tally, kept, columns, arrays
+    )
 
 
 def _has_fractions(block: Block) -> bool:
@@ -193,4 +206,4 @@ def _per_row(
         "offset": total_offset(parts, exposure),
         **{role: item.numbers for role, item in extras.items() if role in ("weights", "frequency")},
     }
-    return {field: values for field, values in fields.items() if values is not None}
+    return {name: values for name, values in fields.items() if values is not None}

@@ -54,12 +54,11 @@ def on_new_rows(
     layout = Layout(schema, rows.n_given if rows.kept is None else len(rows.kept))
     to_stored = layout.to_stored()
     stored = _Stored(estimates, to_stored, with_variance)
-    n_null = estimates.null.shape[1]
     open_directions = np.hstack([estimates.null, estimates.escapes])
 
     def of_block(span: slice) -> tuple[Floats, Matrix]:
         design = layout.encode(rows.variables, span)
-        moves = _moves(design, to_stored, open_directions) if open_directions.size else None
+        moves = moves_of(design, to_stored, open_directions) if open_directions.size else None
         return stored.apply(design), moves
 
     results, moves = zip(*in_threads(of_block, layout.slices()), strict=True)
@@ -69,11 +68,7 @@ def on_new_rows(
     if open_directions.size:
         from scipy.sparse import vstack
 
-        moved = vstack(moves, format="csr")
-        limits = np.where(abs(moved[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
-        if estimates.escapes.size:
-            limits += estimates.signs_of(moved[:, n_null:])
-        _take_limits(result, limits)
+        _take_limits(result, limits_of(estimates, vstack(moves, format="csr")))
     return LinearPredictor(result[0], result[1] if with_variance else None)
 
 
@@ -99,7 +94,17 @@ def on_fitted_rows(
     return LinearPredictor(result[0], result[1] if with_variance else None)
 
 
-def _moves(design: Design, to_stored: Matrix, directions: Floats) -> Matrix:
+def limits_of(estimates: Estimates, moves: Matrix) -> Floats:
+    """For rows that move so along the null and escape directions: 0, ±1 for ±∞, or NaN."""
+    n_null = estimates.null.shape[1]
+    limits = np.where(abs(moves[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
+    if estimates.escapes.size:
+        limits += estimates.signs_of(moves[:, n_null:])
+    return limits
+
+
+def moves_of(design: Design, to_stored: Matrix, directions: Floats) -> Matrix:
+    """How far each row's η moves along each direction, as a sparse matrix."""
     from scipy.sparse import csr_array
 
     return clean_product(design.sparse(), csr_array(as_array(clean_product(to_stored, directions))))

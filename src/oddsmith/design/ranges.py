@@ -1,0 +1,52 @@
+"""The range of each numeric column that a model has seen, and the rows that fall outside it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from oddsmith.arrays import Integers, Mask
+from oddsmith.data import Column, Numbers
+from oddsmith.formula import quote
+
+# A column's least and greatest values are some row's own, and a saved model must hold no row's.
+# So they are moved out to a grid, with this many digits of the distance between them.
+_DIGITS = 3
+# What rounding may have added to a value, in steps of the grid.
+_SLACK = 1e-9
+
+
+def learn_ranges(
+    columns: Mapping[str, Column], kept: Integers | None, known: Mapping[str, tuple[float, float]]
+) -> dict[str, list[float]]:
+    """Bounds on the rows used. `known` has the extremes already found, by expression."""
+    ranges = {}
+    for name, column in columns.items():
+        if isinstance(column, Numbers):
+            if (ends := known.get(quote(name))) is None:
+                values = column.values if kept is None else column.values[kept]
+                ends = np.fmin.reduce(values), np.fmax.reduce(values)
+                if not math.isfinite(ends[1] - ends[0]):  # as `cut` and `pmin` allow
+                    values = values[np.isfinite(values)]
+                    ends = values.min(initial=math.inf), values.max(initial=-math.inf)
+            if math.isfinite(ends[1] - ends[0]):
+                ranges[name] = _rounded(float(ends[0]), float(ends[1]))
+    return ranges
+
+
+def _rounded(low: float, high: float) -> list[float]:
+    places = _DIGITS - 1 - math.floor(math.log10(max(high - low or abs(high) or 1, 1e-200)))
+    scale = 10.0**places
+    ends = math.floor(low * scale + _SLACK), math.ceil(high * scale - _SLACK)
+    return [round(end / scale, places) for end in ends]
+
+
+def outside(ranges: Mapping[str, list[float]], name: str, column: Column) -> Mask:
+    """The rows of a column that lie beyond its range. A missing value does not."""
+    if name not in ranges or not isinstance(column, Numbers):
+        return np.zeros(len(column), bool)
+    low, high = ranges[name]
+    slack = _SLACK * (high - low) + 1e-15 * max(-low, high)
+    return (column.values < low - slack) | (column.values > high + slack)
