@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Source
 from oddsmith.design.blocks import Block
+from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
 from oddsmith.design.encoding import Encoded, encode
 from oddsmith.design.expressions import Evaluator
 from oddsmith.design.ranges import learn_ranges
@@ -42,11 +43,14 @@ class Training:
     tally: Tally
     # The positions of the rows used, or None for all.
     kept: Integers | None
-    # The columns that the predictors and offsets were made from, and the numbers that `offset=`,
-    # `exposure=` and `frequency=` gave, for all the rows given. They may share memory with the
-    # caller's data, so use them only through `population.fitted_rows`, which checks them.
-    columns: Mapping[str, Column] = field(repr=False)
-    arguments: Mapping[str, Floats] = field(repr=False)
+    # The data as given, for columns that are asked for after the fit.
+    source: Source
+    # For the rows used, before identical ones were collapsed.
+    frequency: Floats | None
+    clusters: Clusters | None
+    # What the predictors and offsets were made from, for all the rows given. They may share memory
+    # with the caller's data, so read them through `population.fitted_rows`, which checks them.
+    columns: Mapping[str, Column]
 
 
 def prepare(
@@ -60,6 +64,8 @@ def prepare(
     nodes = {role: argument_node(value, source) for role, value in arguments.items()}
     formula = _parse(text, source, [node for node in nodes.values() if node is not None])
     evaluator = Evaluator(source)
+    grouping = [cluster_input(arguments["cluster"], source)] if "cluster" in nodes else []
+    nodes.pop("cluster", None)
     extras = {role: argument_input(evaluator, role, arguments[role], nodes[role]) for role in nodes}
     evaluator.counts = counts = _counts(extras, source.where)
     outcomes = _outcome_inputs(formula.response, evaluator, extras, event)
@@ -70,14 +76,13 @@ def prepare(
     used = sorted({position for term in formula.terms for position in term})
     inputs = [input_of(evaluator, formula.variables[position]) for position in used]
     offsets = [numeric_input(evaluator, node) for node in formula.offsets]
-    everything = [*outcomes, *inputs, *offsets, *extras.values()]
+    everything = [*outcomes, *inputs, *offsets, *extras.values(), *grouping]
     kept, tally = usable_rows(everything, weightless, source)
     require_rows(tally)
     where: Where = source.where
     read = {name: column for item in inputs for name, column in item.columns.items()}
-    shifts = [*offsets, *(extras[role] for role in ("offset", "exposure") if nodes.get(role))]
-    columns = {name: column for item in shifts for name, column in item.columns.items()} | read
-    arrays = {r: item.numbers for r, item in extras.items() if r not in ("weights", "trials")}
+    shifts = [*offsets, *(extras[role] for role in ("offset", "exposure") if role in extras)]
+    columns = read | {name: column for item in shifts for name, column in item.columns.items()}
     if kept is not None:
         outcomes, inputs, offsets = ([i.take(kept) for i in g] for g in (outcomes, inputs, offsets))
         extras = {role: item.take(kept) for role, item in extras.items()}
@@ -105,10 +110,11 @@ def prepare(
     )
     encoded = encode(schema, variables, per_row)
     fractional = response.family.counts and any(encoded.blocks.each(_has_fractions))
+    clusters = clusters_of(grouping[0], kept, source) if grouping else None
+    frequency = per_row["frequency"].copy() if "frequency" in per_row else None
     recipe.memory.ranges = learn_ranges(read, kept, encoded.ranges)
-    return Training(
-        recipe, encoded, response.family, response.outcome, fractional, tally, kept, columns, arrays
-    )
+    described = response.family, response.outcome, fractional, tally
+    return Training(recipe, encoded, *described, kept, source, frequency, clusters, columns)
 
 
 def _has_fractions(block: Block) -> bool:

@@ -54,18 +54,17 @@ def on_new_rows(
     layout = Layout(schema, rows.n_given if rows.kept is None else len(rows.kept))
     to_stored = layout.to_stored()
     stored = _Stored(estimates, to_stored, with_variance)
-    open_directions = np.hstack([estimates.null, estimates.escapes])
+    directions = open_directions(estimates, to_stored)
 
     def of_block(span: slice) -> tuple[Floats, Matrix]:
         design = layout.encode(rows.variables, span)
-        moves = moves_of(design, to_stored, open_directions) if open_directions.size else None
-        return stored.apply(design), moves
+        return stored.apply(design), None if directions is None else moves_of(design, directions)
 
     results, moves = zip(*in_threads(of_block, layout.slices()), strict=True)
     result = np.hstack(results)
     if rows.offset is not None:
         result[0] += rows.offset
-    if open_directions.size:
+    if directions is not None:
         from scipy.sparse import vstack
 
         _take_limits(result, limits_of(estimates, vstack(moves, format="csr")))
@@ -103,11 +102,18 @@ def limits_of(estimates: Estimates, moves: Matrix) -> Floats:
     return limits
 
 
-def moves_of(design: Design, to_stored: Matrix, directions: Floats) -> Matrix:
-    """How far each row's η moves along each direction, as a sparse matrix."""
+def open_directions(estimates: Estimates, to_stored: Matrix) -> Matrix:
+    """The null and escape directions in the stored columns, or None if there are none."""
+    if not (directions := np.hstack([estimates.null, estimates.escapes])).size:
+        return None
     from scipy.sparse import csr_array
 
-    return clean_product(design.sparse(), csr_array(as_array(clean_product(to_stored, directions))))
+    return csr_array(as_array(clean_product(to_stored, directions)))
+
+
+def moves_of(design: Design, directions: Matrix) -> Matrix:
+    """How far each row's η moves along each of the `open_directions`, as a sparse matrix."""
+    return clean_product(design.sparse(), directions)
 
 
 def _take_limits(result: Floats, signs: Floats) -> None:

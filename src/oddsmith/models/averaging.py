@@ -1,0 +1,114 @@
+"""The rows that `Fit.effects` averages over: which they are, their weights and their groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Integers
+from oddsmith.data import Column, Factor, Source, as_column, as_source
+from oddsmith.design import population as populations
+from oddsmith.design.population import Population, take
+from oddsmith.design.sizes import read_sizes
+from oddsmith.design.values import as_factor, distinct_values, missing_rows
+from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.models.predicting import new_source
+from oddsmith.present import text
+
+if TYPE_CHECKING:
+    from oddsmith.models.core import FitCore
+
+_SIZES = ("weights", "trials", "frequency")
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A population, the value of each `by` column in each of its groups, and how it was made."""
+
+    population: Population
+    groups: dict[str, Column]
+    notes: list[str]
+
+
+def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) -> Averaged:
+    """The fitted rows, or those of `data`. `given` has the weights, offset and exposure."""
+    notes: list[str] = []
+    population, read = _fitted(fit, given) if data is None else _new(fit, data, given, notes)
+    names = [] if by is None else [by] if isinstance(by, str) else by
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise OddsmithError('by= names one or more columns, as in by="sex".')
+    columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
+    usable = population.weights > 0
+    for column in [*columns.values(), *(population.columns[n] for n in population.columns if n.endswith("="))]:
+        if (missing := missing_rows(column)) is not None:
+            usable &= ~missing
+    if not usable.all():
+        lost = np.count_nonzero(~usable & (population.weights != 0))
+        notes += [f"{text.count(lost, 'row')} with no weight, offset or group left out."] * bool(lost)
+        rows = np.flatnonzero(usable)
+        population, columns = population.take(rows), {n: take(c, rows) for n, c in columns.items()}
+    if not len(population):
+        raise DataError("No rows are left to average over: each lacks a value or has no weight.")
+    if columns:
+        codes, examples = _groups(columns)
+        columns = {name: take(column, examples) for name, column in columns.items()}
+        population = replace(population, groups=Factor(codes, ("",) * len(examples)))
+    return Averaged(population.collapsed(), columns, notes)
+
+
+def _fitted(fit: FitCore, given: Mapping[str, Any]) -> tuple[Population, Callable[[str], Column]]:
+    if fit._workings is None:
+        raise OddsmithError("A saved model holds no rows to average over. Give some as data=.")
+    training = fit.workings("Averaging")[0]
+    population, source, kept = populations.fitted_rows(training), training.source, training.kept
+    if any(isinstance(value, str) for value in given.values()):
+        populations.require_lined_up(training)
+    arrays = populations.read_overrides(training.recipe, source, given)
+    population = populations.overridden(population, {n: _kept(c, kept) for n, c in arrays.items()})
+    if given["weights"] is not None:
+        weights = read_sizes(training.recipe, fit.formula, source, ["weights"], given)["weights"]
+        assert weights is not None
+        weights = weights if kept is None else weights[kept]
+        repeats = 1.0 if training.frequency is None else training.frequency
+        population = replace(population, weights=weights * repeats)
+
+    def read(name: str) -> Column:
+        populations.require_lined_up(training)
+        return _kept(source.labels(name), kept)
+
+    return population, read
+
+
+def _new(
+    fit: FitCore, data: Any, given: Mapping[str, Any], notes: list[str]
+) -> tuple[Population, Callable[[str], Column]]:
+    recipe, source = fit.record.recipe, new_source(fit, data)
+    population, kept = populations.given_rows(recipe, source, given)
+    roles = _SIZES if given["weights"] is None else ("weights", "frequency")
+    sizes = read_sizes(recipe, fit.formula, source, roles, given)
+    if (absent := [role for role, values in sizes.items() if values is None]) and len(source) > 1:
+        notes.append(f"The data do not give the model's {listing(absent)}, so each row has 1.")
+    known = [values for values in sizes.values() if values is not None]
+    population = replace(population, weights=np.prod([population.weights, *known], axis=0))
+    if kept is not None:
+        notes.append(f"{text.count(len(source) - len(kept), 'row')} with missing values left out.")
+        population = population.take(kept)
+    return population, lambda name: _kept(source.labels(name), kept)
+
+
+def _kept(column: Column, kept: Integers | None) -> Column:
+    return column if kept is None else take(column, kept)
+
+
+def _groups(columns: Mapping[str, Column]) -> tuple[Integers, Integers]:
+    """Each row's group, numbered in the order of the levels, and one row of each group."""
+    codes: Any = 0
+    for name, column in columns.items():
+        factor = as_factor(column, name)
+        distinct, codes = distinct_values(codes * float(len(factor.levels)) + factor.codes.astype(float))
+    examples = np.zeros(len(distinct), np.intp)
+    examples[codes] = np.arange(len(codes))
+    return codes, examples

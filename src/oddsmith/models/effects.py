@@ -1,0 +1,207 @@
+"""The table that `Fit.effects` gives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats
+from oddsmith.data import Column
+from oddsmith.design import ranges
+from oddsmith.design.focus import Focus, default_variables, focus_on, read_values, shown
+from oddsmith.design.population import Population, take
+from oddsmith.errors import OddsmithError, choose, listing, suggest
+from oddsmith.families.domain import domain_of
+from oddsmith.inference import prediction
+from oddsmith.inference.averages import Averages
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.effects import Effect, Effects
+from oddsmith.inference.standardising import Standardiser
+from oddsmith.inference.wald import wald_columns
+from oddsmith.models.averaging import Averaged
+from oddsmith.present.table import Table, free_name
+from oddsmith.progress import progress
+
+if TYPE_CHECKING:
+    from oddsmith.models.core import FitCore
+
+TITLES = {
+    "slope": "Average marginal effects on the {mean}",
+    "difference": "Standardised differences in the {mean}",
+    "ratio": "Standardised ratios of the {mean}",
+    "odds_ratio": "Standardised odds ratios for the {mean}",
+    "prediction": "Adjusted predictions of the {mean}",
+}
+
+
+def effects_table(
+    fit: FitCore, over: Averaged, variables: Any, measure: str, at: Any, level: float
+) -> Table:
+    """One row for each variable, contrast, value in `at` and group, in that order."""
+    title = choose("measure", measure, TITLES)
+    critical_value(level, fit.df_test)
+    is_risk = fit.family.means == (0, 1) or " = " in fit.record.outcome
+    if measure == "odds_ratio" and not is_risk:
+        raise OddsmithError(f'A {fit.family.name} mean has no odds. Use measure="ratio".')
+    population = over.population
+    held = _held(population, at)
+    foci = _foci(population, variables, measure, held)
+    n_groups = 1 if population.groups is None else len(population.groups.levels)
+    shape = [len(column) for column in held.values()]
+    _check_size(foci, math.prod(shape) * n_groups)
+    grid = np.array(list(product(*map(range, shape))), np.intp)
+    found, strayed = _compute(fit, population, foci, measure, held, grid)
+
+    # Each result's variable, contrast, place in the grid and group, in the order of `found`.
+    keys = np.hstack(
+        [
+            np.indices((1, len(effect.labels), 1, n_groups)).reshape(4, -1) + [[k], [0], [point], [0]]
+            for point, effects in enumerate(found)
+            for k, effect in enumerate(effects)
+        ]
+    )
+    order = np.lexsort(keys[::-1])
+    variable, contrast, point, group = keys[:, order]
+    averages = Averages.joined([effect.averages for effects in found for effect in effects])
+    numbers = _numbers(fit, averages.take(order), measure, level)
+    names = {}
+    if foci:
+        pairs = list(zip(variable.tolist(), contrast.tolist(), strict=True))
+        names["term"] = [found[0][k].term for k, _ in pairs]
+        kind = "value" if measure == "prediction" else "contrast"
+        names[kind] = [found[0][k].labels[c] for k, c in pairs]
+    places = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
+    for name, column, rows in places + [(n, c, group) for n, c in over.groups.items()]:
+        names[free_name(name, {*names, *numbers})] = shown(column, name)[rows]
+    mean = f"{'probability' if is_risk else 'mean'} of {fit.record.outcome}"
+    notes = [*over.notes, *_notes(fit, foci, held, found[0], numbers, strayed)]
+    if measure.endswith("ratio"):
+        notes.append("Standard errors are those of the logarithm.")
+    return Table(names | numbers, title.format(mean=mean), notes)
+
+
+def _held(population: Population, at: Any) -> dict[str, Column]:
+    if at is None:
+        return {}
+    if not isinstance(at, Mapping):
+        raise OddsmithError('at= gives values by name, as in at={"age": [30, 50]}.')
+    for name in at:
+        if name not in population.columns:
+            hint = suggest(name, list(population.columns), "columns")
+            raise OddsmithError(f"The model has no column {name!r} to hold fixed. {hint}".strip())
+    return {name: read_values(population, name, values) for name, values in at.items()}
+
+
+def _foci(
+    population: Population, variables: Any, measure: str, held: Mapping[str, Column]
+) -> list[Focus]:
+    if variables is None:
+        if measure == "prediction":
+            return []
+        foci = [focus_on(population, name) for name in default_variables(population)]
+        foci = [focus for focus in foci if focus.values is None or focus.target not in held]
+    else:
+        if not isinstance(variables, Mapping):
+            is_single = isinstance(variables, str) or not hasattr(variables, "__iter__")
+            variables = dict.fromkeys(map(str, [variables] if is_single else variables))
+        foci = [focus_on(population, name, values) for name, values in variables.items()]
+    for focus in foci:
+        if focus.values is not None and focus.target in held:
+            raise OddsmithError(
+                f"{focus.term!r} cannot be compared across its values and held at one too. "
+                "Leave it out of at=, or use by= for its effect within each of its groups."
+            )
+    if not foci and measure != "prediction":
+        raise OddsmithError('There is no variable to give an effect of. Try measure="prediction".')
+    return foci
+
+
+def _check_size(foci: list[Focus], repeats: int) -> None:
+    count = repeats * max(1, sum(len(focus.labels) or 1 for focus in foci))
+    if count > limits.EFFECTS:
+        raise OddsmithError(
+            f"That asks for about {count:,} effects; the limit is {limits.EFFECTS:,}. "
+            "Name fewer variables, groups or values."
+        )
+
+
+def _compute(
+    fit: FitCore,
+    population: Population,
+    foci: list[Focus],
+    measure: str,
+    held: Mapping[str, Column],
+    grid: Any,
+) -> tuple[list[list[Effect]], bool]:
+    """The effects at each point of the grid, and whether any mean left the family's range."""
+    record, domain = fit.record, domain_of(fit.family, fit.link)
+    found: list[list[Effect]] = []
+    strayed = False
+    with progress("Effects", len(grid) * max(len(foci), 1)) as advance:
+        for point in grid:
+            values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
+            changed = population.having(values) if values else population
+            rows = Standardiser(changed, record.estimates, fit.link, domain, record.unit)
+            effects = Effects(rows, measure)
+            found.append([])
+            for focus in foci or [None]:  # type: ignore[list-item]
+                found[-1].append(effects.overall() if focus is None else effects.of(focus))
+                advance()
+            strayed |= rows.strayed
+    return found, strayed
+
+
+def _numbers(fit: FitCore, averages: Averages, measure: str, level: float) -> dict[str, Floats]:
+    std_error = np.sqrt(fit.cov_scale * averages.variance(fit.record.estimates))
+    if fit.status == "separated":
+        std_error[std_error == 0] = np.nan  # a limit that is reached says nothing of precision
+    if measure != "prediction":
+        return wald_columns(averages.value, std_error, fit.df_test, level, measure.endswith("ratio"))
+    # Made on the link scale, an interval stays in range, and for one row is that of `predict`.
+    eta = fit.link.link(averages.value)
+    half_width = critical_value(level, fit.df_test) * std_error / np.abs(fit.link.derivative(eta))
+    low, high = prediction.mean_interval(eta, half_width, fit.link, domain_of(fit.family, fit.link))
+    return {"estimate": averages.value, "std_error": std_error, "conf_low": low, "conf_high": high}
+
+
+def _notes(
+    fit: FitCore,
+    foci: list[Focus],
+    held: Mapping[str, Column],
+    effects: list[Effect],
+    numbers: Mapping[str, Floats],
+    strayed: bool,
+) -> Iterator[str]:
+    seen = fit.record.recipe.memory.ranges
+    given = [*held.items(), *((f.term, f.values) for f in foci if f.values is not None)]
+    if beyond := [name for name, column in given if ranges.outside(seen, name, column).any()]:
+        yield f"Extrapolated: some values of {listing(beyond)} lie outside the fitted data."
+    if jumping := [effect.term for effect in effects if effect.jumps]:
+        yield (
+            f"The slope in {listing(jumping)} leaves out any jumps that the formula makes. "
+            'measure="difference" includes them.'
+        )
+    if np.isnan(numbers["estimate"]).any():
+        yield (
+            "An estimate is NaN where the fit does not determine it for every row: it needs an "
+            "empty cell, aliased columns that move apart, the slope of a separating variable, or "
+            "a value that the formula or link cannot take."
+        )
+    if strayed:
+        yield (
+            f"The {fit.link.name} link gives some rows a mean that no {fit.family.name} response "
+            "has. They are averaged as they are."
+        )
+    if fit.status == "separated":
+        yield (
+            "The fit is separated. Rows fitted perfectly count at their limits and add nothing to "
+            'the standard errors, which are therefore too small. method="firth" avoids this.'
+        )
+    if fit.record.pinned:
+        yield "The fit is on a boundary, where the delta method does not apply."
