@@ -1,0 +1,226 @@
+"""The law of each row's response: its distribution function, quantiles and random draws.
+
+Everything is on the scale of the mean, so a binomial response is a proportion. A row of weight w
+(prior weight times trials, but not frequency) is the average of w observations: its variance is
+dispersion × V(μ) / w.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import special
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.families.base import Family
+from oddsmith.families.binomial import Binomial
+from oddsmith.families.negative_binomial import NegativeBinomial
+from oddsmith.families.power import Gamma, Gaussian, InverseGaussian, Poisson, Tweedie
+from oddsmith.families.special import ratio_loss, stirling_remainder
+
+
+class Distribution(ABC):
+    """One law for each row. `scale` is the dispersion over the weight."""
+
+    def __init__(self, mu: Floats, scale: Floats) -> None:
+        self.mu, self.scale = mu, scale
+
+    @abstractmethod
+    def tails(self, y: Floats) -> tuple[Floats, Floats]:
+        """P(Y ≤ y) and P(Y > y). The smaller keeps its digits however small it is."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """A random response for each row."""
+
+    def cdf(self, y: Floats) -> Floats:
+        """P(Y ≤ y)."""
+        return self.tails(y)[0]
+
+    def tails_before(self, y: Floats) -> tuple[Floats, Floats]:
+        """P(Y < y) and P(Y ≥ y)."""
+        return self.tails(y)
+
+    def quantile(self, p: Floats | float) -> Floats:
+        """The least y with P(Y ≤ y) ≥ p, for p strictly between 0 and 1."""
+        # Bisection on log y, which serves any law of positive amounts.
+        low, high = np.full_like(self.mu, -200.0), np.full_like(self.mu, 40.0)
+        for _ in range(52):
+            middle = (low + high) / 2
+            enough = self.cdf(self.mu * np.exp(middle)) >= p
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return np.where(low == -200, 0.0, np.exp(high)) * self.mu
+
+
+class _Normal(Distribution):
+    def tails(self, y: Floats) -> tuple[Floats, Floats]:
+        z = (y - self.mu) / np.sqrt(self.scale)
+        return special.ndtr(z), special.ndtr(-z)
+
+    def quantile(self, p: Floats | float) -> Floats:
+        return self.mu + np.sqrt(self.scale) * special.ndtri(p)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.normal(self.mu, np.sqrt(self.scale))
+
+
+class _Gamma(Distribution):
+    def tails(self, y: Floats) -> tuple[Floats, Floats]:
+        shape, x = 1 / self.scale, y / (self.mu * self.scale)
+        return special.gammainc(shape, x), special.gammaincc(shape, x)
+
+    def quantile(self, p: Floats | float) -> Floats:
+        return special.gammaincinv(1 / self.scale, p) * self.mu * self.scale
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.gamma(1 / self.scale, self.mu * self.scale)
+
+
+class _InverseGaussian(Distribution):
+    def tails(self, y: Floats) -> tuple[Floats, Floats]:
+        root, ratio = 1 / np.sqrt(y * self.scale), y / self.mu
+        z = root * (ratio - 1)
+        # exp(2 / (μ scale)) Φ(−root (ratio + 1)), whose factors overflow and underflow.
+        reflected = 0.5 * np.exp(-z * z / 2) * special.erfcx(root * (ratio + 1) / np.sqrt(2))
+        return special.ndtr(z) + reflected, np.maximum(special.ndtr(-z) - reflected, 0)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.wald(self.mu, 1 / self.scale)
+
+
+class _CompoundPoisson(Distribution):
+    """The Tweedie law for a power between 1 and 2: a Poisson number of gamma jumps."""
+
+    def __init__(self, mu: Floats, scale: Floats, power: float) -> None:
+        super().__init__(mu, scale)
+        self.power, self.shape = power, (2 - power) / (power - 1)
+        self.jumps = mu ** (2 - power) / (scale * (2 - power))
+        self.jump_scale = scale * (power - 1) * mu ** (power - 1)
+
+    def tails(self, y: Floats) -> tuple[Floats, Floats]:
+        # Only numbers of jumps near those that y suggests add to the tail on y's side of the
+        # mean. Where they are many, every few stand for their neighbours.
+        centre = y ** (2 - self.power) / (self.scale * (2 - self.power))
+        stride = np.maximum(1, np.floor(np.sqrt(centre * (self.power - 1)) / 1.5))
+        reach = np.ceil(8 * np.sqrt(centre) + 10)
+        first = np.maximum(1, np.round(centre) - reach)
+        n_terms = np.where(y > 0, (centre + reach - first) / stride, -1)
+        is_low, x = y <= self.mu, y / self.jump_scale
+        tail = np.where(is_low, np.exp(-self.jumps), 0.0)
+        for side, gamma_tail in ((is_low, special.gammainc), (~is_low, special.gammaincc)):
+            rows, term = np.flatnonzero(side & (n_terms >= 0)), 0
+            while len(rows):
+                n = first[rows] + term * stride[rows]
+                chance = np.exp(-n * ratio_loss(self.jumps[rows] / n) - stirling_remainder(n))
+                tail[rows] += stride[rows] * chance * gamma_tail(n * self.shape, x[rows])
+                term += 1
+                rows = rows[n_terms[rows] >= term]
+        return np.where(is_low, tail, 1 - tail), np.where(is_low, 1 - tail, tail)
+
+    def tails_before(self, y: Floats) -> tuple[Floats, Floats]:
+        lower, upper = self.tails(y)
+        return np.where(y > 0, lower, 0.0), np.where(y > 0, upper, 1.0)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.gamma(rng.poisson(self.jumps) * self.shape, self.jump_scale)
+
+
+class Counts(Distribution):
+    """A law whose responses are whole multiples of `scale`."""
+
+    @abstractmethod
+    def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
+        """`tails` for whole counts of 0 or more."""
+
+    def is_whole(self, y: Floats) -> Mask:
+        """Which responses are among those that the law can give."""
+        return np.abs(y / self.scale - np.round(y / self.scale)) < 1e-6
+
+    def _tails_at(self, count: Floats) -> tuple[Floats, Floats]:
+        lower, upper = self._count_tails(np.maximum(count, 0))
+        return np.where(count < 0, 0.0, lower), np.where(count < 0, 1.0, upper)
+
+    def tails(self, y: Floats) -> tuple[Floats, Floats]:
+        return self._tails_at(np.floor(y / self.scale + 1e-6))
+
+    def tails_before(self, y: Floats) -> tuple[Floats, Floats]:
+        return self._tails_at(np.ceil(y / self.scale - 1e-6) - 1)
+
+    def quantile(self, p: Floats | float) -> Floats:
+        low, high = np.full_like(self.mu, -1.0), np.ceil(self.mu / self.scale)
+        while (short := (self._tails_at(high)[0] < p) & np.isfinite(high)).any():
+            low, high = np.where(short, high, low), np.where(short, 2 * high + 1, high)
+        while (((middle := np.floor((low + high) / 2)) > low) & (middle < high)).any():
+            enough = self._tails_at(middle)[0] >= p
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return high * self.scale
+
+
+class _Binomial(Counts):
+    def __init__(self, mu: Floats, weights: Floats) -> None:
+        super().__init__(mu, 1 / weights)
+        self.trials = np.round(weights)
+
+    def is_whole(self, y: Floats) -> Mask:
+        return super().is_whole(y) & super().is_whole(np.ones_like(y))
+
+    def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
+        rest = self.trials - count
+        if np.all(self.trials == 1):
+            lower, upper = 1 - self.mu, self.mu
+        else:
+            arguments = count + 1, np.maximum(rest, 1), self.mu
+            lower, upper = special.betaincc(*arguments), special.betainc(*arguments)
+        return np.where(rest > 0, lower, 1.0), np.where(rest > 0, upper, 0.0)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.binomial(self.trials.astype(np.int64), self.mu) / self.trials
+
+
+class _Poisson(Counts):
+    def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
+        mean = self.mu / self.scale
+        return special.pdtr(count, mean), special.pdtrc(count, mean)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.poisson(self.mu / self.scale) * self.scale
+
+
+class _NegativeBinomial(Counts):
+    def __init__(self, mu: Floats, scale: Floats, theta: float) -> None:
+        super().__init__(mu, scale)
+        self.theta = theta
+
+    def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
+        arguments = count + 1, self.theta / self.scale, self.mu / (self.mu + self.theta)
+        return special.betaincc(*arguments), special.betainc(*arguments)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.poisson(rng.gamma(self.theta / self.scale, self.mu / self.theta)) * self.scale
+
+
+def distribution_of(
+    family: Family, mu: Floats, dispersion: float = 1.0, weights: Floats | float = 1.0
+) -> Distribution | None:
+    """The law of each row, or None for a family that gives only a mean and a variance.
+
+    Those are the quasi families, Tweedie powers other than 1 to 2 and 3, and users' own.
+    Binomial weights are the numbers of trials, and must be whole. Call inside `computing()`.
+    """
+    mu, weights = np.broadcast_arrays(np.asarray(mu, np.float64), np.asarray(weights, np.float64))
+    scale, kind = dispersion / weights, type(family)
+    if kind is Binomial:
+        return _Binomial(mu, weights)
+    if kind is Gaussian:
+        return _Normal(mu, scale)
+    if isinstance(family, NegativeBinomial):
+        is_poisson = family.theta == np.inf
+        return _Poisson(mu, scale) if is_poisson else _NegativeBinomial(mu, scale, family.theta)
+    if kind not in (Poisson, Gamma, InverseGaussian, Tweedie):
+        return None
+    power: float = family.power  # type: ignore[attr-defined]
+    if 1 < power < 2:
+        return _CompoundPoisson(mu, scale, power)
+    law = {1.0: _Poisson, 2.0: _Gamma, 3.0: _InverseGaussian}.get(power)
+    return None if law is None else law(mu, scale)
