@@ -15,7 +15,7 @@ from oddsmith.models.fit import load
 from oddsmith.models.glm import glm
 from oddsmith.present import text
 from oddsmith.present.files import write_whole
-from oddsmith.present.table import Table
+from oddsmith.present.table import Table, free_name
 
 
 @command(data=data_file, settings=model_settings)
@@ -46,28 +46,35 @@ def predict(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
     data: Any,
     scale: Annotated[str, typer.Option(metavar="response|link", help="The scale.")] = "response",
-    interval: Annotated[str | None, typer.Option(metavar="confidence", help="Add limits.")] = None,
+    interval: Annotated[
+        str | None,
+        typer.Option(
+            metavar="confidence|prediction", help="Limits for the mean, or for a new row."
+        ),
+    ] = None,
     level: Annotated[float, typer.Option(help="The interval's level.")] = 0.95,
     offset: Annotated[str | None, typer.Option(metavar="COLUMN", help="Another offset.")] = None,
     exposure: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or exposure.")] = None,
+    trials: Annotated[str | None, typer.Option(metavar="COLUMN", help="A new row's.")] = None,
+    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or its weight.")] = None,
     form: FormatOption = Format.csv,
     output: Annotated[str | None, typer.Option(metavar="FILE", help="Write to a file.")] = None,
 ) -> None:
-    """Print each row of the data with its prediction.
+    """Print each row of the data with its prediction, and whether that is extrapolated.
 
     \b
     oddsmith predict model.json launches.csv --interval confidence
     """
     _protect(output, model, data.path)
-    result = load(model).predict(
-        data, scale, interval, level=level, offset=offset, exposure=exposure
-    )
-    added = {name: result[name] for name in result} if interval else {"estimate": result}
-    columns = {}
+    fitted = load(model)
+    overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
+    result = fitted.predict(data, scale, interval, level=level, **overrides)
+    if not interval:
+        result = {"estimate": result, "extrapolated": fitted.extrapolates(data)}
+    added = {name: result[name] for name in result}
+    columns: dict[str, Any] = {}
     for series in data.cells():
-        name = series.name
-        while name in added or name in columns:
-            name += "_input"
+        name = free_name(series.name, {*added, *columns})
         is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.has_nulls())
         columns[name] = series.to_numpy() if is_plain else _as_text(series)
     table = Table(columns | added)

@@ -36,7 +36,11 @@ class Focus:
 
 def default_variables(population: Population) -> list[str]:
     """Each column that a predictor is made from, or that predictor if it only bins the column."""
-    names = (population.spellings(name)[0] for name in population.recipe.column_names if name in population.columns)
+    names = (
+        population.spellings(name)[0]
+        for name in population.recipe.column_names
+        if name in population.columns
+    )
     return list(dict.fromkeys(_binning(population, name) or name for name in names))
 
 
@@ -145,11 +149,19 @@ def read_values(population: Population, name: str, values: Any) -> Column:
         else:
             items = list(map(float if kind == "number" else label, items))
     except (KeyError, TypeError, ValueError):
-        raise DataError(f"{name!r} cannot take the values {values!r}. Give ones of its own type.") from None
+        raise DataError(
+            f"{name!r} cannot take the values {values!r}. Give ones of its own type."
+        ) from None
     if not items:
         raise OddsmithError(f"Give at least one value for {name!r}.")
     if kind in ("text", "category"):
-        _require_levels(name, items, _known_levels(population, name) or tuple(memory.ranks.get(name, ())) or population.columns[name].levels)  # type: ignore[union-attr]
+        _require_levels(
+            name,
+            items,
+            _known_levels(population, name)
+            or tuple(memory.ranks.get(name, ()))
+            or population.columns[name].levels,
+        )  # type: ignore[union-attr]
     column = Evaluator(Columns({name: as_column(items, name)}), memory).column(name)
     if not is_complete(column):
         raise DataError(f"The values for {name!r} must be finite, and not missing.")

@@ -188,7 +188,9 @@ def _altered(population: Population, training: Training) -> str | None:
         if not is_complete(variable):
             return predictor.label
     terms = np.repeat(np.arange(len(schema.terms)), schema.widths)
-    altered = (label for k, label in enumerate(schema.term_labels) if not agrees(mixture * (terms == k)))
+    altered = (
+        label for k, label in enumerate(schema.term_labels) if not agrees(mixture * (terms == k))
+    )
     return next(altered, "the predictors")
 
 

@@ -98,7 +98,9 @@ class Effects:
         read = {name for k in users for name in column_names(population.nodes[k])}
         is_alone = read.intersection(population.columns) <= set(names)
         if is_alone and not population.shifts_with(target) and self._is_additive(users):
-            few = Population(population.recipe, dict.fromkeys(names, values), (), np.ones(len(values)))
+            few = Population(
+                population.recipe, dict.fromkeys(names, values), (), np.ones(len(values))
+            )
             return additive_means(rows, few.evaluate(users))
         changed = focusing.settings(population, focus)
         return Averages.joined([self._changed(each, target) for each in changed])

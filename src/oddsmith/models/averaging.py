@@ -42,12 +42,17 @@ def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) ->
         raise OddsmithError('by= names one or more columns, as in by="sex".')
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
     usable = population.weights > 0
-    for column in [*columns.values(), *(population.columns[n] for n in population.columns if n.endswith("="))]:
+    for column in [
+        *columns.values(),
+        *(population.columns[n] for n in population.columns if n.endswith("=")),
+    ]:
         if (missing := missing_rows(column)) is not None:
             usable &= ~missing
     if not usable.all():
         lost = np.count_nonzero(~usable & (population.weights != 0))
-        notes += [f"{text.count(lost, 'row')} with no weight, offset or group left out."] * bool(lost)
+        notes += [f"{text.count(lost, 'row')} with no weight, offset or group left out."] * bool(
+            lost
+        )
         rows = np.flatnonzero(usable)
         population, columns = population.take(rows), {n: take(c, rows) for n, c in columns.items()}
     if not len(population):
@@ -108,7 +113,9 @@ def _groups(columns: Mapping[str, Column]) -> tuple[Integers, Integers]:
     codes: Any = 0
     for name, column in columns.items():
         factor = as_factor(column, name)
-        distinct, codes = distinct_values(codes * float(len(factor.levels)) + factor.codes.astype(float))
+        distinct, codes = distinct_values(
+            codes * float(len(factor.levels)) + factor.codes.astype(float)
+        )
     examples = np.zeros(len(distinct), np.intp)
     examples[codes] = np.arange(len(codes))
     return codes, examples

@@ -225,14 +225,18 @@ class FitCore:
         level: float = 0.95,
         offset: Any = None,
         exposure: Any = None,
+        trials: Any = None,
+        weights: Any = None,
     ) -> Any:
         """The mean, or with `scale="link"` the linear predictor, for each row of new data.
 
         With no `new`, the rows are those of the fitted data. A row with a missing value gives NaN.
-        `interval="confidence"` gives a table with intervals, made on the link scale. `offset` and
-        `exposure` take the place of the model's own.
+        `interval="confidence"` gives a table with intervals for the mean, made on the link scale,
+        and `interval="prediction"` with intervals for a new observation of so many `trials`, or of
+        that prior weight. Both flag the rows that are extrapolated. `offset` to `weights` take the
+        place of the model's own.
         """
-        overrides = {"offset": offset, "exposure": exposure}
+        overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
         return predicting.predict(self, new, scale, interval, level, overrides)
 
     def summary(self) -> Summary:

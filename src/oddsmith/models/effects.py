@@ -61,7 +61,8 @@ def effects_table(
     # Each result's variable, contrast, place in the grid and group, in the order of `found`.
     keys = np.hstack(
         [
-            np.indices((1, len(effect.labels), 1, n_groups)).reshape(4, -1) + [[k], [0], [point], [0]]
+            np.indices((1, len(effect.labels), 1, n_groups)).reshape(4, -1)
+            + [[k], [0], [point], [0]]
             for point, effects in enumerate(found)
             for k, effect in enumerate(effects)
         ]
@@ -162,7 +163,9 @@ def _numbers(fit: FitCore, averages: Averages, measure: str, level: float) -> di
     if fit.status == "separated":
         std_error[std_error == 0] = np.nan  # a limit that is reached says nothing of precision
     if measure != "prediction":
-        return wald_columns(averages.value, std_error, fit.df_test, level, measure.endswith("ratio"))
+        return wald_columns(
+            averages.value, std_error, fit.df_test, level, measure.endswith("ratio")
+        )
     # Made on the link scale, an interval stays in range, and for one row is that of `predict`.
     eta = fit.link.link(averages.value)
     half_width = critical_value(level, fit.df_test) * std_error / np.abs(fit.link.derivative(eta))

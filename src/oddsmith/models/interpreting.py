@@ -50,7 +50,9 @@ class Interpretation(FitCore):
         from oddsmith.models.effects import effects_table
 
         given = {"weights": weights, "offset": offset, "exposure": exposure}
-        return effects_table(self, averaged_rows(self, data, by, given), variables, measure, at, level)
+        return effects_table(
+            self, averaged_rows(self, data, by, given), variables, measure, at, level
+        )
 
     @computing()
     def extrapolates(self, new: Any) -> Mask:

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import as_source
+from oddsmith.data import Source, as_source
+from oddsmith.data.columns import label
 from oddsmith.data.frames import matrix_source
+from oddsmith.design import ranges
+from oddsmith.design.expressions import Evaluator
 from oddsmith.design.recipe import read_new_rows
-from oddsmith.errors import OddsmithError, OddsmithWarning, choose
+from oddsmith.errors import OddsmithError, OddsmithWarning, choose, listing
 from oddsmith.families.domain import domain_of
 from oddsmith.inference import prediction
 from oddsmith.inference.distributions import critical_value
@@ -22,6 +25,9 @@ from oddsmith.present.table import Table
 
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
+
+# Whether each kind of interval is for an observation, or for its mean.
+_INTERVALS = {"confidence": False, "prediction": True}
 
 
 @computing()
@@ -35,8 +41,13 @@ def predict(
 ) -> Floats | Table:
     """Predictions with one entry for each row given."""
     as_mean = choose("scale", scale, {"response": True, "link": False})
-    with_interval = interval is not None and choose("interval", interval, {"confidence": True})
-    eta, variance, complete = linear_predictor(fit, new, overrides, with_interval)
+    of_observation = interval is not None and choose("interval", interval, _INTERVALS)
+    if of_observation and not as_mean:
+        raise OddsmithError('An observation has no link scale. Leave out scale="link".')
+    if not of_observation and any(overrides[role] is not None for role in ("trials", "weights")):
+        raise OddsmithError('trials= and weights= are only for interval="prediction".')
+    source = None if new is None else new_source(fit, new)
+    eta, variance, complete = linear_predictor(fit, source, overrides, interval is not None)
     _warn(
         np.isnan(eta) & complete,
         "the fit does not determine them: they fall in an empty cell, break a relation between "
@@ -54,12 +65,40 @@ def predict(
     if variance is None:
         return estimate
     std_error = np.sqrt(fit.cov_scale * variance)
-    half_width = critical_value(level, fit.df_test) * std_error
-    low, high = eta - half_width, eta + half_width
+    radius = critical_value(level, fit.df_test)
+    if of_observation:
+        from oddsmith.models.observing import observation_limits
+
+        low, high = observation_limits(fit, source, overrides, eta, std_error, radius)
+    elif as_mean:
+        low, high = prediction.mean_interval(eta, radius * std_error, link, domain)
+    else:
+        low, high = eta - radius * std_error, eta + radius * std_error
     if as_mean:
-        low, high = prediction.mean_interval(eta, half_width, link, domain)
         std_error = std_error * np.abs(link.derivative(eta))
-    return Table({"estimate": estimate, "std_error": std_error, "conf_low": low, "conf_high": high})
+    beyond, notes = (np.zeros(len(eta), bool), []) if source is None else extrapolation(fit, source)
+    columns = {"estimate": estimate, "std_error": std_error, "conf_low": low, "conf_high": high}
+    return Table(columns | {"extrapolated": beyond}, notes=notes)
+
+
+def new_source(fit: FitCore, new: Any) -> Source:
+    """New data, which for a model fitted to a matrix may be another matrix."""
+    if isinstance(new, np.ndarray | list) and fit.formula.endswith(("~ .", "~ 0 + .")):
+        return matrix_source(new, fit.record.recipe.column_names)
+    return as_source(new)
+
+
+def extrapolation(fit: FitCore, source: Source) -> tuple[Mask, list[str]]:
+    """The rows with a numeric column outside its fitted range, and a note that says which."""
+    memory = fit.record.recipe.memory
+    evaluator, beyond, causes = Evaluator(source, memory), np.zeros(len(source), bool), []
+    for name, (low, high) in memory.ranges.items():
+        if (rows := ranges.outside(memory.ranges, name, evaluator.column(name))).any():
+            beyond |= rows
+            is_time = memory.kinds[name] != "number"
+            causes.append(name if is_time else f"{name} ({label(low)} to {label(high)})")
+    note = f"{text.count(beyond.sum(), 'row')} outside the fitted range of {listing(causes)}."
+    return beyond, [f"Extrapolated: {note}"] if causes else []
 
 
 def linear_predictor(
@@ -68,7 +107,7 @@ def linear_predictor(
     """η and its variance at dispersion 1 for every row, and which rows have every value needed."""
     record = fit.record
     if new is None:
-        if any(value is not None for value in overrides.values()):
+        if any(overrides.get(role) is not None for role in ("offset", "exposure")):
             raise OddsmithError("To predict at another offset or exposure, give the data too.")
         training, solution = fit.workings("Predicting the fitted rows")
         encoded, domain = training.encoded, domain_of(fit.family, fit.link)
@@ -78,9 +117,7 @@ def linear_predictor(
         parts = [encoded.by_row(part) for part in (found.eta, found.variance) if part is not None]
         kept, n_given = training.kept, record.tally.given
     else:
-        if isinstance(new, np.ndarray | list) and record.formula.endswith(("~ .", "~ 0 + .")):
-            new = matrix_source(new, record.recipe.column_names)
-        rows = read_new_rows(record.recipe, as_source(new), overrides)
+        rows = read_new_rows(record.recipe, new_source(fit, new), overrides)
         found = prediction.on_new_rows(record.estimates, record.recipe.schema, rows, with_variance)
         parts = [part for part in (found.eta, found.variance) if part is not None]
         kept, n_given = rows.kept, rows.n_given

@@ -1,0 +1,69 @@
+"""`predict(interval="prediction")`: what a new observation is of, and its limits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.data import Source
+from oddsmith.design.blocks import Block
+from oddsmith.design.response import require
+from oddsmith.design.sizes import read_sizes
+from oddsmith.errors import OddsmithError
+from oddsmith.families import Binomial
+from oddsmith.inference.new_observations import NewObservations, is_defined
+from oddsmith.models.predicting import in_place
+
+if TYPE_CHECKING:
+    from oddsmith.models.core import FitCore
+
+
+def observation_limits(
+    fit: FitCore,
+    source: Source | None,
+    given: Mapping[str, Any],
+    eta: Floats,
+    std_error: Floats,
+    radius: float,
+) -> Floats:
+    """The lower and upper limits for rows of new data, or with no source for the fitted rows."""
+    family = fit.family
+    if not is_defined(family):
+        raise OddsmithError(
+            f"This {family.name} family gives only a mean and a variance, so it has no prediction "
+            'interval. Use interval="confidence", or a family with a distribution.'
+        )
+    role, other = ("trials", "weights") if isinstance(family, Binomial) else ("weights", "trials")
+    if given[other] is not None:
+        raise OddsmithError(f"A new {family.name} observation takes {role}=, not {other}=.")
+    # As in R, the prior weights of proportions are their numbers of trials.
+    held_as = "weights" if fit.record.outcome.startswith("the proportion ") else role
+    if source is None and given[role] is None:
+        training = fit.workings("Predicting the fitted rows")[0]
+        sizes = training.encoded.by_row(training.encoded.blocks.join(lambda b: _size(b, held_as)))
+        source, sizes = training.source, in_place(sizes, training.kept, len(eta))
+    else:
+        source = fit.workings("Predicting")[0].source if source is None else source
+        wanted = held_as if given[role] is None else role
+        found = read_sizes(fit.record.recipe, fit.formula, source, [wanted], given)
+        sizes = found.get(wanted, np.ones(len(eta)) if wanted == role else None)
+        if sizes is None:
+            raise OddsmithError(
+                f"A prediction interval needs the {role} of each new row. Give a number or a "
+                f"column's name, as in {role}=1 or --{role} 1."
+            )
+    if role == "trials":
+        rule = "A prediction interval needs a whole number of trials. Give one as trials=."
+        require(~(np.abs(sizes - sizes.round()) > 1e-6), sizes, role, source.where, rule)
+        sizes = sizes.round()
+    return NewObservations(family, fit.link, fit.dispersion, radius).limits(eta, std_error, sizes)
+
+
+def _size(block: Block, role: str) -> Floats:
+    ones = np.ones(len(block))
+    if role == "trials":
+        return ones if block.trials is None else block.trials
+    return block.weigh(ones) / block.replicates().frequency
