@@ -137,7 +137,7 @@ def test_many_levels_agree_with_one_at_a_time(response, family, link, storage):
 
 def test_a_factor_solved_level_by_level():
     data = sample(14_000, 450).astype({"g": "category", "h": "category"})
-    fit = om.glm("count ~ x * h + g", data, "poisson", "sqrt")
+    fit = om.glm("I(count + 3) ~ x * h + g", data, "poisson", "sqrt")
     assert fit.record.estimates.diagonal.any()
     # The linear predictor is the square root of the mean, so its gradient is known.
     dummies = pd.get_dummies(data.g, dtype=float).to_numpy()[:, 1:]
@@ -268,6 +268,7 @@ def test_a_separating_quantity_has_no_slope():
     assert np.isnan(fit.effects()["estimate"][0])
     table = fit.effects({"x": [0, 3.5, 7]}, "prediction")
     np.testing.assert_array_equal(table["estimate"], [0, np.nan, 1])
+    assert fit.effects({"x": [0, 7]}, "odds_ratio")["estimate"][0] == np.inf
 
 
 def test_means_outside_the_range_are_noted_or_left_out():

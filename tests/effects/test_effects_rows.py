@@ -55,7 +55,8 @@ def test_a_frame_sorted_after_the_fit_cannot_supply_groups():
     data = sample()
     fit = om.glm("y ~ x + g", data)
     before = fit.effects()
-    data.sort_values("z", inplace=True)
+    for name, column in data.sort_values("z").items():
+        data[name] = column.to_numpy()
     assert_equal_tables(fit.effects(), before)
     with pytest.raises(om.DataError, match="no longer line up"):
         fit.effects(by="h")

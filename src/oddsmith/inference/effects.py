@@ -37,7 +37,7 @@ class Effects:
 
     def overall(self) -> Effect:
         """The mean, with nothing changed."""
-        return Effect("", [""], observed_means(self.rows))
+        return Effect("", [""], _settled(observed_means(self.rows)))
 
     def of(self, focus: Focus) -> Effect:
         population, term = self.rows.population, focus.term
@@ -46,7 +46,7 @@ class Effects:
                 raise OddsmithError(
                     f"Give the values of {term!r} to predict at, as in {{{term!r}: [10, 20]}}."
                 )
-            return Effect(term, focus.labels, self._means(focus))
+            return Effect(term, focus.labels, _settled(self._means(focus)))
         sign = " - " if self.measure in ("slope", "difference") else " / "
         if focus.values is not None:
             reference, *others = focus.labels
@@ -69,7 +69,7 @@ class Effects:
 
     def _contrasts(self, means: Averages) -> Averages:
         """Each later setting against the first."""
-        n_groups, mean = self.rows.n_groups, means.value
+        n_groups, mean = self.rows.n_groups, _settled(means).value
         later = np.arange(n_groups, len(mean))
         if self.measure == "ratio":
             # Two negative means have a ratio too.
@@ -110,3 +110,11 @@ class Effects:
         terms = self.rows.population.recipe.schema.terms
         held = ({part.predictor in predictors for part in term} for term in terms)
         return all(len(kinds) < 2 for kinds in held)
+
+
+def _settled(means: Averages) -> Averages:
+    """The means, with exactly 1 where every row is separated at 1, however the shares round."""
+    if (near := np.abs(means.value - 1) < 1e-9).any():
+        near &= abs(means.gradient).sum(axis=1) == 0
+        return Averages(np.where(near, 1.0, means.value), means.gradient)
+    return means
