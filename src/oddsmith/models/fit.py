@@ -6,9 +6,10 @@ from oddsmith.families import Family, Link
 from oddsmith.models import saving
 from oddsmith.models.covariance import CovarianceChoice
 from oddsmith.models.interpreting import Interpretation
+from oddsmith.models.intervals import Intervals
 
 
-class Fit(CovarianceChoice, Interpretation):
+class Fit(CovarianceChoice, Intervals, Interpretation):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 
