@@ -37,6 +37,7 @@ from oddsmith.version import __version__
 if TYPE_CHECKING:
     from oddsmith.data.files import read
     from oddsmith.models.comparing import compare
+    from oddsmith.models.odds import odds_table
     from oddsmith.models.selecting import select
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "glm",
     "glm_arrays",
     "load",
+    "odds_table",
     "read",
     "select",
 ]
@@ -79,4 +81,8 @@ def __getattr__(name: str) -> object:
         from oddsmith.models import comparing, selecting
 
         return comparing.compare if name == "compare" else selecting.select
+    if name == "odds_table":
+        from oddsmith.models.odds import odds_table
+
+        return odds_table
     raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")

@@ -3,12 +3,12 @@
 import sys
 import warnings
 
-from oddsmith.cli import fitting, inference
+from oddsmith.cli import effects, fitting, inference
 from oddsmith.cli.application import app
 from oddsmith.errors import OddsmithError
 from oddsmith.present.text import plain
 
-__all__ = ["app", "fitting", "inference", "main"]
+__all__ = ["app", "effects", "fitting", "inference", "main"]
 
 
 def main() -> None:

@@ -52,7 +52,11 @@ class Encoded:
 
     def by_row(self, values: Matrix) -> Matrix:
         """Values for the blocks' rows, spread over the rows that they stand for."""
-        return values if self.keys is None else values[self.keys[0].searchsorted(self.keys[1])]
+        if self.keys is None:
+            return values
+        table = np.empty((int(self.keys[0][-1]) + 1, *values.shape[1:]), values.dtype)
+        table[self.keys[0]] = values
+        return table.take(self.keys[1], axis=0)
 
 
 def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Floats]) -> Encoded:

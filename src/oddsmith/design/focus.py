@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.data import Column, Factor, Numbers, as_column
+from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.frames import Columns
 from oddsmith.design.derivatives import Derivative, Slope
@@ -154,18 +154,13 @@ def read_values(population: Population, name: str, values: Any) -> Column:
         ) from None
     if not items:
         raise OddsmithError(f"Give at least one value for {name!r}.")
-    if kind in ("text", "category"):
-        _require_levels(
-            name,
-            items,
-            _known_levels(population, name)
-            or tuple(memory.ranks.get(name, ()))
-            or population.columns[name].levels,
-        )  # type: ignore[union-attr]
-    column = Evaluator(Columns({name: as_column(items, name)}), memory).column(name)
+    levels, own = _known_levels(population, name), population.columns[name]
+    if isinstance(own, Factor) and kind != "logical":
+        _require_levels(name, items, levels or own.levels)
+    column = Evaluator(Columns({name: items}), memory).column(name)
     if not is_complete(column):
         raise DataError(f"The values for {name!r} must be finite, and not missing.")
-    if (levels := _known_levels(population, name)) is not None:
+    if levels is not None:
         _require_levels(name, labels_of(column, name), levels)
     return column
 
@@ -178,8 +173,9 @@ def labels_of(column: Column, name: str) -> list[str]:
 
 def shown(column: Column, name: str) -> Any:
     """A column for a table: numbers as they are, and anything else as text."""
-    is_plain = isinstance(column, Numbers) and not isinstance(column, Times)
-    return column.values if is_plain else np.array(labels_of(column, name), object)  # type: ignore[union-attr]
+    if isinstance(column, Numbers) and not isinstance(column, Times):
+        return column.values
+    return np.array(labels_of(column, name), object)
 
 
 def settings(population: Population, focus: Focus) -> Iterator[Population]:

@@ -68,6 +68,7 @@ def _parse_sides(text: str) -> tuple[Node, Node]:
     return left, right
 
 
+@lru_cache(maxsize=512)  # a model's are read again for every prediction
 def parse_expression(text: str) -> Node:
     """The tree of one expression, such as `log(dose)`."""
     parser = _Parser(text)

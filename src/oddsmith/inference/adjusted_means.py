@@ -82,8 +82,10 @@ def _limit_classes(
     batch = max(1, 100_000 // len(first))
     for start in range(0, len(examples), batch):
         some = examples[start : start + batch]
-        limits = rows.limits(stack([moves] * len(some)), own_moves[np.repeat(some, len(first))])
-        for k, pattern in enumerate(np.reshape(limits, (len(some), -1)), start):  # type: ignore[arg-type]
+        limits: Any = rows.limits(
+            stack([moves] * len(some)), own_moves[np.repeat(some, len(first))]
+        )
+        for k, pattern in enumerate(limits.reshape(len(some), -1), start):
             classes.setdefault(pattern.tobytes(), []).append(k)
     for key, kinds in classes.items():
         yield np.flatnonzero(np.isin(kind, kinds)), np.frombuffer(key)[row_kind]

@@ -68,7 +68,7 @@ class Slopes:
     def _straight(self) -> dict[int, int]:
         """The column of each predictor that is a term of its own only, and is well estimated."""
         schema, estimates = self.rows.population.recipe.schema, self.rows.estimates
-        is_open = estimates.null.any(axis=1) | estimates.escapes.any(axis=1)
+        is_open: Any = estimates.null.any(axis=1) | estimates.escapes.any(axis=1)
         crossed = {part.predictor for term in schema.terms if len(term) > 1 for part in term}
         starts = np.cumsum([0, *schema.widths]).tolist()
         return {

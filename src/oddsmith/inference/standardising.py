@@ -39,7 +39,7 @@ class Run:
     groups: Integers | None
     n_groups: int
 
-    def mean(self, values: Floats) -> Floats:
+    def mean(self, values: Floats) -> Any:
         if self.groups is None:
             return np.array([self.share.dot(values)])
         return np.bincount(self.groups, self.share * values, self.n_groups)
@@ -67,7 +67,7 @@ class Standardiser:
         self, population: Population, estimates: Estimates, link: Link, domain: Domain, unit: float
     ) -> None:
         self.population, self.estimates = population, estimates
-        self.link, self.domain, self.unit = link, domain, unit
+        self.link, self.domain, self.slack = link, domain, 1e-9 * unit
         self.n_groups, codes, weights = 1, None, population.weights
         if (groups := population.groups) is not None:
             self.n_groups, codes = len(groups.levels), groups.codes.astype(np.intp)
@@ -136,7 +136,10 @@ class Standardiser:
 
     def response(self, eta: Floats) -> tuple[Floats, Floats]:
         """μ and dμ/dη."""
-        if self.domain.bounded and (beyond := self._outside(eta)).any():
+        if (
+            self.domain.bounded
+            and (beyond := prediction.outside(eta, self.domain, self.slack)).any()
+        ):
             # Straight lines and exponentials carry on smoothly, and other links' means do not.
             if self.link.name in ("identity", "log"):
                 self.strayed = True
@@ -149,9 +152,6 @@ class Standardiser:
         mu = np.where(finite, mu, prediction.mean_of(eta, self.link, self.domain))
         return mu, np.where(finite, slope, 0 * mu)
 
-    def _outside(self, eta: Floats) -> Any:
-        return prediction.outside(eta, self.domain, 1e-9 * self.unit)
-
 
 def at_limits(eta: Floats, limits: Floats | None) -> Floats:
     """η with the rows that `Standardiser.limits` sends away sent there."""
@@ -160,7 +160,9 @@ def at_limits(eta: Floats, limits: Floats | None) -> Floats:
 
 def defined(variables: Mapping[int, Variable]) -> tuple[dict[int, Variable], Any]:
     """The variables with zeros for any values that they lack, and NaN to add to η in those rows."""
-    usable, penalty = dict(variables), np.float64(0)
+    usable = dict(variables)
+    penalty: Any = 0.0
+    lacking: Any
     for position, variable in variables.items():
         if is_complete(variable):
             continue

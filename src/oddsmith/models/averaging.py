@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith.arrays import Integers
-from oddsmith.data import Column, Factor, Source, as_column, as_source
+from oddsmith.data import Column, Factor
 from oddsmith.design import population as populations
 from oddsmith.design.population import Population, take
+from oddsmith.design.recipe import array_name
 from oddsmith.design.sizes import read_sizes
 from oddsmith.design.values import as_factor, distinct_values, missing_rows
 from oddsmith.errors import DataError, OddsmithError, listing
@@ -42,17 +43,15 @@ def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) ->
         raise OddsmithError('by= names one or more columns, as in by="sex".')
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
     usable = population.weights > 0
-    for column in [
-        *columns.values(),
-        *(population.columns[n] for n in population.columns if n.endswith("=")),
-    ]:
-        if (missing := missing_rows(column)) is not None:
+    arrays = [population.columns.get(array_name(role)) for role in ("offset", "exposure")]
+    for column in [*columns.values(), *arrays]:
+        if column is not None and (missing := missing_rows(column)) is not None:
             usable &= ~missing
     if not usable.all():
-        lost = np.count_nonzero(~usable & (population.weights != 0))
-        notes += [f"{text.count(lost, 'row')} with no weight, offset or group left out."] * bool(
-            lost
-        )
+        if lost := int(np.count_nonzero(~usable & (population.weights != 0))):
+            notes.append(
+                f"{text.count(lost, 'row')} left out for a missing group, weight or offset."
+            )
         rows = np.flatnonzero(usable)
         population, columns = population.take(rows), {n: take(c, rows) for n, c in columns.items()}
     if not len(population):
@@ -99,7 +98,7 @@ def _new(
     known = [values for values in sizes.values() if values is not None]
     population = replace(population, weights=np.prod([population.weights, *known], axis=0))
     if kept is not None:
-        notes.append(f"{text.count(len(source) - len(kept), 'row')} with missing values left out.")
+        notes.append(f"{text.count(len(source) - len(kept), 'row')} left out for missing values.")
         population = population.take(kept)
     return population, lambda name: _kept(source.labels(name), kept)
 

@@ -49,11 +49,16 @@ def results(fit: FitCore) -> dict[str, Any]:
     }
 
 
+def is_risk(record: Record) -> bool:
+    """Whether the mean is the probability of an event."""
+    return record.family.means == (0, 1) or " = " in record.outcome
+
+
 def ratio_name(record: Record) -> str | None:
     """What an exponentiated coefficient is, if the link makes it anything."""
     family, link = record.family, record.link.name
     if link == "log":
-        if family.means == (0, 1) or " = " in record.outcome:
+        if is_risk(record):
             return "risk ratio"
         return "rate ratio" if family.name in _COUNT_FAMILIES else "mean ratio"
     return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(link)

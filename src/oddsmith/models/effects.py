@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +24,7 @@ from oddsmith.inference.effects import Effect, Effects
 from oddsmith.inference.standardising import Standardiser
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.averaging import Averaged
+from oddsmith.models.describing import is_risk
 from oddsmith.present.table import Table, free_name
 from oddsmith.progress import progress
 
@@ -46,8 +46,7 @@ def effects_table(
     """One row for each variable, contrast, value in `at` and group, in that order."""
     title = choose("measure", measure, TITLES)
     critical_value(level, fit.df_test)
-    is_risk = fit.family.means == (0, 1) or " = " in fit.record.outcome
-    if measure == "odds_ratio" and not is_risk:
+    if measure == "odds_ratio" and not is_risk(fit.record):
         raise OddsmithError(f'A {fit.family.name} mean has no odds. Use measure="ratio".')
     population = over.population
     held = _held(population, at)
@@ -58,29 +57,21 @@ def effects_table(
     grid = np.array(list(product(*map(range, shape))), np.intp)
     found, strayed = _compute(fit, population, foci, measure, held, grid)
 
-    # Each result's variable, contrast, place in the grid and group, in the order of `found`.
-    keys = np.hstack(
-        [
-            np.indices((1, len(effect.labels), 1, n_groups)).reshape(4, -1)
-            + [[k], [0], [point], [0]]
-            for point, effects in enumerate(found)
-            for k, effect in enumerate(effects)
-        ]
-    )
-    order = np.lexsort(keys[::-1])
-    variable, contrast, point, group = keys[:, order]
+    # Each result's point of the grid, variable with its contrast, and group.
+    cases = [(k, c) for k, effect in enumerate(found[0]) for c in range(len(effect.labels))]
+    point, case, group = np.indices((len(grid), len(cases), n_groups)).reshape(3, -1)
+    order = np.argsort(case, kind="stable")
+    point, case, group = point[order], case[order], group[order]
     averages = Averages.joined([effect.averages for effects in found for effect in effects])
     numbers = _numbers(fit, averages.take(order), measure, level)
-    names = {}
+    names: dict[str, Any] = {}
     if foci:
-        pairs = list(zip(variable.tolist(), contrast.tolist(), strict=True))
-        names["term"] = [found[0][k].term for k, _ in pairs]
-        kind = "value" if measure == "prediction" else "contrast"
-        names[kind] = [found[0][k].labels[c] for k, c in pairs]
+        words = np.array([(found[0][k].term, found[0][k].labels[c]) for k, c in cases], object)
+        names["term"], names["value" if measure == "prediction" else "contrast"] = words[case].T
     places = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
     for name, column, rows in places + [(n, c, group) for n, c in over.groups.items()]:
         names[free_name(name, {*names, *numbers})] = shown(column, name)[rows]
-    mean = f"{'probability' if is_risk else 'mean'} of {fit.record.outcome}"
+    mean = f"{'probability' if is_risk(fit.record) else 'mean'} of {fit.record.outcome}"
     notes = [*over.notes, *_notes(fit, foci, held, found[0], numbers, strayed)]
     if measure.endswith("ratio"):
         notes.append("Standard errors are those of the logarithm.")
@@ -144,15 +135,15 @@ def _compute(
     record, domain = fit.record, domain_of(fit.family, fit.link)
     found: list[list[Effect]] = []
     strayed = False
-    with progress("Effects", len(grid) * max(len(foci), 1)) as advance:
+    with progress("Effects", len(grid) * len(foci)) as advance:
         for point in grid:
             values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
             changed = population.having(values) if values else population
             rows = Standardiser(changed, record.estimates, fit.link, domain, record.unit)
             effects = Effects(rows, measure)
-            found.append([])
-            for focus in foci or [None]:  # type: ignore[list-item]
-                found[-1].append(effects.overall() if focus is None else effects.of(focus))
+            found.append([] if foci else [effects.overall()])
+            for focus in foci:
+                found[-1].append(effects.of(focus))
                 advance()
             strayed |= rows.strayed
     return found, strayed

@@ -1,0 +1,99 @@
+"""`oddsmith effects` and `oddsmith odds-table`."""
+
+import csv
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.cli.application import Format, FormatOption, command
+from oddsmith.cli.inference import TestOption, _show
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.errors import OddsmithError
+from oddsmith.models.fit import load
+from oddsmith.models.glm import glm
+
+LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
+_FOR_NEW_ROWS = ("weights", "offset", "exposure")
+
+
+def _repeatable(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{description}; repeatable.")
+
+
+@command(data=data_file, settings=model_settings)
+def effects(
+    data: Any,
+    model: Annotated[str, typer.Argument(help="A formula, or a model from 'oddsmith fit --save'.")],
+    settings: dict[str, Any],
+    variable: Annotated[
+        list[str] | None, _repeatable("NAME[=A,B]", "Only this one, perhaps at these values")
+    ] = None,
+    measure: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="slope, difference, ratio, odds_ratio or prediction."),
+    ] = "slope",
+    by: Annotated[list[str] | None, _repeatable("COLUMN", "Average within its groups")] = None,
+    at: Annotated[list[str] | None, _repeatable("COLUMN=A,B", "Hold it at these values")] = None,
+    level: LevelOption = 0.95,
+    form: FormatOption = Format.text,
+) -> None:
+    """Give average marginal effects, risk ratios or adjusted predictions.
+
+    \b
+    oddsmith effects births.csv 'low ~ age + race * smoke' --variable smoke --measure ratio
+    """
+    if "~" in model:
+        fit, rows = glm(model, data, **settings), {}
+    else:
+        fit = load(model)
+        rows = {"data": data, **{role: settings[role] for role in _FOR_NEW_ROWS}}
+        for name, usual in model_settings().items():
+            if name not in _FOR_NEW_ROWS and settings[name] != usual:
+                raise OddsmithError(
+                    f"--{name} is for fitting, and a saved model is fitted already."
+                )
+    recipe = fit.record.recipe
+    known = {*recipe.memory.kinds, *(predictor.label for predictor in recipe.schema.predictors)}
+    held = _named_values(at or [], known)
+    if missing := [name for name, values in held.items() if values is None]:
+        raise OddsmithError(f"--at needs values, as in --at '{missing[0]}=1,2'.")
+    variables = _named_values(variable, known) if variable else None
+    _show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
+
+
+def _named_values(options: list[str], known: set[str]) -> dict[str, list[str] | None]:
+    """Each NAME or NAME=A,B. A name may hold `=`, and a value in double quotes may hold commas."""
+    found: dict[str, list[str] | None] = {}
+    for option in options:
+        fitting = [name for name in known if f"{option}=".startswith(f"{name}=")]
+        name = max(fitting, key=len, default=option.partition("=")[0])
+        if option == name:
+            found.setdefault(name, None)
+        else:
+            lines = csv.reader(option[len(name) + 1 :].splitlines(), skipinitialspace=True)
+            found[name] = [*(found.get(name) or []), *(value for line in lines for value in line)]
+    return found
+
+
+@command(data=data_file, settings=model_settings)
+def odds_table(
+    data: Any,
+    formula: FormulaArgument,
+    settings: dict[str, Any],
+    interval: Annotated[
+        str | None, typer.Option(metavar="NAME", help="profile, wald or bootstrap.")
+    ] = None,
+    test: TestOption = None,
+    level: LevelOption = 0.95,
+    digits: Annotated[int, typer.Option(help="Decimals in each ratio.")] = 2,
+    form: FormatOption = Format.text,
+) -> None:
+    """Tabulate counts, and crude and adjusted odds ratios, for a paper.
+
+    \b
+    oddsmith odds-table births.csv 'low ~ age + race + smoke' --format markdown
+    """
+    from oddsmith.models import odds
+
+    fit = glm(formula, data, **settings)
+    _show(odds.odds_table(fit, interval=interval, test=test, level=level, digits=digits), form)

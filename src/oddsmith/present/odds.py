@@ -1,0 +1,86 @@
+"""A table of odds ratios as a paper prints it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oddsmith.present import text
+from oddsmith.present.table import Table
+
+_MOST_DECIMALS = 8
+
+
+class OddsTable(Table):
+    """Its columns, CSV, JSON and frames hold numbers. Its other forms are set out for reading."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, Any],
+        title: str,
+        notes: Sequence[str],
+        heading: str,
+        digits: int,
+    ) -> None:
+        super().__init__(columns, title, notes)
+        self._heading, self._digits = heading, digits
+
+    def formatted(self) -> Table:
+        """The cells as they are printed, as a table of text."""
+        rows, previous = [], None
+        for row in self.to_dicts():
+            is_first, previous = row["term"] != previous, row["term"]
+            cells = {"Term": row["term"] if is_first else "", "Level": row["level"]}
+            cells["Events / n (%)"] = _counts(row["events"], row["n"])
+            for kind, prefix in (("Crude", "crude_"), ("Adjusted", "")):
+                ratio, low, high = (row[prefix + n] for n in ("estimate", "conf_low", "conf_high"))
+                shown = _ratio(ratio, low, high, self._digits)
+                cells[f"{kind} {self._heading}"] = "1 (reference)" if row["reference"] else shown
+                cells[f"{kind} p"] = _p_value(row[prefix + "p_value"]) if is_first else ""
+            rows.append(cells)
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        return Table(columns, self.title, self.notes, right_aligned=list(columns)[2:])
+
+    def to_text(self) -> str:
+        return self.formatted().to_text()
+
+    def to_markdown(self) -> str:
+        return self.formatted().to_markdown()
+
+    def to_latex(self) -> str:
+        return self.formatted().to_latex()
+
+    def to_html(self) -> str:
+        return self.formatted().to_html()
+
+    def _abridged(self) -> Table:
+        return self.formatted()._abridged()
+
+
+def _counts(events: float, n: float) -> str:
+    if math.isnan(n):
+        return ""
+    some, all_of = (f"{count:,.1f}".removesuffix(".0") for count in (events, n))
+    return f"{some} / {all_of} ({100 * events / n:.1f})"
+
+
+def _ratio(estimate: float, low: float, high: float, digits: int) -> str:
+    if math.isnan(estimate):
+        return ""
+    # A ratio for one small unit needs more decimals before its limits differ.
+    if 0 < high - low < math.inf:
+        digits = max(digits, min(_MOST_DECIMALS, math.ceil(-math.log10((high - low) / 3))))
+
+    def shown(value: float) -> str:
+        if value == 0 or value == math.inf:
+            return f"{value:.0f}"
+        if value >= 1e6:
+            return f"{value:.1e}"
+        return text.number(value, 2) if value < 10.0**-digits else f"{value:.{digits}f}"
+
+    return shown(estimate) + ("" if math.isnan(low + high) else f" ({shown(low)} to {shown(high)})")
+
+
+def _p_value(value: float) -> str:
+    return "" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
