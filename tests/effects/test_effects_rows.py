@@ -51,12 +51,12 @@ def test_a_change_is_noticed_in_collapsed_rows_and_in_a_large_column():
         fit.effects()
 
 
-def test_a_frame_sorted_after_the_fit_cannot_supply_groups():
-    data = sample()
+def test_columns_sorted_after_the_fit_cannot_supply_groups():
+    data = {name: column.to_list() for name, column in sample().items()}
     fit = om.glm("y ~ x + g", data)
-    before = fit.effects()
-    for name, column in data.sort_values("z").items():
-        data[name] = column.to_numpy()
+    before, order = fit.effects(), np.argsort(data["z"])
+    for column in data.values():
+        column[:] = [column[row] for row in order]
     assert_equal_tables(fit.effects(), before)
     with pytest.raises(om.DataError, match="no longer line up"):
         fit.effects(by="h")

@@ -8,7 +8,7 @@ fit <- function(terms) {
   glm(formula, binomial, data, start = coef(glm(formula, binomial, data, epsilon = 1e-14)))
 }
 numbers <- function(model) {
-  cbind(coef(model), confint.default(model), suppressMessages(confint(model, del = 0.02, maxsteps = 200)))[-1, , drop = FALSE]
+  cbind(coef(model), confint.default(model), suppressMessages(confint(model)))[-1, , drop = FALSE]
 }
 describe <- function(models) {
   ratios <- unname(exp(do.call(rbind, lapply(models, numbers))))

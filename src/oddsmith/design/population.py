@@ -197,14 +197,14 @@ def _altered(population: Population, training: Training) -> str | None:
 def require_lined_up(training: Training) -> None:
     """Make sure that other columns of the fit's data still belong to the rows that it read.
 
-    A frame can be sorted or filtered in place, and leave the arrays that the fit holds intact.
+    Columns can be sorted in place, and leave intact those that the fit converted to hold.
     """
     source = training.source
     evaluator = Evaluator(source, training.recipe.memory)
     for name, then in training.columns.items():
         if source.find(name) and not _same(evaluator.column(name), then):
             raise DataError(
-                f"The column {name!r} has been changed since the fit, so other columns may no "
+                f"The column {name!r} has changed since the fit, so other columns may no "
                 f"longer line up with the fitted rows. {_AFRESH}"
             )
 

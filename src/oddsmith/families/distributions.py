@@ -8,6 +8,7 @@ dispersion × V(μ) / w.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from copy import copy
 
 import numpy as np
 from scipy import special
@@ -44,13 +45,22 @@ class Distribution(ABC):
 
     def quantile(self, p: Floats | float) -> Floats:
         """The least y with P(Y ≤ y) ≥ p, for p strictly between 0 and 1."""
-        # Bisection on log y, which serves any law of positive amounts.
-        low, high = np.full_like(self.mu, -200.0), np.full_like(self.mu, 40.0)
-        for _ in range(52):
-            middle = (low + high) / 2
-            enough = self.cdf(self.mu * np.exp(middle)) >= p
-            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        return np.where(low == -200, 0.0, np.exp(high)) * self.mu
+        from scipy.optimize.elementwise import bracket_root, find_root
+
+        # A search on log y, which serves any law of positive amounts.
+        p, result = np.broadcast_to(p, self.mu.shape), np.zeros_like(self.mu)
+        rows = np.flatnonzero(~(self.cdf(result) >= p))
+
+        def excess(log_ratio: Floats, some: Floats) -> Floats:
+            law, at = copy(self), some.astype(np.intp)
+            vars(law).update({k: v[at] for k, v in vars(self).items() if np.ndim(v)})
+            return law.cdf(law.mu * np.exp(log_ratio)) - p[at]
+
+        if len(rows):
+            bracket = bracket_root(excess, -1.0, 1.0, args=(rows,), maxiter=12).bracket
+            root = find_root(excess, bracket, args=(rows,), tolerances={"xatol": 1e-11}).x
+            result[rows] = self.mu[rows] * np.exp(root)
+        return result
 
 
 class _Normal(Distribution):

@@ -21,7 +21,7 @@ from oddsmith.inference.prediction import mean_interval, mean_of
 from oddsmith.parallel import in_threads
 
 # Where on the circle to look, from all noise to all error in η. The best is within 0.3% of one.
-_ANGLES = np.linspace(0, np.pi / 2, 11)[:, None]
+_ANGLES = np.linspace(0, np.pi / 2, 11)
 _RUN = 1 << 13
 
 
@@ -48,39 +48,39 @@ class NewObservations:
 
         def fill(start: int) -> None:
             rows = known[start : start + _RUN]
-            for side in (0, 1):
-                limits[side, rows] = self._furthest(side, eta[rows], std_error[rows], weights[rows])
+            limits[:, rows] = self._furthest(eta[rows], std_error[rows], weights[rows])
 
         list(in_threads(fill, range(0, len(known), _RUN)))
         return limits
 
-    def _furthest(self, side: int, eta: Floats, std_error: Floats, weights: Floats) -> Floats:
+    def _furthest(self, eta: Floats, std_error: Floats, weights: Floats) -> Floats:
         family, link = self.family, self.link
         variance = family.variance(mean_of(eta, link, domain_of(family, link)))
         noise = np.sqrt(self.dispersion * variance / weights)
         # Where the observation is nearly linear in the scores, the best angle is known.
         angle = np.arctan2(std_error * np.abs(link.derivative(eta)), noise)
-        limit = self._at(side, eta, std_error, weights, angle)
-        growth = family.variance(self._mean(side, eta, self.radius * std_error)) / variance
-        if len(rows := np.flatnonzero(~((angle < 0.1) & (np.abs(growth - 1) < 0.2)))):
-            tried = np.broadcast_arrays(eta[rows], std_error[rows], weights[rows], _ANGLES)
-            others = self._at(side, *map(np.ravel, tried)).reshape(len(_ANGLES), -1)
-            limit[rows] = (np.fmax if side else np.fmin).reduce([limit[rows], *others])
-        return limit
+        growth = family.variance(self._means(eta, self.radius * std_error)) / variance
+        bent = np.flatnonzero(~((angle < 0.1) & (np.abs(growth - 1) < 0.2).all(axis=0)))
+        rows = np.append(np.arange(len(eta)), np.tile(bent, len(_ANGLES)))
+        angles = np.append(angle, np.repeat(_ANGLES, len(bent)))
+        low, high = self._at(eta[rows], std_error[rows], weights[rows], angles)
+        np.fmin.at(low, rows, low.copy())
+        np.fmax.at(high, rows, high.copy())
+        return np.array([low, high])[:, : len(eta)]
 
-    def _mean(self, side: int, eta: Floats, reach: Floats) -> Floats:
-        return list(mean_interval(eta, reach, self.link, domain_of(self.family, self.link)))[side]
+    def _means(self, eta: Floats, reach: Floats) -> Floats:
+        return np.array(mean_interval(eta, reach, self.link, domain_of(self.family, self.link)))
 
-    def _at(
-        self, side: int, eta: Floats, std_error: Floats, weights: Floats, angle: Floats
-    ) -> Floats:
-        """The observation at a point of the circle."""
-        mu = self._mean(side, eta, self.radius * np.sin(angle) * std_error)
-        score = (2 * side - 1) * self.radius * np.cos(angle)
+    def _at(self, eta: Floats, std_error: Floats, weights: Floats, angle: Floats) -> Floats:
+        """The observation at two opposite points of the circle, the lower first."""
+        mu = self._means(eta, self.radius * np.sin(angle) * std_error)
+        score = np.outer([-1, 1], self.radius * np.cos(angle))
         if type(self.family) is Gaussian:  # whose scores may be too far out for a probability
             return mu + score * np.sqrt(self.dispersion / weights)
         inside = (mu > self.family.means[0]) & (mu < self.family.means[1]) & (self.dispersion > 0)
-        law = distribution_of(self.family, mu[inside], self.dispersion, weights[inside])
+        law = distribution_of(
+            self.family, mu[inside], self.dispersion, weights[inside.nonzero()[1]]
+        )
         assert law is not None
         mu[inside] = law.quantile(np.clip(ndtr(score[inside]), 1e-15, 1 - 1e-15))
         return mu

@@ -49,9 +49,7 @@ def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) ->
             usable &= ~missing
     if not usable.all():
         if lost := int(np.count_nonzero(~usable & (population.weights != 0))):
-            notes.append(
-                f"{text.count(lost, 'row')} left out for a missing group, weight or offset."
-            )
+            notes.append(f"{text.count(lost, 'row')} left out for lack of a group or weight.")
         rows = np.flatnonzero(usable)
         population, columns = population.take(rows), {n: take(c, rows) for n, c in columns.items()}
     if not len(population):

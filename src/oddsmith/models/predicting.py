@@ -83,7 +83,8 @@ def predict(
 
 def new_source(fit: FitCore, new: Any) -> Source:
     """New data, which for a model fitted to a matrix may be another matrix."""
-    if isinstance(new, np.ndarray | list) and fit.formula.endswith(("~ .", "~ 0 + .")):
+    is_matrix = isinstance(new, np.ndarray | list) or hasattr(new, "toarray")
+    if is_matrix and fit.formula.endswith(("~ .", "~ 0 + .")):
         return matrix_source(new, fit.record.recipe.column_names)
     return as_source(new)
 
