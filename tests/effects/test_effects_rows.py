@@ -91,6 +91,13 @@ def test_a_loaded_model_needs_data_and_then_agrees(tmp_path):
     assert len(loaded.effects(data=data[:1])) == len(fit.effects())
 
 
+def test_a_files_levels_may_be_in_another_case(tmp_path):
+    data = sample()
+    data.assign(g=data.g.str.upper(), h=data.h.str.upper()).to_csv(path := tmp_path / "new.csv")
+    fit = om.glm("y ~ g * x + x:I(h == 'a')", data)
+    assert_equal_tables(fit.effects(["g", "x"], data=path), fit.effects(["g", "x"]))
+
+
 def test_an_offset_that_came_as_an_array():
     data = sample()
     wanted = om.glm("count ~ x", data, "poisson", exposure="z").effects()

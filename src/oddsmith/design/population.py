@@ -43,6 +43,8 @@ class Population:
     offsets: tuple[Node, ...]
     weights: Floats
     groups: Factor | None = None
+    # Whether levels may be in another letter case than the model's, as those of a file may.
+    overlooks_case: bool = False
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -59,17 +61,20 @@ class Population:
 
     def evaluator(self) -> Evaluator:
         evaluator = Evaluator(Columns({"": self.weights}), self.recipe.memory)
-        evaluator.columns = dict(self.columns)
+        evaluator.columns, evaluator.source.overlooks_case = dict(self.columns), self.overlooks_case
         return evaluator
 
     def evaluate(self, positions: Iterable[int]) -> dict[int, Variable]:
         """Some of the predictors. A level that the model has not seen becomes missing."""
         evaluator, predictors = self.evaluator(), self.recipe.schema.predictors
         values = {k: evaluator.variable(self.nodes[k]) for k in positions}
-        return {
-            k: value.recode(predictors[k].levels) if isinstance(value, Factor) else value
-            for k, value in values.items()
-        }
+        for k, value in values.items():
+            if isinstance(value, Factor):
+                levels = predictors[k].levels
+                values[k] = (value.in_case_of(levels) if self.overlooks_case else value).recode(
+                    levels
+                )
+        return values
 
     def offset(self) -> Floats:
         evaluator = self.evaluator()
@@ -226,7 +231,8 @@ def given_rows(
     evaluator, offsets = Evaluator(source, recipe.memory), _offsets(recipe, arrays)
     names = [*recipe.column_names, *(name for node in offsets for name in column_names(node))]
     columns = {name: evaluator.column(name) for name in names if name in recipe.memory.kinds}
-    return Population(recipe, columns | arrays, offsets, np.ones(len(source))), kept
+    weights = np.ones(len(source))
+    return Population(recipe, columns | arrays, offsets, weights, None, source.overlooks_case), kept
 
 
 def read_overrides(

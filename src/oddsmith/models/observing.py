@@ -13,7 +13,8 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.response import require
 from oddsmith.design.sizes import read_sizes
 from oddsmith.errors import OddsmithError
-from oddsmith.families import Binomial
+from oddsmith.families import Binomial, NegativeBinomial
+from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.new_observations import NewObservations, is_defined
 from oddsmith.models.predicting import in_place
 
@@ -27,7 +28,7 @@ def observation_limits(
     given: Mapping[str, Any],
     eta: Floats,
     std_error: Floats,
-    radius: float,
+    level: float,
 ) -> Floats:
     """The lower and upper limits for rows of new data, or with no source for the fitted rows."""
     family = fit.family
@@ -59,7 +60,15 @@ def observation_limits(
         rule = "A prediction interval needs a whole number of trials. Give one as trials=."
         require(~(np.abs(sizes - sizes.round()) > 1e-6), sizes, role, source.where, rule)
         sizes = sizes.round()
-    return NewObservations(family, fit.link, fit.dispersion, radius).limits(eta, std_error, sizes)
+    return _spread(fit, level).limits(eta, std_error, sizes)
+
+
+def _spread(fit: FitCore, level: float) -> NewObservations:
+    family, df = fit.family, fit.df_test
+    if family.extra_parameters and fit.theta is not None and fit.theta < np.inf and fit.df_resid:
+        # 1/θ is a dispersion, which maximum likelihood makes too small and does not know exactly.
+        family, df = NegativeBinomial(fit.theta * fit.df_resid / fit.nobs), min(df, fit.df_resid)
+    return NewObservations(family, fit.link, fit.dispersion, critical_value(level, df))
 
 
 def _size(block: Block, role: str) -> Floats:

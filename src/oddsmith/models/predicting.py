@@ -69,7 +69,7 @@ def predict(
     if of_observation:
         from oddsmith.models.observing import observation_limits
 
-        low, high = observation_limits(fit, source, overrides, eta, std_error, radius)
+        low, high = observation_limits(fit, source, overrides, eta, std_error, level)
     elif as_mean:
         low, high = prediction.mean_interval(eta, radius * std_error, link, domain)
     else:

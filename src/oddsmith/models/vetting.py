@@ -38,6 +38,8 @@ def vet(record: Record) -> None:
     if (cone := estimates.cone) is not None:
         _require(cone.walls.shape[0] > 0)
         _require(np.abs(cone.walls.data).max() < 2 and (cone.walls @ cone.inside > 0).all())
+    for name, (low, high) in recipe.memory.ranges.items():
+        _require(name in recipe.memory.kinds and float(low) == low <= high == float(high))
     resolve_link(record.link, record.family)
     # No list in the place of a number can pass for a column of both these lengths.
     for n_rows in (2, 3):
