@@ -13,7 +13,7 @@ from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries
 from oddsmith.design.matrix import Design
 from oddsmith.design.schema import Schema
-from oddsmith.inference.prediction import moves_of, open_directions
+from oddsmith.inference.prediction import open_directions
 from oddsmith.solve.solution import Estimates
 
 
@@ -71,7 +71,7 @@ class Piece:
 
     def moves(self, design: Design) -> Matrix:
         """How the rows move along the directions that the fit leaves open, or None if none are."""
-        return None if self._directions is None else moves_of(design, self._directions)
+        return None if self._directions is None else design.moves(self._directions)
 
 
 def as_matrix(entries: Entries, sparse: bool) -> Matrix:

@@ -11,7 +11,7 @@ from oddsmith.arrays import Floats, Mask, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import as_array, clean_product
+from oddsmith.design.matrices import clean_product
 from oddsmith.design.matrix import Design
 from oddsmith.design.recipe import NewRows
 from oddsmith.design.schema import Schema
@@ -58,7 +58,7 @@ def on_new_rows(
 
     def of_block(span: slice) -> tuple[Floats, Matrix]:
         design = layout.encode(rows.variables, span)
-        return stored.apply(design), None if directions is None else moves_of(design, directions)
+        return stored.apply(design), None if directions is None else design.moves(directions)
 
     results, moves = zip(*in_threads(of_block, layout.slices()), strict=True)
     result = np.hstack(results)
@@ -108,12 +108,7 @@ def open_directions(estimates: Estimates, to_stored: Matrix) -> Matrix:
         return None
     from scipy.sparse import csr_array
 
-    return csr_array(as_array(clean_product(to_stored, directions)))
-
-
-def moves_of(design: Design, directions: Matrix) -> Matrix:
-    """How far each row's η moves along each of the `open_directions`, as a sparse matrix."""
-    return clean_product(design.sparse(), directions)
+    return clean_product(csr_array(to_stored), csr_array(directions))
 
 
 def _take_limits(result: Floats, signs: Floats) -> None:
