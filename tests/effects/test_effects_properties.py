@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 from support import CHALLENGER
 
 import oddsmith as om
@@ -261,6 +262,30 @@ def test_a_level_with_no_events_counts_at_its_limit(terms, empty, storage):
     wanted = rest.effects("g", "prediction", data=data.assign(g="g002"))
     assert_same(wanted, means["estimate"][~is_empty], means["std_error"][~is_empty])
     assert fit.effects("g", "ratio")["estimate"][0] == (np.inf if empty == "g000" else 0)
+
+
+def test_many_levels_of_which_some_are_separated(storage):
+    data = sample(2500, 45)
+    data.loc[data.g.isin(["g000", "g017"]), "y"], data.loc[data.g == "g030", "y"] = 0, 1
+    fit = om.glm("y ~ x + g", data)
+    means = [fit.predict({"x": data.x, "g": level}).mean() for level in sorted(set(data.g))]
+    assert (means[0], means[17], means[30]) == (0, 0, 1)
+    np.testing.assert_allclose(fit.effects("g", "prediction")["estimate"], means, 1e-9)
+
+
+def test_a_link_of_ones_own():
+    class Odds(om.Link):
+        means = (0, 1)
+        link = staticmethod(special.logit)
+        inverse = staticmethod(special.expit)
+
+        def derivative(self, eta):
+            return special.expit(eta) * special.expit(-eta)
+
+    data = sample()
+    assert_equal_tables(
+        om.glm("y ~ x * g", data, link=Odds()).effects(), om.glm("y ~ x * g", data).effects()
+    )
 
 
 def test_a_separating_quantity_has_no_slope():

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import dataset
 from test_effects_properties import assert_equal_tables, assert_same, sample
 
 import oddsmith as om
 from oddsmith import limits
+from oddsmith.design.rereading import fitted_rows
 
 
 def arrays(n=300):
@@ -14,11 +16,10 @@ def arrays(n=300):
     return data | {"g": pd.Categorical(data["g"])}
 
 
-def test_the_fit_shares_the_callers_columns():
+def test_the_fit_keeps_no_copy_of_the_columns():
     data = arrays()
-    columns = om.glm("y ~ log(x) + g", data).workings("")[0].columns
-    assert np.shares_memory(columns["x"].values, data["x"])
-    assert set(columns) == {"x", "g"}
+    population = fitted_rows(om.glm("y ~ log(x) + g", data).workings("")[0], {})
+    assert np.shares_memory(population.columns["x"].values, data["x"])
 
 
 @pytest.mark.parametrize(
@@ -47,19 +48,31 @@ def test_a_change_is_noticed_in_collapsed_rows_and_in_a_large_column():
     assert fit.workings("")[0].encoded.keys is not None
     fit.effects()
     data["x"][17] += 1
-    with pytest.raises(om.DataError, match="'x' have been changed"):
+    with pytest.raises(om.DataError, match="'x' have changed"):
         fit.effects()
 
 
-def test_columns_sorted_after_the_fit_cannot_supply_groups():
-    data = {name: column.to_list() for name, column in sample().items()}
-    fit = om.glm("y ~ x + g", data)
-    before, order = fit.effects(), np.argsort(data["z"])
-    for column in data.values():
-        column[:] = [column[row] for row in order]
-    assert_equal_tables(fit.effects(), before)
-    with pytest.raises(om.DataError, match="no longer line up"):
-        fit.effects(by="h")
+def test_a_frame_is_held_as_it_was_and_lists_are_checked():
+    frame = sample()
+    lists = frame.to_dict("list")
+    fits = om.glm("y ~ x + g", frame), om.glm("y ~ x + g", lists)
+    before = fits[0].effects(by="h")
+    frame["x"] = frame["h"] = 0
+    assert_equal_tables(fits[0].effects(by="h"), before)
+    lists["x"].reverse()
+    with pytest.raises(om.DataError, match="changed since the fit"):
+        fits[1].effects()
+    lists["x"].pop()
+    with pytest.raises(om.DataError, match="changed since the fit"):
+        fits[1].effects()
+
+
+def test_rows_of_no_exposure_count_for_nothing():
+    data = dataset("ships")
+    fit = om.glm("incidents ~ type + year", data, "poisson", exposure="service")
+    assert fit.record.tally.weightless
+    assert_equal_tables(fit.effects(data=data), fit.effects())
+    assert_equal_tables(fit.effects(exposure="service"), fit.effects())
 
 
 def test_rows_that_the_fit_left_out_are_left_out():

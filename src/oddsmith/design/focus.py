@@ -101,7 +101,7 @@ def _known_levels(population: Population, name: str) -> tuple[str, ...] | None:
     """The levels of the column, if the model has it as a factor."""
     for position in population.users(name):
         levels = population.recipe.schema.predictors[position].levels
-        if levels and _labelled_column(population.nodes[position]) is not None:
+        if levels and _labelled_column(population.nodes[position]) in population.spellings(name):
             return levels
     return None
 

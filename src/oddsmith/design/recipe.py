@@ -96,12 +96,7 @@ def argument_input(evaluator: Evaluator, role: str, value: object, node: Node | 
     if isinstance(column, Factor) and column.kind != "logical":
         raise DataError(f"{role}= must hold numbers, but holds text or categories.")
     values = numeric(Name(Place(role, 0), role), column)
-    return Input(role, Numbers(np.asarray(values)), {array_name(role): column})
-
-
-def array_name(role: str) -> str:
-    """What an argument that came as an array is called among the columns."""
-    return f"{role}="
+    return Input(role, Numbers(np.asarray(values)), {role: column})
 
 
 def total_offset(parts: list[Floats], exposure: Floats | None) -> Floats | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Column, Factor, Source
+from oddsmith.data import Factor, Source
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
 from oddsmith.design.encoding import Encoded, encode
@@ -43,15 +43,13 @@ class Training:
     tally: Tally
     # The positions of the rows used, or None for all.
     kept: Integers | None
-    # The data as given, for columns that are asked for after the fit.
+    # The data as given, for columns that are asked for after the fit. They may have been written
+    # to since, which `rereading.fitted_rows` checks.
     source: Source
     given: tuple[object, Mapping[str, object]]  # `event` and `arguments`, as `prepare` had them
     # For the rows used, before identical ones were collapsed.
     frequency: Floats | None
     clusters: Clusters | None
-    # What the predictors and offsets were made from, for all the rows given. They may share memory
-    # with the caller's data, so read them through `population.fitted_rows`, which checks them.
-    columns: Mapping[str, Column]
 
 
 def prepare(
@@ -88,8 +86,6 @@ def prepare(
     require_rows(tally)
     where: Where = source.where
     read = {name: column for item in inputs for name, column in item.columns.items()}
-    shifts = [*offsets, *(extras[role] for role in ("offset", "exposure") if role in extras)]
-    columns = read | {name: column for item in shifts for name, column in item.columns.items()}
     if kept is not None:
         outcomes, inputs, offsets = ([i.take(kept) for i in g] for g in (outcomes, inputs, offsets))
         extras = {role: item.take(kept) for role, item in extras.items()}
@@ -122,7 +118,7 @@ def prepare(
     recipe.memory.ranges = learn_ranges(read, kept, encoded.ranges)
     described = response.family, response.outcome, fractional, tally
     return Training(
-        recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters, columns
+        recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters
     )
 
 

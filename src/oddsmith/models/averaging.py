@@ -10,9 +10,8 @@ import numpy as np
 
 from oddsmith.arrays import Integers
 from oddsmith.data import Column, Factor
-from oddsmith.design import population as populations
 from oddsmith.design.population import Population, take
-from oddsmith.design.recipe import array_name
+from oddsmith.design.rereading import fitted_rows, given_rows
 from oddsmith.design.sizes import read_sizes
 from oddsmith.design.values import as_factor, distinct_values, missing_rows
 from oddsmith.errors import DataError, OddsmithError, listing
@@ -42,14 +41,16 @@ def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) ->
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise OddsmithError('by= names one or more columns, as in by="sex".')
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
-    usable = population.weights > 0
-    arrays = [population.columns.get(array_name(role)) for role in ("offset", "exposure")]
-    for column in [*columns.values(), *arrays]:
-        if column is not None and (missing := missing_rows(column)) is not None:
+    # As in a fit, a row of no weight or no exposure counts for nothing.
+    offset = population.offset()
+    is_void = (population.weights == 0) | (offset == -np.inf)
+    usable = ~is_void & np.isfinite(population.weights + offset)
+    for column in columns.values():
+        if (missing := missing_rows(column)) is not None:
             usable &= ~missing
     if not usable.all():
-        if lost := int(np.count_nonzero(~usable & (population.weights != 0))):
-            notes.append(f"{text.count(lost, 'row')} left out for lack of a group or weight.")
+        if lost := int(np.count_nonzero(~usable & ~is_void)):
+            notes.append(f"{text.count(lost, 'row')} left out for no group, weight or offset.")
         rows = np.flatnonzero(usable)
         population, columns = population.take(rows), {n: take(c, rows) for n, c in columns.items()}
     if not len(population):
@@ -65,39 +66,30 @@ def _fitted(fit: FitCore, given: Mapping[str, Any]) -> tuple[Population, Callabl
     if fit._workings is None:
         raise OddsmithError("A saved model holds no rows to average over. Give some as data=.")
     training = fit.workings("Averaging")[0]
-    population, source, kept = populations.fitted_rows(training), training.source, training.kept
-    if any(isinstance(value, str) for value in given.values()):
-        populations.require_lined_up(training)
-    arrays = populations.read_overrides(training.recipe, source, given)
-    population = populations.overridden(population, {n: _kept(c, kept) for n, c in arrays.items()})
+    population, source, kept = fitted_rows(training, given), training.source, training.kept
     if given["weights"] is not None:
         weights = read_sizes(training.recipe, fit.formula, source, ["weights"], given)["weights"]
         assert weights is not None
         weights = weights if kept is None else weights[kept]
         repeats = 1.0 if training.frequency is None else training.frequency
         population = replace(population, weights=weights * repeats)
-
-    def read(name: str) -> Column:
-        populations.require_lined_up(training)
-        return _kept(source.labels(name), kept)
-
-    return population, read
+    return population, lambda name: _kept(source.labels(name), kept)
 
 
 def _new(
     fit: FitCore, data: Any, given: Mapping[str, Any], notes: list[str]
 ) -> tuple[Population, Callable[[str], Column]]:
     recipe, source = fit.record.recipe, new_source(fit, data)
-    population, kept = populations.given_rows(recipe, source, given)
+    population, kept = given_rows(recipe, source, given)
     roles = _SIZES if given["weights"] is None else ("weights", "frequency")
     sizes = read_sizes(recipe, fit.formula, source, roles, given)
     if (absent := [role for role, values in sizes.items() if values is None]) and len(source) > 1:
         notes.append(f"The data do not give the model's {listing(absent)}, so each row has 1.")
     known = [values for values in sizes.values() if values is not None]
-    population = replace(population, weights=np.prod([population.weights, *known], axis=0))
+    weights = np.prod([np.ones(len(source)), *known], axis=0)
+    population = replace(population, weights=weights if kept is None else weights[kept])
     if kept is not None:
         notes.append(f"{text.count(len(source) - len(kept), 'row')} left out for missing values.")
-        population = population.take(kept)
     return population, lambda name: _kept(source.labels(name), kept)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers
-from oddsmith.design.population import fitted_rows, require_lined_up
+from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.schema import Part
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.formula import column_names
@@ -130,8 +130,7 @@ class _Study:
 
     def __post_init__(self) -> None:
         training = self.fit.workings("An odds table")[0]
-        require_lined_up(training)
-        self.schema, self.population = training.recipe.schema, fitted_rows(training)
+        self.schema, self.population = training.recipe.schema, fitted_rows(training, {})
         y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
         self.events = self.population.weights * y
         # Readers compare each level with a reference, however the model happens to code them.
@@ -140,7 +139,7 @@ class _Study:
             for p in self.schema.predictors
         ]
         self.sources = [
-            set(column_names(node)) & set(training.columns) for node in self.population.nodes
+            set(column_names(node)) & set(self.population.columns) for node in self.population.nodes
         ]
 
     def model(self, terms: tuple[Term, ...]) -> Fit:

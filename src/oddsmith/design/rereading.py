@@ -1,0 +1,121 @@
+"""Populations, from the data of a fit or from new data.
+
+A fit holds its data by reference and no copy of them, so what is read again is checked against the
+encoded blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Column, Factor, Numbers, Source
+from oddsmith.design.expressions import Evaluator
+from oddsmith.design.layout import Layout
+from oddsmith.design.population import Population
+from oddsmith.design.recipe import Recipe, argument_input, argument_node, read_new_rows
+from oddsmith.design.response import require
+from oddsmith.design.training import Training
+from oddsmith.design.values import is_complete
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.formula import column_names, parse_expression, quote
+from oddsmith.parallel import in_threads
+
+# How each argument enters η.
+_SHIFTS = {"offset": "{}", "exposure": "log({})"}
+
+
+def given_rows(
+    recipe: Recipe, source: Source, overrides: Mapping[str, object]
+) -> tuple[Population, Integers | None]:
+    """The complete rows of new data, at weight 1, and their positions or None for all."""
+    kept = read_new_rows(recipe, source, overrides).kept
+    return _read(recipe, source, overrides, kept), kept
+
+
+def fitted_rows(training: Training, overrides: Mapping[str, object]) -> Population:
+    """The rows that a fit used, with their weights, once it is certain that they are unchanged."""
+    recipe, encoded, source = training.recipe, training.encoded, training.source
+    weights = encoded.blocks.join(lambda block: block.weigh(np.ones(len(block))))
+    if encoded.keys is not None:
+        weights = encoded.by_row(weights / encoded.blocks.join(lambda block: block.frequency))
+        weights = weights if training.frequency is None else weights * training.frequency
+    arrays = {
+        role: v for role, v in training.given[1].items() if recipe.arguments.get(role) is None
+    }
+    population = _read(recipe, source, arrays, training.kept, weights)
+    if (name := _altered(population, training)) is not None:
+        raise DataError(
+            f"The data behind {name!r} have changed since the fit. Fit the model again."
+        )
+    if others := {role: overrides[role] for role in _SHIFTS if overrides.get(role) is not None}:
+        return _read(recipe, source, arrays | others, training.kept, weights)
+    return population
+
+
+def _read(
+    recipe: Recipe,
+    source: Source,
+    overrides: Mapping[str, object],
+    kept: Integers | None,
+    weights: Floats | None = None,
+) -> Population:
+    columns: dict[str, Column] = {}
+    texts = list(recipe.offsets)
+    for role, pattern in _SHIFTS.items():
+        text = recipe.arguments.get(role)
+        if (value := overrides.get(role)) is not None:
+            if role not in recipe.arguments:
+                raise OddsmithError(f"The model was fitted without {role}=, so leave it out here.")
+            item = argument_input(Evaluator(source), role, value, argument_node(value, source))
+            if role == "exposure":
+                rule = "An exposure cannot be negative."
+                require(~(item.numbers < 0), item.numbers, item.name, source.where, rule)
+            columns[f"{role}="], text = Numbers(item.numbers), quote(f"{role}=")
+        texts += [] if text is None else [pattern.format(text)]
+    offsets, evaluator = tuple(map(parse_expression, texts)), Evaluator(source, recipe.memory)
+    for name in [*recipe.column_names, *(name for node in offsets for name in column_names(node))]:
+        if name in recipe.memory.kinds and source.find(name):
+            columns[name] = evaluator.column(name)
+    rows = Population(recipe, columns, offsets, np.ones(len(source)), None, source.overlooks_case)
+    rows = rows if kept is None else rows.take(kept)
+    return rows if weights is None else replace(rows, weights=weights)
+
+
+def _altered(population: Population, training: Training) -> str | None:
+    """A term whose columns no longer give the design that was fitted, if there is one."""
+    schema, encoded = training.recipe.schema, training.encoded
+    for predictor, variable in zip(schema.predictors, population.variables, strict=True):
+        if isinstance(variable, Factor) and not is_complete(variable):
+            return predictor.label
+    if population.offsets:
+        then = encoded.by_row(encoded.blocks.join(lambda block: block.offset))
+        if not (np.abs(population.offset() - then) <= 1e-13 * (1 + np.abs(then))).all():
+            return " + ".join(node.label for node in population.offsets)
+    # Any change shows in a random mixture of the columns, however either design is stored.
+    layout = Layout(schema, len(population))
+    sizes = np.where(encoded.magnitude > 0, encoded.magnitude, 1)
+    mixture = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
+
+    def agrees(coef: Floats) -> bool:
+        old, new = encoded.to_stored @ (encoded.shift(+1) @ coef), layout.to_stored() @ coef
+        then = encoded.by_row(encoded.blocks.join(lambda block: block.design.times(old)))
+
+        def gap(rows: slice) -> float:
+            return np.abs(layout.encode(population.variables, rows).times(new) - then[rows]).max()
+
+        return bool(np.max(list(in_threads(gap, layout.slices()))) <= 1e-13 * len(schema.terms))
+
+    if agrees(mixture):
+        return None
+    for predictor, variable in zip(schema.predictors, population.variables, strict=True):
+        if not is_complete(variable):
+            return predictor.label
+    terms = np.repeat(np.arange(len(schema.terms)), schema.widths)
+    altered = (
+        label for k, label in enumerate(schema.term_labels) if not agrees(mixture * (terms == k))
+    )
+    return next(altered, "the predictors")
