@@ -288,12 +288,15 @@ def test_a_link_of_ones_own():
     )
 
 
-def test_a_separating_quantity_has_no_slope():
+def test_a_separating_quantity_has_no_slope(tmp_path):
     fit = om.glm("y ~ x", {"x": [1, 2, 3, 4, 5, 6], "y": [0, 0, 0, 1, 1, 1]})
     assert np.isnan(fit.effects()["estimate"][0])
     table = fit.effects({"x": [0, 3.5, 7]}, "prediction")
     np.testing.assert_array_equal(table["estimate"], [0, np.nan, 1])
     assert fit.effects({"x": [0, 7]}, "odds_ratio")["estimate"][0] == np.inf
+    fit.save(tmp_path / "model.json")
+    table = om.load(tmp_path / "model.json").effects({"x": [0, 7]}, data={"x": 1})
+    assert table["estimate"][0] == 1 and "divide" in table.notes[-1]
 
 
 def test_means_outside_the_range_are_noted_or_left_out():

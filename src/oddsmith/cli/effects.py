@@ -13,6 +13,7 @@ from oddsmith.models.fit import load
 from oddsmith.models.glm import glm
 
 LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
+IntervalOption = Annotated[str | None, typer.Option(help="profile, wald or bootstrap.")]
 _FOR_NEW_ROWS = ("weights", "offset", "exposure")
 
 
@@ -80,9 +81,7 @@ def odds_table(
     data: Any,
     formula: FormulaArgument,
     settings: dict[str, Any],
-    interval: Annotated[
-        str | None, typer.Option(metavar="NAME", help="profile, wald or bootstrap.")
-    ] = None,
+    interval: IntervalOption = None,
     test: TestOption = None,
     level: LevelOption = 0.95,
     digits: Annotated[int, typer.Option(help="Decimals in each ratio.")] = 2,

@@ -14,7 +14,8 @@ import numpy as np
 
 from oddsmith.design import bases, operators
 from oddsmith.design.expressions import Evaluator
-from oddsmith.design.functions import Invocation
+from oddsmith.design.functions import FUNCTIONS
+from oddsmith.design.invocation import Invocation
 from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
 
 # An array with one entry for each row, perhaps for each of several columns; a number if that is
@@ -83,7 +84,7 @@ class Derivative:
 
     def _of_call(self, node: Call) -> Slope:
         call = Invocation(node, self.evaluator)
-        given = call.bind().arguments
+        given = call.bind(FUNCTIONS[node.function]).arguments
         if node.function == "ifelse":
             self.of(given["test"])
             yes, no = self.of(given["yes"]), self.of(given["no"])

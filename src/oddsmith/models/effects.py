@@ -27,6 +27,7 @@ from oddsmith.models.averaging import Averaged
 from oddsmith.models.describing import is_risk
 from oddsmith.present.table import Table, free_name
 from oddsmith.progress import progress
+from oddsmith.solve.cone import RoundCone
 
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
@@ -196,6 +197,11 @@ def _notes(
         yield (
             "The fit is separated. Rows fitted perfectly count at their limits and add nothing to "
             'the standard errors, which are therefore too small. method="firth" avoids this.'
+        )
+    if isinstance(fit.record.estimates.cone, RoundCone):
+        yield (
+            "A saved model knows only the middle of the divide between separated rows, so an "
+            "estimate that rests on rows close to it may prove undetermined with the data."
         )
     if fit.record.pinned:
         yield "The fit is on a boundary, where the delta method does not apply."
