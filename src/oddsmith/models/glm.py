@@ -113,9 +113,7 @@ def glm_arrays(
     else:
         left = _add(columns, "y", y)
     formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
-    arguments = {role: values for role, values in beside.items() if role != "y"} | _given(
-        cluster=cluster
-    )
+    arguments = {role: values for role, values in beside.items() if role != "y"}
     source = Columns(columns)
     return _fit(formula, source, family, link, arguments, event, method, cov, has_constant)
 
