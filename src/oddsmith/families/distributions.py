@@ -23,6 +23,9 @@ from oddsmith.families.special import ratio_loss, stirling_remainder
 class Distribution(ABC):
     """One law for each row. `scale` is the dispersion over the weight."""
 
+    # Whether some single values have a chance of their own.
+    has_atoms = False
+
     def __init__(self, mu: Floats, scale: Floats) -> None:
         self.mu, self.scale = mu, scale
 
@@ -92,6 +95,8 @@ class _InverseGaussian(Distribution):
 class _CompoundPoisson(Distribution):
     """The Tweedie law for a power between 1 and 2: a Poisson number of gamma jumps."""
 
+    has_atoms = True
+
     def __init__(self, mu: Floats, scale: Floats, power: float) -> None:
         super().__init__(mu, scale)
         self.power, self.shape = power, (2 - power) / (power - 1)
@@ -128,6 +133,8 @@ class _CompoundPoisson(Distribution):
 
 class Counts(Distribution):
     """A law whose responses are whole multiples of `scale`."""
+
+    has_atoms = True
 
     @abstractmethod
     def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:

@@ -1,0 +1,170 @@
+"""Score tests for curves that the model lacks: in the link, in a term, or in the variance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from oddsmith.arrays import Floats
+from oddsmith.design.bases import Sample
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrices import Entries
+from oddsmith.design.schema import Schema
+from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
+from oddsmith.parallel import in_threads
+
+# Harrell's places for four knots, as quantiles.
+_KNOTS = np.array([0.05, 0.35, 0.65, 0.95])
+# An added column is aliased if the model leaves less than this share of its sum of squares.
+_ALIASED = 1e-8
+
+
+class Score(NamedTuple):
+    """Rao's statistic for some added columns, at dispersion 1."""
+
+    name: str
+    value: float
+    df: int
+
+    def test(self, fitted: Fitted, estimate_dispersion: bool) -> Test:
+        """By χ², or by an F test that is exact for a linear model."""
+        if not self.df:
+            return Test(self.name, math.nan, 0, math.nan, "none")
+        if not estimate_dispersion:
+            p_value = float(special.chdtrc(self.df, self.value))
+            return Test(self.name, self.value, self.df, p_value, "chi-squared")
+        df, pearson = fitted.df_resid - self.df, fitted.total(np.square(fitted.pearson))
+        if df <= 0 or is_exact(fitted):
+            return Test(self.name, math.nan, self.df, math.nan, "none")
+        ratio = self.value / self.df * df / max(pearson - self.value, 1e-15 * pearson)
+        return Test(self.name, ratio, self.df, float(special.fdtrc(self.df, df, ratio)), "F")
+
+
+def is_exact(fitted: Fitted) -> bool:
+    """Whether the residuals are nothing but rounding."""
+    return bool(np.abs(fitted.y - fitted.mu).max(initial=0) <= 1e-12 * np.abs(fitted.y).max(initial=0))
+
+
+def _scores(
+    fitted: Fitted, names: Sequence[str], added: Callable[[Block, slice], Floats]
+) -> list[Score]:
+    """Test sets of columns one set at a time, in one pass. `added` is sets × columns × rows."""
+    inverse, coordinates = fitted.inverse, fitted.problem.coordinates
+    pulls = fitted.frequency * np.sqrt(fitted.working) * fitted.pearson
+
+    def sums(block: Block, rows: slice) -> list[Floats]:
+        design, columns = block.design, added(block, rows)
+        weighted = columns * fitted.block_working(block, rows)
+        flat, coded = weighted.reshape(-1, len(block)), replace(design, dense=design.dense[:0])
+        cross = flat @ design.dense.T
+        if design.n_slots:
+            cross = np.hstack([cross, [coded.transpose_times(column) for column in flat]])
+        own = np.einsum("sin,sjn->sij", weighted, columns)
+        return [columns @ pulls[rows], own, cross, design.transpose_times(pulls[rows])]
+
+    parts = fitted.each(sums)
+    totals = next(parts)
+    for part in parts:
+        totals = [total + more for total, more in zip(totals, part, strict=True)]
+    scores, owns, crosses, model_score = totals
+    crosses = coordinates.pull(crosses.T).T.reshape(*scores.shape, -1)
+    results = []
+    for name, score, own, cross in zip(names, scores, owns, crosses, strict=True):
+        explained = np.array([inverse.solve(column) for column in cross])
+        # The model's own score is zero, except after Firth's method.
+        score = score - explained @ coordinates.pull(model_score)
+        scale = np.where(own.diagonal() > 0, own.diagonal(), np.inf) ** -0.5
+        sizes, axes = np.linalg.eigh((own - explained @ cross.T) * np.outer(scale, scale))
+        kept = sizes > _ALIASED
+        value = np.sum(np.square((score * scale) @ axes[:, kept]) / sizes[kept])
+        results.append(Score(name, float(value), int(kept.sum())))
+    return results
+
+
+def link_score(fitted: Fitted) -> Score:
+    """Pregibon's test: whether η² adds to the model."""
+    fitted.require_freedom("The link test")
+    eta, working = fitted.eta, fitted.working * fitted.frequency
+    # Centring keeps digits, and changes nothing if the model holds η and a constant.
+    has_both = np.allclose(
+        fitted.projection(root := np.sqrt(fitted.working)), root, 0, 1e-8 * root.max()
+    ) and not any(fitted.problem.blocks.each(lambda block: block.offset is not None))
+    centred = eta - (np.average(eta, weights=working) if has_both else 0.0)
+    score = _scores(fitted, ["link"], lambda _, rows: np.square(centred[None, None, rows]))[0]
+    if not score.df or np.ptp(eta) < 1e-7 * fitted.problem.unit:
+        raise NotApplicableError(
+            "The link test has nothing to test: this model gives the same fit under any link."
+        )
+    return score
+
+
+def linearity_scores(fitted: Fitted, schema: Schema) -> list[Score]:
+    """For each term that is one numeric column, whether a natural spline in it adds to the model."""
+    fitted.require_freedom("The linearity test")
+    entries = Entries.of(fitted.problem.coordinates.encoded.to_stored)
+    firsts = np.cumsum([0, *schema.widths])
+    places = {
+        label: int(entries.rows[entries.columns == first][0])
+        for term, label, first in zip(schema.terms, schema.term_labels, firsts, strict=False)
+        if len(term) == 1 and schema.predictors[term[0].predictor].size == 1
+    }
+    counts = None if fitted.count == len(fitted) else fitted.frequency
+    designs = list(fitted.each(lambda block, _: fitted.own_design(block)))
+
+    def knots_at(place: int) -> Floats | None:
+        return _knots(Sample(np.concatenate([d.dense[place] for d in designs]), counts))
+
+    found = zip(places, in_threads(knots_at, list(places.values())), strict=True)
+    knots = {label: values for label, values in found if values is not None}
+    if not knots:
+        raise NotApplicableError(
+            "The linearity test needs a numeric term with three or more values; there is none."
+        )
+
+    def splines(block: Block, _: slice) -> Floats:
+        dense = fitted.own_design(block).dense
+        return np.array([_bends(dense[places[label]], at) for label, at in knots.items()])
+
+    return _scores(fitted, list(knots), splines)
+
+
+def _knots(sample: Sample) -> Floats | None:
+    knots = np.array(sample.quantiles(_KNOTS))
+    if np.diff(knots).min() > 0:
+        return knots
+    distinct = np.unique(sample.values)  # so many ties that some quantiles coincide
+    return np.quantile(distinct, _KNOTS) if len(distinct) > 2 else None
+
+
+def _bends(x: Floats, knots: Floats) -> Floats:
+    """What a natural cubic spline with four knots adds to a straight line."""
+    span = knots[3] - knots[0]
+    x, (_, a, b, _) = (x - knots[0]) / span, (knots - knots[0]) / span
+    inside, beyond = np.clip(x, 0, 1), np.maximum(x - 1, 0)
+    cubes = np.maximum(inside - np.array([[0], [a], [b]]), 0)
+    cubes *= cubes * cubes
+    # Each pair of cubes cancels in curvature at the last knot, and goes on along its tangent.
+    shares, rest = np.array([[1], [1 - a]]) / (1 - b), np.array([[1], [1 - a]])
+    return cubes[:2] - shares * cubes[2] + 3 * rest * (rest - (1 - b)) * beyond
+
+
+def variance_trend(fitted: Fitted) -> Test:
+    """Whether squared Pearson residuals rise or fall with the mean, as in Koenker's test."""
+    what = "The test of the variance function"
+    fitted.require_freedom(what)
+    if np.ptp(fitted.eta) < 1e-7 * fitted.problem.unit or is_exact(fitted):
+        raise NotApplicableError(f"{what} needs means that vary, and residuals.")
+    weights = fitted.frequency * (fitted.leverage < 1)
+    squares = np.where(weights > 0, np.square(fitted.pearson) / (1 - fitted.leverage), 0.0)
+    ends = Sample(fitted.eta, fitted.frequency).quantiles(_KNOTS[[0, -1]])
+    means = fitted.direction * (np.clip(fitted.eta, *ends) if ends[0] < ends[1] else fitted.eta)
+    x, y = (values - np.average(values, weights=weights) for values in (means, squares))
+    # The larger of two variances: the second holds if kurtosis changes with the mean.
+    variance = max(weights.dot(x * x) * weights.dot(y * y) / weights.sum(), weights.dot((x * y) ** 2))
+    z = float(weights.dot(x * y) / np.sqrt(variance))
+    return Test("variance", z, math.nan, 2 * float(special.ndtr(-abs(z))), "normal")

@@ -1,0 +1,215 @@
+"""A solution row by row, which is what every diagnostic starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrix import Design
+from oddsmith.errors import OddsmithError
+from oddsmith.families import Binomial, NegativeBinomial, Poisson
+from oddsmith.parallel import in_threads
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.problem import Problem
+
+R = TypeVar("R")
+
+
+class NotApplicableError(OddsmithError):
+    """The diagnostic has no meaning for this model or these data."""
+
+
+class Test(NamedTuple):
+    """A test's result. `estimate` is the size of the departure, where there is a natural one."""
+
+    name: str
+    statistic: float
+    df: float
+    p_value: float
+    method: str
+    estimate: float = np.nan
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The rows of a solved problem, which has no separated or pinned rows and no aliased columns.
+
+    Each value is that of one observation: a row that stands for several has its `frequency`.
+    """
+
+    problem: Problem
+    position: Floats
+
+    @cached_property
+    def _pieces(self) -> list[tuple[Block, slice]]:
+        blocks = list(self.problem.blocks.each(lambda block: block))
+        stops = np.cumsum([len(block) for block in blocks]).tolist()
+        return [(b, slice(stop - len(b), stop)) for b, stop in zip(blocks, stops, strict=True)]
+
+    def __len__(self) -> int:
+        return self.problem.blocks.n_rows
+
+    def each(self, function: Callable[[Block, slice], R]) -> Iterator[R]:
+        """Apply a function to each block and its place among all the rows."""
+        return in_threads(lambda piece: function(*piece), self._pieces)
+
+    def collect(self, function: Callable[[Block, slice], Floats | float]) -> Floats:
+        """One array of what a function gives for each block's rows."""
+        result = np.empty(len(self))
+        list(self.each(lambda block, rows: result.__setitem__(rows, function(block, rows))))
+        return result
+
+    def own_design(self, block: Block) -> Design:
+        """A block's design without the columns that the solver put in front of the model's."""
+        extra = len(block.design.dense) - self.problem.coordinates.encoded.blocks.n_dense
+        return replace(block.design, dense=block.design.dense[extra:])
+
+    @cached_property
+    def y(self) -> Floats:
+        return self.collect(lambda block, _: block.y)
+
+    @cached_property
+    def frequency(self) -> Floats:
+        return self.collect(lambda block, _: block.replicates().frequency)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Prior weight times trials."""
+        return self.collect(lambda block, _: prior_weights(block))
+
+    @cached_property
+    def _values(self) -> Floats:
+        problem, values = self.problem, np.empty((4, len(self)))
+        coef = problem.coordinates.to_stored(self.position)
+
+        def fill(block: Block, rows: slice) -> None:
+            eta, weights = block.eta(coef), prior_weights(block)
+            point = problem.family.at(problem.link, block.y, eta)
+            values[0, rows], values[1, rows] = eta, weights * point.expected()
+            values[2, rows] = np.copysign(np.sqrt(weights * point.pearson()), point.score)
+            values[3, rows] = np.maximum(weights * point.deviance(), 0)
+
+        list(self.each(fill))
+        return values
+
+    @property
+    def eta(self) -> Floats:
+        return self._values[0]
+
+    @property
+    def working(self) -> Floats:
+        """The working weights."""
+        return self._values[1]
+
+    @property
+    def pearson(self) -> Floats:
+        """Pearson residuals, positive where the response asks for a larger η."""
+        return self._values[2]
+
+    @property
+    def deviances(self) -> Floats:
+        return self._values[3]
+
+    @cached_property
+    def mu(self) -> Floats:
+        return self.collect(lambda _, rows: self.problem.link.inverse(self.eta[rows]))
+
+    @cached_property
+    def direction(self) -> float:
+        """+1 if the mean rises with η, and -1 if it falls."""
+        return -1.0 if (self.problem.link.derivative(self.eta[:100]) < 0).any() else 1.0
+
+    @cached_property
+    def count(self) -> int:
+        """The number of observations."""
+        return self.problem.blocks.count()
+
+    @property
+    def df_resid(self) -> int:
+        return self.count - len(self.position)
+
+    def total(self, values: Floats) -> float:
+        """The sum over the observations."""
+        return float(self.frequency.dot(values))
+
+    def block_working(self, block: Block, rows: slice) -> Floats:
+        """A block's weights in the information matrix."""
+        working = self.working[rows]
+        return working if block.frequency is None else working * block.frequency
+
+    @cached_property
+    def inverse(self) -> Inverse:
+        """The model's own covariance at dispersion 1, in the solver's coordinates."""
+        self._values  # noqa: B018 (worked out once, before the threads ask for it)
+        grams = self.each(lambda block, rows: block.design.gram(self.block_working(block, rows)))
+        total = next(grams)
+        for gram in grams:
+            total += gram
+        return Inverse(self.problem.coordinates.information(total))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix."""
+        if not len(self.position):
+            return np.zeros(len(self))
+        variance = self.problem.coordinates.variance_of_eta(self.inverse)
+
+        def of_block(block: Block, rows: slice) -> Floats:
+            leverage = self.working[rows] * variance(block.design)
+            leverage[leverage > 1 - 1e-10] = 1.0
+            return leverage
+
+        return self.collect(of_block)
+
+    def projection(self, values: Floats) -> Floats:
+        """The hat matrix times a vector."""
+        coordinates, root = self.problem.coordinates, np.sqrt(self.working)
+        weighted = self.frequency * root * values
+        products = sum(self.each(lambda block, rows: block.design.transpose_times(weighted[rows])))
+        coef = coordinates.stored.dot(self.inverse.solve(coordinates.pull(np.asarray(products))))
+        return root * self.collect(lambda block, _: block.design.times(coef))
+
+    def require_freedom(self, what: str) -> None:
+        """Refuse a fit that leaves nothing to test."""
+        if self.df_resid <= 0:
+            raise NotApplicableError(
+                f"{what} needs residual degrees of freedom, but the model fits every row exactly."
+            )
+
+    def require_counts(self, what: str) -> None:
+        """Refuse all but whole counts from a family whose variance follows from its mean."""
+        family = self.problem.family
+        if family.estimates_dispersion or not isinstance(
+            family, Binomial | Poisson | NegativeBinomial
+        ):
+            raise NotApplicableError(
+                f"{what} is for the binomial, Poisson and negative binomial families, whose "
+                f"variance is known, not for {family.name}. Use link_test and linearity_test."
+            )
+        if not self.has_whole_counts:
+            raise NotApplicableError(
+                f"{what} needs whole counts, but the response times its weight, or a binomial "
+                "weight, is fractional. Use a quasi family, link_test and linearity_test."
+            )
+
+    @cached_property
+    def has_whole_counts(self) -> bool:
+        is_binomial = isinstance(self.problem.family, Binomial)
+        return is_whole(self.y * self.weights) and (not is_binomial or is_whole(self.weights))
+
+
+def prior_weights(block: Block) -> Floats | float:
+    """The weight of one of the observations that each row stands for."""
+    rows = block.replicates()
+    return rows.weights if block.frequency is None else rows.weights / rows.frequency
+
+
+def is_whole(values: Floats) -> bool:
+    """Whether these are whole numbers, but for the rounding of a printed rate."""
+    return bool(np.abs(values - values.round()).max(initial=0) <= 1e-3)

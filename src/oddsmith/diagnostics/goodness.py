@@ -1,0 +1,102 @@
+"""The deviance and Pearson tests over covariate patterns."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from oddsmith.arrays import Floats
+from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
+from oddsmith.diagnostics.moments import counts_are_large, osius_rojek, shape_of
+from oddsmith.diagnostics.patterns import pooled
+from oddsmith.errors import ConvergenceError
+from oddsmith.families import Binomial
+from oddsmith.families.distributions import distribution_of
+from oddsmith.design.blocks import Blocks
+from oddsmith.solve.driver import solve
+
+REPLICATES = 999
+# Patterns times coefficients, beyond which a bootstrap is run only if it is asked for.
+_QUICK = 250_000
+
+
+def patterns_of(fitted: Fitted) -> Fitted:
+    """The covariate patterns, if there is a test to be made on them."""
+    what = "A goodness-of-fit test"
+    fitted.require_counts(what)
+    fitted.require_freedom(what)
+    if fitted.problem.family.extra_parameters:
+        raise NotApplicableError(
+            f"{what} cannot follow an estimate of theta, which absorbs any lack of fit. "
+            "Use link_test, linearity_test and zero_test."
+        )
+    patterns = pooled(fitted)
+    if patterns.df_resid <= 0:
+        raise NotApplicableError(
+            f"The model has a coefficient for each of its {len(patterns):,} covariate patterns, "
+            "so it fits them exactly and there is no lack of fit to test."
+        )
+    return patterns
+
+
+def _statistics(patterns: Fitted) -> Floats:
+    return np.array([patterns.deviances.sum(), patterns.pearson.dot(patterns.pearson)])
+
+
+def chi_squared_holds(patterns: Fitted) -> tuple[bool, bool]:
+    """Whether the χ² law holds for the deviance, and for Pearson's statistic."""
+    if not counts_are_large(patterns):
+        return False, False
+    # Each pattern's small error in the deviance's mean adds up when there are many, and a
+    # negative binomial count stays skewed however large it is.
+    (skew, bow), df = shape_of(patterns), patterns.df_resid
+    drift, widening = np.sum(skew**2 / 6 - bow / 2), np.mean(skew**2 / 2 + bow)
+    return bool(abs(drift) < 0.25 * math.sqrt(2 * df)), bool(widening < 0.2)
+
+
+def deviance_is_mute(patterns: Fitted) -> bool:
+    """With one trial to a pattern, the deviance only restates the fitted probabilities."""
+    return isinstance(patterns.problem.family, Binomial) and patterns.weights.max() < 1.5
+
+
+def goodness_of_fit(
+    patterns: Fitted, firth: bool, replicates: int | None, rng: np.random.Generator
+) -> list[Test]:
+    """The deviance, Pearson and Osius–Rojek tests. `replicates=None` leaves the choice here."""
+    observed, df, holds = _statistics(patterns), patterns.df_resid, chi_squared_holds(patterns)
+    if replicates is None:
+        is_quick = len(patterns) * max(len(patterns.position), 10) <= _QUICK
+        replicates = REPLICATES if is_quick and not all(holds) else 0
+    elif replicates:
+        holds = False, False
+    simulated = _bootstrap(patterns, firth, replicates, rng)
+    tests = []
+    for k, name in enumerate(("deviance", "Pearson")):
+        p_value, method = math.nan, "none"
+        if holds[k]:
+            p_value, method = float(chdtrc(df, observed[k])), "chi-squared"
+        elif len(simulated) and not (name == "deviance" and deviance_is_mute(patterns)):
+            as_large = np.sum(simulated[:, k] >= observed[k] * (1 - 1e-7) - 1e-9)
+            p_value, method = (1 + as_large) / (1 + len(simulated)), "bootstrap"
+        tests.append(Test(name, observed[k], df, p_value, method))
+    with suppress(NotApplicableError):
+        tests.append(osius_rojek(patterns))
+    return tests
+
+
+def _bootstrap(patterns: Fitted, firth: bool, replicates: int, rng: np.random.Generator) -> Floats:
+    """Both statistics, from refits to responses drawn from the fitted model."""
+    problem, results = patterns.problem, []
+    law = distribution_of(problem.family, patterns.mu, weights=patterns.weights)
+    assert law is not None
+    for _ in range(replicates):
+        y = law.draw(rng)
+        blocks = Blocks(list(patterns.each(lambda block, rows: replace(block, y=y[rows]))))  # noqa: B023
+        with suppress(ConvergenceError):
+            refit = solve(replace(problem, blocks=blocks), patterns.position, firth)
+            results.append(_statistics(Fitted(refit.problem, refit.position)))
+    return np.array(results)
