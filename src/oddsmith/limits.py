@@ -13,3 +13,5 @@ IDENTIFIER_LEVELS = 500
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
 LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100
+# Rows times coefficients in one table of DFBETAS, which is 800 MB.
+DFBETAS = 100_000_000

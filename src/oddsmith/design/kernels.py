@@ -49,6 +49,26 @@ def gather_many(codes: Integers, values: Floats, table: Floats, out: Floats) -> 
 
 
 @_compiled
+def gather_quadratic(
+    codes: Integers, values: Floats, dense: Floats, matrix: Floats, out: Floats
+) -> None:
+    """Add the terms of xᵀCx that involve a coded column. C has the dense columns first."""
+    first = numba.uint64(len(dense))
+    for i in range(len(out)):
+        total = 0.0
+        for a in range(len(codes)):
+            slot, entry = first + codes[a, i], values[a, i] if a < len(values) else 1.0
+            earlier = 0.0
+            for j in range(first):
+                earlier += matrix[slot, j] * dense[j, i]
+            for b in range(a):
+                other = matrix[slot, first + codes[b, i]]
+                earlier += other * values[b, i] if b < len(values) else other
+            total += entry * (2 * earlier + entry * matrix[slot, slot])
+        out[i] += total
+
+
+@_compiled
 def scatter(codes: Integers, values: Floats, vector: Floats, out: Floats) -> None:
     """Add the coded columns' part of Xᵀv to `out`."""
     for i in range(len(vector)):

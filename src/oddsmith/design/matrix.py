@@ -80,14 +80,38 @@ class Design:
 
     def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
         """xᵀCx for each row, where C is `root @ root.T + diag(diagonal)`."""
-        result = (
-            self.entrywise(np.square).times(diagonal) if diagonal.any() else np.zeros(len(self))
-        )
+        entries = len(self.dense) + len(self.codes)
+        if self.n_slots and root.shape[1] > 2 * entries and len(root) ** 2 < 16 * len(self):
+            result = self._quadratic_by_lookup(root)
+        else:
+            result = self._quadratic_by_root(root)
+        if diagonal.any():
+            result += self.entrywise(np.square).times(diagonal)
+        return result
+
+    def _quadratic_by_root(self, root: Floats) -> Floats:
+        result = np.empty(len(self))
         run = max(64, _PRODUCT_VALUES // max(root.shape[1], 1))
         root = np.ascontiguousarray(root)
         for start in range(0, len(self), run):
-            product = self.take(slice(start, start + run)).times(root)
-            result[start : start + run] += np.einsum("ij,ij->i", product, product)
+            rows = slice(start, start + run)
+            product = (
+                self.take(rows).times(root).T if self.n_slots else root.T @ self.dense[:, rows]
+            )
+            np.einsum("ij,ij->j", product, product, out=result[rows])
+        return result
+
+    def _quadratic_by_lookup(self, root: Floats) -> Floats:
+        """A row with few entries reads only the few elements of C that they pick out."""
+        from oddsmith.design.kernels import gather_quadratic
+
+        n_dense, covariance = len(self.dense), root @ root.T
+        result = np.einsum("ij,ij->j", covariance[:n_dense, :n_dense] @ self.dense, self.dense)
+        gather_quadratic(self.codes, self.values, self.dense, covariance, result)
+        # Nearly collinear columns make the terms cancel, and only the root then keeps the digits.
+        bound = self.entrywise(np.absolute).times(np.sqrt(covariance.diagonal()))
+        if (doubtful := result < 1e-6 * bound * bound).any():
+            result[doubtful] = self.take(doubtful)._quadratic_by_root(root)
         return result
 
     def sparse(self) -> Matrix:

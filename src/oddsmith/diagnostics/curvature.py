@@ -39,22 +39,17 @@ class Score(NamedTuple):
             p_value = float(special.chdtrc(self.df, self.value))
             return Test(self.name, self.value, self.df, p_value, "chi-squared")
         df, pearson = fitted.df_resid - self.df, fitted.total(np.square(fitted.pearson))
-        if df <= 0 or is_exact(fitted):
+        if df <= 0 or fitted.is_exact:
             return Test(self.name, math.nan, self.df, math.nan, "none")
         ratio = self.value / self.df * df / max(pearson - self.value, 1e-15 * pearson)
         return Test(self.name, ratio, self.df, float(special.fdtrc(self.df, df, ratio)), "F")
-
-
-def is_exact(fitted: Fitted) -> bool:
-    """Whether the residuals are nothing but rounding."""
-    return bool(np.abs(fitted.y - fitted.mu).max(initial=0) <= 1e-12 * np.abs(fitted.y).max(initial=0))
 
 
 def _scores(
     fitted: Fitted, names: Sequence[str], added: Callable[[Block, slice], Floats]
 ) -> list[Score]:
     """Test sets of columns one set at a time, in one pass. `added` is sets × columns × rows."""
-    inverse, coordinates = fitted.inverse, fitted.problem.coordinates
+    coordinates = fitted.problem.coordinates
     pulls = fitted.frequency * np.sqrt(fitted.working) * fitted.pearson
 
     def sums(block: Block, rows: slice) -> list[Floats]:
@@ -75,7 +70,7 @@ def _scores(
     crosses = coordinates.pull(crosses.T).T.reshape(*scores.shape, -1)
     results = []
     for name, score, own, cross in zip(names, scores, owns, crosses, strict=True):
-        explained = np.array([inverse.solve(column) for column in cross])
+        explained = np.array([fitted.solve(column) for column in cross])
         # The model's own score is zero, except after Firth's method.
         score = score - explained @ coordinates.pull(model_score)
         scale = np.where(own.diagonal() > 0, own.diagonal(), np.inf) ** -0.5
@@ -104,7 +99,7 @@ def link_score(fitted: Fitted) -> Score:
 
 
 def linearity_scores(fitted: Fitted, schema: Schema) -> list[Score]:
-    """For each term that is one numeric column, whether a natural spline in it adds to the model."""
+    """For each term that is one numeric column, whether a spline in it adds to the model."""
     fitted.require_freedom("The linearity test")
     entries = Entries.of(fitted.problem.coordinates.encoded.to_stored)
     firsts = np.cumsum([0, *schema.widths])
@@ -157,7 +152,7 @@ def variance_trend(fitted: Fitted) -> Test:
     """Whether squared Pearson residuals rise or fall with the mean, as in Koenker's test."""
     what = "The test of the variance function"
     fitted.require_freedom(what)
-    if np.ptp(fitted.eta) < 1e-7 * fitted.problem.unit or is_exact(fitted):
+    if np.ptp(fitted.eta) < 1e-7 * fitted.problem.unit or fitted.is_exact:
         raise NotApplicableError(f"{what} needs means that vary, and residuals.")
     weights = fitted.frequency * (fitted.leverage < 1)
     squares = np.where(weights > 0, np.square(fitted.pearson) / (1 - fitted.leverage), 0.0)
@@ -165,6 +160,8 @@ def variance_trend(fitted: Fitted) -> Test:
     means = fitted.direction * (np.clip(fitted.eta, *ends) if ends[0] < ends[1] else fitted.eta)
     x, y = (values - np.average(values, weights=weights) for values in (means, squares))
     # The larger of two variances: the second holds if kurtosis changes with the mean.
-    variance = max(weights.dot(x * x) * weights.dot(y * y) / weights.sum(), weights.dot((x * y) ** 2))
+    variance = max(
+        weights.dot(x * x) * weights.dot(y * y) / weights.sum(), weights.dot((x * y) ** 2)
+    )
     z = float(weights.dot(x * y) / np.sqrt(variance))
     return Test("variance", z, math.nan, 2 * float(special.ndtr(-abs(z))), "normal")

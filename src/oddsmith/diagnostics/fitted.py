@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +17,7 @@ from oddsmith.families import Binomial, NegativeBinomial, Poisson
 from oddsmith.parallel import in_threads
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
 
 R = TypeVar("R")
 
@@ -36,21 +37,33 @@ class Test(NamedTuple):
     estimate: float = np.nan
 
 
-@dataclass(frozen=True)
 class Fitted:
     """The rows of a solved problem, which has no separated or pinned rows and no aliased columns.
 
     Each value is that of one observation: a row that stands for several has its `frequency`.
     """
 
-    problem: Problem
-    position: Floats
-
-    @cached_property
-    def _pieces(self) -> list[tuple[Block, slice]]:
-        blocks = list(self.problem.blocks.each(lambda block: block))
+    def __init__(self, problem: Problem, position: Floats, inverse: Inverse | None) -> None:
+        self.problem, self.position, self.inverse = problem, position, inverse
+        blocks = list(problem.blocks.each(lambda block: block))
         stops = np.cumsum([len(block) for block in blocks]).tolist()
-        return [(b, slice(stop - len(b), stop)) for b, stop in zip(blocks, stops, strict=True)]
+        self._pieces = [(b, slice(end - len(b), end)) for b, end in zip(blocks, stops, strict=True)]
+        # Pearson residuals are signed here by whether the response asks for a larger η.
+        self.eta, self.working, self.pearson, self.deviances = np.empty((4, len(self)))
+        coef = problem.coordinates.to_stored(position)
+
+        def fill(block: Block, rows: slice) -> None:
+            eta, weights = block.eta(coef), prior_weights(block)
+            point = problem.family.at(problem.link, block.y, eta)
+            self.eta[rows], self.working[rows] = eta, weights * point.expected()
+            np.copysign(np.sqrt(weights * point.pearson()), point.score, out=self.pearson[rows])
+            np.maximum(weights * point.deviance(), 0, out=self.deviances[rows])
+
+        list(self.each(fill))
+
+    @classmethod
+    def of(cls, solution: Solution) -> Fitted:
+        return cls(solution.problem, solution.position, solution.inverse)
 
     def __len__(self) -> int:
         return self.problem.blocks.n_rows
@@ -84,39 +97,6 @@ class Fitted:
         return self.collect(lambda block, _: prior_weights(block))
 
     @cached_property
-    def _values(self) -> Floats:
-        problem, values = self.problem, np.empty((4, len(self)))
-        coef = problem.coordinates.to_stored(self.position)
-
-        def fill(block: Block, rows: slice) -> None:
-            eta, weights = block.eta(coef), prior_weights(block)
-            point = problem.family.at(problem.link, block.y, eta)
-            values[0, rows], values[1, rows] = eta, weights * point.expected()
-            values[2, rows] = np.copysign(np.sqrt(weights * point.pearson()), point.score)
-            values[3, rows] = np.maximum(weights * point.deviance(), 0)
-
-        list(self.each(fill))
-        return values
-
-    @property
-    def eta(self) -> Floats:
-        return self._values[0]
-
-    @property
-    def working(self) -> Floats:
-        """The working weights."""
-        return self._values[1]
-
-    @property
-    def pearson(self) -> Floats:
-        """Pearson residuals, positive where the response asks for a larger η."""
-        return self._values[2]
-
-    @property
-    def deviances(self) -> Floats:
-        return self._values[3]
-
-    @cached_property
     def mu(self) -> Floats:
         return self.collect(lambda _, rows: self.problem.link.inverse(self.eta[rows]))
 
@@ -143,20 +123,14 @@ class Fitted:
         working = self.working[rows]
         return working if block.frequency is None else working * block.frequency
 
-    @cached_property
-    def inverse(self) -> Inverse:
-        """The model's own covariance at dispersion 1, in the solver's coordinates."""
-        self._values  # noqa: B018 (worked out once, before the threads ask for it)
-        grams = self.each(lambda block, rows: block.design.gram(self.block_working(block, rows)))
-        total = next(grams)
-        for gram in grams:
-            total += gram
-        return Inverse(self.problem.coordinates.information(total))
+    def solve(self, vector: Floats) -> Floats:
+        """The model's own covariance at dispersion 1, times a vector over the coordinates."""
+        return vector if self.inverse is None else self.inverse.solve(vector)
 
     @cached_property
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix."""
-        if not len(self.position):
+        if self.inverse is None or not len(self.position):
             return np.zeros(len(self))
         variance = self.problem.coordinates.variance_of_eta(self.inverse)
 
@@ -172,7 +146,7 @@ class Fitted:
         coordinates, root = self.problem.coordinates, np.sqrt(self.working)
         weighted = self.frequency * root * values
         products = sum(self.each(lambda block, rows: block.design.transpose_times(weighted[rows])))
-        coef = coordinates.stored.dot(self.inverse.solve(coordinates.pull(np.asarray(products))))
+        coef = coordinates.stored.dot(self.solve(coordinates.pull(np.asarray(products))))
         return root * self.collect(lambda block, _: block.design.times(coef))
 
     def require_freedom(self, what: str) -> None:
@@ -197,6 +171,19 @@ class Fitted:
                 f"{what} needs whole counts, but the response times its weight, or a binomial "
                 "weight, is fractional. Use a quasi family, link_test and linearity_test."
             )
+
+    @cached_property
+    def is_binary(self) -> bool:
+        """Whether each row is a single trial. Weights on 0s and 1s count separate cases."""
+        if not isinstance(self.problem.family, Binomial) or self.y.dot(1 - self.y):
+            return False
+        return all(block.trials is None or block.trials.max() <= 1 for block, _ in self._pieces)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the residuals are nothing but rounding."""
+        largest = np.abs(self.y).max(initial=0)
+        return bool(np.abs(self.y - self.mu).max(initial=0) <= 1e-12 * largest)
 
     @cached_property
     def has_whole_counts(self) -> bool:

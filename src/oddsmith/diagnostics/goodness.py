@@ -10,13 +10,14 @@ import numpy as np
 from scipy.special import chdtrc
 
 from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Blocks
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
 from oddsmith.diagnostics.moments import counts_are_large, osius_rojek, shape_of
 from oddsmith.diagnostics.patterns import pooled
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Binomial
 from oddsmith.families.distributions import distribution_of
-from oddsmith.design.blocks import Blocks
+from oddsmith.progress import progress
 from oddsmith.solve.driver import solve
 
 REPLICATES = 999
@@ -60,7 +61,7 @@ def chi_squared_holds(patterns: Fitted) -> tuple[bool, bool]:
 
 def deviance_is_mute(patterns: Fitted) -> bool:
     """With one trial to a pattern, the deviance only restates the fitted probabilities."""
-    return isinstance(patterns.problem.family, Binomial) and patterns.weights.max() < 1.5
+    return isinstance(patterns.problem.family, Binomial) and bool(patterns.weights.max() < 1.5)
 
 
 def goodness_of_fit(
@@ -93,10 +94,14 @@ def _bootstrap(patterns: Fitted, firth: bool, replicates: int, rng: np.random.Ge
     problem, results = patterns.problem, []
     law = distribution_of(problem.family, patterns.mu, weights=patterns.weights)
     assert law is not None
-    for _ in range(replicates):
-        y = law.draw(rng)
-        blocks = Blocks(list(patterns.each(lambda block, rows: replace(block, y=y[rows]))))  # noqa: B023
-        with suppress(ConvergenceError):
-            refit = solve(replace(problem, blocks=blocks), patterns.position, firth)
-            results.append(_statistics(Fitted(refit.problem, refit.position)))
+
+    def refitted(y: Floats) -> Fitted:
+        blocks = Blocks(list(patterns.each(lambda block, rows: replace(block, y=y[rows]))))
+        return Fitted.of(solve(replace(problem, blocks=blocks), patterns.position, firth))
+
+    with progress("Bootstrap", replicates) as advance:
+        for _ in range(replicates):
+            with suppress(ConvergenceError):
+                results.append(_statistics(refitted(law.draw(rng))))
+            advance()
     return np.array(results)

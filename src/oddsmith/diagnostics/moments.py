@@ -122,14 +122,11 @@ def osius_rojek(patterns: Fitted) -> Test:
 def _require_spread(fitted: Fitted, what: str) -> None:
     fitted.require_counts(what)
     fitted.require_freedom(what)
-    if isinstance(fitted.problem.family, Binomial):
-        has_trials = any(fitted.problem.blocks.each(lambda block: block.trials is not None))
-        # Weights on a response of 0s and 1s count separate cases, not trials that vary together.
-        if fitted.weights.max() < 1.5 or not (has_trials or fitted.y.dot(1 - fitted.y)):
-            raise NotApplicableError(
-                f"{what} needs groups of several trials. The mean of a 0/1 response fixes its "
-                "whole distribution, so use goodness_of_fit."
-            )
+    if fitted.is_binary:
+        raise NotApplicableError(
+            f"{what} needs groups of several trials. The mean of a 0/1 response fixes its whole "
+            "distribution, so use goodness_of_fit."
+        )
 
 
 def overdispersion(fitted: Fitted) -> Test:

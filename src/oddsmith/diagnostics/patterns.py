@@ -45,7 +45,8 @@ def pooled(fitted: Fitted) -> Fitted:
         offset = None if kept.offset is None else kept.offset + shift[mine]
         return Block(kept.design, y[mine], totals[mine], offset)
 
-    return Fitted(replace(problem, blocks=Blocks(list(fitted.each(pool)))), fitted.position)
+    blocks = Blocks(list(fitted.each(pool)))
+    return Fitted(replace(problem, blocks=blocks), fitted.position, fitted.inverse)
 
 
 def _fingerprints(columns: list[Floats], n_rows: int) -> Integers:

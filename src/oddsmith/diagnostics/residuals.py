@@ -25,7 +25,7 @@ class Residuals:
 
     @cached_property
     def fitted(self) -> Fitted:
-        return Fitted(self.solution.problem, self.solution.position)
+        return Fitted.of(self.solution)
 
     @cached_property
     def _free(self) -> Mask | None:
@@ -47,7 +47,9 @@ class Residuals:
         if self._free is None:
             return self.fitted.y, self.fitted.mu, self.fitted.weights
         solution, blocks, domain = self.solution, self.encoded.blocks, self.solution.problem.domain
-        eta = on_fitted_rows(solution.estimates, self.encoded, domain, solution.separated, False).eta
+        eta = on_fitted_rows(
+            solution.estimates, self.encoded, domain, solution.separated, False
+        ).eta
         if solution.pinned is not None:
             ends, held = np.array(domain.ends), eta[solution.pinned]
             eta[solution.pinned] = ends[np.abs(held[:, None] - ends).argmin(axis=1)]

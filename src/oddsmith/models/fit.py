@@ -5,9 +5,11 @@ import os
 from oddsmith.families import Family, Link
 from oddsmith.models import saving
 from oddsmith.models.covariance import CovarianceChoice
+from oddsmith.models.diagnosing import Diagnostics
+from oddsmith.models.scoring import Scoring
 
 
-class Fit(CovarianceChoice):
+class Fit(Diagnostics, Scoring, CovarianceChoice):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 

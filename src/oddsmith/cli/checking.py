@@ -1,0 +1,93 @@
+"""`oddsmith check`."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.cli.application import Format, FormatOption, command, emit
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.errors import OddsmithError
+from oddsmith.models.fit import Fit
+from oddsmith.models.glm import glm
+from oddsmith.present.table import Table
+
+
+class Show(StrEnum):
+    """What the command can print."""
+
+    checks = "checks"
+    residuals = "residuals"
+    influence = "influence"
+    vif = "vif"
+    goodness_of_fit = "goodness-of-fit"
+    link_test = "link"
+    linearity_test = "linearity"
+    overdispersion_test = "overdispersion"
+    zero_test = "zeros"
+    hosmer_lemeshow = "hosmer-lemeshow"
+    performance = "performance"
+    calibration = "calibration"
+    classification = "classification"
+    roc = "roc"
+
+
+# The tables that each option bears on.
+_USES = {
+    "alpha": [Show.checks],
+    "seed": [Show.residuals, Show.goodness_of_fit],
+    "kind": [Show.residuals],
+    "dfbetas": [Show.influence],
+    "replicates": [Show.goodness_of_fit],
+    "groups": [Show.hosmer_lemeshow, Show.calibration],
+    "threshold": [Show.classification],
+    "level": [Show.performance, Show.calibration],
+    "new": [
+        Show.performance,
+        Show.calibration,
+        Show.classification,
+        Show.roc,
+        Show.hosmer_lemeshow,
+    ],
+}
+
+
+def _table_options(
+    alpha: Annotated[float | None, typer.Option(help="The chance of a false alarm.")] = None,
+    kind: Annotated[str | None, typer.Option(help="The kind of residual.")] = None,
+    dfbetas: Annotated[bool | None, typer.Option("--dfbetas", help="Add DFBETAS.")] = None,
+    replicates: Annotated[int | None, typer.Option(help="The size of the bootstrap.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed of any random draws.")] = None,
+    groups: Annotated[int | None, typer.Option(help="Groups of predictions.")] = None,
+    threshold: Annotated[list[float] | None, typer.Option(help="A cut-off; repeatable.")] = None,
+    level: Annotated[float | None, typer.Option(help="The intervals' level.")] = None,
+    new: Annotated[str | None, typer.Option(metavar="FILE", help="Score these data.")] = None,
+) -> dict[str, Any]:
+    return {name: value for name, value in locals().items() if value not in (None, [])}
+
+
+@command(data=data_file, settings=model_settings, options=_table_options)
+def check(
+    data: Any,
+    formula: FormulaArgument,
+    settings: dict[str, Any],
+    options: dict[str, Any],
+    show: Annotated[Show, typer.Option(help="One table, in place of the checks.")] = Show.checks,
+    form: FormatOption = Format.text,
+) -> None:
+    """Check a model, and say what is wrong and what to try.
+
+    \b
+    oddsmith check examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
+    """
+    for option in options:
+        if show not in _USES[option]:
+            raise OddsmithError(f"--{option} goes with --show {' or '.join(_USES[option])}.")
+    emit(_table(glm(formula, data, **settings), show, options), form)
+
+
+def _table(fit: Fit, show: Show, options: dict[str, Any]) -> Table:
+    if show is Show.residuals:
+        values = fit.residuals(**options)
+        return Table({"row": range(1, len(values) + 1), "residual": values})
+    return getattr(fit, "check" if show is Show.checks else show.name)(**options)

@@ -1,0 +1,88 @@
+"""The response of new data, read as that of the fitted data was."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.data import Factor, Numbers, Source
+from oddsmith.design.expressions import Evaluator
+from oddsmith.design.recipe import Recipe, argument_input, argument_node, input_of, numeric_input
+from oddsmith.design.response import require
+from oddsmith.design.rows import Input
+from oddsmith.design.values import as_factor
+from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.families import Family
+from oddsmith.formula import Call, parse_expression
+from oddsmith.formula.parser import parse_sides
+
+
+def read_responses(
+    formula: str,
+    outcome: str,
+    family: Family,
+    recipe: Recipe,
+    source: Source,
+    given: Mapping[str, object],
+) -> dict[str, Floats]:
+    """`y`, and any `trials`, `weights` and `frequency`, for every row. NaN is missing."""
+    evaluator, fields = Evaluator(source, recipe.memory), {}
+
+    def amounts(item: Input, role: str) -> Floats:
+        values = item.numbers
+        rule = f"The {role} must be finite, and 0 or more."
+        require(~((values < 0) | np.isinf(values)), values, item.name, source.where, rule)
+        return values
+
+    for role in ("trials", "weights", "frequency"):
+        if (value := given.get(role)) is not None:
+            item = argument_input(Evaluator(source), role, value, argument_node(value, source))
+        elif (text := recipe.arguments.get(role)) is not None:
+            item = numeric_input(evaluator, parse_expression(text))
+        elif role in recipe.arguments:
+            raise OddsmithError(
+                f"The model's {role}= was given as an array, so give it for the new rows too."
+            )
+        else:
+            continue
+        fields[role] = values = amounts(item, role)
+        if role == "frequency":
+            rule = "A frequency is a whole number of repeats. For other weights, use weights=."
+            require(~(values % 1 > 0), values, item.name, source.where, rule)
+
+    node = parse_sides(formula)[0]
+    if "trials" in fields and "trials" not in recipe.arguments:
+        raise OddsmithError("The model was fitted without trials=, so leave it out here.")
+    if isinstance(node, Call) and node.function == "cbind":
+        y, failures = (amounts(numeric_input(evaluator, part), "count") for part in node.children)
+        fields["trials"] = y + failures
+    elif "trials" in fields:
+        item = numeric_input(evaluator, node)
+        y, rule = amounts(item, "count"), "Successes cannot be more than the trials."
+        require(~(y > fields["trials"]), y, item.name, source.where, rule)
+    elif outcome.startswith(prefix := f"{node.label} = "):
+        y = _events(input_of(evaluator, node), outcome.removeprefix(prefix))
+    else:
+        y = numeric_input(evaluator, node).numbers
+        rule = f"A {family.name} response must be {family.describe_range()}."
+        valid = np.isnan(y) | (family.admits(y) & np.isfinite(y))
+        require(valid, y, node.label, source.where, rule)
+    return fields | {"y": y / fields["trials"] if "trials" in fields else y}
+
+
+def _events(item: Input, event: str) -> Floats:
+    """1 where the response is the event. It may have one other value, whatever that is."""
+    assert isinstance(item.variable, Numbers | Factor)
+    factor = as_factor(item.variable, item.name)
+    used = [factor.levels[code] for code in np.unique(factor.codes[factor.codes >= 0])]
+    is_event = {level: level.casefold() == event.casefold() for level in used}
+    if event in used:
+        is_event = {level: level == event for level in used}
+    if sum(not flag for flag in is_event.values()) > 1:
+        raise DataError(
+            f"The model is of {item.name} = {event}, against one other value, but the new data "
+            f"have {listing(map(repr, used))}. Code the response as it was in the fitted data."
+        )
+    return np.array([*(is_event.get(level, 0) for level in factor.levels), np.nan])[factor.codes]

@@ -1,0 +1,149 @@
+"""Predictions beside what was observed, on the fitted rows or on new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Source
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.encoding import Encoded
+from oddsmith.design.matrix import Design
+from oddsmith.design.recipe import Recipe, read_new_rows
+from oddsmith.diagnostics.fitted import NotApplicableError, is_whole, prior_weights
+from oddsmith.diagnostics.new_responses import read_responses
+from oddsmith.errors import DataError
+from oddsmith.families import Binomial, Family, Link
+from oddsmith.families.domain import domain_of
+from oddsmith.inference.prediction import mean_of, on_fitted_rows, on_new_rows
+from oddsmith.solve.solution import Estimates, Solution
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """`rows` has the responses, weights and offsets, and a design with no columns."""
+
+    family: Family
+    link: Link
+    rows: Block
+    eta: Floats
+    # Rows of new data that lack a value, or for which the fit determines no prediction.
+    left_out: int = 0
+
+    @property
+    def y(self) -> Floats:
+        return self.rows.y
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Prior weight × trials × frequency."""
+        return self.rows.weigh(np.ones(len(self.eta)))
+
+    @cached_property
+    def trial_weights(self) -> Floats | float:
+        """The weight of one binomial trial. As in R, whole prior weights count trials."""
+        each = np.asarray(prior_weights(self.rows))
+        if is_whole(each) and each.min() > 0.5:
+            return 1.0
+        return each if self.rows.trials is None else each / self.rows.trials
+
+    @cached_property
+    def mu(self) -> Floats:
+        return mean_of(self.eta, self.link, domain_of(self.family, self.link))
+
+    @cached_property
+    def deviance(self) -> float:
+        y, mu, (low, high) = self.y, self.mu, domain_of(self.family, self.link).ends
+        deviances = self.family.at(self.link, y, self.eta).deviance()
+        if (at_end := (self.eta <= low) | (self.eta >= high)).any():
+            exact, limit = y[at_end] == mu[at_end], self.family.deviance(y[at_end], mu[at_end])
+            deviances[at_end] = np.where(exact, 0.0, np.where(np.isnan(limit), np.inf, limit))
+        return self.rows.total(deviances)
+
+    @cached_property
+    def ranking(self) -> tuple[Integers, Integers]:
+        """The rows by rising mean, and where in that order each run of equal means starts."""
+        is_falling = (self.link.derivative(self.eta[np.isfinite(self.eta)][:100]) < 0).any()
+        order = np.argsort(-self.eta if is_falling else self.eta)
+        # Equal rows can differ in the last digits of η, and must still be tied.
+        eta, finite = self.eta[order], np.abs(self.eta[np.isfinite(self.eta)])
+        rounding = 1e-13 * (np.abs(np.nan_to_num(eta[1:], posinf=0, neginf=0)))
+        rounding += 1e-13 * (finite.mean() if len(finite) else 0.0)
+        return order, np.flatnonzero(np.append(True, np.abs(np.diff(eta)) > rounding))
+
+    def by_rank(self, values: Floats) -> Floats:
+        """The weighted sum for each distinct prediction, in rising order."""
+        order, starts = self.ranking
+        return np.add.reduceat(self.rows.weigh(values)[order], starts)
+
+    def require_binomial(self, what: str) -> None:
+        if not isinstance(self.family, Binomial):
+            raise NotApplicableError(
+                f"{what} is for the binomial and quasibinomial families, not {self.family.name}. "
+                "Use performance or calibration."
+            )
+
+
+def encoded_with(rows: Block, columns: Floats) -> Encoded:
+    """The same responses with other columns, to fit a small model to."""
+    size = len(columns)
+    block = Block(_dense(columns), rows.y, rows.weights, rows.offset, rows.frequency, rows.trials)
+    reach = np.abs(columns).max(axis=1, initial=0)
+    return Encoded(Blocks([block]), np.eye(size), np.zeros(size), reach, 0, None)
+
+
+def _dense(columns: Floats) -> Design:
+    return Design(columns, np.zeros((0, columns.shape[1]), np.uint32), columns[:0], 0, 0)
+
+
+def fitted_outcomes(encoded: Encoded, solution: Solution) -> Outcomes:
+    """The rows that the model was fitted to."""
+    problem = solution.problem
+    eta = on_fitted_rows(solution.estimates, encoded, problem.domain, solution.separated, False).eta
+    bare = encoded.blocks.map(lambda b: replace(b, design=_dense(np.zeros((0, len(b))))))
+    return Outcomes(problem.family, problem.link, bare.merged(), eta)
+
+
+@dataclass(frozen=True)
+class Model:
+    """What it takes to score new data. A saved model has it all."""
+
+    formula: str
+    outcome: str
+    family: Family
+    link: Link
+    recipe: Recipe
+    estimates: Estimates
+
+
+def new_outcomes(model: Model, source: Source, given: Mapping[str, object]) -> Outcomes:
+    """The rows of new data that have a response and a prediction."""
+    new = read_new_rows(model.recipe, source, given)
+    eta, offset = np.full((2, len(source)), np.nan)
+    place = slice(None) if new.kept is None else new.kept
+    if len(eta[place]):
+        eta[place] = on_new_rows(model.estimates, model.recipe.schema, new, False).eta
+        offset[place] = 0.0 if new.offset is None else new.offset
+    fields = read_responses(model.formula, model.outcome, model.family, model.recipe, source, given)
+    sizes = [fields[role] for role in ("weights", "trials", "frequency") if role in fields]
+    weights = np.prod(sizes, axis=0) if sizes else np.ones(len(source))
+    # As in a fit, nothing seen in no exposure says nothing.
+    kept = (weights > 0) & ~np.isnan(eta) & ~np.isnan(fields["y"])
+    kept &= np.isfinite(offset) | (fields["y"] != 0)
+    if not kept.any():
+        raise DataError(
+            f"None of the {len(source):,} new rows has a response, a prediction and some weight."
+        )
+    optional = {role: fields[role][kept] for role in ("frequency", "trials") if role in fields}
+    rows = Block(
+        _dense(np.zeros((0, kept.sum()))),
+        fields["y"][kept],
+        weights[kept] if sizes else None,
+        None if new.offset is None else offset[kept],
+        **optional,
+    )
+    return Outcomes(model.family, model.link, rows, eta[kept], int((~kept).sum()))

@@ -1,0 +1,46 @@
+"""How much a model explains, and how close its predictions come."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+from scipy.special import entr
+
+from oddsmith.diagnostics.discrimination import Measure, auc
+from oddsmith.diagnostics.fitted import NotApplicableError
+from oddsmith.diagnostics.outcomes import Outcomes
+from oddsmith.families import Binomial
+
+
+def measures(outcomes: Outcomes, null_deviance: float, z: float) -> Iterator[Measure]:
+    """Every measure that the family has."""
+    y, mu, rows, family = outcomes.y, outcomes.mu, outcomes.rows, outcomes.family
+    size, deviance = outcomes.weights.sum(), np.float64(outcomes.deviance)
+    yield Measure("r2_deviance", 1 - deviance / null_deviance)
+    is_binomial = isinstance(family, Binomial)
+    if is_binomial:
+        # That of the single trials, so that it makes no difference how they are grouped.
+        saturated = -rows.total(entr(y) + entr(1 - y))
+    else:
+        saturated = family.saturated_loglik(rows.replicates(), 1.0) if family.counts else np.nan
+    if family.counts:
+        null_loglik, gain = saturated - null_deviance / 2, null_deviance - deviance
+        n = size if is_binomial else rows.count()
+        cox_snell = -np.expm1(-gain / n)
+        yield Measure("r2_mcfadden", -gain / 2 / null_loglik)
+        yield Measure("r2_cox_snell", cox_snell)
+        yield Measure("r2_nagelkerke", cox_snell / -np.expm1(2 * null_loglik / n))
+    if is_binomial:
+        weights = outcomes.weights
+        means = [(weights * part).dot(mu) / weights.dot(part) for part in (y, 1 - y)]
+        yield Measure("r2_tjur", means[0] - means[1])
+        with suppress(NotApplicableError):
+            yield auc(outcomes, z)
+        yield Measure("brier", rows.total(np.square(y - mu) + y * (1 - y)) / size)
+        yield Measure("log_loss", (deviance / 2 - saturated) / size)
+    else:
+        yield Measure("mean_deviance", deviance / size)
+        yield Measure("rmse", np.sqrt(rows.total(np.square(y - mu)) / size))
+        yield Measure("mae", rows.total(np.abs(y - mu)) / size)
