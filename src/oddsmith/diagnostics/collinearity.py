@@ -30,11 +30,8 @@ def inflation_factors(fitted: Fitted, estimates: Estimates, schema: Schema) -> l
     """
     information = None
     if len(fitted):
-        encoded, working = fitted.problem.coordinates.encoded, fitted.working * fitted.frequency
-        gram, *others = fitted.each(lambda b, rows: fitted.own_design(b).gram(working[rows]))
-        for other in others:
-            gram += other
-        information = Coordinates.of(encoded).information(gram)
+        columns_of_model = Coordinates.of(fitted.problem.coordinates.encoded)
+        information = columns_of_model.information(fitted.gram(fitted.own_design))
     known, base = np.isfinite(estimates.variances()), np.arange(int(schema.intercept))
     factors, stops = [], np.cumsum(schema.widths)
     for term in range(len(base), len(stops)):
@@ -68,4 +65,4 @@ def _log_det_covariance(root: Floats, diagonal: Floats) -> float:
         factor = np.linalg.cholesky(np.eye(root.shape[1]) + scaled.T @ scaled)
         total = np.log(diagonal[lone]).sum() + 2 * np.log(factor.diagonal()).sum()
         rest = np.linalg.solve(factor, rest)
-    return float(total + 2 * np.log(np.abs(np.linalg.qr(rest, mode="r").diagonal())).sum())
+    return float(total + 2 * np.log(np.abs(np.diagonal(np.linalg.qr(rest, mode="r")))).sum())

@@ -156,8 +156,8 @@ def variance_trend(fitted: Fitted) -> Test:
         raise NotApplicableError(f"{what} needs means that vary, and residuals.")
     weights = fitted.frequency * (fitted.leverage < 1)
     squares = np.where(weights > 0, np.square(fitted.pearson) / (1 - fitted.leverage), 0.0)
-    ends = Sample(fitted.eta, fitted.frequency).quantiles(_KNOTS[[0, -1]])
-    means = fitted.direction * (np.clip(fitted.eta, *ends) if ends[0] < ends[1] else fitted.eta)
+    low, high = Sample(fitted.eta, fitted.frequency).quantiles(_KNOTS[[0, -1]])
+    means = fitted.direction * (np.clip(fitted.eta, low, high) if low < high else fitted.eta)
     x, y = (values - np.average(values, weights=weights) for values in (means, squares))
     # The larger of two variances: the second holds if kurtosis changes with the mean.
     variance = max(

@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.design.matrix import Design
+from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Binomial, NegativeBinomial, Poisson
 from oddsmith.parallel import in_threads
@@ -44,7 +44,7 @@ class Fitted:
     """
 
     def __init__(self, problem: Problem, position: Floats, inverse: Inverse | None) -> None:
-        self.problem, self.position, self.inverse = problem, position, inverse
+        self.problem, self.position, self.last_inverse = problem, position, inverse
         blocks = list(problem.blocks.each(lambda block: block))
         stops = np.cumsum([len(block) for block in blocks]).tolist()
         self._pieces = [(b, slice(end - len(b), end)) for b, end in zip(blocks, stops, strict=True)]
@@ -123,6 +123,23 @@ class Fitted:
         working = self.working[rows]
         return working if block.frequency is None else working * block.frequency
 
+    def gram(self, designs: Callable[[Block], Design]) -> StoredGram:
+        """XᵀWX for each block's design, or for a part of it."""
+        grams = self.each(lambda block, rows: designs(block).gram(self.block_working(block, rows)))
+        total = next(grams)
+        for gram in grams:
+            total += gram
+        return total
+
+    @cached_property
+    def inverse(self) -> Inverse | None:
+        """The solver's own is one step old: too rough to tell a leverage of 1 from one near it."""
+        if self.last_inverse is None:
+            return None
+        gram = self.gram(lambda block: block.design)
+        inverse = Inverse(self.problem.coordinates.information(gram))
+        return inverse if inverse.trusted else self.last_inverse
+
     def solve(self, vector: Floats) -> Floats:
         """The model's own covariance at dispersion 1, times a vector over the coordinates."""
         return vector if self.inverse is None else self.inverse.solve(vector)
@@ -136,7 +153,7 @@ class Fitted:
 
         def of_block(block: Block, rows: slice) -> Floats:
             leverage = self.working[rows] * variance(block.design)
-            leverage[leverage > 1 - 1e-10] = 1.0
+            leverage[leverage > 1 - 1e-9] = 1.0
             return leverage
 
         return self.collect(of_block)

@@ -89,6 +89,14 @@ def goodness_of_fit(
     return tests
 
 
+def quick_test(patterns: Fitted) -> Test:
+    """Pearson's statistic with no bootstrap: against χ² if that holds, or else standardised."""
+    if not chi_squared_holds(patterns)[1]:
+        return osius_rojek(patterns)
+    statistic, df = _statistics(patterns)[1], patterns.df_resid
+    return Test("Pearson", statistic, df, float(chdtrc(df, statistic)), "chi-squared")
+
+
 def _bootstrap(patterns: Fitted, firth: bool, replicates: int, rng: np.random.Generator) -> Floats:
     """Both statistics, from refits to responses drawn from the fitted model."""
     problem, results = patterns.problem, []

@@ -31,7 +31,7 @@ def pooled(fitted: Fitted) -> Fitted:
         return fitted
     _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
     weights = fitted.weights * fitted.frequency
-    totals = np.bincount(pattern, weights)
+    totals = np.bincount(pattern, weights).astype(np.float64)
     y = np.bincount(pattern, weights * fitted.y) / totals
     shift = np.zeros(len(first))
     if adds_exposure:
@@ -46,7 +46,7 @@ def pooled(fitted: Fitted) -> Fitted:
         return Block(kept.design, y[mine], totals[mine], offset)
 
     blocks = Blocks(list(fitted.each(pool)))
-    return Fitted(replace(problem, blocks=blocks), fitted.position, fitted.inverse)
+    return Fitted(replace(problem, blocks=blocks), fitted.position, fitted.last_inverse)
 
 
 def _fingerprints(columns: list[Floats], n_rows: int) -> Integers:

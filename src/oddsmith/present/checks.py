@@ -16,12 +16,12 @@ class Finding(NamedTuple):
     """One check. Its verdict is "ok", "problem", or "caution" for what is no fault of the model."""
 
     check: str
-    term: str | None
-    statistic: float
-    df: float
-    p_value: float
-    verdict: str
-    message: str | None
+    term: str | None = None
+    statistic: float = np.nan
+    df: float = np.nan
+    p_value: float = np.nan
+    verdict: str = "ok"
+    message: str | None = None
 
 
 class Check(Table):
