@@ -229,5 +229,8 @@ def distribution_of(
     power: float = family.power  # type: ignore[attr-defined]
     if 1 < power < 2:
         return _CompoundPoisson(mu, scale, power)
-    law = {1.0: _Poisson, 2.0: _Gamma, 3.0: _InverseGaussian}.get(power)
-    return None if law is None else law(mu, scale)
+    if power == 1:
+        return _Poisson(mu, scale)
+    if power == 2:
+        return _Gamma(mu, scale)
+    return _InverseGaussian(mu, scale) if power == 3 else None

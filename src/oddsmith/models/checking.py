@@ -83,6 +83,8 @@ def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]
             f"Among {len(tested):,} tests some p-values are small by chance, so each must be well "
             f"below {alpha:g} to count."
         )
+    if "weights" in fit.record.recipe.arguments and any(row.verdict != "ok" for row in tested):
+        yield "These tests take weights as precisions, so sampling weights can raise false alarms."
     if fit.record.robust and fit.record.robust.n_clusters:
         yield "These tests take the rows to be independent, so clusters can raise false alarms."
 

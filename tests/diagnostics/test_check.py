@@ -1,0 +1,212 @@
+"""`check()` and its tests: silent on correct models, and loud on the faults that they are for.
+
+These are quick, seeded versions of benchmarks/false_alarms.py.
+"""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit
+from support import CHALLENGER, assert_close, dataset, dataset_path
+from typer.testing import CliRunner
+
+import oddsmith as om
+from oddsmith.cli import app
+from oddsmith.diagnostics import moments
+from oddsmith.diagnostics.fitted import Fitted
+from oddsmith.parallel import computing
+
+
+def fit_to(draw, family, seed, n=200, **settings):
+    rng = np.random.default_rng(seed)
+    x, z = rng.standard_normal((2, n))
+    return om.glm("y ~ x + z", {"x": x, "z": z, "y": draw(rng, x, z)}, family, **settings)
+
+
+def negative_binomial(rng, mu, theta=2):
+    return rng.poisson(rng.gamma(theta, mu / theta))
+
+
+CORRECT = {
+    "binary": (lambda r, x, z: r.binomial(1, expit(x - z)), "binomial", {}),
+    "weak": (lambda r, x, z: r.binomial(1, expit(0.1 * x)), "binomial", {}),
+    "grouped": (lambda r, x, z: r.binomial(4, expit(x - 1)), "binomial", {"trials": 4}),
+    "counts": (lambda r, x, z: r.poisson(np.exp(x / 2)), "poisson", {}),
+    "theta": (lambda r, x, z: negative_binomial(r, np.exp(1 + x / 2)), "negative_binomial", {}),
+    "gamma": (lambda r, x, z: r.gamma(2, np.exp(x / 2)), "gamma", {"link": "log"}),
+}
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_correct_models_rarely_fail(name):
+    draw, family, settings = CORRECT[name]
+    checks = [fit_to(draw, family, seed, **settings).check() for seed in range(120)]
+    assert np.mean([not check.ok for check in checks]) <= 0.07
+    p_values = {}
+    for row in (row for check in checks for row in check.to_dicts()):
+        p_values.setdefault(row["check"], []).append(row["p_value"])
+    for test, values in p_values.items():
+        if test != "outlier" and not np.isnan(values).all():
+            assert 0.02 < np.mean(np.array(values) < 0.1) < 0.19, test
+
+
+FAULTS = [
+    ("linearity", r"ns(x, 3)", lambda r, x, z: r.binomial(1, expit(x * x - 1)), "binomial", {}),
+    (
+        "link",
+        "cloglog",
+        lambda r, x, z: r.binomial(50, 1 - np.exp(-np.exp(x - z))),
+        None,
+        {"trials": 50},
+    ),
+    ("Hosmer-Lemeshow", "observed", lambda r, x, z: r.binomial(1, 0.1 + 0.8 * (x > 0)), None, {}),
+    (
+        "overdispersion",
+        "negative_binomial",
+        lambda r, x, z: negative_binomial(r, np.exp(x)),
+        "poisson",
+        {},
+    ),
+    (
+        "overdispersion",
+        "quasibinomial",
+        lambda r, x, z: r.binomial(6, r.beta(2, 3, 500)),
+        None,
+        {"trials": 6},
+    ),
+    ("Osius-Rojek", "closer", lambda r, x, z: r.binomial(4, 0.5, 500), "poisson", {}),
+    (
+        "excess zeros",
+        "logistic",
+        lambda r, x, z: r.poisson(6, 500) * (r.random(500) > 0.1),
+        "negative_binomial",
+        {},
+    ),
+    ("variance", "high means", lambda r, x, z: r.normal(x, np.exp(x / 2)), "gaussian", {}),
+    (
+        "outlier",
+        "row 8 ",
+        lambda r, x, z: r.poisson(2, 500) + 90 * (np.arange(500) == 7),
+        "poisson",
+        {},
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "advice", "draw", "family", "settings"), FAULTS)
+def test_each_fault_is_found_and_explained(name, advice, draw, family, settings):
+    for seed in range(3):
+        rows = fit_to(draw, family, seed, 500, **settings).check().to_dicts()
+        assert any(
+            (row["check"], row["verdict"]) == (name, "problem") and advice in row["message"]
+            for row in rows
+        )
+
+
+def test_overdispersion_is_not_blamed_on_the_mean():
+    draw = lambda r, x, z: 5 * r.poisson(np.exp(x / 2))  # noqa: E731
+    fits = [fit_to(draw, "poisson", seed) for seed in range(10)]
+    rows = [row for fit in fits for row in fit.check().to_dicts() if row["verdict"] == "problem"]
+    assert {row["check"] for row in rows} == {"overdispersion", "excess zeros"}
+
+
+def test_a_robust_covariance_answers_for_the_variance():
+    fit = om.glm("breaks ~ wool * tension", dataset("warpbreaks"), "poisson")
+    assert not fit.check().ok
+    assert fit.with_cov("HC3").check().ok
+    assert "robust covariance allows" in fit.with_cov("HC3").check().cautions[0]
+    risks = om.glm("low ~ lwt + smoke", dataset("birthwt"), "poisson")
+    assert ['cov="HC3"' in problem for problem in risks.check().problems] == [True]
+    assert risks.with_cov("HC0").check().ok
+
+
+def test_weak_data_get_cautions_and_no_problem():
+    cars = dataset("mtcars")
+    check = om.glm("qsec ~ disp + cyl + wt + hp + drat + mpg", cars, "gaussian").check(1e-4)
+    assert check.ok
+    assert "nearly determine disp" in " ".join(check.cautions)
+    powers = om.glm("mpg ~ wt + I(wt^2) + qsec", cars, "gaussian").check()
+    assert "nearly determine" not in " ".join(powers.cautions)
+    launches = om.glm("cbind(damage, 6 - damage) ~ temp", CHALLENGER).check()
+    assert launches.ok
+    assert "row 1 " in launches.cautions[0]
+
+
+def test_the_deviance_of_single_trials_has_no_p_value():
+    table = fit_to(CORRECT["binary"][0], None, 0).goodness_of_fit(replicates=19)
+    assert list(table["method"]) == ["none", "bootstrap", "normal"]
+    assert np.isnan(table["p_value"][0])
+
+
+def test_many_patterns_of_moderate_counts_get_no_chi_squared_for_the_deviance():
+    fit = fit_to(lambda r, x, z: r.poisson(6, len(x)), "poisson", 0, 30_000)
+    table = fit.goodness_of_fit()
+    assert stats.chi2.sf(table["statistic"][0], table["df"][0]) < 0.001  # a false alarm
+    assert list(table["method"][:2]) == ["none", "chi-squared"]
+
+
+def test_the_bootstrap_is_seeded():
+    fit = om.glm("cbind(damage, 6 - damage) ~ temp", CHALLENGER, method="firth")
+    first, again, other = (fit.goodness_of_fit(replicates=30, seed=s)["p_value"] for s in (1, 1, 2))
+    assert first.tolist() == again.tolist() != other.tolist()
+
+
+@pytest.mark.parametrize("with_linear", [False, True])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial(2)"])
+@computing()
+def test_moments_of_squared_residuals(family, with_linear):
+    trials = 7 if family == "binomial" else None
+    fit = om.glm("y ~ 1", {"y": [1, 2, 3]}, family, trials=trials)
+    laws = {"binomial": stats.binom(7, 2 / 7), "poisson": stats.poisson(2)}
+    law, counts = laws.get(family, stats.nbinom(2, 0.5)), np.arange(200)
+    r = (counts - 2) / law.std()
+    t = 3 * (r * r - 1 - (0 if with_linear else law.stats("s") * r))
+    wanted = [law.pmf(counts) @ product for product in (t * r, t * t, t * r * r, t * t * r, t**3)]
+    found = moments._squares(Fitted.of(fit.workings("")[1]), 3.0, with_linear)
+    assert_close([part[0] for part in found[1:]], wanted, atol=1e-7)
+
+
+@pytest.mark.parametrize(("mu", "theta"), [(0.05, 0.3), (3, 2), (400, 0.5), (2, 300)])
+@computing()
+def test_information_for_theta(mu, theta):
+    counts, family = np.arange(60_000.0), om.NegativeBinomial(theta)
+    score = family.theta_score(counts, np.full_like(counts, mu))
+    wanted = stats.nbinom.pmf(counts, theta, theta / (theta + mu)) @ score**2
+    assert_close(moments._theta_information(np.array([mu]), theta), wanted, rtol=1e-4)
+
+
+def test_the_auc_interval_covers():
+    fit = om.glm("y ~ x", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4]})
+    rng, y, truth = np.random.default_rng(0), np.arange(120) % 2, stats.norm.cdf(0.5**0.5)
+    tables = [fit.performance({"y": y, "x": rng.normal(y)}) for _ in range(200)]
+    assert 0.9 < np.mean([t["conf_low"][5] < truth < t["conf_high"][5] for t in tables]) < 0.99
+
+
+def test_users_text_stays_text():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=60)
+    check = om.glm("y ~ `<b>`", {"<b>": x, "y": x * x + rng.normal(0, 0.1, 60)}, "gaussian").check()
+    assert "<b>" in check.problems[0]
+    assert "<b>" not in check.to_html()
+    assert "<b>" not in check.to_latex() + check.to_markdown()
+
+
+def command(*arguments):
+    model = [str(dataset_path("quine")), "Days ~ Eth + Age", "--family", "poisson"]
+    return CliRunner().invoke(app, ["check", *model, *arguments], catch_exceptions=False).stdout
+
+
+def test_the_command():
+    fit = om.glm("Days ~ Eth + Age", dataset("quine"), "poisson")
+    assert "Problem: The counts vary more" in command()
+    assert json.loads(command("--format", "json")) == json.loads(fit.check().to_json())
+    residuals = json.loads(command("--show", "residuals", "--kind", "pearson", "--format", "json"))
+    assert_close([row["residual"] for row in residuals], fit.residuals("pearson"))
+    assert "dfbetas_Eth[N]" in command("--show", "influence", "--dfbetas", "--format", "csv")
+    assert "calibration_slope" in command(
+        "--show", "performance", "--new", str(dataset_path("quine"))
+    )
+    with pytest.raises(om.OddsmithError, match="--kind goes with --show residuals"):
+        command("--kind", "pearson")
