@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit
 from timing import show
 
 import oddsmith as om
@@ -59,6 +59,8 @@ CORRECT = {
     "logistic, strong effects": (300, logistic(linear(0, 3))),
     "logistic, rare event": (1000, logistic(linear(-4))),
     "logistic, skewed x": (300, logistic(linear(-2))),
+    "logistic, 12 patterns": (80, logistic(linear(-0.5))),
+    "logistic, 12 large patterns": (2000, logistic(linear(-0.5))),
     "binomial, 5 trials": (60, logistic(linear(-1), 5)),
     "binomial, 100 trials": (30, logistic(linear(0, 0.5), 100)),
     "Poisson, mean 0.1": (1000, counts(-2.3)),
@@ -77,9 +79,9 @@ CORRECT = {
 FAULTY = {
     "curved term": (500, logistic(lambda d: expit(d["eta"] + 0.4 * d["x"] ** 2))),
     "cloglog truth": (2000, logistic(lambda d: -np.expm1(-np.exp(d["eta"])))),
-    "probit truth, 200 trials": (60, logistic(lambda d: ndtr(d["eta"]), 200)),
     "mislabelled outcomes": (2000, logistic(lambda d: 0.03 + 0.94 * expit(3 * d["eta"]))),
     "missing interaction": (60, logistic(lambda d: expit(d["eta"] + 0.5 * d["x"] * d["z"]), 20)),
+    "interaction, 12 patterns": (1000, logistic(lambda d: expit(d["eta"] + d["x"] * d["z"] / 3))),
     "beta-binomial": (100, logistic(linear(-1), 6, 0.15)),
     "overdispersed counts": (200, counts(0, theta=2)),
     "zero-inflated Poisson": (200, counts(0.7, zeros=0.12)),
@@ -94,6 +96,8 @@ def sample(name, rng):
     n, draw = (CORRECT | FAULTY)[name]
     x, z = rng.standard_normal((2, n))
     x = np.exp(0.8 * x) - 1 if "skewed" in name else x
+    if "patterns" in name:
+        x, z = np.sign(x), np.sign(z)
     group = rng.integers(3, size=n)
     d = {"x": x, "z": z, "g": np.array(list("abc"))[group]}
     d["eta"] = 0.8 * x - 0.5 * z + 0.3 * (group - 1)

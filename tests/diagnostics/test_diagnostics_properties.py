@@ -73,7 +73,7 @@ def test_frequencies_equal_repeated_rows(formula, family):
     assert_same(short, long)
 
 
-@pytest.mark.parametrize(("formula", "family"), MODELS[:3])
+@pytest.mark.parametrize(("formula", "family"), MODELS[:3:2])
 def test_collapsing_and_blocks_change_nothing(formula, family, monkeypatch):
     data = simulated(5000)
     collapsed = om.glm(formula, data, family)

@@ -1,5 +1,6 @@
 """`oddsmith check`."""
 
+import sys
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm
 from oddsmith.present.table import Table
+from oddsmith.present.text import plain
 
 
 class Show(StrEnum):
@@ -83,7 +85,12 @@ def check(
     for option in options:
         if show not in _USES[option]:
             raise OddsmithError(f"--{option} goes with --show {' or '.join(_USES[option])}.")
-    emit(_table(glm(formula, data, **settings), show, options), form)
+    table = _table(glm(formula, data, **settings), show, options)
+    emit(table, form)
+    if form in (Format.csv, Format.json) and show is not Show.checks:
+        # These formats have no place for notes.
+        for note in table.notes:
+            print("Note:", plain(note), file=sys.stderr)
 
 
 def _table(fit: Fit, show: Show, options: dict[str, Any]) -> Table:

@@ -13,7 +13,7 @@ from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.errors import OddsmithError
-from oddsmith.families import Binomial, NegativeBinomial, Poisson
+from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson
 from oddsmith.parallel import in_threads
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.problem import Problem
@@ -102,8 +102,7 @@ class Fitted:
 
     @cached_property
     def direction(self) -> float:
-        """+1 if the mean rises with η, and -1 if it falls."""
-        return -1.0 if (self.problem.link.derivative(self.eta[:100]) < 0).any() else 1.0
+        return direction_of(self.problem.link, self.eta)
 
     @cached_property
     def count(self) -> int:
@@ -206,6 +205,11 @@ class Fitted:
     def has_whole_counts(self) -> bool:
         is_binomial = isinstance(self.problem.family, Binomial)
         return is_whole(self.y * self.weights) and (not is_binomial or is_whole(self.weights))
+
+
+def direction_of(link: Link, eta: Floats) -> float:
+    """+1 if the mean rises with η, and -1 if it falls."""
+    return -1.0 if (link.derivative(eta[:100]) < 0).any() else 1.0
 
 
 def prior_weights(block: Block) -> Floats | float:

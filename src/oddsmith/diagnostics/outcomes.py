@@ -14,7 +14,7 @@ from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrix import Design
 from oddsmith.design.recipe import Recipe, read_new_rows
-from oddsmith.diagnostics.fitted import NotApplicableError, is_whole, prior_weights
+from oddsmith.diagnostics.fitted import NotApplicableError, direction_of, is_whole, prior_weights
 from oddsmith.diagnostics.new_responses import read_responses
 from oddsmith.errors import DataError
 from oddsmith.families import Binomial, Family, Link
@@ -67,12 +67,11 @@ class Outcomes:
     @cached_property
     def ranking(self) -> tuple[Integers, Integers]:
         """The rows by rising mean, and where in that order each run of equal means starts."""
-        is_falling = (self.link.derivative(self.eta[np.isfinite(self.eta)][:100]) < 0).any()
-        order = np.argsort(-self.eta if is_falling else self.eta)
+        finite = self.eta[np.isfinite(self.eta)]
+        order = np.argsort(direction_of(self.link, finite) * self.eta)
         # Equal rows can differ in the last digits of η, and must still be tied.
-        eta, finite = self.eta[order], np.abs(self.eta[np.isfinite(self.eta)])
-        rounding = 1e-13 * (np.abs(np.nan_to_num(eta[1:], posinf=0, neginf=0)))
-        rounding += 1e-13 * (finite.mean() if len(finite) else 0.0)
+        eta, typical = self.eta[order], np.abs(finite).sum() / max(len(finite), 1)
+        rounding = 1e-13 * (typical + np.abs(np.nan_to_num(eta[1:], posinf=0, neginf=0)))
         return order, np.flatnonzero(np.append(True, np.abs(np.diff(eta)) > rounding))
 
     def by_rank(self, values: Floats) -> Floats:

@@ -32,6 +32,13 @@ class Residuals:
         masks = [m for m in (self.solution.separated, self.solution.pinned) if m is not None]
         return ~np.logical_or.reduce(masks) if masks else None
 
+    @cached_property
+    def _origins(self) -> Integers:
+        return self.encoded.by_row(np.arange(self.encoded.blocks.n_rows))
+
+    def _by_row(self, values: Floats) -> Floats:
+        return values if self.encoded.keys is None else values[self._origins]
+
     def spread(self, values: Floats, pinned: Floats | float = np.nan) -> Floats:
         """From the solver's rows to all those used. Separated rows are fitted exactly: 0."""
         if self._free is not None:
@@ -39,7 +46,7 @@ class Residuals:
             values[self._free] = free
             if self.solution.pinned is not None:
                 values[self.solution.pinned] = pinned
-        return self.encoded.by_row(values)
+        return self._by_row(values)
 
     @cached_property
     def _all(self) -> tuple[Floats, Floats, Floats]:
@@ -87,7 +94,7 @@ class Residuals:
 
     def response(self) -> Floats:
         y, mu, _ = self._all
-        return self.encoded.by_row(y - mu)
+        return self._by_row(y - mu)
 
     def pearson(self) -> Floats:
         return self.spread(self.fitted.direction * self.fitted.pearson, self._at_pinned(False))
@@ -131,7 +138,7 @@ class Residuals:
             y = counts.round() * law.scale
         at = law.tails(y)
         before = law.tails_before(y) if law.has_atoms else at
-        (lower, upper), (below, above) = (map(self.encoded.by_row, pair) for pair in (at, before))
+        (lower, upper), (below, above) = (map(self._by_row, pair) for pair in (at, before))
         share = rng.random(len(lower))
         left, right = below + share * (lower - below), upper + (1 - share) * (above - upper)
         residuals = ndtri(np.minimum(left, right)) * np.where(left < right, 1, -1)

@@ -35,6 +35,7 @@ class Scoring(FitCore):
 
         for role in given:
             choose("argument", role, _ROLES)
+        given = {role: value for role, value in given.items() if value is not None}
         if new is None:
             if given:
                 raise OddsmithError(f"{next(iter(given))}= goes with new data, so give those too.")
