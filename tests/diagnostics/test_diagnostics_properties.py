@@ -232,6 +232,14 @@ def test_new_responses_are_read_as_the_fitted_ones_were():
         fit.roc(data.filter(low=0))
 
 
+def test_new_rows_with_no_exposure():
+    ships = dataset("ships")
+    fit = om.glm("incidents ~ type", ships, "poisson", exposure="service")
+    assert_close(fit.performance(ships)["estimate"][:7], fit.performance()["estimate"])
+    with pytest.raises(om.DataError, match="With no exposure"):
+        fit.performance(ships.with_columns(incidents=1))
+
+
 def test_weights_given_as_an_array_are_asked_for_again():
     data, weights = dataset("birthwt"), np.linspace(0.5, 1.5, 189)
     fit = om.glm(BIRTHS, data, weights=weights)

@@ -59,11 +59,10 @@ def calibration_table(groups: Groups, dispersion: float, z: float) -> dict[str, 
         effective = size**2 / groups.total(outcomes.trial_weights) / dispersion
         low, high = wilson(observed * effective, effective, z)
     else:
-        # The means that would leave the observed one within z standard errors, if the variance
-        # were in proportion to the mean; and otherwise with the variance as it is.
         variance = dispersion * groups.total(family.variance(outcomes.mu)) / size**2
         centre, spread = observed, variance
         if family.means[0] == 0:
+            # A score interval, with variance in proportion to the mean, suits small counts too.
             unit = np.where(predicted > 0, variance / predicted, dispersion / size)
             centre, spread = observed + unit * z * z / 2, unit * (observed + unit * z * z / 4)
         low, high = (

@@ -14,6 +14,7 @@ from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrix import Design
 from oddsmith.design.recipe import Recipe, read_new_rows
+from oddsmith.design.response import require
 from oddsmith.diagnostics.fitted import NotApplicableError, direction_of, is_whole, prior_weights
 from oddsmith.diagnostics.new_responses import read_responses
 from oddsmith.errors import DataError
@@ -130,9 +131,11 @@ def new_outcomes(model: Model, source: Source, given: Mapping[str, object]) -> O
     fields = read_responses(model.formula, model.outcome, model.family, model.recipe, source, given)
     sizes = [fields[role] for role in ("weights", "trials", "frequency") if role in fields]
     weights = np.prod(sizes, axis=0) if sizes else np.ones(len(source))
-    # As in a fit, nothing seen in no exposure says nothing.
     kept = (weights > 0) & ~np.isnan(eta) & ~np.isnan(fields["y"])
-    kept &= np.isfinite(offset) | (fields["y"] != 0)
+    rule = "With no exposure the response must be 0. Correct or remove the row."
+    is_possible = ~kept | np.isfinite(offset) | (fields["y"] == 0)
+    require(is_possible, fields["y"], model.outcome, source.where, rule)
+    kept &= np.isfinite(offset)  # as in a fit, nothing seen in no exposure says nothing
     if not kept.any():
         raise DataError(
             f"None of the {len(source):,} new rows has a response, a prediction and some weight."
