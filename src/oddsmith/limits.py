@@ -15,3 +15,6 @@ LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100
 # Rows times coefficients in one table of DFBETAS, which is 800 MB.
 DFBETAS = 100_000_000
+# Models that a search of all subsets may consider, and resamples in one bootstrap.
+SUBSETS = 1 << 16
+RESAMPLES = 1_000_000
