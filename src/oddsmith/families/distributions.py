@@ -24,6 +24,9 @@ from oddsmith.families.special import ratio_loss, stirling_remainder
 class Distribution(ABC):
     """One law for each row. `scale` is the dispersion over the weight."""
 
+    # Whether some single values have a chance of their own.
+    has_atoms = False
+
     def __init__(self, mu: Floats, scale: Floats) -> None:
         self.mu, self.scale = mu, scale
 
@@ -102,6 +105,8 @@ class _InverseGaussian(Distribution):
 class _CompoundPoisson(Distribution):
     """The Tweedie law for a power between 1 and 2: a Poisson number of gamma jumps."""
 
+    has_atoms = True
+
     def __init__(self, mu: Floats, scale: Floats, power: float) -> None:
         super().__init__(mu, scale)
         self.power, self.shape = power, (2 - power) / (power - 1)
@@ -138,6 +143,8 @@ class _CompoundPoisson(Distribution):
 
 class Counts(Distribution):
     """A law whose responses are whole multiples of `scale`."""
+
+    has_atoms = True
 
     @abstractmethod
     def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
@@ -232,5 +239,8 @@ def distribution_of(
     power: float = family.power  # type: ignore[attr-defined]
     if 1 < power < 2:
         return _CompoundPoisson(mu, scale, power)
-    law = {1.0: _Poisson, 2.0: _Gamma, 3.0: _InverseGaussian}.get(power)
-    return None if law is None else law(mu, scale)
+    if power == 1:
+        return _Poisson(mu, scale)
+    if power == 2:
+        return _Gamma(mu, scale)
+    return _InverseGaussian(mu, scale) if power == 3 else None

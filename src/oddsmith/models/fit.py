@@ -5,11 +5,13 @@ import os
 from oddsmith.families import Family, Link
 from oddsmith.models import saving
 from oddsmith.models.covariance import CovarianceChoice
+from oddsmith.models.diagnosing import Diagnostics
 from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
+from oddsmith.models.scoring import Scoring
 
 
-class Fit(CovarianceChoice, Intervals, Interpretation):
+class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 
