@@ -160,6 +160,12 @@ def test_nearly_collinear_columns_keep_their_accuracy():
     assert_close(raw.vif()["gvif"][0], tidy.vif()["gvif"][0])
 
 
+def test_the_link_test_far_from_zero():
+    data = dataset("trees")
+    near, far = (om.glm(f"I(Volume + {c}) ~ Girth", data, "gaussian", offset=2) for c in (0, 1e7))
+    assert_close(far.link_test()["statistic"], near.link_test()["statistic"])
+
+
 def test_dfbetas_has_the_sign_of_a_refit_under_a_falling_link():
     data = dataset("trees")
     fit = om.glm("Volume ~ Girth", data, "gamma")
@@ -262,6 +268,7 @@ def test_weights_given_as_an_array_are_asked_for_again():
         (lambda fit: fit.residuals("quantile", seed=-1), "seed must be"),
         (lambda fit: fit.influence("agee"), "Did you mean 'age'"),
         (lambda fit: fit.goodness_of_fit(replicates=2.5), "replicates must be"),
+        (lambda fit: fit.goodness_of_fit(replicates=10**9), "limit for replicates"),
         (lambda fit: fit.hosmer_lemeshow(groups=2), "groups must be"),
         (lambda fit: fit.classification(threshold=30), "threshold must be"),
         (lambda fit: fit.performance(level=95), "level must be"),

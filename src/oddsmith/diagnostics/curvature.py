@@ -84,13 +84,14 @@ def _scores(
 def link_score(fitted: Fitted) -> Score:
     """Pregibon's test: whether η² adds to the model."""
     fitted.require_freedom("The link test")
-    eta, working = fitted.eta, fitted.working * fitted.frequency
-    # Centring keeps digits, and changes nothing if the model holds η and a constant.
-    has_both = np.allclose(
-        fitted.projection(root := np.sqrt(fitted.working)), root, 0, 1e-8 * root.max()
-    ) and not any(fitted.problem.blocks.each(lambda block: block.offset is not None))
-    centred = eta - (np.average(eta, weights=working) if has_both else 0.0)
-    score = _scores(fitted, ["link"], lambda _, rows: np.square(centred[None, None, rows]))[0]
+    eta, root, centre = fitted.eta, np.sqrt(fitted.working), 0.0
+    if np.abs(fitted.projection(root) - root).max() <= 1e-8 * root.max():
+        # With a constant in the model, centring keeps digits. Of the cross term that it brings
+        # in, the model lacks only the offset.
+        centre = float(np.average(eta, weights=fitted.working * fitted.frequency))
+    offset = fitted.collect(lambda block, _: 0.0 if block.offset is None else block.offset)
+    column = np.square(eta - centre) + 2 * centre * (offset - offset[0])
+    score = _scores(fitted, ["link"], lambda _, rows: column[None, None, rows])[0]
     if not score.df or np.ptp(eta) < 1e-7 * fitted.problem.unit:
         raise NotApplicableError(
             "The link test has nothing to test: this model gives the same fit under any link."

@@ -113,8 +113,8 @@ class Diagnostics(FitCore):
         """
         from oddsmith.diagnostics import goodness
 
-        if replicates is not None:
-            whole_number("replicates", replicates, 0)
+        if replicates is not None and whole_number("replicates", replicates, 0) > limits.RESAMPLES:
+            raise OddsmithError(f"The limit for replicates is {limits.RESAMPLES:,}. Ask for fewer.")
         patterns = goodness.patterns_of(self._fitted("A goodness-of-fit test"))
         firth = self.record.method == "firth"
         tests = goodness.goodness_of_fit(patterns, firth, replicates, _generator(seed))
