@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.present import text
+from oddsmith.present.table import Table
 from oddsmith.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -75,3 +77,11 @@ def emit(result: Any, form: Format) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(render(result, form).encode(encoding, "backslashreplace"))
     sys.stdout.buffer.flush()
+
+
+def show(table: Table, form: Format) -> None:
+    """Print a table, and its notes even if the format has no place for them."""
+    emit(table, form)
+    if form in (Format.csv, Format.json):
+        for note in table.notes:
+            print("Note:", text.plain(note), file=sys.stderr)

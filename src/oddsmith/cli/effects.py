@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command
-from oddsmith.cli.inference import TestOption, _show
+from oddsmith.cli.application import Format, FormatOption, command, show
+from oddsmith.cli.inference import TestOption
 from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.models.fit import load
@@ -59,7 +59,7 @@ def effects(
     if missing := [name for name, values in held.items() if values is None]:
         raise OddsmithError(f"--at needs values, as in --at '{missing[0]}=1,2'.")
     variables = _named_values(variable, known) if variable else None
-    _show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
+    show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
 
 
 def _named_values(options: list[str], known: set[str]) -> dict[str, list[str] | None]:
@@ -95,4 +95,4 @@ def odds_table(
     from oddsmith.models import odds
 
     fit = glm(formula, data, **settings)
-    _show(odds.odds_table(fit, interval=interval, test=test, level=level, digits=digits), form)
+    show(odds.odds_table(fit, interval=interval, test=test, level=level, digits=digits), form)

@@ -1,16 +1,13 @@
 """`oddsmith anova`, `test`, `confint`, `compare` and `select`."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command, emit
+from oddsmith.cli.application import Format, FormatOption, command, show
 from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.models.glm import glm
-from oddsmith.present import text
-from oddsmith.present.table import Table
 
 TestOption = Annotated[
     str | None, typer.Option(metavar="lr|wald|score|f", help="The default suits the fit.")
@@ -35,7 +32,7 @@ def anova(
     \b
     oddsmith anova births.csv 'low ~ age + race * smoke' --type 3
     """
-    _show(glm(formula, data, **settings).anova(kind, test), form)
+    show(glm(formula, data, **settings).anova(kind, test), form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -55,7 +52,7 @@ def test(
     oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
     fit = glm(formula, data, **settings)
-    _show(fit.test(hypotheses or None, test), form)
+    show(fit.test(hypotheses or None, test), form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -86,7 +83,7 @@ def confint(
         replicates=replicates,
         seed=seed,
     )
-    _show(table, form)
+    show(table, form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -107,7 +104,7 @@ def compare(
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
     fits = (glm(formula, data, **settings) for formula in formulas)
-    _show(comparing.compare(*fits, test=test), form)
+    show(comparing.compare(*fits, test=test), form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -141,11 +138,4 @@ def select(
         alpha=alpha,
         test=test,
     )
-    _show(chosen.path, form)
-
-
-def _show(table: Table, form: Format) -> None:
-    emit(table, form)
-    if form in (Format.csv, Format.json):  # which have no place for the notes
-        for note in table.notes:
-            print("Note:", text.plain(note), file=sys.stderr)
+    show(chosen.path, form)
