@@ -10,9 +10,13 @@ DESIGN_COLUMNS = 50_000
 COUPLED_COLUMNS = 10_000
 # A factor with more levels than this, most of them on a single row, is taken for an identifier.
 IDENTIFIER_LEVELS = 500
+# Rows of one table of effects.
+EFFECTS = 500_000
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
 LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100
+# Rows times coefficients in one table of DFBETAS, which is 800 MB.
+DFBETAS = 100_000_000
 # Models that a search of all subsets may consider, and resamples in one bootstrap.
 SUBSETS = 1 << 16
 RESAMPLES = 1_000_000

@@ -40,6 +40,8 @@ class Memory:
     ranks: dict[str, list[str]] = field(default_factory=dict)
     # Centres, knots, breaks and levels, by the text of the expression that needs them.
     calls: dict[str, Any] = field(default_factory=dict)
+    # Rounded bounds on each numeric column that a predictor is made from.
+    ranges: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Evaluator:
