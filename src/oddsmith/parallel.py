@@ -42,7 +42,7 @@ def computing() -> Iterator[None]:
         yield
         return
     with ExitStack() as _local.resources, np.errstate(all="ignore"):
-        _local.pool = None
+        _local.pool, _local.holds_blas = None, False
         try:
             yield
         finally:
@@ -51,8 +51,10 @@ def computing() -> Iterator[None]:
 
 def hold_blas() -> None:
     """Keep BLAS to one thread until `computing` ends, or its workers spin on our cores."""
-    _limit.acquire()
-    _local.resources.callback(_limit.release)
+    if not _local.holds_blas:
+        _limit.acquire()
+        _local.holds_blas = True
+        _local.resources.callback(_limit.release)
 
 
 def hold_blas_for(n_rows: int, n_columns: int) -> None:

@@ -85,6 +85,12 @@ def test_a_pickled_fit_keeps_its_data(name):
     np.testing.assert_array_equal(copy.predict(), fit.predict())
 
 
+def test_a_pickle_leaves_out_the_columns_that_the_model_does_not_use():
+    fit = om.glm("y ~ x", RISING | {"patient": "Ada Secret"}, cluster="x")
+    assert b"Ada Secret" not in pickle.dumps(fit)
+    assert repr(pickle.loads(pickle.dumps(fit)).effects()) == repr(fit.effects())
+
+
 def test_the_cases_cover_every_status():
     assert [fitted(name)[0].status for name in ("aliased", "separated", "boundary")] == [
         "converged",

@@ -6,7 +6,7 @@ suppressMessages({
 # Standard errors come from numerical derivatives, and the default ones keep about four digits.
 options(marginaleffects_numDeriv = list(method = "Richardson", method.args = list(d = 0.01)), marginaleffects_safe = FALSE)
 exact <- glm.control(epsilon = 1e-14, maxit = 200)
-invisible(Sys.setlocale("LC_COLLATE", "C"))
+icuSetCollate(locale = "en_US")  # so that "<25" sorts alike everywhere
 read <- function(name) read.csv(file.path("data", paste0(name, ".csv")), stringsAsFactors = TRUE)
 birthwt <- read("birthwt")
 insurance <- read("insurance")

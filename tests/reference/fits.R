@@ -4,7 +4,7 @@ suppressPackageStartupMessages({
   library(brglm2)
   library(splines)
 })
-invisible(Sys.setlocale("LC_COLLATE", "C"))
+icuSetCollate(locale = "en_US")  # so that "<25" sorts alike everywhere
 cases <- list()
 
 # `...` are the arguments of om.glm, as expressions. `r` is R's formula where it must differ, and

@@ -1,7 +1,7 @@
 # Tests, intervals, selection and robust covariance. Needs car, sandwich, statmod and logistf.
 suppressPackageStartupMessages({library(MASS); library(car); library(sandwich); library(logistf)})
 tight <- glm.control(epsilon = 1e-14, maxit = 200)
-invisible(Sys.setlocale("LC_COLLATE", "C"))  # so that "<25" sorts alike everywhere
+icuSetCollate(locale = "en_US")  # so that "<25" sorts alike everywhere
 read <- function(name) read.csv(file.path("data", paste0(name, ".csv")), stringsAsFactors = TRUE)
 # Scoring converges slowly under some links, and R's errors lag one step behind its estimates.
 settle <- function(formula, family, data, ...) {

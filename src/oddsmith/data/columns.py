@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,9 @@ OBVIOUS_PAIRS = (
     ("negative", "positive"),
     ("absent", "present"),
 )
+# Unicode's collation order, in which these all come before digits and letters.
+_SYMBOLS = " _-–,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~≤≥$£€"
+_SYMBOLS_FIRST = {ord(symbol): place for place, symbol in enumerate(_SYMBOLS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +83,22 @@ class Factor:
 
     def sorted(self) -> Factor:
         """Levels in dictionary order, as R sorts them in an English locale."""
-        keys = list(map(str.casefold, self.levels))
+        keys = list(map(_dictionary_key, self.levels))
         if all(map(operator.lt, keys, keys[1:])):
-            return self  # which spares an identifier's million levels the sorting
-        return self.recode(sorted(set(self.levels), key=lambda s: (s.casefold(), s.swapcase())))
+            return self
+        key_of = dict(zip(self.levels, keys, strict=True))
+        # Ties go to the unaccented, and then to the lower case.
+        ties = sorted(key_of, key=str.swapcase)
+        if not all(map(str.isascii, ties)):
+            ties.sort(key=lambda level: unicodedata.normalize("NFD", level).casefold())
+        return self.recode(sorted(ties, key=key_of.__getitem__))
+
+
+def _dictionary_key(level: str) -> str:
+    if level.isascii():
+        return level.lower() if level.isalnum() else level.lower().translate(_SYMBOLS_FIRST)
+    letters = (c for c in unicodedata.normalize("NFD", level) if not unicodedata.combining(c))
+    return "".join(letters).casefold().translate(_SYMBOLS_FIRST)
 
 
 Column: TypeAlias = Numbers | Factor

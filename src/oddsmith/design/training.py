@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Factor, Source
+from oddsmith.data import Factor, Source, as_source
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
 from oddsmith.design.encoding import Encoded, encode
@@ -50,6 +50,13 @@ class Training:
     # For the rows used, before identical ones were collapsed.
     frequency: Floats | None
     clusters: Clusters | None
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle takes along only the columns that the model uses."""
+        used = {name: self.source.labels(name) for name in self.recipe.memory.kinds}
+        if isinstance(cluster := self.given[1].get("cluster"), str) and self.source.find(cluster):
+            used[cluster] = self.source.labels(cluster)
+        return vars(self) | {"source": as_source(used)}
 
 
 def prepare(

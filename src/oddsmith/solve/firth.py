@@ -10,7 +10,6 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
-from oddsmith.parallel import hold_blas_for
 from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, step_size
 from oddsmith.solve.problem import Problem
@@ -33,7 +32,6 @@ class _State(NamedTuple):
 
 def reduce_bias(search: Search) -> Outcome:
     """Scoring steps, with Anderson's acceleration once they are short."""
-    hold_blas_for(search.problem.blocks.n_rows, len(search.position))
     search.ensure_full_rank()
     for start, _ in starts(search.problem, search.mean):
         search.position = start
@@ -42,7 +40,7 @@ def reduce_bias(search: Search) -> Outcome:
     else:
         raise no_valid_start(search.problem)
     history: list[_State] = []
-    for _ in range(_MOST_STEPS):
+    for count in range(_MOST_STEPS):
         problem, search.steps = search.problem, search.steps + 1
         if step_size(problem, here.step, here.position) < TOLERANCE / 100 and here.gain < 1e-10:
             search.position = here.position
@@ -50,7 +48,8 @@ def reduce_bias(search: Search) -> Outcome:
         history = [*history[-_MEMORY:], here] if here.movement < 0.2 * problem.unit else []
         there = _state(problem, _extrapolate(history, problem)) if len(history) > 1 else None
         if there is None or not there.gain < here.gain:
-            length, there = min(1.0, problem.unit / here.movement), None
+            # Steps that have gone on this long are going round in circles, so shorten them.
+            length, there = min(1.0, problem.unit / here.movement) / 2 ** (count // 200), None
             while there is None and length > 1e-12:
                 search.position = here.position + length * here.step
                 there, length = _settle(search), length / 3
