@@ -60,10 +60,12 @@ def test_collapsed_rows_keep_their_own_frequencies_in_clusters(monkeypatch):
 
 @pytest.mark.parametrize("n_clusters", [20, 700])
 def test_a_large_factor_in_several_blocks(monkeypatch, n_clusters):
-    data = counts(1500, levels=160).with_columns(id=np.arange(1500) % n_clusters)
+    data = counts(1500, levels=160).with_columns(
+        id=np.arange(1500) % n_clusters, h=np.arange(1500) % 7
+    )
 
     def results():
-        fit = om.glm("y ~ x + g", data, "gaussian")
+        fit = om.glm("y ~ x + g + f:factor(h)", data, "gaussian")
         covariances = (("HC3", None), ("HC1", "id"), ("HC2", "id"))
         tests = (fit.anova(test=test)["statistic"] for test in ("lr", "wald", "score"))
         found = [*(fit.with_cov(*how).se for how in covariances), *tests]
@@ -119,10 +121,10 @@ def test_rows_with_no_cluster_are_dropped_at_the_fit():
         om.glm("low ~ lwt", data).with_cov(cluster="id")
 
 
-def test_sorting_a_frame_in_place_does_not_move_the_clusters():
+def test_changing_a_frame_after_the_fit_does_not_move_the_clusters():
     frame = BIRTHS.to_pandas()
     fit, wanted = om.glm("low ~ lwt", frame), om.glm("low ~ lwt", frame, cluster="age").se
-    frame.sort_values("lwt", inplace=True)
+    frame["age"] = sorted(frame["age"])
     assert_close(fit.with_cov(cluster="age").se, wanted)
 
 
@@ -133,6 +135,12 @@ def test_a_row_of_leverage_one_harms_no_other_coefficient(kind):
     assert_close(fit.se[:2], om.glm("bwt ~ lwt", data[1:], "gaussian", cov=kind).se)
     assert_close(fit.se[2], fit.with_cov("model").se[2], 0.01)
     assert "Leverage is 1 in 1 row" in str(fit)
+
+
+@pytest.mark.parametrize("kind", ["HC1", "HC2", "HC3"])
+def test_clusters_of_one_row_are_independent_rows(kind):
+    fit = om.glm("low ~ lwt + race", BIRTHS, link="probit")
+    assert_close(fit.with_cov(kind, np.arange(len(BIRTHS))).se, fit.with_cov(kind).se, 1e-9)
 
 
 def test_too_few_clusters_give_no_joint_test():

@@ -41,8 +41,8 @@ def anova(
 @command(data=data_file, settings=model_settings)
 def test(
     data: Any,
-    formula: FormulaArgument,
     settings: dict[str, Any],
+    formula: FormulaArgument,
     hypotheses: Annotated[
         list[str] | None, typer.Argument(help="Tested jointly. With none, all the terms are.")
     ] = None,
@@ -54,7 +54,8 @@ def test(
     \b
     oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
-    _show(glm(formula, data, **settings).test(hypotheses or None, test), form)
+    fit = glm(formula, data, **settings)
+    _show(fit.test(hypotheses or None, test), form)
 
 
 @command(data=data_file, settings=model_settings)

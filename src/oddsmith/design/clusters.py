@@ -14,10 +14,11 @@ from oddsmith.errors import DataError
 from oddsmith.formula import Name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clusters:
     """The cluster of each row used, numbered from 0."""
 
+    # The column or expression that gave them.
     name: str
     codes: Integers
     count: int

@@ -16,7 +16,6 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters
-from oddsmith.design.matrices import as_array
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.parallel import in_threads
@@ -135,7 +134,7 @@ def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> 
     cluster, row, repeats = _members(training, solution, clusters)
     score = problem.blocks.join(lambda block: observe(block)[0])[row] * repeats
     designs = list(problem.blocks.each(lambda block: block.design))
-    n_slots = designs[0].n_slots
+    n_slots, n_values = designs[0].n_slots, len(designs[0].values)
 
     def column(field: str, index: int) -> Any:
         return np.concatenate([getattr(design, field)[index] for design in designs])[row]
@@ -143,13 +142,13 @@ def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> 
     def dense_total(index: int) -> Any:
         return np.bincount(cluster, score * column("dense", index), count)
 
-    def coded(index: int) -> tuple[Floats, Integers]:
-        has_values = index < len(designs[0].values)
-        return score * column("values", index) if has_values else score, column("codes", index)
+    def entry(index: int) -> Floats:
+        return score * column("values", index) if index < n_values else score
 
     def coded_total(index: int) -> Any:
-        values, slots = coded(index)
-        return np.bincount(cluster * n_slots + slots, values, count * n_slots)
+        return np.bincount(
+            cluster * n_slots + column("codes", index), entry(index), count * n_slots
+        )
 
     apply = in_threads if len(designs) > 1 else map
     totals = np.array(list(apply(dense_total, range(problem.blocks.n_dense)))).reshape(-1, count)
@@ -161,15 +160,14 @@ def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> 
         products = totals @ totals.T
     else:
         # Many small clusters, each of which touches few of the slots.
-        from scipy.sparse import csr_array
+        from oddsmith.design.kernels import cluster_products
 
-        pieces = (
-            csr_array((values, (cluster, slots)), (count, n_slots))
-            for values, slots in map(coded, range(n_coded))
-        )
-        sparse = sum(pieces, csr_array((count, n_slots)))
-        cross = sparse.T @ totals.T
-        products = np.block([[totals @ totals.T, cross.T], [cross, as_array(sparse.T @ sparse)]])
+        slots = np.column_stack([column("codes", index) for index in range(n_coded)])
+        entries = np.column_stack([entry(index) for index in range(n_values + 1)])
+        cross, half = np.zeros((n_slots, len(totals))), np.zeros((n_slots, n_slots))
+        cluster_products(cluster, slots, entries, totals.T.copy(), cross, half)
+        whole = half + half.T - np.diag(half.diagonal())
+        products = np.block([[totals @ totals.T, cross.T], [cross, whole]])
     return stored.T @ (stored.T @ products).T
 
 
@@ -193,16 +191,10 @@ def _of_adjusted_clusters(
         product = block.design.take(row[members.ravel()]).times(whiten)
         return product.reshape(*members.shape, size) * scale[members, None]
 
-    def inflate(leverage: Floats, vectors: Floats) -> Floats:
-        shares, axes = np.linalg.eigh(leverage)
-        # What a cluster alone determines has no residual to inflate.
-        factors = np.where(1 - shares > _EXACT, (1 - shares) ** -power, 0.0)
-        return (vectors @ axes * factors[:, None]) @ axes.mT
-
     def products(members: Integers) -> Floats:
         if members.shape[1] <= size:
             z = whitened(members)
-            totals = inflate(z @ z.mT, residuals[members][:, None]) @ z
+            totals = _inflated(residuals[members][:, None], z @ z.mT, power) @ z
         else:
             leverage = np.zeros((len(members), size, size))
             totals = np.zeros((len(members), 1, size))
@@ -210,12 +202,28 @@ def _of_adjusted_clusters(
                 z = whitened(part)
                 leverage += z.mT @ z
                 totals += residuals[part][:, None] @ z
-            totals = inflate(leverage, totals)
+            totals = _inflated(totals, leverage, power)
         return totals[:, 0].T @ totals[:, 0]
 
     batches = list(_equal_clusters(cluster, max(1, _VALUES_AT_ONCE // size)))
     apply = in_threads if len(row) * size > _VALUES_AT_ONCE else map
     return lower @ sum(apply(products, batches), np.zeros((size, size))) @ lower.T
+
+
+def _inflated(vectors: Floats, leverage: Floats, power: float) -> Floats:
+    """Each of a stack of row vectors times its own (I − leverage)^-power."""
+    bound = np.sqrt(np.einsum("gij,gij->g", leverage, leverage).max())
+    if bound < 0.25:
+        # With many clusters each has little leverage, and the binomial series ends quickly.
+        total = term = vectors
+        for order in range(1, 2 + int(np.log(1e-11) / np.log(bound + 1e-300))):
+            term = term @ leverage * ((power + order - 1) / order)
+            total = total + term
+        return total
+    shares, axes = np.linalg.eigh(leverage)
+    # What a cluster alone determines has no residual to inflate.
+    factors = np.where(1 - shares > _EXACT, (1 - shares) ** -power, 0.0)
+    return (vectors @ axes * factors[:, None]) @ axes.mT
 
 
 def _equal_clusters(cluster: Integers, most_rows: int) -> Iterator[Integers]:

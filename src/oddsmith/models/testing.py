@@ -168,8 +168,12 @@ class HypothesisTests(FitCore):
 def term_named(fit: FitCore, name: object) -> int:
     """The position of a term. The order of an interaction's variables makes no difference."""
     labels = fit.record.recipe.schema.term_labels
-    spelled = {tuple(sorted(label.split(":"))): label for label in labels}
-    name = spelled.get(tuple(sorted(part.strip() for part in str(name).split(":"))), str(name))
+
+    def variables(label: str) -> frozenset[str]:
+        return frozenset(part.strip(" `") for part in label.split(":"))
+
+    if (name := str(name)) not in labels:
+        name = {variables(label): label for label in labels}.get(variables(name), name)
     try:
         return Vector(labels, np.zeros(len(labels))).position(name)
     except NoSuchNameError:
@@ -243,6 +247,7 @@ def test_notes(fit: FitCore, rows: Sequence[dict[str, object]]) -> Iterator[str]
     record = fit.record
     if record.robust:
         yield f"The covariance is {record.robust}."
+        yield from record.robust.cautions()
     if empty := [row["term"] for row in rows if row["df"] == 0]:
         yield f"There is nothing to test for {listing(empty)}: other columns give the same fit."
     if blank := [row["term"] for row in rows if row["df"] and row["p_value"] != row["p_value"]]:
