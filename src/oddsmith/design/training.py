@@ -13,6 +13,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
 from oddsmith.design.encoding import Encoded, encode
 from oddsmith.design.expressions import Evaluator
+from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.recipe import (
     Recipe,
     argument_input,
@@ -42,7 +43,8 @@ class Training:
     tally: Tally
     # The positions of the rows used, or None for all.
     kept: Integers | None
-    # The data as given, for columns that are asked for after the fit.
+    # The data as given, for columns that are asked for after the fit. They may have been written
+    # to since, which `rereading.fitted_rows` checks.
     source: Source
     given: tuple[object, Mapping[str, object]]  # `event` and `arguments`, as `prepare` had them
     # For the rows used, before identical ones were collapsed.
@@ -83,6 +85,7 @@ def prepare(
         kept, tally = rows_of.kept, rows_of.tally
     require_rows(tally)
     where: Where = source.where
+    read = {name: column for item in inputs for name, column in item.columns.items()}
     if kept is not None:
         outcomes, inputs, offsets = ([i.take(kept) for i in g] for g in (outcomes, inputs, offsets))
         extras = {role: item.take(kept) for role, item in extras.items()}
@@ -90,7 +93,7 @@ def prepare(
 
     response = _response(outcomes, extras.get("trials"), family, event, where)
     per_row = _per_row(response, offsets, extras, where)
-    repeats = [per_row[field] for field in ("trials", "frequency") if field in per_row]
+    repeats = [per_row[role] for role in ("trials", "frequency") if role in per_row]
     n_observations = float(np.prod(repeats, axis=0).sum()) if repeats else len(response.y)
     predictors, variables = [], []
     for position, item in zip(used, inputs, strict=True):
@@ -112,6 +115,7 @@ def prepare(
     fractional = response.family.counts and any(encoded.blocks.each(_has_fractions))
     clusters = clusters_of(grouping[0], kept, source) if grouping else None
     frequency = per_row["frequency"].copy() if "frequency" in per_row else None
+    recipe.memory.ranges = learn_ranges(read, kept, encoded.ranges)
     described = response.family, response.outcome, fractional, tally
     return Training(
         recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters
@@ -213,4 +217,4 @@ def _per_row(
         "offset": total_offset(parts, exposure),
         **{role: item.numbers for role, item in extras.items() if role in ("weights", "frequency")},
     }
-    return {field: values for field, values in fields.items() if values is not None}
+    return {name: values for name, values in fields.items() if values is not None}

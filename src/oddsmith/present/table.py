@@ -6,7 +6,7 @@ import csv
 import html
 import json
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -175,6 +175,13 @@ class Table:
             gaps = (" " * (full - text.width(cell)) for cell in cells)
             columns.append([g + c if right else c + g for g, c in zip(gaps, cells, strict=True)])
         return list(zip(*columns, strict=True))
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """A name for a column of the user's that does not hide one of a result's."""
+    while name in taken:
+        name += "_input"
+    return name
 
 
 def import_pandas() -> Any:
