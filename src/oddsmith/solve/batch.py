@@ -1,0 +1,162 @@
+"""Replicates of one small model, stacked so that each array operation serves them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.encoding import Encoded
+from oddsmith.design.matrix import Design
+from oddsmith.families import Family, Link, Point
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.problem import Problem
+
+# Rows, over all its replicates, of a batch that stays in cache.
+_BATCH_ROWS = 60_000
+# The most values that a batch's designs, or the products of their columns, may take.
+_MOST_VALUES = 1 << 21
+
+
+def batch_size(n_rows: int, n_columns: int) -> int:
+    """How many replicates to fit at once. It does not depend on the number of threads."""
+    widest = max(n_rows, n_columns) * max(n_columns, 1)
+    return max(1, min(_BATCH_ROWS // n_rows, _MOST_VALUES // widest))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Each array has the replicates on its first axis, or lacks that axis if they all share it."""
+
+    # One row for each column of the design: (columns, rows) or (replicates, columns, rows).
+    columns: Floats
+    y: Floats
+    family: Family
+    link: Link
+    # Prior weight x trials x frequency. A row of weight zero counts for nothing.
+    weights: Floats | None = None
+    offset: Floats | None = None
+
+    @classmethod
+    def of(cls, problem: Problem) -> Batch:
+        """A problem as one replicate, with a column for each coordinate.
+
+        `dataclasses.replace` then gives it many responses, or many sets of weights.
+        """
+        block, coordinates = problem.blocks.merged(), problem.coordinates
+        columns = block.design.times(coordinates.stored @ np.eye(len(coordinates))).T.copy()
+        offset = block.eta(coordinates.to_stored(np.zeros(len(coordinates))))
+        parts = block.weights, offset if offset.any() else None
+        return cls(columns, block.y, problem.family.held_fixed(), problem.link, *parts)
+
+    def _varying(self) -> dict[str, Floats]:
+        arrays = {name: getattr(self, name) for name in ("columns", "y", "weights", "offset")}
+        return {k: a for k, a in arrays.items() if np.ndim(a) == 2 + (k == "columns")}
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of replicates and of rows."""
+        return max(map(len, self._varying().values()), default=1), self.y.shape[-1]
+
+    @property
+    def n_columns(self) -> int:
+        return self.columns.shape[-2]
+
+    def take(self, replicates: Integers | Mask | slice | int) -> Batch:
+        taken: dict[str, Any] = {name: a[replicates] for name, a in self._varying().items()}
+        return replace(self, **taken)
+
+    def in_single_precision(self) -> Batch:
+        arrays = self.columns, self.y, self.weights, self.offset
+        columns, y, *rest = (a if a is None else a.astype(np.float32) for a in arrays)
+        return Batch(columns, y, self.family, self.link, *rest)  # type: ignore[arg-type]
+
+    def eta(self, coef: Floats) -> Floats:
+        """The linear predictors, from one row of coefficients for each replicate."""
+        eta = _times(coef.astype(self.columns.dtype, copy=False), self.columns)
+        return eta if self.offset is None else eta + self.offset
+
+    def at(self, eta: Floats) -> Point:
+        """The rows of all the replicates, end to end, as the family sees them."""
+        return self.family.at(self.link, self._flat_y, eta.ravel())
+
+    @cached_property
+    def _flat_y(self) -> Floats:
+        return np.broadcast_to(self.y, self.shape).ravel()
+
+    def weigh(self, values: Floats) -> Floats:
+        """Values from `at`, times the weights, with one row for each replicate."""
+        values = values.reshape(self.shape)
+        return values if self.weights is None else values * self.weights
+
+    def transpose_times(self, values: Floats) -> Floats:
+        """Xᵀv for each replicate."""
+        return _times(values, self.columns.swapaxes(-1, -2))
+
+    def gram(self, weights: Floats) -> Floats:
+        """XᵀWX for each replicate."""
+        if self._products is None:
+            return (self.columns * weights[:, None]) @ self.columns.swapaxes(-1, -2)
+        return _times(weights, self._products.swapaxes(-1, -2))[:, _pairs(self.n_columns)[2]]
+
+    def quadratic(self, matrices: Floats) -> Floats:
+        """xᵀCx for each row of each replicate."""
+        if self._products is None:
+            return ((matrices @ self.columns) * self.columns).sum(axis=1)
+        first, second, _ = _pairs(self.n_columns)
+        return _times(matrices[:, first, second] * (1 + (first != second)), self._products)
+
+    @cached_property
+    def _products(self) -> Floats | None:
+        """Each column times each later one, which makes XᵀWX one product with the weights."""
+        size, columns = self.n_columns, self.columns
+        if columns.size * (size + 1) > 2 * _MOST_VALUES or (columns.ndim == 3 and size > 6):
+            return None
+        shape = (*columns.shape[:-2], size * (size + 1) // 2, columns.shape[-1])
+        products, start = np.empty(shape, columns.dtype), 0
+        for j in range(size):
+            target = products[..., start : start + size - j, :]
+            np.multiply(columns[..., j : j + 1, :], columns[..., j:, :], out=target)
+            start += size - j
+        return products
+
+    def problem(self, replicate: int) -> Problem:
+        """One replicate, without its rows of weight zero, for the one solver."""
+        one = self.take(replicate)
+        none = np.zeros((0, len(one.y)))
+        design = Design(one.columns, none.astype(np.uint32), none, 0, 0)
+        block = Block(design, one.y, one.weights, one.offset)
+        if one.weights is not None:
+            block = block.take(one.weights > 0)
+        size, reach = self.n_columns, np.abs(block.design.dense).max(axis=1, initial=0)
+        encoded = Encoded(Blocks([block]), np.eye(size), np.zeros(size), reach, 0, None)
+        return Problem(encoded.blocks, self.family, self.link, Coordinates.of(encoded))
+
+
+def _times(vectors: Floats, matrices: Floats) -> Floats:
+    """Each vector times its own matrix, or times the one that all share."""
+    return vectors @ matrices if matrices.ndim == 2 else (vectors[:, None] @ matrices)[:, 0]
+
+
+@cache
+def _pairs(size: int) -> tuple[Integers, Integers, Integers]:
+    """The two columns of each product, and the product that fills each cell of XᵀWX."""
+    first, second = np.triu_indices(size)
+    cells = np.empty((size, size), np.intp)
+    cells[first, second] = cells[second, first] = np.arange(len(first))
+    return first, second, cells
+
+
+def each_matrix(function: Callable[[Floats], Floats], matrices: Floats) -> Floats:
+    """An inverse or a factor of each matrix, with NaN for those that have none."""
+    try:
+        return function(matrices)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return np.full_like(matrices, np.nan)
+        return np.concatenate([each_matrix(function, h) for h in np.array_split(matrices, 2)])

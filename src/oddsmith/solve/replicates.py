@@ -1,0 +1,210 @@
+"""Fit many replicates at once, for simulations and bootstraps.
+
+Plain Newton steps settle nearly all of them. Any that they cannot certify as converged goes to the
+one solver, which alone decides on separation, aliasing and boundaries.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.errors import ConvergenceError
+from oddsmith.families.domain import domain_of
+from oddsmith.parallel import computing, hold_blas, in_threads
+from oddsmith.solve.batch import Batch, batch_size, each_matrix
+from oddsmith.solve.driver import solve
+from oddsmith.solve.information import MOST_INFLATION
+
+# A replicate has converged when a step changes no η by more than this. That step is then taken, so
+# the coefficients are right to its square, and the covariance to a fraction of it. Under
+# separation the steps never shrink: each adds about 1 to some row's η.
+_LAST_STEP = 1e-5
+# Firth's steps shrink only by a constant factor.
+_LAST_FIRTH_STEP = 1e-9
+# After a step this short, the next is within `_LAST_STEP`.
+_LAST_ROUGH_STEP = 8e-3
+_LONGEST_STEP = 10.0
+# Links whose η has no units, and so fits in single precision and has a natural step.
+_UNITLESS = ("logit", "probit", "cloglog", "cauchit", "log")
+
+
+@dataclass(frozen=True)
+class Fits:
+    """One entry for each replicate. Coefficients are NaN or infinite as they are in a fit."""
+
+    coef: Floats
+    # The inverse of the expected information, at dispersion 1.
+    cov: Floats
+    # Σ (weighted score)² xxᵀ: the sandwich is `cov @ meat @ cov`.
+    meat: Floats
+    deviance: Floats
+    # NaN unless the family estimates its dispersion.
+    pearson: Floats
+    # "converged", "separated", "boundary", "aliased" or "failed".
+    status: Any
+
+    @classmethod
+    def blank(cls, count: int, size: int) -> Fits:
+        shapes = (count, size), (count, size, size), (count, size, size), count, count
+        coef, cov, meat, deviance, pearson = (np.full(shape, np.nan) for shape in shapes)
+        return cls(coef, cov, meat, deviance, pearson, np.full(count, "failed", "U9"))
+
+    @classmethod
+    def join(cls, parts: Sequence[Fits]) -> Fits:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    @property
+    def converged(self) -> Mask:
+        return self.status == "converged"
+
+
+@computing()
+def fit_replicates(batch: Batch, start: Floats, firth: bool = False) -> Fits:
+    """Fit every replicate, from one start or from one each. Memory beyond the batch is bounded.
+
+    Columns should be centred: a badly conditioned replicate is fitted rightly, but slowly.
+    """
+    hold_blas()  # so that no sum depends on the number of threads
+    count, size = batch.shape[0], batch_size(batch.shape[1], batch.n_columns)
+    starts = np.broadcast_to(start, (count, batch.n_columns))
+    if count <= size:
+        return _fit(batch, starts, firth)
+    spans = [slice(first, first + size) for first in range(0, count, size)]
+    return Fits.join(list(in_threads(lambda s: _fit(batch.take(s), starts[s], firth), spans)))
+
+
+def _fit(batch: Batch, start: Floats, firth: bool) -> Fits:
+    fits = Fits.blank(*start.shape)
+    if batch.link.name in _UNITLESS and not firth:
+        # The early steps need few digits, and in single precision they cost a third as much.
+        rough = Climb(batch.in_single_precision(), start)
+        rough.approach()
+        climb = Climb(batch, np.where(np.isfinite(rough.coef), rough.coef, start), rough.reach)
+    else:
+        climb = Climb(batch, start)
+    climb.finish(fits, firth)
+    for replicate in np.flatnonzero(~fits.converged).tolist():
+        _solve_alone(batch, replicate, fits, firth)
+    return fits
+
+
+class Climb:
+    """Newton's method on all the replicates that are still moving."""
+
+    def __init__(self, batch: Batch, start: Floats, reach: Floats | None = None) -> None:
+        self.batch, self.coef = batch, np.array(start)
+        if reach is None:
+            reach = np.maximum(batch.columns.max(axis=-1), -batch.columns.min(axis=-1))
+        self.reach = np.broadcast_to(reach, start.shape)
+        self.active: Integers = np.arange(len(start))
+        self.longest = _LONGEST_STEP if batch.link.name in _UNITLESS else np.inf
+
+    def _move(self, inverse: Floats, score: Floats) -> tuple[Floats, Floats]:
+        """Take a step, and give a bound on its change to any η, and its gain in deviance."""
+        step = (inverse @ score[..., None])[..., 0]
+        size = (np.abs(step) * self.reach[self.active]).sum(axis=1)
+        self.coef[self.active] += step / np.maximum(size / self.longest, 1)[:, None]
+        return size, (step * score).sum(axis=1)
+
+    def _go_on(self, moving: Mask) -> bool:
+        # Leaving replicates out copies the rest, which pays only when half of them go.
+        if 0 < 2 * moving.sum() <= len(moving):
+            self.batch, self.active = self.batch.take(moving), self.active[moving]
+        return bool(moving.any())
+
+    def approach(self) -> None:
+        """Step until one more step should finish."""
+        for _ in range(10):
+            batch = self.batch
+            point = batch.at(batch.eta(self.coef[self.active]))
+            inverse = each_matrix(np.linalg.inv, batch.gram(batch.weigh(point.observed())))
+            size, _ = self._move(inverse, batch.transpose_times(batch.weigh(point.score)))
+            if not self._go_on(size > _LAST_ROUGH_STEP):
+                return
+
+    def finish(self, fits: Fits, firth: bool, held: Sequence[int] = ()) -> None:
+        """Step to the end, and record each replicate that is certified.
+
+        The `held` coefficients keep their starting values, yet count in Firth's penalty.
+        """
+        family, link = self.batch.family, self.batch.link
+        domain, canonical = domain_of(family, link), link.name == family.canonical_link
+        for _ in range(60 if firth else 12):
+            batch = self.batch
+            eta = batch.eta(self.coef[self.active])
+            point = batch.at(eta)
+            scores, weights = batch.weigh(point.score), batch.weigh(point.expected())
+            information = batch.gram(weights)
+            guide = cov = trusted_inverse(information)
+            if firth:
+                leverage = weights * batch.quadratic(cov)
+                score = batch.transpose_times(scores + 0.5 * leverage * link.bend(eta))
+                # The adjustment acts as extra data, whose information stops overshooting.
+                extra = leverage * point.expected().reshape(batch.shape) if canonical else 0.0
+                guide = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)
+            else:
+                score = batch.transpose_times(scores)
+                if not canonical:
+                    guide = trusted_inverse(batch.gram(batch.weigh(point.observed())))
+            size, gain = self._move(guide, score)
+            if domain.bounded:
+                gap = np.minimum(eta - domain.ends[0], domain.ends[1] - eta).min(axis=1)
+                size[~(gap > 0)] = np.nan
+            done = (size < (_LAST_FIRTH_STEP if firth else _LAST_STEP)) & np.isfinite(cov[:, 0, 0])
+            if domain.bounded:
+                done &= size < _LAST_STEP * gap
+            if done.any():
+                deviance = batch.weigh(point.deviance()).sum(axis=1)
+                done &= gain <= _LAST_STEP**2 * deviance
+                at = self.active[done]
+                fits.coef[at], fits.cov[at], fits.status[at] = self.coef[at], cov[done], "converged"
+                fits.deviance[at] = (deviance - gain)[done]
+                fits.meat[at] = batch.gram(scores * scores)[done]
+                if family.estimates_dispersion:
+                    fits.pearson[at] = batch.weigh(point.pearson()).sum(axis=1)[done]
+            if not self._go_on(~done & np.isfinite(size)):
+                return
+
+
+def trusted_inverse(matrices: Floats, held: Sequence[int] = ()) -> Floats:
+    """Inverses, or NaN for a matrix that is not positive definite by a safe margin.
+
+    Rows and columns that are `held` are left out, and are zero in the result.
+    """
+    if len(held):
+        free = np.ones(matrices.shape[-1])
+        free[list(held)] = 0
+        both = np.outer(free, free)
+        return trusted_inverse(matrices * both + np.diag(1 - free)) * both
+    root = each_matrix(lambda m: np.linalg.inv(np.linalg.cholesky(m, upper=True)), matrices)
+    inverse = root @ root.swapaxes(1, 2)
+    inflation = inverse.diagonal(0, 1, 2) * matrices.diagonal(0, 1, 2)
+    inverse[~(inflation < MOST_INFLATION).all(axis=1)] = np.nan
+    return inverse
+
+
+def _solve_alone(batch: Batch, replicate: int, fits: Fits, firth: bool) -> None:
+    problem = batch.problem(replicate)
+    if not problem.blocks.n_rows:
+        return
+    try:
+        solution = solve(problem, firth=firth)
+    except ConvergenceError:
+        return
+    estimates, one = solution.estimates, batch.take(replicate)
+    fits.coef[replicate], fits.cov[replicate] = estimates.coef, estimates.covariance()
+    fits.deviance[replicate] = solution.deviance
+    if batch.family.estimates_dispersion:
+        fits.pearson[replicate] = solution.pearson
+    is_aliased = solution.status == "converged" and len(estimates.aliased)
+    fits.status[replicate] = "aliased" if is_aliased else solution.status
+    if fits.status[replicate] == "converged":
+        scores = one.weigh(one.at(one.eta(estimates.coef[None])).score)
+        if one.weights is not None:
+            scores[:, one.weights == 0] = 0  # such a row's η may be outside the domain
+        fits.meat[replicate] = one.gram(scores * scores)[0]

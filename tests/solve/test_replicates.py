@@ -1,0 +1,113 @@
+"""The batched fitter gives what a fit of each replicate gives."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import oddsmith as om
+from oddsmith.families import resolve_family, resolve_link
+from oddsmith.solve import replicates
+from oddsmith.solve.batch import Batch
+from oddsmith.solve.replicates import fit_replicates
+
+
+def make(family, link, count=12, n=150, size=3, shared=False, seed=0):
+    rng = np.random.default_rng(seed)
+    columns = rng.uniform(-1, 1, (size, n) if shared else (count, size, n))
+    columns[..., 0, :] = 1
+    family = resolve_family(family)
+    link = resolve_link(link, family)
+    start = np.zeros(size)
+    start[0] = link.link(np.array([0.4]))[0]
+    start[1] = 0.3 * abs(start[0])
+    mu = np.broadcast_to(link.inverse(start @ columns), (count, n))
+    y = {
+        "binomial": lambda: rng.random(mu.shape) < mu,
+        "poisson": lambda: rng.poisson(mu),
+        "gamma": lambda: rng.gamma(5, mu / 5),
+        "gaussian": lambda: rng.normal(mu, 0.1),
+    }[family.name]()
+    return Batch(columns, y.astype(float), family, link), start
+
+
+def assert_as_alone(batch, fits, method="ml"):
+    for index in range(batch.shape[0]):
+        one = batch.take(index)
+        extras = {"weights": one.weights, "offset": one.offset, "method": method}
+        fit = om.glm_arrays(one.columns.T, one.y, one.family, one.link, intercept=False, **extras)
+        aliased = fit.status == "converged" and fit.aliased
+        assert fits.status[index] == ("aliased" if aliased else fit.status)
+        np.testing.assert_allclose(fits.coef[index], fit.coef, rtol=1e-7, atol=1e-7)
+        assert fits.deviance[index] == pytest.approx(fit.deviance, rel=1e-8, abs=1e-7)
+        if fits.converged[index]:
+            se = np.sqrt(fits.cov[index].diagonal() * fit.dispersion)
+            np.testing.assert_allclose(se, fit.se, rtol=1e-5)
+        if one.family.estimates_dispersion:
+            assert fits.pearson[index] / fit.df_resid == pytest.approx(fit.dispersion, rel=1e-5)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [
+        *(("binomial", link) for link in ("logit", "probit", "cloglog", "cauchit", "log")),
+        *(("poisson", link) for link in ("log", "identity")),
+        *(("gamma", link) for link in ("inverse", "log")),
+        ("gaussian", "identity"),
+    ],
+)
+def test_each_family_and_link(family, link, shared):
+    batch, start = make(family, link, count=6, shared=shared)
+    assert_as_alone(batch, fit_replicates(batch, start))
+
+
+def test_ordinary_replicates_need_no_solver(monkeypatch):
+    monkeypatch.delattr(replicates, "solve")
+    for size in (3, 9):
+        batch, start = make("binomial", "logit", count=500, size=size)
+        assert fit_replicates(batch, start).converged.all()
+        assert fit_replicates(batch, start, firth=True).converged.all()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_separation_and_aliasing_are_the_solvers(link):
+    batch, start = make("binomial", link, count=60, n=10)
+    batch.columns[:, 2] = batch.columns[:, 2] > 0.6
+    fits = fit_replicates(batch, start)
+    assert {"converged", "separated", "aliased"} == set(fits.status)
+    assert_as_alone(batch, fits)
+
+
+@pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("poisson", "log")])
+def test_firth(family, link):
+    batch, start = make(family, link, n=20)
+    assert_as_alone(batch, fit_replicates(batch, start, firth=True), "firth")
+
+
+def test_resampling_weights_and_an_offset():
+    batch, start = make("poisson", "log", n=40, shared=True)
+    rng = np.random.default_rng(1)
+    weights = rng.multinomial(40, np.full(40, 1 / 40), 10).astype(float)
+    batch = replace(batch, y=batch.y[0], weights=weights, offset=rng.normal(0, 0.2, 40))
+    assert_as_alone(batch, fit_replicates(batch, start))
+
+
+def test_a_fit_as_a_batch():
+    rng = np.random.default_rng(2)
+    data = {
+        "x": rng.normal(50, 3, 80),
+        "g": rng.choice(list("abc"), 80),
+        "t": rng.uniform(1, 2, 80),
+    }
+    fit = om.glm("y ~ x + g", data | {"y": rng.poisson(2, 80)}, "poisson", exposure="t")
+    solution = fit.workings("")[1]
+    fits = fit_replicates(Batch.of(solution.problem), np.zeros(4))
+    np.testing.assert_allclose(fits.coef[0], solution.position, atol=1e-9)
+
+
+def test_the_meat_is_the_sum_of_squared_scores():
+    batch, start = make("binomial", "logit", count=2)
+    fits = fit_replicates(batch, start)
+    scores = batch.columns[1] * (batch.y[1] - 1 / (1 + np.exp(-fits.coef[1] @ batch.columns[1])))
+    np.testing.assert_allclose(fits.meat[1], scores @ scores.T, atol=1e-4)
