@@ -13,3 +13,7 @@ IDENTIFIER_LEVELS = 500
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
 LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100
+# Coefficients of a model whose least-false values are sought.
+LEAST_FALSE_COLUMNS = 500
+# Rows times columns of one simulated data set, and replicates times columns of a simulation.
+SIMULATED_VALUES = 20_000_000

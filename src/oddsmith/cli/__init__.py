@@ -3,12 +3,12 @@
 import sys
 import warnings
 
-from oddsmith.cli import fitting
+from oddsmith.cli import fitting, misspec
 from oddsmith.cli.application import app
 from oddsmith.errors import OddsmithError
 from oddsmith.present.text import plain
 
-__all__ = ["app", "fitting", "main"]
+__all__ = ["app", "fitting", "main", "misspec"]
 
 
 def main() -> None:

@@ -15,13 +15,18 @@ from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 
 
+def dispersion_in(encoded: Encoded, family: Family, deviance: float) -> float:
+    """The dispersion inside the log-likelihood."""
+    if not family.estimates_dispersion:
+        return 1.0
+    return deviance / sum(encoded.blocks.each(lambda b: family.sample_size(b.replicates())))
+
+
 def log_likelihood(encoded: Encoded, family: Family, deviance: float) -> float:
     """The log-likelihood of a fit with this deviance."""
-    blocks, dispersion = encoded.blocks, 1.0
-    if family.estimates_dispersion:
-        if deviance == 0:
-            return math.nan
-        dispersion = deviance / sum(blocks.each(lambda b: family.sample_size(b.replicates())))
+    blocks, dispersion = encoded.blocks, dispersion_in(encoded, family, deviance)
+    if dispersion == 0:
+        return math.nan
     saturated = sum(blocks.each(lambda b: family.saturated_loglik(b.replicates(), dispersion)))
     return saturated - deviance / (2 * dispersion)
 

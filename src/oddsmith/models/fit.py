@@ -5,9 +5,10 @@ import os
 from oddsmith.families import Family, Link
 from oddsmith.models import saving
 from oddsmith.models.covariance import CovarianceChoice
+from oddsmith.models.wrong_model import WrongModel
 
 
-class Fit(CovarianceChoice):
+class Fit(CovarianceChoice, WrongModel):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 

@@ -8,17 +8,17 @@ from oddsmith.errors import OddsmithError
 
 
 def write_whole(
-    path: str | os.PathLike[str], content: str, error: type[OddsmithError] = OddsmithError
+    path: str | os.PathLike[str], content: str | bytes, error: type[OddsmithError] = OddsmithError
 ) -> None:
     """Write beside the target and then rename, so that the file is never seen half written."""
     target = Path(os.path.realpath(Path(path).expanduser()))
     draft = target.parent / f".{secrets.token_hex(8)}.tmp"
     try:
         try:
-            with draft.open("x", encoding="utf-8", newline="") as file:
+            with draft.open("xb") as file:
                 if target.is_file():
                     draft.chmod(target.stat().st_mode)
-                file.write(content)
+                file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

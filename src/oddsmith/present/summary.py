@@ -63,7 +63,7 @@ class Summary:
         before, after = (
             between_facts.join(fact(*pair) for pair in facts) for facts in (self.before, self.after)
         )
-        return "\n\n".join([title, before, table, after, *map(note, self.notes)])
+        return "\n\n".join(filter(None, [title, before, table, after, *map(note, self.notes)]))
 
     __repr__ = to_text
     _repr_html_ = to_html

@@ -43,12 +43,12 @@ class Batch:
     offset: Floats | None = None
 
     @classmethod
-    def of(cls, problem: Problem) -> Batch:
-        """A problem as one replicate, with a column for each coordinate.
+    def of(cls, problem: Problem, block: Block | None = None) -> Batch:
+        """A problem, or a block of its rows, as one replicate, with a column for each coordinate.
 
         `dataclasses.replace` then gives it many responses, or many sets of weights.
         """
-        block, coordinates = problem.blocks.merged(), problem.coordinates
+        block, coordinates = block or problem.blocks.merged(), problem.coordinates
         columns = block.design.times(coordinates.stored @ np.eye(len(coordinates))).T.copy()
         offset = block.eta(coordinates.to_stored(np.zeros(len(coordinates))))
         parts = block.weights, offset if offset.any() else None
@@ -152,7 +152,7 @@ def _pairs(size: int) -> tuple[Integers, Integers, Integers]:
     return first, second, cells
 
 
-def each_matrix(function: Callable[[Floats], Floats], matrices: Floats) -> Floats:
+def each_matrix(function: Callable[[Any], Any], matrices: Floats) -> Floats:
     """An inverse or a factor of each matrix, with NaN for those that have none."""
     try:
         return function(matrices)

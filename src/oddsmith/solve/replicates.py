@@ -64,36 +64,40 @@ class Fits:
 
 
 @computing()
-def fit_replicates(batch: Batch, start: Floats, firth: bool = False) -> Fits:
+def fit_replicates(
+    batch: Batch, start: Floats, firth: bool = False, held: Sequence[int] = ()
+) -> Fits:
     """Fit every replicate, from one start or from one each. Memory beyond the batch is bounded.
 
     Columns should be centred: a badly conditioned replicate is fitted rightly, but slowly.
+    Under Firth's method, `held` coefficients stay at zero and yet count in the penalty.
     """
     hold_blas()  # so that no sum depends on the number of threads
     count, size = batch.shape[0], batch_size(batch.shape[1], batch.n_columns)
     starts = np.broadcast_to(start, (count, batch.n_columns))
     if count <= size:
-        return _fit(batch, starts, firth)
+        return _fit(batch, starts, firth, held)
     spans = [slice(first, first + size) for first in range(0, count, size)]
-    return Fits.join(list(in_threads(lambda s: _fit(batch.take(s), starts[s], firth), spans)))
+    return Fits.join(list(in_threads(lambda s: _fit(batch.take(s), starts[s], firth, held), spans)))
 
 
-def _fit(batch: Batch, start: Floats, firth: bool) -> Fits:
+def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int]) -> Fits:
     fits = Fits.blank(*start.shape)
     if batch.link.name in _UNITLESS and not firth:
         # The early steps need few digits, and in single precision they cost a third as much.
-        rough = Climb(batch.in_single_precision(), start)
+        rough = _Climb(batch.in_single_precision(), start)
         rough.approach()
-        climb = Climb(batch, np.where(np.isfinite(rough.coef), rough.coef, start), rough.reach)
+        climb = _Climb(batch, np.where(np.isfinite(rough.coef), rough.coef, start), rough.reach)
     else:
-        climb = Climb(batch, start)
-    climb.finish(fits, firth)
+        climb = _Climb(batch, start)
+    climb.finish(fits, firth, held)
     for replicate in np.flatnonzero(~fits.converged).tolist():
-        _solve_alone(batch, replicate, fits, firth)
+        if not held:
+            _solve_alone(batch, replicate, fits, firth)
     return fits
 
 
-class Climb:
+class _Climb:
     """Newton's method on all the replicates that are still moving."""
 
     def __init__(self, batch: Batch, start: Floats, reach: Floats | None = None) -> None:
@@ -127,11 +131,8 @@ class Climb:
             if not self._go_on(size > _LAST_ROUGH_STEP):
                 return
 
-    def finish(self, fits: Fits, firth: bool, held: Sequence[int] = ()) -> None:
-        """Step to the end, and record each replicate that is certified.
-
-        The `held` coefficients keep their starting values, yet count in Firth's penalty.
-        """
+    def finish(self, fits: Fits, firth: bool, held: Sequence[int]) -> None:
+        """Step to the end, and record each replicate that is certified."""
         family, link = self.batch.family, self.batch.link
         domain, canonical = domain_of(family, link), link.name == family.canonical_link
         for _ in range(60 if firth else 12):

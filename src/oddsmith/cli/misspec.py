@@ -1,0 +1,92 @@
+"""`oddsmith least-false`, `oddsmith simulate` and `oddsmith study`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.cli.application import Format, FormatOption, command, emit
+from oddsmith.errors import OddsmithError
+from oddsmith.present.files import write_whole
+
+File = Annotated[str, typer.Argument(help="A TOML file with the truth and the fitted model.")]
+Rows = Annotated[int | None, typer.Option("--n", "-n", help="The sample size.")]
+Replicates = Annotated[int | None, typer.Option(help="The number of data sets.")]
+Seed = Annotated[int | None, typer.Option(help="Makes the result repeatable.")]
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@command()
+def least_false(
+    description: File,
+    n: Rows = None,
+    method: Annotated[str, typer.Option(metavar="exact|probit", help="The estimate.")] = "exact",
+    form: FormatOption = Format.text,
+) -> None:
+    """Print the values that a wrong model's coefficients converge to.
+
+    \b
+    oddsmith least-false examples/omitted.toml
+    """
+    from oddsmith.misspec.description import read_description
+
+    found = read_description(description)
+    emit(found.truth.least_false(method=method, **found.fit | _given(n=n)), form)
+
+
+@command()
+def simulate(
+    description: File,
+    n: Rows = None,
+    replicates: Replicates = None,
+    seed: Seed = None,
+    method: Annotated[str | None, typer.Option(metavar="ml|firth", help="How to fit.")] = None,
+    form: FormatOption = Format.text,
+) -> None:
+    """Fit a wrong model to many data sets drawn from the truth.
+
+    \b
+    oddsmith simulate examples/omitted.toml --seed 1
+    """
+    from oddsmith.misspec.description import read_description
+
+    found = read_description(description)
+    options = _given(n=n, replicates=replicates, seed=seed, method=method)
+    emit(found.truth.simulate(**found.fit | found.simulation | options), form)
+
+
+@command()
+def study(
+    n: Annotated[list[int] | None, typer.Option("--n", "-n", help="A size; repeatable.")] = None,
+    replicates: Replicates = None,
+    seed: Seed = None,
+    plot: Annotated[str | None, typer.Option(metavar="FILE", help="A PNG, SVG or PDF.")] = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Every figure, as CSV.")
+    ] = None,
+    form: FormatOption = Format.text,
+) -> None:
+    """Run the simulation study of omitted normal, t and uniform covariates.
+
+    \b
+    oddsmith study --plot study.png --output study.csv
+    """
+    from oddsmith import misspec
+    from oddsmith.present import misspec_plots
+
+    # A mistake in a name should not cost the whole run.
+    if plot is not None:
+        misspec_plots.image_format(plot)
+    for name in _given(plot=plot, output=output).values():
+        if not os.access(Path(name).expanduser().parent, os.W_OK):
+            raise OddsmithError(f"Cannot write {name!r}: its folder is missing or read-only.")
+    result = misspec.study(**_given(n=n or None, replicates=replicates, seed=seed))
+    emit(result, form)
+    if output is not None:
+        write_whole(output, result.to_csv())
+    if plot is not None:
+        misspec_plots.save(result.plot(), plot)

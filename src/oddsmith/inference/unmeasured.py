@@ -1,0 +1,178 @@
+"""What a coefficient would be had an unmeasured normal covariate U been in the model.
+
+Let z be the term's column, net of the others and scaled to variance 1, and U = ρz + √(1 − ρ²) ε.
+If U's coefficient is γ, it adds γρz to the predictor, which confounds, and normal noise of
+standard deviation σ = γ√(1 − ρ²), which flattens the link. Fitting under the flattened link and
+taking off γρz is therefore maximum likelihood for the model with U.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.design.blocks import Block
+from oddsmith.design.encoding import Encoded
+from oddsmith.families import LINKS, Link
+from oddsmith.inference.projection import project
+from oddsmith.progress import progress
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.solution import Solution
+
+# The links for which the effect of normal noise is known here.
+SUPPORTED = ("logit", "probit", "log", "identity")
+_LOGIT = LINKS["logit"]
+
+
+class BlurredLogit(Link):
+    """μ = E expit(η + σε), held as a spline of logit μ, which is linear in both tails."""
+
+    means = (0.0, 1.0)
+
+    def __init__(self, sigma: float) -> None:
+        from scipy.interpolate import CubicSpline
+        from scipy.special import log_expit, logsumexp
+
+        self.end = sigma * (sigma + 8) + 25
+        eta = -self.end * np.sinh(np.linspace(3, 0, 300)) / math.sinh(3)
+        step = 0.6 / max(sigma, 1)
+        z = np.arange(-8, 9 + sigma, step)
+        terms = log_expit(eta[:, None] + sigma * z) - z * z / 2
+        log_mu = logsumexp(terms, axis=1) + math.log(step / math.sqrt(2 * math.pi))
+        odds = (log_mu - np.log1p(-np.exp(log_mu)))[:-1]
+        self._odds = np.concatenate([odds, [0], -odds[::-1]])
+        self._spline = CubicSpline(np.append(eta, -eta[-2::-1]), self._odds)
+
+    def _logit(self, eta: Floats, order: int = 0) -> Floats:
+        inside = np.clip(eta, -self.end, self.end)
+        return self._spline(inside, order) + (0 if order else eta - inside)
+
+    def link(self, mu: Floats) -> Floats:
+        odds = _LOGIT.link(mu)
+        inside = np.clip(odds, self._odds[0], self._odds[-1])
+        return np.interp(inside, self._odds, self._spline.x) + odds - inside
+
+    def inverse(self, eta: Floats) -> Floats:
+        return _LOGIT.inverse(self._logit(eta))
+
+    def derivative(self, eta: Floats) -> Floats:
+        return self._logit(eta, 1) * _LOGIT.derivative(self._logit(eta))
+
+    def bend(self, eta: Floats) -> Floats:
+        slope = self._logit(eta, 1)
+        return self._logit(eta, 2) / slope + slope * _LOGIT.bend(self._logit(eta))
+
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        return _LOGIT.log_tails(self._logit(eta))
+
+    def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
+        odds, slope = self._logit(eta), self._logit(eta, 1)
+        return slope * _LOGIT.inverse(-odds), slope * _LOGIT.inverse(odds)
+
+
+class Adjustment:
+    """One coefficient and its standard error, as functions of U's strength and correlation."""
+
+    def __init__(
+        self,
+        encoded: Encoded,
+        solution: Solution,
+        column: int,
+        std_error: float,
+        firth: bool,
+        strongest: float,
+    ) -> None:
+        self.sd, self.sd_variance = _own_spread(encoded, column)
+        self._estimate, self._std_error = solution.estimates.coef[column], std_error
+        link = solution.problem.link.name
+        # How fast the coefficients grow with σ: exactly, but for the logit.
+        self._rate = {"logit": 0.6, "probit": 1.0}.get(link, 0.0)
+        # The estimate and its standard error over the growth, as functions of the growth.
+        self._ratios: list[Any] = [Chebyshev([self._estimate]), Chebyshev([std_error])]
+        if link == "logit" and strongest:
+            self._refit(encoded, solution, column, firth, strongest)
+
+    def _growth(self, sigma: Floats | float) -> Floats:
+        return np.hypot(1, self._rate * sigma)
+
+    def _refit(
+        self, encoded: Encoded, solution: Solution, column: int, firth: bool, strongest: float
+    ) -> None:
+        """Refit at a few values of σ. Both results are close to linear in the growth."""
+        top = float(self._growth(max(strongest, 0.1)))
+        growths = 1 + (top - 1) * (1 - np.cos(np.linspace(0, np.pi, 7 + int(2 * strongest)))) / 2
+        problem = replace(
+            solution.problem, blocks=encoded.blocks, coordinates=Coordinates.of(encoded)
+        )
+        estimates = solution.estimates
+        found = [(self._estimate, estimates.variances()[column])]
+        with progress("Refitting", len(growths) - 1) as advance:
+            for before, growth in itertools.pairwise(growths):
+                start = encoded.shift(+1) @ estimates.finite * (growth / before)
+                link = BlurredLogit(math.sqrt(growth**2 - 1) / self._rate)
+                warm = solution.status == "converged"
+                estimates = solve(
+                    replace(problem, link=link), start if warm else None, firth
+                ).estimates
+                found.append((estimates.coef[column], estimates.variances()[column]))
+                advance()
+        coef, variance = np.transpose(found)
+        # A robust or overdispersed standard error keeps its ratio to the model's.
+        curves = coef, self._std_error * np.sqrt(variance / variance[0])
+        self._ratios = [Chebyshev.fit(growths, c / growths, len(growths) - 1) for c in curves]
+
+    def __call__(self, strength: Floats, correlation: Floats) -> tuple[Floats, Floats]:
+        growth = self._growth(strength * np.sqrt(1 - correlation**2))
+        estimate, std_error = (ratio(growth) * growth for ratio in self._ratios)
+        confounding = strength * correlation / self.sd
+        variance = std_error**2 + confounding**2 * self.sd_variance
+        return estimate - confounding, np.sqrt(variance)
+
+    def tipping(self, strength: Floats, reach: float) -> Floats:
+        """For each strength, the least correlation that brings the estimate to zero, or NaN.
+
+        With a `reach`, it is the limit so many standard errors nearer zero that gets there.
+        """
+        side = math.copysign(1, self._estimate)
+        toward = side * np.sign(strength)
+
+        def crossed(size: Floats) -> Mask:
+            estimate, std_error = self(strength, toward * size)
+            return side * estimate <= reach * std_error
+
+        sizes = np.linspace(0, 1, 201)
+        hits = crossed(sizes[:, None])
+        high = sizes[hits.argmax(axis=0)]
+        low = np.maximum(high - sizes[1], 0)
+        for _ in range(40):
+            middle = (low + high) / 2
+            enough = crossed(middle)
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return np.where(hits.any(axis=0), toward * high + 0.0, np.nan)
+
+
+def _own_spread(encoded: Encoded, column: int) -> tuple[float, float]:
+    """A column's standard deviation net of the others, and the relative variance of that."""
+    blocks = encoded.blocks
+    estimates = project(encoded, np.zeros(blocks.n_rows)).estimates
+    # Its row of (XᵀWX)⁻¹ is the combination of columns that gives its residual.
+    row = estimates.root @ estimates.root[column]
+    row[column] += estimates.diagonal[column]
+    stored = encoded.to_stored @ (encoded.shift(+1) @ row) / row[column]
+
+    def powers(block: Block) -> list[float]:
+        squares = block.design.times(stored) ** 2
+        return [block.total(squares**power) for power in range(3)]
+
+    weight, second, fourth = blocks.sum(powers)
+    count = blocks.sum(
+        lambda b: (b.count() if b.trials is None else b.weigh(np.ones(len(b))).sum(),)
+    )
+    return math.sqrt(second / weight), (fourth * weight / second**2 - 1) / (4 * count[0])

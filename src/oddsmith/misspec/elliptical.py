@@ -1,0 +1,164 @@
+"""Exact least-false values of a logistic model with normal or t covariates.
+
+Conditional means are linear, so the slopes are one multiple c of the projection b. With s² the
+variance of bᵀX and t² that of the true predictor, c and each arm's intercept solve equations in
+one-dimensional integrals.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import root
+from scipy.special import expit
+
+from oddsmith.arrays import Floats
+from oddsmith.errors import ConvergenceError
+from oddsmith.misspec.closed_form import shrinkage
+from oddsmith.misspec.laws import Elliptical, Parametric
+from oddsmith.misspec.limit import Limit, Projection
+from oddsmith.misspec.quadrature import rule, spread_across
+
+
+@dataclass(frozen=True)
+class Split:
+    """A true linear predictor, as a part that the kept covariates explain and a remainder."""
+
+    # The kept covariates' means and covariance.
+    mean: Floats
+    cov: Floats
+    slopes: Floats
+    # The mean of the predictor in each arm.
+    levels: Floats
+    explained: float
+    omitted: float
+
+    @classmethod
+    def of(cls, law: Parametric, coef: Floats, levels: Floats, kept: Sequence[int]) -> Split:
+        """`levels` has the intercept of each arm."""
+        order = [*kept, *(j for j in range(len(coef)) if j not in kept)]
+        size, cov = len(kept), law.cov[np.ix_(order, order)]
+        # In the covariates made uncorrelated in this order, nothing cancels.
+        lower = np.linalg.cholesky(cov)
+        loads = coef[order] @ lower
+        borrowed = coef[order][size:] @ lower[size:, :size]
+        slopes = coef[order][:size] + np.linalg.solve(lower[:size, :size].T, borrowed)
+        sizes = (float(np.linalg.norm(part)) for part in (loads[:size], loads[size:]))
+        return cls(
+            law.mean[order][:size], cov[:size, :size], slopes, levels + coef @ law.mean, *sizes
+        )
+
+    def coefficients(self, levels: Floats, factor: float) -> Floats:
+        """The intercept, slopes and treatment effect with these levels and multiple of b."""
+        slopes = factor * self.slopes
+        return np.concatenate([levels[:1] - slopes @ self.mean, slopes, np.diff(levels)])
+
+    @property
+    def projection(self) -> Projection:
+        return Projection(self.coefficients(self.levels, 1), self.omitted**2)
+
+    @property
+    def centre(self) -> Floats:
+        return np.concatenate([[0], self.mean, [0.5] * (len(self.levels) - 1)])
+
+
+class _Moments(NamedTuple):
+    """For each arm: the log odds of the outcome, and E[τ p(1 − p)]."""
+
+    log_odds: Floats
+    steepness: Floats
+
+
+def _moments(df: float, levels: Floats, slope: float) -> _Moments:
+    z, weights = rule(df, levels, np.full(len(levels), slope))
+    eta = levels[:, None] + slope * z
+    events, others = weights * expit(eta), expit(-eta)
+    log_odds = np.log(events.sum(axis=1) / (weights * others).sum(axis=1))
+    return _Moments(log_odds, (events * others * spread_across(df, z * z)).sum(axis=1))
+
+
+def prevalence(df: float, levels: Floats, slope: float) -> float:
+    """P(Y = 1) over all the arms."""
+    return float(expit(_moments(df, levels, slope).log_odds).mean())
+
+
+def limit(law: Elliptical, split: Split, names: list[str]) -> Limit:
+    """Solve for the limit."""
+    df, s, t = law.df, split.explained, math.hypot(split.explained, split.omitted)
+    true = _moments(df, split.levels, t)
+
+    def gaps(unknown: Floats) -> Floats:
+        # By Stein's identity the slope's equation is c E[τ w*] = E[τ w], which holds at s = 0 too.
+        fitted = _moments(df, unknown[:-1], np.exp(unknown[-1]) * s)
+        ratio = fitted.steepness.sum() / true.steepness.sum()
+        return np.append(fitted.log_odds - true.log_odds, unknown[-1] + np.log(ratio))
+
+    # The closed form is a good start but for rare outcomes, where the slopes hardly shrink.
+    shrunk = shrinkage(split.omitted**2, "logit")
+    starts = (
+        np.append(split.levels * shrunk, math.log(shrunk)),
+        np.append(true.log_odds * math.hypot(1, s * shrunk / 2), math.log(shrunk)),
+        np.append(split.levels, 0),
+    )
+    for start in starts:
+        found = root(gaps, start, tol=1e-13, options={"factor": 1.0, "diag": np.ones(len(start))})
+        if np.abs(found.fun).max() < 1e-10:
+            break
+    else:
+        raise ConvergenceError(
+            "The least-false value could not be found, since the outcome is all but certain. "
+            "Check the intercept, and the units of the coefficients and covariates."
+        )
+    levels, factor = found.x[:-1], math.exp(found.x[-1])
+    coef = split.coefficients(levels, factor)
+    # At the limit the fitted model's cross-entropy is its own entropy.
+    divergence = max(_entropy(df, levels, factor * s) - _entropy(df, split.levels, t), 0.0)
+    covariances = partial(_covariances, df, split, levels, factor)
+    sizes = np.concatenate([[1], np.sqrt(split.cov.diagonal()), [1] * (len(levels) - 1)])
+    how = "one-dimensional quadrature"
+    described = split.projection, divergence if split.omitted else 0.0, covariances, how
+    return Limit(names, coef, np.zeros(len(coef)), *described, None, split.centre, sizes)
+
+
+def _entropy(df: float, levels: Floats, slope: float) -> float:
+    z, weights = rule(df, levels, np.full(len(levels), slope))
+    size = np.abs(levels[:, None] + slope * z)
+    return float(np.sum(weights * (np.log1p(np.exp(-size)) + size * expit(-size)))) / len(levels)
+
+
+def _covariances(df: float, split: Split, levels: Floats, factor: float) -> tuple[Floats, Floats]:
+    """A⁻¹ and A⁻¹BA⁻¹. B needs a second integral, over the omitted part of the predictor."""
+    size, s = len(split.slopes), split.explained
+    # The kept covariates' regression on u = bᵀX / s. If b is zero, any direction serves.
+    direction = split.slopes if s else np.ones(size)
+    along = split.cov @ direction / math.sqrt(direction @ split.cov @ direction or 1)
+    across = split.cov - np.outer(along, along)
+    bread, meat = np.zeros((2, size + len(levels), size + len(levels)))
+    for arm, (level, true_level) in enumerate(zip(levels, split.levels, strict=True)):
+        u, weights = rule(df, level, factor * s, order=8)
+        u, weights = u[weights > 0], weights[weights > 0] / len(levels)
+        p, q = expit(level + factor * s * u), expit(-level - factor * s * u)
+        spread = spread_across(df, u * u)
+        shift, slope = true_level + s * u, split.omitted * np.sqrt(spread)
+        z, inner = rule(df + 1, shift, slope, order=6)
+        eta = shift[:, None] + slope[:, None] * z
+        squares = inner * (expit(eta) * q[:, None] ** 2 + expit(-eta) * p[:, None] ** 2)
+        wider = spread_across(df, u[:, None] ** 2 + spread[:, None] * z * z, given=2)
+        x = np.vstack(
+            [np.ones_like(u), np.outer(along, u), np.full((len(levels) - 1, len(u)), arm)]
+        )
+        for matrix, mean, sideways in (
+            (bread, p * q, p * q * spread),
+            (meat, squares.sum(axis=1), (squares * wider).sum(axis=1)),
+        ):
+            matrix += (x * (weights * mean)) @ x.T
+            matrix[1 : size + 1, 1 : size + 1] += weights @ sideways * across
+    uncentre = np.eye(len(bread))
+    uncentre[0, 1 : size + 1] = -split.mean
+    influence = uncentre @ np.linalg.inv(bread)
+    return influence @ uncentre.T, influence @ meat @ influence.T

@@ -1,0 +1,164 @@
+"""The result of `Truth.least_false`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.families import Binomial
+from oddsmith.inference.distributions import critical_value
+from oddsmith.misspec.closed_form import SCALES, shrinkage
+from oddsmith.misspec.limit import Model
+from oddsmith.misspec.mechanism import Mechanism
+from oddsmith.parallel import computing
+from oddsmith.present import text
+from oddsmith.present.result import Result, Tables
+from oddsmith.present.summary import Summary
+from oddsmith.present.table import Table
+from oddsmith.present.vector import Vector
+
+_AT_N = ("model_se", "sandwich_se", "coverage", "sandwich_coverage")
+
+
+class LeastFalse(Result):
+    """What a wrong model's coefficients converge to. Each vector has the intercept first.
+
+    Attributes:
+        coef: The least-false values, by the method asked for.
+        exact: The exact values.
+        error: Their standard error from quasi-Monte Carlo, or 0.
+        probit: The closed form, or NaN where there is none.
+        probit_error: The closed form's error, as a share of the exact value.
+        true: The true coefficients of the same names, and 0 for terms that the truth lacks.
+        confounding: The bias that the omitted terms' regression on the kept ones gives.
+        attenuation: The rest of the bias, which remains when they are independent.
+        kl: The Kullback–Leibler divergence from the truth, for each observation.
+    """
+
+    def __init__(
+        self, truth: Mechanism, model: Model, method: str, n: int | None, level: float
+    ) -> None:
+        self.truth, self.model, self.method, self.n, self.level = truth, model, method, n, level
+        link = model.link.name
+        is_binary = all(isinstance(m.family, Binomial) for m in (model, truth.model))
+        self._has_closed_form = is_binary and link in SCALES and link == truth.model.link.name
+        if method == "probit" and not self._has_closed_form:
+            raise OddsmithError(
+                "The closed form is for a binary outcome, with the logit or the probit link in "
+                'both models. Use method="exact".'
+            )
+        self.limit = limit = truth.limit(model)
+        self.names, self.kl, linear = limit.names, limit.divergence, limit.projection
+        factor = shrinkage(linear.omitted, link) if self._has_closed_form else math.nan
+        exact, probit, true = limit.coef, factor * linear.coef, dict(truth.coef.items())
+        self.exact, self.error, self.probit = map(self._vector, (exact, limit.error, probit))
+        self.coef = self.probit if method == "probit" else self.exact
+        self.true = self._vector(np.array([true.get(name, 0.0) for name in self.names]))
+        self.probit_error = self._vector(np.where(limit.is_zero, np.nan, probit / exact - 1))
+        self.bias = self._difference(self.coef.values, self.true.values)
+        self.confounding = self._difference(linear.coef, self.true.values)
+        self.attenuation = self._difference(self.coef.values, linear.coef)
+
+    def _vector(self, values: Floats) -> Vector:
+        return Vector(self.names, values)
+
+    def _difference(self, first: Floats, second: Floats) -> Vector:
+        gap = first - second
+        return self._vector(np.where(np.abs(gap) < 1e-12 * np.abs(first), 0.0, gap))
+
+    @computing()
+    def _standard_errors(self, which: int) -> Vector:
+        if self.n is None:
+            raise OddsmithError("Standard errors need a sample size: least_false(..., n=500).")
+        return self._vector(np.sqrt(self.limit.covariances[which].diagonal() / self.n))
+
+    @property
+    def model_se(self) -> Vector:
+        """The standard errors that the fit will report at the given n."""
+        return self._standard_errors(0)
+
+    @property
+    def sandwich_se(self) -> Vector:
+        """The standard deviations that its estimates will really have."""
+        return self._standard_errors(1)
+
+    def _coverage(self, se: Vector) -> Vector:
+        from scipy.special import ndtr
+
+        reach, bias = critical_value(self.level, math.inf) * se, np.abs(self.bias)
+        return ndtr((reach - bias) / self.sandwich_se) - ndtr((-reach - bias) / self.sandwich_se)
+
+    @property
+    def coverage(self) -> Vector:
+        """How often the usual Wald interval will hold the true coefficient."""
+        return self._coverage(self.model_se)
+
+    @property
+    def sandwich_coverage(self) -> Vector:
+        """The same for an interval from the sandwich, which mends the width but not the bias."""
+        return self._coverage(self.sandwich_se)
+
+    def table(self) -> Table:
+        """Every vector as a column. `estimate` is `coef`."""
+        names = ["true", "bias", "confounding", "attenuation", "exact", "error", "probit"]
+        names += ["probit_error", *(_AT_N if self.n else ())]
+        columns = {name: getattr(self, name).values for name in names}
+        return Table({"term": self.names, "estimate": self.coef.values, **columns})
+
+    def setting(self) -> list[tuple[str, str]]:
+        """The truth and the fitted model, in words."""
+        truth = self.truth
+        mean = "Prevalence" if isinstance(truth.model.family, Binomial) else "Mean"
+        return [
+            ("Truth", str(truth.model)),
+            ("Fitted", str(self.model)),
+            ("Covariates", str(truth.covariates)),
+            (mean, text.number(truth.prevalence)),
+        ]
+
+    def summary(self) -> Summary:
+        """What is printed."""
+        whole = self.table()
+        shown = ["term", "true", "exact", "confounding", "attenuation"]
+        shown += ["probit", "probit_error"] * self._has_closed_form
+        how = self.limit.how
+        if self.truth.covariates.scramblings and self.limit.recipe:
+            how += f", with a standard error of at most {np.nanmax(self.limit.error):.1e}"
+        after = [("Exact values", f"by {how}")]
+        if not math.isnan(self.kl):
+            after.append(("Divergence", f"{text.number(self.kl)} a row (Kullback–Leibler)"))
+        tables = [Table({name: whole[name] for name in shown})]
+        if self.n:
+            title = f"At n = {self.n:,}; coverage is of the true value, by {100 * self.level:g}% intervals"
+            tables.append(Table({name: whole[name] for name in ("term", *_AT_N)}, title))
+        return Summary(
+            "Least-false values", self.setting(), Tables(tables), after, [*self._notes()]
+        )
+
+    def _notes(self) -> Iterator[str]:
+        value = "probit" if self.method == "probit" else "exact"
+        yield f"true + confounding + attenuation = {value}."
+        if self.model.link.name != self.truth.model.link.name:
+            yield "The links differ, so attenuation includes the change of scale."
+        if aliased := [name for name, value in self.exact.items() if math.isnan(value)]:
+            yield f"Aliased, and so without a value: {listing(aliased)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """All the results, as plain values."""
+        return {
+            "truth": str(self.truth.model),
+            "fitted": str(self.model),
+            "covariates": str(self.truth.covariates),
+            "intercept": self.truth.intercept,
+            "prevalence": self.truth.prevalence,
+            "method": self.method,
+            "n": self.n,
+            "level": self.level,
+            "kl": self.kl,
+            "coefficients": self.table().to_dicts(),
+        }

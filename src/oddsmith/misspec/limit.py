@@ -1,0 +1,68 @@
+"""The fitted model, and what is known of its limit however that was found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.design.recipe import Recipe
+from oddsmith.families import Family, Link
+
+
+class Model(NamedTuple):
+    """The right side of a formula, a family and a link."""
+
+    terms: str
+    family: Family
+    link: Link
+    # The covariates that it holds, where it is no more than their main effects and the treatment.
+    covariates: list[str] | None
+
+    @property
+    def is_logistic(self) -> bool:
+        return self.family.name in ("binomial", "quasibinomial") and self.link.name == "logit"
+
+    def __str__(self) -> str:
+        return f"~ {self.terms} ({self.family.name}, {self.link.name} link)"
+
+
+class Projection(NamedTuple):
+    """The least-squares fit of the fitted model's columns to the true linear predictor."""
+
+    coef: Floats
+    # The variance that it leaves unexplained, t² − s².
+    omitted: float
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Where maximum likelihood converges."""
+
+    names: list[str]
+    coef: Floats
+    # The standard error of quasi-Monte Carlo integration; zero where none was needed.
+    error: Floats
+    projection: Projection
+    divergence: float
+    # Gives n times the model-based and the sandwich covariance, which few callers need.
+    find_covariances: Callable[[], tuple[Floats, Floats]]
+    how: str
+    # How the design was made, if a formula was needed, and its columns' means and sizes.
+    recipe: Recipe | None
+    centre: Floats
+    sizes: Floats
+
+    @cached_property
+    def is_zero(self) -> Mask:
+        """The coefficients that are zero but for rounding and the error of integration."""
+        rounding = 1e-10 * np.nanmax(np.abs(self.coef) * self.sizes) / self.sizes
+        return np.abs(self.coef) <= 5 * self.error + rounding
+
+    @cached_property
+    def covariances(self) -> tuple[Floats, Floats]:
+        return self.find_covariances()

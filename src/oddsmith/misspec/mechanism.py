@@ -1,0 +1,306 @@
+"""The true model: its checked description, its intercept, and the way to a wrong model's limit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith import arguments, limits
+from oddsmith.arrays import Floats
+from oddsmith.data import Source
+from oddsmith.design.recipe import Recipe
+from oddsmith.design.schema import INTERCEPT
+from oddsmith.errors import OddsmithError, listing, suggest
+from oddsmith.families import (
+    Binomial,
+    Family,
+    Gaussian,
+    Link,
+    NegativeBinomial,
+    resolve_family,
+    resolve_link,
+)
+from oddsmith.families.domain import domain_of
+from oddsmith.misspec import population
+from oddsmith.misspec.laws import Elliptical, Law, Parametric, StudentT
+from oddsmith.misspec.limit import Limit, Model
+from oddsmith.misspec.rows import (
+    TREATMENT,
+    Rows,
+    design_times,
+    encode,
+    label_of,
+    main_effects,
+    right_side,
+)
+from oddsmith.parallel import computing
+from oddsmith.present.vector import Vector
+
+if TYPE_CHECKING:
+    from oddsmith.misspec.elliptical import Split
+
+
+class Mechanism:
+    """What `Truth` stands on."""
+
+    @computing()
+    def __init__(
+        self,
+        coef: Sequence[float] | Mapping[str, float] | Floats,
+        covariates: Law,
+        intercept: float | None = None,
+        *,
+        prevalence: float | None = None,
+        treatment_effect: float | None = None,
+        formula: str | None = None,
+        family: str | Family = "binomial",
+        link: str | Link | None = None,
+        dispersion: float = 1.0,
+        points: int = 2**18,
+    ) -> None:
+        if not isinstance(covariates, Law):
+            raise OddsmithError(
+                "covariates must be a law: Normal(cov), StudentT(cov, df), Uniform(cov), "
+                f"Sample(frame) or Sampler(transform, dimension), not a {type(covariates).__name__}."
+            )
+        if (intercept is None) == (prevalence is None):
+            raise OddsmithError("Give either the intercept or the prevalence, and not both.")
+        self.covariates, self._n_points = covariates, arguments.whole("points", points, 1024)
+        self.dispersion = arguments.number("dispersion", dispersion, low=0)
+        self.treatment_effect = None
+        if treatment_effect is not None:
+            self.treatment_effect = arguments.number("treatment_effect", treatment_effect)
+        keys = [str(key) for key in coef.keys()] if hasattr(coef, "keys") else None  # noqa: SIM118
+        values = arguments.numbers("coef", list(dict(coef).values()) if keys is not None else coef)  # type: ignore[arg-type]
+        # The covariates' names, unless the law is to call them x0, x1 and so on.
+        self._labels = covariates.names
+        if formula is None:
+            self._labels = self._labels or keys or [f"x{j}" for j in range(len(values))]
+            self._require_size(len(values))
+            self.model = self._main_effects(keys or self._labels, *_resolve(family, link))
+        else:
+            terms = right_side(formula) + "".join(f" + {name}" for name in self._arm)
+            self.model = Model(terms, *_resolve(family, link), None)
+        self._check_model()
+        self._slopes = self._by_column(keys, values)
+        if prevalence is None:
+            self.intercept = arguments.number("intercept", intercept)
+        else:
+            self.intercept = self._solve_intercept(arguments.number("prevalence", prevalence, 0, 1))
+
+    @property
+    def coef(self) -> Vector:
+        """The true coefficients, with the intercept first."""
+        return Vector(
+            [INTERCEPT, *self._slopes], np.array([self.intercept, *self._slopes.values()])
+        )
+
+    @cached_property
+    @computing()
+    def prevalence(self) -> float:
+        """The mean of the outcome."""
+        return self._mean_outcome(self.intercept)
+
+    @property
+    def names(self) -> list[str]:
+        """The covariates' names."""
+        return list(self._labels or (name for name in self._rows.names if name not in self._arm))
+
+    @property
+    def _arm(self) -> list[str]:
+        return [] if self.treatment_effect is None else [TREATMENT]
+
+    def _require_size(self, size: int) -> None:
+        law = self.covariates
+        if isinstance(law, Parametric) and size != len(law.cov):
+            raise OddsmithError(f"coef has {size} values, but the size of cov is {len(law.cov)}.")
+
+    def _check_model(self) -> None:
+        family = self.model.family
+        if self.dispersion != 1 and not family.estimates_dispersion:
+            raise OddsmithError(f"The {family.name} family has no dispersion to set.")
+        if isinstance(self.covariates, StudentT) and self.model.link.name == "log":
+            raise OddsmithError(
+                "Under the log link, t covariates give the outcome an infinite mean. "
+                "Use normal or bounded covariates."
+            )
+        for name in (*self._arm, INTERCEPT):
+            if name in (self._labels or ()):
+                raise OddsmithError(
+                    f"A covariate is called {name!r}, which names another coefficient. Rename it."
+                )
+
+    def _by_column(self, keys: list[str] | None, values: Floats) -> dict[str, float]:
+        """The slopes by name, in the order of the true design's columns."""
+        if self._is_plain:
+            columns = [*map(label_of, self.names), *self._arm]
+        else:
+            first, *columns = self._recipe.schema.names or ("",)
+            if first != INTERCEPT:
+                raise OddsmithError("The true formula needs its intercept. Give intercept=0.")
+        own = [name for name in columns if name not in self._arm]
+        if keys is not None:
+            positions = Vector(own, np.zeros(len(own)))
+            keys = [own[positions.position(label_of(k) if label_of(k) in own else k)] for k in keys]
+        if not len(values) == len(own) == len(set(keys or own)):
+            raise OddsmithError(
+                f"coef has {len(values)} values, but the truth has {len(own)} slopes: {listing(own)}."
+            )
+        given = dict(zip(keys or own, values.tolist(), strict=True))
+        return {name: given.get(name, self.treatment_effect or 0.0) for name in columns}
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the predictor is linear in covariates whose moments are known."""
+        return isinstance(self.covariates, Parametric) and self.model.covariates is not None
+
+    def _main_effects(self, names: list[str], family: Family, link: Link) -> Model:
+        return Model(main_effects([*names, *self._arm]), family, link, names)
+
+    def fitted(self, keep: Any, formula: str | None, family: Any, link: Any) -> Model:
+        """The model that is fitted. What is not given is as in the truth."""
+        if family is None:
+            family, link = self.model.family, self.model.link if link is None else link
+        family, link = _resolve(family, link)
+        if formula is not None:
+            if keep is not None:
+                raise OddsmithError("Give the fitted model by keep or by formula, and not both.")
+            return Model(right_side(formula), family, link, None)
+        if keep is None:
+            return self.model._replace(family=family, link=link)
+        # Positions count along coef, where that has one value for each covariate.
+        names = select("keep", keep, self.model.covariates or self.names, [*self.names, *self._arm])
+        return self._main_effects([name for name in names if name not in self._arm], family, link)
+
+    def split(self, model: Model, intercept: float | None = None) -> Split | None:
+        """The true predictor by kept and omitted parts, where the moments give that exactly."""
+        from oddsmith.misspec.elliptical import Split
+
+        if not self._is_plain or model.covariates is None:
+            return None
+        assert isinstance(self.covariates, Parametric)
+        slopes, size = np.array(list(self._slopes.values())), len(self.names)
+        levels = np.append(0, slopes[size:]) + (self.intercept if intercept is None else intercept)
+        kept = [self.names.index(name) for name in model.covariates]
+        return Split.of(self.covariates, slopes[:size], levels, kept)
+
+    def limit(self, model: Model) -> Limit:
+        """Where the model's coefficients converge."""
+        from oddsmith.misspec import elliptical
+
+        law, split = self.covariates, self.split(model)
+        is_logistic = self.model.is_logistic and model.is_logistic and self.dispersion == 1
+        if split and isinstance(law, Elliptical) and is_logistic and type(model.family) is Binomial:
+            names = [INTERCEPT, *map(label_of, model.covariates or ()), *self._arm]
+            return elliptical.limit(law, split, names)
+        eta = self.intercept + self._eta
+        truth = eta, self.mean_at(eta), self.model.family, self.dispersion
+        rows = population.Population(
+            self._rows, *truth, law.scramblings, isinstance(law, Elliptical)
+        )
+        found = population.limit(rows, model)
+        return replace(found, projection=split.projection) if split else found
+
+    def mean_at(self, eta: Floats) -> Floats:
+        """The true mean at values of the true predictor."""
+        family, link = self.model.family, self.model.link
+        mean = link.inverse(eta)
+        if not domain_of(family, link).contains(eta) or not np.isfinite(mean).all():
+            raise OddsmithError(
+                f"The true linear predictor runs from {eta.min():.4g} to {eta.max():.4g}, where "
+                f"the {link.name} link does not always give a valid {family.name} mean. "
+                "Change the coefficients, or bound the covariates."
+            )
+        return mean
+
+    def draw_rows(self, rng: np.random.Generator, arms: Floats) -> Source:
+        """Random covariates, for rows in these arms."""
+        rows = self.covariates.draw(rng, len(arms), self._labels)
+        return Rows(rows, added=dict.fromkeys(self._arm, arms))
+
+    def predictor(self, rows: Source) -> Floats:
+        """The true linear predictor, without the intercept."""
+        eta, offset = design_times(self._recipe, rows, np.array([0, *self._slopes.values()]))
+        return eta if offset is None else eta + offset
+
+    @cached_property
+    def _rows(self) -> Source:
+        """Rows that stand for the law. With a treatment, each is put in both arms."""
+        law = self.covariates
+        size = len(law.cov) if isinstance(law, Parametric) else getattr(law, "dimension", 1)
+        if size * self._n_points > 10 * limits.SIMULATED_VALUES:
+            raise OddsmithError(
+                f"{self._n_points:,} points of {size} covariates are more than the limit of "
+                f"{10 * limits.SIMULATED_VALUES:,} values. Ask for fewer points."
+            )
+        rows = Rows(law.points(self._n_points, self._labels))
+        if not self._arm:
+            return rows
+        both = np.arange(2 * len(rows))
+        return Rows(rows, both // 2, {TREATMENT: (both % 2).astype(np.float64)})
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        return encode(self.model.terms, self._rows, np.zeros(len(self._rows)), Gaussian()).recipe
+
+    @cached_property
+    def _eta(self) -> Floats:
+        return self.predictor(self._rows)
+
+    def _mean_outcome(self, intercept: float) -> float:
+        from oddsmith.misspec import elliptical
+
+        law = self.covariates
+        split = self.model.is_logistic and self.split(self.model, intercept)
+        if split and isinstance(law, Elliptical):
+            return elliptical.prevalence(law.df, split.levels, split.explained)
+        return float(self.model.link.inverse(intercept + self._eta).mean())
+
+    def _solve_intercept(self, prevalence: float) -> float:
+        from scipy.optimize import brentq
+
+        if not isinstance(self.model.family, Binomial):
+            raise OddsmithError("A prevalence is for a binary outcome. Give the intercept.")
+
+        def excess(intercept: float) -> float:
+            return self._mean_outcome(intercept) - prevalence
+
+        for reach in 4.0 ** np.arange(1, 40):
+            if excess(-reach) * excess(reach) < 0:
+                return float(brentq(excess, -reach, reach, xtol=1e-13, maxiter=500))
+        raise OddsmithError(f"No intercept gives a prevalence of {prevalence:g}.")
+
+    def __repr__(self) -> str:
+        return f"Truth {self.model}, over {self.covariates} covariates\n\n{self.coef!r}"
+
+
+def select(argument: str, chosen: Any, positions: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The names that a list of positions or names stands for."""
+    found = []
+    for item in chosen if isinstance(chosen, list | tuple | range | np.ndarray) else [chosen]:
+        if isinstance(item, int | np.integer) and not isinstance(item, bool):
+            if not 0 <= item < len(positions):
+                raise OddsmithError(
+                    f"{argument} has the position {item}, but the positions are 0 to "
+                    f"{len(positions) - 1}: {listing(positions)}."
+                )
+            item = positions[int(item)]
+        if not isinstance(item, str) or item not in names:
+            raise OddsmithError(
+                f"{argument} has the unknown {item!r}. {suggest(item, names, 'names')}"
+            )
+        if item in found:
+            raise OddsmithError(f"{argument} has {item!r} twice.")
+        found.append(str(item))
+    return found
+
+
+def _resolve(family: Any, link: Any) -> tuple[Family, Link]:
+    family = resolve_family(family)
+    if isinstance(family, NegativeBinomial) and family.estimates_theta:
+        raise OddsmithError('Give the negative binomial its theta: family="negative_binomial(2)".')
+    return family, resolve_link(link, family)

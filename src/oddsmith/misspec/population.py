@@ -1,0 +1,153 @@
+"""Least-false values in general: the one solver fits the wrong model to the true means."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats
+from oddsmith.data import Source
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrices import as_array
+from oddsmith.errors import OddsmithError
+from oddsmith.families import Family
+from oddsmith.inference.projection import project
+from oddsmith.misspec.limit import Limit, Model, Projection
+from oddsmith.misspec.rows import encode
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.newton import Detail
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
+
+
+@dataclass(frozen=True)
+class Population:
+    """Rows that stand for the law of the covariates, and the truth at each."""
+
+    rows: Source
+    eta: Floats
+    mean: Floats
+    family: Family
+    dispersion: float
+    # The number of equal, independent sets of quasi-random rows, or 0 if the rows are the law.
+    scramblings: int
+    # Whether the covariates can take any value.
+    unbounded: bool
+
+
+def limit(population: Population, model: Model) -> Limit:
+    """Fit the model. Its score is linear in y, so the true mean can stand in for y."""
+    if not model.family.admits(population.mean).all():
+        raise OddsmithError(
+            f"The true means run from {population.mean.min():.4g} to {population.mean.max():.4g}, "
+            f"but a {model.family.name} response must be {model.family.describe_range()}."
+        )
+    training = encode(model.terms, population.rows, population.mean, model.family)
+    encoded, schema, count = training.encoded, training.recipe.schema, len(population.mean)
+    if len(schema.names) > limits.LEAST_FALSE_COLUMNS:
+        raise OddsmithError(
+            f"The fitted model has {len(schema.names):,} coefficients, and the limit for "
+            f"least-false values is {limits.LEAST_FALSE_COLUMNS}. Merge levels, or remove terms."
+        )
+    solution = solve(Problem(encoded.blocks, model.family, model.link, Coordinates.of(encoded)))
+    _require_interior(solution, population.unbounded)
+    places = encoded.by_row(np.arange(encoded.blocks.n_rows))
+    linear = project(encoded, np.bincount(places, population.eta) / np.bincount(places))
+    fit = _Influence(solution, population)
+    coef, error = solution.estimates.coef, np.zeros(len(schema.names))
+    how = f"a fit to {count:,} rows"
+    if population.scramblings:
+        # The points have 30 bits, which no scatter would show.
+        error = fit.scatter(np.split(places, population.scramblings)) + 1e-9 * np.abs(coef)
+        how = f"quasi-Monte Carlo on {count:,} points"
+    sums = encoded.blocks.sum(lambda b: (b.design.transpose_times(b.weigh(np.ones(len(b)))),))
+    centre = (encoded.to_stored.T @ sums[0] / count + encoded.centre) * schema.intercept
+    centre[:1] = 0
+    return Limit(
+        list(schema.names),
+        coef,
+        error + 0 * coef,
+        Projection(linear.estimates.coef, linear.deviance / count),
+        _divergence(population, model.family, solution.deviance / count),
+        partial(fit.covariances, count),
+        how,
+        training.recipe,
+        centre,
+        encoded.reach,
+    )
+
+
+def _require_interior(solution: Solution, unbounded: bool) -> None:
+    problem = solution.problem
+    inside = solution.status == "converged"
+    if inside and unbounded and problem.domain.bounded:
+        coef = problem.coordinates.to_stored(solution.position)
+        eta = problem.blocks.join(lambda block: block.eta(coef))
+        margin = 0.1 * np.ptp(eta)
+        inside = problem.domain.contains(np.array([eta.min() - margin, eta.max() + margin]))
+    if not inside:
+        raise OddsmithError(
+            f"The fitted model has no least-false value: under the {problem.link.name} link its "
+            f"means reach the end of what the {problem.family.name} family allows. Choose another "
+            'link or bounded covariates. For risk ratios, fit family="poisson".'
+        )
+
+
+def _divergence(population: Population, fitted: Family, deviance: float) -> float:
+    """The Kullback–Leibler divergence for each observation, where the deviance gives it."""
+    true = population.family
+    if (true.name, true.settings()) != (fitted.name, fitted.settings()):
+        return math.nan
+    if true.name == "gaussian":
+        return 0.5 * math.log1p(deviance / population.dispersion)  # the variance takes up the rest
+    return math.nan if true.estimates_dispersion else deviance / 2
+
+
+class _Influence:
+    """How each row's score moves the coefficients: by the inverse of the observed information."""
+
+    def __init__(self, solution: Solution, population: Population) -> None:
+        self.solution, self.problem = solution, solution.problem
+        self.true, self.dispersion = population.family, population.dispersion
+        self.coef = self.problem.coordinates.to_stored(solution.position)
+        sums = self.problem.evaluate(solution.position, Detail.OBSERVED)
+        assert sums is not None and sums.information is not None
+        inverse = Inverse(sums.information)
+        moves = np.array([inverse.solve(row) for row in as_array(solution.to_model)])
+        self.moves: Floats = self.problem.coordinates.stored @ moves.T
+
+    def _score(self, block: Block, y: Floats) -> Floats:
+        return self.problem.family.at(self.problem.link, y, block.eta(self.coef)).score
+
+    def scatter(self, sets: list[Floats]) -> Floats:
+        """The standard error of the coefficients, from where each set of rows alone puts them."""
+        block = self.problem.blocks.merged()
+        score = self._score(block, block.y)
+        totals = [
+            block.design.transpose_times(score * np.bincount(rows, None, len(block)))
+            for rows in sets
+        ]
+        return (np.array(totals) @ self.moves).std(axis=0, ddof=1) * math.sqrt(len(sets))
+
+    def covariances(self, count: int) -> tuple[Floats, Floats]:
+        """n times the limits of the model-based and the sandwich covariance."""
+        family, link = self.problem.family, self.problem.link
+
+        def sums(block: Block) -> tuple[Floats, float]:
+            point = family.at(link, block.y, block.eta(self.coef))
+            gain = self._score(block, np.ones(len(block))) - self._score(block, 0 * block.y)
+            squares = point.score**2 + gain**2 * self.dispersion * self.true.variance(block.y)
+            moves = block.design.times(self.moves)
+            pearson = block.total(np.where(squares > 0, squares / point.expected(), 0.0))
+            return (moves.T * block.weigh(squares)) @ moves, pearson
+
+        sandwich, pearson = self.problem.blocks.sum(sums)
+        model = self.solution.estimates.covariance()
+        scale = pearson if family.estimates_dispersion else count
+        return scale * model, count * sandwich + 0 * model

@@ -1,0 +1,289 @@
+"""`Truth.simulate`: fit the wrong model to many data sets, and say how it behaves."""
+
+from __future__ import annotations
+
+import math
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith import arguments, limits
+from oddsmith.arrays import Floats, Mask
+from oddsmith.design.schema import INTERCEPT
+from oddsmith.errors import OddsmithError, choose, listing
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.replicate_tests import TESTS, statistics
+from oddsmith.misspec.least_false import LeastFalse
+from oddsmith.misspec.mechanism import select
+from oddsmith.misspec.rows import TREATMENT
+from oddsmith.parallel import computing, hold_blas, in_threads
+from oddsmith.present import text
+from oddsmith.present.result import Result, Tables
+from oddsmith.present.summary import Summary
+from oddsmith.present.table import Table
+from oddsmith.present.vector import Vector
+from oddsmith.progress import progress
+from oddsmith.solve.batch import Batch, batch_size
+from oddsmith.solve.replicates import fit_replicates
+
+
+class Replicates(NamedTuple):
+    """One row for each replicate. Estimates are NaN where they are not all finite."""
+
+    estimates: Floats
+    model_se: Floats
+    sandwich_se: Floats
+    # The Wald, likelihood-ratio and score statistics.
+    statistics: Floats
+    # That of maximum likelihood, which tells of separation whatever the method.
+    status: Any
+
+
+def simulate(
+    target: LeastFalse, n: int, replicates: Any, seed: Any, method: str, test: Any
+) -> Simulation:
+    """Run a simulation. Each batch has its own stream of random numbers."""
+    from oddsmith.misspec.drawing import Drawer
+
+    firth = choose("method", method, {"ml": False, "firth": True})
+    replicates = arguments.whole("replicates", replicates, 2)
+    seed = secrets.randbits(32) if seed is None else arguments.whole("seed", seed, 0)
+    _check(target, n, replicates, firth)
+    tested, drawer = _tested(target, test), Drawer(target, n)
+    size = batch_size(n, len(target.names))
+    firsts = range(0, replicates, size)
+    hold_blas()
+    with progress("Simulating", len(firsts)) as advance:
+
+        def run(first: int) -> Replicates:
+            rng = np.random.Generator(np.random.SFC64([seed, first]))
+            found = _fit(drawer.draw(rng, min(size, replicates - first)), target, tested, firth)
+            advance()
+            return found
+
+        parts = zip(*in_threads(run, firsts), strict=True)
+        found = Replicates(*map(np.concatenate, parts))
+    return Simulation(target, n, seed, method, [target.names[j] for j in tested], found)
+
+
+def _check(target: LeastFalse, n: int, replicates: int, firth: bool) -> None:
+    size, family = len(target.names), target.model.family
+    if n <= size:
+        raise OddsmithError(f"n is {n}, but must be more than the fitted model's {size} columns.")
+    for name, count in (("n", n), ("replicates", replicates)):
+        if count * size > limits.SIMULATED_VALUES:
+            raise OddsmithError(
+                f"{name} is {count:,}, and with {text.count(size, 'coefficient')} the limit is "
+                f"{limits.SIMULATED_VALUES // size:,}."
+            )
+    if aliased := [name for name, value in target.exact.items() if math.isnan(value)]:
+        raise OddsmithError(f"The other columns determine {listing(aliased)}. Remove that term.")
+    if firth and (family.name, target.model.link.name) not in (
+        ("binomial", "logit"),
+        ("poisson", "log"),
+    ):
+        raise OddsmithError('A simulation by method="firth" is for logistic and log-linear models.')
+
+
+def _tested(target: LeastFalse, test: Any) -> list[int]:
+    names = target.names
+    if test is None:
+        is_trial = target.truth.treatment_effect is not None and TREATMENT in names
+        test = [TREATMENT] if is_trial else [name for name in names if name != INTERCEPT]
+    covariates = target.truth.model.covariates or target.truth.names
+    chosen = select("test", test, covariates, names)
+    if INTERCEPT in chosen:
+        raise OddsmithError("test is for slopes, not for the intercept.")
+    return [names.index(name) for name in chosen]
+
+
+def _fit(batch: Batch, target: LeastFalse, tested: list[int], firth: bool) -> Replicates:
+    size, centre = batch.n_columns, target.limit.centre
+    start, uncentre = target.limit.coef.copy(), np.eye(size)
+    start[0] += centre @ start
+    uncentre[0] -= centre
+    fits = fit_replicates(batch, start)
+    status = fits.status
+    if firth:
+        fits = fit_replicates(batch, np.where(fits.converged[:, None], fits.coef, start), firth)
+    dispersion = np.ones((batch.shape[0], 1))
+    if batch.family.estimates_dispersion:
+        dispersion = fits.pearson[:, None] / (batch.shape[1] - size)
+    tests = np.full((batch.shape[0], len(TESTS)), np.nan)
+    if tested:
+        tests = statistics(batch, fits, tested, start, firth) / dispersion
+    influence = uncentre @ fits.cov
+    model = np.sqrt(dispersion * (influence * uncentre).sum(axis=2))
+    sandwich = np.sqrt((influence @ fits.meat * influence).sum(axis=2))
+    blank = np.where(fits.converged[:, None], 0.0, np.nan)
+    return Replicates(
+        fits.coef @ uncentre.T + blank, model + blank, sandwich + blank, tests, status
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Simulation(Result):
+    """How the wrong model behaved. `table()` has the estimates, and `tests()` the tests."""
+
+    least_false: LeastFalse
+    n: int
+    seed: int
+    method: str
+    tested: list[str]
+    each: Replicates
+
+    @property
+    def replicates(self) -> int:
+        """The number of data sets drawn."""
+        return len(self.each.status)
+
+    @property
+    def estimates(self) -> Floats:
+        """Each replicate's coefficients, or NaN where they are not all finite."""
+        return self.each.estimates
+
+    @property
+    def _usable(self) -> Mask:
+        return ~np.isnan(self.each.estimates[:, 0])
+
+    @property
+    def used(self) -> int:
+        """The number of replicates in the averages."""
+        return int(self._usable.sum())
+
+    @property
+    def separated(self) -> int:
+        """The number of replicates that have no finite maximum-likelihood estimate."""
+        return int(np.sum(self.each.status == "separated"))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many replicates ended in each way under maximum likelihood."""
+        kinds = "converged", "separated", "boundary", "aliased", "failed"
+        return {kind: int(np.sum(self.each.status == kind)) for kind in kinds}
+
+    @property
+    def mean(self) -> Vector:
+        """The mean estimate."""
+        return Vector(self.least_false.names, self["estimate"])
+
+    @property
+    def ratio(self) -> Vector:
+        """The mean estimate over the least-false value, or NaN where that value is zero."""
+        return Vector(self.least_false.names, self["ratio"])
+
+    @property
+    def _df(self) -> float:
+        is_estimated = self.least_false.model.family.estimates_dispersion
+        return self.n - len(self.least_false.names) if is_estimated else math.inf
+
+    @computing()
+    def table(self) -> Table:
+        """For each coefficient: its mean and spread, its mean standard errors, and coverage."""
+        target, count = self.least_false, np.float64(self.used)
+        estimates, model, sandwich = (values[self._usable] for values in self.each[:3])
+
+        def mean(values: Any) -> Floats:
+            return values.sum(axis=0) / count
+
+        def coverage(value: Vector, se: Floats) -> Floats:
+            reach = critical_value(target.level, self._df) * se
+            return mean(np.abs(estimates - value.values) <= reach)
+
+        average, limit = mean(estimates), np.where(target.limit.is_zero, np.nan, target.exact)
+        spread = np.sqrt(mean((estimates - average) ** 2) * count / (count - 1))
+        mc_error, ratio = spread / np.sqrt(count), average / limit
+        return Table(
+            {
+                "term": target.names,
+                "true": target.true.values,
+                "least_false": target.exact.values,
+                "estimate": average,
+                "mc_error": mc_error,
+                "ratio": ratio,
+                "ratio_mc_error": np.hypot(mc_error, ratio * target.error.values) / np.abs(limit),
+                "spread": spread,
+                "model_se": mean(model),
+                "sandwich_se": mean(sandwich),
+                "coverage": coverage(target.true, model),
+                "sandwich_coverage": coverage(target.true, sandwich),
+                "limit_coverage": coverage(target.exact, model),
+                "limit_sandwich_coverage": coverage(target.exact, sandwich),
+            }
+        )
+
+    def tests(self) -> Table:
+        """How often each test rejected, out of all the replicates.
+
+        A test whose statistic does not exist is `undefined`, and does not reject.
+        """
+        from scipy.special import chdtri, fdtri
+
+        level, df, found = self.least_false.level, len(self.tested), self.each.statistics
+        bar = chdtri(df, 1 - level) if self._df == math.inf else df * fdtri(df, self._df, level)
+        rate = (found > bar).mean(axis=0)
+        is_size = all(
+            self.least_false.limit.is_zero[self.least_false.names.index(t)] for t in self.tested
+        )
+        columns = {
+            "test": TESTS,
+            "rejection_rate": rate,
+            "mc_error": np.sqrt(rate * (1 - rate) / self.replicates),
+            "undefined": np.isnan(found).sum(axis=0),
+        }
+        title = (
+            f"{'Size' if is_size else 'Power'} of {100 * (1 - level):.6g}% tests of "
+            f"{' = '.join(self.tested)} = 0"
+        )
+        return Table(columns, title) if df else Table({name: [] for name in columns})
+
+    def summary(self) -> Summary:
+        """What is printed."""
+        whole, level = self.table(), self.least_false.level
+        names = whole.columns
+        groups = {
+            "": names[1:7],
+            "The spread of the estimates, and their mean standard errors": names[7:10],
+            f"Coverage by {100 * level:g}% intervals of the true value, and of the limit": names[
+                10:
+            ],
+        }
+        tables = [
+            Table({c: whole[c] for c in ("term", *cs)}, title) for title, cs in groups.items()
+        ]
+        method = "Firth's method" if self.method == "firth" else "maximum likelihood"
+        before = [*self.least_false.setting(), ("Method", method)]
+        after = [
+            ("Replicates", f"{self.replicates:,} of {self.n:,} rows, from seed {self.seed}"),
+            ("Separated", f"{self.separated:,}"),
+            ("Averaged", f"{self.used:,}"),
+        ]
+        tables += [self.tests()] if self.tested else []
+        return Summary("Simulation", before, Tables(tables), after, [*self._notes()])
+
+    def _notes(self) -> Iterator[str]:
+        reasons = {
+            "boundary": "ended on the boundary",
+            "aliased": "had an aliased column",
+            "failed": "could not be fitted",
+        }
+        if self.separated and self.method == "firth":
+            yield "Firth's estimates are finite under separation, so those replicates are averaged."
+        elif self.separated:
+            yield (
+                f"Separation left {text.count(self.separated, 'replicate')} with no finite "
+                "estimate. The means, spreads and coverages describe only the others, and so "
+                'understate the error. The tests count them all. method="firth" can average them.'
+            )
+        for kind, reason in reasons.items():
+            if count := self.counts[kind]:
+                yield f"Under maximum likelihood, {text.count(count, 'replicate')} {reason}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """All the results, as plain values."""
+        names = "n", "replicates", "seed", "method", "used", "separated", "counts", "tested"
+        tables = {"coefficients": self.table().to_dicts(), "tests": self.tests().to_dicts()}
+        return self.least_false.to_dict() | {name: getattr(self, name) for name in names} | tables

@@ -1,0 +1,67 @@
+"""The extended skew-normal law, on which the closed form rests."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oddsmith import arguments
+from oddsmith.arrays import Floats
+from oddsmith.errors import OddsmithError
+from oddsmith.misspec.laws import Normal
+
+
+class ExtendedSkewNormal:
+    """The law of X given Y = 1, where X is normal and P(Y = 1 | X) = Φ(shift + slantᵀ(X − location)).
+
+    `scale` and `location` are the covariance and mean of X before that selection.
+    """
+
+    def __init__(self, scale: Any, slant: Any, shift: float = 0.0, location: Any = None) -> None:
+        from scipy.special import erfcx, log_ndtr
+
+        self._normal = normal = Normal(scale, location)
+        self.slant = arguments.numbers("slant", slant, len(normal.cov))
+        self.shift = arguments.number("shift", shift)
+        # Y = 1 when a standard normal V exceeds −τ, and δ is the covariance of X with V.
+        self._spread = math.sqrt(1 + self.slant @ normal.cov @ self.slant)
+        tau, self._delta = self.shift / self._spread, normal.cov @ self.slant / self._spread
+        self._log_probability = float(log_ndtr(tau))
+        hazard = math.sqrt(2 / math.pi) / float(erfcx(-tau / math.sqrt(2)))
+        self.mean: Floats = normal.mean + hazard * self._delta
+        self.cov: Floats = normal.cov - hazard * (tau + hazard) * np.outer(self._delta, self._delta)
+
+    @property
+    def probability(self) -> float:
+        """P(Y = 1)."""
+        return math.exp(self._log_probability)
+
+    def logpdf(self, x: Any) -> Any:
+        """The log of the density at a point, or at each row of a matrix."""
+        from scipy.special import log_ndtr
+
+        points, root = np.asarray(x, np.float64), self._normal.root
+        if len(root) == 1 and points.ndim < 2:
+            points = points[..., None]
+        if points.shape[-1:] != (len(root),):
+            raise OddsmithError(f"x must have {len(root)} columns, not shape {points.shape}.")
+        centred = points - self._normal.mean
+        squares = np.square(centred @ np.linalg.inv(root).T).sum(axis=-1)
+        normal = -(squares + len(root) * math.log(2 * math.pi)) / 2 - np.log(root.diagonal()).sum()
+        return normal + log_ndtr(self.shift + centred @ self.slant) - self._log_probability
+
+    def pdf(self, x: Any) -> Any:
+        """The density at a point, or at each row of a matrix."""
+        return np.exp(self.logpdf(x))
+
+    def sample(self, n: int, seed: int | None = None) -> Floats:
+        """A matrix of n draws. None is rejected, so a rare selection costs no more."""
+        from scipy.special import ndtri_exp
+
+        n = arguments.whole("n", n, 1)
+        rng = np.random.default_rng(None if seed is None else arguments.whole("seed", seed, 0))
+        x = self._normal.centred(rng, n).T
+        free = (x @ self.slant + rng.standard_normal(n)) / self._spread
+        selected = -ndtri_exp(self._log_probability - rng.standard_exponential(n))
+        # X less its regression on V is independent of V, so V alone need be replaced.
+        return self._normal.mean + x + np.outer(selected - free, self._delta)

@@ -1,0 +1,137 @@
+"""The simulation study: five covariates of which two are kept, over a grid of settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith import arguments
+from oddsmith.arrays import Floats
+from oddsmith.errors import OddsmithError
+from oddsmith.misspec.laws import Law, Normal, StudentT, Uniform
+from oddsmith.misspec.truth import Truth
+from oddsmith.parallel import computing
+from oddsmith.present import misspec_plots
+from oddsmith.present.result import Result, Tables
+from oddsmith.present.summary import Summary
+from oddsmith.present.table import Table
+from oddsmith.progress import progress
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COEF = (0.25, 0.35, 0.4, 0.3, 0.2)
+KEEP = (0, 1)
+# Correlations of kept with kept, kept with omitted, and omitted with omitted.
+PATTERNS = ((0.2, 0.2, 0.4), (0.8, 0.7, 0.9), (0.2, -0.2, -0.2))
+VARIANCES = (0.1, 1.5)
+PREVALENCES = (0.1, 0.6)
+_LAWS: tuple[Callable[[Floats], Law], ...] = (
+    Normal,
+    partial(StudentT, df=200),
+    partial(StudentT, df=5),
+    Uniform,
+)
+
+
+@computing()
+def study(n: int | Sequence[int] = (500, 10_000), replicates: int = 1000, seed: int = 1) -> Study:
+    """Simulate every law, correlation pattern, variance and prevalence at each sample size."""
+    sizes = [*dict.fromkeys(arguments.whole("n", v, 4) for v in arguments.numbers("n", n).tolist())]
+    seed = arguments.whole("seed", seed, 0)
+    if not sizes:
+        raise OddsmithError("n must have at least one sample size.")
+    settings = list(product(_LAWS, PATTERNS, VARIANCES, PREVALENCES))
+    rows = []
+    with progress("Study", len(settings) * len(sizes)) as advance:
+        for index, (make_law, pattern, variance, prevalence) in enumerate(settings):
+            law = make_law(variance * _correlations(*pattern))
+            truth = Truth(COEF, law, prevalence=prevalence)
+            for size in sizes:
+                own_seed = int(np.random.SeedSequence([seed, index, size]).generate_state(1)[0])
+                found = truth.simulate(KEEP, size, replicates, own_seed)
+                setting = {
+                    "law": str(law),
+                    "pattern": ", ".join(map("{:g}".format, pattern)),
+                    "variance": variance,
+                    "prevalence": prevalence,
+                    "n": size,
+                    "separated": found.separated,
+                    "used": found.used,
+                }
+                pairs = zip(found.table().to_dicts(), found.least_false.probit, strict=True)
+                rows += [setting | row | {"probit": probit} for row, probit in pairs]
+                advance()
+    table = Table({name: [row[name] for row in rows] for name in rows[0]})
+    return Study(table, found.replicates, seed)
+
+
+def _correlations(kept: float, between: float, omitted: float) -> Floats:
+    is_kept = np.isin(range(len(COEF)), KEEP).astype(int)
+    matrix = np.array([omitted, between, kept])[np.add.outer(is_kept, is_kept)]
+    np.fill_diagonal(matrix, 1)
+    return matrix
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Study(Result):
+    """The study's results."""
+
+    results: Table
+    replicates: int
+    seed: int
+
+    def table(self) -> Table:
+        """A row for each coefficient in each setting, with the columns of a simulation."""
+        return self.results
+
+    def tables(self) -> list[Table]:
+        """For each law and sample size, the slopes' ratios and the closed form's error."""
+        results, tables = self.results, []
+        for law, size in dict.fromkeys(zip(results["law"], results["n"].tolist(), strict=True)):
+            cell = (results["law"] == law) & (results["n"] == size)
+            first, last = (cell & (results["term"] == f"x{j}") for j in KEEP)
+            columns = {name: results[name][first] for name in ("pattern", "variance", "prevalence")}
+            columns = {
+                name: [f"{v:g}" if name != "pattern" else v for v in values]
+                for name, values in columns.items()
+            }
+            for term, rows in (("x0", first), ("x1", last)):
+                pairs = zip(results["ratio"][rows], results["ratio_mc_error"][rows], strict=True)
+                columns[term] = [f"{ratio:.3f} ({error:.3f})" for ratio, error in pairs]
+            errors = results["probit"][last] / results["least_false"][last] - 1
+            columns["closed_form"] = [f"{error:+.1%}" for error in errors]
+            columns["separated"] = results["separated"][last]
+            tables.append(Table(columns, f"Covariates {law}, n = {size:,}", (), list(columns)[1:]))
+        return tables
+
+    def plot(self) -> Figure:
+        """The ratio for the second slope, with the closed form's beside it."""
+        return misspec_plots.study_panels(self.results)
+
+    def summary(self) -> Summary:
+        """What is printed."""
+        before = [
+            ("True slopes", f"{', '.join(map(str, COEF))}, of which the first two are kept"),
+            ("Replicates", f"{self.replicates:,} in each setting, from seed {self.seed}"),
+        ]
+        note = (
+            "A pattern is the correlation of kept with kept, kept with omitted, and omitted with "
+            "omitted. x0 and x1 are the mean estimate over the exact least-false value, with the "
+            "Monte Carlo error in brackets. closed_form is that form's error in x1. Separated "
+            "replicates are left out of the means."
+        )
+        return Summary("The simulation study", before, Tables(self.tables()), [], [note])
+
+    def to_dict(self) -> dict[str, Any]:
+        """All the results, as plain values."""
+        return {
+            "replicates": self.replicates,
+            "seed": self.seed,
+            "results": self.results.to_dicts(),
+        }

@@ -1,0 +1,118 @@
+"""Plots of a sensitivity analysis and of the simulation study."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.errors import choose
+from oddsmith.present import text
+from oddsmith.present.files import write_whole
+from oddsmith.present.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Told apart by the colour-blind too.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
+
+
+def sensitivity_contours(
+    strength: Floats,
+    correlation: Floats,
+    estimate: Floats,
+    limit: Floats,
+    term: str,
+    level: float,
+    ax: Axes | None,
+) -> Axes:
+    """The adjusted estimate over a grid, with the curves where it and its limit are zero."""
+    from matplotlib.ticker import MaxNLocator
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    levels = [
+        v
+        for v in MaxNLocator(10).tick_values(estimate.min(), estimate.max())
+        if abs(v) > 1e-12 * np.abs(estimate).max()
+    ]
+    lines = ax.contour(
+        strength, correlation, estimate, levels, colors="0.55", linewidths=0.8, linestyles="-"
+    )
+    ax.clabel(lines, fontsize=8, fmt="%g")
+    curves = (
+        (estimate, "Estimate reaches 0", _COLOURS[1], "-"),
+        (limit, f"{100 * level:g}% interval reaches 0", _COLOURS[0], "--"),
+    )
+    for values, label, colour, style in curves:
+        if values.min() < 0 < values.max():
+            ax.contour(
+                strength, correlation, values, [0], colors=colour, linestyles=style, linewidths=2
+            )
+            ax.plot([], [], style, color=colour, linewidth=2, label=label)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower left", framealpha=1)
+    name = text.plain(term)
+    ax.set_title(f"The coefficient of {name}, with U included", parse_math=False)
+    ax.set_xlabel("Strength: the coefficient of U for one standard deviation")
+    ax.set_ylabel(f"Correlation of U with {name}", parse_math=False)
+    return ax
+
+
+def study_panels(results: Table) -> Figure:
+    """The mean estimate over its least-false value: a panel for each pattern and sample size."""
+    from matplotlib.figure import Figure
+
+    def distinct(column: str) -> list[Any]:
+        return list(dict.fromkeys(results[column].tolist()))
+
+    sizes, patterns, laws = map(distinct, ("n", "pattern", "law"))
+    pairs = zip(results["variance"], results["prevalence"], strict=True)
+    settings = np.array([f"{variance:g}\n{prevalence:.0%}" for variance, prevalence in pairs])
+    ticks = list(dict.fromkeys(settings.tolist()))
+    figure = Figure(figsize=(9, 1 + 2.3 * len(sizes)), layout="constrained")
+    grid = figure.subplots(len(sizes), len(patterns), sharex=True, sharey="row", squeeze=False)
+    for (row, column), ax in np.ndenumerate(grid):
+        panel = (results["n"] == sizes[row]) & (results["pattern"] == patterns[column])
+        ax.axhline(1, color="0.6", linewidth=0.8)
+        for index, law in enumerate(laws):
+            at = panel & (results["law"] == law) & (results["term"] == results["term"][-1])
+            x = np.array([ticks.index(s) for s in settings[at]]) + 0.17 * (
+                index - (len(laws) - 1) / 2
+            )
+            style: dict[str, Any] = {"color": _COLOURS[index], "markersize": 4, "linewidth": 1}
+            bars = 2 * results["ratio_mc_error"][at]
+            ax.errorbar(x, results["ratio"][at], bars, fmt="osD^"[index], label=law, **style)
+            closed = results["probit"][at] / results["least_false"][at]
+            ax.plot(x, closed, "_", color="black", markersize=7, label="closed form")
+        ax.set_title(f"Correlations {patterns[column]}, n = {sizes[row]:,}", fontsize=9)
+        ax.set_xticks(range(len(ticks)), ticks)
+        ax.tick_params(labelsize=8)
+        ax.spines[["top", "right"]].set_visible(False)
+    handles = {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=5, frameon=False)
+    figure.supxlabel("Variance of the covariates, and prevalence", fontsize=10)
+    figure.supylabel("Mean estimate / least-false value (± 2 Monte Carlo errors)", fontsize=10)
+    return figure
+
+
+def image_format(path: str | os.PathLike[str]) -> str:
+    """The kind of image that a file's name asks for."""
+    return choose(
+        "kind of image", Path(path).suffix.lower(), {f".{k}": k for k in ("png", "svg", "pdf")}
+    )
+
+
+def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure, whole or not at all."""
+    image = io.BytesIO()
+    figure.savefig(image, format=image_format(path), dpi=100)
+    write_whole(path, image.getvalue())
