@@ -21,7 +21,7 @@ from oddsmith.families import Binomial, Family, NegativeBinomial
 from oddsmith.families.distributions import distribution_of
 from oddsmith.parallel import hold_blas, in_threads
 from oddsmith.progress import progress
-from oddsmith.solve.batch import Batch, batch_size
+from oddsmith.solve.batch import Batch, batch_spans
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.replicates import fit_replicates
@@ -191,18 +191,17 @@ def _simulate(
     order = order.repeat(repeats[order].astype(np.intp))
     base = Batch.of(solution.problem, block.take(order))
     mu = base.link.inverse(eta[order])
-    size = batch_size(len(mu), len(moments.pairs[0]))
-    firsts = range(0, count, size)
+    spans = batch_spans(count, len(mu), len(moments.pairs[0]))
     hold_blas()
-    with progress("Information-matrix test", len(firsts)) as advance:
+    with progress("Information-matrix test", len(spans)) as advance:
 
-        def run(first: int) -> Floats:
-            means = np.tile(mu, (min(size, count - first), 1))
+        def run(span: slice) -> Floats:
+            means = np.tile(mu, (span.stop - span.start, 1))
             law = distribution_of(
                 base.family, means, dispersion, block.weigh(np.ones(len(block)))[order]
             )
             assert law is not None
-            batch = replace(base, y=law.draw(np.random.default_rng([seed, first])))
+            batch = replace(base, y=law.draw(np.random.default_rng([seed, span.start])))
             fits = fit_replicates(batch, solution.position, firth)
             advance()
             if not (kept := fits.converged).any():
@@ -211,5 +210,5 @@ def _simulate(
             scale = scale if base.family.estimates_dispersion else np.ones(1)
             return moments.test(*moments.sums(batch.take(kept), fits.coef[kept], scale, 1.0))[2]
 
-        found = np.concatenate(list(in_threads(run, firsts)))
+        found = np.concatenate(list(in_threads(run, spans)))
     return found[~np.isnan(found)]

@@ -46,6 +46,21 @@ def _sobol(dimension: int, count: int) -> Floats:
     return np.hstack([engine.random_base2(power).T for engine in engines]) + 0.5 ** (_BITS + 1)
 
 
+def _normals(rng: np.random.Generator, size: int, count: int) -> Floats:
+    """Standard normals by Box and Muller's method, in single precision and out to 6.6.
+
+    That takes a third of the time of NumPy's own, which would be the largest cost of a simulation.
+    """
+    half = (size * count + 1) // 2
+    values = rng.bit_generator.random_raw(half).view(np.int32).astype(np.float32).reshape(2, half)
+    radius = np.sqrt(-2 * np.log(np.abs(values[0] + 0.5) * 2.0**-31))
+    angle = values[1] * (math.pi * 2.0**-31)
+    np.cos(angle, out=values[0])
+    np.sin(angle, out=values[1])
+    values *= radius
+    return values.ravel()[: size * count].reshape(size, count).astype(np.float64)
+
+
 class Parametric(Law):
     """A law that is given by its covariance and its mean."""
 
@@ -84,7 +99,7 @@ class Elliptical(Parametric):
 
     def spherical(self, rng: np.random.Generator, size: int, count: int) -> Floats:
         """Draws of the same law with `size` uncorrelated covariates of variance 1."""
-        values = rng.standard_normal((size, count))
+        values = _normals(rng, size, count)
         if self.df < math.inf:
             values *= np.sqrt((self.df / 2 - 1) / rng.standard_gamma(self.df / 2, count))
         return values
@@ -140,7 +155,7 @@ class Uniform(Parametric):
         return (ndtr(self._copula @ normals) - 0.5) * self._widths
 
     def centred(self, rng: np.random.Generator, count: int) -> Floats:
-        return self._from_normals(rng.standard_normal((len(self.cov), count)))
+        return self._from_normals(_normals(rng, len(self.cov), count))
 
     def _centred_points(self, count: int) -> Floats:
         from scipy.special import ndtri

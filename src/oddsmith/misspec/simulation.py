@@ -26,7 +26,7 @@ from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
 from oddsmith.present.vector import Vector
 from oddsmith.progress import progress
-from oddsmith.solve.batch import Batch, batch_size
+from oddsmith.solve.batch import Batch, batch_spans, keep_freed_memory
 from oddsmith.solve.replicates import fit_replicates
 
 
@@ -53,18 +53,18 @@ def simulate(
     seed = secrets.randbits(32) if seed is None else arguments.whole("seed", seed, 0)
     _check(target, n, replicates, firth)
     tested, drawer = _tested(target, test), Drawer(target, n)
-    size = batch_size(n, len(target.names))
-    firsts = range(0, replicates, size)
+    spans = batch_spans(replicates, n, len(target.names))
     hold_blas()
-    with progress("Simulating", len(firsts)) as advance:
+    keep_freed_memory()
+    with progress("Simulating", len(spans)) as advance:
 
-        def run(first: int) -> Replicates:
-            rng = np.random.Generator(np.random.SFC64([seed, first]))
-            found = _fit(drawer.draw(rng, min(size, replicates - first)), target, tested, firth)
+        def run(span: slice) -> Replicates:
+            rng = np.random.Generator(np.random.SFC64([seed, span.start]))
+            found = _fit(drawer.draw(rng, span.stop - span.start), target, tested, firth)
             advance()
             return found
 
-        parts = zip(*in_threads(run, firsts), strict=True)
+        parts = zip(*in_threads(run, spans), strict=True)
         found = Replicates(*map(np.concatenate, parts))
     return Simulation(target, n, seed, method, [target.names[j] for j in tested], found)
 

@@ -18,15 +18,28 @@ from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.problem import Problem
 
 # Rows, over all its replicates, of a batch that stays in cache.
-_BATCH_ROWS = 60_000
+_BATCH_ROWS = 100_000
 # The most values that a batch's designs, or the products of their columns, may take.
 _MOST_VALUES = 1 << 21
 
 
-def batch_size(n_rows: int, n_columns: int) -> int:
-    """How many replicates to fit at once. It does not depend on the number of threads."""
+def batch_spans(count: int, n_rows: int, n_columns: int) -> list[slice]:
+    """The replicates of each batch. They do not depend on the number of threads."""
     widest = max(n_rows, n_columns) * max(n_columns, 1)
-    return max(1, min(_BATCH_ROWS // n_rows, _MOST_VALUES // widest))
+    n_batches = -(-count // max(1, min(_BATCH_ROWS // n_rows, _MOST_VALUES // widest)))
+    if 1 < n_batches < count:
+        n_batches += n_batches % 2  # so that two threads end together
+    return [slice(count * k // n_batches, count * (k + 1) // n_batches) for k in range(n_batches)]
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Spare each batch the page faults of fresh memory, which cost a third of its time.
+
+    glibc hands freed memory back to the system, above a threshold that it raises to the largest
+    block freed so far. This block is never touched, so elsewhere it costs nothing.
+    """
+    np.empty(24 << 20, np.uint8)
 
 
 @dataclass(frozen=True)

@@ -16,18 +16,18 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.errors import ConvergenceError
 from oddsmith.families.domain import domain_of
 from oddsmith.parallel import computing, hold_blas, in_threads
-from oddsmith.solve.batch import Batch, batch_size, each_matrix
+from oddsmith.solve.batch import Batch, batch_spans, each_matrix, keep_freed_memory
 from oddsmith.solve.driver import solve
 from oddsmith.solve.information import MOST_INFLATION
 
 # A replicate has converged when a step changes no η by more than this. That step is then taken, so
 # the coefficients are right to its square, and the covariance to a fraction of it. Under
 # separation the steps never shrink: each adds about 1 to some row's η.
-_LAST_STEP = 1e-5
+_LAST_STEP = 1e-4
 # Firth's steps shrink only by a constant factor.
 _LAST_FIRTH_STEP = 1e-9
 # After a step this short, the next is within `_LAST_STEP`.
-_LAST_ROUGH_STEP = 8e-3
+_LAST_ROUGH_STEP = 3e-2
 _LONGEST_STEP = 10.0
 # Links whose η has no units, and so fits in single precision and has a natural step.
 _UNITLESS = ("logit", "probit", "cloglog", "cauchit", "log")
@@ -73,11 +73,11 @@ def fit_replicates(
     Under Firth's method, `held` coefficients stay at zero and yet count in the penalty.
     """
     hold_blas()  # so that no sum depends on the number of threads
-    count, size = batch.shape[0], batch_size(batch.shape[1], batch.n_columns)
-    starts = np.broadcast_to(start, (count, batch.n_columns))
-    if count <= size:
+    keep_freed_memory()
+    spans = batch_spans(*batch.shape, batch.n_columns)
+    starts = np.broadcast_to(start, (batch.shape[0], batch.n_columns))
+    if len(spans) == 1:
         return _fit(batch, starts, firth, held)
-    spans = [slice(first, first + size) for first in range(0, count, size)]
     return Fits.join(list(in_threads(lambda s: _fit(batch.take(s), starts[s], firth, held), spans)))
 
 
