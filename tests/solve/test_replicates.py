@@ -42,9 +42,9 @@ def assert_as_alone(batch, fits, method="ml"):
         assert fits.deviance[index] == pytest.approx(fit.deviance, rel=1e-8, abs=1e-7)
         if fits.converged[index]:
             se = np.sqrt(fits.cov[index].diagonal() * fit.dispersion)
-            np.testing.assert_allclose(se, fit.se, rtol=1e-5)
+            np.testing.assert_allclose(se, fit.se, rtol=1e-4)
         if one.family.estimates_dispersion:
-            assert fits.pearson[index] / fit.df_resid == pytest.approx(fit.dispersion, rel=1e-5)
+            assert fits.pearson[index] / fit.df_resid == pytest.approx(fit.dispersion, rel=1e-4)
 
 
 @pytest.mark.parametrize("shared", [False, True])

@@ -18,11 +18,10 @@ from scipy.optimize import root
 from scipy.special import expit
 
 from oddsmith.arrays import Floats
-from oddsmith.errors import ConvergenceError
 from oddsmith.misspec.closed_form import shrinkage
 from oddsmith.misspec.laws import Elliptical, Parametric
 from oddsmith.misspec.limit import Limit, Projection
-from oddsmith.misspec.quadrature import rule, spread_across
+from oddsmith.misspec.quadrature import rising_root, rule, spread_across
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Split:
     slopes: Floats
     # The mean of the predictor in each arm.
     levels: Floats
+    # The standard deviations of the two parts.
     explained: float
     omitted: float
 
@@ -57,6 +57,10 @@ class Split:
         """The intercept, slopes and treatment effect with these levels and multiple of b."""
         slopes = factor * self.slopes
         return np.concatenate([levels[:1] - slopes @ self.mean, slopes, np.diff(levels)])
+
+    @property
+    def total(self) -> float:
+        return math.hypot(self.explained, self.omitted)
 
     @property
     def projection(self) -> Projection:
@@ -87,10 +91,9 @@ def prevalence(df: float, levels: Floats, slope: float) -> float:
     return float(expit(_moments(df, levels, slope).log_odds).mean())
 
 
-def limit(law: Elliptical, split: Split, names: list[str]) -> Limit:
-    """Solve for the limit."""
-    df, s, t = law.df, split.explained, math.hypot(split.explained, split.omitted)
-    true = _moments(df, split.levels, t)
+def _solve(df: float, split: Split) -> tuple[Floats, float]:
+    """Each arm's level, and c."""
+    s, true = split.explained, _moments(df, split.levels, split.total)
 
     def gaps(unknown: Floats) -> Floats:
         # By Stein's identity the slope's equation is c E[τ w*] = E[τ w], which holds at s = 0 too.
@@ -98,23 +101,25 @@ def limit(law: Elliptical, split: Split, names: list[str]) -> Limit:
         ratio = fitted.steepness.sum() / true.steepness.sum()
         return np.append(fitted.log_odds - true.log_odds, unknown[-1] + np.log(ratio))
 
-    # The closed form is a good start but for rare outcomes, where the slopes hardly shrink.
+    def profile(log_c: float) -> Floats:
+        def level(odds: float) -> float:
+            slope = np.exp(log_c) * s
+            return rising_root(lambda a: _moments(df, np.array([a]), slope).log_odds[0] - odds)
+
+        return np.array([*map(level, true.log_odds), log_c])
+
     shrunk = shrinkage(split.omitted**2, "logit")
-    starts = (
-        np.append(split.levels * shrunk, math.log(shrunk)),
-        np.append(true.log_odds * math.hypot(1, s * shrunk / 2), math.log(shrunk)),
-        np.append(split.levels, 0),
-    )
-    for start in starts:
-        found = root(gaps, start, tol=1e-13, options={"factor": 1.0, "diag": np.ones(len(start))})
-        if np.abs(found.fun).max() < 1e-10:
-            break
-    else:
-        raise ConvergenceError(
-            "The least-false value could not be found, since the outcome is all but certain. "
-            "Check the intercept, and the units of the coefficients and covariates."
-        )
-    levels, factor = found.x[:-1], math.exp(found.x[-1])
+    found = root(gaps, np.append(split.levels * shrunk, math.log(shrunk)), tol=1e-13).x
+    if not np.abs(gaps(found)).max() < 1e-10:
+        # Far from the closed form, one unknown at a time is slower but sure.
+        found = profile(rising_root(lambda log_c: gaps(profile(log_c))[-1]))
+    return found[:-1], math.exp(found[-1])
+
+
+def limit(law: Elliptical, split: Split, names: list[str]) -> Limit:
+    """The limit, and what follows from it."""
+    df, s, t = law.df, split.explained, split.total
+    levels, factor = _solve(df, split)
     coef = split.coefficients(levels, factor)
     # At the limit the fitted model's cross-entropy is its own entropy.
     divergence = max(_entropy(df, levels, factor * s) - _entropy(df, split.levels, t), 0.0)

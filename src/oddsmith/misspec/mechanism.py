@@ -28,6 +28,7 @@ from oddsmith.families.domain import domain_of
 from oddsmith.misspec import population
 from oddsmith.misspec.laws import Elliptical, Law, Parametric, StudentT
 from oddsmith.misspec.limit import Limit, Model
+from oddsmith.misspec.quadrature import rising_root
 from oddsmith.misspec.rows import (
     TREATMENT,
     Rows,
@@ -261,18 +262,9 @@ class Mechanism:
         return float(self.model.link.inverse(intercept + self._eta).mean())
 
     def _solve_intercept(self, prevalence: float) -> float:
-        from scipy.optimize import brentq
-
         if not isinstance(self.model.family, Binomial):
             raise OddsmithError("A prevalence is for a binary outcome. Give the intercept.")
-
-        def excess(intercept: float) -> float:
-            return self._mean_outcome(intercept) - prevalence
-
-        for reach in 4.0 ** np.arange(1, 40):
-            if excess(-reach) * excess(reach) < 0:
-                return float(brentq(excess, -reach, reach, xtol=1e-13, maxiter=500))
-        raise OddsmithError(f"No intercept gives a prevalence of {prevalence:g}.")
+        return rising_root(lambda intercept: self._mean_outcome(intercept) - prevalence)
 
     def __repr__(self) -> str:
         return f"Truth {self.model}, over {self.covariates} covariates\n\n{self.coef!r}"

@@ -1,11 +1,13 @@
 """Expectations of a sigmoid of Z, where Z is normal or t with variance 1."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.errors import ConvergenceError
 
 # Panels end at these distances from the sigmoid's middle, in units of η.
 _NEAR_SIGMOID = np.array([1.5, 3, 5, 8, 12, 17, 23, 30, 38])
@@ -36,6 +38,21 @@ def rule(df: float, shift: Floats | float, slope: Floats | float, order: int = 1
         beyond = 1 - (weights * z * z).sum(axis=-1, keepdims=True)
         weights[..., [0, -1]] += beyond / (2 * ends * ends)
     return np.array([z, weights])
+
+
+def rising_root(function: Callable[[float], float]) -> float:
+    """Where a rising function of a log odds, or of a logarithm, is zero."""
+    from scipy.optimize import brentq
+
+    near, side = 0.0, 1.0 if function(0.0) < 0 else -1.0
+    for far in side * 2.0 ** np.arange(60):
+        if side * function(far) >= 0:
+            return float(brentq(function, near, far, xtol=1e-13, maxiter=500))
+        near = far
+    raise ConvergenceError(
+        "The outcome is so near certain that its probability cannot be computed. Check the "
+        "intercept or prevalence, and the units of the coefficients and covariates."
+    )
 
 
 def spread_across(df: float, squares: Floats, given: int = 1) -> Floats:

@@ -40,8 +40,16 @@ _LAWS: tuple[Callable[[Floats], Law], ...] = (
 
 
 @computing()
-def study(n: int | Sequence[int] = (500, 10_000), replicates: int = 1000, seed: int = 1) -> Study:
-    """Simulate every law, correlation pattern, variance and prevalence at each sample size."""
+def study(
+    n: int | Sequence[int] = (500, 10_000),
+    replicates: int = 1000,
+    seed: int = 1,
+    points: int = 2**18,
+) -> Study:
+    """Simulate every law, correlation pattern, variance and prevalence at each sample size.
+
+    `points` is the number of quasi-Monte Carlo points for the uniform law.
+    """
     sizes = [*dict.fromkeys(arguments.whole("n", v, 4) for v in arguments.numbers("n", n).tolist())]
     seed = arguments.whole("seed", seed, 0)
     if not sizes:
@@ -51,7 +59,7 @@ def study(n: int | Sequence[int] = (500, 10_000), replicates: int = 1000, seed: 
     with progress("Study", len(settings) * len(sizes)) as advance:
         for index, (make_law, pattern, variance, prevalence) in enumerate(settings):
             law = make_law(variance * _correlations(*pattern))
-            truth = Truth(COEF, law, prevalence=prevalence)
+            truth = Truth(COEF, law, prevalence=prevalence, points=points)
             for size in sizes:
                 own_seed = int(np.random.SeedSequence([seed, index, size]).generate_state(1)[0])
                 found = truth.simulate(KEEP, size, replicates, own_seed)
