@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
 
@@ -70,6 +71,9 @@ def _array(name: str, values: Any) -> Floats:
         array = np.asarray(values)
     except ValueError:
         raise OddsmithError(f"The rows of {name} must all have the same length.") from None
-    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
-        raise OddsmithError(f"{name} must hold finite numbers, not {reprlib.repr(values)}.")
+    if array.dtype.kind not in "iuf" or not np.all(np.abs(array) <= limits.LARGEST_VALUE):
+        raise OddsmithError(
+            f"{name} must hold finite numbers, of size up to {limits.LARGEST_VALUE:g}, "
+            f"not {reprlib.repr(values)}."
+        )
     return array.astype(np.float64)

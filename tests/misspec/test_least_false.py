@@ -36,7 +36,13 @@ def test_the_closed_form_is_a_quarter_too_small_for_a_rare_outcome():
 
 @pytest.mark.parametrize(
     ("df", "intercept", "kept", "omitted"),
-    [(math.inf, -25, 1, 2), (math.inf, 3, 20, 30), (2.5, -2, 1, 1), (4, -30, 0.5, 3)],
+    [
+        (math.inf, -25, 1, 2),
+        (math.inf, 3, 20, 30),
+        (2.5, -2, 1, 1),
+        (4, -30, 0.5, 3),
+        (3, -900, 8, 0.02),
+    ],
 )
 def test_hard_integrals_satisfy_the_score_equations(df, intercept, kept, omitted):
     law = Normal(np.eye(2)) if df == math.inf else StudentT(np.eye(2), df)
@@ -107,10 +113,11 @@ def test_names_means_and_units():
     assert moved.coef[0] + moved.coef[1:] @ mean[[2, 0]] == pytest.approx(plain.coef[0])
 
 
-def test_a_dict_follows_the_names_of_the_law():
-    law = Normal(COV, names=["a", "b", "c"])
-    shuffled = Truth({"c": 1.2, "a": 0.5, "b": -0.8}, law, -1).least_false(["c", "a"])
-    assert_close(shuffled.coef, Truth([0.5, -0.8, 1.2], law, -1).least_false([2, 0]).coef, 1e-12)
+@pytest.mark.parametrize("kind", [Normal, Uniform])
+def test_a_dict_follows_the_names_of_the_law(kind):
+    law = kind(COV, names=["a", "b", "c"])
+    shuffled = make({"c": 1.2, "a": 0.5, "b": -0.8}, law).least_false(["c", "a"])
+    assert_close(shuffled.coef, make([0.5, -0.8, 1.2], law).least_false([2, 0]).coef, 1e-12)
 
 
 def test_the_closed_form_is_exact_for_the_probit():

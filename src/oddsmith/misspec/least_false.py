@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.families import Binomial
 from oddsmith.inference.distributions import critical_value
+from oddsmith.misspec import trials
 from oddsmith.misspec.closed_form import SCALES, shrinkage
 from oddsmith.misspec.limit import Model
 from oddsmith.misspec.mechanism import Mechanism
@@ -110,6 +112,15 @@ class LeastFalse(Result):
         columns = {name: getattr(self, name).values for name in names}
         return Table({"term": self.names, "estimate": self.coef.values, **columns})
 
+    @cached_property
+    @computing()
+    def _trial(self) -> list[Table]:
+        """The table of `Truth.trial`, where the truth has one treatment effect to detect."""
+        truth, model = self.truth, self.model
+        if truth.treatment_effect and None not in (truth.model.covariates, model.covariates):
+            return [trials.compare(truth, model, self.n, 0.8, 1 - self.level)]
+        return []
+
     def setting(self) -> list[tuple[str, str]]:
         """The truth and the fitted model, in words."""
         truth = self.truth
@@ -137,7 +148,11 @@ class LeastFalse(Result):
             title = f"At n = {self.n:,}; coverage is of the true value, by {100 * self.level:g}% intervals"
             tables.append(Table({name: whole[name] for name in ("term", *_AT_N)}, title))
         return Summary(
-            "Least-false values", self.setting(), Tables(tables), after, [*self._notes()]
+            "Least-false values",
+            self.setting(),
+            Tables(tables + self._trial),
+            after,
+            [*self._notes()],
         )
 
     def _notes(self) -> Iterator[str]:
@@ -150,6 +165,11 @@ class LeastFalse(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """All the results, as plain values."""
+        trial = {"trial": table.to_dicts() for table in self._trial}
+        return self.facts() | {"coefficients": self.table().to_dicts()} | trial
+
+    def facts(self) -> dict[str, Any]:
+        """The setting, as plain values."""
         return {
             "truth": str(self.truth.model),
             "fitted": str(self.model),
@@ -160,5 +180,4 @@ class LeastFalse(Result):
             "n": self.n,
             "level": self.level,
             "kl": self.kl,
-            "coefficients": self.table().to_dicts(),
         }

@@ -82,7 +82,9 @@ class Mechanism:
         if formula is None:
             self._labels = self._labels or keys or [f"x{j}" for j in range(len(values))]
             self._require_size(len(values))
-            self.model = self._main_effects(keys or self._labels, *_resolve(family, link))
+            # Of a sample's or a sampler's columns, a dict may name just some.
+            used = self._labels if isinstance(covariates, Parametric) else keys or self._labels
+            self.model = self._main_effects(used, *_resolve(family, link))
         else:
             terms = right_side(formula) + "".join(f" + {name}" for name in self._arm)
             self.model = Model(terms, *_resolve(family, link), None)

@@ -286,4 +286,4 @@ class Simulation(Result):
         """All the results, as plain values."""
         names = "n", "replicates", "seed", "method", "used", "separated", "counts", "tested"
         tables = {"coefficients": self.table().to_dicts(), "tests": self.tests().to_dicts()}
-        return self.least_false.to_dict() | {name: getattr(self, name) for name in names} | tables
+        return self.least_false.facts() | {name: getattr(self, name) for name in names} | tables

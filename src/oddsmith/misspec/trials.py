@@ -1,30 +1,35 @@
 """Power and sample size of a randomised trial, under analyses that adjust for more or less."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
+from oddsmith.errors import listing
 from oddsmith.inference.distributions import critical_value
-from oddsmith.misspec.least_false import LeastFalse
+from oddsmith.misspec.limit import Model
+from oddsmith.misspec.mechanism import Mechanism
 from oddsmith.misspec.rows import TREATMENT
 from oddsmith.present.table import Table
 
 
-def compare(analyses: Mapping[str, LeastFalse], n: int | None, power: float, alpha: float) -> Table:
+def compare(truth: Mechanism, model: Model, n: int | None, power: float, alpha: float) -> Table:
     """One row for each analysis. The test divides by the model-based standard error."""
     from scipy.special import ndtr, ndtri
 
+    analyses = {"nothing": truth.fitted([], None, model.family, model.link)}
+    if model.covariates and set(model.covariates) != set(truth.model.covariates or ()):
+        analyses[listing(model.covariates)] = model
+    analyses["everything"] = truth.fitted(None, None, model.family, model.link)
     rows = []
-    for result in analyses.values():
-        at = result.names.index(TREATMENT)
-        sds = (math.sqrt(cov[at, at]) for cov in result.limit.covariances)
-        rows.append([0.0 if result.limit.is_zero[at] else result.exact[at], *sds])
+    for limit in map(truth.limit, analyses.values()):
+        at = limit.names.index(TREATMENT)
+        sds = (math.sqrt(cov[at, at]) for cov in limit.covariances)
+        rows.append([0.0 if limit.is_zero[at] else limit.coef[at], *sds])
     effect, reported, real = np.array(rows).T
     bar = critical_value(1 - alpha, math.inf) * reported
     ratio = {"logit": "odds_ratio", "log": "ratio", "cloglog": "hazard_ratio"}
     columns = {"adjusted_for": list(analyses), "estimate": effect}
-    if name := ratio.get(result.model.link.name):
+    if name := ratio.get(model.link.name):
         columns[name] = np.exp(effect)
     if n is not None:
         signal = np.abs(effect) * math.sqrt(n)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oddsmith import arguments
-from oddsmith.errors import OddsmithError, choose, listing
+from oddsmith.errors import OddsmithError, choose
 from oddsmith.families import Family, Link
 from oddsmith.misspec import trials
 from oddsmith.misspec.least_false import LeastFalse
@@ -106,8 +106,5 @@ class Truth(Mechanism):
             raise OddsmithError("The truth has no randomised arm. Give it a treatment_effect.")
         alpha = arguments.number("alpha", alpha, 0, 1)
         power = arguments.number("power", power, alpha, 1)
-        analyses = {"nothing": self.least_false([], n=n)}
-        if keep is not None and (partly := self.least_false(keep, n=n)).model.covariates:
-            analyses[listing(partly.model.covariates)] = partly
-        analyses["everything"] = self.least_false(n=n)
-        return trials.compare(analyses, n, power, alpha)
+        n = None if n is None else arguments.whole("n", n, 1)
+        return trials.compare(self, self.fitted(keep, None, None, None), n, power, alpha)
