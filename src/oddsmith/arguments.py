@@ -1,7 +1,8 @@
-"""Checks of numerical arguments. Each error names the argument."""
+"""Checks of arguments. Each error names the argument."""
 
 import math
 import reprlib
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, listing, suggest
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -39,6 +40,27 @@ def numbers(name: str, values: Any, size: int | None = None) -> Floats:
     if size is not None and len(array) != size:
         raise OddsmithError(f"{name} has {len(array)} values, but the size of cov is {size}.")
     return array
+
+
+def select(argument: str, chosen: Any, positions: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The names that a list of positions or names stands for."""
+    found = []
+    for item in chosen if isinstance(chosen, list | tuple | range | np.ndarray) else [chosen]:
+        if isinstance(item, int | np.integer) and not isinstance(item, bool):
+            if not 0 <= item < len(positions):
+                raise OddsmithError(
+                    f"{argument} has the position {item}, but the positions are 0 to "
+                    f"{len(positions) - 1}: {listing(positions)}."
+                )
+            item = positions[int(item)]
+        if not isinstance(item, str) or item not in names:
+            raise OddsmithError(
+                f"{argument} has the unknown {item!r}. {suggest(item, names, 'names')}"
+            )
+        if item in found:
+            raise OddsmithError(f"{argument} has {item!r} twice.")
+        found.append(str(item))
+    return found
 
 
 def covariance(values: Any) -> Floats:

@@ -149,8 +149,7 @@ def test_a_linear_model_with_a_missing_square():
 def test_a_sample_is_a_fit_to_the_true_probabilities():
     births = dataset("birthwt")
     fit = om.glm("low ~ age * lwt + race", births)
-    slopes = {name: value for name, value in fit.coef.items() if name != "Intercept"}
-    truth = Truth(slopes, Sample(births), fit.coef[0], formula=fit.formula)
+    truth = Truth(fit.coef, Sample(births), formula=fit.formula)
     # The full fit's score equations hold for the smaller model's columns too.
     small = om.glm("low ~ lwt + race", births)
     result = truth.least_false(["lwt", "race"], n=len(births))
@@ -237,7 +236,7 @@ TIGHT = np.full((3, 3), -0.495) + 1.495 * np.eye(3)
         (lambda: make(["a", 1]), "coef must hold"),
         (lambda: make(law="normal"), "covariates must be a law"),
         (lambda: make(intercept=None), "either the intercept or the prevalence"),
-        (lambda: make(prevalence=0.1), "not both"),
+        (lambda: make(prevalence=0.1), "give it once"),
         (lambda: make(intercept=None, prevalence=1), "prevalence must be .* between 0 and 1"),
         (lambda: make(intercept=None, prevalence=0.5, family="poisson"), "binary"),
         (lambda: make(formula="x0 * x1"), "3 slopes: x0, x1, x0:x1"),
@@ -253,6 +252,7 @@ TIGHT = np.full((3, 3), -0.495) + 1.495 * np.eye(3)
         (lambda: make().least_false([0], link="log"), "no least-false value"),
         (lambda: make().least_false([0], "probit", link="cloglog"), "closed form"),
         (lambda: make().least_false([0]).model_se, "n=500"),
+        (lambda: make().least_false(formula="0"), "has 0 coefficients"),
         (lambda: make().trial(), "treatment_effect"),
         (lambda: make(law=Sample({"a": [1, None, 3], "b": [1, 2, 2]})), "'a' is missing.* row 2"),
     ],

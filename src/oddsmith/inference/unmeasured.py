@@ -29,6 +29,7 @@ from oddsmith.solve.solution import Solution
 # The links for which the effect of normal noise is known here.
 SUPPORTED = ("logit", "probit", "log", "identity")
 _LOGIT = LINKS["logit"]
+_PIECES = 400
 
 
 class BlurredLogit(Link):
@@ -40,40 +41,48 @@ class BlurredLogit(Link):
         from scipy.interpolate import CubicSpline
         from scipy.special import log_expit, logsumexp
 
-        self.end = sigma * (sigma + 8) + 25
-        eta = -self.end * np.sinh(np.linspace(3, 0, 300)) / math.sinh(3)
+        self._end = sigma * (sigma + 8) + 25
+        self._knots = np.linspace(-self._end, self._end, 2 * _PIECES + 1)
         step = 0.6 / max(sigma, 1)
         z = np.arange(-8, 9 + sigma, step)
-        terms = log_expit(eta[:, None] + sigma * z) - z * z / 2
+        terms = log_expit(self._knots[:_PIECES, None] + sigma * z) - z * z / 2
         log_mu = logsumexp(terms, axis=1) + math.log(step / math.sqrt(2 * math.pi))
-        odds = (log_mu - np.log1p(-np.exp(log_mu)))[:-1]
+        odds = log_mu - np.log1p(-np.exp(log_mu))
         self._odds = np.concatenate([odds, [0], -odds[::-1]])
-        self._spline = CubicSpline(np.append(eta, -eta[-2::-1]), self._odds)
+        self._cubics = CubicSpline(self._knots, self._odds).c
 
-    def _logit(self, eta: Floats, order: int = 0) -> Floats:
-        inside = np.clip(eta, -self.end, self.end)
-        return self._spline(inside, order) + (0 if order else eta - inside)
+    def _logit(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """logit μ and its two derivatives. Even knots need no search, which SciPy would make."""
+        inside = np.clip(eta, -self._end, self._end)
+        piece = ((inside / self._end + 1) * _PIECES).astype(np.intp)
+        a, b, c, d = self._cubics.take(piece, axis=1, mode="clip")
+        t = inside - self._knots[:-1].take(piece, mode="clip")
+        a = a * t
+        return ((a + b) * t + c) * t + d + (eta - inside), (3 * a + 2 * b) * t + c, 6 * a + 2 * b
 
     def link(self, mu: Floats) -> Floats:
         odds = _LOGIT.link(mu)
         inside = np.clip(odds, self._odds[0], self._odds[-1])
-        return np.interp(inside, self._odds, self._spline.x) + odds - inside
+        return np.interp(inside, self._odds, self._knots) + odds - inside
 
     def inverse(self, eta: Floats) -> Floats:
-        return _LOGIT.inverse(self._logit(eta))
+        return _LOGIT.inverse(self._logit(eta)[0])
 
     def derivative(self, eta: Floats) -> Floats:
-        return self._logit(eta, 1) * _LOGIT.derivative(self._logit(eta))
+        odds, slope, _ = self._logit(eta)
+        return slope * _LOGIT.derivative(odds)
 
     def bend(self, eta: Floats) -> Floats:
-        slope = self._logit(eta, 1)
-        return self._logit(eta, 2) / slope + slope * _LOGIT.bend(self._logit(eta))
+        odds, slope, curvature = self._logit(eta)
+        return curvature / slope + slope * _LOGIT.bend(odds)
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
-        return _LOGIT.log_tails(self._logit(eta))
+        odds = self._logit(eta)[0]
+        larger = -np.log1p(np.exp(-np.abs(odds)))
+        return larger + np.minimum(odds, 0), larger - np.maximum(odds, 0)
 
     def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
-        odds, slope = self._logit(eta), self._logit(eta, 1)
+        odds, slope, _ = self._logit(eta)
         return slope * _LOGIT.inverse(-odds), slope * _LOGIT.inverse(odds)
 
 

@@ -145,12 +145,14 @@ class LeastFalse(Result):
             after.append(("Divergence", f"{text.number(self.kl)} a row (Kullback–Leibler)"))
         tables = [Table({name: whole[name] for name in shown})]
         if self.n:
-            title = f"At n = {self.n:,}; coverage is of the true value, by {100 * self.level:g}% intervals"
+            percent = f"{100 * self.level:g}%"
+            title = f"At n = {self.n:,}; coverage is of the true value, by {percent} intervals"
             tables.append(Table({name: whole[name] for name in ("term", *_AT_N)}, title))
+        tables += self._trial
         return Summary(
             "Least-false values",
             self.setting(),
-            Tables(tables + self._trial),
+            Tables(tables),
             after,
             [*self._notes()],
         )
@@ -165,7 +167,7 @@ class LeastFalse(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """All the results, as plain values."""
-        trial = {"trial": table.to_dicts() for table in self._trial}
+        trial = {"trial": self._trial[0].to_dicts()} if self._trial else {}
         return self.facts() | {"coefficients": self.table().to_dicts()} | trial
 
     def facts(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from oddsmith.arrays import Floats
 from oddsmith.data import Source
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import OddsmithError, listing, suggest
+from oddsmith.errors import OddsmithError, listing
 from oddsmith.families import (
     Binomial,
     Family,
@@ -51,7 +51,7 @@ class Mechanism:
     @computing()
     def __init__(
         self,
-        coef: Sequence[float] | Mapping[str, float] | Floats,
+        coef: Sequence[float] | Mapping[str, float] | Vector | Floats,
         covariates: Law,
         intercept: float | None = None,
         *,
@@ -65,18 +65,23 @@ class Mechanism:
     ) -> None:
         if not isinstance(covariates, Law):
             raise OddsmithError(
-                "covariates must be a law: Normal(cov), StudentT(cov, df), Uniform(cov), "
-                f"Sample(frame) or Sampler(transform, dimension), not a {type(covariates).__name__}."
+                f"covariates must be a law, not a {type(covariates).__name__}: Normal(cov), "
+                "StudentT(cov, df), Uniform(cov), Sample(frame) or Sampler(transform, dimension)."
             )
-        if (intercept is None) == (prevalence is None):
-            raise OddsmithError("Give either the intercept or the prevalence, and not both.")
+        named = None
+        if hasattr(coef, "items"):
+            named = {str(name): value for name, value in coef.items()}
+            if intercept is None and prevalence is None:
+                intercept = named.pop(INTERCEPT, None)
+        if (intercept is None) == (prevalence is None) or INTERCEPT in (named or ()):
+            raise OddsmithError("Give either the intercept or the prevalence, and give it once.")
         self.covariates, self._n_points = covariates, arguments.whole("points", points, 1024)
         self.dispersion = arguments.number("dispersion", dispersion, low=0)
         self.treatment_effect = None
         if treatment_effect is not None:
             self.treatment_effect = arguments.number("treatment_effect", treatment_effect)
-        keys = [str(key) for key in coef.keys()] if hasattr(coef, "keys") else None  # noqa: SIM118
-        values = arguments.numbers("coef", list(dict(coef).values()) if keys is not None else coef)  # type: ignore[arg-type]
+        keys = None if named is None else list(named)
+        values = arguments.numbers("coef", coef if named is None else list(named.values()))
         # The covariates' names, unless the law is to call them x0, x1 and so on.
         self._labels = covariates.names
         if formula is None:
@@ -151,7 +156,7 @@ class Mechanism:
             keys = [own[positions.position(label_of(k) if label_of(k) in own else k)] for k in keys]
         if not len(values) == len(own) == len(set(keys or own)):
             raise OddsmithError(
-                f"coef has {len(values)} values, but the truth has {len(own)} slopes: {listing(own)}."
+                f"coef has {len(values)} values for the truth's {len(own)} slopes: {listing(own)}."
             )
         given = dict(zip(keys or own, values.tolist(), strict=True))
         return {name: given.get(name, self.treatment_effect or 0.0) for name in columns}
@@ -176,7 +181,9 @@ class Mechanism:
         if keep is None:
             return self.model._replace(family=family, link=link)
         # Positions count along coef, where that has one value for each covariate.
-        names = select("keep", keep, self.model.covariates or self.names, [*self.names, *self._arm])
+        names = arguments.select(
+            "keep", keep, self.model.covariates or self.names, [*self.names, *self._arm]
+        )
         return self._main_effects([name for name in names if name not in self._arm], family, link)
 
     def split(self, model: Model, intercept: float | None = None) -> Split | None:
@@ -270,27 +277,6 @@ class Mechanism:
 
     def __repr__(self) -> str:
         return f"Truth {self.model}, over {self.covariates} covariates\n\n{self.coef!r}"
-
-
-def select(argument: str, chosen: Any, positions: Sequence[str], names: Sequence[str]) -> list[str]:
-    """The names that a list of positions or names stands for."""
-    found = []
-    for item in chosen if isinstance(chosen, list | tuple | range | np.ndarray) else [chosen]:
-        if isinstance(item, int | np.integer) and not isinstance(item, bool):
-            if not 0 <= item < len(positions):
-                raise OddsmithError(
-                    f"{argument} has the position {item}, but the positions are 0 to "
-                    f"{len(positions) - 1}: {listing(positions)}."
-                )
-            item = positions[int(item)]
-        if not isinstance(item, str) or item not in names:
-            raise OddsmithError(
-                f"{argument} has the unknown {item!r}. {suggest(item, names, 'names')}"
-            )
-        if item in found:
-            raise OddsmithError(f"{argument} has {item!r} twice.")
-        found.append(str(item))
-    return found
 
 
 def _resolve(family: Any, link: Any) -> tuple[Family, Link]:

@@ -50,10 +50,10 @@ def limit(population: Population, model: Model) -> Limit:
         )
     training = encode(model.terms, population.rows, population.mean, model.family)
     encoded, schema, count = training.encoded, training.recipe.schema, len(population.mean)
-    if len(schema.names) > limits.LEAST_FALSE_COLUMNS:
+    if not 0 < len(schema.names) <= limits.LEAST_FALSE_COLUMNS:
         raise OddsmithError(
-            f"The fitted model has {len(schema.names):,} coefficients, and the limit for "
-            f"least-false values is {limits.LEAST_FALSE_COLUMNS}. Merge levels, or remove terms."
+            f"The fitted model has {len(schema.names):,} coefficients, but least-false values are "
+            f"for 1 to {limits.LEAST_FALSE_COLUMNS}. Change its terms, or merge levels."
         )
     solution = solve(Problem(encoded.blocks, model.family, model.link, Coordinates.of(encoded)))
     _require_interior(solution, population.unbounded)

@@ -17,7 +17,6 @@ from oddsmith.errors import OddsmithError, choose, listing
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.replicate_tests import TESTS, statistics
 from oddsmith.misspec.least_false import LeastFalse
-from oddsmith.misspec.mechanism import select
 from oddsmith.misspec.rows import TREATMENT
 from oddsmith.parallel import computing, hold_blas, in_threads
 from oddsmith.present import text
@@ -94,7 +93,7 @@ def _tested(target: LeastFalse, test: Any) -> list[int]:
         is_trial = target.truth.treatment_effect is not None and TREATMENT in names
         test = [TREATMENT] if is_trial else [name for name in names if name != INTERCEPT]
     covariates = target.truth.model.covariates or target.truth.names
-    chosen = select("test", test, covariates, names)
+    chosen = arguments.select("test", test, covariates, names)
     if INTERCEPT in chosen:
         raise OddsmithError("test is for slopes, not for the intercept.")
     return [names.index(name) for name in chosen]

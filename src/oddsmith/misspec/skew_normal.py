@@ -12,7 +12,7 @@ from oddsmith.misspec.laws import Normal
 
 
 class ExtendedSkewNormal:
-    """The law of X given Y = 1, where X is normal and P(Y = 1 | X) = Φ(shift + slantᵀ(X − location)).
+    """The law of a normal X given Y = 1, where P(Y = 1 | X) = Φ(shift + slantᵀ(X − location)).
 
     `scale` and `location` are the covariance and mean of X before that selection.
     """

@@ -21,7 +21,7 @@ class Truth(Mechanism):
     """How the data really arise.
 
     Args:
-        coef: The true slopes, as a list or as a dict by name.
+        coef: The true slopes, as a list or as a dict by name, which may hold the `Intercept`.
         covariates: Their law: `Normal`, `StudentT`, `Uniform`, `Sample` or `Sampler`.
         intercept: The true intercept, at covariates of zero.
         prevalence: The mean of a binary outcome, over both arms, in place of the intercept.
