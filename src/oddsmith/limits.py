@@ -17,3 +17,6 @@ SMALLEST_VALUE = 1e-100
 LEAST_FALSE_COLUMNS = 500
 # Rows times columns of one simulated data set, and replicates times columns of a simulation.
 SIMULATED_VALUES = 20_000_000
+# Models that a search of all subsets may consider, and resamples in one bootstrap.
+SUBSETS = 1 << 16
+RESAMPLES = 1_000_000

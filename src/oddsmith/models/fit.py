@@ -5,10 +5,11 @@ import os
 from oddsmith.families import Family, Link
 from oddsmith.models import saving
 from oddsmith.models.covariance import CovarianceChoice
+from oddsmith.models.intervals import Intervals
 from oddsmith.models.wrong_model import WrongModel
 
 
-class Fit(CovarianceChoice, WrongModel):
+class Fit(CovarianceChoice, Intervals, WrongModel):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 
