@@ -17,6 +17,8 @@ SMALLEST_VALUE = 1e-100
 LEAST_FALSE_COLUMNS = 500
 # Rows times columns of one simulated data set, and replicates times columns of a simulation.
 SIMULATED_VALUES = 20_000_000
+# Rows times coefficients in one table of DFBETAS, which is 800 MB.
+DFBETAS = 100_000_000
 # Models that a search of all subsets may consider, and resamples in one bootstrap.
 SUBSETS = 1 << 16
 RESAMPLES = 1_000_000
