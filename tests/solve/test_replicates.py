@@ -8,7 +8,7 @@ import pytest
 import oddsmith as om
 from oddsmith.families import resolve_family, resolve_link
 from oddsmith.solve import replicates
-from oddsmith.solve.batch import Batch
+from oddsmith.solve.batch import Batch, suits_batches
 from oddsmith.solve.replicates import fit_replicates
 
 
@@ -76,6 +76,7 @@ def test_separation_and_aliasing_are_the_solvers(link):
     batch.columns[:, 2] = batch.columns[:, 2] > 0.6
     fits = fit_replicates(batch, start)
     assert {"converged", "separated", "aliased"} == set(fits.status)
+    assert not np.any(fit_replicates(batch, start, settle=False).converged & ~fits.converged)
     assert_as_alone(batch, fits)
 
 
@@ -102,6 +103,8 @@ def test_a_fit_as_a_batch():
     }
     fit = om.glm("y ~ x + g", data | {"y": rng.poisson(2, 80)}, "poisson", exposure="t")
     solution = fit.workings("")[1]
+    assert suits_batches(solution.problem)
+    assert not suits_batches(replace(solution.problem, family=om.NegativeBinomial()))
     fits = fit_replicates(Batch.of(solution.problem), np.zeros(4))
     np.testing.assert_allclose(fits.coef[0], solution.position, atol=1e-9)
 

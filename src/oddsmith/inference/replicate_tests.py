@@ -70,7 +70,7 @@ def _restricted(batch: Batch, tested: list[int], coef: Floats) -> tuple[Floats, 
 
 
 def _penalised(batch: Batch, tested: list[int], start: Floats) -> tuple[Floats, Floats]:
-    null = fit_replicates(batch, start, firth=True, held=tested)
+    null = fit_replicates(batch, start, firth=True, held=tested, settle=False)
     eta = batch.eta(null.coef)
     point = batch.at(eta)
     weights = batch.weigh(point.expected())

@@ -65,23 +65,32 @@ class Fits:
 
 @computing()
 def fit_replicates(
-    batch: Batch, start: Floats, firth: bool = False, held: Sequence[int] = ()
+    batch: Batch,
+    start: Floats,
+    firth: bool = False,
+    *,
+    held: Sequence[int] = (),
+    settle: bool = True,
 ) -> Fits:
     """Fit every replicate, from one start or from one each. Memory beyond the batch is bounded.
 
     Columns should be centred: a badly conditioned replicate is fitted rightly, but slowly.
-    Under Firth's method, `held` coefficients stay at zero and yet count in the penalty.
+    Without `settle`, one that is not certified stays "failed", for a caller that wants the solver's
+    whole solution. Under Firth's method, `held` coefficients stay at zero and yet count in the
+    penalty; the solver knows nothing of that, so it needs `settle=False`.
     """
     hold_blas()  # so that no sum depends on the number of threads
     keep_freed_memory()
     spans = batch_spans(*batch.shape, batch.n_columns)
     starts = np.broadcast_to(start, (batch.shape[0], batch.n_columns))
     if len(spans) == 1:
-        return _fit(batch, starts, firth, held)
-    return Fits.join(list(in_threads(lambda s: _fit(batch.take(s), starts[s], firth, held), spans)))
+        return _fit(batch, starts, firth, held, settle)
+    return Fits.join(
+        list(in_threads(lambda s: _fit(batch.take(s), starts[s], firth, held, settle), spans))
+    )
 
 
-def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int]) -> Fits:
+def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: bool) -> Fits:
     fits = Fits.blank(*start.shape)
     if batch.link.name in _UNITLESS and not firth:
         # The early steps need few digits, and in single precision they cost a third as much.
@@ -91,8 +100,8 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int]) -> Fits:
     else:
         climb = _Climb(batch, start)
     climb.finish(fits, firth, held)
-    for replicate in np.flatnonzero(~fits.converged).tolist():
-        if not held:
+    if settle:
+        for replicate in np.flatnonzero(~fits.converged).tolist():
             _solve_alone(batch, replicate, fits, firth)
     return fits
 
