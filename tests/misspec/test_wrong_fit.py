@@ -129,6 +129,13 @@ def test_sensitivity_recovers_the_truth(link, binary):
     assert abs(found["estimate"][0] - 0.3) < 3 * found["std_error"][0] < 0.05
 
 
+def test_sensitivity_of_grouped_rows_is_that_of_their_trials():
+    grouped = om.glm("y ~ x", {"x": [0, 1, 3], "y": [2, 5, 7]}, trials=10)
+    rows = {"x": np.repeat([0, 1, 3], 10), "y": (np.arange(10) < [[2], [5], [7]]).ravel()}
+    one, other = (fit.sensitivity("x", 1.2, -0.4) for fit in (grouped, om.glm("y ~ x", rows)))
+    assert_close([one["estimate"], one["std_error"]], [other["estimate"], other["std_error"]])
+
+
 def test_sensitivity_intervals_cover():
     rng, covered = np.random.default_rng(5), []
     for _ in range(100):

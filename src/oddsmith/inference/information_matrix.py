@@ -184,12 +184,12 @@ def _simulate(
     """The χ² p-values of data drawn from the fitted model."""
     block = solution.problem.blocks.merged()
     repeats = np.ones(len(block)) if block.frequency is None else block.frequency
-    block = replace(block, weights=block.weigh(1 / repeats))
+    weights = block.weigh(np.ones(len(block))) / repeats
     eta = block.eta(solution.problem.coordinates.to_stored(solution.position))
     # In a fixed order, frequencies draw the same data as repeated rows.
-    order = np.lexsort((block.weigh(np.ones(len(block))), eta))
+    order = np.lexsort((weights, eta))
     order = order.repeat(repeats[order].astype(np.intp))
-    base = Batch.of(solution.problem, block.take(order))
+    base = Batch.of(solution.problem, replace(block, weights=weights).take(order))
     mu = base.link.inverse(eta[order])
     spans = batch_spans(count, len(mu), len(moments.pairs[0]))
     hold_blas()
@@ -197,9 +197,7 @@ def _simulate(
 
         def run(span: slice) -> Floats:
             means = np.tile(mu, (span.stop - span.start, 1))
-            law = distribution_of(
-                base.family, means, dispersion, block.weigh(np.ones(len(block)))[order]
-            )
+            law = distribution_of(base.family, means, dispersion, weights[order])
             assert law is not None
             batch = replace(base, y=law.draw(np.random.default_rng([seed, span.start])))
             fits = fit_replicates(batch, solution.position, firth)

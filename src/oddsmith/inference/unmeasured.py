@@ -126,10 +126,8 @@ class Adjustment:
             for before, growth in itertools.pairwise(growths):
                 start = encoded.shift(+1) @ estimates.finite * (growth / before)
                 link = BlurredLogit(math.sqrt(growth**2 - 1) / self._rate)
-                warm = solution.status == "converged"
-                estimates = solve(
-                    replace(problem, link=link), start if warm else None, firth
-                ).estimates
+                warm = start if solution.status == "converged" else None
+                estimates = solve(replace(problem, link=link), warm, firth).estimates
                 found.append((estimates.coef[column], estimates.variances()[column]))
                 advance()
         coef, variance = np.transpose(found)
@@ -178,10 +176,11 @@ def _own_spread(encoded: Encoded, column: int) -> tuple[float, float]:
 
     def powers(block: Block) -> list[float]:
         squares = block.design.times(stored) ** 2
-        return [block.total(squares**power) for power in range(3)]
+        rows = block.replicates()
+        count = np.sum(
+            rows.frequency * (np.ones(len(block)) if rows.trials is None else rows.trials)
+        )
+        return [count, *(block.total(squares**power) for power in range(3))]
 
-    weight, second, fourth = blocks.sum(powers)
-    count = blocks.sum(
-        lambda b: (b.count() if b.trials is None else b.weigh(np.ones(len(b))).sum(),)
-    )
-    return math.sqrt(second / weight), (fourth * weight / second**2 - 1) / (4 * count[0])
+    count, weight, second, fourth = blocks.sum(powers)
+    return math.sqrt(second / weight), (fourth * weight / second**2 - 1) / (4 * count)

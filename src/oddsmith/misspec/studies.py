@@ -104,11 +104,8 @@ class Study(Result):
         for law, size in dict.fromkeys(zip(results["law"], results["n"].tolist(), strict=True)):
             cell = (results["law"] == law) & (results["n"] == size)
             first, last = (cell & (results["term"] == f"x{j}") for j in KEEP)
-            columns = {name: results[name][first] for name in ("pattern", "variance", "prevalence")}
-            columns = {
-                name: [f"{v:g}" if name != "pattern" else v for v in values]
-                for name, values in columns.items()
-            }
+            settings = "pattern", "variance", "prevalence"
+            columns = {name: list(map(str, results[name][first])) for name in settings}
             for term, rows in (("x0", first), ("x1", last)):
                 pairs = zip(results["ratio"][rows], results["ratio_mc_error"][rows], strict=True)
                 columns[term] = [f"{ratio:.3f} ({error:.3f})" for ratio, error in pairs]

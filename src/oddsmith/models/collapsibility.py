@@ -56,11 +56,8 @@ def decompose(one: FitCore, other: FitCore, exponentiate: bool) -> Table:
             "The log link is collapsible, so that part is only chance, or confounding that is "
             "not linear in the smaller model's terms."
         )
-    added = [
-        t
-        for t in large.record.recipe.schema.term_labels
-        if t not in small.record.recipe.schema.term_labels
-    ]
+    fewer, more = (fit.record.recipe.schema.term_labels for fit in (small, large))
+    added = [term for term in more if term not in fewer]
     table = {"term": np.array(names)[shown], **{k: scale(v[shown]) for k, v in parts.items()}}
     return Table(table, f"The change on adjusting for {listing(added)}", notes)
 

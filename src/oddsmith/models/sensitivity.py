@@ -80,12 +80,7 @@ class Sensitivity(Result):
         """Contours of the adjusted coefficient, with the tipping points drawn over them."""
         from oddsmith.present.misspec_plots import sensitivity_contours
 
-        strength, correlation = np.meshgrid(
-            *(
-                np.linspace(min(v.min(), 0), max(v.max(), 0) or 0.5 * (not v.any()), 121)
-                for v in (self.strength, self.correlation)
-            )
-        )
+        strength, correlation = np.meshgrid(_axis(self.strength), _axis(self.correlation))
         estimate, std_error = self._adjust(strength, correlation)
         limit = estimate - math.copysign(self._reach, self.estimate) * std_error
         return sensitivity_contours(
@@ -135,6 +130,11 @@ def _column(fit: FitCore, term: str) -> int:
             'Under separation, fit with method="firth".'
         )
     return column
+
+
+def _axis(values: Floats) -> Floats:
+    """Fine steps over the values and zero."""
+    return np.linspace(values.min(initial=0), values.max(initial=0) if values.any() else 0.1, 121)
 
 
 def _grid(name: str, values: Any, default: Floats, bound: float) -> Floats:
