@@ -54,29 +54,20 @@ def on_new_rows(
     layout = Layout(schema, rows.n_given if rows.kept is None else len(rows.kept))
     to_stored = layout.to_stored()
     stored = _Stored(estimates, to_stored, with_variance)
-    n_null = estimates.null.shape[1]
-    open_directions = None
-    if estimates.null.size or estimates.escapes.size:
-        from scipy.sparse import csr_array, vstack
-
-        both = np.hstack([estimates.null, estimates.escapes])
-        open_directions = clean_product(csr_array(to_stored), csr_array(both))
+    directions = open_directions(estimates, to_stored)
 
     def of_block(span: slice) -> tuple[Floats, Matrix]:
         design = layout.encode(rows.variables, span)
-        moves = None if open_directions is None else design.moves(open_directions)
-        return stored.apply(design), moves
+        return stored.apply(design), None if directions is None else design.moves(directions)
 
     results, moves = zip(*in_threads(of_block, layout.slices()), strict=True)
     result = np.hstack(results)
     if rows.offset is not None:
         result[0] += rows.offset
-    if open_directions is not None:
-        moved = vstack(moves, format="csr")
-        limits = np.where(abs(moved[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
-        if estimates.escapes.size:
-            limits += estimates.signs_of(moved[:, n_null:])
-        _take_limits(result, limits)
+    if directions is not None:
+        from scipy.sparse import vstack
+
+        _take_limits(result, limits_of(estimates, vstack(moves, format="csr")))
     return LinearPredictor(result[0], result[1] if with_variance else None)
 
 
@@ -100,6 +91,24 @@ def on_fitted_rows(
     if separated is not None:
         _take_limits(result, separated * encoded.blocks.join(lambda block: domain.escape(block.y)))
     return LinearPredictor(result[0], result[1] if with_variance else None)
+
+
+def limits_of(estimates: Estimates, moves: Matrix) -> Floats:
+    """For rows that move so along the null and escape directions: 0, ±1 for ±∞, or NaN."""
+    n_null = estimates.null.shape[1]
+    limits = np.where(abs(moves[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
+    if estimates.escapes.size:
+        limits += estimates.signs_of(moves[:, n_null:])
+    return limits
+
+
+def open_directions(estimates: Estimates, to_stored: Matrix) -> Matrix:
+    """The null and escape directions in the stored columns, or None if there are none."""
+    if not (directions := np.hstack([estimates.null, estimates.escapes])).size:
+        return None
+    from scipy.sparse import csr_array
+
+    return clean_product(csr_array(to_stored), csr_array(directions))
 
 
 def _take_limits(result: Floats, signs: Floats) -> None:

@@ -6,12 +6,13 @@ from oddsmith.families import Family, Link
 from oddsmith.models import saving
 from oddsmith.models.covariance import CovarianceChoice
 from oddsmith.models.diagnosing import Diagnostics
+from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
 from oddsmith.models.scoring import Scoring
 from oddsmith.models.wrong_model import WrongModel
 
 
-class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, WrongModel):
+class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 
