@@ -49,6 +49,12 @@ def test_options_take_the_place_of_the_files(path):
     assert all(abs(row["ratio"] - 1) < 4 * row["ratio_mc_error"] for row in found["coefficients"])
 
 
+def test_csv_does_not_hide_separation():
+    arguments = "-n", "12", "--replicates", "20", "--format", "csv"
+    result = CliRunner().invoke(app, ["simulate", str(EXAMPLES / "omitted.toml"), *arguments])
+    assert result.stdout.startswith("term,") and "Separation left" in result.stderr
+
+
 def test_a_trial_shows_its_power():
     path = EXAMPLES / "trial.toml"
     rows = results("least-false", path)["trial"]

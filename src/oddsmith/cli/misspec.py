@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command, emit
+from oddsmith.cli.application import Format, FormatOption, command, emit, show
 from oddsmith.errors import OddsmithError
 from oddsmith.present.files import write_whole
 
@@ -56,7 +56,11 @@ def simulate(
 
     found = read_description(description)
     options = _given(n=n, replicates=replicates, seed=seed, method=method)
-    emit(found.truth.simulate(**found.fit | found.simulation | options), form)
+    result = found.truth.simulate(**found.fit | found.simulation | options)
+    if form is Format.csv:  # which has no place for the count of separated replicates
+        show(result.table(), form)
+    else:
+        emit(result, form)
 
 
 @command()

@@ -211,7 +211,8 @@ class Simulation(Result):
                 "sandwich_coverage": coverage(target.true, sandwich),
                 "limit_coverage": coverage(target.exact, model),
                 "limit_sandwich_coverage": coverage(target.exact, sandwich),
-            }
+            },
+            notes=[*self._notes()],
         )
 
     def tests(self) -> Table:
@@ -261,7 +262,7 @@ class Simulation(Result):
             ("Averaged", f"{self.used:,}"),
         ]
         tables += [self.tests()] if self.tested else []
-        return Summary("Simulation", before, Tables(tables), after, [*self._notes()])
+        return Summary("Simulation", before, Tables(tables), after, whole.notes)
 
     def _notes(self) -> Iterator[str]:
         reasons = {
