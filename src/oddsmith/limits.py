@@ -15,6 +15,10 @@ EFFECTS = 500_000
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
 LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100
+# Coefficients of a model whose least-false values are sought.
+LEAST_FALSE_COLUMNS = 500
+# Rows times columns of one simulated data set, and replicates times columns of a simulation.
+SIMULATED_VALUES = 20_000_000
 # Rows times coefficients in one table of DFBETAS, which is 800 MB.
 DFBETAS = 100_000_000
 # Models that a search of all subsets may consider, and resamples in one bootstrap.

@@ -9,9 +9,10 @@ from oddsmith.models.diagnosing import Diagnostics
 from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
 from oddsmith.models.scoring import Scoring
+from oddsmith.models.wrong_model import WrongModel
 
 
-class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation):
+class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 

@@ -15,10 +15,11 @@ def as_path(path: object, error: type[OddsmithError]) -> Path:
 
 
 def write_whole(
-    path: str | os.PathLike[str], content: str, error: type[OddsmithError] = OddsmithError
+    path: str | os.PathLike[str], content: str | bytes, error: type[OddsmithError] = OddsmithError
 ) -> None:
     """Write beside the target and then rename, so that the file is never seen half written."""
-    target, data = as_path(path, error), content.encode("utf-8", "backslashreplace")
+    target = as_path(path, error)
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     try:
         if target.exists() and not target.is_file():
             target.write_bytes(data)  # a pipe or a device, which renaming would destroy
