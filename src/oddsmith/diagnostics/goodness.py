@@ -18,7 +18,9 @@ from oddsmith.errors import ConvergenceError
 from oddsmith.families import Binomial
 from oddsmith.families.distributions import distribution_of
 from oddsmith.progress import progress
+from oddsmith.solve.batch import Batch, batch_spans, suits_batches
 from oddsmith.solve.driver import solve
+from oddsmith.solve.replicates import fit_replicates
 
 REPLICATES = 999
 # Patterns times coefficients, beyond which a bootstrap is run only if it is asked for.
@@ -108,8 +110,16 @@ def _bootstrap(patterns: Fitted, firth: bool, replicates: int, rng: np.random.Ge
         return Fitted.of(solve(replace(problem, blocks=blocks), patterns.position, firth))
 
     with progress("Bootstrap", replicates) as advance:
-        for _ in range(replicates):
-            with suppress(ConvergenceError):
-                results.append(_statistics(refitted(law.draw(rng))))
-            advance()
+        for span in batch_spans(replicates, len(patterns), len(patterns.position)):
+            ys = np.array([law.draw(rng) for _ in range(replicates)[span]])
+            found = np.full((len(ys), 2), np.nan)
+            if suits_batches(problem):
+                batch = replace(Batch.of(problem), y=ys)
+                fits = fit_replicates(batch, patterns.position, firth, settle=False)
+                pearson = batch.weigh(batch.at(batch.eta(fits.coef)).pearson()).sum(axis=1)
+                found = np.column_stack([fits.deviance, pearson])
+            for y, pair in zip(ys, found, strict=True):
+                with suppress(ConvergenceError):
+                    results.append(_statistics(refitted(y)) if np.isnan(pair[0]) else pair)
+                advance()
     return np.array(results)

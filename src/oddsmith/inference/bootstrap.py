@@ -13,9 +13,11 @@ from oddsmith.design.blocks import Blocks
 from oddsmith.design.training import Training
 from oddsmith.errors import ConvergenceError
 from oddsmith.parallel import in_threads
+from oddsmith.solve.batch import Batch, batch_spans, suits_batches
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
+from oddsmith.solve.replicates import fit_replicates
 from oddsmith.solve.solution import Solution
 
 # Up to this many observations are drawn one by one, so that a frequency gives the very same
@@ -56,7 +58,24 @@ def resampled_coefficients(
         advance()
         return coef[columns]
 
-    return np.array(list(in_threads(replicate, range(replicates))))
+    if start is None or not suits_batches(problem):
+        return np.array(list(in_threads(replicate, range(replicates))))
+    base, block = Batch.of(problem), encoded.blocks.merged()
+    once: Floats = block.weigh(np.ones(len(block))) / block.replicates().frequency
+
+    def together(span: slice) -> Floats:
+        indices = range(replicates)[span]
+        counts: Floats = np.array([draw(np.random.default_rng([seed, k])) for k in indices])
+        fits = fit_replicates(replace(base, weights=once * counts), start, firth, settle=False)
+        coef = (encoded.shift(-1) @ fits.coef.T).T[:, columns]
+        for row, index in enumerate(indices):
+            if fits.converged[row]:
+                advance()
+            else:
+                coef[row] = replicate(index)
+        return coef
+
+    return np.vstack(list(in_threads(together, batch_spans(replicates, len(block), size))))
 
 
 def percentile_limits(draws: Floats, level: float) -> tuple[Floats, Floats]:
