@@ -184,3 +184,12 @@ def test_a_small_fit_loads_no_heavy_library():
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"scipy", "numba", "pandas", "rich", "matplotlib"}
+
+
+def test_blank_records_keep_their_place_in_predictions(run):
+    data = b",y,g\n1,1,a\n,,\n2,3,a\n\n3,4,b\n,,\n"
+    summary = succeed(run, "fit", "-", "y ~ g", "--family", "poisson", "--save", "m", stdin=data)
+    assert "3 used\n" in summary
+    rows = list(csv.DictReader(io.StringIO(succeed(run, "predict", "m", "-", stdin=data))))
+    assert [row["row_name"] for row in rows] == ["1", "", "2", "3"]
+    assert [row["estimate"] and round(float(row["estimate"]), 6) for row in rows] == [2, "", 2, 4]

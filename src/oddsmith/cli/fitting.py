@@ -66,7 +66,7 @@ def predict(
     oddsmith predict model.json launches.csv --interval confidence
     """
     _protect(output, model, data.path)
-    fitted = load(model)
+    fitted, data = load(model), data.with_blank_records()
     overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
     result = fitted.predict(data, scale, interval, level=level, **overrides)
     if not interval:

@@ -25,6 +25,12 @@ OBVIOUS_PAIRS = (
     ("negative", "positive"),
     ("absent", "present"),
 )
+# What stands for no value in a file.
+# Words that are as often an answer ("None", "Na", "-", "unknown") are left out on purpose.
+USUAL_MISSING = (
+    *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaT"),
+    *("NaN", "nan", "NAN", "NULL", "null", "Null", "#NULL!", "\\N", "."),
+)
 # Unicode's collation order, in which these all come before digits and letters.
 _SYMBOLS = " _-–,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~≤≥$£€"
 _SYMBOLS_FIRST = {ord(symbol): place for place, symbol in enumerate(_SYMBOLS)}
@@ -75,10 +81,11 @@ class Factor:
         return replace(self, codes=codes, levels=levels)
 
     def in_case_of(self, known: Sequence[str]) -> Factor:
-        """Each level in the letter case of the known level that it matches, if only one does."""
-        counts = Counter(level.casefold() for level in known)
-        spelling = {level.casefold(): level for level in known if counts[level.casefold()] == 1}
-        levels = tuple(spelling.get(level.casefold(), level) for level in self.levels)
+        """Each level spelled as the known level that it matches when `folded`, if only one does."""
+        keys = list(map(folded, known))
+        counts = Counter(keys)
+        spelling = {key: level for key, level in zip(keys, known, strict=True) if counts[key] == 1}
+        levels = tuple(spelling.get(folded(level), level) for level in self.levels)
         return replace(self, levels=levels).recode(tuple(dict.fromkeys(levels)))
 
     def sorted(self) -> Factor:
@@ -92,6 +99,11 @@ class Factor:
         if not all(map(str.isascii, ties)):
             ties.sort(key=lambda level: unicodedata.normalize("NFD", level).casefold())
         return self.recode(sorted(ties, key=key_of.__getitem__))
+
+
+def folded(level: str) -> str:
+    """A label without its letter case or compatibility forms, such as full-width letters."""
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", level).casefold())
 
 
 def _dictionary_key(level: str) -> str:

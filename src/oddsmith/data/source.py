@@ -40,6 +40,10 @@ class Source(ABC):
         """
         return self._read(self.resolve(name), as_text)
 
+    def text(self, name: str, levels: Sequence[str]) -> Column:
+        """The column as text, in which `levels` are labels even if they look missing."""
+        return self.column(name, as_text=True)
+
     def labels(self, name: str) -> Column:
         """The column, for use as a factor: a mix of numbers and text is then no mistake."""
         return self.column(name)

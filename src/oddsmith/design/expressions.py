@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
-from oddsmith.data.columns import logical
+from oddsmith.data.columns import USUAL_MISSING, folded, logical
 from oddsmith.design import operators
 from oddsmith.design.functions import FUNCTIONS
 from oddsmith.design.invocation import Invocation
@@ -42,6 +42,8 @@ class Memory:
     calls: dict[str, Any] = field(default_factory=dict)
     # Rounded bounds on each numeric column that a predictor is made from.
     ranges: dict[str, list[float]] = field(default_factory=dict)
+    # The levels of each column, such as NA, that a file would otherwise read as missing.
+    not_missing: dict[str, list[str]] = field(default_factory=dict)
 
 
 class Evaluator:
@@ -93,7 +95,10 @@ class Evaluator:
         """Operands, with the levels of new data spelled as those that they are compared with."""
         if self.learning:
             if known := operators.levels_compared(node, operator, left, right):
-                self.memory.calls[node.text] = known
+                # Levels that were kept apart from these must not be taken for them later.
+                keys = set(map(folded, known))
+                levels = [x for v in (left, right) if isinstance(v, Factor) for x in v.levels]
+                self.memory.calls[node.text] = [x for x in levels if folded(x) in keys]
         elif self.source.overlooks_case and (known := self.memory.calls.get(node.text, [])):
             return [v.in_case_of(known) if isinstance(v, Factor) else v for v in (left, right)]
         return [left, right]
@@ -109,6 +114,10 @@ class Evaluator:
                 self.memory.kinds[name] = _kind(column)
                 if isinstance(column, Factor) and column.ordered:
                     self.memory.ranks[name] = list(column.levels)
+                if isinstance(column, Factor) and (
+                    found := set(USUAL_MISSING).intersection(column.levels)
+                ):
+                    self.memory.not_missing[name] = sorted(found)
             else:
                 column = self._as_before(name)
             if isinstance(column, Numbers) and column.is_time:
@@ -119,7 +128,9 @@ class Evaluator:
 
     def _as_before(self, name: str) -> Column:
         kind = self.memory.kinds[name]
-        column = _convert(self.source.column(name, as_text=kind == "text"), kind, name)
+        levels = self.memory.not_missing.get(name, ())
+        column = self.source.text(name, levels) if kind == "text" else self.source.column(name)
+        column = _convert(column, kind, name)
         if isinstance(column, Factor) and name in self.memory.ranks:
             column = replace(self.conform(column, self.memory.ranks[name], name), ordered=True)
         return column

@@ -17,7 +17,7 @@ from oddsmith.design.bases import Sample
 from oddsmith.design.invocation import Invocation
 from oddsmith.design.operators import numeric, wrap
 from oddsmith.design.schema import CONTRASTS
-from oddsmith.design.values import Basis, Value, with_contrast
+from oddsmith.design.values import Basis, Contrasted, Value, with_contrast
 from oddsmith.errors import suggest
 
 
@@ -104,6 +104,22 @@ def _contrast(
         hint = suggest(label(ref), factor.levels, "levels")
         raise call.error(f"there is no level {label(ref)!r}. {hint}")
     return with_contrast(factor, name or "treatment", label(ref))
+
+
+def _relevel(call: Invocation, categories: Value, ref: Value) -> Value:
+    """As in R, a number is a position among the levels, though it may look like one of them."""
+    factor = call.factor(categories)
+    if call.context.learning and isinstance(ref, float) and ref.is_integer():
+        first = factor.reference if isinstance(factor, Contrasted) else None
+        levels, named = sorted(factor.levels, key=lambda level: level != first), label(ref)
+        if 1 <= ref <= len(levels):
+            ref = levels[int(ref) - 1]
+            if named in levels and named != ref:
+                raise call.error(
+                    f"ref={named} may mean level number {named}, which is {ref!r}, as in R, "
+                    f'or the level {named!r}. Write ref="{ref}" or ref="{named}".'
+                )
+    return _contrast(call, factor, ref=ref)
 
 
 def _scale(call: Invocation, x: Value, center: Value = True, scale: Value = True) -> Value:
@@ -243,7 +259,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "factor": _factor,
     "as.factor": _factor,
     "ordered": lambda call, categories, levels=None: _factor(call, categories, levels, True),
-    "relevel": lambda call, categories, ref: _contrast(call, categories, ref=ref),
+    "relevel": _relevel,
     "C": _contrast,
     "scale": _scale,
     "poly": _poly,

@@ -108,7 +108,7 @@ def _read_amounts(name: str, variable: Numbers | Factor, family: Family, where: 
             )
         y = np.array([float(candidate == level) for candidate in factor.levels]).take(factor.codes)
         name = f"{name} = {level}"
-    rule = f"A {family.name} response must be {family.describe_range()}."
+    rule = f"For the {family.name} family, the response must be {family.describe_range()}."
     if family.name in ("gamma", "inverse_gaussian"):
         rule += " For amounts with exact zeros, use the Tweedie family."
     require(family.admits(y), y, name, where, rule)

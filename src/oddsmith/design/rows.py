@@ -106,8 +106,9 @@ def _refuse_non_finite(item: Input, kept: Mask, source: Source) -> None:
             for name, column in item.columns.items()
             if name != item.name and not isinstance(column, Factor)
         ]
+        rows = "that row" if bad.sum() == 1 else f"all {int(bad.sum()):,} such rows"
         raise DataError(
             f"{item.name!r} is {'infinite' if np.isinf(values[:, row]).any() else 'undefined'} in "
             f"{source.where(row)}{', where ' + listing(inputs) if inputs else ''}. "
-            f"Correct or remove the {int(bad.sum()):,} such row(s), or change the formula."
+            f"Correct or remove {rows}, or change the formula."
         )

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import listing
+from oddsmith.design.schema import INTERCEPT, Schema
+from oddsmith.errors import OddsmithError, listing
 from oddsmith.models.record import Record, RowSet
 from oddsmith.present import text
 from oddsmith.present.summary import Summary
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
 
 _COUNT_FAMILIES = ("poisson", "quasipoisson", "negative_binomial")
+_NO_EVENTS = "No events: none of the rows used has one"
 
 
 def summarise(fit: FitCore) -> Summary:
@@ -107,10 +108,20 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
         yield "Dates", f"{listing(times)} since 1970-01-01"
 
 
+def _baselines(schema: Schema) -> set[str]:
+    """The intercept, or the columns of the factor that takes its place."""
+    start = 0
+    for term, width in zip(schema.terms, schema.widths, strict=True):
+        if schema.is_categorical(term) and not any(part.contrasted for part in term):
+            return set(schema.names[start : start + width])
+        start += width
+    return set()
+
+
 def _coefficients(fit: FitCore) -> Table:
     ratio, aliased = ratio_name(fit.record), set(fit.aliased)
     statistic = "z" if fit.df_test == math.inf else "t"
-    rows = []
+    rows, baselines = [], _baselines(fit.record.recipe.schema)
     for row, shown in zip(fit.table().to_dicts(), fit.table(bool(ratio)).to_dicts(), strict=True):
         term, estimate = row["term"], row["estimate"]
         cells = dict.fromkeys(["std. error", statistic, "p-value", ratio, "95% interval"], "")
@@ -121,7 +132,7 @@ def _coefficients(fit: FitCore) -> Table:
             cells["95% interval"] = " to ".join(
                 text.number(shown[k]) for k in ("conf_low", "conf_high")
             )
-        if ratio and term == INTERCEPT:
+        if ratio and term in baselines:
             cells["95% interval"] = ""  # the baseline odds or rate is not a ratio
         elif not math.isnan(estimate):
             cells[ratio] = text.number(shown["estimate"])
@@ -165,6 +176,11 @@ def _statistics(fit: FitCore) -> Iterator[tuple[str, str]]:
 def notes(fit: FitCore) -> Iterator[str]:
     """What a reader must know before using the numbers."""
     record = fit.record
+    if unvarying := _unvarying(fit):
+        yield (
+            f"{unvarying}, so the data cannot show what changes the outcome. "
+            "Check the response, and which rows were used."
+        )
     if aliased := fit.aliased:
         yield (
             f"Aliased: {listing(aliased)}. Each is empty or follows from the columns before it, "
@@ -175,13 +191,15 @@ def notes(fit: FitCore) -> Iterator[str]:
         words = (
             f"Separation: {_rows(record.separated)} can be fitted perfectly by {listing(terms)}."
         )
+        if unvarying:
+            words = "Separation: a response that never varies has no finite fit."
         if separation.infinite:
             words += f" The estimate is infinite for {listing(separation.infinite)}."
         if separation.undetermined:
             words += f" Not even the sign is determined for {listing(separation.undetermined)}."
         words += (
             " Other estimates are their limits, and the degrees of freedom leave those rows out."
-        )
+        ) * (not unvarying)
         can_firth = fit.family.name in ("binomial", "poisson")
         yield words + ' For finite estimates, use method="firth".' * can_firth
     if record.pinned:
@@ -205,6 +223,26 @@ def notes(fit: FitCore) -> Iterator[str]:
             "and AIC may not hold. For proportions or rates, give the denominator as weights=, "
             "or use a quasi family."
         )
+
+
+def _unvarying(fit: FitCore) -> str | None:
+    """Words for a response with no events, or with nothing else."""
+    record = fit.record
+    if not (is_risk(record) or record.family.name in _COUNT_FAMILIES):
+        return None
+    try:
+        blocks = fit.workings("Describing the response")[0].encoded.blocks
+    except OddsmithError:  # a saved model keeps no responses, but its null model tells this much
+        is_constant = record.separated and record.has_constant and fit.null_deviance == 0
+        if not is_constant:
+            return None
+        either = "No events, or only events: the response is the same in every row used"
+        return either if record.family.means == (0, 1) else _NO_EVENTS
+    if not any(blocks.each(lambda block: block.y.any())):
+        return _NO_EVENTS
+    if is_risk(record) and all(blocks.each(lambda block: (block.y == 1).all())):
+        return "Only events: every row used has the event"
+    return None
 
 
 def _rows(rows: RowSet) -> str:

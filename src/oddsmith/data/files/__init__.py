@@ -55,7 +55,7 @@ def read(
         missing: Values that mean missing, besides blanks and the usual spellings of NA.
         text: Columns to keep as labels, in which even "NA" is a level.
         dates: The order in a date such as 03/04/2020: "dmy", "mdy" or "ymd".
-        case: Whether to "merge" or "keep" levels that differ only in letter case.
+        case: Whether to "merge" or "keep" levels that differ only in letter case or width.
         skip: The number of lines above the header.
         skip_footer: The number of rows to drop from the end. 0 keeps a row that looks like a total.
         ragged: "pad" fills short rows with missing values; "drop" drops short and long rows.

@@ -38,6 +38,10 @@ class DataFile(Source):
     def cells(self) -> pl.DataFrame:
         """The rows of data as the file has them. No ambiguity in a column makes this fail."""
 
+    def with_blank_records(self) -> "DataFile":
+        """The file with a row for each record, such as `,,`, that has only blank cells."""
+        return self
+
     def to_polars(self) -> pl.DataFrame:
         """Every column with its type, as a model would see it."""
         return pl.DataFrame({name: _as_series(self.column(name)) for name in self.names})

@@ -2,8 +2,8 @@
 
 import re
 
+from oddsmith.data.columns import USUAL_MISSING
 from oddsmith.data.files.grid import Grid
-from oddsmith.data.files.options import USUAL_MISSING
 
 _ROWS_SEEN = 100
 # A number or a date, loosely.

@@ -1,24 +1,17 @@
 """From a grid to a table: the names of the columns, and the rows that are data."""
 
-import math
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from oddsmith.arrays import Mask
+from oddsmith.arrays import Integers, Mask
 from oddsmith.data.files.grid import Grid, trim
 from oddsmith.data.files.header import find_header
 from oddsmith.data.files.numbers import parse_numbers
 from oddsmith.data.files.options import Options, option
+from oddsmith.data.files.totals import refuse_total
 from oddsmith.errors import DataError, listing
-
-_SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sum|mean|average|overall|summe|gesamt|totaal|totale)"
-    r"( ?[:(].*| of .*| général)?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +25,21 @@ class Table:
     header_place: str
     # What R and pandas write before each row. They are no variable, so `y ~ .` must not see them.
     row_names: pl.Series | None
+    # The lines of the records, such as `,,`, that were left out of `rows` for being all blank.
+    blank_lines: Integers
+
+    def with_blank_records(self) -> "Table":
+        """The table with those records back in their places."""
+        rows, count = self.rows, len(self.blank_lines)
+        lines = np.concatenate([rows.lines, self.blank_lines])
+        order = np.argsort(lines)
+        cells = pl.concat([rows.cells, rows.cells.clear(count)])[order]
+        widths = np.pad(rows.widths, (0, count), constant_values=cells.width)[order]
+        rows = replace(rows, cells=cells, lines=lines[order], widths=widths)
+        names = (
+            None if self.row_names is None else self.row_names.extend_constant(None, count)[order]
+        )
+        return replace(self, rows=rows, row_names=names, blank_lines=lines[:0])
 
 
 def find_table(grid: Grid, options: Options) -> Table:
@@ -55,7 +63,9 @@ def find_table(grid: Grid, options: Options) -> Table:
     keeps_empty = len(header) == 1
     end = len(grid) if keeps_empty and not options.skip_footer else int(body[-1]) + 1
     rows = grid.take(slice(top + 1, end))
+    blank_lines = rows.lines[:0]
     if not keeps_empty and len(body) < len(rows):
+        blank_lines = rows.lines[is_empty[top + 1 : end] & (rows.widths > 1)]
         rows = rows.take(~is_empty[top + 1 : end])
     if _lacks_first_name(header, rows):
         header = ["", *header]
@@ -73,8 +83,8 @@ def find_table(grid: Grid, options: Options) -> Table:
     rows = replace(rows, cells=pl.DataFrame([cells for _, cells in columns]))
     _refuse_second_header(rows, names)
     if options.skip_footer != 0:
-        _refuse_total(rows, names, row_names, options)
-    return Table(rows, names, grid.place(top), row_names)
+        refuse_total(rows, names, row_names, options)
+    return Table(rows, names, grid.place(top), row_names, blank_lines)
 
 
 def _empty_rows(cells: pl.DataFrame) -> Mask:
@@ -155,38 +165,3 @@ def _refuse_second_header(rows: Grid, names: list[str]) -> None:
                 f"The header, {listing(map(repr, names))}, comes again in "
                 f"{rows.where(repeats[0, 0])}. Delete that row."
             )
-
-
-def _refuse_total(
-    rows: Grid, names: list[str], row_names: pl.Series | None, options: Options
-) -> None:
-    """A total fits as well as any row when its label is in a column that the model leaves out."""
-    columns = list(zip(names, rows.cells, strict=True))
-    labelled = columns if row_names is None else [("row names", row_names), *columns]
-    last = len(rows) - 1
-    for row in (last, 0) if last > 1 else ():
-        for name, cells in labelled if row else labelled[:1]:
-            label = (cells[row] or "").strip()
-            # A label that other rows have too is a level.
-            if _SUMMARY.fullmatch(label) and (trim(cells) == label).sum() == 1:
-                raise _total_error(rows, row, f"column {name!r} has {label!r}", options)
-    filled = [(name, cells) for name, cells in columns if (cells[last] or "").strip()]
-    if last > 2 and 0 < len(filled) < len(columns) and all(_ends_in_sum(c) for _, c in filled):
-        name, cells = filled[0]
-        sign = f"column {name!r} has {cells[last]!r}, the sum of the rows above"
-        raise _total_error(rows, last, sign, options)
-
-
-def _ends_in_sum(cells: pl.Series) -> bool:
-    values = parse_numbers(trim(cells), "," if "," in cells[-1] else ".").to_numpy()
-    parts = values[:-1][np.isfinite(values[:-1])]
-    return bool(np.count_nonzero(parts) > 2) and math.isclose(values[-1], sum(parts.tolist()))
-
-
-def _total_error(rows: Grid, row: int, sign: str, options: Options) -> DataError:
-    count = (options.skip_footer or 0) + 1
-    leave = f"Leave it out with {option('skip_footer', count)}" if row else "Delete it"
-    return DataError(
-        f"In {rows.where(row)}, {sign}, so the row looks like a total and not an observation. "
-        f"{leave}; or keep it with {option('skip_footer', 0)}."
-    )

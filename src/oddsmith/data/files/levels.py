@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import polars as pl
 
-from oddsmith.data.columns import OBVIOUS_PAIRS, Factor
+from oddsmith.data.columns import OBVIOUS_PAIRS, Factor, folded
 from oddsmith.data.files.grid import Doubt
 from oddsmith.data.files.options import option
 from oddsmith.data.frames import from_polars
@@ -22,7 +22,7 @@ def as_factor(cells: pl.Series, case: str | None, strict: bool = True) -> Factor
     assert isinstance(factor, Factor)
     # An accented letter has two encodings that look the same.
     levels = [unicodedata.normalize("NFC", level) for level in factor.levels]
-    keys = levels if case == "keep" else [level.casefold() for level in levels]
+    keys = levels if case == "keep" else list(map(folded, levels))
     if len(set(keys)) == len(keys) and tuple(levels) == factor.levels:
         return factor
 
@@ -33,9 +33,11 @@ def as_factor(cells: pl.Series, case: str | None, strict: bool = True) -> Factor
         if case == "merge" or keys[i] in _OBVIOUS:
             levels[i] = usual
         elif levels[i] != usual and strict:
+            is_case = levels[i].casefold() == usual.casefold()
+            how = "letter case" if is_case else "the form of its characters"
             raise Doubt(
                 factor.levels[i],
-                f"which differs only in letter case from {usual!r} in other rows. Make them one "
+                f"which differs only in {how} from {usual!r} in other rows. Make them one "
                 f"level with {option('case', 'merge')}; or two with {option('case', 'keep')}.",
             )
     return Factor(factor.codes, tuple(levels)).sorted()

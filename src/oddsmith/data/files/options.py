@@ -6,11 +6,6 @@ from dataclasses import dataclass
 
 from oddsmith.errors import DataError
 
-# Words that are as often an answer ("None", "Na", "-", "unknown") are left out on purpose.
-USUAL_MISSING = (
-    *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaT"),
-    *("NaN", "nan", "NAN", "NULL", "null", "Null", "#NULL!", "\\N", "."),
-)
 _CHOICES = {
     "decimal": (".", ","),
     "dates": ("dmy", "mdy", "ymd"),

@@ -1,11 +1,12 @@
 """A table of text cells as a source: deciding what each column holds."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from oddsmith.data.columns import Column, Factor, Numbers, logical
+from oddsmith.data.columns import USUAL_MISSING, Column, Factor, Numbers, logical
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.dates import parse_dates
 from oddsmith.data.files.grid import Doubt, trim
@@ -18,7 +19,7 @@ from oddsmith.data.files.numbers import (
     parse_numbers,
     reads_one_way,
 )
-from oddsmith.data.files.options import USUAL_MISSING, Options, option
+from oddsmith.data.files.options import Options, option
 from oddsmith.errors import DataError, listing
 
 # Passes every number, amount and date, and spares labels such as "R12" the attempt.
@@ -40,6 +41,7 @@ class TextFile(DataFile):
         self._cells = dict(zip(unique, table.rows.cells, strict=True))
         super().__init__(unique if options.duplicates else table.names, table.rows.origin)
         self._as_written = {self.resolve(name) for name in options.text}
+        self._texts: dict[tuple[str, ...], Column] = {}
 
     def __len__(self) -> int:
         return len(self._table.rows)
@@ -54,6 +56,14 @@ class TextFile(DataFile):
         if self._table.row_names is not None:
             columns = {_numbered([*columns, "row_name"])[-1]: self._table.row_names} | columns
         return pl.DataFrame({name: cells.replace("", None) for name, cells in columns.items()})
+
+    def with_blank_records(self) -> DataFile:
+        """The file with a row for each record, such as `,,`, that has only blank cells."""
+        if not len(self._table.blank_lines):
+            return self
+        file = TextFile(self._table.with_blank_records(), self._options)
+        file.path = self.path
+        return file
 
     def resolve(self, name: str) -> str:
         """Like `find`, but the column must be there, and only once."""
@@ -71,6 +81,15 @@ class TextFile(DataFile):
         except DataError as error:
             raise DataError(f"{error} The names were read from {header}.") from None
 
+    def text(self, name: str, levels: Sequence[str]) -> Column:
+        """The column as text, in which `levels` are labels unless the option `missing` has them."""
+        if not levels:
+            return super().text(name, levels)
+        name = self.resolve(name)
+        if (key := (name, *levels)) not in self._texts:
+            self._texts[key] = self._convert(name, as_text=True, levels=levels)
+        return self._texts[key]
+
     def labels(self, name: str) -> Column:
         """The column for use as a factor, as text if its numbers or dates are in doubt."""
         name = self.resolve(name)
@@ -85,14 +104,16 @@ class TextFile(DataFile):
     def check_levels(self, name: str, column: Factor) -> None:
         """Nothing is left to check: such a column is text only if the user asked for that."""
 
-    def _convert(self, name: str, as_text: bool, strict: bool = False) -> Column:
+    def _convert(
+        self, name: str, as_text: bool, strict: bool = False, levels: Sequence[str] = ()
+    ) -> Column:
         """With `strict`, even text is refused if its levels differ only in case."""
         cells, options = self._cells[name], self._options
         if name in self._as_written:
             as_text = strict = True
         elif not as_text and (numbers := self._plain_numbers(cells)) is not None:
             return self._as_numbers(numbers)
-        usual = () if name in self._as_written else USUAL_MISSING
+        usual = () if name in self._as_written else set(USUAL_MISSING).difference(levels)
         cells = trim(cells, (*usual, *options.missing))
         try:
             return as_factor(cells, options.case, strict) if as_text else self._infer(cells)

@@ -1,0 +1,107 @@
+"""Rows of totals, which fit as well as any row when the model leaves out their label."""
+
+import math
+import re
+
+import numpy as np
+import polars as pl
+
+from oddsmith.data.files.grid import Grid, trim
+from oddsmith.data.files.numbers import parse_numbers
+from oddsmith.data.files.options import Options, option
+from oddsmith.errors import DataError
+
+_WORDS = "(grand |sub-?)?totals?|sum|overall|summe|gesamt|totaal|totale"
+_SUMMARY = re.compile(rf"({_WORDS}|mean|average)( ?[:(].*| of .*| général)?", re.IGNORECASE)
+# "All Saints" and "Total hip" are observations, so these count only beside sums.
+_HINT = re.compile(rf"\b({_WORDS}|all|both|combined|insgesamt)\b", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[-+\d.,'’\seE]*")
+# How far from the end notes may push a total.
+_FOOTER_ROWS = 30
+
+_Columns = list[tuple[str, pl.Series]]
+
+
+def refuse_total(
+    rows: Grid, names: list[str], row_names: pl.Series | None, options: Options
+) -> None:
+    """Raise if a row at either end of the table looks like a total."""
+    if len(rows) < 3:
+        return
+    columns = list(zip(names, rows.cells, strict=True))
+    labelled = columns if row_names is None else [("row names", row_names), *columns]
+    start = max(len(rows) - _FOOTER_ROWS, 2)
+    last = len(rows) - 1
+    while last > start and _is_note(labelled, last):
+        last -= 1
+    # Wide tables are searched in one pass, and only rows with a likely word cell by cell.
+    footer = enumerate(
+        zip(*(cells[start:last].to_list() for _, cells in labelled), strict=True), start
+    )
+    hinted = [row for row, cells in footer if _HINT.search("\n".join(filter(None, cells)))]
+    for row in (*hinted, *range(last, len(rows)), 0):
+        # The columns in which a label such as "Total" needs no sums to bear it out.
+        telling = len(labelled) if row >= last else int(row == 0)
+        sign = _label_sign(labelled, row, telling, columns)
+        if sign := sign or (_sum_sign(columns, row) if row >= last else None):
+            count = (options.skip_footer or 0) + len(rows) - row
+            leave = f"Leave it out with {option('skip_footer', count)}" if row else "Delete it"
+            if 0 < row < last:
+                leave = f"Delete it; or leave out the end with {option('skip_footer', count)}"
+            raise DataError(
+                f"In {rows.where(row)}, {sign}, so the row looks like a total and not an "
+                f"observation. {leave}; or keep it with {option('skip_footer', 0)}."
+            )
+
+
+def _filled(columns: _Columns, row: int) -> _Columns:
+    return [(name, cells) for name, cells in columns if _cell(cells, row)]
+
+
+def _cell(cells: pl.Series, row: int) -> str:
+    return (cells[row] or "").strip()
+
+
+def _is_note(columns: _Columns, row: int) -> bool:
+    """Whether the row is one piece of text, such as its source, in a wider table."""
+    texts = [_cell(cells, row) for _, cells in _filled(columns, row)]
+    return len(columns) > len(texts) == 1 and not _NUMBER.fullmatch(texts[0])
+
+
+def _label_sign(labelled: _Columns, row: int, telling: int, columns: _Columns) -> str | None:
+    for position, (name, cells) in enumerate(labelled):
+        label = _cell(cells, row)
+        is_plain = position < telling and _SUMMARY.fullmatch(label)
+        # A label that other rows have too is a level.
+        is_suspect = (is_plain or _HINT.search(label)) and (trim(cells) == label).sum() == 1
+        if is_suspect and (is_plain or _holds_sums(columns, row)):
+            return f"column {name!r} has {label!r}" + " beside the sums" * (not is_plain)
+    return None
+
+
+def _holds_sums(columns: _Columns, row: int) -> bool:
+    """Rates and years are not summed, so some sums will do if each has too many parts for luck."""
+    parts = [_parts(c, row) for _, c in columns if _NUMBER.fullmatch(_cell(c, row))]
+    sure = sum(count > 2 for count in parts)
+    return bool(parts) and (min(parts) > 1 or 2 * sure >= min(len(parts), 4))
+
+
+def _sum_sign(columns: _Columns, row: int) -> str | None:
+    filled = _filled(columns, row)
+    if 0 < len(filled) < len(columns) and all(_parts(cells, row) > 2 for _, cells in filled):
+        name, cells = filled[0]
+        return f"column {name!r} has {cells[row]!r}, the sum of the rows above"
+    return None
+
+
+def _parts(cells: pl.Series, row: int) -> int:
+    """How many numbers above a cell, or below the first, add up to it: 0 if they do not."""
+    if not _NUMBER.fullmatch(_cell(cells, row)):
+        return 0
+    for mark in ".," if cells.str.contains("[.,]").any() else ".":
+        values = parse_numbers(trim(cells), mark).to_numpy()
+        parts = values[:row] if row else values[1:]
+        parts = parts[np.isfinite(parts)]
+        if math.isclose(values[row], sum(parts.tolist())):
+            return int(np.count_nonzero(parts))
+    return 0
