@@ -114,3 +114,14 @@ def test_the_meat_is_the_sum_of_squared_scores():
     fits = fit_replicates(batch, start)
     scores = batch.columns[1] * (batch.y[1] - 1 / (1 + np.exp(-fits.coef[1] @ batch.columns[1])))
     np.testing.assert_allclose(fits.meat[1], scores @ scores.T, atol=1e-4)
+
+
+def test_a_far_point_does_not_lead_firth_to_a_lower_peak():
+    rng = np.random.default_rng(4)
+    columns = rng.normal(size=(8, 2, 100))
+    columns[:, 0], columns[:, 1, 0] = 1, 300
+    y = rng.logistic(size=(8, 100)) < columns[:, 1]
+    batch = replace(make("binomial", "logit")[0], columns=columns, y=1.0 * y)
+    fits = fit_replicates(batch, np.zeros(2), firth=True)
+    assert fits.coef[:, 1].min() > 0.3
+    assert_as_alone(batch, fits, "firth")

@@ -96,9 +96,13 @@ class Batch:
         columns, y, *rest = (a if a is None else a.astype(np.float32) for a in arrays)
         return Batch(columns, y, self.family, self.link, *rest)  # type: ignore[arg-type]
 
+    def times(self, coef: Floats) -> Floats:
+        """Xβ, from one row of coefficients for each replicate."""
+        return _times(coef.astype(self.columns.dtype, copy=False), self.columns)
+
     def eta(self, coef: Floats) -> Floats:
-        """The linear predictors, from one row of coefficients for each replicate."""
-        eta = _times(coef.astype(self.columns.dtype, copy=False), self.columns)
+        """The linear predictors."""
+        eta = self.times(coef)
         return eta if self.offset is None else eta + self.offset
 
     def at(self, eta: Floats) -> Point:

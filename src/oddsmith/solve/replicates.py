@@ -7,7 +7,7 @@ one solver, which alone decides on separation, aliasing and boundaries.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,8 @@ def fit_replicates(
 
 def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: bool) -> Fits:
     fits = Fits.blank(*start.shape)
+    if firth and not len(held):
+        start = _firth_start(batch, start)
     if batch.link.name in _UNITLESS and not firth:
         # The early steps need few digits, and in single precision they cost a third as much.
         rough = _Climb(batch.in_single_precision(), start)
@@ -106,6 +108,26 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: 
     return fits
 
 
+def _firth_start(batch: Batch, start: Floats) -> Floats:
+    """Where the one solver starts: from elsewhere, one far point can lead to another root.
+
+    That is the plain estimate or, where none exists, the one with a little of each outcome added.
+    """
+    coef = _fit(batch, start, False, (), settle=False).coef
+    if (lost := np.isnan(coef[:, 0])).any():
+        rest = batch.take(lost)
+        weights = rest.weigh(np.ones(rest.shape))
+        share = batch.n_columns / weights.sum(axis=1, keepdims=True)
+        softened = replace(rest, y=(rest.y + share / 2) / (1 + share * (rest.family.means[1] == 1)))
+        # Zero is nearer that estimate than a separated replicate's own coefficients are.
+        origin = start[lost] * (batch.link.name not in _UNITLESS)
+        found = _fit(softened, origin, False, (), settle=False).coef
+        # A far point can make a plain estimate slow to reach though it exists. The solver decides.
+        leverage = weights * rest.quadratic(trusted_inverse(rest.gram(weights)))
+        coef[lost] = np.where(leverage.max(axis=1, keepdims=True) < 0.5, found, np.nan)
+    return coef
+
+
 class _Climb:
     """Newton's method on all the replicates that are still moving."""
 
@@ -117,11 +139,19 @@ class _Climb:
         self.active: Integers = np.arange(len(start))
         self.longest = _LONGEST_STEP if batch.link.name in _UNITLESS else np.inf
 
-    def _move(self, inverse: Floats, score: Floats) -> tuple[Floats, Floats]:
-        """Take a step, and give a bound on its change to any η, and its gain in deviance."""
+    def _move(
+        self, inverse: Floats, score: Floats, ease: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """Take a step, and give a bound on its change to any η, and its gain in deviance.
+
+        No row's η changes by more than its `ease`, if that is given.
+        """
         step = (inverse @ score[..., None])[..., 0]
         size = (np.abs(step) * self.reach[self.active]).sum(axis=1)
-        self.coef[self.active] += step / np.maximum(size / self.longest, 1)[:, None]
+        excess = size / self.longest
+        if ease is not None and (size > 1).any():
+            excess = (np.abs(self.batch.times(step)) / ease).max(axis=1)
+        self.coef[self.active] += step / np.maximum(excess, 1)[:, None]
         return size, (step * score).sum(axis=1)
 
     def _go_on(self, moving: Mask) -> bool:
@@ -144,24 +174,29 @@ class _Climb:
         """Step to the end, and record each replicate that is certified."""
         family, link = self.batch.family, self.batch.link
         domain, canonical = domain_of(family, link), link.name == family.canonical_link
-        for _ in range(60 if firth else 12):
+        for _ in range(200 if len(held) else 60 if firth else 12):
             batch = self.batch
             eta = batch.eta(self.coef[self.active])
             point = batch.at(eta)
             scores, weights = batch.weigh(point.score), batch.weigh(point.expected())
             information = batch.gram(weights)
             guide = cov = trusted_inverse(information)
+            ease = None
             if firth:
                 leverage = weights * batch.quadratic(cov)
                 score = batch.transpose_times(scores + 0.5 * leverage * link.bend(eta))
                 # The adjustment acts as extra data, whose information stops overshooting.
                 extra = leverage * point.expected().reshape(batch.shape) if canonical else 0.0
                 guide = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)
+                if link.name in _UNITLESS:
+                    # The one solver's short steps, which do not leap to another root.
+                    sides = domain.escape(batch.y.ravel()).reshape(batch.y.shape)
+                    ease = 1 + np.maximum(sides * eta, 0) / 2
             else:
                 score = batch.transpose_times(scores)
                 if not canonical:
                     guide = trusted_inverse(batch.gram(batch.weigh(point.observed())))
-            size, gain = self._move(guide, score)
+            size, gain = self._move(guide, score, ease)
             if domain.bounded:
                 gap = np.minimum(eta - domain.ends[0], domain.ends[1] - eta).min(axis=1)
                 size[~(gap > 0)] = np.nan
