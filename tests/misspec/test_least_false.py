@@ -122,7 +122,7 @@ def test_a_dict_follows_the_names_of_the_law(kind):
 
 def test_the_closed_form_is_exact_for_the_probit():
     result = Truth([0.5, -0.8, 1.2], Normal(COV), -1, link="probit", points=2**15).least_false([0])
-    assert np.all(np.abs(result.exact - result.probit) < 5 * result.error)
+    assert_close(result.exact, result.probit, 1e-9)
 
 
 def test_a_log_linear_model_loses_only_its_intercept():

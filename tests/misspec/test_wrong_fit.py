@@ -204,3 +204,23 @@ def test_a_balanced_table_has_no_confounding():
 def test_bad_input(call, message):
     with pytest.raises(om.OddsmithError, match=message):
         call(om.glm(SMALL, BIRTHS))
+
+
+def test_intervals_allow_for_the_overdispersion_that_u_gives_counts():
+    rng = np.random.default_rng(3)
+    x, noise = rng.normal(size=(2, 100_000))
+    data = {"x": x, "y": rng.poisson(np.exp(1 + 0.3 * x + 0.5 * (0.6 * x + 0.8 * noise)))}
+    model, robust = (
+        om.glm("y ~ x", data, "poisson", cov=cov).sensitivity("x", 0.5, 0.6).table()["std_error"]
+        for cov in ("model", "HC0")
+    )
+    assert_close(model, robust, 0.04)
+
+
+def test_nested_fits_may_write_an_interaction_in_either_order():
+    small = om.glm("low ~ smoke * age", BIRTHS)
+    same, swapped = (
+        small.decompose(om.glm(f"low ~ lwt + {terms}", BIRTHS))
+        for terms in ("smoke * age", "age * smoke")
+    )
+    assert_close(swapped["confounding"], same["confounding"])

@@ -19,7 +19,8 @@ from numpy.polynomial import Chebyshev
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded
-from oddsmith.families import LINKS, Link
+from oddsmith.design.matrices import as_array
+from oddsmith.families import LINKS, Binomial, Link
 from oddsmith.inference.projection import project
 from oddsmith.progress import progress
 from oddsmith.solve.coordinates import Coordinates
@@ -97,10 +98,12 @@ class Adjustment:
         std_error: float,
         firth: bool,
         strongest: float,
+        robust: bool,
     ) -> None:
         self.sd, self.sd_variance = _own_spread(encoded, column)
         self._estimate, self._std_error = solution.estimates.coef[column], std_error
-        link = solution.problem.link.name
+        self._link = link = solution.problem.link.name
+        self._overdispersion = 0.0 if robust else _overdispersion(solution, column)
         # How fast the coefficients grow with σ: exactly, but for the logit.
         self._rate = {"logit": 0.6, "probit": 1.0}.get(link, 0.0)
         # The estimate and its standard error over the growth, as functions of the growth.
@@ -136,10 +139,12 @@ class Adjustment:
         self._ratios = [Chebyshev.fit(growths, c / growths, len(growths) - 1) for c in curves]
 
     def __call__(self, strength: Floats, correlation: Floats) -> tuple[Floats, Floats]:
-        growth = self._growth(strength * np.sqrt(1 - correlation**2))
+        sigma = strength * np.sqrt(1 - correlation**2)
+        growth = self._growth(sigma)
         estimate, std_error = (ratio(growth) * growth for ratio in self._ratios)
         confounding = strength * correlation / self.sd
         variance = std_error**2 + confounding**2 * self.sd_variance
+        variance += self._overdispersion * (np.expm1(sigma**2) if self._link == "log" else sigma**2)
         return estimate - confounding, np.sqrt(variance)
 
     def tipping(self, strength: Floats, reach: float) -> Floats:
@@ -163,6 +168,29 @@ class Adjustment:
             enough = crossed(middle)
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         return np.where(hits.any(axis=0), toward * high + 0.0, np.nan)
+
+
+def _overdispersion(solution: Solution, column: int) -> float:
+    """What the estimate's variance gains for each unit of the variance that U gives the means.
+
+    Under the log link that variance is relative. A binary outcome cannot be overdispersed, and an
+    estimated dispersion or θ has already taken it up.
+    """
+    problem = solution.problem
+    family, link = problem.family, problem.link
+    if family.extra_parameters or isinstance(family, Binomial):
+        return 0.0
+    assert solution.inverse is not None
+    moves = problem.coordinates.stored @ solution.inverse.solve(as_array(solution.to_model)[column])
+    coef = problem.coordinates.to_stored(solution.position)
+
+    def total(block: Block) -> tuple[float]:
+        # Under either link, a change in the mean moves the score by the working weight.
+        weights = block.weigh(family.at(link, block.y, block.eta(coef)).expected())
+        return (np.sum((weights * block.design.times(moves)) ** 2 / block.replicates().frequency),)
+
+    # V(1) is 1, or 1 + 1/θ.
+    return float(problem.blocks.sum(total)[0] * family.variance(np.ones(1))[0])
 
 
 def _own_spread(encoded: Encoded, column: int) -> tuple[float, float]:

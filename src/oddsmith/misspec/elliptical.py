@@ -8,7 +8,7 @@ one-dimensional integrals.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +17,7 @@ import numpy as np
 from scipy.optimize import root
 from scipy.special import expit
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
 from oddsmith.misspec.closed_form import shrinkage
 from oddsmith.misspec.laws import Elliptical, Parametric
 from oddsmith.misspec.limit import Limit, Projection
@@ -67,8 +67,41 @@ class Split:
         return Projection(self.coefficients(self.levels, 1), self.omitted**2)
 
     @property
-    def centre(self) -> Floats:
-        return np.concatenate([[0], self.mean, [0.5] * (len(self.levels) - 1)])
+    def uncentre(self) -> Floats:
+        """The map to the coefficients from those of centred covariates."""
+        matrix = np.eye(len(self.slopes) + len(self.levels))
+        matrix[0, 1 : len(self.slopes) + 1] = -self.mean
+        return matrix
+
+    def gram(self, u: Floats, arm: Integers | int, weights: Floats, sideways: Floats) -> Floats:
+        """E[w xxᵀ] for centred covariates, from nodes of u = bᵀX / s.
+
+        `sideways` is each node's weight times the variance there in the other directions.
+        """
+        # The kept covariates' regression on u. If b is zero, any direction serves.
+        size = len(self.slopes)
+        direction = self.slopes if self.explained else np.ones(size)
+        along = self.cov @ direction / math.sqrt(direction @ self.cov @ direction or 1)
+        arms = np.full((len(self.levels) - 1, len(u)), arm)
+        x = np.vstack([np.ones_like(u), np.outer(along, u), arms])
+        matrix = (x * weights) @ x.T
+        matrix[1 : size + 1, 1 : size + 1] += sideways.sum() * (self.cov - np.outer(along, along))
+        return matrix
+
+    def limit(
+        self,
+        names: list[str],
+        coef: Floats,
+        divergence: float,
+        covariances: Callable[[], tuple[Floats, Floats]],
+        how: str,
+    ) -> Limit:
+        """A limit that was found by quadrature."""
+        arms = np.ones(len(self.levels) - 1)
+        centre = np.concatenate([[0], self.mean, arms / 2])
+        sizes = np.concatenate([[1], np.sqrt(self.cov.diagonal()), arms])
+        described = self.projection, divergence, covariances, how
+        return Limit(names, coef, np.zeros(len(coef)), *described, None, centre, sizes)
 
 
 class _Moments(NamedTuple):
@@ -124,10 +157,8 @@ def limit(law: Elliptical, split: Split, names: list[str]) -> Limit:
     # At the limit the fitted model's cross-entropy is its own entropy.
     divergence = max(_entropy(df, levels, factor * s) - _entropy(df, split.levels, t), 0.0)
     covariances = partial(_covariances, df, split, levels, factor)
-    sizes = np.concatenate([[1], np.sqrt(split.cov.diagonal()), [1] * (len(levels) - 1)])
     how = "one-dimensional quadrature"
-    described = split.projection, divergence if split.omitted else 0.0, covariances, how
-    return Limit(names, coef, np.zeros(len(coef)), *described, None, split.centre, sizes)
+    return split.limit(names, coef, divergence if split.omitted else 0.0, covariances, how)
 
 
 def _entropy(df: float, levels: Floats, slope: float) -> float:
@@ -139,10 +170,6 @@ def _entropy(df: float, levels: Floats, slope: float) -> float:
 def _covariances(df: float, split: Split, levels: Floats, factor: float) -> tuple[Floats, Floats]:
     """A⁻¹ and A⁻¹BA⁻¹. B needs a second integral, over the omitted part of the predictor."""
     size, s = len(split.slopes), split.explained
-    # The kept covariates' regression on u = bᵀX / s. If b is zero, any direction serves.
-    direction = split.slopes if s else np.ones(size)
-    along = split.cov @ direction / math.sqrt(direction @ split.cov @ direction or 1)
-    across = split.cov - np.outer(along, along)
     bread, meat = np.zeros((2, size + len(levels), size + len(levels)))
     for arm, (level, true_level) in enumerate(zip(levels, split.levels, strict=True)):
         u, weights = rule(df, level, factor * s, order=8)
@@ -154,16 +181,9 @@ def _covariances(df: float, split: Split, levels: Floats, factor: float) -> tupl
         eta = shift[:, None] + slope[:, None] * z
         squares = inner * (expit(eta) * q[:, None] ** 2 + expit(-eta) * p[:, None] ** 2)
         wider = spread_across(df, u[:, None] ** 2 + spread[:, None] * z * z, given=2)
-        x = np.vstack(
-            [np.ones_like(u), np.outer(along, u), np.full((len(levels) - 1, len(u)), arm)]
+        bread += split.gram(u, arm, weights * p * q, weights * p * q * spread)
+        meat += split.gram(
+            u, arm, weights * squares.sum(axis=1), weights * (squares * wider).sum(axis=1)
         )
-        for matrix, mean, sideways in (
-            (bread, p * q, p * q * spread),
-            (meat, squares.sum(axis=1), (squares * wider).sum(axis=1)),
-        ):
-            matrix += (x * (weights * mean)) @ x.T
-            matrix[1 : size + 1, 1 : size + 1] += weights @ sideways * across
-    uncentre = np.eye(len(bread))
-    uncentre[0, 1 : size + 1] = -split.mean
-    influence = uncentre @ np.linalg.inv(bread)
-    return influence @ uncentre.T, influence @ meat @ influence.T
+    influence = split.uncentre @ np.linalg.inv(bread)
+    return influence @ split.uncentre.T, influence @ meat @ influence.T

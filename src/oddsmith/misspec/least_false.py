@@ -15,7 +15,7 @@ from oddsmith.families import Binomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.misspec import trials
 from oddsmith.misspec.closed_form import SCALES, shrinkage
-from oddsmith.misspec.limit import Model
+from oddsmith.misspec.limit import Limit, Model
 from oddsmith.misspec.mechanism import Mechanism
 from oddsmith.parallel import computing
 from oddsmith.present import text
@@ -27,6 +27,20 @@ from oddsmith.present.vector import Vector
 _AT_N = ("model_se", "sandwich_se", "coverage", "sandwich_coverage")
 
 
+def _true_values(truth: Mechanism, limit: Limit) -> Floats:
+    """The true coefficients of the fitted columns: 0 for a column that the truth lacks.
+
+    A true term that is kept under another coding, such as `scale(x)`, is not lacking.
+    """
+    true = dict(truth.coef.items())
+    values = np.array([true.get(name, 0.0) for name in limit.names])
+    if limit.reproduce is not None and not set(limit.names) <= set(true):
+        for name in true:
+            if name not in limit.names:
+                values += true[name] * limit.reproduce(truth.column(name))
+    return values
+
+
 class LeastFalse(Result):
     """What a wrong model's coefficients converge to. Each vector has the intercept first.
 
@@ -36,7 +50,7 @@ class LeastFalse(Result):
         error: Their standard error from quasi-Monte Carlo, or 0.
         probit: The closed form, or NaN where there is none.
         probit_error: The closed form's error, as a share of the exact value.
-        true: The true coefficients of the same names, and 0 for terms that the truth lacks.
+        true: The true coefficients of the same columns, and 0 for terms that the truth lacks.
         confounding: The bias that the omitted terms' regression on the kept ones gives.
         attenuation: The rest of the bias, which remains when they are independent.
         kl: The Kullback–Leibler divergence from the truth, for each observation.
@@ -57,10 +71,10 @@ class LeastFalse(Result):
         self.limit = limit = truth.limit(model)
         self.names, self.kl, linear = limit.names, limit.divergence, limit.projection
         factor = shrinkage(linear.omitted, link) if self._has_closed_form else math.nan
-        exact, probit, true = limit.coef, factor * linear.coef, dict(truth.coef.items())
+        exact, probit = limit.coef, factor * linear.coef
         self.exact, self.error, self.probit = map(self._vector, (exact, limit.error, probit))
         self.coef = self.probit if method == "probit" else self.exact
-        self.true = self._vector(np.array([true.get(name, 0.0) for name in self.names]))
+        self.true = self._vector(_true_values(truth, limit))
         self.probit_error = self._vector(np.where(limit.is_zero, np.nan, probit / exact - 1))
         self.bias = self._difference(self.coef.values, self.true.values)
         self.confounding = self._difference(linear.coef, self.true.values)
@@ -162,6 +176,11 @@ class LeastFalse(Result):
         yield f"true + confounding + attenuation = {value}."
         if self.model.link.name != self.truth.model.link.name:
             yield "The links differ, so attenuation includes the change of scale."
+        if self.n and np.isnan(self.sandwich_se.values[~np.isnan(self.exact.values)]).any():
+            yield (
+                "A blank sandwich_se is infinite, or rests on tails that the points do not reach. "
+                "A simulation gives the spread at this n."
+            )
         if aliased := [name for name, value in self.exact.items() if math.isnan(value)]:
             yield f"Aliased, and so without a value: {listing(aliased)}."
 

@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.recipe import Recipe
 from oddsmith.families import Family, Link
+from oddsmith.families.domain import domain_of
 
 
 class Model(NamedTuple):
@@ -26,6 +27,11 @@ class Model(NamedTuple):
     @property
     def is_logistic(self) -> bool:
         return self.family.name in ("binomial", "quasibinomial") and self.link.name == "logit"
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether every value of the predictor gives a valid mean."""
+        return not domain_of(self.family, self.link).bounded and self.link.name != "inverse"
 
     def __str__(self) -> str:
         return f"~ {self.terms} ({self.family.name}, {self.link.name} link)"
@@ -56,6 +62,8 @@ class Limit:
     recipe: Recipe | None
     centre: Floats
     sizes: Floats
+    # The coefficients that give a column over the truth's rows exactly, or zeros if none do.
+    reproduce: Callable[[Floats], Floats] | None = None
 
     @cached_property
     def is_zero(self) -> Mask:

@@ -200,20 +200,30 @@ class Mechanism:
 
     def limit(self, model: Model) -> Limit:
         """Where the model's coefficients converge."""
-        from oddsmith.misspec import elliptical
+        from oddsmith.misspec import elliptical, normal
 
         law, split = self.covariates, self.split(model)
         is_logistic = self.model.is_logistic and model.is_logistic and self.dispersion == 1
-        if split and isinstance(law, Elliptical) and is_logistic and type(model.family) is Binomial:
+        if split and isinstance(law, Elliptical):
             names = [INTERCEPT, *map(label_of, model.covariates or ()), *self._arm]
-            return elliptical.limit(law, split, names)
+            if is_logistic and type(model.family) is Binomial:
+                return elliptical.limit(law, split, names)
+            if law.df == np.inf and self.model.is_unbounded and model.is_unbounded:
+                return normal.limit(split, names, self.model, self.dispersion, model)
         eta = self.intercept + self._eta
         truth = eta, self.mean_at(eta), self.model.family, self.dispersion
         rows = population.Population(
             self._rows, *truth, law.scramblings, isinstance(law, Elliptical)
         )
         found = population.limit(rows, model)
+        if isinstance(law, StudentT) and {*map(label_of, self.names)} & {*found.names}:
+            population.require_light_tails(found, self.model, model)
         return replace(found, projection=split.projection) if split else found
+
+    def column(self, name: str) -> Floats:
+        """A column of the true design, over the rows that stand for the law."""
+        pick = 1.0 * (np.array(self.coef.names) == name)
+        return design_times(self._recipe, self._rows, pick)[0]
 
     def mean_at(self, eta: Floats) -> Floats:
         """The true mean at values of the true predictor."""
@@ -262,12 +272,14 @@ class Mechanism:
         return self.predictor(self._rows)
 
     def _mean_outcome(self, intercept: float) -> float:
-        from oddsmith.misspec import elliptical
+        from oddsmith.misspec import elliptical, normal
 
-        law = self.covariates
-        split = self.model.is_logistic and self.split(self.model, intercept)
+        law, split = self.covariates, self.split(self.model, intercept)
         if split and isinstance(law, Elliptical):
-            return elliptical.prevalence(law.df, split.levels, split.explained)
+            if self.model.is_logistic:
+                return elliptical.prevalence(law.df, split.levels, split.explained)
+            if law.df == np.inf and self.model.is_unbounded:
+                return normal.mean_outcome(self.model, split.levels, split.explained)
         return float(self.model.link.inverse(intercept + self._eta).mean())
 
     def _solve_intercept(self, prevalence: float) -> float:

@@ -25,6 +25,9 @@ from oddsmith.solve.newton import Detail
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
+# How many equal shares a variance must in effect be made of, for the points to determine it.
+_FEWEST_POINTS = 25
+
 
 @dataclass(frozen=True)
 class Population:
@@ -41,13 +44,18 @@ class Population:
     unbounded: bool
 
 
+def require_admitted(means: Floats, family: Family) -> None:
+    """Refuse a fitted family that cannot have these true means."""
+    if not family.admits(means).all():
+        raise OddsmithError(
+            f"The true means run from {means.min():.4g} to {means.max():.4g}, "
+            f"but a {family.name} response must be {family.describe_range()}."
+        )
+
+
 def limit(population: Population, model: Model) -> Limit:
     """Fit the model. Its score is linear in y, so the true mean can stand in for y."""
-    if not model.family.admits(population.mean).all():
-        raise OddsmithError(
-            f"The true means run from {population.mean.min():.4g} to {population.mean.max():.4g}, "
-            f"but a {model.family.name} response must be {model.family.describe_range()}."
-        )
+    require_admitted(population.mean, model.family)
     training = encode(model.terms, population.rows, population.mean, model.family)
     encoded, schema, count = training.encoded, training.recipe.schema, len(population.mean)
     if not 0 < len(schema.names) <= limits.LEAST_FALSE_COLUMNS:
@@ -59,6 +67,15 @@ def limit(population: Population, model: Model) -> Limit:
     _require_interior(solution, population.unbounded)
     places = encoded.by_row(np.arange(encoded.blocks.n_rows))
     linear = project(encoded, np.bincount(places, population.eta) / np.bincount(places))
+
+    def reproduce(column: Floats) -> Floats:
+        means = np.bincount(places, column) / np.bincount(places)
+        offset = encoded.blocks.join(lambda b: b.eta(np.zeros(encoded.to_stored.shape[0])))
+        found = project(encoded, means + offset)
+        left = found.deviance + np.sum((column - means[places]) ** 2)
+        is_exact = left <= 1e-12 * count * column.var() + 1e-20 * column @ column
+        return np.nan_to_num(found.estimates.coef) * is_exact
+
     fit = _Influence(solution, population)
     coef, error = solution.estimates.coef, np.zeros(len(schema.names))
     how = f"a fit to {count:,} rows"
@@ -74,12 +91,15 @@ def limit(population: Population, model: Model) -> Limit:
         coef,
         error + 0 * coef,
         Projection(linear.estimates.coef, linear.deviance / count),
-        _divergence(population, model.family, solution.deviance / count),
+        divergence(
+            population.family, population.dispersion, model.family, solution.deviance / count
+        ),
         partial(fit.covariances, count),
         how,
         training.recipe,
         centre,
         encoded.reach,
+        reproduce,
     )
 
 
@@ -99,13 +119,25 @@ def _require_interior(solution: Solution, unbounded: bool) -> None:
         )
 
 
-def _divergence(population: Population, fitted: Family, deviance: float) -> float:
+def require_light_tails(found: Limit, true: Model, model: Model) -> None:
+    """Refuse a wrong model whose log-likelihood is exponential in a t covariate.
+
+    Its expectation is infinite, so the estimates drift with n, and the points' fit means nothing.
+    """
+    is_right = model.link.name == true.link.name and found.projection.omitted < 1e-12
+    if model.link.name in ("log", "cloglog") and not is_right:
+        raise OddsmithError(
+            f"With t covariates, a wrong model under the {model.link.name} link has no least-false "
+            "value: the farthest rows rule the fit at any n. Use normal or bounded covariates."
+        )
+
+
+def divergence(true: Family, dispersion: float, fitted: Family, deviance: float) -> float:
     """The Kullback–Leibler divergence for each observation, where the deviance gives it."""
-    true = population.family
     if (true.name, true.settings()) != (fitted.name, fitted.settings()):
         return math.nan
     if true.name == "gaussian":
-        return 0.5 * math.log1p(deviance / population.dispersion)  # the variance takes up the rest
+        return 0.5 * math.log1p(deviance / dispersion)  # the variance takes up the rest
     return math.nan if true.estimates_dispersion else deviance / 2
 
 
@@ -115,6 +147,7 @@ class _Influence:
     def __init__(self, solution: Solution, population: Population) -> None:
         self.solution, self.problem = solution, solution.problem
         self.true, self.dispersion = population.family, population.dispersion
+        self.is_sampled = population.scramblings > 0
         self.coef = self.problem.coordinates.to_stored(solution.position)
         sums = self.problem.evaluate(solution.position, Detail.OBSERVED)
         assert sums is not None and sums.information is not None
@@ -139,15 +172,20 @@ class _Influence:
         """n times the limits of the model-based and the sandwich covariance."""
         family, link = self.problem.family, self.problem.link
 
-        def sums(block: Block) -> tuple[Floats, float]:
+        def sums(block: Block) -> tuple[Floats, float, Floats]:
             point = family.at(link, block.y, block.eta(self.coef))
             gain = self._score(block, np.ones(len(block))) - self._score(block, 0 * block.y)
             squares = point.score**2 + gain**2 * self.dispersion * self.true.variance(block.y)
             moves = block.design.times(self.moves)
             pearson = block.total(np.where(squares > 0, squares / point.expected(), 0.0))
-            return (moves.T * block.weigh(squares)) @ moves, pearson
+            unevenness = block.weigh(squares**2) @ moves**4
+            return (moves.T * block.weigh(squares)) @ moves, pearson, unevenness
 
-        sandwich, pearson = self.problem.blocks.sum(sums)
+        sandwich, pearson, unevenness = self.problem.blocks.sum(sums)
+        if self.is_sampled:
+            # A variance that a few far points make up is infinite, or lies beyond all the points.
+            unsettled = sandwich.diagonal() ** 2 < _FEWEST_POINTS * unevenness
+            sandwich[unsettled] = sandwich[:, unsettled] = np.nan
         model = self.solution.estimates.covariance()
         scale = pearson if family.estimates_dispersion else count
         return scale * model, count * sandwich + 0 * model

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oddsmith.arrays import Integers
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.projection import project
@@ -22,10 +23,10 @@ def decompose(one: FitCore, other: FitCore, exponentiate: bool) -> Table:
     small, large = sorted((one, other), key=lambda fit: len(fit.names))
     _check(small, large)
     training, solution = large.workings("Splitting a change in coefficients")
-    encoded, positions = training.encoded, {name: j for j, name in enumerate(large.names)}
+    encoded = training.encoded
     names = [name for name in small.names if name not in small.aliased]
-    columns = np.array([positions[name] for name in names])
-    crude, adjusted = small.coef[names], large.coef[names]
+    columns = _places(names, large)
+    crude, adjusted = small.coef[names], large.coef.values[columns]
 
     coordinates = Coordinates.of(encoded).select(np.sort(columns))
     problem = Problem(encoded.blocks, small.family.held_fixed(), large.link, coordinates)
@@ -57,9 +58,25 @@ def decompose(one: FitCore, other: FitCore, exponentiate: bool) -> Table:
             "not linear in the smaller model's terms."
         )
     fewer, more = (fit.record.recipe.schema.term_labels for fit in (small, large))
-    added = [term for term in more if term not in fewer]
+    added = [term for term in more if _parts(term) not in map(_parts, fewer)]
     table = {"term": np.array(names)[shown], **{k: scale(v[shown]) for k, v in parts.items()}}
     return Table(table, f"The change on adjusting for {listing(added)}", notes)
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """An interaction is the same in any order."""
+    return tuple(sorted(name.split(":")))
+
+
+def _places(names: list[str], large: FitCore) -> Integers:
+    """Where the larger fit estimates each of these coefficients."""
+    known = {name: j for j, name in enumerate(large.names) if name not in large.aliased}
+    reordered = {_parts(name): j for name, j in known.items()}
+    if lost := [name for name in names if _parts(name) not in reordered]:
+        raise OddsmithError(
+            f"The fits are not nested: the larger has no estimate of {listing(lost)}."
+        )
+    return np.array([known.get(name, reordered[_parts(name)]) for name in names])
 
 
 def _check(small: FitCore, large: FitCore) -> None:
@@ -71,10 +88,7 @@ def _check(small: FitCore, large: FitCore) -> None:
             f"The fits have {small.nobs:,} and {large.nobs:,} rows. Remove the rows with a missing "
             "value in either model, and fit both again."
         )
-    if lost := set(small.names) - set(small.aliased) - (set(large.names) - set(large.aliased)):
-        raise OddsmithError(
-            f"The fits are not nested: the larger has no estimate of {listing(sorted(lost))}."
-        )
+    _places([name for name in small.names if name not in small.aliased], large)
     if small.rank == large.rank or (INTERCEPT in large.names) != (INTERCEPT in small.names):
         raise OddsmithError(
             "One fit must have all the other's terms and more, the intercept aside."

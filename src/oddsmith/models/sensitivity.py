@@ -52,7 +52,10 @@ class Sensitivity(Result):
         self.strength = _grid("strength", strength, default, strongest)
         self.correlation = _grid("correlation", correlation, _CORRELATIONS, 1)
         firth, top = fit.record.method == "firth", float(np.abs(self.strength).max())
-        self._adjust = Adjustment(training.encoded, solution, column, self.std_error, firth, top)
+        robust = fit.record.robust is not None
+        self._adjust = Adjustment(
+            training.encoded, solution, column, self.std_error, firth, top, robust
+        )
 
     @computing()
     def table(self) -> Table:
@@ -106,7 +109,7 @@ class Sensitivity(Result):
             "interaction; and that given the covariates U is normal, with a linear mean and a "
             f"constant variance. The strength is U's coefficient on the {self._link} scale for one "
             f"standard deviation. That deviation, and the correlation with {self.term}, are net of "
-            "the other covariates. The data can test none of this."
+            "the other covariates. The data cannot confirm any of this."
         )
 
     def to_dict(self) -> dict[str, Any]:
