@@ -122,6 +122,44 @@ def test_a_robust_covariance_answers_for_the_variance():
     assert risks.with_cov("HC0").check().ok
 
 
+def robust_fit(kind, seed, bend=0):
+    rng, group = np.random.default_rng(seed), np.arange(400) // 8
+    x, settings = rng.normal(size=400), {"family": "gaussian", "cov": "HC3"}
+    if kind == "clustered":
+        x, settings = x[group], {"family": "gaussian", "cluster": group}
+        y = x + bend * x * x + rng.normal(size=50)[group] + rng.normal(size=400)
+    elif kind == "uneven":
+        y = x + bend * x * x + x * rng.normal(size=400)
+    else:
+        y = rng.binomial(1, expit(x + bend * (x * x - 1)))
+        settings = {"weights": rng.uniform(500, 3000, 400), "cov": "HC1"}
+    return om.glm("y ~ x", {"x": x, "y": y}, **settings)
+
+
+@pytest.mark.parametrize("kind", ["clustered", "uneven", "survey"])
+def test_a_robust_fit_is_judged_by_its_mean(kind):
+    assert np.mean([not robust_fit(kind, seed).check().ok for seed in range(60)]) <= 0.09
+    assert np.mean([not robust_fit(kind, seed, 1.5).check().ok for seed in range(10)]) >= 0.7
+
+
+@pytest.mark.parametrize("cluster", [None, "Age:Lrn:Sex"])
+def test_the_robust_link_test_is_the_generalised_score_test(cluster):
+    data = dataset("quine").to_pandas()
+    data["n"] = 1 + np.arange(len(data)) % 3
+    fit = om.glm(
+        "Days ~ Eth + Sex + Lrn", data, "poisson", frequency="n", cov="HC0", cluster=cluster
+    )
+    rows = data.loc[data.index.repeat(data.n)]
+    mu = fit.predict(rows)
+    X = np.column_stack([mu > 0, rows.Eth == "N", rows.Sex == "M", rows.Lrn == "SL"]) * 1.0
+    added = np.log(mu) ** 2
+    added -= X @ np.linalg.solve(X.T * mu @ X, X.T * mu @ added)
+    scores = added * (rows.Days - mu)
+    if cluster:
+        scores = scores.groupby((rows.Age + rows.Lrn + rows.Sex).to_numpy()).sum()
+    assert_close(fit.link_test()["statistic"], [scores.sum() ** 2 / (scores**2).sum()])
+
+
 def test_weak_data_get_cautions_and_no_problem():
     cars = dataset("mtcars")
     check = om.glm("qsec ~ disp + cyl + wt + hp + drat + mpg", cars, "gaussian").check(1e-4)

@@ -45,10 +45,10 @@ def by_row(fit):
     return np.column_stack([*map(fit.residuals, KINDS), *(table[c] for c in table.columns[1:])])
 
 
-def assert_same(first, second):
+def assert_same(first, second, but=()):
     first, second = results(first), results(second)
     assert first.keys() == second.keys()
-    for key in first:
+    for key in (key for key in first if key[0] not in but):
         assert_close(first[key], second[key], atol=1e-7, what=str(key))
 
 
@@ -174,10 +174,10 @@ def test_dfbetas_has_the_sign_of_a_refit_under_a_falling_link():
     assert_close(np.sign(fit.residuals()), np.sign(data["Volume"].to_numpy() - fit.predict()))
 
 
-def test_a_robust_covariance_changes_no_diagnostic():
+def test_a_robust_covariance_changes_only_the_tests_of_the_mean():
     fit = om.glm(BIRTHS, dataset("birthwt"))
     assert_close(by_row(fit.with_cov("HC3")), by_row(fit))
-    assert_same(fit.with_cov("HC3"), fit)
+    assert_same(fit.with_cov("HC3"), fit, but=("link_test", "linearity_test", "check"))
 
 
 def test_quantile_residuals_far_in_a_tail():

@@ -156,3 +156,16 @@ def test_data_changed_since_the_fit_are_refused(column):
 def test_mistakes_are_explained(formula, settings, message):
     with pytest.raises(om.OddsmithError, match=message):
         om.odds_table(formula, births(), **settings)
+
+
+def test_a_crude_ratio_is_not_adjusted_for_other_terms_of_its_column():
+    table = om.odds_table("low ~ I(race == 'black') + I(race == 'other') + smoke", births())
+    assert (list(table["events"][:2]), list(table["n"][:2])) == ([48, 11], [163, 26])
+    assert table["crude_estimate"][1] == pytest.approx((11 / 15) / (48 / 115))
+
+
+def test_nested_terms_are_not_called_ratios_of_ratios():
+    nested, crossed = (om.odds_table(f"low ~ race {sign} smoke", births()) for sign in "/*")
+    assert "within each level" in " ".join(nested.notes)
+    assert "ratios of odds" not in " ".join(nested.notes)
+    assert "ratios of odds" in " ".join(crossed.notes)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import oddsmith as om
 from oddsmith import progress
-from oddsmith.cli import app
+from oddsmith.cli import app, main
 
 BIRTHS = dataset("birthwt")
 FIT = om.glm("low ~ age + lwt + race + I(2*age)", BIRTHS)
@@ -79,6 +79,9 @@ def without_some_ages():
         (lambda: FIT.with_cov("HC4"), "Unknown cov"),
         (lambda: FIT.with_cov(cluster=[1] * 189), "single cluster"),
         (lambda: FIT.with_cov(cluster=[1, 2]), "has 2 values"),
+        (lambda: FIT.with_cov(cluster="ftv + age"), "Two-way clustering is not offered"),
+        (lambda: FIT.with_cov(cluster="(ftv * age)"), "Two-way"),
+        (lambda: om.glm("low ~ lwt", BIRTHS, cluster=["ftv", "age"]), "Two-way"),
         (lambda: ROBUST.anova(test="lr"), "robust"),
         (lambda: ROBUST.test("age", "score"), "robust"),
         (lambda: ROBUST.confint("profile"), "robust"),
@@ -108,9 +111,14 @@ def test_mistakes(mistake, words):
 def test_a_saved_model_has_wald_tests_only(tmp_path):
     FIT.save(tmp_path / "model.json")
     loaded = om.load(tmp_path / "model.json")
-    assert str(loaded.test("age = lwt", "wald")) == str(FIT.test("age = lwt", "wald"))
-    assert str(loaded.anova(test="wald")) == str(FIT.anova(test="wald"))
-    for needs_data in (loaded.anova, loaded.confint, lambda: loaded.with_cov("HC1")):
+    assert str(loaded.test("age = lwt")) == str(FIT.test("age = lwt", "wald"))
+    assert str(loaded.anova()) == str(FIT.anova(test="wald"))
+    assert str(loaded.confint()) == str(FIT.confint("wald"))
+    for needs_data in (
+        lambda: loaded.anova(test="lr"),
+        lambda: loaded.confint("profile"),
+        lambda: loaded.with_cov("HC1"),
+    ):
         with pytest.raises(om.OddsmithError, match="needs the data"):
             needs_data()
 
@@ -162,3 +170,61 @@ def test_progress_shows_only_for_long_work_on_a_terminal(monkeypatch, stream, pa
     assert ("[red]Work" in written) == ("\x1b[?25h" in written) == bool(written) == shown
     with pytest.raises(KeyboardInterrupt):
         advance()  # as a thread that was still at work would
+
+
+def test_crossed_clusters_are_the_combinations():
+    data = BIRTHS.with_columns(age=pl.when(pl.col("age") > 16).then("age"))
+    data = data.with_columns(both=pl.format("{} {} {}", "race", "age", "smoke"))
+    crossed, pasted = (om.glm("low ~ lwt", data, cluster=c) for c in ("race:age:smoke", "both"))
+    assert crossed.nobs == pasted.nobs < len(data)
+    assert_close(crossed.cov, pasted.cov)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ 1"])
+@pytest.mark.parametrize(
+    "reread",
+    [
+        lambda fit: fit.with_cov(cluster="id"),
+        lambda fit: om.select(fit, criterion="test"),
+        lambda fit: fit.predict(interval="prediction", trials="id"),
+    ],
+)
+def test_columns_sorted_in_place_since_the_fit_are_refused(formula, reread):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=80), "id": rng.integers(1, 9, 80) * 1.0}
+    data["y"] = (rng.logistic(size=80) < 2 * data["x"]) * 1.0
+    fit, order = om.glm(formula, data), np.argsort(data["id"])
+    reread(fit)
+    for column in data.values():
+        column[:] = column[order]
+    with pytest.raises(om.DataError, match="changed since the fit"):
+        reread(fit)
+
+
+def test_a_model_chosen_from_a_matrix_predicts_from_that_matrix(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    y = rng.logistic(size=200) < 2 * X[:, 2]
+    chosen = om.select(om.glm_arrays(X, y), criterion="bic").fit
+    assert chosen.names[1:] == ["x2"]
+    chosen.save(tmp_path / "model.json")
+    for fit in (chosen, om.load(tmp_path / "model.json"), chosen.with_cov("HC1")):
+        assert_close(fit.predict(X), om.glm_arrays(X[:, [2]], y).predict())
+
+
+@pytest.mark.parametrize("kind", ["HC2", "HC3"])
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_leverage_of_one_is_recognised(kind, family):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        data = {"x": rng.normal(size=30), "alone": np.arange(30) == 0, "y": 1 + rng.poisson(3, 30)}
+        fit = om.glm("y ~ x + alone", data, family, "log", cov=kind)
+        assert fit.record.robust.exact_rows == 1
+
+
+def test_advice_names_the_commands_options(monkeypatch, capsys):
+    line = ["oddsmith", "select", str(dataset_path("birthwt")), "low ~ age", "--cov", "HC3"]
+    monkeypatch.setattr(sys, "argv", line)
+    with pytest.raises(SystemExit):
+        main()
+    assert capsys.readouterr().err.endswith("On the command line: --criterion test\n")

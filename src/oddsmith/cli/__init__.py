@@ -4,7 +4,7 @@ import sys
 import warnings
 
 from oddsmith.cli import checking, effects, fitting, inference, misspec
-from oddsmith.cli.application import app
+from oddsmith.cli.application import app, name_options
 from oddsmith.errors import OddsmithError
 from oddsmith.present.text import plain
 
@@ -24,3 +24,4 @@ def main() -> None:
 
 def _tell(kind: str, message: object) -> None:
     print(f"{kind}:", "\n".join(map(plain, str(message).split("\n"))), file=sys.stderr)
+    name_options([message])

@@ -1,8 +1,9 @@
 """The application, and how its commands share options and print results."""
 
 import inspect
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from functools import wraps
 from typing import Annotated, Any
@@ -14,6 +15,10 @@ from oddsmith.present.table import Table
 from oddsmith.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+# The commands' options, by the names of their parameters, which are the library's keywords.
+_OPTIONS: set[str] = set()
+_KEYWORD = re.compile(r'(?<=\s)([a-z]+)=(?:"([\w.]+)"|(\d+)|(?![\w=]))')
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,9 +52,22 @@ def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Cal
         flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
         run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+        _OPTIONS.update(p.name for p in flat if p.default is not p.empty)
         return app.command()(run)
 
     return register
+
+
+def name_options(messages: Iterable[object]) -> None:
+    """Say how to type the keywords that the library's advice spells as in Python."""
+    options = dict.fromkeys(
+        f"--{name} {word or number}".strip()
+        for message in map(str, messages)
+        for name, word, number in _KEYWORD.findall(message)
+        if name in _OPTIONS and f"--{name}" not in message
+    )
+    if options:
+        print("On the command line:", ", ".join(options), file=sys.stderr)
 
 
 class Format(StrEnum):
@@ -77,6 +95,8 @@ def emit(result: Any, form: Format) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(render(result, form).encode(encoding, "backslashreplace"))
     sys.stdout.buffer.flush()
+    if form is Format.text:
+        name_options(getattr(result, "notes", ()))
 
 
 def show(table: Table, form: Format) -> None:
@@ -85,3 +105,4 @@ def show(table: Table, form: Format) -> None:
     if form in (Format.csv, Format.json):
         for note in table.notes:
             print("Note:", text.plain(note), file=sys.stderr)
+        name_options(table.notes)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from oddsmith.arrays import Integers
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
 from oddsmith.design.expressions import Evaluator
 from oddsmith.design.recipe import argument_node, input_of
 from oddsmith.design.rows import Input
-from oddsmith.design.values import distinct_values, missing_rows, used_levels
+from oddsmith.design.values import Variable, distinct_values, missing_rows, used_levels
 from oddsmith.errors import DataError
-from oddsmith.formula import Name
+from oddsmith.formula import Chain, Name, Node, Unary, column_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +28,61 @@ class Clusters:
 
 def cluster_input(value: object, source: Source) -> Input:
     """The labels that `cluster=` gives, for all the rows."""
-    node = argument_node(value, source)
-    if isinstance(node, Name):
-        column = source.labels(node.name)
-        return Input(node.name, column, {node.name: column})
-    if node is not None:
-        return input_of(Evaluator(source), node)
+    if (node := argument_node(value, source)) is not None:
+        return _labels(node, source)
+    listed = value if isinstance(value, list | tuple) and len(value) < len(source) else ()
+    if listed and all(isinstance(name, str) and source.find(name) for name in listed):
+        raise _one_way_only(f"the list {value!r}")
     column = as_column(value, "cluster")
     source.check_beside(value, len(column), "cluster")
     return Input("cluster", column, {"cluster": column})
+
+
+def _labels(node: Node, source: Source) -> Input:
+    if isinstance(node, Name):
+        column = source.labels(node.name)
+        return Input(node.name, column, {node.name: column})
+    if isinstance(node, Unary) and node.operator == "(":
+        return _labels(node.operand, source)
+    if isinstance(node, Chain):
+        if (operator := node.rest[0][0]) == ":":
+            return _crossed(node.label, [_labels(child, source) for child in node.children])
+        # Arithmetic on two sets of labels would merge unrelated groups.
+        n_groupings = sum(any(column_names(child)) for child in node.children)
+        if operator in ("+", "-", "*", "/") and n_groupings > 1:
+            raise _one_way_only(repr(node.label))
+    return input_of(Evaluator(source), node)
+
+
+def _one_way_only(given: str) -> DataError:
+    return DataError(
+        f"Two-way clustering is not offered, so the clusters cannot be {given}. Name one column, "
+        "or write a:b for a cluster in each combination of a and b."
+    )
+
+
+def _crossed(name: str, parts: list[Input]) -> Input:
+    """A label for each combination, missing where any part is."""
+    key: Floats = np.zeros(len(parts[0].variable))
+    for part in parts:
+        missing = missing_rows(part.variable)
+        rows = np.arange(len(key)) if missing is None else np.flatnonzero(~missing)
+        own = np.full(len(key), np.nan)
+        own[rows], count = _numbered(part.name, part.variable.take(rows))
+        key = key * count + own
+        known = ~np.isnan(key)
+        key[known] = np.unique(key[known], return_inverse=True)[1]
+    return Input(name, Numbers(key), {n: c for part in parts for n, c in part.columns.items()})
+
+
+def _numbered(name: str, labels: Variable) -> tuple[Integers, int]:
+    if isinstance(labels, Factor):
+        labels = used_levels(labels)
+        return labels.codes.astype("intp"), len(labels.levels)
+    if isinstance(labels, Numbers) and len(labels) and abs(labels.values).max() < 2**53:
+        distinct, codes = distinct_values(labels.values)
+        return codes.astype("intp"), len(distinct)
+    raise DataError(f"The values of {name!r} cannot name clusters. Convert them to text.")
 
 
 def clusters_of(item: Input, kept: Integers | None, source: Source) -> Clusters:
@@ -46,17 +94,10 @@ def clusters_of(item: Input, kept: Integers | None, source: Source) -> Clusters:
             f"{item.name!r} is missing in {source.where(row)}, which the fit used. Give cluster= "
             "to om.glm, which leaves such rows out."
         )
-    if isinstance(labels, Factor):
-        labels = used_levels(labels)
-        codes, count = labels.codes, len(labels.levels)
-    elif isinstance(labels, Numbers) and abs(labels.values).max() < 2**53:
-        distinct, codes = distinct_values(labels.values)
-        count = len(distinct)
-    else:
-        raise DataError(f"The values of {item.name!r} cannot name clusters. Convert them to text.")
+    codes, count = _numbered(item.name, labels)
     if count < 2:
         raise DataError(
             f"{item.name!r} has a single cluster in the rows used, and a clustered covariance "
             "comes from the differences between clusters. Use a finer grouping, or none."
         )
-    return Clusters(item.name, codes.astype("intp"), count)
+    return Clusters(item.name, codes, count)

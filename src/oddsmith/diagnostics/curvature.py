@@ -16,6 +16,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import Entries
 from oddsmith.design.schema import Schema
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
+from oddsmith.inference.robust import Members
 from oddsmith.parallel import in_threads
 
 # Harrell's places for four knots, as quantiles.
@@ -30,14 +31,18 @@ class Score(NamedTuple):
     name: str
     value: float
     df: int
+    # Whether it is measured against the scores' own spread, and so needs no dispersion.
+    is_robust: bool = False
 
     def test(self, fitted: Fitted, estimate_dispersion: bool) -> Test:
         """By χ², or by an F test that is exact for a linear model."""
         if not self.df:
             return Test(self.name, math.nan, 0, math.nan, "none")
-        if not estimate_dispersion:
+        if self.is_robust or not estimate_dispersion:
             p_value = float(special.chdtrc(self.df, self.value))
-            return Test(self.name, self.value, self.df, p_value, "chi-squared")
+            return Test(
+                self.name, self.value, self.df, p_value, "robust " * self.is_robust + "chi-squared"
+            )
         df, pearson = fitted.df_resid - self.df, fitted.total(np.square(fitted.pearson))
         if df <= 0 or fitted.is_exact:
             return Test(self.name, math.nan, self.df, math.nan, "none")
@@ -81,7 +86,29 @@ def _scores(
     return results
 
 
-def link_score(fitted: Fitted) -> Score:
+def _robust_score(fitted: Fitted, name: str, columns: Floats, units: Members | bool) -> Score:
+    """The generalised score test (Boos, 1992), which trusts the model for the mean alone."""
+    columns = columns * np.sqrt(fitted.working)
+    own = np.square(columns) @ fitted.frequency
+    columns = np.array([column - fitted.projection(column) for column in columns])
+    columns *= np.where(own > 0, own, np.inf)[:, None] ** -0.5
+    sizes, axes = np.linalg.eigh((columns * fitted.frequency) @ columns.T)
+    kept = sizes > _ALIASED
+    scores = (axes[:, kept] / np.sqrt(sizes[kept])).T @ columns * fitted.pearson
+    if not len(scores) or fitted.is_exact:
+        return Score(name, math.nan, len(scores), True)
+    if isinstance(units, Members):
+        totals = [np.bincount(units.cluster, row[units.row] * units.repeats) for row in scores]
+        scores, root = np.array(totals), np.ones(len(totals[0]))
+    else:
+        root = np.sqrt(fitted.frequency)
+    # The statistic is what a regression of 1 on the units' scores explains.
+    design = (scores * root).T
+    value = root @ design @ np.linalg.lstsq(design, root, rcond=1e-8)[0]
+    return Score(name, max(float(value), 0.0), len(scores), True)
+
+
+def link_score(fitted: Fitted, robust: Members | bool = False) -> Score:
     """Pregibon's test: whether η² adds to the model."""
     fitted.require_freedom("The link test")
     eta, root, centre = fitted.eta, np.sqrt(fitted.working), 0.0
@@ -91,7 +118,10 @@ def link_score(fitted: Fitted) -> Score:
         centre = float(np.average(eta, weights=fitted.working * fitted.frequency))
     offset = fitted.collect(lambda block, _: 0.0 if block.offset is None else block.offset)
     column = np.square(eta - centre) + 2 * centre * (offset - offset[0])
-    score = _scores(fitted, ["link"], lambda _, rows: column[None, None, rows])[0]
+    if robust:
+        score = _robust_score(fitted, "link", column[None], robust)
+    else:
+        score = _scores(fitted, ["link"], lambda _, rows: column[None, None, rows])[0]
     if not score.df or np.ptp(eta) < 1e-7 * fitted.problem.unit:
         raise NotApplicableError(
             "The link test has nothing to test: this model gives the same fit under any link."
@@ -99,7 +129,7 @@ def link_score(fitted: Fitted) -> Score:
     return score
 
 
-def linearity_scores(fitted: Fitted, schema: Schema) -> list[Score]:
+def linearity_scores(fitted: Fitted, schema: Schema, robust: Members | bool = False) -> list[Score]:
     """For each term that is one numeric column, whether a spline in it adds to the model."""
     fitted.require_freedom("The linearity test")
     entries = Entries.of(fitted.problem.coordinates.encoded.to_stored)
@@ -112,8 +142,11 @@ def linearity_scores(fitted: Fitted, schema: Schema) -> list[Score]:
     counts = None if fitted.count == len(fitted) else fitted.frequency
     designs = list(fitted.each(lambda block, _: fitted.own_design(block)))
 
+    def values_at(place: int) -> Floats:
+        return np.concatenate([design.dense[place] for design in designs])
+
     def knots_at(place: int) -> Floats | None:
-        return _knots(Sample(np.concatenate([d.dense[place] for d in designs]), counts))
+        return _knots(Sample(values_at(place), counts))
 
     found = zip(places, in_threads(knots_at, list(places.values())), strict=True)
     knots = {label: values for label, values in found if values is not None}
@@ -121,6 +154,11 @@ def linearity_scores(fitted: Fitted, schema: Schema) -> list[Score]:
         raise NotApplicableError(
             "The linearity test needs a numeric term with three or more values; there is none."
         )
+    if robust:
+        return [
+            _robust_score(fitted, label, _bends(values_at(places[label]), at), robust)
+            for label, at in knots.items()
+        ]
 
     def splines(block: Block, _: slice) -> Floats:
         dense = fitted.own_design(block).dense

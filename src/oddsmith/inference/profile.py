@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 
 import numpy as np
 
 from oddsmith.design.matrices import as_array
+from oddsmith.errors import ConvergenceError
 from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.refits import TOLERANCE, Refits
 from oddsmith.solve.linear_programs import furthest_point
@@ -15,57 +15,90 @@ from oddsmith.solve.nearby import furthest
 
 # A profile that is still below the cut-off after this many growing strides has levelled off.
 _MOST_STRIDES = 24
+# Refits that may fail, each followed by a shorter stride.
+_MOST_FAILURES = 5
 
 
-def profile_limit(refits: Refits, column: int, side: int, critical: float) -> float:
-    """The lower (-1) or upper (+1) limit, at which the root of the test statistic is `critical`."""
-    solution, rise = refits.solution, critical**2 * refits.dispersion
-    estimates = solution.estimates
-    if column in estimates.aliased or math.isnan(rise):
-        return math.nan
-    if (sign := estimates.signs[column]) == side or math.isnan(sign):
-        return side * math.inf
-    if not rise:
-        return float(estimates.coef[column])
-    estimate = near = 0.0 if sign else float(estimates.finite[column])
+class Profile:
+    """The least deviance at each value of one coefficient."""
 
-    @cache
-    def excess(value: float) -> float:
+    def __init__(self, refits: Refits, column: int, critical: float) -> None:
+        self.refits, self.column, self.rise = refits, column, critical**2 * refits.dispersion
+        self._rises: dict[float, float] = {}
+
+    @property
+    def fall(self) -> float:
+        """How far below the fit's own deviance the profile has been seen to go."""
+        return -min(self._rises.values(), default=0.0)
+
+    def excess(self, value: float) -> float:
         """The root of the rise over that of the cut-off, less 1: nearly straight in the value."""
-        if value == estimate and not sign:
-            return -1.0
-        held = Hypothesis.that(np.eye(1, len(estimates.finite), column), np.array([value]))
-        deviance = refits.under(held.holding(estimates.aliased)).deviance
-        return math.sqrt(max(deviance - refits.deviance, 0) / rise) - 1
+        if value not in self._rises:
+            refits, estimates = self.refits, self.refits.solution.estimates
+            held = Hypothesis.that(np.eye(1, len(estimates.finite), self.column), np.array([value]))
+            deviance = refits.under(held.holding(estimates.aliased)).deviance
+            self._rises[value] = deviance - refits.deviance
+        return math.sqrt(max(self._rises[value], 0) / self.rise) - 1
 
-    stride = solution.problem.unit / refits.encoded.magnitude[column]
-    if solution.inverse and not sign:
-        row = as_array(solution.to_model[[column]])[0]
-        wald = math.sqrt(rise * max(row @ solution.inverse.solve(row), 0))
-        stride = min(wald, 1e3 * stride) if wald > 1e-6 * stride else stride
-        tolerance = 0.01 * TOLERANCE * rise
-        optimum = refits.optimum
-        if found := optimum and furthest(refits.objective, optimum, side * row, rise, tolerance):
-            near += float(row @ (found.position - solution.position))
-            if not refits.may_mislead(found) or excess(near) > -1e-6:
-                return near
-    # From 0, the one limit of an infinite estimate may lie either way.
-    stride *= -side if excess(near) > 0 else side
-    for count in range(_MOST_STRIDES):
-        if (excess(near + stride) > 0) != (excess(near) > 0):
-            break
-        near, stride = near + stride, stride * (1.5 if count < 4 else 3)
-    else:
-        return math.copysign(math.inf, stride)
-    inside, outside = sorted((near, near + stride), key=excess)
-    if excess(outside) == math.inf:
-        edge = _edge(refits, column, side)
-        outside = edge - side * 1e-6 * abs(stride)
-        if side * (outside - inside) <= 0 or excess(outside) <= 0:
-            return edge
-    from scipy.optimize import brentq
+    def limit(self, side: int) -> float:
+        """The lower (-1) or upper (+1) limit. Raises `ConvergenceError` if it cannot be found."""
+        refits, column, rise, excess = self.refits, self.column, self.rise, self.excess
+        solution, estimates = refits.solution, refits.solution.estimates
+        if column in estimates.aliased or math.isnan(rise):
+            return math.nan
+        if (sign := estimates.signs[column]) == side or math.isnan(sign):
+            return side * math.inf
+        if not rise:
+            return float(estimates.coef[column])
+        near = 0.0 if sign else float(estimates.finite[column])
+        if not sign:
+            self._rises[near] = 0.0
+        stride = solution.problem.unit / refits.encoded.magnitude[column]
+        if solution.inverse and not sign:
+            row = as_array(solution.to_model[[column]])[0]
+            wald = math.sqrt(rise * max(row @ solution.inverse.solve(row), 0))
+            stride = min(wald, 1e3 * stride) if wald > 1e-6 * stride else stride
+            tolerance = 0.01 * TOLERANCE * rise
+            known = refits.optimum
+            if found := known and furthest(refits.objective, known, side * row, rise, tolerance):
+                near += float(row @ (found.position - solution.position))
+                if not refits.may_mislead(found) or excess(near) > -1e-6:
+                    return near
+        # From 0, the one limit of an infinite estimate may lie either way.
+        near, stride = self._bracket(near, stride * (-side if excess(near) > 0 else side))
+        if math.isinf(stride):
+            return stride
+        inside, outside = sorted((near, near + stride), key=excess)
+        if excess(outside) == math.inf:
+            edge = _edge(refits, column, side)
+            outside = edge - side * 1e-6 * abs(stride)
+            if side * (outside - inside) <= 0 or excess(outside) <= 0:
+                return edge
+        from scipy.optimize import brentq
 
-    return float(brentq(lambda v: min(excess(v), 10), inside, outside, xtol=1e-9 * abs(stride)))
+        return float(brentq(lambda v: min(excess(v), 10), inside, outside, xtol=1e-9 * abs(stride)))
+
+    def _bracket(self, near: float, stride: float) -> tuple[float, float]:
+        """A value and a stride from it that crosses the cut-off, which is infinite if none does."""
+        failures, steepest = 0, 0.0
+        for count in range(_MOST_STRIDES):
+            here = self.excess(near)
+            try:
+                there = self.excess(near + stride)
+            except ConvergenceError:
+                if (failures := failures + 1) > _MOST_FAILURES:
+                    raise
+                stride /= 3
+                continue
+            if (there > 0) != (here > 0):
+                return near, stride
+            steepest = max(steepest, abs(there - here))
+            if here > -0.999 and abs(there - here) < 1e-8 * steepest:
+                return near, math.copysign(math.inf, stride)
+            near, stride = near + stride, stride * (1.5 if count < 4 or failures else 3)
+        if failures:
+            raise ConvergenceError("The profile could not be followed to its limit.")
+        return near, math.copysign(math.inf, stride)
 
 
 def _edge(refits: Refits, column: int, side: int) -> float:

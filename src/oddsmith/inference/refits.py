@@ -15,7 +15,7 @@ from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.firth import Penalised
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.nearby import Optimum, constrained_optimum, staged_optimum
+from oddsmith.solve.nearby import Optimum, constrained_optimum, restarted_optimum, staged_optimum
 from oddsmith.solve.newton import Detail, Objective, Outcome, Stop
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
@@ -25,6 +25,9 @@ from oddsmith.solve.solution import Solution
 TOLERANCE = 1e-8
 # With more constraints than this, leaving their columns out is quicker than steering round them.
 _FEW_CONSTRAINTS = 150
+# With so few rows to a coefficient, another peak can be higher even where this one is quadratic.
+_FEW_ROWS = 10
+_STEEPNESS = (0.0, 0.4, 3.0)
 
 
 @dataclass(frozen=True)
@@ -70,25 +73,69 @@ class Refits:
         """The best fit that obeys the hypothesis. Its deviance is infinite if there is none."""
         if not self.aliasing.df(hypothesis):
             return _refit(self.solution, self.deviance)
-        found, refits = self._nearby(hypothesis, tolerance * self.dispersion), []
-        if found:
-            refits.append(_refit(replace(self.solution, position=found.position), found.deviance))
-            if self.firth or not self.may_mislead(found):
-                return refits[0]
-        try:
-            solution = solve(self.problem(hypothesis))
-            refits.append(_refit(solution, solution.deviance))
-        except ConvergenceError as error:
-            if not refits and not isinstance(error, InfeasibleError):
-                raise
-        impossible = Refit(np.inf, np.zeros(0), None, on_boundary=True)
-        return min(refits, key=lambda refit: refit.deviance, default=impossible)
+        tolerance *= self.dispersion
+        moves = self._moves(hypothesis)
+        found = moves and constrained_optimum(*moves, tolerance)
+        optima, refits = [found], []
+        if not found or self.may_mislead(found):
+            if moves and self._is_rugged:
+                optima.append(staged_optimum(*moves, tolerance))
+                optima += [restarted_optimum(*moves, tolerance, start) for start in self._starts()]
+            # No other solver knows the whole model's penalty.
+            if not (self.firth and moves):
+                try:
+                    solution = solve(self.problem(hypothesis))
+                    refits.append(_refit(solution, solution.deviance))
+                except ConvergenceError as error:
+                    if isinstance(error, InfeasibleError) and self.solution.problem.domain.bounded:
+                        refits.append(Refit(np.inf, np.zeros(0), None, on_boundary=True))
+                    elif moves and not self._is_rugged:
+                        optima.append(staged_optimum(*moves, tolerance))
+        refits[:0] = [
+            _refit(replace(self.solution, position=optimum.position), optimum.deviance)
+            for optimum in filter(None, optima)
+        ]
+        if not refits:
+            raise ConvergenceError(
+                "The hypothesis is so far from the estimates that no fit that obeys it can be "
+                'found. Use test="wald".'
+            )
+        return min(refits, key=lambda refit: refit.deviance)
 
     def may_mislead(self, found: Optimum) -> bool:
         """Whether an optimum needs a second opinion. A canonical link allows only one peak."""
-        return found.bent and (self.firth or not self.solution.problem.canonical)
+        is_canonical = self.solution.problem.canonical and not self.firth
+        return self._is_fragile or (found.bent and not is_canonical)
 
-    def _nearby(self, hypothesis: Hypothesis, tolerance: float) -> Optimum | None:
+    def fall_elsewhere(self) -> float:
+        """How much lower a deviance than the fit's own other starts lead to, where likely."""
+        if self.optimum is None or not self._is_fragile:
+            return 0.0
+        free = self.objective, self.optimum, np.zeros((0, len(self.optimum.position))), np.zeros(0)
+        peaks = (restarted_optimum(*free, TOLERANCE * self.dispersion, s) for s in self._starts())
+        return max((self.deviance - peak.deviance for peak in peaks if peak), default=0.0)
+
+    @cached_property
+    def _is_fragile(self) -> bool:
+        size = len(self.solution.position)
+        return self._is_rugged and self.encoded.blocks.count() <= _FEW_ROWS * size
+
+    @cached_property
+    def _is_rugged(self) -> bool:
+        """Whether the likelihood is of a kind in which extreme rows make peaks of their own."""
+        problem = self.solution.problem
+        family, link = problem.family.name, problem.link.name
+        is_concave = link != "cauchit" and family not in ("gaussian", "inverse_gaussian")
+        is_concave &= family != "gamma" or link == "log"
+        return self.firth or not (problem.canonical or is_concave)
+
+    def _starts(self) -> list[Floats]:
+        """Flatter and steeper fits, since peaks differ in whether they heed the extreme rows."""
+        position = self.solution.position
+        return [np.append(position[:1], factor * position[1:]) for factor in _STEEPNESS]
+
+    def _moves(self, hypothesis: Hypothesis) -> tuple[Objective, Optimum, Floats, Floats] | None:
+        """What `solve.nearby` needs to reach a hypothesis from the fit, where it can."""
         estimates = self.solution.estimates
         if self.optimum is None or (len(hypothesis) > _FEW_CONSTRAINTS and not self.firth):
             return None
@@ -97,17 +144,7 @@ class Refits:
         if hypothesis.feels(estimates.escapes):
             return None
         rows, gaps = hypothesis.times(self.solution.to_model), hypothesis.gaps(estimates.finite)
-        found = constrained_optimum(self.objective, self.optimum, rows, gaps, tolerance)
-        if not self.firth or (found and not self.may_mislead(found)):
-            return found
-        # No other solver knows the whole model's penalty, so a Firth fit goes there in stages.
-        staged = staged_optimum(self.objective, self.optimum, rows, gaps, tolerance)
-        if optima := [optimum for optimum in (found, staged) if optimum]:
-            return min(optima, key=lambda optimum: optimum.deviance)
-        raise ConvergenceError(
-            "The hypothesis is so far from the estimates that the penalised likelihood has no "
-            'maximum there that can be found. Use test="wald".'
-        )
+        return self.objective, self.optimum, rows, gaps
 
     def problem(self, hypothesis: Hypothesis) -> Problem:
         """The likelihood of all the rows, in coordinates that obey the hypothesis."""

@@ -20,12 +20,14 @@ from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.parallel import in_threads
 from oddsmith.solve.information import Information, Inverse
+from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Estimates, Solution
 
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
 KINDS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 # A leverage this close to 1 is 1: the residual is zero whatever the response.
 _EXACT = 1e-8
+_CLOSE = 1e-3
 _VALUES_AT_ONCE = 1 << 20
 
 
@@ -56,9 +58,13 @@ def sandwich(
         )
     exact_rows, factor = 0, 1.0
     if clusters is None:
-        meat, exact_rows = _of_rows(solution, inverse, KINDS[kind], dispersion)
+        meat, exact_rows, close_rows = _of_rows(solution, inverse, KINDS[kind], dispersion)
+        if close_rows:
+            inverse = _renewed(solution, inverse)
+            meat, exact_rows, _ = _of_rows(solution, inverse, KINDS[kind], dispersion)
         factor = n / (n - rank) if kind == "HC1" else 1.0
     elif KINDS[kind]:
+        inverse = _renewed(solution, inverse)
         meat = _of_adjusted_clusters(solution, inverse, training, clusters, KINDS[kind])
     else:
         meat = _of_clusters(solution, training, clusters)
@@ -70,6 +76,14 @@ def sandwich(
     root[lone_at] += inverse.lone_variance[:, None] * meat_root[lone_at]
     root = solution.to_model @ root * np.sqrt(factor)
     return Sandwich(replace(estimates, root=root, diagonal=np.zeros(len(root))), exact_rows)
+
+
+def _renewed(solution: Solution, inverse: Inverse) -> Inverse:
+    """The solver's inverse is one step old: too rough to tell a leverage of 1 from one near it."""
+    sums = solution.problem.evaluate(solution.position, Detail.EXPECTED)
+    if sums and sums.information and (renewed := Inverse(sums.information)).trusted:
+        return renewed
+    return inverse
 
 
 def _one_observation(solution: Solution) -> Callable[[Block], tuple[Floats, Floats]]:
@@ -89,26 +103,27 @@ def _one_observation(solution: Solution) -> Callable[[Block], tuple[Floats, Floa
 
 def _of_rows(
     solution: Solution, inverse: Inverse, power: float, dispersion: float
-) -> tuple[Floats, int]:
+) -> tuple[Floats, int, int]:
+    """The sum of squares of the scores, and how many leverages are 1 or close to it."""
     problem, observe = solution.problem, _one_observation(solution)
     variance_of_eta = problem.coordinates.variance_of_eta(inverse) if power else None
 
-    def sums(block: Block) -> tuple[object, int]:
+    def sums(block: Block) -> tuple[object, int, int]:
         score, weights = observe(block)
-        squares, exact = score * score, 0
+        squares, exact, close = score * score, 0, 0
         if variance_of_eta is not None:
             room = 1 - weights * variance_of_eta(block.design)
             # A row of leverage 1 shows nothing of its own variance, so the model's stands in.
             squares = np.where(room > _EXACT, squares / room ** (2 * power), dispersion * weights)
-            exact = int(np.sum(room <= _EXACT))
+            exact, close = int(np.sum(room <= _EXACT)), int(np.sum(room <= _CLOSE))
         squares = squares if block.frequency is None else squares * block.frequency
-        return block.design.gram(squares), exact
+        return block.design.gram(squares), exact, close
 
-    gram, exact_rows = problem.blocks.sum(sums)
-    return _whole(problem.coordinates.information(gram)), exact_rows
+    gram, exact_rows, close_rows = problem.blocks.sum(sums)
+    return _whole(problem.coordinates.information(gram)), exact_rows, close_rows
 
 
-class _Members(NamedTuple):
+class Members(NamedTuple):
     """The data's rows: the cluster of each, its row in the solver's blocks, and its repeats."""
 
     cluster: Integers
@@ -116,22 +131,22 @@ class _Members(NamedTuple):
     repeats: Floats | float
 
 
-def _members(training: Training, solution: Solution, clusters: Clusters) -> _Members:
+def members_of(training: Training, solution: Solution, clusters: Clusters) -> Members:
+    """Those of the data's rows that are neither separated nor pinned."""
     encoded, cluster, repeats = training.encoded, clusters.codes, training.frequency
-    if encoded.keys is None and solution.separated is None:
-        return _Members(cluster, slice(None), 1.0 if repeats is None else repeats)
-    left = np.ones(encoded.blocks.n_rows, bool)
-    if solution.separated is not None:
-        left = ~solution.separated
+    gone = [rows for rows in (solution.separated, solution.pinned) if rows is not None]
+    if encoded.keys is None and not gone:
+        return Members(cluster, slice(None), 1.0 if repeats is None else repeats)
+    left = ~np.logical_or.reduce([np.zeros(encoded.blocks.n_rows, bool), *gone])
     used = encoded.by_row(left)
     row = encoded.by_row(np.cumsum(left) - 1)[used]
-    return _Members(cluster[used], row, 1.0 if repeats is None else repeats[used])
+    return Members(cluster[used], row, 1.0 if repeats is None else repeats[used])
 
 
 def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> Floats:
     """The sum of squares and products of the clusters' total scores."""
     problem, observe, count = solution.problem, _one_observation(solution), clusters.count
-    cluster, row, repeats = _members(training, solution, clusters)
+    cluster, row, repeats = members_of(training, solution, clusters)
     score = problem.blocks.join(lambda block: observe(block)[0])[row] * repeats
     designs = list(problem.blocks.each(lambda block: block.design))
     n_slots, n_values = designs[0].n_slots, len(designs[0].values)
@@ -178,7 +193,7 @@ def _of_adjusted_clusters(
     problem = solution.problem
     block = problem.blocks.merged()
     score, weights = _one_observation(solution)(block)
-    cluster, row, repeats = _members(training, solution, clusters)
+    cluster, row, repeats = members_of(training, solution, clusters)
     row = np.arange(len(block))[row]
     scale = np.sqrt(weights[row] * repeats)
     residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)

@@ -18,6 +18,7 @@ from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.errors import listing
 from oddsmith.families import Binomial, NegativeBinomial
 from oddsmith.models import cautions
+from oddsmith.models.covariance import robust_units
 from oddsmith.present import text
 from oddsmith.present.checks import Check, Finding
 from oddsmith.progress import progress
@@ -37,6 +38,8 @@ class _Trial(NamedTuple):
     term: str | None = None
     # Whether a robust covariance repairs the harm.
     is_of_variance: bool = False
+    # Whether it holds only if the family's distribution does, which a robust fit does not claim.
+    needs_distribution: bool = False
 
 
 def check(fit: FitCore, alpha: float) -> Check:
@@ -52,19 +55,22 @@ def check(fit: FitCore, alpha: float) -> Check:
     if review.models_risk:
         findings += cautions.about_poisson_risks(fit)
     for trials in groups:
-        findings += [_judge(fit, trial, alpha / len(groups) / len(trials)) for trial in trials]
+        findings += [_judge(review, trial, alpha / len(groups) / len(trials)) for trial in trials]
     findings += cautions.about_data(fit, review.residuals, review.is_overdispersed)
     title = f"Checks of {' '.join(fit.formula.split())}"
     return Check(findings, title, list(_notes(fit, findings, alpha)))
 
 
-def _judge(fit: FitCore, trial: _Trial, threshold: float) -> Finding:
+def _judge(review: _Review, trial: _Trial, threshold: float) -> Finding:
     test = trial.test
     finding = Finding(test.name, trial.term, test.statistic, test.df, test.p_value)
     if test.p_value >= threshold:
         return finding
-    if trial.is_of_variance and fit.record.robust:
+    if trial.is_of_variance and review.fit.record.robust:
         words = trial.message.partition(", so ")[0] + ". The robust covariance allows for that."
+        return finding._replace(verdict="caution", message=words)
+    if trial.needs_distribution and review.claims_only_mean:
+        words = f"{trial.message} The estimates and their robust covariance may be sound even so."
         return finding._replace(verdict="caution", message=words)
     return finding._replace(verdict="problem", message=trial.message)
 
@@ -83,10 +89,13 @@ def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]
             f"Among {len(tested):,} tests some p-values are small by chance, so each must be well "
             f"below {alpha:g} to count."
         )
-    if "weights" in fit.record.recipe.arguments and any(row.verdict != "ok" for row in tested):
-        yield "These tests take weights as precisions, so sampling weights can raise false alarms."
-    if fit.record.robust and fit.record.robust.n_clusters:
-        yield "These tests take the rows to be independent, so clusters can raise false alarms."
+    if fit.record.robust:
+        yield "The tests of the link and of linearity allow for the robust covariance."
+    elif "weights" in fit.record.recipe.arguments and any(row.verdict != "ok" for row in tested):
+        yield (
+            "These tests take weights as precisions, so sampling weights can raise false alarms. "
+            'With those, use cov="HC1".'
+        )
 
 
 class _Review:
@@ -94,7 +103,7 @@ class _Review:
         self.fit, self.alpha, self.family = fit, alpha, fit.family
         self.training, self.solution = fit.workings("Checking a model")
         self.residuals = Residuals(self.training.encoded, self.solution, fit.dispersion)
-        self.fitted = self.residuals.fitted
+        self.fitted, self.units = self.residuals.fitted, robust_units(fit)
 
     def kinds(self) -> list[Callable[[], Iterator[_Trial]]]:
         """The tests that can say something. Those that trust the variance need it to be right."""
@@ -106,7 +115,14 @@ class _Review:
             is_one_row = squares.max() > (self.fitted.total(squares) - self.fitted.df_resid) / 2
             return [*[self.outlier] * int(is_one_row), self.overdispersion, self.zeros, *of_mean]
         of_spread = [self.overdispersion, self.zeros, self.variance]
-        return [*of_mean, self.patterns, self.calibration, *of_spread, self.outlier]
+        of_fit = [] if self.claims_only_mean else [self.patterns, self.calibration]
+        return [*of_mean, *of_fit, *of_spread, self.outlier]
+
+    @cached_property
+    def claims_only_mean(self) -> bool:
+        """Whether the fit is robust, unless to independent yes/no rows, whose mean says it all."""
+        is_plain = self.fitted.is_binary and not np.any(self.fitted.weights != 1)
+        return bool(self.fit.record.robust and (self.training.clusters or not is_plain))
 
     @cached_property
     def models_risk(self) -> bool:
@@ -154,7 +170,8 @@ class _Review:
         yield _Trial(test, message, is_of_variance=True)
 
     def linearity(self) -> Iterator[_Trial]:
-        for score in curvature.linearity_scores(self.fitted, self.fit.record.recipe.schema):
+        schema = self.fit.record.recipe.schema
+        for score in curvature.linearity_scores(self.fitted, schema, self.units):
             term, test = score.name, score.test(self.fitted, self._scaled)
             message = (
                 f"The effect of {term} is not a straight line on the {self.fit.link.name} scale. "
@@ -171,7 +188,8 @@ class _Review:
             "curved term first, and look for an interaction; then try another link "
             f"({listing(other for other in links if other != name)})."
         )
-        yield _Trial(curvature.link_score(self.fitted).test(self.fitted, self._scaled), message)
+        score = curvature.link_score(self.fitted, self.units)
+        yield _Trial(score.test(self.fitted, self._scaled), message)
 
     def zeros(self) -> Iterator[_Trial]:
         test, observed, expected = moments.excess_zeros(self.fitted)
@@ -185,7 +203,7 @@ class _Review:
             f"The response is zero in {text.count(observed, 'row')}, where the model expects "
             f"{text.number(expected, 3)}. {advice}"
         )
-        yield _Trial(test, message)
+        yield _Trial(test, message, needs_distribution=True)
 
     def variance(self) -> Iterator[_Trial]:
         if not self.family.estimates_dispersion or self.fitted.is_binary:
@@ -246,4 +264,4 @@ class _Review:
             "prediction to be chance. See whether it was recorded rightly, and whether the "
             "estimates change without it."
         )
-        yield _Trial(test, message)
+        yield _Trial(test, message, needs_distribution=True)

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats
-from oddsmith.design.training import Training
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families import NegativeBinomial
-from oddsmith.inference.nesting import Span, by_row
+from oddsmith.inference.nesting import Span
 from oddsmith.inference.significance import Method
 from oddsmith.models.fit import Fit
 from oddsmith.models.testing import method_of, name_of
+from oddsmith.models.unchanged import per_row
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 
@@ -170,19 +169,10 @@ def check_same_rows(first: Fit, other: Fit, number: int) -> None:
             + (f"Drop the rows that lack {missing}, and fit" if missing else "Fit")
             + " both to the same data."
         )
-    for (what, left), right in zip(_per_row(ours).items(), _per_row(theirs).values(), strict=True):
+    for (what, left), right in zip(per_row(ours).items(), per_row(theirs).values(), strict=True):
         if (differs := ~np.isclose(left, right, rtol=1e-12, atol=0)).any():
             where = ours.source.where(int(positions[0][differs.argmax()]))
             raise DataError(
                 f"{which} differ in the {what} of {where}, so they cannot be compared. Fit both "
                 "to the same response and weights, with the rows in the same order."
             )
-
-
-def _per_row(training: Training) -> dict[str, Floats]:
-    encoded = training.encoded
-    response = by_row(encoded, lambda block: block.y, 0.0)
-    repeats = by_row(encoded, lambda block: block.frequency, 1.0)
-    weight = by_row(encoded, lambda block: block.weights, 1.0) / repeats
-    frequency = np.ones(len(response)) if training.frequency is None else training.frequency
-    return {"response": response, "weight": weight, "frequency": frequency}

@@ -24,7 +24,7 @@ class CovarianceChoice(FitCore):
 
         Args:
             cov: ``"model"``, or ``"HC0"`` to ``"HC3"``. With clusters the default is ``"HC0"``.
-            cluster: A column's name or an array that says which rows belong together. A clustered
+            cluster: A column's name, ``"a:b"`` or an array: which rows belong together. A clustered
                 fit keeps its clusters unless this is False or `cov` is ``"model"``.
         """
         training, solution = self.workings("Another covariance")
@@ -32,11 +32,23 @@ class CovarianceChoice(FitCore):
             raise OddsmithError('Say which covariance, as in with_cov("HC3") or cluster="id".')
         clusters = training.clusters if cluster is None and cov != "model" else None
         if cluster is not None and cluster is not False:
+            if isinstance(cluster, str):
+                from oddsmith.models.unchanged import check_unchanged
+
+                check_unchanged(self, "Another covariance")
             source = training.source
             clusters = clusters_of(cluster_input(cluster, source), training.kept, source)
         training = replace(training, clusters=clusters)
         record = with_covariance(self.record, training, solution, kind_of(cov, clusters))
         return type(self)(record, (training, solution))
+
+
+def robust_units(fit: FitCore) -> robust.Members | bool:
+    """The clusters of a clustered fit, or else whether its covariance is robust."""
+    training, solution = fit.workings("A robust test")
+    if training.clusters:
+        return robust.members_of(training, solution, training.clusters)
+    return fit.record.robust is not None
 
 
 def kind_of(cov: str | None, clusters: object) -> str | None:

@@ -14,6 +14,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.models.core import FitCore
+from oddsmith.models.covariance import robust_units
 from oddsmith.models.predicting import in_place
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
@@ -27,7 +28,7 @@ _KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "qua
 
 
 class Diagnostics(FitCore):
-    """Residuals, influence and tests of fit. All use the model's own covariance."""
+    """Residuals, influence and tests of fit. Only the link and linearity tests can be robust."""
 
     def _residuals(self, purpose: str) -> Residuals:
         from oddsmith.diagnostics.residuals import Residuals
@@ -133,7 +134,7 @@ class Diagnostics(FitCore):
         from oddsmith.diagnostics.curvature import link_score
 
         fitted = self._fitted("The link test")
-        test = link_score(fitted).test(fitted, self.family.estimates_dispersion)
+        test = link_score(fitted, robust_units(self)).test(fitted, self.family.estimates_dispersion)
         return table_of([test], f"Test of the {self.link.name} link")
 
     @computing()
@@ -142,7 +143,7 @@ class Diagnostics(FitCore):
         from oddsmith.diagnostics.curvature import linearity_scores
 
         fitted = self._fitted("The linearity test")
-        scores = linearity_scores(fitted, self.record.recipe.schema)
+        scores = linearity_scores(fitted, self.record.recipe.schema, robust_units(self))
         tests = [score.test(fitted, self.family.estimates_dispersion) for score in scores]
         return table_of(tests, f"Linearity on the {self.link.name} scale", label="term")
 

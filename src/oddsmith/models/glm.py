@@ -15,7 +15,7 @@ from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.models.covariance import kind_of, with_covariance
 from oddsmith.models.fit import Fit
-from oddsmith.models.record import make_record
+from oddsmith.models.record import make_record, matrix_columns
 from oddsmith.parallel import computing
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
@@ -166,12 +166,17 @@ def _fit(
 
 
 def on_same_rows(fit: Fit, formula: str) -> Fit:
-    """A model with some of a fit's terms, and with its rows, weights, method and covariance."""
-    old, record = fit.workings("Fitting a smaller model")[0], fit.record
-    training = prepare(formula, old.source, old.family, *old.given, rows_of=old)
-    training = replace(training, clusters=old.clusters)
+    """A model with some of a fit's terms, and with its rows, weights, method and covariance.
+
+    It is read from the fit's source, so call `check_unchanged` first.
+    """
+    from oddsmith.models.unchanged import prepare_again
+
+    record = fit.record
+    training = prepare_again(fit.workings("Fitting a smaller model")[0], formula)
     robust = record.robust.kind if record.robust else None
-    return _solved(formula, training, fit.link, record.method, robust, record.has_constant)
+    smaller = _solved(formula, training, fit.link, record.method, robust, record.has_constant)
+    return Fit(replace(smaller.record, matrix_columns=matrix_columns(record)), smaller._workings)
 
 
 def _solved(

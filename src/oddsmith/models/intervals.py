@@ -8,12 +8,15 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
-from oddsmith.errors import OddsmithError, choose, listing
+from oddsmith.errors import ConvergenceError, OddsmithError, choose, listing
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.testing import HypothesisTests, lacks_likelihood
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
+
+# A fall in deviance of this share of the dispersion is more than the error of a refit.
+_BETTER = 1e-4
 
 
 class Intervals(HypothesisTests):
@@ -34,7 +37,8 @@ class Intervals(HypothesisTests):
 
         Args:
             method: ``"profile"``, ``"wald"`` or ``"bootstrap"``. The default is the profile
-                likelihood, penalised for a Firth fit, or Wald if the covariance is robust.
+                likelihood, penalised for a Firth fit, or Wald if the covariance is robust or the
+                model was loaded from a file.
             level: The intervals' coverage.
             terms: The coefficients or terms wanted, if not all.
             exponentiate: Give ratios, such as odds ratios.
@@ -57,9 +61,11 @@ class Intervals(HypothesisTests):
         elif method == "bootstrap":
             low, high, notes = self._bootstrap(columns, level, replicates, seed)
         elif reason:
-            raise OddsmithError(f'A profile interval does not apply: {reason}, or use "wald".')
+            raise OddsmithError(
+                f'A profile interval does not apply: {reason}, or use "wald" (--interval wald).'
+            )
         else:
-            low, high = self._profile(columns, critical)
+            low, high, notes = self._profile(columns, critical)
             title = "penalised " * (self.record.method == "firth") + title
         names = np.array(self.names, object)[columns]
         lost = np.isnan(low) & ~np.isin(columns, self.record.estimates.aliased)
@@ -73,17 +79,34 @@ class Intervals(HypothesisTests):
         title = f"{100 * level:g}% {title} intervals" + ", exponentiated" * bool(exponentiate)
         return Table({"term": names, **numbers}, title, notes)
 
-    def _profile(self, columns: Integers, critical: float) -> tuple[Floats, Floats]:
-        from oddsmith.inference.profile import profile_limit
+    def _profile(self, columns: Integers, critical: float) -> tuple[Floats, Floats, list[str]]:
+        from oddsmith.inference.profile import Profile
 
         refits, found = self.refits("A profile interval"), np.empty((2, len(columns)))
+        names, lost, fall, notes = self.names, [], refits.fall_elsewhere(), []
         with progress("Profiling", found.size) as advance:
             for index, side in np.ndindex(len(columns), 2):
-                found[side, index] = profile_limit(
-                    refits, int(columns[index]), 2 * side - 1, critical
-                )
+                profile = Profile(refits, int(columns[index]), critical)
+                try:
+                    found[side, index] = profile.limit(2 * side - 1)
+                except ConvergenceError:
+                    found[side, index] = np.nan
+                    lost.append(f"{names[columns[index]]} ({'upper' if side else 'lower'})")
+                fall = max(fall, profile.fall)
                 advance()
-        return found[0], found[1]
+        if lost:
+            notes.append(
+                f"No limit was found for {listing(lost)}: the model could not be fitted with the "
+                "coefficient held so far from its estimate. The limit may be infinite."
+            )
+        if fall > _BETTER * self.dispersion + 1e-9 * abs(refits.deviance):
+            notes.append(
+                f"Profiling met coefficients with a {'penalised ' * refits.firth}deviance lower by "
+                f"{fall:.3g} than the fit's own. The likelihood has several peaks, and neither the "
+                "estimates nor these limits can be trusted. Look for extreme values, or simplify "
+                "the model."
+            )
+        return found[0], found[1], notes
 
     def _bootstrap(
         self, columns: Integers, level: float, replicates: int, seed: int

@@ -17,6 +17,7 @@ from oddsmith.families import Binomial, NegativeBinomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.new_observations import NewObservations, is_defined
 from oddsmith.models.predicting import in_place
+from oddsmith.models.unchanged import check_unchanged
 
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
@@ -47,6 +48,8 @@ def observation_limits(
         sizes = training.encoded.by_row(training.encoded.blocks.join(lambda b: _size(b, held_as)))
         source, sizes = training.source, in_place(sizes, training.kept, len(eta))
     else:
+        if source is None and isinstance(given[role], str):
+            check_unchanged(fit, "Predicting the fitted rows")
         source = fit.workings("Predicting")[0].source if source is None else source
         wanted = held_as if given[role] is None else role
         found = read_sizes(fit.record.recipe, fit.formula, source, [wanted], given)

@@ -14,14 +14,14 @@ from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.schema import Part
-from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.errors import OddsmithError, listing
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
-from oddsmith.models.comparing import check_same_rows
 from oddsmith.models.describing import is_risk, ratio_name
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
 from oddsmith.models.testing import method_of, name_of
+from oddsmith.models.unchanged import check_unchanged
 from oddsmith.parallel import computing
 from oddsmith.present.odds import OddsTable
 from oddsmith.progress import progress
@@ -58,6 +58,8 @@ def odds_table(
     if not (isinstance(digits, int) and 0 <= digits <= 15):
         raise OddsmithError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
     fit = model if isinstance(model, Fit) else glm(model, data, **settings)
+    if fit is model:
+        check_unchanged(fit, "An odds table")
     ratio, study = _ratio_of(fit), _Study(fit)
     terms, statuses = study.schema.terms[1:], set()
     rows: list[dict[str, Any]] = []
@@ -155,12 +157,7 @@ class _Study:
         right = " + ".join(
             [f"{order} - {order}", *written, *(f"offset({o})" for o in recipe.offsets)]
         )
-        smaller = on_same_rows(fit, f"{parse_sides(fit.formula)[0].text} ~ {right}")
-        try:
-            check_same_rows(fit, smaller, 2)
-        except DataError:
-            raise DataError("The data have changed since the fit. Fit the model again.") from None
-        return smaller
+        return on_same_rows(fit, f"{parse_sides(fit.formula)[0].text} ~ {right}")
 
     def _relatives(self, term: Term) -> set[int]:
         """The predictors made from the same columns as one of the term's, as x is with I(x^2)."""
@@ -168,8 +165,8 @@ class _Study:
         return {k for k, columns in enumerate(self.sources) if columns in own}
 
     def crude_terms(self, term: Term) -> tuple[Term, ...]:
-        """The term, with its margins and the rest of its curve."""
-        relatives = self._relatives(term)
+        """The term, with its margins. One that shows no ratio has the rest of its curve too."""
+        relatives = self._relatives(term) if self.is_curve(term) else {i for i, _ in term}
         return tuple(t for t in self.schema.terms[1:] if all(i in relatives for i, _ in t))
 
     def is_curve(self, term: Term) -> bool:
@@ -236,10 +233,22 @@ class _Study:
             yield "The counts are weighted."
         if curves := [self.label(term) for term in terms if self.is_curve(term)]:
             yield f"No one {ratio} describes {listing(curves)}. Compare chosen values with effects."
-        if crossed := [self.label(term) for term in terms if len(term) > 1]:
+        # A factor that is coded in full is compared with nothing: it only says where a ratio holds.
+        comparisons = {
+            self.label(term): sum(
+                contrasted or not self.schema.predictors[i].levels for i, contrasted in term
+            )
+            for term in terms
+            if len(term) > 1 and not self.is_curve(term)
+        }
+        if nested := [label for label, count in comparisons.items() if count == 1]:
+            yield f"The entries for {listing(nested)} are {ratio}s within each level shown."
+        if crossed := [label for label, count in comparisons.items() if count > 1]:
+            yield f"The entries for {listing(crossed)} are ratios of {ratio}s."
+        if any(len(term) > 1 for term in terms):
             yield (
-                f"The entries for {listing(crossed)} are ratios of {ratio}s. The adjusted ratio of "
-                "a variable in an interaction is with the others at their reference level or 0."
+                "The adjusted ratio of a variable in an interaction is with the others at their "
+                "reference level or 0."
             )
         if aliased := self.fit.aliased:
             yield f"Aliased, and so without an adjusted ratio: {listing(aliased)}."

@@ -19,6 +19,7 @@ from oddsmith.errors import OddsmithError, OddsmithWarning, choose, listing
 from oddsmith.families.domain import domain_of
 from oddsmith.inference import prediction
 from oddsmith.inference.distributions import critical_value
+from oddsmith.models.record import matrix_columns
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.table import Table
@@ -93,8 +94,8 @@ def predict(
 def new_source(fit: FitCore, new: Any) -> Source:
     """New data, which for a model fitted to a matrix may be another matrix."""
     is_matrix = isinstance(new, np.ndarray | list) or hasattr(new, "toarray")
-    if is_matrix and fit.formula.endswith(("~ .", "~ 0 + .")):
-        return matrix_source(new, fit.record.recipe.column_names)
+    if is_matrix and (names := matrix_columns(fit.record)):
+        return matrix_source(new, names)
     return as_source(new)
 
 

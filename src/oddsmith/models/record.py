@@ -84,6 +84,14 @@ class Record:
     separated: RowSet | None
     pinned: RowSet | None
     robust: Robust | None = None
+    # For a model chosen from a larger one that takes a matrix, the names of that matrix's columns.
+    matrix_columns: tuple[str, ...] = ()
+
+
+def matrix_columns(record: Record) -> tuple[str, ...]:
+    """The names of the columns of a matrix of new data, or none if the model takes no matrix."""
+    takes_all = record.formula.endswith(("~ .", "~ 0 + ."))
+    return tuple(record.recipe.column_names) if takes_all else record.matrix_columns
 
 
 def positions_of(training: Training, rows: Mask) -> Integers:

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from oddsmith.design.schema import learn_schema
-from oddsmith.errors import DataError, OddsmithError, choose
+from oddsmith.errors import OddsmithError, choose
 from oddsmith.families import NegativeBinomial
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference import subsets
 from oddsmith.inference.likelihood import log_likelihood
-from oddsmith.inference.nesting import Span
 from oddsmith.inference.subsets import Criterion, Moves, Scope, Subset
 from oddsmith.inference.terms import Terms
-from oddsmith.models.comparing import check_same_rows, nested_test
+from oddsmith.models.comparing import nested_test
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
 from oddsmith.models.testing import constant_column, method_of, name_of, term_named
+from oddsmith.models.unchanged import check_unchanged
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
@@ -94,6 +93,8 @@ def select(
     if isinstance(model, Fit) == (data is not None) or (data is None and settings):
         raise OddsmithError("Give om.select either a fit alone, or a formula with its data.")
     fit = model if isinstance(model, Fit) else glm(model, data, **settings)
+    if fit is model:
+        check_unchanged(fit, "Selecting terms")
     models = _Models(fit)
     scope = Scope(models.terms, models.named(keep) | models.constant)
     first = scope.largest if backward else scope.smallest
@@ -127,21 +128,9 @@ def select(
         chosen, title = steps[-1], f"{way} selection by {how}"
         labels = [models.change(*pair) for pair in zip([None, *steps], steps, strict=False)]
     best = models.fitted(chosen)
-    _check_unchanged(fit, best)
     rows = [label | numbers for label, numbers in zip(labels, columns, strict=True)]
     notes = [f"Chosen, on {fit.nobs:,} rows: {best.formula}", _CAUTION]
     return Selection(best, Table.from_dicts(rows, title, notes, [*labels[0], *names]))
-
-
-def _check_unchanged(fit: Fit, chosen: Fit) -> None:
-    """The chosen model was read from the caller's arrays, which may have been written to since."""
-    if chosen is fit:
-        return
-    with suppress(DataError):
-        check_same_rows(fit, chosen, 2)
-        if Span(fit.refits("")).contains(chosen.refits("").encoded):
-            return
-    raise DataError("The data have changed since the model was fitted. Fit it again first.")
 
 
 class _Models:

@@ -42,7 +42,7 @@ class HypothesisTests(FitCore):
                 are tested jointly.
             test: ``"lr"``, ``"wald"``, ``"score"`` or ``"f"``. The default is F where the
                 dispersion is estimated, and else likelihood ratio, or Wald if the covariance is
-                robust.
+                robust or the model was loaded from a file.
         """
         tester = self.tester(test, "A test")
         if hypothesis is None:
@@ -202,8 +202,11 @@ def lacks_likelihood(fit: FitCore) -> str | None:
     if fit.record.robust:
         return (
             f"it relies on the model's own variance, and this fit's is {fit.record.robust}. "
-            'Go back to the model\'s with fit.with_cov("model")'
+            'Go back to the model\'s with fit.with_cov("model") (in a command, leave out --cov '
+            "and --cluster)"
         )
+    if fit._workings is None:
+        return "it needs the data, which a saved model does not hold. Fit the model again"
     if fit.record.method == "firth" and fit.link.name != fit.family.canonical_link:
         return (
             f"Firth's estimates under the {fit.link.name} link maximise no likelihood. "

@@ -117,6 +117,22 @@ def staged_optimum(
     return None
 
 
+def restarted_optimum(
+    objective: Objective,
+    known: Optimum,
+    rows: Floats,
+    gaps: Floats,
+    tolerance: float,
+    start: Floats,
+) -> Optimum | None:
+    """Like `constrained_optimum`, setting out from elsewhere to look for another peak."""
+    if (renewed := _renew(objective, start)) is None:
+        return None
+    gaps = gaps - rows @ (start - known.position)
+    elsewhere = Optimum(start, known.deviance, renewed[1])
+    return constrained_optimum(objective, elsewhere, rows, gaps, tolerance)
+
+
 def _is_bent(rise: float, foreseen: float, tolerance: float) -> bool:
     return abs(rise - foreseen) > 0.4 * max(rise, foreseen) + 100 * tolerance
 
@@ -162,6 +178,8 @@ def furthest(
         step = inward + pull * outward
         length = step.dot(score + pull * row)  # squared, as a deviance
         if length < tolerance:
+            if not abs(deviance - target) < 0.01 * rise:
+                return None  # rounding has spoilt a nearly singular guide
             foreseen = row.dot(position - known.position) ** 2 / row.dot(known.inverse.solve(row))
             return Optimum(position + step, target, known.inverse, _is_bent(rise, foreseen, 0))
         there = objective.evaluate(position + step, Detail.DEVIANCE)
