@@ -117,7 +117,11 @@ def test_the_rows_that_bound_a_separation_are_not_saved(path):
     X, new = np.random.default_rng(0).normal(size=(2, 300, 3))
     fit = om.glm_arrays(X, X[:, 0] > 0)
     fit.save(path)
-    assert json.loads(path.read_text())["model"]["estimates"]["cone"].keys() == {"margin", "inside"}
+    assert json.loads(path.read_text())["model"]["estimates"]["cone"].keys() == {
+        "margin",
+        "inside",
+        "slack",
+    }
     with pytest.warns(om.OddsmithWarning, match="between separated groups"):
         exact = fit.predict(np.vstack([X, new]))
     with pytest.warns(om.OddsmithWarning):

@@ -1,10 +1,11 @@
 # Residuals, influence, tests of fit and performance, for tests/diagnostics.
 suppressMessages({ library(MASS); library(splines); library(statmod) })
+icuSetCollate(locale = "en_US")  # so that "<25" sorts alike everywhere
 tight <- glm.control(epsilon = 1e-9, maxit = 200)  # any tighter, and glm misses aliased columns
 load <- function(name) {
   d <- read.csv(if (name == "challenger") "../../examples/challenger.csv"
                 else file.path("data", paste0(name, ".csv")))
-  for (k in names(d)) if (is.character(d[[k]])) d[[k]] <- factor(d[[k]], sort(unique(d[[k]]), method = "radix"))
+  for (k in names(d)) if (is.character(d[[k]])) d[[k]] <- factor(d[[k]], sort(unique(d[[k]])))
   d
 }
 # R takes its weights from the last iteration but one, so start again from the answer.

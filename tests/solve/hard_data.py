@@ -233,3 +233,35 @@ def check_theta(seed):
     rivals = [*np.logspace(-3, 6, 19), np.inf, fit.theta * 1.01, fit.theta / 1.01]
     best = max(om.glm(formula, data, om.NegativeBinomial(rival)).loglik for rival in rivals)
     assert fit.loglik >= best - 1e-8
+
+
+def check_shifted_separation(seed):
+    """Calendar years and timestamps give the same limits as numbers near zero."""
+    rng = np.random.default_rng(seed)
+    terms, origin = [
+        ("v + I(v^2) + I(v^3) + g", 2015),
+        ("g * (v + I(v^2))", 2015),
+        ("g * v", 1.7e9),
+    ][seed % 3]
+    g, x, v = rng.choice(list("abc"), 60), rng.normal(size=60), rng.integers(0, 6, 60) * 1.0
+    v, y = v * (1 if origin == 2015 else 600), rng.random(60) < 0.4
+    if seed % 2:
+        y[g == rng.choice(list("abc"))] = False
+    else:
+        y = np.where(v == v[0], y, v > v[0])
+    near, far = ({"y": y, "g": g, "x": x, "v": v + shift} for shift in (0, origin))
+    plain, fit = (om.glm(f"y ~ {terms} + x", data) for data in (near, far))
+    assert (fit.status, fit.df_resid) == (plain.status, plain.df_resid)
+    assert_allclose([fit.coef["x"], fit.se["x"]], [plain.coef["x"], plain.se["x"]], rtol=1e-6)
+    assert_allclose(fit.predict(far), plain.predict(near), atol=1e-5)  # year³ is 8e9
+
+
+def check_saturated_table(seed):
+    """With empty cells, zero cells and very unequal sizes, each prediction is the cell's count."""
+    rng = np.random.default_rng(seed)
+    g, a = np.divmod(np.flatnonzero(rng.random(24) > 0.1), 3)
+    size = np.ceil(rng.lognormal(4, 3, len(g))).clip(1, 1e6)
+    y = rng.poisson(0.1 * size * (rng.random(len(g)) > 0.1))
+    table = {"g": g.astype(str), "a": a.astype(str), "n": size, "y": y}
+    for formula in "y ~ g * a", "y ~ g:a", "y ~ C(g, sum) * C(a, sum)":
+        assert_allclose(om.glm(formula, table, "poisson", exposure="n").predict(table), y, 1e-7)

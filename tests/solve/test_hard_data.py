@@ -12,6 +12,8 @@ from oddsmith.solve import linear_programs, separation
 CHECKS = {
     hard_data.check_separation: 70,
     hard_data.check_disguised_separation: 42,
+    hard_data.check_shifted_separation: 36,
+    hard_data.check_saturated_table: 28,
     hard_data.check_near_separation: 12,
     hard_data.check_boundary: 60,
     hard_data.check_extremes: 55,
@@ -168,3 +170,55 @@ def test_a_start_is_found_where_the_offset_leaves_little_room():
     fit = om.glm("y ~ x", data, "gamma", "identity", offset="o")
     X = np.column_stack([np.ones(4), data["x"]])
     hard_data.assert_exact(fit, X, data["y"], "gamma", "identity", offset=np.array(data["o"]))
+
+
+def test_one_very_heavy_row():
+    X, y = np.column_stack([np.ones(6), [1, 2, 3, 4, 7, 9]]), [0, 1, 0, 1, 1, 0]
+    weights = np.array([1e11, 1, 1, 1, 1, 1])
+    fit = om.glm_arrays(X, y, weights=weights)
+    hard_data.assert_exact(fit, X, y, "binomial", "logit", weights=weights)
+
+
+def test_covariates_of_a_factors_levels_leave_every_row_predictable():
+    rng = np.random.default_rng(2)
+    g, by_level = rng.integers(1, 29, 50_000), rng.normal(size=(5, 30)).round(2)
+    g[:4], g[4:7] = 0, 29
+    data = {"g": g, "y": 1 + rng.poisson(0.5, len(g))} | {f"c{k}": by_level[k, g] for k in range(5)}
+    fit = om.glm("y ~ factor(g) + . - g", data, "poisson")
+    assert fit.aliased == ["c0", "c1", "c2", "c3", "c4"]
+    assert_allclose(fit.predict(data), (np.bincount(g, data["y"]) / np.bincount(g))[g])
+
+
+def test_many_levels_with_no_events_beside_a_reference_with_none():
+    g = np.arange(6000) % 600
+    y = np.random.default_rng(0).poisson(0.1, len(g)) * (g > 0)
+    has_events = np.bincount(g, y)[1:] > 0
+    fit = om.glm("y ~ factor(g)", {"g": g, "y": y}, "poisson")
+    assert_array_equal(fit.coef, [-np.inf, *np.where(has_events, np.inf, np.nan)])
+
+
+@pytest.mark.parametrize("far", [200, 999, 1e5])
+def test_firth_is_not_led_to_a_lower_peak_by_a_far_point(far):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = hard_data.draw(rng, "binomial", x)
+    without = om.glm_arrays(x, y, method="firth")
+    assert_allclose(om.glm_arrays([*x, far], [*y, 1], method="firth").coef, without.coef, 1e-7)
+
+
+def test_firth_on_separated_data_with_a_long_tail():
+    x = np.random.default_rng(0).lognormal(0, 2, 500)
+    fit = om.glm_arrays(x, x > 1, method="firth")
+    X, y = np.column_stack([np.ones(500), x]), (x > 1) * 1.0
+    assert fit.coef[1] > 10
+    assert hard_data.oracle.firth_residual(X, y, "binomial", "logit", fit.coef.values) < 1e-7
+
+
+def test_firth_passes_a_shoulder_of_the_penalised_likelihood():
+    a = [-227, 526, -29, -1, -86, -22, 14, -47, -142, -94, 253, -156, -53, -82, 118, -141, 178]
+    b = [-185, 194, 70, -61, 77, -23, 23, 76, -56, 38, 62, 346, -11, 233, 1018, -88, 54]
+    a += [70, -72, 12, 102, -182, -11, -898, -58]
+    b += [-54, 47, 76, 28, 135, -38, 92, -684]
+    X, y = np.column_stack([np.ones(25), a, b]), np.isin(range(25), [1, 5, 10, 13, 14, 16, 17, 20])
+    coef = om.glm_arrays(X, y, method="firth").coef.values
+    assert hard_data.oracle.firth_residual(X, y * 1.0, "binomial", "logit", coef) < 1e-7

@@ -9,7 +9,7 @@ from oddsmith.arrays import Floats, Integers, Matrix
 # Up to this many rows a dense product is as quick, and SciPy need not be imported.
 _DENSE_UP_TO = 400
 # A sum this much smaller than its parts is what rounding leaves of zero.
-CANCELLATION = 1e-10
+CANCELLATION = 1e-12
 
 
 class Entries(NamedTuple):

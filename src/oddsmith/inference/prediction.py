@@ -97,8 +97,10 @@ def limits_of(estimates: Estimates, moves: Matrix) -> Floats:
     """For rows that move so along the null and escape directions: 0, ±1 for ±∞, or NaN."""
     n_null = estimates.null.shape[1]
     limits = np.where(abs(moves[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
-    if estimates.escapes.size:
-        limits += estimates.signs_of(moves[:, n_null:])
+    if estimates.cone is not None:
+        # A direction's own rounding also moves the rows that it should leave alone.
+        escaping = moves[:, n_null:]
+        limits += estimates.signs_of(escaping * (abs(escaping) > estimates.cone.slack / 200))
     return limits
 
 

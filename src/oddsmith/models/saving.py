@@ -52,6 +52,7 @@ def write(path: str | os.PathLike[str], record: Record, **known: float) -> None:
         "separated": record.separated and asdict(record.separated),
         "pinned": record.pinned and asdict(record.pinned),
         "robust": record.robust and asdict(record.robust),
+        "matrix_columns": record.matrix_columns,
         "estimates": _dump_estimates(record),
     }
     body = json.dumps(model, allow_nan=False)
@@ -133,18 +134,22 @@ def _dump_cone(record: Record) -> dict[str, Any] | None:
     if isinstance(cone, Cone):
         numeric = ~np.repeat([schema.is_categorical(term) for term in schema.terms], schema.widths)
         cone = cone.without_rows(record.estimates.escapes[numeric].any(axis=0))
-    if isinstance(cone, Cone):
-        return {"walls": _dump_entries(cone.walls), "inside": cone.inside.tolist()}
-    return None if cone is None else {"margin": cone.margin, "inside": cone.inside.tolist()}
+    if cone is None:
+        return None
+    shape = (
+        {"walls": _dump_entries(cone.walls)} if isinstance(cone, Cone) else {"margin": cone.margin}
+    )
+    return {**shape, "inside": cone.inside.tolist(), "slack": cone.slack}
 
 
 def _load_cone(saved: dict[str, Any], size: int) -> Cone | RoundCone:
     from scipy.sparse import csr_array
 
     inside = np.array(saved["inside"], float).reshape(size)
+    slack = float(saved.get("slack", Cone.slack))
     if "margin" in saved:
-        return RoundCone(inside, float(saved["margin"]))
-    return Cone(csr_array(_load_entries(saved["walls"], size).reshape(size, size)), inside)
+        return RoundCone(inside, float(saved["margin"]), slack)
+    return Cone(csr_array(_load_entries(saved["walls"], size).reshape(size, size)), inside, slack)
 
 
 def _dump_entries(matrix: Any) -> dict[str, Any]:
@@ -219,6 +224,7 @@ def _load_record(model: dict[str, Any], family: Family | None, link: Link | None
         if saved_link["built_in"]
         else _own("link", saved_link, link),
         recipe=recipe,
+        matrix_columns=tuple(map(str, model.get("matrix_columns", ()))),
         tally=Tally(*(model["rows"][field.name] for field in fields(Tally))),
         estimates=_load_estimates(model["estimates"], sum(recipe.schema.widths)),
         theta_se=None if model["theta_se"] is None else float(model["theta_se"]),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,8 @@ class Cone:
     # A sparse matrix with rows of length 1, and one t inside the cone.
     walls: Matrix
     inside: Floats
+    # How far rounding may turn a form. One this close to having a single sign is given it.
+    slack: float = 100 * FLAT
 
     def signs(self, forms: Matrix) -> Floats:
         """The sign of each `form @ t` throughout the cone: 0, ±1, or NaN where it takes both."""
@@ -40,13 +42,13 @@ class Cone:
 
     def _implied(self, forms: Matrix) -> Mask:
         """Which forms are sums of walls with no negative weight (Farkas' lemma)."""
-        implied, pending = np.zeros(forms.shape[0], bool), np.arange(forms.shape[0])
-        working = self._nearest
+        implied, refuted = self._by_edges(forms)
+        pending, working = np.flatnonzero(~implied & ~refuted), self._nearest
         while len(pending):
             working, used, witness = self._project(forms[pending[:1]].toarray()[0], working)
             rest = forms[pending]
             if witness is not None:
-                settled = rest @ witness < -100 * FLAT
+                settled = rest @ witness < -self.slack
             else:
                 # The walls that settle one form often settle many.
                 chosen = self.walls[used].toarray()
@@ -58,6 +60,26 @@ class Cone:
             settled[0] = True
             pending = pending[~settled]
         return implied
+
+    def _by_edges(self, forms: Matrix) -> tuple[Mask, Mask]:
+        """Forms that the simplest walls show to be implied, and to be not so.
+
+        With thousands of separated levels, this settles at once what would be thousands of tests.
+        """
+        from scipy.sparse.linalg import splu
+
+        size, none = len(self.inside), np.zeros(forms.shape[0], bool)
+        if size < 20 or not len(none):
+            return none, none.copy()
+        simplest = np.argsort(np.diff(self.walls.indptr), kind="stable")[:size]
+        try:
+            edges = splu(self.walls[simplest].tocsc()).solve(np.eye(size))
+        except (RuntimeError, ValueError):  # they are not independent
+            return none, none.copy()
+        edges = unit_rows(edges.T * (np.abs(edges.T) > 1e-14 * np.abs(edges).max())).T
+        outside = (self.walls @ edges < -FLAT).sum(axis=0) > 0
+        negative = forms @ edges < -self.slack
+        return negative.sum(axis=1) == 0, negative @ (~outside).astype(float) > 0
 
     @cached_property
     def _nearest(self) -> Integers:
@@ -73,7 +95,7 @@ class Cone:
             matrix = part[:, touched].toarray().T
             weights = nnls(matrix, form[touched], maxiter=50 * len(working))[0]
             miss = weights @ part - form
-            if (distance := np.linalg.norm(miss)) < 100 * FLAT:
+            if (distance := np.linalg.norm(miss)) < self.slack:
                 return working, working[weights > 0], None
             witness = miss / distance
             margins = self.walls @ witness
@@ -92,11 +114,11 @@ class Cone:
         simplest = np.argsort(np.where(plain, counts, size + 1), kind="stable")[:size]
         few = Cone(self.walls[simplest], self.inside)
         if plain[simplest].all() and (len(counts) == size or few._implies_all(self.walls)):
-            return few
+            return replace(few, slack=self.slack)
         middle = self._middle()
         margin = (self.walls @ middle).min()
         grain = 10 ** np.floor(np.log10(margin) - 1)
-        return RoundCone(middle, float(np.floor(0.99 * margin / grain) * grain))
+        return RoundCone(middle, float(np.floor(0.99 * margin / grain) * grain), self.slack)
 
     def _implies_all(self, forms: Matrix) -> bool:
         return bool(self._implied(forms[:_BATCH]).all() and self._implied(forms).all())
@@ -128,6 +150,7 @@ class RoundCone:
 
     inside: Floats
     margin: float
+    slack: float
 
     def signs(self, forms: Matrix) -> Floats:
         """As `Cone.signs`."""

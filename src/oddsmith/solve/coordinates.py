@@ -64,6 +64,11 @@ class Coordinates:
     def to_centred(self, position: Floats) -> Floats:
         return self.centred.dot(position) + self.centred_origin
 
+    def store(self, centred: Floats) -> Floats:
+        """Stored coefficients from the centred columns', using none of the columns put in front."""
+        coef = self.encoded.to_stored @ centred
+        return np.append(np.zeros(self.stored.shape[0] - len(coef)), coef)
+
     def pull(self, vector: Floats) -> Floats:
         """Xᵀv for these coordinates, from that of the stored columns."""
         return self._transpose.dot(vector)
@@ -108,9 +113,14 @@ class Coordinates:
         return partial(Design.quadratic, root=root, diagonal=self.stored @ diagonal)
 
     @cached_property
+    def noise_scale(self) -> Floats:
+        """The size of the uncentred terms that add up to each coordinate's column."""
+        return self.encoded.magnitude @ abs(self.centred)
+
+    @cached_property
     def idle(self) -> Mask:
         """Columns that are zero, or constant but for the rounding that centring would magnify."""
-        return self.reach <= ALIASED * self.encoded.magnitude @ abs(self.centred)
+        return self.reach <= ALIASED * self.noise_scale
 
     def select(self, kept: Integers) -> Coordinates:
         """Hold the other coordinates at zero."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,12 @@ from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, step_size
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
-from oddsmith.solve.start import no_valid_start, starts
+from oddsmith.solve.start import same_fit, starts
 
 _MOST_STEPS = 1000
 _MEMORY = 10
+# For each coefficient.
+_FEW_ROWS = 20
 _NEGLIGIBLE = 0.005
 
 
@@ -29,25 +32,49 @@ class _State(NamedTuple):
     gain: float
     movement: float
 
+    @property
+    def penalised(self) -> float:
+        assert self.outcome.inverse is not None
+        return self.outcome.deviance - self.outcome.inverse.log_determinant()
+
 
 def reduce_bias(search: Search) -> Outcome:
-    """Scoring steps, with Anderson's acceleration once they are short."""
+    """Find the root, and leave the search at it."""
     search.ensure_full_rank()
-    for start, _ in starts(search.problem, search.mean):
-        search.position = start
-        if (here := _settle(search)) is not None:
-            break
-    else:
-        raise no_valid_start(search.problem)
+    problem = search.problem
+    roots = (_root_from(search, problem, start) for start in _starts(search))
+    if (best := next(filter(None, roots), None)) is None:
+        other = "" if problem.canonical else ", or use the family's default link"
+        raise ConvergenceError(
+            f"Firth's equations have no solution that could be found under the {problem.link.name} "
+            f"link. Simplify the model{other}."
+        )
+    if problem.canonical and problem.blocks.count() <= _FEW_ROWS * len(problem.reach):
+        # The penalised likelihood of a small sample can have several peaks.
+        middle = same_fit(problem, best[0], best[1].position)
+        for scale in (0.0, 0.4, 3.0):
+            rival = _root_from(search, problem, scale * middle)
+            # Replacing columns leaves the determinant as it is, so heights are comparable.
+            if rival and rival[1].penalised < best[1].penalised - 1e-6:
+                best = rival
+    search.problem, search.position = best[0], best[1].position
+    return best[1].outcome
+
+
+def _root_from(search: Search, problem: Problem, start: Floats) -> tuple[Problem, _State] | None:
+    """Scoring steps, with Anderson's acceleration once they are short."""
+    search.problem, search.position = problem, start
+    here = _settle(search)
     history: list[_State] = []
     for count in range(_MOST_STEPS):
+        if here is None:
+            break
         problem, search.steps = search.problem, search.steps + 1
         if step_size(problem, here.step, here.position) < TOLERANCE / 100 and here.gain < 1e-10:
-            search.position = here.position
-            return here.outcome
+            return problem, here
         history = [*history[-_MEMORY:], here] if here.movement < 0.2 * problem.unit else []
         there = _state(problem, _extrapolate(history, problem)) if len(history) > 1 else None
-        if there is None or not there.gain < here.gain:
+        if there is None or not _is_better(problem, there, here):
             # Steps that have gone on this long are going round in circles, so shorten them.
             length, there = min(1.0, problem.unit / here.movement) / 2 ** (count // 200), None
             while there is None and length > 1e-12:
@@ -56,13 +83,35 @@ def reduce_bias(search: Search) -> Outcome:
                 if search.problem is not problem:
                     history = []
                     break
-            if there is None:
-                break
         here = there
-    raise ConvergenceError(
-        f"Firth's equations have no solution that could be found under the {problem.link.name} "
-        "link. Use the family's default link, or simplify the model."
+    return None
+
+
+def _is_better(problem: Problem, there: _State, here: _State) -> bool:
+    """A shorter step is not enough where there is a likelihood: it may mark a mere shoulder."""
+    slack = 1e-11 * abs(here.outcome.deviance) + 1e-11
+    return there.gain < here.gain and not (
+        problem.canonical and there.penalised > here.penalised + slack
     )
+
+
+def _starts(search: Search) -> Iterator[Floats]:
+    """Starts near the plain estimate: far from it, one wild point can make another root."""
+    problem = search.problem
+    if (position := Search(problem).finite_optimum()) is not None:
+        yield position
+    # As in brglm2, a little of each outcome added to every row gives an estimate that exists.
+    added, is_binomial = len(problem.reach) / problem.blocks.count(), problem.family.means[1] == 1
+
+    def soften(block: Block) -> Block:
+        rows = block.replicates()
+        share = added * rows.frequency / rows.weights
+        return replace(block, y=(block.y + share / 2) / (1 + share * is_binomial))
+
+    softened = replace(problem, blocks=problem.blocks.map(soften))
+    if (position := Search(softened).finite_optimum()) is not None:
+        yield position
+    yield from (start for start, _ in starts(problem, search.mean, inside=True))
 
 
 def _settle(search: Search) -> _State | None:
@@ -140,7 +189,14 @@ def _state(problem: Problem, position: Floats) -> _State | None:
     score, guide = sums.score + shift, Inverse(sums.information + extra)
     step = (guide if guide.trusted else inverse).solve(score)
     change = problem.coordinates.stored.dot(step)
-    movement = max(problem.blocks.each(lambda block: np.abs(block.design.times(change)).max()))
+    coef = problem.coordinates.to_stored(position)
+
+    def most_change(block: Block) -> float:
+        # A row that is already far out on its own side feels only a change of that order.
+        ease = np.maximum(problem.domain.escape(block.y) * block.eta(coef), 0) / problem.unit
+        return float((np.abs(block.design.times(change)) / (1 + ease / 2)).max())
+
+    movement = max(problem.blocks.each(most_change))
     outcome = Outcome(Stop.CONVERGED, position, 0, inverse, sums.deviance, sums.pearson)
     return _State(position, outcome, step, float(step @ score), movement)
 

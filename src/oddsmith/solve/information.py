@@ -84,17 +84,32 @@ class Inverse:
             -2 * np.log(self._core_root.diagonal()).sum() - np.log(self.lone_variance).sum()
         )
 
+    def solve_before(self, vector: Floats, coordinate: int) -> Floats:
+        """`solve` with only the lone coordinates, and the core ones before the given one."""
+        root = self.root[: self.information.core_at.searchsorted(coordinate)]
+        result, lone_at = root.dot(vector).dot(root), self.information.lone_at
+        result[lone_at] += self.lone_variance * vector[lone_at]
+        return result
+
     def residual_recipes(self) -> Floats:
-        """For each suspect, the combination that takes from it what the trusted ones explain."""
+        """For each suspect, the combination that takes from it what earlier columns explain."""
         core_at = self.information.core_at
         in_core = np.flatnonzero(np.isin(self.suspects, core_at))
         places = core_at.searchsorted(self.suspects[in_core])
-        fitted = (self._schur[places] @ self._core_root.T) @ self._core_root
+        earlier = np.arange(len(core_at)) < places[:, None]
+        fitted = (self._schur[places] @ self._core_root.T * earlier) @ self._core_root
         fitted[np.arange(len(places)), places] = -1
         recipes = np.zeros((len(self.suspects), self.size))
         recipes[in_core] = self._spread(-fitted)
         recipes[np.arange(len(recipes)), self.suspects] = 1
         return recipes.T
+
+    def round_recipes(self) -> Floats:
+        """`residual_recipes` to eight digits, so that what should cancel does so exactly."""
+        recipes, lengths = self.residual_recipes(), self.information.lengths()
+        grain = 2.0 ** np.floor(np.log2(lengths[self.suspects] / lengths[:, None]) - 26)
+        usable = np.isfinite(grain) & (grain > 0)
+        return np.where(usable, np.round(recipes / grain) * grain, recipes)
 
     def _spread(self, rows: Floats) -> Floats:
         """Combinations of core coordinates, net of the lone ones, in all the coordinates."""

@@ -21,6 +21,8 @@ TOLERANCE = 1e-8
 _ROUNDING = 1e-6
 # Within this distance the likelihood is quadratic enough to trust a step without the deviance.
 _NEAR = 0.2
+# A longer step could strand light rows where their likelihood is flat, unseen beside heavy ones.
+_LONGEST = 5.0
 _MOST_STEPS = 300
 
 
@@ -96,6 +98,8 @@ class Rules:
     enough: float = 0.0
     # Says whether a step looks like one that could be followed for ever.
     is_escape: Callable[[Floats], bool] | None = None
+    # Steps to take before asking that, after it has raised a false alarm.
+    unwatched: int = 0
     # How many steps may be cut short by the domain.
     most_blocked: float = math.inf
     # Go on with damped steps, for a while, where the information cannot be trusted.
@@ -164,6 +168,8 @@ class Newton:
                 guide = Guide(inverse)
             step = guide.solve(here.score)
             gain, size = step.dot(here.score), step_size(objective, step, position)
+            if size > _LONGEST:
+                step, gain, size = step * (_LONGEST / size), gain * (_LONGEST / size), _LONGEST
             # How far the worse of the two tests is from being met.
             excess = max(size, math.sqrt(gain / abs(deviance)) if gain > 0 and deviance else 0.0)
             stalled = size < _ROUNDING and gain >= 0.25 * last_gain and here.information is not None
@@ -199,7 +205,12 @@ class Newton:
             on_tail = fresh and length == 1 and there.score.dot(step) > 0.25 * gain
             slow = slow + 1 if on_tail and size > _ROUNDING else 0
             suspicious = slow >= 3 or (slow and gain < 0.01 * deviance) or (fresh and count > 20)
-            if suspicious and rules.is_escape and rules.is_escape(step):
+            if (
+                suspicious
+                and count >= rules.unwatched
+                and rules.is_escape
+                and rules.is_escape(step)
+            ):
                 return Outcome(Stop.DRIFTING, moved, count + 1, direction=step)
             if slow >= 6:
                 moved, there = self._extend(moved, step, there)

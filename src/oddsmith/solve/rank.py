@@ -14,7 +14,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.blocks import Block
-from oddsmith.design.matrices import as_array, clean_product, without_residue
+from oddsmith.design.matrices import as_array, without_residue
 from oddsmith.solve.coordinates import ALIASED
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.problem import Problem
@@ -30,11 +30,14 @@ class Reduced:
     position: Floats
     # Changes to the centred columns' coefficients that leave every η as it is, one to a column.
     null: Floats
+    # The problem without the aliased coordinates, but with no column replaced.
+    raw: Problem
 
 
 def reduce_rank(problem: Problem, position: Floats) -> Reduced:
     """Drop the aliased coordinates and replace the nearly collinear ones, ignoring weights."""
     null = [np.zeros((len(problem.coordinates.encoded.reach), 0))]
+    raw = problem
     for _ in range(_MOST_ROUNDS):
         coordinates = problem.coordinates
         (gram,) = problem.blocks.sum(lambda block: (block.design.gram(np.ones(len(block))),))
@@ -43,6 +46,7 @@ def reduce_rank(problem: Problem, position: Floats) -> Reduced:
         if idle.any():
             aliased: Integers = np.flatnonzero(idle)
             null.append(as_array(coordinates.centred[:, aliased]))
+            raw, _ = _drop(raw, position, aliased)
             problem, position = _drop(problem, position, aliased)
             information = problem.coordinates.information(gram)
         inverse = Inverse(information)
@@ -51,23 +55,20 @@ def reduce_rank(problem: Problem, position: Floats) -> Reduced:
         recipes = inverse.residual_recipes()
         is_aliased = _test_aliased(problem, inverse, recipes)
         aliased, weak = inverse.suspects[is_aliased], inverse.suspects[~is_aliased]
-        directions = _tidy(recipes[:, is_aliased], aliased, problem.reach)
-        null.append(clean_product(problem.coordinates.centred, directions))
-        position = position - directions @ position[aliased]
+        null.append(_null_vectors(problem, inverse, recipes[:, is_aliased]))
+        position = position - recipes[:, is_aliased] @ position[aliased]
         if len(weak):
             problem, position = _rebase(problem, position, weak, recipes[:, ~is_aliased])
+        raw, _ = _drop(raw, position, aliased)
         problem, position = _drop(problem, position, aliased)
         if not len(weak):
             break
-    return Reduced(problem, position, np.hstack(null))
+    return Reduced(problem, position, np.hstack(null), raw)
 
 
 def steady(problem: Problem, position: Floats, inverse: Inverse) -> tuple[Problem, Floats]:
     """Replace the columns that very unequal weights have made nearly collinear."""
-    recipes, lengths = inverse.residual_recipes(), inverse.information.lengths()
-    # Round recipes cancel exactly on the heavy rows, where rounding would outweigh the light ones.
-    grain = 2.0 ** np.floor(np.log2(lengths[inverse.suspects] / lengths[:, None]) - 26)
-    recipes = np.where(np.isfinite(grain) & (grain > 0), np.round(recipes / grain) * grain, recipes)
+    recipes = inverse.round_recipes()
     if not np.isfinite(recipes).all() or np.count_nonzero(recipes) <= len(inverse.suspects):
         return problem, position
     return _rebase(problem, position, inverse.suspects, recipes)
@@ -95,44 +96,50 @@ def _drop(problem: Problem, position: Floats, dropped: Integers) -> tuple[Proble
     return replace(problem, coordinates=problem.coordinates.select(kept)), position[kept]
 
 
-def _tidy(recipes: Floats, own: Integers, reach: Floats) -> Floats:
-    """Recipes with exact zeros for the columns that play no part in them."""
-    parts = np.abs(recipes) * reach[:, None]
-    tidy = np.where(parts > 1e-9 * parts.max(axis=0, initial=0), recipes, 0.0)
-    tidy[own, np.arange(len(own))] = 1
-    return tidy
+def _null_vectors(problem: Problem, inverse: Inverse, recipes: Floats) -> Floats:
+    """Recipes in the centred columns, with exact zeros for those that play no part in them."""
+    centred, lone_at = problem.coordinates.centred, inverse.information.lone_at
+    vectors = centred @ recipes
+    # Rounding in the terms that cancel reaches each coefficient as noise in a response would.
+    root = centred @ inverse.root.T
+    own = (centred * centred)[:, lone_at] @ inverse.lone_variance
+    errors = np.sqrt(np.square(root).sum(axis=1) + own)
+    rounding = 1e-15 * problem.coordinates.noise_scale @ np.abs(recipes)
+    is_noise = np.abs(vectors) <= np.outer(errors * np.sqrt(problem.blocks.n_rows), rounding)
+    for vector, noisy in zip(vectors.T, is_noise.T, strict=True):
+        if vector[zeros := noisy & (errors > 0) & (own == 0)].any():
+            # Nearly collinear columns err together, so the others must take up what is removed.
+            scaled = root[zeros] / errors[zeros, None]
+            vector -= root @ np.linalg.lstsq(scaled, vector[zeros] / errors[zeros])[0]
+    return np.where(is_noise, 0.0, vectors)
 
 
 def _test_aliased(problem: Problem, inverse: Inverse, recipes: Floats) -> Mask:
-    """Which recipes give a column of zeros. Recipes tested alone are refined in place.
-
-    They are tested in random mixtures, so that hundreds of nested levels cost one test.
-    """
+    """Which recipes give a column of zeros. The recipes are made accurate in place."""
     coordinates = problem.coordinates
-    scales = coordinates.encoded.magnitude @ np.abs(coordinates.centred @ recipes)
-    mixture = np.random.default_rng(0).uniform(1, 2, len(scales)) / scales
+    scales = coordinates.noise_scale @ np.abs(recipes)
     is_aliased = np.zeros(len(scales), bool)
-    everything = np.arange(len(scales))
-    groups = list(everything[:, None]) if len(scales) <= 3 else [everything]
-    while groups:
-        group = groups.pop()
-        recipe = recipes[:, group] @ mixture[group]
+    # Nested or empty levels give whole numbers, and a random mixture tests hundreds at once.
+    whole = np.flatnonzero((np.abs(recipes - recipes.round()) < 1e-7).all(axis=0))
+    if len(whole):
+        mixture = np.random.default_rng(0).uniform(1, 2, len(whole)) / scales[whole]
+        if (
+            _residual(problem, coordinates.stored @ (recipes[:, whole].round() @ mixture))[0]
+            <= ALIASED
+        ):
+            recipes[:, whole], is_aliased[whole] = recipes[:, whole].round(), True
+    for index in np.flatnonzero(~is_aliased):
         for _ in range(3):
-            largest, correlations = _residual(problem, recipe)
-            recipe = recipe - inverse.solve(correlations)
-            if largest <= ALIASED * np.sqrt(len(group)):
-                is_aliased[group] = True
+            largest, correlations = _residual(problem, coordinates.stored @ recipes[:, index])
+            recipes[:, index] -= inverse.solve_before(correlations, inverse.suspects[index])
+            if largest <= ALIASED * scales[index]:
+                is_aliased[index] = True
                 break
-        if len(group) == 1:
-            recipes[:, group[0]] = recipe / mixture[group[0]]
-        elif not is_aliased[group[0]]:
-            groups += np.array_split(group, 2)
     return is_aliased
 
 
-def _residual(problem: Problem, recipe: Floats) -> tuple[float, Floats]:
-    """The largest entry of the column `X @ recipe`, and its products with all the columns."""
-    stored = problem.coordinates.stored @ recipe
+def _residual(problem: Problem, stored: Floats) -> tuple[float, Floats]:
+    """The largest entry of the column `X @ stored`, and its products with all the columns."""
 
     def sums(block: Block) -> tuple[list[float], Floats]:
         column = block.design.times(stored)

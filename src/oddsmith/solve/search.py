@@ -37,7 +37,9 @@ class Search:
         self.pinned_deviance = self.pinned_pearson = 0.0
         self.steps = 0
         self._full_rank = self._overlap_proven = self._boundary_tried = False
-        self._setbacks = 0
+        self._setbacks = self._false_alarms = 0
+        # The problem with no column replaced, in which ties between rows are exact.
+        self._raw = self.problem
 
     def run(self) -> Outcome:
         """Search to the end. The outcome is that of Newton's method on the final `problem`."""
@@ -45,13 +47,26 @@ class Search:
             self.ensure_full_rank()
         outcome = self._resume() if self.started else self._begin()
         for _ in range(_MOST_RESTARTS):
-            if outcome.stop is Stop.CONVERGED and not self._touches_end():
+            if outcome.stop is not Stop.CONVERGED or self._touches_end():
+                self._recover(outcome)
+            elif not (self._is_doubtful() and self._split_off(None)):
                 return outcome
-            self._recover(outcome)
             if not self.problem.blocks.n_rows:
                 return Outcome(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
             outcome = self._resume()
         raise self._failure()
+
+    def finite_optimum(self) -> Floats | None:
+        """The optimum, in the coordinates of a problem of full rank, if it is an ordinary one."""
+        try:
+            self.run()
+        except ConvergenceError:
+            return None
+        if self.separated is not None or self.pinned is not None:
+            return None
+        if self.problem.blocks is self.original.blocks:
+            return self.position
+        return same_fit(self.original, self.problem, self.position)
 
     def _resume(self) -> Outcome:
         outcome = self._climb()
@@ -64,6 +79,7 @@ class Search:
 
     def _adopt(self, reduced: Reduced) -> Floats:
         self.problem, self.position = reduced.problem, reduced.position
+        self._raw = reduced.raw
         return reduced.null
 
     def _begin(self) -> Outcome:
@@ -82,12 +98,18 @@ class Search:
         rules = Rules(
             enough,
             partial(separation.is_escape, self.problem) if watching else None,
+            12 * self._false_alarms,
             3 if self.problem.domain.bounded and not self._boundary_tried else math.inf,
             damped_steps=10 if self._setbacks > _PATIENCE else 0,
         )
         outcome = Newton(self.problem, rules).run(self.position, guide)
         self.position, self.steps = outcome.position, self.steps + outcome.steps
         return outcome
+
+    def _is_doubtful(self) -> bool:
+        """Whether rounding in a replaced column could have halted a drift to infinity."""
+        replaced = self._raw.blocks is not self.problem.blocks
+        return replaced and self._setbacks > 0 and not self._overlap_proven
 
     def _touches_end(self) -> bool:
         """Steps also shrink to nothing when they are jammed against an end, at no optimum."""
@@ -109,7 +131,6 @@ class Search:
             return
         self._setbacks += 1
         if (self._setbacks >= _PATIENCE or stop is Stop.FAILED) and not self._overlap_proven:
-            self._overlap_proven = True
             if self._split_off(None) or stop is not Stop.UNSTABLE:
                 return
         if stop is Stop.UNSTABLE and self._setbacks < 40:
@@ -123,12 +144,19 @@ class Search:
         self.problem, self.position = steady(self.problem, self.position, outcome.inverse)
 
     def _split_off(self, step: Floats | None) -> bool:
+        """Set separated rows aside, if there are any. With no step, every row is examined."""
+        self._overlap_proven |= step is None
         suspects = separation.suspects_of(self.problem, step)
-        found = separation.split_off(self.problem, self.position, suspects)
+        raw = replace(self._raw, family=self.problem.family)
+        found = separation.split_off(raw, self.position, suspects)
         if found is None:
+            self._false_alarms += 1
             return False
-        self.separated = self._mark(self.separated, found[0])
-        self.escapes = np.hstack([self.escapes, self._adopt(found[1])])
+        separated, rest = found
+        if raw.blocks is not self.problem.blocks and rest.problem.blocks.n_rows:
+            rest = replace(rest, position=same_fit(rest.problem, self.problem, self.position))
+        self.separated = self._mark(self.separated, separated)
+        self.escapes = np.hstack([self.escapes, self._adopt(rest)])
         self._setbacks = 0
         return True
 
@@ -139,7 +167,6 @@ class Search:
             return
         if not self._overlap_proven:
             # Rows on their way to infinity would be mistaken for rows that have come to rest.
-            self._overlap_proven = True
             if self._split_off(None):
                 self._boundary_tried = False
                 return

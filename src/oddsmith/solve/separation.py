@@ -16,9 +16,12 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array, clean_product
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve.cone import Cone
+from oddsmith.solve.information import Information, Inverse, whole_core
 from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, reduce_rank
+
+_MOST_UNTANGLED = 500
 
 
 def is_escape(problem: Problem, step: Floats) -> bool:
@@ -68,29 +71,29 @@ def split_off(problem: Problem, position: Floats, suspects: Mask) -> tuple[Mask,
 
 def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Cone, Floats]:
     """The combinations of `directions` that separate the rows, and those directions rescaled."""
-    walls, _, scales = _walls(problem, separated, directions)
+    walls, _, directions = _walls(problem, separated, directions)
     positive, inside = strictly_positive(walls)
     if not positive.all():
         raise ConvergenceError(
             "The data are separated, or within rounding of it, and no estimate can be told from "
             'an infinite one. Use method="firth", or simplify the model.'
         )
-    return Cone(walls, inside / np.linalg.norm(inside)), directions * scales
+    return Cone(walls, inside / np.linalg.norm(inside)), directions
 
 
 def _without(problem: Problem, position: Floats, rows: Mask) -> Reduced:
     rest = replace(problem, blocks=problem.blocks.select(~rows))
     if rest.blocks.n_rows:
         return reduce_rank(rest, position)
-    nothing = rest.coordinates.select(np.zeros(0, np.intp))
+    rest = replace(rest, coordinates=rest.coordinates.select(np.zeros(0, np.intp)))
     everything = as_array(problem.coordinates.centred)
-    return Reduced(replace(rest, coordinates=nothing), position[:0], everything)
+    return Reduced(rest, position[:0], everything, rest)
 
 
 def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, Integers, Floats]:
     """How far each direction moves each row towards a perfect fit.
 
-    Gives the distinct rows, each row's place among them, and the scale put on each direction.
+    Gives the distinct rows, each row's place among them, and the directions as it has mixed them.
     """
     from scipy.sparse import csr_array, vstack
 
@@ -100,12 +103,26 @@ def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, In
         return block.design.moves(stored) * problem.domain.escape(block.y)[:, None]
 
     walls = vstack(list(problem.blocks.select(rows).each(of_block)), format="csr")
+    walls, directions = _rescaled(walls, directions)
+    for _ in range(3 if directions.shape[1] <= _MOST_UNTANGLED else 0):
+        # Directions such as a level's intercept and its slope on a timestamp are nearly parallel.
+        gram, size = as_array((units := unit_rows(walls)).T @ units), directions.shape[1]
+        inverse = Inverse(Information(gram, gram[:, :0], np.zeros(0), *whole_core(size)))
+        if inverse.trusted:
+            break
+        mixing = np.eye(size)
+        mixing[:, inverse.suspects] = inverse.round_recipes()
+        walls, directions = _rescaled(clean_product(walls, csr_array(mixing)), directions @ mixing)
+    walls = unit_rows(walls)
+    first, kind = distinct_rows(walls)
+    return walls[first], kind, directions
+
+
+def _rescaled(walls: Matrix, directions: Floats) -> tuple[Matrix, Floats]:
+    """Make a typical move 1, by a geometric mean, which one wild point does not drag off."""
     walls.eliminate_zeros()
-    # A geometric mean, so that one wild point does not shrink all the others to nothing.
     size = directions.shape[1]
     logs = np.bincount(walls.indices, np.log(np.abs(walls.data)), size)
     scales = np.exp(-logs / np.maximum(np.bincount(walls.indices, minlength=size), 1))
     walls.data *= scales[walls.indices]
-    walls = unit_rows(walls)
-    first, kind = distinct_rows(walls)
-    return walls[first], kind, scales
+    return walls, directions * scales

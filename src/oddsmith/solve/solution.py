@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.matrices import Entries, as_array, clean_product, compact, without_residue
+from oddsmith.design.matrices import (
+    CANCELLATION,
+    Entries,
+    as_array,
+    clean_product,
+    compact,
+    without_residue,
+)
 from oddsmith.solve.cone import Cone, RoundCone
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Outcome
@@ -107,6 +114,9 @@ def conclude(search: Search, outcome: Outcome) -> Solution:
         escapes = without_residue(escapes - taken, np.abs(taken))
     if cone is not None:
         signs = cone.signs(escapes)
+        # New rows are not centred, so their moves are differences of terms of this size.
+        rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(escapes)).max()
+        cone = replace(cone, slack=float(np.clip(rounding, cone.slack, 0.05)))
     root, diagonal = _covariance(to_model, outcome.inverse)
     status: Status = "converged" if search.pinned is None else "boundary"
     if search.pinned is not None:

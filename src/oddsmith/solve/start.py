@@ -69,10 +69,7 @@ def starts(
 
 def same_fit(problem: Problem, other: Problem, position: Floats) -> Floats:
     """The position whose η is closest to that of a position in other coordinates."""
-    coordinates = other.coordinates
-    coef = coordinates.encoded.to_stored @ coordinates.to_centred(position)
-    # Columns that the solver has put in front play no part.
-    coef = np.append(np.zeros(problem.coordinates.stored.shape[0] - len(coef)), coef)
+    coef = problem.coordinates.store(other.coordinates.to_centred(position))
     return _least_squares(problem, lambda block: (block.eta(coef), np.ones(len(block))))
 
 
