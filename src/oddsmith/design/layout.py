@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.data import Factor
+from oddsmith.data import Factor, Numbers
 from oddsmith.design.matrices import Entries, assemble, eye, identity
 from oddsmith.design.matrix import Design
 from oddsmith.design.schema import Part, Schema
@@ -21,7 +21,7 @@ SMALL_WORK = 3e7
 # A factor with this many cells is solved for level by level.
 LARGE_FACTOR = 128
 # A block's dense part should fit in cache, yet be large beside Python's cost for each call.
-BLOCK_VALUES = 1 << 20
+BLOCK_VALUES = 3 << 19
 BLOCK_ROWS = 1 << 15
 
 
@@ -137,7 +137,8 @@ class Layout:
         """The rows of each block. They do not depend on the number of threads."""
         rows = min(BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))
         # Each block has its own share of XᵀWX to clear and add, which must not outweigh its rows.
-        rows = max(rows, (self.n_slots - self.n_diagonal) * self.n_slots // 8)
+        entries = (self.n_slots - self.n_diagonal) * self.n_slots
+        rows = max(rows, min(entries // 2, 2 * BLOCK_ROWS), entries // 8)
         count = max(1, -(-self.n_rows // rows))
         edges = [self.n_rows * k // count for k in range(count + 1)]
         return [slice(edges[k], edges[k + 1]) for k in range(count)]
@@ -147,13 +148,16 @@ class Layout:
         n_rows = rows.stop - rows.start
         dense = np.empty((self.n_dense, n_rows))
         for term, _, width, stored in self.dense:
-            target = dense[stored : stored + width]
-            if len(term) == 1 and isinstance(only := variables[term[0].predictor], Factor):
+            only = variables[term[0].predictor] if len(term) == 1 else None
+            if isinstance(only, Numbers):
+                dense[stored] = only.values[rows]
+            elif isinstance(only, Factor):
                 # With this mode `take` writes in place, and the codes are known to be in range.
+                target = dense[stored : stored + width]
                 self._codings[term[0]].take(only.codes[rows], axis=1, out=target, mode="clip")
             else:
                 factors = [self._columns(part, variables[part.predictor], rows) for part in term]
-                target[:] = reduce(_interact, factors) if term else 1.0
+                dense[stored : stored + width] = reduce(_interact, factors) if term else 1.0
         codes: list[Integers] = []
         values: list[Floats] = []
         for coded in self.coded:

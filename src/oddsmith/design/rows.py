@@ -50,9 +50,10 @@ def usable_rows(
 ) -> tuple[Integers | None, Tally]:
     """The positions of the rows to use (None for all), once no value there is unusable."""
     n_rows = len(source)
-    apply = in_threads if n_rows > _WORTH_THREADS else map
-    complete = apply(is_complete, [item.variable for item in inputs])
-    flawed = [item for item, fine in zip(inputs, complete, strict=True) if not fine]
+    shares = [inputs[k::4] for k in range(4)] if n_rows > _WORTH_THREADS else [inputs]
+    found = in_threads(lambda share: [id(i) for i in share if not is_complete(i.variable)], shares)
+    incomplete_ids = {key for keys in found for key in keys}
+    flawed = [item for item in inputs if id(item) in incomplete_ids]
     if n_rows and not flawed and weightless is None:
         return None, Tally(n_rows, 0, {}, 0)
     missing: dict[str, Mask] = {}

@@ -66,7 +66,7 @@ def read_responses(
         y = _events(input_of(evaluator, node), outcome.removeprefix(prefix))
     else:
         y = numeric_input(evaluator, node).numbers
-        rule = f"A {family.name} response must be {family.describe_range()}."
+        rule = f"The {family.name} family's response must be {family.describe_range()}."
         valid = np.isnan(y) | (family.admits(y) & np.isfinite(y))
         require(valid, y, node.label, source.where, rule)
     return fields | {"y": y / fields["trials"] if "trials" in fields else y}

@@ -58,7 +58,9 @@ class _PowerFamily(Family):
         if power == 3:
             return np.square(y / mu - 1) / y
         if power == 1:
-            return 2 * np.where(y > 0, y * ratio_loss(mu / y), mu)
+            # Adding `zero` keeps the logarithm finite, and is far quicker than choosing by a mask.
+            zero = (y == 0).astype(np.float64)
+            return 2 * (y * ratio_loss((mu + zero) / (y + zero)) + zero * mu)
         a, b, log_ratio = 1 - power, 2 - power, np.log(mu / y)
         positive = y**b * (np.expm1(b * log_ratio) / b - np.expm1(a * log_ratio) / a)
         return 2 * np.where(y > 0, positive, mu**b / b)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from oddsmith.design.schema import INTERCEPT, Schema
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import listing
 from oddsmith.models.record import Record, RowSet
 from oddsmith.present import text
 from oddsmith.present.summary import Summary
@@ -230,19 +230,9 @@ def _unvarying(fit: FitCore) -> str | None:
     record = fit.record
     if not (is_risk(record) or record.family.name in _COUNT_FAMILIES):
         return None
-    try:
-        blocks = fit.workings("Describing the response")[0].encoded.blocks
-    except OddsmithError:  # a saved model keeps no responses, but its null model tells this much
-        is_constant = record.separated and record.has_constant and fit.null_deviance == 0
-        if not is_constant:
-            return None
-        either = "No events, or only events: the response is the same in every row used"
-        return either if record.family.means == (0, 1) else _NO_EVENTS
-    if not any(blocks.each(lambda block: block.y.any())):
-        return _NO_EVENTS
-    if is_risk(record) and all(blocks.each(lambda block: (block.y == 1).all())):
+    if record.constant_response == 1 and is_risk(record):
         return "Only events: every row used has the event"
-    return None
+    return _NO_EVENTS if record.constant_response == 0 else None
 
 
 def _rows(rows: RowSet) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Integers, Mask
+from oddsmith.design.blocks import Blocks
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
 from oddsmith.design.training import Training
@@ -86,6 +87,8 @@ class Record:
     robust: Robust | None = None
     # For a model chosen from a larger one that takes a matrix, the names of that matrix's columns.
     matrix_columns: tuple[str, ...] = ()
+    # 0 or 1 if every response is that, in a fit that it has sent to a limit or that Firth's holds.
+    constant_response: int | None = None
 
 
 def matrix_columns(record: Record) -> tuple[str, ...]:
@@ -121,6 +124,7 @@ def make_record(
     df_resid, dispersion = informative - finite, 1.0
     if family.estimates_dispersion:
         dispersion = (solution.pearson or 0.0) / df_resid if df_resid > 0 else np.nan
+    is_ordinary = solution.status == "converged" and method == "ml"
     return Record(
         formula=formula,
         method=method,
@@ -142,4 +146,10 @@ def make_record(
         theta_se=solution.theta_se,
         separated=row_set(solution.separated),
         pinned=row_set(solution.pinned),
+        constant_response=None if is_ordinary else _constant_response(blocks),
     )
+
+
+def _constant_response(blocks: Blocks) -> int | None:
+    lows, highs = zip(*blocks.each(lambda block: (block.y.min(), block.y.max())), strict=True)
+    return int(min(lows)) if min(lows) == max(highs) and min(lows) in (0, 1) else None

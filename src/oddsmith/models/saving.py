@@ -52,6 +52,7 @@ def write(path: str | os.PathLike[str], record: Record, **known: float) -> None:
         "separated": record.separated and asdict(record.separated),
         "pinned": record.pinned and asdict(record.pinned),
         "robust": record.robust and asdict(record.robust),
+        "constant_response": record.constant_response,
         "matrix_columns": record.matrix_columns,
         "estimates": _dump_estimates(record),
     }
@@ -224,6 +225,7 @@ def _load_record(model: dict[str, Any], family: Family | None, link: Link | None
         if saved_link["built_in"]
         else _own("link", saved_link, link),
         recipe=recipe,
+        constant_response={None: None, 0: 0, 1: 1}[model.get("constant_response")],
         matrix_columns=tuple(map(str, model.get("matrix_columns", ()))),
         tally=Tally(*(model["rows"][field.name] for field in fields(Tally))),
         estimates=_load_estimates(model["estimates"], sum(recipe.schema.widths)),

@@ -77,11 +77,18 @@ class Coordinates:
     def _transpose(self) -> Matrix:
         return self.stored.T
 
+    @cached_property
+    def _is_identity(self) -> bool:
+        stored = self.stored
+        square = stored.shape[0] == len(self) and (stored != 0).sum() == len(self)
+        return bool(square and (stored.diagonal() == 1).all())
+
     def information(self, gram: StoredGram) -> Information:
         """XᵀWX for these coordinates, from that of the stored columns."""
         core, cross, diagonal = gram.parts()
         if not self.encoded.n_diagonal:
-            core = self._transpose.dot(self._transpose.dot(core).T)
+            if not self._is_identity:
+                core = self._transpose.dot(self._transpose.dot(core).T)
             return Information(core, cross, diagonal, *whole_core(len(core)))
         core_at, lone_at, slots, small, large = self._split
         core, cross = small.T @ (small.T @ core).T, small.T @ cross

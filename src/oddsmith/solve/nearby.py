@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.solve.guide import Guide
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Detail, Guide, Objective, Sums
+from oddsmith.solve.newton import Detail, Objective, Sums
 
 # Steps after which an information matrix that has not led to the optimum is replaced.
 _PATIENCE = 12

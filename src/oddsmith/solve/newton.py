@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.solve.guide import Guide
 from oddsmith.solve.information import Information, Inverse
 
 # The fit has converged when the next step would change no column's part of η by more than this
@@ -111,31 +112,6 @@ def step_size(objective: Objective, step: Floats, position: Floats) -> float:
     reach = objective.reach
     parts = np.abs(position) * reach + objective.unit
     return float((np.abs(step) * reach / parts).max(initial=0))
-
-
-class Guide:
-    """An inverse information from an earlier point, corrected by the steps since (L-BFGS)."""
-
-    def __init__(self, inverse: Inverse, rate: float = math.nan) -> None:
-        self.inverse = inverse
-        # The factor by which each step is expected to shrink, if known in advance.
-        self.rate = rate
-        self._secants: list[tuple[Floats, Floats, float]] = []
-
-    def learn(self, step: Floats, fall: Floats) -> None:
-        """Take in that the score fell by so much along a step."""
-        if (curvature := step.dot(fall)) > 0:
-            self._secants.append((step, fall, 1 / curvature))
-
-    def solve(self, score: Floats) -> Floats:
-        shares = []
-        for step, fall, scale in reversed(self._secants):
-            shares.append(scale * step.dot(score))
-            score = score - shares[-1] * fall
-        result = self.inverse.solve(score)
-        for step, fall, scale in self._secants:
-            result += (shares.pop() - scale * fall.dot(result)) * step
-        return result
 
 
 class Newton:

@@ -11,7 +11,8 @@ import numpy as np
 from oddsmith.arrays import Floats, Mask
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve import boundary, separation
-from oddsmith.solve.newton import Detail, Guide, Newton, Outcome, Rules, Stop
+from oddsmith.solve.guide import Guide
+from oddsmith.solve.newton import Detail, Newton, Outcome, Rules, Stop
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, reduce_rank, steady
 from oddsmith.solve.start import no_valid_start, same_fit, starts, typical_mean, with_unit
@@ -130,9 +131,11 @@ class Search:
             self._seek_boundary()
             return
         self._setbacks += 1
-        if (self._setbacks >= _PATIENCE or stop is Stop.FAILED) and not self._overlap_proven:
-            if self._split_off(None) or stop is not Stop.UNSTABLE:
-                return
+        exhaustive = (
+            self._setbacks >= _PATIENCE or stop is Stop.FAILED
+        ) and not self._overlap_proven
+        if exhaustive and (self._split_off(None) or stop is not Stop.UNSTABLE):
+            return
         if stop is Stop.UNSTABLE and self._setbacks < 40:
             self.steady(outcome)
         elif stop is not Stop.DRIFTING:
@@ -165,11 +168,10 @@ class Search:
         self._boundary_tried = True
         if not boundary.can_reach_end(self.problem):
             return
-        if not self._overlap_proven:
-            # Rows on their way to infinity would be mistaken for rows that have come to rest.
-            if self._split_off(None):
-                self._boundary_tried = False
-                return
+        # Rows on their way to infinity would be mistaken for rows that have come to rest.
+        if not self._overlap_proven and self._split_off(None):
+            self._boundary_tried = False
+            return
         plain = self.problem
         for start, _ in starts(self.problem, self.mean, inside=True):
             self.position = start

@@ -12,9 +12,10 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError, InfeasibleError
+from oddsmith.solve.guide import Guide
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.linear_programs import deepest_point
-from oddsmith.solve.newton import Guide, Newton, Rules, Stop
+from oddsmith.solve.newton import Newton, Rules, Stop
 from oddsmith.solve.problem import Problem
 
 # A problem with this much work in a pass starts from a fit to a sample of its rows.
@@ -132,7 +133,7 @@ def _least_squares(problem: Problem, targets: Targets) -> Floats:
 
 def _from_sample(problem: Problem, mean: float) -> tuple[Floats, Guide | None] | None:
     n_rows, n_dense = problem.blocks.n_rows, problem.blocks.n_dense
-    enough_rows = max(20_000, 60 * n_dense)
+    enough_rows = max(20_000, 60 * n_dense, min(300 * len(problem.reach), 55_000))
     stride = next((s for s in _STRIDES if n_rows // s >= enough_rows), _STRIDES[-1])
     blocks = problem.blocks.sample(stride)
     # A few rows' worth of penalty keeps levels that are rare in the sample from running off.
