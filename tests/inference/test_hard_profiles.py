@@ -54,9 +54,9 @@ def least_rise(deviance, data, fit, column=None, value=None):
         return deviance(X, data["y"], np.insert(free, held, value) if held else free)
 
     with np.errstate(all="ignore"):
-        found = [
-            optimize.minimize(at, k * np.delete(coef, held)).fun for k in (0, 0.5, 1, 2, 4, 12)
-        ]
+        starts = [k * np.delete(coef, held) for k in (0, 0.5, 1, 2, 4, 12)]
+        starts += list(np.random.default_rng(0).normal(0, 2, (12, len(starts[0]))))
+        found = [optimize.minimize(at, start).fun for start in starts]
     return np.nanmin(found) - deviance(X, data["y"], coef)
 
 

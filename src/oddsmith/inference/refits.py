@@ -132,7 +132,14 @@ class Refits:
     def _starts(self) -> list[Floats]:
         """Flatter and steeper fits, since peaks differ in whether they heed the extreme rows."""
         position = self.solution.position
-        return [np.append(position[:1], factor * position[1:]) for factor in _STEEPNESS]
+        starts = [np.append(position[:1], factor * position[1:]) for factor in _STEEPNESS]
+        if self._is_fragile and self.solution.inverse is not None:
+            # The column with the most extreme row may be flat here and far steeper at another peak.
+            extremity = self.solution.problem.reach / self.solution.inverse.information.lengths()
+            sizes = np.abs(position) * self.solution.problem.reach * extremity
+            for column in 1 + np.argsort(-sizes[1:])[:2]:
+                starts.append(np.where(np.arange(len(position)) == column, 30, 1) * position)
+        return starts
 
     def _moves(self, hypothesis: Hypothesis) -> tuple[Objective, Optimum, Floats, Floats] | None:
         """What `solve.nearby` needs to reach a hypothesis from the fit, where it can."""
