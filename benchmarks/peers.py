@@ -31,7 +31,10 @@ def glum(job, frame):
 
     options = {"family": job.family, "link": job.link, "alpha": 0, "drop_first": True}
     if job.interactions:
-        model, X = GeneralizedLinearRegressor(formula=job.formula, **options), frame
+        model, X = (
+            GeneralizedLinearRegressor(formula=job.formula.partition("~")[2], **options),
+            frame,
+        )
     else:
         model = GeneralizedLinearRegressor(**options)
         X = frame[job.numeric + job.factors].astype(dict.fromkeys(job.factors, "category"))

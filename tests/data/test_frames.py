@@ -233,3 +233,14 @@ def test_numbers_with_a_stray_can_be_categories(tmp_path):
     pl.DataFrame(data).write_parquet(tmp_path / "assays.parquet")
     with pytest.raises(om.DataError, match="'>5' in row 42"):
         om.glm("y ~ x", tmp_path / "assays.parquet", "gaussian")
+
+
+@pytest.mark.parametrize("rare", [None, "a rare one"])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_long_text_columns_keep_a_level_that_a_glance_misses(rare, dtype):
+    g, h = ["b", "c", "d"] * 20_001, ["v", "u"] * 30_001
+    g[1], y = rare, [1.0, 2.0, 4.0] * 20_001
+    frame = pl.DataFrame({"g": pl.Series(g, dtype=dtype), "h": h[:1] + h, "y": y})
+    fit = om.glm("y ~ 0 + g + h", frame, "gaussian")
+    means = {"g[b]": 1, "g[c]": 2, "g[d]": 4, "h[v]": 0} | ({f"g[{rare}]": 2} if rare else {})
+    assert dict(fit.coef) == pytest.approx(means, abs=1e-9)

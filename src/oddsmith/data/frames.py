@@ -9,7 +9,7 @@ from __future__ import annotations
 import datetime
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from oddsmith.arrays import Integers
 from oddsmith.data.columns import Column, Factor, Numbers, label, logical
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError, listing
+from oddsmith.parallel import in_threads
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,12 +37,30 @@ class Frame(Source):
         self._data = data
         self._keys = dict(zip(self.names, keys, strict=True))
         self._n_rows = n_rows
+        self._ready: dict[str, Column] = {}
 
     def __len__(self) -> int:
         return self._n_rows
 
     def _read(self, name: str, as_text: bool) -> Column:
+        if (column := self._ready.pop(name, None)) is not None:
+            return column
         return as_column(self._data[self._keys[name]], name)
+
+    def expect(self, names: Iterable[str]) -> None:
+        if len(self) < 50_000:
+            return
+        dtypes = getattr(self._data, "dtypes", ())
+        kinds = dict(zip(self.names, map(str, dtypes), strict=False))
+        texts = [
+            name for name in dict.fromkeys(names) if kinds.get(name, "").lower().startswith("str")
+        ]
+        pairs = [(self._data[self._keys[name]], name) for name in texts if self._counts[name] == 1]
+        # Hashing text is the dearest part of reading, and the libraries let go of the GIL for it.
+        for (_, name), column in zip(
+            pairs, in_threads(lambda p: as_column(*p), pairs), strict=True
+        ):
+            self._ready[name] = column
 
     def check_beside(self, values: Any, length: int, role: str) -> None:
         super().check_beside(values, length, role)
@@ -218,8 +237,17 @@ def from_polars(series: pl.Series, name: str) -> Column:
             codes = codes.cast(pl.Int32).fill_null(-1)
         return Factor(codes.to_numpy(), levels, declared=True)
     if dtype in (pl.String, pl.Categorical):
-        distinct = series.unique().drop_nulls().cast(pl.String)
-        if len(distinct) > _MANY_LEVELS:
+        # A glance at a long column usually shows every level, which saves hashing it twice.
+        glance = series.gather_every(len(series) // 20_000 + 1)
+        distinct = glance.unique().drop_nulls().cast(pl.String)
+        if len(glance) < len(series):
+            coded = series.cast(pl.Enum(distinct), strict=False)
+            if coded.null_count() == series.null_count():
+                series = coded
+            else:
+                rest = series.filter(coded.is_null()).unique().drop_nulls().cast(pl.String)
+                distinct = pl.concat([distinct, rest])
+        if len(distinct) > _MANY_LEVELS and not isinstance(series.dtype, pl.Enum):
             distinct = distinct.gather(distinct.str.to_lowercase().arg_sort())
         return replace(_as_enum(series, distinct, name), declared=False).sorted()
     if dtype == pl.Boolean:

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -43,6 +43,9 @@ class Source(ABC):
     def text(self, name: str, levels: Sequence[str]) -> Column:
         """The column as text, in which `levels` are labels even if they look missing."""
         return self.column(name, as_text=True)
+
+    def expect(self, names: Iterable[str]) -> None:  # noqa: B027
+        """Say which columns are about to be read, so that they may be converted together."""
 
     def labels(self, name: str) -> Column:
         """The column, for use as a factor: a mix of numbers and text is then no mistake."""

@@ -73,6 +73,8 @@ def prepare(
     """
     nodes = {role: argument_node(value, source) for role, value in arguments.items()}
     formula = _parse(text, source, [node for node in nodes.values() if node is not None])
+    mentioned = (column_names(formula.variables[k]) for k in set().union(*formula.terms))
+    source.expect(name for names in mentioned for name in names)
     evaluator = Evaluator(source)
     grouping = [cluster_input(arguments["cluster"], source)] if "cluster" in nodes else []
     nodes.pop("cluster", None)

@@ -69,7 +69,7 @@ class Logit(Link):
         return self.inverse(eta) * self.inverse(-eta)
 
     def bend(self, eta: Floats) -> Floats:
-        return -np.tanh(eta / 2)
+        return 2 / (1 + np.exp(eta)) - 1
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
         return -np.logaddexp(0, -eta), -np.logaddexp(0, eta)

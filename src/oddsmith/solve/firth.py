@@ -40,9 +40,15 @@ class _State(NamedTuple):
 
 def reduce_bias(search: Search) -> Outcome:
     """Find the root, and leave the search at it."""
-    search.ensure_full_rank()
+    plain = Search(search.problem)
+    optimum = plain.finite_optimum()
+    if optimum is None or plain.problem is not plain.original:
+        # A fit that needed no narrowing has itself shown the rank to be full.
+        search.ensure_full_rank()
+        if optimum is not None:
+            optimum = same_fit(search.problem, plain.problem, plain.position)
     problem = search.problem
-    roots = (_root_from(search, problem, start) for start in _starts(search))
+    roots = (_root_from(search, problem, start) for start in _starts(problem, search.mean, optimum))
     if (best := next(filter(None, roots), None)) is None:
         other = "" if problem.canonical else ", or use the family's default link"
         raise ConvergenceError(
@@ -70,8 +76,8 @@ def _root_from(search: Search, problem: Problem, start: Floats) -> tuple[Problem
         if here is None:
             break
         problem, search.steps = search.problem, search.steps + 1
-        if step_size(problem, here.step, here.position) < TOLERANCE / 100 and here.gain < 1e-10:
-            return problem, here
+        if step_size(problem, here.step, here.position) < TOLERANCE / 5 and here.gain < 1e-10:
+            return problem, here._replace(position=here.position + here.step)
         history = [*history[-_MEMORY:], here] if here.movement < 0.2 * problem.unit else []
         there = _state(problem, _extrapolate(history, problem)) if len(history) > 1 else None
         if there is None or not _is_better(problem, there, here):
@@ -95,11 +101,10 @@ def _is_better(problem: Problem, there: _State, here: _State) -> bool:
     )
 
 
-def _starts(search: Search) -> Iterator[Floats]:
+def _starts(problem: Problem, mean: float, optimum: Floats | None) -> Iterator[Floats]:
     """Starts near the plain estimate: far from it, one wild point can make another root."""
-    problem = search.problem
-    if (position := Search(problem).finite_optimum()) is not None:
-        yield position
+    if optimum is not None:
+        yield optimum
     # As in brglm2, a little of each outcome added to every row gives an estimate that exists.
     added, is_binomial = len(problem.reach) / problem.blocks.count(), problem.family.means[1] == 1
 
@@ -111,7 +116,7 @@ def _starts(search: Search) -> Iterator[Floats]:
     softened = replace(problem, blocks=problem.blocks.map(soften))
     if (position := Search(softened).finite_optimum()) is not None:
         yield position
-    yield from (start for start, _ in starts(problem, search.mean, inside=True))
+    yield from (start for start, _ in starts(problem, mean, inside=True))
 
 
 def _settle(search: Search) -> _State | None:
@@ -196,7 +201,8 @@ def _state(problem: Problem, position: Floats) -> _State | None:
         ease = np.maximum(problem.domain.escape(block.y) * block.eta(coef), 0) / problem.unit
         return float((np.abs(block.design.times(change)) / (1 + ease / 2)).max())
 
-    movement = max(problem.blocks.each(most_change))
+    if (movement := float(np.abs(step) @ problem.reach)) > 0.1 * problem.unit:
+        movement = max(problem.blocks.each(most_change))
     outcome = Outcome(Stop.CONVERGED, position, 0, inverse, sums.deviance, sums.pearson)
     return _State(position, outcome, step, float(step @ score), movement)
 
