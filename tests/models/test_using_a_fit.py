@@ -278,3 +278,9 @@ def test_letter_case_counts_where_the_fit_tells_levels_apart(tmp_path):
     new.write_text("gene,id\nAA,1\n")
     with pytest.raises(om.DataError, match="level 'AA'"):
         fit.predict(new)
+
+
+def test_a_blank_record_of_a_file_keeps_its_place_in_predictions(tmp_path):
+    (tmp_path / "new.csv").write_text("x,id\n1,a\n,\n3,c\n")
+    fit = om.glm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 6]}, "gaussian")
+    np.testing.assert_allclose(fit.predict(tmp_path / "new.csv"), [2, np.nan, 6])

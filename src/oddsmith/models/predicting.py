@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -96,6 +97,11 @@ def new_source(fit: FitCore, new: Any) -> Source:
     is_matrix = isinstance(new, np.ndarray | list) or hasattr(new, "toarray")
     if is_matrix and (names := matrix_columns(fit.record)):
         return matrix_source(new, names)
+    if isinstance(new, str | os.PathLike):
+        from oddsmith.data.files import read
+
+        # One prediction for each record, as the command gives.
+        return read(new).with_blank_records()
     return as_source(new)
 
 
