@@ -45,6 +45,10 @@ class Block:
         """The weighted sum."""
         return float(self.weigh(values).sum())
 
+    def weight(self) -> float:
+        """The sum of the weights."""
+        return len(self) if self.weights is None else float(self.weights.sum())
+
     def count(self) -> float:
         """The number of observations."""
         return len(self) if self.frequency is None else float(self.frequency.sum())

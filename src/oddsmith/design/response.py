@@ -73,7 +73,7 @@ def read_response(
     factor = used_levels(as_factor(variable, name))
     if len(factor.levels) <= 2:
         level = _event(name, factor, event)
-        y = np.array([float(candidate == level) for candidate in factor.levels]).take(factor.codes)
+        y = _indicator(factor, level)
         return Response(y, family or Binomial(), f"{name} = {level}")
     if isinstance(variable, Factor) or event is not None:
         raise DataError(
@@ -106,13 +106,17 @@ def _read_amounts(name: str, variable: Numbers | Factor, family: Family, where: 
                 f"The response {name!r} holds categories ({listing(map(repr, factor.levels), 5)}),"
                 f" but the {family.name} family needs numbers."
             )
-        y = np.array([float(candidate == level) for candidate in factor.levels]).take(factor.codes)
+        y = _indicator(factor, level)
         name = f"{name} = {level}"
     rule = f"For the {family.name} family, the response must be {family.describe_range()}."
     if family.name in ("gamma", "inverse_gaussian"):
         rule += " For amounts with exact zeros, use the Tweedie family."
     require(family.admits(y), y, name, where, rule)
     return Response(y, family, name)
+
+
+def _indicator(factor: Factor, level: str) -> Floats:
+    return np.array([float(candidate == level) for candidate in factor.levels]).take(factor.codes)
 
 
 def _obvious_event(factor: Factor) -> str | None:

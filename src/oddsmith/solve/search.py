@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
+from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve import boundary, separation
 from oddsmith.solve.guide import Guide
@@ -179,7 +180,7 @@ class Search:
                 break
         else:
             raise no_valid_start(self.problem)
-        weight = self.problem.blocks.sum(lambda block: (block.total(np.ones(len(block))),))[0]
+        weight = sum(self.problem.blocks.each(Block.weight))
         scale = (sums.deviance or weight) / weight
         before, after, guide = np.zeros(0), np.zeros(0), None
         for share in boundary.BARRIERS:

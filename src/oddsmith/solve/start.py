@@ -26,9 +26,7 @@ _STRIDES = (31, 17, 11, 7)
 
 def typical_mean(problem: Problem) -> float:
     """The mean response, moved if need be to where the link can take it."""
-    total, weight = problem.blocks.sum(
-        lambda b: (b.total(b.y), len(b) if b.weights is None else float(b.weights.sum()))
-    )
+    total, weight = problem.blocks.sum(lambda b: (b.total(b.y), b.weight()))
     low, high = sorted(problem.domain.means)
     if low < total / weight < high or (math.isnan(low) and total):
         return float(total / weight)
@@ -139,7 +137,7 @@ def _from_sample(problem: Problem, mean: float) -> tuple[Floats, Guide | None] |
     # A few rows' worth of penalty keeps levels that are rare in the sample from running off.
     at_mean = np.array([mean])
     row_weight = problem.family.at(problem.link, at_mean, problem.link.link(at_mean)).expected()[0]
-    row_weight *= blocks.sum(lambda b: (b.total(np.ones(len(b))),))[0] / blocks.n_rows
+    row_weight *= sum(blocks.each(Block.weight)) / blocks.n_rows
     reach = problem.reach
     ridge = row_weight * np.where(reach == 1, 10.0, 0.1) * reach**2
     sample = replace(problem, blocks=blocks, ridge=ridge)
