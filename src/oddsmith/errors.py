@@ -1,8 +1,9 @@
 """Every error a user can cause, and helpers that word them alike."""
 
 import difflib
+import importlib
 from collections.abc import Collection, Iterable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -43,6 +44,18 @@ class MissingPackageError(OddsmithError, ImportError):
 
 class OddsmithWarning(UserWarning):
     """The fit does not determine part of a result."""
+
+
+def require_extra(module: str, purpose: str, package: str | None = None) -> Any:
+    """Import an optional module, or else give the command that installs its `package`."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = package or module
+        quoted = f'"{package}"' if "[" in package else package  # or a shell reads the brackets
+        raise MissingPackageError(
+            f"{purpose} needs {package.partition('[')[0]}: pip install {quoted}"
+        ) from error
 
 
 def listing(items: Iterable[object], most: int = 10) -> str:

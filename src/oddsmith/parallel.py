@@ -5,8 +5,9 @@ A pool lasts for one call of the library, so none is inherited across a fork or 
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -38,15 +39,27 @@ def computing() -> Iterator[None]:
     Overflow and the like pass quietly, since what matters of them is tested for. All the calls of
     `in_threads` inside share one pool, which is started only if one needs it.
     """
-    if getattr(_local, "resources", None) is not None:
+    if is_computing():
         yield
         return
     with ExitStack() as _local.resources, np.errstate(all="ignore"):
-        _local.pool, _local.holds_blas = None, False
+        _local.held, _local.holds_blas = {}, False
         try:
             yield
         finally:
-            _local.resources = None
+            _local.resources = _local.held = None
+
+
+def is_computing() -> bool:
+    """Whether this thread is inside `computing`."""
+    return getattr(_local, "resources", None) is not None
+
+
+def for_this_call(key: object, make: Callable[[], AbstractContextManager[T]]) -> T:
+    """A resource that is made when it is first wanted, and closed when `computing` ends."""
+    if key not in _local.held:
+        _local.held[key] = _local.resources.enter_context(make())
+    return _local.held[key]
 
 
 def hold_blas() -> None:
@@ -59,7 +72,7 @@ def hold_blas() -> None:
 
 def hold_blas_for(n_rows: int, n_columns: int) -> None:
     """Hold BLAS for passes over a design that it would share out, but is too narrow to gain."""
-    if n_columns < 200 and n_rows * n_columns > 10_000 and getattr(_local, "resources", None):
+    if n_columns < 200 and n_rows * n_columns > 10_000 and is_computing():
         hold_blas()
 
 
@@ -67,16 +80,49 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on several threads. Results keep their order, so sums do not depend on timing."""
     if len(items) < 2 or getattr(_local, "is_worker", False):
         return map(function, items)
-    if getattr(_local, "resources", None) is None:
+    if not is_computing():
         with computing():
             return iter(list(in_threads(function, items)))
-    if _local.pool is None:
-        from concurrent.futures import ThreadPoolExecutor
+    return for_this_call(_pool, _pool).map(function, items)
 
-        hold_blas()
-        _local.pool = ThreadPoolExecutor(thread_count(), initializer=_become_worker)
-        _local.resources.callback(_local.pool.shutdown, cancel_futures=True)
-    return _local.pool.map(function, items)
+
+def in_turn(tasks: Iterable[Callable[[], R]], window: int) -> Iterator[R]:
+    """The results of tasks, in order, with at most `window` of them under way or waiting."""
+    pool, pending = for_this_call(_pool, _pool), deque[Any]()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(task))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@contextmanager
+def _pool() -> Iterator[Any]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    hold_blas()
+    pool = ThreadPoolExecutor(thread_count(), initializer=_become_worker)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def as_worker() -> Iterator[None]:
+    """The setting for a task in another library's pool, which has a thread for each core."""
+    was_worker, _local.is_worker = getattr(_local, "is_worker", False), True
+    try:
+        with computing():
+            hold_blas()
+            yield
+    finally:
+        _local.is_worker = was_worker
 
 
 def _become_worker() -> None:

@@ -20,30 +20,47 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[]
     Once the block is left, by Ctrl-C or any other way, the bar is erased and that function raises
     `KeyboardInterrupt`, which stops the threads that are still at work.
     """
-    meter = _Meter(description, total)
-    with meter.resources:
+    with meter() as shown:
+        shown.begin(description, total)
+        yield shown.advance
+
+
+@contextmanager
+def meter() -> Iterator["Meter"]:
+    """Like `progress`, for work in several stages."""
+    shown = Meter()
+    with shown.resources:
         if sys.stderr is not None and sys.stderr.isatty() and _terminal.acquire(blocking=False):
-            meter.resources.callback(_terminal.release)
-            meter.due = time.monotonic() + _PATIENCE
+            shown.resources.callback(_terminal.release)
+            shown.due = time.monotonic() + _PATIENCE
         try:
-            yield meter.advance
+            yield shown
         finally:
-            with meter.lock:
-                meter.closed = True
+            with shown.lock:
+                shown.closed = True
 
 
-class _Meter:
-    def __init__(self, description: str, total: int | None) -> None:
-        self.description, self.total = description, total
+class Meter:
+    """How far the current stage has got."""
+
+    def __init__(self) -> None:
+        self.description, self.stages = "", 0
+        self.total: int | None = None
         self.resources, self.lock = ExitStack(), threading.Lock()
         self.done, self.due, self.closed = 0, float("inf"), False
         self.bar: Any = None
 
-    def advance(self) -> None:
+    def begin(self, description: str, total: int | None) -> None:
+        self.description, self.total, self.done = description, total, 0
+        self.stages += 1
+        if self.bar is not None:
+            self.bar.reset(self.bar.task_ids[0], description=description, total=total)
+
+    def advance(self, amount: int = 1) -> None:
         with self.lock:
             if self.closed:
                 raise KeyboardInterrupt
-            self.done += 1
+            self.done += amount
             if self.bar is not None:
                 self.bar.update(self.bar.task_ids[0], completed=self.done)
             elif time.monotonic() > self.due:
@@ -56,7 +73,9 @@ class _Meter:
         self.bar = parts.Progress(
             parts.TextColumn("{task.description}", markup=False),
             parts.BarColumn(),
-            parts.MofNCompleteColumn(),
+            parts.TaskProgressColumn(
+                "{task.completed:,.0f}/{task.total:,.0f}", "{task.completed:,.0f}"
+            ),
             parts.TimeRemainingColumn(),
             console=Console(stderr=True),
             transient=True,

@@ -31,7 +31,7 @@ def fit(
     \b
     oddsmith fit examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
     """
-    _protect(save, data.path)
+    _protect(save, *data.paths)
     fitted = glm(formula, data, **settings)
     if save is not None:
         fitted.save(save)
@@ -65,7 +65,7 @@ def predict(
     \b
     oddsmith predict model.json launches.csv --interval confidence
     """
-    _protect(output, model, data.path)
+    _protect(output, model, *data.paths)
     fitted, data = load(model), data.with_blank_records()
     overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
     result = fitted.predict(data, scale, interval, level=level, **overrides)

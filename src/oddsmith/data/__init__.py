@@ -12,8 +12,16 @@ from oddsmith.errors import DataError
 __all__ = ["Column", "Factor", "Numbers", "Source", "as_column", "as_source"]
 
 
-def as_source(data: Any) -> Source:
-    """Wrap whatever the user passed as `data`."""
+def as_source(data: Any, memory: str | float | None = None) -> Source:
+    """Wrap whatever the user passed as `data`. `memory` is the budget for data not yet loaded."""
+    if memory is not None:
+        from oddsmith.data.divided import Divided
+        from oddsmith.streams import Budget
+
+        budget = Budget.of(memory)
+        if not isinstance(data, str | os.PathLike):
+            source = as_source(data)
+            return source.within(budget) if isinstance(source, Divided) else source
     if isinstance(data, Source):
         return data
     if is_instance(data, "pandas", "DataFrame"):
@@ -22,7 +30,13 @@ def as_source(data: Any) -> Source:
     if is_instance(data, "polars", "DataFrame"):
         return Frame(data.clone(), data.columns, len(data))
     if is_instance(data, "polars", "LazyFrame"):
-        return as_source(data.collect())
+        from oddsmith.data.queries import LazyQuery
+
+        return LazyQuery(data)
+    if is_instance(data, "dask.dataframe", "DataFrame"):
+        from oddsmith.data.queries import DaskQuery
+
+        return DaskQuery(data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return Frame(data, data.schema.names, len(data))
     if isinstance(data, Mapping):
@@ -30,12 +44,12 @@ def as_source(data: Any) -> Source:
     if isinstance(data, str | os.PathLike):
         from oddsmith.data.files import read
 
-        return read(data)
+        return read(data, memory=memory)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         import polars as pl
 
         return as_source(pl.DataFrame(data))
     raise DataError(
-        f"Cannot use a {type(data).__name__} as data. Pass a pandas, Polars or Arrow frame, "
+        f"Cannot use a {type(data).__name__} as data. Pass a pandas, Polars, Arrow or Dask frame, "
         "a dict of columns, or the path of a file."
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from oddsmith.arrays import Integers
 from oddsmith.data.columns import Column, Factor
 from oddsmith.errors import DataError, suggest
 
@@ -94,3 +95,29 @@ class Source(ABC):
     def where(self, row: int) -> str:
         """Words that let the user find the row at this position."""
         return f"row {row + 1} (position {row})"
+
+    def excerpt(self, rows: Integers, names: Iterable[str]) -> "Source":
+        """A few rows of some columns, which still know where they are from."""
+        columns = {self.resolve(name): self.labels(name).take(rows) for name in names}
+        return _Excerpt(columns, list(map(self.where, rows.tolist())))
+
+
+class _Excerpt(Source):
+    def __init__(self, columns: dict[str, Column], places: list[str]) -> None:
+        super().__init__(list(columns))
+        self._columns, self._places = {name: _pruned(c) for name, c in columns.items()}, places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def _read(self, name: str, as_text: bool) -> Column:
+        return self._columns[name]
+
+    def where(self, row: int) -> str:
+        return self._places[row]
+
+
+def _pruned(column: Column) -> Column:
+    if not isinstance(column, Factor) or column.declared:
+        return column
+    return column.recode([column.levels[k] for k in np.unique(column.codes) if k >= 0])

@@ -1,7 +1,10 @@
 """The mathematics of `poly`, `bs`, `ns` and `cut`, as R defines them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -15,51 +18,64 @@ class Sample:
     values: Floats
     counts: Floats | None = None
 
-    @property
+    @cached_property
     def size(self) -> float:
         return len(self.values) if self.counts is None else float(self.counts.sum())
 
-    def total(self, terms: Floats) -> float:
-        return float(terms.sum() if self.counts is None else terms @ self.counts)
+    def total(self, term: Callable[[Floats], Floats]) -> Any:
+        """The sum of a function of the values, or of each row that it gives."""
+        terms = term(self.values)
+        return terms.sum(axis=-1) if self.counts is None else terms @ self.counts
 
     def mean(self) -> float:
-        return self.total(self.values) / self.size
+        return float(self.total(lambda x: x) / self.size)
 
     def spread(self, centre: float) -> float:
         """The standard deviation about `centre`."""
-        return float(np.sqrt(self.total(np.square(self.values - centre)) / max(self.size - 1, 1)))
+        return float(np.sqrt(self.total(lambda x: np.square(x - centre)) / max(self.size - 1, 1)))
 
     def range(self) -> list[float]:
-        return [float(self.values.min()), float(self.values.max())]
+        return [float(self.values.min(initial=np.inf)), float(self.values.max(initial=-np.inf))]
 
     def within(self, low: float, high: float) -> "Sample":
         inside = (self.values >= low) & (self.values <= high)
         return Sample(self.values[inside], None if self.counts is None else self.counts[inside])
 
+    def distinct(self, most: int) -> Floats:
+        """The distinct values, or so many of them."""
+        found = np.unique(self.values[:1000])
+        return (found if len(found) >= most else np.unique(self.values))[:most]
+
+    def ranked(self, ranks: Floats) -> Floats:
+        """The values at these positions, from 0, when all are written out in order."""
+        if self.counts is None:
+            return np.sort(self.values)[ranks.astype(np.intp)]
+        order = np.argsort(self.values)
+        return self.values[order[np.cumsum(self.counts[order]).searchsorted(ranks + 1)]]
+
     def quantiles(self, shares: Floats) -> list[float]:
-        """R's default quantiles, of the values written out in full."""
+        """R's default quantiles."""
         position = shares * (self.size - 1)
         ranks = np.array([np.floor(position), np.ceil(position)])
-        if self.counts is None:
-            low, high = np.sort(self.values)[ranks.astype(np.intp)]
-        else:
-            order = np.argsort(self.values)
-            low, high = self.values[order[np.cumsum(self.counts[order]).searchsorted(ranks + 1)]]
+        low, high = self.ranked(ranks)
         return (low + (position - ranks[0]) * (high - low)).tolist()
 
+    def polynomials(self, degree: int) -> dict[str, list[float]]:
+        """The three-term recurrence of the polynomials that are orthonormal over the sample."""
+        centre = self.mean()
+        shifts = [float(self.total(lambda x: x - centre) / self.size)]
+        norms = [float(np.sqrt(self.size))]
 
-def learn_polynomials(sample: Sample, degree: int) -> dict[str, list[float]]:
-    """The three-term recurrence of the polynomials that are orthonormal over the sample."""
-    centre = sample.mean()
-    x = sample.values - centre
-    shifts, norms = [], [float(np.sqrt(sample.size))]
-    previous, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
-    for _ in range(degree):
-        shifts.append(sample.total(x * current * current))
-        following = (x - shifts[-1]) * current - norms[-1] * previous
-        norms.append(float(np.sqrt(sample.total(following * following))))
-        previous, current = current, following / norms[-1]
-    return {"centre": [centre], "shifts": shifts, "norms": norms}
+        def moments(x: Floats) -> Floats:
+            squares = np.square(polynomials(x, [centre], shifts, [*norms, 1.0])[-1])
+            return np.array([squares, squares * (x - centre)])
+
+        for _ in range(degree):
+            square, moment = self.total(moments)
+            norms.append(float(np.sqrt(square)))
+            shifts.append(float(moment / square))
+        del shifts[-1]
+        return {"centre": [centre], "shifts": shifts, "norms": norms}
 
 
 def polynomials(x: Floats, centre: list[float], shifts: list[float], norms: list[float]) -> Floats:

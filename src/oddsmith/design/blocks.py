@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +28,8 @@ class Block:
     offset: Floats | None = None
     frequency: Floats | None = None
     trials: Floats | None = None
+    # A key for each row's cluster, in a streamed fit that has clusters.
+    cluster: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -58,13 +61,26 @@ class Block:
         return Replicates(self.y, weights, frequency, self.trials)
 
     def take(self, rows: Integers | Mask | slice) -> Block:
-        optional = self.weights, self.offset, self.frequency, self.trials
+        optional = self.weights, self.offset, self.frequency, self.trials, self.cluster
         taken = (None if array is None else array[rows].copy() for array in optional)
-        return Block(self.design.take(rows), self.y[rows].copy(), *taken)
+        return Block(self.design.take(rows), self.y[rows].copy(), *taken)  # type: ignore[arg-type]
+
+    def with_columns(self, dense: Floats) -> Block:
+        """The same responses with another design."""
+        design = self.design
+        return replace(self, design=Design(dense, design.codes[:0].copy(), dense[:0], 0, 0))
+
+    def __sizeof__(self) -> int:
+        design = self.design
+        arrays = design.dense, design.codes, design.values, self.y, self.weights, self.offset
+        return sum(array.nbytes for array in arrays if array is not None)
 
 
 class Blocks:
     """Blocks held in memory. The solver reaches its rows through these methods alone."""
+
+    # Whether a pass costs far more than the arithmetic in it.
+    is_streamed = False
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._blocks = [block for block in blocks if len(block)]
@@ -80,13 +96,20 @@ class Blocks:
         """Add up, part by part, what `function` makes of each block. A part may be None."""
         if self.n_blocks == 1:
             return function(self._blocks[0])
-        results = self.each(function)
-        totals = list(next(results))
-        for result in results:
-            for index, part in enumerate(result):
-                if part is not None:
-                    totals[index] += part
-        return totals
+        return reduce(add_parts, self.each(function))
+
+    def gather(self, function: Callable[[Block], R], purpose: str) -> list[R]:
+        """Like `each`, for results that together may be as large as the rows."""
+        return list(self.each(function))
+
+    @property
+    def responses(self) -> Blocks:
+        """Blocks that are quick to pass over, for sums that need no column of the design."""
+        return self
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this in deciding what to move, and what to write to disk."""
+        return sum(map(Block.__sizeof__, self._blocks))
 
     def count(self) -> int:
         """The number of observations."""
@@ -109,9 +132,9 @@ class Blocks:
 
         return Blocks(list(in_threads(take, list(zip(self._blocks, masks, strict=True)))))
 
-    def sample(self, stride: int) -> Blocks:
+    def sample(self, stride: int, least_blocks: int = 2) -> Blocks:
         """One row in `stride`, spread evenly so that sorted data are sampled fairly."""
-        n_groups = min(self.n_blocks, max(2, self.n_blocks // stride))
+        n_groups = min(self.n_blocks, max(least_blocks, self.n_blocks // stride))
 
         def rows(block: Block) -> Integers:
             # Eight neighbours share a cache line, so they cost no more to fetch than one.
@@ -119,16 +142,29 @@ class Blocks:
             return runs[runs < len(block)]
 
         def gather(group: int) -> Block:
-            return _merge([block.take(rows(block)) for block in self._blocks[group::n_groups]])
+            return merge([block.take(rows(block)) for block in self._blocks[group::n_groups]])
 
         return Blocks(list(in_threads(gather, range(n_groups))))
 
     def merged(self) -> Block:
         """All the rows as one block."""
-        return self._blocks[0] if self.n_blocks == 1 else _merge(self._blocks)
+        return self._blocks[0] if self.n_blocks == 1 else merge(self._blocks)
 
 
-def _merge(blocks: Sequence[Block]) -> Block:
+def add_parts(totals: Sequence[Any], result: Sequence[Any]) -> Sequence[Any]:
+    """The sum, part by part, made in place where it can be. No parts at all stand for zero."""
+    if not (totals and result):
+        return totals or result
+    totals = list(totals)
+    for index, part in enumerate(result):
+        if part is not None:
+            totals[index] += part
+    return totals
+
+
+def merge(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks as one."""
+
     def joined(owners: Sequence[Any], *fields: str) -> list[Any]:
         parts = ([getattr(owner, field) for owner in owners] for field in fields)
         return [None if arrays[0] is None else np.hstack(arrays) for arrays in parts]

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
+from oddsmith.data.divided import row_keys, value_keys
 from oddsmith.design.expressions import Evaluator
+from oddsmith.design.functions import LEARNERS
 from oddsmith.design.recipe import argument_node, input_of
 from oddsmith.design.rows import Input
 from oddsmith.design.values import Variable, distinct_values, missing_rows, used_levels
 from oddsmith.errors import DataError
-from oddsmith.formula import Chain, Name, Node, Unary, column_names
+from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +45,11 @@ def _labels(node: Node, source: Source) -> Input:
     if isinstance(node, Name):
         column = source.labels(node.name)
         return Input(node.name, column, {node.name: column})
-    if isinstance(node, Unary) and node.operator == "(":
-        return _labels(node.operand, source)
+    if (groupings := _groupings(node)) != [node]:
+        parts = [_labels(grouping, source) for grouping in groupings]
+        return _crossed(node.label, parts) if len(parts) > 1 else parts[0]
     if isinstance(node, Chain):
-        if (operator := node.rest[0][0]) == ":":
-            return _crossed(node.label, [_labels(child, source) for child in node.children])
+        operator = node.rest[0][0]
         # Arithmetic on two sets of labels would merge unrelated groups.
         n_groupings = sum(any(column_names(child)) for child in node.children)
         if operator in ("+", "-", "*", "/") and n_groupings > 1:
@@ -82,11 +85,30 @@ def _numbered(name: str, labels: Variable) -> tuple[Integers, int]:
     if isinstance(labels, Numbers) and len(labels) and abs(labels.values).max() < 2**53:
         distinct, codes = distinct_values(labels.values)
         return codes.astype("intp"), len(distinct)
-    raise DataError(f"The values of {name!r} cannot name clusters. Convert them to text.")
+    raise _unfit(name)
+
+
+def _unfit(name: str) -> DataError:
+    return DataError(f"The values of {name!r} cannot name clusters. Convert them to text.")
 
 
 def clusters_of(item: Input, kept: Integers | None, source: Source) -> Clusters:
     """Number the clusters of the rows used."""
+    codes, count = _numbered(item.name, _in_rows_used(item, kept, source))
+    require_several(item.name, count)
+    return Clusters(item.name, codes, count)
+
+
+def require_several(name: str, count: int) -> None:
+    """Refuse a grouping that has nothing to compare."""
+    if count < 2:
+        raise DataError(
+            f"{name!r} has a single cluster in the rows used, and a clustered covariance "
+            "comes from the differences between clusters. Use a finer grouping, or none."
+        )
+
+
+def _in_rows_used(item: Input, kept: Integers | None, source: Source) -> Variable:
     labels = item.variable if kept is None else item.variable.take(kept)
     if (missing := missing_rows(labels)) is not None:
         row = int(missing.argmax() if kept is None else kept[missing.argmax()])
@@ -94,10 +116,49 @@ def clusters_of(item: Input, kept: Integers | None, source: Source) -> Clusters:
             f"{item.name!r} is missing in {source.where(row)}, which the fit used. Give cluster= "
             "to om.glm, which leaves such rows out."
         )
-    codes, count = _numbered(item.name, labels)
-    if count < 2:
-        raise DataError(
-            f"{item.name!r} has a single cluster in the rows used, and a clustered covariance "
-            "comes from the differences between clusters. Use a finer grouping, or none."
-        )
-    return Clusters(item.name, codes, count)
+    return labels
+
+
+def cluster_keys(node: Node, part: Source, kept: Integers | None) -> Any:
+    """For each row used of one part of the data, a number that its cluster has in every part."""
+    keys = []
+    for grouping in _groupings(node):
+        if _learns(grouping):
+            raise DataError(
+                f"With data this large, the clusters cannot be {grouping.label!r}, which depends "
+                "on all the rows. Put the labels in a column."
+            )
+        labels = _in_rows_used(item := _labels(grouping, part), kept, part)
+        if isinstance(labels, Factor):
+            keys.append(_level_keys(labels, part.overlooks_case).take(labels.codes))
+        elif isinstance(labels, Numbers) and abs(labels.values).max() < 2**53:
+            keys.append(value_keys(Numbers(labels.values + 0.0)))  # which turns −0 into 0
+        else:
+            raise _unfit(item.name)
+    return row_keys(keys)
+
+
+def _level_keys(labels: Factor, is_typed_by_part: bool) -> Any:
+    keys = value_keys(replace(labels, codes=np.arange(len(labels.levels))))
+    if is_typed_by_part:
+        import polars as pl
+
+        # Another part of a text file may have nothing but numerals, and read them as numbers.
+        numbers = pl.Series(labels.levels, dtype=pl.String).cast(pl.Float64, strict=False)
+        values = numbers.to_numpy()
+        keys = np.where(abs(values) < 2**53, value_keys(Numbers(values + 0.0)), keys)
+    return keys
+
+
+def _groupings(node: Node) -> list[Node]:
+    """The expressions that are crossed."""
+    if isinstance(node, Unary) and node.operator == "(":
+        return _groupings(node.operand)
+    if isinstance(node, Chain) and node.rest[0][0] == ":":
+        return [grouping for child in node.children for grouping in _groupings(child)]
+    return [node]
+
+
+def _learns(node: Node) -> bool:
+    is_learner = isinstance(node, Call) and node.function in LEARNERS
+    return is_learner or any(map(_learns, node.children))

@@ -70,40 +70,62 @@ def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Flo
         per_row = {f: c.values for f, c in zip(fields, patterns.columns, strict=False)}  # type: ignore[union-attr]
         per_row["frequency"] = patterns.frequency
 
-    layout = Layout(schema, len(per_row["y"]))
-    first, *others = layout.slices()
-    model_columns, dense_columns = layout.numeric_columns() if schema.intercept else ([], [])
-    dense_centre = np.zeros((layout.n_dense, 1))
+    encoder = Encoder(Layout(schema, len(per_row["y"])))
+    first, *others = encoder.layout.slices()
 
     def make(rows: slice) -> tuple[Block, Floats]:
-        design = layout.encode(variables, rows)
-        if dense_columns:
-            if rows is first:
-                # A middle value, unlike a mean, is not dragged off by one wild point.
-                glance = np.sort(design.dense[:, :: len(design) // 16 + 1][dense_columns])
-                dense_centre[dense_columns, 0] = glance[:, glance.shape[1] // 2]
-            design.dense -= dense_centre
-        block = Block(design, **{name: array[rows].copy() for name, array in per_row.items()})
-        return _with_total_weights(block), _reach(design.dense, design.values)
+        block = encoder.block(variables, per_row, rows)
+        return block, reach_of(block)
 
     blocks, reaches = zip(make(first), *in_threads(make, others), strict=True)
-    up, down = np.max(reaches, axis=0) if others else reaches[0]
-    reach = np.maximum(up, down)
-    to_stored = layout.to_stored()
-    if layout.coded:
-        slots = layout.slot_reach(reach[layout.n_dense :])
-        entries = Entries.of(to_stored)
-        sizes = np.abs(entries.values) * np.append(reach[: layout.n_dense], slots)[entries.rows]
-        reach = np.zeros(layout.n_columns)
-        np.maximum.at(reach, entries.columns, sizes)
-    centre = np.zeros(layout.n_columns)
-    centre[model_columns] = dense_centre[dense_columns, 0]
-    _check_magnitudes(schema, reach + np.abs(centre))
-    ranges = {
-        text: (dense_centre[k, 0] - down[k], dense_centre[k, 0] + up[k])
-        for text, k in layout.plain_columns().items()
-    }
-    return Encoded(Blocks(blocks), to_stored, centre, reach, layout.n_diagonal, keys, ranges)
+    return encoder.finish(Blocks(blocks), np.max(reaches, axis=0) if others else reaches[0], keys)
+
+
+class Encoder:
+    """Makes blocks that are all centred as the first one is."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._columns = layout.numeric_columns() if layout.schema.intercept else ([], [])
+        self._centre: Floats | None = None
+
+    def block(
+        self, variables: Sequence[Variable], per_row: dict[str, Floats], rows: slice
+    ) -> Block:
+        """Some rows, in a block that shares no memory with them."""
+        design, centred = self.layout.encode(variables, rows), self._columns[1]
+        if self._centre is None:
+            self._centre = np.zeros((self.layout.n_dense, 1))
+            # A middle value, unlike a mean, is not dragged off by one wild point.
+            glance = np.sort(design.dense[:, :: len(design) // 16 + 1][centred])
+            self._centre[centred, 0] = glance[:, glance.shape[1] // 2]
+        if centred:
+            design.dense -= self._centre
+        block = Block(design, **{name: array[rows].copy() for name, array in per_row.items()})
+        return _with_total_weights(block)
+
+    def finish(
+        self, blocks: Blocks, reaches: Floats, keys: tuple[Integers, Integers] | None = None
+    ) -> Encoded:
+        """All the blocks, given the greatest of their `reach_of`."""
+        assert self._centre is not None
+        layout, (up, down), dense_centre = self.layout, reaches, self._centre[:, 0]
+        reach = np.maximum(up, down)
+        to_stored = layout.to_stored()
+        if layout.coded:
+            slots = layout.slot_reach(reach[layout.n_dense :])
+            entries = Entries.of(to_stored)
+            sizes = np.abs(entries.values) * np.append(reach[: layout.n_dense], slots)[entries.rows]
+            reach = np.zeros(layout.n_columns)
+            np.maximum.at(reach, entries.columns, sizes)
+        centre = np.zeros(layout.n_columns)
+        centre[self._columns[0]] = dense_centre[self._columns[1]]
+        _check_magnitudes(layout.schema, reach + np.abs(centre))
+        ranges = {
+            text: (dense_centre[k] - down[k], dense_centre[k] + up[k])
+            for text, k in layout.plain_columns().items()
+        }
+        return Encoded(blocks, to_stored, centre, reach, layout.n_diagonal, keys, ranges)
 
 
 def _with_total_weights(block: Block) -> Block:
@@ -111,10 +133,10 @@ def _with_total_weights(block: Block) -> Block:
     return replace(block, weights=np.prod(factors, axis=0)) if factors else block
 
 
-def _reach(dense: Floats, values: Floats) -> Floats:
-    """How far each column reaches up, and how far down."""
-    reach = np.array([dense.max(axis=1), -dense.min(axis=1)])
-    return np.hstack([reach, _reach(values, values[:0])]) if len(values) else reach
+def reach_of(block: Block) -> Floats:
+    """How far each stored column reaches up, and how far down."""
+    dense, values = block.design.dense, block.design.values
+    return np.hstack([[a.max(axis=1), -a.min(axis=1)] for a in (dense, values)])
 
 
 def _check_magnitudes(schema: Schema, sizes: Floats) -> None:

@@ -13,6 +13,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import USUAL_MISSING, folded, logical
 from oddsmith.design import operators
+from oddsmith.design.bases import Sample
 from oddsmith.design.functions import FUNCTIONS
 from oddsmith.design.invocation import Invocation
 from oddsmith.design.values import Basis, Times, Value, Variable, as_factor, missing_rows
@@ -51,7 +52,8 @@ class Evaluator:
 
     def __init__(self, source: Source, memory: Memory | None = None) -> None:
         self.source = source
-        self.learning = memory is None
+        # Whether levels and knots, and whether the columns' types, are yet to be learned.
+        self.learning = self.typing = memory is None
         self.memory = Memory() if memory is None else memory
         # How many times each row counts in what is learned; None for once each.
         self.counts: Floats | None = None
@@ -103,15 +105,21 @@ class Evaluator:
             return [v.in_case_of(known) if isinstance(v, Factor) else v for v in (left, right)]
         return [left, right]
 
+    def sample(self, call: Invocation, x: Floats) -> Sample:
+        """What a call learns from."""
+        if not self.learning:
+            raise KeyError(call.node.text)
+        return call.sample(x)
+
     def _is_absent(self, name: str) -> bool:
-        return self.source.find(name) is None if self.learning else name not in self.memory.kinds
+        return self.source.find(name) is None if self.typing else name not in self.memory.kinds
 
     def column(self, name: str, as_labels: bool = False) -> Column:
         """A column of the source, of the type that it had when the model was fitted."""
         if name not in self.columns:
-            if self.learning:
+            if self.typing:
                 column = self.source.labels(name) if as_labels else self.source.column(name)
-                self.memory.kinds[name] = _kind(column)
+                self.memory.kinds.setdefault(name, _kind(column))
                 if isinstance(column, Factor) and column.ordered:
                     self.memory.ranks[name] = list(column.levels)
                 if isinstance(column, Factor) and (

@@ -146,9 +146,9 @@ def _poly(call: Invocation, x: Value, degree: Value = 1.0, raw: Value = False) -
         return Basis(np.array([values**power for power in range(1, order + 1)]))
 
     def lesson(sample: Sample) -> dict[str, list[float]]:
-        if all(len(np.unique(v)) <= order for v in (sample.values[:1000], sample.values)):
+        if len(sample.distinct(order + 1)) <= order:
             raise call.error(f"degree {order} needs at least {order + 1} distinct values.")
-        return bases.learn_polynomials(sample, order)
+        return sample.polynomials(order)
 
     return Basis(bases.polynomials(values, **call.learn(values, lesson)))
 
@@ -234,6 +234,8 @@ def _cut(
     return Factor(codes, names, declared=True, ordered=call.flag(ordered_result, "ordered_result"))
 
 
+# Those that may learn from their argument `x`.
+LEARNERS = frozenset({"mean", "sd", "median", "scale", "poly", "bs", "ns", "cut"})
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "I": lambda call, x: x,
     "c": _list,

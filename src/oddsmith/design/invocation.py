@@ -29,6 +29,7 @@ class Context(Protocol):
     memory: Any
 
     def evaluate(self, node: Node) -> Value: ...
+    def sample(self, call: Invocation, x: Floats) -> Sample: ...
     def column(self, name: str, as_labels: bool = False) -> Column: ...
 
 
@@ -110,14 +111,17 @@ class Invocation:
     def learn(self, x: Floats, lesson: Callable[[Sample], Any]) -> Any:
         """What `lesson` makes of the fitted data. It is worked out once, and then recalled."""
         calls, key = self.context.memory.calls, self.node.text
-        if key not in calls and self.context.learning:
-            calls[key] = learned = lesson(self._sample(x))
+        if key not in calls:
+            if not (sample := self.context.sample(self, x)).size:
+                raise DataError(f"No rows are left for {key}: all its values are missing.")
+            calls[key] = learned = lesson(sample)
             parts = learned.values() if isinstance(learned, dict) else [learned]
             if not all(np.isfinite(part).all() for part in parts):
                 raise self.error("the values are too large or too small. Change their units.")
         return calls[key]
 
-    def _sample(self, x: Floats) -> Sample:
+    def sample(self, x: Floats) -> Sample:
+        """The values that count."""
         counts = self.context.counts
         if counts is None and len(x) and np.isfinite(x.sum()):
             return Sample(x)
@@ -126,8 +130,6 @@ class Invocation:
             where = self.context.source.where(int(infinite.argmax()))
             name = self.node.children[0].label
             raise DataError(f"{name!r} is infinite in {where}. Correct or remove that row.")
-        if not usable.any():
-            raise DataError(f"No rows are left for {self.node.text}: all its values are missing.")
         return Sample(x[usable], None if counts is None else counts[usable])
 
 

@@ -15,6 +15,7 @@ from oddsmith.design.operators import numeric
 from oddsmith.design.response import require
 from oddsmith.design.rows import Input, usable_rows
 from oddsmith.design.schema import Schema
+from oddsmith.design.values import Variable
 from oddsmith.errors import DataError, FormulaError, OddsmithError
 from oddsmith.formula import Name, Node, column_names, parse_expression
 from oddsmith.formula.syntax import Place
@@ -134,11 +135,19 @@ def read_new_rows(recipe: Recipe, source: Source, overrides: Mapping[str, object
         rule = "An exposure cannot be negative."
         require(~(item.numbers < 0), item.numbers, item.name, source.where, rule)
         exposure = item.numbers[rows]
+    variables = conformed(evaluator, recipe.schema, inputs, kept)
+    offset = total_offset([item.numbers[rows] for item in (*offsets, *extras.values())], exposure)
+    return NewRows(variables, offset, kept, len(source))
+
+
+def conformed(
+    evaluator: Evaluator, schema: Schema, inputs: list[Input], kept: Integers | None
+) -> list[Variable]:
+    """The predictors in the rows kept, with the model's levels."""
     variables = []
-    for predictor, item in zip(predictors, inputs, strict=True):
+    for predictor, item in zip(schema.predictors, inputs, strict=True):
         variable = item.variable
         if isinstance(variable, Factor):
             variable = evaluator.conform(variable, predictor.levels, predictor.label, kept)
         variables.append(variable if kept is None else variable.take(kept))
-    offset = total_offset([item.numbers[rows] for item in (*offsets, *extras.values())], exposure)
-    return NewRows(variables, offset, kept, len(source))
+    return variables

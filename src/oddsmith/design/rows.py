@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -44,6 +45,15 @@ class Tally:
     # Rows of zero weight, frequency, trials or exposure.
     weightless: int
 
+    @property
+    def used(self) -> int:
+        return self.given - self.incomplete - self.weightless
+
+    def __add__(self, other: Tally) -> Tally:
+        missing = dict(Counter(self.missing) + Counter(other.missing))
+        counts = self.given + other.given, self.incomplete + other.incomplete
+        return Tally(*counts, missing, self.weightless + other.weightless)
+
 
 def usable_rows(
     inputs: Sequence[Input], weightless: Mask | None, source: Source
@@ -76,7 +86,7 @@ def require_rows(tally: Tally) -> None:
     """Refuse a fit with nothing to fit to."""
     if tally.given == 0:
         raise DataError("The data have no rows.")
-    if tally.given == tally.incomplete + tally.weightless:
+    if not tally.used:
         causes = [f"{name!r} is missing in {n:,}" for name, n in tally.missing.items()]
         causes += [f"{tally.weightless:,} have zero weight"] if tally.weightless else []
         raise DataError(f"No rows are left of the {tally.given:,} given: {listing(causes)}.")

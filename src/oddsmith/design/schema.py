@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.data import Factor
-from oddsmith.design.bases import Sample, learn_polynomials, polynomials
+from oddsmith.design.bases import Sample, polynomials
 from oddsmith.design.matrices import Entries, assemble, identity, selection
 from oddsmith.design.values import Basis, Contrasted, Variable
 from oddsmith.errors import DataError, FormulaError, suggest
@@ -67,7 +67,7 @@ class Predictor:
             steps = np.diag(np.arange(1.0, size), -1) - np.triu(np.ones((size, size)))
             return Entries.of(steps[:, :-1])
         ranks = np.arange(float(size))
-        return Entries.of(polynomials(ranks, **learn_polynomials(Sample(ranks), size - 1)).T)
+        return Entries.of(polynomials(ranks, **Sample(ranks).polynomials(size - 1)).T)
 
 
 class Part(NamedTuple):

@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Factor, Source, as_source
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Column, Factor, Source, as_source
+from oddsmith.data.divided import Divided
 from oddsmith.design.blocks import Block
-from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
+from oddsmith.design.clusters import Clusters, clusters_of
 from oddsmith.design.encoding import Encoded, encode
 from oddsmith.design.expressions import Evaluator
+from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.layout import Layout
 from oddsmith.design.ranges import learn_ranges
-from oddsmith.design.recipe import (
-    Recipe,
-    argument_input,
-    argument_node,
-    input_of,
-    numeric_input,
-    total_offset,
-)
-from oddsmith.design.response import Response, Where, read_counts, read_response, require
-from oddsmith.design.rows import Input, Tally, require_rows, usable_rows
+from oddsmith.design.recipe import Recipe
+from oddsmith.design.response import Response
+from oddsmith.design.rows import Tally, require_rows
 from oddsmith.design.schema import describe, learn_schema
-from oddsmith.design.values import used_levels
-from oddsmith.errors import OddsmithError
+from oddsmith.design.values import Variable, used_levels
 from oddsmith.families import Family
-from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
+
+if TYPE_CHECKING:
+    from oddsmith.design.streaming.reading import Streamed
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,8 @@ class Training:
     # For the rows used, before identical ones were collapsed.
     frequency: Floats | None
     clusters: Clusters | None
+    # How to read data that are not held. Nothing above then has a value for each row.
+    streamed: Streamed | None = None
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle takes along only the columns that the model uses."""
@@ -71,41 +71,67 @@ def prepare(
 
     `rows_of` is a larger model of the same data, whose rows are to be used.
     """
-    nodes = {role: argument_node(value, source) for role, value in arguments.items()}
-    formula = _parse(text, source, [node for node in nodes.values() if node is not None])
-    mentioned = (column_names(formula.variables[k]) for k in set().union(*formula.terms))
-    source.expect(name for names in mentioned for name in names)
+    request = Request.of(text, source, family, event, arguments)
+    names = request.names_in(source)
+    # An array beside the data lines up only with rows that are all in memory.
+    divided = source if isinstance(source, Divided) and not rows_of else None
+    divided = divided if all(request.nodes.values()) else None
+    if divided is not None and not divided.holds(names):
+        return _streamed(request, divided)
+    source.expect(names)
     evaluator = Evaluator(source)
-    grouping = [cluster_input(arguments["cluster"], source)] if "cluster" in nodes else []
-    nodes.pop("cluster", None)
-    extras = {role: argument_input(evaluator, role, arguments[role], nodes[role]) for role in nodes}
-    evaluator.counts = counts = _counts(extras, source.where)
-    outcomes = _outcome_inputs(formula.response, evaluator, extras, event)
-    weightless = _weightless(outcomes, extras)
-    if weightless is not None:
-        evaluator.counts = np.where(weightless, 0.0, 1.0 if counts is None else counts)
-
-    used = sorted({position for term in formula.terms for position in term})
-    inputs = [input_of(evaluator, formula.variables[position]) for position in used]
-    offsets = [numeric_input(evaluator, node) for node in formula.offsets]
-    everything = [*outcomes, *inputs, *offsets, *extras.values(), *grouping]
-    kept, tally = usable_rows(everything, weightless, source)
+    inputs = request.read(evaluator)
     if rows_of is not None:
-        kept, tally = rows_of.kept, rows_of.tally
-    require_rows(tally)
-    where: Where = source.where
-    read = {name: column for item in inputs for name, column in item.columns.items()}
-    if kept is not None:
-        outcomes, inputs, offsets = ([i.take(kept) for i in g] for g in (outcomes, inputs, offsets))
-        extras = {role: item.take(kept) for role, item in extras.items()}
-        where = lambda row: source.where(int(kept[row]))  # noqa: E731
+        inputs = replace(inputs, kept=rows_of.kept, tally=rows_of.tally)
+    learned = learn(request, evaluator, inputs)
+    recipe, response, per_row, kept = learned.recipe, learned.response, learned.per_row, inputs.kept
+    if divided is not None:
+        layout = Layout(recipe.schema, len(response.y))
+        if not divided.budget.holds(4 * layout.n_rows * layout.n_dense):
+            return _streamed(request, divided)  # splines or interactions have made it too wide
+    encoded = encode(recipe.schema, learned.variables, per_row)
+    fractional = response.family.counts and any(encoded.blocks.each(has_fractions))
+    clusters = clusters_of(inputs.grouping, kept, source) if inputs.grouping else None
+    frequency = per_row["frequency"].copy() if "frequency" in per_row else None
+    recipe.memory.ranges = learn_ranges(learned.columns, kept, encoded.ranges)
+    described = response.family, response.outcome, fractional, inputs.tally
+    return Training(
+        recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters
+    )
 
-    response = _response(outcomes, extras.get("trials"), family, event, where)
-    per_row = _per_row(response, offsets, extras, where)
-    repeats = [per_row[role] for role in ("trials", "frequency") if role in per_row]
-    n_observations = float(np.prod(repeats, axis=0).sum()) if repeats else len(response.y)
+
+def _streamed(request: Request, source: Divided) -> Training:
+    from oddsmith.design.streaming.preparing import prepare_streamed
+
+    return prepare_streamed(request, source)
+
+
+class Learned(NamedTuple):
+    """A recipe, and the rows that it was learned from, ready to be encoded."""
+
+    recipe: Recipe
+    response: Response
+    variables: list[Variable]
+    per_row: dict[str, Floats]
+    # The columns that the predictors are made from, with all their rows.
+    columns: dict[str, Column]
+
+
+def learn(
+    request: Request, evaluator: Evaluator, inputs: Inputs, n_observations: float | None = None
+) -> Learned:
+    """Settle the response's coding and the schema. The rows may stand for `n_observations`."""
+    require_rows(inputs.tally)
+    formula, used = request.formula, request.used
+    columns = {name: column for item in inputs.predictors for name, column in item.columns.items()}
+    inputs = inputs.usable()
+    response = inputs.response(request.family, request.event)
+    per_row = inputs.per_row(response.y, response.trials)
+    if n_observations is None:
+        repeats = [per_row[role] for role in ("trials", "frequency") if role in per_row]
+        n_observations = float(np.prod(repeats, axis=0).sum()) if repeats else len(response.y)
     predictors, variables = [], []
-    for position, item in zip(used, inputs, strict=True):
+    for position, item in zip(used, inputs.predictors, strict=True):
         variable = item.variable
         variable = used_levels(variable) if isinstance(variable, Factor) else variable
         predictor, variable = describe(formula.variables[position], variable, n_observations)
@@ -113,117 +139,18 @@ def prepare(
         variables.append(variable)
     index = {position: k for k, position in enumerate(used)}
     terms = [tuple(index[position] for position in term) for term in formula.terms]
-    schema = learn_schema(predictors, terms, formula.intercept)
     recipe = Recipe(
-        schema,
+        learn_schema(predictors, terms, formula.intercept),
         evaluator.memory,
         tuple(node.text for node in formula.offsets),
-        {role: None if node is None else node.text for role, node in nodes.items()},
+        {role: node and node.text for role, node in request.nodes.items() if role != "cluster"},
     )
-    encoded = encode(schema, variables, per_row)
-    fractional = response.family.counts and any(encoded.blocks.each(_has_fractions))
-    clusters = clusters_of(grouping[0], kept, source) if grouping else None
-    frequency = per_row["frequency"].copy() if "frequency" in per_row else None
-    recipe.memory.ranges = learn_ranges(read, kept, encoded.ranges)
-    described = response.family, response.outcome, fractional, tally
-    return Training(
-        recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters
-    )
+    return Learned(recipe, response, variables, per_row, columns)
 
 
-def _has_fractions(block: Block) -> bool:
+def has_fractions(block: Block) -> bool:
     """Whether the counts are fractional, both as they stand and as rates times their weights."""
     if not (block.y != block.y.round()).any():
         return False
     counts = block.weigh(block.y) if block.trials is None else block.y * block.trials
     return bool(np.abs(counts - counts.round()).max() > 1e-3)
-
-
-def _parse(text: str, source: Source, argument_nodes: list[Node]) -> Formula:
-    def other_columns(in_response: set[str]) -> list[str]:
-        # A column that serves as weights or exposure is not meant to be a predictor as well.
-        taken = in_response.union(*map(column_names, argument_nodes))
-        found = {source.find(name) for name in taken}
-        return [name for name in source.names if name not in found]
-
-    formula = parse_formula(text, other_columns, source.find)
-    for node in formula.variables:
-        if isinstance(node, Name):
-            source.resolve(node.name)  # even if only subtracted, where a typo would go unseen
-    return formula
-
-
-def _counts(extras: dict[str, Input], where: Where) -> Floats | None:
-    """Check the weights, and give the number of times that each row counts in learning."""
-    counts = None
-    for role in ("frequency", "weights", "trials", "exposure"):
-        if (item := extras.get(role)) is None:
-            continue
-        values = item.numbers
-        rule = f"The {role} cannot be negative. Correct or remove the row."
-        require(~(values < 0), values, item.name, where, rule)
-        if role == "frequency":
-            rule = "A frequency is a whole number of repeats. For other weights, use weights=."
-            require(~(values % 1 > 0), values, item.name, where, rule)
-            counts = np.nan_to_num(values, posinf=1)
-    return counts
-
-
-def _outcome_inputs(
-    node: Node, evaluator: Evaluator, extras: dict[str, Input], event: object
-) -> list[Input]:
-    """The response, or the successes and failures."""
-    is_pair = isinstance(node, Call) and node.function == "cbind"
-    if not is_pair and "trials" not in extras:
-        return [input_of(evaluator, node)]
-    if event is not None:
-        raise OddsmithError("event= is for a response of labels, not for counts of successes.")
-    if not is_pair:
-        return [numeric_input(evaluator, node)]
-    if len(node.children) != 2:
-        raise node.place.error("cbind() takes two columns: the successes and the failures.")
-    if "trials" in extras:
-        raise OddsmithError("cbind() already gives the trials, so leave out trials=.")
-    return [numeric_input(evaluator, child) for child in node.children]
-
-
-def _weightless(outcomes: list[Input], extras: dict[str, Input]) -> Mask | None:
-    """Rows that carry no information: no weight, or nothing seen in no trials or exposure."""
-    masks = [extras[role].numbers == 0 for role in ("weights", "frequency") if role in extras]
-    sizes = [*outcomes[1:], *(extras[role] for role in ("trials", "exposure") if role in extras)]
-    if sizes and not isinstance(outcomes[0].variable, Factor):
-        masks += [(item.numbers == 0) & (outcomes[0].numbers == 0) for item in sizes]
-    return np.logical_or.reduce(masks) if any(mask.any() for mask in masks) else None
-
-
-def _response(
-    outcomes: list[Input], trials: Input | None, family: Family | None, event: object, where: Where
-) -> Response:
-    first, last = outcomes[0], outcomes[-1]
-    if trials is not None:
-        return read_counts([first.name, trials.name], first.numbers, trials.numbers, family, where)
-    if first is last:
-        return read_response(first.name, first.variable, family, event, where)
-    rule = "A count of failures cannot be negative."
-    require(last.numbers >= 0, last.numbers, last.name, where, rule)
-    total = last.name.removesuffix(f" - {first.name}")
-    names = [first.name, total if total != last.name else f"{first.name} + {last.name}"]
-    return read_counts(names, first.numbers, first.numbers + last.numbers, family, where)
-
-
-def _per_row(
-    response: Response, offsets: list[Input], extras: dict[str, Input], where: Where
-) -> dict[str, Floats]:
-    exposure = None
-    if (item := extras.get("exposure")) is not None:
-        exposure = item.numbers
-        rule = "With no exposure the response must be 0. Correct or remove the row."
-        require(exposure > 0, exposure, item.name, where, rule)
-    parts = [item.numbers for item in (*offsets, extras.get("offset")) if item is not None]
-    fields: dict[str, Floats | None] = {
-        "y": response.y,
-        "trials": response.trials,
-        "offset": total_offset(parts, exposure),
-        **{role: item.numbers for role, item in extras.items() if role in ("weights", "frequency")},
-    }
-    return {name: values for name, values in fields.items() if values is not None}

@@ -1,13 +1,10 @@
 """The log-likelihood and the null deviance, as R defines them."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded
-from oddsmith.design.matrix import Design
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Family, Link
 from oddsmith.solve.coordinates import Coordinates
@@ -19,12 +16,13 @@ def dispersion_in(encoded: Encoded, family: Family, deviance: float) -> float:
     """The dispersion inside the log-likelihood."""
     if not family.estimates_dispersion:
         return 1.0
-    return deviance / sum(encoded.blocks.each(lambda b: family.sample_size(b.replicates())))
+    responses = encoded.blocks.responses
+    return deviance / sum(responses.each(lambda b: family.sample_size(b.replicates())))
 
 
 def log_likelihood(encoded: Encoded, family: Family, deviance: float) -> float:
     """The log-likelihood of a fit with this deviance."""
-    blocks, dispersion = encoded.blocks, dispersion_in(encoded, family, deviance)
+    blocks, dispersion = encoded.blocks.responses, dispersion_in(encoded, family, deviance)
     if dispersion == 0:
         return math.nan
     saturated = sum(blocks.each(lambda b: family.saturated_loglik(b.replicates(), dispersion)))
@@ -36,13 +34,8 @@ def null_deviance(
 ) -> float:
     """The deviance of the offset and the intercept alone, or NaN where that is no valid model."""
     size = int(intercept)
-
-    def bare(block: Block) -> Block:
-        nothing = block.design.values[:0]
-        dense = np.ones((size, len(block)))
-        return replace(block, design=Design(dense, block.design.codes[:0], nothing, 0, 0))
-
-    null = Encoded(encoded.blocks.map(bare), np.eye(size), np.zeros(size), np.ones(size), 0, None)
+    blocks = encoded.blocks.responses.map(lambda b: b.with_columns(np.ones((size, len(b)))))
+    null = Encoded(blocks, np.eye(size), np.zeros(size), np.ones(size), 0, None)
     problem = Problem(null.blocks, family.held_fixed(), link, Coordinates.of(null))
     try:
         return solve(problem, firth=firth).deviance

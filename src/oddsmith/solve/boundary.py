@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +18,8 @@ from oddsmith.solve.problem import Problem
 BARRIERS = (1, 0.2, 0.04, 5e-3, 5e-4, 3e-5, 1e-6, 1e-8, 1e-10)
 
 
-def gaps(problem: Problem, position: Floats) -> Floats:
-    """Each row's distance in η from an end of the domain that it could reach, or infinity."""
+def gaps(problem: Problem, position: Floats) -> Callable[[Block], Floats]:
+    """Gives each row's distance in η from an end of the domain that it could reach, or infinity."""
     coef = problem.coordinates.to_stored(position)
 
     def of_block(block: Block) -> Floats:
@@ -28,13 +28,14 @@ def gaps(problem: Problem, position: Floats) -> Floats:
             np.minimum(nearest, np.abs(eta - end), out=nearest, where=rows)
         return nearest
 
-    return problem.blocks.join(of_block)
+    return of_block
 
 
 def can_reach_end(problem: Problem) -> bool:
     """Whether any row's likelihood stays positive at a finite end of the domain."""
+    ends = problem.domain.reachable_ends
     return problem.domain.bounded and any(
-        problem.blocks.each(lambda b: any(r.any() for _, r in problem.domain.reachable_ends(b.y)))
+        problem.blocks.responses.each(lambda b: any(rows.any() for _, rows in ends(b.y)))
     )
 
 

@@ -12,13 +12,14 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Block, Blocks
+from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import Domain, domain_of
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.newton import Detail, Sums
 
 
-class _OutsideError(Exception):
+class _OutsideError(OddsmithError):
     """Some row's linear predictor is outside the domain."""
 
 
@@ -54,7 +55,7 @@ class Problem:
         """Roughly what a pass with the information costs, in passes without it."""
         stored = self.coordinates.stored.shape[0] - self.coordinates.encoded.n_diagonal
         dense = stored if self.blocks.n_rows < stored**2 else self.blocks.n_dense
-        return 3.5 + dense / 35
+        return 1 + dense / 100 if self.blocks.is_streamed else 3.5 + dense / 35
 
     def evaluate(self, position: Floats, detail: Detail) -> Sums | None:
         """The sums at a position, or None where the likelihood is not defined."""

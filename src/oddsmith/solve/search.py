@@ -115,10 +115,13 @@ class Search:
 
     def _touches_end(self) -> bool:
         """Steps also shrink to nothing when they are jammed against an end, at no optimum."""
-        if not self.problem.domain.bounded:
+        if not boundary.can_reach_end(self.problem):
             return False
-        near = 1e-11 if self._boundary_tried else 1e-6
-        return bool(boundary.gaps(self.problem, self.position).min() < near * self.problem.unit)
+        near, gaps = (
+            1e-11 if self._boundary_tried else 1e-6,
+            boundary.gaps(self.problem, self.position),
+        )
+        return min(self.problem.blocks.each(lambda b: gaps(b).min())) < near * self.problem.unit
 
     def _recover(self, outcome: Outcome) -> None:
         stop = outcome.stop
@@ -180,7 +183,7 @@ class Search:
                 break
         else:
             raise no_valid_start(self.problem)
-        weight = sum(self.problem.blocks.each(Block.weight))
+        weight = sum(self.problem.blocks.responses.each(Block.weight))
         scale = (sums.deviance or weight) / weight
         before, after, guide = np.zeros(0), np.zeros(0), None
         for share in boundary.BARRIERS:
@@ -193,7 +196,9 @@ class Search:
                     outcome = self._climb(enough)
             # This stage's information makes the next one's first step follow the path of optima.
             guide = Guide(outcome.inverse) if outcome.inverse and outcome.inverse.trusted else None
-            before, after = after, boundary.gaps(self.problem, self.position)
+            if share in boundary.BARRIERS[-2:]:
+                gaps = boundary.gaps(self.problem, self.position)
+                before, after = after, self.problem.blocks.join(gaps)
         # The columns that suited the barrier's weights do not suit the plain problem's.
         self.problem, self.position = plain, same_fit(plain, self.problem, self.position)
         if (held := (after < 0.3 * before) | (after < 1e-13 * self.problem.unit)).any():

@@ -26,7 +26,7 @@ _STRIDES = (31, 17, 11, 7)
 
 def typical_mean(problem: Problem) -> float:
     """The mean response, moved if need be to where the link can take it."""
-    total, weight = problem.blocks.sum(lambda b: (b.total(b.y), b.weight()))
+    total, weight = problem.blocks.responses.sum(lambda b: (b.total(b.y), b.weight()))
     low, high = sorted(problem.domain.means)
     if low < total / weight < high or (math.isnan(low) and total):
         return float(total / weight)
@@ -36,7 +36,8 @@ def typical_mean(problem: Problem) -> float:
 
 
 def _mean_size(problem: Problem) -> float:
-    return float(problem.blocks.sum(lambda b: (np.abs(b.y).sum(),))[0]) / problem.blocks.n_rows
+    responses = problem.blocks.responses
+    return float(responses.sum(lambda b: (np.abs(b.y).sum(),))[0]) / responses.n_rows
 
 
 def with_unit(problem: Problem, mean: float) -> Problem:

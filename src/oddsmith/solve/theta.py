@@ -81,7 +81,7 @@ class _Profile:
 
     def loglik(self) -> float:
         problem = self.search.problem
-        saturated = problem.blocks.each(
+        saturated = problem.blocks.responses.each(
             lambda b: problem.family.saturated_loglik(b.replicates(), 1)
         )
         return sum(saturated) - self.outcome.deviance / 2

@@ -4,27 +4,22 @@ Text and sheets go through the same steps: bytes, a `Grid` of text cells, a `Tab
 header, and a type for each column when it is first used.
 """
 
-import gzip
+import glob
 import os
 import sys
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from oddsmith.data.files.datafile import DataFile
-from oddsmith.data.files.delimited import read_delimited
-from oddsmith.data.files.layout import find_table
+from oddsmith.data.files.opening import Entry, open_bytes, reading
 from oddsmith.data.files.options import Options, as_texts
-from oddsmith.data.files.parquet import ParquetFile
-from oddsmith.data.files.textfile import TextFile
+from oddsmith.data.files.several import TEXT_GROWTH, Files
 from oddsmith.errors import DataError
+from oddsmith.streams import Budget
 
 __all__ = ["DataFile", "read"]
 
-# Formats are known by their first bytes, since names mislead and standard input has none.
-_GZIP = b"\x1f\x8b"
-_PARQUET = b"PAR1\x15"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
 
 
 def read(
@@ -42,8 +37,9 @@ def read(
     skip_footer: int | None = None,
     ragged: str | None = None,
     duplicates: str | None = None,
+    memory: str | float | None = None,
 ) -> DataFile:
-    """Open a CSV, TSV, Excel or Parquet file, or standard input for "-".
+    """Open a CSV, TSV, Excel or Parquet file, all that match a pattern, or standard input for "-".
 
     Most files need no option. What is ambiguous raises a `DataError` that names the one to use.
 
@@ -60,6 +56,7 @@ def read(
         skip_footer: The number of rows to drop from the end. 0 keeps a row that looks like a total.
         ragged: "pad" fills short rows with missing values; "drop" drops short and long rows.
         duplicates: "rename" turns a repeated column name x into x, x_2, x_3.
+        memory: The budget, such as "500MB". Data too large for it are read a part at a time.
     """
     options = Options(
         sheet=sheet,
@@ -77,42 +74,30 @@ def read(
     )
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Expected the path of a file, not a {type(path).__name__}.")
-    origin = "standard input" if path == "-" else repr(os.fspath(path))
-    data = _load(path, origin)
-    file = _open(data, origin, options)
-    file.path = None if path == "-" else os.path.expanduser(path)
+    budget = Budget.of(memory)
+    if path == "-":
+        return open_bytes(sys.stdin.buffer.read(), "standard input", options)
+    name, origin = os.path.expanduser(path), repr(os.fspath(path))
+    if not os.path.exists(name) and any(mark in name for mark in "*?["):
+        entries = [Entry.of(Path(p).absolute(), repr(p), options) for p in _matches(name, origin)]
+        file: DataFile = Files(entries, origin, budget)
+        file.paths = [str(entry.path) for entry in entries]
+        return file
+    if os.path.isfile(name):
+        entry = Entry.of(Path(name).absolute(), origin, options)
+        is_small = not entry.is_parquet and budget.holds(TEXT_GROWTH * entry.size)
+        file = entry.open() if is_small else Files([entry], origin, budget)
+    else:
+        with reading(origin):  # a pipe, which can be read only once
+            data = Path(name).read_bytes()
+        file = open_bytes(data, origin, options)
+    file.paths = [name]
     return file
 
 
-def _open(data: bytes | Path, origin: str, options: Options) -> DataFile:
-    if isinstance(data, Path) or data.startswith(_PARQUET):
-        return ParquetFile(data, origin, options)
-    if data.startswith(_WORKBOOKS):
-        from oddsmith.data.files.excel import read_sheet
-
-        grid = read_sheet(data, origin, options)
-    else:
-        grid = read_delimited(data, origin, options)
-    return TextFile(find_table(grid, options), options)
-
-
-def _load(path: str | os.PathLike[str], origin: str) -> bytes | Path:
-    """The unpacked bytes, or the path of a Parquet file, which need not be read whole."""
-    try:
-        if path == "-":
-            data = sys.stdin.buffer.read()
-        else:
-            file = Path(os.path.expanduser(path)).absolute()
-            if file.is_file():
-                with file.open("rb") as stream:
-                    if stream.read(len(_PARQUET)) == _PARQUET:
-                        return file
-            data = file.read_bytes()
-        return gzip.decompress(data) if data.startswith(_GZIP) else data
-    except FileNotFoundError:
-        raise DataError(f"There is no file {origin}. Check its name and folder.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"Cannot unpack {origin}, which is damaged: {error}.") from None
-    except (OSError, ValueError) as error:
-        reason = "it is a folder" if os.path.isdir(path) else getattr(error, "strerror", error)
-        raise DataError(f"Cannot read {origin}: {reason}.") from None
+def _matches(pattern: str, origin: str) -> list[str]:
+    """The files that a pattern matches, without markers such as Spark's _SUCCESS."""
+    found = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
+    if not (found := [name for name in found if os.path.basename(name) not in _MARKERS]):
+        raise DataError(f"There is no file {origin}, and none matches it as a pattern.")
+    return found

@@ -15,20 +15,20 @@ from oddsmith.errors import listing
 class DataFile(Source):
     """An opened file. Pass it wherever data are wanted; each column is typed on first use."""
 
-    # None for standard input.
-    path: str | None = None
+    # The files behind it: none for standard input.
+    paths: Sequence[str] = ()
     overlooks_case = True
 
     def __init__(self, names: Sequence[str], origin: str) -> None:
         super().__init__(names)
-        self._origin = origin
+        self.origin = origin
         self._columns: dict[tuple[str, bool], Column] = {}
         self._spellings: dict[str, set[str]] = {}
         for name in names:
             self._spellings.setdefault(_fold(name), set()).add(name)
 
     def __repr__(self) -> str:
-        return f"<DataFile {self._origin}: {len(self):,} rows of {listing(self.names)}>"
+        return f"<DataFile {self.origin}: {len(self):,} rows of {listing(self.names)}>"
 
     @abstractmethod
     def _convert(self, name: str, as_text: bool) -> Column:

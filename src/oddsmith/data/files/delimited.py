@@ -12,6 +12,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,7 @@ from oddsmith.data.files.options import Options, option
 from oddsmith.errors import DataError
 
 # Enough rows to pass any title and to show the table's shape.
-_TOP_ROWS = 200
+TOP_ROWS = 200
 # Rows held as Python strings at one time.
 _BATCH_ROWS = 20_000
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
@@ -31,22 +32,34 @@ _SEP_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*\r?\n', re.IGNORECASE)
 _Part = tuple[pl.DataFrame, Integers, Integers]
 
 
-def read_delimited(data: bytes, origin: str, options: Options) -> Grid:
+class Gap(NamedTuple):
+    """Lines of the file that the data leave out."""
+
+    after: int
+    n_lines: int
+
+    def line(self, within: Any) -> Any:
+        """The number in the file of a line of the data."""
+        return within + self.n_lines * (within > self.after)
+
+
+def read_delimited(data: bytes, origin: str, options: Options, gap: Gap | None = None) -> Grid:
     """The rows of a text file from line `skip` on."""
     options.refuse(["sheet"], f"{origin}, which is a text file")
     data = _as_utf8(data, origin, options.encoding).removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data and _count(data, 0, "\r") != _count(data, 0, "\n"):
+    if b"\r" in data and count_marks(data, 0, "\r") != count_marks(data, 0, "\n"):
         data = re.sub(rb"\r(?!\r?\n)", b"\n", data)
     # Empty lines at the end would make the rows irregular, and the reading slow.
     if data.endswith((b"\n\n", b"\n\r\n")):
         data = data.rstrip(b"\r\n")
     declared = _SEP_LINE.match(data)
     skip = min(max(options.skip or 0, 1 if declared else 0), len(data))
-    top = [line.decode() for line in itertools.islice(io.BytesIO(data), skip, skip + _TOP_ROWS)]
+    top = [line.decode() for line in itertools.islice(io.BytesIO(data), skip, skip + TOP_ROWS)]
     delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(top))
 
-    records = _records(data, skip, delimiter, origin)
-    parts = [_gather(list(itertools.islice(records, _TOP_ROWS)))]
+    gap = gap or Gap(0, 0)
+    records = _records(data, skip, delimiter, origin, gap)
+    parts = [_gather(list(itertools.islice(records, TOP_ROWS)))]
     if following := next(records, None):
         if rest := _read_regular(data, following[0], len(following[1]), delimiter):
             parts.append(rest)
@@ -57,7 +70,8 @@ def read_delimited(data: bytes, origin: str, options: Options) -> Grid:
     frames, lines, widths = zip(*parts, strict=True)
     cells = pl.concat(frames, how="diagonal", rechunk=False)
     quoted = all(line.startswith('"') for line in top[-2:])
-    return Grid(cells, np.concatenate(lines), np.concatenate(widths), origin, delimiter, quoted)
+    places = gap.line(np.concatenate(lines)), np.concatenate(widths)
+    return Grid(cells, *places, origin, delimiter, quoted, is_whole=not gap.n_lines)
 
 
 def _as_utf8(data: bytes, origin: str, encoding: str | None) -> bytes:
@@ -121,7 +135,7 @@ def _find_delimiter(lines: list[str]) -> str:
 
 
 def _records(
-    data: bytes, skip: int, delimiter: str, origin: str
+    data: bytes, skip: int, delimiter: str, origin: str, gap: Gap
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line on which it starts."""
     # Strict parsing stops a stray quote from swallowing rows, but allows no space after a quote.
@@ -137,8 +151,8 @@ def _records(
     except csv.Error as error:
         start = next(itertools.islice(io.BytesIO(data), line - 1, None)).decode().strip()
         raise DataError(
-            f"Cannot split line {line} of {origin}, {start[:80]!r}: {error}. A quoted cell must "
-            'end with a quotation mark, and one inside it must be doubled ("").'
+            f"Cannot split line {gap.line(line)} of {origin}, {start[:80]!r}: {error}. A quoted "
+            'cell must end with a quotation mark, and one inside it must be doubled ("").'
         ) from None
 
 
@@ -179,17 +193,17 @@ def _read_regular(data: bytes, line: int, width: int, delimiter: str) -> _Part |
             return None
     # Only a row whose last cell is null can be short, and spaces may come in runs.
     if frame[:, -1].has_nulls() or delimiter == " ":
-        marks = _count(data, start, delimiter) - within_cells(f"\\x{ord(delimiter):02x}").sum()
-        is_padded = delimiter == " " and any(frame.null_count().row(0))
+        marks = count_marks(data, start, delimiter) - within_cells(f"\\x{ord(delimiter):02x}").sum()
+        is_padded = delimiter == " " and any(frame.nullcount_marks().row(0))
         if is_padded or marks != len(frame) * (width - 1):
             return None
     lines = np.arange(line, line + len(frame))
-    if has_quotes and _count(data, start, "\n") + (not data.endswith(b"\n")) != len(frame):
+    if has_quotes and count_marks(data, start, "\n") + (not data.endswith(b"\n")) != len(frame):
         lines[1:] += within_cells("\n").cumsum()[:-1]
     return frame, lines, np.full(len(frame), width)
 
 
-def _count(data: bytes, start: int, mark: str) -> int:
+def count_marks(data: bytes, start: int, mark: str) -> int:
     """`bytes.count`, seven times as fast."""
     codes, step = np.frombuffer(data, np.uint8), 1 << 18
     blocks = range(start, len(data), step)

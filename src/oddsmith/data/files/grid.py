@@ -24,6 +24,8 @@ class Grid:
     delimiter: str | None = None
     # Rows begin with a quotation mark, as they do after R's `write.table`.
     quoted: bool = False
+    # Whether these are all the rows from the top, so that they can be counted.
+    is_whole: bool = True
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -37,7 +39,7 @@ class Grid:
         return f"{unit} {self.lines[row]} of {self.origin}"
 
     def where(self, row: int) -> str:
-        return f"row {row + 1} ({self.place(row)})"
+        return f"row {row + 1} ({self.place(row)})" if self.is_whole else self.place(row)
 
 
 def trim(cells: pl.Series, missing: Iterable[str] = ()) -> pl.Series:

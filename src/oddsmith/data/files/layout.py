@@ -14,6 +14,10 @@ from oddsmith.data.files.totals import refuse_total
 from oddsmith.errors import DataError, listing
 
 
+class NoRowsError(DataError):
+    """The file is empty, or has only a header."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Rows of data under their header."""
@@ -47,7 +51,7 @@ def find_table(grid: Grid, options: Options) -> Table:
     is_empty = _empty_rows(grid.cells)
     if is_empty.all():
         below = f" below line {options.skip}" if options.skip else ""
-        raise DataError(f"There are no data in {grid.origin}: it is empty{below}.")
+        raise NoRowsError(f"There are no data in {grid.origin}: it is empty{below}.")
     used = np.flatnonzero(~is_empty)
     top = int(used[0])
     if options.skip is None:
@@ -57,7 +61,7 @@ def find_table(grid: Grid, options: Options) -> Table:
     body = used[used > top]
     body = body[: max(len(body) - (options.skip_footer or 0), 0)]
     if not len(body):
-        raise DataError(f"There are no rows of data below the header on {grid.place(top)}.")
+        raise NoRowsError(f"There are no rows of data below the header on {grid.place(top)}.")
 
     # In a single column, an empty row is how a missing value is written.
     keeps_empty = len(header) == 1

@@ -1,11 +1,14 @@
 """A table of text cells as a source: deciding what each column holds."""
 
-from collections.abc import Sequence
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from oddsmith.arrays import Integers
 from oddsmith.data.columns import USUAL_MISSING, Column, Factor, Numbers, logical
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.dates import parse_dates
@@ -20,6 +23,8 @@ from oddsmith.data.files.numbers import (
     reads_one_way,
 )
 from oddsmith.data.files.options import Options, option
+from oddsmith.data.source import Source
+from oddsmith.data.stacking import Seams, Stack
 from oddsmith.errors import DataError, listing
 
 # Passes every number, amount and date, and spares labels such as "R12" the attempt.
@@ -42,13 +47,18 @@ class TextFile(DataFile):
         super().__init__(unique if options.duplicates else table.names, table.rows.origin)
         self._as_written = {self.resolve(name) for name in options.text}
         self._texts: dict[tuple[str, ...], Column] = {}
+        self._where: Callable[[int], str] = table.rows.where
 
     def __len__(self) -> int:
         return len(self._table.rows)
 
     def where(self, row: int) -> str:
         """The row, counted from 1, and its place in the file."""
-        return self._table.rows.where(row)
+        return self._where(row)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this in deciding what to move, and what to write to disk."""
+        return 16 * len(self) * len(self.names)
 
     def cells(self) -> pl.DataFrame:
         """The rows of data as text, after their row names if the file has them."""
@@ -57,12 +67,27 @@ class TextFile(DataFile):
             columns = {_numbered([*columns, "row_name"])[-1]: self._table.row_names} | columns
         return pl.DataFrame({name: cells.replace("", None) for name, cells in columns.items()})
 
-    def with_blank_records(self) -> DataFile:
+    def rows_within(self, n_lines: int) -> int:
+        """How many rows start in the first so many lines."""
+        return int(self._table.rows.lines.searchsorted(n_lines, "right"))
+
+    def excerpt(self, rows: Integers, names: Iterable[str]) -> Source:
+        """A few rows as text, with every column, since each may show the decimal mark."""
+        table = self._table
+        grid = replace(table.rows, cells=table.rows.cells[rows], lines=table.rows.lines[rows])
+        # The copy lets go of the text of all the other rows.
+        grid = pickle.loads(pickle.dumps(replace(grid, widths=grid.widths[rows])))
+        few = replace(table, rows=grid, row_names=None, blank_lines=grid.lines[:0])
+        file = TextFile(few, self._options)
+        file._where = list(map(self.where, rows.tolist())).__getitem__
+        return file
+
+    def with_blank_records(self) -> "TextFile":
         """The file with a row for each record, such as `,,`, that has only blank cells."""
         if not len(self._table.blank_lines):
             return self
         file = TextFile(self._table.with_blank_records(), self._options)
-        file.path = self.path
+        file.paths = self.paths
         return file
 
     def resolve(self, name: str) -> str:
@@ -209,6 +234,27 @@ class TextFile(DataFile):
             for mark in marks_shown(cells)
             if parse_numbers(cells, mark).count() == cells.count()
         }
+
+
+def joined(sources: Sequence[Source]) -> Source:
+    """Sources end to end. Text is joined as cells, so that each column gets one type."""
+    files = [source for source in sources if isinstance(source, TextFile)]
+    if len(sources) == 1:
+        return sources[0]
+    if len(files) < len(sources):
+        return Stack(sources)
+    first = files[0]
+    shared = [n for n in first.names if all(file._counts[file.find(n) or n] == 1 for file in files)]
+    frames = (
+        pl.DataFrame([file._cells[file.resolve(n)].alias(str(k)) for k, n in enumerate(shared)])
+        for file in files
+    )
+    lines = np.concatenate([file._table.rows.lines for file in files])
+    rows = replace(first._table.rows, cells=pl.concat(frames), lines=lines, widths=0 * lines)
+    table = replace(first._table, rows=rows, names=shared, row_names=None, blank_lines=lines[:0])
+    whole = TextFile(table, first._options)
+    whole._where = Seams(files).where
+    return whole
 
 
 def _as_levels_advice(name: str) -> str:

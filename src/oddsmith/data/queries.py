@@ -1,0 +1,208 @@
+"""Data that are worked out on request: Polars lazy frames and Dask frames."""
+
+from __future__ import annotations
+
+import zlib
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from oddsmith.data.columns import Column
+from oddsmith.data.divided import Divided, Held, row_keys, value_keys
+from oddsmith.data.frames import Frame
+from oddsmith.data.source import Source
+from oddsmith.data.stacking import Stack
+from oddsmith.errors import DataError
+from oddsmith.streams import Budget, Stream, current_client
+from oddsmith.streams.local import LocalStream
+
+_CHANGED = (
+    "{} gave other rows than it did before: a file behind it has changed, or it draws at random. "
+    "Fit the model again, to data that stay as they are."
+)
+
+
+class Query(Divided):
+    """It is run for the columns that are wanted, and need not keep its rows in one order."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self.budget = Budget.of(None)
+        self._loaded: Source | None = None
+        self._streams: dict[object, Stream[Source]] = {}
+
+    @abstractmethod
+    def _load(self, names: list[str]) -> Source:
+        """Run the query for some columns."""
+
+    @abstractmethod
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
+        """A stream that runs the query once in each call of the library."""
+
+    def parts(self, names: Sequence[str], n_rows: int) -> Stream[Source]:
+        if (key := (*names, n_rows)) not in self._streams:
+            self._streams[key] = self._stream(list(names), n_rows)
+        return self._streams[key]
+
+    def __len__(self) -> int:
+        self.expect(self.names[:1] if self._loaded is None else ())
+        return len(self._loaded or ())
+
+    def expect(self, names: Iterable[str]) -> None:
+        old = self._loaded
+        known = [] if old is None else old.names
+        if new := [n for n in dict.fromkeys(names) if self.find(n) and n not in known]:
+            loaded = self._load([*known, *new])
+            self._loaded = loaded if old is None else _in_order_of(old, loaded)
+
+    def _read(self, name: str, as_text: bool) -> Column:
+        self.expect([name])
+        assert self._loaded is not None
+        return self._loaded.column(name)
+
+
+def _in_order_of(old: Source, new: Source) -> Source:
+    """A later run's rows, matched up with an earlier one's by the columns that both have."""
+    then, now = (row_keys(value_keys(s.column(name)) for name in old.names) for s in (old, new))
+    if np.array_equal(then, now):
+        return new
+    if not np.array_equal(np.sort(then), np.sort(now)):
+        raise DataError(_CHANGED.format("The query"))
+    rows = np.empty(len(then), np.intp)
+    rows[then.argsort(kind="stable")] = now.argsort(kind="stable")
+    return Frame({name: new.column(name).take(rows) for name in new.names}, new.names, len(rows))
+
+
+class LazyQuery(Query):
+    """A Polars `LazyFrame`."""
+
+    def __init__(self, query: Any) -> None:
+        with _running():
+            super().__init__(query.collect_schema().names())
+        self._query = query
+
+    def holds(self, names: Sequence[str]) -> bool:
+        if self._loaded is not None:
+            return self.budget.holds(8 * len(self._loaded) * len(names))
+        most = int(self.budget.size / (4 * 8 * max(len(names), 1)))
+        with _running():
+            frame = self._select(names).head(most + 1).collect(engine="streaming")
+        if len(frame) <= most:
+            self._loaded = Frame(frame, frame.columns, len(frame))
+        return len(frame) <= most
+
+    def _select(self, names: Sequence[str]) -> Any:
+        import polars as pl
+
+        # By position, because Polars takes some names for patterns.
+        return self._query.select(pl.nth([self.names.index(name) for name in names]))
+
+    def _load(self, names: list[str]) -> Source:
+        with _running():
+            frame = self._select(names).collect()
+        return Frame(frame, names, len(frame))
+
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
+        runs = _Runs()
+
+        def pieces() -> Iterator[Callable[[], Source]]:
+            start, total, order = 0, 0, 0
+            with _running():
+                for frame in self._select(names).collect_batches(chunk_size=n_rows):
+                    part = Held.of(Frame(frame, names, len(frame)), names, "the query", start)
+                    keys = row_keys(value_keys(part.column(name)) for name in names)
+                    start, total = start + len(part), (total + int(keys.sum())) % 2**64
+                    order = zlib.crc32(keys, order + len(part))
+                    yield partial(lambda own: own, part)
+            runs.add(total, order)
+            if not start:
+                yield partial(self._load, names)
+
+        return LocalStream.of(pieces, self.budget, None, True, runs.rely_on_order).kept()
+
+
+class _Runs:
+    """Checks each run of a query against the first."""
+
+    def __init__(self) -> None:
+        self.totals: set[int] = set()
+        self.orders: set[int] = set()
+        self.needs_order = False
+
+    def rely_on_order(self) -> None:
+        self.needs_order = True
+        self._check_order()
+
+    def add(self, total: int, order: int) -> None:
+        if self.totals - {total}:
+            raise DataError(_CHANGED.format("The query"))
+        self.totals.add(total)
+        self.orders.add(order)
+        self._check_order()
+
+    def _check_order(self) -> None:
+        if self.needs_order and len(self.orders) > 1:
+            raise DataError(
+                "The query gives its rows in another order each time, and separated rows are "
+                "known by their places. Sort it, or write it out with sink_parquet and fit that."
+            )
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    import polars as pl
+
+    try:
+        yield
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise DataError(f"The query failed: {error}") from error
+
+
+class DaskQuery(Query):
+    """A Dask `DataFrame`. Its partitions are the parts."""
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__([str(key) for key in frame.columns])
+        self._frame, self._keys = frame, dict(zip(self.names, frame.columns, strict=True))
+
+    def holds(self, names: Sequence[str]) -> bool:
+        return False
+
+    def parts(self, names: Sequence[str], n_rows: int) -> Stream[Source]:
+        return super().parts(names, 0)
+
+    def _load(self, names: list[str]) -> Source:
+        return Stack(list(self.parts(names, 0).each(lambda part: part)))
+
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
+        frame = self._frame[[self._keys[name] for name in names]]
+        partitions: Stream[Any]
+        if client := current_client():
+            from oddsmith.streams.cluster import ClusterStream
+
+            partitions = ClusterStream.of(client, lambda: client.compute(frame.to_delayed()))
+        else:
+            pieces = [partial(part.compute, scheduler="synchronous") for part in frame.to_delayed()]
+            partitions = LocalStream.of(lambda: pieces, self.budget, None, True)
+        parts = partitions.zipped(range(frame.npartitions)).map(_converted)
+        parts = parts if client else parts.kept()
+        return parts.zipped(list(parts.each(_checksum))).map(_checked)
+
+
+def _converted(pair: tuple[Any, int]) -> Held:
+    frame = Frame(pair[0], pair[0].columns.tolist(), len(pair[0]))
+    return Held.of(frame, frame.names, f"partition {pair[1]}")
+
+
+def _checksum(part: Source) -> list[int]:
+    return [int(value_keys(part.column(name)).sum()) for name in part.names]
+
+
+def _checked(pair: tuple[Held, list[int]]) -> Source:
+    if _checksum(pair[0]) != pair[1]:
+        raise DataError(_CHANGED.format(f"In the Dask frame, {pair[0].place}"))
+    return pair[0]

@@ -1,0 +1,159 @@
+"""Centres, polynomials and knots, learned from all the parts before anything else is."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.data import Numbers, Source
+from oddsmith.design.bases import Sample
+from oddsmith.design.expressions import Evaluator, Memory
+from oddsmith.design.functions import FUNCTIONS, LEARNERS
+from oddsmith.design.inputs import Request
+from oddsmith.design.invocation import Invocation
+from oddsmith.design.streaming.survey import Surveyor, lacks_a_column
+from oddsmith.design.values import Value
+from oddsmith.errors import OddsmithError
+from oddsmith.formula import Call, Node
+from oddsmith.streams import Stream
+
+# How many candidates for an order statistic are tried in one round.
+_PIVOTS = 16_000
+
+
+def learn_lessons(request: Request, source: Source, parts: Stream[Source]) -> Memory:
+    """A memory with what each call such as `scale` learns. Each costs a pass over the data."""
+    teacher = _Teacher(request, source, parts)
+    for node in request.expressions():
+        teacher.visit(node)
+    return teacher.memory
+
+
+class _Teacher(Evaluator):
+    """Runs the calls that learn on no rows of its own, and hands them samples of all the parts."""
+
+    def __init__(self, request: Request, source: Source, parts: Stream[Source]) -> None:
+        super().__init__(source)
+        self.request, self.parts = request, parts
+
+    def visit(self, node: Node) -> None:
+        if isinstance(node, Call) and node.function in LEARNERS:
+            self.evaluate(node)
+        else:
+            for child in node.children:
+                self.visit(child)
+
+    def evaluate(self, node: Node) -> Value:
+        if isinstance(node, Call) and node.function in LEARNERS:
+            return _Rowless(node, self).run(FUNCTIONS[node.function])
+        return super().evaluate(node)
+
+    def sample(self, call: Invocation, x: Floats) -> Sample:
+        memory = Memory(dict(self.memory.kinds), calls=dict(self.memory.calls))
+        found = self.parts.map(partial(_sample_of, self.request, memory)).kept()
+        seen = found.fold(operator.itemgetter(1), operator.or_)
+        # A part whose times are all midnights takes them for dates, and counts in days.
+        if timed := [name for name, kind in seen if kind == "days" and (name, "seconds") in seen]:
+            self.memory.kinds |= dict.fromkeys(timed, "seconds")
+            return self.sample(call, x)
+        return _StreamedSample(found.map(operator.itemgetter(0)))
+
+
+class _Rowless(Invocation):
+    context: _Teacher
+
+    def argument(self, name: str, node: Any) -> Any:
+        if name != "x":
+            return super().argument(name, node)
+        self.context.visit(node)
+        return Numbers(np.zeros(0))
+
+
+class _Found(Exception):
+    """Ends the reading of a part at the first call that has yet to learn, with its sample."""
+
+
+class _Sampler(Surveyor):
+    def sample(self, call: Invocation, x: Floats) -> Sample:
+        raise _Found(call.sample(x))
+
+
+def _sample_of(request: Request, memory: Memory, part: Source) -> tuple[Sample, set[Any]]:
+    sampler = _Sampler(part, memory)
+    try:
+        request.read(sampler)
+    except _Found as found:
+        return found.args[0], set(sampler.memory.kinds.items())
+    except OddsmithError:
+        if not lacks_a_column(sampler):
+            raise
+    return Sample(np.zeros(0)), set()
+
+
+class _StreamedSample(Sample):
+    """Each statistic is a pass over the values alone."""
+
+    pieces: Stream[Sample]
+
+    def __init__(self, pieces: Stream[Sample]) -> None:
+        vars(self).update(pieces=pieces)
+
+    @cached_property
+    def size(self) -> float:
+        return self.pieces.fold(lambda piece: piece.size, operator.add)
+
+    def total(self, term: Callable[[Floats], Floats]) -> Any:
+        return self.pieces.fold(lambda piece: piece.total(term), operator.add)
+
+    def range(self) -> list[float]:
+        return self.pieces.fold(Sample.range, lambda a, b: [min(a[0], b[0]), max(a[1], b[1])])
+
+    def within(self, low: float, high: float) -> Sample:
+        return _StreamedSample(self.pieces.map(lambda piece: piece.within(low, high)))
+
+    def distinct(self, most: int) -> Floats:
+        return self.pieces.fold(lambda p: p.distinct(most), lambda a, b: np.union1d(a, b)[:most])
+
+    def ranked(self, ranks: Floats) -> Floats:
+        """Exact order statistics: count the values below some pivots, and narrow in on each."""
+        found = np.full(ranks.size, np.nan)
+        low, high = np.full(ranks.size, -np.inf), np.full(ranks.size, np.inf)
+        while len(left := np.flatnonzero(np.isnan(found))):
+            brackets = np.unique([low[left], high[left]], axis=1)
+            pivots = self.pieces.fold(partial(_between, brackets), _thinned)
+            below, up_to = self.pieces.fold(partial(_counted, pivots), operator.add)
+            wanted = ranks.ravel()[left]
+            above = up_to.searchsorted(wanted, "right")
+            ends = np.concatenate([[-np.inf], pivots, [np.inf]])
+            low[left] = np.maximum(low[left], ends[above])
+            high[left] = np.minimum(high[left], ends[above + 1])
+            is_met = np.append(below, np.inf)[above] <= wanted
+            found[left[is_met]] = ends[above + 1][is_met]
+        return found.reshape(ranks.shape)
+
+
+def _between(brackets: Floats, piece: Sample) -> Floats:
+    """Some of the values that lie strictly inside brackets, which are in order and apart."""
+    values = piece.values
+    place = np.minimum(brackets[1].searchsorted(values, "right"), brackets.shape[1] - 1)
+    return _thinned(values[(values > brackets[0, place]) & (values < brackets[1, place])])
+
+
+def _thinned(*values: Floats) -> Floats:
+    distinct = np.unique(np.concatenate(values))
+    return distinct[:: len(distinct) // _PIVOTS + 1]
+
+
+def _counted(pivots: Floats, piece: Sample) -> Floats:
+    """How many values lie below each pivot, and how many at or below it."""
+    order = np.argsort(piece.values) if piece.counts is not None else None
+    values = np.sort(piece.values)
+    places = np.array([values.searchsorted(pivots, side) for side in ("left", "right")])  # type: ignore[call-overload]
+    if piece.counts is None:
+        return places.astype(np.float64)
+    return np.append(0.0, np.cumsum(piece.counts[order]))[places]

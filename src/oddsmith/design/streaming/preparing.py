@@ -1,0 +1,95 @@
+"""`prepare` for data that are not held: one pass to learn the schema, and one to measure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add, attrgetter
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.data.divided import Divided
+from oddsmith.data.files.textfile import joined
+from oddsmith.design.blocks import Blocks, merge
+from oddsmith.design.encoding import Encoder, reach_of
+from oddsmith.design.expressions import Evaluator
+from oddsmith.design.inputs import Request
+from oddsmith.design.layout import Layout
+from oddsmith.design.ranges import learn_ranges
+from oddsmith.design.rows import Tally, require_rows
+from oddsmith.design.streaming.blocks import StreamedBlocks, sampler
+from oddsmith.design.streaming.lessons import learn_lessons
+from oddsmith.design.streaming.reading import Part, Reader, Streamed, coding_of
+from oddsmith.design.streaming.survey import survey
+from oddsmith.design.training import Training, has_fractions, learn
+
+# A part whose responses collapse to so few rows sends them along with its sums.
+_FEW_RESPONSES = 200
+
+
+def prepare_streamed(request: Request, source: Divided) -> Training:
+    """Learn the schema from all the parts, and give blocks that read them again."""
+    names = request.names_in(source)
+    part_rows = source.part_rows(len(names))
+    parts = source.parts(names, part_rows)
+    memory = learn_lessons(request, source, parts)
+    found = survey(request, names, memory, parts)
+    require_rows(found.tally)
+
+    evaluator = Evaluator(excerpt := joined(found.excerpts))
+    evaluator.memory.calls = dict(memory.calls)
+    inputs = request.read(evaluator)
+    learned = learn(request, evaluator, inputs, found.n_observations)
+    recipe, response = learned.recipe, learned.response
+    recipe.memory.ranges = learn_ranges(learned.columns, inputs.kept, {})
+    encoder = Encoder(layout := Layout(recipe.schema, found.tally.used))
+    encoder.block(learned.variables, learned.per_row, slice(0, len(response.y)))  # for the centres
+    if 2 * (narrower := source.part_rows(layout.n_dense)) < part_rows:
+        part_rows = narrower
+
+    coding, cluster = coding_of(inputs, response), request.nodes.get("cluster")
+    reader = Reader(request, recipe, response.family, coding, encoder, cluster)
+    streamed = Streamed(source, names, part_rows, reader, excerpt)
+    blocks, measures = _measured(streamed, found.tally.used)
+    encoded = encoder.finish(blocks, np.max([m.reach for m in measures if m.n_rows], axis=0))
+    fractional = response.family.counts and any(m.has_fractions for m in measures)
+    tally = reduce(add, (m.tally for m in measures))
+    described = response.family, response.outcome, fractional, tally
+    given = request.event, request.arguments
+    return Training(recipe, encoded, *described, None, source, given, None, None, streamed)
+
+
+@dataclass(frozen=True)
+class _Measure:
+    tally: Tally
+    n_rows: int
+    count: int = 0
+    reach: Floats | None = None
+    has_fractions: bool = False
+    responses: Blocks | None = None
+
+
+def _measure(part: Part) -> _Measure:
+    if not part.n_rows:
+        return _Measure(part.tally, 0)
+    reach, responses = np.max(list(part.each(reach_of)), axis=0), part.responses
+    found = _Measure(
+        part.tally, part.n_rows, part.count(), reach, any(responses.each(has_fractions))
+    )
+    return replace(found, responses=responses) if responses.n_rows <= _FEW_RESPONSES else found
+
+
+def _measured(streamed: Streamed, n_rows: int) -> tuple[StreamedBlocks, list[_Measure]]:
+    """The blocks, with all that the solver asks before its first step found in one pass."""
+    root, layout = streamed.encoded(), streamed.reader.encoder.layout
+    measures, (sample, responses) = root.fork(_measure, sampler(n_rows), attrgetter("responses"))
+    sizes = [m.n_rows for m in measures]
+    blocks = StreamedBlocks(root, layout.n_dense, streamed.source.budget, sizes)
+    few = [m.responses for m in measures if m.n_rows]
+    blocks.known["count"] = sum(m.count for m in measures)
+    blocks.known["sample"] = blocks.aside(sample)
+    blocks.known["responses"] = blocks.bare(responses)
+    if all(own is not None for own in few):
+        blocks.known["responses"] = Blocks([merge([own.merged() for own in few if own])])
+    return blocks, measures

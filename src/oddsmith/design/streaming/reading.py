@@ -1,0 +1,127 @@
+"""One part of the data, read with the schema that all of them gave."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.data import Factor, Numbers, Source
+from oddsmith.data.divided import Divided
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.clusters import cluster_keys
+from oddsmith.design.encoding import Encoder
+from oddsmith.design.expressions import Evaluator
+from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.recipe import Recipe, conformed
+from oddsmith.design.response import Response
+from oddsmith.design.rows import Tally
+from oddsmith.design.streaming.blocks import responses_of
+from oddsmith.design.values import as_factor
+from oddsmith.families import Family
+from oddsmith.formula import Node, column_names
+from oddsmith.streams import Stream
+
+
+class Part(Blocks):
+    """A part's blocks, and what became of its rows."""
+
+    def __init__(self, blocks: Sequence[Block], tally: Tally, kept: Integers | None) -> None:
+        super().__init__(blocks)
+        self.tally, self._used = tally, None
+        if kept is not None:
+            self._used = np.packbits(np.bincount(kept, minlength=tally.given))
+
+    def used(self) -> Mask:
+        """Which of its rows are in the blocks."""
+        if self._used is None:
+            return np.ones(self.tally.given, bool)
+        return np.unpackbits(self._used, count=self.tally.given).view(bool)
+
+    @cached_property
+    def responses(self) -> Blocks:
+        return responses_of(self)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """All that a worker needs to encode a part."""
+
+    request: Request
+    recipe: Recipe
+    family: Family
+    # The number that stands for each label of the response, unless it is used as it is.
+    coding: dict[str, float] | None
+    encoder: Encoder
+    # The expression whose values the blocks carry as clusters.
+    cluster: Node | None
+
+    def rows(self, part: Source) -> tuple[Evaluator, Inputs, dict[str, Floats]]:
+        """The usable rows' inputs, and their fields of a `Block`."""
+        evaluator = Evaluator(part, self.recipe.memory)
+        inputs = self.request.read(evaluator)
+        usable, (outcome, *others) = (usable := inputs.usable()), usable.outcomes
+        if not inputs.tally.used:
+            return evaluator, inputs, {}
+        if others or "trials" in inputs.extras:
+            response = usable.response(self.family, None)
+            return evaluator, inputs, usable.per_row(response.y, response.trials)
+        if self.coding is None:
+            return evaluator, inputs, usable.per_row(outcome.numbers, None)
+        labels = as_factor(inputs.outcomes[0].variable, outcome.name)  # type: ignore[arg-type]
+        codes = evaluator.conform(labels, list(self.coding), outcome.name, inputs.kept).codes
+        y = np.array(list(self.coding.values())).take(codes)
+        return evaluator, inputs, usable.per_row(y if inputs.kept is None else y[inputs.kept], None)
+
+    def __call__(self, part: Source) -> Part:
+        evaluator, inputs, per_row = self.rows(part)
+        if not inputs.tally.used:
+            return Part([], inputs.tally, inputs.kept)
+        variables = conformed(evaluator, self.recipe.schema, inputs.predictors, inputs.kept)
+        if self.cluster is not None:
+            per_row["cluster"] = cluster_keys(self.cluster, part, inputs.kept)
+        slices = self.encoder.layout.slices(inputs.tally.used)
+        blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
+        return Part(blocks, inputs.tally, inputs.kept)
+
+
+def coding_of(inputs: Inputs, response: Response) -> dict[str, float] | None:
+    """How the response of some rows, which have every label, was turned into numbers."""
+    outcome = inputs.usable().outcomes[0]
+    if response.trials is not None or not isinstance(
+        variable := outcome.variable, Numbers | Factor
+    ):
+        return None
+    if isinstance(variable, Numbers) and np.array_equal(variable.values, response.y):
+        return None
+    labels = as_factor(variable, outcome.name)
+    return dict(zip((labels.levels[k] for k in labels.codes), response.y.tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Where the rows of a fit are, and how to read them again."""
+
+    source: Divided
+    names: list[str]
+    part_rows: int
+    reader: Reader
+    # The rows that the schema was learned from.
+    excerpt: Source
+
+    def parts(self, others: Sequence[str] = ()) -> Stream[Source]:
+        """The parts of the data, with the model's columns and some others."""
+        names = dict.fromkeys([*self.names, *map(self.source.resolve, others)])
+        return self.source.parts(list(names), self.part_rows)
+
+    def encoded(self) -> Stream[Part]:
+        """The parts as blocks, which are kept if reading them again would take long."""
+        cluster = self.reader.cluster
+        stream = self.parts(list(column_names(cluster)) if cluster else []).map(self.reader)
+        return stream.kept() if stream.is_costly else stream
+
+    def clustered_by(self, cluster: Node | None) -> Streamed:
+        return replace(self, reader=replace(self.reader, cluster=cluster))

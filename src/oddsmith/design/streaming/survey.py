@@ -1,0 +1,150 @@
+"""The first pass: a few rows that show all that the schema depends on.
+
+They hold every level, each column's extremes and so on. What is learned from them, by the code
+that learns from data in memory, is then what the whole data would have taught it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Factor, Numbers, Source
+from oddsmith.data.files.textfile import joined
+from oddsmith.design.expressions import Evaluator, Memory
+from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.rows import Tally
+from oddsmith.design.values import as_factor, missing_rows
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.families.categories import Categories
+from oddsmith.streams import Stream
+
+# Ordinary rows taken from each part, which centre the columns.
+_GLANCE = 16
+_MOST_EXCERPTS = 64
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Excerpts of the data, and what became of all the rows."""
+
+    excerpts: list[Source]
+    tally: Tally
+    # With each row counted by its trials and frequency.
+    n_observations: float
+
+
+def survey(request: Request, names: list[str], memory: Memory, parts: Stream[Source]) -> Survey:
+    """Go through the parts."""
+    look = partial(_look, request, names, memory)
+
+    def add(first: Survey, second: Survey) -> Survey:
+        excerpts = first.excerpts + second.excerpts
+        if len(excerpts) > _MOST_EXCERPTS or sum(map(len, excerpts)) > 4 * limits.DESIGN_COLUMNS:
+            excerpts = look(joined(excerpts)).excerpts
+        n_observations = first.n_observations + second.n_observations
+        return Survey(excerpts, first.tally + second.tally, n_observations)
+
+    return parts.fold(look, add)
+
+
+class Surveyor(Evaluator):
+    """Takes a part's columns as they come, and does not miss the levels that other parts have."""
+
+    def __init__(self, source: Source, memory: Memory) -> None:
+        super().__init__(source, Memory(dict(memory.kinds), calls=memory.calls))
+        self.typing = True
+
+
+def lacks_a_column(evaluator: Evaluator) -> bool:
+    """Whether some column has no value in this part, and so may have been given the wrong type."""
+    rows = map(missing_rows, evaluator.columns.values())
+    return not len(evaluator.source) or any(blank is not None and blank.all() for blank in rows)
+
+
+def _look(request: Request, names: list[str], memory: Memory, part: Source) -> Survey:
+    evaluator, n_rows = Surveyor(part, memory), len(part)
+    rows = [np.arange(min(n_rows, 2))]
+    try:
+        inputs = request.read(evaluator)
+    except OddsmithError:
+        if not lacks_a_column(evaluator):
+            raise
+        tally, n_observations = Tally(n_rows, n_rows, {}, 0), 0.0
+    else:
+        tally, usable = inputs.tally, inputs.usable()
+        n_observations = _observations(usable)
+        if tally.used:
+            chosen = np.concatenate(list(_among_usable(request, evaluator, usable)))
+            rows.append(chosen if inputs.kept is None else inputs.kept[chosen])
+    rows += _among_all(evaluator)
+    return Survey([part.excerpt(np.unique(np.concatenate(rows)), names)], tally, n_observations)
+
+
+def _observations(inputs: Inputs) -> float:
+    repeats = [item.numbers for role, item in inputs.extras.items() if role in _REPEATS]
+    if len(inputs.outcomes) > 1:
+        repeats.append(inputs.outcomes[0].numbers + inputs.outcomes[1].numbers)
+    return float(np.prod(repeats, axis=0).sum()) if repeats else inputs.tally.used
+
+
+_REPEATS = ("trials", "frequency")
+
+
+def _among_usable(request: Request, evaluator: Evaluator, inputs: Inputs) -> Iterator[Integers]:
+    yield np.linspace(0, inputs.tally.used - 1, _GLANCE).astype(np.intp)
+    for item in (*inputs.outcomes, *inputs.predictors):
+        variable, is_outcome = item.variable, any(item is own for own in inputs.outcomes)
+        if is_outcome and isinstance(variable, Numbers):
+            yield from _telling(variable.values, is_outcome)
+            if isinstance(request.family, Categories):
+                variable = as_factor(variable, item.name)
+        if isinstance(variable, Factor):
+            if len(rows := _one_of_each(variable)) > limits.DESIGN_COLUMNS:
+                raise DataError(
+                    f"{item.name!r} has more than {limits.DESIGN_COLUMNS:,} levels, which is the "
+                    "limit. If it is an identifier, remove it from the formula; if it holds "
+                    "numbers, convert it; or merge rare levels."
+                )
+            yield rows
+    for column in evaluator.columns.values():
+        if isinstance(column, Numbers):
+            values = column.values if inputs.kept is None else column.values[inputs.kept]
+            yield from _telling(values, False)
+
+
+def _among_all(evaluator: Evaluator) -> Iterator[Integers]:
+    for column in evaluator.columns.values():
+        if isinstance(column, Factor):
+            yield _one_of_each(column)[: limits.DESIGN_COLUMNS]
+        elif column.is_time:
+            yield np.flatnonzero(column.values % 86_400 > 0)[:1]
+
+
+def _telling(values: Floats, is_outcome: bool) -> Iterator[Integers]:
+    """The rows of the extremes, and one of a third value if the column might be taken for two."""
+    ends = np.array([values.argmin(), values.argmax()])
+    if not np.isfinite(values[ends]).all():
+        if len(finite := np.flatnonzero(np.isfinite(values))):
+            yield from (finite[rows] for rows in _telling(values[finite], is_outcome))
+        return
+    yield ends
+    low, high = values[ends]
+    if is_outcome or (low >= 0 and high <= 1):
+        yield np.array([((values > low) & (values < high)).argmax()])
+
+
+def _one_of_each(factor: Factor) -> Integers:
+    """A row of each level that occurs."""
+    # A glance at some rows usually shows every level.
+    for step in (len(factor) // (100 * len(factor.levels) + 4000) + 1, 1):
+        rows = np.full(len(factor.levels) + 1, -1)
+        rows[factor.codes[::step]] = np.arange(0, len(factor), step)
+        if rows[:-1].min(initial=0) >= 0:
+            break
+    return rows[:-1][rows[:-1] >= 0]
