@@ -10,6 +10,8 @@ DESIGN_COLUMNS = 50_000
 COUPLED_COLUMNS = 10_000
 # A factor with more levels than this, most of them on a single row, is taken for an identifier.
 IDENTIFIER_LEVELS = 500
+# Categories of a multinomial or ordinal response.
+CATEGORIES = 200
 # Rows of one table of effects.
 EFFECTS = 500_000
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import OBVIOUS_PAIRS, label
-from oddsmith.design.values import Variable, as_factor, used_levels
+from oddsmith.design.values import Contrasted, Variable, as_factor, used_levels
 from oddsmith.errors import DataError, OddsmithError, listing, suggest
 from oddsmith.families import FAMILIES, Binomial, Family
+from oddsmith.families.categories import Categories
 
 Where = Callable[[int], str]
 
@@ -60,6 +62,10 @@ def read_response(
     """A response given as one column."""
     if not isinstance(variable, Numbers | Factor):
         raise DataError(f"The response {name!r} must be a single column.")
+    if isinstance(family, Categories):
+        factor = used_levels(as_factor(variable, name))
+        levels = category_levels(name, factor, family)
+        return Response(factor.recode(levels).codes.astype(float), type(family)(levels), name)
     if family is not None and not isinstance(family, Binomial):
         if event is not None:
             raise OddsmithError(f"event= is for the binomial family, not {family.name}.")
@@ -79,12 +85,13 @@ def read_response(
         raise DataError(
             f"The response {name!r} has {len(factor.levels):,} values "
             f"({listing(map(repr, factor.levels))}), but a binomial one has two. "
-            f'To model one against the rest, write {name} == "{factor.levels[-1]}" ~ ...'
+            "Use om.multinomial, or om.ordinal if they have an order (--family multinomial or "
+            f'ordinal). To model one against the rest, write {name} == "{factor.levels[-1]}" ~ ...'
         )
     if family is None:
         raise OddsmithError(
             f"The response {name!r} has more than two values, so choose a family: "
-            f"{', '.join(FAMILIES)}."
+            f"{', '.join(FAMILIES)}. If they are categories, use om.multinomial or om.ordinal."
         )
     rule = (
         "A binomial response must be between 0 and 1. For counts of successes, give trials= "
@@ -92,6 +99,42 @@ def read_response(
     )
     require(family.admits(variable.values), variable.values, name, where, rule)
     raise AssertionError("proportions were accepted above")
+
+
+def category_levels(name: str, factor: Factor, family: Categories) -> tuple[str, ...]:
+    """The categories in the model's order, from a factor's levels alone, of which all are used."""
+    levels, stated = factor.levels, family.levels
+    if not 1 < len(levels) <= limits.CATEGORIES:
+        raise DataError(
+            f"The response {name!r} has only the category {levels[0]!r} in the rows used, so there "
+            "is nothing to model. Check the response, and which rows have missing values."
+            if len(levels) == 1
+            else f"The response {name!r} has {len(levels):,} categories; the limit is "
+            f"{limits.CATEGORIES}. Merge some, or for a measurement use om.glm."
+        )
+    if not family.ranked:
+        reference = factor.reference if isinstance(factor, Contrasted) else None
+        first = stated[0] if stated else levels[0] if reference is None else reference
+        if first not in levels:
+            hint = suggest(first, levels, "categories")
+            raise DataError(f"The response {name!r} is never {first!r} in the rows used. {hint}")
+        return first, *(level for level in levels if level != first)
+    if stated:
+        if lacking := [level for level in levels if level not in stated]:
+            raise DataError(
+                f"The order leaves out {listing(map(repr, lacking))}, which {name!r} has. "
+                "List every category, from lowest to highest."
+            )
+        return tuple(level for level in stated if level in levels)
+    # Levels in dictionary order may have been sorted for the user: ("high", "low", "medium").
+    is_chosen = factor.declared and (factor.ordered or factor.sorted().levels != levels)
+    if factor.kind == "text" and not is_chosen:
+        raise DataError(
+            f"The categories of {name!r} ({listing(map(repr, levels))}) are text with no stated "
+            "order. List them from lowest to highest, as in order=['low', 'medium', 'high'] or "
+            "--order low,medium,high."
+        )
+    return levels
 
 
 def _read_amounts(name: str, variable: Numbers | Factor, family: Family, where: Where) -> Response:
