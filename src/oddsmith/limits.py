@@ -12,6 +12,8 @@ COUPLED_COLUMNS = 10_000
 IDENTIFIER_LEVELS = 500
 # Categories of a multinomial or ordinal response.
 CATEGORIES = 200
+# Coefficients of a model that gives each category its own. They share a square matrix.
+CATEGORY_COEFFICIENTS = 5_000
 # Rows of one table of effects.
 EFFECTS = 500_000
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.

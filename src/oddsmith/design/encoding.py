@@ -42,6 +42,11 @@ class Encoded:
         """A bound on the entries of each column before centring."""
         return self.reach + np.abs(self.centre)
 
+    @property
+    def intercepts(self) -> Integers:
+        """The coefficients whose meaning centring has changed."""
+        return np.arange(int(self.centre.any()))
+
     def shift(self, sign: float) -> Matrix:
         """From the model's coefficients to the centred columns' (+1), or back (-1)."""
         matrix = eye(len(self.centre))

@@ -72,7 +72,11 @@ class Logit(Link):
         return 2 / (1 + np.exp(eta)) - 1
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
-        return -np.logaddexp(0, -eta), -np.logaddexp(0, eta)
+        shortfall = np.log1p(np.exp(-np.abs(eta)))
+        return np.minimum(eta, 0) - shortfall, np.minimum(-eta, 0) - shortfall
+
+    def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
+        return self.inverse(-eta), self.inverse(eta)
 
 
 class Probit(Link):

@@ -33,6 +33,11 @@ def resolve_family(family: str | Family | type[Family]) -> Family:
         return family
     if match := _WITH_PARAMETER.fullmatch(str(family).lower().replace(" ", "")):
         return (Tweedie if match[1] == "tweedie" else NegativeBinomial)(float(match[2]))
+    if (name := _plain(family)) in ("multinomial", "ordinal"):
+        raise OddsmithError(
+            f"For the {name} family use om.{name}(formula, data). On the command line it goes with "
+            "fit, anova, test, confint, compare and effects."
+        )
     return choose("family", _plain(family), FAMILIES)()
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith.arrays import Floats
 from oddsmith.design import focus as focusing
 from oddsmith.design.focus import Focus
 from oddsmith.design.population import Population, repeated
+from oddsmith.design.values import Variable
 from oddsmith.errors import OddsmithError
 from oddsmith.formula import column_names
 from oddsmith.inference.adjusted_means import additive_means, changed_means, observed_means
@@ -34,10 +37,12 @@ class Effects:
 
     def __init__(self, rows: Standardiser, measure: str) -> None:
         self.rows, self.measure, self.slopes = rows, measure, Slopes(rows)
+        # How many averages each setting of the variables has.
+        self.width = rows.n_groups
 
     def overall(self) -> Effect:
         """The mean, with nothing changed."""
-        return Effect("", [""], _settled(observed_means(self.rows)))
+        return Effect("", [""], _settled(self._observed()))
 
     def of(self, focus: Focus) -> Effect:
         population, term = self.rows.population, focus.term
@@ -64,12 +69,12 @@ class Effects:
             if derivatives or of_offset is not None:
                 return Effect(term, ["slope"], self.slopes.average(derivatives, of_offset), jumps)
         stepped = self._changed(focusing.one_more(population, focus.target), focus.target)
-        means = Averages.joined([observed_means(self.rows), stepped])
+        means = Averages.joined([self._observed(), stepped])
         return Effect(term, ["+1"], self._contrasts(means))
 
     def _contrasts(self, means: Averages) -> Averages:
         """Each later setting against the first."""
-        n_groups, mean = self.rows.n_groups, _settled(means).value
+        n_groups, mean = self.width, _settled(means).value
         later = np.arange(n_groups, len(mean))
         if self.measure == "ratio":
             # Two negative means have a ratio too.
@@ -79,9 +84,15 @@ class Effects:
             means = means.through(np.log(mean) - np.log1p(-mean), 1 / (mean * (1 - mean)))
         return means.take(later) - means.take(later % n_groups)
 
+    def _observed(self) -> Averages:
+        return observed_means(self.rows)
+
+    def _replaced(self, changes: Mapping[int, Variable], offset: Floats | None) -> Averages:
+        return changed_means(self.rows, changes, offset)
+
     def _changed(self, changed: Population, name: str) -> Averages:
         offset = changed.offset() if changed.shifts_with(name) else None
-        return changed_means(self.rows, changed.evaluate(changed.users(name)), offset)
+        return self._replaced(changed.evaluate(changed.users(name)), offset)
 
     def _means(self, focus: Focus) -> Averages:
         """The mean with every row given each of the values in turn."""
@@ -93,7 +104,7 @@ class Effects:
                 return additive_means(rows, {target: values})
             levels = (values.take(slice(k, k + 1)) for k in range(len(values)))
             constants = ({target: repeated(level, len(population))} for level in levels)
-            return Averages.joined([changed_means(rows, each, None) for each in constants])
+            return Averages.joined([self._replaced(each, None) for each in constants])
         users, names = population.users(target), population.spellings(target)
         read = {name for k in users for name in column_names(population.nodes[k])}
         is_alone = read.intersection(population.columns) <= set(names)

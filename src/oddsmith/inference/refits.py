@@ -161,12 +161,11 @@ class Refits:
             hypothesis = self.aliasing.testable(hypothesis).holding(aliased)
         zeros, rows, values = hypothesis.zeros, hypothesis.rows, hypothesis.values
         size = len(encoded.reach)
-        if 0 in zeros and encoded.centre.any():
-            # Centring has changed what the first coordinate means, and no other.
-            zeros, rows = zeros[zeros != 0], np.vstack([rows, np.eye(1, size)])
+        for moved in np.intersect1d(zeros, encoded.intercepts):
+            zeros, rows = zeros[zeros != moved], np.vstack([rows, np.eye(1, size, moved)])
             values = np.append(values, 0.0)
         coordinates = Coordinates.of(encoded).select(np.setdiff1d(np.arange(size), zeros))
-        problem = Problem(encoded.blocks, fitted.family.held_fixed(), fitted.link, coordinates)
+        problem = type(fitted)(encoded.blocks, fitted.family.held_fixed(), fitted.link, coordinates)
         return problem.holding(rows, values)[0] if len(rows) else problem
 
     def score_statistic(self, at: Refit, larger: Hypothesis) -> float:

@@ -45,6 +45,7 @@ class FitCore:
 
     record: Record
     _workings: tuple[Training, Solution] | None
+    _positions = staticmethod(positions_of)
 
     def __init__(
         self, record: Record, workings: tuple[Training, Solution] | None, **known: float
@@ -62,8 +63,7 @@ class FitCore:
         """The encoded data and the solver's result, for the library's own use."""
         if self._workings is None:
             raise OddsmithError(
-                f"{purpose} needs the data, which a saved model does not hold. "
-                "Fit the model again with om.glm."
+                f"{purpose} needs the data, which a saved model does not hold. Fit the model again."
             )
         return self._workings
 
@@ -90,12 +90,12 @@ class FitCore:
     @property
     def names(self) -> list[str]:
         """The coefficients' names, in R's order."""
-        return list(self.record.recipe.schema.names)
+        return list(self.record.parameters.names)
 
     @property
     def coef(self) -> Vector:
         """The coefficients: NaN where aliased, and ±inf where the estimate is infinite."""
-        return Vector(self.record.recipe.schema.names, self.record.estimates.coef)
+        return Vector(self.record.parameters.names, self.record.estimates.coef)
 
     @property
     def cov_scale(self) -> float:
@@ -109,7 +109,7 @@ class FitCore:
     @property
     def se(self) -> Vector:
         """The standard errors, from the expected information or the robust covariance."""
-        return Vector(self.record.recipe.schema.names, self._se)
+        return Vector(self.record.parameters.names, self._se)
 
     @property
     def cov(self) -> Floats:
@@ -119,7 +119,7 @@ class FitCore:
     @property
     def aliased(self) -> list[str]:
         """The columns that earlier ones determine, which therefore have no coefficient."""
-        names = self.record.recipe.schema.names
+        names = self.record.parameters.names
         return [names[index] for index in sorted(self.record.estimates.aliased)]
 
     @property
@@ -127,12 +127,12 @@ class FitCore:
         """The coefficients, terms and rows that are separated, or None if there are none."""
         if self.record.separated is None:
             return None
-        schema, signs = self.record.recipe.schema, self.record.estimates.signs
-        pairs = list(zip(schema.names, signs.tolist(), strict=True))
-        terms = np.repeat(schema.term_labels, schema.widths)[signs != 0].tolist()
+        parameters, signs = self.record.parameters, self.record.estimates.signs
+        pairs = list(zip(parameters.names, signs.tolist(), strict=True))
+        terms = [parameters.schema.term_labels[term] for term in parameters.terms[signs != 0]]
         rows = None
         if self._workings is not None and self._workings[1].separated is not None:
-            rows = positions_of(self._workings[0], self._workings[1].separated)
+            rows = self._positions(self._workings[0], self._workings[1].separated)
         return Separation(
             {name: int(sign) for name, sign in pairs if abs(sign) == 1},
             tuple(name for name, sign in pairs if math.isnan(sign)),

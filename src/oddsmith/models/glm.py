@@ -58,11 +58,10 @@ def glm(
 
     Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
     """
-    if isinstance(data, str) and " ~" in data and not (isinstance(formula, str) and "~" in formula):
-        raise OddsmithError("Give the formula first, and then the data.")
-    arguments = _given(
+    check_order(formula, data)
+    arguments = given(
         trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    ) | _given(cluster=cluster)
+    ) | given(cluster=cluster)
     return _fit(formula, as_source(data), family, link, arguments, event, method, cov)
 
 
@@ -91,9 +90,9 @@ def glm_arrays(
     two columns, the successes and the failures. The other arguments are those of `glm`.
     """
     names = None if names is None else [str(name) for name in names]
-    beside = _given(
+    beside = given(
         y=y, trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    ) | _given(cluster=cluster)
+    ) | given(cluster=cluster)
     for role, values in beside.items():
         check_same_order(X, values, role)
     predictors = as_source(X) if hasattr(X, "columns") and not names else matrix_source(X, names)
@@ -140,7 +139,14 @@ def _is_constant(column: Any) -> bool:
     return bool(values[0] and (values[:50] == values[0]).all() and (values == values[0]).all())
 
 
-def _given(**arguments: Any) -> dict[str, Any]:
+def check_order(formula: object, data: object) -> None:
+    """Refuse a call with the formula and the data the wrong way round."""
+    if isinstance(data, str) and " ~" in data and not (isinstance(formula, str) and "~" in formula):
+        raise OddsmithError("Give the formula first, and then the data.")
+
+
+def given(**arguments: Any) -> dict[str, Any]:
+    """The arguments that are not None."""
     return {role: value for role, value in arguments.items() if value is not None}
 
 

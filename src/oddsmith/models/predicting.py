@@ -20,7 +20,7 @@ from oddsmith.errors import OddsmithError, OddsmithWarning, choose, listing
 from oddsmith.families.domain import domain_of
 from oddsmith.inference import prediction
 from oddsmith.inference.distributions import critical_value
-from oddsmith.models.record import matrix_columns
+from oddsmith.models.record import Record, matrix_columns
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.table import Table
@@ -51,19 +51,7 @@ def predict(
         raise OddsmithError('trials= and weights= are only for interval="prediction".')
     source = None if new is None else new_source(fit, new)
     eta, variance, complete = linear_predictor(fit, source, overrides, interval is not None)
-    _warn(
-        np.isnan(eta) & complete,
-        "the fit does not determine them: they fall in an empty cell, break a relation between "
-        "aliased columns, or lie between separated groups",
-    )
-    if isinstance(fit.record.estimates.cone, RoundCone) and np.isinf(eta).any():
-        warnings.warn(
-            "These are the limits along the middle of the divide between separated rows. Its edges "
-            "would reveal rows, so they are not saved; with the data, a prediction close to the "
-            "divide may prove undetermined.",
-            OddsmithWarning,
-            stacklevel=4,
-        )
+    warn_of_limits(fit.record, np.isnan(eta) & complete, bool(np.isinf(eta).any()))
     link, domain = fit.link, domain_of(fit.family, fit.link)
     estimate = eta
     if as_mean:
@@ -152,11 +140,29 @@ def in_place(values: Floats, kept: Integers | None, n_given: int) -> Floats:
     return result
 
 
-def _warn(rows: Mask, reason: str) -> None:
+def warn_of_limits(record: Record, unknown: Mask, at_limit: bool, stacklevel: int = 5) -> None:
+    """Say which predictions the fit leaves open, and that a saved model's limits may be open."""
+    _warn(
+        unknown,
+        "the fit does not determine them: they fall in an empty cell, break a relation between "
+        "aliased columns, or lie between separated groups",
+        stacklevel + 1,
+    )
+    if isinstance(record.estimates.cone, RoundCone) and at_limit:
+        warnings.warn(
+            "These are the limits along the middle of the divide between separated rows. Its edges "
+            "would reveal rows, so they are not saved; with the data, a prediction close to the "
+            "divide may prove undetermined.",
+            OddsmithWarning,
+            stacklevel=stacklevel,
+        )
+
+
+def _warn(rows: Mask, reason: str, stacklevel: int = 5) -> None:
     if rows.any():
         warnings.warn(
             f"{text.count(rows.sum(), 'prediction')}, from row {rows.argmax() + 1} on, had to be "
             f"NaN because {reason}.",
             OddsmithWarning,
-            stacklevel=5,
+            stacklevel=stacklevel,
         )

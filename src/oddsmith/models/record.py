@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.design.blocks import Blocks
+from oddsmith.design.parameters import Parameters
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
 from oddsmith.design.training import Training
@@ -89,6 +91,10 @@ class Record:
     matrix_columns: tuple[str, ...] = ()
     # 0 or 1 if every response is that, in a fit that it has sent to a limit or that Firth's holds.
     constant_response: int | None = None
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.recipe.schema, self.family)
 
 
 def matrix_columns(record: Record) -> tuple[str, ...]:
