@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.design.matrices import as_array, clean_product, without_residue
+from oddsmith.design.parameters import Parameters
 
 _DEPENDENT = 1e-9
 
@@ -39,6 +40,16 @@ class Hypothesis:
     def holding(self, aliased: Integers) -> Hypothesis:
         """With the aliased coefficients at 0, as the coefficient table has them."""
         return replace(self, zeros=np.union1d(self.zeros, aliased))
+
+    def in_every(self, parameters: Parameters) -> Hypothesis:
+        """What this says of some terms' columns, said of their coefficients in every predictor."""
+        places = parameters.places[:1] if parameters.shared else parameters.places
+        rows = np.zeros((len(places), len(self.rows), len(parameters)))
+        for own, columns in zip(rows, places, strict=True):
+            own[:, columns] = self.rows
+        values = np.tile(self.values, len(places))
+        zeros = places[:, self.zeros].ravel()
+        return Hypothesis(zeros, rows.reshape(len(values), len(parameters)), values)
 
     def times(self, matrix: Matrix) -> Floats:
         """Every left side, applied to each column of a matrix."""

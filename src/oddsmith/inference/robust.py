@@ -19,6 +19,7 @@ from oddsmith.design.clusters import Clusters
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.parallel import in_threads
+from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Estimates, Solution
@@ -56,20 +57,23 @@ def sandwich(
             "The model has a coefficient for every row, which leaves no residuals for a robust "
             "covariance. Simplify the model."
         )
-    exact_rows, factor = 0, 1.0
-    if clusters is None:
+    exact_rows = 0
+    if isinstance(solution.problem, CategoryProblem):
+        from oddsmith.inference.categories.scores import score_products
+
+        meat = score_products(training, solution, kind, clusters)
+    elif clusters is None:
         meat, exact_rows, close_rows = _of_rows(solution, inverse, KINDS[kind], dispersion)
         if close_rows:
             inverse = _renewed(solution, inverse)
             meat, exact_rows, _ = _of_rows(solution, inverse, KINDS[kind], dispersion)
-        factor = n / (n - rank) if kind == "HC1" else 1.0
     elif KINDS[kind]:
         inverse = _renewed(solution, inverse)
         meat = _of_adjusted_clusters(solution, inverse, training, clusters, KINDS[kind])
     else:
         meat = _of_clusters(solution, training, clusters)
-        factor = clusters.count / (clusters.count - 1)
-        factor *= (n - 1) / (n - rank) if kind == "HC1" else 1.0
+    factor = 1.0 if clusters is None or KINDS[kind] else clusters.count / (clusters.count - 1)
+    factor *= (n - (clusters is not None)) / (n - rank) if kind == "HC1" else 1.0
     meat_root = _root_of(meat)
     root = inverse.root.T @ (inverse.root @ meat_root)
     lone_at = inverse.information.lone_at
@@ -120,7 +124,7 @@ def _of_rows(
         return block.design.gram(squares), exact, close
 
     gram, exact_rows, close_rows = problem.blocks.sum(sums)
-    return _whole(problem.coordinates.information(gram)), exact_rows, close_rows
+    return whole(problem.coordinates.information(gram)), exact_rows, close_rows
 
 
 class Members(NamedTuple):
@@ -181,8 +185,8 @@ def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> 
         entries = np.column_stack([entry(index) for index in range(n_values + 1)])
         cross, half = np.zeros((n_slots, len(totals))), np.zeros((n_slots, n_slots))
         cluster_products(cluster, slots, entries, totals.T.copy(), cross, half)
-        whole = half + half.T - np.diag(half.diagonal())
-        products = np.block([[totals @ totals.T, cross.T], [cross, whole]])
+        both = half + half.T - np.diag(half.diagonal())
+        products = np.block([[totals @ totals.T, cross.T], [cross, both]])
     return stored.T @ (stored.T @ products).T
 
 
@@ -198,7 +202,7 @@ def _of_adjusted_clusters(
     scale = np.sqrt(weights[row] * repeats)
     residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)
     # In these coordinates the information is the identity.
-    lower = np.linalg.cholesky(_whole(inverse.information))
+    lower = np.linalg.cholesky(whole(inverse.information))
     whiten = np.ascontiguousarray(problem.coordinates.stored @ np.linalg.inv(lower.T))
     size = len(lower)
 
@@ -250,7 +254,8 @@ def _equal_clusters(cluster: Integers, most_rows: int) -> Iterator[Integers]:
         yield from np.array_split(table, min(len(table), 1 + table.size // most_rows))
 
 
-def _whole(information: Information) -> Floats:
+def whole(information: Information) -> Floats:
+    """The information as one square matrix."""
     core_at, lone_at = information.core_at, information.lone_at
     if not len(lone_at):
         return information.core

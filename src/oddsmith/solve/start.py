@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError, InfeasibleError
+from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.guide import Guide
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.linear_programs import deepest_point
@@ -26,6 +27,8 @@ _STRIDES = (31, 17, 11, 7)
 
 def typical_mean(problem: Problem) -> float:
     """The mean response, moved if need be to where the link can take it."""
+    if isinstance(problem, CategoryProblem):
+        return 0.5
     total, weight = problem.blocks.sum(lambda b: (b.total(b.y), b.weight()))
     low, high = sorted(problem.domain.means)
     if low < total / weight < high or (math.isnan(low) and total):
@@ -60,7 +63,7 @@ def starts(
         large = problem.blocks.n_rows >= SAMPLE_FROM_ROWS
         if large and (found := _from_sample(problem, mean)) is not None:
             yield found
-        yield _least_squares(problem, _first_scoring_step(problem, mean)), None
+        yield _first_guess(problem, mean), None
     level = float(problem.link.link(np.array([mean]))[0])
     yield _least_squares(problem, lambda b: (np.full(len(b), level), np.ones(len(b)))), None
     yield _deepest(problem), None
@@ -82,6 +85,12 @@ def no_valid_start(problem: Problem) -> ConvergenceError:
 
 
 Targets = Callable[[Block], tuple[Floats, Floats]]
+
+
+def _first_guess(problem: Problem, mean: float) -> Floats:
+    if isinstance(problem, CategoryProblem):
+        return problem.first_guess()
+    return _least_squares(problem, _first_scoring_step(problem, mean))
 
 
 def _first_scoring_step(problem: Problem, mean: float) -> Targets:
@@ -141,7 +150,7 @@ def _from_sample(problem: Problem, mean: float) -> tuple[Floats, Guide | None] |
     reach = problem.reach
     ridge = row_weight * np.where(reach == 1, 10.0, 0.1) * reach**2
     sample = replace(problem, blocks=blocks, ridge=ridge)
-    start = _least_squares(sample, _first_scoring_step(sample, mean))
+    start = _first_guess(sample, mean)
     # Stop once the steps are lost in the sample's own noise.
     share = len(reach) / blocks.n_rows
     outcome = Newton(sample, Rules(enough=share)).run(start)
@@ -159,10 +168,11 @@ def _deepest(problem: Problem) -> Floats:
     """The position that keeps every η furthest inside the domain, up to a unit."""
     from scipy.sparse import csr_array
 
-    coordinates, block = problem.coordinates, problem.blocks.merged()
+    coordinates = problem.coordinates
     origin = np.zeros(len(coordinates))
     if not problem.domain.bounded:
         return origin
+    block = problem.blocks.merged()
     scale = np.where(coordinates.reach > 0, coordinates.reach, 1.0)
     rows = block.design.moves(csr_array(coordinates.stored / scale))
     eta = block.eta(coordinates.to_stored(origin)) / problem.unit
