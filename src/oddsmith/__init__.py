@@ -36,6 +36,7 @@ from oddsmith.version import __version__
 
 if TYPE_CHECKING:
     from oddsmith.data.files import read
+    from oddsmith.models.categories.fitting import multinomial, ordinal
     from oddsmith.models.comparing import compare
     from oddsmith.models.odds import odds_table
     from oddsmith.models.selecting import select
@@ -65,7 +66,9 @@ __all__ = [
     "glm",
     "glm_arrays",
     "load",
+    "multinomial",
     "odds_table",
+    "ordinal",
     "read",
     "select",
 ]
@@ -81,6 +84,10 @@ def __getattr__(name: str) -> object:
         from oddsmith.models import comparing, selecting
 
         return comparing.compare if name == "compare" else selecting.select
+    if name in ("multinomial", "ordinal"):
+        from oddsmith.models.categories import fitting
+
+        return getattr(fitting, name)
     if name == "odds_table":
         from oddsmith.models.odds import odds_table
 

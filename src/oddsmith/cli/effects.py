@@ -1,13 +1,12 @@
 """`oddsmith effects` and `oddsmith odds-table`."""
 
-import csv
 from typing import Annotated, Any
 
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, show
 from oddsmith.cli.inference import TestOption
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, fit_any, listed, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.models.fit import load
 from oddsmith.models.glm import glm
@@ -44,7 +43,7 @@ def effects(
     oddsmith effects births.csv 'low ~ age + race * smoke' --variable smoke --measure ratio
     """
     if "~" in model:
-        fit, rows = glm(model, data, **settings), {}
+        fit, rows = fit_any(model, data, settings), {}
     else:
         fit = load(model)
         rows = {"data": data, **{role: settings[role] for role in _FOR_NEW_ROWS}}
@@ -71,8 +70,7 @@ def _named_values(options: list[str], known: set[str]) -> dict[str, list[str] | 
         if option == name:
             found.setdefault(name, None)
         else:
-            lines = csv.reader(option[len(name) + 1 :].splitlines(), skipinitialspace=True)
-            found[name] = [*(found.get(name) or []), *(value for line in lines for value in line)]
+            found[name] = [*(found.get(name) or []), *listed(option[len(name) + 1 :])]
     return found
 
 

@@ -8,11 +8,10 @@ import numpy as np
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, emit, render
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.models.describing import notes
-from oddsmith.models.fit import load
-from oddsmith.models.glm import glm
+from oddsmith.models.fit import Fit, load
 from oddsmith.present import text
 from oddsmith.present.files import write_whole
 from oddsmith.present.table import Table, free_name
@@ -32,7 +31,7 @@ def fit(
     oddsmith fit examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
     """
     _protect(save, data.path)
-    fitted = glm(formula, data, **settings)
+    fitted = fit_any(formula, data, settings)
     if save is not None:
         fitted.save(save)
     emit({Format.json: fitted, Format.csv: fitted.table()}.get(form) or fitted.summary(), form)
@@ -45,7 +44,9 @@ def fit(
 def predict(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
     data: Any,
-    scale: Annotated[str, typer.Option(metavar="response|link", help="The scale.")] = "response",
+    scale: Annotated[
+        str, typer.Option(metavar="response|link", help="For categories, also class or cumulative.")
+    ] = "response",
     interval: Annotated[
         str | None,
         typer.Option(
@@ -68,9 +69,14 @@ def predict(
     _protect(output, model, data.path)
     fitted, data = load(model), data.with_blank_records()
     overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
-    result = fitted.predict(data, scale, interval, level=level, **overrides)
-    if not interval:
-        result = {"estimate": result, "extrapolated": fitted.extrapolates(data)}
+    if isinstance(fitted, Fit):
+        result = fitted.predict(data, scale, interval, level=level, **overrides)
+        if not interval:
+            result = {"estimate": result, "extrapolated": fitted.extrapolates(data)}
+    else:
+        from oddsmith.models.categories.predicting import columns_beside
+
+        result = columns_beside(fitted, data, scale, interval, level, overrides)
     added = {name: result[name] for name in result}
     columns: dict[str, Any] = {}
     for series in data.cells():

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, show
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.models.glm import glm
 
@@ -32,7 +32,7 @@ def anova(
     \b
     oddsmith anova births.csv 'low ~ age + race * smoke' --type 3
     """
-    show(glm(formula, data, **settings).anova(kind, test), form)
+    show(fit_any(formula, data, settings).anova(kind, test), form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -44,6 +44,9 @@ def test(
         list[str] | None, typer.Argument(help="Tested jointly. With none, all the terms are.")
     ] = None,
     test: TestOption = None,
+    proportional_odds: Annotated[
+        bool, typer.Option("--proportional-odds", help="Test that of an ordinal model.")
+    ] = False,
     form: FormatOption = Format.text,
 ) -> None:
     """Test coefficients, terms or equations.
@@ -51,8 +54,11 @@ def test(
     \b
     oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
-    fit = glm(formula, data, **settings)
-    show(fit.test(hypotheses or None, test), form)
+    if proportional_odds and (hypotheses or str(settings["family"]).lower() != "ordinal"):
+        raise OddsmithError("--proportional-odds goes with --family ordinal, and no hypothesis.")
+    fit = fit_any(formula, data, settings)
+    table = fit.proportional_odds(test) if proportional_odds else fit.test(hypotheses or None, test)
+    show(table, form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -75,7 +81,7 @@ def confint(
     \b
     oddsmith confint births.csv 'low ~ age + smoke' --exponentiate
     """
-    table = glm(formula, data, **settings).confint(
+    table = fit_any(formula, data, settings).confint(
         interval,
         level,
         terms=term or None,
@@ -103,7 +109,7 @@ def compare(
 
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
-    fits = (glm(formula, data, **settings) for formula in formulas)
+    fits = (fit_any(formula, data, settings) for formula in formulas)
     show(comparing.compare(*fits, test=test), form)
 
 

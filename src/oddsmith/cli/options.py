@@ -1,6 +1,8 @@
 """The groups of options that several commands share."""
 
+import csv
 import os
+from inspect import signature
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +10,8 @@ import typer
 from oddsmith.data import Source
 from oddsmith.errors import OddsmithError
 from oddsmith.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
+from oddsmith.families.categories import CATEGORY_FAMILIES
+from oddsmith.models.glm import glm
 
 FormulaArgument = Annotated[str, typer.Argument(help="The model, such as 'died ~ age * sex'.")]
 
@@ -43,11 +47,15 @@ def data_file(
 
 
 def model_settings(
-    family: Annotated[str | None, _option("NAME", ", ".join(FAMILIES) + ".")] = None,
+    family: Annotated[
+        str | None, _option("NAME", ", ".join([*FAMILIES, *CATEGORY_FAMILIES]) + ".")
+    ] = None,
     link: Annotated[str | None, _option("NAME", ", ".join(LINKS) + ".")] = None,
     power: Annotated[float | None, _option("P", "The Tweedie variance power.")] = None,
     theta: Annotated[float | None, _option("T", "Fix the negative binomial's theta.")] = None,
     event: Annotated[str | None, _option("VALUE", "The response's value to model.")] = None,
+    reference: Annotated[str | None, _option("VALUE", "A multinomial's baseline.")] = None,
+    order: Annotated[str | None, _option("A,B,C", "An ordinal's categories, low to high.")] = None,
     trials: Annotated[str | None, _option("COLUMN", "Trials, for a count of successes.")] = None,
     weights: Annotated[str | None, _option("COLUMN", "Prior weights.")] = None,
     frequency: Annotated[str | None, _option("COLUMN", "Times each row is repeated.")] = None,
@@ -57,11 +65,40 @@ def model_settings(
     cov: Annotated[str, _option("model|HC0..HC3", "The covariance.")] = "model",
     cluster: Annotated[str | None, _option("COLUMN", "Cluster the covariance by this.")] = None,
 ) -> dict[str, Any]:
-    """The keyword arguments of `om.glm`."""
+    """The keyword arguments of `om.glm`, and any given for a response with several categories."""
     settings = dict(locals())
+    for option, name in (("reference", "multinomial"), ("order", "ordinal")):
+        if settings[option] is None:
+            del settings[option]
+        elif (family or "").lower() != name:
+            raise OddsmithError(f"--{option} goes with --family {name}.")
+    if order is not None:
+        settings["order"] = [value.strip() for value in listed(order)]
     for option, kind in (("power", Tweedie), ("theta", NegativeBinomial)):
         if (value := settings.pop(option)) is not None:
             if (family or "").lower().replace("-", "_") != kind.name:
                 raise OddsmithError(f"--{option} goes with --family {kind.name}.")
             settings["family"] = kind(value)
     return settings
+
+
+def listed(values: str) -> list[str]:
+    """Values with commas between them. One in double quotes may hold commas."""
+    lines = csv.reader(values.splitlines(), skipinitialspace=True)
+    return [value for line in lines for value in line]
+
+
+def fit_any(formula: str, data: Source, settings: dict[str, Any]) -> Any:
+    """The model of whatever kind `--family` names."""
+    family = str(settings["family"]).lower()
+    if family not in CATEGORY_FAMILIES:
+        return glm(formula, data, **settings)
+    from oddsmith.models.categories import fitting
+
+    function, usual = getattr(fitting, family), model_settings(settings["family"])
+    chosen = {name: value for name, value in settings.items() if value != usual.get(name)}
+    if chosen.get("link") == "logit":
+        del chosen["link"]
+    if unused := [name for name in chosen if name not in signature(function).parameters]:
+        raise OddsmithError(f"--{unused[0]} does not go with --family {family}.")
+    return function(formula, data, **chosen)

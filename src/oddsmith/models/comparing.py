@@ -12,9 +12,10 @@ import numpy as np
 
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families import NegativeBinomial
+from oddsmith.families.categories import Categories
 from oddsmith.inference.nesting import Span
 from oddsmith.inference.significance import Method
-from oddsmith.models.fit import Fit
+from oddsmith.models.testing import HypothesisTests as Fit
 from oddsmith.models.testing import method_of, name_of
 from oddsmith.models.unchanged import per_row
 from oddsmith.parallel import computing
@@ -115,6 +116,10 @@ def _estimates_theta(fit: Fit) -> bool:
     return isinstance(fit.family, NegativeBinomial) and fit.family.estimates_theta
 
 
+def _levels(fit: Fit) -> tuple[str, ...]:
+    return fit.family.levels if isinstance(fit.family, Categories) else ()
+
+
 def _description(fit: Fit) -> dict[str, Any]:
     statistics = {name: getattr(fit, name) for name in ("df_resid", "deviance", "aic", "bic")}
     return {"model": " ".join(fit.formula.split()), **statistics}
@@ -133,6 +138,8 @@ def _obstacle(smaller: Fit, larger: Fit, method: Method) -> str | None:
         return None if method.statistic == "lr" else "theta has only a likelihood-ratio test"
     if _estimates_theta(larger) and _estimates_theta(smaller):
         return None
+    if ours.name == theirs.name and _levels(smaller) != _levels(larger):
+        return "their categories are in different orders"
     same = ours.name == theirs.name and ours.settings() == theirs.settings()
     return (
         None
@@ -145,7 +152,10 @@ def _cautions(fits: tuple[Fit, ...]) -> Iterator[str]:
     if len({(fit.family.name, fit.link.name) for fit in fits}) > 1:
         families = (f"{fit.family.name} ({fit.link.name})" for fit in fits)
         yield f"The families are, in order: {', '.join(families)}."
-    if len({fit.family.counts for fit in fits if not math.isnan(fit.loglik)}) > 1:
+    if (
+        len({fit.family.counts or bool(_levels(fit)) for fit in fits if not math.isnan(fit.loglik)})
+        > 1
+    ):
         yield "The AIC and BIC of counts cannot be compared with those of a continuous response."
     if any(fit.record.robust for fit in fits):
         yield "The AIC and BIC take no account of a robust covariance."
@@ -169,7 +179,11 @@ def check_same_rows(first: Fit, other: Fit, number: int) -> None:
             + (f"Drop the rows that lack {missing}, and fit" if missing else "Fit")
             + " both to the same data."
         )
-    for (what, left), right in zip(per_row(ours).items(), per_row(theirs).values(), strict=True):
+    wanted, found = per_row(ours), per_row(theirs)
+    if _levels(other) and set(_levels(other)) == set(_levels(first)):
+        codes = np.array([_levels(first).index(level) for level in _levels(other)], float)
+        found["response"] = codes[found["response"].astype(np.intp)]
+    for (what, left), right in zip(wanted.items(), found.values(), strict=True):
         if (differs := ~np.isclose(left, right, rtol=1e-12, atol=0)).any():
             where = ours.source.where(int(positions[0][differs.argmax()]))
             raise DataError(

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
-from oddsmith.design.schema import INTERCEPT, Schema
+from oddsmith.design.parameters import Parameters
+from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import listing
+from oddsmith.families.categories import Categories
 from oddsmith.models.record import Record, RowSet
 from oddsmith.present import text
 from oddsmith.present.summary import Summary
@@ -38,6 +41,7 @@ def results(fit: FitCore) -> dict[str, Any]:
         "method": record.method,
         "covariance": str(record.robust or "model"),
         "outcome": record.outcome,
+        **({"categories": fit.family.levels} if isinstance(fit.family, Categories) else {}),
         "status": fit.status,
         "coefficients": fit.table().to_dicts(),
         **{name: getattr(fit, name) for name in statistics.split()},
@@ -61,6 +65,8 @@ def ratio_name(record: Record) -> str | None:
         if is_risk(record):
             return "risk ratio"
         return "rate ratio" if family.name in _COUNT_FAMILIES else "mean ratio"
+    if isinstance(family, Categories) and link != "logit":
+        return None
     return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(link)
 
 
@@ -71,6 +77,9 @@ def _model_name(record: Record) -> str:
         ("binomial", "probit"): "Probit",
         ("binomial", "log"): "Log-binomial",
         ("gaussian", "identity"): "Linear",
+        ("multinomial", "logit"): "Multinomial logistic",
+        ("ordinal", "logit"): "Ordinal logistic",
+        ("ordinal", "probit"): "Ordinal probit",
     }
     words = family.replace("_", " ").replace("quasi", "quasi-")
     words = words.replace("poisson", "Poisson").replace("gaussian", "Gaussian")
@@ -80,7 +89,7 @@ def _model_name(record: Record) -> str:
 
 def _setting(record: Record) -> Iterator[tuple[str, str]]:
     recipe, tally, family = record.recipe, record.tally, record.family
-    yield "Outcome", record.outcome
+    yield "Outcome", _outcome(record)
     power = "".join(f" of power {v:g}" for k, v in family.settings().items() if k == "power")
     yield "Family", f"{family.name}{power}, {record.link.name} link"
     used = tally.given - tally.incomplete - tally.weightless
@@ -108,20 +117,28 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
         yield "Dates", f"{listing(times)} since 1970-01-01"
 
 
-def _baselines(schema: Schema) -> set[str]:
-    """The intercept, or the columns of the factor that takes its place."""
-    start = 0
-    for term, width in zip(schema.terms, schema.widths, strict=True):
+def _outcome(record: Record) -> str:
+    if not isinstance(family := record.family, Categories):
+        return record.outcome
+    if family.ranked:
+        order = " < ".join(family.levels)
+        return f"{record.outcome}: {order}; a positive coefficient favours the higher ones"
+    return f"{record.outcome}: {listing(family.levels[1:], 30)} against {family.levels[0]}"
+
+
+def _baselines(parameters: Parameters) -> set[str]:
+    """The intercepts, or the coefficients of the factor that takes their place."""
+    schema = parameters.schema
+    for index, term in enumerate(schema.terms):
         if schema.is_categorical(term) and not any(part.contrasted for part in term):
-            return set(schema.names[start : start + width])
-        start += width
+            return set(compress(parameters.names, parameters.terms == index))
     return set()
 
 
 def _coefficients(fit: FitCore) -> Table:
     ratio, aliased = ratio_name(fit.record), set(fit.aliased)
     statistic = "z" if fit.df_test == math.inf else "t"
-    rows, baselines = [], _baselines(fit.record.recipe.schema)
+    rows, baselines = [], _baselines(fit.record.parameters)
     for row, shown in zip(fit.table().to_dicts(), fit.table(bool(ratio)).to_dicts(), strict=True):
         term, estimate = row["term"], row["estimate"]
         cells = dict.fromkeys(["std. error", statistic, "p-value", ratio, "95% interval"], "")
@@ -191,15 +208,22 @@ def notes(fit: FitCore) -> Iterator[str]:
         words = (
             f"Separation: {_rows(record.separated)} can be fitted perfectly by {listing(terms)}."
         )
+        if several := isinstance(fit.family, Categories):
+            words = (
+                f"Separation: in {_rows(record.separated)}, some categories can be ruled out "
+                f"perfectly by {listing(terms)}."
+            )
         if unvarying:
             words = "Separation: a response that never varies has no finite fit."
         if separation.infinite:
             words += f" The estimate is infinite for {listing(separation.infinite)}."
         if separation.undetermined:
             words += f" Not even the sign is determined for {listing(separation.undetermined)}."
-        words += (
-            " Other estimates are their limits, and the degrees of freedom leave those rows out."
-        ) * (not unvarying)
+        if several:
+            words += " Other estimates are their limits. Merging categories or levels may help."
+        elif not unvarying:
+            words += " Other estimates are their limits, and the degrees of freedom leave those"
+            words += " rows out."
         can_firth = fit.family.name in ("binomial", "poisson")
         yield words + ' For finite estimates, use method="firth".' * can_firth
     if record.pinned:

@@ -16,15 +16,19 @@ from oddsmith.design import ranges
 from oddsmith.design.focus import Focus, default_variables, focus_on, read_values, shown
 from oddsmith.design.population import Population, take
 from oddsmith.errors import OddsmithError, choose, listing, suggest
+from oddsmith.families import LINKS
+from oddsmith.families.categories import Categories
 from oddsmith.families.domain import domain_of
 from oddsmith.inference import prediction
 from oddsmith.inference.averages import Averages
+from oddsmith.inference.categories.effects import CategoryEffects
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.effects import Effect, Effects
 from oddsmith.inference.standardising import Standardiser
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.averaging import Averaged
 from oddsmith.models.describing import is_risk
+from oddsmith.models.record import Record
 from oddsmith.present.table import Table, free_name
 from oddsmith.progress import progress
 from oddsmith.solve.cone import RoundCone
@@ -44,7 +48,7 @@ TITLES = {
 def effects_table(
     fit: FitCore, over: Averaged, variables: Any, measure: str, at: Any, level: float
 ) -> Table:
-    """One row for each variable, contrast, value in `at` and group, in that order."""
+    """One row for each variable, contrast, value in `at`, group and category, in that order."""
     title = choose("measure", measure, TITLES)
     critical_value(level, fit.df_test)
     if measure == "odds_ratio" and not is_risk(fit.record):
@@ -54,15 +58,17 @@ def effects_table(
     foci = _foci(population, variables, measure, held)
     n_groups = 1 if population.groups is None else len(population.groups.levels)
     shape = [len(column) for column in held.values()]
-    _check_size(foci, math.prod(shape) * n_groups)
+    categories = fit.family.levels if isinstance(fit.family, Categories) else ()
+    sizes = len(categories) or 1, n_groups
+    _check_size(foci, math.prod([*shape, *sizes]))
     grid = np.array(list(product(*map(range, shape))), np.intp)
     found, strayed = _compute(fit, population, foci, measure, held, grid)
 
-    # Each result's point of the grid, variable with its contrast, and group.
+    # Each result's point of the grid, variable with its contrast, category and group.
     cases = [(k, c) for k, effect in enumerate(found[0]) for c in range(len(effect.labels))]
-    point, case, group = np.indices((len(grid), len(cases), n_groups)).reshape(3, -1)
-    order = np.argsort(case, kind="stable")
-    point, case, group = point[order], case[order], group[order]
+    indices = np.indices((len(grid), len(cases), *sizes)).reshape(4, -1)
+    order = np.lexsort(indices[[2, 3, 0, 1]])
+    point, case, category, group = indices[:, order]
     averages = Averages.joined([effect.averages for effects in found for effect in effects])
     numbers = _numbers(fit, averages.take(order), measure, level)
     names: dict[str, Any] = {}
@@ -70,13 +76,17 @@ def effects_table(
         words = np.array([(found[0][k].term, found[0][k].labels[c]) for k, c in cases], object)
         names["term"], names["value" if measure == "prediction" else "contrast"] = words[case].T
     places = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
+    outcome, which = fit.record.outcome, {}
+    if categories:
+        outcome = f"each category of {outcome}"
+        which = {"category": np.array(categories, object)[category]}
     for name, column, rows in places + [(n, c, group) for n, c in over.groups.items()]:
-        names[free_name(name, {*names, *numbers})] = shown(column, name)[rows]
-    mean = f"{'probability' if is_risk(fit.record) else 'mean'} of {fit.record.outcome}"
+        names[free_name(name, {*names, *which, *numbers})] = shown(column, name)[rows]
+    mean = f"{'probability' if is_risk(fit.record) else 'mean'} of {outcome}"
     notes = [*over.notes, *_notes(fit, foci, held, found[0], numbers, strayed)]
     if measure.endswith("ratio"):
         notes.append("Standard errors are those of the logarithm.")
-    return Table(names | numbers, title.format(mean=mean), notes)
+    return Table(names | which | numbers, title.format(mean=mean), notes)
 
 
 def _held(population: Population, at: Any) -> dict[str, Column]:
@@ -133,21 +143,27 @@ def _compute(
     grid: Any,
 ) -> tuple[list[list[Effect]], bool]:
     """The effects at each point of the grid, and whether any mean left the family's range."""
-    record, domain = fit.record, domain_of(fit.family, fit.link)
     found: list[list[Effect]] = []
     strayed = False
     with progress("Effects", len(grid) * len(foci)) as advance:
         for point in grid:
             values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
             changed = population.having(values) if values else population
-            rows = Standardiser(changed, record.estimates, fit.link, domain, record.unit)
-            effects = Effects(rows, measure)
+            effects = _effects_in(changed, fit.record, measure)
             found.append([] if foci else [effects.overall()])
             for focus in foci:
                 found[-1].append(effects.of(focus))
                 advance()
-            strayed |= rows.strayed
+            strayed |= effects.rows.strayed
     return found, strayed
+
+
+def _effects_in(population: Population, record: Record, measure: str) -> Effects:
+    estimates, link = record.estimates, record.link
+    if isinstance(record.family, Categories):
+        return CategoryEffects(population, record.parameters, estimates, link, measure)
+    domain = domain_of(record.family, link)
+    return Effects(Standardiser(population, estimates, link, domain, record.unit), measure)
 
 
 def _numbers(fit: FitCore, averages: Averages, measure: str, level: float) -> dict[str, Floats]:
@@ -159,9 +175,10 @@ def _numbers(fit: FitCore, averages: Averages, measure: str, level: float) -> di
             averages.value, std_error, fit.df_test, level, measure.endswith("ratio")
         )
     # Made on the link scale, an interval stays in range, and for one row is that of `predict`.
-    eta = fit.link.link(averages.value)
-    half_width = critical_value(level, fit.df_test) * std_error / np.abs(fit.link.derivative(eta))
-    low, high = prediction.mean_interval(eta, half_width, fit.link, domain_of(fit.family, fit.link))
+    link = LINKS["logit"] if isinstance(fit.family, Categories) else fit.link
+    eta = link.link(averages.value)
+    half_width = critical_value(level, fit.df_test) * std_error / np.abs(link.derivative(eta))
+    low, high = prediction.mean_interval(eta, half_width, link, domain_of(fit.family, link))
     return {"estimate": averages.value, "std_error": std_error, "conf_low": low, "conf_high": high}
 
 
@@ -196,8 +213,8 @@ def _notes(
     if fit.status == "separated":
         yield (
             "The fit is separated. Rows fitted perfectly count at their limits and add nothing to "
-            'the standard errors, which are therefore too small. method="firth" avoids this.'
-        )
+            "the standard errors, which are therefore too small."
+        ) + ' method="firth" avoids this.' * (not isinstance(fit.family, Categories))
     if isinstance(fit.record.estimates.cone, RoundCone):
         yield (
             "A saved model knows only the middle of the divide between separated rows, so an "

@@ -1,8 +1,10 @@
 """The fitted model: its estimates, joined with each kind of analysis that follows a fit."""
 
 import os
+from typing import TYPE_CHECKING
 
 from oddsmith.families import Family, Link
+from oddsmith.families.categories import Categories
 from oddsmith.models import saving
 from oddsmith.models.covariance import CovarianceChoice
 from oddsmith.models.diagnosing import Diagnostics
@@ -11,6 +13,9 @@ from oddsmith.models.intervals import Intervals
 from oddsmith.models.scoring import Scoring
 from oddsmith.models.wrong_model import WrongModel
 
+if TYPE_CHECKING:
+    from oddsmith.models.categories.fit import CategoryFit
+
 
 class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
@@ -18,10 +23,14 @@ class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, Wro
 
 def load(
     path: str | os.PathLike[str], *, family: Family | None = None, link: Link | None = None
-) -> Fit:
+) -> "Fit | CategoryFit":
     """Open a model written by `Fit.save`.
 
     A file holds no code, so a family or link of your own must be given again.
     """
     record, known = saving.read(path, family, link)
+    if isinstance(record.family, Categories):
+        from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
+
+        return (OrdinalFit if record.family.ranked else MultinomialFit)(record, None, **known)
     return Fit(record, None, **known)

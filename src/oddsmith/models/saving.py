@@ -13,11 +13,13 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.expressions import Memory
 from oddsmith.design.matrices import Entries
+from oddsmith.design.parameters import Parameters
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
 from oddsmith.design.schema import Part, Predictor, Schema
 from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
+from oddsmith.families.categories import CATEGORY_FAMILIES, Categories
 from oddsmith.models.record import Record, Robust, RowSet
 from oddsmith.models.vetting import vet
 from oddsmith.present.files import as_path, write_whole
@@ -45,6 +47,7 @@ def write(path: str | os.PathLike[str], record: Record, **known: float) -> None:
             "built_in": is_built_in(record.family),
             "settings": {name: _real(value) for name, value in record.family.settings().items()},
             "extra_parameters": record.family.extra_parameters,
+            **({"levels": record.family.levels} if isinstance(record.family, Categories) else {}),
         },
         "link": {"name": record.link.name, "built_in": is_built_in(record.link)},
         "recipe": asdict(record.recipe),
@@ -133,7 +136,7 @@ def _dump_estimates(record: Record) -> dict[str, Any]:
 def _dump_cone(record: Record) -> dict[str, Any] | None:
     cone, schema = record.estimates.cone, record.recipe.schema
     if isinstance(cone, Cone):
-        numeric = ~np.repeat([schema.is_categorical(term) for term in schema.terms], schema.widths)
+        numeric = ~np.array(list(map(schema.is_categorical, schema.terms)))[record.parameters.terms]
         cone = cone.without_rows(record.estimates.escapes[numeric].any(axis=0))
     if cone is None:
         return None
@@ -202,6 +205,8 @@ def _own(kind: str, saved: dict[str, Any], given: Any) -> Any:
 def _load_family(saved: dict[str, Any], given: Family | None) -> Family:
     if not saved["built_in"]:
         return _own("family", saved, given)
+    if saved["name"] in CATEGORY_FAMILIES:
+        return CATEGORY_FAMILIES[saved["name"]](tuple(saved["levels"]))
     family = FAMILIES[saved["name"]](**{k: float(v) for k, v in saved["settings"].items()})
     if isinstance(family, NegativeBinomial) and saved["extra_parameters"]:
         return family.estimated_at(family.theta)
@@ -218,9 +223,10 @@ def _load_record(model: dict[str, Any], family: Family | None, link: Link | None
     if saved := model.get("robust"):
         counts = (int(saved[name]) for name in ("n_clusters", "exact_rows"))
         values["robust"] = Robust(str(saved["kind"]), str(saved["cluster"]), *counts)
+    family = _load_family(model["family"], family)
     return Record(
         **values,
-        family=_load_family(model["family"], family),
+        family=family,
         link=LINKS[saved_link["name"]]
         if saved_link["built_in"]
         else _own("link", saved_link, link),
@@ -228,6 +234,6 @@ def _load_record(model: dict[str, Any], family: Family | None, link: Link | None
         constant_response={None: None, 0: 0, 1: 1}[model.get("constant_response")],
         matrix_columns=tuple(map(str, model.get("matrix_columns", ()))),
         tally=Tally(*(model["rows"][field.name] for field in fields(Tally))),
-        estimates=_load_estimates(model["estimates"], sum(recipe.schema.widths)),
+        estimates=_load_estimates(model["estimates"], len(Parameters(recipe.schema, family))),
         theta_se=None if model["theta_se"] is None else float(model["theta_se"]),
     )

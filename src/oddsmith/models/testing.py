@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import NoSuchNameError, OddsmithError, choose, listing
+from oddsmith.families.categories import Categories
 from oddsmith.models.core import FitCore
 from oddsmith.parallel import computing, hold_blas_for
 from oddsmith.present.table import Table
@@ -69,10 +71,11 @@ class HypothesisTests(FitCore):
         kind = {"I": "1", "II": "2", "III": "3"}.get(str(type).upper(), str(type))
         meaning = choose("type", kind, _TYPES)
         tester = self.tester(test, "An analysis of deviance")
-        terms, rows = Terms(self.record.recipe.schema), []
+        parameters, terms, rows = self.record.parameters, Terms(self.record.recipe.schema), []
         with progress("Testing terms", len(terms.effects)) as advance:
             for term in terms.effects:
-                result = tester.between(*terms.comparison(term, int(kind)))
+                compared = terms.comparison(term, int(kind))
+                result = tester.between(*(each.in_every(parameters) for each in compared))
                 rows.append({"term": terms.schema.term_labels[term], **result})
                 advance()
         title = f"Type {kind} {name_of(self, tester.method)} tests: {meaning}"
@@ -83,8 +86,9 @@ class HypothesisTests(FitCore):
     def _refits(self) -> Refits:
         from oddsmith.inference.refits import Refits
 
-        training, solution = self.workings("A refit")
-        return Refits(training.encoded, solution, self.record.method == "firth", self.dispersion)
+        solution = self.workings("A refit")[1]
+        encoded = solution.problem.coordinates.encoded
+        return Refits(encoded, solution, self.record.method == "firth", self.dispersion)
 
     def refits(self, purpose: str) -> Refits:
         """The model under hypotheses, for the library's own use."""
@@ -108,20 +112,22 @@ class HypothesisTests(FitCore):
     def _magnitude(self) -> Floats:
         """The size of each column, which without the data its coefficient's error suggests."""
         if self._workings:
-            return self._workings[0].encoded.magnitude
+            return self._workings[1].problem.coordinates.encoded.magnitude
         return np.nan_to_num(1 / self._se, nan=1.0, posinf=1.0)
 
     def columns_named(self, name: str) -> Integers:
         """The positions of a coefficient, or of a term's, for the library's own use."""
-        schema = self.record.recipe.schema
+        parameters = self.record.parameters
         try:
             return np.array([self.coef.position(name)])
         except NoSuchNameError as error:
-            try:
-                term = term_named(self, name)
-            except NoSuchNameError:
-                raise error from None
-        return sum(schema.widths[:term]) + np.arange(schema.widths[term])
+            with suppress(NoSuchNameError):
+                return np.flatnonzero(parameters.terms == term_named(self, name))
+            # With several categories, a column has a coefficient for each.
+            with suppress(NoSuchNameError):
+                column = Vector(parameters.schema.names, parameters.signs).position(name)
+                return np.flatnonzero(parameters.columns == column)
+            raise error from None
 
     def _read(self, hypothesis: str | Sequence[str]) -> tuple[str, Hypothesis]:
         from oddsmith.inference.equations import read_hypothesis
@@ -140,14 +146,15 @@ class HypothesisTests(FitCore):
                 )
             return columns
 
-        names = [*schema.names, *schema.term_labels]
+        names = list(dict.fromkeys([*self.names, *schema.names, *schema.term_labels]))
         return text, read_hypothesis(text, names, lookup, self._magnitude)
 
     def _null_model(self) -> Hypothesis:
         from oddsmith.inference.hypotheses import Hypothesis
 
-        size = len(self.names)
-        return Hypothesis.without(np.setdiff1d(np.arange(size), constant_column(self)), size)
+        columns = self.record.parameters.columns
+        others = np.flatnonzero(~np.isin(columns, constant_column(self)))
+        return Hypothesis.without(others, len(columns))
 
     def _estimate(self, stated: Hypothesis, written: object) -> dict[str, float]:
         """The left side less the right, if there is one equation."""
@@ -228,7 +235,8 @@ def method_of(fit: FitCore, test: str | None) -> Method:
     if name == "f" and not fit.family.estimates_dispersion:
         raise OddsmithError(
             f"An F test is for an estimated dispersion, and the {fit.family.name} family's is "
-            f'fixed. Use test="{usual}", or a quasi family.'
+            f'fixed. Use test="{usual}"'
+            + ("." if isinstance(fit.family, Categories) else ", or a quasi family.")
         )
     if reason and statistic != "wald":
         raise OddsmithError(f'test="{name}" does not apply: {reason}, or use test="wald".')

@@ -8,12 +8,14 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.data import Factor, as_source
 from oddsmith.design.expressions import Evaluator
 from oddsmith.design.recipe import Recipe, numeric_input
 from oddsmith.design.schema import CONTRASTS
 from oddsmith.design.values import Basis
 from oddsmith.families import resolve_link
+from oddsmith.families.categories import Categories
 from oddsmith.formula import parse_expression
 from oddsmith.models.record import Record, RowSet
 from oddsmith.parallel import computing
@@ -41,6 +43,11 @@ def vet(record: Record) -> None:
     for name, (low, high) in recipe.memory.ranges.items():
         _require(name in recipe.memory.kinds and float(low) == low <= high == float(high))
     resolve_link(record.link, record.family)
+    if isinstance(family := record.family, Categories):
+        _require(_has_type(family.levels, tuple[str, ...]) and record.link.name in family.links)
+        _require(1 < len(set(family.levels)) == len(family.levels) <= limits.CATEGORIES)
+        has_offset = recipe.offsets or "offset" in recipe.arguments
+        _require(recipe.schema.intercept if family.ranked else not has_offset)
     # No list in the place of a number can pass for a column of both these lengths.
     for n_rows in (2, 3):
         _rehearse(recipe, n_rows)

@@ -1,0 +1,132 @@
+"""`predict` for a response with several categories."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Source
+from oddsmith.design.layout import Layout
+from oddsmith.design.recipe import read_new_rows
+from oddsmith.errors import OddsmithError, choose
+from oddsmith.inference.categories.prediction import Predicted
+from oddsmith.inference.categories.predictors import Predictors
+from oddsmith.inference.distributions import critical_value
+from oddsmith.models import predicting
+from oddsmith.parallel import computing, in_threads
+from oddsmith.present.table import Table
+
+if TYPE_CHECKING:
+    from oddsmith.models.categories.fit import CategoryFit
+
+_NUMBERS = ("estimate", "std_error", "conf_low", "conf_high")
+
+
+@computing()
+def predict(
+    fit: CategoryFit,
+    new: Any,
+    scale: str,
+    interval: str | None,
+    level: float,
+    overrides: Mapping[str, Any],
+) -> Any:
+    """An array with a row for each row given, or a table with one for each row and category."""
+    source = None if new is None else predicting.new_source(fit, new)
+    labels, found = _numbers(fit, source, scale, interval, level, overrides)
+    if interval is None:
+        return _likeliest(fit, found[0]) if scale == "class" else found[0]
+    n_rows = found.shape[1]
+    beyond, notes = (
+        (np.zeros(n_rows, bool), []) if source is None else predicting.extrapolation(fit, source)
+    )
+    columns = {
+        "row": np.arange(1, n_rows + 1).repeat(len(labels)),
+        "category": np.tile(np.array(labels, object), n_rows),
+        **{name: part.ravel() for name, part in zip(_NUMBERS, found, strict=True)},
+    }
+    return Table(columns | {"extrapolated": beyond.repeat(len(labels))}, notes=notes)
+
+
+@computing()
+def columns_beside(
+    fit: CategoryFit,
+    source: Source,
+    scale: str,
+    interval: str | None,
+    level: float,
+    overrides: Mapping[str, Any],
+) -> dict[str, Any]:
+    """The predictions as columns to set beside the data, such as `estimate[sunny]`."""
+    labels, found = _numbers(fit, source, scale, interval, level, overrides)
+    columns = {
+        f"{name}[{label}]": part[:, k]
+        for k, label in enumerate(labels if scale != "class" else ())
+        for name, part in zip(_NUMBERS, found, strict=False)
+    }
+    if scale in ("response", "class"):
+        columns["class"] = _likeliest(fit, found[0])
+    return columns | {"extrapolated": predicting.extrapolation(fit, source)[0]}
+
+
+def _likeliest(fit: CategoryFit, probabilities: Floats) -> Any:
+    chosen = np.where(np.isnan(probabilities).any(axis=1), -1, probabilities.argmax(axis=1))
+    return np.array([*fit.categories, None], object)[chosen]
+
+
+def _numbers(
+    fit: CategoryFit,
+    source: Source | None,
+    scale: str,
+    interval: str | None,
+    level: float,
+    overrides: Mapping[str, Any],
+) -> tuple[list[str], Floats]:
+    """What each prediction for a row is of, and `Predicted.on` with the rows before those."""
+    record, categories = fit.record, fit.categories
+    scales = {"response": categories, "class": categories, "link": record.parameters.labels}
+    labels = choose(
+        "scale", scale, scales | {"cumulative": categories[:-1]} if fit.family.ranked else scales
+    )
+    radius = None
+    if interval is not None:
+        if interval != "confidence" or scale == "class":
+            raise OddsmithError(
+                'The only interval is interval="confidence", and a class has none. The '
+                "probabilities say how sure each class is."
+            )
+        radius = critical_value(level, fit.df_test)
+    if unused := [r for r, value in overrides.items() if value is not None and r != "offset"]:
+        raise OddsmithError(f"The {fit.family.name} family has no use for {unused[0]}= here.")
+
+    def predicted(to_stored: Any) -> Predicted:
+        predictors = Predictors(record.parameters, record.estimates, to_stored)
+        return Predicted(predictors, fit.link, scale.replace("class", "response"), radius)
+
+    kept: Integers | None
+    if source is None:
+        if overrides.get("offset") is not None:
+            raise OddsmithError("To predict at another offset, give the data too.")
+        training = fit.workings("Predicting the fitted rows")[0]
+        encoded, kept, n_given = training.encoded, training.kept, record.tally.given
+        model = predicted(encoded.to_stored @ encoded.shift(+1))
+        found = encoded.by_row(encoded.blocks.join(lambda b: model.on(b.design, b.offset).T))
+    else:
+        rows = read_new_rows(record.recipe, source, overrides)
+        kept, n_given = rows.kept, rows.n_given
+        layout = Layout(record.recipe.schema, n_given if kept is None else len(kept))
+        model = predicted(layout.to_stored())
+
+        def of_block(span: slice) -> Floats:
+            offset = None if rows.offset is None else rows.offset[span]
+            return model.on(layout.encode(rows.variables, span), offset).T
+
+        found = np.concatenate(list(in_threads(of_block, layout.slices())))
+    estimates = found[:, :, 0]
+    at_limit = np.isinf(estimates) if scale == "link" else (estimates == 0) | (estimates == 1)
+    unknown = predicting.in_place(1.0 * np.isnan(estimates).any(axis=1), kept, n_given) == 1
+    predicting.warn_of_limits(record, unknown, bool(at_limit.any()), stacklevel=6)
+    return labels, np.moveaxis(predicting.in_place(found, kept, n_given), 2, 0)
