@@ -55,6 +55,11 @@ def is_computing() -> bool:
     return getattr(_local, "resources", None) is not None
 
 
+def is_worker() -> bool:
+    """Whether this thread is doing one of many tasks, and so should start none of its own."""
+    return getattr(_local, "is_worker", False)
+
+
 def for_this_call(key: object, make: Callable[[], AbstractContextManager[T]]) -> T:
     """A resource that is made when it is first wanted, and closed when `computing` ends."""
     if key not in _local.held:
@@ -78,7 +83,7 @@ def hold_blas_for(n_rows: int, n_columns: int) -> None:
 
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on several threads. Results keep their order, so sums do not depend on timing."""
-    if len(items) < 2 or getattr(_local, "is_worker", False):
+    if len(items) < 2 or is_worker():
         return map(function, items)
     if not is_computing():
         with computing():
@@ -116,7 +121,7 @@ def _pool() -> Iterator[Any]:
 @contextmanager
 def as_worker() -> Iterator[None]:
     """The setting for a task in another library's pool, which has a thread for each core."""
-    was_worker, _local.is_worker = getattr(_local, "is_worker", False), True
+    was_worker, _local.is_worker = is_worker(), True
     try:
         with computing():
             hold_blas()

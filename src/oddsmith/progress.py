@@ -14,7 +14,7 @@ _terminal = threading.Lock()
 
 
 @contextmanager
-def progress(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Give a function to call, from any thread, each time that one of `total` parts is done.
 
     Once the block is left, by Ctrl-C or any other way, the bar is erased and that function raises

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from enum import StrEnum
 from functools import wraps
 from typing import Annotated, Any
@@ -16,6 +17,8 @@ from oddsmith.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+# What is to be closed when the command ends.
+CLEANUP = ExitStack()
 # The commands' options, by the names of their parameters, which are the library's keywords.
 _OPTIONS: set[str] = set()
 _KEYWORD = re.compile(r'(?<=\s)([a-z]+)=(?:"([\w.]+)"|(\d+)|(?![\w=]))')
@@ -44,8 +47,9 @@ def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Cal
 
         @wraps(function)
         def run(**given: Any) -> None:
-            made = {n: groups[n](**{key: given.pop(key) for key in members[n]}) for n in groups}
-            function(**made, **given)
+            with CLEANUP:
+                made = {n: groups[n](**{key: given.pop(key) for key in members[n]}) for n in groups}
+                function(**made, **given)
 
         own = inspect.signature(function).parameters
         flat = [p for name in own for p in members.get(name, {name: own[name]}).values()]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
+from oddsmith.cli.options import SchedulerOption, connect
 from oddsmith.errors import OddsmithError
 from oddsmith.present.files import write_whole
 
@@ -44,6 +45,7 @@ def simulate(
     n: Rows = None,
     replicates: Replicates = None,
     seed: Seed = None,
+    scheduler: SchedulerOption = None,
     method: Annotated[str | None, typer.Option(metavar="ml|firth", help="How to fit.")] = None,
     form: FormatOption = Format.text,
 ) -> None:
@@ -55,6 +57,7 @@ def simulate(
     from oddsmith.misspec.description import read_description
 
     found = read_description(description)
+    connect(scheduler)
     options = _given(n=n, replicates=replicates, seed=seed, method=method)
     result = found.truth.simulate(**found.fit | found.simulation | options)
     if form is Format.csv:  # which has no place for the count of separated replicates
@@ -68,6 +71,7 @@ def study(
     n: Annotated[list[int] | None, typer.Option("--n", "-n", help="A size; repeatable.")] = None,
     replicates: Replicates = None,
     seed: Seed = None,
+    scheduler: SchedulerOption = None,
     plot: Annotated[str | None, typer.Option(metavar="FILE", help="A PNG, SVG or PDF.")] = None,
     output: Annotated[
         str | None, typer.Option(metavar="FILE", help="Every figure, as CSV.")
@@ -88,6 +92,7 @@ def study(
     for name in _given(plot=plot, output=output).values():
         if not os.access(Path(name).expanduser().parent, os.W_OK):
             raise OddsmithError(f"Cannot write {name!r}: its folder is missing or read-only.")
+    connect(scheduler)
     result = misspec.study(**_given(n=n or None, replicates=replicates, seed=seed))
     emit(result, form)
     if output is not None:

@@ -2,16 +2,19 @@
 
 import csv
 import os
+from dataclasses import replace
 from inspect import signature
 from typing import Annotated, Any
 
 import typer
 
+from oddsmith.cli.application import CLEANUP
 from oddsmith.data import Source
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, require_extra
 from oddsmith.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
 from oddsmith.families.categories import CATEGORY_FAMILIES
 from oddsmith.models.glm import glm
+from oddsmith.streams import Budget
 
 FormulaArgument = Annotated[str, typer.Argument(help="The model, such as 'died ~ age * sex'.")]
 
@@ -20,9 +23,13 @@ def _option(metavar: str, description: str) -> Any:
     return typer.Option(metavar=metavar, help=description)
 
 
+SchedulerOption = Annotated[str | None, _option("ADDRESS", "Work on this Dask cluster.")]
+
+
 def data_file(
     data: Annotated[
-        str, typer.Argument(help="A CSV, TSV, Excel or Parquet file, or - for standard input.")
+        str,
+        typer.Argument(help="A CSV, TSV, Excel or Parquet file or pattern; - for stdin."),
     ],
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None,
     delimiter: Annotated[str | None, _option("CHAR", "The character between cells.")] = None,
@@ -36,14 +43,35 @@ def data_file(
     skip_footer: Annotated[int | None, _option("N", "Rows to drop from the end.")] = None,
     ragged: Annotated[str | None, _option("pad|drop", "Rows of another length.")] = None,
     duplicates: Annotated[str | None, _option("rename", "Repeated column names.")] = None,
+    memory: Annotated[str | None, _option("SIZE", "Stream data beyond this, as in 2GB.")] = None,
+    scheduler: SchedulerOption = None,
 ) -> Source:
     """The data, opened with `om.read`."""
-    options = {name: value for name, value in locals().items() if name != "data"}
+    options = {name: value for name, value in locals().items() if name not in ("data", "scheduler")}
     from oddsmith.data.files import read
 
     if " ~" in data and not os.path.exists(data):
         raise OddsmithError(f"There is no file {data!r}. Give the data first, then the formula.")
-    return read(data, **options)
+    if scheduler is not None:
+        options["memory"] = replace(Budget.of(memory), always_divides=True)
+    file = read(data, **options)
+    connect(scheduler)
+    return file
+
+
+def connect(scheduler: str | None) -> None:
+    """Make a Dask cluster the place for this command's work."""
+    if scheduler is None:
+        return
+    client_class = require_extra("distributed", "--scheduler", "dask[distributed]").Client
+    try:
+        client = client_class(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise OddsmithError(
+            f"Cannot reach a Dask scheduler at {scheduler!r}: {error}. Give an address such as "
+            "tcp://127.0.0.1:8786."
+        ) from None
+    CLEANUP.callback(client.close)
 
 
 def model_settings(

@@ -19,8 +19,6 @@ class Divided(Source):
     """A source with a stream of parts. Asked for a whole column, it loads that."""
 
     budget: Budget
-    # Whether to read in parts however few the rows are.
-    always_streams = False
 
     def within(self, budget: Budget) -> Self:
         """The same data under another budget."""

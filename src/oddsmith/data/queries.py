@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -84,6 +85,7 @@ class LazyQuery(Query):
         with _running():
             super().__init__(query.collect_schema().names())
         self._query = query
+        self._runs: _Runs | None = None
 
     def holds(self, names: Sequence[str]) -> bool:
         if self._loaded is not None:
@@ -107,18 +109,19 @@ class LazyQuery(Query):
         return Frame(frame, names, len(frame))
 
     def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
-        runs = _Runs()
+        runs = self._runs = self._runs or _Runs(names)
+        names = list(dict.fromkeys([*runs.names, *names]))
 
         def pieces() -> Iterator[Callable[[], Source]]:
             start, total, order = 0, 0, 0
             with _running():
                 for frame in self._select(names).collect_batches(chunk_size=n_rows):
                     part = Held.of(Frame(frame, names, len(frame)), names, "the query", start)
-                    keys = row_keys(value_keys(part.column(name)) for name in names)
+                    keys = row_keys(value_keys(part.column(name)) for name in runs.names)
                     start, total = start + len(part), (total + int(keys.sum())) % 2**64
                     order = zlib.crc32(keys, order + len(part))
                     yield partial(lambda own: own, part)
-            runs.add(total, order)
+            runs.add(total, n_rows, order)
             if not start:
                 yield partial(self._load, names)
 
@@ -128,24 +131,26 @@ class LazyQuery(Query):
 class _Runs:
     """Checks each run of a query against the first."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
         self.totals: set[int] = set()
-        self.orders: set[int] = set()
+        # For each size of part, since the parts' edges count as well.
+        self.orders: defaultdict[int, set[int]] = defaultdict(set)
         self.needs_order = False
 
     def rely_on_order(self) -> None:
         self.needs_order = True
         self._check_order()
 
-    def add(self, total: int, order: int) -> None:
+    def add(self, total: int, n_rows: int, order: int) -> None:
         if self.totals - {total}:
             raise DataError(_CHANGED.format("The query"))
         self.totals.add(total)
-        self.orders.add(order)
+        self.orders[n_rows].add(order)
         self._check_order()
 
     def _check_order(self) -> None:
-        if self.needs_order and len(self.orders) > 1:
+        if self.needs_order and any(len(orders) > 1 for orders in self.orders.values()):
             raise DataError(
                 "The query gives its rows in another order each time, and separated rows are "
                 "known by their places. Sort it, or write it out with sink_parquet and fit that."
@@ -168,6 +173,7 @@ class DaskQuery(Query):
     def __init__(self, frame: Any) -> None:
         super().__init__([str(key) for key in frame.columns])
         self._frame, self._keys = frame, dict(zip(self.names, frame.columns, strict=True))
+        self._checksums: list[dict[str, int]] = []
 
     def holds(self, names: Sequence[str]) -> bool:
         return False
@@ -190,7 +196,8 @@ class DaskQuery(Query):
             partitions = LocalStream.of(lambda: pieces, self.budget, None, True)
         parts = partitions.zipped(range(frame.npartitions)).map(_converted)
         parts = parts if client else parts.kept()
-        return parts.zipped(list(parts.each(_checksum))).map(_checked)
+        self._checksums = self._checksums or list(parts.each(_checksum))
+        return parts.zipped(self._checksums).map(_checked)
 
 
 def _converted(pair: tuple[Any, int]) -> Held:
@@ -198,11 +205,11 @@ def _converted(pair: tuple[Any, int]) -> Held:
     return Held.of(frame, frame.names, f"partition {pair[1]}")
 
 
-def _checksum(part: Source) -> list[int]:
-    return [int(value_keys(part.column(name)).sum()) for name in part.names]
+def _checksum(part: Source) -> dict[str, int]:
+    return {name: int(value_keys(part.column(name)).sum()) for name in part.names}
 
 
-def _checked(pair: tuple[Held, list[int]]) -> Source:
-    if _checksum(pair[0]) != pair[1]:
+def _checked(pair: tuple[Held, dict[str, int]]) -> Source:
+    if any(pair[1].get(name, now) != now for name, now in _checksum(pair[0]).items()):
         raise DataError(_CHANGED.format(f"In the Dask frame, {pair[0].place}"))
     return pair[0]

@@ -29,7 +29,7 @@ class Block:
     frequency: Floats | None = None
     trials: Floats | None = None
     # A key for each row's cluster, in a streamed fit that has clusters.
-    cluster: Integers | None = None
+    cluster: Any = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -63,7 +63,7 @@ class Block:
     def take(self, rows: Integers | Mask | slice) -> Block:
         optional = self.weights, self.offset, self.frequency, self.trials, self.cluster
         taken = (None if array is None else array[rows].copy() for array in optional)
-        return Block(self.design.take(rows), self.y[rows].copy(), *taken)  # type: ignore[arg-type]
+        return Block(self.design.take(rows), self.y[rows].copy(), *taken)
 
     def with_columns(self, dense: Floats) -> Block:
         """The same responses with another design."""
@@ -102,6 +102,10 @@ class Blocks:
         """Like `each`, for results that together may be as large as the rows."""
         return list(self.each(function))
 
+    def remade(self, change: Callable[[Any], Blocks]) -> Blocks:
+        """These blocks, with a change made to those that hold the rows."""
+        return change(self)
+
     @property
     def responses(self) -> Blocks:
         """Blocks that are quick to pass over, for sums that need no column of the design."""
@@ -132,9 +136,9 @@ class Blocks:
 
         return Blocks(list(in_threads(take, list(zip(self._blocks, masks, strict=True)))))
 
-    def sample(self, stride: int, least_blocks: int = 2) -> Blocks:
+    def sample(self, stride: int) -> Blocks:
         """One row in `stride`, spread evenly so that sorted data are sampled fairly."""
-        n_groups = min(self.n_blocks, max(least_blocks, self.n_blocks // stride))
+        n_groups = min(self.n_blocks, max(2, self.n_blocks // stride))
 
         def rows(block: Block) -> Integers:
             # Eight neighbours share a cache line, so they cost no more to fetch than one.

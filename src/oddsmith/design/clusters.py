@@ -28,6 +28,11 @@ class Clusters:
     codes: Integers
     count: int
 
+    @classmethod
+    def uncounted(cls, name: str) -> Clusters:
+        """The clusters of streamed rows, which are known only by the keys in the blocks."""
+        return cls(name, np.zeros(0, np.intp), 0)
+
 
 def cluster_input(value: object, source: Source) -> Input:
     """The labels that `cluster=` gives, for all the rows."""

@@ -110,6 +110,7 @@ def total_offset(parts: list[Floats], exposure: Floats | None) -> Floats | None:
 def read_new_rows(recipe: Recipe, source: Source, overrides: Mapping[str, object]) -> NewRows:
     """Evaluate the model's variables on new data, with the levels and knots already learned."""
     evaluator = Evaluator(source, recipe.memory)
+    source.expect(recipe.column_names)
     predictors = recipe.schema.predictors
     inputs = [input_of(evaluator, parse_expression(p.expression)) for p in predictors]
     offsets = [numeric_input(evaluator, parse_expression(text)) for text in recipe.offsets]

@@ -33,7 +33,7 @@ def given_rows(
 ) -> tuple[Population, Integers | None]:
     """The complete rows of new data, at weight 1, and their positions or None for all."""
     kept = read_new_rows(recipe, source, overrides).kept
-    return _read(recipe, source, overrides, kept), kept
+    return read_population(recipe, source, overrides, kept), kept
 
 
 def fitted_rows(training: Training, overrides: Mapping[str, object]) -> Population:
@@ -46,23 +46,24 @@ def fitted_rows(training: Training, overrides: Mapping[str, object]) -> Populati
     arrays = {
         role: v for role, v in training.given[1].items() if recipe.arguments.get(role) is None
     }
-    population = _read(recipe, source, arrays, training.kept, weights)
+    population = read_population(recipe, source, arrays, training.kept, weights)
     if (name := _altered(population, training)) is not None:
         raise DataError(
             f"The data behind {name!r} have changed since the fit. Fit the model again."
         )
     if others := {role: overrides[role] for role in _SHIFTS if overrides.get(role) is not None}:
-        return _read(recipe, source, arrays | others, training.kept, weights)
+        return read_population(recipe, source, arrays | others, training.kept, weights)
     return population
 
 
-def _read(
+def read_population(
     recipe: Recipe,
     source: Source,
     overrides: Mapping[str, object],
     kept: Integers | None,
     weights: Floats | None = None,
 ) -> Population:
+    """Some rows' columns, with any offset or exposure in `overrides` in place of the model's."""
     columns: dict[str, Column] = {}
     texts = list(recipe.offsets)
     for role, pattern in _SHIFTS.items():

@@ -139,11 +139,12 @@ def learn(
         variables.append(variable)
     index = {position: k for k, position in enumerate(used)}
     terms = [tuple(index[position] for position in term) for term in formula.terms]
+    nodes = {role: node for role, node in request.nodes.items() if role != "cluster"}
     recipe = Recipe(
         learn_schema(predictors, terms, formula.intercept),
         evaluator.memory,
         tuple(node.text for node in formula.offsets),
-        {role: node and node.text for role, node in request.nodes.items() if role != "cluster"},
+        {role: None if node is None else node.text for role, node in nodes.items()},
     )
     return Learned(recipe, response, variables, per_row, columns)
 

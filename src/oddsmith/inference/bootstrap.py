@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +12,13 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Blocks
 from oddsmith.design.training import Training
 from oddsmith.errors import ConvergenceError
-from oddsmith.parallel import in_threads
 from oddsmith.solve.batch import Batch, batch_spans, suits_batches
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.replicates import fit_replicates
 from oddsmith.solve.solution import Solution
+from oddsmith.streams import spread
 
 # Up to this many observations are drawn one by one, so that a frequency gives the very same
 # resamples as repeated rows. Beyond it they are drawn by the row, with the same distribution.
@@ -32,7 +32,7 @@ def resampled_coefficients(
     columns: Integers,
     replicates: int,
     seed: int,
-    advance: Callable[[], None],
+    advance: Callable[[int], None],
 ) -> Floats:
     """A row for each resample: ±inf where it is separated, and NaN where it determines nothing."""
     encoded, estimates = training.encoded, solution.estimates
@@ -55,11 +55,17 @@ def resampled_coefficients(
         else:
             # Where a level was not drawn, coefficients measured from it mean something else.
             coef = np.where(found.estimates.null.any(axis=1), np.nan, found.estimates.coef)
-        advance()
         return coef[columns]
 
+    def collected(batches: Iterable[Floats]) -> Floats:
+        rows = []
+        for batch in batches:
+            rows.append(batch)
+            advance(len(batch))
+        return np.vstack(rows)
+
     if start is None or not suits_batches(problem):
-        return np.array(list(in_threads(replicate, range(replicates))))
+        return collected(spread(lambda index: replicate(index)[None], range(replicates)))
     base, block = Batch.of(problem), encoded.blocks.merged()
     once: Floats = block.weigh(np.ones(len(block))) / block.replicates().frequency
 
@@ -69,13 +75,11 @@ def resampled_coefficients(
         fits = fit_replicates(replace(base, weights=once * counts), start, firth, settle=False)
         coef = (encoded.shift(-1) @ fits.coef.T).T[:, columns]
         for row, index in enumerate(indices):
-            if fits.converged[row]:
-                advance()
-            else:
+            if not fits.converged[row]:
                 coef[row] = replicate(index)
         return coef
 
-    return np.vstack(list(in_threads(together, batch_spans(replicates, len(block), size))))
+    return collected(spread(together, batch_spans(replicates, len(block), size)))
 
 
 def percentile_limits(draws: Floats, level: float) -> tuple[Floats, Floats]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,23 +26,38 @@ class Effect:
 
     term: str
     labels: list[str]
-    # On the log scale for ratios.
     averages: Averages
+    # Whether those are the means at each setting, with the later to be set against the first.
+    compares: bool = False
     # Whether a slope leaves out jumps in the mean.
     jumps: bool = False
 
+    def finished(self, measure: str) -> Effect:
+        """With one average for each label and group. Ratios are on the log scale."""
+        if not self.compares:
+            is_mean = measure == "prediction"
+            return replace(self, averages=_settled(self.averages)) if is_mean else self
+        means, mean = self.averages, _settled(self.averages).value
+        width = len(mean) // (len(self.labels) + 1)
+        later = np.arange(width, len(mean))
+        if measure == "ratio":
+            # Two negative means have a ratio too.
+            sign = np.where(mean[np.arange(len(mean)) % width] < 0, -1, 1)
+            means = means.through(np.log(sign * mean), 1 / mean)
+        elif measure == "odds_ratio":
+            means = means.through(np.log(mean) - np.log1p(-mean), 1 / (mean * (1 - mean)))
+        return replace(self, averages=means.take(later) - means.take(later % width), compares=False)
+
 
 class Effects:
-    """The effects of a model's variables in one population."""
+    """The effects of a model's variables in one population, yet to be `finished`."""
 
     def __init__(self, rows: Standardiser, measure: str) -> None:
         self.rows, self.measure, self.slopes = rows, measure, Slopes(rows)
-        # How many averages each setting of the variables has.
-        self.width = rows.n_groups
 
     def overall(self) -> Effect:
         """The mean, with nothing changed."""
-        return Effect("", [""], _settled(self._observed()))
+        return Effect("", [""], self._observed())
 
     def of(self, focus: Focus) -> Effect:
         population, term = self.rows.population, focus.term
@@ -51,7 +66,7 @@ class Effects:
                 raise OddsmithError(
                     f"Give the values of {term!r} to predict at, as in {{{term!r}: [10, 20]}}."
                 )
-            return Effect(term, focus.labels, _settled(self._means(focus)))
+            return Effect(term, focus.labels, self._means(focus))
         sign = " - " if self.measure in ("slope", "difference") else " / "
         if focus.values is not None:
             reference, *others = focus.labels
@@ -61,28 +76,17 @@ class Effects:
                     "use at=."
                 )
             labels = [f"{other}{sign}{reference}" for other in others]
-            return Effect(term, labels, self._contrasts(self._means(focus)))
+            return Effect(term, labels, self._means(focus), compares=True)
         assert isinstance(focus.target, str)
         if self.measure == "slope":
             derivatives, of_offset, jumps = focusing.derivatives(population, focus.target)
             # A column that enters only by steps has no slope to speak of.
             if derivatives or of_offset is not None:
-                return Effect(term, ["slope"], self.slopes.average(derivatives, of_offset), jumps)
+                slopes = self.slopes.average(derivatives, of_offset)
+                return Effect(term, ["slope"], slopes, jumps=jumps)
         stepped = self._changed(focusing.one_more(population, focus.target), focus.target)
         means = Averages.joined([self._observed(), stepped])
-        return Effect(term, ["+1"], self._contrasts(means))
-
-    def _contrasts(self, means: Averages) -> Averages:
-        """Each later setting against the first."""
-        n_groups, mean = self.width, _settled(means).value
-        later = np.arange(n_groups, len(mean))
-        if self.measure == "ratio":
-            # Two negative means have a ratio too.
-            sign = np.where(mean[np.arange(len(mean)) % n_groups] < 0, -1, 1)
-            means = means.through(np.log(sign * mean), 1 / mean)
-        elif self.measure == "odds_ratio":
-            means = means.through(np.log(mean) - np.log1p(-mean), 1 / (mean * (1 - mean)))
-        return means.take(later) - means.take(later % n_groups)
+        return Effect(term, ["+1"], means, compares=True)
 
     def _observed(self) -> Averages:
         return observed_means(self.rows)

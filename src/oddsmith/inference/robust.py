@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.design.blocks import Block
-from oddsmith.design.clusters import Clusters
+from oddsmith.design.clusters import Clusters, require_several
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
+from oddsmith.inference.cluster_totals import cluster_totals
 from oddsmith.parallel import in_threads
 from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Estimates, Solution
+from oddsmith.streams import Budget
 
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
 KINDS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -37,6 +39,7 @@ class Sandwich(NamedTuple):
 
     estimates: Estimates
     exact_rows: int
+    n_clusters: int
 
 
 def sandwich(
@@ -45,7 +48,8 @@ def sandwich(
     """The robust covariance, with the small-sample factors of R's `vcovHC` and `vcovCL`."""
     estimates, inverse = solution.estimates, solution.inverse
     if inverse is None or not inverse.size or solution.pinned is not None:
-        return Sandwich(estimates, 0)  # there are no standard errors of any kind
+        # There are no standard errors of any kind.
+        return Sandwich(estimates, 0, _count(training, clusters))
     if inverse.size > limits.COUPLED_COLUMNS:
         raise OddsmithError(
             f"A robust covariance ties all {inverse.size:,} coefficients together, and the limit "
@@ -57,7 +61,7 @@ def sandwich(
             "The model has a coefficient for every row, which leaves no residuals for a robust "
             "covariance. Simplify the model."
         )
-    exact_rows = 0
+    exact_rows, count = 0, None
     if isinstance(solution.problem, CategoryProblem):
         from oddsmith.inference.categories.scores import score_products
 
@@ -67,19 +71,35 @@ def sandwich(
         if close_rows:
             inverse = _renewed(solution, inverse)
             meat, exact_rows, _ = _of_rows(solution, inverse, KINDS[kind], dispersion)
+    elif training.streamed is not None:
+        inverse = _renewed(solution, inverse) if KINDS[kind] else inverse
+        budget = training.streamed.source.budget
+        meat, count = _of_streamed_clusters(solution, inverse, KINDS[kind], budget)
     elif KINDS[kind]:
         inverse = _renewed(solution, inverse)
         meat = _of_adjusted_clusters(solution, inverse, training, clusters, KINDS[kind])
     else:
         meat = _of_clusters(solution, training, clusters)
-    factor = 1.0 if clusters is None or KINDS[kind] else clusters.count / (clusters.count - 1)
+    if count is None or count < 2 or solution.separated is not None:
+        count = _count(training, clusters)
+    factor = 1.0 if clusters is None or KINDS[kind] else count / (count - 1)
     factor *= (n - (clusters is not None)) / (n - rank) if kind == "HC1" else 1.0
     meat_root = _root_of(meat)
     root = inverse.root.T @ (inverse.root @ meat_root)
     lone_at = inverse.information.lone_at
     root[lone_at] += inverse.lone_variance[:, None] * meat_root[lone_at]
     root = solution.to_model @ root * np.sqrt(factor)
-    return Sandwich(replace(estimates, root=root, diagonal=np.zeros(len(root))), exact_rows)
+    return Sandwich(replace(estimates, root=root, diagonal=np.zeros(len(root))), exact_rows, count)
+
+
+def _count(training: Training, clusters: Clusters | None) -> int:
+    """The number of clusters, with those whose rows are all separated."""
+    if clusters is None or training.streamed is None:
+        return clusters.count if clusters else 0
+    blocks, budget = training.encoded.blocks, training.streamed.source.budget
+    tables = cluster_totals(blocks, lambda _, members: np.zeros((members.shape[0], 1)), 1, budget)
+    require_several(clusters.name, count := sum(map(len, tables)))
+    return count
 
 
 def _renewed(solution: Solution, inverse: Inverse) -> Inverse:
@@ -201,9 +221,7 @@ def _of_adjusted_clusters(
     row = np.arange(len(block))[row]
     scale = np.sqrt(weights[row] * repeats)
     residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)
-    # In these coordinates the information is the identity.
-    lower = np.linalg.cholesky(whole(inverse.information))
-    whiten = np.ascontiguousarray(problem.coordinates.stored @ np.linalg.inv(lower.T))
+    lower, whiten = _whitening(solution, inverse)
     size = len(lower)
 
     def whitened(members: Integers) -> Floats:
@@ -227,6 +245,34 @@ def _of_adjusted_clusters(
     batches = list(_equal_clusters(cluster, max(1, _VALUES_AT_ONCE // size)))
     apply = in_threads if len(row) * size > _VALUES_AT_ONCE else map
     return lower @ sum(apply(products, batches), np.zeros((size, size))) @ lower.T
+
+
+def _of_streamed_clusters(
+    solution: Solution, inverse: Inverse, power: float, budget: Budget
+) -> tuple[Floats, int]:
+    """Like the two above, for clusters whose rows are never together, and how many there are."""
+    observe, (lower, whiten) = _one_observation(solution), _whitening(solution, inverse)
+    size = len(lower)
+
+    def totals(block: Block, members: Matrix) -> Floats:
+        repeats = block.replicates().frequency
+        (score, weights), z = observe(block), block.design.times(whiten)
+        factors = [score, *(weights * z.T if power else ())]
+        return np.hstack([members @ (z * (repeats * factor)[:, None]) for factor in factors])
+
+    meat, count, width = np.zeros((size, size)), 0, size * (1 + size * bool(power))
+    for table in cluster_totals(solution.problem.blocks, totals, width, budget):
+        table = table.reshape(len(table), -1, size)
+        scores = _inflated(table[:, :1], table[:, 1:], power)[:, 0] if power else table[:, 0]
+        meat, count = meat + scores.T @ scores, count + len(table)
+    return lower @ meat @ lower.T, count
+
+
+def _whitening(solution: Solution, inverse: Inverse) -> tuple[Floats, Floats]:
+    """A root of the information, and the columns in which that is the identity."""
+    lower: Floats = np.linalg.cholesky(whole(inverse.information))  # type: ignore[assignment]
+    stored = solution.problem.coordinates.stored
+    return lower, np.ascontiguousarray(stored @ np.linalg.inv(lower.T))
 
 
 def _inflated(vectors: Floats, leverage: Floats, power: float) -> Floats:

@@ -18,7 +18,7 @@ from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.replicate_tests import TESTS, statistics
 from oddsmith.misspec.least_false import LeastFalse
 from oddsmith.misspec.rows import TREATMENT
-from oddsmith.parallel import computing, hold_blas, in_threads
+from oddsmith.parallel import computing, hold_blas
 from oddsmith.present import text
 from oddsmith.present.result import Result, Tables
 from oddsmith.present.summary import Summary
@@ -27,6 +27,7 @@ from oddsmith.present.vector import Vector
 from oddsmith.progress import progress
 from oddsmith.solve.batch import Batch, batch_spans, keep_freed_memory
 from oddsmith.solve.replicates import fit_replicates
+from oddsmith.streams import spread
 
 
 class Replicates(NamedTuple):
@@ -55,16 +56,17 @@ def simulate(
     spans = batch_spans(replicates, n, len(target.names))
     hold_blas()
     keep_freed_memory()
+
+    def run(span: slice) -> Replicates:
+        rng = np.random.Generator(np.random.SFC64([seed, span.start]))
+        return _fit(drawer.draw(rng, span.stop - span.start), target, tested, firth)
+
+    batches = []
     with progress("Simulating", len(spans)) as advance:
-
-        def run(span: slice) -> Replicates:
-            rng = np.random.Generator(np.random.SFC64([seed, span.start]))
-            found = _fit(drawer.draw(rng, span.stop - span.start), target, tested, firth)
+        for batch in spread(run, spans):
+            batches.append(batch)
             advance()
-            return found
-
-        parts = zip(*in_threads(run, spans), strict=True)
-        found = Replicates(*map(np.concatenate, parts))
+    found = Replicates(*map(np.concatenate, zip(*batches, strict=True)))
     return Simulation(target, n, seed, method, [target.names[j] for j in tested], found)
 
 

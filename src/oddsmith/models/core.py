@@ -7,7 +7,7 @@ import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -59,13 +59,35 @@ class FitCore:
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
 
-    def workings(self, purpose: str) -> tuple[Training, Solution]:
-        """The encoded data and the solver's result, for the library's own use."""
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle of a fit to streamed data is like a saved model."""
+        if self._workings is None or self._workings[0].streamed is None:
+            return vars(self)
+        known = {"null_deviance": self.null_deviance, "loglik": self.loglik}
+        return {"record": self.record, "_workings": None, **known}
+
+    def workings(self, purpose: str, in_parts: bool = False) -> tuple[Training, Solution]:
+        """The encoded data and the solver's result, for the library's own use.
+
+        Streamed data are loaded, if there is room, unless the caller can work `in_parts`.
+        """
         if self._workings is None:
             raise OddsmithError(
                 f"{purpose} needs the data, which a saved model does not hold. Fit the model again."
             )
-        return self._workings
+        if in_parts or self._workings[0].streamed is None:
+            return self._workings
+        if "_held" not in vars(self):
+            from oddsmith.models.streamed import loaded
+
+            vars(self)["_held"] = loaded(*self._workings, purpose)
+        return vars(self)["_held"]
+
+    def settled(self) -> Self:
+        """The fit, with its summary worked out now if it is of data that are not held."""
+        if self._workings is not None and self._workings[0].streamed is not None:
+            _ = self.null_deviance, self.loglik
+        return self
 
     @property
     def formula(self) -> str:
@@ -184,7 +206,7 @@ class FitCore:
     @computing()
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
-        encoded, record = self.workings("The null deviance")[0].encoded, self.record
+        encoded, record = self.workings("The null deviance", in_parts=True)[0].encoded, self.record
         firth = record.method == "firth"
         return likelihood.null_deviance(encoded, self.family, self.link, record.has_constant, firth)
 
@@ -192,7 +214,7 @@ class FitCore:
     @computing()
     def loglik(self) -> float:
         """The log-likelihood. It is NaN for the quasi families, which have none."""
-        encoded = self.workings("The log-likelihood")[0].encoded
+        encoded = self.workings("The log-likelihood", in_parts=True)[0].encoded
         return likelihood.log_likelihood(encoded, self.family, self.deviance)
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from oddsmith.design.clusters import cluster_input, clusters_of
+from oddsmith.design.recipe import argument_node
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.inference import robust
@@ -27,11 +28,18 @@ class CovarianceChoice(FitCore):
             cluster: A column's name, ``"a:b"`` or an array: which rows belong together. A clustered
                 fit keeps its clusters unless this is False or `cov` is ``"model"``.
         """
-        training, solution = self.workings("Another covariance")
+        is_named = cluster is None or cluster is False or isinstance(cluster, str)
+        training, solution = self.workings("Another covariance", in_parts=is_named)
         if cov is None and (cluster is None or cluster is False):
             raise OddsmithError('Say which covariance, as in with_cov("HC3") or cluster="id".')
         clusters = training.clusters if cluster is None and cov != "model" else None
-        if cluster is not None and cluster is not False:
+        if training.streamed is not None and isinstance(cluster, str):
+            from oddsmith.models.streamed import clustered
+
+            node: Any = argument_node(cluster, training.source)
+            training, solution = clustered(training, solution, node)
+            clusters = training.clusters
+        elif cluster is not None and cluster is not False:
             if isinstance(cluster, str):
                 from oddsmith.models.unchanged import check_unchanged
 
@@ -40,7 +48,8 @@ class CovarianceChoice(FitCore):
             clusters = clusters_of(cluster_input(cluster, source), training.kept, source)
         training = replace(training, clusters=clusters)
         record = with_covariance(self.record, training, solution, kind_of(cov, clusters))
-        return type(self)(record, (training, solution))
+        known = {k: v for k, v in vars(self).items() if k in ("null_deviance", "loglik")}
+        return type(self)(record, (training, solution), **known)
 
 
 def robust_units(fit: FitCore) -> robust.Members | bool:
@@ -66,6 +75,7 @@ def with_covariance(
     if kind is None:
         return replace(record, estimates=solution.estimates, robust=None)
     clusters = training.clusters
-    estimates, exact_rows = robust.sandwich(training, solution, kind, clusters, record.dispersion)
-    name, count = (clusters.name, clusters.count) if clusters else ("", 0)
-    return replace(record, estimates=estimates, robust=Robust(kind, name, count, exact_rows))
+    found = robust.sandwich(training, solution, kind, clusters, record.dispersion)
+    name = clusters.name if clusters else ""
+    described = Robust(kind, name, found.n_clusters, found.exact_rows)
+    return replace(record, estimates=found.estimates, robust=described)

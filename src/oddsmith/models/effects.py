@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ from oddsmith.inference.averages import Averages
 from oddsmith.inference.categories.effects import CategoryEffects
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.effects import Effect, Effects
+from oddsmith.inference.pooling import Pool
 from oddsmith.inference.standardising import Standardiser
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.averaging import Averaged
@@ -62,7 +64,7 @@ def effects_table(
     sizes = len(categories) or 1, n_groups
     _check_size(foci, math.prod([*shape, *sizes]))
     grid = np.array(list(product(*map(range, shape))), np.intp)
-    found, strayed = _compute(fit, population, foci, measure, held, grid)
+    found, strayed = _compute(fit.record, over, foci, measure, held, grid)
 
     # Each result's point of the grid, variable with its contrast, category and group.
     cases = [(k, c) for k, effect in enumerate(found[0]) for c in range(len(effect.labels))]
@@ -135,27 +137,35 @@ def _check_size(foci: list[Focus], repeats: int) -> None:
 
 
 def _compute(
-    fit: FitCore,
-    population: Population,
+    record: Record,
+    over: Averaged,
     foci: list[Focus],
     measure: str,
     held: Mapping[str, Column],
     grid: Any,
 ) -> tuple[list[list[Effect]], bool]:
     """The effects at each point of the grid, and whether any mean left the family's range."""
-    found: list[list[Effect]] = []
-    strayed = False
-    with progress("Effects", len(grid) * len(foci)) as advance:
-        for point in grid:
+
+    def pool_of(population: Population, advance: Callable[[], None] = lambda: None) -> Pool:
+        found, strayed = [], False
+        for point in grid if len(population) else ():
             values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
             changed = population.having(values) if values else population
-            effects = _effects_in(changed, fit.record, measure)
-            found.append([] if foci else [effects.overall()])
+            effects = _effects_in(changed, record, measure)
+            found += [] if foci else [effects.overall()]
             for focus in foci:
-                found[-1].append(effects.of(focus))
+                found.append(effects.of(focus))
                 advance()
             strayed |= effects.rows.strayed
-    return found, strayed
+        return Pool(found, Pool.weights_of(population), strayed)
+
+    if over.parts is not None:
+        pool = over.parts.fold(pool_of, operator.add)
+    else:
+        with progress("Effects", len(grid) * len(foci)) as advance:
+            pool = pool_of(over.population, advance)
+    effects, step = [effect.finished(measure) for effect in pool.effects], len(foci) or 1
+    return [effects[k : k + step] for k in range(0, len(effects), step)], pool.strayed
 
 
 def _effects_in(population: Population, record: Record, measure: str) -> Effects:

@@ -37,12 +37,13 @@ def glm(
     method: str = "ml",
     cov: str = "model",
     cluster: Any = None,
+    memory: str | float | None = None,
 ) -> Fit:
     """Fit a generalized linear model.
 
     Args:
         formula: In R's language, such as ``"died ~ age * sex + log(dose)"``.
-        data: A pandas, Polars or Arrow frame, a dict of columns, or the path of a file.
+        data: A pandas, Polars, Arrow or Dask frame, a dict of columns, or a path or pattern.
         family: A name such as ``"poisson"``, or a family object. It may be left out for a
             two-valued or ``cbind`` response, which is binomial.
         link: A name such as ``"probit"``, or a link object. The default is the family's own.
@@ -55,6 +56,7 @@ def glm(
         method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
         cov: ``"model"``, or ``"HC0"`` to ``"HC3"`` for a robust covariance.
         cluster: Labels of the rows that belong together, for a clustered covariance.
+        memory: The budget, such as ``"500MB"``, beyond which files and queries are read in parts.
 
     Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
     """
@@ -62,7 +64,7 @@ def glm(
     arguments = given(
         trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
     ) | given(cluster=cluster)
-    return _fit(formula, as_source(data), family, link, arguments, event, method, cov)
+    return _fit(formula, as_source(data, memory), family, link, arguments, event, method, cov)
 
 
 def glm_arrays(
@@ -200,7 +202,7 @@ def _solved(
     record = make_record(formula, method, training, solution, has_constant)
     if robust:
         record = with_covariance(record, training, solution, robust)
-    return Fit(record, (training, solution))
+    return Fit(record, (training, solution)).settled()
 
 
 def _check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Source, as_source
 from oddsmith.data.columns import label
+from oddsmith.data.divided import Divided
 from oddsmith.data.frames import matrix_source
 from oddsmith.design import ranges
 from oddsmith.design.expressions import Evaluator
@@ -96,10 +98,17 @@ def new_source(fit: FitCore, new: Any) -> Source:
 def extrapolation(fit: FitCore, source: Source) -> tuple[Mask, list[str]]:
     """The rows with a numeric column outside its fitted range, and a note that says which."""
     memory = fit.record.recipe.memory
-    evaluator, beyond, causes = Evaluator(source, memory), np.zeros(len(source), bool), []
-    for name, (low, high) in memory.ranges.items():
-        if (rows := ranges.outside(memory.ranges, name, evaluator.column(name))).any():
-            beyond |= rows
+
+    def of_part(part: Source) -> tuple[Mask, Mask]:
+        evaluator, beyond, found = Evaluator(part, memory), np.zeros(len(part), bool), []
+        for name in memory.ranges:
+            beyond |= (rows := ranges.outside(memory.ranges, name, evaluator.column(name)))
+            found.append(rows.any())
+        return beyond, np.array([found], bool)
+
+    (beyond, found), causes = by_parts(source, list(memory.kinds), of_part), []
+    for (name, (low, high)), is_cause in zip(memory.ranges.items(), found.any(axis=0), strict=True):
+        if is_cause:
             is_time = memory.kinds[name] != "number"
             causes.append(name if is_time else f"{name} ({label(low)} to {label(high)})")
     note = f"{text.count(beyond.sum(), 'row')} outside the fitted range of {listing(causes)}."
@@ -120,12 +129,24 @@ def linear_predictor(
             record.estimates, encoded, domain, solution.separated, with_variance
         )
         parts = [encoded.by_row(part) for part in (found.eta, found.variance) if part is not None]
-        kept, n_given = training.kept, record.tally.given
-    else:
-        rows = read_new_rows(record.recipe, new_source(fit, new), overrides)
+        return _placed(parts, training.kept, record.tally.given)
+
+    def of_part(part: Source) -> tuple[Floats, Floats | None, Mask]:
+        rows = read_new_rows(record.recipe, part, overrides)
         found = prediction.on_new_rows(record.estimates, record.recipe.schema, rows, with_variance)
-        parts = [part for part in (found.eta, found.variance) if part is not None]
-        kept, n_given = rows.kept, rows.n_given
+        parts = [values for values in (found.eta, found.variance) if values is not None]
+        return _placed(parts, rows.kept, rows.n_given)
+
+    source = new_source(fit, new)
+    if any(value is not None for value in overrides.values()):
+        return of_part(source)
+    eta, variance, complete = by_parts(source, list(record.recipe.memory.kinds), of_part)
+    return eta, variance, complete
+
+
+def _placed(
+    parts: list[Floats], kept: Integers | None, n_given: int
+) -> tuple[Floats, Floats | None, Mask]:
     eta, *variance = (in_place(part, kept, n_given) for part in parts)
     complete = ~np.isnan(in_place(np.zeros(len(parts[0])), kept, n_given))
     return eta, variance[0] if variance else None, complete
@@ -158,11 +179,52 @@ def warn_of_limits(record: Record, unknown: Mask, at_limit: bool, stacklevel: in
         )
 
 
+class _NaNWarning(OddsmithWarning):
+    def __init__(self, count: int, first: int, reason: str) -> None:
+        super().__init__(count, first, reason)
+
+    def __str__(self) -> str:
+        count, first, reason = self.args
+        return (
+            f"{text.count(count, 'prediction')}, from row {first + 1} on, had to be NaN because "
+            f"{reason}."
+        )
+
+
 def _warn(rows: Mask, reason: str, stacklevel: int = 5) -> None:
     if rows.any():
-        warnings.warn(
-            f"{text.count(rows.sum(), 'prediction')}, from row {rows.argmax() + 1} on, had to be "
-            f"NaN because {reason}.",
-            OddsmithWarning,
-            stacklevel=stacklevel,
-        )
+        warnings.warn(_NaNWarning(rows.sum(), int(rows.argmax()), reason), stacklevel=stacklevel)
+
+
+@contextmanager
+def warning_once() -> Iterator[Callable[[int], None]]:
+    """Join the warnings of several parts' predictions. Call the result with each part's rows."""
+    joined: dict[str, Any] = {}
+    start = 0
+
+    def after(n_rows: int) -> None:
+        nonlocal start
+        while caught:
+            if isinstance(warning := caught.pop(0).message, _NaNWarning):
+                count, first, reason = warning.args
+                earlier = joined[reason].args if reason in joined else (0, start + first)
+                joined[reason] = _NaNWarning(earlier[0] + count, earlier[1], reason)
+            else:
+                joined[str(warning)] = warning
+        start += n_rows
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield after
+    for warning in joined.values():
+        warnings.warn(warning, stacklevel=3)
+
+
+def by_parts(
+    source: Source, names: Sequence[str], function: Callable[[Source], Sequence[Any]]
+) -> Sequence[Any]:
+    """Arrays with a value for each row, or None, made a part at a time if the data are large."""
+    names = list(dict.fromkeys(filter(None, map(source.find, names))))
+    if not isinstance(source, Divided) or not names or source.holds(names):
+        return function(source)
+    results = source.parts(names, source.part_rows(len(names))).each(function)
+    return [None if p[0] is None else np.concatenate(p) for p in zip(*results, strict=True)]

@@ -105,6 +105,10 @@ def matrix_columns(record: Record) -> tuple[str, ...]:
 
 def positions_of(training: Training, rows: Mask) -> Integers:
     """The positions in the data of the rows that a mask over the blocks marks."""
+    if training.streamed is not None:
+        from oddsmith.design.streaming.holding import positions
+
+        return positions(training, rows)
     used = np.flatnonzero(training.encoded.by_row(rows))
     return used if training.kept is None else training.kept[used]
 
@@ -152,7 +156,7 @@ def make_record(
         theta_se=solution.theta_se,
         separated=row_set(solution.separated),
         pinned=row_set(solution.pinned),
-        constant_response=None if is_ordinary else _constant_response(blocks),
+        constant_response=None if is_ordinary else _constant_response(blocks.responses),
     )
 
 

@@ -86,13 +86,13 @@ class HypothesisTests(FitCore):
     def _refits(self) -> Refits:
         from oddsmith.inference.refits import Refits
 
-        solution = self.workings("A refit")[1]
+        solution = self.workings("A refit", in_parts=True)[1]
         encoded = solution.problem.coordinates.encoded
         return Refits(encoded, solution, self.record.method == "firth", self.dispersion)
 
     def refits(self, purpose: str) -> Refits:
         """The model under hypotheses, for the library's own use."""
-        encoded = self.workings(purpose)[0].encoded
+        encoded = self.workings(purpose, in_parts=True)[0].encoded
         hold_blas_for(encoded.blocks.n_rows, len(encoded.reach))
         return self._refits
 

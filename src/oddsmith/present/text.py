@@ -4,6 +4,9 @@ import math
 import re
 import unicodedata
 
+# What a spreadsheet would run, unless it is only a number.
+FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
+SIGNED_NUMBER = r"\s*[+-][\d.,]+(?:[eE][+-]?\d+)?\s*"
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -68,9 +71,8 @@ def latex(text: str) -> str:
 
 def spreadsheet(text: str) -> str:
     """Text for a CSV cell, which a spreadsheet must not take for a formula."""
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    is_number = is_formula and re.fullmatch(r"\s*[+-][\d.,]+([eE][+-]?\d+)?\s*", text)
-    return "'" + text if is_formula and not is_number else text
+    is_live = re.match(FORMULA, text) and not re.fullmatch(SIGNED_NUMBER, text)
+    return "'" + text if is_live else text
 
 
 def strict_json(value: object) -> object:

@@ -1,20 +1,31 @@
 """Work on a long run of items, a few at a time here or spread over a cluster. Knows no data."""
 
 import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from oddsmith.streams.base import Stream
+from oddsmith.parallel import in_threads, is_worker
+from oddsmith.streams.base import R, Stream, T
 from oddsmith.streams.budget import Budget
 
-__all__ = ["Budget", "Stream", "current_client"]
+__all__ = ["Budget", "Stream", "current_client", "spread"]
 
 
 def current_client() -> Any:
     """The Dask client that the user has started, or None."""
-    if "distributed" not in sys.modules:
+    if "distributed" not in sys.modules or is_worker():
         return None
     try:
         client = sys.modules["distributed"].default_client()
     except ValueError:
         return None
     return client if client.status == "running" and not client.asynchronous else None
+
+
+def spread(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` over independent tasks, in order: on the user's cluster, or else on threads."""
+    if len(items) < 2 or (client := current_client()) is None:
+        return in_threads(function, items)
+    from oddsmith.streams import cluster
+
+    return cluster.spread(client, function, items)

@@ -22,10 +22,14 @@ class Budget:
     size: float
     # Whether the user chose it. Work that needs all the rows at once may exceed the default.
     is_binding: bool
+    # Whether even small data are read in parts, as they are on a cluster that was asked for.
+    always_divides: bool = False
 
     @classmethod
     def of(cls, memory: object) -> Budget:
         """From a size such as "500MB" or in bytes, or else from `ODDSMITH_MEMORY`."""
+        if isinstance(memory, Budget):
+            return memory
         name = "memory"
         if memory is None:
             name, memory = "ODDSMITH_MEMORY", os.environ.get("ODDSMITH_MEMORY") or None
@@ -53,9 +57,9 @@ class Budget:
 
     def holds(self, n_bytes: float) -> bool:
         """Whether so much may be loaded whole, given the copies that a fit makes of it."""
-        return 4 * n_bytes <= self.size
+        return 4 * n_bytes <= self.size and not self.always_divides
 
-    def require(self, n_bytes: float, purpose: str, otherwise: str = "") -> None:
+    def require(self, n_bytes: float, purpose: str) -> None:
         """Refuse work that cannot be done a part at a time, unless there is room for it."""
         room = self.size if self.is_binding else max(self.size, _machine_memory() / 2)
         if n_bytes > room:
@@ -63,7 +67,7 @@ class Budget:
             raise OddsmithError(
                 f"{purpose} needs its rows in memory all at once: {_in_words(n_bytes)} or more, "
                 f"where {limit} is {_in_words(room)}. Fit again with a larger memory=, or to a "
-                f"sample of the rows{otherwise}."
+                "sample of the rows."
             )
 
 

@@ -69,7 +69,7 @@ class LocalStream(Stream[T]):
         def tasks() -> Iterator[_Task]:
             shelf = self._shelf()
             results = shelf if shelf.is_full else shelf.fill(self._run())
-            return (lambda own=result: own for result in results)  # type: ignore[misc]
+            return (lambda own=result: own for result in results)
 
         return replace(self._with(tasks), is_costly=False)
 

@@ -37,7 +37,7 @@ def read(
     skip_footer: int | None = None,
     ragged: str | None = None,
     duplicates: str | None = None,
-    memory: str | float | None = None,
+    memory: str | float | Budget | None = None,
 ) -> DataFile:
     """Open a CSV, TSV, Excel or Parquet file, all that match a pattern, or standard input for "-".
 

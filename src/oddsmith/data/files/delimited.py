@@ -194,7 +194,7 @@ def _read_regular(data: bytes, line: int, width: int, delimiter: str) -> _Part |
     # Only a row whose last cell is null can be short, and spaces may come in runs.
     if frame[:, -1].has_nulls() or delimiter == " ":
         marks = count_marks(data, start, delimiter) - within_cells(f"\\x{ord(delimiter):02x}").sum()
-        is_padded = delimiter == " " and any(frame.nullcount_marks().row(0))
+        is_padded = delimiter == " " and any(frame.null_count().row(0))
         if is_padded or marks != len(frame) * (width - 1):
             return None
     lines = np.arange(line, line + len(frame))

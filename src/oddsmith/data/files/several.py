@@ -63,7 +63,7 @@ class Files(DataFile, Divided):
     def holds(self, names: Sequence[str]) -> bool:
         text = sum(entry.size for entry in self._names if entry not in self._parquets)
         numbers = 8 * len(names) * sum(map(len, self._parquets.values()))
-        return not self.always_streams and self.budget.holds(TEXT_GROWTH * text + numbers)
+        return self.budget.holds(TEXT_GROWTH * text + numbers)
 
     def parts(self, names: Sequence[str], n_rows: int) -> Stream[Any]:
         pieces = partial(self._pieces, list(map(self.resolve, names)), n_rows)

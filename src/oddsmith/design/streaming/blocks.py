@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import chain
 from typing import Any
 
@@ -84,7 +84,7 @@ class StreamedBlocks(Blocks):
         bits, sizes = list(map(np.packbits, masks)), list(map(np.count_nonzero, masks))
         return self._then(lambda stream: stream.zipped(bits).map(_selected), sizes)  # type: ignore[arg-type]
 
-    def sample(self, stride: int, least_blocks: int = 2) -> Blocks:
+    def sample(self, stride: int) -> Blocks:
         """A sample at a stride of its own, so that one serves every start."""
         take = sampler(self.n_rows)
         return self._once("sample", lambda: self.aside(self.stream.map(take).kept()))
@@ -119,7 +119,7 @@ class StreamedBlocks(Blocks):
 def sampler(n_rows: int) -> Callable[[Blocks], Blocks]:
     """What takes a part's share of the sample that a fit to so many rows starts from."""
     stride = 11 if n_rows < 2_000_000 else max(31, n_rows // _MOST_SAMPLED) | 1
-    return partial(Blocks.sample, stride=stride, least_blocks=1)
+    return lambda part: Blocks([part.sample(stride).merged()] if part.n_rows else [])
 
 
 def responses_of(part: Blocks) -> Blocks:

@@ -153,7 +153,7 @@ def _counted(pivots: Floats, piece: Sample) -> Floats:
     """How many values lie below each pivot, and how many at or below it."""
     order = np.argsort(piece.values) if piece.counts is not None else None
     values = np.sort(piece.values)
-    places = np.array([values.searchsorted(pivots, side) for side in ("left", "right")])  # type: ignore[call-overload]
+    places = np.array([values.searchsorted(pivots, side) for side in ("left", "right")])
     if piece.counts is None:
         return places.astype(np.float64)
     return np.append(0.0, np.cumsum(piece.counts[order]))[places]

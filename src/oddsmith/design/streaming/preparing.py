@@ -12,6 +12,7 @@ from oddsmith.arrays import Floats
 from oddsmith.data.divided import Divided
 from oddsmith.data.files.textfile import joined
 from oddsmith.design.blocks import Blocks, merge
+from oddsmith.design.clusters import Clusters
 from oddsmith.design.encoding import Encoder, reach_of
 from oddsmith.design.expressions import Evaluator
 from oddsmith.design.inputs import Request
@@ -52,12 +53,15 @@ def prepare_streamed(request: Request, source: Divided) -> Training:
     reader = Reader(request, recipe, response.family, coding, encoder, cluster)
     streamed = Streamed(source, names, part_rows, reader, excerpt)
     blocks, measures = _measured(streamed, found.tally.used)
-    encoded = encoder.finish(blocks, np.max([m.reach for m in measures if m.n_rows], axis=0))
+    encoded = encoder.finish(
+        blocks, np.max([m.reach for m in measures if m.reach is not None], axis=0)
+    )
     fractional = response.family.counts and any(m.has_fractions for m in measures)
     tally = reduce(add, (m.tally for m in measures))
     described = response.family, response.outcome, fractional, tally
     given = request.event, request.arguments
-    return Training(recipe, encoded, *described, None, source, given, None, None, streamed)
+    clusters = None if cluster is None else Clusters.uncounted(cluster.label)
+    return Training(recipe, encoded, *described, None, source, given, None, clusters, streamed)
 
 
 @dataclass(frozen=True)

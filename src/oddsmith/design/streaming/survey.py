@@ -69,7 +69,7 @@ def lacks_a_column(evaluator: Evaluator) -> bool:
 
 def _look(request: Request, names: list[str], memory: Memory, part: Source) -> Survey:
     evaluator, n_rows = Surveyor(part, memory), len(part)
-    rows = [np.arange(min(n_rows, 2))]
+    rows: list[Integers] = [np.arange(min(n_rows, 2))]
     try:
         inputs = request.read(evaluator)
     except OddsmithError:
@@ -116,6 +116,8 @@ def _among_usable(request: Request, evaluator: Evaluator, inputs: Inputs) -> Ite
         if isinstance(column, Numbers):
             values = column.values if inputs.kept is None else column.values[inputs.kept]
             yield from _telling(values, False)
+        elif inputs.kept is not None:
+            yield _one_of_each(column.take(inputs.kept))[: limits.DESIGN_COLUMNS]
 
 
 def _among_all(evaluator: Evaluator) -> Iterator[Integers]:

@@ -45,7 +45,6 @@ class CategoryEffects(Effects):
         domain = domain_of(parameters.family, link)
         super().__init__(Standardiser(population, blank, link, domain, 1.0), measure)
         self.slopes = self.model = _Model(self.rows, parameters, estimates)
-        self.width *= len(self.model.family.levels)
 
     def _is_additive(self, predictors: list[int]) -> bool:
         return False  # the shortcut is for a single linear predictor

@@ -1,0 +1,96 @@
+"""`oddsmith predict`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.cli.application import Format, FormatOption, command, emit, render
+from oddsmith.cli.options import data_file
+from oddsmith.data.divided import Divided
+from oddsmith.errors import OddsmithError
+from oddsmith.models.fit import Fit, load
+from oddsmith.models.predicting import warning_once
+from oddsmith.parallel import computing
+from oddsmith.present.files import protect_inputs, write_whole
+from oddsmith.streams import current_client
+
+
+@command(data=data_file)
+@computing()
+def predict(
+    model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
+    data: Any,
+    scale: Annotated[
+        str, typer.Option(metavar="response|link", help="For categories, also class or cumulative.")
+    ] = "response",
+    interval: Annotated[
+        str | None,
+        typer.Option(
+            metavar="confidence|prediction", help="Limits for the mean, or for a new row."
+        ),
+    ] = None,
+    level: Annotated[float, typer.Option(help="The interval's level.")] = 0.95,
+    offset: Annotated[str | None, typer.Option(metavar="COLUMN", help="Another offset.")] = None,
+    exposure: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or exposure.")] = None,
+    trials: Annotated[str | None, typer.Option(metavar="COLUMN", help="A new row's.")] = None,
+    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or its weight.")] = None,
+    form: FormatOption = Format.csv,
+    output: Annotated[str | None, typer.Option(metavar="FILE", help="Write to a file.")] = None,
+) -> None:
+    """Print each row of the data with its prediction, and whether that is extrapolated.
+
+    \b
+    oddsmith predict model.json launches.csv --interval confidence
+    """
+    from oddsmith.present.records import as_table
+
+    protect_inputs(output, model, *data.paths)
+    if current_client() is not None:
+        raise OddsmithError("Predictions are written on this machine, so leave out --scheduler.")
+    fitted, data = load(model), data.with_blank_records()
+    overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
+
+    def results(rows: Any) -> dict[str, Any]:
+        if not isinstance(fitted, Fit):
+            from oddsmith.models.categories.predicting import columns_beside
+
+            found = columns_beside(fitted, rows, scale, interval, level, overrides)
+        else:
+            found = fitted.predict(rows, scale, interval, level=level, **overrides)
+            if not interval:
+                return {"estimate": found, "extrapolated": fitted.extrapolates(rows)}
+        return {name: found[name] for name in found}
+
+    if form is not Format.csv:
+        table = as_table(data.cells(), results(data))
+        emit(table, form) if output is None else write_whole(output, render(table, form))
+    elif output is not None:
+        write_whole(output, _lines(data, results))
+    else:
+        sys.stdout.buffer.writelines(_lines(data, results))
+        sys.stdout.buffer.flush()
+
+
+def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[bytes]:
+    """The CSV, a part of the data at a time."""
+    import polars as pl
+
+    from oddsmith.present.records import as_csv
+
+    parts: Any = [data]
+    if isinstance(data, Divided) and not data.holds(data.names):
+        parts = data.parts([], data.part_rows(2 * len(data.names))).each(lambda part: part)
+    names: list[str] = []
+    with warning_once() as after:
+        for part in parts:
+            cells, is_first = part.cells(), not names
+            if part is not data:
+                # Files may differ in the order of their columns, and in which they have.
+                own = {data.find(series.name) or series.name: series for series in cells}
+                names = names or list(dict.fromkeys([*own, *data.names]))
+                blank = pl.repeat(None, len(part), dtype=pl.String, eager=True)
+                cells = pl.DataFrame({name: own.get(name, blank) for name in names})
+            yield as_csv(cells, results(part), with_header=is_first)
+            after(len(part))

@@ -1,0 +1,88 @@
+"""Sums within clusters whose rows may be anywhere in a stream of blocks.
+
+Clusters are known by scrambled keys. A pass adds up as many as memory allows, from the lowest key
+on, and the next takes up where it had to stop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Matrix
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.errors import OddsmithError
+from oddsmith.streams import Budget
+
+_END = 2**64
+_MOST_PASSES = 200
+# Copies of the totals that exist while they are merged.
+_COPIES = 10
+
+
+def cluster_totals(
+    blocks: Blocks,
+    totals: Callable[[Block, Matrix], Floats],
+    width: int,
+    budget: Budget,
+    keys: Callable[[Block], Any] = lambda block: block.cluster,
+) -> Iterator[Floats]:
+    """Tables with a row for each cluster, which between them have every cluster once.
+
+    `totals` is given a block, and a sparse matrix that marks the rows of some of its clusters.
+    """
+    room, floor = max(int(budget.size / (8 * _COPIES * (width + 2))), 100), 0
+    while floor < _END:
+
+        def of_block(block: Block, floor: int = floor) -> tuple[_Totals]:
+            distinct, members, ceiling = _members(keys(block), floor, _END, room)
+            return (_Totals([(distinct, totals(block, members))], ceiling, room),)
+
+        (found,) = blocks.sum(of_block)
+        found.merge()
+        if _MOST_PASSES * (found.ceiling - floor) < _END and found.ceiling < _END and not floor:
+            raise OddsmithError(
+                f"There are so many clusters that adding them up would take over {_MOST_PASSES} "
+                'passes. Fit again with a larger memory=, or use cov="HC1", which needs least.'
+            )
+        yield found.pieces[0][1]
+        floor = found.ceiling
+
+
+def _members(keys: Any, floor: int, ceiling: int, room: int) -> tuple[Any, Matrix, int]:
+    """The lowest distinct keys in a range, the rows of each, and where the rest begin."""
+    from scipy.sparse import csr_array
+
+    rows = np.flatnonzero((keys >= floor) & (keys <= ceiling - 1))
+    rows = rows[keys[rows].argsort()]
+    ordered = keys[rows]
+    starts = np.flatnonzero(np.append(len(rows) > 0, ordered[1:] != ordered[:-1]))
+    edges = np.append(starts, len(rows))[: room + 1]
+    if len(starts) > room:
+        ceiling = int(ordered[edges[-1]])
+    shape = len(edges) - 1, len(keys)
+    members = csr_array((np.ones(edges[-1]), rows[: edges[-1]], edges), shape)
+    return ordered[edges[:-1]], members, ceiling
+
+
+class _Totals:
+    """Keys with their totals so far. Those from `ceiling` on are left to a later pass."""
+
+    def __init__(self, pieces: list[tuple[Any, Floats]], ceiling: int, room: int) -> None:
+        self.pieces, self.ceiling, self.room = pieces, ceiling, room
+
+    def __iadd__(self, other: _Totals) -> _Totals:
+        self.pieces += other.pieces
+        self.ceiling = min(self.ceiling, other.ceiling)
+        merged, *added = (len(keys) for keys, _ in self.pieces)
+        # Waiting until as many again have come keeps the merging linear in the rows.
+        if sum(added) >= merged:
+            self.merge()
+        return self
+
+    def merge(self) -> None:
+        keys, totals = map(np.concatenate, zip(*self.pieces, strict=True))
+        distinct, members, self.ceiling = _members(keys, 0, self.ceiling, self.room)
+        self.pieces = [(distinct, members @ totals)]

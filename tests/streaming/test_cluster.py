@@ -1,0 +1,149 @@
+"""The same calls on a real cluster of worker processes."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from awkward import SMALL, assert_same_fit, assert_same_table, both, table, write_files
+
+import oddsmith as om
+from oddsmith.misspec import Normal, Truth
+from oddsmith.solve.problem import Problem
+from oddsmith.streams import cluster as cluster_streams
+
+FORMULA = "y ~ scale(x) * h + z + g"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from distributed import LocalCluster
+
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    from distributed import Client
+
+    with Client(cluster) as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+def partitioned(frame, count=10):
+    import dask.dataframe as dd
+
+    return dd.from_pandas(frame.to_pandas(), npartitions=count)
+
+
+def test_a_frame_and_its_analyses(client):
+    frame = table().with_columns(y=pl.col("y") * (pl.col("g") != "last"))
+    found, wanted = both(FORMULA, partitioned(frame), frame)
+    assert found.separation.rows.tolist() == wanted.separation.rows.tolist()
+    for analysis in (
+        lambda fit: fit.test("z = 0"),
+        lambda fit: fit.confint(terms=["z"]),
+        lambda fit: fit.effects("h", by="flag"),
+        lambda fit: fit.with_cov("HC3", cluster="person").table(),
+    ):
+        assert_same_table(analysis(found), analysis(wanted))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_workers_read_the_files(client, tmp_path, suffix):
+    pattern = write_files(table(), tmp_path, suffix)
+    found, _ = both("amount ~ x + g", pattern, family="gamma")
+    assert any(client.has_what().values()) and found.status == "converged"
+    (tmp_path / f"part-9.{suffix}x").write_text("amount,x,g\n1,2,a\n-1,2,a\n")
+    with pytest.raises(om.DataError, match="part-9"):
+        om.glm("amount ~ x + g", pattern + "*", "gamma", memory=SMALL)
+
+
+def test_only_sums_travel_and_they_are_added_in_a_tree(client, monkeypatch):
+    import cloudpickle
+
+    def traffic(copies):
+        fit = om.glm("y ~ x + z + h", partitioned(pl.concat([table()] * copies), 20))
+        graphs, sizes, submit, gather = [], [], cluster_streams._submit, cluster_streams._gather
+        with monkeypatch.context() as patch:
+            patch.setattr(cluster_streams, "_submit", lambda *a: graphs.append(a[1]) or submit(*a))
+            patch.setattr(
+                cluster_streams,
+                "_gather",
+                lambda *a: sizes.append(len(cloudpickle.dumps(found := gather(*a)))) or found,
+            )
+            fit.with_cov("HC0")
+        (graph,), (size,) = graphs, sizes
+        assert len(graph) == 20 + 3 + 1  # nothing is read or encoded again
+        return size, sum(
+            len(part) for task in graph.values() for part in task if type(part) is bytes
+        )
+
+    np.testing.assert_allclose(traffic(1), traffic(10), 0.05)
+
+
+def test_a_worker_that_stops_in_the_middle_of_a_fit(cluster, client, monkeypatch):
+    wanted, evaluate, passes = om.glm(FORMULA, table()), Problem.evaluate, []
+
+    def interrupted(problem, *arguments):
+        passes.append(1)
+        if len(passes) == 2:
+            holdings = client.has_what()
+            victim = max(holdings, key=lambda address: len(holdings[address]))
+            assert holdings[victim]
+            pid = client.run(os.getpid, workers=[victim])[victim]
+            os.kill(pid, signal.SIGKILL)
+        return evaluate(problem, *arguments)
+
+    monkeypatch.setattr(Problem, "evaluate", interrupted)
+    assert_same_fit(om.glm(FORMULA, partitioned(table())), wanted)
+    assert len(passes) > 2
+
+
+def test_simulations_and_bootstraps_give_the_same_draws(cluster):
+    from distributed import Client, get_task_stream
+
+    truth = Truth(coef=[0.5, 0.5], covariates=Normal(np.eye(2)), intercept=-1)
+    fit = om.glm("y ~ x + h", table()[:800])
+
+    def run():
+        simulation = truth.simulate(keep=[0], n=2000, replicates=300, seed=4)
+        return str(simulation), fit.confint("bootstrap", replicates=999, seed=2).to_csv()
+
+    alone = run()
+    with Client(cluster) as client, get_task_stream(client) as tasks:
+        assert run() == alone
+    assert len({task["key"][0] for task in tasks.data if "replicates" in task["key"][0]}) == 2
+
+
+def test_a_fit_outlives_its_client(cluster):
+    from distributed import Client
+
+    with Client(cluster):
+        fit = om.glm("y ~ x", partitioned(table()))
+    assert str(fit) == str(om.glm("y ~ x", table()))
+    with pytest.raises(om.OddsmithError, match="no longer running"):
+        fit.anova()
+
+
+def test_the_command_line(cluster, client, tmp_path):
+    from distributed import get_task_stream
+
+    pattern = write_files(table(), tmp_path, "csv")
+    command = [sys.executable, "-m", "oddsmith", "fit", pattern, FORMULA, "--format", "json"]
+    with get_task_stream(client) as tasks:
+        done = subprocess.run(
+            [*command, "--scheduler", cluster.scheduler_address], capture_output=True
+        )
+    assert (done.returncode, done.stderr) == (0, b"") and tasks.data
+    np.testing.assert_allclose(
+        json.loads(done.stdout)["deviance"], om.glm(FORMULA, table()).deviance
+    )
