@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import polars as pl
+import polars.testing
 import pytest
 from support import CHALLENGER, assert_close, dataset_path, fixture
 
@@ -193,3 +194,44 @@ def test_blank_records_keep_their_place_in_predictions(run):
     rows = list(csv.DictReader(io.StringIO(succeed(run, "predict", "m", "-", stdin=data))))
     assert [row["row_name"] for row in rows] == ["1", "", "2", "3"]
     assert [row["estimate"] and round(float(row["estimate"]), 6) for row in rows] == [2, "", 2, 4]
+
+
+@pytest.fixture
+def many_files(run, tmp_path):
+    """A model, and the same rows as one file and as several in two formats."""
+    rows = pl.DataFrame({"x": [k % 11 for k in range(3000)], "y": [k % 3 % 2 for k in range(3000)]})
+    rows = rows.with_columns(twice=2 * pl.col("x"), note=pl.lit('=1+1, "a"'))
+    rows.write_csv("fitted.csv")
+    assert (
+        run("fit", "fitted.csv", "y ~ x + twice", "--save", "m.json", "--memory", "100kB")[0] == 0
+    )
+    rows[[1500, 2900], "twice"] = [99, 99]
+    rows.write_csv("whole.csv")
+    rows[:1000].write_parquet("part-1.parquet")
+    rows[1000:].select("note", "twice", "y", "x").write_csv("part-2.csv")
+    return rows
+
+
+@pytest.mark.filterwarnings("always::oddsmith.OddsmithWarning")
+def test_predictions_stream(run, many_files):
+    whole = run("predict", "m.json", "whole.csv", "--interval", "confidence")
+    assert "2 predictions, from row 1501 on" in whole[2] and "'=1+1" in whole[1]
+    for data in ("whole.csv", "part-*"):
+        parts = run("predict", "m.json", data, "--interval", "confidence", "--memory", "100kB")
+        assert parts[0::2] == whole[0::2]
+        found, wanted = (pl.read_csv(result[1].encode()) for result in (parts, whole))
+        pl.testing.assert_frame_equal(found, wanted, rel_tol=1e-12)
+
+
+@pytest.mark.filterwarnings("always::oddsmith.OddsmithWarning")
+def test_streamed_predictions_are_written_whole_or_not_at_all(run, many_files, tmp_path):
+    (tmp_path / "out.csv").write_text("earlier")
+    with open("part-2.csv", "a") as file:
+        file.write("note,1,1,broken\n")
+    before = sorted(os.listdir())
+    status, _, error = run(
+        "predict", "m.json", "part-*", "--memory", "100kB", "--output", "out.csv"
+    )
+    assert status == 1 and "line 2002 of 'part-2.csv'" in error
+    assert (tmp_path / "out.csv").read_text() == "earlier" and sorted(os.listdir()) == before
+    assert "replace an input" in run("predict", "m.json", "part-*", "--output", "part-2.csv")[2]

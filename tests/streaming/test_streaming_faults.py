@@ -81,7 +81,7 @@ def test_a_column_of_another_type_in_one_file(tmp_path, memory):
     ],
 )
 def test_a_bad_cell_far_down(tmp_path, memory, column, value, words):
-    frame = table().with_columns(pl.col(column).cast(pl.String), w=pl.lit("1"))
+    frame = table().with_columns(pl.col("x").fill_null(0), w=1).cast({column: pl.String})
     frame[4321, column] = value
     frame.write_csv(tmp_path / "long.csv")
     with pytest.raises(om.DataError, match=words) as caught:
