@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from oddsmith.cli import main
 from oddsmith.design import layout
 
 # The same examples on every run. `--hypothesis-profile=search` looks for new failures.
@@ -23,3 +24,18 @@ def storage(request, monkeypatch):
     if request.param == "codes":
         monkeypatch.setattr(layout, "SMALL_WORK", 0)
     return request.param
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command line, and give what it printed."""
+
+    def call(*arguments, status=0):
+        monkeypatch.setattr("sys.argv", ["oddsmith", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        output = capsys.readouterr()
+        assert ending.value.code == status, output.err
+        return output
+
+    return call

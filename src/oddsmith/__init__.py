@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from oddsmith.models.comparing import compare
     from oddsmith.models.odds import odds_table
     from oddsmith.models.selecting import select
+    from oddsmith.models.tables.loglinear import loglinear
+    from oddsmith.models.tables.stratified import stratified
 
 __all__ = [
     "Binomial",
@@ -66,11 +68,13 @@ __all__ = [
     "glm",
     "glm_arrays",
     "load",
+    "loglinear",
     "multinomial",
     "odds_table",
     "ordinal",
     "read",
     "select",
+    "stratified",
 ]
 
 
@@ -92,4 +96,8 @@ def __getattr__(name: str) -> object:
         from oddsmith.models.odds import odds_table
 
         return odds_table
+    if name in ("loglinear", "stratified"):
+        from oddsmith.models.tables import loglinear, stratified
+
+        return loglinear.loglinear if name == "loglinear" else stratified.stratified
     raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")

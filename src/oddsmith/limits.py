@@ -28,3 +28,11 @@ DFBETAS = 100_000_000
 # Models that a search of all subsets may consider, and resamples in one bootstrap.
 SUBSETS = 1 << 16
 RESAMPLES = 1_000_000
+# Cells of a contingency table, levels of one variable of a log-linear model, and the values that
+# such a model's design may store, which take 1.6 GB.
+TABLE_CELLS = 10_000_000
+TABLE_LEVELS = 2_000
+TABLE_DESIGN = 200_000_000
+# Levels of the outcome, or of the exposure, in a stratified analysis.
+STRATIFIED_LEVELS = 30
+MOSAIC_TILES = 5_000

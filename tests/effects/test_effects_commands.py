@@ -8,22 +8,8 @@ import pytest
 from support import CHALLENGER, dataset_path
 
 import oddsmith as om
-from oddsmith.cli import main
 
 BIRTHS, FORMULA = dataset_path("birthwt"), "low ~ age + race * smoke"
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def call(*arguments, status=0):
-        monkeypatch.setattr("sys.argv", ["oddsmith", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        output = capsys.readouterr()
-        assert ending.value.code == status, output.err
-        return output
-
-    return call
 
 
 def test_effects_of_a_formula_and_of_a_saved_model(run, tmp_path):

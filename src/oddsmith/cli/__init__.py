@@ -3,12 +3,22 @@
 import sys
 import warnings
 
-from oddsmith.cli import checking, effects, fitting, inference, misspec, predicting
+from oddsmith.cli import checking, effects, fitting, inference, misspec, predicting, tables
 from oddsmith.cli.application import app, name_options
 from oddsmith.errors import OddsmithError
 from oddsmith.present.text import plain
 
-__all__ = ["app", "checking", "effects", "fitting", "inference", "main", "misspec", "predicting"]
+__all__ = [
+    "app",
+    "checking",
+    "effects",
+    "fitting",
+    "inference",
+    "main",
+    "misspec",
+    "predicting",
+    "tables",
+]
 
 
 def main() -> None:

@@ -16,7 +16,8 @@ IntervalOption = Annotated[str | None, typer.Option(help="profile, wald or boots
 _FOR_NEW_ROWS = ("weights", "offset", "exposure")
 
 
-def _repeatable(metavar: str, description: str) -> Any:
+def repeatable(metavar: str, description: str) -> Any:
+    """An option that may be given several times."""
     return typer.Option(metavar=metavar, help=f"{description}; repeatable.")
 
 
@@ -26,14 +27,14 @@ def effects(
     model: Annotated[str, typer.Argument(help="A formula, or a model from 'oddsmith fit --save'.")],
     settings: dict[str, Any],
     variable: Annotated[
-        list[str] | None, _repeatable("NAME[=A,B]", "Only this one, perhaps at these values")
+        list[str] | None, repeatable("NAME[=A,B]", "Only this one, perhaps at these values")
     ] = None,
     measure: Annotated[
         str,
         typer.Option(metavar="NAME", help="slope, difference, ratio, odds_ratio or prediction."),
     ] = "slope",
-    by: Annotated[list[str] | None, _repeatable("COLUMN", "Average within its groups")] = None,
-    at: Annotated[list[str] | None, _repeatable("COLUMN=A,B", "Hold it at these values")] = None,
+    by: Annotated[list[str] | None, repeatable("COLUMN", "Average within its groups")] = None,
+    at: Annotated[list[str] | None, repeatable("COLUMN=A,B", "Hold it at these values")] = None,
     level: LevelOption = 0.95,
     form: FormatOption = Format.text,
 ) -> None:
@@ -54,14 +55,14 @@ def effects(
                 )
     recipe = fit.record.recipe
     known = {*recipe.memory.kinds, *(predictor.label for predictor in recipe.schema.predictors)}
-    held = _named_values(at or [], known)
+    held = named_values(at or [], known)
     if missing := [name for name, values in held.items() if values is None]:
         raise OddsmithError(f"--at needs values, as in --at '{missing[0]}=1,2'.")
-    variables = _named_values(variable, known) if variable else None
+    variables = named_values(variable, known) if variable else None
     show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
 
 
-def _named_values(options: list[str], known: set[str]) -> dict[str, list[str] | None]:
+def named_values(options: list[str], known: set[str]) -> dict[str, list[str] | None]:
     """Each NAME or NAME=A,B. A name may hold `=`, and a value in double quotes may hold commas."""
     found: dict[str, list[str] | None] = {}
     for option in options:

@@ -15,6 +15,8 @@ from oddsmith.families import NegativeBinomial
 from oddsmith.families.categories import Categories
 from oddsmith.inference.nesting import Span
 from oddsmith.inference.significance import Method
+from oddsmith.models.tables import comparing as tables
+from oddsmith.models.tables.loglinear import LogLinear
 from oddsmith.models.testing import HypothesisTests as Fit
 from oddsmith.models.testing import method_of, name_of
 from oddsmith.models.unchanged import per_row
@@ -25,14 +27,16 @@ _PURPOSE = "Comparing models"
 
 
 @computing()
-def compare(*fits: Fit, test: str | None = None) -> Table:
+def compare(*fits: Any, test: str | None = None) -> Table:
     """Each model's deviance, AIC and BIC, and its test against the one before if they are nested.
 
     The fits must be of the same rows. `test` is as for `Fit.test`, and follows the covariance of
-    the larger model of each pair.
+    the larger model of each pair. Log-linear models must be of the same table.
     """
     if len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = tuple(fits[0])
+    if len(fits) > 1 and all(isinstance(fit, LogLinear) for fit in fits):
+        return tables.compare(fits, test)
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise OddsmithError("Give two or more fits, as in om.compare(small, large).")
     for number, fit in enumerate(fits[1:], 2):

@@ -19,6 +19,9 @@ from oddsmith.inference.terms import Terms
 from oddsmith.models.comparing import nested_test
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
+from oddsmith.models.tables import comparing as tables
+from oddsmith.models.tables.loglinear import LogLinear
+from oddsmith.models.tables.structure import Structure
 from oddsmith.models.testing import constant_column, method_of, name_of, term_named
 from oddsmith.models.unchanged import check_unchanged
 from oddsmith.parallel import computing
@@ -44,7 +47,8 @@ _CAUTION = (
 class Selection:
     """The chosen model, and the `path` to it: each step, or the best of all subsets."""
 
-    fit: Fit
+    # A `Fit`, or a log-linear model if the search was among those.
+    fit: Any
     path: Table
 
     @property
@@ -61,7 +65,7 @@ class Selection:
 
 @computing()
 def select(
-    model: Fit | str,
+    model: Fit | LogLinear | str,
     data: Any = None,
     *,
     direction: str = "both",
@@ -76,7 +80,7 @@ def select(
 
     Args:
         model: The largest model, whose rows every other is fitted to: a fit, or else a formula
-            with `data` and any of `om.glm`'s `settings`.
+            with `data` and any of `om.glm`'s `settings`. A log-linear model keeps its main effects.
         direction: ``"backward"``, ``"forward"``, ``"both"``, or ``"all"`` for every subset.
         criterion: ``"aic"``, ``"bic"``, or ``"test"`` to keep what is significant at `alpha`.
         keep: Terms that stay whatever happens.
@@ -90,12 +94,16 @@ def select(
         raise OddsmithError('All subsets cannot be ranked by tests. Use criterion="aic" or "bic".')
     if not (isinstance(alpha, float) and 0 < alpha < 1):
         raise OddsmithError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
-    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
+    if isinstance(model, Fit | LogLinear) == (data is not None) or (data is None and settings):
         raise OddsmithError("Give om.select either a fit alone, or a formula with its data.")
-    fit = model if isinstance(model, Fit) else glm(model, data, **settings)
-    if fit is model:
-        check_unchanged(fit, "Selecting terms")
-    models = _Models(fit)
+    if isinstance(model, LogLinear):
+        models: _Models = _TableModels(model)
+    elif isinstance(model, Fit):
+        check_unchanged(model, "Selecting terms")
+        models = _Models(model)
+    else:
+        models = _Models(glm(model, data, **settings))
+    fit = models.fit
     scope = Scope(models.terms, models.named(keep) | models.constant)
     first = scope.largest if backward else scope.smallest
     if start is not None:
@@ -127,14 +135,16 @@ def select(
         way = "Stepwise" if backward and forward else direction.capitalize()
         chosen, title = steps[-1], f"{way} selection by {how}"
         labels = [models.change(*pair) for pair in zip([None, *steps], steps, strict=False)]
-    best = models.fitted(chosen)
+    best = models.chosen(chosen)
     rows = [label | numbers for label, numbers in zip(labels, columns, strict=True)]
-    notes = [f"Chosen, on {fit.nobs:,} rows: {best.formula}", _CAUTION]
+    notes = [f"Chosen, on {models.nobs:,} {models.unit}: {best.formula}", _CAUTION]
     return Selection(best, Table.from_dicts(rows, title, notes, [*labels[0], *names]))
 
 
 class _Models:
     """The models made from subsets of a fit's terms."""
+
+    unit = "rows"
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.schema = fit, fit.record.recipe.schema
@@ -143,6 +153,7 @@ class _Models:
         self.constant = frozenset(
             t for t in self.terms.effects if self.terms.columns([t])[0] in constant
         )
+        self.nobs = fit.nobs
         self.deviances: dict[Subset, float] = {}
         self._ranks: dict[Subset, int] = {}
         self.fitted = lru_cache(maxsize=2)(self._fitted)
@@ -165,6 +176,9 @@ class _Models:
             return {"step": "start", "term": ""}
         (term,) = before ^ after
         return {"step": "add" if term in after else "drop", "term": self.schema.term_labels[term]}
+
+    def chosen(self, subset: Subset) -> Fit | LogLinear:
+        return self.fitted(subset)
 
     def _fitted(self, subset: Subset) -> Fit:
         if len(subset) == len(self.terms.effects):
@@ -192,7 +206,7 @@ class _Models:
         if fit.record.robust or math.isnan(fit.loglik):
             why = "cannot use a robust covariance" if fit.record.robust else "does not exist"
             raise OddsmithError(f'The {name.upper()} of this fit {why}. Use criterion="test".')
-        price = 2 if name == "aic" else math.log(fit.nobs)
+        price = 2 if name == "aic" else math.log(self.nobs)
 
         def misfit(subset: Subset) -> float:
             self.deviances[subset], loglik = self._deviance_and_loglik(subset)
@@ -234,5 +248,42 @@ class _Models:
             terms = Terms(fit.record.recipe.schema)
             place = terms.effects[sorted(larger).index(term)]
             return fit.tester(test, "Selecting terms").between(terms.without([place]))
+
+        return between
+
+
+class _TableModels(_Models):
+    """The hierarchical models within a log-linear one."""
+
+    unit = "observations"
+
+    def __init__(self, largest: LogLinear) -> None:
+        super().__init__(largest.poisson)
+        self.largest, self.nobs = largest, largest.nobs
+        # The Poisson fit has the main effects first, and then the linear-by-linear terms.
+        n_axes = len(largest.counts.axes)
+        self.constant = frozenset(range(1, n_axes + 1))
+        self._linear = dict(enumerate(largest.model.linear, n_axes + 1))
+        self._refit = lru_cache(maxsize=2)(largest.refit)
+
+    def _structure(self, subset: Subset) -> Structure:
+        names = self.largest.counts.names
+        terms = ([names[k] for k in self.terms.variables[t]] for t in subset - set(self._linear))
+        return Structure.of(names, terms, (v for t, v in self._linear.items() if t in subset))
+
+    def formula(self, subset: Subset) -> str:
+        return str(self._structure(subset))
+
+    def chosen(self, subset: Subset) -> LogLinear:
+        return self._refit(self._structure(subset))
+
+    def tests(
+        self, test: str | None, advance: Callable[[], None]
+    ) -> Callable[[Subset, Subset], dict[str, float]]:
+        tables.check_test(test)
+
+        def between(smaller: Subset, larger: Subset) -> dict[str, float]:
+            advance()
+            return tables.nested_test(self.chosen(smaller), self.chosen(larger))
 
         return between

@@ -1,0 +1,1 @@
+"""Contingency tables: log-linear models and stratified analyses."""

@@ -1,0 +1,221 @@
+"""A contingency table: an array of counts, with a name and levels for each axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.data import Factor, as_source
+from oddsmith.data.columns import label
+from oddsmith.design.expressions import Evaluator
+from oddsmith.design.response import read_response
+from oddsmith.errors import DataError, OddsmithError, listing, suggest
+from oddsmith.formula import parse_expression
+from oddsmith.present import text
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A variable of a table."""
+
+    name: str
+    # The levels before they become text, which for 100,000 strata takes longer than the analysis.
+    values: Sequence[Any]
+    # Each level's place on a scale, or None if the levels have no order but the alphabet's.
+    ranks: Floats | None
+    kind: Literal["text", "logical", "number"] = "text"
+
+    @classmethod
+    def of(cls, name: str, factor: Factor) -> Axis:
+        ranks = np.arange(1.0, len(factor.levels) + 1)
+        if factor.kind == "number" and all(_is_number(level) for level in factor.levels):
+            return cls(name, factor.levels, np.array(factor.levels, float), "number")
+        is_ordered = factor.declared or factor.kind != "text"
+        return cls(name, factor.levels, ranks if is_ordered else None, factor.kind)
+
+    @cached_property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(map(label, self.values))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def position(self, level: object) -> int:
+        if (wanted := label(level)) not in self.levels:
+            hint = suggest(wanted, self.levels, "levels")
+            raise DataError(f"{self.name!r} has no level {wanted!r}. {hint}")
+        return self.levels.index(wanted)
+
+    def take(self, positions: Integers) -> Axis:
+        ranks = None if self.ranks is None else self.ranks[positions]
+        return replace(self, values=[self.values[k] for k in positions.tolist()], ranks=ranks)
+
+    def factor(self, codes: Integers) -> Factor:
+        return Factor(codes, self.levels, self.kind, declared=True)
+
+    def event(self, event: object) -> int:
+        """Which of two levels is the success, by the rule of `om.glm`."""
+        column = Factor(np.arange(2), self.levels, self.kind, declared=self.ranks is not None)
+        return int(read_response(self.name, column, None, event, str).y.argmax())
+
+
+def _is_number(level: str) -> bool:
+    try:
+        return math.isfinite(float(level))
+    except ValueError:
+        return False  # a date
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """A table. A cell that is no part of it, such as a structural zero, holds NaN."""
+
+    axes: tuple[Axis, ...]
+    values: Floats
+    # Words for what was tabulated, and for anything that was set aside on the way.
+    origin: str
+    notes: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    @cached_property
+    def present(self) -> Mask:
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def total(self) -> int:
+        return int(self.values.sum(where=self.present))
+
+    def index(self, name: object) -> int:
+        """The position of a variable. Letter case makes no difference, if only one fits."""
+        matches = [name] if name in self.names else []
+        matches = matches or [n for n in self.names if n.casefold() == str(name).casefold()]
+        if len(matches) != 1:
+            hint = suggest(name, self.names, "variables")
+            raise OddsmithError(f"The table has no variable {name!r}. {hint}")
+        return self.names.index(matches[0])
+
+    def describe(self) -> str:
+        return " x ".join(f"{axis.name} ({len(axis):,})" for axis in self.axes)
+
+    def arranged(self, names: Sequence[str]) -> Counts:
+        """The same table with its axes in this order."""
+        order = [self.index(name) for name in names]
+        axes = tuple(self.axes[k] for k in order)
+        return replace(self, axes=axes, values=self.values.transpose(order))
+
+    def take(self, index: int, positions: Integers) -> Counts:
+        """The table with these levels of one variable."""
+        axes = (*self.axes[:index], self.axes[index].take(positions), *self.axes[index + 1 :])
+        return replace(self, axes=axes, values=self.values.take(positions, index))
+
+    def noting(self, note: str) -> Counts:
+        return replace(self, notes=(*self.notes, note))
+
+    def columns(self, cells: Mask) -> dict[str, Factor]:
+        """The levels of the marked cells, with the last variable changing fastest."""
+        grid = np.indices(cells.shape, np.min_scalar_type(-max(cells.shape) - 1), sparse=True)
+        return {
+            axis.name: axis.factor(np.broadcast_to(codes, cells.shape)[cells])
+            for axis, codes in zip(self.axes, grid, strict=True)
+        }
+
+    def ordered(self, levels: Mapping[str, Sequence[object]] | None) -> Counts:
+        """The table with the levels of some variables in a stated order."""
+        table = self
+        for name, order in by_variable("levels", levels).items():
+            axis = table.axes[index := table.index(name)]
+            stated = [label(level) for level in ([order] if np.ndim(order) == 0 else order)]
+            if len(set(stated)) < len(stated) or set(axis.levels) - set(stated):
+                raise DataError(
+                    f"levels= must name each level of {axis.name!r} once: "
+                    f"{listing(map(repr, axis.levels), 20)}."
+                )
+            # A level that the data lack still holds its place on the scale.
+            ranks = np.array([stated.index(level) + 1.0 for level in axis.levels])
+            axes = list(table.axes)
+            axes[index] = axis if axis.kind == "number" else replace(axis, ranks=ranks)
+            table = replace(table, axes=tuple(axes)).take(index, ranks.argsort())
+        return table
+
+    def without_cells(self, structural: object) -> Counts:
+        """Leave out the cells that a condition, or a list of dicts of levels, picks."""
+        if structural is None:
+            return self
+        cells = self._where(structural) if isinstance(structural, str) else self._named(structural)
+        table = replace(self, values=np.where(cells, np.nan, self.values))
+        if lost := self.total - table.total:
+            held = text.count(lost, "observation")
+            return table.noting(f"The cells named as structural hold {held}, now left out.")
+        return table
+
+    def _where(self, condition: str) -> Mask:
+        columns: dict[str, Any] = self.columns(np.ones(self.values.shape, bool))
+        for axis in self.axes:
+            if axis.kind == "number" and axis.ranks is not None:
+                columns[axis.name] = axis.ranks[columns[axis.name].codes]
+        found = Evaluator(as_source(columns)).variable(parse_expression(condition))
+        if not isinstance(found, Factor) or found.kind != "logical":
+            raise OddsmithError(
+                f"structural= must be true or false in each cell, as 'a == b' is, but is "
+                f"{condition!r}."
+            )
+        return (found.codes == 1).reshape(self.values.shape)
+
+    def _named(self, named: Any) -> Mask:
+        cells = np.zeros(self.values.shape, bool)
+        for cell in named if isinstance(named, list | tuple) else [named]:
+            where: list[Any] = [slice(None)] * cells.ndim
+            for name, level in by_variable("structural", cell).items():
+                where[self.index(name)] = self.axes[self.index(name)].position(level)
+            cells[tuple(where)] = True
+        return cells
+
+    def without_empty_levels(self, n_axes: int | None = None) -> Counts:
+        """Drop the levels, of the first few variables or of all, that no observation has."""
+        table, seen = self, self.values > 0
+        if not seen.any():
+            raise DataError("The table is empty: it has no count above zero.")
+        for index, axis in enumerate(self.axes[:n_axes]):
+            used = seen.any(axis=tuple(k for k in range(seen.ndim) if k != index))
+            if used.sum() == 1:
+                raise DataError(
+                    f"Every observation has {axis.name} = {axis.levels[used.argmax()]}. A variable "
+                    "of a table needs two or more categories: remove it, or check the data."
+                )
+            if not used.all():
+                empty = listing(axis.take(np.flatnonzero(~used)).levels)
+                note = f"Levels of {axis.name} with no observations are left out: {empty}."
+                table = table.take(index, np.flatnonzero(used)).noting(note)
+        return table
+
+
+def by_variable(argument: str, given: Any) -> Mapping[str, Any]:
+    """An argument that is a dict by the names of variables, or is left out."""
+    if given is not None and not isinstance(given, Mapping):
+        raise OddsmithError(
+            f"{argument}= takes a dict whose keys are variables of the table, not {given!r:.60}."
+        )
+    return given or {}
+
+
+def check_size(sizes: Mapping[str, int]) -> None:
+    """Refuse a table that is too large to hold, before any of it is made."""
+    if (cells := math.prod(sizes.values())) > limits.TABLE_CELLS:
+        largest = sorted(sizes, key=lambda name: -sizes[name])
+        shown = f"{cells:,}" if cells < 1e15 else f"about 1e{math.log10(cells):.0f}"
+        raise DataError(
+            f"The table would have {shown} cells, and the limit is {limits.TABLE_CELLS:,}. Its "
+            f"variables have these numbers of levels: "
+            f"{listing(f'{name} {sizes[name]:,}' for name in largest)}. Leave some out, merge "
+            "levels, or group numbers with cut()."
+        )
