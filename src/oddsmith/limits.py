@@ -35,4 +35,6 @@ TABLE_LEVELS = 2_000
 TABLE_DESIGN = 200_000_000
 # Levels of the outcome, or of the exposure, in a stratified analysis.
 STRATIFIED_LEVELS = 30
+# Strata times those levels, in a test of homogeneity where zeros make an estimate infinite.
+HOMOGENEITY_COLUMNS = 4_000
 MOSAIC_TILES = 5_000

@@ -53,6 +53,9 @@ def test_all_models_of_four_variables():
 def test_sampling_zeros(table):
     for case in table["models"]:
         fit = fit_of(table, case["formula"].removeprefix("Freq"))
+        whole = fit.poisson
+        assert (fit.status, fit.df_resid, fit.rank) == (whole.status, whole.df_resid, whole.rank)
+        assert_close([fit.aic, *fit.fitted.ravel()], [whole.aic, *whole.predict()], atol=1e-6)
         assert (fit.df_resid, np.sum(fit.fitted == 0)) == (case["df"], case["zeros"])
         assert_close([fit.deviance, fit.pearson], [case["deviance"], case["pearson"]], atol=1e-6)
         assert (

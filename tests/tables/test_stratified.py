@@ -72,7 +72,7 @@ def test_strata_without_information_change_nothing():
     assert found.tests().to_dicts() == wanted.tests().to_dicts()
     assert found.interval == wanted.interval
     assert np.isnan(found["estimate"][:4]).all()
-    assert [note.rpartition(": ")[2] for note in found.tests().notes] == ["1.", "2, 3, 4."]
+    assert [note.rpartition(": ")[2] for note in found.tests().notes] == ["C = 1.", "C = 2, 3, 4."]
 
 
 @pytest.mark.parametrize(("step", "ratio"), [(1, math.inf), (-1, 0)])
@@ -84,10 +84,24 @@ def test_an_estimate_at_its_limit(step, ratio):
     assert "cannot be tested" in " ".join(str(found).split())
 
 
+def test_homogeneity_is_the_loglinear_test_whatever_the_zeros():
+    random = np.random.default_rng(0)
+    for _ in range(60):
+        counts = random.poisson(random.uniform(0.5, 2), random.integers(2, [4, 5, 6]))
+        counts[:2, :2, 0] += np.eye(2, dtype=int)
+        counts[0, 0, 1] += 1
+        found, fit = om.stratified(counts).homogeneity, om.loglinear("~ .^2", counts)
+        assert found["df"] == fit.df_resid
+        assert np.nan_to_num(found["statistic"]) == pytest.approx(fit.deviance, abs=1e-6)
+
+
 def test_matched_pairs_give_mcnemars_test():
     kinds = [[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[1, 0], [1, 0]]]
     found = om.stratified(np.repeat(np.stack(kinds, -1), [600, 200, 300], axis=-1))
     assert (found.odds_ratio, found.cmh["statistic"]) == pytest.approx((3, 400**2 / 800))
+    # The fitted odds ratio is the square of 3, so a discordant pair has counts of 3/4 and 1/4.
+    wanted = -4 * (600 * math.log(0.75) + 200 * math.log(0.25))
+    assert (found.homogeneity["statistic"], found.homogeneity["df"]) == (pytest.approx(wanted), 799)
     assert "too small" in str(found)
 
 
@@ -98,7 +112,7 @@ def test_several_variables_of_strata_and_none():
     crossed = array_of(table).transpose(3, 1, 0, 2).reshape(2, 2, -1)[:, ::-1]
     assert found.odds_ratio == pytest.approx(om.stratified(crossed).odds_ratio)
     assert (
-        "are empty add nothing, and count for no degrees of freedom: Crew/Child"
+        "are empty add nothing, and count for no degrees of freedom: Class/Age = Crew/Child"
         in found.tests().notes[0]
     )
     alone = om.stratified("Survived ~ Sex", rows_of(table))

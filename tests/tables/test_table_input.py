@@ -175,7 +175,7 @@ WIDE = {f"v{k}": [0, 1] for k in range(70)}
         ("~ .", dict.fromkeys("abc", range(1000)), {}, "1,000,000,000 cells"),
         ("~ .", {"a": range(3000), "b": [0, 1] * 1500}, {}, "3,000 levels"),
         ("~ .^2", dict(list(WIDE.items())[:21]), {}, "limit is 200,000,000"),
-        ("[ABC]", np.ones((40, 40, 40)), {}, "64,000 columns"),
+        ("[ABC][D]", np.ones((40, 40, 40, 2)), {}, "64,001 columns"),
     ],
 )
 def test_bad_input(model, data, options, message):

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
+
+# Strata that are worked on together, so that what is made of them stays in cache.
+_CHUNK = 8192
+_SWEEPS = 1000
 
 
 def informative(counts: Floats) -> Mask:
@@ -40,8 +46,8 @@ def general_association(counts: Floats) -> tuple[float, int]:
     excess = (counts.sum(axis=2) - (rows / n) @ columns.T)[1:, 1:]
     i, j = excess.shape
     variance = np.zeros((i * i, j * j))
-    for start in range(0, len(n), 4096):  # a stratum's share is larger than the stratum itself
-        part = slice(start, start + 4096)
+    for start in range(0, len(n), _CHUNK):
+        part = slice(start, start + _CHUNK)
         left, right = (_multinomial_cov(m[1:, part] / n[part]) for m in (rows, columns))
         variance += (left * (n[part] ** 2 / (n[part] - 1))) @ right.T
     variance = variance.reshape(i, i, j, j).transpose(0, 2, 1, 3).reshape(i * j, i * j)
@@ -60,49 +66,64 @@ def _multinomial_cov(shares: Floats) -> Floats:
     )
 
 
+def homogeneous_fit(counts: Floats) -> Floats | None:
+    """The fitted counts with no three-way term, by iterative proportional fitting.
+
+    None if it does not settle, as happens where zeros outside the margins send a count to zero.
+    """
+    fitted = np.ones(counts.shape)
+    margins = [counts.sum(axis, keepdims=True) for axis in range(3)]
+    for _ in range(_SWEEPS):
+        change = 0.0
+        for axis, margin in enumerate(margins):
+            ratio = np.where(margin > 0, margin / fitted.sum(axis, keepdims=True), 0.0)
+            fitted *= ratio
+            change = max(change, np.abs(ratio - 1).max(where=margin > 0, initial=0))
+        if change < 1e-10:
+            return fitted
+    return None
+
+
 class Fourfold:
     """Informative 2 × 2 strata, whose odds ratio is ad / bc."""
 
     def __init__(self, counts: Floats) -> None:
-        (self.a, self.b), (self.c, self.d) = counts
-        self.diagonal = self.a + self.d
-        self.across = self.b + self.c
-        self.n = self.diagonal + self.across
-        self.r, self.s = self.a * self.d / self.n, self.b * self.c / self.n
-        self.r_sum, self.s_sum = self.r.sum(), self.s.sum()
-        # Mantel and Haenszel's estimate.
-        self.odds_ratio = float(self.r_sum / self.s_sum)
-
-    def std_error(self) -> float:
-        """That of the log of the estimate, by Robins, Breslow and Greenland."""
-        p, r, s = self.diagonal / self.n, self.r_sum, self.s_sum
-        pr, ps = np.einsum("i,i", p, self.r), np.einsum("i,i", p, self.s)
-        return float(np.sqrt((pr / r**2 + (ps + r - pr) / (r * s) + (s - ps) / s**2) / 2))
-
-    def cochran_mantel_haenszel(self) -> tuple[float, float]:
-        """The statistic, without and with the continuity correction."""
-        row, column, n = self.a + self.b, self.a + self.c, self.n
-        variance = np.sum(row * (n - row) * column * (n - column) / (n * n * (n - 1)))
-        excess = abs(self.r_sum - self.s_sum)
-        corrected = excess - 0.5 if excess >= 0.5 else excess
-        return float(excess**2 / variance), float(corrected**2 / variance)
-
-    @cached_property
-    def _shift(self) -> Floats:
-        """What must be added to a and d, and taken from b and c, to give the common odds ratio."""
-        ratio = self.odds_ratio
-        linear, constant = self.diagonal + ratio * self.across, (ratio * self.s - self.r) * self.n
-        # This form of the quadratic's root holds at a ratio of 1, and cancels nothing.
-        return 2 * constant / (linear + np.sqrt(linear * linear + 4 * (1 - ratio) * constant))
-
-    def expected(self) -> list[Floats]:
-        """The four counts with each stratum's margins and the common odds ratio."""
-        shift = self._shift
-        return [self.a + shift, self.b - shift, self.c - shift, self.d + shift]
+        self._counts = counts
+        r, s, pr, ps, variance = self._sum(_pooling)
+        # Mantel and Haenszel's estimate, and Robins, Breslow and Greenland's error of its log.
+        self.odds_ratio = float(r / s)
+        self.std_error = math.sqrt((pr / r**2 + (ps + r - pr) / (r * s) + (s - ps) / s**2) / 2)
+        # The Cochran–Mantel–Haenszel statistic, without and with the continuity correction.
+        excess = abs(r - s)
+        self.cmh = float(excess**2 / variance)
+        self.cmh_corrected = float((excess - 0.5 * (excess >= 0.5)) ** 2 / variance)
 
     def breslow_day(self) -> tuple[float, float]:
         """The statistic, without and with Tarone's correction."""
-        a, b, c, d = self.expected()
-        precision = (a + d) / (a * d) + (b + c) / (b * c)
-        statistic = float(np.einsum("i,i,i", self._shift, self._shift, precision))
-        return statistic, max(statistic - float(self._shift.sum() ** 2 / np.sum(1 / precision)), 0)
+        statistic, shift, variance = self._sum(partial(_departures, self.odds_ratio)).tolist()
+        return statistic, max(statistic - shift**2 / variance, 0.0)
+
+    def _sum(self, sums: Callable[..., list[float]]) -> Floats:
+        starts = range(0, self._counts.shape[2], _CHUNK)
+        parts = (self._counts[..., at : at + _CHUNK] for at in starts)
+        return np.add.reduce([sums(p[0, 0], p[0, 1], p[1, 0], p[1, 1]) for p in parts])
+
+
+def _pooling(a: Floats, b: Floats, c: Floats, d: Floats) -> list[float]:
+    top, bottom = a + b, c + d
+    n = top + bottom
+    share = 1 / n
+    r, s, p = a * d * share, b * c * share, (a + d) * share
+    variance = (top * bottom * share).dot((a + c) * (b + d) * share / (n - 1))
+    return [r.sum(), s.sum(), p.dot(r), p.dot(s), variance]
+
+
+def _departures(ratio: float, a: Floats, b: Floats, c: Floats, d: Floats) -> list[float]:
+    # Adding `shift` to a and d, and taking it from b and c, gives a stratum the common ratio.
+    # This form of the quadratic's root holds at a ratio of 1, and cancels nothing.
+    half, constant = (a + d + ratio * (b + c)) * 0.5, ratio * b * c - a * d
+    shift = constant / (half + np.sqrt(half * half + (1 - ratio) * constant))
+    a, b, c, d = a + shift, b - shift, c - shift, d + shift
+    # As ad = ratio × bc, the four reciprocals share a denominator.
+    variance = a * d / (a + d + ratio * (b + c))
+    return [shift.dot(shift / variance), shift.sum(), variance.sum()]

@@ -35,7 +35,9 @@ def compare(*fits: Any, test: str | None = None) -> Table:
     """
     if len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = tuple(fits[0])
-    if len(fits) > 1 and all(isinstance(fit, LogLinear) for fit in fits):
+    if len(fits) > 1 and any(isinstance(fit, LogLinear) for fit in fits):
+        if not all(isinstance(fit, LogLinear) for fit in fits):
+            raise OddsmithError("A log-linear model can be compared only with others of its table.")
         return tables.compare(fits, test)
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise OddsmithError("Give two or more fits, as in om.compare(small, large).")

@@ -20,7 +20,7 @@ from oddsmith.models.comparing import nested_test
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
 from oddsmith.models.tables import comparing as tables
-from oddsmith.models.tables.loglinear import LogLinear
+from oddsmith.models.tables.loglinear import LogLinear, loglinear
 from oddsmith.models.tables.structure import Structure
 from oddsmith.models.testing import constant_column, method_of, name_of, term_named
 from oddsmith.models.unchanged import check_unchanged
@@ -80,7 +80,8 @@ def select(
 
     Args:
         model: The largest model, whose rows every other is fitted to: a fit, or else a formula
-            with `data` and any of `om.glm`'s `settings`. A log-linear model keeps its main effects.
+            with `data` and any of `om.glm`'s `settings`. A generating class, or a formula with no
+            response, is for `om.loglinear`. A log-linear model keeps its main effects.
         direction: ``"backward"``, ``"forward"``, ``"both"``, or ``"all"`` for every subset.
         criterion: ``"aic"``, ``"bic"``, or ``"test"`` to keep what is significant at `alpha`.
         keep: Terms that stay whatever happens.
@@ -96,6 +97,8 @@ def select(
         raise OddsmithError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
     if isinstance(model, Fit | LogLinear) == (data is not None) or (data is None and settings):
         raise OddsmithError("Give om.select either a fit alone, or a formula with its data.")
+    if isinstance(model, str) and model.lstrip().startswith(("[", "~")):
+        model = loglinear(model, data, **settings)
     if isinstance(model, LogLinear):
         models: _Models = _TableModels(model)
     elif isinstance(model, Fit):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from oddsmith.diagnostics.moments import meets_cochran
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.inference.distributions import upper_tail
-from oddsmith.models.tables.poisson import fit_poisson
+from oddsmith.models.tables.poisson import rank_on
 from oddsmith.models.tables.structure import Structure, linear_name
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
@@ -44,11 +43,9 @@ def nested_test(smaller: LogLinear, larger: LogLinear) -> dict[str, float]:
     only on them are not tested. The difference of the residual degrees of freedom would be wrong
     wherever the larger model alone has zeros.
     """
-    rank = larger.poisson.rank
-    free = smaller.fitted > 0
+    rank, free = larger.rank, smaller.fitted > 0
     if smaller.status == "separated":
-        table = replace(smaller.counts, values=np.where(free, smaller.counts.values, np.nan))
-        rank = fit_poisson(table, larger.model).rank
+        rank = rank_on(larger.counts, larger.model, free)
     df = rank - (int(free.sum()) - smaller.df_resid)
     return chi_squared(max(smaller.deviance - larger.deviance, 0.0) if df else 0.0, df)
 

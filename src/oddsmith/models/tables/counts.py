@@ -29,7 +29,7 @@ class Axis:
     # The levels before they become text, which for 100,000 strata takes longer than the analysis.
     values: Sequence[Any]
     # Each level's place on a scale, or None if the levels have no order but the alphabet's.
-    ranks: Floats | None
+    ranks: Floats | range | None
     kind: Literal["text", "logical", "number"] = "text"
 
     @classmethod
@@ -54,7 +54,7 @@ class Axis:
         return self.levels.index(wanted)
 
     def take(self, positions: Integers) -> Axis:
-        ranks = None if self.ranks is None else self.ranks[positions]
+        ranks = None if self.ranks is None else np.take(self.ranks, positions)
         return replace(self, values=[self.values[k] for k in positions.tolist()], ranks=ranks)
 
     def factor(self, codes: Integers) -> Factor:
@@ -62,6 +62,8 @@ class Axis:
 
     def event(self, event: object) -> int:
         """Which of two levels is the success, by the rule of `om.glm`."""
+        if event is None and isinstance(self.values, range):
+            return 1  # the levels of a bare array have no names to go by
         column = Factor(np.arange(2), self.levels, self.kind, declared=self.ranks is not None)
         return int(read_response(self.name, column, None, event, str).y.argmax())
 
@@ -92,6 +94,11 @@ class Counts:
         return ~np.isnan(self.values)
 
     @cached_property
+    def least(self) -> float:
+        """The smallest count, or NaN if any cell is left out."""
+        return float(self.values.min())
+
+    @cached_property
     def total(self) -> int:
         return int(self.values.sum(where=self.present))
 
@@ -103,6 +110,11 @@ class Counts:
             hint = suggest(name, self.names, "variables")
             raise OddsmithError(f"The table has no variable {name!r}. {hint}")
         return self.names.index(matches[0])
+
+    def in_empty(self, margin: Sequence[str]) -> Mask:
+        """The cells that add up to a zero of a margin."""
+        others = tuple(k for k, axis in enumerate(self.axes) if axis.name not in margin)
+        return self.present & ~(self.values > 0).any(others, keepdims=True)
 
     def describe(self) -> str:
         return " x ".join(f"{axis.name} ({len(axis):,})" for axis in self.axes)
@@ -162,7 +174,7 @@ class Counts:
         columns: dict[str, Any] = self.columns(np.ones(self.values.shape, bool))
         for axis in self.axes:
             if axis.kind == "number" and axis.ranks is not None:
-                columns[axis.name] = axis.ranks[columns[axis.name].codes]
+                columns[axis.name] = np.take(axis.ranks, columns[axis.name].codes)
         found = Evaluator(as_source(columns)).variable(parse_expression(condition))
         if not isinstance(found, Factor) or found.kind != "logical":
             raise OddsmithError(
@@ -182,6 +194,8 @@ class Counts:
 
     def without_empty_levels(self, n_axes: int | None = None) -> Counts:
         """Drop the levels, of the first few variables or of all, that no observation has."""
+        if self.least > 0 and min(self.values.shape) > 1:
+            return self
         table, seen = self, self.values > 0
         if not seen.any():
             raise DataError("The table is empty: it has no count above zero.")

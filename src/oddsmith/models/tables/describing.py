@@ -119,11 +119,7 @@ def _notes(fit: LogLinear) -> Iterator[str]:
             "The degrees of freedom allow for that."
         )
     if zeros := int(np.sum(fit.fitted == 0)):
-        empty = [
-            ":".join(margin)
-            for margin in fit.model.margins
-            if _has_zero(fit, tuple(k for k, name in enumerate(table.names) if name not in margin))
-        ]
+        empty = [":".join(margin) for margin in fit.model.margins if table.in_empty(margin).any()]
         cause = f"Zeros in the margin of {listing(empty)}" if empty else "The table's zeros"
         yield (
             f"{cause} force the fitted count of {text.count(zeros, 'cell')} to zero, so some "
@@ -135,8 +131,3 @@ def _notes(fit: LogLinear) -> Iterator[str]:
             "The p-values of G2 and X2 need every expected count to reach 1, and four in five to "
             "reach 5. Tests between nested models need much less."
         )
-
-
-def _has_zero(fit: LogLinear, over: tuple[int, ...]) -> bool:
-    table = fit.counts
-    return bool(np.any(table.present.any(over) & (np.nansum(table.values, over) == 0)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import FormulaError, OddsmithError, choose
+from oddsmith.models.fit import Fit
 from oddsmith.models.tables import comparing, describing, parameters
 from oddsmith.models.tables.counts import Counts
 from oddsmith.models.tables.logit import Logit
-from oddsmith.models.tables.poisson import fit_poisson
+from oddsmith.models.tables.poisson import fit_poisson, rank_on
 from oddsmith.models.tables.reading import open_table
 from oddsmith.models.tables.specification import specify
 from oddsmith.models.tables.structure import Structure
@@ -66,14 +68,23 @@ def loglinear(
 
 
 class LogLinear(Result):
-    """A fitted log-linear model. Its arrays have an axis for each variable in `levels`.
-
-    `poisson` is the regression on the cells, which has all the methods of any other fit.
-    """
+    """A fitted log-linear model. Its arrays have an axis for each variable in `levels`."""
 
     def __init__(self, counts: Counts, model: Structure) -> None:
         self.counts, self.model = counts, model
-        self.poisson = fit_poisson(counts, model)
+        # An empty margin's cells are fitted as zero, and a saturated model's as they are. Leaving
+        # them out spares the solver a search that only the signs of infinite coefficients need.
+        self._cells = counts.present
+        for margin in model.margins if not counts.least > 0 else ():
+            self._cells = self._cells & ~counts.in_empty(margin)
+        self._is_whole = np.array_equal(self._cells, counts.present)
+        rest = replace(counts, values=np.where(self._cells, counts.values, np.nan))
+        self._fit = None if model.is_saturated else fit_poisson(rest, model)
+
+    @cached_property
+    def poisson(self) -> Fit:
+        """The Poisson regression on the cells, which has all the methods of any other fit."""
+        return self._fit if self._fit and self._is_whole else fit_poisson(self.counts, self.model)
 
     def refit(self, model: Structure) -> LogLinear:
         """Another model of the same table, for the library's own use."""
@@ -97,7 +108,18 @@ class LogLinear(Result):
     @property
     def status(self) -> Status:
         """Either "converged", or "separated" if zeros force some fitted counts to zero."""
-        return self.poisson.status
+        if not self._is_whole:
+            return "separated"
+        return self._fit.status if self._fit else "converged"
+
+    @cached_property
+    def rank(self) -> int:
+        """The number of parameters, counting those that sampling zeros make infinite."""
+        if self._fit and self._is_whole:
+            return self._fit.rank
+        if self._fit and self.counts.present.all():
+            return len(self._fit.names)
+        return rank_on(self.counts, self.model, self.counts.present)
 
     @property
     def nobs(self) -> int:
@@ -107,7 +129,7 @@ class LogLinear(Result):
     @property
     def deviance(self) -> float:
         """The likelihood-ratio statistic, G²."""
-        return self.poisson.deviance if self.df_resid else 0.0
+        return self._fit.deviance if self._fit and self.df_resid else 0.0
 
     @property
     def pearson(self) -> float:
@@ -117,22 +139,32 @@ class LogLinear(Result):
     @property
     def df_resid(self) -> int:
         """The cells with a fitted count above zero, less the parameters that they determine."""
-        return self.poisson.df_resid
+        return self._fit.df_resid if self._fit else 0
 
     @property
     def p_value(self) -> float:
         """That of G², against the saturated model."""
         return comparing.chi_squared(self.deviance, self.df_resid)["p_value"]
 
+    @cached_property
+    def loglik(self) -> float:
+        """The Poisson log-likelihood."""
+        from scipy.special import gammaln, xlogy
+
+        counts = self.counts.values[self._cells]
+        return float(
+            np.sum(xlogy(counts, counts) - counts - gammaln(counts + 1)) - self.deviance / 2
+        )
+
     @property
     def aic(self) -> float:
-        """Akaike's information criterion, of the Poisson likelihood."""
-        return self.poisson.aic
+        """Akaike's information criterion."""
+        return 2 * self.rank - 2 * self.loglik
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, for `nobs` observations."""
-        return math.log(self.nobs) * self.poisson.rank - 2 * self.poisson.loglik
+        return math.log(self.nobs) * self.rank - 2 * self.loglik
 
     @property
     def coef(self) -> Vector:
@@ -152,15 +184,11 @@ class LogLinear(Result):
     @cached_property
     def fitted(self) -> Floats:
         """The fitted counts, NaN in a cell that is left out."""
-        cells = self.poisson.predict() if self.df_resid else self.counts.values[self.counts.present]
-        fitted = self._in_table(cells)
+        fitted = self.observed
+        if self._fit and self.df_resid:
+            fitted[self._cells] = self._fit.predict()
         fitted.flags.writeable = False
         return fitted
-
-    def _in_table(self, cells: Floats) -> Floats:
-        table = np.full(self.counts.values.shape, np.nan)
-        table[self.counts.present] = cells
-        return table
 
     @computing()
     def residuals(self, kind: str = "adjusted") -> Floats:
@@ -170,14 +198,16 @@ class LogLinear(Result):
         that the model must fit exactly.
         """
         kinds = {"adjusted": "pearson"} | {k: k for k in ("pearson", "deviance", "response")}
-        cells = self.poisson.residuals(choose("kind of residual", kind, kinds)) * bool(
-            self.df_resid
-        )
-        if kind == "adjusted":
-            room = 1 - self.poisson.influence()["leverage"]
-            is_free = (room > 0) & (self.fitted[self.counts.present] > 0)
-            cells = np.where(is_free, cells / np.sqrt(room), np.nan)
-        return self._in_table(cells + 0.0)
+        of_fit = choose("kind of residual", kind, kinds)
+        found = np.where(self.counts.present & (kind != "adjusted"), 0.0, np.nan)
+        if self._fit and self.df_resid:
+            cells = self._fit.residuals(of_fit)
+            if kind == "adjusted":
+                room = 1 - self._fit.influence()["leverage"]
+                is_free = (room > 0) & (self.fitted[self._cells] > 0)
+                cells = np.where(is_free, cells / np.sqrt(room), np.nan)
+            found[self._cells] = cells
+        return found
 
     def table(self) -> Table:
         """Each cell's observed and fitted count, and its Pearson and adjusted residual."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Mask
 from oddsmith.design.layout import Layout
 from oddsmith.design.schema import Predictor, learn_schema
 from oddsmith.errors import DataError
@@ -36,6 +37,13 @@ def fit_poisson(table: Counts, structure: Structure) -> Fit:
         first, second = (centred(scores)[columns[variable].codes] for variable, scores in pair)
         columns[name] = first * second
     return glm(formula, columns | {response: table.values[table.present]}, "poisson")
+
+
+def rank_on(table: Counts, structure: Structure, cells: Mask) -> int:
+    """The number of the model's parameters that these cells determine."""
+    if structure.is_saturated:
+        return int(cells.sum())
+    return fit_poisson(replace(table, values=np.where(cells, 1.0, np.nan)), structure).rank
 
 
 def right_side(variables: Sequence[str], margins: Sequence[Margin]) -> str:

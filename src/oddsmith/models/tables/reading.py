@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
 from oddsmith.data.frames import is_instance
@@ -28,6 +28,7 @@ from oddsmith.present.table import free_name
 COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
 # Functions that only order a column's levels, so that the variable keeps the column's name.
 _ORDERING = ("factor", "as.factor", "ordered", "relevel", "C")
+_CHUNK = 1 << 15
 
 
 def open_table(data: Any, axes: Any) -> Rows | Array:
@@ -129,7 +130,7 @@ def _axes(given: Any, shape: tuple[int, ...]) -> tuple[Axis, ...]:
         )
     if not isinstance(given, Mapping):
         pairs = zip(names, shape, strict=True)
-        return tuple(Axis(name, range(1, n + 1), np.arange(1.0, n + 1)) for name, n in pairs)
+        return tuple(Axis(name, range(1, n + 1), range(1, n + 1)) for name, n in pairs)
     axes = []
     for name, values, size in zip(names, given.values(), shape, strict=True):
         levels = tuple(map(label, values)) if np.ndim(values) == 1 else ()
@@ -236,7 +237,10 @@ def _add_up(
 
 
 def _check_counts(values: Floats, name: str, where: Where) -> None:
-    rule = "A count must be a whole number from 0 to 1e15. For rates or weights, use om.glm."
-    require(
-        ~((values < 0) | (values > 1e15) | (values > np.floor(values))), values, name, where, rule
-    )
+    def are_counts(part: Floats) -> Mask:
+        return (part >= 0) & (part <= 1e15) & (part == np.floor(part))
+
+    # Pieces that stay in cache are several times quicker to check than the whole.
+    if not all(are_counts(values[k : k + _CHUNK]).all() for k in range(0, len(values), _CHUNK)):
+        rule = "A count must be a whole number from 0 to 1e15. For rates or weights, use om.glm."
+        require(are_counts(values) | np.isnan(values), values, name, where, rule)

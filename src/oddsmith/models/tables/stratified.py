@@ -75,7 +75,7 @@ def stratified(
                 "The outcome, the exposure and the strata must be different variables."
             )
         table = opened.tabulate(variables, frequency).arranged(list(variables))
-    if not table.present.all():
+    if math.isnan(table.least):
         cell = listing(
             f"{n} = {c.levels[c.codes[0]]}" for n, c in table.columns(~table.present).items()
         )
@@ -122,58 +122,51 @@ class Stratified(Result):
             values = values[:: 1 if self._event else -1]
         elif event is not None:
             raise OddsmithError("event= is for an outcome and an exposure of two levels each.")
-        self._all, self._used = values, strata.informative(values)
-        if not self._used.any():
+        self._all = self._values = values
+        if counts.least == 0:
+            self._values = values.compress(strata.informative(values), axis=2)
+        if not self._values.size:
             raise DataError(
                 f"In no stratum do both {outcome.name} and {exposure.name} vary, so there is "
                 "nothing to compare. Use fewer or wider strata."
             )
-        self._values = values if self._used.all() else values.compress(self._used, axis=2)
+        self._pooled = strata.Fourfold(self._values) if self._is_fourfold else None
 
-    @cached_property
+    @property
     def _fourfold(self) -> strata.Fourfold:
-        if not self._is_fourfold:
+        if self._pooled is None:
             raise OddsmithError(
                 f"That needs 2 x 2 strata, but the table is {self.counts.describe()}. Use `cmh` "
                 "and `homogeneity`, or the odds ratios of om.loglinear."
             )
-        return strata.Fourfold(self._values)
+        return self._pooled
 
     @property
-    @computing()
     def odds_ratio(self) -> float:
         """Mantel and Haenszel's estimate of the common odds ratio."""
         return self._fourfold.odds_ratio
 
     @property
-    @computing()
     def interval(self) -> tuple[float, float]:
         """Its confidence limits, by Robins, Breslow and Greenland. NaN if it is 0 or infinite."""
         if not 0 < self.odds_ratio < math.inf:
             return math.nan, math.nan
-        reach = math.exp(critical_value(self.level, math.inf) * self._fourfold.std_error())
+        reach = math.exp(critical_value(self.level, math.inf) * self._fourfold.std_error)
         return self.odds_ratio / reach, self.odds_ratio * reach
 
-    @cached_property
-    @computing()
-    def _cmh(self) -> tuple[float, float]:
-        return self._fourfold.cochran_mantel_haenszel()
-
     @property
-    @computing()
     def cmh(self) -> dict[str, float]:
         """The Cochran–Mantel–Haenszel test of no association in any stratum."""
         if self._is_fourfold:
-            return chi_squared(self._cmh[0], 1)
+            return chi_squared(self._fourfold.cmh, 1)
         return chi_squared(*strata.general_association(self._values))
 
     @property
     def cmh_corrected(self) -> dict[str, float]:
         """The same with the continuity correction, which is R's default."""
-        return chi_squared(self._cmh[1], 1)
+        return chi_squared(self._fourfold.cmh_corrected, 1)
 
     @cached_property
-    @computing()
     def _breslow_day(self) -> list[dict[str, float]]:
         df = (self._values.shape[2] - 1) * (0 < self.odds_ratio < math.inf)
         return [
@@ -193,6 +186,8 @@ class Stratified(Result):
     @cached_property
     @computing()
     def _homogeneity(self) -> homogeneity.Homogeneity:
+        if self._is_fourfold and not 0 < self.odds_ratio < math.inf:
+            return homogeneity.Homogeneity(math.nan, 0)
         return homogeneity.likelihood_ratio(self._values)
 
     @property
@@ -256,18 +251,17 @@ class Stratified(Result):
         parts = Tables([each, Table({name: tests[name] for name in tests})])
         return Summary(title, facts, parts, [], tests.notes)
 
-    @computing()
     def _notes(self) -> Iterator[str]:
         yield from self.counts.notes
-        sizes = self._all.sum(axis=(0, 1))
-        flat = "the outcome or the exposure does not vary"
-        for chosen, why in ((sizes == 0, "are empty"), (~self._used & (sizes > 0), flat)):
+        used, empty = strata.informative(self._all), ~self._all.any(axis=(0, 1))
+        flat = "in which the outcome or the exposure does not vary"
+        for chosen, which in ((empty, "that are empty"), (~used & ~empty, flat)):
             if chosen.any():
                 yield (
-                    f"Strata {'that' if why != flat else 'in which'} {why} add nothing, and count "
-                    f"for no degrees of freedom: {self._strata(chosen)}."
+                    f"Strata {which} add nothing, and count for no degrees of freedom: "
+                    f"{self._strata(chosen)}."
                 )
-        if self._is_fourfold and (zeros := self._used & (self._all == 0).any(axis=(0, 1))).any():
+        if self._is_fourfold and (zeros := used & (self._all == 0).any(axis=(0, 1))).any():
             yield (
                 f"A zero count makes the odds ratio 0 or infinite, with no interval, in "
                 f"{self._strata(zeros)}. Such strata count in full, with nothing added to them."
@@ -286,7 +280,10 @@ class Stratified(Result):
         axes, at = self.counts.axes[2:], np.flatnonzero(chosen)
         cells = zip(*np.unravel_index(at[:6], self.counts.values.shape[2:] or (1,)), strict=True)
         names = ["/".join(a.levels[k] for a, k in zip(axes, c, strict=False)) for c in cells]
-        return (listing(names) or "the table") + f" and {len(at) - 6:,} more" * (len(at) > 6)
+        label = "/".join(axis.name for axis in axes)
+        return (
+            f"{label} = {listing(names)}" if axes else "the table"
+        ) + f" and {len(at) - 6:,} more" * (len(at) > 6)
 
     def to_dict(self) -> dict[str, Any]:
         """All the results, as plain values."""
