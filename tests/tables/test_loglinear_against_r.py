@@ -123,7 +123,7 @@ def test_logit_and_conditional_odds_ratio():
 def test_baseline_category_logits():
     logit = fit_of("housing", "[SI][ST][SC]").logit("Sat")
     assert logit.loglinear.formula == "[Sat Infl][Sat Type][Sat Cont][Infl Type Cont]"
-    assert logit["outcome"].tolist() == ["Medium"] * 7 + ["High"] * 7
+    assert (logit.agrees, logit["term"][7]) == (True, "High:Intercept")
     assert_close(logit["estimate"], np.ravel(R["logits"]["housing"]), atol=1e-5)
 
 

@@ -24,6 +24,12 @@ def test_a_logit_model_agrees_with_its_loglinear_one(seed):
     assert logit.fit.deviance == pytest.approx(logit.loglinear.deviance, abs=1e-6)
 
 
+@pytest.mark.parametrize("table", R["random"][:10])
+def test_logit_models_agree_in_sparse_tables(table):
+    fit = fit_of(table, "~ .^2")
+    assert [fit.logit(name).agrees for name in fit.levels] == [True] * 3
+
+
 @pytest.mark.parametrize("table", R["random"][:15])
 def test_odds_ratios_are_those_of_the_fitted_counts(table):
     fit = fit_of(table, "[ABC]")

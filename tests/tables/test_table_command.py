@@ -56,7 +56,7 @@ def test_scores_zeros_and_plot(run, tmp_path):
     ]
     options += [
         "--structural",
-        "dept == 'B' & gender == 'female'",
+        "Dept == 'B' & gender == 'female'",
         "--plot",
         tmp_path / "mosaic.svg",
     ]

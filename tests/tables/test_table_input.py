@@ -33,6 +33,7 @@ class Labelled:
         ("~ .^2", CELLS.rename(columns={"n": "on board"}), {"frequency": "on board"}),
         ("~ .^2", ROWS, {}),
         ("~ .^2", pl.from_pandas(ROWS), {}),
+        ("n ~ .^2", pl.from_pandas(CELLS).lazy(), {}),
         ("~ .^2", ROWS.assign(Age=pd.Categorical(ROWS["Age"], ["Unborn", "Child", "Adult"])), {}),
         ("~ .^2", ROWS.value_counts(), {}),
         (
@@ -67,6 +68,10 @@ def test_every_form_gives_the_same_table(model, data, options):
 )
 def test_ways_to_write_a_model(model):
     assert om.loglinear(model, BERKELEY).formula == "[admit dept][dept gender]"
+
+
+def test_selection_takes_a_generating_class():
+    assert om.select("[AGD]", BERKELEY, criterion="bic").formula == "[admit dept][gender dept]"
 
 
 def test_names_come_before_initials():
@@ -140,7 +145,7 @@ WIDE = {f"v{k}": [0, 1] for k in range(70)}
         ("n ~ a + b", PAIRS | {"n": [1, -2, 3, 4]}, {}, "'n' is -2 in row 2"),
         ("n ~ a + b", PAIRS | {"n": [1, 2, 3.5, 4]}, {}, "'n' is 3.5 in row 3"),
         ("n ~ a + b", PAIRS | {"n": [1, 2, np.inf, 4]}, {}, "whole number"),
-        ("n ~ a + b", PAIRS | {"n": list("1234")}, {}, "must hold numbers"),
+        ("n ~ a + b", PAIRS | {"n": list("1234")}, {}, "holds categories"),
         ("n ~ a + b", PAIRS | {"n": [0] * 4}, {}, "table is empty"),
         ("n ~ a + b", PAIRS | {"n": [1, 2, 0, 0]}, {}, "Every observation has a = x"),
         ("n ~ a", PAIRS | {"n": [1, None, 3, 4]}, {}, "missing in row 2"),

@@ -1,6 +1,5 @@
 """`oddsmith table`."""
 
-import re
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -9,7 +8,9 @@ import typer
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
 from oddsmith.cli.effects import named_values, repeatable
 from oddsmith.cli.options import data_file
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import FormulaError, OddsmithError
+from oddsmith.formula import Chain
+from oddsmith.formula.parser import parse_sides
 from oddsmith.present.table import Table
 
 
@@ -104,7 +105,7 @@ def table(
         Show.odds_ratios if "pair" in options else Show.logit if "response" in options else None
     )
     part = part or implied or Show.summary
-    is_stratified = "|" in re.sub(r"`[^`]*`|\(.*\)", "", model)
+    is_stratified = _has_strata(model)
     _check(part, options, is_stratified)
     settings: dict[str, Any] = {"frequency": frequency, "levels": _lists("levels", levels, data)}
     if is_stratified:
@@ -116,6 +117,14 @@ def table(
         whole = result.table()
         result = Table({name: whole[name] for name in whole}, notes=result.summary().notes)
     (show if isinstance(result, Table) else emit)(result, form)
+
+
+def _has_strata(model: str) -> bool:
+    try:
+        right = parse_sides(model)[1]
+    except FormulaError:  # a generating class, or a mistake that the model will report
+        return False
+    return isinstance(right, Chain) and right.rest[0][0] == "|"
 
 
 def _check(part: Show, options: dict[str, Any], is_stratified: bool) -> None:

@@ -280,6 +280,10 @@ class _TableModels(_Models):
     def chosen(self, subset: Subset) -> LogLinear:
         return self._refit(self._structure(subset))
 
+    def _deviance_and_loglik(self, subset: Subset) -> tuple[float, float]:
+        deviance, loglik = super()._deviance_and_loglik(subset)
+        return round(deviance, 9), loglik  # so that an exact fit shows 0
+
     def tests(
         self, test: str | None, advance: Callable[[], None]
     ) -> Callable[[Subset, Subset], dict[str, float]]:

@@ -17,7 +17,7 @@ from oddsmith.data.columns import label
 from oddsmith.design.expressions import Evaluator
 from oddsmith.design.response import read_response
 from oddsmith.errors import DataError, OddsmithError, listing, suggest
-from oddsmith.formula import parse_expression
+from oddsmith.formula import column_names, parse_expression
 from oddsmith.present import text
 
 
@@ -171,11 +171,14 @@ class Counts:
         return table
 
     def _where(self, condition: str) -> Mask:
-        columns: dict[str, Any] = self.columns(np.ones(self.values.shape, bool))
-        for axis in self.axes:
+        node, cells = parse_expression(condition), self.columns(np.ones(self.values.shape, bool))
+        columns: dict[str, Any] = {}
+        for name in column_names(node):
+            axis = self.axes[self.index(name)]
+            columns[name] = column = cells[axis.name]
             if axis.kind == "number" and axis.ranks is not None:
-                columns[axis.name] = np.take(axis.ranks, columns[axis.name].codes)
-        found = Evaluator(as_source(columns)).variable(parse_expression(condition))
+                columns[name] = np.take(axis.ranks, column.codes)
+        found = Evaluator(as_source(columns)).variable(node)
         if not isinstance(found, Factor) or found.kind != "logical":
             raise OddsmithError(
                 f"structural= must be true or false in each cell, as 'a == b' is, but is "

@@ -175,6 +175,11 @@ class Rows:
             frequency = _column_of_counts(source, used, values)
         if frequency is not None:
             node = argument_node(frequency, source)
+            if isinstance(node, Name) and isinstance(evaluator.column(node.name), Factor):
+                raise DataError(
+                    f"{node.name!r} is given as the counts, but holds categories. For raw rows, "
+                    "put every variable after the '~', as in '~ a + b'."
+                )
             item = argument_input(evaluator, "frequency", frequency, node)
             if isinstance(node, Name) and source.resolve(node.name) in used:
                 raise OddsmithError(f"{item.name!r} holds the counts, so it cannot be a variable.")
