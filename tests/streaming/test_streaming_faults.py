@@ -200,4 +200,4 @@ def test_passes_over_the_files(tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(local, "begin_pass", lambda n: passes.append(n) or begin(n))
     str(om.glm("y ~ x", tmp_path / "long", memory="24MB"))
     assert len(passes) <= 6 and passes[-1] == len(x)
-    assert len(readings) == (2 if suffix == "csv" else len(passes))
+    assert len(readings) == (1 if suffix == "csv" else len(passes))

@@ -12,7 +12,7 @@ import numpy as np
 
 from oddsmith.data.columns import Column, Factor
 from oddsmith.data.source import Source
-from oddsmith.streams import Budget, Stream
+from oddsmith.streams import Budget, Stream, current_client
 
 
 class Divided(Source):
@@ -20,10 +20,14 @@ class Divided(Source):
 
     budget: Budget
 
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self._streams: dict[object, Stream[Source]] = {}
+
     def within(self, budget: Budget) -> Self:
         """The same data under another budget."""
         other = copy(self)
-        other.budget = budget
+        other.budget, other._streams = budget, {}
         return other
 
     @abstractmethod
@@ -31,8 +35,14 @@ class Divided(Source):
         """Whether these columns are small enough to load whole."""
 
     @abstractmethod
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
+        """A stream that does any slow reading once in each call of the library."""
+
     def parts(self, names: Sequence[str], n_rows: int) -> Stream[Source]:
         """Sources with these columns and, where there is a choice, about so many rows."""
+        if (key := (*names, n_rows, current_client())) not in self._streams:
+            self._streams[key] = self._stream(list(names), n_rows)
+        return self._streams[key]
 
     def part_rows(self, width: int) -> int:
         """The rows that a part should have if each comes to take so many numbers."""

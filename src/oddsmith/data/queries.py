@@ -34,20 +34,10 @@ class Query(Divided):
         super().__init__(names)
         self.budget = Budget.of(None)
         self._loaded: Source | None = None
-        self._streams: dict[object, Stream[Source]] = {}
 
     @abstractmethod
     def _load(self, names: list[str]) -> Source:
         """Run the query for some columns."""
-
-    @abstractmethod
-    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
-        """A stream that runs the query once in each call of the library."""
-
-    def parts(self, names: Sequence[str], n_rows: int) -> Stream[Source]:
-        if (key := (*names, n_rows)) not in self._streams:
-            self._streams[key] = self._stream(list(names), n_rows)
-        return self._streams[key]
 
     def __len__(self) -> int:
         self.expect(self.names[:1] if self._loaded is None else ())
@@ -125,7 +115,7 @@ class LazyQuery(Query):
             if not start:
                 yield partial(self._load, names)
 
-        return LocalStream.of(pieces, self.budget, None, True, runs.rely_on_order).kept()
+        return LocalStream.of(pieces, self.budget, None, runs.rely_on_order).kept()
 
 
 class _Runs:
@@ -193,10 +183,13 @@ class DaskQuery(Query):
             partitions = ClusterStream.of(client, lambda: client.compute(frame.to_delayed()))
         else:
             pieces = [partial(part.compute, scheduler="synchronous") for part in frame.to_delayed()]
-            partitions = LocalStream.of(lambda: pieces, self.budget, None, True)
+            partitions = LocalStream.of(lambda: pieces, self.budget, None)
         parts = partitions.zipped(range(frame.npartitions)).map(_converted)
         parts = parts if client else parts.kept()
-        self._checksums = self._checksums or list(parts.each(_checksum))
+        try:
+            self._checksums = self._checksums or list(parts.each(_checksum))
+        except (OSError, ValueError) as error:
+            raise DataError(f"The Dask frame could not be read: {error}") from error
         return parts.zipped(self._checksums).map(_checked)
 
 

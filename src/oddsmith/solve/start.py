@@ -147,7 +147,7 @@ def _from_sample(problem: Problem, mean: float) -> tuple[Floats, Guide | None] |
     # A few rows' worth of penalty keeps levels that are rare in the sample from running off.
     at_mean = np.array([mean])
     row_weight = problem.family.at(problem.link, at_mean, problem.link.link(at_mean)).expected()[0]
-    row_weight *= sum(blocks.each(Block.weight)) / blocks.n_rows
+    row_weight *= sum(problem.blocks.responses.each(Block.weight)) / n_rows
     reach = problem.reach
     ridge = row_weight * np.where(reach == 1, 10.0, 0.1) * reach**2
     sample = replace(problem, blocks=blocks, ridge=ridge)

@@ -17,8 +17,8 @@ V = TypeVar("V")
 class Stream(ABC, Generic[T]):
     """Items in a fixed order. Functions given to it must be pure: they may run anywhere, twice."""
 
-    # Whether an item takes much longer to make again than to keep.
-    is_costly: bool
+    # Whether the items are on a cluster, which has room to keep them all.
+    is_remote = False
 
     @abstractmethod
     def map(self, function: Callable[[T], R]) -> Stream[R]:

@@ -41,7 +41,7 @@ class ClusterStream(Stream[T]):
     futures: Callable[[], list[Any]]
     # Each is a function, or a value for every item to be paired with.
     steps: tuple[Callable[[Any], Any] | Sequence[Any], ...] = ()
-    is_costly = True
+    is_remote = True
 
     @classmethod
     def of(cls, client: Any, submit: Callable[[], list[Any]]) -> ClusterStream[Any]:

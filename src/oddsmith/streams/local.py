@@ -31,7 +31,6 @@ class LocalStream(Stream[T]):
     budget: Budget
     # None where a pass is too light to show.
     extent: _Extent | None
-    is_costly: bool
     # Called when something comes to rely on the order of the rows within items.
     on_zip: Callable[[], None]
 
@@ -41,7 +40,6 @@ class LocalStream(Stream[T]):
         pieces: Callable[[], Iterable[Callable[[], Sized]]],
         budget: Budget,
         n_rows: int | None,
-        is_costly: bool,
         on_zip: Callable[[], None] = lambda: None,
     ) -> LocalStream[Any]:
         """The stream of what each piece reads."""
@@ -50,7 +48,7 @@ class LocalStream(Stream[T]):
             return len(item := piece()), item
 
         tasks = lambda: (partial(counted, piece) for piece in pieces())  # noqa: E731
-        return cls(tasks, budget, _Extent(n_rows), is_costly, on_zip)
+        return cls(tasks, budget, _Extent(n_rows), on_zip)
 
     def map(self, function: Callable[[T], R]) -> LocalStream[R]:
         return self._with(lambda: (partial(_then, task, function) for task in self.tasks()))
@@ -71,7 +69,7 @@ class LocalStream(Stream[T]):
             results = shelf if shelf.is_full else shelf.fill(self._run())
             return (lambda own=result: own for result in results)
 
-        return replace(self._with(tasks), is_costly=False)
+        return self._with(tasks)
 
     def each(self, function: Callable[[T], R]) -> Iterator[R]:
         if not is_computing():

@@ -60,6 +60,6 @@ def _on_disk() -> Iterator[None]:
     except OSError as error:
         folder = tempfile.tempdir or "the temporary folder"
         raise DataError(
-            f"Cannot keep the encoded rows in a temporary file in {folder!r}: {error.strerror}. "
+            f"Cannot keep the rows in a temporary file in {folder!r}: {error.strerror}. "
             "Free some space there, or set TMPDIR to a folder with more."
         ) from None

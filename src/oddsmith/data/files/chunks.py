@@ -8,19 +8,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import IO
 
 import polars as pl
 
 from oddsmith.arrays import Integers
-from oddsmith.data.columns import Column
+from oddsmith.data.columns import Column, Factor
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.delimited import TOP_ROWS, Gap, count_marks, read_delimited
 from oddsmith.data.files.layout import find_table
 from oddsmith.data.files.opening import Entry
 from oddsmith.data.files.textfile import TextFile
 from oddsmith.data.source import Source
+from oddsmith.errors import DataError
 
 # How many lines a quoted cell may span, before its quotation mark is taken for a stray one.
 _LONGEST_CELL = 1000
@@ -28,7 +31,7 @@ _LONGEST_CELL = 1000
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some whole lines of a file. Called, it gives their rows."""
+    """Some whole lines of a file."""
 
     entry: Entry
     top: bytes
@@ -40,10 +43,16 @@ class Chunk:
     data: bytes | None
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker elsewhere reads the lines for itself."""
+        """The lines themselves can be read again, here or by a worker elsewhere."""
         return vars(self) | {"data": None}
 
-    def __call__(self) -> DataFile:
+    @property
+    def guide_lines(self) -> int:
+        """How many lines are read only to guide the reading: none, for the first chunk."""
+        return 0 if self.offset == len(self.top) else self.top.count(b"\n")
+
+    def parse(self) -> TextFile:
+        """The top of the file, and then these lines."""
         entry, data, n_top = self.entry, self.data, self.top.count(b"\n")
         if data is None:
             with entry.stream() as stream:
@@ -52,8 +61,7 @@ class Chunk:
         options = entry.options if self.is_last else replace(entry.options, skip_footer=0)
         gap = Gap(n_top, self.skipped)
         table = find_table(read_delimited(self.top + data, entry.origin, options, gap), options)
-        file = TextFile(table, options)
-        return file if self.offset == len(self.top) else _Below(file, n_top)
+        return TextFile(table, options)
 
 
 def chunks(entry: Entry, size: int) -> Iterator[Chunk]:
@@ -86,34 +94,59 @@ def _whole_records(data: bytes, stream: IO[bytes]) -> bytes:
     return b"".join(lines)
 
 
-class _Below(DataFile):
-    """A file without the rows of its first lines, which still have a say in each column's type."""
+class ChunkFile(DataFile):
+    """A chunk's own rows. Its pickle keeps only typed columns, and parses again if it must."""
 
-    def __init__(self, file: TextFile, n_lines: int) -> None:
-        super().__init__(file.names, file.origin)
-        self._file, self._n_lines, self._first = file, n_lines, file.rows_within(n_lines)
-        self._rows = slice(self._first, None)
+    def __init__(self, chunk: Chunk, names: Iterable[str] = (), with_blanks: bool = False) -> None:
+        self._chunk, self._with_blanks = chunk, with_blanks
+        super().__init__(self._file.names, self._file.origin)
+        self._first = self._file.rows_within(chunk.guide_lines)
+        self._rows = slice(self._first, len(self._file))
+        self._labels: dict[str, Column] = {}
+        for name in names:
+            # Whether a doubt about a column matters depends on how the model uses it.
+            with suppress(DataError):
+                self.labels(name)
+                self.column(name)
+
+    @cached_property
+    def _file(self) -> TextFile:
+        file = self._chunk.parse()
+        return file.with_blank_records() if self._with_blanks else file
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_file"}
 
     def __len__(self) -> int:
-        return len(self._file) - self._first
+        return self._rows.stop - self._first
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this in deciding what to move, and what to write to disk."""
+        return 16 * len(self) * len(self.names)
 
     def where(self, row: int) -> str:
         return self._file.where(row + self._first)
-
-    def resolve(self, name: str) -> str:
-        return self._file.resolve(name)
 
     def cells(self) -> pl.DataFrame:
         return self._file.cells()[self._rows]
 
     def with_blank_records(self) -> DataFile:
-        return _Below(self._file.with_blank_records(), self._n_lines)
+        if self._file.with_blank_records() is self._file:
+            return self
+        return ChunkFile(self._chunk, with_blanks=True)
 
     def text(self, name: str, levels: Sequence[str]) -> Column:
+        known = self._labels.get(self.resolve(name))
+        if isinstance(known, Factor) and known.kind == "text" and not levels:
+            return known
         return self._file.text(name, levels).take(self._rows)
 
     def labels(self, name: str) -> Column:
-        return self._file.labels(name).take(self._rows)
+        if (name := self.resolve(name)) not in self._labels:
+            column = self._file.labels(name)
+            is_plain = column is self._file.typed(name)
+            self._labels[name] = self.column(name) if is_plain else column.take(self._rows)
+        return self._labels[name]
 
     def excerpt(self, rows: Integers, names: Iterable[str]) -> Source:
         return self._file.excerpt(rows + self._first, names)

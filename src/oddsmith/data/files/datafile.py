@@ -51,6 +51,10 @@ class DataFile(Source):
         spellings = self._spellings.get(_fold(name), set())
         return next(iter(spellings)) if len(spellings) == 1 else super().find(name)
 
+    def typed(self, name: str) -> Column | None:
+        """The column with exactly this name, if it has been given its type."""
+        return self._columns.get((name, False))
+
     def _read(self, name: str, as_text: bool) -> Column:
         if (name, as_text) not in self._columns:
             self._columns[name, as_text] = self._convert(name, as_text)

@@ -12,7 +12,7 @@ import polars as pl
 
 from oddsmith.data.columns import Column, Factor
 from oddsmith.data.divided import Divided
-from oddsmith.data.files.chunks import chunks
+from oddsmith.data.files.chunks import ChunkFile, chunks
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.layout import NoRowsError
 from oddsmith.data.files.opening import Entry
@@ -65,7 +65,7 @@ class Files(DataFile, Divided):
         numbers = 8 * len(names) * sum(map(len, self._parquets.values()))
         return self.budget.holds(TEXT_GROWTH * text + numbers)
 
-    def parts(self, names: Sequence[str], n_rows: int) -> Stream[Any]:
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Any]:
         pieces = partial(self._pieces, list(map(self.resolve, names)), n_rows)
         stream: Stream[Any]
         if client := current_client():
@@ -75,13 +75,14 @@ class Files(DataFile, Divided):
         else:
             is_text = len(self._parquets) < len(self._names)
             total = None if is_text else sum(map(len, self._parquets.values()))
-            stream = LocalStream.of(pieces, self.budget, total, is_text)
+            stream = LocalStream.of(pieces, self.budget, total)
+            stream = stream.kept() if is_text and names else stream
         return stream.map(methodcaller("with_blank_records")) if self._keeps_blanks else stream
 
     def with_blank_records(self) -> DataFile:
         other = copy(self)
         vars(other).pop("_whole", None)
-        other._keeps_blanks, other._columns = True, {}
+        other._keeps_blanks, other._columns, other._streams = True, {}, {}
         return other
 
     def _pieces(self, names: list[str], n_rows: int) -> Iterator[Callable[[], DataFile]]:
@@ -93,7 +94,8 @@ class Files(DataFile, Divided):
                     yield partial(file.part, range(edges[k], edges[k + 1]), names)
             elif entry.is_text(start := _start(entry)):
                 line = len(start) // start.count(b"\n")
-                yield from chunks(entry, min(n_rows * line, self.budget.part // TEXT_GROWTH))
+                for chunk in chunks(entry, min(n_rows * line, self.budget.part)):
+                    yield partial(ChunkFile, chunk, names)
             else:
                 yield entry.open
 
@@ -145,7 +147,7 @@ def _head(entry: Entry) -> DataFile | None:
     try:
         if entry.is_parquet or not entry.is_text(_start(entry)):
             return entry.open()
-        return next(chunks(entry, _START_BYTES))()
+        return next(chunks(entry, _START_BYTES)).parse()
     except NoRowsError:
         return None
 

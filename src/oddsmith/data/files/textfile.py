@@ -56,10 +56,6 @@ class TextFile(DataFile):
         """The row, counted from 1, and its place in the file."""
         return self._where(row)
 
-    def __sizeof__(self) -> int:
-        """Dask goes by this in deciding what to move, and what to write to disk."""
-        return 16 * len(self) * len(self.names)
-
     def cells(self) -> pl.DataFrame:
         """The rows of data as text, after their row names if the file has them."""
         columns = self._cells

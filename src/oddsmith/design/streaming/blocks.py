@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 from typing import Any
 
@@ -86,7 +86,7 @@ class StreamedBlocks(Blocks):
 
     def sample(self, stride: int) -> Blocks:
         """A sample at a stride of its own, so that one serves every start."""
-        take = sampler(self.n_rows)
+        take = partial(sample_of, self.n_rows)
         return self._once("sample", lambda: self.aside(self.stream.map(take).kept()))
 
     @property
@@ -96,9 +96,9 @@ class StreamedBlocks(Blocks):
     def merged(self) -> Block:
         return merge(self.gather(lambda block: block, "Finding where this link's range ends"))
 
-    def aside(self, stream: Stream[Blocks]) -> StreamedBlocks:
+    def aside(self, stream: Stream[Blocks], sizes: Sequence[int] | None = None) -> StreamedBlocks:
         """Other blocks, under the same budget."""
-        return StreamedBlocks(stream, self.n_dense, self.budget)
+        return StreamedBlocks(stream, self.n_dense, self.budget, sizes)
 
     def bare(self, stream: Stream[Blocks]) -> StreamedBlocks:
         """The blocks of a stream of `responses_of`."""
@@ -116,10 +116,10 @@ class StreamedBlocks(Blocks):
         return StreamedBlocks(self.root, self.n_dense, self.budget, sizes, (*self._steps, step))
 
 
-def sampler(n_rows: int) -> Callable[[Blocks], Blocks]:
-    """What takes a part's share of the sample that a fit to so many rows starts from."""
+def sample_of(n_rows: int, part: Blocks) -> Blocks:
+    """A part's share of the sample that a fit to so many rows starts from."""
     stride = 11 if n_rows < 2_000_000 else max(31, n_rows // _MOST_SAMPLED) | 1
-    return lambda part: Blocks([part.sample(stride).merged()] if part.n_rows else [])
+    return Blocks([part.sample(stride).merged()] if part.n_rows else [])
 
 
 def responses_of(part: Blocks) -> Blocks:

@@ -19,7 +19,7 @@ from oddsmith.design.inputs import Request
 from oddsmith.design.layout import Layout
 from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.rows import Tally, require_rows
-from oddsmith.design.streaming.blocks import StreamedBlocks, sampler
+from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.design.streaming.lessons import learn_lessons
 from oddsmith.design.streaming.reading import Part, Reader, Streamed, coding_of
 from oddsmith.design.streaming.survey import survey
@@ -52,7 +52,7 @@ def prepare_streamed(request: Request, source: Divided) -> Training:
     coding, cluster = coding_of(inputs, response), request.nodes.get("cluster")
     reader = Reader(request, recipe, response.family, coding, encoder, cluster)
     streamed = Streamed(source, names, part_rows, reader, excerpt)
-    blocks, measures = _measured(streamed, found.tally.used)
+    blocks, measures = _measured(streamed)
     encoded = encoder.finish(
         blocks, np.max([m.reach for m in measures if m.reach is not None], axis=0)
     )
@@ -68,6 +68,7 @@ def prepare_streamed(request: Request, source: Divided) -> Training:
 class _Measure:
     tally: Tally
     n_rows: int
+    n_sampled: int = 0
     count: int = 0
     reach: Floats | None = None
     has_fractions: bool = False
@@ -78,21 +79,20 @@ def _measure(part: Part) -> _Measure:
     if not part.n_rows:
         return _Measure(part.tally, 0)
     reach, responses = np.max(list(part.each(reach_of)), axis=0), part.responses
-    found = _Measure(
-        part.tally, part.n_rows, part.count(), reach, any(responses.each(has_fractions))
-    )
+    counts = part.n_rows, part.sampled.n_rows, part.count()
+    found = _Measure(part.tally, *counts, reach, any(responses.each(has_fractions)))
     return replace(found, responses=responses) if responses.n_rows <= _FEW_RESPONSES else found
 
 
-def _measured(streamed: Streamed, n_rows: int) -> tuple[StreamedBlocks, list[_Measure]]:
+def _measured(streamed: Streamed) -> tuple[StreamedBlocks, list[_Measure]]:
     """The blocks, with all that the solver asks before its first step found in one pass."""
     root, layout = streamed.encoded(), streamed.reader.encoder.layout
-    measures, (sample, responses) = root.fork(_measure, sampler(n_rows), attrgetter("responses"))
+    measures, (sample, responses) = root.fork(_measure, *map(attrgetter, ("sampled", "responses")))
     sizes = [m.n_rows for m in measures]
     blocks = StreamedBlocks(root, layout.n_dense, streamed.source.budget, sizes)
     few = [m.responses for m in measures if m.n_rows]
     blocks.known["count"] = sum(m.count for m in measures)
-    blocks.known["sample"] = blocks.aside(sample)
+    blocks.known["sample"] = blocks.aside(sample, [m.n_sampled for m in measures])
     blocks.known["responses"] = blocks.bare(responses)
     if all(own is not None for own in few):
         blocks.known["responses"] = Blocks([merge([own.merged() for own in few if own])])

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.divided import Divided
 from oddsmith.design.blocks import Block, Blocks
@@ -18,8 +18,7 @@ from oddsmith.design.expressions import Evaluator
 from oddsmith.design.inputs import Inputs, Request
 from oddsmith.design.recipe import Recipe, conformed
 from oddsmith.design.response import Response
-from oddsmith.design.rows import Tally
-from oddsmith.design.streaming.blocks import responses_of
+from oddsmith.design.streaming.blocks import responses_of, sample_of
 from oddsmith.design.values import as_factor
 from oddsmith.families import Family
 from oddsmith.formula import Node, column_names
@@ -29,9 +28,10 @@ from oddsmith.streams import Stream
 class Part(Blocks):
     """A part's blocks, and what became of its rows."""
 
-    def __init__(self, blocks: Sequence[Block], tally: Tally, kept: Integers | None) -> None:
+    def __init__(self, blocks: Sequence[Block], inputs: Inputs, all_rows: int) -> None:
         super().__init__(blocks)
-        self.tally, self._used = tally, None
+        tally, kept = inputs.tally, inputs.kept
+        self.tally, self._used, self._all_rows = tally, None, all_rows
         if kept is not None:
             self._used = np.packbits(np.bincount(kept, minlength=tally.given))
 
@@ -44,6 +44,10 @@ class Part(Blocks):
     @cached_property
     def responses(self) -> Blocks:
         return responses_of(self)
+
+    @cached_property
+    def sampled(self) -> Blocks:
+        return sample_of(self._all_rows, self)
 
 
 @dataclass(frozen=True)
@@ -79,13 +83,13 @@ class Reader:
     def __call__(self, part: Source) -> Part:
         evaluator, inputs, per_row = self.rows(part)
         if not inputs.tally.used:
-            return Part([], inputs.tally, inputs.kept)
+            return Part([], inputs, 0)
         variables = conformed(evaluator, self.recipe.schema, inputs.predictors, inputs.kept)
         if self.cluster is not None:
             per_row["cluster"] = cluster_keys(self.cluster, part, inputs.kept)
         slices = self.encoder.layout.slices(inputs.tally.used)
         blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
-        return Part(blocks, inputs.tally, inputs.kept)
+        return Part(blocks, inputs, self.encoder.layout.n_rows)
 
 
 def coding_of(inputs: Inputs, response: Response) -> dict[str, float] | None:
@@ -118,10 +122,10 @@ class Streamed:
         return self.source.parts(list(names), self.part_rows)
 
     def encoded(self) -> Stream[Part]:
-        """The parts as blocks, which are kept if reading them again would take long."""
+        """The parts as blocks, which a cluster encodes once and keeps."""
         cluster = self.reader.cluster
         stream = self.parts(list(column_names(cluster)) if cluster else []).map(self.reader)
-        return stream.kept() if stream.is_costly else stream
+        return stream.kept() if stream.is_remote else stream
 
     def clustered_by(self, cluster: Node | None) -> Streamed:
         return replace(self, reader=replace(self.reader, cluster=cluster))
