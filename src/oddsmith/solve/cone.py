@@ -11,6 +11,7 @@ from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.solve.linear_programs import FLAT, distinct_rows, unit_rows
 
 _BATCH = 300
+_MOST_DENSE = 2000
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,29 @@ class Cone:
         try:
             edges = splu(self.walls[simplest].tocsc()).solve(np.eye(size))
         except (RuntimeError, ValueError):  # they are not independent
-            return none, none.copy()
+            if len(chosen := self._independent()) < size:
+                return none, none.copy()
+            edges = np.linalg.inv(self.walls[chosen].toarray())
         edges = unit_rows(edges.T * (np.abs(edges.T) > 1e-14 * np.abs(edges).max())).T
         outside = (self.walls @ edges < -FLAT).sum(axis=0) > 0
         negative = forms @ edges < -self.slack
         return negative.sum(axis=1) == 0, negative @ (~outside).astype(float) > 0
+
+    def _independent(self) -> list[int]:
+        """Walls that each add a direction, nearest first: those tend to bound the cone."""
+        size, chosen = len(self.inside), list[int]()
+        if size > _MOST_DENSE:
+            return chosen
+        basis = np.zeros((size, size))
+        for wall in np.argsort(self.walls @ self.inside, kind="stable")[: 20 * size].tolist():
+            row = self.walls[[wall]].toarray()[0]
+            row -= basis[: len(chosen)] @ row @ basis[: len(chosen)]
+            if (length := np.linalg.norm(row)) > 1e-3:
+                basis[len(chosen)] = row / length
+                chosen.append(wall)
+                if len(chosen) == size:
+                    break
+        return chosen
 
     @cached_property
     def _nearest(self) -> Integers:
