@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith.errors import MissingPackageError, NoSuchNameError, suggest
+from oddsmith.errors import NoSuchNameError, require_extra, suggest
 from oddsmith.present import text
 
 if TYPE_CHECKING:
@@ -186,11 +186,7 @@ def free_name(name: str, taken: Container[str]) -> str:
 
 def import_pandas() -> Any:
     """pandas, which Oddsmith does not install."""
-    try:
-        import pandas
-    except ImportError:
-        raise MissingPackageError("to_pandas() needs pandas: pip install pandas") from None
-    return pandas
+    return require_extra("pandas", "to_pandas()")
 
 
 def _as_array(values: Any) -> Any:
