@@ -15,6 +15,7 @@ from oddsmith.families import NegativeBinomial
 from oddsmith.families.categories import Categories
 from oddsmith.inference.nesting import Span
 from oddsmith.inference.significance import Method
+from oddsmith.models.linear import is_linear
 from oddsmith.models.tables import comparing as tables
 from oddsmith.models.tables.loglinear import LogLinear
 from oddsmith.models.testing import HypothesisTests as Fit
@@ -68,6 +69,8 @@ def compare(*fits: Any, test: str | None = None) -> Table:
         shared = shared and not _obstacle(larger, largest, method)
         reference = largest if shared and contains(largest, larger) else larger
         result = nested_test(smaller, larger, test, span(larger), reference)
+        if is_linear(larger) and not larger.record.robust:
+            result["sum_sq"] = max(smaller.deviance - larger.deviance, 0.0)
         rows[number - 1] |= result
         names[
             name_of(larger, method)
@@ -82,6 +85,7 @@ def compare(*fits: Any, test: str | None = None) -> Table:
         notes.insert(0, f"Each test is against the model above it: {'; '.join(names)}.")
     has_f = any("df_dispersion" in row for row in rows)
     columns = [*_description(fits[0]), "statistic", "df", *["df_dispersion"] * has_f, "p_value"]
+    columns += ["sum_sq"] * any("sum_sq" in row for row in rows)
     return Table.from_dicts(rows, f"Models of the same {fits[0].nobs:,} rows", notes, columns)
 
 

@@ -11,6 +11,7 @@ from oddsmith.design.parameters import Parameters
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import listing
 from oddsmith.families.categories import Categories
+from oddsmith.models.linear import linear_facts, linear_results
 from oddsmith.models.record import Record, RowSet
 from oddsmith.present import text
 from oddsmith.present.summary import Summary
@@ -45,6 +46,7 @@ def results(fit: FitCore) -> dict[str, Any]:
         "status": fit.status,
         "coefficients": fit.table().to_dicts(),
         **{name: getattr(fit, name) for name in statistics.split()},
+        **linear_results(fit),
         "references": record.recipe.schema.references,
         "rows": vars(record.tally),
         "aliased": fit.aliased,
@@ -181,6 +183,7 @@ def _statistics(fit: FitCore) -> Iterator[tuple[str, str]]:
     yield "Deviance", deviance
     if fit.family.estimates_dispersion and fit.df_resid:
         yield "Dispersion", text.number(fit.dispersion)
+    yield from linear_facts(fit)
     if fit.theta is not None:
         std_error = fit.record.theta_se
         how = "" if fit.family.extra_parameters else " (fixed)"

@@ -11,13 +11,14 @@ from oddsmith.models.diagnosing import Diagnostics
 from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
 from oddsmith.models.scoring import Scoring
+from oddsmith.models.teaching import Teaching
 from oddsmith.models.wrong_model import WrongModel
 
 if TYPE_CHECKING:
     from oddsmith.models.categories.fit import CategoryFit
 
 
-class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel):
+class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel, Teaching):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 

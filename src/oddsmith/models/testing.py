@@ -14,6 +14,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import NoSuchNameError, OddsmithError, choose, listing
 from oddsmith.families.categories import Categories
 from oddsmith.models.core import FitCore
+from oddsmith.models.linear import with_sums_of_squares
 from oddsmith.parallel import computing, hold_blas_for
 from oddsmith.present.table import Table
 from oddsmith.present.vector import Vector
@@ -59,7 +60,7 @@ class HypothesisTests(FitCore):
 
     @computing()
     def anova(self, type: int = 2, test: str | None = None) -> Table:
-        """The analysis of deviance: a test of each term.
+        """The analysis of deviance, or of variance for a linear model: a test of each term.
 
         Args:
             type: 1 adds the terms in order. 2 tests each after all those that do not contain it.
@@ -80,7 +81,9 @@ class HypothesisTests(FitCore):
                 advance()
         title = f"Type {kind} {name_of(self, tester.method)} tests: {meaning}"
         columns = ["term", *tester.method.result(math.nan, 0)]
-        return Table.from_dicts(rows, title, list(test_notes(self, rows)), columns)
+        table = Table.from_dicts(rows, title, list(test_notes(self, rows)), columns)
+        pairs = (terms.comparison(term, int(kind)) for term in terms.effects)
+        return with_sums_of_squares(self, table, tester, pairs)
 
     @cached_property
     def _refits(self) -> Refits:

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oddsmith.present import text
+from oddsmith.present.formatted import Formatted
 from oddsmith.present.table import Table
 
 _MOST_DECIMALS = 8
 
 
-class OddsTable(Table):
-    """Its columns, CSV, JSON and frames hold numbers. Its other forms are set out for reading."""
+class OddsTable(Formatted):
+    """Counts, and crude and adjusted ratios with their intervals."""
 
     def __init__(
         self,
@@ -41,21 +42,6 @@ class OddsTable(Table):
             rows.append(cells)
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         return Table(columns, self.title, self.notes, right_aligned=list(columns)[2:])
-
-    def to_text(self) -> str:
-        return self.formatted().to_text()
-
-    def to_markdown(self) -> str:
-        return self.formatted().to_markdown()
-
-    def to_latex(self) -> str:
-        return self.formatted().to_latex()
-
-    def to_html(self) -> str:
-        return self.formatted().to_html()
-
-    def _abridged(self) -> Table:
-        return self.formatted()._abridged()
 
 
 def _counts(events: float, n: float) -> str:
