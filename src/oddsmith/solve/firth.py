@@ -12,7 +12,7 @@ from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve.information import Information, Inverse
-from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, step_size
+from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, Visit, step_size, visits
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
 from oddsmith.solve.start import same_fit, starts
@@ -76,6 +76,8 @@ def _root_from(search: Search, problem: Problem, start: Floats) -> tuple[Problem
         if here is None:
             break
         problem, search.steps = search.problem, search.steps + 1
+        if (seen := visits.get()) is not None:
+            seen.append(Visit(Penalised(problem), count, here.position, here.outcome.deviance))
         if step_size(problem, here.step, here.position) < TOLERANCE / 5 and here.gain < 1e-10:
             return problem, here._replace(position=here.position + here.step)
         history = [*history[-_MEMORY:], here] if here.movement < 0.2 * problem.unit else []

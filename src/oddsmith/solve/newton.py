@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -61,6 +62,19 @@ class Objective(Protocol):
     @property
     def information_cost(self) -> float: ...
     def evaluate(self, position: Floats, detail: Detail) -> Sums | None: ...
+
+
+class Visit(NamedTuple):
+    """Where a run stood after so many steps, with the deviance if it was worked out there."""
+
+    objective: Objective
+    steps: int
+    position: Floats
+    deviance: float | None
+
+
+# Whoever wants to watch the iterations sets this to a list.
+visits: ContextVar[list[Visit] | None] = ContextVar("visits", default=None)
 
 
 class Stop(Enum):
@@ -132,6 +146,8 @@ class Newton:
         for count in range(_MOST_STEPS):
             if here is None:
                 return Outcome(Stop.FAILED if count else Stop.INVALID_START, position, count)
+            if (seen := visits.get()) is not None:
+                seen.append(Visit(objective, count, position, here.deviance))
             deviance = deviance if here.deviance is None else here.deviance
             # The expected information is a poorer guide than an observed one from close by.
             fresh = here.information is not None and (
