@@ -37,3 +37,10 @@ def upper_tail(statistic: float, df: float, df_resid: float = math.inf) -> float
     from scipy.special import chdtrc, fdtrc
 
     return float(chdtrc(df, statistic) if df_resid == math.inf else fdtrc(df, df_resid, statistic))
+
+
+def upper_point(chance: float, df: float, df_resid: float = math.inf) -> float:
+    """The statistic whose `upper_tail` is this chance."""
+    from scipy.special import chdtri, fdtri
+
+    return float(chdtri(df, chance) if df_resid == math.inf else fdtri(df, df_resid, 1 - chance))

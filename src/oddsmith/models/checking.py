@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from oddsmith.errors import listing
 from oddsmith.families import Binomial, NegativeBinomial
 from oddsmith.models import cautions
 from oddsmith.models.covariance import robust_units
+from oddsmith.models.explaining.checks import explain_checks
 from oddsmith.present import text
 from oddsmith.present.checks import Check, Finding
 from oddsmith.progress import progress
@@ -58,7 +59,8 @@ def check(fit: FitCore, alpha: float) -> Check:
         findings += [_judge(review, trial, alpha / len(groups) / len(trials)) for trial in trials]
     findings += cautions.about_data(fit, review.residuals, review.is_overdispersed)
     title = f"Checks of {' '.join(fit.formula.split())}"
-    return Check(findings, title, list(_notes(fit, findings, alpha)))
+    table = Check(findings, title, list(_notes(fit, findings, alpha)))
+    return table.explained_by(partial(explain_checks, alpha))
 
 
 def _judge(review: _Review, trial: _Trial, threshold: float) -> Finding:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +15,7 @@ from oddsmith.families import NegativeBinomial
 from oddsmith.families.categories import Categories
 from oddsmith.inference.nesting import Span
 from oddsmith.inference.significance import Method
+from oddsmith.models.explaining.hypotheses import Procedure, Step, explain_comparison
 from oddsmith.models.linear import is_linear
 from oddsmith.models.tables import comparing as tables
 from oddsmith.models.tables.loglinear import LogLinear
@@ -53,6 +54,7 @@ def compare(*fits: Any, test: str | None = None) -> Table:
     rows = [_description(fit) for fit in fits]
     notes = list(_cautions(fits))
     names: dict[str, None] = {}
+    steps = []
     for number, pair in enumerate(pairwise(fits), 2):
         smaller, larger = sorted(pair, key=_size)
         method = method_of(larger, test)
@@ -72,6 +74,8 @@ def compare(*fits: Any, test: str | None = None) -> Table:
         if is_linear(larger) and not larger.record.robust:
             result["sum_sq"] = max(smaller.deviance - larger.deviance, 0.0)
         rows[number - 1] |= result
+        procedure = Procedure.of(reference, method_of(reference, test))
+        steps.append(Step.of(number, pair, larger, procedure))
         names[
             name_of(larger, method)
             + f" with covariance {larger.record.robust}" * bool(larger.record.robust)
@@ -86,7 +90,8 @@ def compare(*fits: Any, test: str | None = None) -> Table:
     has_f = any("df_dispersion" in row for row in rows)
     columns = [*_description(fits[0]), "statistic", "df", *["df_dispersion"] * has_f, "p_value"]
     columns += ["sum_sq"] * any("sum_sq" in row for row in rows)
-    return Table.from_dicts(rows, f"Models of the same {fits[0].nobs:,} rows", notes, columns)
+    table = Table.from_dicts(rows, f"Models of the same {fits[0].nobs:,} rows", notes, columns)
+    return table.explained_by(partial(explain_comparison, steps))
 
 
 def nested_test(

@@ -185,10 +185,13 @@ def table_of(
     **more: Sequence[float],
 ) -> Table:
     """Tests, one to a row."""
+    from oddsmith.models.explaining.checks import explain_diagnostics
+
     names = ("statistic", "df", "p_value")
     numbers = {name: np.array([getattr(test, name) for test in tests], float) for name in names}
     columns = {label: [test.name for test in tests], **more, **numbers}
-    return Table(columns | {"method": [test.method for test in tests]}, title, notes)
+    table = Table(columns | {"method": [test.method for test in tests]}, title, notes)
+    return table.explained_by(explain_diagnostics)
 
 
 def whole_number(name: str, value: object, least: int) -> int:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from oddsmith.models.categories.fit import CategoryFit
 
 
-class Fit(CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel, Teaching):
+class Fit(Teaching, CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 

@@ -13,7 +13,9 @@ from oddsmith.families.distributions import distribution_of
 from oddsmith.inference import information_matrix, likelihood, robust
 from oddsmith.inference.information_matrix import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest
 from oddsmith.models.core import FitCore
+from oddsmith.models.explaining.checks import explain_misspecification
 from oddsmith.present import text
+from oddsmith.present.explanation import Explanation
 from oddsmith.present.result import Result
 from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
@@ -91,6 +93,11 @@ class Misspecification(Result):
         return Summary(
             "Misspecification", [("Formula", self.formula)], self._table, after, self._notes
         )
+
+    def explain(self) -> Explanation:
+        """White's test, in words."""
+        method = "bootstrap" if self.replicates else "chi-squared"
+        return explain_misspecification(self.to_dict() | {"method": method}, self._notes)
 
     def to_dict(self) -> dict[str, Any]:
         """All the results, as plain values."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -18,6 +19,8 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
 from oddsmith.models.describing import is_risk, ratio_name
+from oddsmith.models.explaining.checks import explain_odds
+from oddsmith.models.explaining.hypotheses import Procedure
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
 from oddsmith.models.testing import method_of, name_of
@@ -82,7 +85,8 @@ def odds_table(
     heading = f"{ratio[0].upper()}R ({100 * level:g}% CI)"
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     title = f"{ratio.capitalize()}s for {fit.record.outcome}"
-    return OddsTable(columns, title, notes, heading, digits)
+    explainer = partial(explain_odds, Procedure.of(fit, method_of(fit, test)))
+    return OddsTable(columns, title, notes, heading, digits).explained_by(explainer)
 
 
 def _ratio_of(fit: Fit) -> str:

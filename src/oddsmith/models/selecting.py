@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from oddsmith.design.schema import learn_schema
@@ -17,6 +17,8 @@ from oddsmith.inference.likelihood import log_likelihood
 from oddsmith.inference.subsets import Criterion, Moves, Scope, Subset
 from oddsmith.inference.terms import Terms
 from oddsmith.models.comparing import nested_test
+from oddsmith.models.explaining.checks import explain_selection
+from oddsmith.models.explaining.hypotheses import Procedure
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
 from oddsmith.models.tables import comparing as tables
@@ -25,6 +27,7 @@ from oddsmith.models.tables.structure import Structure
 from oddsmith.models.testing import constant_column, method_of, name_of, term_named
 from oddsmith.models.unchanged import check_unchanged
 from oddsmith.parallel import computing
+from oddsmith.present.explanation import Explanation
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
 from oddsmith.solve.driver import solve
@@ -55,6 +58,10 @@ class Selection:
     def formula(self) -> str:
         """The chosen model's formula."""
         return self.fit.formula
+
+    def explain(self) -> Explanation:
+        """How the models were judged, in words."""
+        return self.path.explain()
 
     def __repr__(self) -> str:
         return repr(self.path)
@@ -141,7 +148,9 @@ def select(
     best = models.chosen(chosen)
     rows = [label | numbers for label, numbers in zip(labels, columns, strict=True)]
     notes = [f"Chosen, on {models.nobs:,} {models.unit}: {best.formula}", _CAUTION]
-    return Selection(best, Table.from_dicts(rows, title, notes, [*labels[0], *names]))
+    path = Table.from_dicts(rows, title, notes, [*labels[0], *names])
+    procedure = Procedure.of(fit, method_of(fit, test)) if by_test else None
+    return Selection(best, path.explained_by(partial(explain_selection, procedure)))
 
 
 class _Models:

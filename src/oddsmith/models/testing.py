@@ -47,6 +47,8 @@ class HypothesisTests(FitCore):
                 dispersion is estimated, and else likelihood ratio, or Wald if the covariance is
                 robust or the model was loaded from a file.
         """
+        from oddsmith.models.explaining.hypotheses import explained_test
+
         tester = self.tester(test, "A test")
         if hypothesis is None:
             label, stated = "all terms", self._null_model()
@@ -56,7 +58,8 @@ class HypothesisTests(FitCore):
             result = tester.between(stated.holding(self.record.estimates.aliased))
         row = {"term": label, **self._estimate(stated, hypothesis), **result}
         title = f"{name_of(self, tester.method)} test"
-        return Table.from_dicts([row], title[0].upper() + title[1:], list(test_notes(self, [row])))
+        table = Table.from_dicts([row], title[0].upper() + title[1:], list(test_notes(self, [row])))
+        return explained_test(table, self, tester.method, stated)
 
     @computing()
     def anova(self, type: int = 2, test: str | None = None) -> Table:
@@ -68,6 +71,7 @@ class HypothesisTests(FitCore):
             test: As for `Fit.test`.
         """
         from oddsmith.inference.terms import Terms
+        from oddsmith.models.explaining.hypotheses import explained_anova
 
         kind = {"I": "1", "II": "2", "III": "3"}.get(str(type).upper(), str(type))
         meaning = choose("type", kind, _TYPES)
@@ -83,7 +87,8 @@ class HypothesisTests(FitCore):
         columns = ["term", *tester.method.result(math.nan, 0)]
         table = Table.from_dicts(rows, title, list(test_notes(self, rows)), columns)
         pairs = (terms.comparison(term, int(kind)) for term in terms.effects)
-        return with_sums_of_squares(self, table, tester, pairs)
+        table = with_sums_of_squares(self, table, tester, pairs)
+        return explained_anova(table, self, tester.method, terms, int(kind))
 
     @cached_property
     def _refits(self) -> Refits:

@@ -24,4 +24,4 @@ class AnovaTable(Formatted):
     def formatted(self) -> Table:
         """The classical table, whose last row is that of the residuals."""
         rows = [*self.to_dicts(), {"term": "Residuals", **self.residuals}]
-        return Table.from_dicts(rows, self.title, self.notes, _CLASSICAL)
+        return Table.from_dicts(rows, self.title, self.notes, _CLASSICAL, digits=5)

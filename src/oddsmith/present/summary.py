@@ -28,9 +28,9 @@ class Summary:
         indent = max(len(label) for label, _ in (*self.before, *self.after)) + 2
 
         def fact(label: str, words: str) -> str:
-            return _wrap(words, label.ljust(indent), " " * indent)
+            return wrap(words, label.ljust(indent), " " * indent)
 
-        return self._join(text.plain(self.title), fact, "\n", self.table.to_text(), _wrap)
+        return self._join(text.plain(self.title), fact, "\n", self.table.to_text(), wrap)
 
     def to_markdown(self) -> str:
         """For Markdown."""
@@ -69,7 +69,8 @@ class Summary:
     _repr_html_ = to_html
 
 
-def _wrap(words: str, first: str = "", later: str = "") -> str:
+def wrap(words: str, first: str = "", later: str = "") -> str:
+    """A paragraph for a terminal, with indents for its first and later lines."""
     return textwrap.fill(
         text.plain(words),
         LINE_WIDTH,

@@ -7,17 +7,20 @@ import html
 import json
 import textwrap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from oddsmith.errors import NoSuchNameError, require_extra, suggest
+from oddsmith.errors import NoSuchNameError, OddsmithError, require_extra, suggest
 from oddsmith.present import text
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
+
+    from oddsmith.present.explanation import Explanation
 
 LINE_WIDTH = 88
 # A longer table prints only its ends. Its exports are always whole.
@@ -27,17 +30,21 @@ _MOST_PRINTED = 200
 class Table:
     """Named columns, with a title and notes. `table["estimate"]` is a NumPy array."""
 
+    _explainer: Callable[[Table], Explanation] | None = None
+
     def __init__(
         self,
         columns: Mapping[str, Any],
         title: str = "",
         notes: Sequence[str] = (),
         right_aligned: Sequence[str] = (),
+        digits: int = 4,
     ) -> None:
         self._columns = {name: _as_array(values) for name, values in columns.items()}
         self.title, self.notes = title, tuple(notes)
         # Text columns that hold formatted numbers.
         self._right_aligned = set(right_aligned)
+        self._significant = digits
 
     @classmethod
     def from_dicts(
@@ -46,10 +53,12 @@ class Table:
         title: str = "",
         notes: Sequence[str] = (),
         columns: Sequence[str] = (),
+        digits: int = 4,
     ) -> Table:
         """A table from one dict for each row, with NaN for what a row lacks."""
         names = columns or dict.fromkeys(name for row in rows for name in row)
-        return cls({name: [row.get(name, np.nan) for row in rows] for name in names}, title, notes)
+        values = {name: [row.get(name, np.nan) for row in rows] for name in names}
+        return cls(values, title, notes, digits=digits)
 
     @property
     def columns(self) -> list[str]:
@@ -67,6 +76,20 @@ class Table:
             hint = suggest(name, self._columns, "columns")
             raise NoSuchNameError(f"The table has no column {name!r}. {hint}")
         return self._columns[name]
+
+    def explained_by(self, explainer: Callable[[Table], Explanation]) -> Self:
+        """Give a new table of tests the function behind `explain`, for the library's own use."""
+        self._explainer = explainer
+        return self
+
+    def explain(self) -> Explanation:
+        """The hypothesis, statistic, degrees of freedom and conclusion of a test, in words."""
+        if self._explainer is None:
+            raise OddsmithError(
+                "This table is not the result of a test. Call explain() on the fit, or on the "
+                "result of its test(), anova() or check()."
+            )
+        return self._explainer(self)
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """One dict for each row."""
@@ -156,7 +179,9 @@ class Table:
             return self
         ends = {name: np.append(v[:10], v[-10:]) for name, v in self._columns.items()}
         note = f"The first and last 10 of {len(self):,} rows."
-        return Table(ends, self.title, [note, *self.notes], list(self._right_aligned))
+        return Table(
+            ends, self.title, [note, *self.notes], list(self._right_aligned), self._significant
+        )
 
     @property
     def _right(self) -> list[bool]:
@@ -165,8 +190,10 @@ class Table:
 
     def _cells(self, escape: Callable[[str], str]) -> list[list[str]]:
         """Each column as text, with its name first."""
-        items = self._columns.items()
-        return [[escape(cell) for cell in (name, *_format(name, values))] for name, values in items]
+        return [
+            [escape(cell) for cell in (name, *_format(name, values, self._significant))]
+            for name, values in self._columns.items()
+        ]
 
     def _padded(self, escape: Callable[[str], str]) -> list[tuple[str, ...]]:
         columns = []
@@ -197,12 +224,13 @@ def _as_array(values: Any) -> Any:
     return array
 
 
-def _format(name: str, values: Any) -> list[str]:
+def _format(name: str, values: Any, digits: int) -> list[str]:
     if values.dtype.kind != "f":
         return ["" if value is None else str(value) for value in values.tolist()]
     known = values[np.isfinite(values)]
     whole = np.array_equal(known, known.round()) and np.all(np.abs(known) < 1e15)
-    style = text.p_value if name == "p_value" else "{:.0f}".format if whole else text.number
+    number = "{:.0f}".format if whole else partial(text.number, digits=digits)
+    style = text.p_value if name == "p_value" else number
     return ["" if value != value else style(value) for value in values.tolist()]
 
 

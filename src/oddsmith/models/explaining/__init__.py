@@ -1,0 +1,1 @@
+"""Fits and tests in words, for someone who is learning what they are."""

@@ -1,0 +1,205 @@
+"""One coefficient, read in words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.design.schema import Predictor, Schema
+from oddsmith.families.domain import domain_of
+from oddsmith.formula import column_names, parse_expression
+from oddsmith.models.core import FitCore
+from oddsmith.models.describing import ratio_name
+from oddsmith.models.explaining.vocabulary import figure, series, vocabulary
+from oddsmith.present import text
+
+
+class _Column(NamedTuple):
+    term: int
+    # The predictors that it is a change in, each with the position of its own column.
+    changes: dict[int, int]
+    # Factors that are coded in full compare nothing: they only say where it holds.
+    within: list[str]
+
+
+def _column(schema: Schema, position: int) -> _Column:
+    term = int(np.searchsorted(np.cumsum(schema.widths), position, "right"))
+    rest, column = position - sum(schema.widths[:term]), _Column(term, {}, [])
+    for index, contrasted in schema.terms[term]:
+        predictor = schema.predictors[index]
+        rest, own = divmod(rest, predictor.size - contrasted)
+        if predictor.levels and not contrasted:
+            column.within.append(f"{predictor.label} is {predictor.levels[own]}")
+        else:
+            column.changes[index] = own
+    return column
+
+
+class Reader:
+    """Says what each of a fit's coefficients means."""
+
+    def __init__(self, fit: FitCore) -> None:
+        self.fit, self.schema = fit, fit.record.recipe.schema
+        self.words, self.rows = vocabulary(fit.record), fit.table().to_dicts()
+        expressions = (parse_expression(p.expression) for p in self.schema.predictors)
+        self.sources = [set(column_names(node)) for node in expressions]
+
+    def read(self, position: int) -> str:
+        """A paragraph that begins with the coefficient's name."""
+        row, estimates = self.rows[position], self.fit.record.estimates
+        name, value = row["term"], row["estimate"]
+        if position in estimates.aliased:
+            return f"{name} has no estimate: its column is empty, or follows from earlier ones."
+        if math.isnan(value):
+            return f"{name} has no estimate: the data are separated, and leave even its sign open."
+        if math.isinf(value):
+            way = "rises" if value > 0 else "falls"
+            return (
+                f"{name}: β = {figure(value)}. The data are separated: the fit goes on improving "
+                f"as this coefficient {way}, so they give it a direction but no size."
+            )
+        if estimates.null[position].any():
+            tied = (self.schema.names[k] for k in estimates.aliased[estimates.null[position] != 0])
+            meaning = f"It also takes up the part of {series(tied)}, so it has no meaning alone."
+        else:
+            meaning = self._meaning(_column(self.schema, position), value)
+        return " ".join([f"{name}: β = {figure(value)}.", meaning, *self._uncertainty(row)])
+
+    def _meaning(self, column: _Column, value: float) -> str:
+        predictors, words = self.schema.predictors, self.words
+        conditions = self._conditions(column)
+        for index in column.changes:
+            predictor, source = predictors[index], self.sources[index]
+            kin = [p.label for p, s in zip(predictors, self.sources, strict=True) if s & source]
+            low, high = self.fit.record.recipe.memory.ranges.get(predictor.label, (0, 1))
+            if low == high and len(column.changes) == 1 and not column.within:
+                return "Its column never varies, so it plays the part of an intercept."
+            if len(kin) > 1 or predictor.n_columns > 1:
+                shared = f"the columns of {series(kin)}"
+                return (
+                    f"It has no meaning alone, since {shared} change "
+                    "together. Compare predictions instead."
+                )
+            if predictor.contrast == "poly" or conditions is None:
+                trend = ", which is a trend over ordered levels" * (predictor.contrast == "poly")
+                return f"It is the change in {words.scale} for a rise of 1 in its column{trend}."
+        where = f"where {series(conditions)}" if conditions else ""
+        if not column.changes:
+            return self._baseline(value, where, conditions is not None)
+        first, *others = (_change(predictors[i], own) for i, own in column.changes.items())
+        where = f"{where[0].upper()}{where[1:]}, " if where else ""
+        effect, ratio = f"{figure(abs(value))} {'lower' if value < 0 else 'higher'}", np.exp(value)
+        if len(others) > 1:
+            lead = f"{where}it" if where else "It"
+            return (
+                f"{lead} is what {series([first, *others])} add to {words.scale} together, beyond "
+                "all that they add in smaller groups."
+            )
+        if others:
+            said = f"{where}the change in {words.scale} that goes with {first} is {effect} with "
+            said += others[0]
+            if words.multiplied:
+                said += f", so that {self._ratio_name} is multiplied by {figure(ratio)}"
+            return _sentence(said)
+        said = f"{where}{first} goes with a change of {figure(value)} in {words.scale}"
+        said += self._held(column)
+        if words.multiplied:
+            return (
+                f"{_sentence(said)} That multiplies {words.multiplied} by exp({figure(value)}) = "
+                f"{figure(ratio)}, which is the {self._ratio_name}."
+            )
+        return _sentence(said) + self._direction(value)
+
+    @property
+    def _ratio_name(self) -> str:
+        return ratio_name(self.fit.record) or "ratio"
+
+    def _conditions(self, column: _Column) -> list[str] | None:
+        """Where the other terms that would add to this change are 0, if they ever all are."""
+        own = dict(self.schema.terms[column.term])
+        held: dict[int, str] = {}
+        for number, term in enumerate(self.schema.terms):
+            if number != column.term and column.changes.keys() <= dict(term).keys():
+                others = [(i, self.schema.predictors[i], c) for i, c in term if i not in own]
+                found = {
+                    i: self._zero(p) for i, p, contrasted in others if contrasted or not p.levels
+                }
+                if not found:
+                    return None
+                held |= found
+        return [*column.within, *held.values()]
+
+    def _zero(self, predictor: Predictor) -> str:
+        label = predictor.label
+        if predictor.contrast != "treatment" and predictor.levels:
+            return f"η is averaged over the levels of {label}"
+        if predictor.levels:
+            return f"{label} is {predictor.levels[0]}"
+        if predictor.n_columns > 1:
+            return f"every column of {label} is 0"
+        low, high = self.fit.record.recipe.memory.ranges.get(label, (0, 0))
+        return f"{label} is 0" + " (which is outside the data)" * (not low <= 0 <= high)
+
+    def _baseline(self, value: float, where: str, is_attained: bool) -> str:
+        words, recipe = self.words, self.fit.record.recipe
+        if not is_attained:
+            return f"It is a constant in {words.scale}, which the other coefficients add to."
+        said = f"It is {words.scale} {where}".rstrip()
+        if recipe.offsets or "offset" in recipe.arguments:
+            said += ", at an offset of 0"
+        if "exposure" in recipe.arguments:
+            said += ", for an exposure of 1"
+        low, high = domain_of(self.fit.family, self.fit.link).ends
+        if self.fit.link.name == "identity" or not low < value < high:
+            return f"{said}."
+        mean = float(self.fit.link.inverse(np.array([value]))[0])
+        shown = f"1 − {figure(1 - mean)}" if words.symbol == "p" and 0.9999 < mean < 1 else None
+        return f"{said}. That gives {words.symbol} = {shown or figure(mean)}."
+
+    def _held(self, column: _Column) -> str:
+        recipe = self.fit.record.recipe
+        has_others = len(self.schema.predictors) > len(self.schema.terms[column.term])
+        held = ["the other variables"] * has_others
+        held += ["the offset"] * bool(recipe.offsets or "offset" in recipe.arguments)
+        held += ["the exposure"] * ("exposure" in recipe.arguments)
+        return f", with {series(held)} held fixed" if held else ""
+
+    def _direction(self, value: float) -> str:
+        low, high = domain_of(self.fit.family, self.fit.link).means
+        if self.fit.link.name == "identity" or math.isnan(low) or not value:
+            return ""
+        way = "rises" if (value > 0) == (high > low) else "falls"
+        return f" So {self.words.symbol} {way}, by an amount that depends on where it starts."
+
+    def _uncertainty(self, row: Mapping[str, float]) -> Iterator[str]:
+        if not (row["std_error"] > 0 and math.isfinite(row["statistic"])):
+            return
+        df = self.fit.df_test
+        z = f"{'z' if df == math.inf else 't'} = {figure(row['statistic'], 3)}"
+        z += "" if df == math.inf else f" on {df:,} df"
+        yield (
+            f"Its standard error is {figure(row['std_error'])}, so the Wald test that it is 0 has "
+            f"{z} and p-value {text.p_value(row['p_value'])}."
+        )
+
+
+def _change(predictor: Predictor, own: int) -> str:
+    label, levels = predictor.label, predictor.levels
+    if not levels:
+        return f"a rise of 1 in {label}"
+    if predictor.contrast == "sum":
+        return f"{label} being {levels[own]} rather than the average over its levels"
+    if predictor.contrast == "helmert":
+        return (
+            f"1/{own + 2} of the step to {label} {levels[own + 1]} from its earlier levels' average"
+        )
+    return f"{label} being {levels[own + 1]} rather than {levels[0]}"
+
+
+def _sentence(words: str) -> str:
+    """With a capital, unless it begins with a name of the user's."""
+    starts_plainly = words.startswith(("a rise of", "the change in"))
+    return f"{words[0].upper() if starts_plainly else words[0]}{words[1:]}."
