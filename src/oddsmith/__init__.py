@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from oddsmith.models.categories.fitting import multinomial, ordinal
     from oddsmith.models.comparing import compare
     from oddsmith.models.odds import odds_table
+    from oddsmith.models.online import online_logistic
     from oddsmith.models.selecting import select
     from oddsmith.models.tables.loglinear import loglinear
     from oddsmith.models.tables.stratified import stratified
@@ -71,6 +72,7 @@ __all__ = [
     "loglinear",
     "multinomial",
     "odds_table",
+    "online_logistic",
     "ordinal",
     "read",
     "select",
@@ -100,4 +102,8 @@ def __getattr__(name: str) -> object:
         from oddsmith.models.tables import loglinear, stratified
 
         return loglinear.loglinear if name == "loglinear" else stratified.stratified
+    if name == "online_logistic":
+        from oddsmith.models.online import online_logistic
+
+        return online_logistic
     raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")

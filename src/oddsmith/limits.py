@@ -38,3 +38,6 @@ STRATIFIED_LEVELS = 30
 # Strata times those levels, in a test of homogeneity where zeros make an estimate infinite.
 HOMOGENEITY_COLUMNS = 4_000
 MOSAIC_TILES = 5_000
+# Rows times coefficients times epochs of `online_logistic`, and the values held at once.
+ONLINE_WORK = 20_000_000_000
+ONLINE_VALUES = 100_000_000

@@ -3,7 +3,16 @@
 import sys
 import warnings
 
-from oddsmith.cli import checking, effects, fitting, inference, misspec, predicting, tables
+from oddsmith.cli import (
+    checking,
+    classroom,
+    effects,
+    fitting,
+    inference,
+    misspec,
+    predicting,
+    tables,
+)
 from oddsmith.cli.application import app, name_options
 from oddsmith.errors import OddsmithError
 from oddsmith.present.text import plain
@@ -11,6 +20,7 @@ from oddsmith.present.text import plain
 __all__ = [
     "app",
     "checking",
+    "classroom",
     "effects",
     "fitting",
     "inference",

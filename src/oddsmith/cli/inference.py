@@ -4,14 +4,23 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command, show
+from oddsmith.cli.application import Format, FormatOption, command, emit, show
 from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.models.glm import glm
+from oddsmith.present.table import Table
 
 TestOption = Annotated[
     str | None, typer.Option(metavar="lr|wald|score|f", help="The default suits the fit.")
 ]
+ExplainOption = Annotated[bool, typer.Option("--explain", help="Explain the result in words.")]
+
+
+def _report(table: Table, explain: bool, form: Format) -> None:
+    if explain:
+        emit(table.explain(), form)
+    else:
+        show(table, form)
 
 
 def _terms(description: str) -> Any:
@@ -25,6 +34,7 @@ def anova(
     settings: dict[str, Any],
     kind: Annotated[int, typer.Option("--type", metavar="1|2|3", help="The type of test.")] = 2,
     test: TestOption = None,
+    explain: ExplainOption = False,
     form: FormatOption = Format.text,
 ) -> None:
     """Test each term of a model.
@@ -32,7 +42,7 @@ def anova(
     \b
     oddsmith anova births.csv 'low ~ age + race * smoke' --type 3
     """
-    show(fit_any(formula, data, settings).anova(kind, test), form)
+    _report(fit_any(formula, data, settings).anova(kind, test), explain, form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -47,6 +57,7 @@ def test(
     proportional_odds: Annotated[
         bool, typer.Option("--proportional-odds", help="Test that of an ordinal model.")
     ] = False,
+    explain: ExplainOption = False,
     form: FormatOption = Format.text,
 ) -> None:
     """Test coefficients, terms or equations.
@@ -58,7 +69,7 @@ def test(
         raise OddsmithError("--proportional-odds goes with --family ordinal, and no hypothesis.")
     fit = fit_any(formula, data, settings)
     table = fit.proportional_odds(test) if proportional_odds else fit.test(hypotheses or None, test)
-    show(table, form)
+    _report(table, explain, form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -98,6 +109,7 @@ def compare(
     formulas: Annotated[list[str], typer.Argument(help="Two or more models.")],
     settings: dict[str, Any],
     test: TestOption = None,
+    explain: ExplainOption = False,
     form: FormatOption = Format.text,
 ) -> None:
     """Compare models of the same rows.
@@ -110,7 +122,7 @@ def compare(
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
     fits = (fit_any(formula, data, settings) for formula in formulas)
-    show(comparing.compare(*fits, test=test), form)
+    _report(comparing.compare(*fits, test=test), explain, form)
 
 
 @command(data=data_file, settings=model_settings)
