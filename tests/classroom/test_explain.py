@@ -25,7 +25,7 @@ MODELS += [("lwt", family, link) for family in OF_AMOUNTS.split() for link in AM
 def words(explanation):
     """All its text on one line, once every format has been tried."""
     json.loads(explanation.to_json())
-    assert explanation.to_latex().isascii() or "…" in explanation.to_latex()
+    assert explanation.to_latex().isascii()
     assert explanation.to_markdown() and explanation.to_html() and explanation.to_csv()
     said = " ".join(str(explanation).split())
     assert not re.search(r"\b(nan|NaN|None)\b|[{}]", said)
@@ -225,6 +225,29 @@ def test_every_kind_of_test_explains_itself_without_the_data():
         assert phrase in words(pickle.loads(kept).explain())
     with pytest.raises(om.OddsmithError, match="not the result of a test"):
         fit.vif().explain()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_an_ordinal_model(link):
+    fit = om.ordinal("ftv ~ age + race", BIRTHS, link)
+    assert "every coefficient but the thresholds" in words(fit.explain())
+    assert fit.test().explain()["Conclusion"] in fit.explain()["Hypothesis"]
+    lowest = fit.predict({"age": [0], "race": ["black"]})[0, 0]
+    assert f"That gives P(up to 0) = {lowest:.4g}." in reading(fit, "0|1")
+    assert fit.coef["age"] > 0 and ("those odds" if link == "logit" else "rises") in fit.explain()
+    assert_close(fit.iterations()["loglik"][-2:], [fit.loglik] * 2)
+
+
+def test_a_multinomial_model():
+    fit = om.multinomial("race ~ age * smoke", BIRTHS)
+    assert "log(P(white) / P(black)) = " in words(fit.explain())
+    assert "log odds of white against black" in reading(fit, "white:age")
+    assert fit.test().explain()["Conclusion"] in fit.explain()["Hypothesis"]
+    assert "added to 2 linear predictors" in words(fit.anova().explain())
+    assert "The model keeps age:smoke" in words(fit.test("age").explain())
+    assert "separated" in words(om.multinomial("ftv ~ race", BIRTHS).explain())
+    ranks = om.ordinal("ptl ~ age", BIRTHS)
+    assert "at every threshold" in words(ranks.proportional_odds().explain())
 
 
 def test_names_stay_text():

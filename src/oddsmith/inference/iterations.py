@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.encoding import Encoded
-from oddsmith.families import Family, Link, NegativeBinomial
+from oddsmith.families import Family, NegativeBinomial
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.firth import Penalised
@@ -32,15 +31,16 @@ class Iteration(NamedTuple):
     rows_set_aside: bool
 
 
-def retrace(encoded: Encoded, family: Family, link: Link, firth: bool) -> list[Iteration]:
+def retrace(fitted: Solution, family: Family, firth: bool) -> list[Iteration]:
     """The iterations, of which the last is the fit. With θ estimated, there is one for each θ.
 
     The solver is deterministic, so a fit need not spend time or memory on keeping its path.
     """
+    encoded, link = fitted.problem.coordinates.encoded, fitted.problem.link
+    whole = type(fitted.problem)(encoded.blocks, family, link, Coordinates.of(encoded))
     seen: list[Visit] = []
     token = visits.set(seen)
     try:
-        whole = Problem(encoded.blocks, family, link, Coordinates.of(encoded))
         solution = solve(whole, firth=firth)
     finally:
         visits.reset(token)

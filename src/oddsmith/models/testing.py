@@ -88,7 +88,7 @@ class HypothesisTests(FitCore):
         table = Table.from_dicts(rows, title, list(test_notes(self, rows)), columns)
         pairs = (terms.comparison(term, int(kind)) for term in terms.effects)
         table = with_sums_of_squares(self, table, tester, pairs)
-        return explained_anova(table, self, tester.method, terms, int(kind))
+        return explained_anova(table, self, tester.method, int(kind))
 
     @cached_property
     def _refits(self) -> Refits:

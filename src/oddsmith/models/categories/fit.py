@@ -17,12 +17,13 @@ from oddsmith.models.covariance import CovarianceChoice
 from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
 from oddsmith.models.record import positions_of
+from oddsmith.models.teaching import Teaching
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 from oddsmith.solve.categories import category_totals
 
 
-class CategoryFit(CovarianceChoice, Intervals, Interpretation):
+class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation):
     """A fit to a response with several categories. It cannot be changed; `print` it."""
 
     @property

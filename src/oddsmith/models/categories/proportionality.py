@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.terms import Terms
 from oddsmith.models.categories.fit import CategoryFit
 from oddsmith.models.categories.solving import solved
+from oddsmith.models.explaining.checks import explain_proportionality
+from oddsmith.models.explaining.hypotheses import Procedure
 from oddsmith.models.testing import method_of, name_of, test_notes
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
@@ -53,4 +56,5 @@ def proportionality_table(fit: CategoryFit, test: str | None) -> Table:
         *test_notes(general, rows),
     ]
     columns = ["term", *method.result(math.nan, 0)]
-    return Table.from_dicts(rows, title[0].upper() + title[1:], notes, columns)
+    table = Table.from_dicts(rows, title[0].upper() + title[1:], notes, columns)
+    return table.explained_by(partial(explain_proportionality, Procedure.of(fit, method)))

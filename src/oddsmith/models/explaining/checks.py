@@ -163,10 +163,24 @@ def explain_selection(procedure: Procedure | None, table: Table) -> Explanation:
     return _in_passing(procedure, hypothesis, table)
 
 
-def _in_passing(procedure: Procedure, hypothesis: str, table: Table) -> Explanation:
+def explain_proportionality(procedure: Procedure, table: Table) -> Explanation:
+    """For an ordinal model's `proportional_odds`."""
+    hypothesis = (
+        "Each row tests the null hypothesis that its terms have the same coefficients at every "
+        "threshold, as the model assumes. The alternative lets those terms, and no others, differ."
+    )
+    rows = table.to_dicts()[:MOST_EXPLAINED]
+    results = [f"{row['term']}. {procedure.brief_conclusion(row)}" for row in rows]
+    return _in_passing(procedure, hypothesis, table, results)
+
+
+def _in_passing(
+    procedure: Procedure, hypothesis: str, table: Table, results: Sequence[str] = ()
+) -> Explanation:
     sections = {
         "Hypothesis": [hypothesis, P_VALUES],
         "Statistic": list(procedure.statistic()),
-        "Degrees of freedom": ["The df is the number of coefficients that the term adds."],
+        "Degrees of freedom": ["The df is the number of coefficients that the alternative adds."],
+        "Conclusions": results,
     }
     return Explanation(table.title, {**sections, "Cautions": table.notes})

@@ -13,7 +13,7 @@ from oddsmith.families.domain import domain_of
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.models.core import FitCore
 from oddsmith.models.describing import ratio_name
-from oddsmith.models.explaining.vocabulary import figure, series, vocabulary
+from oddsmith.models.explaining.vocabulary import Vocabulary, figure, series, vocabulary
 from oddsmith.present import text
 
 
@@ -43,7 +43,7 @@ class Reader:
 
     def __init__(self, fit: FitCore) -> None:
         self.fit, self.schema = fit, fit.record.recipe.schema
-        self.words, self.rows = vocabulary(fit.record), fit.table().to_dicts()
+        self.rows, self.parameters = fit.table().to_dicts(), fit.record.parameters
         expressions = (parse_expression(p.expression) for p in self.schema.predictors)
         self.sources = [set(column_names(node)) for node in expressions]
 
@@ -51,6 +51,8 @@ class Reader:
         """A paragraph that begins with the coefficient's name."""
         row, estimates = self.rows[position], self.fit.record.estimates
         name, value = row["term"], row["estimate"]
+        is_threshold = self.parameters.shared and not self.parameters.columns[position]
+        stated = f"{name}: {'θ' if is_threshold else 'β'} = {figure(value)}."
         if position in estimates.aliased:
             return f"{name} has no estimate: its column is empty, or follows from earlier ones."
         if math.isnan(value):
@@ -58,18 +60,21 @@ class Reader:
         if math.isinf(value):
             way = "rises" if value > 0 else "falls"
             return (
-                f"{name}: β = {figure(value)}. The data are separated: the fit goes on improving "
-                f"as this coefficient {way}, so they give it a direction but no size."
+                f"{stated} The data are separated: it {way} without limit as the fit improves, so "
+                "they give it a direction but no size."
             )
         if estimates.null[position].any():
-            tied = (self.schema.names[k] for k in estimates.aliased[estimates.null[position] != 0])
+            tied = (
+                self.parameters.names[k] for k in estimates.aliased[estimates.null[position] != 0]
+            )
             meaning = f"It also takes up the part of {series(tied)}, so it has no meaning alone."
         else:
-            meaning = self._meaning(_column(self.schema, position), value)
-        return " ".join([f"{name}: β = {figure(value)}.", meaning, *self._uncertainty(row)])
+            column = _column(self.schema, int(self.parameters.columns[position]))
+            meaning = self._meaning(column, value, vocabulary(self.fit.record, position))
+        return " ".join([stated, meaning, *self._uncertainty(row)])
 
-    def _meaning(self, column: _Column, value: float) -> str:
-        predictors, words = self.schema.predictors, self.words
+    def _meaning(self, column: _Column, value: float, words: Vocabulary) -> str:
+        predictors = self.schema.predictors
         conditions = self._conditions(column)
         for index in column.changes:
             predictor, source = predictors[index], self.sources[index]
@@ -88,7 +93,7 @@ class Reader:
                 return f"It is the change in {words.scale} for a rise of 1 in its column{trend}."
         where = f"where {series(conditions)}" if conditions else ""
         if not column.changes:
-            return self._baseline(value, where, conditions is not None)
+            return self._baseline(value, where, conditions is not None, words)
         first, *others = (_change(predictors[i], own) for i, own in column.changes.items())
         where = f"{where[0].upper()}{where[1:]}, " if where else ""
         effect, ratio = f"{figure(abs(value))} {'lower' if value < 0 else 'higher'}", np.exp(value)
@@ -111,7 +116,7 @@ class Reader:
                 f"{_sentence(said)} That multiplies {words.multiplied} by exp({figure(value)}) = "
                 f"{figure(ratio)}, which is the {self._ratio_name}."
             )
-        return _sentence(said) + self._direction(value)
+        return _sentence(said) + self._direction(value, words)
 
     @property
     def _ratio_name(self) -> str:
@@ -143,8 +148,8 @@ class Reader:
         low, high = self.fit.record.recipe.memory.ranges.get(label, (0, 0))
         return f"{label} is 0" + " (which is outside the data)" * (not low <= 0 <= high)
 
-    def _baseline(self, value: float, where: str, is_attained: bool) -> str:
-        words, recipe = self.words, self.fit.record.recipe
+    def _baseline(self, value: float, where: str, is_attained: bool, words: Vocabulary) -> str:
+        recipe = self.fit.record.recipe
         if not is_attained:
             return f"It is a constant in {words.scale}, which the other coefficients add to."
         said = f"It is {words.scale} {where}".rstrip()
@@ -153,7 +158,7 @@ class Reader:
         if "exposure" in recipe.arguments:
             said += ", for an exposure of 1"
         low, high = domain_of(self.fit.family, self.fit.link).ends
-        if self.fit.link.name == "identity" or not low < value < high:
+        if self.fit.link.name == "identity" or not (words.inverse and low < value < high):
             return f"{said}."
         mean = float(self.fit.link.inverse(np.array([value]))[0])
         shown = f"1 − {figure(1 - mean)}" if words.symbol == "p" and 0.9999 < mean < 1 else None
@@ -167,12 +172,12 @@ class Reader:
         held += ["the exposure"] * ("exposure" in recipe.arguments)
         return f", with {series(held)} held fixed" if held else ""
 
-    def _direction(self, value: float) -> str:
+    def _direction(self, value: float, words: Vocabulary) -> str:
         low, high = domain_of(self.fit.family, self.fit.link).means
         if self.fit.link.name == "identity" or math.isnan(low) or not value:
             return ""
         way = "rises" if (value > 0) == (high > low) else "falls"
-        return f" So {self.words.symbol} {way}, by an amount that depends on where it starts."
+        return f" So {words.symbol} {way}, by an amount that depends on where it starts."
 
     def _uncertainty(self, row: Mapping[str, float]) -> Iterator[str]:
         if not (row["std_error"] > 0 and math.isfinite(row["statistic"])):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from oddsmith.design.parameters import Parameters
 from oddsmith.inference.distributions import upper_point
 from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.significance import Method
@@ -144,19 +145,18 @@ P_VALUES = (
 
 def explained_test(table: Table, fit: FitCore, method: Method, stated: Hypothesis) -> Table:
     """The result of `Fit.test`, able to explain itself."""
-    facts = Procedure.of(fit, method), Terms(fit.record.recipe.schema), fit.names, fit.deviance
+    facts = Procedure.of(fit, method), fit.record.parameters, fit.deviance
     return table.explained_by(partial(_test, *facts, stated))
 
 
 def _test(
     procedure: Procedure,
-    terms: Terms,
-    names: Sequence[str],
+    parameters: Parameters,
     deviance: float,
     stated: Hypothesis,
     table: Table,
 ) -> Explanation:
-    row = table.to_dicts()[0]
+    row, names, terms = table.to_dicts()[0], parameters.names, Terms(parameters.schema)
     equations = [f"β({names[k]}) = 0" for k in stated.zeros]
     for weights, value in zip(stated.rows, stated.values, strict=True):
         left = signed_sum((weights[k], f"β({names[k]})") for k in np.flatnonzero(weights).tolist())
@@ -170,7 +170,7 @@ def _test(
             f"The alternative is that {broken}.",
         ]
     used = np.union1d(stated.zeros, np.flatnonzero(stated.rows.any(axis=0)))
-    tested = {t for t in terms.effects if np.isin(terms.columns([t]), used).any()}
+    tested = set(parameters.terms[used].tolist()) & set(terms.effects)
     if left_in := sorted({above for t in tested for above in terms.above(t)} - tested):
         labels = series(terms.schema.term_labels[t] for t in left_in)
         hypothesis.append(
@@ -187,12 +187,15 @@ def _test(
     return Explanation(f"{table.title} of {row['term']}", sections)
 
 
-def explained_anova(table: Table, fit: FitCore, method: Method, terms: Terms, kind: int) -> Table:
+def explained_anova(table: Table, fit: FitCore, method: Method, kind: int) -> Table:
     """The result of `Fit.anova`, able to explain itself."""
-    return table.explained_by(partial(_anova, Procedure.of(fit, method), terms, kind))
+    return table.explained_by(
+        partial(_anova, Procedure.of(fit, method), fit.record.parameters, kind)
+    )
 
 
-def _anova(procedure: Procedure, terms: Terms, kind: int, table: Table) -> Explanation:
+def _anova(procedure: Procedure, parameters: Parameters, kind: int, table: Table) -> Explanation:
+    terms, copies = Terms(parameters.schema), 1 if parameters.shared else len(parameters.labels)
     labels, rows = terms.schema.term_labels, table.to_dicts()
     statistic = list(procedure.statistic())
     if isinstance(table, AnovaTable):
@@ -215,7 +218,9 @@ def _anova(procedure: Procedure, terms: Terms, kind: int, table: Table) -> Expla
             procedure.freedom("one for each coefficient that the term adds"),
             "A numeric column adds 1, a factor one less than its levels, and an interaction the "
             "product of those. A term adds more if it stands in for a missing one, and fewer if "
-            "cells are empty or columns aliased.",
+            "cells are empty or columns aliased."
+            + f" Here each is added to {copies} linear predictors."
+            * (copies > 1),
         ],
         "Conclusions": [P_VALUES],
     }

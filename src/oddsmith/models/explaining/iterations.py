@@ -20,8 +20,8 @@ _ENDS = 10
 
 
 def _path(fit: FitCore) -> list[Iteration]:
-    training = fit.workings(_PURPOSE)[0]
-    return retrace(training.encoded, training.family, fit.link, fit.record.method == "firth")
+    training, solution = fit.workings(_PURPOSE)
+    return retrace(solution, training.family, fit.record.method == "firth")
 
 
 def _table(fit: FitCore, steps: list[tuple[int, Iteration]], with_coefficients: bool) -> Table:
@@ -29,7 +29,10 @@ def _table(fit: FitCore, steps: list[tuple[int, Iteration]], with_coefficients: 
     for number, step in steps:
         row = {"iteration": number, "deviance": step.deviance}
         if not math.isnan(fit.loglik):
-            row["loglik"] = log_likelihood(encoded, step.family, step.deviance)
+            # Only a parameter of the family's own makes the two differ by more than a constant.
+            row["loglik"] = fit.loglik + (fit.deviance - step.deviance) / 2
+            if fit.family.extra_parameters:
+                row["loglik"] = log_likelihood(encoded, step.family, step.deviance)
         if not math.isnan(step.penalty):
             row["penalised_loglik"] = row["loglik"] + step.penalty / 2
         if _estimates_theta(fit):
@@ -117,7 +120,7 @@ def _ending(fit: FitCore, steps: list[Iteration]) -> Iterator[str]:
             "barrier that keeps every mean within its range."
         )
     if aside := [number for number, step in enumerate(steps) if step.rows_set_aside]:
-        limit = "the separated rows are at their limit, where they are fitted perfectly"
+        limit = "what is separated is at its limit, where it is fitted perfectly"
         if not fit.separation:
             limit = "some means are held at the end of their range"
         drift = "No finite coefficients reach the top, so the steps would never end. "

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from oddsmith.families import Binomial, is_built_in
+from oddsmith.families.categories import Categories
 from oddsmith.models.record import Record
 from oddsmith.present import text
 
@@ -29,6 +30,7 @@ class Vocabulary(NamedTuple):
 
     symbol: str
     link: str
+    # Empty where one linear predictor alone gives no mean.
     inverse: str
     # What the mean, η and exp(η) are. The last is None where it is nothing in particular.
     mean: str
@@ -36,8 +38,10 @@ class Vocabulary(NamedTuple):
     multiplied: str | None
 
 
-def vocabulary(record: Record) -> Vocabulary:
-    """The words for a model."""
+def vocabulary(record: Record, position: int = 0) -> Vocabulary:
+    """The words for a model, or with several categories for the coefficient at this position."""
+    if isinstance(record.family, Categories):
+        return _of_categories(record, record.family, position)
     outcome, name = record.outcome, record.link.name
     symbol, mean = "μ", f"the mean of {outcome}"
     if " = " in outcome:
@@ -52,6 +56,22 @@ def vocabulary(record: Record) -> Vocabulary:
     scale = {"logit": "the log odds", "identity": short}.get(known, link)
     multiplied = {"logit": "the odds", "log": short, "cloglog": "the cumulative hazard"}.get(known)
     return Vocabulary(symbol, link, inverse, mean, scale, multiplied)
+
+
+def _of_categories(record: Record, family: Categories, position: int) -> Vocabulary:
+    which = int((record.parameters.places == position).any(axis=1).argmax())
+    odds = "those odds" if record.link.name == "logit" else None
+    if not family.ranked:
+        own, reference = family.levels[which + 1], family.levels[0]
+        link = f"log(P({own}) / P({reference}))"
+        return Vocabulary("", link, "", "", f"the log odds of {own} against {reference}", odds)
+    link, inverse = (form.format("p") for form in _LINKS[record.link.name])
+    if record.parameters.columns[position]:
+        scale = "the log odds of being above any one category" if odds else "η"
+        return Vocabulary("the chance of being above any one category", link, "", "", scale, odds)
+    symbol = f"P(up to {family.levels[which]})"
+    link = _LINKS[record.link.name][0].format(symbol)
+    return Vocabulary(symbol, link, inverse, "", link, odds)
 
 
 def figure(value: float, digits: int = 4) -> str:
