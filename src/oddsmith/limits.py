@@ -41,3 +41,5 @@ MOSAIC_TILES = 5_000
 # Rows times coefficients times epochs of `online_logistic`, and the values held at once.
 ONLINE_WORK = 20_000_000_000
 ONLINE_VALUES = 100_000_000
+# Rows times columns of a sparse matrix that a scikit-learn estimator writes out, which is 2 GB.
+SPARSE_VALUES = 250_000_000

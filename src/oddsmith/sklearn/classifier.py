@@ -1,0 +1,135 @@
+"""`GLMClassifier`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Factor
+from oddsmith.data.columns import label
+from oddsmith.errors import OddsmithError
+from oddsmith.families import Link
+from oddsmith.families.domain import domain_of
+from oddsmith.models.categories.fitting import multinomial
+from oddsmith.models.glm import glm
+from oddsmith.parallel import computing
+from oddsmith.sklearn.base import Estimator, fitting
+
+_LEAST_LOG = np.log(np.finfo(float).tiny)
+
+
+class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Logistic regression with no penalty: binomial for two classes, and multinomial for more.
+
+    Args:
+        link: As for `om.glm`. More than two classes need ``"logit"``.
+        fit_intercept: Whether to add an intercept.
+        method: ``"ml"``, or for two classes ``"firth"``, whose estimates are always finite.
+        cov: The covariance of `fit_`: ``"model"``, or ``"HC0"`` to ``"HC3"``.
+
+    Attributes:
+        fit_: The whole Oddsmith fit, with its standard errors and tests.
+        classes_: The labels that have any weight, sorted.
+        coef_: The slopes, which like `intercept_` are finite even where those of `fit_` are not.
+            There is one row for two classes, and else one for each, and they sum to zero.
+    """
+
+    def __init__(
+        self,
+        link: str | Link = "logit",
+        *,
+        fit_intercept: bool = True,
+        method: str = "ml",
+        cov: str = "model",
+    ) -> None:
+        self.link, self.fit_intercept, self.method, self.cov = link, fit_intercept, method, cov
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._takes_many_classes()
+        return tags
+
+    def _takes_many_classes(self) -> bool:
+        return str(getattr(self.link, "name", self.link)).lower() == "logit" and self.method == "ml"
+
+    @fitting()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` multiplies each row's log-likelihood."""
+        X, y, weights = self._read(X, y, sample_weight)
+        classes, codes = _classes(y, weights)
+        levels = tuple(map(label, classes.tolist()))
+        model, settings = (
+            self._model(X, Factor(codes, levels)),
+            {"weights": weights, "cov": self.cov},
+        )
+        fit: Any
+        if len(classes) == 2:
+            fit = glm(
+                *model, "binomial", self.link, event=levels[1], method=self.method, **settings
+            )
+        elif self._takes_many_classes():
+            fit = multinomial(*model, **settings)
+        else:
+            raise OddsmithError(
+                f"Only binary classification is supported with link={self.link!r} and method="
+                f"{self.method!r}, but y has {len(classes)} classes. Use the defaults of those two."
+            )
+        coef = self._finite(fit, X, weights, typical=0.5)
+        if len(classes) > 2:
+            coef = np.pad(coef, [(1, 0), (0, 0)])
+            coef -= coef.mean(axis=0)
+        self.fit_, self.classes_, self.intercept_, self.coef_ = (
+            fit,
+            classes,
+            coef[:, 0],
+            coef[:, 1:],
+        )
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Each class's linear predictor, or for two classes one that is positive for the second."""
+        eta = self._linear_predictor(X)
+        if eta.shape[1] > 1:
+            return eta
+        # Under a link that is not symmetric, η is not 0 where the probability is a half.
+        link = self.fit_.link
+        middle = link.link(np.array([0.5]))
+        return (eta[:, 0] - middle) * np.sign(link.derivative(middle))
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0) * 1]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each of `classes_`. None is exactly 0."""
+        return np.exp(self.predict_log_proba(X))
+
+    @computing()
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Their logarithms, which are finite, and accurate where a probability rounds to 1."""
+        eta, fit = self._linear_predictor(X), self.fit_
+        if eta.shape[1] > 1:
+            logs = log_softmax(eta, axis=1)
+        else:
+            inside = np.clip(eta[:, 0], *domain_of(fit.family, fit.link).ends)
+            logs = np.column_stack(fit.link.log_tails(inside)[::-1])
+        return np.maximum(logs, _LEAST_LOG)
+
+
+def _classes(y: Any, weights: Floats | None) -> tuple[Any, Integers]:
+    """The labels with any weight, and each row's position among them."""
+    check_classification_targets(y)
+    classes = np.unique(y if weights is None else y[weights > 0])
+    if len(classes) < 2:
+        raise OddsmithError(
+            f"The rows have one class, {label(classes.tolist()[0])}, and a classifier needs two. "
+            "In cross-validation, use stratified folds."
+        )
+    # A row of no weight is left out, whichever class it is given.
+    return classes, np.minimum(classes.searchsorted(y), len(classes) - 1)

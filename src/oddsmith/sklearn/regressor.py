@@ -1,0 +1,106 @@
+"""`GLMRegressor`."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_consistent_length, column_or_1d
+
+from oddsmith.arrays import Floats
+from oddsmith.design.response import require
+from oddsmith.errors import OddsmithError, OddsmithWarning
+from oddsmith.families import Family, Link, resolve_family
+from oddsmith.families.domain import domain_of
+from oddsmith.inference.prediction import mean_of
+from oddsmith.models.glm import glm
+from oddsmith.parallel import computing
+from oddsmith.present import text
+from oddsmith.sklearn.base import Estimator, fitting
+from oddsmith.solve.start import typical_mean
+
+
+class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """A generalized linear model of a number, with no penalty.
+
+    Args:
+        family: As for `om.glm`, such as ``"poisson"`` or ``"tweedie(1.5)"``.
+        link: As for `om.glm`. The default is the family's own, which for the gamma is the inverse.
+        fit_intercept: Whether to add an intercept.
+        method: ``"ml"``, or ``"firth"`` for the Poisson and binomial families.
+        cov: The covariance of `fit_`: ``"model"``, or ``"HC0"`` to ``"HC3"``.
+
+    Attributes:
+        fit_: The whole Oddsmith fit, with its standard errors, tests and checks.
+        coef_: The slopes, which like `intercept_` are finite even where those of `fit_` are not.
+    """
+
+    def __init__(
+        self,
+        family: str | Family = "gaussian",
+        link: str | Link | None = None,
+        *,
+        fit_intercept: bool = True,
+        method: str = "ml",
+        cov: str = "model",
+    ) -> None:
+        self.family, self.link = family, link
+        self.fit_intercept, self.method, self.cov = fit_intercept, method, cov
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with suppress(OddsmithError):  # which is for `fit` to report
+            tags.target_tags.positive_only = resolve_family(self.family).means[0] == 0
+        return tags
+
+    @fitting()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` gives its prior weights."""
+        X, y, weights = self._read(X, y, sample_weight, y_numeric=True)
+        model, family = self._model(X, y.astype(float, copy=False)), resolve_family(self.family)
+        fit = glm(*model, family, self.link, weights=weights, method=self.method, cov=self.cov)
+        typical = 0.0
+        if fit.separation:
+            training, solution = fit.workings("Predicting")
+            typical = typical_mean(replace(solution.problem, blocks=training.encoded.blocks))
+        coef = self._finite(fit, X, weights, typical)[0]
+        self.fit_, self.intercept_, self.coef_ = fit, float(coef[0]), coef[1:]
+        return self
+
+    @computing()
+    def predict(self, X: Any) -> Floats:
+        """The mean for each row. It is always finite."""
+        eta, fit = self._linear_predictor(X), self.fit_
+        mean = mean_of(eta, fit.link, domain_of(fit.family, fit.link))
+        if (endless := ~np.isfinite(mean)).any():
+            fitted = fit.predict()
+            mean[endless] = np.where(mean[endless] > 0, np.nanmax(fitted), np.nanmin(fitted))
+            warnings.warn(
+                f"The {fit.link.name} link gives no finite mean for "
+                f"{text.count(endless.sum(), 'row')}, so the most extreme fitted mean is used.",
+                OddsmithWarning,
+                stacklevel=3,
+            )
+        return mean
+
+    @fitting()
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """D², the share of the deviance that is explained. For the Gaussian family it is R²."""
+        mean, family = self.predict(X), self.fit_.family
+        y = column_or_1d(y, dtype=float)
+        check_consistent_length(mean, y, sample_weight)
+        rule = f"For the {family.name} family, it must be {family.describe_range()}."
+        require(family.admits(y), y, "y", lambda row: f"row {row + 1}", rule)
+        counted = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
+        weights = None if sample_weight is None else np.asarray(sample_weight)[counted]
+        y, mean = y[counted], mean[counted]
+        left, total = (
+            np.average(np.where(y == mu, 0.0, family.deviance(y, mu)), weights=weights)
+            for mu in (mean, np.full(len(y), np.average(y, weights=weights)))
+        )
+        # As in scikit-learn's R², a response that never varies scores 1 if matched, or else 0.
+        return float(1 - left / total) if y.min() < y.max() else float(left == 0)
