@@ -95,14 +95,15 @@ def _rows(training: Training) -> tuple[Floats, Floats, Floats]:
     """The design as a student would write it out, with the response and the offset."""
     encoded = training.encoded
     blocks = list(encoded.blocks.each(lambda block: block))
-    x, stop = np.empty((encoded.blocks.n_rows, len(encoded.centre))), 0
+    # The steps are no slower for reading across columns, which spares a transposition.
+    x, stop = np.empty((encoded.blocks.n_rows, len(encoded.centre)), order="F"), 0
     for block in blocks:
         design, rows = block.design, slice(stop, stop := stop + len(block))
         centred = design.times(encoded.to_stored @ np.eye(x.shape[1])) if design.n_slots else None
         np.add(design.dense.T if centred is None else centred, encoded.centre, out=x[rows])
     y = np.concatenate([block.y for block in blocks])
     offset = np.concatenate([np.zeros(len(b)) if b.offset is None else b.offset for b in blocks])
-    return encoded.by_row(x), encoded.by_row(y), encoded.by_row(offset)
+    return np.asfortranarray(encoded.by_row(x)), encoded.by_row(y), encoded.by_row(offset)
 
 
 class OnlineLogistic(Result):

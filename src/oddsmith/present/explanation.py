@@ -110,10 +110,11 @@ class Explanation:
     _repr_html_ = to_html
 
 
-_GREEK = {"β": "beta", "η": "eta", "θ": "theta", "μ": "mu", "π": "pi", "σ": "sigma", "φ": "phi"}
-_GREEK |= {"χ": "chi", "Σ": "Sigma", "Φ": "Phi", "∞": "infty", "·": "cdot", "√": "surd"}
+_MATH = {"β": "beta", "η": "eta", "θ": "theta", "μ": "mu", "π": "pi", "σ": "sigma", "φ": "phi"}
+_MATH |= {"χ": "chi", "Σ": "Sigma", "Φ": "Phi", "∞": "infty", "·": "cdot", "√": "surd"}
+_MATH |= {"…": "ldots"}
 _LATEX_SYMBOLS = str.maketrans(
-    {symbol: f"$\\{name}$" for symbol, name in _GREEK.items()}
+    {symbol: f"$\\{name}$" for symbol, name in _MATH.items()}
     | {"−": "$-$", "²": "$^2$", "³": "$^3$", "⁻": "$^-$", "¹": "$^1$"}
     | {chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)}
 )

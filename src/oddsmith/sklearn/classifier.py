@@ -124,7 +124,9 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 def _classes(y: Any, weights: Floats | None) -> tuple[Any, Integers]:
     """The labels with any weight, and each row's position among them."""
-    check_classification_targets(y)
+    # This check is slow, and has nothing to find in a response of zeros and ones.
+    if y.dtype.kind not in "biuf" or not ((y == 0) | (y == 1)).all():
+        check_classification_targets(y)
     classes = np.unique(y if weights is None else y[weights > 0])
     if len(classes) < 2:
         raise OddsmithError(
