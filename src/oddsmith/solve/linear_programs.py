@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
+from oddsmith.design.matrices import as_array
 from oddsmith.errors import ConvergenceError
 
 _BATCH = 200
+# So many columns make a linear program slow, yet are few enough to write out in full.
+_WIDE = range(50, 2000)
 # Rows have length 1, so this is the cosine below which a row is taken to be at right angles.
 FLAT = 1e-10
 
@@ -43,6 +46,11 @@ def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
     margins = np.where(empty, np.inf, rows @ direction)
     if margins.min() > 1e-6 * np.linalg.norm(direction):
         return ~empty, direction
+    if size in _WIDE:
+        # Wide data are mostly separated completely, which least squares shows far sooner.
+        widest = shortest_point(rows, 1.0 * ~empty)
+        if (rows @ widest)[~empty].min() > 1e-6 * np.linalg.norm(widest):
+            return ~empty, widest
     working = np.argsort(margins)[: _BATCH + 2 * size]
     while True:
         part = rows[working]
@@ -67,6 +75,31 @@ def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
         candidates = np.flatnonzero(open_rows)
         worst = candidates[np.argsort(margins[candidates])[: max(_BATCH, len(working) // 2)]]
         working = np.append(working, worst)
+
+
+def shortest_point(rows: Matrix, least: Floats) -> Floats:
+    """The shortest x with `rows @ x >= least`, by the dual in non-negative least squares.
+
+    The rows must have length 1. If there is no such x, the one returned breaks some bound.
+    """
+    from scipy.optimize import nnls
+
+    found, tight = np.zeros(rows.shape[1]), np.zeros(0, np.intp)
+    length = 0.0
+    while True:
+        # Few rows bind, so each round takes in only those that are furthest from being satisfied.
+        misses = least - rows @ found - 1e-6 * np.abs(least)
+        if (misses[tight] > 0).any() or not (count := int((misses > 0).sum())):
+            return found
+        working = np.append(tight, np.argsort(-misses)[: min(count, _BATCH + len(found))])
+        part = as_array(rows[working])
+        matrix = np.vstack([part.T, least[working] / max(length, least.max())])
+        binds = nnls(matrix, np.eye(len(matrix))[-1], maxiter=50 * len(working))[0] > 0
+        # The dual's own answer loses its digits where the margin is thin; its support does not.
+        tight = working[binds]
+        found = np.linalg.lstsq(part[binds], least[tight], rcond=1e-14)[0]
+        if not length < (length := float(np.linalg.norm(found))):
+            return found
 
 
 def deepest_point(rows: Matrix, low: Floats, high: Floats) -> Floats:
