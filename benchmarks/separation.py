@@ -24,7 +24,9 @@ def run(name, factor, level):
     separated = clean.with_columns(y=pl.when(pl.col(factor) == level).then(0.0).otherwise("y"))
 
     def fit(frame):
-        return om.glm(job.formula, frame, job.family, offset=job.offset)
+        result = om.glm(job.formula, frame, job.family, offset=job.offset)
+        assert len(result.coef)  # the signs of infinite estimates are found only when asked for
+        return result
 
     plain, _ = best_time(lambda: fit(clean))
     hard, result = best_time(lambda: fit(separated))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -16,6 +17,8 @@ from support import assert_close, dataset
 
 import oddsmith as om
 from oddsmith.sklearn import GLMClassifier, GLMRegressor
+from oddsmith.solve import linear_programs
+from oddsmith.solve.cone import Cone
 
 BIRTHS = dataset("birthwt").to_pandas()
 X, WEIGHTS = BIRTHS[["age", "lwt", "smoke"]], 0.5 + BIRTHS["ui"].to_numpy() + np.arange(189) % 3
@@ -129,6 +132,15 @@ def test_one_class_of_three_is_separated():
     assert_close(model.predict_proba(x), model.fit_.predict(), atol=1e-8)
     between = random.uniform(0, 10, (50, 2))
     assert_close(model.predict_proba(between), renamed.predict_proba(between)[:, ::-1], atol=1e-6)
+
+
+def test_wide_classes_are_separated_without_a_linear_program(monkeypatch):
+    monkeypatch.delattr(linear_programs, "_solve")
+    monkeypatch.delattr(Cone, "_implied")
+    x, y = load_digits(n_class=4, return_X_y=True)
+    model = GLMClassifier().fit(x[:300], y[:300])
+    assert model.fit_.status == "separated" and model.score(x[:300], y[:300]) == 1
+    assert model.score(x[300:], y[300:]) > 0.9
 
 
 def test_a_group_with_no_counts_and_a_column_with_no_values():

@@ -178,7 +178,8 @@ def _load_estimates(saved: dict[str, Any], size: int) -> Estimates:
     n_escapes = arrays["escapes"].shape[1]
     cone = _load_cone(saved["cone"], n_escapes) if n_escapes else None
     aliased = np.arange(size)[np.array(saved["aliased"], np.intp).reshape(arrays["null"].shape[1])]
-    return Estimates(**arrays, aliased=aliased, cone=cone)
+    signs = arrays.pop("signs")
+    return Estimates(**arrays, aliased=aliased, cone=cone, find_signs=signs.copy)
 
 
 def _load_recipe(saved: dict[str, Any]) -> Recipe:

@@ -64,7 +64,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         model, family = self._model(X, y.astype(float, copy=False)), resolve_family(self.family)
         fit = glm(*model, family, self.link, weights=weights, method=self.method, cov=self.cov)
         typical = 0.0
-        if fit.separation:
+        if fit.record.separated:
             training, solution = fit.workings("Predicting")
             typical = typical_mean(replace(solution.problem, blocks=training.encoded.blocks))
         coef = self._finite(fit, X, weights, typical)[0]

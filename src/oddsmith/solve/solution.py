@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from oddsmith.design.matrices import (
     compact,
     without_residue,
 )
+from oddsmith.parallel import computing
 from oddsmith.solve.cone import Cone, RoundCone
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Outcome
@@ -44,8 +46,14 @@ class Estimates:
     # Directions that change only separated rows, and which combinations of them fit those rows.
     escapes: Floats
     cone: Cone | RoundCone | None
-    # For each coefficient: 0 if finite, ±1 if infinite, NaN if not even its sign is determined.
-    signs: Floats
+    # A wide model's signs take far longer than its fit, and predicting needs none of them.
+    find_signs: Callable[[], Floats]
+
+    @cached_property
+    @computing()
+    def signs(self) -> Floats:
+        """For each coefficient: 0 if finite, ±1 if infinite, NaN if even its sign is open."""
+        return self.find_signs()
 
     @cached_property
     def coef(self) -> Floats:
@@ -102,7 +110,7 @@ def conclude(search: Search, outcome: Outcome) -> Solution:
     to_model = uncentre.dot(coordinates.centred)
     null = search.aliased
     aliased: Integers = np.zeros(0, np.intp)
-    escapes, cone, signs = search.escapes, None, np.zeros(len(finite))
+    escapes, cone, signs = search.escapes, None, partial(np.zeros, len(finite))
     if search.separated is not None:
         cone, escapes = cone_of(search.original, search.separated, escapes)
         escapes = clean_product(uncentre, escapes)
@@ -113,7 +121,7 @@ def conclude(search: Search, outcome: Outcome) -> Solution:
         taken = null @ escapes[aliased]
         escapes = without_residue(escapes - taken, np.abs(taken))
     if cone is not None:
-        signs = cone.signs(escapes)
+        signs = partial(cone.signs, escapes)
         # New rows are not centred, so their moves are differences of terms of this size.
         rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(escapes)).max()
         cone = replace(cone, slack=float(np.clip(rounding, cone.slack, 0.05)))
