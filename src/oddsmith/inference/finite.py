@@ -46,5 +46,3 @@ def smallest_coefficients(solution: Solution, metric: Floats, typical: float) ->
 
 def _near_limit(link: Link, y: Floats, typical: float) -> Floats:
     return link.link(y + SHORTFALL * (typical - y))
-
-

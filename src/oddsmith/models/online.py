@@ -80,8 +80,15 @@ def online_logistic(
     n_rows, width = training.encoded.blocks.count(), max(len(names), 10)
     _limit(n_rows * width * epochs, limits.ONLINE_WORK, "Rows × coefficients × epochs")
     _limit(max(n_rows, epochs) * width, limits.ONLINE_VALUES, "Rows, or epochs, × coefficients")
+    if training.streamed is not None:
+        # The steps need the rows in memory, and a fit knows how to load them within the budget.
+        training = _maximum_likelihood(formula, training).workings("The row-by-row procedure")[0]
     descent = Descent(*_rows(training), rate, squared)
     return OnlineLogistic(formula, training, descent, first, epochs)
+
+
+def _maximum_likelihood(formula: str, training: Training) -> Fit:
+    return _solved(formula, training, _LOGIT, "ml", None, False)
 
 
 def _limit(size: int, most: int, what: str) -> None:
@@ -121,7 +128,7 @@ class OnlineLogistic(Result):
     @computing()
     def fit(self) -> Fit:
         """The maximum-likelihood fit to the same rows."""
-        return _solved(self.formula, self._training, _LOGIT, "ml", None, False)
+        return _maximum_likelihood(self.formula, self._training)
 
     @cached_property
     def loss(self) -> float:

@@ -20,12 +20,12 @@ _ENDS = 10
 
 
 def _path(fit: FitCore) -> list[Iteration]:
-    training, solution = fit.workings(_PURPOSE)
+    training, solution = fit.workings(_PURPOSE, in_parts=True)
     return retrace(solution, training.family, fit.record.method == "firth")
 
 
 def _table(fit: FitCore, steps: list[tuple[int, Iteration]], with_coefficients: bool) -> Table:
-    encoded, rows = fit.workings(_PURPOSE)[0].encoded, []
+    encoded, rows = fit.workings(_PURPOSE, in_parts=True)[0].encoded, []
     for number, step in steps:
         row = {"iteration": number, "deviance": step.deviance}
         if not math.isnan(fit.loglik):
