@@ -171,7 +171,8 @@ def test_offsets_clusters_and_wide_models():
         lambda: om.glm("Days ~ Eth * Sex * Lrn", QUINE, "negative_binomial(2)"),
         lambda: om.glm("Days ~ Age:Lrn", QUINE, "poisson", method="firth"),
         lambda: om.glm("split ~ x", SIX, "quasibinomial", cov="HC0"),
-        lambda: om.glm_arrays(np.column_stack([SIX["x"], np.ones(6)]), SIX["y"]),
+        lambda: om.glm_arrays(np.column_stack([SIX["x"], np.ones(6)]), SIX["y"], cov="HC0"),
+        lambda: om.glm("low ~ C(race, poly) + age * smoke * ui", BIRTHS, weights="lwt"),
     ],
 )
 def test_odd_models(make, tmp_path):
@@ -248,6 +249,32 @@ def test_a_multinomial_model():
     assert "separated" in words(om.multinomial("ftv ~ race", BIRTHS).explain())
     ranks = om.ordinal("ptl ~ age", BIRTHS)
     assert "at every threshold" in words(ranks.proportional_odds().explain())
+
+
+def test_a_family_and_link_of_ones_own_are_not_taken_for_built_in_ones():
+    class Squares(om.Family):
+        means = (0.0, np.inf)
+
+        def variance(self, mu):
+            return mu**2
+
+        def deviance(self, y, mu):
+            return 2 * (y / mu - 1 - np.log(y / mu))
+
+    class Falling(om.Link):
+        means = (0.0, np.inf)
+
+        def link(self, mu):
+            return -np.log(mu)
+
+        def inverse(self, eta):
+            return np.exp(-eta)
+
+        def derivative(self, eta):
+            return -np.exp(-eta)
+
+    said = words(om.glm("bwt ~ lwt", BIRTHS, Squares(), Falling()).explain())
+    assert "your own family, Squares" in said and "g(μ) = η" in said and "So μ rises" in said
 
 
 def test_names_stay_text():

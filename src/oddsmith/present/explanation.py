@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from oddsmith.errors import NoSuchNameError, suggest
 from oddsmith.present import text
@@ -31,6 +31,9 @@ class Explanation:
             hint = suggest(heading, self.sections, "sections")
             raise NoSuchNameError(f"The explanation has no section {heading!r}. {hint}")
         return "\n\n".join(map(str, self.sections[heading]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sections)
 
     def __contains__(self, words: str) -> bool:
         return any(words in heading or words in self[heading] for heading in self.sections)

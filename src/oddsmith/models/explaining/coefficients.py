@@ -83,9 +83,8 @@ class Reader:
             if low == high and len(column.changes) == 1 and not column.within:
                 return "Its column never varies, so it plays the part of an intercept."
             if len(kin) > 1 or predictor.n_columns > 1:
-                shared = f"the columns of {series(kin)}"
                 return (
-                    f"It has no meaning alone, since {shared} change "
+                    f"It has no meaning alone, since the columns of {series(kin)} change "
                     "together. Compare predictions instead."
                 )
             if predictor.contrast == "poly" or conditions is None:

@@ -41,12 +41,13 @@ def distribution(fit: FitCore) -> Iterator[str]:
     is_grouped = isinstance(family, Binomial) and " out of " in record.outcome
     if name == "binomial" and " = " in record.outcome:
         law = "is yes or no: a binomial count in one trial, or Bernoulli variable"
-    subject = "each response"
+    elif name == "binomial" and not is_grouped:
+        law = "is the share of successes in a binomial count"
+    subject, spread = "each response", f"the variance is {variance}"
     if is_grouped:
         subject = f"each count of {record.outcome} trials"
-    spread = f"the variance is {variance}"
-    if is_grouped:
         spread = f"a count in n trials has mean np and variance n·{variance}"
+    spread += ", over the row's weight" * ("weights" in record.recipe.arguments)
     yield f"In this model, {subject} {law}. If {words.symbol} is {words.mean}, {spread}."
     if family.estimates_dispersion and fit.df_resid:
         symbol = "σ²" if name == "gaussian" else "The dispersion φ"

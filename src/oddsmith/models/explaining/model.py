@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from oddsmith.errors import OddsmithError
 from oddsmith.families.categories import Categories
 from oddsmith.inference.significance import Method
 from oddsmith.models import describing
@@ -81,7 +82,11 @@ def _hypothesis(fit: HypothesisTests) -> Iterator[str]:
         "one of them is not 0."
     )
     if record.robust or record.method == "firth":
-        test = fit.test()
+        try:
+            test = fit.test()
+        except OddsmithError as error:
+            yield f"It cannot be tested here. {error}"
+            return
         procedure, row = Procedure.of(fit, fit.tester(None, "A test").method), test.to_dicts()[0]
     else:
         # The two deviances are known, even of a saved model, so no refit is needed.
