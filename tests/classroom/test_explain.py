@@ -277,6 +277,21 @@ def test_a_family_and_link_of_ones_own_are_not_taken_for_built_in_ones():
     assert "your own family, Squares" in said and "g(μ) = η" in said and "So μ rises" in said
 
 
+def test_tables():
+    small, large = (om.loglinear(f"~ low * smoke + {more}", BIRTHS) for more in ("ui", "low * ui"))
+    for result, phrase in [
+        (large, "conditional independence"),
+        (large.anova(), "one association is absent"),
+        (large.compare_all(), "The df is 0"),
+        (om.compare(large, small), "Model 2 is a special case of model 1"),
+        (om.select(large, criterion="test"), "Each step tests"),
+        (om.stratified("low ~ smoke | race", BIRTHS), "every stratum has the same odds ratio"),
+        (om.stratified("low ~ race | smoke", BIRTHS), "Its df, 2,"),
+        (om.stratified("low ~ smoke", BIRTHS), "There is no p-value"),
+    ]:
+        assert phrase in words(result.explain())
+
+
 def test_names_stay_text():
     name = "<b>a_b%$\x1b"
     explanation = om.glm("y ~ .", {"y": SIX["y"], name: SIX["x"]}).explain()

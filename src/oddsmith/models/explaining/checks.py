@@ -13,6 +13,14 @@ from oddsmith.present.table import Table
 
 _FITS = "the model gives the right mean and variance for every covariate pattern"
 _PATTERNS = "the number of covariate patterns (distinct rows of variables) less the coefficients"
+_CELLS = "the number of cells with a fitted count above 0, less the parameters that they determine"
+_STRUCTURE = "the table has the model's structure"
+_UNRELATED = "the outcome and the exposure are independent within every stratum"
+_POOLED = "the squared sum over strata of observed less expected counts, relative to its variance"
+_PAIRS = "(outcomes − 1) · (exposures − 1), if every level counts"
+_SAME_RATIO = "every stratum has the same odds ratio"
+_GAPS = "the sum over strata of (observed − expected)² / variance, at the common odds ratio"
+_STRATA = "one less than the number of strata that say anything of it"
 # Each test's null hypothesis, its statistic, and its degrees of freedom if it has any.
 _TESTS = {
     "deviance": (
@@ -58,6 +66,25 @@ _TESTS = {
         "the residual of the least likely row, on a standard scale",
         "",
     ),
+    "likelihood ratio (G2)": (_STRUCTURE, "2 Σ observed · log(observed / fitted)", _CELLS),
+    "Pearson (X2)": (_STRUCTURE, "Σ (observed − fitted)² / fitted", _CELLS),
+    "Cochran-Mantel-Haenszel": (_UNRELATED, _POOLED, _PAIRS),
+    "Cochran-Mantel-Haenszel, continuity corrected": (
+        _UNRELATED,
+        f"{_POOLED}, with the sum first moved 1/2 towards 0 if it is that far off",
+        _PAIRS,
+    ),
+    "Breslow-Day": (_SAME_RATIO, _GAPS, _STRATA),
+    "Breslow-Day, Tarone's correction": (
+        _SAME_RATIO,
+        f"{_GAPS}, less an allowance for how that ratio was estimated",
+        _STRATA,
+    ),
+    "likelihood ratio of homogeneity": (
+        "the association of the outcome and the exposure is the same in every stratum",
+        "the deviance of the log-linear model with no three-way term",
+        _CELLS,
+    ),
     "information matrix": (
         "the model is right, so that the log-likelihood's curvature and the variance of its slope "
         "are two estimates of one matrix",
@@ -99,11 +126,11 @@ def _test(name: str, row: Row) -> Iterator[str]:
 def explain_diagnostics(table: Table) -> Explanation:
     """For `goodness_of_fit`, `link_test` and their kin."""
     sections: dict[str, Sequence[str]] = {}
-    for row in table.to_dicts()[:MOST_EXPLAINED]:
+    for row in table.to_dicts():
         name = row.get("test", "linearity")
         end = "There is no p-value." if math.isnan(row["p_value"]) else verdict(row["p_value"])
-        sections[_heading(name, row)] = [*_test(name, row), end]
-    return Explanation(table.title, {**sections, "Cautions": table.notes})
+        sections[_heading(name, row)] = [*_test(name, {"method": "chi-squared", **row}), end]
+    return Explanation(table.title or "Tests", {**sections, "Cautions": table.notes})
 
 
 def explain_misspecification(row: Row, notes: Sequence[str]) -> Explanation:
@@ -145,7 +172,7 @@ def explain_odds(procedure: Procedure, table: Table) -> Explanation:
         "crude one is from a model of that term and its parts alone. An adjusted one allows for "
         "every other term, except interactions that contain it."
     )
-    return _in_passing(procedure, hypothesis, table)
+    return explain_by_row(procedure, hypothesis, table)
 
 
 def explain_selection(procedure: Procedure | None, table: Table) -> Explanation:
@@ -160,7 +187,7 @@ def explain_selection(procedure: Procedure | None, table: Table) -> Explanation:
         "Each step tests the null hypothesis that one term adds nothing to the others then in the "
         "model. A term is added if that is rejected, and dropped if it is not."
     )
-    return _in_passing(procedure, hypothesis, table)
+    return explain_by_row(procedure, hypothesis, table)
 
 
 def explain_proportionality(procedure: Procedure, table: Table) -> Explanation:
@@ -169,18 +196,19 @@ def explain_proportionality(procedure: Procedure, table: Table) -> Explanation:
         "Each row tests the null hypothesis that its terms have the same coefficients at every "
         "threshold, as the model assumes. The alternative lets those terms, and no others, differ."
     )
-    rows = table.to_dicts()[:MOST_EXPLAINED]
-    results = [f"{row['term']}. {procedure.brief_conclusion(row)}" for row in rows]
-    return _in_passing(procedure, hypothesis, table, results)
+    return explain_by_row(procedure, hypothesis, table, table.to_dicts())
 
 
-def _in_passing(
-    procedure: Procedure, hypothesis: str, table: Table, results: Sequence[str] = ()
+def explain_by_row(
+    procedure: Procedure, hypothesis: str, table: Table, rows: Sequence[Row] = ()
 ) -> Explanation:
+    """For a table of like tests between nested models, with the conclusions of some `rows`."""
     sections = {
         "Hypothesis": [hypothesis, P_VALUES],
         "Statistic": list(procedure.statistic()),
         "Degrees of freedom": ["The df is the number of coefficients that the alternative adds."],
-        "Conclusions": results,
+        "Conclusions": [
+            f"{row['term']}. {procedure.brief_conclusion(row)}" for row in rows[:MOST_EXPLAINED]
+        ],
     }
     return Explanation(table.title, {**sections, "Cautions": table.notes})

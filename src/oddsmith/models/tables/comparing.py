@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,12 @@ import numpy as np
 from oddsmith.diagnostics.moments import meets_cochran
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.inference.distributions import upper_tail
+from oddsmith.models.explaining.hypotheses import Step, explain_comparison
+from oddsmith.models.explaining.tables import (
+    LIKELIHOOD_RATIO,
+    explain_all_models,
+    explain_associations,
+)
 from oddsmith.models.tables.poisson import rank_on
 from oddsmith.models.tables.structure import Structure, linear_name
 from oddsmith.present.table import Table
@@ -60,7 +67,7 @@ def anova(fit: LogLinear) -> Table:
     ]
     notes = [] if rows else ["The model has no association to test."]
     title = f"Likelihood-ratio tests of dropping each term from {fit.formula}"
-    return Table.from_dicts(rows, title, notes, ["term", *_TEST])
+    return Table.from_dicts(rows, title, notes, ["term", *_TEST]).explained_by(explain_associations)
 
 
 def check_test(test: str | None) -> None:
@@ -83,11 +90,13 @@ def compare(fits: Sequence[LogLinear], test: str | None) -> Table:
         | {n: getattr(fit, n) for n in ("df_resid", "deviance", "aic", "bic")}
         for fit in fits
     ]
-    columns, notes = [*rows[0], *_TEST], []
+    columns, notes, steps = [*rows[0], *_TEST], [], []
     for number, pair in enumerate(pairwise(fits), 2):
         smaller, larger = pair if pair[1].model.contains(pair[0].model) else pair[::-1]
         if larger.model.contains(smaller.model):
             rows[number - 1] |= nested_test(smaller, larger)
+            numbers = (number - 1, number) if larger is pair[1] else (number, number - 1)
+            steps.append(Step(*numbers, LIKELIHOOD_RATIO, at_edge=False))
         else:
             notes.append(
                 f"There is no test between models {number - 1} and {number}: neither is nested "
@@ -95,7 +104,8 @@ def compare(fits: Sequence[LogLinear], test: str | None) -> Table:
             )
     if len(notes) < len(fits) - 1:
         notes.insert(0, "Each likelihood-ratio test is against the model above it.")
-    return Table.from_dicts(rows, _title(fits[0]), notes, columns)
+    table = Table.from_dicts(rows, _title(fits[0]), notes, columns)
+    return table.explained_by(partial(explain_comparison, steps))
 
 
 def _aligned(fit: LogLinear, first: LogLinear) -> LogLinear:
@@ -155,7 +165,8 @@ def compare_all(fit: LogLinear) -> Table:
     ]
     if sparse:
         notes.append(f"Expected counts are too small to trust the p-value of {listing(sparse, 4)}.")
-    return Table.from_dicts(rows, _title(fit), [*notes, *fit.counts.notes])
+    table = Table.from_dicts(rows, _title(fit), [*notes, *fit.counts.notes])
+    return table.explained_by(explain_all_models)
 
 
 def _title(fit: LogLinear) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith.errors import listing
+from oddsmith.models.explaining.checks import explain_diagnostics
 from oddsmith.models.tables.comparing import chi_squared, counts_suffice, nested_test
 from oddsmith.models.tables.parameters import labelled
 from oddsmith.models.tables.poisson import linear_columns
@@ -41,7 +42,8 @@ def goodness_of_fit(fit: LogLinear, with_notes: bool = True) -> Table:
     if not with_notes:
         return Table.from_dicts(rows)
     notes = [f"Expected counts: {_expected(fit)}.", *_notes(fit)]
-    return Table.from_dicts(rows, f"Goodness of fit of {fit.formula}", notes)
+    table = Table.from_dicts(rows, f"Goodness of fit of {fit.formula}", notes)
+    return table.explained_by(explain_diagnostics)
 
 
 def summarise(fit: LogLinear) -> Summary:

@@ -12,6 +12,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import FormulaError, OddsmithError, choose
+from oddsmith.models.explaining.tables import explain_loglinear
 from oddsmith.models.fit import Fit
 from oddsmith.models.tables import comparing, describing, parameters
 from oddsmith.models.tables.counts import Counts
@@ -21,6 +22,7 @@ from oddsmith.models.tables.reading import open_table
 from oddsmith.models.tables.specification import specify
 from oddsmith.models.tables.structure import Structure
 from oddsmith.parallel import computing
+from oddsmith.present.explanation import Explanation
 from oddsmith.present.result import Result
 from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
@@ -272,6 +274,10 @@ class LogLinear(Result):
         return mosaic(
             counts, shades, levels, f"{self.structure.capitalize()}: {self.formula}", kind, ax
         )
+
+    def explain(self) -> Explanation:
+        """The model's structure and its tests of fit, in words."""
+        return explain_loglinear(self)
 
     def summary(self) -> Summary:
         """What is printed."""

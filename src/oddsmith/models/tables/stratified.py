@@ -16,6 +16,7 @@ from oddsmith.formula.parser import parse_sides
 from oddsmith.inference import strata
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.wald import wald_columns
+from oddsmith.models.explaining.checks import explain_diagnostics
 from oddsmith.models.tables import homogeneity
 from oddsmith.models.tables.comparing import chi_squared
 from oddsmith.models.tables.counts import Counts
@@ -23,6 +24,7 @@ from oddsmith.models.tables.parameters import labelled
 from oddsmith.models.tables.reading import Array, open_table, variable_name
 from oddsmith.parallel import computing
 from oddsmith.present import text
+from oddsmith.present.explanation import Explanation
 from oddsmith.present.result import Result, Tables
 from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
@@ -202,7 +204,11 @@ class Stratified(Result):
     def tests(self) -> Table:
         """The tests of association and of homogeneity."""
         rows = [{"test": _TESTS[name], **test} for name, test in self._tests().items()]
-        return Table.from_dicts(rows, notes=list(self._notes()))
+        return Table.from_dicts(rows, notes=list(self._notes())).explained_by(explain_diagnostics)
+
+    def explain(self) -> Explanation:
+        """The tests, in words."""
+        return self.tests().explain()
 
     @computing()
     def table(self) -> Table:
