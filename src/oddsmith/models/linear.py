@@ -11,7 +11,6 @@ import numpy as np
 
 from oddsmith.families import Gaussian
 from oddsmith.present import text
-from oddsmith.present.anova import AnovaTable
 from oddsmith.present.table import Table
 
 if TYPE_CHECKING:
@@ -80,6 +79,8 @@ def with_sums_of_squares(
     """The analysis of variance, if these tests between pairs of models are a linear model's Fs."""
     if not is_linear(fit) or fit.record.robust or tester.method.df_resid == math.inf:
         return tests
+    from oddsmith.present.anova import AnovaTable
+
     sums = tests["statistic"] * tests["df"] * fit.dispersion
     if not fit.dispersion > 0:
         # An exact fit has no F, but at dispersion 1 Wald's statistic is the sum of squares.
