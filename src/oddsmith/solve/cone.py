@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.solve.linear_programs import FLAT, distinct_rows, unit_rows
+from oddsmith.solve.linear_programs import FLAT, distinct_rows, nonnegative_fit, unit_rows
 
 _BATCH = 300
 _MOST_DENSE = 2000
@@ -106,13 +106,11 @@ class Cone:
 
     def _project(self, form: Floats, working: Integers) -> tuple[Integers, Integers, Floats | None]:
         """The walls that add up to the form, or else a direction in which the form is negative."""
-        from scipy.optimize import nnls
-
         while True:
             part = self.walls[working]
             touched = np.union1d(part.indices, np.flatnonzero(form))
             matrix = part[:, touched].toarray().T
-            weights = nnls(matrix, form[touched], maxiter=50 * len(working))[0]
+            weights = nonnegative_fit(matrix, form[touched])
             miss = weights @ part - form
             if (distance := np.linalg.norm(miss)) < self.slack:
                 return working, working[weights > 0], None
@@ -144,13 +142,11 @@ class Cone:
 
     def _middle(self) -> Floats:
         """The direction furthest from every wall: that of their convex hull's nearest point."""
-        from scipy.optimize import nnls
-
         working = self._nearest
         while True:
             part = self.walls[working]
             matrix = np.vstack([part.toarray().T, np.ones(len(working))])
-            middle = nnls(matrix, np.eye(len(matrix))[-1], maxiter=50 * len(working))[0] @ part
+            middle = nonnegative_fit(matrix, np.eye(len(matrix))[-1]) @ part
             middle /= np.linalg.norm(middle)
             margins = self.walls @ middle
             if not (least := margins[working].min()) > (self.walls @ self.inside).min():

@@ -77,13 +77,24 @@ def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
         working = np.append(working, worst)
 
 
+def nonnegative_fit(matrix: Floats, target: Floats) -> Floats:
+    """The x ≥ 0 that brings `matrix @ x` closest to the target."""
+    from scipy.optimize import lsq_linear, nnls
+
+    weights = nnls(matrix, target, maxiter=50 * matrix.shape[1])[0]
+    # Where columns tie, as a table's do, `nnls` can end away from the optimum without saying so.
+    slopes = (matrix @ weights - target) @ matrix
+    rounding = 1e-12 * (1 + weights.sum())
+    if slopes.min() >= -rounding and slopes[weights > 0].max(initial=0) <= rounding:
+        return weights
+    return np.maximum(lsq_linear(matrix, target, (0, np.inf), method="bvls", tol=1e-14).x, 0)
+
+
 def shortest_point(rows: Matrix, least: Floats) -> Floats:
     """The shortest x with `rows @ x >= least`, by the dual in non-negative least squares.
 
     The rows must have length 1. If there is no such x, the one returned breaks some bound.
     """
-    from scipy.optimize import nnls
-
     found, tight = np.zeros(rows.shape[1]), np.zeros(0, np.intp)
     length = 0.0
     while True:
@@ -94,7 +105,7 @@ def shortest_point(rows: Matrix, least: Floats) -> Floats:
         working = np.append(tight, np.argsort(-misses)[: min(count, _BATCH + len(found))])
         part = as_array(rows[working])
         matrix = np.vstack([part.T, least[working] / max(length, least.max())])
-        binds = nnls(matrix, np.eye(len(matrix))[-1], maxiter=50 * len(working))[0] > 0
+        binds = nonnegative_fit(matrix, np.eye(len(matrix))[-1]) > 0
         # The dual's own answer loses its digits where the margin is thin; its support does not.
         tight = working[binds]
         found = np.linalg.lstsq(part[binds], least[tight], rcond=1e-14)[0]
