@@ -1,5 +1,6 @@
 """The examples in the README and the manual run, and print what the pages say they print."""
 
+import os
 import re
 import shlex
 import shutil
@@ -7,7 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import typer
+from matplotlib import pyplot
+
+import oddsmith as om
+from oddsmith import misspec
+from oddsmith.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -43,3 +51,56 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_table_of_tasks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, n = np.random.default_rng(0), 200
+    sizes = {"y": 2, "e": 2, "s": 5, "k": 3, "id": 40}
+    d = {name: rng.integers(0, size, n) for name, size in sizes.items()}
+    d |= {"x": rng.normal(size=n), "n": np.full(n, 6), "g": rng.choice(list("abc"), n)}
+    names = {"om": om, "d": d, "fit": om.glm("y ~ x", d), "small": om.glm("y ~ 1", d)}
+    calls = re.findall(r"\| `([^`]+)` \|$", (ROOT / "docs/coming-from.md").read_text("utf-8"), re.M)
+    assert len(calls) > 25
+    for call in calls:
+        assert eval(call.replace("\\|", "|"), names) is not None or call.startswith(
+            ("print", "fit.save")
+        )
+    pyplot.close("all")
+
+
+def test_the_reference_names_all_that_is_public():
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", page))))
+    own = {"record", "cov_scale"}
+    own |= {n for n in dir(om.Fit) if "library's own" in (getattr(om.Fit, n).__doc__ or "")}
+    public = {*om.__all__, *misspec.__all__, *(n for n in dir(om.Fit) if n[0] != "_")} - own
+    assert public - named == set()
+
+
+COMMANDS = typer.main.get_command(app).commands
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_an_example_that_runs(name, run):
+    status, shown, _ = run(name, "--help")
+    examples = re.findall(rf"^ *oddsmith ({name}\b.*)", shown.replace("\\\n", " "), re.M)
+    assert (
+        status == 0
+        and examples
+        and f"`{name}" in (ROOT / "docs/command-line.md").read_text("utf-8")
+    )
+    shutil.copytree(ROOT / "examples", "examples")
+    om.glm("cbind(damage, 6 - damage) ~ temp", "examples/challenger.csv").save("model.json")
+    for example in examples if name != "study" else ():  # which takes minutes
+        assert run(*shlex.split(example))[0] == 0, example
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"), [("oddsmith an", "anova"), ("oddsmith fit data.csv y~x --fam", "--family")]
+)
+def test_shell_completion(words, wanted):
+    asked = {"_ODDSMITH_COMPLETE": "complete_bash", "COMP_WORDS": words}
+    asked["COMP_CWORD"] = str(words.count(" "))
+    offered = subprocess.check_output([sys.executable, "-m", "oddsmith"], env=os.environ | asked)
+    assert offered.decode().split() == [wanted]

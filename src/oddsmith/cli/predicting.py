@@ -42,7 +42,7 @@ def predict(
     """Print each row of the data with its prediction, and whether that is extrapolated.
 
     \b
-    oddsmith predict model.json launches.csv --interval confidence
+    oddsmith predict model.json examples/challenger.csv --interval confidence
     """
     from oddsmith.present.records import as_table
 
