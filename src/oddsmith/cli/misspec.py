@@ -84,11 +84,11 @@ def study(
     oddsmith study --plot study.png --output study.csv
     """
     from oddsmith import misspec
-    from oddsmith.present import misspec_plots
+    from oddsmith.present.plots import picture
 
     # A mistake in a name should not cost the whole run.
     if plot is not None:
-        misspec_plots.image_format(plot)
+        picture.image_format(plot)
     for name in _given(plot=plot, output=output).values():
         if not os.access(Path(name).expanduser().parent, os.W_OK):
             raise OddsmithError(f"Cannot write {name!r}: its folder is missing or read-only.")
@@ -98,4 +98,4 @@ def study(
     if output is not None:
         write_whole(output, result.to_csv())
     if plot is not None:
-        misspec_plots.save(result.plot(), plot)
+        picture.save(result.plot(), plot)

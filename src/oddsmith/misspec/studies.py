@@ -16,7 +16,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.misspec.laws import Law, Normal, StudentT, Uniform
 from oddsmith.misspec.truth import Truth
 from oddsmith.parallel import computing
-from oddsmith.present import misspec_plots
+from oddsmith.present.plots.misspec import study_panels
 from oddsmith.present.result import Result, Tables
 from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
@@ -117,7 +117,7 @@ class Study(Result):
 
     def plot(self) -> Figure:
         """The ratio for the second slope, with the closed form's beside it."""
-        return misspec_plots.study_panels(self.results)
+        return study_panels(self.results)
 
     def summary(self) -> Summary:
         """What is printed."""

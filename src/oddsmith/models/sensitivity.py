@@ -81,7 +81,7 @@ class Sensitivity(Result):
     @computing()
     def plot(self, ax: Axes | None = None) -> Axes:
         """Contours of the adjusted coefficient, with the tipping points drawn over them."""
-        from oddsmith.present.misspec_plots import sensitivity_contours
+        from oddsmith.present.plots.misspec import sensitivity_contours
 
         strength, correlation = np.meshgrid(_axis(self.strength), _axis(self.correlation))
         estimate, std_error = self._adjust(strength, correlation)

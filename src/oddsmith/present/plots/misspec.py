@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import io
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.errors import choose
-from oddsmith.present import text
-from oddsmith.present.files import write_whole
+from oddsmith.present.plots import style
 from oddsmith.present.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-# Told apart by the colour-blind too.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 
 
 def sensitivity_contours(
@@ -35,10 +27,7 @@ def sensitivity_contours(
     """The adjusted estimate over a grid, with the curves where it and its limit are zero."""
     from matplotlib.ticker import MaxNLocator
 
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
+    ax = style.axes(ax)
     levels = [
         v
         for v in MaxNLocator(10).tick_values(estimate.min(), estimate.max())
@@ -49,21 +38,24 @@ def sensitivity_contours(
     )
     ax.clabel(lines, fontsize=8, fmt="%g")
     curves = (
-        (estimate, "Estimate reaches 0", _COLOURS[1], "-"),
-        (limit, f"{100 * level:g}% interval reaches 0", _COLOURS[0], "--"),
+        (estimate, "Estimate reaches 0", style.RED, "-"),
+        (limit, f"{100 * level:g}% interval reaches 0", style.BLUE, "--"),
     )
-    for values, label, colour, style in curves:
+    entries = {}
+    for values, label, colour, dashes in curves:
         if values.min() < 0 < values.max():
             ax.contour(
-                strength, correlation, values, [0], colors=colour, linestyles=style, linewidths=2
+                strength, correlation, values, [0], colors=colour, linestyles=dashes, linewidths=2
             )
-            ax.plot([], [], style, color=colour, linewidth=2, label=label)
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="lower left", framealpha=1)
-    name = text.plain(term)
-    ax.set_title(f"The coefficient of {name}, with U included", parse_math=False)
-    ax.set_xlabel("Strength: the coefficient of U for one standard deviation")
-    ax.set_ylabel(f"Correlation of U with {name}", parse_math=False)
+            entries[label] = ax.plot([], [], dashes, color=colour, linewidth=2, label=label)[0]
+    if entries:
+        style.legend(ax, entries, loc="lower left")
+    style.name_axes(
+        ax,
+        f"The coefficient of {term}, with U included",
+        "Strength: the coefficient of U for one standard deviation",
+        f"Correlation of U with {term}",
+    )
     return ax
 
 
@@ -82,37 +74,22 @@ def study_panels(results: Table) -> Figure:
     grid = figure.subplots(len(sizes), len(patterns), sharex=True, sharey="row", squeeze=False)
     for (row, column), ax in np.ndenumerate(grid):
         panel = (results["n"] == sizes[row]) & (results["pattern"] == patterns[column])
-        ax.axhline(1, color="0.6", linewidth=0.8)
+        style.axes(ax).axhline(1, **style.GUIDE)
         for index, law in enumerate(laws):
             at = panel & (results["law"] == law) & (results["term"] == results["term"][-1])
             x = np.array([ticks.index(s) for s in settings[at]]) + 0.17 * (
                 index - (len(laws) - 1) / 2
             )
-            style: dict[str, Any] = {"color": _COLOURS[index], "markersize": 4, "linewidth": 1}
+            look: dict[str, Any] = {"color": style.COLOURS[index], "markersize": 4, "linewidth": 1}
             bars = 2 * results["ratio_mc_error"][at]
-            ax.errorbar(x, results["ratio"][at], bars, fmt="osD^"[index], label=law, **style)
+            ax.errorbar(x, results["ratio"][at], bars, fmt="osD^"[index], label=law, **look)
             closed = results["probit"][at] / results["least_false"][at]
             ax.plot(x, closed, "_", color="black", markersize=7, label="closed form")
         ax.set_title(f"Correlations {patterns[column]}, n = {sizes[row]:,}", fontsize=9)
         ax.set_xticks(range(len(ticks)), ticks)
         ax.tick_params(labelsize=8)
-        ax.spines[["top", "right"]].set_visible(False)
     handles = {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=5, frameon=False)
     figure.supxlabel("Variance of the covariates, and prevalence", fontsize=10)
     figure.supylabel("Mean estimate / least-false value (± 2 Monte Carlo errors)", fontsize=10)
     return figure
-
-
-def image_format(path: str | os.PathLike[str]) -> str:
-    """The kind of image that a file's name asks for."""
-    return choose(
-        "kind of image", Path(path).suffix.lower(), {f".{k}": k for k in ("png", "svg", "pdf")}
-    )
-
-
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a figure, whole or not at all."""
-    image = io.BytesIO()
-    figure.savefig(image, format=image_format(path), dpi=100)
-    write_whole(path, image.getvalue())

@@ -1,0 +1,1 @@
+"""Plots of numbers that were worked out elsewhere. Matplotlib is loaded only to draw one."""

@@ -1,0 +1,84 @@
+"""A plot that is ready to be drawn: on a user's axes, to a file, or into a report."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oddsmith.errors import choose
+from oddsmith.present.files import write_whole
+from oddsmith.present.plots import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_NOTE_CHARACTERS_PER_INCH = 17
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`draw` makes the marks. The notes say what a reader must know to read them."""
+
+    draw: Callable[[Axes], None]
+    title: str
+    x_label: str
+    y_label: str
+    notes: Sequence[str] = ()
+    height: float = style.HEIGHT
+
+    def on(self, ax: Axes | None, with_notes: bool = True) -> Axes:
+        """Draw on these axes, or on those of a new pyplot figure."""
+        ax = style.axes(ax, self.height)
+        self.draw(ax)
+        style.name_axes(ax, self.title, self.x_label, self.y_label)
+        if with_notes and self.notes:
+            _write_under(ax, " ".join(self.notes))
+        return ax
+
+    def figure(self, with_notes: bool = True) -> Figure:
+        """A figure that pyplot knows nothing of, so that no window opens and none is kept."""
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(style.WIDTH, self.height), layout="constrained")
+        self.on(figure.subplots(), with_notes)
+        return figure
+
+
+def _write_under(ax: Axes, words: str) -> None:
+    inches = ax.bbox.width / ax.figure.dpi
+    ax.annotate(
+        style.wrapped(words, max(30, int(inches * _NOTE_CHARACTERS_PER_INCH)), None),
+        (0.5, 0),
+        (0, -6),
+        xycoords=ax.xaxis.label,
+        textcoords="offset points",
+        ha="center",
+        va="top",
+        fontsize=7.5,
+        color=style.GREY,
+        **style.literal(),
+    )
+
+
+def image_format(path: str | os.PathLike[str]) -> str:
+    """The kind of image that a file's name asks for."""
+    return choose(
+        "kind of image", Path(path).suffix.lower(), {f".{k}": k for k in ("png", "svg", "pdf")}
+    )
+
+
+def image_of(figure: Figure, form: str = "png", dpi: int = 150) -> bytes:
+    """A figure as the bytes of a file."""
+    image = io.BytesIO()
+    figure.savefig(image, format=form, dpi=dpi)
+    return image.getvalue()
+
+
+def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure, whole or not at all."""
+    write_whole(path, image_of(figure, image_format(path)))
