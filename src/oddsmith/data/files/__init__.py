@@ -74,7 +74,12 @@ def read(
     )
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Expected the path of a file, not a {type(path).__name__}.")
-    budget = Budget.of(memory)
+    file = _open(path, options, Budget.of(memory))
+    file.opened = os.fspath(path), options
+    return file
+
+
+def _open(path: str | os.PathLike[str], options: Options, budget: Budget) -> DataFile:
     if path == "-":
         return open_bytes(sys.stdin.buffer.read(), "standard input", options)
     name, origin = os.path.expanduser(path), repr(os.fspath(path))

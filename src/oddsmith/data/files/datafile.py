@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.data.columns import Column, Numbers
+from oddsmith.data.files.options import Options
 from oddsmith.data.source import Source
 from oddsmith.errors import listing
 
@@ -17,6 +18,8 @@ class DataFile(Source):
 
     # The files behind it: none for standard input.
     paths: Sequence[str] = ()
+    # What `read` was given, so that a report can say how to open it again.
+    opened: tuple[str, Options] | None = None
     overlooks_case = True
 
     def __init__(self, names: Sequence[str], origin: str) -> None:
