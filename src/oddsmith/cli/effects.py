@@ -8,7 +8,7 @@ from oddsmith.cli.application import Format, FormatOption, command, show
 from oddsmith.cli.inference import TestOption
 from oddsmith.cli.options import FormulaArgument, data_file, fit_any, listed, model_settings
 from oddsmith.errors import OddsmithError
-from oddsmith.models.fit import load
+from oddsmith.models.fit import Fit, load
 from oddsmith.models.glm import glm
 
 LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
@@ -53,13 +53,18 @@ def effects(
                 raise OddsmithError(
                     f"--{name} is for fitting, and a saved model is fitted already."
                 )
+    variables, held = variables_and_held(fit, variable, at)
+    show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
+
+
+def variables_and_held(fit: Fit, variable: list[str] | None, at: list[str] | None) -> list[Any]:
+    """What --variable and --at ask for, or None for one that is not given."""
     recipe = fit.record.recipe
     known = {*recipe.memory.kinds, *(predictor.label for predictor in recipe.schema.predictors)}
     held = named_values(at or [], known)
     if missing := [name for name, values in held.items() if values is None]:
         raise OddsmithError(f"--at needs values, as in --at '{missing[0]}=1,2'.")
-    variables = named_values(variable, known) if variable else None
-    show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
+    return [named_values(variable or [], known) or None, held or None]
 
 
 def named_values(options: list[str], known: set[str]) -> dict[str, list[str] | None]:
