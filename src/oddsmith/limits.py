@@ -16,6 +16,9 @@ CATEGORIES = 200
 CATEGORY_COEFFICIENTS = 5_000
 # Rows of one table of effects.
 EFFECTS = 500_000
+# Lines of one forest plot, and groups in one plot of calibration.
+FOREST_LINES = 200
+PLOTTED_GROUPS = 2_000
 # Beyond these magnitudes a column's squares, or its coefficient's variance, leave float64.
 LARGEST_VALUE = 1e100
 SMALLEST_VALUE = 1e-100

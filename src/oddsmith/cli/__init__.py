@@ -10,6 +10,7 @@ from oddsmith.cli import (
     fitting,
     inference,
     misspec,
+    pictures,
     predicting,
     tables,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "inference",
     "main",
     "misspec",
+    "pictures",
     "predicting",
     "tables",
 ]

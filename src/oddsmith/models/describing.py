@@ -60,6 +60,19 @@ def is_risk(record: Record) -> bool:
     return record.family.means == (0, 1) or " = " in record.outcome
 
 
+def event_name(record: Record) -> str:
+    """The outcome without its trials: a probability is of one of them."""
+    return record.outcome.partition(" out of ")[0] if is_risk(record) else record.outcome
+
+
+def mean_name(record: Record) -> str:
+    """Such as "probability of damage" or "mean of claims"."""
+    is_share = record.outcome.startswith("the proportion ")
+    return (
+        f"{'probability' if is_risk(record) and not is_share else 'mean'} of {event_name(record)}"
+    )
+
+
 def ratio_name(record: Record) -> str | None:
     """What an exponentiated coefficient is, if the link makes it anything."""
     family, link = record.family, record.link.name

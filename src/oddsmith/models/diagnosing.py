@@ -49,11 +49,7 @@ class Diagnostics(FitCore):
         `kind` is "response", "pearson", "deviance", "standardized", "studentized" or "quantile".
         Quantile residuals of counts are randomised, from `seed`.
         """
-        spelled = kind.lower().replace("ised", "ized") if isinstance(kind, str) else kind
-        name = choose("kind of residual", spelled, dict(zip(_KINDS, _KINDS, strict=True)))
-        found = self._residuals("A residual")
-        values = found.quantile(_generator(seed)) if name == "quantile" else getattr(found, name)()
-        return self._in_place(values)
+        return self._in_place(residuals_of(self._residuals("A residual"), kind, seed))
 
     @computing()
     def influence(self, dfbetas: bool | str | Sequence[str] = False) -> Table:
@@ -175,6 +171,13 @@ class Diagnostics(FitCore):
         if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
             raise OddsmithError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
         return check(self, alpha)
+
+
+def residuals_of(found: Residuals, kind: str, seed: int | None) -> Floats:
+    """The residuals of the kind that a user named."""
+    spelled = kind.lower().replace("ised", "ized") if isinstance(kind, str) else kind
+    name = choose("kind of residual", spelled, dict(zip(_KINDS, _KINDS, strict=True)))
+    return found.quantile(_generator(seed)) if name == "quantile" else getattr(found, name)()
 
 
 def table_of(

@@ -10,6 +10,7 @@ from oddsmith.models.covariance import CovarianceChoice
 from oddsmith.models.diagnosing import Diagnostics
 from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
+from oddsmith.models.pictures import Pictures
 from oddsmith.models.scoring import Scoring
 from oddsmith.models.teaching import Teaching
 from oddsmith.models.wrong_model import WrongModel
@@ -18,7 +19,16 @@ if TYPE_CHECKING:
     from oddsmith.models.categories.fit import CategoryFit
 
 
-class Fit(Teaching, CovarianceChoice, Intervals, Diagnostics, Scoring, Interpretation, WrongModel):
+class Fit(
+    Teaching,
+    CovarianceChoice,
+    Intervals,
+    Diagnostics,
+    Scoring,
+    Interpretation,
+    WrongModel,
+    Pictures,
+):
     """A fitted generalized linear model. It cannot be changed; `print` it for a summary."""
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 # What a spreadsheet would run, unless it is only a number.
 FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
@@ -37,6 +38,28 @@ def p_value(value: float) -> str:
     if value < 1e-300:
         return "<1e-300"
     return f"{value:.2e}" if value < 0.001 else number(value, 3)
+
+
+def p_clause(value: float) -> str:
+    """'p = 0.024' or 'p < 0.001'."""
+    return "p < 0.001" if value < 0.001 else f"p = {number(value, 2 if value > 0.06 else 3)}"
+
+
+def estimate_and_limits(values: Sequence[float], null: float) -> list[str]:
+    """Three digits of each, or more until they differ from one another and from no effect."""
+    apart = {value for value in (*values, null) if math.isfinite(value)}
+    digits = next((d for d in range(3, 9) if len({number(v, d) for v in apart}) == len(apart)), 3)
+    return [number(value, digits).replace("+inf", "inf").replace("inf", "∞") for value in values]
+
+
+def with_interval(values: Sequence[float], null: float = 0.0) -> str:
+    """An estimate and its limits as '0.806 (0.717 to 0.886)', or as much of that as is known."""
+    (estimate, low, high), (middle, *ends) = values, estimate_and_limits(values, null)
+    if math.isnan(estimate):
+        return ""
+    if math.isnan(low) and math.isnan(high):
+        return middle
+    return f"{middle} ({' to '.join(ends).replace('NaN', 'unknown')})"
 
 
 def count(n: float, noun: str) -> str:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_NOTE_CHARACTERS_PER_INCH = 17
+_NOTE_CHARACTERS_PER_INCH = 19
+# Small, so that its text can still be read when printed.
+_HALF_PAGE = 4.8, 3.7
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Picture:
     y_label: str
     notes: Sequence[str] = ()
     height: float = style.HEIGHT
+    # Whether it needs the whole width of a page, and not half.
+    is_wide: bool = False
 
     def on(self, ax: Axes | None, with_notes: bool = True) -> Axes:
         """Draw on these axes, or on those of a new pyplot figure."""
@@ -40,12 +44,15 @@ class Picture:
             _write_under(ax, " ".join(self.notes))
         return ax
 
-    def figure(self, with_notes: bool = True) -> Figure:
-        """A figure that pyplot knows nothing of, so that no window opens and none is kept."""
+    def figure(self, for_page: bool = False) -> Figure:
+        """A figure that pyplot knows nothing of. On a page, the notes are left to a caption."""
         from matplotlib.figure import Figure
 
-        figure = Figure(figsize=(style.WIDTH, self.height), layout="constrained")
-        self.on(figure.subplots(), with_notes)
+        size = style.WIDTH, self.height
+        if for_page:
+            size = (style.WIDTH, self.height - 0.5) if self.is_wide else _HALF_PAGE
+        figure = Figure(figsize=size, layout="constrained")
+        self.on(figure.subplots(), with_notes=not for_page)
         return figure
 
 

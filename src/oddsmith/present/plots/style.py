@@ -71,14 +71,17 @@ def short(words: str, most: int) -> str:
 
 def wrapped(words: str, width: int, most_lines: int | None = 2) -> str:
     """Words in lines of this many characters."""
-    return textwrap.fill(text.plain(words), width, max_lines=most_lines, placeholder=" …")
+    unbroken = text.plain(words).replace(" = ", "\0=\0")
+    return textwrap.fill(unbroken, width, max_lines=most_lines, placeholder=" …").replace("\0", " ")
 
 
 def name_axes(ax: Axes, title: str, x: str, y: str) -> None:
     """Write the title and the axes' labels."""
-    ax.set_title(wrapped(title, 64), fontsize=11, **literal())
-    ax.set_xlabel(wrapped(x, 72), fontsize=10, **literal())
-    ax.set_ylabel(wrapped(y, 42), fontsize=10, **literal())
+    # About how many characters fit across and up.
+    across, up = (int(11 * pixels / ax.figure.dpi) for pixels in (ax.bbox.width, ax.bbox.height))
+    ax.set_title(wrapped(title, across + 4), fontsize=11, **literal())
+    ax.set_xlabel(wrapped(x, across + 10), fontsize=10, **literal())
+    ax.set_ylabel(wrapped(y, up + 8), fontsize=10, **literal())
 
 
 def legend(ax: Axes, entries: Mapping[str, Any], title: str = "", loc: Any = "best") -> None:

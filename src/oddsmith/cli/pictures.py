@@ -1,0 +1,80 @@
+"""`oddsmith plot` and `oddsmith report`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.cli.application import command
+from oddsmith.cli.effects import IntervalOption, LevelOption, repeatable, variables_and_held
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.models.glm import glm
+from oddsmith.present.files import protect_inputs
+
+_KINDS = (
+    "curve, forest, effects, residuals, quantile, binned, influence, roc, calibration or profile."
+)
+
+
+def _plot_options(
+    x: Annotated[str | None, typer.Option(metavar="COLUMN", help="Along the axis.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="A curve for each.")] = None,
+    at: Annotated[list[str] | None, repeatable("COLUMN=A", "Hold it at this value")] = None,
+    xlim: Annotated[str | None, typer.Option(metavar="A,B", help="The curve's range.")] = None,
+    term: Annotated[list[str] | None, repeatable("NAME", "For a forest or profile")] = None,
+    interval: IntervalOption = None,
+    null: Annotated[float | None, typer.Option(help="The value that a profile tests.")] = None,
+    variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Its effect only")] = None,
+    measure: Annotated[str | None, typer.Option(metavar="NAME", help="Of the effects.")] = None,
+    residual: Annotated[str | None, typer.Option(metavar="KIND", help="Of residual.")] = None,
+    seed: Annotated[int | None, typer.Option(help="For quantile residuals.")] = None,
+    groups: Annotated[int | None, typer.Option(help="Groups of predictions.")] = None,
+    new: Annotated[str | None, typer.Option(metavar="FILE", help="Score these data.")] = None,
+    level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
+) -> dict[str, Any]:
+    return dict(locals())
+
+
+@command(data=data_file, settings=model_settings, options=_plot_options)
+def plot(
+    data: Any,
+    formula: FormulaArgument,
+    output: Annotated[str, typer.Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
+    settings: dict[str, Any],
+    options: dict[str, Any],
+    kind: Annotated[str | None, typer.Option("--kind", metavar="NAME", help=_KINDS)] = None,
+) -> None:
+    """Fit a model and draw a plot of it to a file.
+
+    \b
+    oddsmith plot examples/challenger.csv 'damage ~ temp' --trials 6 --xlim 29,85 --output rings.png
+    """
+    from oddsmith.models.pictures.kinds import picture_of
+    from oddsmith.present.plots import picture
+
+    picture.image_format(output)
+    protect_inputs(output, data.path, options["new"])
+    fit = glm(formula, data, **settings)
+    asked = variables_and_held(fit, options.pop("variable"), options["at"])
+    options["variables"], options["at"] = asked
+    options["xlim"] = options["xlim"] and options["xlim"].split(",")
+    if terms := options.pop("term"):
+        options |= {"term": terms[0]} if kind == "profile" and not terms[1:] else {"terms": terms}
+    given = {name: value for name, value in options.items() if value is not None}
+    picture.save(picture_of(fit, kind, given).figure(), output)
+
+
+@command(data=data_file, settings=model_settings)
+def report(
+    data: Any,
+    formula: FormulaArgument,
+    output: Annotated[str, typer.Option(metavar="FILE", help="The HTML file to write.")],
+    settings: dict[str, Any],
+    title: Annotated[str | None, typer.Option(help="The report's heading.")] = None,
+    level: LevelOption = 0.95,
+) -> None:
+    """Fit a model and write a report of it, as one HTML file.
+
+    \b
+    oddsmith report examples/challenger.csv 'damage ~ temp' --trials 6 --output rings.html
+    """
+    glm(formula, data, **settings).report(output, title=title, level=level)

@@ -1,0 +1,160 @@
+"""A model's variables, held at typical values while one or two of them move."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Column, Numbers
+from oddsmith.data.frames import Columns
+from oddsmith.design.focus import Focus, focus_on, labels_of, read_values
+from oddsmith.design.population import Population, take
+from oddsmith.design.recipe import Recipe
+from oddsmith.design.rereading import given_rows
+from oddsmith.design.values import Times, as_factor
+from oddsmith.errors import OddsmithError, OddsmithWarning, suggest
+from oddsmith.formula import Call, Name, column_names, parse_expression
+from oddsmith.inference.standardising import defined
+from oddsmith.models.readings import variables_of
+from oddsmith.present.table import Table
+
+_ARRAYS = {"offset": 0.0, "exposure": 1.0}
+
+
+def stand_in_rows(recipe: Recipe, at: Mapping[str, Any]) -> Population:
+    """For a model without its data: rows that span each range and have every level."""
+    memory, columns = recipe.memory, {}
+    names = [name for name in recipe.column_names if name in memory.kinds]
+    size = max([101, *(len(predictor.levels) for predictor in recipe.schema.predictors)])
+    shares = (np.arange(size) + 0.5) / size
+    blank = Population(recipe, {name: Numbers(shares) for name in names}, (), shares)
+    for name in names:
+        kind, values = memory.kinds[name], focus_on(blank, name).values
+        if values is None and name in memory.ranges:
+            low, high = memory.ranges[name]
+            unit = 86_400 if kind == "days" else 1
+            values = Numbers((low + shares * (high - low)) * unit, is_time=kind != "number")
+        elif values is None and (name in at or kind == "logical"):
+            values = read_values(blank, name, at.get(name, [False, True]))
+        elif values is None:
+            raise OddsmithError(
+                f"Without its data, the model knows no values of {name!r}. Give one, as in "
+                f"at={{{name!r}: ...}}."
+            )
+        columns[name] = _as_data(take(values, np.arange(size) % len(values)))
+    arguments = {role: recipe.arguments[role] for role in _ARRAYS if role in recipe.arguments}
+    texts = [*recipe.offsets, *filter(None, arguments.values())]
+    for name in {name for text in texts for name in column_names(parse_expression(text))}:
+        columns.setdefault(name, Numbers(np.ones(size)))
+    arrays = {role: _ARRAYS[role] for role, text in arguments.items() if text is None}
+    return given_rows(recipe, Columns(columns, size), arrays)[0]
+
+
+def _as_data(column: Column) -> Column:
+    if isinstance(column, Times):
+        return Numbers(column.values * column.seconds_per_unit, is_time=True)
+    return column
+
+
+@dataclass(frozen=True)
+class Holding:
+    """The rows that typical values are taken from, and the values that were asked for instead."""
+
+    population: Population
+    at: Mapping[str, Any]
+    # Whether those are the fitted rows.
+    is_real: bool
+
+    def __post_init__(self) -> None:
+        for name in self.at:
+            self.focus(name, [*self.population.columns])
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns that predictors are made from."""
+        rows = self.population
+        return list(dict.fromkeys(rows.spellings(name)[0] for name in variables_of(rows.recipe)))
+
+    @cached_property
+    def exposures(self) -> list[str]:
+        """The columns whose logarithm is an offset, and which are nothing else."""
+        logs = (n for n in self.population.offsets if isinstance(n, Call) and n.function == "log")
+        names = (n.children[0].name for n in logs if isinstance(n.children[0], Name))
+        return [name for name in names if name not in self.names and name not in self.at]
+
+    def focus(self, name: object, among: list[str] | None = None) -> Focus:
+        """A column with its levels, or with none if it is a quantity."""
+        among = self.names if among is None else among
+        if name not in among:
+            hint = suggest(name, among, "variables")
+            raise OddsmithError(f"The model has no variable {name!r}. {hint}".strip())
+        return focus_on(self.population, name)
+
+    def codes(self, focus: Focus) -> Integers:
+        """Each row's position among a variable's levels."""
+        factor = as_factor(self.population.columns[focus.term], focus.term)
+        return factor.recode(focus.labels).codes.astype(np.intp)
+
+    def rounded(self, name: str, values: Floats) -> Column:
+        """Values of a quantity, to three digits of its range, so that a label can be exact."""
+        column = self.population.columns[name]
+        assert isinstance(column, Numbers)
+        low, high = self.population.recipe.memory.ranges.get(name, (0.0, 0.0))
+        span = min(high - low or math.inf, np.abs(values).max() or math.inf)
+        places = 2 - math.floor(math.log10(span)) if span < math.inf else 0
+        places = min(places, 0) if isinstance(column, Times) else places
+        return replace(column, values=np.array([round(v, places) for v in values.tolist()]))
+
+    def typical(self, name: str) -> Column:
+        """The value asked for, or else the commonest level, the mean, or an exposure of 1."""
+        rows = self.population
+        if name in self.at:
+            if len(value := read_values(rows, name, self.at[name])) > 1:
+                raise OddsmithError(
+                    f"at= holds {name!r} at one value. For several, add by={name!r}."
+                )
+            return value
+        if name in self.exposures:
+            return Numbers(np.ones(1))
+        if (focus := focus_on(rows, name)).values is not None:
+            commonest = np.bincount(self.codes(focus), rows.weights).argmax() if self.is_real else 0
+            return take(focus.values, np.array([commonest]))
+        column = rows.columns[name]
+        assert isinstance(column, Numbers)
+        finite = np.isfinite(column.values)
+        mean = np.dot(column.values[finite], rows.weights[finite]) / rows.weights[finite].sum()
+        return self.rounded(name, np.array([mean]))
+
+    def others(self, moving: list[str]) -> dict[str, Column]:
+        """The value of every column but these."""
+        rows = self.population
+        names = dict.fromkeys(rows.spellings(name)[0] for name in rows.columns)
+        return {name: self.typical(name) for name in names if name not in moving}
+
+    def predict(self, fit: Any, values: Mapping[str, Column], level: float) -> Table:
+        """The fit's means with their intervals, and NaN where the formula takes no such value."""
+        size = max(map(len, values.values()))
+        rows = self.population.take(np.zeros(size, np.intp)).having(values)
+        gaps = defined(dict(enumerate(rows.variables)))[1] + rows.offset()
+        usable = np.flatnonzero(np.isfinite(gaps))
+        data = {name: _as_data(take(column, usable)) for name, column in rows.columns.items()}
+        arrays = {role: data.pop(f"{role}=") for role in _ARRAYS if f"{role}=" in data}
+        numbers = {name: np.full(size, np.nan) for name in ("estimate", "conf_low", "conf_high")}
+        if len(usable):
+            with warnings.catch_warnings(action="ignore", category=OddsmithWarning):
+                found = fit.predict(data, interval="confidence", level=level, **arrays)
+            for name, column in numbers.items():
+                column[usable] = np.where(np.isinf(found[name]), np.nan, found[name])
+        return Table(numbers)
+
+
+def setting(name: str, value: Column) -> str:
+    """Such as 'age = 30'."""
+    return f"{name.removesuffix('=')} = {labels_of(value, name)[0]}"

@@ -1,0 +1,148 @@
+"""What each term's coefficients compare, and where: all that decides how they may be read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oddsmith.arrays import Mask
+from oddsmith.design.recipe import Recipe
+from oddsmith.design.schema import Part, Predictor
+from oddsmith.errors import listing
+from oddsmith.formula import column_names, parse_expression
+
+if TYPE_CHECKING:
+    from oddsmith.models.core import FitCore
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One term."""
+
+    label: str
+    columns: range
+    # 1 for a ratio or difference, more for a ratio of ratios, and 0 for neither.
+    comparisons: int
+    # If it compares nothing and is no mere baseline, why not, as in "is part of a curve".
+    obstacle: str = ""
+    # For each coefficient, such as "for each unit of age" or "for smoke yes against no".
+    meanings: list[str] = field(default_factory=list)
+    # Such as "where age is 0", for a term that an interaction contains.
+    condition: str = ""
+    # Of a term that is one factor, or one column that runs from 0 to 1.
+    levels: tuple[str, ...] = ()
+    # Whether some of its coefficients take up those of aliased columns.
+    is_mixed: bool = False
+    # Whether no other term is made from any of its columns.
+    stands_alone: bool = False
+    # Whether it is one variable.
+    is_main: bool = False
+
+
+def readings(fit: FitCore) -> list[Reading]:
+    """How to read each of a fit's terms."""
+    estimates = fit.record.estimates
+    is_aliased = np.isin(np.arange(len(estimates.finite)), estimates.aliased)
+    return readings_of(fit.record.recipe, is_aliased, np.asarray(estimates.null.any(axis=1)))
+
+
+def readings_of(recipe: Recipe, is_aliased: Mask, is_tied: Mask) -> list[Reading]:
+    """`is_tied` marks the coefficients that are aliased, or that aliased ones trade off with."""
+    schema, predictors = recipe.schema, recipe.schema.predictors
+    sources = [_columns_in(recipe, p.expression) for p in predictors]
+    # An exposure only turns a mean into a rate. Any other offset moves the mean with its column.
+    shifts = [*recipe.offsets, recipe.arguments.get("offset")]
+    offsets = [_columns_in(recipe, text) for text in shifts if text and text[:4] != "log("]
+    uses = Counter(name for names in (*sources, *offsets) for name in names)
+    held = Counter(i for term in schema.terms for i, _ in term)
+    crossings = [term for term in schema.terms if len(term) > 1]
+    found, start = [], 0
+    for term, label, width in zip(schema.terms, schema.term_labels, schema.widths, strict=True):
+        columns, start = range(start, start + width), start + width
+        compared = [part for part in term if part.contrasted or not predictors[part[0]].levels]
+        shared = [name for i, _ in term for name in sorted(sources[i]) if uses[name] > 1]
+        codings = {predictors[i].contrast for i, contrasted in term if contrasted} - {"treatment"}
+        if all(_is_constant(recipe, predictors[i].label) for i, _ in term):
+            found.append(Reading(label, columns, 0))
+            continue
+        obstacle, is_alone = "", not shared and all(held[i] == 1 for i, _ in term)
+        if not compared:
+            obstacle, is_alone = "gives each of its levels a baseline", False
+        elif any(predictors[i].n_columns > 1 for i, _ in term):
+            obstacle = "is a curve"
+        elif shared:
+            obstacle = f"cannot change apart from the other terms that are made from {shared[0]}"
+        elif codings:
+            obstacle = f"has {min(codings)} contrasts, which compare no two levels"
+        elif is_tied[columns].all():
+            obstacle = "cannot be told apart from other terms in these data"
+        if obstacle:
+            found.append(Reading(label, columns, 0, obstacle, stands_alone=is_alone))
+            continue
+        own, moving = {i for i, _ in term}, {i for i, _ in compared}
+        above = (other for other in crossings if moving <= {i for i, _ in other})
+        partners = dict.fromkeys(part for other in above for part in other if part[0] not in own)
+        places = dict.fromkeys(_baseline(predictors[i], contrasted) for i, contrasted in partners)
+        condition = f"where {' and '.join(places)}" if 0 < len(places) < 5 else ""
+        if len(places) >= 5:
+            names = listing(dict.fromkeys(predictors[i].label for i, _ in partners), 4)
+            condition = f"at the baselines of {names}"
+        meanings = _meanings(recipe, term)
+        if (tied := is_tied[columns]).any():
+            caveat = " (which aliasing mixes with other comparisons)"
+            meanings = [m + caveat * bool(t) for m, t in zip(meanings, tied, strict=True)]
+        levels = _levels(recipe, predictors[term[0].predictor]) if len(term) == 1 else ()
+        is_mixed = bool((tied & ~is_aliased[columns]).any())
+        described = meanings, condition, levels, is_mixed, is_alone, len(term) == 1
+        found.append(Reading(label, columns, len(compared), "", *described))
+    return found
+
+
+def variables_of(recipe: Recipe) -> list[str]:
+    """The columns behind the predictors, but for one of ones that stands in for the intercept."""
+    known = (name for name in recipe.column_names if name in recipe.memory.kinds)
+    return [name for name in known if not _is_constant(recipe, name)]
+
+
+def _columns_in(recipe: Recipe, expression: str) -> set[str]:
+    return set(column_names(parse_expression(expression))).intersection(recipe.memory.kinds)
+
+
+def _is_constant(recipe: Recipe, name: str) -> bool:
+    ends = recipe.memory.ranges.get(name)
+    return not recipe.schema.intercept and ends is not None and ends[0] == ends[1]
+
+
+def _baseline(predictor: Predictor, contrasted: bool) -> str:
+    """The value of a variable at which its interactions vanish."""
+    name = predictor.label
+    if not predictor.levels:
+        return f"{name} is 0" if predictor.n_columns == 1 else f"every column of {name} is 0"
+    if not contrasted:
+        return f"{name} is at its baseline"
+    if predictor.contrast == "treatment":
+        return f"{name} is {predictor.levels[0]}"
+    return f"the levels of {name} are averaged"
+
+
+def _levels(recipe: Recipe, predictor: Predictor) -> tuple[str, ...]:
+    return predictor.levels or ("0", "1") * (recipe.memory.ranges.get(predictor.label) == [0, 1])
+
+
+def _meanings(recipe: Recipe, term: tuple[Part, ...]) -> list[str]:
+    def phrases(predictor: Predictor, contrasted: bool) -> list[str]:
+        name, levels = predictor.label, _levels(recipe, predictor)
+        if not levels:
+            unit = {"days": "day", "seconds": "second"}.get(recipe.memory.kinds.get(name, ""))
+            return [f"for each {unit or 'unit'} of {name}"]
+        if contrasted or not predictor.levels:
+            return [f"for {name} {level} against {levels[0]}" for level in levels[1:]]
+        return [f"where {name} is {level}" for level in levels]
+
+    choices = [phrases(recipe.schema.predictors[i], contrasted) for i, contrasted in reversed(term)]
+    cells = (picked[::-1] for picked in product(*choices))
+    return [", ".join(sorted(cell, key=lambda words: words.startswith("where"))) for cell in cells]

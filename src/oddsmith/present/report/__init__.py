@@ -1,0 +1,81 @@
+"""A report as one HTML file, which runs no script and asks the network for nothing."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from oddsmith.present import text
+from oddsmith.present.plots.picture import Picture, image_of
+from oddsmith.present.summary import Facts
+from oddsmith.present.table import Table
+
+_HEADINGS = {"p_value": "p-value", "conf_low": "lower", "conf_high": "upper"}
+
+
+@dataclass(frozen=True)
+class Report:
+    """Every part, in the order in which it is read. All of it is plain text, and gets escaped."""
+
+    title: str
+    subtitle: str
+    opening: str
+    warnings: Sequence[str]
+    # What each is about, and its sentences.
+    findings: Facts
+    data: Facts
+    variables: Sequence[Table]
+    # The heading of the coefficients' section, such as "Odds ratios".
+    measure: str
+    estimates: Sequence[Table]
+    tests: Sequence[Table]
+    statistics: Facts
+    checks: Sequence[Table]
+    pictures: Sequence[Picture]
+    methods: str
+    # Each thing that is absent, and why.
+    left_out: Facts
+    call: str
+    versions: str
+
+    def to_html(self, data_file: str | None) -> str:
+        """The whole page. Where a message names the data's file, its folder is left off."""
+        from jinja2 import Environment, StrictUndefined
+
+        path, home = data_file or "", os.path.expanduser("~")
+        spellings = {repr(path), repr(path.replace(home, "~", 1))} if path else set()
+
+        def printable(value: Any) -> Any:
+            if type(value) is not str:  # such as the markup that a macro gives
+                return value
+            for spelling in spellings:
+                value = value.replace(spelling, repr(os.path.basename(path)))
+            return text.plain(value)
+
+        environment = Environment(
+            autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=printable
+        )
+        environment.filters.update(columns=_columns, png=_png)
+        template = files(__name__).joinpath("page.html").read_text(encoding="utf-8")
+        return environment.from_string(template).render(vars(self))
+
+
+def _columns(table: Table) -> list[dict[str, Any]]:
+    """The columns that hold something. A check's messages are among its notes."""
+    return [
+        {"name": _HEADINGS.get(name, name.replace("_", " ")), "cells": cells, "right": right}
+        for (name, *cells), right in zip(table._cells(str), table._right, strict=True)
+        if any(cells) and name != "message"
+    ]
+
+
+def _png(picture: Picture) -> str:
+    """Pixels show no more of the data than the eye sees, where SVG would hold every digit."""
+    from matplotlib import style
+
+    with style.context("default"):
+        return base64.b64encode(image_of(picture.figure(for_page=True), dpi=170)).decode()
