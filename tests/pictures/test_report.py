@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from picture_cases import CASES, DATA, RINGS, Page, case, made, reloaded, reported
+from picture_cases import DATA, RINGS, Page, case, made, reloaded, reported
 from support import CHALLENGER, assert_close, dataset
 
 import oddsmith as om
@@ -14,6 +14,8 @@ from oddsmith.cli import main
 from oddsmith.models.pictures import estimates
 from oddsmith.present import report
 
+PLOTS = ["Forest plot", "Plot of effects", "Profile likelihood", "Residual plot", "Quantile plot"]
+PLOTS += ["Binned residuals", "Influence plot", "ROC curve", "Calibration plot"]
 CHROMIUM = shutil.which("chromium")
 
 
@@ -49,16 +51,13 @@ def test_the_findings_come_first(tmp_path):
     assert len(page.plots) == 10
 
 
-@pytest.mark.parametrize("name", sorted(set(CASES) - {"boundary", "probit", "firth", "gaussian"}))
+@pytest.mark.parametrize(
+    "name", ["quasi", "tweedie", "clustered", "divided", "aliased", "exact", "no events", "empty"]
+)
 def test_each_plot_is_there_or_accounted_for(name, tmp_path):
     for fit in (case(name), reloaded(case(name), tmp_path)):
         page = reported(fit, tmp_path)
-        absent = re.findall(
-            r"^(?:Forest plot|Plot of effects|Profile likelihood|Residual plot|Quantile plot|"
-            r"Binned residuals|Influence plot|ROC curve|Calibration plot)\. \w",
-            page.sections.get("Left out", ""),
-            re.M,
-        )
+        absent = [name for name in PLOTS if name in page.sections.get("Left out", "")]
         curves = [t for t in page.plots if " against " in t and not t.startswith("Residuals")]
         assert len(page.plots) - len(curves) + len(absent) == 9
         assert not re.search(
@@ -116,6 +115,7 @@ def test_a_large_model_is_cut_down_and_says_so(tmp_path, monkeypatch):
     page = reported(om.glm("k ~ .", data, "poisson"), tmp_path)
     assert "Only the 12 with the smallest p-values" in page["Findings"]
     assert "35 coefficients. Too many" in page["Left out"] and "v14" in page["Rate ratios"]
+    assert "Profile likelihood. It is slow" in page["Left out"]
     assert "95% Wald intervals" in page["Methods"] and "type 2 Wald tests" in page["Methods"]
 
 
@@ -127,7 +127,7 @@ def test_no_row_and_no_folder_is_given_away(tmp_path):
     file.parent.mkdir()
     file.write_text(om.Table({name: data[name] for name in ("patient", "k", "z")}).to_csv())
     page = reported(om.glm("k ~ z", file, "poisson"), tmp_path)
-    assert "line 9 of 'visits.csv'" in page.text
+    assert 'line 9 of "visits.csv"' in page.text
     for private in ("secret", "Private", " 987", *(str(int(value)) for value in data["z"])):
         assert private not in page.text
 
@@ -173,11 +173,21 @@ def test_data_that_have_changed_are_not_drawn(tmp_path):
     assert "Fitted curves. The data behind 'x' have changed" in reported(fit, tmp_path)["Left out"]
 
 
+def test_a_fit_to_streamed_rows_has_a_report(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimates, "_REFIT_WORK", 0)
+    data = made(8000)
+    (tmp_path / "rows.csv").write_text(om.Table({"x": data["x"], "y": data["y"]}).to_csv())
+    page = reported(om.glm("y ~ x", om.read(tmp_path / "*.csv", memory="300kB")), tmp_path)
+    assert "is higher at higher x" in page["Findings"] and "Influence plot" in page["Left out"]
+    assert {"Odds ratio for y = 1", "Probability of y = 1 against x"} <= set(page.plots)
+    assert "om.read('*.csv')" in page.text and tmp_path.name not in page.text
+
+
 def test_the_commands_write_files(run, tmp_path):
     assert run("report", CHALLENGER, RINGS, "--output", "a.html", "--title", "Rings") == (0, "")
     assert "<h1>Rings</h1>" in (tmp_path / "a.html").read_text(encoding="utf-8")
     assert run("plot", CHALLENGER, RINGS, "--xlim", "29,85", "--output", "a.svg") == (0, "")
-    assert "Dashes are beyond" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert "Dashes are extrapolated" in (tmp_path / "a.svg").read_text(encoding="utf-8")
     options = "--kind", "profile", "--term", "temp", "--null", "-0.1", "--output", "a.png"
     assert run("plot", CHALLENGER, RINGS, *options) == (0, "")
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")

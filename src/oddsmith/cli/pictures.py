@@ -6,8 +6,7 @@ import typer
 
 from oddsmith.cli.application import command
 from oddsmith.cli.effects import IntervalOption, LevelOption, repeatable, variables_and_held
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
-from oddsmith.models.glm import glm
+from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
 from oddsmith.present.files import protect_inputs
 
 _KINDS = (
@@ -52,8 +51,8 @@ def plot(
     from oddsmith.present.plots import picture
 
     picture.image_format(output)
-    protect_inputs(output, data.path, options["new"])
-    fit = glm(formula, data, **settings)
+    protect_inputs(output, *data.paths, options["new"])
+    fit = fit_any(formula, data, settings)
     asked = variables_and_held(fit, options.pop("variable"), options["at"])
     options["variables"], options["at"] = asked
     options["xlim"] = options["xlim"] and options["xlim"].split(",")
@@ -77,4 +76,4 @@ def report(
     \b
     oddsmith report examples/challenger.csv 'damage ~ temp' --trials 6 --output rings.html
     """
-    glm(formula, data, **settings).report(output, title=title, level=level)
+    fit_any(formula, data, settings).report(output, title=title, level=level)

@@ -66,6 +66,12 @@ class Observations(Residuals):
 
     frequency: Floats | None
 
+    @classmethod
+    def of(cls, found: Residuals, frequency: Floats | None) -> Observations:
+        observations = cls(found.encoded, found.solution, found.dispersion, frequency)
+        vars(observations)["fitted"] = found.fitted  # which is too dear to work out again
+        return observations
+
     @cached_property
     def rows(self) -> Integers | slice:
         """Each observation's place among the rows used."""

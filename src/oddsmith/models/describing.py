@@ -61,7 +61,9 @@ def is_risk(record: Record) -> bool:
 
 
 def event_name(record: Record) -> str:
-    """The outcome without its trials: a probability is of one of them."""
+    """The outcome without its trials, since a probability is of one of them."""
+    if isinstance(family := record.family, Categories):
+        return f"{'a higher' if family.ranked else 'each'} category of {record.outcome}"
     return record.outcome.partition(" out of ")[0] if is_risk(record) else record.outcome
 
 

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oddsmith.arrays import Mask
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.schema import Part, Predictor
 from oddsmith.errors import listing
+from oddsmith.families.categories import Multinomial
 from oddsmith.formula import column_names, parse_expression
 
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
+
+Term = tuple[Part, ...]
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class Reading:
     """One term."""
 
     label: str
-    columns: range
+    # The positions of its coefficients.
+    columns: list[int]
     # 1 for a ratio or difference, more for a ratio of ratios, and 0 for neither.
     comparisons: int
     # If it compares nothing and is no mere baseline, why not, as in "is part of a curve".
@@ -45,13 +48,15 @@ class Reading:
 
 def readings(fit: FitCore) -> list[Reading]:
     """How to read each of a fit's terms."""
-    estimates = fit.record.estimates
+    recipe, estimates, parameters = fit.record.recipe, fit.record.estimates, fit.record.parameters
     is_aliased = np.isin(np.arange(len(estimates.finite)), estimates.aliased)
-    return readings_of(fit.record.recipe, is_aliased, np.asarray(estimates.null.any(axis=1)))
-
-
-def readings_of(recipe: Recipe, is_aliased: Mask, is_tied: Mask) -> list[Reading]:
-    """`is_tied` marks the coefficients that are aliased, or that aliased ones trade off with."""
+    # Aliased coefficients, and those that they trade off with.
+    is_tied = np.asarray(estimates.null.any(axis=1))
+    outcomes = [""]
+    if isinstance(fit.family, Multinomial):
+        outcomes = [
+            f" for {label} rather than {fit.family.levels[0]}," for label in parameters.labels
+        ]
     schema, predictors = recipe.schema, recipe.schema.predictors
     sources = [_columns_in(recipe, p.expression) for p in predictors]
     # An exposure only turns a mean into a rate. Any other offset moves the mean with its column.
@@ -62,7 +67,8 @@ def readings_of(recipe: Recipe, is_aliased: Mask, is_tied: Mask) -> list[Reading
     crossings = [term for term in schema.terms if len(term) > 1]
     found, start = [], 0
     for term, label, width in zip(schema.terms, schema.term_labels, schema.widths, strict=True):
-        columns, start = range(start, start + width), start + width
+        columns = np.unique(parameters.places[:, start : start + width]).tolist()
+        start += width
         compared = [part for part in term if part.contrasted or not predictors[part[0]].levels]
         shared = [name for i, _ in term for name in sorted(sources[i]) if uses[name] > 1]
         codings = {predictors[i].contrast for i, contrasted in term if contrasted} - {"treatment"}
@@ -83,15 +89,8 @@ def readings_of(recipe: Recipe, is_aliased: Mask, is_tied: Mask) -> list[Reading
         if obstacle:
             found.append(Reading(label, columns, 0, obstacle, stands_alone=is_alone))
             continue
-        own, moving = {i for i, _ in term}, {i for i, _ in compared}
-        above = (other for other in crossings if moving <= {i for i, _ in other})
-        partners = dict.fromkeys(part for other in above for part in other if part[0] not in own)
-        places = dict.fromkeys(_baseline(predictors[i], contrasted) for i, contrasted in partners)
-        condition = f"where {' and '.join(places)}" if 0 < len(places) < 5 else ""
-        if len(places) >= 5:
-            names = listing(dict.fromkeys(predictors[i].label for i, _ in partners), 4)
-            condition = f"at the baselines of {names}"
-        meanings = _meanings(recipe, term)
+        condition = _condition(predictors, term, compared, crossings)
+        meanings = [f"{outcome} {m}"[1:] for outcome in outcomes for m in _meanings(recipe, term)]
         if (tied := is_tied[columns]).any():
             caveat = " (which aliasing mixes with other comparisons)"
             meanings = [m + caveat * bool(t) for m, t in zip(meanings, tied, strict=True)]
@@ -100,6 +99,12 @@ def readings_of(recipe: Recipe, is_aliased: Mask, is_tied: Mask) -> list[Reading
         described = meanings, condition, levels, is_mixed, is_alone, len(term) == 1
         found.append(Reading(label, columns, len(compared), "", *described))
     return found
+
+
+def by_coefficient(terms: list[Reading]) -> list[Reading]:
+    """The term of each coefficient."""
+    found = {column: term for term in terms for column in term.columns}
+    return [found[column] for column in range(len(found))]
 
 
 def variables_of(recipe: Recipe) -> list[str]:
@@ -115,6 +120,20 @@ def _columns_in(recipe: Recipe, expression: str) -> set[str]:
 def _is_constant(recipe: Recipe, name: str) -> bool:
     ends = recipe.memory.ranges.get(name)
     return not recipe.schema.intercept and ends is not None and ends[0] == ends[1]
+
+
+def _condition(
+    predictors: tuple[Predictor, ...], term: Term, compared: list[Part], crossings: list[Term]
+) -> str:
+    """Where a term's comparisons hold, if other terms change them elsewhere."""
+    own, moving = {i for i, _ in term}, {i for i, _ in compared}
+    above = (other for other in crossings if moving <= {i for i, _ in other})
+    partners = dict.fromkeys(part for other in above for part in other if part[0] not in own)
+    places = dict.fromkeys(_baseline(predictors[i], contrasted) for i, contrasted in partners)
+    if len(places) > 4:
+        names = dict.fromkeys(predictors[i].label for i, _ in partners)
+        return f"at the baselines of {listing(names, 4)}"
+    return f"where {' and '.join(places)}" if places else ""
 
 
 def _baseline(predictor: Predictor, contrasted: bool) -> str:
@@ -133,7 +152,7 @@ def _levels(recipe: Recipe, predictor: Predictor) -> tuple[str, ...]:
     return predictor.levels or ("0", "1") * (recipe.memory.ranges.get(predictor.label) == [0, 1])
 
 
-def _meanings(recipe: Recipe, term: tuple[Part, ...]) -> list[str]:
+def _meanings(recipe: Recipe, term: Term) -> list[str]:
     def phrases(predictor: Predictor, contrasted: bool) -> list[str]:
         name, levels = predictor.label, _levels(recipe, predictor)
         if not levels:

@@ -67,6 +67,11 @@ def count(n: float, noun: str) -> str:
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
 
 
+def capitalised(words: str) -> str:
+    """With a capital first, and the other letters as they were."""
+    return words[:1].upper() + words[1:]
+
+
 def plain(text: str) -> str:
     """Text with its control characters spelled out, so that it cannot drive a terminal."""
     if text.isprintable():

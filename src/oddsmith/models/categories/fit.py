@@ -16,6 +16,7 @@ from oddsmith.models.categories.solving import informative, separated_rows
 from oddsmith.models.covariance import CovarianceChoice
 from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
+from oddsmith.models.pictures import Pictures
 from oddsmith.models.record import positions_of
 from oddsmith.models.teaching import Teaching
 from oddsmith.parallel import computing
@@ -23,7 +24,7 @@ from oddsmith.present.table import Table
 from oddsmith.solve.categories import category_totals
 
 
-class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation):
+class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation, Pictures):
     """A fit to a response with several categories. It cannot be changed; `print` it."""
 
     @property

@@ -10,7 +10,10 @@ from oddsmith.models.core import FitCore
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from oddsmith.models.categories.fit import CategoryFit
     from oddsmith.models.fit import Fit
+
+    AnyFit = Fit | CategoryFit
 
 
 class Pictures(FitCore):
@@ -20,6 +23,7 @@ class Pictures(FitCore):
         """Draw a plot on `ax`, or on a new figure, and return its Matplotlib axes.
 
         The default is the curve for a model of one or two variables, and else the forest.
+        A multinomial or ordinal fit has the curve, forest, effects and profile.
 
         Args:
             kind: One of these, each with its options:
@@ -36,7 +40,7 @@ class Pictures(FitCore):
         """
         from oddsmith.models.pictures.kinds import picture_of
 
-        return picture_of(cast("Fit", self), kind, options).on(ax)
+        return picture_of(cast("AnyFit", self), kind, options).on(ax)
 
     def report(
         self, path: str | os.PathLike[str], *, title: str | None = None, level: float = 0.95
@@ -47,4 +51,4 @@ class Pictures(FitCore):
         """
         from oddsmith.models.reporting.report import write_report
 
-        write_report(cast("Fit", self), path, title, level)
+        write_report(cast("AnyFit", self), path, title, level)

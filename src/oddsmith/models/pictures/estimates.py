@@ -13,9 +13,10 @@ from oddsmith import arguments, limits
 from oddsmith.arrays import Integers
 from oddsmith.data.columns import label
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.families.categories import Multinomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.describing import event_name, is_risk, ratio_name
-from oddsmith.models.readings import Reading, readings
+from oddsmith.models.readings import Reading, by_coefficient, readings
 from oddsmith.models.testing import lacks_likelihood
 from oddsmith.present import text
 from oddsmith.present.plots import forest as forests
@@ -24,7 +25,7 @@ from oddsmith.present.plots.picture import Picture
 from oddsmith.present.table import Table
 
 if TYPE_CHECKING:
-    from oddsmith.models.fit import Fit
+    from oddsmith.models.pictures import AnyFit
 
 # The lines that a forest has unless more are asked for.
 MOST_LINES = 40
@@ -32,21 +33,23 @@ MOST_LINES = 40
 _REFIT_WORK = 3e7
 
 
-def can_refit(fit: Fit, times: int) -> bool:
-    """Whether so many refits are possible, and quick enough to do unasked.
+def is_slow(fit: AnyFit, refits: int) -> bool:
+    """Whether so many refits are possible, but too slow to do unasked.
 
     Where Wald's methods fail, refits are worth a far longer wait.
     """
     if lacks_likelihood(fit):
         return False
     patience = 1 if fit.status == "converged" and fit.record.method == "ml" else 10
-    rows = fit.workings("A refit")[0].encoded.blocks.n_rows
-    return times * (rows + 1000) * len(fit.names) <= patience * _REFIT_WORK
+    training = fit.workings("A refit")[0]
+    # Each pass over streamed rows reads them again.
+    rows = training.encoded.blocks.n_rows * (10 if training.streamed else 1)
+    return refits * (rows + 1000) * len(fit.names) > patience * _REFIT_WORK
 
 
-def interval_method(fit: Fit, count: int) -> str:
+def interval_method(fit: AnyFit, count: int) -> str:
     """The profile likelihood for so many coefficients, unless that is slow or does not apply."""
-    return "profile" if can_refit(fit, 2 * count) else "wald"
+    return "wald" if lacks_likelihood(fit) or is_slow(fit, 2 * count) else "profile"
 
 
 def interval_name(table: Table) -> str:
@@ -54,7 +57,7 @@ def interval_name(table: Table) -> str:
     return table.title.partition(" intervals")[0]
 
 
-def measure_name(fit: Fit) -> str:
+def measure_name(fit: AnyFit) -> str:
     """What a comparison by one coefficient is called."""
     if fit.link.name == "identity":
         return "risk difference" if is_risk(fit.record) else "mean difference"
@@ -62,11 +65,11 @@ def measure_name(fit: Fit) -> str:
 
 
 def forest(
-    fit: Fit, terms: Any = None, interval: str | None = None, level: float = 0.95
+    fit: AnyFit, terms: Any = None, interval: str | None = None, level: float = 0.95
 ) -> Picture:
     """The coefficients that compare something, or those of `terms`."""
     all_terms, measure = readings(fit), measure_name(fit)
-    of_column = [reading for reading in all_terms for _ in reading.columns]
+    of_column = by_coefficient(all_terms)
     notes: list[str] = []
     if terms is None:
         columns, notes = _most_telling(fit, all_terms)
@@ -83,9 +86,12 @@ def forest(
     references = fit.record.recipe.schema.references.items()
     if against := [f"{n} = {v}" for n, v in references if any(f"{n}[" in row for row in labels)]:
         notes.insert(0, f"Against {listing(against, 6)}.")
+    outcome = event_name(fit.record)
+    if isinstance(fit.family, Multinomial):
+        outcome += f" against {fit.family.levels[0]}"
     return Picture(
         partial(forests.forest, labels, table, is_ratio),
-        f"{measure[0].upper()}{measure[1:]} for {event_name(fit.record)}",
+        f"{text.capitalised(measure)} for {outcome}",
         f"Estimate and {interval_name(table)} interval",
         "",
         [*notes, *table.notes],
@@ -94,7 +100,7 @@ def forest(
     )
 
 
-def footnotes(fit: Fit, marks: Sequence[str]) -> list[str]:
+def footnotes(fit: AnyFit, marks: Sequence[str]) -> list[str]:
     """What these marks mean."""
     measure, is_ratio = measure_name(fit), bool(ratio_name(fit.record))
     crossed = f"ratio of {measure}s" if is_ratio else "difference of differences"
@@ -115,7 +121,7 @@ def mark(reading: Reading) -> str:
     return " †" if reading.comparisons else " ‡"
 
 
-def _most_telling(fit: Fit, terms: list[Reading]) -> tuple[list[int], list[str]]:
+def _most_telling(fit: AnyFit, terms: list[Reading]) -> tuple[list[int], list[str]]:
     """The coefficients to show unasked, and notes on the others."""
     usable = [reading for reading in terms if reading.comparisons]
     if not usable:
@@ -157,7 +163,7 @@ def _check_lines(count: int, option: str) -> None:
 
 
 def effects(
-    fit: Fit,
+    fit: AnyFit,
     variables: Any = None,
     measure: str = "slope",
     by: Any = None,
@@ -193,7 +199,7 @@ def effects(
     ]
     return Picture(
         partial(forests.forest, labels, shown, measure.endswith("ratio")),
-        table.title.replace(fit.record.outcome, event_name(fit.record)),
+        table.title.partition(" out of ")[0] if is_risk(fit.record) else table.title,
         f"Estimate and {100 * level:g}% interval",
         "",
         notes,
@@ -209,10 +215,12 @@ def _describe(row: dict[str, Any]) -> Iterator[str]:
         what = row[names[1]]
         yield f"{row['term']}, per unit" if what == "slope" else f"{row['term']}: {what}"
         names = names[2:]
-    yield from (f"{name} = {label(row[name])}" for name in names)
+    yield from (f"{n} = {label(row[n])}".replace("category = ", "for ") for n in names)
 
 
-def profile(fit: Fit, term: str | None = None, null: float = 0.0, level: float = 0.95) -> Picture:
+def profile(
+    fit: AnyFit, term: str | None = None, null: float = 0.0, level: float = 0.95
+) -> Picture:
     """One coefficient's profile likelihood, with the tests that it equals `null`."""
     from oddsmith.inference.hypotheses import Hypothesis
     from oddsmith.inference.profile_curve import profile_curve

@@ -17,18 +17,29 @@ from oddsmith.data.frames import Columns
 from oddsmith.design.focus import Focus, focus_on, labels_of, read_values
 from oddsmith.design.population import Population, take
 from oddsmith.design.recipe import Recipe
-from oddsmith.design.rereading import given_rows
+from oddsmith.design.rereading import fitted_rows, given_rows
 from oddsmith.design.values import Times, as_factor
 from oddsmith.errors import OddsmithError, OddsmithWarning, suggest
 from oddsmith.formula import Call, Name, column_names, parse_expression
 from oddsmith.inference.standardising import defined
+from oddsmith.models.core import FitCore
 from oddsmith.models.readings import variables_of
 from oddsmith.present.table import Table
 
 _ARRAYS = {"offset": 0.0, "exposure": 1.0}
 
 
-def stand_in_rows(recipe: Recipe, at: Mapping[str, Any]) -> Population:
+def holding_for(fit: FitCore, at: Any) -> Holding:
+    """The fitted rows if they are in memory, and else stand-ins for them."""
+    at = {} if at is None else at
+    if not isinstance(at, Mapping):
+        raise OddsmithError('at= gives values by name, as in at={"age": 30}.')
+    if fit._workings is None or fit._workings[0].streamed:
+        return Holding(_stand_in_rows(fit.record.recipe, at), at, False)
+    return Holding(fitted_rows(fit._workings[0], {}), at, True)
+
+
+def _stand_in_rows(recipe: Recipe, at: Mapping[str, Any]) -> Population:
     """For a model without its data: rows that span each range and have every level."""
     memory, columns = recipe.memory, {}
     names = [name for name in recipe.column_names if name in memory.kinds]
@@ -97,16 +108,21 @@ class Holding:
             raise OddsmithError(f"The model has no variable {name!r}. {hint}".strip())
         return focus_on(self.population, name)
 
+    def quantity(self, focus: Focus) -> Numbers:
+        """The column of a variable that has no levels."""
+        column = self.population.columns[focus.term]
+        assert isinstance(column, Numbers)
+        return column
+
     def codes(self, focus: Focus) -> Integers:
         """Each row's position among a variable's levels."""
         factor = as_factor(self.population.columns[focus.term], focus.term)
         return factor.recode(focus.labels).codes.astype(np.intp)
 
-    def rounded(self, name: str, values: Floats) -> Column:
+    def rounded(self, focus: Focus, values: Floats) -> Column:
         """Values of a quantity, to three digits of its range, so that a label can be exact."""
-        column = self.population.columns[name]
-        assert isinstance(column, Numbers)
-        low, high = self.population.recipe.memory.ranges.get(name, (0.0, 0.0))
+        column = self.quantity(focus)
+        low, high = self.population.recipe.memory.ranges.get(focus.term, (0.0, 0.0))
         span = min(high - low or math.inf, np.abs(values).max() or math.inf)
         places = 2 - math.floor(math.log10(span)) if span < math.inf else 0
         places = min(places, 0) if isinstance(column, Times) else places
@@ -126,11 +142,10 @@ class Holding:
         if (focus := focus_on(rows, name)).values is not None:
             commonest = np.bincount(self.codes(focus), rows.weights).argmax() if self.is_real else 0
             return take(focus.values, np.array([commonest]))
-        column = rows.columns[name]
-        assert isinstance(column, Numbers)
+        column = self.quantity(focus)
         finite = np.isfinite(column.values)
         mean = np.dot(column.values[finite], rows.weights[finite]) / rows.weights[finite].sum()
-        return self.rounded(name, np.array([mean]))
+        return self.rounded(focus, np.array([mean]))
 
     def others(self, moving: list[str]) -> dict[str, Column]:
         """The value of every column but these."""
@@ -138,7 +153,7 @@ class Holding:
         names = dict.fromkeys(rows.spellings(name)[0] for name in rows.columns)
         return {name: self.typical(name) for name in names if name not in moving}
 
-    def predict(self, fit: Any, values: Mapping[str, Column], level: float) -> Table:
+    def predict(self, fit: Any, values: Mapping[str, Column], level: float, category: int) -> Table:
         """The fit's means with their intervals, and NaN where the formula takes no such value."""
         size = max(map(len, values.values()))
         rows = self.population.take(np.zeros(size, np.intp)).having(values)
@@ -151,7 +166,8 @@ class Holding:
             with warnings.catch_warnings(action="ignore", category=OddsmithWarning):
                 found = fit.predict(data, interval="confidence", level=level, **arrays)
             for name, column in numbers.items():
-                column[usable] = np.where(np.isinf(found[name]), np.nan, found[name])
+                own = found[name].reshape(len(usable), -1)[:, category]
+                column[usable] = np.where(np.isinf(own), np.nan, own)
         return Table(numbers)
 
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Numbers
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.diagnostics.fitted import NotApplicableError
+from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.diagnostics.summaries import Observations, group_means, groups_along, normal_order
 from oddsmith.errors import OddsmithError, suggest
 from oddsmith.inference.distributions import critical_value
@@ -35,20 +36,22 @@ class _Found(NamedTuple):
     notes: list[str]
 
 
-def _observations(fit: Fit, purpose: str) -> Observations:
+def _checked(fit: Fit, purpose: str) -> Residuals:
+    """The fit's residuals, if there are any to speak of."""
+    training = fit.workings(purpose)[0]
+    if training.streamed:
+        raise OddsmithError(f"{purpose} needs the rows in memory. Fit to a sample of them.")
     found = fit._residuals(purpose)
     found.fitted.require_freedom(purpose)
     if found.fitted.is_exact:
         raise NotApplicableError(f"{purpose} has nothing to show: every row is fitted exactly.")
-    frequency = fit.workings(purpose)[0].frequency
-    observations = Observations(found.encoded, found.solution, found.dispersion, frequency)
-    vars(observations)["fitted"] = found.fitted
-    return observations
+    return found
 
 
 def _residuals(fit: Fit, kind: str | None, seed: int | None) -> _Found:
     """By default quantile residuals, which alone show no pattern in small counts."""
-    each, values = _observations(fit, "A plot of residuals"), None
+    found, values = _checked(fit, "A plot of residuals"), None
+    each = Observations.of(found, fit.workings("A plot")[0].frequency)
     if kind is None:
         with suppress(NotApplicableError):
             values, kind = residuals_of(each, "quantile", seed), "quantile"
@@ -58,13 +61,18 @@ def _residuals(fit: Fit, kind: str | None, seed: int | None) -> _Found:
     tally = fit.record.tally
     rows = np.arange(tally.given - tally.incomplete - tally.weightless)[each.rows]
     eta = each.spread(each.fitted.eta)
-    usable = np.isfinite(values) & (each.spread(np.ones(len(each.fitted))) == 1)
+    usable = np.isfinite(values) & _is_free(each)
     notes = _left_out(int((~usable).sum()))
     if kind == "quantile" and (fit.family.counts or fit.family.name == "tweedie"):
         notes.append("The residuals of counts and exact zeros are randomised.")
     if each.frequency is not None and len(rows) < fit.nobs:
         notes.append(f"An even sample of {len(rows):,} of the {fit.nobs:,} observations.")
     return _Found(values[usable], kind, rows[usable], eta[usable], notes)
+
+
+def _is_free(found: Residuals) -> Mask:
+    """The rows that are neither separated nor held at a boundary."""
+    return found.spread(np.ones(len(found.fitted))) == 1
 
 
 def _left_out(count: int) -> list[str]:
@@ -126,13 +134,11 @@ def quantile(
 
 def influence(fit: Fit) -> Picture:
     """Each row's leverage, standardized residual and Cook's distance."""
-    each = _observations(fit, "A plot of influence")
-    once = Observations(each.encoded, each.solution, each.dispersion, None)
-    vars(once)["fitted"] = each.fitted
-    if not len(each.fitted.position):
+    found = _checked(fit, "A plot of influence")
+    if not len(found.fitted.position):
         raise NotApplicableError("A model with no coefficients has none for a row to influence.")
-    columns = np.array([once.leverage(), once.standardized(), once.cooks_distance()])
-    usable = np.isfinite(columns).all(axis=0) & (once.spread(np.ones(len(once.fitted))) == 1)
+    columns = np.array([found.leverage(), found.standardized(), found.cooks_distance()])
+    usable = np.isfinite(columns).all(axis=0) & _is_free(found)
     kept = fit.workings("A plot")[0].kept
     numbers = 1 + (np.flatnonzero(usable) if kept is None else kept[usable])
     leverage, residual, cook = columns[:, usable]

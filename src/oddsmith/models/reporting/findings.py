@@ -71,7 +71,8 @@ class Findings:
         elif len(term.columns) == 1 and term.is_main:
             yield self._direction(term)
         elif term.is_main and not term.condition:
-            yield self._verdict(term, f"{self.subject} differs between its levels")
+            how = "differs between its levels" if term.levels else "varies with it"
+            yield self._verdict(term, f"{self.subject} {how}")
         yield self._sizes(term)
 
     def _verdict(self, term: Reading, claim: str) -> str:
@@ -90,7 +91,7 @@ class Findings:
         if low <= self.null <= high:
             return f"The data do not settle whether {self.subject} is higher or lower {where}."
         side = "higher" if (low - self.null) * self.direction > 0 else "lower"
-        return f"{self.subject[0].upper()}{self.subject[1:]} is {side} {where}."
+        return f"{text.capitalised(self.subject)} is {side} {where}."
 
     def _sizes(self, term: Reading) -> str:
         measure, meanings = self.measure, term.meanings

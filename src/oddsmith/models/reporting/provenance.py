@@ -9,10 +9,9 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from oddsmith.data import Source
-from oddsmith.design.recipe import Recipe
-from oddsmith.design.rows import Tally
 from oddsmith.errors import listing
-from oddsmith.families import Binomial, Family, Link
+from oddsmith.families import Binomial, Family, Link, Tweedie
+from oddsmith.families.categories import Categories, Ordinal
 from oddsmith.families.registry import is_built_in
 from oddsmith.formula.parser import parse_sides
 from oddsmith.version import __version__
@@ -37,14 +36,22 @@ def versions() -> str:
 
 def how_fitted(fit: FitCore) -> Iterator[str]:
     """Sentences on the model and its estimation."""
-    record, family = fit.record, fit.family
+    record, family, tally = fit.record, fit.family, fit.record.tally
     method = "maximum quasi-likelihood" if family.name.startswith("quasi") else "maximum likelihood"
     method = "Firth's mean bias reduction" if record.method == "firth" else method
-    yield (
-        f"A generalized linear model of the {family.name.replace('_', ' ')} family with the "
-        f"{fit.link.name} link was fitted by {method}."
-    )
-    yield from how_read(record.recipe, record.tally)
+    model = f"generalized linear model of the {family.name.replace('_', ' ')} family"
+    if isinstance(family, Categories):
+        model = "cumulative model" if family.ranked else "baseline-category model"
+    yield f"A {model} with the {fit.link.name} link was fitted by {method}."
+    if isinstance(family, Ordinal):
+        yield "Each coefficient is for being above a threshold, and is the same for all of them."
+    if tally.incomplete:
+        yield f"Rows with a missing value ({tally.incomplete:,} of {tally.given:,}) were left out."
+    for role, expression in record.recipe.arguments.items():
+        if role in _ROLES:
+            yield _ROLES[role] + (f" ({expression})." if expression else ".")
+    if record.recipe.offsets:
+        yield f"The formula's offset was {' + '.join(record.recipe.offsets)}."
     if family.estimates_dispersion:
         yield "The dispersion was estimated from Pearson's statistic."
     if fit.theta is not None:
@@ -52,70 +59,61 @@ def how_fitted(fit: FitCore) -> Iterator[str]:
             "was estimated, and then held at that value" if family.extra_parameters else "was given"
         )
         yield f"The negative binomial's θ {how}."
-    yield f"Standard errors are {record.robust or 'from the expected information'}."
+    yield f"Standard errors are {record.robust or 'from the information matrix'}."
 
 
-def how_read(recipe: Recipe, tally: Tally) -> Iterator[str]:
-    """Sentences on the rows and what they count for."""
-    if tally.incomplete:
-        yield f"Rows with a missing value ({tally.incomplete:,} of {tally.given:,}) were left out."
-    for role, expression in recipe.arguments.items():
-        if role in _ROLES:
-            yield _ROLES[role] + (f" ({expression})." if expression else ".")
-    if recipe.offsets:
-        yield f"The formula's offset was {' + '.join(recipe.offsets)}."
+def call(fit: FitCore, source: Source | None) -> str:
+    """Python that fits the model again. It names a file, but not the folder that held it."""
+    recipe, tally, robust = fit.record.recipe, fit.record.tally, fit.record.robust
+    lines = ["import oddsmith as om", ""]
+    path, options = getattr(source, "opened", None) or ("-", None)
+    if path == "-":
+        lines.append(f"# data: the {tally.given:,} rows that the model was given")
+    else:
+        given = "".join(f", {k}={v!r}" for k, v in vars(options).items() if v not in (None, ()))
+        lines.append(f"data = om.read({os.path.basename(path)!r}{given})")
+    # A model that was chosen from a larger one kept that one's rows.
+    read = {*recipe.memory.kinds, *recipe.arguments, *(p.label for p in recipe.schema.predictors)}
+    read |= {robust.cluster, *robust.cluster.split(":")} if robust else set()
+    if elsewhere := [name for name in tally.missing if name not in read]:
+        lines.append(f"# First drop the rows that lack {listing(map(repr, elsewhere))}.")
+    keywords, columns = _model_keywords(fit), dict(recipe.arguments)
+    if robust:
+        keywords["cov"] = repr(robust.kind)
+    if robust and robust.n_clusters:
+        is_array = robust.cluster == "cluster" and not (source and source.find("cluster"))
+        columns["cluster"] = None if is_array else robust.cluster
+    for role, expression in columns.items():
+        keywords[role] = role if expression is None else repr(expression)
+        lines += [f"# {role}: the array that the model was given"] * (expression is None)
+    function = fit.family.name if isinstance(fit.family, Categories) else "glm"
+    arguments = [repr(fit.formula), "data", *(f"{k}={v}" for k, v in keywords.items())]
+    return "\n".join([*lines, f"fit = om.{function}(", *(f"    {a}," for a in arguments), ")"])
 
 
-def glm_keywords(fit: FitCore) -> dict[str, str]:
-    """The arguments of `om.glm` that are not about the data, as Python."""
+def _model_keywords(fit: FitCore) -> dict[str, str]:
     record, family = fit.record, fit.family
+    if isinstance(family, Ordinal):
+        return {"link": _spelled(fit.link), "order": repr(list(family.levels))}
+    if isinstance(family, Categories):
+        return {"reference": repr(family.levels[0])}
     keywords = {"family": _spelled(family), "link": _spelled(fit.link)}
-    if fixed := [v for k, v in family.settings().items() if k == "power"] or (
-        [fit.theta] if fit.theta is not None and not family.extra_parameters else []
-    ):
-        keywords["family"] = f"om.{type(family).__name__}({float(fixed[0])!r})"
+    if isinstance(family, Tweedie):
+        keywords["family"] = f"om.Tweedie({family.settings()['power']!r})"
+    if fit.theta is not None and not family.extra_parameters:
+        keywords["family"] = f"om.NegativeBinomial({fit.theta!r})"
     event = record.outcome.removeprefix(f"{parse_sides(fit.formula)[0].label} = ")
     if isinstance(family, Binomial) and event not in (record.outcome, "1"):
         keywords["event"] = repr(event)
-    if record.method != "ml":
-        keywords["method"] = repr(record.method)
-    if robust := record.robust:
-        keywords["cov"] = repr(robust.kind)
-        keywords |= {"cluster": repr(robust.cluster)} if robust.n_clusters else {}
-    return keywords
+    return keywords | ({} if record.method == "ml" else {"method": repr(record.method)})
 
 
 def _spelled(part: Family | Link) -> str:
     return repr(part.name) if is_built_in(part) else f"{type(part).__name__}()"
 
 
-def call(
-    function: str,
-    formula: str,
-    keywords: dict[str, str],
-    recipe: Recipe,
-    tally: Tally,
-    source: Source | None,
-    last_line: str,
-) -> str:
-    """Python that fits the model again. It names a file, but not the folder that held it."""
-    lines = ["import oddsmith as om", ""]
-    if path := getattr(source, "path", None):
-        options = vars(opened).items() if (opened := getattr(source, "options", None)) else ()
-        given = "".join(f", {name}={value!r}" for name, value in options if value not in (None, ()))
-        lines.append(f"data = om.read({os.path.basename(path)!r}{given})")
-    else:
-        lines.append(f"# data: the {tally.given:,} rows that the model was given")
-    if elsewhere := [name for name in tally.missing if not any(name in t for t in _read(recipe))]:
-        lines.append(f"# First drop the rows that lack {listing(map(repr, elsewhere))}.")
-    for role, expression in recipe.arguments.items():
-        keywords = keywords | {role: role if expression is None else repr(expression)}
-        lines += [f"# {role}: the array that the model was given"] * (expression is None)
-    arguments = [repr(formula), "data", *(f"{name}={value}" for name, value in keywords.items())]
-    lines += [f"fit = om.{function}(", *(f"    {argument}," for argument in arguments), ")"]
-    return "\n".join([*lines, last_line])
-
-
-def _read(recipe: Recipe) -> list[str]:
-    """What a value can be missing from."""
-    return [*recipe.memory.kinds, *recipe.arguments, *(p.label for p in recipe.schema.predictors)]
+def folders(source: Source | None) -> set[str]:
+    """The folders of the data's files, in each spelling that a message may have."""
+    paths = [*getattr(source, "paths", ()), *(getattr(source, "opened", None) or ())[:1]]
+    paths += [os.path.expanduser(path) for path in paths]
+    return {path.removesuffix(os.path.basename(path)) for path in paths} - {""}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -57,9 +58,11 @@ class Picture:
 
 
 def _write_under(ax: Axes, words: str) -> None:
-    inches = ax.bbox.width / ax.figure.dpi
+    room = max(30, ax.bbox.width / ax.figure.dpi * _NOTE_CHARACTERS_PER_INCH)
+    # Lines of even length leave no word by itself.
+    width = min(room, len(words) / math.ceil(len(words) / room) + 10)
     ax.annotate(
-        style.wrapped(words, max(30, int(inches * _NOTE_CHARACTERS_PER_INCH)), None),
+        style.wrapped(words, int(width), None),
         (0.5, 0),
         (0, -6),
         xycoords=ax.xaxis.label,

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import base64
-import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -42,18 +41,17 @@ class Report:
     call: str
     versions: str
 
-    def to_html(self, data_file: str | None) -> str:
-        """The whole page. Where a message names the data's file, its folder is left off."""
+    def to_html(self, folders: Collection[str]) -> str:
+        """The whole page. These folders are left off the files that messages quote."""
         from jinja2 import Environment, StrictUndefined
 
-        path, home = data_file or "", os.path.expanduser("~")
-        spellings = {repr(path), repr(path.replace(home, "~", 1))} if path else set()
+        hidden = sorted((repr(folder)[1:-1] for folder in folders), key=len, reverse=True)
 
         def printable(value: Any) -> Any:
             if type(value) is not str:  # such as the markup that a macro gives
                 return value
-            for spelling in spellings:
-                value = value.replace(spelling, repr(os.path.basename(path)))
+            for folder in hidden:
+                value = value.replace(f"'{folder}", "'").replace(f'"{folder}', '"')
             return text.plain(value)
 
         environment = Environment(

@@ -1,0 +1,155 @@
+"""The report's tables and labelled facts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.data.columns import label
+from oddsmith.design.recipe import Recipe
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.models import describing
+from oddsmith.models.categories.fit import OrdinalFit
+from oddsmith.models.fit import Fit
+from oddsmith.models.pictures import estimates
+from oddsmith.models.readings import Reading, by_coefficient, variables_of
+from oddsmith.present import text
+from oddsmith.present.checks import Check
+from oddsmith.present.table import Table
+
+if TYPE_CHECKING:
+    from oddsmith.models.pictures import AnyFit
+
+T = TypeVar("T")
+_MOST_ROWS = 400
+_MOST_VARIABLES = 40
+_MEASURES = {
+    "r2_deviance": "Share of the deviance explained",
+    "r2_nagelkerke": "Nagelkerke's R²",
+    "auc": "Area under the ROC curve",
+    "brier": "Brier score",
+    "rmse": "Root mean squared error",
+}
+
+
+class Omissions(list[tuple[str, str]]):
+    """What a report lacks, and why."""
+
+    def attempt(self, what: str, make: Callable[[], T]) -> T | None:
+        """The result, or None with the reason kept."""
+        try:
+            return make()
+        except OddsmithError as error:
+            self.append((what, str(error)))
+            return None
+
+    def merged(self) -> list[tuple[str, str]]:
+        """With those that have the same reason as one."""
+        reasons = dict.fromkeys(why for _, why in self)
+        return [("; ".join(what for what, own in self if own == why), why) for why in reasons]
+
+
+def variables(recipe: Recipe) -> list[Table]:
+    """Each predictor's levels, or its range as a saved model has it, which is no row's own."""
+    memory, rows = recipe.memory, {}
+    levels = {p.label: p.levels for p in recipe.schema.predictors if p.levels}
+    for name in variables_of(recipe):
+        if (ends := memory.ranges.get(name)) and name not in levels:
+            unit = {"days": "D", "seconds": "s"}.get(memory.kinds[name])
+            shown = np.array(ends).round().astype(f"datetime64[{unit}]") if unit else ends
+            rows[name] = " to ".join(map(label, shown))
+    rows |= {name: listing(own, 8) for name, own in levels.items()}
+    names, notes = list(rows)[:_MOST_VARIABLES], []
+    if len(rows) > len(names):
+        notes.append(f"The first {len(names)} of {len(rows):,} variables.")
+    columns = {"variable": names, "levels, or range rounded outward": [rows[n] for n in names]}
+    return [Table(columns, notes=notes)] if rows else []
+
+
+def response(fit: AnyFit) -> Iterator[tuple[str, str]]:
+    """The events or the mean, if the rows are at hand."""
+    if isinstance(fit, Fit) and (
+        whole := Omissions().attempt("", partial(fit.calibration, groups=1))
+    ):
+        size, mean = whole["size"][0], whole["observed"][0]
+        weighted = " (weighted)" * ("weights" in fit.record.recipe.arguments)
+        if describing.is_risk(fit.record):
+            events, trials = (f"{n:,.1f}".removesuffix(".0") for n in (mean * size, size))
+            yield "Events", f"{events} of {trials}, or {text.number(100 * mean, 3)}%{weighted}"
+        else:
+            yield "Mean", text.number(mean) + weighted
+
+
+def performance(fit: AnyFit, level: float, left_out: Omissions) -> Iterator[tuple[str, str]]:
+    """The best-known measures of fit."""
+    if not isinstance(fit, Fit):
+        left_out.append(("Performance", f"The {fit.family.name} family has no such measures."))
+        return
+    table = left_out.attempt("Performance", partial(fit.performance, level=level))
+    for name, *numbers in (row.values() for row in table.to_dicts()) if table else ():
+        if name in _MEASURES and math.isfinite(numbers[0]):
+            is_rounding = name.startswith("r2") and abs(numbers[0]) < 1e-10
+            yield _MEASURES[name], "0" if is_rounding else text.with_interval(numbers)
+
+
+def term_tests(fit: AnyFit) -> Table:
+    """The usual tests, or Wald's where refits would be slow."""
+    count = sum(map(bool, fit.record.recipe.schema.terms))
+    if not count:
+        raise OddsmithError("The model has no terms to test.")
+    return fit.anova(test="wald" if estimates.is_slow(fit, count) else None)
+
+
+def checks(fit: AnyFit) -> Table:
+    """All the checks, or for an ordinal model that of its one assumption."""
+    if isinstance(fit, Fit):
+        return fit.check()
+    if isinstance(fit, OrdinalFit):
+        return fit.proportional_odds()
+    raise OddsmithError(f"The {fit.family.name} family has no checks.")
+
+
+def complaints(check: Table | None) -> list[str]:
+    """What the checks say that a reader of the findings must know."""
+    if check is None:
+        return ["The model has not been checked against its data. See what is left out."]
+    if isinstance(check, Check):
+        return [*check.problems, *check.cautions]
+    words = (
+        "There is evidence that the coefficients differ between thresholds, against what the "
+        "model assumes, so each estimate is a compromise. A multinomial model allows for that."
+    )
+    return [words] if check["p_value"][0] < 0.05 else []
+
+
+def coefficients(
+    fit: AnyFit, terms: list[Reading], numbers: Floats, intervals: Table, left_out: Omissions
+) -> Table:
+    """The measure for each coefficient that is one, beside the coefficient itself."""
+    measure, is_ratio = estimates.measure_name(fit), bool(describing.ratio_name(fit.record))
+    of_column = by_coefficient(terms)
+    # Of too many, the factors with the most levels give way.
+    shown = sorted(np.argsort([len(t.columns) for t in of_column], kind="stable")[:_MOST_ROWS])
+    if rest := len(of_column) - len(shown):
+        left_out.append((text.count(rest, "coefficient"), "Too many to print. See fit.table()."))
+    printed, cells = fit.summary().table, []
+    for k in shown:
+        is_shown = of_column[k].comparisons or not is_ratio
+        cells.append(text.with_interval(numbers[k], is_ratio) if is_shown else "")
+    marks = [estimates.mark(of_column[k]) * bool(of_column[k].comparisons) for k in shown]
+    heading = f"{measure if is_ratio else 'estimate'} ({estimates.interval_name(intervals)})"
+    columns = {
+        "term": [fit.names[k] + mark for k, mark in zip(shown, marks, strict=True)],
+        heading: cells,
+        "coefficient": [
+            printed["estimate"][k] * (is_ratio or not c) for k, c in zip(shown, cells, strict=True)
+        ],
+        "std. error": printed["std. error"][shown],
+    }
+    notes = [*estimates.footnotes(fit, marks), *intervals.notes]
+    return Table(columns, notes=notes, right_aligned=list(columns)[1:])
