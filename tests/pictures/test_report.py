@@ -170,7 +170,9 @@ def test_data_that_have_changed_are_not_drawn(tmp_path):
     data = made()
     fit = om.glm("y ~ x", data)
     data["x"] += 1
-    assert "Fitted curves. The data behind 'x' have changed" in reported(fit, tmp_path)["Left out"]
+    assert (
+        "Plot of effects. The data behind 'x' have changed" in reported(fit, tmp_path)["Left out"]
+    )
 
 
 def test_a_fit_to_streamed_rows_has_a_report(tmp_path, monkeypatch):

@@ -162,21 +162,12 @@ def _check_lines(count: int, option: str) -> None:
         )
 
 
-def effects(
-    fit: AnyFit,
-    variables: Any = None,
-    measure: str = "slope",
-    by: Any = None,
-    at: Any = None,
-    data: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    level: float = 0.95,
-) -> Picture:
-    """The table of `Fit.effects`."""
-    given = {"data": data, "weights": weights, "offset": offset, "exposure": exposure}
-    table = fit.effects(variables, measure, by=by, at=at, level=level, **given)
+def effects(fit: AnyFit, measure: str = "slope", level: float = 0.95, **options: Any) -> Picture:
+    """The table of `Fit.effects`, whose arguments these are."""
+    table, variables = (
+        fit.effects(measure=measure, level=level, **options),
+        options.get("variables"),
+    )
     rows: Integers = np.arange(len(table))
     notes: list[str] = []
     if variables is None and measure != "prediction" and len(rows) > MOST_LINES:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.families.categories import Categories
+from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.pictures import curve, estimates, residuals, scores
 from oddsmith.models.pictures.plan import MOST_LEVELS
 from oddsmith.models.readings import readings, variables_of
@@ -52,7 +53,8 @@ def picture_of(fit: AnyFit, kind: str | None, options: Mapping[str, Any]) -> Pic
 
 
 def _options(kind: str) -> list[str]:
-    return list(inspect.signature(KINDS[kind]).parameters)[1:]
+    taker = Interpretation.effects if kind == "effects" else KINDS[kind]
+    return list(inspect.signature(taker).parameters)[1:]
 
 
 def _usual_kind(fit: AnyFit) -> str:

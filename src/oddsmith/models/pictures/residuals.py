@@ -95,7 +95,7 @@ def residuals(
         along = numeric[x].values[found.rows]
     shown = np.isfinite(along)
     along, values, notes, trend = along[shown], found.values[shown], found.notes, None
-    if (count := min(math.isqrt(len(along)) // 2, 40)) >= 3:
+    if (count := min(math.isqrt(len(along)) // 2, 40)) >= 3 and np.ptp(along):
         ones = np.ones(len(along))
         _, centres, means = group_means(groups_along(along, ones, count), ones, along, values)
         trend = centres, means

@@ -67,7 +67,7 @@ def curves(scale: Scale, series: Sequence[Series], by: str, is_risk: bool, ax: A
         if scale.levels:
             shift = (index - (len(series) - 1) / 2) * min(0.25, 0.7 / len(series))
             entries[each.label] = _bars(ax, scale.places + shift, each.fitted, colour)
-            shift += min(0.08, 0.3 / len(series))
+            shift += min(0.025 * len(scale.levels), 0.35 / len(series))
         else:
             entries[each.label] = _band(ax, scale, each.fitted, colour)
         ink = colour if len(series) > 1 else style.INK

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _NOTE_CHARACTERS_PER_INCH = 19
 # Small, so that its text can still be read when printed.
-_HALF_PAGE = 4.8, 3.7
+_HALF_PAGE = 4.8, 3.4
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,8 @@ def profile(curve: ProfileCurve, labels: Mapping[str, str], ax: Axes) -> None:
         tangent = null + steps, at_null + curve.slope * steps
         marks["score"] = ax.plot(*tangent, color=style.GREEN, linewidth=2.5, zorder=4)[0]
     # The legend has a strip of its own above the peak.
-    ax.set(xlim=(x[0], x[-1]), ylim=(-1.04 * depth, 0.11 * (len(labels) + 0.8) * depth))
+    strip = min((0.2 * len(labels) + 0.25) * ax.figure.dpi / ax.bbox.height, 0.5)
+    ax.set(xlim=(x[0], x[-1]), ylim=(-1.04 * depth, 1.04 * depth * strip / (1 - strip)))
     ax.set_yticks([tick for tick in ax.get_yticks() if -1.04 * depth <= tick <= 0])
     style.legend(ax, {words: marks[name] for name, words in labels.items()}, loc="upper center")
 

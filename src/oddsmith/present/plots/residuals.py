@@ -22,6 +22,8 @@ def scatter(x: Floats, y: Floats, trend: tuple[Floats, Floats] | None, ax: Axes)
     """Residuals, and the line through their means."""
     _cloud(ax, x, y)
     ax.axhline(0, **style.GUIDE)
+    if np.ptp(x) <= 1e-9 * abs(x[0]):
+        ax.set_xlim(x[0] - (abs(x[0]) or 1), x[0] + (abs(x[0]) or 1))
     if trend is not None:
         ax.plot(*trend, ".-", color=style.RED, linewidth=1.5, zorder=3)
 
