@@ -179,7 +179,7 @@ def test_a_fit_to_streamed_rows_has_a_report(tmp_path, monkeypatch):
     monkeypatch.setattr(estimates, "_REFIT_WORK", 0)
     data = made(8000)
     (tmp_path / "rows.csv").write_text(om.Table({"x": data["x"], "y": data["y"]}).to_csv())
-    page = reported(om.glm("y ~ x", om.read(tmp_path / "*.csv", memory="300kB")), tmp_path)
+    page = reported(om.glm("y ~ x", om.read(tmp_path / "*.csv", memory="200kB")), tmp_path)
     assert "is higher at higher x" in page["Findings"] and "Influence plot" in page["Left out"]
     assert {"Odds ratio for y = 1", "Probability of y = 1 against x"} <= set(page.plots)
     assert "om.read('*.csv')" in page.text and tmp_path.name not in page.text

@@ -41,7 +41,7 @@ def is_slow(fit: AnyFit, refits: int) -> bool:
     if lacks_likelihood(fit):
         return False
     patience = 1 if fit.status == "converged" and fit.record.method == "ml" else 10
-    training = fit.workings("A refit")[0]
+    training = fit.workings("A refit", in_parts=True)[0]
     # Each pass over streamed rows reads them again.
     rows = training.encoded.blocks.n_rows * (10 if training.streamed else 1)
     return refits * (rows + 1000) * len(fit.names) > patience * _REFIT_WORK

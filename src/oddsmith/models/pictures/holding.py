@@ -30,13 +30,15 @@ _ARRAYS = {"offset": 0.0, "exposure": 1.0}
 
 
 def holding_for(fit: FitCore, at: Any) -> Holding:
-    """The fitted rows if they are in memory, and else stand-ins for them."""
+    """The fitted rows if they can be had, and else stand-ins for them."""
     at = {} if at is None else at
     if not isinstance(at, Mapping):
         raise OddsmithError('at= gives values by name, as in at={"age": 30}.')
-    if fit._workings is None or fit._workings[0].streamed:
+    try:
+        training = fit.workings("A curve")[0]
+    except OddsmithError:
         return Holding(_stand_in_rows(fit.record.recipe, at), at, False)
-    return Holding(fitted_rows(fit._workings[0], {}), at, True)
+    return Holding(fitted_rows(training, {}), at, True)
 
 
 def _stand_in_rows(recipe: Recipe, at: Mapping[str, Any]) -> Population:

@@ -38,9 +38,6 @@ class _Found(NamedTuple):
 
 def _checked(fit: Fit, purpose: str) -> Residuals:
     """The fit's residuals, if there are any to speak of."""
-    training = fit.workings(purpose)[0]
-    if training.streamed:
-        raise OddsmithError(f"{purpose} needs the rows in memory. Fit to a sample of them.")
     found = fit._residuals(purpose)
     found.fitted.require_freedom(purpose)
     if found.fitted.is_exact:
