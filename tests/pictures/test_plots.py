@@ -232,6 +232,7 @@ def test_a_saved_model_asks_for_levels_that_it_does_not_know(tmp_path):
 
 def test_the_default_suits_the_model_and_leaves_matplotlib_as_it_was():
     pyplot.switch_backend("agg")
+    pyplot.close("all")
     before = dict(rcParams)
     titles = [case(name).plot().get_title() for name in ("grouped", "null")]
     titles += [om.glm("y ~ x + z + g", DATA).plot(**more).get_title() for more in ({}, {"x": "z"})]

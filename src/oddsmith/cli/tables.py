@@ -179,7 +179,7 @@ def _loglinear(
     if plot is not None:
         from matplotlib.figure import Figure
 
-        from oddsmith.present.misspec_plots import save
+        from oddsmith.present.plots.picture import save
 
         figure = Figure(figsize=(8, 5.5), layout="constrained")
         fit.plot(ax=figure.subplots())

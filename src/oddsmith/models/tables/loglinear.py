@@ -264,7 +264,7 @@ class LogLinear(Result):
         self, order: Sequence[str] = (), residuals: str = "adjusted", ax: Axes | None = None
     ) -> Axes:
         """A mosaic of the counts, shaded by residual. `order` names what to split first."""
-        from oddsmith.present.mosaic import mosaic
+        from oddsmith.present.plots.mosaic import mosaic
 
         kind = choose("kind of residual", residuals, describing.SHADINGS)
         names = [order] if isinstance(order, str) else order

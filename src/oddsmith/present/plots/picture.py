@@ -38,7 +38,7 @@ class Picture:
 
     def on(self, ax: Axes | None, with_notes: bool = True) -> Axes:
         """Draw on these axes, or on those of a new pyplot figure."""
-        ax = style.axes(ax, self.height)
+        ax = style.axes(ax, (style.WIDTH, self.height))
         self.draw(ax)
         style.name_axes(ax, self.title, self.x_label, self.y_label)
         if with_notes and self.notes:

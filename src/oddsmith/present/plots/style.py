@@ -32,14 +32,14 @@ _FALLBACKS = (
 )
 
 
-def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
+def axes(ax: Axes | None, size: tuple[float, float] = (WIDTH, HEIGHT)) -> Axes:
     """The given axes, or those of a new pyplot figure, in the shared style."""
     from matplotlib.axes import Axes
 
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise OddsmithError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)

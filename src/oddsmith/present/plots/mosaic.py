@@ -12,12 +12,13 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
 from oddsmith.present import text
+from oddsmith.present.plots import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Orange for too few and blue for too many, which the colour-blind can tell apart.
-_SHADES = ("#D55E00", "#F3C3A0", "#E8E8E8", "#A6CEE6", "#0072B2")
+_SHADES = (style.RED, "#F3C3A0", "#E8E8E8", "#A6CEE6", style.BLUE)
 _BREAKS = (-4, -2, 2, 4)
 _SIDES = ("top", "left", "bottom", "right")
 _FONT = 8.5
@@ -41,10 +42,7 @@ def mosaic(
             f"A mosaic of {counts.size:,} cells cannot be read, and the limit is "
             f"{limits.MOSAIC_TILES:,}. Plot a model of fewer variables or levels."
         )
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(8, 5.5), layout="constrained")[1]
+    ax = style.axes(ax, (8, 5.5))
     boxes = _split(np.nan_to_num(counts))
     x, y, width, height = boxes[-1][:, counts > 0]
     corners = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]])
@@ -79,7 +77,7 @@ def mosaic(
     for index, (name, names) in reversed(list(enumerate(levels.items()))):
         side = _SIDES[index % 4]
         depths[side] += _label(ax, side, depths[side], name, names, boxes[index])
-    ax.set_title(_shortened(title, 80), size=10, pad=10, parse_math=False)
+    ax.set_title(style.short(title, 80), size=10, pad=10, **style.literal())
     return ax
 
 
@@ -109,7 +107,9 @@ def _label(
     edge = 0 if side in ("top", "left") else -1
     touching = boxes[:, *(slice(None) if k % 2 == along else edge for k in range(boxes.ndim - 1))]
     centres = (touching[along] + touching[along + 2] / 2).ravel()
-    labels = [_shortened(level, _LONGEST_LABEL) for level in levels] * (len(centres) // len(levels))
+    labels = [style.short(level, _LONGEST_LABEL) for level in levels] * (
+        len(centres) // len(levels)
+    )
     room = 0.95 * ax.bbox.size[along] * 72 / ax.figure.dpi
     lengths = np.array([0.6 * _FONT * text.width(label) for label in labels])
     lies_along = not along and (lengths + _FONT / 2).sum() < 0.85 * room
@@ -124,10 +124,10 @@ def _label(
         length=0, pad=2, labelsize=_FONT, labelrotation=90 * (not along and not lies_along)
     )
     axis.set_ticks(
-        _spread(centres[shown], needs[shown]), [labels[k] for k in shown], parse_math=False
+        _spread(centres[shown], needs[shown]), [labels[k] for k in shown], **style.literal()
     )
     label = axis.set_ylabel if along else axis.set_xlabel
-    label(_shortened(name, 60), size=_FONT + 0.5, weight="bold", parse_math=False)
+    label(style.short(name, 60), size=_FONT + 0.5, weight="bold", **style.literal())
     return (_FONT if lies_along else lengths.max()) + 2.6 * _FONT
 
 
@@ -138,9 +138,3 @@ def _spread(centres: Floats, sizes: Floats) -> Floats:
     packed = np.cumsum(sizes) - sizes / 2
     slack = np.clip(isotonic_regression(centres - packed).x, -sizes[0] / 2, None)
     return packed + np.minimum(slack, 1 - packed[-1])
-
-
-def _shortened(words: str, most: int) -> str:
-    """Long labels often differ only at the end, so the middle goes."""
-    words, half = text.plain(words), most // 2
-    return words if len(words) <= most else f"{words[:half]}…{words[1 - half :]}"
