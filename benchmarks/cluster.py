@@ -51,7 +51,11 @@ def main():
     options = parser.parse_args()
     job = make("dense", 0, options.scale)
     frame = job.frame(pd)
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.ERROR,
+    }
     warnings.filterwarnings("ignore", "Sending large graph")
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as local, Client(local):
         data = dd.from_pandas(frame, npartitions=options.partitions).persist()

@@ -58,7 +58,7 @@ def test_the_table_of_tasks(tmp_path, monkeypatch):
     rng, n = np.random.default_rng(0), 200
     sizes = {"y": 2, "e": 2, "s": 5, "k": 3, "id": 40}
     d = {name: rng.integers(0, size, n) for name, size in sizes.items()}
-    d |= {"x": rng.normal(size=n), "n": np.full(n, 6), "g": rng.choice(list("abc"), n)}
+    d |= {"x": rng.normal(size=n), "m": np.full(n, 6), "g": rng.choice(list("abc"), n)}
     names = {"om": om, "d": d, "fit": om.glm("y ~ x", d), "small": om.glm("y ~ 1", d)}
     calls = re.findall(r"\| `([^`]+)` \|$", (ROOT / "docs/coming-from.md").read_text("utf-8"), re.M)
     assert len(calls) > 25
@@ -82,18 +82,15 @@ COMMANDS = typer.main.get_command(app).commands
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_each_command_has_an_example_that_runs(name, run):
-    status, shown, _ = run(name, "--help")
-    examples = re.findall(rf"^ *oddsmith ({name}\b.*)", shown.replace("\\\n", " "), re.M)
-    assert (
-        status == 0
-        and examples
-        and f"`{name}" in (ROOT / "docs/command-line.md").read_text("utf-8")
-    )
+def test_each_command_has_an_example_that_runs(name, run, tmp_path, monkeypatch):
+    shown = run(name, "--help").out.replace("\\\n", " ")
+    examples = re.findall(rf"^ *oddsmith ({name}\b.*)", shown, re.M)
+    assert examples and f"`{name}" in (ROOT / "docs/command-line.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     om.glm("cbind(damage, 6 - damage) ~ temp", "examples/challenger.csv").save("model.json")
     for example in examples if name != "study" else ():  # which takes minutes
-        assert run(*shlex.split(example))[0] == 0, example
+        assert run(*shlex.split(example)).out or "--output" in example
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,11 @@ FORMULA = "y ~ scale(x) * h + z + g"
 def cluster():
     from distributed import LocalCluster
 
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,
+    }
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as started:
         yield started
 

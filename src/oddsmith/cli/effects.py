@@ -41,7 +41,7 @@ def effects(
     """Give average marginal effects, risk ratios or adjusted predictions.
 
     \b
-    oddsmith effects births.csv 'low ~ age + race * smoke' --variable smoke --measure ratio
+    oddsmith effects examples/births.csv 'low ~ age + race * smoke' --measure ratio
     """
     if "~" in model:
         fit, rows = fit_any(model, data, settings), {}
@@ -94,7 +94,7 @@ def odds_table(
     """Tabulate counts, and crude and adjusted odds ratios, for a paper.
 
     \b
-    oddsmith odds-table births.csv 'low ~ age + race + smoke' --format markdown
+    oddsmith odds-table examples/births.csv 'low ~ age + race + smoke' --format markdown
     """
     from oddsmith.models import odds
 

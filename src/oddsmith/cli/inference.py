@@ -40,7 +40,7 @@ def anova(
     """Test each term of a model.
 
     \b
-    oddsmith anova births.csv 'low ~ age + race * smoke' --type 3
+    oddsmith anova examples/births.csv 'low ~ age + race * smoke' --type 3
     """
     _report(fit_any(formula, data, settings).anova(kind, test), explain, form)
 
@@ -63,7 +63,7 @@ def test(
     """Test coefficients, terms or equations.
 
     \b
-    oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
+    oddsmith test examples/births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
     if proportional_odds and (hypotheses or str(settings["family"]).lower() != "ordinal"):
         raise OddsmithError("--proportional-odds goes with --family ordinal, and no hypothesis.")
@@ -90,7 +90,7 @@ def confint(
     """Give confidence intervals for the coefficients.
 
     \b
-    oddsmith confint births.csv 'low ~ age + smoke' --exponentiate
+    oddsmith confint examples/births.csv 'low ~ age + smoke' --exponentiate
     """
     table = fit_any(formula, data, settings).confint(
         interval,
@@ -115,7 +115,7 @@ def compare(
     """Compare models of the same rows.
 
     \b
-    oddsmith compare births.csv 'low ~ age' 'low ~ age + race + smoke'
+    oddsmith compare examples/births.csv 'low ~ age' 'low ~ age + race + smoke'
     """
     from oddsmith.models import comparing
 
@@ -143,7 +143,7 @@ def select(
     """Choose among a model's terms, and show the path.
 
     \b
-    oddsmith select births.csv 'low ~ age + lwt + race * smoke' --criterion bic
+    oddsmith select examples/births.csv 'low ~ age + lwt + race * smoke' --criterion bic
     """
     from oddsmith.models import selecting
 

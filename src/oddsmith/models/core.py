@@ -84,7 +84,7 @@ class FitCore:
         return vars(self)["_held"]
 
     def settled(self) -> Self:
-        """The fit with its summary worked out if its data are not held, for the library's own use."""
+        """The fit, with a streamed one's summary worked out, for the library's own use."""
         if self._workings is not None and self._workings[0].streamed is not None:
             _ = self.null_deviance, self.loglik
         return self

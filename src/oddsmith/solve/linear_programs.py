@@ -95,7 +95,8 @@ def shortest_point(rows: Matrix, least: Floats) -> Floats:
 
     The rows must have length 1. If there is no such x, the one returned breaks some bound.
     """
-    found, tight = np.zeros(rows.shape[1]), np.zeros(0, np.intp)
+    found: Any = np.zeros(rows.shape[1])
+    tight = np.zeros(0, np.intp)
     length = 0.0
     while True:
         # Few rows bind, so each round takes in only those that are furthest from being satisfied.
