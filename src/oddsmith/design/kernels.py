@@ -18,14 +18,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 _RUN = 1024
 
 
-def _compiled(function: F) -> F:
+def compiled(function: F, **options: Any) -> F:
+    """The function in machine code, which lets go of the GIL."""
     try:
-        return numba.njit(nogil=True, cache=True)(function)
+        return numba.njit(nogil=True, cache=True, **options)(function)
     except RuntimeError:  # a read-only install with no folder for the cache
-        return numba.njit(nogil=True)(function)
+        return numba.njit(nogil=True, **options)(function)
 
 
-@_compiled
+@compiled
 def gather(codes: Integers, values: Floats, table: Floats, out: Floats) -> None:
     """Add the coded columns' part of Xβ to `out`."""
     for a in range(len(codes)):
@@ -38,7 +39,7 @@ def gather(codes: Integers, values: Floats, table: Floats, out: Floats) -> None:
                 out[i] += table[slots[i]]
 
 
-@_compiled
+@compiled
 def gather_many(codes: Integers, values: Floats, table: Floats, out: Floats) -> None:
     """`gather` for a matrix of coefficients."""
     for i in range(len(out)):
@@ -49,7 +50,7 @@ def gather_many(codes: Integers, values: Floats, table: Floats, out: Floats) -> 
                 target[j] += entry * source[j]
 
 
-@_compiled
+@compiled
 def gather_quadratic(
     codes: Integers, values: Floats, dense: Floats, matrix: Floats, out: Floats
 ) -> None:
@@ -69,7 +70,7 @@ def gather_quadratic(
         out[i] += total
 
 
-@_compiled
+@compiled
 def scatter(codes: Integers, values: Floats, vector: Floats, out: Floats) -> None:
     """Add the coded columns' part of Xᵀv to `out`."""
     for i in range(len(vector)):
@@ -80,7 +81,7 @@ def scatter(codes: Integers, values: Floats, vector: Floats, out: Floats) -> Non
             out[codes[a, i]] += v
 
 
-@_compiled
+@compiled
 def scatter_gram(
     codes: Integers,
     values: Floats,
@@ -128,7 +129,7 @@ def scatter_gram(
                     with_slots[slots[i], others[i]] += both[i]
 
 
-@_compiled
+@compiled
 def cluster_products(
     cluster: Integers,
     slots: Integers,

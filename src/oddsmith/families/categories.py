@@ -9,7 +9,7 @@ Arrays have one row for each predictor, margin or category, and one column for e
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,9 +39,9 @@ class Likelihood(NamedTuple):
 
     # The derivative of the log-likelihood in each margin.
     score: Floats
-    log_probability: Floats
+    log_probability: Callable[[], Floats]
     # With `score` on both sides, the `Coupling` of the observed information.
-    diagonal: Floats
+    diagonal: Callable[[], Floats]
 
 
 class Categories(Binomial):
@@ -61,7 +61,7 @@ class Categories(Binomial):
         self.levels = levels
 
     def likelihood(self, link: Link, margins: Floats) -> Likelihood:
-        """The log-likelihood and its derivatives. They are NaN where the margins are not valid."""
+        """The rows' likelihood, which is NaN for thresholds out of order. It uses up `margins`."""
         raise NotImplementedError
 
     def predictors_of(self, link: Link, shares: Floats) -> Floats:
@@ -95,11 +95,13 @@ class Multinomial(Categories):
         top: Floats | float = 0.0
         if margins.min() < -500:
             top = np.maximum(-margins.min(axis=0), 0)
-        odds, own = np.exp(-top - margins), np.exp(-top)
+        odds, own = np.exp(np.subtract(-top, margins, out=margins), out=margins), np.exp(-top)
         others = odds.sum(axis=0)
         share = 1 / (own + others)
         odds *= share
-        return Likelihood(odds, -top - np.log1p(others + (own - 1)), odds * (own * share))
+        return Likelihood(
+            odds, lambda: -top - np.log1p(others + (own - 1)), lambda: odds * (own * share)
+        )
 
     def predictors_of(self, link: Link, shares: Floats) -> Floats:
         return np.log(shares[1:] / shares[0])
@@ -140,9 +142,11 @@ class Ordinal(Categories):
         extra = np.where(log_ratio > 0, 1 / np.expm1(log_ratio), np.nan)
         extra[absent[0] | absent[1]] = 0
         score = np.where(absent, 0.0, np.array([up[0], down[1]]) + extra * (up + down))
-        tails = np.where(absent, 0.0, [below[0], above[1]])
-        diagonal = score * (score - score[::-1] - link.bend(ends) * _UPPER_LOWER)
-        return Likelihood(score, tails[0] + tails[1] - np.log1p(extra), diagonal)
+        return Likelihood(
+            score,
+            lambda: np.where(absent, 0.0, [below[0], above[1]]).sum(axis=0) - np.log1p(extra),
+            lambda: score * (score - score[::-1] - link.bend(ends) * _UPPER_LOWER),
+        )
 
     def predictors_of(self, link: Link, shares: Floats) -> Floats:
         return link.link(np.cumsum(shares)[:-1])

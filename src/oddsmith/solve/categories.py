@@ -36,26 +36,24 @@ class CategoryProblem(Problem):
 
     @cached_property
     def information_cost(self) -> float:
-        return 2.0 if self.family.ranked else 1 + len(self.family.levels) * self.blocks.n_dense / 15
+        return 2.0 if self.family.ranked else 2 + len(self.family.levels) * self.blocks.n_dense / 20
 
     def at(self, design: Margins, coef: Floats) -> Likelihood:
         """A block's observations at some stored coefficients."""
         margins = design.table(coef)
         if design.rows.offset is not None:
             margins += design.offset()
-        np.putmask(margins, design.lacking(), np.inf)
-        return self.family.likelihood(self.link, margins)
+        return self.family.likelihood(self.link, design.fill_lacking(margins, np.inf))
 
     def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
         design = cast(Margins, block.design)
         rows, (score, log_probability, diagonal) = design.rows, self.at(design, coef)
         weighted, deviance, gram = rows.weigh(score), None, None
         if detail is not Detail.SCORE:
-            deviance = -2 * rows.total(log_probability)
-        if detail is Detail.DAMPED:
-            diagonal = diagonal + score / self.unit
+            deviance = -2 * rows.total(log_probability())
         if detail not in (Detail.SCORE, Detail.DEVIANCE):
-            gram = design.coupled_gram(Coupling(rows.weigh(diagonal), weighted, score))
+            own = diagonal() + score / self.unit if detail is Detail.DAMPED else diagonal()
+            gram = design.coupled_gram(Coupling(rows.weigh(own), weighted, score))
         return deviance, design.pull(weighted), gram, None
 
     def first_guess(self) -> Floats:
@@ -78,8 +76,8 @@ class CategoryProblem(Problem):
 
         def sums(block: Block) -> Sequence[Any]:
             design = cast(Margins, block.design)
-            present = np.where(design.lacking(), 0.0, 1.0)
             wanted = design.contrast(np.append(0, predictors)[:, None].repeat(len(design.rows), 1))
+            present = design.fill_lacking(np.ones_like(wanted), 0)
             misses = (wanted - design.table(origin) - design.offset()) * present
             both = gap_weights[design.classes] * present.prod(axis=0)
             gram = design.coupled_gram(Coupling(present, both * present, present))

@@ -20,6 +20,9 @@ from oddsmith.families.categories import Multinomial
 
 R = TypeVar("R")
 
+# A design with up to so many columns, and so much work for XᵀWX, repays loading a compiled kernel.
+_NARROW, _MUCH_WORK = 64, 1e9
+
 
 @dataclass(frozen=True)
 class _View:
@@ -122,14 +125,13 @@ class EncodedMargins(Encoded):
 def as_margins(rows: Encoded, parameters: Parameters) -> EncodedMargins:
     """The margins of encoded rows whose response holds class codes."""
     count, own = len(parameters.labels), Entries.of(rows.to_stored)
-    kind: type[Margins] = Baseline if isinstance(parameters.family, Multinomial) else Cumulative
     to_stored, n_diagonal = identity(count).kron(own), 0
     if parameters.shared:
-        kind, n_diagonal, slopes = Proportional, rows.n_diagonal, Entries.of(rows.to_stored[:, 1:])
+        n_diagonal, slopes = rows.n_diagonal, Entries.of(rows.to_stored[:, 1:])
         pieces = [(0, 0, identity(count)), (count, count, slopes)]
         to_stored = assemble((count + own.shape[0], len(parameters)), pieces)
     return EncodedMargins(
-        MarginBlocks(rows.blocks, _View(kind, count)),
+        MarginBlocks(rows.blocks, _View(_kind(rows, parameters), count)),
         to_stored.matrix(),
         rows.centre[parameters.columns],
         rows.reach[parameters.columns],
@@ -138,3 +140,15 @@ def as_margins(rows: Encoded, parameters: Parameters) -> EncodedMargins:
         rows=rows,
         parameters=parameters,
     )
+
+
+def _kind(rows: Encoded, parameters: Parameters) -> type[Margins]:
+    if not isinstance(parameters.family, Multinomial):
+        return Proportional if parameters.shared else Cumulative
+    is_narrow = rows.to_stored.shape[0] == rows.blocks.n_dense <= _NARROW
+    is_long = rows.blocks.n_rows * len(parameters) ** 2 > _MUCH_WORK
+    if is_narrow and is_long and len(parameters.labels) > 2:
+        from oddsmith.design.categories.kernels import CompiledBaseline
+
+        return CompiledBaseline
+    return Baseline

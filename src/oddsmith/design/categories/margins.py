@@ -11,6 +11,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,7 +42,7 @@ class Margins(Design):
 
     @classmethod
     def count(cls, n_predictors: int) -> int:
-        """How many margins an observation has. Any that it lacks are rows of zeros."""
+        """How many margins an observation has. One that it lacks is a row of zeros."""
         raise NotImplementedError
 
     def ends(self) -> tuple[Integers, Integers]:
@@ -52,7 +54,7 @@ class Margins(Design):
         raise NotImplementedError
 
     def contrast(self, eta: Floats) -> Floats:
-        """The table of margins, from all the predictors."""
+        """The table of margins, from all the predictors, which it may write over."""
         plus, minus = self.ends()
         return np.take_along_axis(eta, plus, 0) - np.take_along_axis(eta, minus, 0)
 
@@ -77,10 +79,11 @@ class Margins(Design):
         plus, minus = self.ends()
         return self.rows.offset * (np.sign(minus) - np.sign(plus))
 
-    def lacking(self) -> Mask:
-        """A table of the margins that play no part in the likelihood."""
+    def fill_lacking(self, table: Floats, value: float) -> Floats:
+        """Write over the entries for margins that play no part in the likelihood."""
         lacking = np.equal(*self.ends())
-        return lacking if self.alive is None else lacking | ~self.alive
+        table[lacking if self.alive is None else lacking | ~self.alive] = value
+        return table
 
     def pull(self, table: Floats) -> Floats:
         """Xᵀv, for a table that is zero where margins are lacking."""
@@ -130,10 +133,10 @@ class Margins(Design):
         return self.flatten(self.table(coef))
 
     def transpose_times(self, vector: Floats) -> Floats:
-        return self.pull(self.unflatten(vector) * ~self.lacking())
+        return self.pull(self.fill_lacking(self.unflatten(vector).copy(), 0))
 
     def gram(self, weights: Floats) -> StoredGram:
-        table = self.unflatten(weights) * ~self.lacking()
+        table = self.fill_lacking(self.unflatten(weights).copy(), 0)
         return self.coupled_gram(Coupling(table, *np.zeros((2, *table.shape))))
 
     def moves(self, directions: Matrix) -> Matrix:
@@ -169,33 +172,59 @@ class Margins(Design):
 
 
 class Baseline(Margins):
-    """Margin k is the predictor of the row's own category less that of category k."""
+    """The margins are the predictor of the row's own category less that of each other one.
+
+    Those are in the order of the predictors, with the reference in the place of the row's own.
+    """
 
     _facing = -1
 
     @classmethod
     def count(cls, n_predictors: int) -> int:
-        return n_predictors + 1
+        return n_predictors
 
     def ends(self) -> tuple[Integers, Integers]:
-        shape = self.n_predictors + 1, len(self.classes)
-        others = np.arange(shape[0])[:, None]
-        return np.broadcast_to(self.classes, shape), np.broadcast_to(others, shape)
+        others = np.arange(1, self.n_predictors + 1)[:, None]
+        others = np.where(others == self.classes, 0, others)
+        return np.broadcast_to(self.classes, others.shape), others
+
+    @cached_property
+    def _own(self) -> Integers:
+        """Where each observation's category is in an array with a row for every category."""
+        return self.classes * len(self.classes) + np.arange(len(self.classes))
 
     def outer(self, table: Floats) -> Coupling:
         return Coupling(table * table.sum(axis=0), -table, table)
 
     def contrast(self, eta: Floats) -> Floats:
-        return eta.take(self.classes * eta.shape[1] + np.arange(eta.shape[1])) - eta
+        own = eta.take(self._own)
+        eta.reshape(-1)[self._own] = 0
+        return np.subtract(own, eta[1:], out=eta[1:])
 
     def by_predictor(self, table: Floats) -> Floats:
-        return np.equal(*self.ends())[1:] * table.sum(axis=0) - table[1:]
+        result = np.empty((1 + len(table), table.shape[1]))
+        np.negative(table, out=result[1:])
+        result.reshape(-1)[self._own] = table.sum(axis=0)
+        return result[1:]
+
+    def fill_lacking(self, table: Floats, value: float) -> Floats:
+        if self.alive is not None:
+            table[~self.alive] = value
+        return table
 
     def _pairs(self, coupling: Coupling) -> Pairs:
-        (diagonal, left, right), own = coupling, np.equal(*self.ends())
-        for j in range(1, len(own)):
-            for k in range(j):
-                yield k, j, left[k] * right[j] + diagonal[k] * own[j] + diagonal[j] * own[k]
+        diagonal, left, right = map(self._by_category, coupling)
+        own = np.arange(len(left))[:, None] == self.classes
+        for k, j in combinations(range(len(own)), 2):
+            yield k, j, left[k] * right[j] + diagonal[k] * own[j] + diagonal[j] * own[k]
+
+    def _by_category(self, table: Floats) -> Floats:
+        """A table with a row for every category, and zero for an observation's own."""
+        result = np.zeros((1 + len(table), table.shape[1]))
+        result[1:] = table
+        result[0] = result.take(self._own)
+        result.reshape(-1)[self._own] = 0
+        return result
 
 
 class Cumulative(Margins):
@@ -270,4 +299,4 @@ def _each_pulled(design: Design, vectors: Floats) -> Floats:
     """Xᵀv for each row v."""
     if design.n_slots:
         return np.array([design.transpose_times(vector) for vector in vectors])
-    return vectors.dot(design.dense.T)
+    return design.dense.dot(vectors.T).T
