@@ -7,6 +7,7 @@ import typer
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
 from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
 from oddsmith.errors import OddsmithError
+from oddsmith.families.registry import family_name
 from oddsmith.models.glm import glm
 from oddsmith.present.table import Table
 
@@ -65,7 +66,7 @@ def test(
     \b
     oddsmith test births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
-    if proportional_odds and (hypotheses or str(settings["family"]).lower() != "ordinal"):
+    if proportional_odds and (hypotheses or family_name(settings["family"]) != "ordinal"):
         raise OddsmithError("--proportional-odds goes with --family ordinal, and no hypothesis.")
     fit = fit_any(formula, data, settings)
     table = fit.proportional_odds(test) if proportional_odds else fit.test(hypotheses or None, test)

@@ -12,11 +12,18 @@ from oddsmith.cli.application import CLEANUP
 from oddsmith.data import Source
 from oddsmith.errors import OddsmithError, require_extra
 from oddsmith.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
-from oddsmith.families.categories import CATEGORY_FAMILIES
+from oddsmith.families.categories import CATEGORY_FAMILIES, Categories, Multinomial, Ordinal
+from oddsmith.families.registry import family_name
 from oddsmith.models.glm import glm
 from oddsmith.streams import Budget
 
 FormulaArgument = Annotated[str, typer.Argument(help="The model, such as 'died ~ age * sex'.")]
+_FAMILY_OPTIONS: dict[str, Any] = {
+    "power": Tweedie,
+    "theta": NegativeBinomial,
+    "reference": Multinomial,
+    "order": Ordinal,
+}
 
 
 def _option(metavar: str, description: str) -> Any:
@@ -93,18 +100,13 @@ def model_settings(
     cov: Annotated[str, _option("model|HC0..HC3", "The covariance.")] = "model",
     cluster: Annotated[str | None, _option("COLUMN", "Cluster the covariance by this.")] = None,
 ) -> dict[str, Any]:
-    """The keyword arguments of `om.glm`, and any given for a response with several categories."""
-    settings = dict(locals())
-    for option, name in (("reference", "multinomial"), ("order", "ordinal")):
-        if settings[option] is None:
-            del settings[option]
-        elif (family or "").lower() != name:
-            raise OddsmithError(f"--{option} goes with --family {name}.")
-    if order is not None:
-        settings["order"] = [value.strip() for value in listed(order)]
-    for option, kind in (("power", Tweedie), ("theta", NegativeBinomial)):
+    """The keyword arguments of `om.glm`, with a family's own options inside the family."""
+    settings, name = dict(locals()), family_name(family)
+    settings["reference"] = None if reference is None else (reference,)
+    settings["order"] = None if order is None else tuple(map(str.strip, listed(order)))
+    for option, kind in _FAMILY_OPTIONS.items():
         if (value := settings.pop(option)) is not None:
-            if (family or "").lower().replace("-", "_") != kind.name:
+            if name != kind.name:
                 raise OddsmithError(f"--{option} goes with --family {kind.name}.")
             settings["family"] = kind(value)
     return settings
@@ -118,15 +120,15 @@ def listed(values: str) -> list[str]:
 
 def fit_any(formula: str, data: Source, settings: dict[str, Any]) -> Any:
     """The model of whatever kind `--family` names."""
-    family = str(settings["family"]).lower()
-    if family not in CATEGORY_FAMILIES:
+    family = settings["family"]
+    if (name := family_name(family)) not in CATEGORY_FAMILIES:
         return glm(formula, data, **settings)
     from oddsmith.models.categories import fitting
 
-    function, usual = getattr(fitting, family), model_settings(settings["family"])
-    chosen = {name: value for name, value in settings.items() if value != usual.get(name)}
-    if chosen.get("link") == "logit":
-        del chosen["link"]
-    if unused := [name for name in chosen if name not in signature(function).parameters]:
-        raise OddsmithError(f"--{unused[0]} does not go with --family {family}.")
+    function, usual = getattr(fitting, name), model_settings() | {"family": family, "link": "logit"}
+    chosen = {key: value for key, value in settings.items() if value not in (None, usual[key])}
+    if unused := [key for key in chosen if key not in signature(function).parameters]:
+        raise OddsmithError(f"--{unused[0]} does not go with --family {name}.")
+    if isinstance(family, Categories):
+        chosen |= {"order": family.levels} if family.ranked else {"reference": family.levels[0]}
     return function(formula, data, **chosen)

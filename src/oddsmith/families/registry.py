@@ -7,6 +7,7 @@ import numpy as np
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.families.base import Family
 from oddsmith.families.binomial import Binomial, QuasiBinomial
+from oddsmith.families.categories import CATEGORY_FAMILIES
 from oddsmith.families.links import LINKS, Link
 from oddsmith.families.negative_binomial import NegativeBinomial
 from oddsmith.families.power import Gamma, Gaussian, InverseGaussian, Poisson, QuasiPoisson, Tweedie
@@ -29,16 +30,21 @@ def resolve_family(family: str | Family | type[Family]) -> Family:
     """A family from its name (R's spelling will do), or from an object."""
     if isinstance(family, type) and issubclass(family, Family):
         family = family()
-    if isinstance(family, Family):
-        return family
-    if match := _WITH_PARAMETER.fullmatch(str(family).lower().replace(" ", "")):
-        return (Tweedie if match[1] == "tweedie" else NegativeBinomial)(float(match[2]))
-    if (name := _plain(family)) in ("multinomial", "ordinal"):
+    if (name := family_name(family)) in CATEGORY_FAMILIES:
         raise OddsmithError(
             f"For the {name} family use om.{name}(formula, data). On the command line it goes with "
             "fit, anova, test, confint, compare and effects."
         )
+    if isinstance(family, Family):
+        return family
+    if match := _WITH_PARAMETER.fullmatch(str(family).lower().replace(" ", "")):
+        return (Tweedie if match[1] == "tweedie" else NegativeBinomial)(float(match[2]))
     return choose("family", _plain(family), FAMILIES)()
+
+
+def family_name(family: object) -> str:
+    """The name of a family that is given by name or as an object."""
+    return family.name if isinstance(family, Family) else str(_plain(family))
 
 
 def resolve_link(link: str | Link | type[Link] | None, family: Family) -> Link:

@@ -65,7 +65,7 @@ def sandwich(
     if isinstance(solution.problem, CategoryProblem):
         from oddsmith.inference.categories.scores import score_products
 
-        meat = score_products(training, solution, kind, clusters)
+        meat, count = score_products(training, solution, kind, clusters)
     elif clusters is None:
         meat, exact_rows, close_rows = _of_rows(solution, inverse, KINDS[kind], dispersion)
         if close_rows:

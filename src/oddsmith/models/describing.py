@@ -243,7 +243,7 @@ def notes(fit: FitCore) -> Iterator[str]:
     if fit.family.estimates_dispersion and fit.df_resid == 0:
         yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
     if record.robust:
-        yield from record.robust.cautions()
+        yield from record.robust.cautions(fit.family)
     if record.fractional and not record.robust:
         yield (
             f"The response has fractional counts, for which the {fit.family.name} standard errors "

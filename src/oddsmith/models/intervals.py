@@ -57,7 +57,7 @@ class Intervals(HypothesisTests):
         if method == "wald":
             low, high = (estimate + side * critical * self._se[columns] for side in (-1, 1))
             if robust := self.record.robust:
-                notes += [f"The covariance is {robust}.", *robust.cautions()]
+                notes += [f"The covariance is {robust}.", *robust.cautions(self.family)]
         elif method == "bootstrap":
             low, high, notes = self._bootstrap(columns, level, replicates, seed)
         elif reason:

@@ -15,6 +15,7 @@ from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
 from oddsmith.design.training import Training
 from oddsmith.families import Family, Link
+from oddsmith.families.categories import Categories
 from oddsmith.present import text
 from oddsmith.solve.solution import Estimates, Solution, Status
 
@@ -45,12 +46,13 @@ class Robust:
         clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
         return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
 
-    def cautions(self) -> Iterator[str]:
+    def cautions(self, family: Family) -> Iterator[str]:
         """What a reader must know before trusting this covariance."""
         if 0 < self.n_clusters < _FEW_CLUSTERS:
+            has_safer = self.kind != "HC3" and not isinstance(family, Categories)
             yield (
                 f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
-                "p-values too small." + ' cov="HC3" is safer.' * (self.kind != "HC3")
+                "p-values too small." + ' cov="HC3" is safer.' * has_safer
             )
         if self.exact_rows:
             yield (

@@ -266,7 +266,7 @@ def test_notes(fit: FitCore, rows: Sequence[dict[str, object]]) -> Iterator[str]
     record = fit.record
     if record.robust:
         yield f"The covariance is {record.robust}."
-        yield from record.robust.cautions()
+        yield from record.robust.cautions(fit.family)
     if empty := [row["term"] for row in rows if row["df"] == 0]:
         yield f"There is nothing to test for {listing(empty)}: other columns give the same fit."
     if blank := [row["term"] for row in rows if row["df"] and row["p_value"] != row["p_value"]]:

@@ -36,6 +36,8 @@ class CategoryProblem(Problem):
 
     @cached_property
     def information_cost(self) -> float:
+        if self.blocks.is_streamed:
+            return 1.5
         return 2.0 if self.family.ranked else 2 + len(self.family.levels) * self.blocks.n_dense / 20
 
     def at(self, design: Margins, coef: Floats) -> Likelihood:
@@ -96,4 +98,4 @@ def category_totals(rows: Blocks, count: int) -> Floats:
     def totals(block: Block) -> Sequence[Any]:
         return (np.bincount(block.y.astype(np.intp), block.weights, count).astype(np.float64),)
 
-    return rows.sum(totals)[0]
+    return rows.responses.sum(totals)[0]

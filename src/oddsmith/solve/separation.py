@@ -102,7 +102,8 @@ def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, In
     def of_block(block: Block) -> Matrix:
         return block.design.moves(stored) * problem.domain.escape(block.y)[:, None]
 
-    purpose = 'Examining rows that look separated (method="firth" is another way)'
+    has_firth = problem.family.name in ("binomial", "poisson")
+    purpose = "Examining rows that look separated" + ' (method="firth" is another way)' * has_firth
     walls = vstack(problem.blocks.select(rows).gather(of_block, purpose), format="csr")
     walls, directions = _rescaled(walls, directions)
     for _ in range(3 if directions.shape[1] <= _MOST_UNTANGLED else 0):

@@ -30,8 +30,8 @@ class _View:
 
     kind: type[Margins]
     n_predictors: int
-    # Once some margins are set aside, those that are left in each block, by its `_fingerprint`.
-    alive: dict[bytes, Mask] | None = None
+    # Once some margins are set aside, a bit for each of a block's, by its `_fingerprint`.
+    alive: dict[bytes, Any] | None = None
     changes: tuple[Callable[[Block], Block], ...] = ()
 
     @property
@@ -39,8 +39,10 @@ class _View:
         return self.kind.count(self.n_predictors)
 
     def apply(self, function: Callable[[Block], R], rows: Block) -> R:
-        alive = None if self.alive is None else self.alive[_fingerprint(rows)]
-        size = self.count * len(rows) if alive is None else int(alive.sum())
+        alive, size = None, self.count * len(rows)
+        if self.alive is not None:
+            flags = np.unpackbits(self.alive[_fingerprint(rows)], count=size).view(bool)
+            alive, size = flags.reshape(len(rows), -1).T, int(flags.sum())
         none: Any = np.zeros((0, size))
         classes = rows.y.astype(np.intp)
         design = self.kind(none, none, none, 0, 0, rows, classes, self.n_predictors, alive)
@@ -56,8 +58,12 @@ class MarginBlocks(Blocks):
 
     def __init__(self, rows: Blocks, view: _View, alive: Mask | None = None) -> None:
         self.rows, self._view, self._alive = rows, view, alive
-        self.n_blocks, self.n_dense = rows.n_blocks, rows.n_dense
+        self.n_dense, self.is_streamed = rows.n_dense, rows.is_streamed
         self.n_rows = view.count * rows.n_rows if alive is None else int(alive.sum())
+
+    def __getstate__(self) -> dict[str, object]:
+        """Streamed rows stay out of a pickle, and so does the mask over them."""
+        return vars(self) | {"_alive": None} if self.is_streamed else vars(self)
 
     def each(self, function: Callable[[Block], R]) -> Iterator[R]:
         return self.rows.each(partial(self._view.apply, function))
@@ -65,8 +71,14 @@ class MarginBlocks(Blocks):
     def sum(self, function: Callable[[Block], Sequence[Any]]) -> Sequence[Any]:
         return self.rows.sum(partial(self._view.apply, function))
 
+    def gather(self, function: Callable[[Block], R], purpose: str) -> list[R]:
+        return self.rows.gather(partial(self._view.apply, function), purpose)
+
     def count(self) -> int:
         return self.rows.count()
+
+    def remade(self, change: Callable[[Any], Blocks]) -> MarginBlocks:
+        return MarginBlocks(self.rows.remade(change), self._view, self._alive)
 
     def map(self, function: Callable[[Block], Block]) -> MarginBlocks:
         view = replace(self._view, changes=(*self._view.changes, function))
@@ -80,7 +92,7 @@ class MarginBlocks(Blocks):
         blocks, alive = self.rows.select(kept), alive[kept]
         by_block, start = {}, 0
         for key, size in blocks.each(lambda block: (_fingerprint(block), len(block))):
-            by_block[key], start = alive[start : start + size].T, start + size
+            by_block[key], start = np.packbits(alive[start : start + size]), start + size
         return MarginBlocks(blocks, replace(self._view, alive=by_block), alive)
 
     def sample(self, stride: int) -> Blocks:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -13,18 +13,20 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.categories.encoding import EncodedMargins
 from oddsmith.design.categories.margins import Margins
 from oddsmith.design.clusters import Clusters
-from oddsmith.design.matrices import as_array
+from oddsmith.design.matrices import as_array, selection
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.inference import robust
+from oddsmith.inference.cluster_totals import cluster_totals
+from oddsmith.inference.pieces import as_matrix, stack
 from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.solution import Solution
 
 
 def score_products(
     training: Training, solution: Solution, kind: str, clusters: Clusters | None
-) -> Floats:
-    """The sum of squares and products of the rows' scores, or of the clusters' totals."""
+) -> tuple[Floats, int]:
+    """The sum of products of the rows' scores or the clusters' totals, and how many clusters."""
     problem = cast(CategoryProblem, solution.problem)
     if robust.KINDS[kind]:
         raise OddsmithError(
@@ -37,22 +39,45 @@ def score_products(
         """The score in each margin, for one of an observation's repeats."""
         design = cast(Margins, block.design)
         rows, score = design.rows, problem.at(design, coef).score
-        return design, rows.weigh(score) / (1.0 if rows.frequency is None else rows.frequency)
+        return design, rows.weigh(score) / rows.replicates().frequency
 
     def squares(block: Block) -> Sequence[Any]:
         design, score = scores_of(block)
-        repeats = 1.0 if design.rows.frequency is None else design.rows.frequency
-        return (design.coupled_gram(design.outer(score * np.sqrt(repeats))),)
+        return (
+            design.coupled_gram(design.outer(score * design.rows.replicates().frequency ** 0.5)),
+        )
+
+    def streamed_totals(block: Block, members: Matrix) -> Floats:
+        design, score = scores_of(block)
+        return as_array(design.grouped(score * design.rows.replicates().frequency, members))
 
     if clusters is None:
-        return robust.whole(problem.coordinates.information(*problem.blocks.sum(squares)))
-    members, start = _members(training, solution, clusters), 0
-    totals: Matrix = 0
-    for design, score in problem.blocks.each(scores_of):
-        stop = start + len(design.rows)
-        totals, start = totals + design.grouped(score, members[:, start:stop].tocsr()), stop
+        return robust.whole(problem.coordinates.information(*problem.blocks.sum(squares))), 0
     stored = problem.coordinates.stored
-    return stored.T @ (stored.T @ as_array(totals.T @ totals)).T
+    tables: Iterable[Matrix]
+    if training.streamed is None:
+        tables = [_totals(problem.blocks.each(scores_of), _members(training, solution, clusters))]
+    else:
+        size = stored.shape[0], training.streamed.source.budget
+        tables = cluster_totals(problem.blocks, streamed_totals, *size, keys=_cluster_keys)
+    products, count = np.zeros((stored.shape[0],) * 2), 0
+    for totals in tables:
+        products, count = products + as_array(totals.T @ totals), count + totals.shape[0]
+    return stored.T @ (stored.T @ products).T, count
+
+
+def _cluster_keys(block: Block) -> Any:
+    return cast(Margins, block.design).rows.cluster
+
+
+def _totals(scores: Iterable[tuple[Margins, Floats]], members: Matrix) -> Matrix:
+    """Each cluster's total score. A block does work only for the clusters that it has."""
+    parts, touched, start = [], [], 0
+    for design, score in scores:
+        own, start = members[:, start : start + len(design.rows)], start + len(design.rows)
+        touched.append(np.unique(own.indices))
+        parts.append(design.grouped(score, own[touched[-1]].tocsr()))
+    return as_matrix(selection(members.shape[0], np.concatenate(touched)), True) @ stack(parts)
 
 
 def _members(training: Training, solution: Solution, clusters: Clusters) -> Matrix:

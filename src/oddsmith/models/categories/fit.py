@@ -45,10 +45,10 @@ class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation):
     @computing()
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has them, the intercepts."""
-        recipe, blocks = self.record.recipe, self.workings("The null deviance")[0].encoded.blocks
+        recipe, training = self.record.recipe, self.workings("The null deviance", in_parts=True)[0]
         if recipe.offsets or "offset" in recipe.arguments:
             return self.refits("The null deviance").under(self._null_model()).deviance
-        totals = category_totals(blocks, len(self.categories))
+        totals = category_totals(training.encoded.blocks, len(self.categories))
         if not recipe.schema.intercept:
             return 2 * float(totals.sum()) * math.log(len(totals))
         return -2 * float(totals @ np.log(totals / totals.sum()))

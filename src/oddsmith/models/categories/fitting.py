@@ -29,6 +29,7 @@ def multinomial(
     frequency: Any = None,
     cov: str = "model",
     cluster: Any = None,
+    memory: str | float | None = None,
 ) -> MultinomialFit:
     """Fit baseline-category logits: each category's log odds against a reference is xβ.
 
@@ -38,12 +39,13 @@ def multinomial(
         reference: The category that the others are set against. The default is the first.
         weights: What each row's log-likelihood is multiplied by.
         frequency: How many times each row is repeated, as in a table of counts.
-        cov: ``"model"``, or ``"HC0"`` to ``"HC3"`` for a robust covariance.
+        cov: ``"model"``, or ``"HC0"`` or ``"HC1"`` for a robust covariance.
         cluster: Labels of the rows that belong together, for a clustered covariance.
+        memory: As for `glm`.
     """
     family = Multinomial(() if reference is None else (label(reference),))
     arguments = given(weights=weights, frequency=frequency, cluster=cluster)
-    return MultinomialFit(*_fit(formula, data, family, "logit", arguments, cov))
+    return MultinomialFit(*_fit(formula, data, family, "logit", arguments, cov, memory)).settled()
 
 
 def ordinal(
@@ -57,6 +59,7 @@ def ordinal(
     offset: Any = None,
     cov: str = "model",
     cluster: Any = None,
+    memory: str | float | None = None,
 ) -> OrdinalFit:
     """Fit a cumulative link model: link(P(Y ≤ j)) = θⱼ − xβ, so a positive β favours high values.
 
@@ -79,12 +82,18 @@ def ordinal(
                 "order=['low', 'medium', 'high'] or --order low,medium,high."
             )
     arguments = given(weights=weights, frequency=frequency, offset=offset, cluster=cluster)
-    return OrdinalFit(*_fit(formula, data, Ordinal(levels), link, arguments, cov))
+    return OrdinalFit(*_fit(formula, data, Ordinal(levels), link, arguments, cov, memory)).settled()
 
 
 @computing()
 def _fit(
-    formula: str, data: Any, family: Categories, link: object, arguments: dict[str, Any], cov: str
+    formula: str,
+    data: Any,
+    family: Categories,
+    link: object,
+    arguments: dict[str, Any],
+    cov: str,
+    memory: str | float | None,
 ) -> Any:
     check_order(formula, data)
     robust = kind_of(cov, arguments.get("cluster"))
@@ -96,7 +105,7 @@ def _fit(
             f"The response of om.{family.name} is one column of categories. Give counts with a "
             "row for each category, and name them as frequency=."
         )
-    training = prepare(formula, as_source(data), family, None, arguments)
+    training = prepare(formula, as_source(data, memory), family, None, arguments)
     if family.ranked and not training.recipe.schema.intercept:
         raise OddsmithError(
             "An ordinal model's thresholds are its intercepts, and cannot be left out. "

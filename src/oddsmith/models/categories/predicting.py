@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Source
 from oddsmith.design.layout import Layout
 from oddsmith.design.recipe import read_new_rows
@@ -88,10 +88,9 @@ def _numbers(
     """What each prediction for a row is of, and `Predicted.on` with the rows before those."""
     record, categories = fit.record, fit.categories
     scales = {"response": categories, "class": categories, "link": record.parameters.labels}
-    labels = choose(
-        "scale", scale, scales | {"cumulative": categories[:-1]} if fit.family.ranked else scales
-    )
-    radius = None
+    if fit.family.ranked:
+        scales["cumulative"] = categories[:-1]
+    labels, radius = choose("scale", scale, scales), None
     if interval is not None:
         if interval != "confidence" or scale == "class":
             raise OddsmithError(
@@ -106,18 +105,9 @@ def _numbers(
         predictors = Predictors(record.parameters, record.estimates, to_stored)
         return Predicted(predictors, fit.link, scale.replace("class", "response"), radius)
 
-    kept: Integers | None
-    if source is None:
-        if overrides.get("offset") is not None:
-            raise OddsmithError("To predict at another offset, give the data too.")
-        training = fit.workings("Predicting the fitted rows")[0]
-        encoded, kept, n_given = training.encoded, training.kept, record.tally.given
-        model = predicted(encoded.to_stored @ encoded.shift(+1))
-        found = encoded.by_row(encoded.blocks.join(lambda b: model.on(b.design, b.offset).T))
-    else:
-        rows = read_new_rows(record.recipe, source, overrides)
-        kept, n_given = rows.kept, rows.n_given
-        layout = Layout(record.recipe.schema, n_given if kept is None else len(kept))
+    def of_part(part: Source) -> tuple[Floats, Mask]:
+        rows = read_new_rows(record.recipe, part, overrides)
+        layout = Layout(record.recipe.schema, rows.n_given if rows.kept is None else len(rows.kept))
         model = predicted(layout.to_stored())
 
         def of_block(span: slice) -> Floats:
@@ -125,8 +115,29 @@ def _numbers(
             return model.on(layout.encode(rows.variables, span), offset).T
 
         found = np.concatenate(list(in_threads(of_block, layout.slices())))
+        return _placed(found, rows.kept, rows.n_given)
+
+    if source is None:
+        if overrides.get("offset") is not None:
+            raise OddsmithError("To predict at another offset, give the data too.")
+        training = fit.workings("Predicting the fitted rows")[0]
+        encoded = training.encoded
+        model = predicted(encoded.to_stored @ encoded.shift(+1))
+        found = encoded.by_row(encoded.blocks.join(lambda b: model.on(b.design, b.offset).T))
+        found, unknown = _placed(found, training.kept, record.tally.given)
+    elif overrides.get("offset") is not None:
+        found, unknown = of_part(source)
+    else:
+        found, unknown = predicting.by_parts(source, list(record.recipe.memory.kinds), of_part)
     estimates = found[:, :, 0]
     at_limit = np.isinf(estimates) if scale == "link" else (estimates == 0) | (estimates == 1)
-    unknown = predicting.in_place(1.0 * np.isnan(estimates).any(axis=1), kept, n_given) == 1
     predicting.warn_of_limits(record, unknown, bool(at_limit.any()), stacklevel=6)
-    return labels, np.moveaxis(predicting.in_place(found, kept, n_given), 2, 0)
+    return labels, np.moveaxis(found, 2, 0)
+
+
+def _placed(found: Floats, kept: Integers | None, n_given: int) -> tuple[Floats, Mask]:
+    """The numbers for all the rows given, and the complete rows that the fit leaves open."""
+    is_open = np.where(np.isnan(found[:, :, 0]).any(axis=1), 1.0, 0.0)
+    return predicting.in_place(found, kept, n_given), predicting.in_place(
+        is_open, kept, n_given
+    ) == 1

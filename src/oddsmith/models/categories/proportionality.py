@@ -25,7 +25,7 @@ _PURPOSE = "The test of proportional odds"
 
 def proportionality_table(fit: CategoryFit, test: str | None) -> Table:
     """The test for all the terms together, and for each with the others held proportional."""
-    training, robust = fit.workings(_PURPOSE)[0], fit.record.robust
+    training, robust = fit.workings(_PURPOSE, in_parts=True)[0], fit.record.robust
     terms, method = Terms(training.recipe.schema), method_of(fit, test)
     if len(fit.categories) < 3 or not terms.effects:
         raise OddsmithError(f"{_PURPOSE} needs three or more categories, and a term to test.")
