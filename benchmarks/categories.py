@@ -1,12 +1,13 @@
 """Multinomial and ordinal fits of 500,000 rows, 20 columns and 5 classes, against their peers.
 
-Each goes from a frame to coefficients and standard errors, but scikit-learn gives no errors. An
-argument scales the rows; statsmodels' ordinal fit alone takes about a minute at full size.
+Each goes from a frame to coefficients and standard errors, but scikit-learn gives no errors. The
+ordinal fits have a fifth of the rows unless the argument is `full`: statsmodels then takes minutes.
 """
 
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,16 +18,17 @@ from timing import best_time, show
 
 import oddsmith as om
 
-ROWS, COLUMNS, CLASSES = int(500_000 * float((sys.argv[1:] or [1])[0])), 20, 5
+ROWS, COLUMNS, CLASSES = 500_000, 20, 5
 NAMES = [f"x{k}" for k in range(COLUMNS)]
 FORMULA = "y ~ " + " + ".join(NAMES)
 
 
-def make(ranked):
+def make(ranked, n_rows, shared):
+    """Columns in standard units, with `shared` times a part that they have in common."""
     rng = np.random.default_rng(1)
-    x = rng.standard_normal((ROWS, COLUMNS)) + 0.5 * rng.standard_normal((ROWS, 1))
+    x = rng.standard_normal((n_rows, COLUMNS)) + shared * rng.standard_normal((n_rows, 1))
     if ranked:
-        latent = x @ rng.normal(0, 0.25, COLUMNS) + rng.logistic(size=ROWS)
+        latent = x @ rng.normal(0, 0.25, COLUMNS) + rng.logistic(size=n_rows)
         y = np.searchsorted([-1.5, -0.5, 0.4, 1.6], latent)
     else:
         utility = x @ rng.normal(0, 0.2, (COLUMNS, CLASSES)) + np.linspace(0.5, -0.5, CLASSES)
@@ -46,7 +48,7 @@ def scikit_learn(frame, solver):
 
 
 def mnlogit(frame):
-    design = np.column_stack([np.ones(ROWS), frame[NAMES]])
+    design = np.column_stack([np.ones(len(frame)), frame[NAMES]])
     fit = MNLogit(frame["y"].to_numpy(), design).fit(disp=False)
     return fit.params.T.ravel(), fit.bse
 
@@ -64,24 +66,24 @@ def once(function):
     return time.perf_counter() - start, result
 
 
-def rows(function, frame, peers):
+def run(title, function, frame, peers):
     seconds, (coef, _) = best_time(lambda: ours(function, frame))
-    yield {"model": function.__name__, "library": "oddsmith", "seconds": seconds}
+    rows = [{"library": "oddsmith", "seconds": seconds}]
     for name, (timer, peer) in peers.items():
-        taken, (theirs, _) = timer(lambda peer=peer: peer(frame))
+        taken, (theirs, _) = timer(partial(peer, frame))
         gap = np.abs(theirs - coef).max()
-        row = {"library": name, "seconds": taken, "ratio": taken / seconds, "largest gap": gap}
-        yield {"model": function.__name__, **row}
+        rows.append({"library": name, "seconds": taken, "ratio": taken / seconds, "gap": gap})
+    show(f"{title}, {len(frame):,} rows", rows)
 
 
 warnings.simplefilter("ignore")
-nominal = {
-    "scikit-learn lbfgs": (best_time, lambda frame: scikit_learn(frame, "lbfgs")),
-    "scikit-learn newton-cholesky": (once, lambda frame: scikit_learn(frame, "newton-cholesky")),
+quickest = {"scikit-learn lbfgs": (best_time, partial(scikit_learn, solver="lbfgs"))}
+others = {
+    "scikit-learn newton-cholesky": (once, partial(scikit_learn, solver="newton-cholesky")),
     "statsmodels": (once, mnlogit),
 }
-found = [
-    *rows(om.multinomial, make(False), nominal),
-    *rows(om.ordinal, make(True), {"statsmodels": (once, ordered_model)}),
-]
-show(f"{ROWS:,} rows, {COLUMNS} columns and {CLASSES} classes", found)
+run("Multinomial, correlated columns", om.multinomial, make(False, ROWS, 0.5), quickest | others)
+# The best case for L-BFGS, which then needs only a few steps.
+run("Multinomial, independent columns", om.multinomial, make(False, ROWS, 0), quickest)
+ranked = make(True, ROWS if sys.argv[1:] == ["full"] else ROWS // 5, 0.5)
+run("Ordinal", om.ordinal, ranked, {"statsmodels": (once, ordered_model)})

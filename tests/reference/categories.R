@@ -52,8 +52,11 @@ fits <- list(
 crossed <- Sat ~ Infl * Cont + Type
 rise <- function(large, small) c(2 * (logLik(large) - logLik(small)))
 columns <- model.matrix(crossed, housing, summed("Infl", "Cont"))
-without <- function(term) cumulative(
-  Sat ~ ., data.frame(Sat = housing$Sat, columns[, !attr(columns, "assign") %in% c(0, term)]))
+type_3 <- function(fitter) {
+  without <- function(term) fitter(
+    Sat ~ ., data.frame(Sat = housing$Sat, columns[, !attr(columns, "assign") %in% c(0, term)]))
+  sapply(1:4, function(term) rise(without(0), without(term)))
+}
 predicted <- function(fit) {
   found <- predict(fit, birthwt[1:4, c("age", "race", "smoke")], se.fit = TRUE, interval = TRUE)
   lapply(found[c("fit", "se.fit", "lwr", "upr")], function(part) c(t(part)))
@@ -70,7 +73,7 @@ writeLines(jsonlite::toJSON(list(
   null_loglik = c(logLik(cumulative(visits ~ offset(lwt / 100), birthwt, weights = birthwt$w))),
   multinomial = list(
     type_2 = Anova(baseline(crossed, housing), type = 2)[["LR Chisq"]],
-    type_3 = Anova(baseline(crossed, housing, contrasts = summed("Infl", "Cont")), type = 3)[["LR Chisq"]],
+    type_3 = type_3(baseline),
     compared = anova(baseline(Sat ~ Infl, housing), fits$housing_multinomial)[["LR stat."]][2],
     wald = linearHypothesis(fits$race, rbind(c(0, 0, 1, 0, 0, 0, -1, 0)), coef. = c(t(coef(fits$race))))$Chisq[2],
     probabilities = c(t(predict(fits$race, birthwt[1:4, ], type = "probs"))),
@@ -82,9 +85,8 @@ writeLines(jsonlite::toJSON(list(
     slopes = effects(avg_slopes(curved$multinomial, newdata = birthwt))
   ),
   ordinal = list(
-    type_1_wald = anova(cumulative(crossed, housing), type = 1)$Chisq,
-    type_2_wald = anova(cumulative(crossed, housing), type = 2)$Chisq,
-    type_3 = sapply(1:4, function(term) rise(without(0), without(term))),
+    type_2_wald = Anova(clm(Sat ~ Infl * Cont + Type, data = housing), type = 2)$Chisq,
+    type_3 = type_3(cumulative),
     profile = c(t(confint(profile(fits$visits, nsteps = 60, max.steps = 200)))),
     predicted = predicted(fits$visits),
     classes = predict(fits$visits, birthwt[c("age", "race", "smoke")], type = "class")$fit,

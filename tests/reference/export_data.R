@@ -9,13 +9,15 @@ sets <- list(
   ),
   endometrial = get(data(endometrial, package = "brglm2")),
   esoph = esoph,
+  housing = MASS::housing,
   insurance = transform(MASS::Insurance, District = paste0("d", District)),
   menarche = MASS::menarche,
   mtcars = mtcars,
   quine = MASS::quine,
   ships = MASS::ships,
   trees = trees,
-  warpbreaks = warpbreaks
+  warpbreaks = warpbreaks,
+  wine = ordinal::wine
 )
 for (name in names(sets)) {
   write.csv(sets[[name]], file.path("data", paste0(name, ".csv")), row.names = FALSE)
