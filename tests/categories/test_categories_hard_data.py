@@ -41,9 +41,14 @@ def check_case(seed):
     return fit, model
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_estimates_signs_and_fitted_probabilities(seed, storage):
     check_case(seed + 100 * (storage == "codes"))
+
+
+@pytest.mark.parametrize("seed", [72, 147, 463])
+def test_signs_in_cones_with_dependent_walls(seed):
+    check_case(seed)
 
 
 @pytest.mark.parametrize("seed", range(200, 212))

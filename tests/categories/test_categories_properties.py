@@ -91,7 +91,7 @@ def test_nearly_collinear_columns_keep_their_accuracy(function, cov):
     rows = data().with_columns(year=(2015 + 4 * pl.col("x") - 20).round())
     raw = function("y ~ year + I(year^2) + I(year^3) + z", rows, **cov)
     wanted = function("y ~ poly(year, 3) + z", rows, **cov)
-    assert_close(raw.deviance, wanted.deviance, 1e-9)
+    assert_close(pickle.loads(pickle.dumps(raw)).deviance, wanted.deviance, 1e-9)
     assert_close([raw.coef[-1], raw.se[-1]], [wanted.coef[-1], wanted.se[-1]], 1e-6)
     assert_close(*(f.predict(rows, interval="confidence")["conf_low"] for f in (raw, wanted)), 1e-5)
 
@@ -103,8 +103,9 @@ def test_aliased_columns(function):
     assert fit.aliased == [name for name in fit.names if name.endswith("both")]
     assert_close(fit.se[wanted.names], np.asarray(wanted.se))
     assert fit.aic == pytest.approx(wanted.aic)
-    with pytest.warns(om.OddsmithWarning, match="1 prediction, from row 2"):
+    with pytest.warns(om.OddsmithWarning, match="1 prediction, from row 2") as caught:
         found = fit.predict({"x": [5, 5], "z": [1, 1], "both": [4, 0]})
+    assert caught[0].filename == __file__
     assert_close(found, [wanted.predict({"x": 5, "z": 1})[0], [None] * 4])
 
 

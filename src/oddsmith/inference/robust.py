@@ -18,9 +18,9 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters, require_several
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
+from oddsmith.families.categories import Categories
 from oddsmith.inference.cluster_totals import cluster_totals
 from oddsmith.parallel import in_threads
-from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Estimates, Solution
@@ -62,7 +62,7 @@ def sandwich(
             "covariance. Simplify the model."
         )
     exact_rows, count = 0, None
-    if isinstance(solution.problem, CategoryProblem):
+    if isinstance(solution.problem.family, Categories):
         from oddsmith.inference.categories.scores import score_products
 
         meat, count = score_products(training, solution, kind, clusters)

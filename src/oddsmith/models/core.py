@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -46,6 +47,7 @@ class FitCore:
     record: Record
     _workings: tuple[Training, Solution] | None
     _positions = staticmethod(positions_of)
+    _predict: Callable[..., Any] = predicting.predict
 
     def __init__(
         self, record: Record, workings: tuple[Training, Solution] | None, **known: float
@@ -257,9 +259,12 @@ class FitCore:
         and `interval="prediction"` with intervals for a new observation of so many `trials`, or of
         that prior weight. Both flag the rows that are extrapolated. `offset` to `weights` take the
         place of the model's own.
+
+        With several categories there is a column for the probability of each, and a table has a
+        line for each row and category. `scale` may then be "class", or if ordinal "cumulative".
         """
         overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
-        return predicting.predict(self, new, scale, interval, level, overrides)
+        return self._predict(new, scale, interval, level, overrides)
 
     def summary(self) -> Summary:
         """The summary, which has `to_text`, `to_markdown`, `to_latex` and `to_html`."""

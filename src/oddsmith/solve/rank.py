@@ -9,6 +9,7 @@ otherwise what is left takes its place, and the normal equations can be trusted 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -78,17 +79,16 @@ def _rebase(
     problem: Problem, position: Floats, replaced: Integers, recipes: Floats
 ) -> tuple[Problem, Floats]:
     """Replace columns by combinations of columns, each worked out once and stored."""
-    stored = problem.coordinates.stored @ recipes
-
-    def extend(block: Block) -> Block:
-        return replace(block, design=block.design.with_leading(block.design.times(stored).T))
-
-    blocks = problem.blocks.map(extend)
+    blocks = problem.blocks.map(partial(_extended, problem.coordinates.stored @ recipes))
     reaches = blocks.each(lambda block: np.abs(block.design.dense[: len(replaced)]).max(axis=1))
     coordinates = problem.coordinates.rebased(replaced, recipes, np.max(list(reaches), axis=0))
     moved = position - recipes @ position[replaced]
     moved[replaced] = position[replaced]
     return replace(problem, blocks=blocks, coordinates=coordinates), moved
+
+
+def _extended(stored: Floats, block: Block) -> Block:
+    return replace(block, design=block.design.with_leading(block.design.times(stored).T))
 
 
 def _drop(problem: Problem, position: Floats, dropped: Integers) -> tuple[Problem, Floats]:

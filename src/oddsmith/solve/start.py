@@ -5,19 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError, InfeasibleError
-from oddsmith.solve.categories import CategoryProblem
+from oddsmith.families.categories import Categories
 from oddsmith.solve.guide import Guide
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.linear_programs import deepest_point
 from oddsmith.solve.newton import Newton, Rules, Stop
 from oddsmith.solve.problem import Problem
+
+if TYPE_CHECKING:
+    from oddsmith.solve.categories import CategoryProblem
 
 # A problem with this much work in a pass starts from a fit to a sample of its rows.
 SAMPLE_FROM_ROWS = 60_000
@@ -27,7 +30,7 @@ _STRIDES = (31, 17, 11, 7)
 
 def typical_mean(problem: Problem) -> float:
     """The mean response, moved if need be to where the link can take it."""
-    if isinstance(problem, CategoryProblem):
+    if isinstance(problem.family, Categories):
         return 0.5
     total, weight = problem.blocks.responses.sum(lambda b: (b.total(b.y), b.weight()))
     low, high = sorted(problem.domain.means)
@@ -89,8 +92,8 @@ Targets = Callable[[Block], tuple[Floats, Floats]]
 
 
 def _first_guess(problem: Problem, mean: float) -> Floats:
-    if isinstance(problem, CategoryProblem):
-        return problem.first_guess()
+    if isinstance(problem.family, Categories):
+        return cast("CategoryProblem", problem).first_guess()
     return _least_squares(problem, _first_scoring_step(problem, mean))
 
 

@@ -12,7 +12,9 @@ import numpy as np
 
 from oddsmith.arrays import Integers, Mask, Matrix
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.categories.margins import Baseline, Cumulative, Margins, Proportional
+from oddsmith.design.categories.baseline import Baseline
+from oddsmith.design.categories.cumulative import Cumulative, Proportional
+from oddsmith.design.categories.margins import Margins
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrices import Entries, assemble, identity
 from oddsmith.design.parameters import Parameters

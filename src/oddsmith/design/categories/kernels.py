@@ -5,8 +5,8 @@ from itertools import islice
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.design.categories.baseline import Baseline
 from oddsmith.design.categories.grams import PairGrams
-from oddsmith.design.categories.margins import Baseline
 from oddsmith.design.kernels import compiled
 from oddsmith.design.matrix import StoredGram
 from oddsmith.families.categories import Coupling

@@ -11,8 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -164,138 +162,14 @@ class Margins(Design):
         return self.contrast(eta)
 
     def _own_pull(self, table: Floats) -> Floats:
-        return _each_pulled(self.rows.design, self.by_predictor(table)).ravel()
+        return each_pulled(self.rows.design, self.by_predictor(table)).ravel()
 
     def _own_gram(self, coupling: Coupling) -> PairGrams | ThresholdGram:
         grams = {(k, j): self.rows.design.gram(w) for k, j, w in self._pairs(coupling)}
         return PairGrams([], grams, self.n_predictors)
 
 
-class Baseline(Margins):
-    """The margins are the predictor of the row's own category less that of each other one.
-
-    Those are in the order of the predictors, with the reference in the place of the row's own.
-    """
-
-    _facing = -1
-
-    @classmethod
-    def count(cls, n_predictors: int) -> int:
-        return n_predictors
-
-    def ends(self) -> tuple[Integers, Integers]:
-        others = np.arange(1, self.n_predictors + 1)[:, None]
-        others = np.where(others == self.classes, 0, others)
-        return np.broadcast_to(self.classes, others.shape), others
-
-    @cached_property
-    def _own(self) -> Integers:
-        """Where each observation's category is in an array with a row for every category."""
-        return self.classes * len(self.classes) + np.arange(len(self.classes))
-
-    def outer(self, table: Floats) -> Coupling:
-        return Coupling(table * table.sum(axis=0), -table, table)
-
-    def contrast(self, eta: Floats) -> Floats:
-        own = eta.take(self._own)
-        eta.reshape(-1)[self._own] = 0
-        return np.subtract(own, eta[1:], out=eta[1:])
-
-    def by_predictor(self, table: Floats) -> Floats:
-        result = np.empty((1 + len(table), table.shape[1]))
-        np.negative(table, out=result[1:])
-        result.reshape(-1)[self._own] = table.sum(axis=0)
-        return result[1:]
-
-    def fill_lacking(self, table: Floats, value: float) -> Floats:
-        if self.alive is not None:
-            table[~self.alive] = value
-        return table
-
-    def _pairs(self, coupling: Coupling) -> Pairs:
-        diagonal, left, right = map(self._by_category, coupling)
-        own = np.arange(len(left))[:, None] == self.classes
-        for k, j in combinations(range(len(own)), 2):
-            yield k, j, left[k] * right[j] + diagonal[k] * own[j] + diagonal[j] * own[k]
-
-    def _by_category(self, table: Floats) -> Floats:
-        """A table with a row for every category, and zero for an observation's own."""
-        result = np.zeros((1 + len(table), table.shape[1]))
-        result[1:] = table
-        result[0] = result.take(self._own)
-        result.reshape(-1)[self._own] = 0
-        return result
-
-
-class Cumulative(Margins):
-    """The margins are the predictor above the row's category, and minus the one below."""
-
-    _facing = 1
-
-    @classmethod
-    def count(cls, n_predictors: int) -> int:
-        return 2
-
-    def ends(self) -> tuple[Integers, Integers]:
-        none = np.zeros_like(self.classes)
-        return np.array([self._above(), none]), np.array([none, self.classes])
-
-    def _above(self) -> Integers:
-        return np.where(self.classes < self.n_predictors, self.classes + 1, 0)
-
-    def outer(self, table: Floats) -> Coupling:
-        return Coupling(table * (table - table[::-1]), table, table)
-
-    def by_predictor(self, table: Floats) -> Floats:
-        return self._at_thresholds(table[0], -table[1])
-
-    def _at_thresholds(self, above: Floats, below: Floats) -> Floats:
-        result, rows = np.zeros((self.n_predictors + 2, len(above))), np.arange(len(above))
-        result[self.classes + 1, rows], result[self.classes, rows] = above, below
-        return result[1:-1]
-
-    def _pairs(self, coupling: Coupling) -> Pairs:
-        for j, weights in enumerate(self._at_thresholds(*coupling.diagonal), 1):
-            yield 0, j, weights
-        for j in range(1, self.n_predictors):
-            yield j, j + 1, coupling.left[0] * coupling.right[1] * (self.classes == j)
-
-
-class Proportional(Cumulative):
-    """The predictors are θⱼ − xβ. The stored columns are the thresholds, and then the design's."""
-
-    def _own_table(self, coef: Floats) -> Floats:
-        thresholds = np.concatenate([[0], coef[: self.n_predictors], [0]])
-        eta = self.rows.design.times(coef[self.n_predictors :])
-        above = (thresholds.take(self.classes + 1) - eta) * (self.classes < self.n_predictors)
-        return np.array([above, (eta - thresholds.take(self.classes)) * (self.classes > 0)])
-
-    def _totals(self, values: Floats) -> Floats:
-        return np.bincount(self.classes, values, self.n_predictors + 1).astype(np.float64)
-
-    def _own_pull(self, table: Floats) -> Floats:
-        thresholds = self._totals(table[0])[:-1] - self._totals(table[1])[1:]
-        return np.append(thresholds, self.rows.design.transpose_times(table[1] - table[0]))
-
-    def _own_scores(self, table: Floats) -> tuple[Floats, Floats]:
-        return self.by_predictor(table), table[1:] - table[:1]
-
-    def _own_gram(self, coupling: Coupling) -> ThresholdGram:
-        design, (above, below) = self.rows.design, coupling.diagonal
-        gaps = self._totals(coupling.left[0] * coupling.right[1])
-        own = self._totals(above)[:-1] + self._totals(below)[1:] + gaps[:-1] + gaps[1:]
-        own = np.diag(own) - np.diag(gaps[1:-1], 1) - np.diag(gaps[1:-1], -1)
-        cross = -_each_pulled(design, self._at_thresholds(above, below))
-        return ThresholdGram([], np.hstack([own, cross]), design.gram(above + below))
-
-    def _placed(self, rows: Matrix, predictors: Any) -> Matrix:
-        from scipy.sparse import eye_array, hstack
-
-        thresholds = eye_array(self.n_predictors + 1, format="csr")[predictors, 1:]
-        return hstack([thresholds, rows * -np.sign(predictors)[:, None]], format="csr")
-
-
-def _each_pulled(design: Design, vectors: Floats) -> Floats:
+def each_pulled(design: Design, vectors: Floats) -> Floats:
     """Xᵀv for each row v."""
     if design.n_slots:
         return np.array([design.transpose_times(vector) for vector in vectors])

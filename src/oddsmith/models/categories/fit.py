@@ -58,30 +58,10 @@ class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation):
         """The residual degrees of freedom of the null model."""
         return informative(self.record) - self.record.has_constant * (len(self.categories) - 1)
 
-    def predict(
-        self,
-        new: Any = None,
-        scale: str = "response",
-        interval: str | None = None,
-        *,
-        level: float = 0.95,
-        **overrides: Any,
-    ) -> Any:
-        """For each row of new data, or else of the fitted data, the probability of each category.
-
-        The columns are in the order of `categories`. A row with a missing value gives NaN.
-
-        Args:
-            new: The rows.
-            scale: ``"class"`` gives the likeliest category, ``"link"`` the linear predictors, and
-                for an ordinal model ``"cumulative"`` gives P(Y ≤ j).
-            interval: ``"confidence"`` gives a table, with a line for each row and category.
-            level: The intervals' level.
-            overrides: `offset`, in place of the model's own.
-        """
+    def _predict(self, *arguments: Any) -> Any:
         from oddsmith.models.categories.predicting import predict
 
-        return predict(self, new, scale, interval, level, overrides)
+        return predict(self, *arguments)
 
     @staticmethod
     def _positions(training: Training, rows: Mask) -> Integers:

@@ -131,7 +131,7 @@ def _numbers(
         found, unknown = predicting.by_parts(source, list(record.recipe.memory.kinds), of_part)
     estimates = found[:, :, 0]
     at_limit = np.isinf(estimates) if scale == "link" else (estimates == 0) | (estimates == 1)
-    predicting.warn_of_limits(record, unknown, bool(at_limit.any()), stacklevel=6)
+    predicting.warn_of_limits(record, unknown, bool(at_limit.any()), stacklevel=7)
     return labels, np.moveaxis(found, 2, 0)
 
 
