@@ -1,7 +1,7 @@
 """Multinomial and ordinal fits of 500,000 rows, 20 columns and 5 classes, against their peers.
 
 Each goes from a frame to coefficients and standard errors, but scikit-learn gives no errors. The
-ordinal fits have a fifth of the rows unless the argument is `full`: statsmodels then takes minutes.
+slow peers are compared on a fifth of the rows unless the argument is `full`, which takes minutes.
 """
 
 import sys
@@ -82,8 +82,9 @@ others = {
     "scikit-learn newton-cholesky": (once, partial(scikit_learn, solver="newton-cholesky")),
     "statsmodels": (once, mnlogit),
 }
-run("Multinomial, correlated columns", om.multinomial, make(False, ROWS, 0.5), quickest | others)
+run("Multinomial, correlated columns", om.multinomial, make(False, ROWS, 0.5), quickest)
 # The best case for L-BFGS, which then needs only a few steps.
 run("Multinomial, independent columns", om.multinomial, make(False, ROWS, 0), quickest)
-ranked = make(True, ROWS if sys.argv[1:] == ["full"] else ROWS // 5, 0.5)
-run("Ordinal", om.ordinal, ranked, {"statsmodels": (once, ordered_model)})
+fewer = ROWS if sys.argv[1:] == ["full"] else ROWS // 5
+run("Multinomial, correlated columns", om.multinomial, make(False, fewer, 0.5), others)
+run("Ordinal", om.ordinal, make(True, fewer, 0.5), {"statsmodels": (once, ordered_model)})
