@@ -49,9 +49,9 @@ def _descend(
 
 @cache
 def _kernel() -> Callable[..., None]:
-    from oddsmith.design.kernels import _compiled
+    from oddsmith.design.kernels import compiled
 
-    return _compiled(_descend)
+    return compiled(_descend)
 
 
 @dataclass(frozen=True)
