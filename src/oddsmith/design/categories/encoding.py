@@ -12,13 +12,18 @@ import numpy as np
 
 from oddsmith.arrays import Integers, Mask, Matrix
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.categories.margins import Baseline, Cumulative, Margins, Proportional
+from oddsmith.design.categories.baseline import Baseline
+from oddsmith.design.categories.cumulative import Cumulative, Proportional
+from oddsmith.design.categories.margins import Margins
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrices import Entries, assemble, identity
 from oddsmith.design.parameters import Parameters
 from oddsmith.families.categories import Multinomial
 
 R = TypeVar("R")
+
+# A design with up to so many columns, and so much work for XᵀWX, repays loading a compiled kernel.
+_NARROW, _MUCH_WORK = 64, 1e9
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,8 @@ class _View:
 
     kind: type[Margins]
     n_predictors: int
-    # Once some margins are set aside, those that are left in each block, by its `_fingerprint`.
-    alive: dict[bytes, Mask] | None = None
+    # Once some margins are set aside, a bit for each of a block's, by its `_fingerprint`.
+    alive: dict[bytes, Any] | None = None
     changes: tuple[Callable[[Block], Block], ...] = ()
 
     @property
@@ -36,8 +41,10 @@ class _View:
         return self.kind.count(self.n_predictors)
 
     def apply(self, function: Callable[[Block], R], rows: Block) -> R:
-        alive = None if self.alive is None else self.alive[_fingerprint(rows)]
-        size = self.count * len(rows) if alive is None else int(alive.sum())
+        alive, size = None, self.count * len(rows)
+        if self.alive is not None:
+            flags = np.unpackbits(self.alive[_fingerprint(rows)], count=size).view(bool)
+            alive, size = flags.reshape(len(rows), -1).T, int(flags.sum())
         none: Any = np.zeros((0, size))
         classes = rows.y.astype(np.intp)
         design = self.kind(none, none, none, 0, 0, rows, classes, self.n_predictors, alive)
@@ -53,8 +60,12 @@ class MarginBlocks(Blocks):
 
     def __init__(self, rows: Blocks, view: _View, alive: Mask | None = None) -> None:
         self.rows, self._view, self._alive = rows, view, alive
-        self.n_blocks, self.n_dense = rows.n_blocks, rows.n_dense
+        self.n_dense, self.is_streamed = rows.n_dense, rows.is_streamed
         self.n_rows = view.count * rows.n_rows if alive is None else int(alive.sum())
+
+    def __getstate__(self) -> dict[str, object]:
+        """Streamed rows stay out of a pickle, and so does the mask over them."""
+        return vars(self) | {"_alive": None} if self.is_streamed else vars(self)
 
     def each(self, function: Callable[[Block], R]) -> Iterator[R]:
         return self.rows.each(partial(self._view.apply, function))
@@ -62,8 +73,14 @@ class MarginBlocks(Blocks):
     def sum(self, function: Callable[[Block], Sequence[Any]]) -> Sequence[Any]:
         return self.rows.sum(partial(self._view.apply, function))
 
+    def gather(self, function: Callable[[Block], R], purpose: str) -> list[R]:
+        return self.rows.gather(partial(self._view.apply, function), purpose)
+
     def count(self) -> int:
         return self.rows.count()
+
+    def remade(self, change: Callable[[Any], Blocks]) -> MarginBlocks:
+        return MarginBlocks(self.rows.remade(change), self._view, self._alive)
 
     def map(self, function: Callable[[Block], Block]) -> MarginBlocks:
         view = replace(self._view, changes=(*self._view.changes, function))
@@ -77,7 +94,7 @@ class MarginBlocks(Blocks):
         blocks, alive = self.rows.select(kept), alive[kept]
         by_block, start = {}, 0
         for key, size in blocks.each(lambda block: (_fingerprint(block), len(block))):
-            by_block[key], start = alive[start : start + size].T, start + size
+            by_block[key], start = np.packbits(alive[start : start + size]), start + size
         return MarginBlocks(blocks, replace(self._view, alive=by_block), alive)
 
     def sample(self, stride: int) -> Blocks:
@@ -122,14 +139,13 @@ class EncodedMargins(Encoded):
 def as_margins(rows: Encoded, parameters: Parameters) -> EncodedMargins:
     """The margins of encoded rows whose response holds class codes."""
     count, own = len(parameters.labels), Entries.of(rows.to_stored)
-    kind: type[Margins] = Baseline if isinstance(parameters.family, Multinomial) else Cumulative
     to_stored, n_diagonal = identity(count).kron(own), 0
     if parameters.shared:
-        kind, n_diagonal, slopes = Proportional, rows.n_diagonal, Entries.of(rows.to_stored[:, 1:])
+        n_diagonal, slopes = rows.n_diagonal, Entries.of(rows.to_stored[:, 1:])
         pieces = [(0, 0, identity(count)), (count, count, slopes)]
         to_stored = assemble((count + own.shape[0], len(parameters)), pieces)
     return EncodedMargins(
-        MarginBlocks(rows.blocks, _View(kind, count)),
+        MarginBlocks(rows.blocks, _View(_kind(rows, parameters), count)),
         to_stored.matrix(),
         rows.centre[parameters.columns],
         rows.reach[parameters.columns],
@@ -138,3 +154,15 @@ def as_margins(rows: Encoded, parameters: Parameters) -> EncodedMargins:
         rows=rows,
         parameters=parameters,
     )
+
+
+def _kind(rows: Encoded, parameters: Parameters) -> type[Margins]:
+    if not isinstance(parameters.family, Multinomial):
+        return Proportional if parameters.shared else Cumulative
+    is_narrow = rows.to_stored.shape[0] == rows.blocks.n_dense <= _NARROW
+    is_long = rows.blocks.n_rows * len(parameters) ** 2 > _MUCH_WORK
+    if is_narrow and is_long and len(parameters.labels) > 2:
+        from oddsmith.design.categories.kernels import CompiledBaseline
+
+        return CompiledBaseline
+    return Baseline

@@ -40,7 +40,7 @@ class Margins(Design):
 
     @classmethod
     def count(cls, n_predictors: int) -> int:
-        """How many margins an observation has. Any that it lacks are rows of zeros."""
+        """How many margins an observation has. One that it lacks is a row of zeros."""
         raise NotImplementedError
 
     def ends(self) -> tuple[Integers, Integers]:
@@ -52,7 +52,7 @@ class Margins(Design):
         raise NotImplementedError
 
     def contrast(self, eta: Floats) -> Floats:
-        """The table of margins, from all the predictors."""
+        """The table of margins, from all the predictors, which it may write over."""
         plus, minus = self.ends()
         return np.take_along_axis(eta, plus, 0) - np.take_along_axis(eta, minus, 0)
 
@@ -77,10 +77,11 @@ class Margins(Design):
         plus, minus = self.ends()
         return self.rows.offset * (np.sign(minus) - np.sign(plus))
 
-    def lacking(self) -> Mask:
-        """A table of the margins that play no part in the likelihood."""
+    def fill_lacking(self, table: Floats, value: float) -> Floats:
+        """Write over the entries for margins that play no part in the likelihood."""
         lacking = np.equal(*self.ends())
-        return lacking if self.alive is None else lacking | ~self.alive
+        table[lacking if self.alive is None else lacking | ~self.alive] = value
+        return table
 
     def pull(self, table: Floats) -> Floats:
         """Xᵀv, for a table that is zero where margins are lacking."""
@@ -130,10 +131,10 @@ class Margins(Design):
         return self.flatten(self.table(coef))
 
     def transpose_times(self, vector: Floats) -> Floats:
-        return self.pull(self.unflatten(vector) * ~self.lacking())
+        return self.pull(self.fill_lacking(self.unflatten(vector).copy(), 0))
 
     def gram(self, weights: Floats) -> StoredGram:
-        table = self.unflatten(weights) * ~self.lacking()
+        table = self.fill_lacking(self.unflatten(weights).copy(), 0)
         return self.coupled_gram(Coupling(table, *np.zeros((2, *table.shape))))
 
     def moves(self, directions: Matrix) -> Matrix:
@@ -161,113 +162,15 @@ class Margins(Design):
         return self.contrast(eta)
 
     def _own_pull(self, table: Floats) -> Floats:
-        return _each_pulled(self.rows.design, self.by_predictor(table)).ravel()
+        return each_pulled(self.rows.design, self.by_predictor(table)).ravel()
 
     def _own_gram(self, coupling: Coupling) -> PairGrams | ThresholdGram:
         grams = {(k, j): self.rows.design.gram(w) for k, j, w in self._pairs(coupling)}
         return PairGrams([], grams, self.n_predictors)
 
 
-class Baseline(Margins):
-    """Margin k is the predictor of the row's own category less that of category k."""
-
-    _facing = -1
-
-    @classmethod
-    def count(cls, n_predictors: int) -> int:
-        return n_predictors + 1
-
-    def ends(self) -> tuple[Integers, Integers]:
-        shape = self.n_predictors + 1, len(self.classes)
-        others = np.arange(shape[0])[:, None]
-        return np.broadcast_to(self.classes, shape), np.broadcast_to(others, shape)
-
-    def outer(self, table: Floats) -> Coupling:
-        return Coupling(table * table.sum(axis=0), -table, table)
-
-    def contrast(self, eta: Floats) -> Floats:
-        return eta.take(self.classes * eta.shape[1] + np.arange(eta.shape[1])) - eta
-
-    def by_predictor(self, table: Floats) -> Floats:
-        return np.equal(*self.ends())[1:] * table.sum(axis=0) - table[1:]
-
-    def _pairs(self, coupling: Coupling) -> Pairs:
-        (diagonal, left, right), own = coupling, np.equal(*self.ends())
-        for j in range(1, len(own)):
-            for k in range(j):
-                yield k, j, left[k] * right[j] + diagonal[k] * own[j] + diagonal[j] * own[k]
-
-
-class Cumulative(Margins):
-    """The margins are the predictor above the row's category, and minus the one below."""
-
-    _facing = 1
-
-    @classmethod
-    def count(cls, n_predictors: int) -> int:
-        return 2
-
-    def ends(self) -> tuple[Integers, Integers]:
-        none = np.zeros_like(self.classes)
-        return np.array([self._above(), none]), np.array([none, self.classes])
-
-    def _above(self) -> Integers:
-        return np.where(self.classes < self.n_predictors, self.classes + 1, 0)
-
-    def outer(self, table: Floats) -> Coupling:
-        return Coupling(table * (table - table[::-1]), table, table)
-
-    def by_predictor(self, table: Floats) -> Floats:
-        return self._at_thresholds(table[0], -table[1])
-
-    def _at_thresholds(self, above: Floats, below: Floats) -> Floats:
-        result, rows = np.zeros((self.n_predictors + 2, len(above))), np.arange(len(above))
-        result[self.classes + 1, rows], result[self.classes, rows] = above, below
-        return result[1:-1]
-
-    def _pairs(self, coupling: Coupling) -> Pairs:
-        for j, weights in enumerate(self._at_thresholds(*coupling.diagonal), 1):
-            yield 0, j, weights
-        for j in range(1, self.n_predictors):
-            yield j, j + 1, coupling.left[0] * coupling.right[1] * (self.classes == j)
-
-
-class Proportional(Cumulative):
-    """The predictors are θⱼ − xβ. The stored columns are the thresholds, and then the design's."""
-
-    def _own_table(self, coef: Floats) -> Floats:
-        thresholds = np.concatenate([[0], coef[: self.n_predictors], [0]])
-        eta = self.rows.design.times(coef[self.n_predictors :])
-        above = (thresholds.take(self.classes + 1) - eta) * (self.classes < self.n_predictors)
-        return np.array([above, (eta - thresholds.take(self.classes)) * (self.classes > 0)])
-
-    def _totals(self, values: Floats) -> Floats:
-        return np.bincount(self.classes, values, self.n_predictors + 1).astype(np.float64)
-
-    def _own_pull(self, table: Floats) -> Floats:
-        thresholds = self._totals(table[0])[:-1] - self._totals(table[1])[1:]
-        return np.append(thresholds, self.rows.design.transpose_times(table[1] - table[0]))
-
-    def _own_scores(self, table: Floats) -> tuple[Floats, Floats]:
-        return self.by_predictor(table), table[1:] - table[:1]
-
-    def _own_gram(self, coupling: Coupling) -> ThresholdGram:
-        design, (above, below) = self.rows.design, coupling.diagonal
-        gaps = self._totals(coupling.left[0] * coupling.right[1])
-        own = self._totals(above)[:-1] + self._totals(below)[1:] + gaps[:-1] + gaps[1:]
-        own = np.diag(own) - np.diag(gaps[1:-1], 1) - np.diag(gaps[1:-1], -1)
-        cross = -_each_pulled(design, self._at_thresholds(above, below))
-        return ThresholdGram([], np.hstack([own, cross]), design.gram(above + below))
-
-    def _placed(self, rows: Matrix, predictors: Any) -> Matrix:
-        from scipy.sparse import eye_array, hstack
-
-        thresholds = eye_array(self.n_predictors + 1, format="csr")[predictors, 1:]
-        return hstack([thresholds, rows * -np.sign(predictors)[:, None]], format="csr")
-
-
-def _each_pulled(design: Design, vectors: Floats) -> Floats:
+def each_pulled(design: Design, vectors: Floats) -> Floats:
     """Xᵀv for each row v."""
     if design.n_slots:
         return np.array([design.transpose_times(vector) for vector in vectors])
-    return vectors.dot(design.dense.T)
+    return design.dense.dot(vectors.T).T
