@@ -6,6 +6,7 @@
 'converged'
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from oddsmith.errors import (
@@ -80,30 +81,26 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    # Reading files takes Polars, which those who bring their own frames need not wait for.
-    if name == "read":
-        from oddsmith.data.files import read
+# These are imported on first use, so that a plain fit does not wait for them, or for Polars.
+_HOMES = {
+    "compare": "models.comparing",
+    "loglinear": "models.tables.loglinear",
+    "multinomial": "models.categories.fitting",
+    "odds_table": "models.odds",
+    "online_logistic": "models.online",
+    "ordinal": "models.categories.fitting",
+    "read": "data.files",
+    "select": "models.selecting",
+    "stratified": "models.tables.stratified",
+}
 
-        return read
-    if name in ("compare", "select"):
-        from oddsmith.models import comparing, selecting
+if not TYPE_CHECKING:  # or a checker would pass any misspelt name
 
-        return comparing.compare if name == "compare" else selecting.select
-    if name in ("multinomial", "ordinal"):
-        from oddsmith.models.categories import fitting
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
+        return getattr(import_module(f"oddsmith.{_HOMES[name]}"), name)
 
-        return getattr(fitting, name)
-    if name == "odds_table":
-        from oddsmith.models.odds import odds_table
 
-        return odds_table
-    if name in ("loglinear", "stratified"):
-        from oddsmith.models.tables import loglinear, stratified
-
-        return loglinear.loglinear if name == "loglinear" else stratified.stratified
-    if name == "online_logistic":
-        from oddsmith.models.online import online_logistic
-
-        return online_logistic
-    raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__

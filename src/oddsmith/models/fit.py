@@ -1,7 +1,7 @@
 """The fitted model: its estimates, joined with each kind of analysis that follows a fit."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import Any
 
 from oddsmith.families import Family, Link
 from oddsmith.families.categories import Categories
@@ -14,9 +14,6 @@ from oddsmith.models.pictures import Pictures
 from oddsmith.models.scoring import Scoring
 from oddsmith.models.teaching import Teaching
 from oddsmith.models.wrong_model import WrongModel
-
-if TYPE_CHECKING:
-    from oddsmith.models.categories.fit import CategoryFit
 
 
 class Fit(
@@ -34,8 +31,8 @@ class Fit(
 
 def load(
     path: str | os.PathLike[str], *, family: Family | None = None, link: Link | None = None
-) -> "Fit | CategoryFit":
-    """Open a model written by `Fit.save`.
+) -> Fit | Any:
+    """Open a model written by `save`: a `Fit`, or a multinomial or ordinal one.
 
     A file holds no code, so a family or link of your own must be given again.
     """
