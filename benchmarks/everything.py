@@ -116,10 +116,6 @@ def methods(frame, folder):
         figure.savefig(io.BytesIO(), format="png")
 
     jobs = {
-        "summary": (
-            lambda: str(om.Fit(fit.record, fit.workings(""))),
-            lambda: str(as_glm.summary()),
-        ),
         "predict": (lambda: fit.predict(whole), lambda: theirs.predict(whole)),
         "predict, with intervals": (
             lambda: fit.predict(whole, interval="confidence"),
@@ -140,6 +136,7 @@ def methods(frame, folder):
         ),
     }
     alone = {
+        "summary": lambda: str(om.Fit(fit.record, fit.workings(""))),
         "anova": fit.anova,
         "test": lambda: fit.test("age = score"),
         "confint": fit.confint,
