@@ -2,7 +2,8 @@
 
 import difflib
 import importlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -18,6 +19,22 @@ class FormulaError(OddsmithError):
 
 class DataError(OddsmithError):
     """The data cannot be read, or do not suit the model."""
+
+
+class CountedError(DataError):
+    """Its arguments are a message that counts the rows at fault, and one that does not."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@contextmanager
+def uncounted() -> Iterator[None]:
+    """For work on parts of the data, in which a count would not be that of the whole."""
+    try:
+        yield
+    except CountedError as error:
+        raise DataError(error.args[1]) from None
 
 
 class ConvergenceError(OddsmithError):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
@@ -9,7 +10,7 @@ import typer
 from oddsmith.cli.application import Format, FormatOption, command, emit, render
 from oddsmith.cli.options import data_file
 from oddsmith.data.divided import Divided
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, uncounted
 from oddsmith.models.fit import Fit, load
 from oddsmith.models.predicting import warning_once
 from oddsmith.parallel import computing
@@ -80,13 +81,13 @@ def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[byte
     from oddsmith.present.records import as_csv
 
     parts: Any = [data]
-    if isinstance(data, Divided) and not data.holds(data.names):
+    if is_divided := isinstance(data, Divided) and not data.holds(data.names):
         parts = data.parts([], data.part_rows(2 * len(data.names))).each(lambda part: part)
     names: list[str] = []
-    with warning_once() as after:
+    with warning_once() as after, uncounted() if is_divided else nullcontext():
         for part in parts:
             cells, is_first = part.cells(), not names
-            if part is not data:
+            if is_divided:
                 # Files may differ in the order of their columns, and in which they have.
                 own = {data.find(series.name) or series.name: series for series in cells}
                 names = names or list(dict.fromkeys([*own, *data.names]))

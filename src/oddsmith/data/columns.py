@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -85,7 +85,11 @@ class Factor:
         keys = list(map(folded, known))
         counts = Counter(keys)
         spelling = {key: level for key, level in zip(keys, known, strict=True) if counts[key] == 1}
-        levels = tuple(spelling.get(folded(level), level) for level in self.levels)
+        return self.renamed(lambda level: spelling.get(folded(level), level))
+
+    def renamed(self, rename: Callable[[str], str]) -> Factor:
+        """The levels under new names. Those that get the same name become one."""
+        levels = tuple(map(rename, self.levels))
         return replace(self, levels=levels).recode(tuple(dict.fromkeys(levels)))
 
     def sorted(self) -> Factor:

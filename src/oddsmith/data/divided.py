@@ -44,6 +44,10 @@ class Divided(Source):
             self._streams[key] = self._stream(list(names), n_rows)
         return self._streams[key]
 
+    def is_typed_by_part(self, name: str) -> bool:
+        """Whether a column may hold numbers in one part and text in another."""
+        return False
+
     def part_rows(self, width: int) -> int:
         """The rows that a part should have if each comes to take so many numbers."""
         return max(self.budget.part // (8 * max(width, 10)), 16)

@@ -21,6 +21,8 @@ from oddsmith.errors import DataError
 from oddsmith.streams import Budget, Stream, current_client
 from oddsmith.streams.local import LocalStream
 
+# What a value is taken to need, where its type does not say.
+_TEXT_BYTES = 100
 _CHANGED = (
     "{} gave other rows than it did before: a file behind it has changed, or it draws at random. "
     "Fit the model again, to data that stay as they are."
@@ -73,19 +75,27 @@ class LazyQuery(Query):
 
     def __init__(self, query: Any) -> None:
         with _running():
-            super().__init__(query.collect_schema().names())
-        self._query = query
+            schema = query.collect_schema()
+        super().__init__(schema.names())
+        self._query, self._types = query, schema.dtypes()
         self._runs: _Runs | None = None
 
     def holds(self, names: Sequence[str]) -> bool:
         if self._loaded is not None:
             return self.budget.holds(8 * len(self._loaded) * len(names))
-        most = int(self.budget.size / (4 * 8 * max(len(names), 1)))
+        # Small data are held with every column, so that the query is never run again.
+        widths = (8 if t.is_numeric() or t.is_temporal() else _TEXT_BYTES for t in self._types)
+        return self._load_small(self.names, sum(widths)) or self._load_small(names, 8 * len(names))
+
+    def _load_small(self, names: Sequence[str], row_bytes: int) -> bool:
+        if self.budget.always_divides:
+            return False
+        most = int(self.budget.size / (4 * max(row_bytes, 1)))
         with _running():
             frame = self._select(names).head(most + 1).collect(engine="streaming")
-        if len(frame) <= most:
+        if is_small := len(frame) <= most:
             self._loaded = Frame(frame, frame.columns, len(frame))
-        return len(frame) <= most
+        return is_small
 
     def _select(self, names: Sequence[str]) -> Any:
         import polars as pl

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from oddsmith.arrays import Integers
-from oddsmith.data.columns import Column, Factor
+from oddsmith.data.columns import Column, Factor, folded, label
 from oddsmith.errors import DataError, suggest
 
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
@@ -21,6 +21,8 @@ class Source(ABC):
 
     # Whether letter case is taken for an accident of typing, as it is in files.
     overlooks_case = False
+    # Whether labels that differ only in that way can never be two levels.
+    merges_case = False
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
@@ -51,6 +53,13 @@ class Source(ABC):
     def labels(self, name: str) -> Column:
         """The column, for use as a factor: a mix of numbers and text is then no mistake."""
         return self.column(name)
+
+    def identities(self, name: str) -> Factor:
+        """The column as text, with each label spelled as it is in any other part of the data."""
+        if isinstance(column := self.text(name, ()), Factor):
+            return column.renamed(folded) if self.merges_case else column
+        distinct, codes = np.unique(column.values, return_inverse=True)
+        return Factor(np.where(np.isnan(column.values), -1, codes), tuple(map(label, distinct)))
 
     def find(self, name: str) -> str | None:
         """The source's own spelling of a column's name, if it has the column."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,7 +88,7 @@ def _numbered(name: str, labels: Variable) -> tuple[Integers, int]:
     if isinstance(labels, Factor):
         labels = used_levels(labels)
         return labels.codes.astype("intp"), len(labels.levels)
-    if isinstance(labels, Numbers) and len(labels) and abs(labels.values).max() < 2**53:
+    if isinstance(labels, Numbers) and abs(labels.values).max(initial=0) < 2**53:
         distinct, codes = distinct_values(labels.values)
         return codes.astype("intp"), len(distinct)
     raise _unfit(name)
@@ -124,8 +125,11 @@ def _in_rows_used(item: Input, kept: Integers | None, source: Source) -> Variabl
     return labels
 
 
-def cluster_keys(node: Node, part: Source, kept: Integers | None) -> Any:
-    """For each row used of one part of the data, a number that its cluster has in every part."""
+def cluster_keys(node: Node, part: Source, kept: Integers | None, texts: Collection[str]) -> Any:
+    """For each row used of one part of the data, a number that its cluster has in every part.
+
+    `texts` are the columns that hold text in some part, though this one may show only numerals.
+    """
     keys = []
     for grouping in _groupings(node):
         if _learns(grouping):
@@ -133,26 +137,16 @@ def cluster_keys(node: Node, part: Source, kept: Integers | None) -> Any:
                 f"With data this large, the clusters cannot be {grouping.label!r}, which depends "
                 "on all the rows. Put the labels in a column."
             )
-        labels = _in_rows_used(item := _labels(grouping, part), kept, part)
-        if isinstance(labels, Factor):
-            keys.append(_level_keys(labels, part.overlooks_case).take(labels.codes))
+        item = _labels(grouping, part)
+        if isinstance(grouping, Name) and grouping.name in texts:
+            item = replace(item, variable=part.identities(grouping.name))
+        if isinstance(labels := _in_rows_used(item, kept, part), Factor):
+            keys.append(value_keys(labels))
         elif isinstance(labels, Numbers) and abs(labels.values).max() < 2**53:
             keys.append(value_keys(Numbers(labels.values + 0.0)))  # which turns −0 into 0
         else:
             raise _unfit(item.name)
     return row_keys(keys)
-
-
-def _level_keys(labels: Factor, is_typed_by_part: bool) -> Any:
-    keys = value_keys(replace(labels, codes=np.arange(len(labels.levels))))
-    if is_typed_by_part:
-        import polars as pl
-
-        # Another part of a text file may have nothing but numerals, and read them as numbers.
-        numbers = pl.Series(labels.levels, dtype=pl.String).cast(pl.Float64, strict=False)
-        values = numbers.to_numpy()
-        keys = np.where(abs(values) < 2**53, value_keys(Numbers(values + 0.0)), keys)
-    return keys
 
 
 def _groupings(node: Node) -> list[Node]:

@@ -10,7 +10,7 @@ from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import OBVIOUS_PAIRS, label
 from oddsmith.design.values import Contrasted, Variable, as_factor, used_levels
-from oddsmith.errors import DataError, OddsmithError, listing, suggest
+from oddsmith.errors import CountedError, DataError, OddsmithError, listing, suggest
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.families.categories import Categories
 
@@ -33,7 +33,8 @@ def require(valid: Mask, values: Floats, name: str, where: Where, rule: str) -> 
     if not valid.all():
         row, others = int(valid.argmin()), int((~valid).sum()) - 1
         more = f" (and in {others:,} more)" if others else ""
-        raise DataError(f"{name!r} is {label(values[row])} in {where(row)}{more}. {rule}")
+        found = f"{name!r} is {label(values[row])} in {where(row)}"
+        raise CountedError(f"{found}{more}. {rule}", f"{found}. {rule}")
 
 
 def read_counts(
@@ -82,12 +83,13 @@ def read_response(
         y = _indicator(factor, level)
         return Response(y, family or Binomial(), f"{name} = {level}")
     if isinstance(variable, Factor) or event is not None:
-        raise DataError(
-            f"The response {name!r} has {len(factor.levels):,} values "
+        advice = (
             f"({listing(map(repr, factor.levels))}), but a binomial one has two. "
             "Use om.multinomial, or om.ordinal if they have an order (--family multinomial or "
             f'ordinal). To model one against the rest, write {name} == "{factor.levels[-1]}" ~ ...'
         )
+        counts = f"{len(factor.levels):,}", "more than two"
+        raise CountedError(*(f"The response {name!r} has {n} values {advice}" for n in counts))
     if family is None:
         raise OddsmithError(
             f"The response {name!r} has more than two values, so choose a family: "

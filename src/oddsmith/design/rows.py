@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Source
 from oddsmith.design.values import Variable, is_complete, missing_rows
-from oddsmith.errors import DataError, listing
+from oddsmith.errors import CountedError, DataError, listing
 from oddsmith.parallel import in_threads
 
 _WORTH_THREADS = 50_000
@@ -118,8 +118,9 @@ def _refuse_non_finite(item: Input, kept: Mask, source: Source) -> None:
             if name != item.name and not isinstance(column, Factor)
         ]
         rows = "that row" if bad.sum() == 1 else f"all {int(bad.sum()):,} such rows"
-        raise DataError(
+        found = (
             f"{item.name!r} is {'infinite' if np.isinf(values[:, row]).any() else 'undefined'} in "
-            f"{source.where(row)}{', where ' + listing(inputs) if inputs else ''}. "
-            f"Correct or remove {rows}, or change the formula."
+            f"{source.where(row)}{', where ' + listing(inputs) if inputs else ''}."
         )
+        advice = (f"Correct or remove {r}, or change the formula." for r in (rows, "all such rows"))
+        raise CountedError(*(f"{found} {own}" for own in advice))

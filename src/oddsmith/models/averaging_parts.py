@@ -15,11 +15,12 @@ from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import read_population
 from oddsmith.design.sizes import read_sizes
 from oddsmith.design.streaming.reading import Reader, Streamed
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, uncounted
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.models.averaging import NO_ROWS, Averaged, Usable, groups_of, lost_note, usable
 
 
+@uncounted()
 def averaged_parts(
     streamed: Streamed, formula: str, by: list[str], given: Mapping[str, Any]
 ) -> Averaged:

@@ -18,7 +18,7 @@ from oddsmith.data.frames import matrix_source
 from oddsmith.design import ranges
 from oddsmith.design.expressions import Evaluator
 from oddsmith.design.recipe import read_new_rows
-from oddsmith.errors import OddsmithError, OddsmithWarning, choose, listing
+from oddsmith.errors import OddsmithError, OddsmithWarning, choose, listing, uncounted
 from oddsmith.families.domain import domain_of
 from oddsmith.inference import prediction
 from oddsmith.inference.distributions import critical_value
@@ -226,5 +226,6 @@ def by_parts(
     names = list(dict.fromkeys(filter(None, map(source.find, names))))
     if not isinstance(source, Divided) or not names or source.holds(names):
         return function(source)
-    results = source.parts(names, source.part_rows(len(names))).each(function)
+    with uncounted():
+        results = list(source.parts(names, source.part_rows(len(names))).each(function))
     return [None if p[0] is None else np.concatenate(p) for p in zip(*results, strict=True)]

@@ -11,15 +11,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from oddsmith.data.files.datafile import DataFile
-from oddsmith.data.files.opening import Entry, open_bytes, reading
+from oddsmith.data.files.opening import Entry, matches, open_bytes, reading
 from oddsmith.data.files.options import Options, as_texts
 from oddsmith.data.files.several import TEXT_GROWTH, Files
 from oddsmith.errors import DataError
 from oddsmith.streams import Budget
 
 __all__ = ["DataFile", "read"]
-
-_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
 
 
 def read(
@@ -84,25 +82,21 @@ def _open(path: str | os.PathLike[str], options: Options, budget: Budget) -> Dat
         return open_bytes(sys.stdin.buffer.read(), "standard input", options)
     name, origin = os.path.expanduser(path), repr(os.fspath(path))
     if not os.path.exists(name) and any(mark in name for mark in "*?["):
-        entries = [Entry.of(Path(p).absolute(), repr(p), options) for p in _matches(name, origin)]
-        file: DataFile = Files(entries, origin, budget)
+        if not (entries := [Entry.of(match, repr(match), options) for match in matches(name)]):
+            raise DataError(f"There is no file {origin}, and none matches it as a pattern.")
+        file: DataFile = Files(
+            entries, origin, budget, os.path.join(glob.escape(os.getcwd()), name)
+        )
         file.paths = [str(entry.path) for entry in entries]
         return file
     if os.path.isfile(name):
-        entry = Entry.of(Path(name).absolute(), origin, options)
+        entry = Entry.of(name, origin, options)
         is_small = not entry.is_parquet and budget.holds(TEXT_GROWTH * entry.size)
-        file = entry.open() if is_small else Files([entry], origin, budget)
+        pattern = glob.escape(str(entry.path))
+        file = entry.open() if is_small else Files([entry], origin, budget, pattern)
     else:
         with reading(origin):  # a pipe, which can be read only once
             data = Path(name).read_bytes()
         file = open_bytes(data, origin, options)
     file.paths = [name]
     return file
-
-
-def _matches(pattern: str, origin: str) -> list[str]:
-    """The files that a pattern matches, without markers such as Spark's _SUCCESS."""
-    found = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-    if not (found := [name for name in found if os.path.basename(name) not in _MARKERS]):
-        raise DataError(f"There is no file {origin}, and none matches it as a pattern.")
-    return found

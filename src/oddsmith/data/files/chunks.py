@@ -6,34 +6,72 @@ delimiter and decimal mark in all of them, and refuses a run that disagrees with
 
 from __future__ import annotations
 
+import codecs
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import IO
 
+import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Integers
-from oddsmith.data.columns import Column, Factor
+from oddsmith.data.columns import Column, Factor, Numbers
 from oddsmith.data.files.datafile import DataFile
-from oddsmith.data.files.delimited import TOP_ROWS, Gap, count_marks, read_delimited
-from oddsmith.data.files.layout import find_table
+from oddsmith.data.files.delimited import (
+    TOP_ROWS,
+    Gap,
+    count_marks,
+    read_delimited,
+    read_top,
+    with_line_feeds,
+)
+from oddsmith.data.files.layout import NoRowsError, Shape, Table, find_table
 from oddsmith.data.files.opening import Entry
+from oddsmith.data.files.records import Records
 from oddsmith.data.files.textfile import TextFile
+from oddsmith.data.files.totals import FOOTER_ROWS, may_hold_sums, refuse_total
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError
 
-# How many lines a quoted cell may span, before its quotation mark is taken for a stray one.
-_LONGEST_CELL = 1000
+
+@dataclass(frozen=True)
+class LongText:
+    """A file that is read in runs of about `size` bytes."""
+
+    entry: Entry
+    size: int
+    # What its first rows showed, which then holds for all of them.
+    shape: Shape | None = None
+    # See `TextFile`.
+    elsewhere: Callable[[str], list[str]] | None = None
+
+    def chunks(self) -> Iterator[Chunk]:
+        """The runs. The first one stands for the top as well."""
+        entry, options = self.entry, self.entry.options
+        with entry.stream() as stream:
+            top = b"".join(itertools.islice(stream, (options.skip or 0) + TOP_ROWS + 1))
+            plain = with_line_feeds(top.removeprefix(codecs.BOM_UTF8))
+            records = Records(stream, read_top(plain, options)[2])
+            # Lines that are skipped need not be quoted by the rules.
+            start = sum(map(len, top.splitlines(keepends=True)[: options.skip or 0]))
+            start = start or top.startswith(codecs.BOM_UTF8) * len(codecs.BOM_UTF8)
+            top = top[:start] + records.completed(top[start:])
+            offset, skipped, top = len(top), 0, with_line_feeds(top, surely=True)
+            for data, is_last in records.runs(self.size, (options.skip_footer or 0) + FOOTER_ROWS):
+                with entry.unchanged():
+                    chunk = Chunk(self, top, offset, len(data), skipped, is_last, data)
+                yield chunk
+                offset += len(data)
+                skipped += count_marks(with_line_feeds(data), 0, "\n")
 
 
 @dataclass(frozen=True)
 class Chunk:
     """Some whole lines of a file."""
 
-    entry: Entry
+    text: LongText
     top: bytes
     offset: int
     length: int
@@ -49,57 +87,63 @@ class Chunk:
     @property
     def guide_lines(self) -> int:
         """How many lines are read only to guide the reading: none, for the first chunk."""
-        return 0 if self.offset == len(self.top) else self.top.count(b"\n")
+        return self.top.count(b"\n") if self.skipped else 0
 
-    def parse(self) -> TextFile:
+    def table(self) -> Table:
         """The top of the file, and then these lines."""
-        entry, data, n_top = self.entry, self.data, self.top.count(b"\n")
+        entry, data = self.text.entry, self.data
         if data is None:
             with entry.stream() as stream:
                 stream.seek(self.offset)
                 data = stream.read(self.length)
         options = entry.options if self.is_last else replace(entry.options, skip_footer=0)
-        gap = Gap(n_top, self.skipped)
-        table = find_table(read_delimited(self.top + data, entry.origin, options, gap), options)
-        return TextFile(table, options)
+        gap = Gap(self.guide_lines, self.skipped)
+        grid = read_delimited(self.top + data, entry.origin, options, gap)
+        table = find_table(grid, options, self.text.shape)
+        if self.skipped and options.skip_footer != 0 and may_hold_sums(table.rows):
+            self._refuse_total(table)
+        return table
+
+    def parse(self) -> TextFile:
+        """The `table` as a source."""
+        return TextFile(self.table(), self.text.entry.options, self.text.elsewhere)
+
+    def _refuse_total(self, table: Table) -> None:
+        """Look at the end of the file again, with one row that stands for all those left out."""
+        rows, sums = table.rows, np.zeros(len(table.names))
+        for chunk in itertools.takewhile(lambda own: not own.is_last, self.text.chunks()):
+            file = chunk.parse()
+            first = file.rows_within(self.guide_lines)
+            for k, name in enumerate(file.names):
+                with suppress(DataError):
+                    if isinstance(column := file.column(name), Numbers):
+                        sums[k] += np.nansum(column.values[first:])
+        # Written with no decimal mark, it reads the same under both.
+        middle = pl.DataFrame([[f"{s * 1e15:.0f}e-15"] for s in sums], rows.cells.columns)
+        cells = pl.concat([rows.cells[:1], middle, rows.cells[1:]])
+        lines, widths = (np.insert(values, 1, 0) for values in (rows.lines, rows.widths))
+        names = table.row_names
+        names = None if names is None else pl.concat([names[:1], names.clear(1), names[1:]])
+        rows = replace(rows, cells=cells, lines=lines, widths=widths)
+        refuse_total(rows, table.names, names, self.text.entry.options)
 
 
-def chunks(entry: Entry, size: int) -> Iterator[Chunk]:
-    """Runs of about `size` bytes. The first one stands for the top as well."""
-    with entry.stream() as stream:
-        n_lines = (entry.options.skip or 0) + TOP_ROWS + 1
-        top = _whole_records(b"".join(itertools.islice(stream, n_lines)), stream)
-        offset, skipped, data = len(top), 0, _whole_records(stream.read(size), stream)
-        while True:
-            following = _whole_records(stream.read(size), stream)
-            # A short end joins the run before it, so that any footer is all in the last.
-            if is_last := len(following) < size:
-                data += following
-            with entry.unchanged():
-                chunk = Chunk(entry, top, offset, len(data), skipped, is_last, data)
-            yield chunk
-            if is_last:
-                return
-            offset, skipped = offset + len(data), skipped + count_marks(data, 0, "\n")
-            data = following
-
-
-def _whole_records(data: bytes, stream: IO[bytes]) -> bytes:
-    """The data with the rest of their last record, which may span lines inside quotes."""
-    lines = [data, b"" if data.endswith(b"\n") else stream.readline()]
-    quotes = sum(count_marks(line, 0, '"') for line in lines if b'"' in line)
-    while quotes % 2 and len(lines) < _LONGEST_CELL and (line := stream.readline()):
-        lines.append(line)
-        quotes += line.count(b'"')
-    return b"".join(lines)
+def text_parts(entry: Entry, size: int) -> Iterator[TextFile]:
+    """All the rows of a file, some of them more than once, unless it is Parquet."""
+    with suppress(NoRowsError):
+        if entry.lines():
+            yield from map(Chunk.parse, LongText(entry, size).chunks())
+        elif isinstance(file := entry.open(), TextFile):
+            yield file
 
 
 class ChunkFile(DataFile):
     """A chunk's own rows. Its pickle keeps only typed columns, and parses again if it must."""
 
-    def __init__(self, chunk: Chunk, names: Iterable[str] = (), with_blanks: bool = False) -> None:
+    def __init__(self, chunk: Chunk, names: Iterable[str], with_blanks: bool) -> None:
         self._chunk, self._with_blanks = chunk, with_blanks
         super().__init__(self._file.names, self._file.origin)
+        self.merges_case = self._file.merges_case
         self._first = self._file.rows_within(chunk.guide_lines)
         self._rows = slice(self._first, len(self._file))
         self._labels: dict[str, Column] = {}
@@ -129,11 +173,6 @@ class ChunkFile(DataFile):
 
     def cells(self) -> pl.DataFrame:
         return self._file.cells()[self._rows]
-
-    def with_blank_records(self) -> DataFile:
-        if self._file.with_blank_records() is self._file:
-            return self
-        return ChunkFile(self._chunk, with_blanks=True)
 
     def text(self, name: str, levels: Sequence[str]) -> Column:
         known = self._labels.get(self.resolve(name))

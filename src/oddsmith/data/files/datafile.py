@@ -28,7 +28,7 @@ class DataFile(Source):
         self._columns: dict[tuple[str, bool], Column] = {}
         self._spellings: dict[str, set[str]] = {}
         for name in names:
-            self._spellings.setdefault(_fold(name), set()).add(name)
+            self._spellings.setdefault(fold_name(name), set()).add(name)
 
     def __repr__(self) -> str:
         return f"<DataFile {self.origin}: {len(self):,} rows of {listing(self.names)}>"
@@ -51,7 +51,7 @@ class DataFile(Source):
 
     def find(self, name: str) -> str | None:
         """The header's spelling of a name, overlooking case and spaces if only one fits."""
-        spellings = self._spellings.get(_fold(name), set())
+        spellings = self._spellings.get(fold_name(name), set())
         return next(iter(spellings)) if len(spellings) == 1 else super().find(name)
 
     def typed(self, name: str) -> Column | None:
@@ -64,7 +64,8 @@ class DataFile(Source):
         return self._columns[name, as_text]
 
 
-def _fold(name: str) -> str:
+def fold_name(name: str) -> str:
+    """A column's name without its letter case and spare spaces."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from oddsmith.data.files.grid import Doubt
+from oddsmith.data.files.grid import Doubt, TwoReadings
 from oddsmith.data.files.options import option
 
 _MONTHS = (
@@ -29,8 +29,7 @@ _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 def parse_dates(cells: pl.Series, order: str | None) -> pl.Series:
     """Trimmed cells as times, null where they are not. One order must serve the whole column."""
     distinct = cells.drop_nulls().unique(maintain_order=True)
-    # SAS and Stata write 03apr2020.
-    spaced = distinct.str.to_lowercase().str.replace(r"^([0-9]{2})([a-z]{3})([0-9])", "$1 $2 $3")
+    spaced = _spaced(distinct)
     if not spaced.str.contains(_DATE).any():
         return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
     parts = spaced.str.extract_groups(_DATE).struct.unnest()
@@ -43,7 +42,7 @@ def parse_dates(cells: pl.Series, order: str | None) -> pl.Series:
         differs = (other != best).fill_null(False)
         if other.count() == best.count() and differs.any():
             orders = (f"{_ORDER_NAMES[r.name]}, {option('dates', r.name)}" for r in (best, other))
-            raise Doubt(
+            raise TwoReadings(
                 distinct.filter(differs)[0],
                 f"which can be read as two dates. Name the order: {'; '.join(orders)}.",
             )
@@ -51,6 +50,21 @@ def parse_dates(cells: pl.Series, order: str | None) -> pl.Series:
         asked = f" in the order {order!r}" if order else ""
         raise Doubt(distinct[0], f"which is not a date{asked}. Correct it.", may_be_level=True)
     return cells.replace_strict(distinct, best, default=None, return_dtype=pl.Float64)
+
+
+def telling_dates(cells: pl.Series) -> dict[str, str]:
+    """For each order that some date cannot be in, such a date."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    parts = _spaced(distinct).str.extract_groups(_DATE).struct.unnest()
+    fits = parts.select(_days(order).is_not_null().alias(order) for order in _ORDER_NAMES)
+    is_date = fits.select(pl.any_horizontal(pl.all())).to_series()
+    found = {own.name: distinct.filter(is_date & ~own) for own in fits}
+    return {order: own[0] for order, own in found.items() if len(own)}
+
+
+def _spaced(cells: pl.Series) -> pl.Series:
+    """SAS and Stata write 03apr2020."""
+    return cells.str.to_lowercase().str.replace(r"^([0-9]{2})([a-z]{3})([0-9])", "$1 $2 $3")
 
 
 def _days(order: str) -> pl.Expr:

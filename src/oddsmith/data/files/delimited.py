@@ -47,16 +47,11 @@ def read_delimited(data: bytes, origin: str, options: Options, gap: Gap | None =
     """The rows of a text file from line `skip` on."""
     options.refuse(["sheet"], f"{origin}, which is a text file")
     data = _as_utf8(data, origin, options.encoding).removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data and count_marks(data, 0, "\r") != count_marks(data, 0, "\n"):
-        data = re.sub(rb"\r(?!\r?\n)", b"\n", data)
+    data = with_line_feeds(data)
     # Empty lines at the end would make the rows irregular, and the reading slow.
     if data.endswith((b"\n\n", b"\n\r\n")):
         data = data.rstrip(b"\r\n")
-    declared = _SEP_LINE.match(data)
-    skip = min(max(options.skip or 0, 1 if declared else 0), len(data))
-    top = [line.decode() for line in itertools.islice(io.BytesIO(data), skip, skip + TOP_ROWS)]
-    delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(top))
-
+    skip, top, delimiter = read_top(data, options)
     gap = gap or Gap(0, 0)
     records = _records(data, skip, delimiter, origin, gap)
     parts = [_gather(list(itertools.islice(records, TOP_ROWS)))]
@@ -72,6 +67,23 @@ def read_delimited(data: bytes, origin: str, options: Options, gap: Gap | None =
     quoted = all(line.startswith('"') for line in top[-2:])
     places = gap.line(np.concatenate(lines)), np.concatenate(widths)
     return Grid(cells, *places, origin, delimiter, quoted, is_whole=not gap.n_lines)
+
+
+def with_line_feeds(data: bytes, surely: bool = False) -> bytes:
+    """Text whose lines all end in \\n. Unless `surely`, as many \\r as \\n pass for pairs."""
+    if b"\r" in data and (surely or count_marks(data, 0, "\r") != count_marks(data, 0, "\n")):
+        return re.sub(rb"\r(?!\r?\n)", b"\n", data)
+    return data
+
+
+def read_top(data: bytes, options: Options) -> tuple[int, list[str], str]:
+    """How many lines are to be skipped, the first ones after those, and the delimiter."""
+    declared = _SEP_LINE.match(data)
+    skip = min(max(options.skip or 0, 1 if declared else 0), len(data))
+    lines = itertools.islice(io.BytesIO(data), skip, skip + TOP_ROWS)
+    top = [line.decode(errors="replace") for line in lines]
+    delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(top))
+    return skip, top, delimiter
 
 
 def _as_utf8(data: bytes, origin: str, encoding: str | None) -> bytes:

@@ -55,3 +55,7 @@ class Doubt(Exception):
         self.value = value
         self.problem = problem
         self.may_be_level = may_be_level
+
+
+class TwoReadings(Doubt):
+    """A doubt that some other cell of the column could settle, by its decimal mark or its date."""

@@ -1,6 +1,7 @@
 """From a grid to a table: the names of the columns, and the rows that are data."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,14 @@ class NoRowsError(DataError):
     """The file is empty, or has only a header."""
 
 
+class Shape(NamedTuple):
+    """What the rows, and not the header, settle about a table's columns."""
+
+    # The positions of those that have a name or a value.
+    columns: list[int]
+    has_row_names: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Rows of data under their header."""
@@ -31,6 +40,7 @@ class Table:
     row_names: pl.Series | None
     # The lines of the records, such as `,,`, that were left out of `rows` for being all blank.
     blank_lines: Integers
+    shape: Shape
 
     def with_blank_records(self) -> "Table":
         """The table with those records back in their places."""
@@ -46,8 +56,11 @@ class Table:
         return replace(self, rows=rows, row_names=names, blank_lines=lines[:0])
 
 
-def find_table(grid: Grid, options: Options) -> Table:
-    """Drop what surrounds the data, and refuse rows that may not belong to it."""
+def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Table:
+    """Drop what surrounds the data, and refuse rows that may not belong to it.
+
+    `shape` is that of other rows of the same file.
+    """
     is_empty = _empty_rows(grid.cells)
     if is_empty.all():
         below = f" below line {options.skip}" if options.skip else ""
@@ -75,20 +88,21 @@ def find_table(grid: Grid, options: Options) -> Table:
         header = ["", *header]
     rows = _even_out(rows, header, options)
 
-    columns = [
-        (name, cells)
-        for name, cells in zip(header, rows.cells, strict=False)
-        if name or trim(cells).count()
-    ]
-    row_names = None
-    if not columns[0][0] and _are_row_names(columns[0][1]):
-        row_names = columns.pop(0)[1]
+    shape = shape or _find_shape(header, rows.cells)
+    columns = [(header[k], rows.cells.to_series(k)) for k in shape.columns]
+    row_names = columns.pop(0)[1] if shape.has_row_names else None
     names = [name or f"column_{i}" for i, (name, _) in enumerate(columns, 1)]
     rows = replace(rows, cells=pl.DataFrame([cells for _, cells in columns]))
     _refuse_second_header(rows, names)
     if options.skip_footer != 0:
         refuse_total(rows, names, row_names, options)
-    return Table(rows, names, grid.place(top), row_names, blank_lines)
+    return Table(rows, names, grid.place(top), row_names, blank_lines, shape)
+
+
+def _find_shape(header: list[str], cells: pl.DataFrame) -> Shape:
+    pairs = enumerate(zip(header, cells, strict=False))
+    used = [k for k, (name, column) in pairs if name or trim(column).count()]
+    return Shape(used, not header[used[0]] and _are_row_names(cells.to_series(used[0])))
 
 
 def _empty_rows(cells: pl.DataFrame) -> Mask:

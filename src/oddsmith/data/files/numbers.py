@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from oddsmith.data.files.grid import Doubt
+from oddsmith.data.files.grid import TwoReadings
 from oddsmith.data.files.options import option
 
 # The one form that is a number under both marks, and not the same number.
@@ -35,8 +35,14 @@ def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 
 def marks_shown(cells: pl.Series) -> set[str]:
     """The decimal marks under which some cell is a number that is none under the other."""
+    return set(telling_numbers(cells))
+
+
+def telling_numbers(cells: pl.Series) -> dict[str, str]:
+    """For each of those marks, a cell that shows it."""
     telling = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(_EITHER))
-    return {mark for mark in ".," if parse_numbers(telling, mark).count()}
+    found = {mark: telling.filter(parse_numbers(telling, mark).is_not_null()) for mark in ".,"}
+    return {mark: own[0] for mark, own in found.items() if len(own)}
 
 
 def reads_one_way(cells: pl.Series) -> bool:
@@ -62,7 +68,7 @@ def infer_numbers(
         return parse_numbers(cells, *marks)
     value = (pointed if len(pointed) else either)[0]
     point, comma = (parse_numbers(pl.Series([value]), mark)[0] for mark in ".,")
-    raise Doubt(
+    raise TwoReadings(
         value,
         f"which is {point:g} if decimals follow a point and {comma:g} if they follow a comma. "
         f"Name the decimal mark: {option('decimal', '.')}; {option('decimal', ',')}.",

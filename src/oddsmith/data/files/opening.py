@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import gzip
 import os
 import zlib
@@ -25,6 +26,15 @@ _PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # About how much smaller gzip makes a table.
 _PACKING = 5
+# Enough of a file to show what it is.
+START_BYTES = 1 << 16
+_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
+
+
+def matches(pattern: str) -> list[str]:
+    """The files that a pattern matches, without markers such as Spark's _SUCCESS."""
+    found = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
+    return [name for name in found if os.path.basename(name) not in _MARKERS]
 
 
 def open_bytes(data: bytes, origin: str, options: Options) -> DataFile:
@@ -77,7 +87,8 @@ class Entry:
     start: bytes
 
     @classmethod
-    def of(cls, path: Path, origin: str, options: Options) -> Entry:
+    def of(cls, name: str, origin: str, options: Options) -> Entry:
+        path = Path(name).absolute()
         with reading(origin), path.open("rb") as stream:
             return cls(path, origin, options, _stamp(path), stream.read(8))
 
@@ -107,10 +118,15 @@ class Entry:
         with self.unchanged(), reading(self.origin), opener(self.path, "rb") as stream:
             yield stream  # type: ignore[misc]
 
-    def is_text(self, start: bytes) -> bool:
-        """Whether a file that unpacks to this start is text whose lines end in the byte \\n."""
-        is_other = self.is_parquet or start.startswith((_PARQUET, *_WORKBOOKS))
-        return not is_other and b"\0" not in start and b"\n" in start
+    def lines(self) -> bytes:
+        """The first lines, unpacked, if this is text whose lines end in the byte \\n."""
+        if self.is_parquet:
+            return b""
+        with self.stream() as stream:
+            start = stream.read(START_BYTES)
+            start += b"" if b"\n" in start else stream.readline(64 * START_BYTES)
+        is_other = start.startswith((_PARQUET, *_WORKBOOKS)) or b"\0" in start
+        return b"" if is_other or b"\n" not in start else start
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:

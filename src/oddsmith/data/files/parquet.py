@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
 from dataclasses import fields
+from functools import partial
+from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +17,9 @@ from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.options import Options
 from oddsmith.data.frames import from_polars
 from oddsmith.errors import DataError
+
+# Row groups of up to so many rows are cheap to decode again.
+_LONG_GROUP = 500_000
 
 
 class ParquetFile(DataFile):
@@ -30,7 +36,8 @@ class ParquetFile(DataFile):
         self._source, self._guard = source, guard
         with _reading(origin):
             scan = self._scan()
-            names = scan.collect_schema().names()
+            self._schema = scan.collect_schema()
+            names = self._schema.names()
             self._rows = range(int(scan.select(pl.len()).collect().item()))
         # pandas saves an unnamed index as a column, which is no variable.
         super().__init__([name for name in names if not name.startswith("__index_level_")], origin)
@@ -44,12 +51,55 @@ class ParquetFile(DataFile):
         """Dask goes by this in deciding what to move, and what to write to disk."""
         return 8 * len(self) * (len(self._ready) + len(self._columns))
 
-    def part(self, rows: range, names: Sequence[str]) -> Self:
-        """Some rows, with these columns read."""
+    def dtype(self, name: str) -> pl.DataType:
+        """The type that the file gives a column."""
+        return self._schema[self.resolve(name)]
+
+    def pieces(self, names: list[str], n_rows: int, in_turn: bool) -> Iterator[Callable[[], Self]]:
+        """What reads each part. Those that are wanted `in_turn` may be read as they are given."""
+        count = max(-(-len(self) // n_rows), 1)
+        edges = pairwise(len(self) * k // count for k in range(count + 1))
+        spans = [range(*pair) for pair in edges]
+        if in_turn and self._has_long_groups(n_rows):
+            # Predictions name no columns, and go on to use them all.
+            frames = self._frames(list(map(self.resolve, names)) or self.names, spans)
+            return (partial(self._part, r, [], f) for r, f in zip(spans, frames, strict=True))
+        return (partial(self._part, rows, names, pl.DataFrame()) for rows in spans)
+
+    def _part(self, rows: range, names: Sequence[str], frame: pl.DataFrame) -> Self:
         part = copy(self)
-        part._rows, part._columns, part._ready = rows, {}, {}
+        part._rows, part._columns, part._ready = rows, {}, frame.to_dict()
         part.expect(names)
         return part
+
+    def _has_long_groups(self, n_rows: int) -> bool:
+        """Polars decodes a whole row group to give any of its rows. PyArrow need not."""
+        most = max(_LONG_GROUP, 3 * n_rows)
+        if len(self) <= most or not isinstance(self._source, Path) or not find_spec("pyarrow"):
+            return False
+        from pyarrow import parquet
+
+        with self._guard(), _reading(self.origin):
+            groups = parquet.read_metadata(self._source)
+        return any(groups.row_group(k).num_rows > most for k in range(groups.num_row_groups))
+
+    def _frames(self, names: list[str], spans: list[range]) -> Iterator[pl.DataFrame]:
+        from pyarrow import parquet
+
+        settings = {"buffer_size": 1 << 20, "pre_buffer": False}
+        with self._guard(), _reading(self.origin):
+            file = parquet.ParquetFile(self._source, **settings)
+        with file:
+            batches, held = file.iter_batches(len(spans[0]), columns=names), pl.DataFrame()
+            for rows in spans:
+                with self._guard(), _reading(self.origin):
+                    while len(held) < len(rows):
+                        frame = pl.DataFrame(next(batches))
+                        held = held.vstack(
+                            pl.DataFrame([frame[n].cast(self._schema[n]) for n in names])
+                        )
+                yield held[: len(rows)]
+                held = held[len(rows) :]
 
     def where(self, row: int) -> str:
         """The row, counted from 1."""
@@ -62,6 +112,8 @@ class ParquetFile(DataFile):
 
     def cells(self) -> pl.DataFrame:
         """The rows with the types that the file gives them."""
+        if all(name in self._ready for name in self.names):
+            return pl.DataFrame([self._ready[name] for name in self.names])
         return self._collect(self.names)
 
     def to_polars(self) -> pl.DataFrame:
@@ -91,7 +143,7 @@ class ParquetFile(DataFile):
 def _reading(origin: str) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise DataError(
             f"Cannot read {origin} as Parquet: {reason}. It may be damaged or cut short."

@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
-from operator import methodcaller
 from typing import Any
 
 import polars as pl
 
 from oddsmith.data.columns import Column, Factor
 from oddsmith.data.divided import Divided
-from oddsmith.data.files.chunks import ChunkFile, chunks
-from oddsmith.data.files.datafile import DataFile
-from oddsmith.data.files.layout import NoRowsError
-from oddsmith.data.files.opening import Entry
+from oddsmith.data.files.chunks import ChunkFile, LongText
+from oddsmith.data.files.datafile import DataFile, fold_name
+from oddsmith.data.files.layout import NoRowsError, Shape
+from oddsmith.data.files.opening import START_BYTES, Entry
 from oddsmith.data.files.parquet import ParquetFile
-from oddsmith.data.files.textfile import joined
+from oddsmith.data.files.telling import TellingCells
+from oddsmith.data.files.textfile import TextFile, joined
 from oddsmith.data.source import Source
-from oddsmith.errors import DataError, suggest
+from oddsmith.errors import DataError, listing, suggest
 from oddsmith.streams import Budget, Stream, current_client
 from oddsmith.streams.local import LocalStream
 
 # Text takes about this many times its size on disk once it is split into cells.
 TEXT_GROWTH = 2
-_START_BYTES = 1 << 16
 
 
 class Files(DataFile, Divided):
@@ -33,51 +33,61 @@ class Files(DataFile, Divided):
 
     _keeps_blanks = False
 
-    def __init__(self, entries: Sequence[Entry], origin: str, budget: Budget) -> None:
-        heads = {entry: head for entry in entries if (head := _head(entry)) is not None}
-        if not (heads := {entry: head for entry, head in heads.items() if len(head)} or heads):
+    def __init__(self, entries: Sequence[Entry], origin: str, budget: Budget, pattern: str) -> None:
+        # Only an outline is kept of text, since there may be thousands of files.
+        self._names: dict[Entry, list[str]] = {}
+        self._shapes: dict[Entry, Shape] = {}
+        self._parquets: dict[Entry, ParquetFile] = {}
+        for entry, head in _heads(entries):
+            self._names[entry] = head.names
+            if isinstance(head, TextFile):
+                self._shapes[entry] = head.shape
+            elif isinstance(head, ParquetFile):
+                self._parquets[entry] = head
+        if not self._names:
             raise DataError(f"There are no rows of data in {origin}.")
-        super().__init__(_all_names(heads.values()), origin)
-        self.budget = budget
-        # Only names are kept of text, since there may be thousands of files.
-        self._names = {entry: head.names for entry, head in heads.items()}
-        self._parquets = {e: head for e, head in heads.items() if isinstance(head, ParquetFile)}
+        super().__init__(_all_names(self._names.values()), origin)
+        self.budget, self._resolved = budget, set[str]()
+        self._elsewhere = TellingCells(pattern, entries[0].options, budget.part)
 
     def __repr__(self) -> str:
-        return f"<DataFile {self.origin}: {len(self._names):,} file(s) of {self.names}>"
+        rows = "" if self._shapes else f"{sum(map(len, self._parquets.values())):,} "
+        return f"<DataFile {self.origin}: {rows}rows of {listing(self.names)}>"
 
     def resolve(self, name: str) -> str:
         """Like `find`, but every file must have the column."""
-        found = super().resolve(name)
+        if (found := super().resolve(name)) in self._resolved:
+            return found
         for entry, names in self._names.items():
             if found not in names and self._spelling(found, names) is None:
                 raise DataError(
                     f"The file {entry.origin} has no column {found!r}, as other files have. "
                     f"{suggest(found, names, 'columns')} Add it, or leave that file out."
                 )
+        self._resolved.add(found)
         return found
 
     def _spelling(self, name: str, names: Sequence[str]) -> str | None:
         return next((own for own in names if self.find(own) == name), None)
 
     def holds(self, names: Sequence[str]) -> bool:
-        text = sum(entry.size for entry in self._names if entry not in self._parquets)
+        text = sum(entry.size for entry in self._shapes)
         numbers = 8 * len(names) * sum(map(len, self._parquets.values()))
         return self.budget.holds(TEXT_GROWTH * text + numbers)
 
     def _stream(self, names: list[str], n_rows: int) -> Stream[Any]:
         pieces = partial(self._pieces, list(map(self.resolve, names)), n_rows)
-        stream: Stream[Any]
         if client := current_client():
             from oddsmith.streams.cluster import ClusterStream
 
-            stream = ClusterStream.of_pieces(client, pieces)
-        else:
-            is_text = len(self._parquets) < len(self._names)
-            total = None if is_text else sum(map(len, self._parquets.values()))
-            stream = LocalStream.of(pieces, self.budget, total)
-            stream = stream.kept() if is_text and names else stream
-        return stream.map(methodcaller("with_blank_records")) if self._keeps_blanks else stream
+            return ClusterStream.of_pieces(client, partial(pieces, in_turn=False))
+        total = None if self._shapes else sum(map(len, self._parquets.values()))
+        stream = LocalStream.of(partial(pieces, in_turn=True), self.budget, total)
+        return stream.kept() if self._shapes and names else stream
+
+    def is_typed_by_part(self, name: str) -> bool:
+        types = {file.dtype(name).is_numeric() for file in self._parquets.values()}
+        return bool(self._shapes) or len(types) > 1
 
     def with_blank_records(self) -> DataFile:
         other = copy(self)
@@ -85,19 +95,18 @@ class Files(DataFile, Divided):
         other._keeps_blanks, other._columns, other._streams = True, {}, {}
         return other
 
-    def _pieces(self, names: list[str], n_rows: int) -> Iterator[Callable[[], DataFile]]:
+    def _pieces(
+        self, names: list[str], n_rows: int, in_turn: bool
+    ) -> Iterator[Callable[[], DataFile]]:
         for entry in self._names:
             if (file := self._parquets.get(entry)) is not None:
-                count = max(-(-len(file) // n_rows), 1)
-                edges = [len(file) * k // count for k in range(count + 1)]
-                for k in range(count):
-                    yield partial(file.part, range(edges[k], edges[k + 1]), names)
-            elif entry.is_text(start := _start(entry)):
-                line = len(start) // start.count(b"\n")
-                for chunk in chunks(entry, min(n_rows * line, self.budget.part)):
-                    yield partial(ChunkFile, chunk, names)
+                yield from file.pieces(names, n_rows, in_turn)
+            elif lines := entry.lines():
+                size = min(n_rows * (len(lines) // lines.count(b"\n")), self.budget.part)
+                for chunk in LongText(entry, size, self._shapes[entry], self._elsewhere).chunks():
+                    yield partial(ChunkFile, chunk, names, self._keeps_blanks)
             else:
-                yield entry.open
+                yield partial(_whole_text, entry, self._elsewhere, self._keeps_blanks)
 
     @cached_property
     def _whole(self) -> Source:
@@ -137,22 +146,31 @@ class Files(DataFile, Divided):
         return self.cells() if len(self._parquets) == len(self._names) else super().to_polars()
 
 
-def _start(entry: Entry) -> bytes:
-    with entry.stream() as stream:
-        return stream.read(_START_BYTES)
+def _whole_text(entry: Entry, elsewhere: TellingCells, keeps_blanks: bool) -> DataFile:
+    file = entry.open()
+    assert isinstance(file, TextFile)
+    file.elsewhere = elsewhere
+    return file.with_blank_records() if keeps_blanks else file
 
 
-def _head(entry: Entry) -> DataFile | None:
-    """Enough of a file to show its columns, or None if it has no rows."""
-    try:
-        if entry.is_parquet or not entry.is_text(_start(entry)):
-            return entry.open()
-        return next(chunks(entry, _START_BYTES)).parse()
-    except NoRowsError:
-        return None
+def _heads(entries: Sequence[Entry]) -> Iterator[tuple[Entry, DataFile]]:
+    """Enough of each file to show its columns. One with no rows counts only if all are so."""
+    empty, has_rows = [], False
+    for entry in entries:
+        with suppress(NoRowsError):
+            is_long = entry.size > START_BYTES and entry.lines()
+            head = next(LongText(entry, START_BYTES).chunks()).parse() if is_long else entry.open()
+            if len(head):
+                has_rows = True
+                yield entry, head
+            else:
+                empty.append((entry, head))
+    yield from () if has_rows else empty
 
 
-def _all_names(files: Iterable[DataFile]) -> list[str]:
-    first, *others = files
-    extra = (name for file in others for name in file.names if first.find(name) is None)
-    return [*first.names, *dict.fromkeys(extra)]
+def _all_names(headers: Iterable[list[str]]) -> list[str]:
+    """The first file's names, and then any others that are no mere respellings."""
+    first, *others = headers
+    known = set(map(fold_name, first))
+    extra = (name for names in others for name in names if fold_name(name) not in known)
+    return [*first, *dict.fromkeys(extra)]

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,8 +13,8 @@ from oddsmith.arrays import Integers
 from oddsmith.data.columns import USUAL_MISSING, Column, Factor, Numbers, logical
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.dates import parse_dates
-from oddsmith.data.files.grid import Doubt, trim
-from oddsmith.data.files.layout import Table
+from oddsmith.data.files.grid import Doubt, TwoReadings, trim
+from oddsmith.data.files.layout import Shape, Table
 from oddsmith.data.files.levels import as_factor
 from oddsmith.data.files.numbers import (
     cast_numbers,
@@ -38,9 +39,12 @@ _SAMPLE_ROWS = 1000
 class TextFile(DataFile):
     """Delimited text, or a sheet of a workbook."""
 
-    def __init__(self, table: Table, options: Options) -> None:
-        self._table = table
-        self._options = options
+    def __init__(
+        self, table: Table, options: Options, elsewhere: Callable[[str], list[str]] | None = None
+    ) -> None:
+        """If these rows are a part of some data, `elsewhere` gives a column's telling cells."""
+        self._table, self.elsewhere = table, elsewhere
+        self._options, self.merges_case = options, options.case != "keep"
         unique = _numbered(table.names)
         # Not a frame under these names, because Polars takes some names for patterns.
         self._cells = dict(zip(unique, table.rows.cells, strict=True))
@@ -63,6 +67,15 @@ class TextFile(DataFile):
             columns = {_numbered([*columns, "row_name"])[-1]: self._table.row_names} | columns
         return pl.DataFrame({name: cells.replace("", None) for name, cells in columns.items()})
 
+    def written(self, name: str) -> pl.Series:
+        """A column's cells, without the spaces around them."""
+        return trim(self._cells[self.resolve(name)])
+
+    @property
+    def shape(self) -> Shape:
+        """Which of the file's columns these are."""
+        return self._table.shape
+
     def rows_within(self, n_lines: int) -> int:
         """How many rows start in the first so many lines."""
         return int(self._table.rows.lines.searchsorted(n_lines, "right"))
@@ -74,7 +87,7 @@ class TextFile(DataFile):
         # The copy lets go of the text of all the other rows.
         grid = pickle.loads(pickle.dumps(replace(grid, widths=grid.widths[rows])))
         few = replace(table, rows=grid, row_names=None, blank_lines=grid.lines[:0])
-        file = TextFile(few, self._options)
+        file = TextFile(few, self._options, self.elsewhere)
         file._where = list(map(self.where, rows.tolist())).__getitem__
         return file
 
@@ -82,7 +95,7 @@ class TextFile(DataFile):
         """The file with a row for each record, such as `,,`, that has only blank cells."""
         if not len(self._table.blank_lines):
             return self
-        file = TextFile(self._table.with_blank_records(), self._options)
+        file = TextFile(self._table.with_blank_records(), self._options, self.elsewhere)
         file.paths = self.paths
         return file
 
@@ -139,6 +152,10 @@ class TextFile(DataFile):
         try:
             return as_factor(cells, options.case, strict) if as_text else self._infer(cells)
         except Doubt as doubt:
+            if isinstance(doubt, TwoReadings) and self.elsewhere:
+                with suppress(Doubt):
+                    others = pl.Series(cells.name, self.elsewhere(name), pl.String)
+                    return self._infer(pl.concat([cells, others])).take(slice(len(cells)))
             row = int((cells == doubt.value).arg_true()[0])
             found = f"Column {name!r} has {doubt.value[:80]!r} in {self.where(row)}"
             advice = _as_levels_advice(name) if doubt.may_be_level else ""
@@ -248,7 +265,7 @@ def joined(sources: Sequence[Source]) -> Source:
     lines = np.concatenate([file._table.rows.lines for file in files])
     rows = replace(first._table.rows, cells=pl.concat(frames), lines=lines, widths=0 * lines)
     table = replace(first._table, rows=rows, names=shared, row_names=None, blank_lines=lines[:0])
-    whole = TextFile(table, first._options)
+    whole = TextFile(table, first._options, first.elsewhere)
     whole._where = Seams(files).where
     return whole
 

@@ -1,5 +1,6 @@
 """Rows of totals, which fit as well as any row when the model leaves out their label."""
 
+import itertools
 import math
 import re
 
@@ -17,7 +18,7 @@ _SUMMARY = re.compile(rf"({_WORDS}|mean|average)( ?[:(].*| of .*| général)?", 
 _HINT = re.compile(rf"\b({_WORDS}|all|both|combined|insgesamt)\b", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[-+\d.,'’\seE]*")
 # How far from the end notes may push a total.
-_FOOTER_ROWS = 30
+FOOTER_ROWS = 30
 
 _Columns = list[tuple[str, pl.Series]]
 
@@ -30,7 +31,7 @@ def refuse_total(
         return
     columns = list(zip(names, rows.cells, strict=True))
     labelled = columns if row_names is None else [("row names", row_names), *columns]
-    start = max(len(rows) - _FOOTER_ROWS, 2)
+    start = max(len(rows) - FOOTER_ROWS, 2)
     last = len(rows) - 1
     while last > start and _is_note(labelled, last):
         last -= 1
@@ -52,6 +53,28 @@ def refuse_total(
                 f"In {rows.where(row)}, {sign}, so the row looks like a total and not an "
                 f"observation. {leave}; or keep it with {option('skip_footer', 0)}."
             )
+
+
+def may_hold_sums(rows: Grid) -> bool:
+    """Whether a row at either end may hold the sums of these rows and of many others."""
+    suspects = _suspects(rows)
+    for cells, mark in itertools.product(rows.cells, ".,"):
+        if any(_NUMBER.fullmatch(_cell(cells, row)) for row in suspects):
+            sizes = np.nan_to_num(np.abs(parse_numbers(trim(cells), mark).to_numpy()))
+            row = int(sizes.argmax())
+            if row in suspects and (2 * sizes > sizes[row]).sum() == 1:
+                return True
+    return False
+
+
+def _suspects(rows: Grid) -> list[int]:
+    """The rows at the ends that have a blank cell, or a word that hints at a total."""
+    ends = [0, *range(max(len(rows) - FOOTER_ROWS, 1), len(rows))]
+    return [
+        row
+        for row, cells in zip(ends, rows.cells[ends].rows(), strict=True)
+        if any(not (cell or "").strip() or _HINT.search(cell) for cell in cells)
+    ]
 
 
 def _filled(columns: _Columns, row: int) -> _Columns:

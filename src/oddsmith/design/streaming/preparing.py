@@ -15,7 +15,7 @@ from oddsmith.design.blocks import Blocks, merge
 from oddsmith.design.clusters import Clusters
 from oddsmith.design.encoding import Encoder, reach_of
 from oddsmith.design.expressions import Evaluator
-from oddsmith.design.inputs import Request
+from oddsmith.design.inputs import Inputs, Request
 from oddsmith.design.layout import Layout
 from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.rows import Tally, require_rows
@@ -24,11 +24,13 @@ from oddsmith.design.streaming.lessons import learn_lessons
 from oddsmith.design.streaming.reading import Part, Reader, Streamed, coding_of
 from oddsmith.design.streaming.survey import survey
 from oddsmith.design.training import Training, has_fractions, learn
+from oddsmith.errors import uncounted
 
 # A part whose responses collapse to so few rows sends them along with its sums.
 _FEW_RESPONSES = 200
 
 
+@uncounted()
 def prepare_streamed(request: Request, source: Divided) -> Training:
     """Learn the schema from all the parts, and give blocks that read them again."""
     names = request.names_in(source)
@@ -50,18 +52,26 @@ def prepare_streamed(request: Request, source: Divided) -> Training:
         part_rows = narrower
 
     coding, cluster = coding_of(inputs, response), request.nodes.get("cluster")
-    reader = Reader(request, recipe, response.family, coding, encoder, cluster)
+    reader = Reader(request, recipe, response.family, coding, encoder)
     streamed = Streamed(source, names, part_rows, reader, excerpt)
+    streamed = streamed if cluster is None else streamed.clustered_by(cluster)
     blocks, measures = _measured(streamed)
     encoded = encoder.finish(
         blocks, np.max([m.reach for m in measures if m.reach is not None], axis=0)
     )
     fractional = response.family.counts and any(m.has_fractions for m in measures)
-    tally = reduce(add, (m.tally for m in measures))
+    tally = _in_order(reduce(add, (m.tally for m in measures)), inputs)
     described = response.family, response.outcome, fractional, tally
     given = request.event, request.arguments
     clusters = None if cluster is None else Clusters.uncounted(cluster.label)
     return Training(recipe, encoded, *described, None, source, given, None, clusters, streamed)
+
+
+def _in_order(tally: Tally, inputs: Inputs) -> Tally:
+    """The missing columns as the formula has them, and not as the parts came upon them."""
+    items = [*inputs.outcomes, *inputs.predictors, *inputs.offsets, *inputs.extras.values()]
+    order = (name for item in items for name in (*item.columns, item.name))
+    return replace(tally, missing={n: 0 for n in order if n in tally.missing} | tally.missing)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -61,7 +62,9 @@ class Reader:
     coding: dict[str, float] | None
     encoder: Encoder
     # The expression whose values the blocks carry as clusters.
-    cluster: Node | None
+    cluster: Node | None = None
+    # Its columns that are text, whatever a single part makes of them.
+    texts: frozenset[str] = frozenset()
 
     def rows(self, part: Source) -> tuple[Evaluator, Inputs, dict[str, Floats]]:
         """The usable rows' inputs, and their fields of a `Block`."""
@@ -86,7 +89,7 @@ class Reader:
             return Part([], inputs, 0)
         variables = conformed(evaluator, self.recipe.schema, inputs.predictors, inputs.kept)
         if self.cluster is not None:
-            per_row["cluster"] = cluster_keys(self.cluster, part, inputs.kept)
+            per_row["cluster"] = cluster_keys(self.cluster, part, inputs.kept, self.texts)
         slices = self.encoder.layout.slices(inputs.tally.used)
         blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
         return Part(blocks, inputs, self.encoder.layout.n_rows)
@@ -127,5 +130,14 @@ class Streamed:
         stream = self.parts(list(column_names(cluster)) if cluster else []).map(self.reader)
         return stream.kept() if stream.is_remote else stream
 
-    def clustered_by(self, cluster: Node | None) -> Streamed:
-        return replace(self, reader=replace(self.reader, cluster=cluster))
+    def clustered_by(self, cluster: Node) -> Streamed:
+        """The same rows with their clusters. A column that is typed by part takes a pass."""
+        names, texts = list(column_names(cluster)), frozenset[str]()
+        if unsure := list(filter(self.source.is_typed_by_part, names)):
+            texts = self.parts(names).fold(partial(_texts_among, unsure), operator.or_)
+        return replace(self, reader=replace(self.reader, cluster=cluster, texts=texts))
+
+
+def _texts_among(names: list[str], part: Source) -> frozenset[str]:
+    columns = {name: part.labels(name) for name in names}
+    return frozenset(n for n, c in columns.items() if isinstance(c, Factor) and c.levels)
