@@ -12,8 +12,8 @@ import polars as pl
 import oddsmith as om
 from oddsmith.streams import Budget
 
-# Parts of about 500 rows, however few the columns are.
-SMALL = Budget(2e6, is_binding=False, always_divides=True)
+# Parts of about 1,500 rows, however few the columns are.
+SMALL = Budget(6e6, is_binding=False, always_divides=True)
 N = 6000
 
 

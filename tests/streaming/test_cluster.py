@@ -42,7 +42,7 @@ def client(cluster):
         yield connected
 
 
-def partitioned(frame, count=10):
+def partitioned(frame, count=4):
     import dask.dataframe as dd
 
     return dd.from_pandas(frame.to_pandas(), npartitions=count)

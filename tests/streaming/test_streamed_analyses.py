@@ -1,11 +1,12 @@
 """What follows a fit gives the same answers when the data are in parts."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from awkward import SMALL, N, assert_same_table, both, table, write_files
+from awkward import SMALL, assert_same_table, both, table, write_files
 
 import oddsmith as om
 from oddsmith.streams import Budget
@@ -58,13 +59,10 @@ def test_robust_covariances(fits, kind, cluster, never_loads):
     assert found.record.robust == wanted.record.robust
 
 
-def test_clusters_in_text_that_are_numerals_in_some_parts(tmp_path, storage, never_loads):
-    labels = (
-        pl.when(pl.int_range(N) < N - 5).then(pl.col("site").cast(pl.String)).otherwise(pl.lit("X"))
-    )
-    frame = table().with_columns(labels.alias("site"))
-    found, wanted = both(FORMULA, write_files(frame, tmp_path, "csv"), frame, cluster="site")
-    assert found.record.robust.n_clusters == wanted.record.robust.n_clusters == 61
+def test_clusters_that_take_several_passes(files, storage, never_loads):
+    found = om.glm(FORMULA, files, cluster="person", memory=replace(SMALL, size=2e6))
+    wanted = om.glm(FORMULA, table(), cluster="person")
+    assert found.record.robust == wanted.record.robust
     assert_same_table(found.anova(), wanted.anova())
 
 

@@ -86,13 +86,18 @@ def test_small_data_are_loaded_whole(data):
     np.testing.assert_allclose(fit.coef, om.glm("y ~ x + g", table()).coef, 1e-8)
 
 
-def test_the_budget_decides(parquet, monkeypatch):
-    assert is_streamed(om.glm("y ~ x + z + g", parquet, memory="300kB"))
-    assert not is_streamed(om.glm("y ~ x + z + g", parquet, memory="2MB"))
+def test_the_budget_decides(tmp_path, monkeypatch):
+    def streams(formula, **options):
+        return is_streamed(om.glm(formula, path, "gaussian", **options))
+
+    table().write_parquet(path := tmp_path / "all.parquet")
+    # The six columns take 288 kB.
+    wide = "y ~ x + z + k + w + site"
+    assert streams(wide, memory="1.1MB") and not streams(wide, memory="1.2MB")
     # Few columns can make a wide design.
-    assert is_streamed(om.glm("y ~ ns(x, 30)", parquet, memory="2MB"))
-    monkeypatch.setenv("ODDSMITH_MEMORY", "0.3 mb")
-    assert is_streamed(om.glm("y ~ x + z + g", parquet))
+    assert streams("y ~ ns(x, 30)", memory="2MB")
+    monkeypatch.setenv("ODDSMITH_MEMORY", "1.1 mb")
+    assert streams(wide)
 
 
 @pytest.mark.parametrize("memory", ["lots", "1", -5, float("nan"), True, [1e9]])
@@ -113,13 +118,59 @@ def test_only_the_columns_used_are_read():
 
     query = table().lazy().with_columns(pl.col("z").map_batches(poison, pl.Float64))
     both("y ~ x + g", query)
-    assert om.glm("y ~ x", query).nobs == table()["x"].count()
+
+
+def test_a_small_query_is_run_once(tmp_path):
+    table().write_parquet(path := tmp_path / "all.parquet")
+    fit = om.glm("y ~ x", pl.scan_parquet(path))
+    path.unlink()
+    wanted = om.glm("y ~ x", table()).with_cov(cluster="site")
+    np.testing.assert_allclose(fit.with_cov(cluster="site").se, wanted.se)
+
+
+def test_work_that_partitions_share_is_done_once():
+    import dask
+    import dask.dataframe as dd
+
+    runs, whole = [], table().select("y", "x").to_pandas()
+    shared = dask.delayed(lambda: runs.append(1) or whole)()
+    shares = [shared.iloc[k : k + N // 3] for k in range(0, N, N // 3)]
+    both("y ~ x", dd.from_delayed(shares, meta=whole[:0]))
+    assert len(runs) == 1
+
+
+def test_a_long_row_group_is_decoded_once_in_a_pass(tmp_path, monkeypatch):
+    from oddsmith.data.files import parquet
+
+    frame = table().cast({"h": pl.Enum(["w", "never", "u", "v"]), "g": pl.Categorical})
+    frame.write_parquet(path := tmp_path / "one.parquet", row_group_size=N)
+    monkeypatch.setattr(parquet, "_LONG_GROUP", 0)
+    monkeypatch.delattr(parquet.ParquetFile, "_collect")
+    both("answer ~ x + g + h + flag", path, frame, cluster="site")
+
+
+def test_ranks_that_some_rows_lack(tmp_path):
+    frame = table().sort("k", "g").cast({"h": pl.Enum(["w", "u", "v"])})
+    ranked = "y ~ I(ordered(k) > 2) + I(ordered(g) >= 'c') + I(ordered(h) > 'u')"
+    found, _ = both(ranked, write_files(frame, tmp_path, "parquet"), frame)
+    found.save(tmp_path / "model.json")
+    new = {"k": [1, 3], "g": ["a", "d"], "h": ["w", "v"]}
+    eta = om.load(tmp_path / "model.json").predict(new, "link")
+    np.testing.assert_allclose(eta, [found.coef[0], np.sum(found.coef)])
+
+
+def test_missing_values_are_listed_in_the_order_of_the_formula(tmp_path):
+    frame = table().with_columns(pl.when(pl.int_range(N) < N - 9).then("y").alias("y"))
+    found, wanted = both("y ~ x", write_files(frame, tmp_path, "parquet"), frame)
+    assert str(found) == str(wanted)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_a_column_with_no_value_in_one_file(tmp_path, suffix):
     frame = table().with_columns(pl.when(pl.int_range(N) >= N // 3).then("h").alias("h"))
-    both("y ~ scale(x) + I(h == 'u')", write_files(frame, tmp_path, suffix), frame)
+    both(
+        "y ~ scale(x) + I(h == 'u')", write_files(frame, tmp_path, suffix), frame, cluster="h:site"
+    )
 
 
 def test_times_that_are_midnights_in_all_but_one_part(tmp_path):

@@ -4,6 +4,7 @@ import errno
 import gzip
 import os
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,8 @@ from oddsmith.solve.newton import Newton
 from oddsmith.streams import local, shelf
 
 FORMULA = "y ~ x + g"
+# The parsed text takes more than a tenth of this.
+SPILLING = replace(SMALL, size=2e6)
 EITHER = pytest.mark.parametrize("memory", [SMALL, None], ids=["streamed", "whole"])
 
 
@@ -167,11 +170,11 @@ def test_nothing_is_left_in_the_temporary_folder(tmp_path, monkeypatch, temporar
 
     pattern = write_files(table(), tmp_path, "csv")
     if ending is None:
-        assert om.glm(FORMULA, pattern, memory=SMALL).status == "converged"
+        assert om.glm(FORMULA, pattern, memory=SPILLING).status == "converged"
         return
     before_the_first_step(monkeypatch, stop)
     with pytest.raises(ending):
-        om.glm(FORMULA, pattern, memory=SMALL)
+        om.glm(FORMULA, pattern, memory=SPILLING)
 
 
 def test_a_full_temporary_disk(tmp_path, monkeypatch, temporary_files):
@@ -184,7 +187,7 @@ def test_a_full_temporary_disk(tmp_path, monkeypatch, temporary_files):
 
     monkeypatch.setattr(shelf.pickle, "dump", until_full)
     with pytest.raises(om.DataError, match=r"temporary'.*No space left.*TMPDIR"):
-        om.glm(FORMULA, write_files(table(), tmp_path, "csv"), memory=SMALL)
+        om.glm(FORMULA, write_files(table(), tmp_path, "csv"), memory=SPILLING)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
@@ -196,7 +199,7 @@ def test_passes_over_the_files(tmp_path, monkeypatch, suffix):
     frame = pl.DataFrame({"x": x, "y": rng.random(len(x)) < 1 / (1 + np.exp(1 - x / 2))})
     getattr(frame, f"write_{suffix}")(tmp_path / "long")
     readings, passes, pieces, begin = [], [], Files._pieces, local.begin_pass
-    monkeypatch.setattr(Files, "_pieces", lambda *a: readings.append(1) or pieces(*a))
+    monkeypatch.setattr(Files, "_pieces", lambda *a, **k: readings.append(1) or pieces(*a, **k))
     monkeypatch.setattr(local, "begin_pass", lambda n: passes.append(n) or begin(n))
     str(om.glm("y ~ x", tmp_path / "long", memory="24MB"))
     assert len(passes) <= 6 and passes[-1] == len(x)

@@ -2,14 +2,12 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, emit, render
 from oddsmith.cli.options import data_file
-from oddsmith.data.divided import Divided
 from oddsmith.errors import OddsmithError, uncounted
 from oddsmith.models.fit import Fit, load
 from oddsmith.models.predicting import warning_once
@@ -78,20 +76,23 @@ def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[byte
     """The CSV, a part of the data at a time."""
     import polars as pl
 
+    from oddsmith.data.files.several import Files
     from oddsmith.present.records import as_csv
 
-    parts: Any = [data]
-    if is_divided := isinstance(data, Divided) and not data.holds(data.names):
-        parts = data.parts([], data.part_rows(2 * len(data.names))).each(lambda part: part)
+    if not isinstance(data, Files) or data.holds(data.names):
+        yield as_csv(data.cells(), results(data), with_header=True)
+        return
     names: list[str] = []
-    with warning_once() as after, uncounted() if is_divided else nullcontext():
-        for part in parts:
-            cells, is_first = part.cells(), not names
-            if is_divided:
-                # Files may differ in the order of their columns, and in which they have.
-                own = {data.find(series.name) or series.name: series for series in cells}
-                names = names or list(dict.fromkeys([*own, *data.names]))
-                blank = pl.repeat(None, len(part), dtype=pl.String, eager=True)
-                cells = pl.DataFrame({name: own.get(name, blank) for name in names})
+    with warning_once() as after, uncounted():
+        for part in data.parts([], data.part_rows(2 * len(data.names))).each(_itself):
+            own, is_first = data.cells_of(part).to_dict(), not names
+            # Files may differ in the order of their columns, and in which they have.
+            names = names or list(dict.fromkeys([*own, *data.names]))
+            blank = pl.repeat(None, len(part), dtype=pl.String, eager=True)
+            cells = pl.DataFrame({name: own.get(name, blank) for name in names})
             yield as_csv(cells, results(part), with_header=is_first)
             after(len(part))
+
+
+def _itself(part: Any) -> Any:
+    return part

@@ -6,6 +6,7 @@ import operator
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -91,6 +92,13 @@ class Factor:
         """The levels under new names. Those that get the same name become one."""
         levels = tuple(map(rename, self.levels))
         return replace(self, levels=levels).recode(tuple(dict.fromkeys(levels)))
+
+    def in_order(self, levels: Sequence[str]) -> Factor:
+        """These levels, sorted as text or as the numbers that they were."""
+        if self.kind == "number":
+            with suppress(ValueError):
+                return self.recode(sorted(levels, key=float))
+        return self.recode(levels).sorted()
 
     def sorted(self) -> Factor:
         """Levels in dictionary order, as R sorts them in an English locale."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 import zlib
 from abc import abstractmethod
 from collections import defaultdict
@@ -18,8 +20,11 @@ from oddsmith.data.frames import Frame
 from oddsmith.data.source import Source
 from oddsmith.data.stacking import Stack
 from oddsmith.errors import DataError
+from oddsmith.parallel import thread_count
 from oddsmith.streams import Budget, Stream, current_client
+from oddsmith.streams.base import pass_meter
 from oddsmith.streams.local import LocalStream
+from oddsmith.streams.shelf import Shelf
 
 # What a value is taken to need, where its type does not say.
 _TEXT_BYTES = 100
@@ -36,10 +41,30 @@ class Query(Divided):
         super().__init__(names)
         self.budget = Budget.of(None)
         self._loaded: Source | None = None
+        self._runs: _Runs | None = None
 
     @abstractmethod
     def _load(self, names: list[str]) -> Source:
         """Run the query for some columns."""
+
+    @abstractmethod
+    def _run(self, names: list[str], n_rows: int) -> Iterator[Source]:
+        """Run it here, for one part or more."""
+
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
+        runs = self._runs = self._runs or _Runs(names)
+        names = list(dict.fromkeys([*runs.names, *names]))
+
+        def pieces() -> Iterator[Callable[[], Source]]:
+            total, order = 0, 0
+            for part in self._run(names, n_rows):
+                keys = row_keys(value_keys(part.column(name)) for name in runs.names)
+                total = (total + int(keys.sum())) % 2**64
+                order = zlib.crc32(keys, order + len(part))
+                yield partial(lambda own: own, part)
+            runs.add(total, n_rows, order)
+
+        return LocalStream.of(pieces, self.budget, None, runs.rely_on_order).kept()
 
     def __len__(self) -> int:
         self.expect(self.names[:1] if self._loaded is None else ())
@@ -78,7 +103,6 @@ class LazyQuery(Query):
             schema = query.collect_schema()
         super().__init__(schema.names())
         self._query, self._types = query, schema.dtypes()
-        self._runs: _Runs | None = None
 
     def holds(self, names: Sequence[str]) -> bool:
         if self._loaded is not None:
@@ -108,24 +132,14 @@ class LazyQuery(Query):
             frame = self._select(names).collect()
         return Frame(frame, names, len(frame))
 
-    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
-        runs = self._runs = self._runs or _Runs(names)
-        names = list(dict.fromkeys([*runs.names, *names]))
-
-        def pieces() -> Iterator[Callable[[], Source]]:
-            start, total, order = 0, 0, 0
-            with _running():
-                for frame in self._select(names).collect_batches(chunk_size=n_rows):
-                    part = Held.of(Frame(frame, names, len(frame)), names, "the query", start)
-                    keys = row_keys(value_keys(part.column(name)) for name in runs.names)
-                    start, total = start + len(part), (total + int(keys.sum())) % 2**64
-                    order = zlib.crc32(keys, order + len(part))
-                    yield partial(lambda own: own, part)
-            runs.add(total, n_rows, order)
-            if not start:
-                yield partial(self._load, names)
-
-        return LocalStream.of(pieces, self.budget, None, runs.rely_on_order).kept()
+    def _run(self, names: list[str], n_rows: int) -> Iterator[Source]:
+        start = 0
+        with _running():
+            for frame in self._select(names).collect_batches(chunk_size=n_rows):
+                yield Held.of(Frame(frame, names, len(frame)), names, "the query", start)
+                start += len(frame)
+        if not start:
+            yield self._load(names)
 
 
 class _Runs:
@@ -153,7 +167,7 @@ class _Runs:
         if self.needs_order and any(len(orders) > 1 for orders in self.orders.values()):
             raise DataError(
                 "The query gives its rows in another order each time, and separated rows are "
-                "known by their places. Sort it, or write it out with sink_parquet and fit that."
+                "known by their places. Sort it, or write it out as Parquet and fit that."
             )
 
 
@@ -184,23 +198,47 @@ class DaskQuery(Query):
     def _load(self, names: list[str]) -> Source:
         return Stack(list(self.parts(names, 0).each(lambda part: part)))
 
-    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
-        frame = self._frame[[self._keys[name] for name in names]]
-        partitions: Stream[Any]
-        if client := current_client():
-            from oddsmith.streams.cluster import ClusterStream
+    def _partitions(self, names: list[str]) -> list[Any]:
+        return self._frame[[self._keys[name] for name in names]].to_delayed()
 
-            partitions = ClusterStream.of(client, lambda: client.compute(frame.to_delayed()))
-        else:
-            pieces = [partial(part.compute, scheduler="synchronous") for part in frame.to_delayed()]
-            partitions = LocalStream.of(lambda: pieces, self.budget, None)
-        parts = partitions.zipped(range(frame.npartitions)).map(_converted)
-        parts = parts if client else parts.kept()
-        try:
+    def _run(self, names: list[str], n_rows: int) -> Iterator[Source]:
+        """All in one computation, since partitions may share work, as they do after a merge."""
+        dask = sys.modules["dask"]
+        shown, lock, places = pass_meter(), threading.Lock(), dict[int, int]()
+        with Shelf(int(self.budget.size / 10)) as shelf:
+
+            def put(partition: Any, index: int) -> None:
+                part = _converted((partition, index))
+                with lock:
+                    places[index] = len(places)
+                    shelf.put(part)
+                shown.advance(len(part))
+
+            with _reading_dask():
+                tasks = [dask.delayed(put)(p, k) for k, p in enumerate(self._partitions(names))]
+                dask.compute(tasks, scheduler="threads", num_workers=thread_count())
+            shown.done = 0  # the rows are counted again as they are used
+            yield from (shelf[places[index]] for index in range(len(places)))
+
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
+        if not (client := current_client()):
+            return super()._stream(names, n_rows)
+        from oddsmith.streams.cluster import ClusterStream
+
+        with _reading_dask():
+            partitions = self._partitions(names)
+            stream = ClusterStream.of(client, lambda: client.compute(partitions))
+            parts = stream.zipped(range(len(partitions))).map(_converted)
             self._checksums = self._checksums or list(parts.each(_checksum))
-        except (OSError, ValueError) as error:
-            raise DataError(f"The Dask frame could not be read: {error}") from error
         return parts.zipped(self._checksums).map(_checked)
+
+
+@contextmanager
+def _reading_dask() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise DataError(f"The Dask frame could not be read: {error}") from error
 
 
 def _converted(pair: tuple[Any, int]) -> Held:

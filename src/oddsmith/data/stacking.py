@@ -101,10 +101,7 @@ def _with_all_levels(name: str, factors: Sequence[Factor]) -> Factor:
     widest = max(declared or factors, key=lambda factor: len(factor.levels)).take(slice(0))
     if not declared or len(widest.levels) < len(levels):
         # Parts that made their own categories have each sorted those that they saw.
-        if widest.kind == "number":
-            widest = replace(widest, levels=tuple(sorted(levels, key=float)))
-        else:
-            widest = replace(widest, levels=levels).sorted()
+        widest = widest.in_order(levels)
     place: Mapping[str, int] = {level: k for k, level in enumerate(widest.levels)}
     for own in {factor.levels for factor in declared if factor.ordered}:
         if list(own) != sorted(own, key=place.__getitem__):

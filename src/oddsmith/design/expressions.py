@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
-from oddsmith.data.columns import USUAL_MISSING, folded, logical
+from oddsmith.data.columns import USUAL_MISSING, folded, label, logical
 from oddsmith.design import operators
 from oddsmith.design.bases import Sample
 from oddsmith.design.functions import FUNCTIONS
@@ -81,6 +81,8 @@ class Evaluator:
                 for operator, operand in node.rest:
                     right = self.evaluate(operand)
                     value, right = self._matched(node, operator, value, right)
+                    if operator in ("<", "<=", ">", ">="):
+                        value, right = self._ranked(node, [value, right])
                     value = operators.binary(node, operator, value, right)
                 return value
             case Call() if node.function in FUNCTIONS:
@@ -104,6 +106,22 @@ class Evaluator:
         elif self.source.overlooks_case and (known := self.memory.calls.get(node.text, [])):
             return [v.in_case_of(known) if isinstance(v, Factor) else v for v in (left, right)]
         return [left, right]
+
+    def _ranked(self, node: Node, operands: list[Value]) -> list[Value]:
+        """Operands with all the ranks that are compared, though these rows may lack some."""
+        factors = [v for v in operands if isinstance(v, Factor) and v.ordered]
+        key = f"ranks in {node.text}"
+        if self.learning and factors and factors[0].declared:
+            self.memory.calls[key] = list(factors[0].levels)
+        if self.learning or not factors:
+            return operands
+        if (levels := self.memory.calls.get(key)) is None:
+            if any(factor.declared for factor in factors):
+                return operands
+            named = [label(v) for v in operands if isinstance(v, str | float)]
+            levels = tuple({*named, *(level for factor in factors for level in factor.levels)})
+            levels = factors[0].take(slice(0)).in_order(levels).levels
+        return [self.conform(v, levels, node.text) if v in factors else v for v in operands]
 
     def sample(self, call: Invocation, x: Floats) -> Sample:
         """What a call learns from."""

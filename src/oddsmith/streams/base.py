@@ -47,8 +47,13 @@ class Stream(ABC, Generic[T]):
         """Like `each`, and in the same pass a kept stream of what each aside makes."""
 
 
+def pass_meter() -> Meter:
+    """The progress bar of this call's passes."""
+    return for_this_call(pass_meter, meter)
+
+
 def begin_pass(n_rows: int | None) -> Meter:
     """Show on the progress bar that another pass over the rows has begun."""
-    shown = for_this_call(begin_pass, meter)
+    shown = pass_meter()
     shown.begin(f"Pass {shown.stages + 1}, rows", n_rows)
     return shown

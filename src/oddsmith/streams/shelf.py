@@ -45,12 +45,13 @@ class Shelf:
             yield item
         self.is_full = True
 
+    def __getitem__(self, index: int) -> Any:
+        with _on_disk():
+            self._file.seek(self._starts[index])
+            return pickle.load(self._file)
+
     def __iter__(self) -> Iterator[Any]:
-        for start in self._starts[:-1]:
-            with _on_disk():
-                self._file.seek(start)
-                item = pickle.load(self._file)
-            yield item
+        return map(self.__getitem__, range(len(self._starts) - 1))
 
 
 @contextmanager

@@ -99,7 +99,7 @@ class Chunk:
         options = entry.options if self.is_last else replace(entry.options, skip_footer=0)
         gap = Gap(self.guide_lines, self.skipped)
         grid = read_delimited(self.top + data, entry.origin, options, gap)
-        table = find_table(grid, options, self.text.shape)
+        table = find_table(replace(grid, has_end=self.is_last), options, self.text.shape)
         if self.skipped and options.skip_footer != 0 and may_hold_sums(table.rows):
             self._refuse_total(table)
         return table

@@ -26,6 +26,8 @@ class Grid:
     quoted: bool = False
     # Whether these are all the rows from the top, so that they can be counted.
     is_whole: bool = True
+    # Whether the last of them is the last in the file.
+    has_end: bool = True
 
     def __len__(self) -> int:
         return len(self.lines)

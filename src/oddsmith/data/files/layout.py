@@ -160,7 +160,7 @@ def _even_out(rows: Grid, header: list[str], options: Options) -> Grid:
         advice = f"put quotes around any cell that contains {rows.delimiter!r}"
     if is_ragged.all():
         leave = f"name the lines above the header with {option('skip', 1)}"
-    elif is_ragged[row:].all():
+    elif rows.has_end and is_ragged[row:].all():
         count = len(rows) - row + (options.skip_footer or 0)
         leave = f"leave out the end of the file with {option('skip_footer', count)}"
     else:

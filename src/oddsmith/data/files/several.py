@@ -139,7 +139,15 @@ class Files(DataFile, Divided):
 
     def cells(self) -> pl.DataFrame:
         """The rows of data as the files have them, with nulls where a file lacks a column."""
-        return pl.concat([file.cells() for file in self._opened()], how="diagonal_relaxed")
+        return pl.concat(map(self.cells_of, self._opened()), how="diagonal_relaxed")
+
+    def cells_of(self, part: DataFile) -> pl.DataFrame:
+        """The cells of one file, or of a part of it, under the first file's spelling of names."""
+        cells = part.cells()
+        names = [self.find(name) or name for name in cells.columns]
+        if len(set(names)) == len(names):
+            cells.columns = names
+        return cells
 
     def to_polars(self) -> pl.DataFrame:
         """Every column with its type, as a model would see it."""

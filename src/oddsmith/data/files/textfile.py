@@ -85,7 +85,7 @@ class TextFile(DataFile):
         table = self._table
         grid = replace(table.rows, cells=table.rows.cells[rows], lines=table.rows.lines[rows])
         # The copy lets go of the text of all the other rows.
-        grid = pickle.loads(pickle.dumps(replace(grid, widths=grid.widths[rows])))
+        grid = pickle.loads(pickle.dumps(replace(grid, widths=grid.widths[rows], has_end=False)))
         few = replace(table, rows=grid, row_names=None, blank_lines=grid.lines[:0])
         file = TextFile(few, self._options, self.elsewhere)
         file._where = list(map(self.where, rows.tolist())).__getitem__
@@ -226,7 +226,7 @@ class TextFile(DataFile):
         value, example = strays[0], cells.filter(parsed.is_not_null())[0]
         others = listing((repr(cell[:40]) for cell in strays[1:6]), most=5)
         advice = f"read it as missing with {option('missing', value[:80])}"
-        if (cells == value).arg_true()[0] == len(cells) - 1:
+        if self._table.rows.has_end and (cells == value).arg_true()[0] == len(cells) - 1:
             count = (self._options.skip_footer or 0) + 1
             advice += f"; or leave out the last row with {option('skip_footer', count)}"
         return Doubt(

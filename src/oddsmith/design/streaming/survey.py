@@ -19,9 +19,10 @@ from oddsmith.data.files.textfile import joined
 from oddsmith.design.expressions import Evaluator, Memory
 from oddsmith.design.inputs import Inputs, Request
 from oddsmith.design.rows import Tally
-from oddsmith.design.values import as_factor, missing_rows
+from oddsmith.design.values import Value, as_factor, missing_rows
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families.categories import Categories
+from oddsmith.formula import Call, Node
 from oddsmith.streams import Stream
 
 # Ordinary rows taken from each part, which centre the columns.
@@ -59,6 +60,14 @@ class Surveyor(Evaluator):
     def __init__(self, source: Source, memory: Memory) -> None:
         super().__init__(source, Memory(dict(memory.kinds), calls=memory.calls))
         self.typing = True
+        # The factors that calls have made, whose levels a comparison may name.
+        self.made: list[Factor] = []
+
+    def evaluate(self, node: Node) -> Value:
+        value = super().evaluate(node)
+        if isinstance(node, Call) and isinstance(value, Factor):
+            self.made.append(value)
+        return value
 
 
 def lacks_a_column(evaluator: Evaluator) -> bool:
@@ -120,8 +129,8 @@ def _among_usable(request: Request, evaluator: Evaluator, inputs: Inputs) -> Ite
             yield _one_of_each(column.take(inputs.kept))[: limits.DESIGN_COLUMNS]
 
 
-def _among_all(evaluator: Evaluator) -> Iterator[Integers]:
-    for column in evaluator.columns.values():
+def _among_all(evaluator: Surveyor) -> Iterator[Integers]:
+    for column in (*evaluator.columns.values(), *evaluator.made):
         if isinstance(column, Factor):
             yield _one_of_each(column)[: limits.DESIGN_COLUMNS]
         elif column.is_time:

@@ -1,0 +1,122 @@
+"""Long text, cut into runs wherever they fall, is read as it is whole."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from awkward import assert_same_fit
+
+import oddsmith as om
+from oddsmith.data.files import several
+from oddsmith.streams import Budget
+
+# Runs of about 100 rows.
+TINY = Budget(4e5, is_binding=False, always_divides=True)
+N = 700
+_rng = np.random.default_rng(1)
+Y, X = _rng.poisson(2, N), _rng.normal(size=N).round(4)
+
+
+@pytest.fixture(autouse=True)
+def short_heads(monkeypatch):
+    monkeypatch.setattr(several, "START_BYTES", 500)
+
+
+def text(cell=lambda k: "a", end=""):
+    return "y,x,s\n" + "".join(f"{Y[k]},{X[k]},{cell(k)}\n" for k in range(N)) + end
+
+
+def in_both_ways(folder, contents, formula="y ~ x", cluster=None, **options):
+    (path := folder / "long.csv").write_bytes(contents.encode())
+    files = (om.read(path, memory=memory, **options) for memory in (TINY, None))
+    fits = [om.glm(formula, file, "poisson", cluster=cluster) for file in files]
+    assert_same_fit(*fits)
+    return fits
+
+
+LAYOUTS = {
+    "a carriage return in a cell": text(lambda k: '"a\rb"'),
+    "two line endings": text(lambda k: "a" + "\r1,0.5,b" * (k % 5 == 0)),
+    "rows in a cell": text(lambda k: '"a\n""b""\n1,2,c"'),
+    "stray quotes": text(lambda k: '"a\nb"' if k % 97 else '5" pipe'),
+    "a long cell": text(lambda k: '"' + "a\n" * 3000 * (k == 400) + '"'),
+    "blank records": text(lambda k: "a" + "\n,," * (k % 2 + 900 * (k == 400)), ",,\n" * 3000),
+    "row names that repeat": ",y,x\n" + "".join(f"{k % 150},{Y[k]},{X[k]}\n" for k in range(N)),
+    "one column": "y\n" + "".join("\n" if k % 3 else f"{Y[k]}\n" for k in range(N)) * 4,
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_layouts(tmp_path, name, run, monkeypatch):
+    fit, _ = in_both_ways(tmp_path, LAYOUTS[name], "y ~ 1" if name == "one column" else "y ~ x")
+    fit.save(model := tmp_path / "model.json")
+    whole = run("predict", model, tmp_path / "long.csv").out
+    monkeypatch.setattr(Budget, "of", lambda _: TINY)
+    parts = run("predict", model, tmp_path / "long.csv").out
+    found, wanted = (pl.read_csv(out.encode(), infer_schema=False) for out in (parts, whole))
+    assert found.drop("estimate").equals(wanted.drop("estimate"))
+    np.testing.assert_allclose(*(own["estimate"].cast(float) for own in (found, wanted)))
+
+
+def test_row_names_are_settled_by_the_first_rows(tmp_path):
+    rows = "".join(f"{k % 450},{Y[k]},{X[k]}\n" for k in range(N))
+    (path := tmp_path / "long.csv").write_text(",y,x\n" + rows)
+    parts = (file := om.read(path, memory=TINY)).parts([], 100).each(file.cells_of)
+    assert pl.concat(parts)["row_name"].to_list() == [str(k % 450) for k in range(N)]
+
+
+@pytest.mark.parametrize(("end", "count"), [("Source: us\n" + "\n" * 5000, 1), ("", 300)])
+def test_long_footers(tmp_path, end, count):
+    in_both_ways(tmp_path, text(end=end), skip_footer=count)
+
+
+@pytest.mark.parametrize("label", ["", "All regions"])
+def test_a_row_of_sums(tmp_path, label):
+    with pytest.raises(om.DataError, match=rf"line {N + 2} of .*looks like a total"):
+        in_both_ways(tmp_path, text(end=f"{Y.sum()},{X.sum():.4f},{label}\n"))
+    in_both_ways(tmp_path, text(end=f"{Y.sum() + 1},{X.sum() + 1:.4f},{label}\n"))
+
+
+def test_only_the_end_shows_the_order_in_a_date_or_the_decimal_mark(tmp_path):
+    in_both_ways(tmp_path, text(lambda k: f"{1 + k // 50:02}/02/2020"), "y ~ s")
+    rows = (f"{Y[k]};{'1,5' if k == N - 1 else f'1,{k + 100}'}\n" for k in range(N))
+    in_both_ways(tmp_path, "y;x\n" + "".join(rows))
+    with pytest.raises(om.DataError, match="two dates"):
+        in_both_ways(tmp_path, text(lambda k: f"{1 + k // 80:02}/02/2020"), "y ~ s")
+
+
+def test_only_one_file_shows_the_order_in_a_date(tmp_path):
+    for day in (3, 4, 14):
+        (tmp_path / f"{day}.csv").write_text(f"y,d\n{day},{day}/02/2020\n1,{day}/02/2020\n")
+    fits = (om.glm("y ~ d", tmp_path / "*.csv", "poisson", memory=m) for m in (TINY, None))
+    assert_same_fit(*fits)
+
+
+CLUSTERS = {
+    "numerals": (lambda k: "0" * (k % 2) + str(k % 9) if k < N - 3 else "X", 19),
+    "dates": (lambda k: f"{1 + k % (7 if k < 500 else 20)}/02/2020", 20),
+    "dates and a word": (lambda k: f"2020-02-{1 + k % 9:02}" if k < N - 3 else "never", 10),
+    "long numbers": (lambda k: k % 9 if k < N - 30 else 10**18 + k % 5, 14),
+    "letter case": (lambda k: f"{'t' if k < 250 else 'S' if k < 450 else 's'}{k % 9}", 18),
+}
+
+
+@pytest.mark.parametrize("name", CLUSTERS)
+def test_a_cluster_is_the_same_in_every_part(tmp_path, name):
+    cell, count = CLUSTERS[name]
+    found, wanted = in_both_ways(tmp_path, text(cell), cluster="s", case="merge")
+    assert found.record.robust.n_clusters == wanted.record.robust.n_clusters == count
+
+
+@pytest.mark.parametrize("formula", ["y ~ log(x)", "x ~ y"])
+def test_an_error_does_not_count_the_rows_of_one_part(tmp_path, formula):
+    with pytest.raises(om.DataError, match=r"in row \d+ \(line \d+ of") as caught:
+        in_both_ways(tmp_path, text(), formula)
+    assert not re.search(r"\d (more|such)", str(caught.value))
+
+
+def test_the_end_of_a_run_is_not_taken_for_a_footer(tmp_path):
+    with pytest.raises(om.DataError, match=rf"line {N + 2} of") as caught:
+        in_both_ways(tmp_path, text(end="1,2\n" * 3000))
+    assert "skip_footer" not in str(caught.value)
