@@ -228,3 +228,10 @@ def test_advice_names_the_commands_options(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         main()
     assert capsys.readouterr().err.endswith("On the command line: --criterion test\n")
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC3"])
+def test_clusters_that_are_the_levels_leave_no_standard_error(kind):
+    fit = om.glm("low ~ race", dataset("birthwt"), cov=kind, cluster="race")
+    assert np.isnan(fit.se).all() and np.isnan(fit.table()["p_value"]).all()
+    assert "no robust standard error for Intercept, race[other]" in str(fit)

@@ -16,7 +16,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import Entries
 from oddsmith.design.schema import Schema
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
-from oddsmith.inference.robust import Members
+from oddsmith.inference.clustered import Members
 from oddsmith.parallel import in_threads
 
 # Harrell's places for four knots, as quantiles.

@@ -6,32 +6,28 @@ replaced and separated rows, whose scores are zero, are gone.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Floats, Integers, Matrix
+from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.design.clusters import Clusters, require_several
+from oddsmith.design.clusters import Clusters
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.families.categories import Categories
-from oddsmith.inference.cluster_totals import cluster_totals
-from oddsmith.parallel import in_threads
-from oddsmith.solve.information import Information, Inverse
+from oddsmith.inference import clustered
+from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Estimates, Solution
-from oddsmith.streams import Budget
 
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
 KINDS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
-# A leverage this close to 1 is 1: the residual is zero whatever the response.
-_EXACT = 1e-8
 _CLOSE = 1e-3
-_VALUES_AT_ONCE = 1 << 20
+# A robust variance below this share of the model's is rounding.
+_NOTHING = 1e-13
 
 
 class Sandwich(NamedTuple):
@@ -49,7 +45,7 @@ def sandwich(
     estimates, inverse = solution.estimates, solution.inverse
     if inverse is None or not inverse.size or solution.pinned is not None:
         # There are no standard errors of any kind.
-        return Sandwich(estimates, 0, _count(training, clusters))
+        return Sandwich(estimates, 0, clustered.count_clusters(training, clusters))
     if inverse.size > limits.COUPLED_COLUMNS:
         raise OddsmithError(
             f"A robust covariance ties all {inverse.size:,} coefficients together, and the limit "
@@ -74,14 +70,14 @@ def sandwich(
     elif training.streamed is not None:
         inverse = _renewed(solution, inverse) if KINDS[kind] else inverse
         budget = training.streamed.source.budget
-        meat, count = _of_streamed_clusters(solution, inverse, KINDS[kind], budget)
+        meat, count = clustered.of_streamed_clusters(solution, inverse, KINDS[kind], budget)
     elif KINDS[kind]:
         inverse = _renewed(solution, inverse)
-        meat = _of_adjusted_clusters(solution, inverse, training, clusters, KINDS[kind])
+        meat = clustered.of_adjusted_clusters(solution, inverse, training, clusters, KINDS[kind])
     else:
-        meat = _of_clusters(solution, training, clusters)
+        meat = clustered.of_clusters(solution, training, clusters)
     if count is None or count < 2 or solution.separated is not None:
-        count = _count(training, clusters)
+        count = clustered.count_clusters(training, clusters)
     factor = 1.0 if clusters is None or KINDS[kind] else count / (count - 1)
     factor *= (n - (clusters is not None)) / (n - rank) if kind == "HC1" else 1.0
     meat_root = _root_of(meat)
@@ -89,17 +85,9 @@ def sandwich(
     lone_at = inverse.information.lone_at
     root[lone_at] += inverse.lone_variance[:, None] * meat_root[lone_at]
     root = solution.to_model @ root * np.sqrt(factor)
+    usual = np.square(estimates.root).sum(axis=1) + estimates.diagonal
+    root[np.square(root).sum(axis=1) < _NOTHING * dispersion * usual] = 0
     return Sandwich(replace(estimates, root=root, diagonal=np.zeros(len(root))), exact_rows, count)
-
-
-def _count(training: Training, clusters: Clusters | None) -> int:
-    """The number of clusters, with those whose rows are all separated."""
-    if clusters is None or training.streamed is None:
-        return clusters.count if clusters else 0
-    blocks, budget = training.encoded.blocks, training.streamed.source.budget
-    tables = cluster_totals(blocks, lambda _, members: np.zeros((members.shape[0], 1)), 1, budget)
-    require_several(clusters.name, count := sum(map(len, tables)))
-    return count
 
 
 def _renewed(solution: Solution, inverse: Inverse) -> Inverse:
@@ -110,26 +98,11 @@ def _renewed(solution: Solution, inverse: Inverse) -> Inverse:
     return inverse
 
 
-def _one_observation(solution: Solution) -> Callable[[Block], tuple[Floats, Floats]]:
-    """The function that gives each row's score and information in η, for one of its repeats."""
-    problem = solution.problem
-    coef = problem.coordinates.to_stored(solution.position)
-
-    def of_block(block: Block) -> tuple[Floats, Floats]:
-        point = problem.family.at(problem.link, block.y, block.eta(coef))
-        score, weights = block.weigh(point.score), block.weigh(point.expected())
-        if block.frequency is None:
-            return score, weights
-        return score / block.frequency, weights / block.frequency
-
-    return of_block
-
-
 def _of_rows(
     solution: Solution, inverse: Inverse, power: float, dispersion: float
 ) -> tuple[Floats, int, int]:
     """The sum of squares of the scores, and how many leverages are 1 or close to it."""
-    problem, observe = solution.problem, _one_observation(solution)
+    problem, observe = solution.problem, clustered.one_observation(solution)
     variance_of_eta = problem.coordinates.variance_of_eta(inverse) if power else None
 
     def sums(block: Block) -> tuple[object, int, int]:
@@ -138,179 +111,15 @@ def _of_rows(
         if variance_of_eta is not None:
             room = 1 - weights * variance_of_eta(block.design)
             # A row of leverage 1 shows nothing of its own variance, so the model's stands in.
-            squares = np.where(room > _EXACT, squares / room ** (2 * power), dispersion * weights)
-            exact, close = int(np.sum(room <= _EXACT)), int(np.sum(room <= _CLOSE))
+            squares = np.where(
+                room > clustered.EXACT, squares / room ** (2 * power), dispersion * weights
+            )
+            exact, close = int(np.sum(room <= clustered.EXACT)), int(np.sum(room <= _CLOSE))
         squares = squares if block.frequency is None else squares * block.frequency
         return block.design.gram(squares), exact, close
 
     gram, exact_rows, close_rows = problem.blocks.sum(sums)
-    return whole(problem.coordinates.information(gram)), exact_rows, close_rows
-
-
-class Members(NamedTuple):
-    """The data's rows: the cluster of each, its row in the solver's blocks, and its repeats."""
-
-    cluster: Integers
-    row: Integers | slice
-    repeats: Floats | float
-
-
-def members_of(training: Training, solution: Solution, clusters: Clusters) -> Members:
-    """Those of the data's rows that are neither separated nor pinned."""
-    encoded, cluster, repeats = training.encoded, clusters.codes, training.frequency
-    gone = [rows for rows in (solution.separated, solution.pinned) if rows is not None]
-    if encoded.keys is None and not gone:
-        return Members(cluster, slice(None), 1.0 if repeats is None else repeats)
-    left = ~np.logical_or.reduce([np.zeros(encoded.blocks.n_rows, bool), *gone])
-    used = encoded.by_row(left)
-    row = encoded.by_row(np.cumsum(left) - 1)[used]
-    return Members(cluster[used], row, 1.0 if repeats is None else repeats[used])
-
-
-def _of_clusters(solution: Solution, training: Training, clusters: Clusters) -> Floats:
-    """The sum of squares and products of the clusters' total scores."""
-    problem, observe, count = solution.problem, _one_observation(solution), clusters.count
-    cluster, row, repeats = members_of(training, solution, clusters)
-    score = problem.blocks.join(lambda block: observe(block)[0])[row] * repeats
-    designs = list(problem.blocks.each(lambda block: block.design))
-    n_slots, n_values = designs[0].n_slots, len(designs[0].values)
-
-    def column(field: str, index: int) -> Any:
-        return np.concatenate([getattr(design, field)[index] for design in designs])[row]
-
-    def dense_total(index: int) -> Any:
-        return np.bincount(cluster, score * column("dense", index), count)
-
-    def entry(index: int) -> Floats:
-        return score * column("values", index) if index < n_values else score
-
-    def coded_total(index: int) -> Any:
-        return np.bincount(
-            cluster * n_slots + column("codes", index), entry(index), count * n_slots
-        )
-
-    apply = in_threads if len(designs) > 1 else map
-    totals = np.array(list(apply(dense_total, range(problem.blocks.n_dense)))).reshape(-1, count)
-    n_coded, stored = len(designs[0].codes), problem.coordinates.stored
-    if count * n_slots <= 4 * len(score):
-        if n_slots:
-            by_slot = sum(apply(coded_total, range(n_coded)), np.zeros(count * n_slots))
-            totals = np.vstack([totals, by_slot.reshape(count, n_slots).T])
-        products = totals @ totals.T
-    else:
-        # Many small clusters, each of which touches few of the slots.
-        from oddsmith.design.kernels import cluster_products
-
-        slots = np.column_stack([column("codes", index) for index in range(n_coded)])
-        entries = np.column_stack([entry(index) for index in range(n_values + 1)])
-        cross, half = np.zeros((n_slots, len(totals))), np.zeros((n_slots, n_slots))
-        cluster_products(cluster, slots, entries, totals.T.copy(), cross, half)
-        both = half + half.T - np.diag(half.diagonal())
-        products = np.block([[totals @ totals.T, cross.T], [cross, both]])
-    return stored.T @ (stored.T @ products).T
-
-
-def _of_adjusted_clusters(
-    solution: Solution, inverse: Inverse, training: Training, clusters: Clusters, power: float
-) -> Floats:
-    """Like `_of_clusters`, with each cluster's Pearson residuals times (I − H)^-power."""
-    problem = solution.problem
-    block = problem.blocks.merged()
-    score, weights = _one_observation(solution)(block)
-    cluster, row, repeats = members_of(training, solution, clusters)
-    row = np.arange(len(block))[row]
-    scale = np.sqrt(weights[row] * repeats)
-    residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)
-    lower, whiten = _whitening(solution, inverse)
-    size = len(lower)
-
-    def whitened(members: Integers) -> Floats:
-        product = block.design.take(row[members.ravel()]).times(whiten)
-        return product.reshape(*members.shape, size) * scale[members, None]
-
-    def products(members: Integers) -> Floats:
-        if members.shape[1] <= size:
-            z = whitened(members)
-            totals = _inflated(residuals[members][:, None], z @ z.mT, power) @ z
-        else:
-            leverage = np.zeros((len(members), size, size))
-            totals = np.zeros((len(members), 1, size))
-            for part in np.array_split(members, 1 + members.size * size // _VALUES_AT_ONCE, 1):
-                z = whitened(part)
-                leverage += z.mT @ z
-                totals += residuals[part][:, None] @ z
-            totals = _inflated(totals, leverage, power)
-        return totals[:, 0].T @ totals[:, 0]
-
-    batches = list(_equal_clusters(cluster, max(1, _VALUES_AT_ONCE // size)))
-    apply = in_threads if len(row) * size > _VALUES_AT_ONCE else map
-    return lower @ sum(apply(products, batches), np.zeros((size, size))) @ lower.T
-
-
-def _of_streamed_clusters(
-    solution: Solution, inverse: Inverse, power: float, budget: Budget
-) -> tuple[Floats, int]:
-    """Like the two above, for clusters whose rows are never together, and how many there are."""
-    observe, (lower, whiten) = _one_observation(solution), _whitening(solution, inverse)
-    size = len(lower)
-
-    def totals(block: Block, members: Matrix) -> Floats:
-        repeats = block.replicates().frequency
-        (score, weights), z = observe(block), block.design.times(whiten)
-        factors = [score, *(weights * z.T if power else ())]
-        return np.hstack([members @ (z * (repeats * factor)[:, None]) for factor in factors])
-
-    meat, count, width = np.zeros((size, size)), 0, size * (1 + size * bool(power))
-    for table in cluster_totals(solution.problem.blocks, totals, width, budget):
-        table = table.reshape(len(table), -1, size)
-        scores = _inflated(table[:, :1], table[:, 1:], power)[:, 0] if power else table[:, 0]
-        meat, count = meat + scores.T @ scores, count + len(table)
-    return lower @ meat @ lower.T, count
-
-
-def _whitening(solution: Solution, inverse: Inverse) -> tuple[Floats, Floats]:
-    """A root of the information, and the columns in which that is the identity."""
-    lower: Floats = np.linalg.cholesky(whole(inverse.information))  # type: ignore[assignment]
-    stored = solution.problem.coordinates.stored
-    return lower, np.ascontiguousarray(stored @ np.linalg.inv(lower.T))
-
-
-def _inflated(vectors: Floats, leverage: Floats, power: float) -> Floats:
-    """Each of a stack of row vectors times its own (I − leverage)^-power."""
-    bound = np.sqrt(np.einsum("gij,gij->g", leverage, leverage).max())
-    if bound < 0.25:
-        # With many clusters each has little leverage, and the binomial series ends quickly.
-        total = term = vectors
-        for order in range(1, 2 + int(np.log(1e-11) / np.log(bound + 1e-300))):
-            term = term @ leverage * ((power + order - 1) / order)
-            total = total + term
-        return total
-    shares, axes = np.linalg.eigh(leverage)
-    # What a cluster alone determines has no residual to inflate.
-    factors = np.where(1 - shares > _EXACT, (1 - shares) ** -power, 0.0)
-    return (vectors @ axes * factors[:, None]) @ axes.mT
-
-
-def _equal_clusters(cluster: Integers, most_rows: int) -> Iterator[Integers]:
-    """Tables of row numbers, each with a line for each of some clusters of one size."""
-    order, sizes = np.argsort(cluster, kind="stable"), np.bincount(cluster)
-    starts = np.cumsum(sizes) - sizes
-    for size in np.unique(sizes[sizes > 0]):
-        table = order[np.add.outer(starts[sizes == size], np.arange(size))]
-        yield from np.array_split(table, min(len(table), 1 + table.size // most_rows))
-
-
-def whole(information: Information) -> Floats:
-    """The information as one square matrix."""
-    core_at, lone_at = information.core_at, information.lone_at
-    if not len(lone_at):
-        return information.core
-    matrix = np.zeros((len(core_at) + len(lone_at),) * 2)
-    matrix[np.ix_(core_at, core_at)] = information.core
-    matrix[np.ix_(core_at, lone_at)] = information.cross
-    matrix[np.ix_(lone_at, core_at)] = information.cross.T
-    matrix[lone_at, lone_at] = information.diagonal
-    return matrix
+    return problem.coordinates.information(gram).whole(), exact_rows, close_rows
 
 
 def _root_of(matrix: Floats) -> Floats:

@@ -128,7 +128,8 @@ class FitCore:
 
     @cached_property
     def _se(self) -> Floats:
-        return np.sqrt(self.cov_scale * self.record.estimates.variances())
+        se = np.sqrt(self.cov_scale * self.record.estimates.variances())
+        return np.where(se > 0, se, np.nan) if self.record.robust else se
 
     @property
     def se(self) -> Vector:

@@ -10,6 +10,7 @@ from oddsmith.design.recipe import argument_node
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.inference import robust
+from oddsmith.inference.clustered import Members, members_of
 from oddsmith.models.core import FitCore
 from oddsmith.models.record import Record, Robust
 from oddsmith.parallel import computing
@@ -52,11 +53,11 @@ class CovarianceChoice(FitCore):
         return type(self)(record, (training, solution), **known)
 
 
-def robust_units(fit: FitCore) -> robust.Members | bool:
+def robust_units(fit: FitCore) -> Members | bool:
     """The clusters of a clustered fit, or else whether its covariance is robust."""
     training, solution = fit.workings("A robust test")
     if training.clusters:
-        return robust.members_of(training, solution, training.clusters)
+        return members_of(training, solution, training.clusters)
     return fit.record.robust is not None
 
 

@@ -244,6 +244,12 @@ def notes(fit: FitCore) -> Iterator[str]:
             words += " rows out."
         can_firth = fit.family.name in ("binomial", "poisson")
         yield words + ' For finite estimates, use method="firth".' * can_firth
+    if record.robust and (unseen := record.estimates.variances() == 0).any():
+        yield (
+            f"There is no robust standard error for {listing(compress(fit.names, unseen))}: the "
+            "model fits each of the clusters or rows that bear on it exactly, so the residuals "
+            "show nothing of its variance."
+        )
     if record.pinned:
         yield (
             f"Boundary: the best fit puts the mean of {_rows(record.pinned)} at the very end of "

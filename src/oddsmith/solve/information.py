@@ -41,6 +41,18 @@ class Information:
         parts = self.core + other.core, self.cross + other.cross, self.diagonal + other.diagonal
         return Information(*parts, self.core_at, self.lone_at)
 
+    def whole(self) -> Floats:
+        """As one square matrix."""
+        core_at, lone_at = self.core_at, self.lone_at
+        if not len(lone_at):
+            return self.core
+        matrix = np.zeros((len(core_at) + len(lone_at),) * 2)
+        matrix[np.ix_(core_at, core_at)] = self.core
+        matrix[np.ix_(core_at, lone_at)] = self.cross
+        matrix[np.ix_(lone_at, core_at)] = self.cross.T
+        matrix[lone_at, lone_at] = self.diagonal
+        return matrix
+
     def scaled(self, factor: float) -> Information:
         parts = self.core * factor, self.cross * factor, self.diagonal * factor
         return Information(*parts, self.core_at, self.lone_at)

@@ -18,6 +18,7 @@ from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.inference import robust
 from oddsmith.inference.cluster_totals import cluster_totals
+from oddsmith.inference.clustered import members_of
 from oddsmith.inference.pieces import as_matrix, stack
 from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.solution import Solution
@@ -52,7 +53,7 @@ def score_products(
         return as_array(design.grouped(score * design.rows.replicates().frequency, members))
 
     if clusters is None:
-        return robust.whole(problem.coordinates.information(*problem.blocks.sum(squares))), 0
+        return problem.coordinates.information(*problem.blocks.sum(squares)).whole(), 0
     stored = problem.coordinates.stored
     tables: Iterable[Matrix]
     if training.streamed is None:
@@ -87,7 +88,7 @@ def _members(training: Training, solution: Solution, clusters: Clusters) -> Matr
     problem = cast(CategoryProblem, solution.problem)
     if (gone := solution.separated) is not None:
         gone = cast(EncodedMargins, problem.coordinates.encoded).by_observation(gone).all(axis=1)
-    cluster, row, repeats = robust.members_of(training, replace(solution, separated=gone), clusters)
+    cluster, row, repeats = members_of(training, replace(solution, separated=gone), clusters)
     size = problem.blocks.rows.n_rows
     entries = np.broadcast_to(repeats, len(cluster)), (cluster, np.arange(size)[row])
     return csc_array(entries, (clusters.count, size))
