@@ -170,7 +170,7 @@ def _fit(
         resolved = resolve_link(link, chosen or Binomial())
         _check_combination(chosen or Binomial(), resolved, firth, arguments)
         training = prepare(formula, source, chosen, event, arguments)
-        return _solved(formula, training, resolved, method, robust, has_constant)
+        return solved(formula, training, resolved, method, robust, has_constant)
 
 
 def on_same_rows(fit: Fit, formula: str) -> Fit:
@@ -183,11 +183,11 @@ def on_same_rows(fit: Fit, formula: str) -> Fit:
     record = fit.record
     training = prepare_again(fit.workings("Fitting a smaller model")[0], formula)
     robust = record.robust.kind if record.robust else None
-    smaller = _solved(formula, training, fit.link, record.method, robust, record.has_constant)
+    smaller = solved(formula, training, fit.link, record.method, robust, record.has_constant)
     return Fit(replace(smaller.record, matrix_columns=matrix_columns(record)), smaller._workings)
 
 
-def _solved(
+def solved(
     formula: str,
     training: Training,
     link: Link,
@@ -195,6 +195,7 @@ def _solved(
     robust: str | None,
     has_constant: bool,
 ) -> Fit:
+    """The fit to data that are already prepared."""
     encoded = training.encoded
     problem = Problem(encoded.blocks, training.family, link, Coordinates.of(encoded))
     solution = solve(problem, firth=method == "firth")

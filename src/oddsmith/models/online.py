@@ -17,7 +17,7 @@ from oddsmith.design.training import Training, prepare
 from oddsmith.errors import ConvergenceError, DataError, OddsmithError, choose, listing
 from oddsmith.families import LINKS, Binomial, Gaussian
 from oddsmith.models.fit import Fit
-from oddsmith.models.glm import _solved
+from oddsmith.models.glm import solved
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.result import Result
@@ -88,7 +88,7 @@ def online_logistic(
 
 
 def _maximum_likelihood(formula: str, training: Training) -> Fit:
-    return _solved(formula, training, _LOGIT, "ml", None, False)
+    return solved(formula, training, _LOGIT, "ml", None, False)
 
 
 def _limit(size: int, most: int, what: str) -> None:
