@@ -65,8 +65,13 @@ class FitCore:
         """A pickle of a fit to streamed data is like a saved model."""
         if self._workings is None or self._workings[0].streamed is None:
             return vars(self)
+        return vars(self.without_data())
+
+    @computing()
+    def without_data(self) -> Self:
+        """The fit as `save` and `om.load` would leave it, with none of its rows."""
         known = {"null_deviance": self.null_deviance, "loglik": self.loglik}
-        return {"record": self.record, "_workings": None, **known}
+        return type(self)(saving.without_rows(self.record), None, **known)
 
     def workings(self, purpose: str, in_parts: bool = False) -> tuple[Training, Solution]:
         """The encoded data and the solver's result, for the library's own use.

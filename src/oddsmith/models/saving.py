@@ -133,12 +133,22 @@ def _dump_estimates(record: Record) -> dict[str, Any]:
     }
 
 
-def _dump_cone(record: Record) -> dict[str, Any] | None:
+def without_rows(record: Record) -> Record:
+    """The record as a file would hold it. A separated fit's own keeps rows, as its cone's walls."""
+    signs, cone = record.estimates.signs, _cone_without_rows(record)
+    return replace(record, estimates=replace(record.estimates, cone=cone, find_signs=signs.copy))
+
+
+def _cone_without_rows(record: Record) -> Cone | RoundCone | None:
     cone, schema = record.estimates.cone, record.recipe.schema
     if isinstance(cone, Cone):
         numeric = ~np.array(list(map(schema.is_categorical, schema.terms)))[record.parameters.terms]
         cone = cone.without_rows(record.estimates.escapes[numeric].any(axis=0))
-    if cone is None:
+    return cone
+
+
+def _dump_cone(record: Record) -> dict[str, Any] | None:
+    if (cone := _cone_without_rows(record)) is None:
         return None
     shape = (
         {"walls": _dump_entries(cone.walls)} if isinstance(cone, Cone) else {"margin": cone.margin}
