@@ -41,6 +41,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     """A model of a matrix, whose predictions come from `coef_` and `intercept_`."""
 
     fit_intercept: bool
+    pickle_data: bool
     coef_: Floats
     intercept_: Any
 
@@ -48,6 +49,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles are shipped, so unless asked they hold no training rows."""
+        state = dict(super().__getstate__())
+        if "fit_" in state and not self.pickle_data:
+            state["fit_"] = state["fit_"].without_data()
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

@@ -31,6 +31,7 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         fit_intercept: Whether to add an intercept.
         method: ``"ml"``, or for two classes ``"firth"``, whose estimates are always finite.
         cov: The covariance of `fit_`: ``"model"``, or ``"HC0"`` to ``"HC3"``.
+        pickle_data: Whether a pickle or a copy keeps the training rows that `fit_` holds.
 
     Attributes:
         fit_: The whole Oddsmith fit, with its standard errors and tests.
@@ -46,8 +47,10 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         fit_intercept: bool = True,
         method: str = "ml",
         cov: str = "model",
+        pickle_data: bool = False,
     ) -> None:
         self.link, self.fit_intercept, self.method, self.cov = link, fit_intercept, method, cov
+        self.pickle_data = pickle_data
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -63,10 +66,8 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         X, y, weights = self._read(X, y, sample_weight)
         classes, codes = _classes(y, weights)
         levels = tuple(map(label, classes.tolist()))
-        model, settings = (
-            self._model(X, Factor(codes, levels)),
-            {"weights": weights, "cov": self.cov},
-        )
+        model = self._model(X, Factor(codes, levels))
+        settings = {"weights": weights, "cov": self.cov}
         fit: Any
         if len(classes) == 2:
             fit = glm(
@@ -83,12 +84,8 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if len(classes) > 2:
             coef = np.pad(coef, [(1, 0), (0, 0)])
             coef -= coef.mean(axis=0)
-        self.fit_, self.classes_, self.intercept_, self.coef_ = (
-            fit,
-            classes,
-            coef[:, 0],
-            coef[:, 1:],
-        )
+        self.fit_, self.classes_ = fit, classes
+        self.intercept_, self.coef_ = coef[:, 0], coef[:, 1:]
         return self
 
     def decision_function(self, X: Any) -> Floats:

@@ -33,11 +33,14 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         fit_intercept: Whether to add an intercept.
         method: ``"ml"``, or ``"firth"`` for the Poisson and binomial families.
         cov: The covariance of `fit_`: ``"model"``, or ``"HC0"`` to ``"HC3"``.
+        pickle_data: Whether a pickle or a copy keeps the training rows that `fit_` holds.
 
     Attributes:
         fit_: The whole Oddsmith fit, with its standard errors, tests and checks.
         coef_: The slopes, which like `intercept_` are finite even where those of `fit_` are not.
     """
+
+    _extremes: tuple[float, float] | None
 
     def __init__(
         self,
@@ -47,8 +50,9 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         fit_intercept: bool = True,
         method: str = "ml",
         cov: str = "model",
+        pickle_data: bool = False,
     ) -> None:
-        self.family, self.link = family, link
+        self.family, self.link, self.pickle_data = family, link, pickle_data
         self.fit_intercept, self.method, self.cov = fit_intercept, method, cov
 
     def __sklearn_tags__(self) -> Any:
@@ -56,6 +60,17 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         with suppress(OddsmithError):  # which is for `fit` to report
             tags.target_tags.positive_only = resolve_family(self.family).means[0] == 0
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_extremes": self._extreme_means()} if "fit_" in state else state
+
+    def _extreme_means(self) -> tuple[float, float]:
+        """The highest and lowest fitted means, which a pickle has no rows to work out from."""
+        if self._extremes is not None:
+            return self._extremes
+        fitted = self.fit_.predict()
+        return float(np.nanmax(fitted)), float(np.nanmin(fitted))
 
     @fitting()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -69,6 +84,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             typical = typical_mean(replace(solution.problem, blocks=training.encoded.blocks))
         coef = self._finite(fit, X, weights, typical)[0]
         self.fit_, self.intercept_, self.coef_ = fit, float(coef[0]), coef[1:]
+        self._extremes = None
         return self
 
     @computing()
@@ -77,8 +93,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         eta, fit = self._linear_predictor(X), self.fit_
         mean = mean_of(eta, fit.link, domain_of(fit.family, fit.link))
         if (endless := ~np.isfinite(mean)).any():
-            fitted = fit.predict()
-            mean[endless] = np.where(mean[endless] > 0, np.nanmax(fitted), np.nanmin(fitted))
+            mean[endless] = np.where(mean[endless] > 0, *self._extreme_means())
             warnings.warn(
                 f"The {fit.link.name} link gives no finite mean for "
                 f"{text.count(endless.sum(), 'row')}, so the most extreme fitted mean is used.",
