@@ -305,3 +305,27 @@ def test_names_stay_text():
 def test_the_commands(command, result):
     arguments = [sys.executable, "-m", "oddsmith", *command, CHALLENGER, RINGS.formula]
     assert subprocess.check_output(arguments, encoding="utf-8").strip() == str(result.explain())
+
+
+def test_a_trend_in_an_interaction_is_read_where_it_holds():
+    fit = om.glm("Days ~ Sex * ordered(Age)", QUINE, "poisson")
+    trend = "a rise of 1 in the linear score of ordered(Age)"
+    assert f"Where Sex is F, {trend} goes with" in fit.explain("ordered(Age)")["Coefficients"]
+    assert f"with {trend}, which multiplies" in fit.explain("Sex:ordered(Age)")["Coefficients"]
+    eta = fit.predict({"Sex": ["F"] * 4, "Age": ["F0", "F1", "F2", "F3"]}, scale="link")
+    assert_close(eta @ [-3, -1, 1, 3] / np.sqrt(20), fit.coef["ordered(Age)[.L]"])
+
+
+@pytest.mark.parametrize(
+    ("offset", "options"), [(" + offset(log(`at risk`))", {}), ("", {"exposure": "at risk"})]
+)
+def test_an_offset_is_not_held_fixed_while_its_own_variable_changes(offset, options):
+    data = {"n": [1, 4, 3, 9, 8], "at risk": [10, 20, 30, 40, 50], "x": [1, 0, 1, 0, 2]}
+    fit = om.glm(f"n ~ log(`at risk`) + x{offset}", data, "poisson", **options)
+    own, other = fit.explain().sections["Coefficients"][1:]
+    assert "the offset changes" in own and "rate ratio" not in own
+    assert "held fixed" in other
+
+
+def test_the_row_by_row_summary_is_plain_latex():
+    assert om.online_logistic("y ~ x", SIX).summary().to_latex().isascii()

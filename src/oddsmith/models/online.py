@@ -261,7 +261,10 @@ class OnlineLogistic(Result):
                 "centre and scale the columns."
             )
         elif self.status == "unfinished":
-            yield f"Not converged: the loss is still falling.{possible} Run more epochs."
+            yield (
+                f"Not converged: another epoch would lower the loss.{possible} Run more epochs. "
+                "They level off above the minimum, and a lower rate levels off closer to it."
+            )
         if self.separated:
             yield (
                 "The data are separated: ever larger coefficients fit ever better, so there is no "

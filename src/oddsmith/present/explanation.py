@@ -59,15 +59,12 @@ class Explanation:
 
     def to_latex(self) -> str:
         """For LaTeX, with no package needed."""
-
-        def escape(words: str) -> str:
-            return text.latex(words).translate(_LATEX_SYMBOLS)
-
+        escape = text.latex
         return self._join(
             lambda words, level: rf"\{'sub' * level}section*{{{escape(words)}}}",
             escape,
             lambda line: rf"\begin{{quote}}{escape(line)}\end{{quote}}",
-            lambda table: table.to_latex().translate(_LATEX_SYMBOLS),
+            Table.to_latex,
         )
 
     def to_html(self) -> str:
@@ -111,13 +108,3 @@ class Explanation:
 
     __repr__ = to_text
     _repr_html_ = to_html
-
-
-_MATH = {"β": "beta", "η": "eta", "θ": "theta", "μ": "mu", "π": "pi", "σ": "sigma", "φ": "phi"}
-_MATH |= {"χ": "chi", "Σ": "Sigma", "Φ": "Phi", "∞": "infty", "·": "cdot", "√": "surd"}
-_MATH |= {"…": "ldots"}
-_LATEX_SYMBOLS = str.maketrans(
-    {symbol: f"$\\{name}$" for symbol, name in _MATH.items()}
-    | {"−": "$-$", "²": "$^2$", "³": "$^3$", "⁻": "$^-$", "¹": "$^1$"}
-    | {chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)}
-)

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 # What a spreadsheet would run, unless it is only a number.
 FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
 SIGNED_NUMBER = r"\s*[+-][\d.,]+(?:[eE][+-]?\d+)?\s*"
+_MATH = {"β": "beta", "η": "eta", "θ": "theta", "μ": "mu", "π": "pi", "σ": "sigma", "φ": "phi"}
+_MATH |= {"χ": "chi", "Σ": "Sigma", "Φ": "Phi", "∞": "infty", "·": "cdot", "√": "surd"}
 _LATEX = {
+    # pdfLaTeX stops at most of these.
+    **{symbol: f"$\\{name}$" for symbol, name in _MATH.items()},
+    **{"…": r"$\ldots$", "−": "$-$", "²": "$^2$", "³": "$^3$", "⁻": "$^-$", "¹": "$^1$"},
+    **{chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)},
     **{character: "\\" + character for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

@@ -16,6 +16,8 @@ from oddsmith.models.describing import ratio_name
 from oddsmith.models.explaining.vocabulary import Vocabulary, figure, series, vocabulary
 from oddsmith.present import text
 
+_TRENDS = ("linear", "quadratic", "cubic")
+
 
 class _Column(NamedTuple):
     term: int
@@ -38,14 +40,20 @@ def _column(schema: Schema, position: int) -> _Column:
     return column
 
 
+def _sources(expression: str) -> set[str]:
+    return set(column_names(parse_expression(expression)))
+
+
 class Reader:
     """Says what each of a fit's coefficients means."""
 
     def __init__(self, fit: FitCore) -> None:
         self.fit, self.schema = fit, fit.record.recipe.schema
         self.rows, self.parameters = fit.table().to_dicts(), fit.record.parameters
-        expressions = (parse_expression(p.expression) for p in self.schema.predictors)
-        self.sources = [set(column_names(node)) for node in expressions]
+        self.sources = [_sources(p.expression) for p in self.schema.predictors]
+        recipe = fit.record.recipe
+        offsets = [*recipe.offsets, *map(recipe.arguments.get, ("offset", "exposure"))]
+        self.offset_sources = set[str]().union(*map(_sources, filter(None, offsets)))
 
     def read(self, position: int) -> str:
         """A paragraph that begins with the coefficient's name."""
@@ -87,9 +95,13 @@ class Reader:
                     f"It has no meaning alone, since the columns of {series(kin)} change "
                     "together. Compare predictions instead."
                 )
-            if predictor.contrast == "poly" or conditions is None:
-                trend = ", which is a trend over ordered levels" * (predictor.contrast == "poly")
-                return f"It is the change in {words.scale} for a rise of 1 in its column{trend}."
+            if source & self.offset_sources:
+                return (
+                    f"It has no meaning alone, since the offset changes with {predictor.label} "
+                    "too. It is what its column adds beyond the offset."
+                )
+            if conditions is None:
+                return f"It is the change in {words.scale} for a rise of 1 in its column."
         where = f"where {series(conditions)}" if conditions else ""
         if not column.changes:
             return self._baseline(value, where, conditions is not None, words)
@@ -106,7 +118,7 @@ class Reader:
             said = f"{where}the change in {words.scale} that goes with {first} is {effect} with "
             said += others[0]
             if words.multiplied:
-                said += f", so that {self._ratio_name} is multiplied by {figure(ratio)}"
+                said += f", which multiplies its {self._ratio_name} by {figure(ratio)}"
             return _sentence(said)
         said = f"{where}{first} goes with a change of {figure(value)} in {words.scale}"
         said += self._held(column)
@@ -194,6 +206,9 @@ def _change(predictor: Predictor, own: int) -> str:
     label, levels = predictor.label, predictor.levels
     if not levels:
         return f"a rise of 1 in {label}"
+    if predictor.contrast == "poly":
+        trend = _TRENDS[own] if own < len(_TRENDS) else f"degree-{own + 1}"
+        return f"a rise of 1 in the {trend} score of {label}"
     if predictor.contrast == "sum":
         return f"{label} being {levels[own]} rather than the average over its levels"
     if predictor.contrast == "helmert":

@@ -58,6 +58,11 @@ def linear_predictor(fit: FitCore) -> Iterator[str]:
         said.append(f"Levels are compared with a reference level: {levels}.")
     coded = [p for p in schema.predictors if p.levels and p.contrast != "treatment"]
     said += [f"{p.label} is coded by {p.contrast} contrasts." for p in coded]
+    if any(p.contrast == "poly" for p in coded):
+        said.append(
+            "Poly contrasts give the levels, taken as equally spaced, a score for each degree of "
+            "trend. Each set of scores sums to 0, and their squares to 1."
+        )
     if any(len(term) > 1 for term in schema.terms):
         said.append("A colon marks an interaction: the product of the columns on either side.")
     if fixed := _fixed_parts(fit):

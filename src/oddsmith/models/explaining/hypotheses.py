@@ -209,7 +209,8 @@ def _anova(procedure: Procedure, parameters: Parameters, kind: int, table: Table
         1: "once the terms above it are in the model. So their order can matter.",
         2: "once all the other terms are in the model, except interactions that contain it.",
         3: "once all the other terms are in the model. Its effect is averaged equally over the "
-        "levels of any factor that it interacts with, and taken where such a number is 0.",
+        "levels of any factor that it interacts with, and taken where any numeric variable that "
+        "it interacts with is 0.",
     }[kind]
     sections = {
         "Hypothesis": [f"{hypothesis} The alternative is that it adds something."],
