@@ -55,9 +55,8 @@ def general_association(counts: Floats) -> tuple[float, int]:
     scale = np.sqrt(np.where(variance.diagonal() > 0, variance.diagonal(), 1))
     values, vectors = np.linalg.eigh(variance / np.outer(scale, scale))
     kept = values > 1e-11 * values[-1]
-    return float(np.sum((excess.ravel() / scale @ vectors)[kept] ** 2 / values[kept])), int(
-        kept.sum()
-    )
+    statistic = np.sum((excess.ravel() / scale @ vectors)[kept] ** 2 / values[kept])
+    return float(statistic), int(kept.sum())
 
 
 def _multinomial_cov(shares: Floats) -> Floats:

@@ -31,14 +31,18 @@ class Axis:
     # Each level's place on a scale, or None if the levels have no order but the alphabet's.
     ranks: Floats | range | None
     kind: Literal["text", "logical", "number"] = "text"
+    # Whether the user chose the order of the levels.
+    declared: bool = True
 
     @classmethod
     def of(cls, name: str, factor: Factor) -> Axis:
         ranks = np.arange(1.0, len(factor.levels) + 1)
         if factor.kind == "number" and all(_is_number(level) for level in factor.levels):
-            return cls(name, factor.levels, np.array(factor.levels, float), "number")
+            return cls(
+                name, factor.levels, np.array(factor.levels, float), "number", factor.declared
+            )
         is_ordered = factor.declared or factor.kind != "text"
-        return cls(name, factor.levels, ranks if is_ordered else None, factor.kind)
+        return cls(name, factor.levels, ranks if is_ordered else None, factor.kind, factor.declared)
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
@@ -62,9 +66,7 @@ class Axis:
 
     def event(self, event: object) -> int:
         """Which of two levels is the success, by the rule of `om.glm`."""
-        if event is None and isinstance(self.values, range):
-            return 1  # the levels of a bare array have no names to go by
-        column = Factor(np.arange(2), self.levels, self.kind, declared=self.ranks is not None)
+        column = Factor(np.arange(2), self.levels, self.kind, self.declared)
         return int(read_response(self.name, column, None, event, str).y.argmax())
 
 
@@ -130,6 +132,11 @@ class Counts:
         axes = (*self.axes[:index], self.axes[index].take(positions), *self.axes[index + 1 :])
         return replace(self, axes=axes, values=self.values.take(positions, index))
 
+    def cell(self, position: int) -> str:
+        """Words for the cell at this position of the flattened table."""
+        pairs = zip(self.axes, np.unravel_index(position, self.values.shape), strict=True)
+        return ", ".join(f"{axis.name} = {axis.levels[k]}" for axis, k in pairs)
+
     def noting(self, note: str) -> Counts:
         return replace(self, notes=(*self.notes, note))
 
@@ -155,7 +162,8 @@ class Counts:
             # A level that the data lack still holds its place on the scale.
             ranks = np.array([stated.index(level) + 1.0 for level in axis.levels])
             axes = list(table.axes)
-            axes[index] = axis if axis.kind == "number" else replace(axis, ranks=ranks)
+            scale = axis.ranks if axis.kind == "number" else ranks
+            axes[index] = replace(axis, ranks=scale, declared=True)
             table = replace(table, axes=tuple(axes)).take(index, ranks.argsort())
         return table
 
@@ -175,7 +183,7 @@ class Counts:
         columns: dict[str, Any] = {}
         for name in column_names(node):
             axis = self.axes[self.index(name)]
-            columns[name] = column = cells[axis.name]
+            columns[name] = column = replace(cells[axis.name], ordered=axis.ranks is not None)
             if axis.kind == "number" and axis.ranks is not None:
                 columns[name] = np.take(axis.ranks, column.codes)
         found = Evaluator(as_source(columns)).variable(node)

@@ -105,11 +105,8 @@ def _expected(fit: LogLinear) -> str:
 def _worst_cell(fit: LogLinear) -> Iterator[tuple[str, str]]:
     if fit.df_resid and np.isfinite(residuals := fit.residuals()).any():
         # Residuals often tie, and rounding should not choose among them.
-        cell = np.unravel_index(np.nanargmax(np.abs(residuals).round(5)), residuals.shape)
-        words = ", ".join(
-            f"{a.name} = {a.levels[k]}" for a, k in zip(fit.counts.axes, cell, strict=True)
-        )
-        yield "Worst cell", f"{words} (adjusted residual {residuals[cell]:.2f})"
+        at = int(np.nanargmax(np.abs(residuals).round(5)))
+        yield "Worst cell", f"{fit.counts.cell(at)} (adjusted residual {residuals.flat[at]:.2f})"
 
 
 def _notes(fit: LogLinear) -> Iterator[str]:

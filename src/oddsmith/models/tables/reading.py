@@ -22,10 +22,11 @@ from oddsmith.design.values import Basis, as_factor
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.formula import Call, Name, Node, column_names
 from oddsmith.models.tables.counts import Axis, Counts, check_size
+from oddsmith.models.tables.layouts import column_of_counts
+from oddsmith.models.tables.totals import checked_for_totals, refuse_summed_totals
 from oddsmith.present import text
 from oddsmith.present.table import free_name
 
-COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
 # Functions that only order a column's levels, so that the variable keeps the column's name.
 _ORDERING = ("factor", "as.factor", "ordered", "relevel", "C")
 _CHUNK = 1 << 15
@@ -40,20 +41,16 @@ def open_table(data: Any, axes: Any) -> Rows | Array:
     if axes is not None:
         raise OddsmithError("axes= names the axes of an array. These data have their own names.")
     if is_instance(data, "pandas", "DataFrame") and all([*data.index.names, *data.columns.names]):
-        data = _stacked(data)
+        if data.isna().any(axis=None):
+            raise DataError(
+                "The cross-tabulation has missing counts, as pandas gives to combinations with no "
+                "rows. Make them zeros with fillna(0), and name any impossible ones in structural=."
+            )
+        data = data.stack(data.columns.names, future_stack=True)
     if is_instance(data, "pandas", "Series"):
         name = free_name("count", data.index.names)
         return Rows(as_source(data.rename(name).reset_index()), name)
     return Rows(as_source(data))
-
-
-def _stacked(crosstab: Any) -> Any:
-    """A pandas cross-tabulation as a series of counts."""
-    for frame in (crosstab, crosstab.T):
-        is_total = str(frame.index.get_level_values(0)[-1]).casefold() in ("all", "total")
-        if is_total and (frame.iloc[:-1].sum() == frame.iloc[-1]).all():
-            raise DataError("The cross-tabulation has totals. Make it with margins=False.")
-    return crosstab.stack(crosstab.columns.names, future_stack=True)
 
 
 def variable_name(node: Node, source: Source) -> str:
@@ -67,8 +64,7 @@ def variable_name(node: Node, source: Source) -> str:
 class Array:
     """An array of counts."""
 
-    axes: tuple[Axis, ...]
-    values: Floats
+    table: Counts
     counted_by = None
 
     @classmethod
@@ -86,18 +82,14 @@ class Array:
         check_size({axis.name: len(axis) for axis in made})
         values = array.astype(np.float64, order="C")
         values = values.filled(np.nan) if hasattr(values, "mask") else np.asarray(values)
-
-        def where(cell: int) -> str:
-            pairs = zip(made, np.unravel_index(cell, array.shape), strict=True)
-            return "the cell " + ", ".join(f"{axis.name} = {axis.levels[k]}" for axis, k in pairs)
-
-        _check_counts(values.ravel(), "count", where)
-        return cls(made, values)
+        table = Counts(made, values, "an array")
+        _check_counts(values.ravel(), "count", lambda cell: f"the cell {table.cell(cell)}")
+        return cls(checked_for_totals(table))
 
     @property
     def source(self) -> Source:
         """The variables' names, as a formula looks them up."""
-        return as_source({axis.name: () for axis in self.axes})
+        return as_source(dict.fromkeys(self.table.names, ()))
 
     def tabulate(self, variables: Mapping[str, Node], frequency: object) -> Counts:
         """The table of some of the variables, in the array's order."""
@@ -108,17 +100,18 @@ class Array:
         for node in variables.values():
             if not isinstance(node, Name):
                 raise node.place.error("With an array, use only the plain names of its axes.")
-        others = tuple(k for k, axis in enumerate(self.axes) if axis.name not in variables)
+        table = self.table
+        others = tuple(k for k, name in enumerate(table.names) if name not in variables)
         if not others:
-            return Counts(self.axes, self.values, "an array")
-        values, summed = self.values.sum(others), listing(self.axes[k].name for k in others)
-        if (np.isnan(values) & ~np.isnan(self.values).all(others)).any():
+            return table
+        values, summed = table.values.sum(others), listing(table.names[k] for k in others)
+        if (np.isnan(values) & table.present.any(others)).any():
             raise DataError(
                 f"Summing over {summed} would add missing counts to known ones. Fill them in, "
                 "or name every axis in the model."
             )
-        origin = f"an array, summed over {summed}"
-        return Counts(tuple(axis for axis in self.axes if axis.name in variables), values, origin)
+        axes = tuple(axis for axis in table.axes if axis.name in variables)
+        return Counts(axes, values, f"an array, summed over {summed}", table.notes)
 
 
 def _axes(given: Any, shape: tuple[int, ...]) -> tuple[Axis, ...]:
@@ -130,7 +123,7 @@ def _axes(given: Any, shape: tuple[int, ...]) -> tuple[Axis, ...]:
         )
     if not isinstance(given, Mapping):
         pairs = zip(names, shape, strict=True)
-        return tuple(Axis(name, range(1, n + 1), range(1, n + 1)) for name, n in pairs)
+        return tuple(Axis(name, range(1, n + 1), range(1, n + 1), "number") for name, n in pairs)
     axes = []
     for name, values, size in zip(names, given.values(), shape, strict=True):
         levels = tuple(map(label, values)) if np.ndim(values) == 1 else ()
@@ -172,25 +165,43 @@ class Rows:
         origin = text.count(len(cells), "row")
         frequency = self.counted_by if frequency is None else frequency
         if frequency is None:
-            frequency = _column_of_counts(source, used, values)
+            frequency = column_of_counts(source, used, values)
+        lost, is_counted = "", False
         if frequency is not None:
-            node = argument_node(frequency, source)
-            if isinstance(node, Name) and isinstance(evaluator.column(node.name), Factor):
-                raise DataError(
-                    f"{node.name!r} is given as the counts, but holds categories. For raw rows, "
-                    "put every variable after the '~', as in '~ a + b'."
-                )
-            item = argument_input(evaluator, "frequency", frequency, node)
-            if isinstance(node, Name) and source.resolve(node.name) in used:
-                raise OddsmithError(f"{item.name!r} holds the counts, so it cannot be a variable.")
-            _check_counts(item.numbers, item.name, source.where)
+            item = _counts(evaluator, frequency, used)
             origin += f" with counts in {item.name}" * bool(item.columns)
             origin += ", added up where they share a cell" * bool(values.max() > 1)
             values = _add_up(item, cells, kept, len(values), source)
+            if is_counted := bool(item.columns):
+                refuse_summed_totals(source, {*used, *item.columns}, rows, cells, item.numbers)
+                held = text.count(np.nansum(item.numbers) - np.nansum(values), "observation")
+                lost = f", with {held},"
         if tally.incomplete:
             causes = listing(f"{name}: {count:,}" for name, count in tally.missing.items())
-            origin += f"; {tally.incomplete:,} more dropped for missing values ({causes})"
-        return Counts(axes, values.reshape(shape), origin)
+            origin += f"; {tally.incomplete:,} more{lost} dropped for missing values ({causes})"
+        table = Counts(axes, values.reshape(shape), origin)
+        return checked_for_totals(table) if is_counted else table
+
+
+def _counts(evaluator: Evaluator, frequency: object, used: set[str]) -> Input:
+    """How many observations each row stands for."""
+    source = evaluator.source
+    node = argument_node(frequency, source)
+    if isinstance(node, Call) and node.function == "cbind":
+        raise node.place.error(
+            "A table takes one column of counts. Give each outcome a row of its own, or use "
+            "om.stratified or om.glm, which take cbind()."
+        )
+    if isinstance(node, Name) and isinstance(evaluator.column(node.name), Factor):
+        raise DataError(
+            f"{node.name!r} is given as the counts, but holds categories. For raw rows, "
+            "put every variable after the '~', as in '~ a + b'."
+        )
+    item = argument_input(evaluator, "frequency", frequency, node)
+    if isinstance(node, Name) and source.resolve(node.name) in used:
+        raise OddsmithError(f"{item.name!r} holds the counts, so it cannot be a variable.")
+    _check_counts(item.numbers, item.name, source.where)
+    return item
 
 
 def _categories(variables: Mapping[str, Node], evaluator: Evaluator) -> list[Input]:
@@ -204,26 +215,6 @@ def _categories(variables: Mapping[str, Node], evaluator: Evaluator) -> list[Inp
         inputs.append(Input(name, as_factor(found, name), {}))
     check_size({item.name: len(item.variable.levels) for item in inputs})  # type: ignore[union-attr]
     return inputs
-
-
-def _column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> str | None:
-    """Taking rows of counts for raw rows gives a wrong table, so find the counts or ask."""
-    others = [name for name in source.names if name not in used]
-    suspects = [name for name in others if name.strip().casefold() in COUNT_NAMES]
-    filled = rows_in_cell[rows_in_cell > 0]
-    # A table written out has as many rows for one cell as for any other.
-    if filled.min() == filled.max():
-        if len(suspects) == 1:
-            return suspects[0]
-        if 2 * len(filled) > len(rows_in_cell):
-            suspects += others
-    for name in suspects:
-        if not isinstance(source.column(name), Factor):
-            raise DataError(
-                f'The column {name!r} may hold counts. If it does, give frequency="{name}". '
-                "If each row is one observation, give frequency=1."
-            )
-    return None
 
 
 def _add_up(

@@ -16,7 +16,8 @@ from oddsmith.formula import (
     parse_formula,
     quote,
 )
-from oddsmith.models.tables.reading import COUNT_NAMES, variable_name
+from oddsmith.models.tables.layouts import COUNT_NAMES
+from oddsmith.models.tables.reading import variable_name
 
 _NAME = r"`(?:[^`\\]|\\.)*`"
 _BRACKET = re.compile(rf"[\s,+]*\[((?:{_NAME}|[^\[\]`])*)\]\s*")

@@ -9,6 +9,7 @@ from itertools import combinations
 
 from oddsmith.errors import listing
 from oddsmith.formula import quote
+from oddsmith.models.explaining.vocabulary import series
 
 Margin = tuple[str, ...]
 # Two ordered variables, each with its levels' scores.
@@ -77,22 +78,22 @@ class Structure:
         if self.is_saturated:
             return "saturated", "every count is fitted exactly"
         if self.linear:
-            pairs = "; ".join(_and(list(dict(pair))) for pair in self.linear)
+            pairs = "; ".join(series(dict(pair)) for pair in self.linear)
             return "linear-by-linear association", (
                 f"the log odds ratios of {pairs} are in proportion to the distances between scores"
             )
         if order == 1:
-            return "mutual " * (len(names) > 2) + "independence", f"{_and(names)} are independent"
+            return "mutual " * (len(names) > 2) + "independence", f"{series(names)} are independent"
         groups = list(self._groups())
         if len(groups) > 1 and all(map(self.has, groups)):
             parts = [f"({', '.join(group)})" if len(group) > 1 else group[0] for group in groups]
-            return "joint independence", f"{_and(parts)} are independent"
+            return "joint independence", f"{series(parts)} are independent"
         if apart := [pair for pair in combinations(names, 2) if not self.has(pair)]:
             rest = [name for name in names if name not in apart[0]]
-            given = _and(rest) if len(apart) == 1 else "the other variables"
-            also = f"; so are {listing(map(_and, apart[1:]), 6)}" * (len(apart) > 1)
+            given = series(rest) if len(apart) == 1 else "the other variables"
+            also = f"; so are {listing(map(series, apart[1:]), 6)}" * (len(apart) > 1)
             return "conditional independence", (
-                f"{_and(apart[0])} are independent given {given}{also}"
+                f"{series(apart[0])} are independent given {given}{also}"
             )
         if order == 2:
             return "homogeneous association", (
@@ -115,7 +116,3 @@ class Structure:
 def linear_name(pair: Scored) -> str:
     """What the coefficient of a linear-by-linear term is called."""
     return " by ".join(dict(pair))
-
-
-def _and(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

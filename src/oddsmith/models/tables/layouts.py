@@ -1,0 +1,91 @@
+"""Whether rows are observations, or a table written out. Taking one for the other is an error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Column, Factor, Source
+from oddsmith.errors import DataError, OddsmithError
+
+COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
+# The columns that a model does not name are searched only in data that could be a written table.
+_MOST_SEARCHED = 1_000_000
+_MOST_ROWS = 20_000
+
+
+def searched_columns(source: Source, names: Iterable[str]) -> dict[str, Column]:
+    """Those of these columns that can be read, or none if the data are large."""
+    columns: dict[str, Column] = {}
+    if len(source) <= _MOST_ROWS and len(source) * len(source.names) <= _MOST_SEARCHED:
+        for name in names:
+            with suppress(OddsmithError):
+                columns[name] = source.labels(name)
+    return columns
+
+
+def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> str | None:
+    """The column that holds the counts, or None for raw rows. Where that is unclear, it asks."""
+    others = [name for name in source.names if name not in used]
+    suspects = [name for name in others if name.strip().casefold() in COUNT_NAMES]
+    filled = rows_in_cell[rows_in_cell > 0]
+    # A whole table written out has as many rows for one cell as for any other.
+    if filled.min() == filled.max():
+        if len(suspects) == 1:
+            return suspects[0]
+        if 2 * len(filled) > len(rows_in_cell):
+            suspects += others
+    columns = searched_columns(source, source.names) if others or filled.max() == 1 else {}
+    for name in [*suspects, *_beside_a_grid(columns, used)]:
+        if not isinstance(source.column(name), Factor):
+            raise DataError(
+                f'The column {name!r} may hold counts. If it does, give frequency="{name}". '
+                "If each row is one observation, give frequency=1."
+            )
+    if len(used) > 1 and columns and all(_is_column_of_cells(columns.get(name)) for name in used):
+        raise DataError(
+            "The columns seem to be those of a two-way table of counts. Give the counts as an "
+            "array, or give a row for each cell. If each row is one observation, give frequency=1."
+        )
+    return None
+
+
+def _codes(column: Column) -> Integers:
+    values = column.codes if isinstance(column, Factor) else column.values
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _could_be_counts(column: Column | None) -> bool:
+    if column is None or isinstance(column, Factor):
+        return False
+    values = column.values[~np.isnan(column.values)]
+    return bool(((values >= 0) & (values == np.floor(values))).all() and (values > 1).any())
+
+
+def _is_column_of_cells(column: Column | None) -> bool:
+    if column is None or not _could_be_counts(column):
+        return False
+    return bool(_codes(column).max() + 1 >= 0.75 * len(column))
+
+
+def _beside_a_grid(columns: Mapping[str, Column], used: set[str]) -> list[str]:
+    """The columns of whole numbers, if the rest have one row for most of their combinations.
+
+    That finds a table that lacks its zeros, or has more variables than the model names.
+    """
+    if not (numbers := [name for name, column in columns.items() if _could_be_counts(column)]):
+        return []
+    codes = {name: _codes(column) for name, column in columns.items()}
+    sizes = {name: int(own.max()) + 1 for name, own in codes.items()}
+    n_rows = len(codes[numbers[0]])
+    cells, size, n_filled = np.zeros(n_rows, np.intp), 1, 1
+    for name in sorted(codes, key=lambda name: (name in numbers, sizes[name], name not in used)):
+        if sizes[name] <= n_rows / 2 and size * sizes[name] < 2 * n_rows:
+            crossed = cells * sizes[name] + codes[name]
+            if (filled := len(np.unique(crossed))) > max(n_filled, size * sizes[name] / 2):
+                cells, size, n_filled = crossed, size * sizes[name], filled
+                numbers = [other for other in numbers if other != name]
+    return numbers if n_filled == n_rows else []
