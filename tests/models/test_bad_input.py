@@ -200,3 +200,9 @@ def test_unknown_coefficient():
     fit = om.glm("y ~ dose + arm", DATA)
     assert_refused(["Did you mean 'arm[b]'?"], fit.coef.__getitem__, "armb")
     assert_refused(["Did you mean 'p_value'?"], fit.table().__getitem__, "pvalue")
+
+
+def test_a_column_with_no_name_is_not_taken_for_the_intercept():
+    fit = om.glm("y ~ .", {"y": [0, 1, 0, 1, 1], "": [1, 2, 3, 4, 2]})
+    assert fit.names == ["Intercept", "``"]
+    assert fit.predict({"": [2]}) == pytest.approx(fit.predict()[1])

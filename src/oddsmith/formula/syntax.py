@@ -65,7 +65,7 @@ class Name(Node):
     @cached_property
     def label(self) -> str:
         # Backticks stay only where the bare name could be mistaken for another coefficient's.
-        ambiguous = self.name == "Intercept" or re.search(r":|\w[(\[]", self.name)
+        ambiguous = self.name in ("", "Intercept") or re.search(r":|\w[(\[]", self.name)
         return f"`{self.name}`" if ambiguous else self.name
 
     def _spell(self) -> str:
