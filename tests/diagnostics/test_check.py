@@ -52,6 +52,13 @@ def test_correct_models_rarely_fail(name):
             assert 0.02 < np.mean(np.array(values) < 0.1) < 0.19, test
 
 
+def test_the_parts_of_an_interaction_are_not_called_collinear():
+    x, z, w, y = np.random.default_rng(0).standard_normal((4, 200))
+    fit = om.glm("y ~ x * z + w", {"x": x + 50, "z": z + 50, "w": w, "y": y}, "gaussian")
+    (row,) = (row for row in fit.check().to_dicts() if row["check"] == "collinearity")
+    assert (row["term"], row["verdict"]) == ("w", "ok")
+
+
 FAULTS = [
     ("linearity", r"ns(x, 3)", lambda r, x, z: r.binomial(1, expit(x * x - 1)), "binomial", {}),
     (

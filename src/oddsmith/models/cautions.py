@@ -88,7 +88,7 @@ def _collinearity(fit: FitCore, residuals: Residuals) -> Iterator[Finding]:
     if len(schema.terms) < 3 or not schema.intercept:
         return
     # Powers and interactions of one column are collinear by design, and harmlessly.
-    reads = [column_names(parse_expression(p.expression)) for p in schema.predictors]
+    reads = [set(column_names(parse_expression(p.expression))) for p in schema.predictors]
     columns = [{name for i, _ in term for name in reads[i]} for term in schema.terms]
     uses = Counter(name for names in columns for name in names)
     factors = inflation_factors(residuals.fitted, residuals.solution.estimates, schema)
