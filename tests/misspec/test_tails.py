@@ -68,3 +68,66 @@ def test_a_recoded_term_keeps_its_true_value():
     result = truth.least_false(formula="~ 0 + g + I(x / 10)")
     assert_close(result.true, [-1, -0.5, 0, 2], 0, 1e-9)
     assert_close(truth.least_false(formula="~ x + I(z^2)").true, [-1, 0.2, 0], 0, 1e-9)
+
+
+def t_truth(formula, coef, df, family="gaussian"):
+    return Truth(coef, StudentT(EYE, df), 0, formula=formula, family=family, points=2**14)
+
+
+@pytest.mark.parametrize(
+    ("formula", "df"),
+    [("I(x0^3)", 3), ("x0:I(x1^2)", 2.5), ("exp(x0)", 30), ("I(abs(x0)^4.5)", 4.5)],
+)
+def test_an_outcome_with_no_mean_is_refused(formula, df):
+    with pytest.raises(om.OddsmithError, match="no finite mean"):
+        t_truth(formula, [1], df)
+
+
+@pytest.mark.parametrize(
+    ("true", "df", "family", "wrong"),
+    [
+        ("I(x0^2)", 3, "gaussian", {"keep": ["x0"]}),
+        ("x0:x1", 3, "gaussian", {"formula": "ns(x0, 3)"}),
+        ("x1", 4, "gaussian", {"formula": "poly(x0, 2)"}),
+        ("x1", 3, "binomial", {"formula": "I(x0^4)"}),
+        ("x1", 4, "binomial", {"formula": "I(x0^2)", "link": "probit"}),
+        ("x1", 30, "binomial", {"formula": "exp(x0)"}),
+        ("I(x0 + x1)", 9, "binomial", {"formula": "scale(x0) + cut(x1, 2)", "family": "poisson"}),
+        ("I(x0 + x1)", 9, "binomial", {"formula": "I(2 * x0)", "link": "cloglog"}),
+        ("x1", 9, "binomial", {"formula": "offset(x0)", "family": "poisson"}),
+    ],
+)
+def test_a_score_with_no_mean_is_refused(true, df, family, wrong):
+    with pytest.raises(om.OddsmithError, match="no least-false"):
+        t_truth(true, [1], df, family).least_false(**wrong)
+
+
+def test_a_limit_is_kept_where_only_other_moments_are_infinite():
+    # E x³ = 0 and E x² = 1 give the line, but its residuals need E x⁴.
+    line = t_truth("x0 + I(x0^2)", [2, 0.1], 3.9).least_false(["x0"], n=100)
+    assert_close(line.coef, [0.1, 2], 0.05)
+    assert line.kl == math.inf and np.isnan(line.model_se.values).all()
+    # A probability is bounded, however fast its predictor grows.
+    curve = t_truth("I(x0^3)", [1], 3, "binomial").least_false(["x0"])
+    assert curve.coef["x0"] > 0 and np.isfinite(curve.kl)
+    assert np.isnan([curve.confounding["x0"], curve.probit["x0"]]).all()
+    assert "needs a moment" in str(curve) and '"confounding": null' in curve.to_json()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_right_models_and_slow_terms_need_no_high_moments(family):
+    right = t_truth("x0 + I(x0^2) + I(x1^5)", [1, 0.5, 0], 2.5, family)
+    assert_close(right.least_false(formula="x0 + I(x0^2)").coef, [0, 1, 0.5], 1e-6, 1e-6)
+    slow = t_truth("sin(x0) + log(1 + x1^2)", [1, 1], 2.5, family)
+    found = slow.least_false(formula="x0 + I(x1 > 0)", n=100)
+    assert np.isfinite([found.kl, *found.confounding.values, *found.model_se.values]).all()
+
+
+def test_a_position_that_could_mean_two_things_is_refused():
+    rows = dict(zip("abc", np.random.default_rng(0).normal(size=(3, 50)), strict=True))
+    truth = Truth([1, 1, 1], Sample(rows), 0, formula="~ a + c + b")
+    assert truth.least_false([0, "c"]).names == ["Intercept", "a", "c"]
+    with pytest.raises(om.OddsmithError, match=r"position 1 in keep is ambiguous.*Give names"):
+        truth.least_false([0, 1])
+    with pytest.raises(om.OddsmithError, match="position 2 in test is ambiguous"):
+        truth.simulate(test=2)

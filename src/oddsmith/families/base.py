@@ -20,6 +20,8 @@ class Family(ABC):
     means: tuple[float, float] = (-INF, INF)
     # Whether the dispersion is estimated, or is 1.
     estimates_dispersion = True
+    # Whether the negative binomial's θ is estimated along with the coefficients.
+    estimates_theta = False
     # Whether the likelihood is one of whole counts.
     counts = False
     # The link, if any, under which observed and expected information are equal.

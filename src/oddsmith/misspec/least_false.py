@@ -181,6 +181,8 @@ class LeastFalse(Result):
                 "A blank sandwich_se is infinite, or rests on tails that the points do not reach. "
                 "A simulation gives the spread at this n."
             )
+        if math.isnan(self.limit.projection.omitted):
+            yield "What is blank needs a moment that these covariates do not have."
         if aliased := [name for name, value in self.exact.items() if math.isnan(value)]:
             yield f"Aliased, and so without a value: {listing(aliased)}."
 

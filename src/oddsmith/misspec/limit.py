@@ -41,7 +41,7 @@ class Projection(NamedTuple):
     """The least-squares fit of the fitted model's columns to the true linear predictor."""
 
     coef: Floats
-    # The variance that it leaves unexplained, t² − s².
+    # The variance that it leaves unexplained, t² − s², or NaN if that is infinite.
     omitted: float
 
 

@@ -15,15 +15,7 @@ from oddsmith.data import Source
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.families import (
-    Binomial,
-    Family,
-    Gaussian,
-    Link,
-    NegativeBinomial,
-    resolve_family,
-    resolve_link,
-)
+from oddsmith.families import Binomial, Family, Gaussian, Link, resolve_family, resolve_link
 from oddsmith.families.domain import domain_of
 from oddsmith.misspec import population
 from oddsmith.misspec.laws import Elliptical, Law, Parametric, StudentT
@@ -38,6 +30,7 @@ from oddsmith.misspec.rows import (
     main_effects,
     right_side,
 )
+from oddsmith.misspec.tails import Tails
 from oddsmith.parallel import computing
 from oddsmith.present.vector import Vector
 
@@ -99,6 +92,8 @@ class Mechanism:
             self.intercept = arguments.number("intercept", intercept)
         else:
             self.intercept = self._solve_intercept(arguments.number("prevalence", prevalence, 0, 1))
+        if isinstance(covariates, StudentT) and not self._is_plain:
+            self._tails(covariates).require_mean()
 
     @property
     def coef(self) -> Vector:
@@ -180,11 +175,23 @@ class Mechanism:
             return Model(right_side(formula), family, link, None)
         if keep is None:
             return self.model._replace(family=family, link=link)
-        # Positions count along coef, where that has one value for each covariate.
-        names = arguments.select(
-            "keep", keep, self.model.covariates or self.names, [*self.names, *self._arm]
-        )
+        names = self.select("keep", keep, [*self.names, *self._arm])
         return self._main_effects([name for name in names if name not in self._arm], family, link)
+
+    def select(self, argument: str, chosen: Any, names: list[str]) -> list[str]:
+        """Some of the names. A position must mean the same in `coef` as among the covariates."""
+        covariates = self.model.covariates or self.names
+        found = arguments.select(argument, chosen, covariates, names)
+        slopes = dict(enumerate(self._slopes))
+        for item, name in zip(np.ravel(np.array(chosen, object)), found, strict=True):
+            is_position = not isinstance(item, str)
+            if self.model.covariates is None and is_position and slopes.get(item) != label_of(name):
+                raise OddsmithError(
+                    f"The position {item} in {argument} is ambiguous: the covariates are "
+                    f"{listing(covariates)}, but the true slopes are {listing(self._slopes)}. "
+                    f"Give names, as in {argument}=[{name!r}]."
+                )
+        return found
 
     def split(self, model: Model, intercept: float | None = None) -> Split | None:
         """The true predictor by kept and omitted parts, where the moments give that exactly."""
@@ -216,9 +223,12 @@ class Mechanism:
             self._rows, *truth, law.scramblings, isinstance(law, Elliptical)
         )
         found = population.limit(rows, model)
-        if isinstance(law, StudentT) and {*map(label_of, self.names)} & {*found.names}:
-            population.require_light_tails(found, self.model, model)
+        if isinstance(law, StudentT):
+            found = self._tails(law).checked(found, model)
         return replace(found, projection=split.projection) if split else found
+
+    def _tails(self, law: StudentT) -> Tails:
+        return Tails(law, self._labels, self.model, self._recipe, self.coef.values)
 
     def column(self, name: str) -> Floats:
         """A column of the true design, over the rows that stand for the law."""
@@ -293,6 +303,6 @@ class Mechanism:
 
 def _resolve(family: Any, link: Any) -> tuple[Family, Link]:
     family = resolve_family(family)
-    if isinstance(family, NegativeBinomial) and family.estimates_theta:
+    if family.estimates_theta:
         raise OddsmithError('Give the negative binomial its theta: family="negative_binomial(2)".')
     return family, resolve_link(link, family)

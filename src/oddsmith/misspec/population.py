@@ -119,19 +119,6 @@ def _require_interior(solution: Solution, unbounded: bool) -> None:
         )
 
 
-def require_light_tails(found: Limit, true: Model, model: Model) -> None:
-    """Refuse a wrong model whose log-likelihood is exponential in a t covariate.
-
-    Its expectation is infinite, so the estimates drift with n, and the points' fit means nothing.
-    """
-    is_right = model.link.name == true.link.name and found.projection.omitted < 1e-12
-    if model.link.name in ("log", "cloglog") and not is_right:
-        raise OddsmithError(
-            f"With t covariates, a wrong model under the {model.link.name} link has no least-false "
-            "value: the farthest rows rule the fit at any n. Use normal or bounded covariates."
-        )
-
-
 def divergence(true: Family, dispersion: float, fitted: Family, deviance: float) -> float:
     """The Kullback–Leibler divergence for each observation, where the deviance gives it."""
     if (true.name, true.settings()) != (fitted.name, fitted.settings()):

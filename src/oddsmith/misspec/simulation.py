@@ -94,8 +94,7 @@ def _tested(target: LeastFalse, test: Any) -> list[int]:
     if test is None:
         is_trial = target.truth.treatment_effect is not None and TREATMENT in names
         test = [TREATMENT] if is_trial else [name for name in names if name != INTERCEPT]
-    covariates = target.truth.model.covariates or target.truth.names
-    chosen = arguments.select("test", test, covariates, names)
+    chosen = target.truth.select("test", test, names)
     if INTERCEPT in chosen:
         raise OddsmithError("test is for slopes, not for the intercept.")
     return [names.index(name) for name in chosen]
