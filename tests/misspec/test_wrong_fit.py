@@ -224,3 +224,8 @@ def test_nested_fits_may_write_an_interaction_in_either_order():
         for terms in ("smoke * age", "age * smoke")
     )
     assert_close(swapped["confounding"], same["confounding"])
+
+
+def test_the_bootstrap_has_a_limit():
+    with pytest.raises(om.OddsmithError, match="limit for replicates"):
+        om.glm(SMALL, BIRTHS).misspecification(replicates=10**12)

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.diagnostics.discrimination import Measure, wilson
@@ -32,12 +31,9 @@ class Groups:
     @classmethod
     def of(cls, outcomes: Outcomes, count: int) -> Groups:
         # Binomial trials count one each, so grouped data give what their single trials would.
-        weights = outcomes.weights
-        if isinstance(outcomes.family, Binomial):
-            each = 1 / outcomes.trial_weights
-        else:
-            each = outcomes.rows.replicates().frequency / weights
-        sizes = np.maximum(outcomes.by_rank(each * np.ones(len(weights))).round(), 1)
+        is_binomial = isinstance(outcomes.family, Binomial)
+        each = outcomes.trial_weights if is_binomial else outcomes.rows.replicates().each_weight
+        sizes = np.maximum(outcomes.by_rank(np.ones(len(outcomes.y)) / each).round(), 1)
         shares = np.arange(1, min(count, int(sizes.sum()))) / min(count, sizes.sum())
         # The rank of the value at or just below each of R's quantiles.
         ranks = np.floor(shares * (sizes.sum() - 1) + 1e-9)
@@ -65,10 +61,8 @@ def calibration_table(groups: Groups, dispersion: float, z: float) -> dict[str, 
             # A score interval, with variance in proportion to the mean, suits small counts too.
             unit = np.where(predicted > 0, variance / predicted, dispersion / size)
             centre, spread = observed + unit * z * z / 2, unit * (observed + unit * z * z / 4)
-        low, high = (
-            np.maximum(centre - z * np.sqrt(spread), family.means[0]),
-            centre + z * np.sqrt(spread),
-        )
+        reach = z * np.sqrt(spread)
+        low, high = np.maximum(centre - reach, family.means[0]), centre + reach
     columns = {"size": size, "predicted": predicted, "observed": observed}
     return {"group": np.arange(1.0, len(size) + 1), **columns, "conf_low": low, "conf_high": high}
 
@@ -93,7 +87,7 @@ def hosmer_lemeshow(groups: Groups, is_new: bool) -> tuple[Test, bool]:
             f"{what} needs at least three groups of predictions, but there are {free.sum()}."
         )
     statistic = np.sum(np.square(observed - expected) / expected, where=observed != expected)
-    test = Test("Hosmer-Lemeshow", statistic, df, float(chdtrc(df, statistic)), "chi-squared")
+    test = Test.by_chi_squared("Hosmer-Lemeshow", statistic, df)
     return test, meets_cochran(expected[:, free])
 
 

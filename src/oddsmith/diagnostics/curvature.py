@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from scipy import special
 
 from oddsmith.arrays import Floats
 from oddsmith.design.bases import Sample
-from oddsmith.design.blocks import Block
+from oddsmith.design.blocks import Block, add_parts
 from oddsmith.design.matrices import Entries
 from oddsmith.design.schema import Schema
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
 from oddsmith.inference.clustered import Members
+from oddsmith.inference.distributions import upper_tail
 from oddsmith.parallel import in_threads
 
 # Harrell's places for four knots, as quantiles.
@@ -39,15 +41,13 @@ class Score(NamedTuple):
         if not self.df:
             return Test(self.name, math.nan, 0, math.nan, "none")
         if self.is_robust or not estimate_dispersion:
-            p_value = float(special.chdtrc(self.df, self.value))
-            return Test(
-                self.name, self.value, self.df, p_value, "robust " * self.is_robust + "chi-squared"
-            )
+            test = Test.by_chi_squared(self.name, self.value, self.df)
+            return test._replace(method="robust chi-squared") if self.is_robust else test
         df, pearson = fitted.df_resid - self.df, fitted.total(np.square(fitted.pearson))
         if df <= 0 or fitted.is_exact:
             return Test(self.name, math.nan, self.df, math.nan, "none")
         ratio = self.value / self.df * df / max(pearson - self.value, 1e-15 * pearson)
-        return Test(self.name, ratio, self.df, float(special.fdtrc(self.df, df, ratio)), "F")
+        return Test(self.name, ratio, self.df, upper_tail(ratio, self.df, df), "F")
 
 
 def _scores(
@@ -57,7 +57,7 @@ def _scores(
     coordinates = fitted.problem.coordinates
     pulls = fitted.frequency * np.sqrt(fitted.working) * fitted.pearson
 
-    def sums(block: Block, rows: slice) -> list[Floats]:
+    def sums(block: Block, rows: slice) -> Sequence[Floats]:
         design, columns = block.design, added(block, rows)
         weighted = columns * fitted.block_working(block, rows)
         flat, coded = weighted.reshape(-1, len(block)), replace(design, dense=design.dense[:0])
@@ -67,11 +67,7 @@ def _scores(
         own = np.einsum("sin,sjn->sij", weighted, columns)
         return [columns @ pulls[rows], own, cross, design.transpose_times(pulls[rows])]
 
-    parts = fitted.each(sums)
-    totals = next(parts)
-    for part in parts:
-        totals = [total + more for total, more in zip(totals, part, strict=True)]
-    scores, owns, crosses, model_score = totals
+    scores, owns, crosses, model_score = reduce(add_parts, fitted.each(sums))
     crosses = coordinates.pull(crosses.T).T.reshape(*scores.shape, -1)
     results = []
     for name, score, own, cross in zip(names, scores, owns, crosses, strict=True):
@@ -183,8 +179,8 @@ def _bends(x: Floats, knots: Floats) -> Floats:
     cubes = np.maximum(inside - np.array([[0], [a], [b]]), 0)
     cubes *= cubes * cubes
     # Each pair of cubes cancels in curvature at the last knot, and goes on along its tangent.
-    shares, rest = np.array([[1], [1 - a]]) / (1 - b), np.array([[1], [1 - a]])
-    return cubes[:2] - shares * cubes[2] + 3 * rest * (rest - (1 - b)) * beyond
+    rest = np.array([[1], [1 - a]])
+    return cubes[:2] - rest / (1 - b) * cubes[2] + 3 * rest * (rest - (1 - b)) * beyond
 
 
 def variance_trend(fitted: Fitted) -> Test:

@@ -60,9 +60,8 @@ def wilson(successes: Floats, size: Floats, z: float) -> tuple[Floats, Floats]:
     """Wilson's interval for a proportion."""
     centre = successes + z * z / 2
     reach = z * np.sqrt(np.maximum(successes * (1 - successes / size), 0) + z * z / 4)
-    return np.maximum(centre - reach, 0) / (size + z * z), np.minimum(
-        (centre + reach) / (size + z * z), 1
-    )
+    total = size + z * z
+    return np.maximum((centre - reach) / total, 0), np.minimum((centre + reach) / total, 1)
 
 
 def classification(outcomes: Outcomes, thresholds: Floats) -> dict[str, Floats]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson
+from oddsmith.inference.distributions import upper_tail
 from oddsmith.parallel import in_threads
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.problem import Problem
@@ -36,6 +38,10 @@ class Test(NamedTuple):
     method: str
     estimate: float = np.nan
 
+    @classmethod
+    def by_chi_squared(cls, name: str, statistic: float, df: float) -> Test:
+        return cls(name, statistic, df, upper_tail(statistic, df), "chi-squared")
+
 
 class Fitted:
     """The rows of a solved problem, which has no separated or pinned rows and no aliased columns.
@@ -53,7 +59,7 @@ class Fitted:
         coef = problem.coordinates.to_stored(position)
 
         def fill(block: Block, rows: slice) -> None:
-            eta, weights = block.eta(coef), prior_weights(block)
+            eta, weights = block.eta(coef), block.replicates().each_weight
             point = problem.family.at(problem.link, block.y, eta)
             self.eta[rows], self.working[rows] = eta, weights * point.expected()
             np.copysign(np.sqrt(weights * point.pearson()), point.score, out=self.pearson[rows])
@@ -75,7 +81,11 @@ class Fitted:
     def collect(self, function: Callable[[Block, slice], Floats | float]) -> Floats:
         """One array of what a function gives for each block's rows."""
         result = np.empty(len(self))
-        list(self.each(lambda block, rows: result.__setitem__(rows, function(block, rows))))
+
+        def fill(block: Block, rows: slice) -> None:
+            result[rows] = function(block, rows)
+
+        list(self.each(fill))
         return result
 
     def own_design(self, block: Block) -> Design:
@@ -94,7 +104,7 @@ class Fitted:
     @cached_property
     def weights(self) -> Floats:
         """Prior weight times trials."""
-        return self.collect(lambda block, _: prior_weights(block))
+        return self.collect(lambda block, _: block.replicates().each_weight)
 
     @cached_property
     def mu(self) -> Floats:
@@ -125,10 +135,7 @@ class Fitted:
     def gram(self, designs: Callable[[Block], Design]) -> StoredGram:
         """XᵀWX for each block's design, or for a part of it."""
         grams = self.each(lambda block, rows: designs(block).gram(self.block_working(block, rows)))
-        total = next(grams)
-        for gram in grams:
-            total += gram
-        return total
+        return reduce(iadd, grams)
 
     @cached_property
     def inverse(self) -> Inverse | None:
@@ -210,12 +217,6 @@ class Fitted:
 def direction_of(link: Link, eta: Floats) -> float:
     """+1 if the mean rises with η, and -1 if it falls."""
     return -1.0 if (link.derivative(eta[:100]) < 0).any() else 1.0
-
-
-def prior_weights(block: Block) -> Floats | float:
-    """The weight of one of the observations that each row stands for."""
-    rows = block.replicates()
-    return rows.weights if block.frequency is None else rows.weights / rows.frequency
 
 
 def is_whole(values: Floats) -> bool:

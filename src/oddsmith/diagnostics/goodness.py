@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Blocks
@@ -17,6 +16,7 @@ from oddsmith.diagnostics.patterns import pooled
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Binomial
 from oddsmith.families.distributions import distribution_of
+from oddsmith.inference.distributions import upper_tail
 from oddsmith.progress import progress
 from oddsmith.solve.batch import Batch, batch_spans, suits_batches
 from oddsmith.solve.driver import solve
@@ -81,7 +81,7 @@ def goodness_of_fit(
     for k, name in enumerate(("deviance", "Pearson")):
         p_value, method = math.nan, "none"
         if holds[k]:
-            p_value, method = float(chdtrc(df, observed[k])), "chi-squared"
+            p_value, method = upper_tail(observed[k], df), "chi-squared"
         elif len(simulated) and not (name == "deviance" and deviance_is_mute(patterns)):
             as_large = np.sum(simulated[:, k] >= observed[k] * (1 - 1e-7) - 1e-9)
             p_value, method = (1 + as_large) / (1 + len(simulated)), "bootstrap"
@@ -95,8 +95,7 @@ def quick_test(patterns: Fitted) -> Test:
     """Pearson's statistic with no bootstrap: against χ² if that holds, or else standardised."""
     if not chi_squared_holds(patterns)[1]:
         return osius_rojek(patterns)
-    statistic, df = _statistics(patterns)[1], patterns.df_resid
-    return Test("Pearson", statistic, df, float(chdtrc(df, statistic)), "chi-squared")
+    return Test.by_chi_squared("Pearson", _statistics(patterns)[1], patterns.df_resid)
 
 
 def _bootstrap(patterns: Fitted, firth: bool, replicates: int, rng: np.random.Generator) -> Floats:

@@ -49,7 +49,9 @@ class _Sum(NamedTuple):
 def shape_of(fitted: Fitted) -> Shape:
     """All three families have a variance of the form μ + aμ², which fixes every moment."""
     family, mu = fitted.problem.family, fitted.mu
-    a = 1 / family.theta if isinstance(family, NegativeBinomial) else -isinstance(family, Binomial)
+    a = -1.0 if isinstance(family, Binomial) else 0.0
+    if isinstance(family, NegativeBinomial):
+        a = 1 / family.theta
     # By way of the working weight, which keeps its digits where μ rounds to 1.
     slope = fitted.problem.link.derivative(fitted.eta)
     skew = (1 + 2 * a * mu) * np.sqrt(fitted.working) / (slope * fitted.weights)
@@ -140,8 +142,7 @@ def overdispersion(fitted: Fitted) -> Test:
         )
     df, pearson = fitted.df_resid, fitted.total(np.square(fitted.pearson))
     if counts_are_large(fitted) and not isinstance(family, NegativeBinomial):
-        p_value = float(special.chdtrc(df, pearson))
-        return Test("overdispersion", pearson, df, p_value, "chi-squared", pearson / df)
+        return Test.by_chi_squared("overdispersion", pearson, df)._replace(estimate=pearson / df)
     # The weights that are best against a random effect for each row.
     size = fitted.weights
     if not isinstance(family, Binomial):

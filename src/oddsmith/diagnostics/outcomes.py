@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrix import Design
 from oddsmith.design.recipe import Recipe, read_new_rows
 from oddsmith.design.response import require
-from oddsmith.diagnostics.fitted import NotApplicableError, direction_of, is_whole, prior_weights
+from oddsmith.diagnostics.fitted import NotApplicableError, direction_of, is_whole
 from oddsmith.diagnostics.new_responses import read_responses
 from oddsmith.errors import DataError
 from oddsmith.families import Binomial, Family, Link
@@ -47,7 +47,7 @@ class Outcomes:
     @cached_property
     def trial_weights(self) -> Floats | float:
         """The weight of one binomial trial. As in R, whole prior weights count trials."""
-        each = np.asarray(prior_weights(self.rows))
+        each = self.rows.replicates().each_weight
         if is_whole(each) and each.min() > 0.5:
             return 1.0
         return each if self.rows.trials is None else each / self.rows.trials
@@ -91,20 +91,16 @@ class Outcomes:
 def encoded_with(rows: Block, columns: Floats) -> Encoded:
     """The same responses with other columns, to fit a small model to."""
     size = len(columns)
-    block = Block(_dense(columns), rows.y, rows.weights, rows.offset, rows.frequency, rows.trials)
+    block = rows.with_columns(columns)
     reach = np.abs(columns).max(axis=1, initial=0)
     return Encoded(Blocks([block]), np.eye(size), np.zeros(size), reach, 0, None)
-
-
-def _dense(columns: Floats) -> Design:
-    return Design(columns, np.zeros((0, columns.shape[1]), np.uint32), columns[:0], 0, 0)
 
 
 def fitted_outcomes(encoded: Encoded, solution: Solution) -> Outcomes:
     """The rows that the model was fitted to."""
     problem = solution.problem
     eta = on_fitted_rows(solution.estimates, encoded, problem.domain, solution.separated, False).eta
-    bare = encoded.blocks.map(lambda b: replace(b, design=_dense(np.zeros((0, len(b))))))
+    bare = encoded.blocks.map(lambda b: b.with_columns(np.zeros((0, len(b)))))
     return Outcomes(problem.family, problem.link, bare.merged(), eta)
 
 
@@ -141,8 +137,9 @@ def new_outcomes(model: Model, source: Source, given: Mapping[str, object]) -> O
             f"None of the {len(source):,} new rows has a response, a prediction and some weight."
         )
     optional = {role: fields[role][kept] for role in ("frequency", "trials") if role in fields}
+    none = np.zeros((0, kept.sum()))
     rows = Block(
-        _dense(np.zeros((0, kept.sum()))),
+        Design(none, none.astype(np.uint32), none, 0, 0),
         fields["y"][kept],
         weights[kept] if sizes else None,
         None if new.offset is None else offset[kept],

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded
-from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, is_whole, prior_weights
+from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, is_whole
 from oddsmith.families import Binomial
 from oddsmith.inference.prediction import mean_of, on_fitted_rows
 from oddsmith.solve.solution import Solution
@@ -60,7 +61,7 @@ class Residuals:
         if solution.pinned is not None:
             ends, held = np.array(domain.ends), eta[solution.pinned]
             eta[solution.pinned] = ends[np.abs(held[:, None] - ends).argmin(axis=1)]
-        weights = blocks.join(lambda block: np.broadcast_to(prior_weights(block), len(block)))
+        weights = blocks.join(lambda block: block.replicates().each_weight)
         return blocks.join(lambda b: b.y), mean_of(eta, solution.problem.link, domain), weights
 
     def _at_pinned(self, deviance: bool) -> Floats | float:
@@ -168,13 +169,11 @@ class Residuals:
         stored = encoded.to_stored @ (encoded.shift(+1) @ covariance) / errors
         pull = self._deviance * np.sqrt(fitted.working) * self._inflation / self._scale_without
         result = np.empty((len(fitted), len(columns)))
-        list(
-            fitted.each(
-                lambda block, rows: np.multiply(
-                    fitted.own_design(block).times(stored), pull[rows, None], out=result[rows]
-                )
-            )
-        )
+
+        def fill(block: Block, rows: slice) -> None:
+            np.multiply(fitted.own_design(block).times(stored), pull[rows, None], out=result[rows])
+
+        list(fitted.each(fill))
         result = self.spread(result)
         result[:, np.isnan(errors)] = np.nan
         return result

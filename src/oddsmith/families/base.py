@@ -100,6 +100,11 @@ class Replicates:
     frequency: Floats | float
     trials: Floats | None
 
+    @property
+    def each_weight(self) -> Floats:
+        """The weight of one of the observations that each row stands for."""
+        return np.broadcast_to(self.weights / self.frequency, self.y.shape)
+
 
 class Point:
     """Rows at given η, at weight 1: the deviance, and the log-likelihood's derivatives in η."""

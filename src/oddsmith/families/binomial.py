@@ -36,8 +36,7 @@ class Binomial(Family):
         if _is_binary(rows.y):
             return 0.0
         # As in R, the prior weights of proportions are their numbers of trials.
-        trials = rows.weights / rows.frequency if rows.trials is None else rows.trials
-        trials = np.broadcast_to(trials, rows.y.shape)
+        trials = rows.each_weight if rows.trials is None else rows.trials
         log_probability = (
             stirling_remainder(trials)
             - stirling_remainder(trials * rows.y)

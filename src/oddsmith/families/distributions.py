@@ -13,7 +13,7 @@ from copy import copy
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Floats, Mask
+from oddsmith.arrays import Floats
 from oddsmith.families.base import Family
 from oddsmith.families.binomial import Binomial
 from oddsmith.families.negative_binomial import NegativeBinomial
@@ -150,10 +150,6 @@ class Counts(Distribution):
     def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
         """`tails` for whole counts of 0 or more."""
 
-    def is_whole(self, y: Floats) -> Mask:
-        """Which responses are among those that the law can give."""
-        return np.abs(y / self.scale - np.round(y / self.scale)) < 1e-6
-
     def _tails_at(self, count: Floats) -> tuple[Floats, Floats]:
         lower, upper = self._count_tails(np.maximum(count, 0))
         return np.where(count < 0, 0.0, lower), np.where(count < 0, 1.0, upper)
@@ -178,9 +174,6 @@ class _Binomial(Counts):
     def __init__(self, mu: Floats, weights: Floats) -> None:
         super().__init__(mu, 1 / weights)
         self.trials = np.round(weights)
-
-    def is_whole(self, y: Floats) -> Mask:
-        return super().is_whole(y) & super().is_whole(np.ones_like(y))
 
     def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
         rest = self.trials - count
@@ -215,6 +208,11 @@ class _NegativeBinomial(Counts):
 
     def draw(self, rng: np.random.Generator) -> Floats:
         return rng.poisson(rng.gamma(self.theta / self.scale, self.mu / self.theta)) * self.scale
+
+
+def has_distribution(family: Family) -> bool:
+    """Whether the family gives more than a mean and a variance."""
+    return distribution_of(family, np.full(1, 0.5)) is not None
 
 
 def distribution_of(

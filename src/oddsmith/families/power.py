@@ -31,7 +31,7 @@ class Gaussian(Family):
 
     def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
         # Here alone, R takes prior weights to be precisions and not numbers of observations.
-        precision = np.broadcast_to(rows.weights / rows.frequency / dispersion, rows.y.shape)
+        precision = rows.each_weight / dispersion
         return float(0.5 * np.sum(rows.frequency * np.log(precision / (2 * np.pi))))
 
     def sample_size(self, rows: Replicates) -> float:

@@ -130,8 +130,12 @@ class _Parser:
 
     def expression(self, above: int = 0) -> Node:
         """Read for as long as the operators bind more tightly than `above`."""
-        outer_depth = self.depth
-        self._descend()
+        self.depth += 1
+        if self.depth > limits.FORMULA_NESTING:
+            raise self.error(
+                f"The formula is nested more than {limits.FORMULA_NESTING} deep, which is the "
+                "limit. Compute this part as a column of the data."
+            )
         node = self._operand()
         while (level := _PRECEDENCE.get(self.token.kind, 0)) > above:
             place, rest = self.place(), []
@@ -140,16 +144,8 @@ class _Parser:
                 # Powers alone associate to the right.
                 rest.append((operator, self.expression(level - (operator == "^"))))
             node = Chain(place, node, tuple(rest))
-        self.depth = outer_depth
+        self.depth -= 1
         return node
-
-    def _descend(self) -> None:
-        self.depth += 1
-        if self.depth > limits.FORMULA_NESTING:
-            raise self.error(
-                f"The formula is nested more than {limits.FORMULA_NESTING} deep, which is the "
-                "limit. Compute this part as a column of the data."
-            )
 
     def _operand(self) -> Node:
         place, kind = self.place(), self.token.kind

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
+from operator import or_
 from typing import TypeAlias
 
 from oddsmith import limits
@@ -60,13 +62,6 @@ def _positions(bits: int) -> Term:
         positions.append(bits.bit_length() - 1)
         bits ^= 1 << positions[-1]
     return tuple(reversed(positions))
-
-
-def _union(terms: _Terms) -> int:
-    bits = 0
-    for term in terms:
-        bits |= term
-    return bits
 
 
 class _Expansion:
@@ -152,10 +147,10 @@ class _Expansion:
         if not left or not right:
             raise node.place.error(f"'{operator}' needs a column on each side.")
         if operator == "%in%":
-            outer = _union(right)
+            outer = reduce(or_, right)
             return self._gather(node, (term | outer for term in left))
         if operator == "/":
-            outer = _union(left)
+            outer = reduce(or_, left)
             return self._gather(node, chain(left, (outer | term for term in right)))
         crossed = (a | b for a in left for b in right)
         if operator == ":":

@@ -17,7 +17,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.families import Binomial, Family, NegativeBinomial
+from oddsmith.families import Binomial, Family
 from oddsmith.families.distributions import distribution_of
 from oddsmith.parallel import hold_blas, in_threads
 from oddsmith.progress import progress
@@ -50,18 +50,16 @@ def takeuchi_trace(solution: Solution) -> float:
     if not len(solution.position):
         return 0.0
     sums = problem.evaluate(solution.position, Detail.OBSERVED)
-    if (
-        sums is None
-        or sums.information is None
-        or not (inverse := Inverse(sums.information)).trusted
-    ):
+    if sums is None or sums.information is None:
+        return math.nan
+    if not (inverse := Inverse(sums.information)).trusted:
         return math.nan
     variance = problem.coordinates.variance_of_eta(inverse)
     coef = problem.coordinates.to_stored(solution.position)
 
     def trace(block: Block) -> tuple[float]:
         score = block.weigh(problem.family.at(problem.link, block.y, block.eta(coef)).score)
-        squares = score**2 if block.frequency is None else score**2 / block.frequency
+        squares = score**2 / block.replicates().frequency
         return (float(squares @ variance(block.design)),)
 
     return problem.blocks.sum(trace)[0]
@@ -86,7 +84,8 @@ def white_test(
     if replicates is None:
         n, width = problem.blocks.count(), len(moments.pairs[0])
         is_small = n <= _SIMULATED_ROWS and n * width**2 <= _SIMULATED_WORK
-        replicates = is_small * (999 if n * (100 + width**2) < 1e6 else 199)
+        is_tiny = n * (100 + width**2) < 1e6
+        replicates = 999 if is_tiny else 199 if is_small else 0
     if replicates:
         simulated = _simulate(solution, moments, dispersion, firth, replicates, seed)
         replicates = len(simulated)
@@ -100,7 +99,7 @@ class _Moments:
 
     def __init__(self, solution: Solution) -> None:
         family, size = solution.problem.family, len(solution.position)
-        self.has_theta = isinstance(family, NegativeBinomial) and family.estimates_theta
+        self.has_theta = family.estimates_theta
         self.n_estimated = size + (self.has_theta or family.estimates_dispersion)
         first, second = np.triu_indices(size)
         self.whiten = np.eye(size)
@@ -184,7 +183,7 @@ def _simulate(
     """The χ² p-values of data drawn from the fitted model."""
     block = solution.problem.blocks.merged()
     repeats = np.ones(len(block)) if block.frequency is None else block.frequency
-    weights = block.weigh(np.ones(len(block))) / repeats
+    weights = block.replicates().each_weight
     eta = block.eta(solution.problem.coordinates.to_stored(solution.position))
     # In a fixed order, frequencies draw the same data as repeated rows.
     order = np.lexsort((weights, eta))

@@ -47,11 +47,8 @@ def interpolate(
         values = values[:, np.isfinite(values).any(axis=0)]
         tail = np.abs(to_series[-2:] @ values).max(axis=0)
         if np.isfinite(tail).all() and (tail <= _TOLERANCE * np.abs(values).min(axis=0)).all():
-            yield (
-                some,
-                chebyshev.chebvander((points[some] - middle) / half, _NODES - 1) @ to_series,
-                result,
-            )
+            terms = chebyshev.chebvander((points[some] - middle) / half, _NODES - 1)
+            yield some, terms @ to_series, result
         else:
             below = points[some] < (middle if middle > low else high)
             pending += [some[below], some[~below]]

@@ -25,11 +25,6 @@ _ANGLES = np.linspace(0, np.pi / 2, 11)
 _RUN = 1 << 13
 
 
-def is_defined(family: Family) -> bool:
-    """Whether the family has a distribution, and not just a mean and a variance."""
-    return distribution_of(family, np.full(1, 0.5)) is not None
-
-
 @dataclass(frozen=True)
 class NewObservations:
     """How observations vary in a fitted model, and how many standard errors a limit reaches."""

@@ -39,7 +39,8 @@ def _null_is_one_proportion(batch: Batch, tested: list[int]) -> bool:
     return (
         sorted(tested) == list(range(1, batch.n_columns))
         and type(batch.family) is Binomial
-        and batch.weights is batch.offset is None
+        and batch.weights is None
+        and batch.offset is None
         and bool((batch.columns[..., 0, :] == 1).all() and ((batch.y == 0) | (batch.y == 1)).all())
     )
 

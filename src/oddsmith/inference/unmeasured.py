@@ -78,9 +78,7 @@ class BlurredLogit(Link):
         return curvature / slope + slope * _LOGIT.bend(odds)
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
-        odds = self._logit(eta)[0]
-        larger = -np.log1p(np.exp(-np.abs(odds)))
-        return larger + np.minimum(odds, 0), larger - np.maximum(odds, 0)
+        return _LOGIT.log_tails(self._logit(eta)[0])
 
     def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
         odds, slope, _ = self._logit(eta)

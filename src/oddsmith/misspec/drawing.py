@@ -10,10 +10,11 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Binomial
-from oddsmith.families.distributions import distribution_of
+from oddsmith.families.distributions import distribution_of, has_distribution
 from oddsmith.misspec.elliptical import Split
 from oddsmith.misspec.laws import Elliptical, Parametric
 from oddsmith.misspec.least_false import LeastFalse
+from oddsmith.misspec.population import require_admitted
 from oddsmith.misspec.rows import design_times
 from oddsmith.solve.batch import Batch
 
@@ -32,7 +33,7 @@ class Drawer:
         self.truth, self.model, self.limit, self.n = target.truth, target.model, target.limit, n
         self.arms = np.arange(n) % 2.0
         family = self.truth.model.family
-        if distribution_of(family, np.full(1, 0.5)) is None:
+        if not has_distribution(family):
             raise OddsmithError(
                 f"The {family.name} family gives only a mean and a variance, so no data can be "
                 "drawn from it. Give the truth a full distribution."
@@ -45,16 +46,8 @@ class Drawer:
         columns, eta, offset = self._covariates(rng, count)
         y = self._responses(rng, eta).reshape(count, self.n)
         if self.model.family.name != self.truth.model.family.name:
-            self._require_admitted(y)
+            require_admitted(y, self.model.family, "responses")
         return Batch(columns.swapaxes(0, 1), y, self.model.family, self.model.link, None, offset)
-
-    def _require_admitted(self, y: Floats) -> None:
-        family = self.model.family
-        if not family.admits(y).all():
-            raise OddsmithError(
-                f"The truth gives responses from {y.min():.4g} to {y.max():.4g}, but a "
-                f"{family.name} response must be {family.describe_range()}."
-            )
 
     def _responses(self, rng: np.random.Generator, eta: Floats) -> Floats:
         true = self.truth.model

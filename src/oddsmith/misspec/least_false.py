@@ -163,13 +163,8 @@ class LeastFalse(Result):
             title = f"At n = {self.n:,}; coverage is of the true value, by {percent} intervals"
             tables.append(Table({name: whole[name] for name in ("term", *_AT_N)}, title))
         tables += self._trial
-        return Summary(
-            "Least-false values",
-            self.setting(),
-            Tables(tables),
-            after,
-            [*self._notes()],
-        )
+        notes = [*self._notes()]
+        return Summary("Least-false values", self.setting(), Tables(tables), after, notes)
 
     def _notes(self) -> Iterator[str]:
         value = "probit" if self.method == "probit" else "exact"

@@ -63,7 +63,7 @@ def limit(split: Split, names: list[str], true: Model, dispersion: float, model:
 
     def covariances() -> tuple[Floats, Floats]:
         point = family.at(link, y, eta)
-        gain = family.at(link, y * 0 + 1, eta).score - family.at(link, y * 0, eta).score
+        gain = population.score_gain(family, link, eta)
         noise = dispersion * true.family.variance(means) + (means - y[:, None]) ** 2
         squares = point.score**2 + gain**2 * (inner * noise).sum(axis=1)
         expected, observed, meat = (

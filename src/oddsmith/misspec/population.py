@@ -14,7 +14,7 @@ from oddsmith.data import Source
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array
 from oddsmith.errors import OddsmithError
-from oddsmith.families import Family
+from oddsmith.families import Family, Link
 from oddsmith.inference.projection import project
 from oddsmith.misspec.limit import Limit, Model, Projection
 from oddsmith.misspec.rows import encode
@@ -44,11 +44,11 @@ class Population:
     unbounded: bool
 
 
-def require_admitted(means: Floats, family: Family) -> None:
-    """Refuse a fitted family that cannot have these true means."""
-    if not family.admits(means).all():
+def require_admitted(values: Floats, family: Family, what: str = "means") -> None:
+    """Refuse a fitted family that cannot have the true means, or responses."""
+    if not family.admits(values).all():
         raise OddsmithError(
-            f"The true means run from {means.min():.4g} to {means.max():.4g}, "
+            f"The true {what} run from {values.min():.4g} to {values.max():.4g}, "
             f"but a {family.name} response must be {family.describe_range()}."
         )
 
@@ -89,7 +89,7 @@ def limit(population: Population, model: Model) -> Limit:
     return Limit(
         list(schema.names),
         coef,
-        error + 0 * coef,
+        np.where(np.isnan(coef), np.nan, error),
         Projection(linear.estimates.coef, linear.deviance / count),
         divergence(
             population.family, population.dispersion, model.family, solution.deviance / count
@@ -128,6 +128,12 @@ def divergence(true: Family, dispersion: float, fitted: Family, deviance: float)
     return math.nan if true.estimates_dispersion else deviance / 2
 
 
+def score_gain(family: Family, link: Link, eta: Floats) -> Floats:
+    """The slope of the score in y, in which it is linear."""
+    at_one, at_zero = (family.at(link, np.full_like(eta, y), eta).score for y in (1, 0))
+    return at_one - at_zero
+
+
 class _Influence:
     """How each row's score moves the coefficients: by the inverse of the observed information."""
 
@@ -142,13 +148,10 @@ class _Influence:
         moves = np.array([inverse.solve(row) for row in as_array(solution.to_model)])
         self.moves: Floats = self.problem.coordinates.stored @ moves.T
 
-    def _score(self, block: Block, y: Floats) -> Floats:
-        return self.problem.family.at(self.problem.link, y, block.eta(self.coef)).score
-
     def scatter(self, sets: list[Floats]) -> Floats:
         """The standard error of the coefficients, from where each set of rows alone puts them."""
         block = self.problem.blocks.merged()
-        score = self._score(block, block.y)
+        score = self.problem.family.at(self.problem.link, block.y, block.eta(self.coef)).score
         totals = [
             block.design.transpose_times(score * np.bincount(rows, None, len(block)))
             for rows in sets
@@ -160,8 +163,9 @@ class _Influence:
         family, link = self.problem.family, self.problem.link
 
         def sums(block: Block) -> tuple[Floats, float, Floats]:
-            point = family.at(link, block.y, block.eta(self.coef))
-            gain = self._score(block, np.ones(len(block))) - self._score(block, 0 * block.y)
+            eta = block.eta(self.coef)
+            point = family.at(link, block.y, eta)
+            gain = score_gain(family, link, eta)
             squares = point.score**2 + gain**2 * self.dispersion * self.true.variance(block.y)
             moves = block.design.times(self.moves)
             pearson = block.total(np.where(squares > 0, squares / point.expected(), 0.0))
@@ -175,4 +179,4 @@ class _Influence:
             sandwich[unsettled] = sandwich[:, unsettled] = np.nan
         model = self.solution.estimates.covariance()
         scale = pearson if family.estimates_dispersion else count
-        return scale * model, count * sandwich + 0 * model
+        return scale * model, np.where(np.isnan(model), np.nan, count * sandwich)

@@ -14,7 +14,7 @@ from oddsmith import arguments, limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import OddsmithError, choose, listing
-from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.distributions import critical_value, upper_point
 from oddsmith.inference.replicate_tests import TESTS, statistics
 from oddsmith.misspec.least_false import LeastFalse
 from oddsmith.misspec.rows import TREATMENT
@@ -82,10 +82,8 @@ def _check(target: LeastFalse, n: int, replicates: int, firth: bool) -> None:
             )
     if aliased := [name for name, value in target.exact.items() if math.isnan(value)]:
         raise OddsmithError(f"The other columns determine {listing(aliased)}. Remove that term.")
-    if firth and (family.name, target.model.link.name) not in (
-        ("binomial", "logit"),
-        ("poisson", "log"),
-    ):
+    kind = family.name, target.model.link.name
+    if firth and kind not in (("binomial", "logit"), ("poisson", "log")):
         raise OddsmithError('A simulation by method="firth" is for logistic and log-linear models.')
 
 
@@ -221,10 +219,8 @@ class Simulation(Result):
 
         A test whose statistic does not exist is `undefined`, and does not reject.
         """
-        from scipy.special import chdtri, fdtri
-
         level, df, found = self.least_false.level, len(self.tested), self.each.statistics
-        bar = chdtri(df, 1 - level) if self._df == math.inf else df * fdtri(df, self._df, level)
+        bar = upper_point(1 - level, df, self._df) * (1 if self._df == math.inf else df)
         rate = (found > bar).mean(axis=0)
         is_size = all(
             self.least_false.limit.is_zero[self.least_false.names.index(t)] for t in self.tested
@@ -243,14 +239,13 @@ class Simulation(Result):
 
     def summary(self) -> Summary:
         """What is printed."""
-        whole, level = self.table(), self.least_false.level
-        names = whole.columns
+        whole, percent = self.table(), f"{100 * self.least_false.level:g}%"
+        spreads = ["spread", "model_se", "sandwich_se"]
+        coverages = [name for name in whole.columns if name.endswith("coverage")]
         groups = {
-            "": names[1:7],
-            "The spread of the estimates, and their mean standard errors": names[7:10],
-            f"Coverage by {100 * level:g}% intervals of the true value, and of the limit": names[
-                10:
-            ],
+            "": ["true", "least_false", "estimate", "mc_error", "ratio", "ratio_mc_error"],
+            "The spread of the estimates, and their mean standard errors": spreads,
+            f"Coverage by {percent} intervals of the true value, and of the limit": coverages,
         }
         tables = [
             Table({c: whole[c] for c in ("term", *cs)}, title) for title, cs in groups.items()

@@ -39,7 +39,7 @@ class Tails:
         self.law, self.true = law, true
         rays = law.centred(np.random.default_rng(0), _RAYS).T
         rows = matrix_source(np.vstack([_NEAR * rays, _FAR * rays]) + law.mean, names)
-        arms = {} if TREATMENT in rows.names else {TREATMENT: np.arange(len(rows)) % 2.0}
+        arms = {} if TREATMENT in rows.names else {TREATMENT: np.tile([0.0, 1.0], _RAYS)}
         self.rows = Rows(rows, added=arms)
         self.eta = sum(self._evaluate(recipe, coef), np.zeros(len(rows)))
         self.mean = true.link.inverse(self.eta)
@@ -54,15 +54,15 @@ class Tails:
 
     def checked(self, found: Limit, model: Model) -> Limit:
         """Refuse a limit whose score has no mean, and blank whatever else is infinite."""
-        assert found.recipe is not None
-        columns, offset = self._evaluate(found.recipe, np.eye(len(found.names)))
+        recipe = found.recipe
+        assert recipe is not None
+        columns, offset = self._evaluate(recipe, np.eye(len(found.names)))
         size = np.fmax.reduce(np.abs(columns), axis=1)
-
-        def predictor(coef: Floats) -> Floats:
-            assert found.recipe is not None
-            return self._evaluate(found.recipe, np.nan_to_num(coef))[0] + offset
-
-        point = model.family.at(model.link, self.mean, predictor(found.coef))
+        fitted, projected = (
+            self._evaluate(recipe, np.nan_to_num(coef))[0] + offset
+            for coef in (found.coef, found.projection.coef)
+        )
+        point = model.family.at(model.link, self.mean, fitted)
         linear, divergence = found.projection, found.divergence
         # Where the fitted columns give the true predictor, what they leave is only rounding.
         is_spanned = linear.omitted < 1e-12
@@ -75,7 +75,7 @@ class Tails:
                 "more slowly."
             )
         if not is_spanned:
-            left = self.eta - predictor(linear.coef)
+            left = self.eta - projected
             if self._lacks_mean(size * left):
                 linear = Projection(np.full(len(linear.coef), np.nan), math.nan)
             elif self._lacks_mean(left**2):

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from oddsmith.errors import DataError, OddsmithError
-from oddsmith.families import NegativeBinomial
 from oddsmith.families.categories import Categories
 from oddsmith.inference.nesting import Span
 from oddsmith.inference.significance import Method
@@ -53,8 +52,7 @@ def compare(*fits: Any, test: str | None = None) -> Table:
     largest = max(fits, key=_size)
     rows = [_description(fit) for fit in fits]
     notes = list(_cautions(fits))
-    names: dict[str, None] = {}
-    steps = []
+    names, steps = [], []
     for number, pair in enumerate(pairwise(fits), 2):
         smaller, larger = sorted(pair, key=_size)
         method = method_of(larger, test)
@@ -76,17 +74,16 @@ def compare(*fits: Any, test: str | None = None) -> Table:
         rows[number - 1] |= result
         procedure = Procedure.of(reference, method_of(reference, test))
         steps.append(Step.of(number, pair, larger, procedure))
-        names[
-            name_of(larger, method)
-            + f" with covariance {larger.record.robust}" * bool(larger.record.robust)
-        ] = None
+        robust = larger.record.robust
+        names.append(name_of(larger, method) + (f" with covariance {robust}" if robust else ""))
         if smaller.family.name != larger.family.name:
             notes.append(
                 f"Between models {number - 1} and {number}, the Poisson is at the edge of the "
                 "negative binomial, so the p-value is from an equal mixture of two χ² laws."
             )
     if names:
-        notes.insert(0, f"Each test is against the model above it: {'; '.join(names)}.")
+        kinds = "; ".join(dict.fromkeys(names))
+        notes.insert(0, f"Each test is against the model above it: {kinds}.")
     has_f = any("df_dispersion" in row for row in rows)
     columns = [*_description(fits[0]), "statistic", "df", *["df_dispersion"] * has_f, "p_value"]
     columns += ["sum_sq"] * any("sum_sq" in row for row in rows)
@@ -102,7 +99,7 @@ def nested_test(
     df = _size(larger) - _size(smaller)
     if method.statistic == "lr" and _by_deviance(larger):
         rise = (smaller.deviance - larger.deviance) / np.float64(reference.dispersion)
-        if _estimates_theta(larger):
+        if larger.family.estimates_theta:
             rise = np.float64(2 * (larger.loglik - smaller.loglik))
         result = method.result(float(np.maximum(rise, 0)), df)
         if smaller.family.name != larger.family.name:
@@ -124,11 +121,7 @@ def _by_deviance(fit: Fit) -> bool:
 
 
 def _size(fit: Fit) -> int:
-    return fit.rank + _estimates_theta(fit)
-
-
-def _estimates_theta(fit: Fit) -> bool:
-    return isinstance(fit.family, NegativeBinomial) and fit.family.estimates_theta
+    return fit.rank + fit.family.estimates_theta
 
 
 def _levels(fit: Fit) -> tuple[str, ...]:
@@ -149,28 +142,22 @@ def _obstacle(smaller: Fit, larger: Fit, method: Method) -> str | None:
     if smaller.record.robust and not larger.record.robust:
         return "only the smaller has a robust covariance, and the test would use the larger's"
     ours, theirs = smaller.family, larger.family
-    if _estimates_theta(larger) and ours.name == "poisson":
+    if theirs.estimates_theta and ours.name == "poisson":
         return None if method.statistic == "lr" else "theta has only a likelihood-ratio test"
-    if _estimates_theta(larger) and _estimates_theta(smaller):
+    if theirs.estimates_theta and ours.estimates_theta:
         return None
     if ours.name == theirs.name and _levels(smaller) != _levels(larger):
         return "their categories are in different orders"
-    same = ours.name == theirs.name and ours.settings() == theirs.settings()
-    return (
-        None
-        if same and _estimates_theta(smaller) == _estimates_theta(larger)
-        else ("their families differ")
-    )
+    first, second = ((f.name, f.settings(), f.estimates_theta) for f in (ours, theirs))
+    return None if first == second else "their families differ"
 
 
 def _cautions(fits: tuple[Fit, ...]) -> Iterator[str]:
     if len({(fit.family.name, fit.link.name) for fit in fits}) > 1:
         families = (f"{fit.family.name} ({fit.link.name})" for fit in fits)
         yield f"The families are, in order: {', '.join(families)}."
-    if (
-        len({fit.family.counts or bool(_levels(fit)) for fit in fits if not math.isnan(fit.loglik)})
-        > 1
-    ):
+    with_likelihood = [fit for fit in fits if not math.isnan(fit.loglik)]
+    if len({fit.family.counts or bool(_levels(fit)) for fit in with_likelihood}) > 1:
         yield "The AIC and BIC of counts cannot be compared with those of a continuous response."
     if any(fit.record.robust for fit in fits):
         yield "The AIC and BIC take no account of a robust covariance."

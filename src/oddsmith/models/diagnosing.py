@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oddsmith import limits
+from oddsmith import arguments, limits
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.models.core import FitCore
@@ -110,8 +110,7 @@ class Diagnostics(FitCore):
         """
         from oddsmith.diagnostics import goodness
 
-        if replicates is not None and whole_number("replicates", replicates, 0) > limits.RESAMPLES:
-            raise OddsmithError(f"The limit for replicates is {limits.RESAMPLES:,}. Ask for fewer.")
+        replicates = checked_replicates(replicates)
         patterns = goodness.patterns_of(self._fitted("A goodness-of-fit test"))
         firth = self.record.method == "firth"
         tests = goodness.goodness_of_fit(patterns, firth, replicates, _generator(seed))
@@ -168,9 +167,7 @@ class Diagnostics(FitCore):
         """
         from oddsmith.models.checking import check
 
-        if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
-            raise OddsmithError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
-        return check(self, alpha)
+        return check(self, arguments.number("alpha", alpha, 0, 1))
 
 
 def residuals_of(found: Residuals, kind: str, seed: int | None) -> Floats:
@@ -197,12 +194,14 @@ def table_of(
     return table.explained_by(explain_diagnostics)
 
 
-def whole_number(name: str, value: object, least: int) -> int:
-    """An argument that must be a whole number."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise OddsmithError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
+def checked_replicates(replicates: int | None) -> int | None:
+    """The size of a parametric bootstrap, if the user chose one."""
+    if replicates is None:
+        return None
+    if (replicates := arguments.whole("replicates", replicates, 0)) > limits.RESAMPLES:
+        raise OddsmithError(f"The limit for replicates is {limits.RESAMPLES:,}. Ask for fewer.")
+    return replicates
 
 
 def _generator(seed: int | None) -> np.random.Generator:
-    return np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+    return np.random.default_rng(None if seed is None else arguments.whole("seed", seed, 0))

@@ -9,10 +9,12 @@ import numpy as np
 
 from oddsmith import arguments
 from oddsmith.design.blocks import Block
-from oddsmith.families.distributions import distribution_of
+from oddsmith.diagnostics.fitted import is_whole
+from oddsmith.families.distributions import has_distribution
 from oddsmith.inference import information_matrix, likelihood, robust
 from oddsmith.inference.information_matrix import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest
 from oddsmith.models.core import FitCore
+from oddsmith.models.diagnosing import checked_replicates
 from oddsmith.models.explaining.checks import explain_misspecification
 from oddsmith.present import text
 from oddsmith.present.explanation import Explanation
@@ -32,7 +34,7 @@ class Misspecification(Result):
 
     def __init__(self, fit: FitCore, replicates: int | None, seed: int) -> None:
         training, solution = fit.workings("Checking for misspecification")
-        replicates = None if replicates is None else arguments.whole("replicates", replicates, 0)
+        replicates = checked_replicates(replicates)
         seed = arguments.whole("seed", seed, 0)
         self.formula, self.aic, self.rank = fit.formula, fit.aic, fit.rank
         clusters = training.clusters
@@ -108,10 +110,11 @@ class Misspecification(Result):
 
 def _obstacle(fit: FitCore) -> str | None:
     """Why the test cannot be made, if it cannot."""
-    _training, solution = fit.workings("The test")
-    if distribution_of(fit.family, np.full(1, 0.5)) is None:
+    training, solution = fit.workings("The test")
+    if not has_distribution(fit.family):
         return f"the {fit.family.name} family has no likelihood"
-    if fit.record.fractional or (fit.family.name == "binomial" and not _whole_trials(fit)):
+    blocks, is_binomial = training.encoded.blocks, fit.family.name == "binomial"
+    if fit.record.fractional or (is_binomial and not all(blocks.each(_has_whole_trials))):
         return "the counts or their weights are not whole numbers"
     if fit.status == "boundary" or not solution.problem.blocks.n_rows or not fit.dispersion > 0:
         return "the estimates are at the edge of what the model allows"
@@ -120,13 +123,8 @@ def _obstacle(fit: FitCore) -> str | None:
     return None
 
 
-def _whole_trials(fit: FitCore) -> bool:
-    def is_whole(block: Block) -> bool:
-        rows = block.replicates()
-        counts = np.array([rows.y, 1 - rows.y]) * (rows.weights / rows.frequency)
-        return bool(np.abs(counts - counts.round()).max() < 1e-3)
-
-    return all(fit.workings("The test")[0].encoded.blocks.each(is_whole))
+def _has_whole_trials(block: Block) -> bool:
+    return is_whole(np.array([block.y, 1 - block.y]) * block.replicates().each_weight)
 
 
 def _effective_parameters(fit: FitCore) -> float:

@@ -14,8 +14,9 @@ from oddsmith.design.response import require
 from oddsmith.design.sizes import read_sizes
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Binomial, NegativeBinomial
+from oddsmith.families.distributions import has_distribution
 from oddsmith.inference.distributions import critical_value
-from oddsmith.inference.new_observations import NewObservations, is_defined
+from oddsmith.inference.new_observations import NewObservations
 from oddsmith.models.predicting import in_place
 from oddsmith.models.unchanged import check_unchanged
 
@@ -33,7 +34,7 @@ def observation_limits(
 ) -> Floats:
     """The lower and upper limits for rows of new data, or with no source for the fitted rows."""
     family = fit.family
-    if not is_defined(family):
+    if not has_distribution(family):
         raise OddsmithError(
             f"This {family.name} family gives only a mean and a variance, so it has no prediction "
             'interval. Use interval="confidence", or a family with a distribution.'
@@ -68,14 +69,13 @@ def observation_limits(
 
 def _spread(fit: FitCore, level: float) -> NewObservations:
     family, df = fit.family, fit.df_test
-    if family.extra_parameters and fit.theta is not None and fit.theta < np.inf and fit.df_resid:
+    if family.estimates_theta and fit.theta is not None and fit.theta < np.inf and fit.df_resid:
         # 1/θ is a dispersion, which maximum likelihood makes too small and does not know exactly.
         family, df = NegativeBinomial(fit.theta * fit.df_resid / fit.nobs), min(df, fit.df_resid)
     return NewObservations(family, fit.link, fit.dispersion, critical_value(level, df))
 
 
 def _size(block: Block, role: str) -> Floats:
-    ones = np.ones(len(block))
     if role == "trials":
-        return ones if block.trials is None else block.trials
-    return block.weigh(ones) / block.replicates().frequency
+        return np.ones(len(block)) if block.trials is None else block.trials
+    return block.replicates().each_weight

@@ -150,9 +150,8 @@ class _Study:
 
     def model(self, terms: tuple[Term, ...]) -> Fit:
         fit, recipe = self.fit, self.fit.record.recipe
-        if terms == self.schema.terms[1:] and self.texts == [
-            p.expression for p in self.schema.predictors
-        ]:
+        is_recoded = any(p.contrast != "treatment" for p in self.schema.predictors)
+        if terms == self.schema.terms[1:] and not is_recoded:
             return fit
         used = sorted({i for term in terms for i, _ in term})
         # Naming the variables first, in a term that is then removed, keeps their order.

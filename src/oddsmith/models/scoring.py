@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oddsmith import arguments
 from oddsmith.data import as_source
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.likelihood import null_deviance
 from oddsmith.models.core import FitCore
-from oddsmith.models.diagnosing import table_of, whole_number
+from oddsmith.models.diagnosing import table_of
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.table import Table
@@ -98,7 +99,7 @@ class Scoring(FitCore):
         from oddsmith.diagnostics.calibration import Groups, calibration_table
 
         z, outcomes = critical_value(level, self.df_test), self._outcomes(new, given)
-        grouped = Groups.of(outcomes, whole_number("groups", groups, 1))
+        grouped = Groups.of(outcomes, arguments.whole("groups", groups, 1))
         columns = calibration_table(grouped, self.dispersion, z)
         return Table(columns, f"Calibration on {_which(new)}", _notes(outcomes))
 
@@ -108,7 +109,7 @@ class Scoring(FitCore):
         from oddsmith.diagnostics.calibration import Groups, hosmer_lemeshow
 
         outcomes = self._outcomes(new, given)
-        grouped = Groups.of(outcomes, whole_number("groups", groups, 3))
+        grouped = Groups.of(outcomes, arguments.whole("groups", groups, 3))
         test, is_valid = hosmer_lemeshow(grouped, is_new=new is not None)
         notes = _notes(outcomes)
         if not is_valid:

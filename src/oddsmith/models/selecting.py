@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
+from oddsmith import arguments
 from oddsmith.design.schema import learn_schema
 from oddsmith.errors import OddsmithError, choose
-from oddsmith.families import NegativeBinomial
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference import subsets
 from oddsmith.inference.likelihood import log_likelihood
@@ -100,8 +100,7 @@ def select(
     by_test = choose("criterion", criterion, {"aic": False, "bic": False, "test": True})
     if by_test and direction == "all":
         raise OddsmithError('All subsets cannot be ranked by tests. Use criterion="aic" or "bic".')
-    if not (isinstance(alpha, float) and 0 < alpha < 1):
-        raise OddsmithError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
+    alpha = arguments.number("alpha", alpha, 0, 1)
     if isinstance(model, Fit | LogLinear) == (data is not None) or (data is None and settings):
         raise OddsmithError("Give om.select either a fit alone, or a formula with its data.")
     if isinstance(model, str) and model.lstrip().startswith(("[", "~")):
@@ -235,7 +234,7 @@ class _Models:
         if not self._keeps_coding(subset):
             return self.fitted(subset).deviance, self.fitted(subset).loglik
         absent = self.terms.without(set(self.terms.effects) - subset)
-        if refits.firth or (isinstance(family, NegativeBinomial) and family.estimates_theta):
+        if refits.firth or family.estimates_theta:
             # Each model has a penalty or a θ of its own.
             problem = replace(refits.problem(absent), family=fit.workings("")[0].family)
             solution = solve(problem, firth=refits.firth)

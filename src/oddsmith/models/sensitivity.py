@@ -45,7 +45,7 @@ class Sensitivity(Result):
         if self._link == "identity":
             # Strengths have the response's units: these reach its residual standard deviation.
             typical = np.nanmean(fit.family.variance(fit.predict())) * fit.dispersion
-            typical *= fit.nobs / training.encoded.blocks.sum(lambda b: [b.total(b.y**0)])[0]
+            typical *= fit.nobs / training.encoded.blocks.sum(lambda b: [b.weight()])[0]
             default, strongest = _STRENGTHS / 2 * float(f"{math.sqrt(typical):.1g}"), math.inf
         else:
             default, strongest = _STRENGTHS, _STRONGEST

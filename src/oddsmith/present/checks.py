@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.present import text
+from oddsmith.present.formatted import Formatted
 from oddsmith.present.table import LINE_WIDTH, Table
 
 
@@ -24,7 +25,7 @@ class Finding(NamedTuple):
     message: str | None = None
 
 
-class Check(Table):
+class Check(Formatted):
     """A table of checks. For reading, the messages follow it; JSON and CSV keep them a column."""
 
     def __init__(self, findings: Sequence[Finding], title: str, notes: Sequence[str]) -> None:
@@ -40,31 +41,23 @@ class Check(Table):
         words = [f"Problem: {message}" for message in self.problems]
         words += [f"Caution: {message}" for message in self.cautions]
         super().__init__(columns, title, [*words, *notes])
-        del columns["message"]
-        self._shown = Table(columns, title, self.notes)
 
     @property
     def ok(self) -> bool:
         """Whether no problem was found. There may still be `cautions`."""
         return not self.problems
 
+    def formatted(self) -> Table:
+        """The table without the messages, which are among its notes."""
+        return Table(self._shown(), self.title, self.notes)
+
+    def _shown(self) -> dict[str, Any]:
+        return {name: self[name] for name in self if name != "message"}
+
     def to_text(self) -> str:
         """The table, then a paragraph for each message."""
         notes = (textwrap.fill(text.plain(note), LINE_WIDTH) for note in self.notes)
-        columns = {name: self._shown[name] for name in self._shown}
-        return "\n\n".join([Table(columns, self.title).to_text(), *notes])
+        return "\n\n".join([Table(self._shown(), self.title).to_text(), *notes])
 
-    def to_markdown(self) -> str:
-        """A pipe table, then the messages."""
-        return self._shown.to_markdown()
-
-    def to_latex(self) -> str:
-        """A `tabular`, then the messages."""
-        return self._shown.to_latex()
-
-    def to_html(self) -> str:
-        """An HTML table, then the messages."""
-        return self._shown.to_html()
-
-    __repr__ = to_text
-    _repr_html_ = to_html
+    def _abridged(self) -> Table:
+        return self
