@@ -123,6 +123,11 @@ def test_right_models_and_slow_terms_need_no_high_moments(family):
     assert np.isfinite([found.kl, *found.confounding.values, *found.model_se.values]).all()
 
 
+def test_rounding_in_large_units_does_not_make_a_model_wrong():
+    truth = Truth([1, 1], StudentT(1e8 * EYE, 4), 0, formula="x0 + I(x0^3)", family="gaussian")
+    assert_close(truth.least_false().coef["I(x0^3)"], 1, 1e-9)
+
+
 def test_a_position_that_could_mean_two_things_is_refused():
     rows = dict(zip("abc", np.random.default_rng(0).normal(size=(3, 50)), strict=True))
     truth = Truth([1, 1, 1], Sample(rows), 0, formula="~ a + c + b")

@@ -65,7 +65,8 @@ class Tails:
         point = model.family.at(model.link, self.mean, fitted)
         linear, divergence = found.projection, found.divergence
         # Where the fitted columns give the true predictor, what they leave is only rounding.
-        is_spanned = linear.omitted < 1e-12
+        largest = np.nanmax(np.abs(linear.coef) * found.sizes)
+        is_spanned = math.sqrt(linear.omitted) < 1e-6 + 1e-13 * largest
         is_right = is_spanned and model.link.name == self.true.link.name
         if not is_right and self._lacks_mean(size * point.score):
             raise OddsmithError(
