@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -31,6 +32,8 @@ TIGHT = {"solver": "newton-cholesky", "tol": 1e-12}
     ids=str,
 )
 def test_scikit_learns_own_checks(estimator):
+    if version("scikit-learn").startswith("1.6.") and estimator.link == "cloglog":
+        pytest.skip("1.6 gives a binary classifier other labels with weights than with repeats")
     results = check_estimator(estimator, on_skip=None)
     # That one runs only if SciPy was imported with SCIPY_ARRAY_API=1.
     others = {r["check_name"] for r in results if r["status"] != "passed"}

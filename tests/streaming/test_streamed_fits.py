@@ -219,7 +219,7 @@ def test_codes_that_are_numerals_until_the_end(tmp_path):
 
 
 def test_an_unordered_query_can_be_analysed_later():
-    query = table().lazy().sort(pl.col("site").shuffle())
+    query = table().lazy().with_columns(turn=pl.col("site").shuffle()).sort("turn")
     found, wanted = both("y ~ x + g", query)
     np.testing.assert_allclose(found.anova()["statistic"], wanted.anova()["statistic"], 1e-7)
     loaded = om.glm("y ~ x + g", query).with_cov(cluster="site")

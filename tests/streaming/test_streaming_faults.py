@@ -128,6 +128,8 @@ def test_a_file_that_changes_or_goes_after_the_fit(tmp_path, suffix):
         fit.anova()
 
 
+# Polars 1.36 raises a failed query's error again as it tidies up.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("library", ["polars", "dask"])
 def test_a_query_whose_file_changes_after_the_fit(tmp_path, library):
     import dask.dataframe as dd
@@ -142,7 +144,9 @@ def test_a_query_whose_file_changes_after_the_fit(tmp_path, library):
 
 def test_separated_rows_of_a_query_in_no_fixed_order():
     query = table().lazy().with_columns(y=pl.col("y") * (pl.col("g") != "last"))
-    fit = om.glm(FORMULA, query.sort(pl.col("site").shuffle()), memory=SMALL)
+    fit = om.glm(
+        FORMULA, query.with_columns(turn=pl.col("site").shuffle()).sort("turn"), memory=SMALL
+    )
     assert fit.status == "separated"
     with pytest.raises(om.DataError, match="another order"):
         fit.anova()

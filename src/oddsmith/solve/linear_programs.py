@@ -87,7 +87,8 @@ def nonnegative_fit(matrix: Floats, target: Floats) -> Floats:
     rounding = 1e-12 * (1 + weights.sum())
     if slopes.min() >= -rounding and slopes[weights > 0].max(initial=0) <= rounding:
         return weights
-    return np.maximum(lsq_linear(matrix, target, (0, np.inf), method="bvls", tol=1e-14).x, 0)
+    found = lsq_linear(matrix, target, (0, np.inf), method="bvls", tol=1e-14)
+    return np.where(found.active_mask == 0, np.maximum(found.x, 0), 0.0)
 
 
 def shortest_point(rows: Matrix, least: Floats) -> Floats:
