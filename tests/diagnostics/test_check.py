@@ -255,3 +255,12 @@ def test_the_command():
     )
     with pytest.raises(om.OddsmithError, match="--kind goes with --show residuals"):
         command("--kind", "pearson")
+
+
+def test_a_term_is_not_called_collinear_with_its_own_interaction():
+    rng = np.random.default_rng(0)
+    data = {"age": rng.normal(60, 5, 500), "g": rng.choice(["a", "b"], 500)}
+    data |= {"z": rng.standard_normal(500), "y": rng.integers(2, size=500)}
+    fit = om.glm("y ~ age * g + z", data)
+    assert fit.vif()["gvif"][1] > 100
+    assert not fit.check().cautions

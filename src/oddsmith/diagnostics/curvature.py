@@ -107,12 +107,13 @@ def _robust_score(fitted: Fitted, name: str, columns: Floats, units: Members | b
 def link_score(fitted: Fitted, robust: Members | bool = False) -> Score:
     """Pregibon's test: whether η² adds to the model."""
     fitted.require_freedom("The link test")
-    eta, root, centre = fitted.eta, np.sqrt(fitted.working), 0.0
+    eta, offset, root, centre = fitted.eta, fitted.offset, np.sqrt(fitted.working), 0.0
+    if fitted.may_be_survival:
+        eta, offset = eta - offset, np.zeros(1)
     if np.abs(fitted.projection(root) - root).max() <= 1e-8 * root.max():
         # With a constant in the model, centring keeps digits. Of the cross term that it brings
         # in, the model lacks only the offset.
         centre = float(np.average(eta, weights=fitted.working * fitted.frequency))
-    offset = fitted.collect(lambda block, _: 0.0 if block.offset is None else block.offset)
     column = np.square(eta - centre) + 2 * centre * (offset - offset[0])
     if robust:
         score = _robust_score(fitted, "link", column[None], robust)

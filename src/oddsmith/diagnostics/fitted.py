@@ -111,6 +111,21 @@ class Fitted:
         return self.collect(lambda _, rows: self.problem.link.inverse(self.eta[rows]))
 
     @cached_property
+    def offset(self) -> Floats:
+        return self.collect(lambda block, _: 0.0 if block.offset is None else block.offset)
+
+    @cached_property
+    def may_be_survival(self) -> bool:
+        """Whether counts are 0 or 1 in unequal exposures, which may then end at the event.
+
+        Such an exposure is part of the outcome, so rows must not be judged by their means.
+        """
+        family = self.problem.family
+        if not family.counts or isinstance(family, Binomial) or self.problem.link.name != "log":
+            return False
+        return bool(len(self) and not np.any(self.y * (1 - self.y)) and np.ptp(self.offset))
+
+    @cached_property
     def direction(self) -> float:
         return direction_of(self.problem.link, self.eta)
 

@@ -43,14 +43,22 @@ def about_estimates(fit: FitCore) -> Iterator[Finding]:
             yield Finding(kind.lower(), verdict=verdicts[kind], message=note)
 
 
-def about_poisson_risks(fit: FitCore) -> Iterator[Finding]:
+def about_poisson_risks(fit: FitCore, fitted: Fitted) -> Iterator[Finding]:
     """A count family gives sound risk ratios, but only with a robust covariance."""
     words = (
         f"The response is only ever 0 or 1, which varies less than the {fit.family.name} family "
         'assumes, so the standard errors are too large. Use cov="HC3", or the binomial family.'
     )
-    finding = Finding("binary response")
-    yield finding if fit.record.robust else finding._replace(verdict="problem", message=words)
+    finding, verdict = Finding("binary response"), "problem"
+    if fitted.may_be_survival:
+        verdict = "caution"
+        words = (
+            "The response is only ever 0 or 1. If each exposure ends at the event, the poisson "
+            "family is a sound survival model that takes the hazard to be constant within a row. "
+            "If not, and the event cannot recur, the standard errors are too large: use "
+            'cov="HC3", or the binomial family with link="cloglog".'
+        )
+    yield finding if fit.record.robust else finding._replace(verdict=verdict, message=words)
 
 
 def about_data(fit: FitCore, residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:

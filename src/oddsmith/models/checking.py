@@ -54,7 +54,7 @@ def check(fit: FitCore, alpha: float) -> Check:
             advance()
     findings = list(cautions.about_estimates(fit))
     if review.models_risk:
-        findings += cautions.about_poisson_risks(fit)
+        findings += cautions.about_poisson_risks(fit, review.fitted)
     for trials in groups:
         findings += [_judge(review, trial, alpha / len(groups) / len(trials)) for trial in trials]
     findings += cautions.about_data(fit, review.residuals, review.is_overdispersed)
@@ -83,12 +83,12 @@ def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]
         yield "The model leaves nothing to test it against."
         return
     if not any(finding.verdict == "problem" for finding in findings):
-        yield "No problem was found. Few data can hide a fault, so this is no proof."
+        yield "No problem was found. That is no proof, least of all with few data."
     elif fit.nobs >= 50_000:
         yield "With so many rows, even a fault too small to matter is found."
     if any(finding.verdict == "ok" and finding.p_value < alpha for finding in tested):
         yield (
-            f"Among {len(tested):,} tests some p-values are small by chance, so each must be well "
+            f"Among {len(tested):,} tests a p-value can be small by chance, so each must be well "
             f"below {alpha:g} to count."
         )
     if fit.record.robust:
@@ -132,6 +132,8 @@ class _Review:
         fitted = self.fitted
         if not self.family.counts or isinstance(self.family, Binomial) or not len(fitted):
             return False
+        if fitted.may_be_survival:
+            return True
         # Rare counts are all 0 or 1 by chance, unless many larger ones were to be expected.
         larger = -np.expm1(-fitted.mu) - fitted.mu * np.exp(-fitted.mu)
         is_binary = not np.any(fitted.y * (1 - fitted.y))
@@ -150,6 +152,8 @@ class _Review:
     @cached_property
     def _scaled(self) -> bool:
         """Whether the tests of the mean must estimate the dispersion."""
+        if self.fitted.may_be_survival and not self.family.estimates_dispersion:
+            return False  # early events make Pearson's statistic huge under a correct model
         if self.family.estimates_dispersion or self.is_overdispersed or self.models_risk:
             return not self.fitted.is_binary or bool(np.any(self.fitted.weights != 1))
         return self.family.counts and not self.fitted.has_whole_counts
@@ -182,15 +186,19 @@ class _Review:
             yield _Trial(test._replace(name="linearity"), message, term)
 
     def link(self) -> Iterator[_Trial]:
+        score = curvature.link_score(self.fitted, self.units)
         name, links = self.fit.link.name, ["log", "identity", "sqrt", "inverse"]
         if isinstance(self.family, Binomial):
             links = ["logit", "cloglog", "probit"]
+        last = f"; then try another link ({listing(other for other in links if other != name)})"
+        if self.fitted.may_be_survival:
+            last = ""
+        elif name == "log" and np.ptp(self.fitted.offset):  # which no other link makes a rate of
+            last = "; then see whether the mean is really in proportion to the exposure"
         message = (
             f"The response bends away from the {name} link at high or low predictions. Mend any "
-            "curved term first, and look for an interaction; then try another link "
-            f"({listing(other for other in links if other != name)})."
+            f"curved term first, and look for an interaction{last}."
         )
-        score = curvature.link_score(self.fitted, self.units)
         yield _Trial(score.test(self.fitted, self._scaled), message)
 
     def zeros(self) -> Iterator[_Trial]:
