@@ -123,7 +123,16 @@ def read_new_rows(recipe: Recipe, source: Source, overrides: Mapping[str, object
                 Evaluator(source), role, value, argument_node(value, source)
             )
         elif (text := recipe.arguments.get(role)) is not None:
-            extras[role] = numeric_input(evaluator, parse_expression(text))
+            node = parse_expression(text)
+            try:
+                extras[role] = numeric_input(evaluator, node)
+            except DataError as error:
+                if all(source.find(n) for n in column_names(node) if n in recipe.memory.kinds):
+                    raise
+                instead = "exposure=1 for rates" if role == "exposure" else "offset=0 for none"
+                raise DataError(
+                    f"{error} The model needs it for its {role}: add it, or give {instead}."
+                ) from None
         elif role in recipe.arguments:
             raise OddsmithError(
                 f"The model's {role} was given as an array, so give it for the new rows too: "

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from oddsmith.design.parameters import Parameters
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import listing
+from oddsmith.families import Family
 from oddsmith.families.categories import Categories
 from oddsmith.models.linear import linear_facts, linear_results
 from oddsmith.models.record import Record, RowSet
@@ -87,6 +88,14 @@ def ratio_name(record: Record) -> str | None:
     return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(link)
 
 
+def family_words(family: Family) -> str:
+    """The family's name as it is written in a sentence."""
+    words = family.name.replace("_", " ").replace("quasi", "quasi-")
+    for name in ("Poisson", "Gaussian", "Tweedie"):
+        words = words.replace(name.lower(), name)
+    return words
+
+
 def _model_name(record: Record) -> str:
     family, link = record.family.name, record.link.name
     known = {
@@ -98,9 +107,7 @@ def _model_name(record: Record) -> str:
         ("ordinal", "logit"): "Ordinal logistic",
         ("ordinal", "probit"): "Ordinal probit",
     }
-    words = family.replace("_", " ").replace("quasi", "quasi-")
-    words = words.replace("poisson", "Poisson").replace("gaussian", "Gaussian")
-    name = known.get((family, link), words[0].upper() + words[1:]) + " regression"
+    name = known.get((family, link), text.capitalised(family_words(record.family))) + " regression"
     return name + " with Firth's bias reduction" if record.method == "firth" else name
 
 
@@ -143,19 +150,23 @@ def _outcome(record: Record) -> str:
     return f"{record.outcome}: {listing(family.levels[1:], 30)} against {family.levels[0]}"
 
 
-def _baselines(parameters: Parameters) -> set[str]:
-    """The intercepts, or the coefficients of the factor that takes their place."""
-    schema = parameters.schema
-    for index, term in enumerate(schema.terms):
-        if schema.is_categorical(term) and not any(part.contrasted for part in term):
-            return set(compress(parameters.names, parameters.terms == index))
-    return set()
+def _no_ratios(parameters: Parameters) -> set[str]:
+    """The intercepts or the factor that takes their place, and the columns of curves."""
+    schema, terms = parameters.schema, list(enumerate(parameters.schema.terms))
+    baselines = [
+        index
+        for index, term in terms
+        if schema.is_categorical(term) and not any(part.contrasted for part in term)
+    ]
+    curves = [k for k, term in terms if any(schema.predictors[i].n_columns > 1 for i, _ in term)]
+    chosen = {*baselines[:1], *curves}
+    return set(compress(parameters.names, (k in chosen for k in parameters.terms.tolist())))
 
 
 def _coefficients(fit: FitCore) -> Table:
     ratio, aliased = ratio_name(fit.record), set(fit.aliased)
     statistic = "z" if fit.df_test == math.inf else "t"
-    rows, baselines = [], _baselines(fit.record.parameters)
+    rows, no_ratios = [], _no_ratios(fit.record.parameters)
     for row, shown in zip(fit.table().to_dicts(), fit.table(bool(ratio)).to_dicts(), strict=True):
         term, estimate = row["term"], row["estimate"]
         cells = dict.fromkeys(["std. error", statistic, "p-value", ratio, "95% interval"], "")
@@ -166,8 +177,8 @@ def _coefficients(fit: FitCore) -> Table:
             cells["95% interval"] = " to ".join(
                 text.number(shown[k]) for k in ("conf_low", "conf_high")
             )
-        if ratio and term in baselines:
-            cells["95% interval"] = ""  # the baseline odds or rate is not a ratio
+        if ratio and term in no_ratios:
+            cells["95% interval"] = ""
         elif not math.isnan(estimate):
             cells[ratio] = text.number(shown["estimate"])
         cells.pop(None, None)
