@@ -3,24 +3,46 @@
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from enum import StrEnum
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from oddsmith.present import text
 from oddsmith.present.table import Table
 from oddsmith.version import __version__
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+# The order of an analysis, and then the other subjects.
+_ORDER = """fit predict check anova test confint compare select effects odds-table plot report
+    table explain online least-false simulate study""".split()  # noqa: SIM905
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key=_ORDER.index)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    context_settings={"help_option_names": ["--help", "-h"]},
+    epilog="Each command has its own --help, with an example.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 # What is to be closed when the command ends.
 CLEANUP = ExitStack()
 # The commands' options, by the names of their parameters, which are the library's keywords.
 _OPTIONS: set[str] = set()
+_FUNCTIONS = {
+    **{f"{name}()": f"check --show {name}" for name in ("influence", "vif", "calibration")},
+    **{f"om.{name}": f"--family {name}" for name in ("multinomial", "ordinal")},
+}
 _KEYWORD = re.compile(r'(?<=\s)([a-z]+)=(?:"([\w.]+)"|(\d+)|(?![\w=]))')
 
 
@@ -36,7 +58,11 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Logistic regression and generalized linear models."""
+    """Logistic regression and generalized linear models.
+
+    \b
+    oddsmith fit examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
+    """
 
 
 def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -53,23 +79,33 @@ def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Cal
 
         own = inspect.signature(function).parameters
         flat = [p for name in own for p in members.get(name, {name: own[name]}).values()]
+        # The help has a command's own options first, then the model's, and last the file's.
+        shared = [*members.get("settings", ()), *members.get("data", ())]
+        flat.sort(
+            key=lambda p: (
+                shared.index(p.name) if p.name in shared and p.default is not p.empty else -1
+            )
+        )
         flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
         run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
         _OPTIONS.update(p.name for p in flat if p.default is not p.empty)
-        return app.command()(run)
+        # Given no summary, the list of commands cuts this line short.
+        return app.command(short_help=(function.__doc__ or "").partition("\n")[0])(run)
 
     return register
 
 
 def name_options(messages: Iterable[object]) -> None:
-    """Say how to type the keywords that the library's advice spells as in Python."""
+    """Say how to type the keywords and functions that the library's advice spells as in Python."""
+    texts = list(map(str, messages))
     options = dict.fromkeys(
         f"--{name} {word or number}".strip()
-        for message in map(str, messages)
+        for message in texts
         for name, word, number in _KEYWORD.findall(message)
         if name in _OPTIONS and f"--{name}" not in message
     )
+    options |= {typed: None for name, typed in _FUNCTIONS.items() if name in " ".join(texts)}
     if options:
         print("On the command line:", ", ".join(options), file=sys.stderr)
 
@@ -85,7 +121,9 @@ class Format(StrEnum):
     html = "html"
 
 
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+FormatOption = Annotated[
+    Format, typer.Option("--format", metavar="NAME", help=f"{', '.join(Format)}.")
+]
 
 
 def render(result: Any, form: Format) -> str:
@@ -107,6 +145,11 @@ def show(table: Table, form: Format) -> None:
     """Print a table, and its notes even if the format has no place for them."""
     emit(table, form)
     if form in (Format.csv, Format.json):
-        for note in table.notes:
-            print("Note:", text.plain(note), file=sys.stderr)
-        name_options(table.notes)
+        tell_notes(table.notes)
+
+
+def tell_notes(notes: Sequence[str]) -> None:
+    """Put on standard error the notes that a format has no place for."""
+    for note in notes:
+        print("Note:", text.plain(note), file=sys.stderr)
+    name_options(notes)

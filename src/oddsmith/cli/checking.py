@@ -1,18 +1,16 @@
 """`oddsmith check`."""
 
-import sys
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command, emit
+from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
 from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm
 from oddsmith.present.table import Table
-from oddsmith.present.text import plain
 
 
 class Show(StrEnum):
@@ -61,7 +59,9 @@ def _table_options(
     replicates: Annotated[int | None, typer.Option(help="The size of the bootstrap.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of any random draws.")] = None,
     groups: Annotated[int | None, typer.Option(help="Groups of predictions.")] = None,
-    threshold: Annotated[list[float] | None, typer.Option(help="A cut-off; repeatable.")] = None,
+    threshold: Annotated[
+        list[float] | None, typer.Option(metavar="P", help="A cut-off; repeatable.")
+    ] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' level.")] = None,
     new: Annotated[str | None, typer.Option(metavar="FILE", help="Score these data.")] = None,
 ) -> dict[str, Any]:
@@ -74,7 +74,9 @@ def check(
     formula: FormulaArgument,
     settings: dict[str, Any],
     options: dict[str, Any],
-    show: Annotated[Show, typer.Option(help="One table, in place of the checks.")] = Show.checks,
+    show: Annotated[
+        Show, typer.Option(metavar="TABLE", help=f"One of {', '.join(Show)}.")
+    ] = Show.checks,
     form: FormatOption = Format.text,
 ) -> None:
     """Check a model, and say what is wrong and what to try.
@@ -88,9 +90,7 @@ def check(
     table = _table(glm(formula, data, **settings), show, options)
     emit(table, form)
     if form in (Format.csv, Format.json) and show is not Show.checks:
-        # These formats have no place for notes.
-        for note in table.notes:
-            print("Note:", plain(note), file=sys.stderr)
+        tell_notes(table.notes)
 
 
 def _table(fit: Fit, show: Show, options: dict[str, Any]) -> Table:

@@ -38,7 +38,7 @@ def effects(
     level: LevelOption = 0.95,
     form: FormatOption = Format.text,
 ) -> None:
-    """Give average marginal effects, risk ratios or adjusted predictions.
+    """Give marginal effects, risk ratios or adjusted predictions.
 
     \b
     oddsmith effects examples/births.csv 'low ~ age + race * smoke' --measure ratio
@@ -91,7 +91,7 @@ def odds_table(
     digits: Annotated[int, typer.Option(help="Decimals in each ratio.")] = 2,
     form: FormatOption = Format.text,
 ) -> None:
-    """Tabulate counts, and crude and adjusted odds ratios, for a paper.
+    """Tabulate crude and adjusted odds ratios, for a paper.
 
     \b
     oddsmith odds-table examples/births.csv 'low ~ age + race + smoke' --format markdown

@@ -1,14 +1,12 @@
 """`oddsmith fit`."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command, emit
+from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
 from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
 from oddsmith.models.describing import notes
-from oddsmith.present import text
 from oddsmith.present.files import protect_inputs
 
 
@@ -30,6 +28,5 @@ def fit(
     if save is not None:
         fitted.save(save)
     emit({Format.json: fitted, Format.csv: fitted.table()}.get(form) or fitted.summary(), form)
-    if form is Format.csv:  # which has no place for them
-        for note in notes(fitted):
-            print("Note:", text.plain(note), file=sys.stderr)
+    if form is Format.csv:
+        tell_notes(list(notes(fitted)))

@@ -28,7 +28,7 @@ def least_false(
     method: Annotated[str, typer.Option(metavar="exact|probit", help="The estimate.")] = "exact",
     form: FormatOption = Format.text,
 ) -> None:
-    """Print the values that a wrong model's coefficients converge to.
+    """Print what a wrong model's coefficients converge to.
 
     \b
     oddsmith least-false examples/omitted.toml
@@ -78,7 +78,7 @@ def study(
     ] = None,
     form: FormatOption = Format.text,
 ) -> None:
-    """Run the simulation study of omitted normal, t and uniform covariates.
+    """Run the simulation study of omitted covariates.
 
     \b
     oddsmith study --plot study.png --output study.csv

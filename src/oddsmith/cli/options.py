@@ -10,14 +10,31 @@ import typer
 
 from oddsmith.cli.application import CLEANUP
 from oddsmith.data import Source
-from oddsmith.errors import OddsmithError, require_extra
+from oddsmith.errors import DataError, OddsmithError, require_extra
 from oddsmith.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
 from oddsmith.families.categories import CATEGORY_FAMILIES, Categories, Multinomial, Ordinal
 from oddsmith.families.registry import family_name
 from oddsmith.models.glm import glm
 from oddsmith.streams import Budget
 
-FormulaArgument = Annotated[str, typer.Argument(help="The model, such as 'died ~ age * sex'.")]
+_SAVED_MODELS = (
+    "A saved model is used as in 'oddsmith predict MODEL DATA' and 'oddsmith effects DATA MODEL'."
+)
+
+
+def _not_a_file(formula: str) -> str:
+    if "~" not in formula and os.path.isfile(formula):
+        raise OddsmithError(
+            f"{formula!r} is a file, where a formula such as 'y ~ x' should be. Give the data "
+            f"first, then the formula. {_SAVED_MODELS * formula.endswith('.json')}".strip()
+        )
+    return formula
+
+
+FormulaArgument = Annotated[
+    str,
+    typer.Argument(callback=_not_a_file, help="The model, in quotes, as in 'died ~ age * sex'."),
+]
 _FAMILY_OPTIONS: dict[str, Any] = {
     "power": Tweedie,
     "theta": NegativeBinomial,
@@ -61,7 +78,12 @@ def data_file(
         raise OddsmithError(f"There is no file {data!r}. Give the data first, then the formula.")
     if scheduler is not None:
         options["memory"] = replace(Budget.of(memory), always_divides=True)
-    file = read(data, **options)
+    try:
+        file = read(data, **options)
+    except DataError:
+        if data.endswith(".json") and os.path.isfile(data):
+            raise DataError(f"{data!r} is not a table of data. {_SAVED_MODELS}") from None
+        raise
     connect(scheduler)
     return file
 

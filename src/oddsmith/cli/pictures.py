@@ -15,19 +15,32 @@ _KINDS = (
 
 
 def _plot_options(
-    x: Annotated[str | None, typer.Option(metavar="COLUMN", help="Along the axis.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="A curve for each.")] = None,
-    at: Annotated[list[str] | None, repeatable("COLUMN=A", "Hold it at this value")] = None,
+    kind: Annotated[str | None, typer.Option("--kind", metavar="NAME", help=_KINDS)] = None,
+    x: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The variable along the horizontal axis.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Draw a curve for each of its levels.")
+    ] = None,
+    at: Annotated[list[str] | None, repeatable("COLUMN=A", "Hold a column at this value")] = None,
     xlim: Annotated[str | None, typer.Option(metavar="A,B", help="The curve's range.")] = None,
-    term: Annotated[list[str] | None, repeatable("NAME", "For a forest or profile")] = None,
+    term: Annotated[list[str] | None, repeatable("NAME", "The term of a forest or profile")] = None,
     interval: IntervalOption = None,
     null: Annotated[float | None, typer.Option(help="The value that a profile tests.")] = None,
-    variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Its effect only")] = None,
-    measure: Annotated[str | None, typer.Option(metavar="NAME", help="Of the effects.")] = None,
-    residual: Annotated[str | None, typer.Option(metavar="KIND", help="Of residual.")] = None,
-    seed: Annotated[int | None, typer.Option(help="For quantile residuals.")] = None,
-    groups: Annotated[int | None, typer.Option(help="Groups of predictions.")] = None,
-    new: Annotated[str | None, typer.Option(metavar="FILE", help="Score these data.")] = None,
+    variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Plot only this effect")] = None,
+    measure: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The effects' measure, as in 'oddsmith effects'."),
+    ] = None,
+    residual: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="The kind of residual, as in 'oddsmith check'."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed of quantile residuals.")] = None,
+    groups: Annotated[int | None, typer.Option(help="How many groups of like predictions.")] = None,
+    new: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Judge the predictions on these data.")
+    ] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
 ) -> dict[str, Any]:
     return dict(locals())
@@ -37,10 +50,11 @@ def _plot_options(
 def plot(
     data: Any,
     formula: FormulaArgument,
-    output: Annotated[str, typer.Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
+    ],
     settings: dict[str, Any],
     options: dict[str, Any],
-    kind: Annotated[str | None, typer.Option("--kind", metavar="NAME", help=_KINDS)] = None,
 ) -> None:
     """Fit a model and draw a plot of it to a file.
 
@@ -52,7 +66,7 @@ def plot(
 
     picture.image_format(output)
     protect_inputs(output, *data.paths, options["new"])
-    fit = fit_any(formula, data, settings)
+    fit, kind = fit_any(formula, data, settings), options.pop("kind")
     asked = variables_and_held(fit, options.pop("variable"), options["at"])
     options["variables"], options["at"] = asked
     options["xlim"] = options["xlim"] and options["xlim"].split(",")
@@ -66,7 +80,9 @@ def plot(
 def report(
     data: Any,
     formula: FormulaArgument,
-    output: Annotated[str, typer.Option(metavar="FILE", help="The HTML file to write.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
+    ],
     settings: dict[str, Any],
     title: Annotated[str | None, typer.Option(help="The report's heading.")] = None,
     level: LevelOption = 0.95,

@@ -30,15 +30,27 @@ def predict(
             metavar="confidence|prediction", help="Limits for the mean, or for a new row."
         ),
     ] = None,
-    level: Annotated[float, typer.Option(help="The interval's level.")] = 0.95,
-    offset: Annotated[str | None, typer.Option(metavar="COLUMN", help="Another offset.")] = None,
-    exposure: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or exposure.")] = None,
-    trials: Annotated[str | None, typer.Option(metavar="COLUMN", help="A new row's.")] = None,
-    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or its weight.")] = None,
+    level: Annotated[float, typer.Option(help="The intervals' coverage.")] = 0.95,
+    offset: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="In place of the model's offset.")
+    ] = None,
+    exposure: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="In place of its exposure; 1 for rates.")
+    ] = None,
+    trials: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The trials of a new row.")
+    ] = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The weight of a new row.")
+    ] = None,
     form: FormatOption = Format.csv,
-    output: Annotated[str | None, typer.Option(metavar="FILE", help="Write to a file.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")
+    ] = None,
 ) -> None:
-    """Print each row of the data with its prediction, and whether that is extrapolated.
+    """Predict each row of a file from a saved model.
+
+    Each row is printed with its prediction, and whether that is extrapolated.
 
     \b
     oddsmith predict model.json examples/challenger.csv --interval confidence

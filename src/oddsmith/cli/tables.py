@@ -93,7 +93,7 @@ def table(
     part: Annotated[Show | None, typer.Option("--show", help="What to print.")] = None,
     form: FormatOption = Format.text,
 ) -> None:
-    """Fit a log-linear model to a contingency table, or analyse it within strata.
+    """Analyse a contingency table: log-linear, or within strata.
 
     \b
     oddsmith table examples/berkeley.csv '[AG][AD][GD]' --show models

@@ -1,0 +1,57 @@
+"""What the help, the summary and the messages tell a newcomer."""
+
+import re
+
+import pytest
+from support import CHALLENGER
+from typer.testing import CliRunner
+
+import oddsmith as om
+from oddsmith.cli import app
+
+RINGS = "cbind(damage, 6 - damage) ~ temp"
+
+
+def run(*arguments, **settings):
+    return CliRunner().invoke(app, list(map(str, arguments)), **settings)
+
+
+@pytest.mark.parametrize("width", [50, 80])
+def test_the_help_starts_with_fit_and_cuts_no_line_short(width):
+    commands = run("-h", terminal_width=width).output.partition("Commands:\n")[2]
+    assert commands.split()[0] == "fit" and "..." not in commands
+
+
+def test_a_command_lists_its_own_options_first():
+    options = re.findall(r"^  (?:-\w, )?(--[\w-]+)", run("plot", "-h").output, re.M)
+    assert options.index("--kind") < options.index("--family") < options.index("--sheet")
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("anova DATA MODEL", "oddsmith predict MODEL DATA"),
+        ("predict DATA MODEL", "oddsmith predict MODEL DATA"),
+        ("fit damage~temp DATA", "Give the data first"),
+    ],
+)
+def test_arguments_in_the_wrong_place_are_named(words, advice, tmp_path):
+    files = {"DATA": CHALLENGER, "MODEL": tmp_path / "model.json"}
+    om.glm(RINGS, CHALLENGER).save(files["MODEL"])
+    with pytest.raises(om.OddsmithError, match=advice):
+        run(*(files.get(word, word) for word in words.split()), catch_exceptions=False)
+
+
+def test_advice_to_call_a_method_comes_with_its_command():
+    assert "On the command line: check --show influence" in run("check", CHALLENGER, RINGS).stderr
+
+
+def test_new_rows_without_the_exposure_are_told_how_to_get_rates():
+    fit = om.glm("k ~ x", {"k": [1, 3, 2], "x": [1, 2, 3], "t": [2, 3, 1]}, "poisson", exposure="t")
+    with pytest.raises(om.DataError, match=r"no column 't'.*exposure=1 for rates"):
+        fit.predict({"x": [1]})
+
+
+def test_the_summary_has_no_ratio_for_a_column_of_a_curve():
+    fit = om.glm("cbind(damage, 6 - damage) ~ ns(temp, 2) + I(temp > 68)", CHALLENGER)
+    assert [bool(cell) for cell in fit.summary().table["odds ratio"]] == [False] * 3 + [True]
