@@ -282,3 +282,42 @@ def test_bad_options_are_named(kind, options, words):
 def test_ax_must_be_axes():
     with pytest.raises(om.OddsmithError, match="one Matplotlib Axes"):
         case("grouped").plot(ax=[1, 2])
+
+
+@pytest.mark.parametrize(
+    ("offset", "exposure"),
+    [("", "w/365.25"), ("", "z + w"), ("", "end - z"), (" + offset(log(w/12))", None)],
+)
+def test_a_curve_is_a_rate_however_the_exposure_is_written(offset, exposure, tmp_path):
+    data = DATA | {"end": DATA["z"] + DATA["w"]}
+    fit = om.glm("k ~ x" + offset, data, "poisson", exposure=exposure)
+    for each in (fit, reloaded(fit, tmp_path)):
+        ax = drawn(each, "curve")
+        x, rate = ax.lines[0].get_data()
+        assert_close(rate, np.exp(fit.coef[0] + fit.coef[1] * x))
+        assert f"per unit of {exposure or 'w/12'}" in words_on(ax)
+
+
+def test_a_saved_model_holds_an_indicator_at_0(tmp_path):
+    fit = reloaded(om.glm("k ~ x + y", DATA, "poisson"), tmp_path)
+    x, mean = drawn(fit, "curve", x="x").lines[0].get_data()
+    assert_close(mean, np.exp(fit.coef[0] + fit.coef[1] * x))
+
+
+def test_the_usual_profile_is_of_a_coefficient_that_compares_something():
+    ax = drawn(om.glm("y ~ ns(x, 3) + z", DATA), "profile")
+    assert ax.get_xlabel() == "Coefficient of z"
+
+
+@pytest.mark.parametrize("kind", ["residuals", "quantile", "binned", "calibration"])
+def test_plots_of_person_time_warn_that_they_may_mislead(kind):
+    for response, is_warned in (("y", True), ("k", False)):
+        fit = om.glm(f"{response} ~ x", DATA, "poisson", exposure="w")
+        assert ("end at the event" in words_on(drawn(fit, kind))) == is_warned
+
+
+def test_the_numbers_of_influential_rows_point_away_from_one_another():
+    labels = [t for t in drawn(case("gaussian"), "influence").texts if t.get_text().isdigit()]
+    assert len({tuple(np.sign(label.xyann)) for label in labels}) == 3
+    left, *_, right = sorted(labels, key=lambda label: label.xy[0])
+    assert left.xyann[0] <= 0 <= right.xyann[0]

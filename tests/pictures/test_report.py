@@ -100,6 +100,13 @@ def test_the_findings_claim_only_what_a_coefficient_says(formula, settings, said
     assert said in findings and (unsaid is None or unsaid not in findings)
 
 
+def test_the_variables_and_the_family_are_told_once_and_in_full(tmp_path):
+    page = reported(om.glm("cost ~ g + factor(f) + z", DATA, "tweedie(1.3)"), tmp_path)
+    assert "to g, f and z in 300 observations" in page["Findings"]
+    assert re.search(r"outward ga, b, c factor\(f\)1, 2, 3, 4 z[\d.]+ to [\d.]+ $", page["Data"])
+    assert "Tweedie family, of variance power 1.3," in page["Methods"]
+
+
 def test_separation_and_failed_checks_are_told_before_the_estimates(tmp_path):
     findings = reported(case("separated"), tmp_path)["Findings"]
     assert findings.index("Separation:") < findings.index("odds ratio is ∞")
@@ -202,6 +209,7 @@ def test_the_commands_write_files(run, tmp_path):
         ("plot", "--output a.png --kind pie", "Choose from curve"),
         ("plot", "--output a.png --kind roc --x temp", "no option 'x'"),
         ("report", "--output rings.csv", "would replace an input"),
+        ("report", "-o a.pdf", "name it 'a.html'"),
         ("report", "--output no/a.html", "Cannot write"),
         ("report", "--output a.html --level 95", "between 0 and 1"),
     ],

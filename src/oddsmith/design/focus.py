@@ -65,7 +65,7 @@ def focus_on(population: Population, name: object, values: Any = None) -> Focus:
 
 def _derived_focus(population: Population, position: int, values: Any) -> Focus:
     predictor, node = population.recipe.schema.predictors[position], population.nodes[position]
-    if (name := _labelled_column(node)) is not None:
+    if (name := labelled_column(node)) is not None:
         return focus_on(population, name, values)
     if not _stands_alone(population, position):
         raise OddsmithError(
@@ -78,7 +78,7 @@ def _derived_focus(population: Population, position: int, values: Any) -> Focus:
     return Focus(predictor.label, position, Factor(codes, predictor.levels), labels)
 
 
-def _labelled_column(node: Node) -> str | None:
+def labelled_column(node: Node) -> str | None:
     """The column, if the expression is only that or its use as a factor."""
     while isinstance(node, Call) and node.function in _LABELLING:
         node = node.children[0]
@@ -93,7 +93,7 @@ def _stands_alone(population: Population, position: int) -> bool:
 def _binning(population: Population, name: str) -> str | None:
     position = population.users(name)[0]
     predictor = population.recipe.schema.predictors[position]
-    is_derived = predictor.levels and _labelled_column(population.nodes[position]) is None
+    is_derived = predictor.levels and labelled_column(population.nodes[position]) is None
     return predictor.label if is_derived and _stands_alone(population, position) else None
 
 
@@ -101,7 +101,7 @@ def _known_levels(population: Population, name: str) -> tuple[str, ...] | None:
     """The levels of the column, if the model has it as a factor."""
     for position in population.users(name):
         levels = population.recipe.schema.predictors[position].levels
-        if levels and _labelled_column(population.nodes[position]) in population.spellings(name):
+        if levels and labelled_column(population.nodes[position]) in population.spellings(name):
             return levels
     return None
 

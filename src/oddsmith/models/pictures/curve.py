@@ -42,7 +42,7 @@ def curve(
     critical_value(level, fit.df_test)
     categories = fit.family.levels if isinstance(fit.family, Categories) else ()
     plan = Plan.of(holding_for(fit, at), x, by, xlim, categories)
-    held, observed = plan.held, _Observed.of(fit, plan) if plan.holding.is_real else None
+    observed = _Observed.of(fit, plan) if plan.holding.is_real else None
     series = []
     for index, label in enumerate(plan.labels):
         fitted = plan.predict(fit, index, plan.scale.places, level)
@@ -63,8 +63,8 @@ def curve(
     mean, by_name = text.capitalised(mean_name(fit.record)), plan.by.term if plan.by else ""
     if categories:
         mean, by_name = f"Probability of each category of {fit.record.outcome}", fit.record.outcome
-    exposures = [name.removesuffix("=") for name in plan.holding.exposures if name in held]
-    per = f" per unit of {listing(exposures)}" if exposures and fit.link.name == "log" else ""
+    is_rate = plan.exposures and fit.link.name == "log"
+    per = f" per unit of {listing(plan.exposures)}" if is_rate else ""
     draw = partial(curves, plan.scale, series, by_name, is_risk(fit.record))
     return Picture(
         draw,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -89,14 +89,16 @@ def forest(
     outcome = event_name(fit.record)
     if isinstance(fit.family, Multinomial):
         outcome += f" against {fit.family.levels[0]}"
+    title = f"{text.capitalised(measure)} for {outcome}"
+    return _lines(labels, table, is_ratio, title, interval_name(table), [*notes, *table.notes])
+
+
+def _lines(
+    labels: list[str], table: Table, is_ratio: bool, title: str, interval: str, notes: list[str]
+) -> Picture:
+    draw, height = partial(forests.forest, labels, table, is_ratio), forests.height_for(len(labels))
     return Picture(
-        partial(forests.forest, labels, table, is_ratio),
-        f"{text.capitalised(measure)} for {outcome}",
-        f"Estimate and {interval_name(table)} interval",
-        "",
-        [*notes, *table.notes],
-        forests.height_for(len(labels)),
-        is_wide=True,
+        draw, title, f"Estimate and {interval} interval", "", notes, height, is_wide=True
     )
 
 
@@ -132,26 +134,25 @@ def _most_telling(fit: AnyFit, terms: list[Reading]) -> tuple[list[int], list[st
     notes = []
     if others := [reading.label for reading in terms if reading.obstacle]:
         notes.append(f"Not shown, having no single {measure_name(fit)}: {listing(others, 5)}.")
-    narrow = [reading for reading in usable if len(reading.columns) <= MOST_LINES / 2]
-    if narrow and sum(len(reading.columns) for reading in usable) > MOST_LINES:
-        if wide := [r.label for r in usable if len(r.columns) > MOST_LINES / 2]:
-            notes.append(f"Not shown, having many levels: {listing(wide, 5)}.")
-        usable = narrow
-    columns = np.array([k for reading in usable for k in reading.columns])
-    shown, note = _strongest(fit.table(), columns)
+    shown, note = _strongest(fit.table(), {reading.label: reading.columns for reading in usable})
     return shown.tolist(), notes + note
 
 
-def _strongest(table: Table, rows: Integers) -> tuple[Integers, list[str]]:
-    """As many of these rows as a forest holds, in their order."""
+def _strongest(table: Table, terms: Mapping[str, list[int]]) -> tuple[Integers, list[str]]:
+    """As many of these terms' rows as a forest holds, in their order."""
+    wide = [term for term, rows in terms.items() if len(rows) > MOST_LINES / 2]
+    if sum(map(len, terms.values())) <= MOST_LINES or len(wide) == len(terms):
+        wide = []
+    notes = [f"Not shown, having many levels: {listing(wide, 5)}."] * bool(wide)
+    rows = np.array([k for term, own in terms.items() if term not in wide for k in own])
     if len(rows) <= MOST_LINES:
-        return rows, []
+        return rows, notes
     strength = np.where(np.isinf(table["estimate"]), np.inf, np.abs(table["statistic"]))[rows]
     note = (
         f"Only the {MOST_LINES} of {len(rows):,} with the smallest p-values are shown, and the "
         "intervals take no account of that choice."
     )
-    return np.sort(rows[np.argsort(-strength, kind="stable")[:MOST_LINES]]), [note]
+    return np.sort(rows[np.argsort(-strength, kind="stable")[:MOST_LINES]]), [*notes, note]
 
 
 def _check_lines(count: int, option: str) -> None:
@@ -164,20 +165,14 @@ def _check_lines(count: int, option: str) -> None:
 
 def effects(fit: AnyFit, measure: str = "slope", level: float = 0.95, **options: Any) -> Picture:
     """The table of `Fit.effects`, whose arguments these are."""
-    table, variables = (
-        fit.effects(measure=measure, level=level, **options),
-        options.get("variables"),
-    )
+    table = fit.effects(measure=measure, level=level, **options)
     rows: Integers = np.arange(len(table))
     notes: list[str] = []
-    if variables is None and measure != "prediction" and len(rows) > MOST_LINES:
-        sizes = dict(zip(*np.unique(table["term"], return_counts=True), strict=True))
-        wide = [term for term, size in sizes.items() if size > MOST_LINES / 2]
-        if 0 < len(wide) < len(sizes):
-            notes.append(f"Not shown, having many levels: {listing(wide, 5)}.")
-            rows = rows[~np.isin(table["term"], wide)]
-        rows, note = _strongest(table, rows)
-        notes += note
+    if options.get("variables") is None and measure != "prediction" and len(rows) > MOST_LINES:
+        names = table["term"]
+        rows, notes = _strongest(
+            table, {n: rows[names == n].tolist() for n in dict.fromkeys(names)}
+        )
     _check_lines(len(rows), "variables")
     if np.isnan(table["estimate"]).all():
         raise OddsmithError("The fit determines none of these effects. See fit.effects() for why.")
@@ -188,15 +183,8 @@ def effects(fit: AnyFit, measure: str = "slope", level: float = 0.95, **options:
         for note in table.notes
         if not note.startswith("Standard errors")
     ]
-    return Picture(
-        partial(forests.forest, labels, shown, measure.endswith("ratio")),
-        table.title.partition(" out of ")[0] if is_risk(fit.record) else table.title,
-        f"Estimate and {100 * level:g}% interval",
-        "",
-        notes,
-        forests.height_for(len(labels)),
-        is_wide=True,
-    )
+    title = table.title.partition(" out of ")[0] if is_risk(fit.record) else table.title
+    return _lines(labels, shown, measure.endswith("ratio"), title, f"{100 * level:g}%", notes)
 
 
 def _describe(row: dict[str, Any]) -> Iterator[str]:
@@ -223,7 +211,8 @@ def profile(
         raise OddsmithError("There is no profile: the fit is exact, or has no coefficients.")
     coef = fit.record.estimates.coef
     if term is None:
-        plain = (k for r in readings(fit) if r.comparisons or r.obstacle for k in r.columns)
+        terms = sorted(readings(fit), key=lambda r: not r.comparisons)
+        plain = (k for r in terms if r.comparisons or r.obstacle for k in r.columns)
         column = next((k for k in plain if not math.isnan(coef[k])), 0)
     else:
         column = fit.coef.position(str(term))

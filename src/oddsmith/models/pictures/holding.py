@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Numbers
 from oddsmith.data.frames import Columns
-from oddsmith.design.focus import Focus, focus_on, labels_of, read_values
+from oddsmith.design.focus import Focus, focus_on, read_values
 from oddsmith.design.population import Population, take
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rereading import fitted_rows, given_rows
@@ -64,8 +64,10 @@ def _stand_in_rows(recipe: Recipe, at: Mapping[str, Any]) -> Population:
         columns[name] = _as_data(take(values, np.arange(size) % len(values)))
     arguments = {role: recipe.arguments[role] for role in _ARRAYS if role in recipe.arguments}
     texts = [*recipe.offsets, *filter(None, arguments.values())]
-    for name in {name for text in texts for name in column_names(parse_expression(text))}:
-        columns.setdefault(name, Numbers(np.ones(size)))
+    for text in texts:
+        # Falling to 1, so that a difference such as exit - entry is positive.
+        for k, name in enumerate(reversed(dict.fromkeys(column_names(parse_expression(text))))):
+            columns.setdefault(name, Numbers(np.full(size, k + 1.0)))
     arrays = {role: _ARRAYS[role] for role, text in arguments.items() if text is None}
     return given_rows(recipe, Columns(columns, size), arrays)[0]
 
@@ -96,11 +98,16 @@ class Holding:
         return list(dict.fromkeys(rows.spellings(name)[0] for name in variables_of(rows.recipe)))
 
     @cached_property
-    def exposures(self) -> list[str]:
-        """The columns whose logarithm is an offset, and which are nothing else."""
+    def exposures(self) -> list[Call]:
+        """The offsets that are logarithms of what is neither a predictor nor held by `at`."""
         logs = (n for n in self.population.offsets if isinstance(n, Call) and n.function == "log")
-        names = (n.children[0].name for n in logs if isinstance(n.children[0], Name))
-        return [name for name in names if name not in self.names and name not in self.at]
+        taken = {*self.names, *self.at}
+        return [node for node in logs if taken.isdisjoint(column_names(node))]
+
+    @cached_property
+    def in_exposures(self) -> set[str]:
+        """The columns that those are made from."""
+        return {name for node in self.exposures for name in column_names(node)}
 
     def focus(self, name: object, among: list[str] | None = None) -> Focus:
         """A column with its levels, or with none if it is a quantity."""
@@ -139,11 +146,15 @@ class Holding:
                     f"at= holds {name!r} at one value. For several, add by={name!r}."
                 )
             return value
-        if name in self.exposures:
+        if any(
+            isinstance(n := node.children[0], Name) and n.name == name for node in self.exposures
+        ):
             return Numbers(np.ones(1))
         if (focus := focus_on(rows, name)).values is not None:
             commonest = np.bincount(self.codes(focus), rows.weights).argmax() if self.is_real else 0
             return take(focus.values, np.array([commonest]))
+        if not self.is_real and rows.recipe.memory.ranges.get(name) == [0, 1]:
+            return Numbers(np.zeros(1))  # most likely an indicator, which has no middle
         column = self.quantity(focus)
         finite = np.isfinite(column.values)
         mean = np.dot(column.values[finite], rows.weights[finite]) / rows.weights[finite].sum()
@@ -156,7 +167,7 @@ class Holding:
         return {name: self.typical(name) for name in names if name not in moving}
 
     def predict(self, fit: Any, values: Mapping[str, Column], level: float, category: int) -> Table:
-        """The fit's means with their intervals, and NaN where the formula takes no such value."""
+        """Means at an exposure of 1, with intervals, and NaN where the formula takes no value."""
         size = max(map(len, values.values()))
         rows = self.population.take(np.zeros(size, np.intp)).having(values)
         gaps = defined(dict(enumerate(rows.variables)))[1] + rows.offset()
@@ -170,9 +181,11 @@ class Holding:
             for name, column in numbers.items():
                 own = found[name].reshape(len(usable), -1)[:, category]
                 column[usable] = np.where(np.isinf(own), np.nan, own)
+            # An exposure such as exit - entry is not 1 at its columns' typical values.
+            if shift := replace(rows, offsets=tuple(self.exposures)).offset()[usable[0]]:
+                with np.errstate(divide="ignore"):
+                    numbers = {
+                        name: fit.link.inverse(fit.link.link(column) - shift)
+                        for name, column in numbers.items()
+                    }
         return Table(numbers)
-
-
-def setting(name: str, value: Column) -> str:
-    """Such as 'age = 30'."""
-    return f"{name.removesuffix('=')} = {labels_of(value, name)[0]}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,11 @@ from oddsmith.design.population import take
 from oddsmith.design.ranges import outside
 from oddsmith.design.values import Times
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.models.pictures.holding import Holding, setting
+from oddsmith.formula import Name
+from oddsmith.models.pictures.holding import Holding
 from oddsmith.present.plots.curves import Scale
 from oddsmith.present.plots.style import COLOURS
 from oddsmith.present.table import Table
-
-if TYPE_CHECKING:
-    pass
 
 MOST_LEVELS = 40
 
@@ -65,6 +63,11 @@ class Plan:
     def labels(self) -> list[str]:
         return self.by.labels if self.by else list(self.categories) or [""]
 
+    @property
+    def exposures(self) -> list[str]:
+        labels = (node.children[0] for node in self.holding.exposures)
+        return [n.name.removesuffix("=") if isinstance(n, Name) else n.label for n in labels]
+
     def values(self, index: int, places: Floats) -> dict[str, Column]:
         """Every column, at these places on one of the curves."""
         values = dict(self.held)
@@ -91,8 +94,14 @@ class Plan:
         ranges = self.holding.population.recipe.memory.ranges
         if beyond := [name for name, value in given.items() if outside(ranges, name, value).any()]:
             yield f"The fit is extrapolated in {listing(beyond)}."
-        if self.held:
-            yield f"Held at {listing((setting(*pair) for pair in self.held.items()), 6)}."
+        spent = self.holding.in_exposures
+        held = [
+            f"{n.removesuffix('=')} = {labels_of(v, n)[0]}"
+            for n, v in self.held.items()
+            if n not in spent
+        ]
+        if held := held + [f"{name} = 1" for name in self.exposures]:
+            yield f"Held at {listing(held, 6)}."
 
 
 def _companion(holding: Holding, x: Focus) -> str | None:

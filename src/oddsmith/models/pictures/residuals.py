@@ -59,12 +59,22 @@ def _residuals(fit: Fit, kind: str | None, seed: int | None) -> _Found:
     rows = np.arange(tally.given - tally.incomplete - tally.weightless)[each.rows]
     eta = each.spread(each.fitted.eta)
     usable = np.isfinite(values) & _is_free(each)
-    notes = _left_out(int((~usable).sum()))
+    notes = _left_out(int((~usable).sum())) + survival_note(fit)
     if kind == "quantile" and (fit.family.counts or fit.family.name == "tweedie"):
         notes.append("The residuals of counts and exact zeros are randomised.")
     if each.frequency is not None and len(rows) < fit.nobs:
         notes.append(f"An even sample of {len(rows):,} of the {fit.nobs:,} observations.")
     return _Found(values[usable], kind, rows[usable], eta[usable], notes)
+
+
+def survival_note(fit: Fit) -> list[str]:
+    """A warning for the plots that judge each row by its mean."""
+    recipe = fit.record.recipe
+    has_offset = recipe.offsets or {"exposure", "offset"} & recipe.arguments.keys()
+    with suppress(OddsmithError):  # the rows are not at hand
+        if has_offset and fit._fitted("A plot").may_be_survival:
+            return ["If exposures end at the event, even a correct model looks bad here."]
+    return []
 
 
 def _is_free(found: Residuals) -> Mask:
@@ -96,7 +106,10 @@ def residuals(
         ones = np.ones(len(along))
         _, centres, means = group_means(groups_along(along, ones, count), ones, along, values)
         trend = centres, means
-        notes.insert(0, "The red line joins the means of groups, and should keep close to 0.")
+        words = "The red line joins the means of groups, and should keep close to 0."
+        if found.kind == "quantile" and fit.family.estimates_dispersion:
+            words += " If it is level but off 0, suspect the family more than the terms."
+        notes.insert(0, words)
     notes += _shading(len(along))
     return Picture(
         partial(plots.scatter, along, values, trend),

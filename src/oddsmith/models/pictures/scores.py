@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from oddsmith import limits
 from oddsmith.errors import OddsmithError
 from oddsmith.models.describing import is_risk, mean_name
+from oddsmith.models.pictures.residuals import survival_note
 from oddsmith.present import text
 from oddsmith.present.plots import performance
 from oddsmith.present.plots.picture import Picture
@@ -17,7 +18,7 @@ from oddsmith.present.table import Table
 if TYPE_CHECKING:
     from oddsmith.models.fit import Fit
 
-_FLATTERING = "A model does better on the rows that it was fitted to than it will on new ones."
+_FLATTERING = "A model tends to do better on the rows that it was fitted to than on new ones."
 
 
 def roc(fit: Fit, new: Any = None, level: float = 0.95) -> Picture:
@@ -71,7 +72,7 @@ def _groups(fit: Fit, new: Any, groups: int, level: float) -> tuple[Table, list[
         f"{text.count(len(table), 'group')} of like predictions, with {100 * level:g}% intervals. "
         f"Those that miss the line are red, as about {100 * (1 - level):g}% do by chance."
     )
-    return table, [note, *_notes(fit, table)]
+    return table, [note, *_notes(fit, table), *survival_note(fit)]
 
 
 def _notes(fit: Fit, table: Table) -> list[str]:

@@ -14,6 +14,7 @@ from oddsmith.families import Binomial, Family, Link, Tweedie
 from oddsmith.families.categories import Categories, Ordinal
 from oddsmith.families.registry import is_built_in
 from oddsmith.formula.parser import parse_sides
+from oddsmith.models.describing import family_words
 from oddsmith.version import __version__
 
 if TYPE_CHECKING:
@@ -39,7 +40,9 @@ def how_fitted(fit: FitCore) -> Iterator[str]:
     record, family, tally = fit.record, fit.family, fit.record.tally
     method = "maximum quasi-likelihood" if family.name.startswith("quasi") else "maximum likelihood"
     method = "Firth's mean bias reduction" if record.method == "firth" else method
-    model = f"generalized linear model of the {family.name.replace('_', ' ')} family"
+    model = f"generalized linear model of the {family_words(family)} family"
+    if isinstance(family, Tweedie):
+        model += f", of variance power {family.settings()['power']:g},"
     if isinstance(family, Categories):
         model = "cumulative model" if family.ranked else "baseline-category model"
     yield f"A {model} with the {fit.link.name} link was fitted by {method}."

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from oddsmith.models.pictures import AnyFit
 
 _MOST_CURVES = 6
+_OTHER_FORMATS = (".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".png", ".jpg", ".svg")
 _PLOTS = {
     "forest": "Forest plot",
     "effects": "Plot of effects",
@@ -58,6 +59,11 @@ def write_report(
     source = fit._workings[0].source if fit._workings else None
     target = as_path(path, OddsmithError)
     protect_inputs(str(target), *getattr(source, "paths", ()))
+    if target.suffix.lower() in _OTHER_FORMATS:
+        raise OddsmithError(
+            f"A report is HTML, so name it {target.with_suffix('.html').name!r}. For a PDF, open "
+            "that in a browser and print it."
+        )
     given = f", title={title!r}" * (title is not None) + f", level={level}" * (level != 0.95)
     call = f"{provenance.call(fit, source)}\nfit.report({target.name!r}{given})"
     write_whole(path, _report(fit, title, level, call).to_html(provenance.folders(source)))
@@ -117,12 +123,13 @@ def _report(fit: AnyFit, title: str | None, level: float, call: str) -> Report:
 
 def _opening(recipe: Recipe, nobs: int, subject: str) -> str:
     """What the model is of, and what its findings can and cannot say."""
-    rows = text.count(nobs, "observation")
-    if not variables_of(recipe):
+    rows, names = text.count(nobs, "observation"), variables_of(recipe)
+    if not names:
         return f"This model of {subject}, from {rows}, has no predictors and so compares nothing."
-    others = " Each is with the model's other terms held fixed." * (len(variables_of(recipe)) > 1)
+    others = " Each is with the model's other terms held fixed." * (len(names) > 1)
+    listed = f"{listing(names[:-1])} and {names[-1]}" if 1 < len(names) <= 8 else listing(names, 8)
     return (
-        f"This model relates {subject} to {listing(variables_of(recipe), 8)} in {rows}. Its "
+        f"This model relates {subject} to {listed} in {rows}. Its "
         f"findings are associations, and do not by themselves show a cause.{others}"
     )
 

@@ -11,8 +11,10 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data.columns import label
+from oddsmith.design.focus import labelled_column
 from oddsmith.design.recipe import Recipe
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.formula import column_names, parse_expression
 from oddsmith.models import describing
 from oddsmith.models.categories.fit import OrdinalFit
 from oddsmith.models.fit import Fit
@@ -57,13 +59,18 @@ class Omissions(list[tuple[str, str]]):
 def variables(recipe: Recipe) -> list[Table]:
     """Each predictor's levels, or its range as a saved model has it, which is no row's own."""
     memory, rows = recipe.memory, {}
-    levels = {p.label: p.levels for p in recipe.schema.predictors if p.levels}
-    for name in variables_of(recipe):
-        if (ends := memory.ranges.get(name)) and name not in levels:
-            unit = {"days": "D", "seconds": "s"}.get(memory.kinds[name])
-            shown = np.array(ends).round().astype(f"datetime64[{unit}]") if unit else ends
-            rows[name] = " to ".join(map(label, shown))
-    rows |= {name: listing(own, 8) for name, own in levels.items()}
+    known = set(variables_of(recipe))
+    for predictor in recipe.schema.predictors:
+        node = parse_expression(predictor.expression)
+        # The numbers of a column that is used as a factor are only labels.
+        names = [] if predictor.levels and labelled_column(node) else list(column_names(node))
+        for name in filter(known.__contains__, names):
+            if ends := memory.ranges.get(name):
+                unit = {"days": "D", "seconds": "s"}.get(memory.kinds[name])
+                shown = np.array(ends).round().astype(f"datetime64[{unit}]") if unit else ends
+                rows[name] = " to ".join(map(label, shown))
+        if predictor.levels:
+            rows[predictor.label] = listing(predictor.levels, 8)
     names, notes = list(rows)[:_MOST_VARIABLES], []
     if len(rows) > len(names):
         notes.append(f"The first {len(names)} of {len(rows):,} variables.")

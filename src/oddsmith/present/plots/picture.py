@@ -6,7 +6,7 @@ import io
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _NOTE_CHARACTERS_PER_INCH = 19
 # Small, so that its text can still be read when printed.
-_HALF_PAGE = 4.8, 3.4
+_HALF_PAGE = 4.8, 3.15
 
 
 @dataclass(frozen=True)
@@ -36,25 +36,35 @@ class Picture:
     # Whether it needs the whole width of a page, and not half.
     is_wide: bool = False
 
-    def on(self, ax: Axes | None, with_notes: bool = True) -> Axes:
+    def on(self, ax: Axes | None) -> Axes:
         """Draw on these axes, or on those of a new pyplot figure."""
         ax = style.axes(ax, (style.WIDTH, self.height))
         self.draw(ax)
         style.name_axes(ax, self.title, self.x_label, self.y_label)
-        if with_notes and self.notes:
+        if self.notes:
             _write_under(ax, " ".join(self.notes))
         return ax
 
-    def figure(self, for_page: bool = False) -> Figure:
-        """A figure that pyplot knows nothing of. On a page, the notes are left to a caption."""
+    def figure(self) -> Figure:
+        """A figure that pyplot knows nothing of."""
         from matplotlib.figure import Figure
 
-        size = style.WIDTH, self.height
-        if for_page:
-            size = (style.WIDTH, self.height - 0.5) if self.is_wide else _HALF_PAGE
-        figure = Figure(figsize=size, layout="constrained")
-        self.on(figure.subplots(), with_notes=not for_page)
+        figure = Figure(figsize=(style.WIDTH, self.height), layout="constrained")
+        self.on(figure.subplots())
         return figure
+
+    def png_for_page(self) -> bytes:
+        """The plot without its notes, which a page has as a caption."""
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
+        figure = Figure((style.WIDTH, self.height - 0.5) if self.is_wide else _HALF_PAGE, dpi=170)
+        canvas, image = FigureCanvasAgg(figure), io.BytesIO()
+        replace(self, notes=()).on(figure.subplots())
+        # One measurement and one drawing. A constrained layout makes two of each.
+        figure.tight_layout(pad=0.5)
+        canvas.print_png(image, pil_kwargs={"compress_level": 3})  # type: ignore[no-untyped-call]
+        return image.getvalue()
 
 
 def _write_under(ax: Axes, words: str) -> None:
@@ -82,10 +92,10 @@ def image_format(path: str | os.PathLike[str]) -> str:
     )
 
 
-def image_of(figure: Figure, form: str = "png", dpi: int = 150) -> bytes:
+def image_of(figure: Figure, form: str = "png") -> bytes:
     """A figure as the bytes of a file."""
     image = io.BytesIO()
-    figure.savefig(image, format=form, dpi=dpi)
+    figure.savefig(image, format=form, dpi=150)
     return image.getvalue()
 
 

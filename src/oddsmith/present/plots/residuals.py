@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
 MOST_POINTS = 3000
 _CELLS = 150, 100
 _NAMED = 3
+# A step to the right and up, and the alignment of a label there.
+_SIDES = (
+    (1, 0, "left", "center"),
+    (0, 1, "center", "bottom"),
+    (0, -1, "center", "top"),
+    (-1, 0, "right", "center"),
+)
 
 
 def scatter(x: Floats, y: Floats, trend: tuple[Floats, Floats] | None, ax: Axes) -> None:
@@ -50,8 +58,13 @@ def influence(leverage: Floats, residual: Floats, cook: Floats, rows: Integers, 
     ax.margins(x=0.12, y=0.1)
     ax.set_xlim(left=0)
     ax.locator_params(axis="x", nbins=6)
-    # The three numbers go to different sides, in case their rows are close.
-    sides = ((1, 0, "left", "center"), (0, 1, "center", "bottom"), (0, -1, "center", "top"))
+    # The numbers go to different sides, away from one another, in case their rows are close.
+    places = np.column_stack([leverage[shown[:_NAMED]], residual[shown[:_NAMED]]])
+    outward = (places - places.mean(axis=0)) / np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
+    sides = max(
+        permutations(_SIDES, len(places)),
+        key=lambda chosen: float(np.sum(outward * [side[:2] for side in chosen])),
+    )
     look: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8}
     look["bbox"] = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.8}
     for row, size, (right, up, ha, va) in zip(shown, sizes, sides, strict=False):

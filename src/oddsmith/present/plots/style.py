@@ -79,7 +79,8 @@ def name_axes(ax: Axes, title: str, x: str, y: str) -> None:
     """Write the title and the axes' labels."""
     # About how many characters fit across and up.
     across, up = (int(11 * pixels / ax.figure.dpi) for pixels in (ax.bbox.width, ax.bbox.height))
-    ax.set_title(wrapped(title, across + 4), fontsize=11, **literal())
+    # Without `y`, every drawing measures the axes again to find the title a place.
+    ax.set_title(wrapped(title, across + 4), y=1, fontsize=11, **literal())
     ax.set_xlabel(wrapped(x, across + 10), fontsize=10, **literal())
     ax.set_ylabel(wrapped(y, up + 8), fontsize=10, **literal())
 

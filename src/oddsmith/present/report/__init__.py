@@ -9,11 +9,11 @@ from importlib.resources import files
 from typing import Any
 
 from oddsmith.present import text
-from oddsmith.present.plots.picture import Picture, image_of
+from oddsmith.present.plots.picture import Picture
 from oddsmith.present.summary import Facts
 from oddsmith.present.table import Table
 
-_HEADINGS = {"p_value": "p-value", "conf_low": "lower", "conf_high": "upper"}
+_HEADINGS = {"p_value": "p-value"}
 
 
 @dataclass(frozen=True)
@@ -76,4 +76,4 @@ def _png(picture: Picture) -> str:
     from matplotlib import style
 
     with style.context("default"):
-        return base64.b64encode(image_of(picture.figure(for_page=True), dpi=170)).decode()
+        return base64.b64encode(picture.png_for_page()).decode()
