@@ -43,11 +43,12 @@ _FAMILY_OPTIONS: dict[str, Any] = {
 }
 
 
-def _option(metavar: str, description: str) -> Any:
-    return typer.Option(metavar=metavar, help=description)
+def option(metavar: str, description: str, *names: str) -> Any:
+    """An option, with the word that stands for its value in the help."""
+    return typer.Option(*names, metavar=metavar, help=description)
 
 
-SchedulerOption = Annotated[str | None, _option("ADDRESS", "Work on this Dask cluster.")]
+SchedulerOption = Annotated[str | None, option("ADDRESS", "Work on this Dask cluster.")]
 
 
 def data_file(
@@ -55,19 +56,19 @@ def data_file(
         str,
         typer.Argument(help="A CSV, TSV, Excel or Parquet file or pattern; - for stdin."),
     ],
-    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None,
-    delimiter: Annotated[str | None, _option("CHAR", "The character between cells.")] = None,
-    decimal: Annotated[str | None, _option("CHAR", "The decimal mark, . or ,")] = None,
-    encoding: Annotated[str | None, _option("NAME", "The file's text encoding.")] = None,
-    missing: Annotated[list[str] | None, _option("VALUE", "Also missing; repeatable.")] = None,
-    text: Annotated[list[str] | None, _option("COLUMN", "Keep as labels; repeatable.")] = None,
-    dates: Annotated[str | None, _option("dmy|mdy|ymd", "The order in dates.")] = None,
-    case: Annotated[str | None, _option("merge|keep", "Levels that differ in case.")] = None,
-    skip: Annotated[int | None, _option("N", "Lines above the header.")] = None,
-    skip_footer: Annotated[int | None, _option("N", "Rows to drop from the end.")] = None,
-    ragged: Annotated[str | None, _option("pad|drop", "Rows of another length.")] = None,
-    duplicates: Annotated[str | None, _option("rename", "Repeated column names.")] = None,
-    memory: Annotated[str | None, _option("SIZE", "Stream data beyond this, as in 2GB.")] = None,
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
+    delimiter: Annotated[str | None, option("CHAR", "The character between cells.")] = None,
+    decimal: Annotated[str | None, option("CHAR", "The decimal mark, . or ,")] = None,
+    encoding: Annotated[str | None, option("NAME", "The file's text encoding.")] = None,
+    missing: Annotated[list[str] | None, option("VALUE", "Also missing; repeatable.")] = None,
+    text: Annotated[list[str] | None, option("COLUMN", "Keep as labels; repeatable.")] = None,
+    dates: Annotated[str | None, option("dmy|mdy|ymd", "The order in dates.")] = None,
+    case: Annotated[str | None, option("merge|keep", "Levels that differ in case.")] = None,
+    skip: Annotated[int | None, option("N", "Lines above the header.")] = None,
+    skip_footer: Annotated[int | None, option("N", "Rows to drop from the end.")] = None,
+    ragged: Annotated[str | None, option("pad|drop", "Rows of another length.")] = None,
+    duplicates: Annotated[str | None, option("rename", "Repeated column names.")] = None,
+    memory: Annotated[str | None, option("SIZE", "Stream data beyond this, as in 2GB.")] = None,
     scheduler: SchedulerOption = None,
 ) -> Source:
     """The data, opened with `om.read`."""
@@ -105,31 +106,31 @@ def connect(scheduler: str | None) -> None:
 
 def model_settings(
     family: Annotated[
-        str | None, _option("NAME", ", ".join([*FAMILIES, *CATEGORY_FAMILIES]) + ".")
+        str | None, option("NAME", ", ".join([*FAMILIES, *CATEGORY_FAMILIES]) + ".")
     ] = None,
-    link: Annotated[str | None, _option("NAME", ", ".join(LINKS) + ".")] = None,
-    power: Annotated[float | None, _option("P", "The Tweedie variance power.")] = None,
-    theta: Annotated[float | None, _option("T", "Fix the negative binomial's theta.")] = None,
-    event: Annotated[str | None, _option("VALUE", "The response's value to model.")] = None,
-    reference: Annotated[str | None, _option("VALUE", "A multinomial's baseline.")] = None,
-    order: Annotated[str | None, _option("A,B,C", "An ordinal's categories, low to high.")] = None,
-    trials: Annotated[str | None, _option("COLUMN", "Trials, for a count of successes.")] = None,
-    weights: Annotated[str | None, _option("COLUMN", "Prior weights.")] = None,
-    frequency: Annotated[str | None, _option("COLUMN", "Times each row is repeated.")] = None,
-    offset: Annotated[str | None, _option("COLUMN", "Added on the link scale.")] = None,
-    exposure: Annotated[str | None, _option("COLUMN", "Added as its logarithm.")] = None,
-    method: Annotated[str, _option("ml|firth", "Maximum likelihood, or Firth's.")] = "ml",
-    cov: Annotated[str, _option("model|HC0..HC3", "The covariance.")] = "model",
-    cluster: Annotated[str | None, _option("COLUMN", "Cluster the covariance by this.")] = None,
+    link: Annotated[str | None, option("NAME", ", ".join(LINKS) + ".")] = None,
+    power: Annotated[float | None, option("P", "The Tweedie variance power.")] = None,
+    theta: Annotated[float | None, option("T", "Fix the negative binomial's theta.")] = None,
+    event: Annotated[str | None, option("VALUE", "The response's value to model.")] = None,
+    reference: Annotated[str | None, option("VALUE", "A multinomial's baseline.")] = None,
+    order: Annotated[str | None, option("A,B,C", "An ordinal's categories, low to high.")] = None,
+    trials: Annotated[str | None, option("COLUMN", "Trials, for a count of successes.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "Prior weights.")] = None,
+    frequency: Annotated[str | None, option("COLUMN", "Times each row is repeated.")] = None,
+    offset: Annotated[str | None, option("COLUMN", "Added on the link scale.")] = None,
+    exposure: Annotated[str | None, option("COLUMN", "Added as its logarithm.")] = None,
+    method: Annotated[str, option("ml|firth", "Maximum likelihood, or Firth's.")] = "ml",
+    cov: Annotated[str, option("model|HC0..HC3", "The covariance.")] = "model",
+    cluster: Annotated[str | None, option("COLUMN", "Cluster the covariance by this.")] = None,
 ) -> dict[str, Any]:
     """The keyword arguments of `om.glm`, with a family's own options inside the family."""
     settings, name = dict(locals()), family_name(family)
     settings["reference"] = None if reference is None else (reference,)
     settings["order"] = None if order is None else tuple(map(str.strip, listed(order)))
-    for option, kind in _FAMILY_OPTIONS.items():
-        if (value := settings.pop(option)) is not None:
+    for key, kind in _FAMILY_OPTIONS.items():
+        if (value := settings.pop(key)) is not None:
             if name != kind.name:
-                raise OddsmithError(f"--{option} goes with --family {kind.name}.")
+                raise OddsmithError(f"--{key} goes with --family {kind.name}.")
             settings["family"] = kind(value)
     return settings
 

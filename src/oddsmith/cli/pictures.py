@@ -6,7 +6,7 @@ import typer
 
 from oddsmith.cli.application import command
 from oddsmith.cli.effects import IntervalOption, LevelOption, repeatable, variables_and_held
-from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings, option
 from oddsmith.present.files import protect_inputs
 
 _KINDS = (
@@ -15,32 +15,24 @@ _KINDS = (
 
 
 def _plot_options(
-    kind: Annotated[str | None, typer.Option("--kind", metavar="NAME", help=_KINDS)] = None,
-    x: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The variable along the horizontal axis.")
-    ] = None,
-    by: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Draw a curve for each of its levels.")
-    ] = None,
+    kind: Annotated[str | None, option("NAME", _KINDS, "--kind")] = None,
+    x: Annotated[str | None, option("COLUMN", "The variable along the horizontal axis.")] = None,
+    by: Annotated[str | None, option("COLUMN", "Draw a curve for each of its levels.")] = None,
     at: Annotated[list[str] | None, repeatable("COLUMN=A", "Hold a column at this value")] = None,
-    xlim: Annotated[str | None, typer.Option(metavar="A,B", help="The curve's range.")] = None,
+    xlim: Annotated[str | None, option("A,B", "The curve's range.")] = None,
     term: Annotated[list[str] | None, repeatable("NAME", "The term of a forest or profile")] = None,
     interval: IntervalOption = None,
     null: Annotated[float | None, typer.Option(help="The value that a profile tests.")] = None,
     variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Plot only this effect")] = None,
     measure: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The effects' measure, as in 'oddsmith effects'."),
+        str | None, option("NAME", "The effects' measure, as in 'oddsmith effects'.")
     ] = None,
     residual: Annotated[
-        str | None,
-        typer.Option(metavar="KIND", help="The kind of residual, as in 'oddsmith check'."),
+        str | None, option("KIND", "The kind of residual, as in 'oddsmith check'.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of quantile residuals.")] = None,
     groups: Annotated[int | None, typer.Option(help="How many groups of like predictions.")] = None,
-    new: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Judge the predictions on these data.")
-    ] = None,
+    new: Annotated[str | None, option("FILE", "Judge the predictions on these data.")] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
 ) -> dict[str, Any]:
     return dict(locals())
@@ -50,9 +42,7 @@ def _plot_options(
 def plot(
     data: Any,
     formula: FormulaArgument,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
-    ],
+    output: Annotated[str, option("FILE", "A .png, .svg or .pdf file.", "--output", "-o")],
     settings: dict[str, Any],
     options: dict[str, Any],
 ) -> None:
@@ -80,9 +70,7 @@ def plot(
 def report(
     data: Any,
     formula: FormulaArgument,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
-    ],
+    output: Annotated[str, option("FILE", "The HTML file to write.", "--output", "-o")],
     settings: dict[str, Any],
     title: Annotated[str | None, typer.Option(help="The report's heading.")] = None,
     level: LevelOption = 0.95,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, emit, render
-from oddsmith.cli.options import data_file
+from oddsmith.cli.options import data_file, option
 from oddsmith.errors import OddsmithError, uncounted
 from oddsmith.models.fit import Fit, load
 from oddsmith.models.predicting import warning_once
@@ -22,31 +22,20 @@ def predict(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
     data: Any,
     scale: Annotated[
-        str, typer.Option(metavar="response|link", help="For categories, also class or cumulative.")
+        str, option("response|link", "For categories, also class or cumulative.")
     ] = "response",
     interval: Annotated[
-        str | None,
-        typer.Option(
-            metavar="confidence|prediction", help="Limits for the mean, or for a new row."
-        ),
+        str | None, option("confidence|prediction", "Limits for the mean, or for a new row.")
     ] = None,
     level: Annotated[float, typer.Option(help="The intervals' coverage.")] = 0.95,
-    offset: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="In place of the model's offset.")
-    ] = None,
+    offset: Annotated[str | None, option("COLUMN", "In place of the model's offset.")] = None,
     exposure: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="In place of its exposure; 1 for rates.")
+        str | None, option("COLUMN", "In place of its exposure; 1 for rates.")
     ] = None,
-    trials: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The trials of a new row.")
-    ] = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The weight of a new row.")
-    ] = None,
+    trials: Annotated[str | None, option("COLUMN", "The trials of a new row.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "The weight of a new row.")] = None,
     form: FormatOption = Format.csv,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")
-    ] = None,
+    output: Annotated[str | None, option("FILE", "Write to a file.", "--output", "-o")] = None,
 ) -> None:
     """Predict each row of a file from a saved model.
 
