@@ -321,3 +321,12 @@ def test_the_numbers_of_influential_rows_point_away_from_one_another():
     assert len({tuple(np.sign(label.xyann)) for label in labels}) == 3
     left, *_, right = sorted(labels, key=lambda label: label.xy[0])
     assert left.xyann[0] <= 0 <= right.xyann[0]
+
+
+def test_long_levels_can_still_be_told_apart_and_get_room():
+    levels = [f"Working mostly from home, in wage band {level}" for level in DATA["g"]]
+    fit = om.glm("y ~ household + x", DATA | {"household": levels})
+    labels = [label.get_text() for label in drawn(fit, "effects").get_yticklabels()]
+    assert "band b" in labels[0] and "band c" in labels[1]
+    assert picture_of(fit, "curve", {"x": "household"}).is_wide
+    assert not picture_of(om.glm("y ~ g", DATA), "curve", {}).is_wide

@@ -20,7 +20,7 @@ from oddsmith.models.describing import is_risk, mean_name
 from oddsmith.models.pictures.holding import holding_for
 from oddsmith.models.pictures.plan import Plan
 from oddsmith.present import text
-from oddsmith.present.plots.curves import Points, Series, curves
+from oddsmith.present.plots.curves import Points, Series, curves, is_crowded
 from oddsmith.present.plots.picture import Picture
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def curve(
         "Probability" if categories else mean + per,
         notes,
         4.5,
+        is_wide=is_crowded(plan.scale.levels) or is_crowded(plan.labels),
     )
 
 

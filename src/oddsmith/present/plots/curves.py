@@ -102,12 +102,15 @@ def _bars(ax: Axes, x: Floats, fitted: Table, colour: str) -> Any:
     return ax.plot(x, fitted["estimate"], "s", color=colour, markersize=5.5)[0]
 
 
+def is_crowded(labels: Sequence[str]) -> bool:
+    """Whether these would not fit side by side on an axis."""
+    return (max(map(len, labels), default=0) + 1) * len(labels) > 64
+
+
 def _set_x(ax: Axes, scale: Scale) -> None:
     if scale.levels:
-        labels = [style.short(level, 20) for level in scale.levels]
-        is_crowded = (max(map(len, labels)) + 1) * len(labels) > 64
-        look = style.literal()
-        if is_crowded:
+        labels, look = style.short_apart(scale.levels, 20), style.literal()
+        if is_crowded(labels):
             look |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(scale.places, labels, **look)
         ax.set_xlim(-0.6, len(labels) - 0.4)

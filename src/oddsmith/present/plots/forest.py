@@ -44,7 +44,7 @@ def forest(labels: Sequence[str], table: Table, is_ratio: bool, ax: Axes) -> Non
         ax.locator_params(axis="x", nbins=5)
     ax.set_xlim(*back([left, right]))
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.set_yticks(lines, [style.short(label, 34) for label in labels], **style.literal())
+    ax.set_yticks(lines, style.short_apart(labels, 34), **style.literal())
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y", color="0.94")

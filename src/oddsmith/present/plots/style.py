@@ -6,8 +6,10 @@ The style is set on each axes and never in `rcParams`, which are the user's.
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from oddsmith.errors import OddsmithError
@@ -69,6 +71,20 @@ def short(words: str, most: int) -> str:
     return words if len(words) <= most else f"{words[: half - 1]}…{words[-half:]}"
 
 
+def short_apart(labels: Sequence[str], most: int) -> list[str]:
+    """Each made short. Those that would then read alike lose the ending that they share."""
+    shown, alike = [short(label, most) for label in labels], defaultdict(list)
+    for k, words in enumerate(shown):
+        alike[words].append(k)
+    for group in alike.values():
+        if len({labels[k] for k in group}) > 1:
+            letters = zip(*(reversed(labels[k]) for k in group), strict=False)
+            shared = len(list(takewhile(lambda column: len(set(column)) == 1, letters)))
+            for k in group:
+                shown[k] = short(labels[k][: len(labels[k]) - shared] + "…", most)
+    return shown
+
+
 def wrapped(words: str, width: int, most_lines: int | None = 2) -> str:
     """Words in lines of this many characters."""
     unbroken = text.plain(words).replace(" = ", "\0=\0")
@@ -91,5 +107,6 @@ def legend(ax: Axes, entries: Mapping[str, Any], title: str = "", loc: Any = "be
     blanks = [" "] * len(entries)
     options = {"fontsize": 8.5, "title_fontsize": 9, "edgecolor": "none", "framealpha": 0.85}
     box = ax.legend(list(entries.values()), blanks, title=title and " ", loc=loc, **options)
-    for item, words in zip([box.get_title(), *box.get_texts()], [title, *entries], strict=True):
-        item.set(text=short(words, 56), **literal())
+    labels = short_apart([title, *entries], 56)
+    for item, words in zip([box.get_title(), *box.get_texts()], labels, strict=True):
+        item.set(text=words, **literal())
