@@ -12,7 +12,7 @@ from support import assert_close, dataset
 
 import oddsmith as om
 from oddsmith.design import layout
-from oddsmith.design.categories import encoding
+from oddsmith.design.categories import encoding, kernels
 from oddsmith.solve import start
 
 KINDS = pytest.mark.parametrize("function", [om.multinomial, om.ordinal])
@@ -79,10 +79,29 @@ def test_blocks_codes_and_a_sampled_start_change_nothing(function, monkeypatch):
     assert_close(*(f.predict(rows[:9], interval="confidence")["std_error"] for f in (fit, wanted)))
 
 
-def test_the_compiled_information(monkeypatch):
-    wanted = om.multinomial("y ~ x + z", data())
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("x + z", {}),
+        ("x * z + k", {"weights": "k", "cov": "HC0"}),
+        ("x + z + I(z^2)", {"frequency": "k"}),
+        # Odds that overflow, and margins that are set aside.
+        ("I(z + 1e4 * (site == 0) * (y == 3)) + I(x + 1e4 * (x > 7) * (y == 3))", {}),
+        ("x + I((y == 0) * (z > 1))", {}),
+    ],
+)
+def test_the_compiled_passes(monkeypatch, terms, options):
+    fit = partial(om.multinomial, f"y ~ {terms}", draw(1100), **options)
+    wanted = fit()
     monkeypatch.setattr(encoding, "_MUCH_WORK", 0)
-    assert_same(om.multinomial("y ~ x + z", data()), wanted, 1e-10)
+    assert_same(fit(), wanted, 1e-8)
+
+
+def test_the_compiled_exponential():
+    values = np.append(np.random.default_rng(0).uniform(-700, 500, 1000), [0, 1e-20, -800, -np.inf])
+    found = values.copy()
+    kernels._exponentiate(found, np.empty(len(values)))
+    assert_close(found, np.exp(values), 1e-15, 0)
 
 
 @KINDS

@@ -20,6 +20,8 @@ from oddsmith.families.links import Link
 
 # The entries of a derivative that are not zero: the category, the predictor, and each row's value.
 Derivative = Iterator[tuple[int, int, Floats]]
+# Odds up to the exponential of this can be added up with no fear of overflow.
+LARGEST_LOG_ODDS = 500.0
 
 
 class Coupling(NamedTuple):
@@ -93,7 +95,7 @@ class Multinomial(Categories):
 
     def likelihood(self, link: Link, margins: Floats) -> Likelihood:
         top: Floats | float = 0.0
-        if margins.min() < -500:
+        if margins.min() < -LARGEST_LOG_ODDS:
             top = np.maximum(-margins.min(axis=0), 0)
         odds, own = np.exp(np.subtract(-top, margins, out=margins), out=margins), np.exp(-top)
         others = odds.sum(axis=0)

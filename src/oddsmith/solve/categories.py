@@ -49,12 +49,17 @@ class CategoryProblem(Problem):
 
     def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
         design = cast(Margins, block.design)
+        with_deviance = detail is not Detail.SCORE
+        with_gram = with_deviance and detail is not Detail.DEVIANCE
+        is_damped = detail is Detail.DAMPED
+        if not is_damped and (quick := design.quick_sums(coef, with_deviance, with_gram)):
+            return *quick, None
         rows, (score, log_probability, diagonal) = design.rows, self.at(design, coef)
         weighted, deviance, gram = rows.weigh(score), None, None
-        if detail is not Detail.SCORE:
+        if with_deviance:
             deviance = -2 * rows.total(log_probability())
-        if detail not in (Detail.SCORE, Detail.DEVIANCE):
-            own = diagonal() + score / self.unit if detail is Detail.DAMPED else diagonal()
+        if with_gram:
+            own = diagonal() + score / self.unit if is_damped else diagonal()
             gram = design.coupled_gram(Coupling(rows.weigh(own), weighted, score))
         return deviance, design.pull(weighted), gram, None
 
@@ -66,10 +71,9 @@ class CategoryProblem(Problem):
         shares = np.where(totals > 0, totals, totals[totals > 0].min() / 2)
         shares /= shares.sum()
         position = self._closest(self.family.predictors_of(self.link, shares), np.zeros(count))
-        is_free = len(position) == len(self.coordinates.encoded.reach)
-        if is_free or not self.family.ranked or self.evaluate(position, Detail.SCORE):
+        if not self.family.ranked or self.evaluate(position, Detail.SCORE):
             return position
-        # A constraint has put the thresholds out of order.
+        # An offset or a constraint has put the thresholds out of order.
         return self._closest(np.arange(count - 1) - count / 2 + 1, _GAPS_FIRST / shares)
 
     def _closest(self, predictors: Floats, gap_weights: Floats) -> Floats:

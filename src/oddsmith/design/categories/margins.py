@@ -9,7 +9,7 @@ A *table* has one row for each of an observation's margins and one column for ea
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -62,6 +62,10 @@ class Margins(Design):
 
     def _pairs(self, coupling: Coupling) -> Pairs:
         raise NotImplementedError
+
+    def quick_sums(self, coef: Floats, deviance: bool, gram: bool) -> Sequence[Any] | None:
+        """The deviance if asked, the score, and the information if asked, if a kernel has them."""
+        return None
 
     def table(self, coef: Floats) -> Floats:
         """The margins, without the offset."""
@@ -165,7 +169,10 @@ class Margins(Design):
         return each_pulled(self.rows.design, self.by_predictor(table)).ravel()
 
     def _own_gram(self, coupling: Coupling) -> PairGrams | ThresholdGram:
-        grams = {(k, j): self.rows.design.gram(w) for k, j, w in self._pairs(coupling)}
+        return self._pair_grams(self._pairs(coupling))
+
+    def _pair_grams(self, pairs: Pairs) -> PairGrams:
+        grams = {(k, j): self.rows.design.gram(weights) for k, j, weights in pairs}
         return PairGrams([], grams, self.n_predictors)
 
 
