@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
+from oddsmith.solve.interior import Interior
 from oddsmith.solve.linear_programs import FLAT, distinct_rows, nonnegative_fit, unit_rows
 
 _BATCH = 300
+# From so many directions on, least squares for each form is slow.
+_WIDE = 100
 _MOST_DENSE = 2000
 
 
@@ -45,6 +49,8 @@ class Cone:
         """Which forms are sums of walls with no negative weight (Farkas' lemma)."""
         implied, refuted = self._by_edges(forms)
         pending, working = np.flatnonzero(~implied & ~refuted), self._nearest
+        if len(pending) and _WIDE <= len(self.inside) <= _MOST_DENSE:
+            pending = pending[~self._interior.turns_negative(forms[pending], self.slack)]
         while len(pending):
             working, used, witness = self._project(forms[pending[:1]].toarray()[0], working)
             rest = forms[pending]
@@ -67,22 +73,35 @@ class Cone:
 
         With thousands of separated levels, this settles at once what would be thousands of tests.
         """
+        none = np.zeros(forms.shape[0], bool)
+        if len(self.inside) < 20 or not len(none) or self._edges is None:
+            return none, none.copy()
+        edges, within = self._edges
+        negative = forms @ edges < -self.slack
+        return negative.sum(axis=1) == 0, negative @ within > 0
+
+    @cached_property
+    def _edges(self) -> tuple[Matrix, Floats] | None:
+        """The edges of the cone of some independent walls, and 1 for each that is in this cone."""
+        from scipy.sparse.csgraph import structural_rank
         from scipy.sparse.linalg import splu
 
-        size, none = len(self.inside), np.zeros(forms.shape[0], bool)
-        if size < 20 or not len(none):
-            return none, none.copy()
-        simplest = np.argsort(np.diff(self.walls.indptr), kind="stable")[:size]
-        try:
-            edges = splu(self.walls[simplest].tocsc()).solve(np.eye(size))
-        except (RuntimeError, ValueError):  # they are not independent
+        size, edges = len(self.inside), None
+        simplest = self.walls[np.argsort(np.diff(self.walls.indptr), kind="stable")[:size]]
+        # Given a matrix that its zeros alone make singular, SuperLU misuses BLAS.
+        if structural_rank(simplest) == size:
+            with suppress(RuntimeError):  # they are not independent
+                edges = splu(simplest.tocsc()).solve(np.eye(size))
+        if edges is None:
             if len(chosen := self._independent()) < size:
-                return none, none.copy()
+                return None
             edges = np.linalg.inv(self.walls[chosen].toarray())
         edges = unit_rows(edges.T * (np.abs(edges.T) > 1e-14 * np.abs(edges).max())).T
-        outside = (self.walls @ edges < -FLAT).sum(axis=0) > 0
-        negative = forms @ edges < -self.slack
-        return negative.sum(axis=1) == 0, negative @ (~outside).astype(float) > 0
+        return edges, 1.0 * ((self.walls @ edges < -FLAT).sum(axis=0) == 0)
+
+    @cached_property
+    def _interior(self) -> Interior:
+        return Interior(self.walls, self.inside)
 
     def _independent(self) -> list[int]:
         """Walls that each add a direction, nearest first: those tend to bound the cone."""
