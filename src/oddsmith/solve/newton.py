@@ -26,6 +26,10 @@ _NEAR = 0.2
 # A longer step could strand light rows where their likelihood is flat, unseen beside heavy ones.
 _LONGEST = 5.0
 _MOST_STEPS = 300
+# A step that gains less than this share of the deviance is far below its rounding.
+_FLAT = 1e-20
+# Where the likelihood is flat, this stands in for information that underflows.
+_LEAST_INFORMATION = 1e-100
 
 
 class Detail(Enum):
@@ -119,6 +123,8 @@ class Rules:
     most_blocked: float = math.inf
     # Go on with damped steps, for a while, where the information cannot be trusted.
     damped_steps: int = 0
+    # Also converge once a step is a negligible share of a standard error, however long it is.
+    accept_flat: bool = False
 
 
 def step_size(objective: Objective, step: Floats, position: Floats) -> float:
@@ -168,6 +174,8 @@ class Newton:
             if rules.enough:
                 if gain <= rules.enough * abs(deviance) or size < 1e-15:
                     return Outcome(Stop.CONVERGED, position, count, guide.inverse, direction=step)
+            elif rules.accept_flat and fresh and gain < _FLAT * deviance:
+                return self._rest(position, count)
             elif excess < TOLERANCE or stalled:
                 if outcome := self._finish(position, step, here, guide.inverse, count + 1):
                     return outcome
@@ -214,7 +222,7 @@ class Newton:
     def _invert(self, position: Floats, here: Sums) -> tuple[Sums, Inverse]:
         """The inverse of the best information that can be trusted, or else of the last tried."""
         assert here.information is not None
-        inverse = Inverse(here.information)
+        inverse = self._inverse(here.information)
         fallbacks = [] if self.objective.canonical else [Detail.EXPECTED]
         for detail in fallbacks + [Detail.DAMPED] * (self.rules.damped_steps > 0):
             if inverse.trusted:
@@ -222,8 +230,13 @@ class Newton:
             self.rules.damped_steps -= detail is Detail.DAMPED
             here = self.objective.evaluate(position, detail) or here
             assert here.information is not None
-            inverse = Inverse(here.information)
+            inverse = self._inverse(here.information)
         return here, inverse
+
+    def _inverse(self, information: Information) -> Inverse:
+        if self.rules.accept_flat:
+            information.add_diagonal(_LEAST_INFORMATION * self.objective.reach**2)
+        return Inverse(information)
 
     def _plan(self, excess: float, rate: float) -> Detail:
         """What to compute where the step will be `excess`, if the guide shrinks steps at `rate`."""
@@ -290,6 +303,13 @@ class Newton:
         if position is start:
             return position, here
         return position, self.objective.evaluate(position, Detail.OBSERVED) or here
+
+    def _rest(self, position: Floats, steps: int) -> Outcome:
+        final = self.objective.evaluate(position, Detail.EXPECTED)
+        assert final is not None and final.information is not None and final.deviance is not None
+        inverse = self._inverse(final.information)
+        stop = Stop.CONVERGED if inverse.trusted else Stop.UNSTABLE
+        return Outcome(stop, position, steps, inverse, final.deviance, final.pearson)
 
     def _finish(
         self, position: Floats, step: Floats, here: Sums, inverse: Inverse, steps: int

@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
+from oddsmith.families import Binomial, Poisson
 from oddsmith.solve import boundary, separation
 from oddsmith.solve.guide import Guide
 from oddsmith.solve.newton import Detail, Newton, Outcome, Rules, Stop
@@ -38,7 +39,7 @@ class Search:
         self.pinned: Mask | None = None
         self.pinned_deviance = self.pinned_pearson = 0.0
         self.steps = 0
-        self._full_rank = self._overlap_proven = self._boundary_tried = False
+        self._full_rank = self._overlap_proven = self._boundary_tried = self._accept_flat = False
         self._setbacks = self._false_alarms = 0
         # The problem with no column replaced, in which ties between rows are exact.
         self._raw = self.problem
@@ -103,6 +104,7 @@ class Search:
             12 * self._false_alarms,
             3 if self.problem.domain.bounded and not self._boundary_tried else math.inf,
             damped_steps=10 if self._setbacks > _PATIENCE else 0,
+            accept_flat=self._accept_flat,
         )
         outcome = Newton(self.problem, rules).run(self.position, guide)
         self.position, self.steps = outcome.position, self.steps + outcome.steps
@@ -143,7 +145,19 @@ class Search:
         if stop is Stop.UNSTABLE and self._setbacks < 40:
             self.steady(outcome)
         elif stop is not Stop.DRIFTING:
+            self._settle_for_flat()
+
+    def _settle_for_flat(self) -> None:
+        """Go on only until the likelihood is flat, if a maximum is known to exist.
+
+        One wild row can be all that keeps an estimate finite, at a size where the others underflow.
+        """
+        # For these, only separation could take the maximum away.
+        is_simple = isinstance(self.problem.family, Binomial | Poisson)
+        has_maximum = self._overlap_proven and is_simple and not self.problem.domain.bounded
+        if self._accept_flat or not has_maximum:
             raise self._failure()
+        self._accept_flat, self._setbacks = True, 1
 
     def steady(self, outcome: Outcome) -> None:
         """Replace the columns that very unequal weights have made nearly collinear."""
