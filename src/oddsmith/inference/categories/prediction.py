@@ -11,7 +11,7 @@ from oddsmith.design.matrix import Design
 from oddsmith.families import LINKS, Link
 from oddsmith.families.categories import Derivative, rest_of
 from oddsmith.families.domain import domain_of
-from oddsmith.inference.categories.predictors import Predictors
+from oddsmith.inference.categories.predictors import Limits, Predictors
 from oddsmith.inference.prediction import mean_interval, mean_of
 
 
@@ -28,9 +28,11 @@ class Predicted:
     scale: str
     radius: float | None
 
-    def on(self, design: Design, offset: Floats | None) -> Floats:
+    def on(self, design: Design, offset: Floats | None, limits: Limits | None = None) -> Floats:
+        """For some rows, whose `limits` are worked out unless they are given."""
         predictors = self.predictors
-        finite, limits = predictors.finite(design, offset), predictors.limits(design)
+        finite = predictors.finite(design, offset)
+        limits = predictors.limits(design) if limits is None else limits
         if self.scale == "response":
             return self._probabilities(design, predictors.eta(finite, limits))
         eta, domain = predictors.links(finite, limits), domain_of(predictors.family, self.link)

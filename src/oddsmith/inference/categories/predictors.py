@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Matrix
+from oddsmith.arrays import Floats, Mask, Matrix
+from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrices import without_residue
 from oddsmith.design.matrix import Design
 from oddsmith.design.parameters import Parameters
@@ -32,6 +33,12 @@ class Predictors:
         self.parameters, self.estimates, self.to_stored = parameters, estimates, to_stored
         self.family = cast(Categories, parameters.family)
         self.coef = to_stored @ self._of_each(estimates.finite[:, None])[:, :, 0].T
+
+    @classmethod
+    def on_fitted_rows(cls, parameters: Parameters, estimates: Estimates, rows: Encoded) -> Self:
+        """For the fit's own blocks, of which aliasing leaves no row open, whatever the rounding."""
+        estimates = replace(estimates, null=estimates.null[:, :0])
+        return cls(parameters, estimates, rows.to_stored @ rows.shift(+1))
 
     def _of_each(self, rows: Floats) -> Floats:
         """A matrix with a row for each coefficient, as one for each predictor."""
@@ -114,3 +121,18 @@ class Predictors:
         diagonal = self.estimates.diagonal[self.parameters.places[0]]
         roots = [self.to_stored @ root for root in self._of_each(self.estimates.root)]
         return roots, (self.to_stored * self.to_stored) @ diagonal
+
+
+def fitted_limits(classes: Floats, separated: Mask) -> Limits:
+    """For a multinomial fit's own rows, the limits that decide their probabilities.
+
+    A row's own category outruns just those against which its margin is `separated`.
+    """
+    count = separated.shape[1]
+    # The reference is in the place of the row's own category.
+    of_reference = separated[np.arange(len(classes)), classes.astype(np.intp) - 1] & (classes > 0)
+    outrun = [of_reference, *separated.T]
+    return {
+        (k, j): 1.0 * (outrun[k] & (classes == j)) - (outrun[j] & (classes == k))
+        for k, j in combinations(range(count + 1), 2)
+    }

@@ -31,7 +31,7 @@ def score_products(
     problem = cast(CategoryProblem, solution.problem)
     if robust.KINDS[kind]:
         raise OddsmithError(
-            f"{kind} needs one leverage for each row, which a {problem.family.name} model does "
+            f"{kind} needs one leverage for each row, which {problem.family.name} models do "
             'not have. Use cov="HC1".'
         )
     coef = problem.coordinates.to_stored(solution.position)

@@ -9,11 +9,12 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Source
+from oddsmith.design.blocks import Blocks
 from oddsmith.design.layout import Layout
 from oddsmith.design.recipe import read_new_rows
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.inference.categories.prediction import Predicted
-from oddsmith.inference.categories.predictors import Predictors
+from oddsmith.inference.categories.predictors import Predictors, fitted_limits
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models import predicting
 from oddsmith.parallel import computing, in_threads
@@ -101,14 +102,13 @@ def _numbers(
     if unused := [r for r, value in overrides.items() if value is not None and r != "offset"]:
         raise OddsmithError(f"The {fit.family.name} family has no use for {unused[0]}= here.")
 
-    def predicted(to_stored: Any) -> Predicted:
-        predictors = Predictors(record.parameters, record.estimates, to_stored)
+    def predicted(predictors: Predictors) -> Predicted:
         return Predicted(predictors, fit.link, scale.replace("class", "response"), radius)
 
     def of_part(part: Source) -> tuple[Floats, Mask]:
         rows = read_new_rows(record.recipe, part, overrides)
         layout = Layout(record.recipe.schema, rows.n_given if rows.kept is None else len(rows.kept))
-        model = predicted(layout.to_stored())
+        model = predicted(Predictors(record.parameters, record.estimates, layout.to_stored()))
 
         def of_block(span: slice) -> Floats:
             offset = None if rows.offset is None else rows.offset[span]
@@ -120,10 +120,10 @@ def _numbers(
     if source is None:
         if overrides.get("offset") is not None:
             raise OddsmithError("To predict at another offset, give the data too.")
-        training = fit.workings("Predicting the fitted rows")[0]
+        training, solution = fit.workings("Predicting the fitted rows")
         encoded = training.encoded
-        model = predicted(encoded.to_stored @ encoded.shift(+1))
-        found = encoded.by_row(encoded.blocks.join(lambda b: model.on(b.design, b.offset).T))
+        model = predicted(Predictors.on_fitted_rows(record.parameters, record.estimates, encoded))
+        found = encoded.by_row(_on_fitted_rows(model, encoded.blocks, solution.separated))
         found, unknown = _placed(found, training.kept, record.tally.given)
     elif overrides.get("offset") is not None:
         found, unknown = of_part(source)
@@ -135,9 +135,17 @@ def _numbers(
     return labels, np.moveaxis(found, 2, 0)
 
 
+def _on_fitted_rows(model: Predicted, blocks: Blocks, separated: Mask | None) -> Floats:
+    if separated is None or model.predictors.family.ranked or model.scale != "response":
+        return blocks.join(lambda block: model.on(block.design, block.offset).T)
+    parts = list(blocks.each(lambda block: block))
+    masks = np.split(separated.reshape(blocks.n_rows, -1), np.cumsum(list(map(len, parts)))[:-1])
+    pairs = zip(parts, masks, strict=True)
+    return np.concatenate([model.on(b.design, None, fitted_limits(b.y, m)).T for b, m in pairs])
+
+
 def _placed(found: Floats, kept: Integers | None, n_given: int) -> tuple[Floats, Mask]:
     """The numbers for all the rows given, and the complete rows that the fit leaves open."""
     is_open = np.where(np.isnan(found[:, :, 0]).any(axis=1), 1.0, 0.0)
-    return predicting.in_place(found, kept, n_given), predicting.in_place(
-        is_open, kept, n_given
-    ) == 1
+    found, is_open = (predicting.in_place(part, kept, n_given) for part in (found, is_open))
+    return found, is_open == 1
