@@ -76,6 +76,14 @@ def test_ordinal_tests_and_profiles():
     assert_close(found.ravel(), wanted["profile"], atol=1e-5)
 
 
+def test_an_interaction_is_freed_at_its_reference_levels_too():
+    found = tenants(om.ordinal, CROSSED).proportional_odds()["statistic"]
+    assert_close(found[1:], R["ordinal"]["nominal_crossed"])
+    rows = births().with_columns(pl.col("ftv").clip(0, 2))
+    found = om.ordinal("ftv ~ age * factor(smoke)", rows).proportional_odds()["statistic"]
+    assert_close(found[-1], R["ordinal"]["nominal_slopes"], 1e-5)
+
+
 def check_multinomial_predictions(fit):
     table, wanted = fit.predict(births()[:4], interval="confidence"), R["multinomial"]
     assert_close(table["estimate"], wanted["probabilities"], 1e-5)

@@ -90,6 +90,8 @@ writeLines(jsonlite::toJSON(list(
     profile = c(t(confint(profile(fits$visits, nsteps = 60, max.steps = 200)))),
     predicted = predicted(fits$visits),
     classes = predict(fits$visits, birthwt[c("age", "race", "smoke")], type = "class")$fit,
+    nominal_crossed = nominal_test(clm(Sat ~ Infl * Cont + Type, data = housing))$LRT[-1],
+    nominal_slopes = nominal_test(clm(factor(pmin(ftv, 2)) ~ age * factor(smoke), data = birthwt))$LRT[4],
     nominal = c(rise(everything, proportional), nominal_test(proportional)$LRT[-1]),
     HC0 = errors(sandwich(fits$visits)),
     clustered = errors(vcovCL(fits$visits, cluster = birthwt$age, type = "HC1")),

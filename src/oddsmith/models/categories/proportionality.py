@@ -8,8 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from oddsmith.errors import OddsmithError
+from oddsmith.design.blocks import Block
+from oddsmith.errors import OddsmithError, listing
 from oddsmith.families.categories import NonProportional
+from oddsmith.inference.categories.predictors import Predictors
 from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.terms import Terms
 from oddsmith.models.categories.fit import CategoryFit
@@ -19,8 +21,11 @@ from oddsmith.models.explaining.hypotheses import Procedure
 from oddsmith.models.testing import method_of, name_of, test_notes
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
+from oddsmith.solve.driver import solve
 
 _PURPOSE = "The test of proportional odds"
+# The share of a statistic that may come of negative probabilities, as at a few extreme rows.
+_MOST_UNDUE = 0.25
 
 
 def proportionality_table(fit: CategoryFit, test: str | None) -> Table:
@@ -40,21 +45,60 @@ def proportionality_table(fit: CategoryFit, test: str | None) -> Table:
         rows[np.arange(len(rows)), tied[:-1].ravel()] = -1
         return Hypothesis.that(rows)
 
-    freed = {terms.schema.term_labels[term]: [term] for term in terms.effects}
+    freed = {terms.schema.term_labels[term]: _span(terms, term) for term in terms.effects}
     cases = [("all terms", terms.effects), *freed.items()] if len(freed) > 1 else [*freed.items()]
     fitted, rows = proportional(terms.effects), []
+    crossed: list[str] = []
     with progress("Testing terms", len(cases)) as advance:
         for name, free in cases:
             larger = proportional([term for term in terms.effects if term not in free])
-            rows.append({"term": name, **tester.between(fitted, larger)})
+            result = tester.between(fitted, larger)
+            if method.statistic != "wald" and result["df"]:
+                undue = _gain_from_crossing(general, larger)
+                if undue > _MOST_UNDUE * max(result["statistic"], result["df"]):
+                    result = method.result(math.nan, int(result["df"]))
+                    crossed.append(name)
+            rows.append({"term": name, **result})
             advance()
     what = "proportional odds" if fit.link.name == "logit" else "parallel lines"
     title = f"{name_of(fit, method)} tests of {what}"
     notes = [
         "A small p-value says that a term's coefficients differ between thresholds. "
         "A multinomial model allows that.",
-        *test_notes(general, rows),
+        *test_notes(general, [row for row in rows if row["term"] not in crossed]),
     ]
+    if crossed:
+        notes.append(
+            f"There is no test of {listing(crossed)}: the larger model gives negative "
+            "probabilities, as when a group lacks a middle category. Merge rare categories."
+        )
     columns = ["term", *method.result(math.nan, 0)]
     table = Table.from_dicts(rows, title[0].upper() + title[1:], notes, columns)
     return table.explained_by(partial(explain_proportionality, Procedure.of(fit, method)))
+
+
+def _span(terms: Terms, term: int) -> list[int]:
+    """A term with those that hold its reference levels, so that no test depends on the coding."""
+    predictors = terms.schema.predictors
+    numeric = {k for k in terms.variables[term] if not predictors[k].levels}
+    return [term, *(other for other in terms.below(term) if numeric <= terms.variables[other])]
+
+
+def _gain_from_crossing(general: CategoryFit, hypothesis: Hypothesis) -> float:
+    """How much deviance a refit saves by letting the positive probabilities add up to over 1."""
+    encoded, refits = general.workings(_PURPOSE, in_parts=True)[0].encoded, general.refits(_PURPOSE)
+    refit, estimates = refits.under(hypothesis), general.record.estimates
+    if refit.separated is None:
+        finite = refits.encoded.shift(-1) @ refit.centred
+        estimates = replace(estimates, finite=finite, escapes=estimates.escapes[:, :0], cone=None)
+    else:
+        estimates = solve(refits.problem(hypothesis)).estimates
+    model = Predictors.on_fitted_rows(general.record.parameters, estimates, encoded)
+    link = general.link
+
+    def of_block(block: Block) -> tuple[float]:
+        eta = model.eta(model.finite(block.design, block.offset), model.limits(block.design))
+        total = np.nansum(model.family.probabilities(link, eta), axis=0)
+        return (2 * block.total(np.log(np.maximum(total, 1))),)
+
+    return float(encoded.blocks.sum(of_block)[0])
