@@ -58,6 +58,10 @@ def wide():
         (lambda: ranked(link="log"), "logit, probit, cloglog"),
         (lambda: ranked(cov="HC3"), 'Use cov="HC1"'),
         (lambda: ranked("y ~ 1").proportional_odds(), "a term to test"),
+        (lambda: om.select(ranked()), "no om.select for ordinal models"),
+        (lambda: om.odds_table(om.multinomial("y ~ x", ROWS)), "no om.odds_table for multinomial"),
+        (lambda: ranked().check(), r"no check\(\) for ordinal models"),
+        (lambda: ranked().residuals(), r"no residuals\(\) for ordinal models"),
         (lambda: ranked().confint("bootstrap"), "no bootstrap"),
         (lambda: ranked().predict(ROWS, interval="prediction"), "only interval"),
         (lambda: ranked().predict(ROWS, exposure="x"), "no use for exposure="),
@@ -66,6 +70,10 @@ def wide():
 def test_bad_input(call, message):
     with pytest.raises(om.OddsmithError, match=message):
         call()
+
+
+def test_a_method_that_is_refused_is_not_an_attribute():
+    assert not hasattr(ranked(), "check") and not hasattr(ranked(), "nonsense")
 
 
 def test_ways_to_state_an_order():

@@ -18,6 +18,7 @@ from oddsmith.design.schema import Part
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
+from oddsmith.models.categories.refusing import refuse_categories
 from oddsmith.models.describing import is_risk, ratio_name
 from oddsmith.models.explaining.checks import explain_odds
 from oddsmith.models.explaining.hypotheses import Procedure
@@ -56,6 +57,7 @@ def odds_table(
         level: The intervals' coverage.
         digits: The decimals that are printed, unless an interval is too narrow for so few.
     """
+    refuse_categories(model, "om.odds_table")
     if isinstance(model, Fit) == (data is not None) or (data is None and settings):
         raise OddsmithError("Give om.odds_table either a fit alone, or a formula with its data.")
     if not (isinstance(digits, int) and 0 <= digits <= 15):

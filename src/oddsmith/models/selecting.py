@@ -16,6 +16,7 @@ from oddsmith.inference import subsets
 from oddsmith.inference.likelihood import log_likelihood
 from oddsmith.inference.subsets import Criterion, Moves, Scope, Subset
 from oddsmith.inference.terms import Terms
+from oddsmith.models.categories.refusing import refuse_categories
 from oddsmith.models.comparing import nested_test
 from oddsmith.models.explaining.checks import explain_selection
 from oddsmith.models.explaining.hypotheses import Procedure
@@ -95,6 +96,7 @@ def select(
         start: The terms to begin with. The default is all, or going forward those of `keep`.
         test: As for `Fit.test`.
     """
+    refuse_categories(model, "om.select")
     backward, forward = choose("direction", direction, _DIRECTIONS)
     criterion = criterion.lower() if isinstance(criterion, str) else criterion
     by_test = choose("criterion", criterion, {"aic": False, "bic": False, "test": True})

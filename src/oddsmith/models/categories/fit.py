@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.families.categories import Categories
+from oddsmith.models.categories.refusing import not_offered
 from oddsmith.models.categories.solving import informative, separated_rows
 from oddsmith.models.covariance import CovarianceChoice
+from oddsmith.models.fit import Fit
 from oddsmith.models.interpreting import Interpretation
 from oddsmith.models.intervals import Intervals
 from oddsmith.models.pictures import Pictures
@@ -58,6 +60,13 @@ class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation, Picture
     def df_null(self) -> int:
         """The residual degrees of freedom of the null model."""
         return informative(self.record) - self.record.has_constant * (len(self.categories) - 1)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name) or not hasattr(Fit, name):
+                return object.__getattribute__(self, name)
+            raise not_offered(self.family, f"{name}()")
 
     def _predict(self, *arguments: Any) -> Any:
         from oddsmith.models.categories.predicting import predict
