@@ -38,12 +38,12 @@ from oddsmith.version import __version__
 if TYPE_CHECKING:
     from oddsmith.data.files import read
     from oddsmith.models.categories.fitting import multinomial, ordinal
-    from oddsmith.models.comparing import compare
-    from oddsmith.models.odds import odds_table
+    from oddsmith.models.interpretation.odds import odds_table
     from oddsmith.models.online import online_logistic
-    from oddsmith.models.selecting import select
     from oddsmith.models.tables.loglinear import loglinear
     from oddsmith.models.tables.stratified import stratified
+    from oddsmith.models.uncertainty.comparing import compare
+    from oddsmith.models.uncertainty.selecting import select
 
 __all__ = [
     "Binomial",
@@ -83,14 +83,14 @@ __all__ = [
 
 # These are imported on first use, so that a plain fit does not wait for them, or for Polars.
 _HOMES = {
-    "compare": "models.comparing",
+    "compare": "models.uncertainty.comparing",
     "loglinear": "models.tables.loglinear",
     "multinomial": "models.categories.fitting",
-    "odds_table": "models.odds",
+    "odds_table": "models.interpretation.odds",
     "online_logistic": "models.online",
     "ordinal": "models.categories.fitting",
     "read": "data.files",
-    "select": "models.selecting",
+    "select": "models.uncertainty.selecting",
     "stratified": "models.tables.stratified",
 }
 

@@ -9,7 +9,7 @@ from scipy import special
 from support import CHALLENGER
 
 import oddsmith as om
-from oddsmith.design.functions import FUNCTIONS
+from oddsmith.design.language.functions import FUNCTIONS
 
 
 def sample(n=300, levels=3, seed=0, spread=0.5):

@@ -96,7 +96,7 @@ def odds_table(
     \b
     oddsmith odds-table examples/births.csv 'low ~ age + race + smoke' --format markdown
     """
-    from oddsmith.models import odds
+    from oddsmith.models.interpretation import odds
 
     fit = glm(formula, data, **settings)
     show(odds.odds_table(fit, interval=interval, test=test, level=level, digits=digits), form)

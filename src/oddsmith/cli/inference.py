@@ -118,7 +118,7 @@ def compare(
     \b
     oddsmith compare examples/births.csv 'low ~ age' 'low ~ age + race + smoke'
     """
-    from oddsmith.models import comparing
+    from oddsmith.models.uncertainty import comparing
 
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
@@ -146,7 +146,7 @@ def select(
     \b
     oddsmith select examples/births.csv 'low ~ age + lwt + race * smoke' --criterion bic
     """
-    from oddsmith.models import selecting
+    from oddsmith.models.uncertainty import selecting
 
     chosen = selecting.select(
         glm(formula, data, **settings),

@@ -154,8 +154,8 @@ def _lists(option: str, given: list[str] | None, data: Any) -> dict[str, Any]:
 def _loglinear(
     model: str, data: Any, settings: dict[str, Any], part: Show, options: dict[str, Any]
 ) -> Any:
-    from oddsmith.models.selecting import select
     from oddsmith.models.tables.loglinear import loglinear
+    from oddsmith.models.uncertainty.selecting import select
 
     structural, linear, scores, plot = (options.pop(name, None) for name in _MODEL_OPTIONS)
     fit = loglinear(model, data, **settings, structural=structural)

@@ -11,11 +11,11 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
 from oddsmith.data.divided import row_keys, value_keys
-from oddsmith.design.expressions import Evaluator
-from oddsmith.design.functions import LEARNERS
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.functions import LEARNERS
+from oddsmith.design.language.values import Variable, distinct_values, missing_rows, used_levels
 from oddsmith.design.recipe import argument_node, input_of
 from oddsmith.design.rows import Input
-from oddsmith.design.values import Variable, distinct_values, missing_rows, used_levels
 from oddsmith.errors import DataError
 from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
 

@@ -12,11 +12,11 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Numbers
 from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.language.values import Variable
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries, eye
 from oddsmith.design.patterns import find_patterns
 from oddsmith.design.schema import Schema
-from oddsmith.design.values import Variable
 from oddsmith.errors import DataError
 from oddsmith.parallel import in_threads
 

@@ -11,10 +11,10 @@ import numpy as np
 from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.frames import Columns
-from oddsmith.design.derivatives import Derivative, Slope
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.derivatives import Derivative, Slope
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.values import Times, as_factor, is_complete, used_levels
 from oddsmith.design.population import Population, take
-from oddsmith.design.values import Times, as_factor, is_complete, used_levels
 from oddsmith.errors import DataError, OddsmithError, suggest
 from oddsmith.formula import Call, Name, Node, column_names
 

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
 from oddsmith.design.clusters import cluster_input
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.recipe import (
     argument_input,
     argument_node,

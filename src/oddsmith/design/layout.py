@@ -11,10 +11,10 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Factor, Numbers
+from oddsmith.design.language.values import Variable
 from oddsmith.design.matrices import Entries, assemble, eye, identity
 from oddsmith.design.matrix import Design
 from oddsmith.design.schema import Part, Schema
-from oddsmith.design.values import Variable
 
 # Below this much work for XᵀX, dummy columns cost less than loading the compiled kernels.
 SMALL_WORK = 3e7

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers
-from oddsmith.design.values import Variable
+from oddsmith.design.language.values import Variable
 from oddsmith.parallel import in_threads
 
 # With fewer rows than this, or fewer for each possible pattern, the search does not pay.

@@ -11,13 +11,13 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor
 from oddsmith.data.frames import Columns
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.values import Variable, is_complete
 from oddsmith.design.patterns import find_patterns
 from oddsmith.design.recipe import (
     Recipe,
     numeric_input,
 )
-from oddsmith.design.values import Variable, is_complete
 from oddsmith.formula import Node, column_names, parse_expression
 
 

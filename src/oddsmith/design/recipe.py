@@ -10,12 +10,12 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
-from oddsmith.design.expressions import Evaluator, Memory
-from oddsmith.design.operators import numeric
+from oddsmith.design.language.expressions import Evaluator, Memory
+from oddsmith.design.language.operators import numeric
+from oddsmith.design.language.values import Variable
 from oddsmith.design.response import require
 from oddsmith.design.rows import Input, usable_rows
 from oddsmith.design.schema import Schema
-from oddsmith.design.values import Variable
 from oddsmith.errors import DataError, FormulaError, OddsmithError
 from oddsmith.formula import Name, Node, column_names, parse_expression
 from oddsmith.formula.syntax import Place

@@ -13,13 +13,13 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.values import is_complete
 from oddsmith.design.layout import Layout
 from oddsmith.design.population import Population
 from oddsmith.design.recipe import Recipe, argument_input, argument_node, read_new_rows
 from oddsmith.design.response import require
 from oddsmith.design.training import Training
-from oddsmith.design.values import is_complete
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.formula import column_names, parse_expression, quote
 from oddsmith.parallel import in_threads

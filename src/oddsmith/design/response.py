@@ -9,7 +9,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import OBVIOUS_PAIRS, label
-from oddsmith.design.values import Contrasted, Variable, as_factor, used_levels
+from oddsmith.design.language.values import Contrasted, Variable, as_factor, used_levels
 from oddsmith.errors import CountedError, DataError, OddsmithError, listing, suggest
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.families.categories import Categories

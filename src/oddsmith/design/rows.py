@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Source
-from oddsmith.design.values import Variable, is_complete, missing_rows
+from oddsmith.design.language.values import Variable, is_complete, missing_rows
 from oddsmith.errors import CountedError, DataError, listing
 from oddsmith.parallel import in_threads
 

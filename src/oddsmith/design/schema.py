@@ -13,9 +13,9 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.data import Factor
-from oddsmith.design.bases import Sample, polynomials
+from oddsmith.design.language.bases import Sample, polynomials
+from oddsmith.design.language.values import Basis, Contrasted, Variable
 from oddsmith.design.matrices import Entries, assemble, identity, selection
-from oddsmith.design.values import Basis, Contrasted, Variable
 from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Node, Term
 

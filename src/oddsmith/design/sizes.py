@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Source
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.recipe import Recipe, argument_input, argument_node, numeric_input
 from oddsmith.design.response import require
 from oddsmith.formula import Call, Chain, Node, Unary, column_names, parse_expression

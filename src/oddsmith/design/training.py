@@ -14,15 +14,15 @@ from oddsmith.data.divided import Divided
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters, clusters_of
 from oddsmith.design.encoding import Encoded, encode
-from oddsmith.design.expressions import Evaluator
 from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.values import Variable, used_levels
 from oddsmith.design.layout import Layout
 from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.response import Response
 from oddsmith.design.rows import Tally, require_rows
 from oddsmith.design.schema import describe, learn_schema
-from oddsmith.design.values import Variable, used_levels
 from oddsmith.families import Family
 
 if TYPE_CHECKING:

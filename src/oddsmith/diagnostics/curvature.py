@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from oddsmith.arrays import Floats
-from oddsmith.design.bases import Sample
 from oddsmith.design.blocks import Block, add_parts
+from oddsmith.design.language.bases import Sample
 from oddsmith.design.matrices import Entries
 from oddsmith.design.schema import Schema
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test

@@ -8,11 +8,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers, Source
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.values import as_factor
 from oddsmith.design.recipe import Recipe, argument_input, argument_node, input_of, numeric_input
 from oddsmith.design.response import require
 from oddsmith.design.rows import Input
-from oddsmith.design.values import as_factor
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.families import Family
 from oddsmith.formula import Call, parse_expression

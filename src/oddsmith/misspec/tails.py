@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor
 from oddsmith.data.frames import matrix_source
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.layout import Layout
 from oddsmith.design.recipe import Recipe, numeric_input
 from oddsmith.errors import OddsmithError

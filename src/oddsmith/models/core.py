@@ -18,8 +18,9 @@ from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link, NegativeBinomial
 from oddsmith.inference import likelihood
 from oddsmith.inference.wald import wald_columns
-from oddsmith.models import describing, predicting, saving
+from oddsmith.models import describing, predicting
 from oddsmith.models.record import Record, positions_of
+from oddsmith.models.storage import saving
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.summary import Summary

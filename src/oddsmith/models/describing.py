@@ -12,8 +12,8 @@ from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import listing
 from oddsmith.families import Family
 from oddsmith.families.categories import Categories
-from oddsmith.models.linear import linear_facts, linear_results
 from oddsmith.models.record import Record, RowSet
+from oddsmith.models.uncertainty.linear import linear_facts, linear_results
 from oddsmith.present import text
 from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table

@@ -5,15 +5,15 @@ from typing import Any
 
 from oddsmith.families import Family, Link
 from oddsmith.families.categories import Categories
-from oddsmith.models import saving
-from oddsmith.models.covariance import CovarianceChoice
-from oddsmith.models.diagnosing import Diagnostics
-from oddsmith.models.interpreting import Interpretation
-from oddsmith.models.intervals import Intervals
+from oddsmith.models.adequacy.diagnosing import Diagnostics
+from oddsmith.models.adequacy.scoring import Scoring
+from oddsmith.models.interpretation.interpreting import Interpretation
 from oddsmith.models.pictures import Pictures
-from oddsmith.models.scoring import Scoring
+from oddsmith.models.storage import saving
 from oddsmith.models.teaching import Teaching
-from oddsmith.models.wrong_model import WrongModel
+from oddsmith.models.uncertainty.covariance import CovarianceChoice
+from oddsmith.models.uncertainty.intervals import Intervals
+from oddsmith.models.wrong.wrong_model import WrongModel
 
 
 class Fit(

@@ -13,9 +13,9 @@ from oddsmith.data.frames import Columns, check_same_order, matrix_source
 from oddsmith.design.training import Training, prepare
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
-from oddsmith.models.covariance import kind_of, with_covariance
 from oddsmith.models.fit import Fit
 from oddsmith.models.record import make_record, matrix_columns
+from oddsmith.models.uncertainty.covariance import kind_of, with_covariance
 from oddsmith.parallel import computing
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve

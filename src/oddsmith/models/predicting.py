@@ -16,7 +16,7 @@ from oddsmith.data.columns import label
 from oddsmith.data.divided import Divided
 from oddsmith.data.frames import matrix_source
 from oddsmith.design import ranges
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.recipe import read_new_rows
 from oddsmith.errors import OddsmithError, OddsmithWarning, choose, listing, uncounted
 from oddsmith.families.domain import domain_of

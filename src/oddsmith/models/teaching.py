@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from oddsmith.models import linear
-from oddsmith.models.testing import HypothesisTests
+from oddsmith.models.uncertainty import linear
+from oddsmith.models.uncertainty.testing import HypothesisTests
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 

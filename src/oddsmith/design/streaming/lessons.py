@@ -11,13 +11,13 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Numbers, Source
-from oddsmith.design.bases import Sample
-from oddsmith.design.expressions import Evaluator, Memory
-from oddsmith.design.functions import FUNCTIONS, LEARNERS
 from oddsmith.design.inputs import Request
-from oddsmith.design.invocation import Invocation
+from oddsmith.design.language.bases import Sample
+from oddsmith.design.language.expressions import Evaluator, Memory
+from oddsmith.design.language.functions import FUNCTIONS, LEARNERS
+from oddsmith.design.language.invocation import Invocation
+from oddsmith.design.language.values import Value
 from oddsmith.design.streaming.survey import Surveyor, lacks_a_column
-from oddsmith.design.values import Value
 from oddsmith.errors import OddsmithError
 from oddsmith.formula import Call, Node
 from oddsmith.streams import Stream

@@ -14,8 +14,8 @@ from oddsmith.data.files.textfile import joined
 from oddsmith.design.blocks import Blocks, merge
 from oddsmith.design.clusters import Clusters
 from oddsmith.design.encoding import Encoder, reach_of
-from oddsmith.design.expressions import Evaluator
 from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.layout import Layout
 from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.rows import Tally, require_rows

@@ -15,12 +15,12 @@ from oddsmith.data.divided import Divided
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.clusters import cluster_keys
 from oddsmith.design.encoding import Encoder
-from oddsmith.design.expressions import Evaluator
 from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.values import as_factor
 from oddsmith.design.recipe import Recipe, conformed
 from oddsmith.design.response import Response
 from oddsmith.design.streaming.blocks import responses_of, sample_of
-from oddsmith.design.values import as_factor
 from oddsmith.families import Family
 from oddsmith.formula import Node, column_names
 from oddsmith.streams import Stream

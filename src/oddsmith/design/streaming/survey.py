@@ -16,10 +16,10 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.files.textfile import joined
-from oddsmith.design.expressions import Evaluator, Memory
 from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.language.expressions import Evaluator, Memory
+from oddsmith.design.language.values import Value, as_factor, missing_rows
 from oddsmith.design.rows import Tally
-from oddsmith.design.values import Value, as_factor, missing_rows
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families.categories import Categories
 from oddsmith.formula import Call, Node

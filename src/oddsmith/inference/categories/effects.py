@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Matrix
-from oddsmith.design.derivatives import Slope
+from oddsmith.design.language.derivatives import Slope
+from oddsmith.design.language.values import Variable
 from oddsmith.design.matrices import Entries
 from oddsmith.design.matrix import Design
 from oddsmith.design.parameters import Parameters
 from oddsmith.design.population import Population
-from oddsmith.design.values import Variable
 from oddsmith.families import Link
 from oddsmith.families.categories import Derivative
 from oddsmith.families.domain import domain_of
-from oddsmith.inference.averages import Averages
 from oddsmith.inference.categories.predictors import Limits, Predictors
-from oddsmith.inference.effects import Effects
-from oddsmith.inference.pieces import Piece, as_matrix, stack
-from oddsmith.inference.slopes import Slopes
-from oddsmith.inference.standardising import Run, Standardiser, defined
+from oddsmith.inference.marginal.averages import Averages
+from oddsmith.inference.marginal.effects import Effects
+from oddsmith.inference.marginal.pieces import Piece, as_matrix, stack
+from oddsmith.inference.marginal.slopes import Slopes
+from oddsmith.inference.marginal.standardising import Run, Standardiser, defined
 from oddsmith.solve.solution import Estimates
 
 

@@ -16,8 +16,8 @@ from oddsmith.design.matrices import without_residue
 from oddsmith.design.matrix import Design
 from oddsmith.design.parameters import Parameters
 from oddsmith.families.categories import Categories
+from oddsmith.inference.marginal.standardising import at_limits
 from oddsmith.inference.prediction import limits_of, open_directions
-from oddsmith.inference.standardising import at_limits
 from oddsmith.solve.solution import Estimates
 
 # For predictors k < j, of which 0 is zero: where each row's j less k goes, as from `limits_of`.

@@ -19,7 +19,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.inference import robust
 from oddsmith.inference.cluster_totals import cluster_totals
 from oddsmith.inference.clustered import members_of
-from oddsmith.inference.pieces import as_matrix, stack
+from oddsmith.inference.marginal.pieces import as_matrix, stack
 from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.solution import Solution
 

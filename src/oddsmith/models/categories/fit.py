@@ -14,13 +14,13 @@ from oddsmith.errors import OddsmithError
 from oddsmith.families.categories import Categories
 from oddsmith.models.categories.refusing import not_offered
 from oddsmith.models.categories.solving import informative, separated_rows
-from oddsmith.models.covariance import CovarianceChoice
 from oddsmith.models.fit import Fit
-from oddsmith.models.interpreting import Interpretation
-from oddsmith.models.intervals import Intervals
+from oddsmith.models.interpretation.interpreting import Interpretation
 from oddsmith.models.pictures import Pictures
 from oddsmith.models.record import positions_of
 from oddsmith.models.teaching import Teaching
+from oddsmith.models.uncertainty.covariance import CovarianceChoice
+from oddsmith.models.uncertainty.intervals import Intervals
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 from oddsmith.solve.categories import category_totals

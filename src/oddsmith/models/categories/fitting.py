@@ -15,8 +15,8 @@ from oddsmith.formula import Call
 from oddsmith.formula.parser import parse_sides
 from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
 from oddsmith.models.categories.solving import solved
-from oddsmith.models.covariance import kind_of
 from oddsmith.models.glm import check_order, given
+from oddsmith.models.uncertainty.covariance import kind_of
 from oddsmith.parallel import computing
 
 

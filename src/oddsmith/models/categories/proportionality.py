@@ -18,7 +18,7 @@ from oddsmith.models.categories.fit import CategoryFit
 from oddsmith.models.categories.solving import solved
 from oddsmith.models.explaining.checks import explain_proportionality
 from oddsmith.models.explaining.hypotheses import Procedure
-from oddsmith.models.testing import method_of, name_of, test_notes
+from oddsmith.models.uncertainty.testing import method_of, name_of, test_notes
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
 from oddsmith.solve.driver import solve

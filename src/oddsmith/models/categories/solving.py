@@ -11,8 +11,8 @@ from oddsmith.design.parameters import Parameters
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Link
-from oddsmith.models.covariance import with_covariance
 from oddsmith.models.record import Record, make_record
+from oddsmith.models.uncertainty.covariance import with_covariance
 from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve

@@ -9,7 +9,7 @@ from oddsmith.inference.iterations import Iteration, retrace
 from oddsmith.inference.likelihood import log_likelihood
 from oddsmith.models.core import FitCore
 from oddsmith.models.explaining.vocabulary import figure
-from oddsmith.models.linear import is_linear
+from oddsmith.models.uncertainty.linear import is_linear
 from oddsmith.present.explanation import Paragraph
 from oddsmith.present.table import Table, free_name
 

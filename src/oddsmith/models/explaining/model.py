@@ -15,7 +15,7 @@ from oddsmith.models.explaining import components, equations
 from oddsmith.models.explaining.coefficients import Reader
 from oddsmith.models.explaining.hypotheses import Procedure
 from oddsmith.models.explaining.iterations import iterations
-from oddsmith.models.testing import HypothesisTests
+from oddsmith.models.uncertainty.testing import HypothesisTests
 from oddsmith.present import text
 from oddsmith.present.explanation import Explanation
 

@@ -17,7 +17,7 @@ from oddsmith.families.categories import Multinomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.describing import event_name, is_risk, ratio_name
 from oddsmith.models.readings import Reading, by_coefficient, readings
-from oddsmith.models.testing import lacks_likelihood
+from oddsmith.models.uncertainty.testing import lacks_likelihood
 from oddsmith.present import text
 from oddsmith.present.plots import forest as forests
 from oddsmith.present.plots import profile as profiles

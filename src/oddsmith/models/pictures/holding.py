@@ -15,13 +15,13 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Numbers
 from oddsmith.data.frames import Columns
 from oddsmith.design.focus import Focus, focus_on, read_values
+from oddsmith.design.language.values import Times, as_factor
 from oddsmith.design.population import Population, take
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rereading import fitted_rows, given_rows
-from oddsmith.design.values import Times, as_factor
 from oddsmith.errors import OddsmithError, OddsmithWarning, suggest
 from oddsmith.formula import Call, Name, column_names, parse_expression
-from oddsmith.inference.standardising import defined
+from oddsmith.inference.marginal.standardising import defined
 from oddsmith.models.core import FitCore
 from oddsmith.models.readings import variables_of
 from oddsmith.present.table import Table

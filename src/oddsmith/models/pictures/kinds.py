@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.families.categories import Categories
-from oddsmith.models.interpreting import Interpretation
+from oddsmith.models.interpretation.interpreting import Interpretation
 from oddsmith.models.pictures import curve, estimates, residuals, scores
 from oddsmith.models.pictures.plan import MOST_LEVELS
 from oddsmith.models.readings import readings, variables_of

@@ -11,9 +11,9 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data import Column, Numbers
 from oddsmith.design.focus import Focus, labels_of, read_values
+from oddsmith.design.language.values import Times
 from oddsmith.design.population import take
 from oddsmith.design.ranges import outside
-from oddsmith.design.values import Times
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.formula import Name
 from oddsmith.models.pictures.holding import Holding

@@ -17,7 +17,7 @@ from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.diagnostics.summaries import Observations, group_means, groups_along, normal_order
 from oddsmith.errors import OddsmithError, suggest
 from oddsmith.inference.distributions import critical_value
-from oddsmith.models.diagnosing import residuals_of
+from oddsmith.models.adequacy.diagnosing import residuals_of
 from oddsmith.present import text
 from oddsmith.present.plots import residuals as plots
 from oddsmith.present.plots.picture import Picture

@@ -23,7 +23,7 @@ from oddsmith.models.readings import readings, variables_of
 from oddsmith.models.reporting import provenance, tables
 from oddsmith.models.reporting.findings import Findings
 from oddsmith.models.reporting.tables import Omissions
-from oddsmith.models.testing import lacks_likelihood
+from oddsmith.models.uncertainty.testing import lacks_likelihood
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.checks import Check

@@ -14,7 +14,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, as_source
 from oddsmith.data.columns import label
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.response import read_response
 from oddsmith.errors import DataError, OddsmithError, listing, suggest
 from oddsmith.formula import column_names, parse_expression

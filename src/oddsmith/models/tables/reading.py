@@ -14,11 +14,11 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
 from oddsmith.data.frames import is_instance
-from oddsmith.design.expressions import Evaluator
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.values import Basis, as_factor
 from oddsmith.design.recipe import argument_input, argument_node, input_of
 from oddsmith.design.response import Where, require
 from oddsmith.design.rows import Input, require_rows, usable_rows
-from oddsmith.design.values import Basis, as_factor
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.formula import Call, Name, Node, column_names
 from oddsmith.models.tables.counts import Axis, Counts, check_size

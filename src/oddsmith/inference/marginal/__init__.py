@@ -1,0 +1,1 @@
+"""Effects on the scale of the mean, averaged over a population."""

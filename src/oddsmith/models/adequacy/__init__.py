@@ -1,0 +1,1 @@
+"""Whether a fit is adequate: its checks, diagnostics and predictive performance."""

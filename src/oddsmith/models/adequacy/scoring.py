@@ -1,0 +1,130 @@
+"""The methods of a fit that measure its predictions, on the fitted data or on new data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith import arguments
+from oddsmith.data import as_source
+from oddsmith.errors import OddsmithError, choose
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.likelihood import null_deviance
+from oddsmith.models.adequacy.diagnosing import table_of
+from oddsmith.models.core import FitCore
+from oddsmith.parallel import computing
+from oddsmith.present import text
+from oddsmith.present.table import Table
+
+if TYPE_CHECKING:
+    from oddsmith.diagnostics.outcomes import Outcomes
+
+_ROLES = dict.fromkeys(("trials", "weights", "frequency", "offset", "exposure"))
+
+
+class Scoring(FitCore):
+    """`new` needs the response as well as the predictors; without it the fitted rows are used.
+
+    The model's `trials`, `weights`, `frequency`, `offset` and `exposure` are read from `new` too,
+    unless they are given again as keywords.
+    """
+
+    def _outcomes(self, new: Any, given: dict[str, Any]) -> Outcomes:
+        from oddsmith.diagnostics.outcomes import Model, fitted_outcomes, new_outcomes
+
+        for role in given:
+            choose("argument", role, _ROLES)
+        given = {role: value for role, value in given.items() if value is not None}
+        if new is None:
+            if given:
+                raise OddsmithError(f"{next(iter(given))}= goes with new data, so give those too.")
+            training, solution = self.workings("Measuring the fitted rows")
+            return fitted_outcomes(training.encoded, solution)
+        record = self.record
+        described = self.formula, record.outcome, self.family, self.link
+        return new_outcomes(
+            Model(*described, record.recipe, record.estimates), as_source(new), given
+        )
+
+    @computing()
+    def performance(self, new: Any = None, *, level: float = 0.95, **given: Any) -> Table:
+        """Pseudo R², and the AUC, Brier score and log loss, or for other families the errors.
+
+        On `new` data it adds the calibration intercept and slope, which are ideally 0 and 1.
+        """
+        from oddsmith.diagnostics.calibration import recalibration
+        from oddsmith.diagnostics.outcomes import encoded_with
+        from oddsmith.diagnostics.performance import measures
+
+        z, outcomes = critical_value(level, np.inf), self._outcomes(new, given)
+        if new is None:
+            found = list(measures(outcomes, self.null_deviance, z))
+        else:
+            bare = encoded_with(outcomes.rows, outcomes.rows.design.dense)
+            null = null_deviance(bare, self.family, self.link, self.record.has_constant, False)
+            found = [*measures(outcomes, null, z), *recalibration(outcomes, z)]
+        names = "measure", "estimate", "conf_low", "conf_high"
+        columns = dict(zip(names, zip(*found, strict=True), strict=True))
+        return Table(columns, f"Performance on {_which(new)}", _notes(outcomes))
+
+    @computing()
+    def roc(self, new: Any = None, **given: Any) -> Table:
+        """The ROC curve: `sensitivity` and `specificity` at each `threshold` that matters."""
+        from oddsmith.diagnostics.discrimination import roc
+
+        outcomes = self._outcomes(new, given)
+        return Table(roc(outcomes), f"ROC curve on {_which(new)}", _notes(outcomes))
+
+    @computing()
+    def classification(
+        self, new: Any = None, *, threshold: float | Sequence[float] = 0.5, **given: Any
+    ) -> Table:
+        """The counts and rates from predicting an event at or above each threshold."""
+        from oddsmith.diagnostics.discrimination import classification
+
+        cuts = np.ravel(threshold)
+        if cuts.dtype.kind not in "fi" or not (len(cuts) and ((cuts >= 0) & (cuts <= 1)).all()):
+            raise OddsmithError(f"threshold must be from 0 to 1, such as 0.5, not {threshold!r}.")
+        outcomes = self._outcomes(new, given)
+        columns = classification(outcomes, cuts.astype(float))
+        return Table(columns, f"Classification of {_which(new)}", _notes(outcomes))
+
+    @computing()
+    def calibration(
+        self, new: Any = None, *, groups: int = 10, level: float = 0.95, **given: Any
+    ) -> Table:
+        """The mean `predicted` and `observed` response, in groups of rising prediction."""
+        from oddsmith.diagnostics.calibration import Groups, calibration_table
+
+        z, outcomes = critical_value(level, self.df_test), self._outcomes(new, given)
+        grouped = Groups.of(outcomes, arguments.whole("groups", groups, 1))
+        columns = calibration_table(grouped, self.dispersion, z)
+        return Table(columns, f"Calibration on {_which(new)}", _notes(outcomes))
+
+    @computing()
+    def hosmer_lemeshow(self, new: Any = None, *, groups: int = 10, **given: Any) -> Table:
+        """The Hosmer–Lemeshow test of the `calibration` table. New data keep all its df."""
+        from oddsmith.diagnostics.calibration import Groups, hosmer_lemeshow
+
+        outcomes = self._outcomes(new, given)
+        grouped = Groups.of(outcomes, arguments.whole("groups", groups, 3))
+        test, is_valid = hosmer_lemeshow(grouped, is_new=new is not None)
+        notes = _notes(outcomes)
+        if not is_valid:
+            notes.append(
+                "Some expected counts are small, so the p-value is rough. Use fewer groups."
+            )
+        title = f"Hosmer-Lemeshow test on {_which(new)}, in {len(grouped.starts):,} groups"
+        return table_of([test], title, notes)
+
+
+def _which(new: object) -> str:
+    return "the fitted data" if new is None else "new data"
+
+
+def _notes(outcomes: Outcomes) -> list[str]:
+    rows = text.count(outcomes.left_out, "row")
+    note = f"Left out: {rows} with a missing value, no weight, or no prediction from this fit."
+    return [note] if outcomes.left_out else []

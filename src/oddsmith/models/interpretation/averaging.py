@@ -1,0 +1,139 @@
+"""The rows that `Fit.effects` averages over: which they are, their weights and their groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Integers
+from oddsmith.data import Column, Factor
+from oddsmith.design.language.values import as_factor, distinct_values, missing_rows
+from oddsmith.design.population import Population, take
+from oddsmith.design.rereading import fitted_rows, given_rows
+from oddsmith.design.sizes import read_sizes
+from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.models.predicting import new_source
+from oddsmith.present import text
+from oddsmith.streams import Stream
+
+if TYPE_CHECKING:
+    from oddsmith.models.core import FitCore
+
+NO_ROWS = "No rows are left to average over: each lacks a value or has no weight."
+_SIZES = ("weights", "trials", "frequency")
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A population, the value of each `by` column in each of its groups, and how it was made."""
+
+    population: Population
+    groups: dict[str, Column]
+    notes: list[str]
+    # For data that are not held, the rows of each part. `population` then has only examples.
+    parts: Stream[Population] | None = None
+
+
+def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) -> Averaged:
+    """The fitted rows, or those of `data`. `given` has the weights, offset and exposure."""
+    names = [] if by is None else [by] if isinstance(by, str) else by
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise OddsmithError('by= names one or more columns, as in by="sex".')
+    streamed = fit._workings[0].streamed if fit._workings and data is None else None
+    if streamed and all(isinstance(v, str | int | float | None) for v in given.values()):
+        from oddsmith.models.interpretation.averaging_parts import averaged_parts
+
+        return averaged_parts(streamed, fit.formula, list(names), given)
+    notes: list[str] = []
+    population, read = _fitted(fit, given) if data is None else _new(fit, data, given, notes)
+    columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
+    population, columns, _, lost = usable(population, columns)
+    notes += lost_note(lost)
+    if not len(population):
+        raise DataError(NO_ROWS)
+    if columns:
+        codes, examples = groups_of(columns)
+        columns = {name: take(column, examples) for name, column in columns.items()}
+        population = replace(population, groups=Factor(codes, ("",) * len(examples)))
+    return Averaged(population.collapsed(), columns, notes)
+
+
+class Usable(NamedTuple):
+    """The rows that can be averaged over, their positions, and how many others had a weight."""
+
+    population: Population
+    columns: dict[str, Column]
+    rows: Any
+    lost: int
+
+
+def usable(population: Population, columns: dict[str, Column]) -> Usable:
+    """The rows with a weight, an offset and a value in each of these columns."""
+    # As in a fit, a row of no weight or no exposure counts for nothing.
+    offset = population.offset()
+    is_void = (population.weights == 0) | (offset == -np.inf)
+    is_usable = ~is_void & np.isfinite(population.weights + offset)
+    for column in columns.values():
+        if (missing := missing_rows(column)) is not None:
+            is_usable &= ~missing
+    if is_usable.all():
+        return Usable(population, columns, slice(None), 0)
+    rows, lost = np.flatnonzero(is_usable), int(np.count_nonzero(~is_usable & ~is_void))
+    return Usable(population.take(rows), {n: take(c, rows) for n, c in columns.items()}, rows, lost)
+
+
+def lost_note(lost: int) -> Iterator[str]:
+    """What to say of rows that could not be used."""
+    if lost:
+        yield f"{text.count(lost, 'row')} left out for no group, weight or offset."
+
+
+def _fitted(fit: FitCore, given: Mapping[str, Any]) -> tuple[Population, Callable[[str], Column]]:
+    if fit._workings is None:
+        raise OddsmithError("A saved model holds no rows to average over. Give some as data=.")
+    training = fit.workings("Averaging")[0]
+    population, source, kept = fitted_rows(training, given), training.source, training.kept
+    if given["weights"] is not None:
+        weights = read_sizes(training.recipe, fit.formula, source, ["weights"], given)["weights"]
+        assert weights is not None
+        weights = weights if kept is None else weights[kept]
+        repeats = 1.0 if training.frequency is None else training.frequency
+        population = replace(population, weights=weights * repeats)
+    return population, lambda name: _kept(source.labels(name), kept)
+
+
+def _new(
+    fit: FitCore, data: Any, given: Mapping[str, Any], notes: list[str]
+) -> tuple[Population, Callable[[str], Column]]:
+    recipe, source = fit.record.recipe, new_source(fit, data)
+    population, kept = given_rows(recipe, source, given)
+    roles = _SIZES if given["weights"] is None else ("weights", "frequency")
+    sizes = read_sizes(recipe, fit.formula, source, roles, given)
+    if (absent := [role for role, values in sizes.items() if values is None]) and len(source) > 1:
+        notes.append(f"The data do not give the model's {listing(absent)}, so each row has 1.")
+    known = [values for values in sizes.values() if values is not None]
+    weights = np.prod([np.ones(len(source)), *known], axis=0)
+    population = replace(population, weights=weights if kept is None else weights[kept])
+    if kept is not None:
+        notes.append(f"{text.count(len(source) - len(kept), 'row')} left out for missing values.")
+    return population, lambda name: _kept(source.labels(name), kept)
+
+
+def _kept(column: Column, kept: Integers | None) -> Column:
+    return column if kept is None else take(column, kept)
+
+
+def groups_of(columns: Mapping[str, Column]) -> tuple[Integers, Integers]:
+    """Each row's group, numbered in the order of the levels, and one row of each group."""
+    codes: Any = 0
+    for name, column in columns.items():
+        factor = as_factor(column, name)
+        distinct, codes = distinct_values(
+            codes * float(len(factor.levels)) + factor.codes.astype(float)
+        )
+    examples = np.zeros(len(distinct), np.intp)
+    examples[codes] = np.arange(len(codes))
+    return codes, examples

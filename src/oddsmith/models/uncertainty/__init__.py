@@ -1,0 +1,1 @@
+"""Tests, intervals and covariances, and the comparison and choice of models."""

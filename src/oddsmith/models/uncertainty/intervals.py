@@ -1,0 +1,144 @@
+"""Confidence intervals for the coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers
+from oddsmith.errors import ConvergenceError, OddsmithError, choose, listing
+from oddsmith.inference.distributions import critical_value
+from oddsmith.models.uncertainty.testing import HypothesisTests, lacks_likelihood
+from oddsmith.parallel import computing
+from oddsmith.present.table import Table
+from oddsmith.progress import progress
+
+# A fall in deviance of this share of the dispersion is more than the error of a refit.
+_BETTER = 1e-4
+
+
+class Intervals(HypothesisTests):
+    """`Fit.confint`."""
+
+    @computing()
+    def confint(
+        self,
+        method: str | None = None,
+        level: float = 0.95,
+        *,
+        terms: str | Sequence[str] | None = None,
+        exponentiate: bool = False,
+        replicates: int = 999,
+        seed: int = 0,
+    ) -> Table:
+        """Confidence intervals for the coefficients.
+
+        Args:
+            method: ``"profile"``, ``"wald"`` or ``"bootstrap"``. The default is the profile
+                likelihood, penalised for a Firth fit, or Wald if the covariance is robust or the
+                model was loaded from a file.
+            level: The intervals' coverage.
+            terms: The coefficients or terms wanted, if not all.
+            exponentiate: Give ratios, such as odds ratios.
+            replicates: The number of bootstrap resamples.
+            seed: The same seed gives the same resamples.
+        """
+        reason = lacks_likelihood(self)
+        method = ("wald" if reason else "profile") if method is None else method
+        titles = {"profile": "profile-likelihood", "wald": "Wald", "bootstrap": "bootstrap"}
+        title, critical = choose("method", method, titles), critical_value(level, self.df_test)
+        columns: Integers = np.arange(len(self.names))
+        if terms is not None:
+            wanted = terms if isinstance(terms, list | tuple) else [terms]
+            columns = np.concatenate([columns[:0], *(self.columns_named(str(n)) for n in wanted)])
+        estimate, notes = self.record.estimates.coef[columns], []
+        if method == "wald":
+            low, high = (estimate + side * critical * self._se[columns] for side in (-1, 1))
+            if robust := self.record.robust:
+                notes += [f"The covariance is {robust}.", *robust.cautions(self.family)]
+        elif method == "bootstrap":
+            low, high, notes = self._bootstrap(columns, level, replicates, seed)
+        elif reason:
+            raise OddsmithError(
+                f'A profile interval does not apply: {reason}, or use "wald" (--interval wald).'
+            )
+        else:
+            low, high, notes = self._profile(columns, critical)
+            title = "penalised " * (self.record.method == "firth") + title
+        names = np.array(self.names, object)[columns]
+        lost = np.isnan(low) & ~np.isin(columns, self.record.estimates.aliased)
+        if lost.any() and self.status != "converged" and method != "profile":
+            notes.append(
+                f"There is no {title} interval for {listing(names[lost])}, since an estimate is "
+                "infinite or on a boundary. A profile interval serves there."
+            )
+        scale = np.exp if exponentiate else np.asarray
+        numbers = {"estimate": scale(estimate), "conf_low": scale(low), "conf_high": scale(high)}
+        title = f"{100 * level:g}% {title} intervals" + ", exponentiated" * bool(exponentiate)
+        return Table({"term": names, **numbers}, title, notes)
+
+    def _profile(self, columns: Integers, critical: float) -> tuple[Floats, Floats, list[str]]:
+        from oddsmith.inference.profile import Profile
+
+        refits, found = self.refits("A profile interval"), np.empty((2, len(columns)))
+        names, lost, fall, notes = self.names, [], refits.fall_elsewhere(), []
+        with progress("Profiling", found.size) as advance:
+            for index, side in np.ndindex(len(columns), 2):
+                profile = Profile(refits, int(columns[index]), critical)
+                try:
+                    found[side, index] = profile.limit(2 * side - 1)
+                except ConvergenceError:
+                    found[side, index] = np.nan
+                    lost.append(f"{names[columns[index]]} ({'upper' if side else 'lower'})")
+                fall = max(fall, profile.fall)
+                advance()
+        if lost:
+            notes.append(
+                f"No limit was found for {listing(lost)}: the model could not be fitted with the "
+                "coefficient held so far from its estimate. The limit may be infinite."
+            )
+        if fall > _BETTER * self.dispersion + 1e-9 * abs(refits.deviance):
+            notes.append(
+                f"Profiling met coefficients with a {'penalised ' * refits.firth}deviance lower by "
+                f"{fall:.3g} than the fit's own. The likelihood has several peaks, and neither the "
+                "estimates nor these limits can be trusted. Look for extreme values, or simplify "
+                "the model."
+            )
+        return found[0], found[1], notes
+
+    def _bootstrap(
+        self, columns: Integers, level: float, replicates: int, seed: int
+    ) -> tuple[Floats, Floats, list[str]]:
+        from oddsmith.inference import bootstrap
+
+        training, solution = self.workings("The bootstrap")
+        if not (isinstance(seed, int | np.integer) and seed >= 0):
+            raise OddsmithError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+        if not (
+            isinstance(replicates, int | np.integer)
+            and replicates <= limits.RESAMPLES
+            and bootstrap.tail_count(replicates, level) >= 1
+        ):
+            raise OddsmithError(
+                f"At this level, replicates must be a whole number from "
+                f"{np.ceil(2 / (1 - level) - 1 - 1e-6):,.0f} to {limits.RESAMPLES:,}, "
+                f"not {replicates!r}."
+            )
+        firth = self.record.method == "firth"
+        with progress("Resampling", replicates) as advance:
+            draws = bootstrap.resampled_coefficients(
+                training, solution, firth, columns, replicates, seed, advance
+            )
+        # Every resample of separated rows is separated too, which says nothing of the limit.
+        exists = np.isfinite(self.record.estimates.coef[columns])
+        low, high = np.where(exists, bootstrap.percentile_limits(draws, level), np.nan)
+        units = "rows" if training.clusters is None else f"clusters of {training.clusters.name}"
+        notes = [f"Percentiles of {replicates:,} resamples of the {units}, with seed {seed}."]
+        if flawed := int((~np.isfinite(draws[:, exists])).any(axis=1).sum()):
+            notes.append(
+                f"In {flawed:,} of them some estimate is infinite or does not exist. One that does "
+                "not exist counts as beyond both limits."
+            )
+        return low, high, notes
