@@ -199,7 +199,8 @@ class DaskQuery(Query):
         return Stack(list(self.parts(names, 0).each(lambda part: part)))
 
     def _partitions(self, names: list[str]) -> list[Any]:
-        return self._frame[[self._keys[name] for name in names]].to_delayed()
+        is_all = len(names) == len(self.names)  # choosing them would copy them
+        return (self._frame if is_all else self._frame[[self._keys[n] for n in names]]).to_delayed()
 
     def _run(self, names: list[str], n_rows: int) -> Iterator[Source]:
         """All in one computation, since partitions may share work, as they do after a merge."""

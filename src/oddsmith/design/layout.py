@@ -133,10 +133,10 @@ class Layout:
             if len(term) == width == 1 and term[0] not in self._codings
         }
 
-    def slices(self, n_rows: int | None = None) -> list[slice]:
+    def slices(self, n_rows: int | None = None, most: int = BLOCK_ROWS) -> list[slice]:
         """The blocks of all the rows, or of so many. They do not depend on the threads."""
         n_rows = self.n_rows if n_rows is None else n_rows
-        rows = min(BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))
+        rows = min(most, BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))
         # Each block has its own share of XᵀWX to clear and add, which must not outweigh its rows.
         entries = (self.n_slots - self.n_diagonal) * self.n_slots
         rows = max(rows, min(entries // 2, 2 * BLOCK_ROWS), entries // 8)

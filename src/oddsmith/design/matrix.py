@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from oddsmith.design.matrices import clean_product
 
 # How many entries of a product with many columns are held at once.
 _PRODUCT_VALUES = 3 << 15
+_local = threading.local()
 
 
 @dataclass(slots=True)
@@ -152,10 +154,19 @@ def _dense_gram(dense: Floats, weights: Floats) -> Floats:
     total = np.zeros((len(dense), len(dense)))
     for start in range(0, len(weights), run):
         part = dense[:, start : start + run]
-        scaled = part * factors[start : start + run]
+        scaled = np.multiply(part, factors[start : start + run], out=_scratch(*part.shape))
         total += scaled.dot(scaled.T if symmetric else part.T)
-        del scaled
     return total
+
+
+def _scratch(height: int, width: int) -> Floats:
+    """Room that this thread uses again and again: a Dask worker gives back all that is freed."""
+    if len(getattr(_local, "scratch", ())) < height * width:
+        room = np.empty(max(height * width, _PRODUCT_VALUES))
+        if len(room) > 8 * _PRODUCT_VALUES:
+            return room.reshape(height, width)
+        _local.scratch = room
+    return _local.scratch[: height * width].reshape(height, width)
 
 
 def _columns(array: Matrix, which: Integers | Mask | slice) -> Matrix:

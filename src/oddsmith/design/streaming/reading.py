@@ -18,12 +18,17 @@ from oddsmith.design.encoding import Encoder
 from oddsmith.design.inputs import Inputs, Request
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.values import as_factor
+from oddsmith.design.layout import BLOCK_ROWS
 from oddsmith.design.recipe import Recipe, conformed
 from oddsmith.design.response import Response
 from oddsmith.design.streaming.blocks import responses_of, sample_of
 from oddsmith.families import Family
 from oddsmith.formula import Node, column_names
 from oddsmith.streams import Stream
+
+# Dask has its workers give freed memory back at once, unless it is in pieces of under 64 kB.
+# Getting it again would take three times as long as the arithmetic.
+_WORKER_BLOCK_ROWS = 8000
 
 
 class Part(Blocks):
@@ -65,6 +70,7 @@ class Reader:
     cluster: Node | None = None
     # Its columns that are text, whatever a single part makes of them.
     texts: frozenset[str] = frozenset()
+    block_rows: int = BLOCK_ROWS
 
     def rows(self, part: Source) -> tuple[Evaluator, Inputs, dict[str, Floats]]:
         """The usable rows' inputs, and their fields of a `Block`."""
@@ -90,7 +96,7 @@ class Reader:
         variables = conformed(evaluator, self.recipe.schema, inputs.predictors, inputs.kept)
         if self.cluster is not None:
             per_row["cluster"] = cluster_keys(self.cluster, part, inputs.kept, self.texts)
-        slices = self.encoder.layout.slices(inputs.tally.used)
+        slices = self.encoder.layout.slices(inputs.tally.used, self.block_rows)
         blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
         return Part(blocks, inputs, self.encoder.layout.n_rows)
 
@@ -127,8 +133,10 @@ class Streamed:
     def encoded(self) -> Stream[Part]:
         """The parts as blocks, which a cluster encodes once and keeps."""
         cluster = self.reader.cluster
-        stream = self.parts(list(column_names(cluster)) if cluster else []).map(self.reader)
-        return stream.kept() if stream.is_remote else stream
+        parts = self.parts(list(column_names(cluster)) if cluster else [])
+        if parts.is_remote:
+            return parts.map(replace(self.reader, block_rows=_WORKER_BLOCK_ROWS)).kept()
+        return parts.map(self.reader)
 
     def clustered_by(self, cluster: Node) -> Streamed:
         """The same rows with their clusters. A column that is typed by part takes a pass."""

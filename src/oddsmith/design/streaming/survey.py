@@ -139,13 +139,12 @@ def _among_all(evaluator: Surveyor) -> Iterator[Integers]:
 
 def _telling(values: Floats, is_outcome: bool) -> Iterator[Integers]:
     """The rows of the extremes, and one of a third value if the column might be taken for two."""
-    ends = np.array([values.argmin(), values.argmax()])
-    if not np.isfinite(values[ends]).all():
+    low, high = values.min(), values.max()  # `argmin` would copy an array that is read-only
+    if not np.isfinite([low, high]).all():
         if len(finite := np.flatnonzero(np.isfinite(values))):
             yield from (finite[rows] for rows in _telling(values[finite], is_outcome))
         return
-    yield ends
-    low, high = values[ends]
+    yield np.array([(values == low).argmax(), (values == high).argmax()])
     if is_outcome or (low >= 0 and high <= 1):
         yield np.array([((values > low) & (values < high)).argmax()])
 
