@@ -3,7 +3,7 @@
     python benchmarks/streaming.py [MILLIONS ...] [--formats parquet csv lazy] [--folder DIR]
 
 A bare read goes through the file with Polars and does nothing with it. Each measurement has a
-process of its own. Fifty million rows need 4 GB of disk as Parquet and 14 GB as CSV, and the fit
+process of its own. Fifty million rows need 4 GB of disk as Parquet and 9 GB as CSV, and the fit
 in memory that they are compared with needs 10 GB.
 """
 
@@ -55,7 +55,13 @@ def bare_read(path):
     return time.perf_counter() - start
 
 
+def warm_up(path):
+    """Imports are no part of either fit."""
+    str(om.glm(FORMULA, scan(path).head(100_000).collect()))
+
+
 def in_memory(path):
+    warm_up(path)
     frame = scan(path).collect()
     start = time.perf_counter()
     fit = om.glm(FORMULA, frame)
@@ -64,6 +70,7 @@ def in_memory(path):
 
 
 def streamed(path, lazily):
+    warm_up(path)
     passes, begin = [], local.begin_pass
     local.begin_pass = lambda n_rows: passes.append(n_rows) or begin(n_rows)
     start = time.perf_counter()

@@ -9,6 +9,7 @@ import pytest
 from awkward import SMALL, N, assert_same_fit, both, is_streamed, table, write_files
 
 import oddsmith as om
+from oddsmith.streams import Budget
 
 
 @pytest.fixture(scope="module")
@@ -224,3 +225,12 @@ def test_an_unordered_query_can_be_analysed_later():
     np.testing.assert_allclose(found.anova()["statistic"], wanted.anova()["statistic"], 1e-7)
     loaded = om.glm("y ~ x + g", query).with_cov(cluster="site")
     np.testing.assert_allclose(loaded.se, wanted.with_cov(cluster="site").se, 1e-8)
+
+
+@pytest.mark.parametrize("sizes", [(50, 5000), (5000, 50)])
+def test_a_tiny_file_beside_one_whose_responses_collapse(tmp_path, sizes):
+    for k, size in enumerate(sizes):
+        table()[:size].write_parquet(tmp_path / f"{k}.parquet")
+    found = om.glm("count ~ z", tmp_path / "*", "poisson", memory=Budget(1e9, False, True))
+    frame = pl.concat([table()[:size] for size in sizes])
+    assert_same_fit(found, om.glm("count ~ z", frame, "poisson"))

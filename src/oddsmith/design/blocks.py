@@ -169,11 +169,17 @@ def add_parts(totals: Sequence[Any], result: Sequence[Any]) -> Sequence[Any]:
 def merge(blocks: Sequence[Block]) -> Block:
     """The rows of several blocks as one."""
 
-    def joined(owners: Sequence[Any], *fields: str) -> list[Any]:
-        parts = ([getattr(owner, field) for owner in owners] for field in fields)
-        return [None if arrays[0] is None else np.hstack(arrays) for arrays in parts]
+    def joined(field: str) -> Any:
+        arrays = [getattr(block, field) for block in blocks]
+        if all(array is None for array in arrays):
+            return None
+        # Only blocks whose rows were collapsed may have weights and frequencies.
+        pairs = zip(arrays, blocks, strict=True)
+        return np.hstack([np.ones(len(block)) if a is None else a for a, block in pairs])
 
     designs = [block.design for block in blocks]
-    dense, codes, values = joined(designs, "dense", "codes", "values")
-    design = Design(dense, codes, values, designs[0].n_slots, designs[0].n_diagonal)
-    return Block(design, *joined(blocks, "y", "weights", "offset", "frequency", "trials"))
+    parts = (
+        np.hstack([getattr(d, field) for d in designs]) for field in ("dense", "codes", "values")
+    )
+    design = replace(designs[0], dense=next(parts), codes=next(parts), values=next(parts))
+    return Block(design, *map(joined, ("y", "weights", "offset", "frequency", "trials")))
