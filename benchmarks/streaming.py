@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import show
+from timing import best_time, show
 
 import oddsmith as om
 from oddsmith.streams import local
@@ -49,24 +49,22 @@ def scan(path):
 
 
 def bare_read(path):
-    start = time.perf_counter()
-    for _ in scan(path).collect_batches():
-        pass
-    return time.perf_counter() - start
+    return best_time(lambda: sum(map(len, scan(path).collect_batches())), 1, 3)[0]
 
 
 def warm_up(path):
-    """Imports are no part of either fit."""
+    """Imports are no part of the fit."""
     str(om.glm(FORMULA, scan(path).head(100_000).collect()))
 
 
 def in_memory(path):
-    warm_up(path)
     frame = scan(path).collect()
-    start = time.perf_counter()
-    fit = om.glm(FORMULA, frame)
-    str(fit)
-    return time.perf_counter() - start, np.append(fit.coef, fit.se)
+
+    def fitted():
+        str(fit := om.glm(FORMULA, frame))
+        return np.append(fit.coef, fit.se)
+
+    return best_time(fitted, 1, 3)
 
 
 def streamed(path, lazily):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from oddsmith.families.base import Replicates
 from oddsmith.parallel import in_threads
 
 R = TypeVar("R")
+_DESIGN_ARRAYS = attrgetter("dense", "codes", "values")
 
 
 @dataclass(slots=True)
@@ -178,8 +180,6 @@ def merge(blocks: Sequence[Block]) -> Block:
         return np.hstack([np.ones(len(block)) if a is None else a for a, block in pairs])
 
     designs = [block.design for block in blocks]
-    parts = (
-        np.hstack([getattr(d, field) for d in designs]) for field in ("dense", "codes", "values")
-    )
-    design = replace(designs[0], dense=next(parts), codes=next(parts), values=next(parts))
+    dense, codes, values = map(np.hstack, zip(*map(_DESIGN_ARRAYS, designs), strict=True))
+    design = replace(designs[0], dense=dense, codes=codes, values=values)
     return Block(design, *map(joined, ("y", "weights", "offset", "frequency", "trials")))
