@@ -19,7 +19,7 @@ from oddsmith.streams import Budget
 _END = 2**64
 _MOST_PASSES = 200
 # Copies of the totals that exist while they are merged.
-_COPIES = 10
+_COPIES = 16
 
 
 def cluster_totals(
