@@ -71,13 +71,16 @@ def test_firth_limits_follow_the_highest_peak():
     assert ("several peaks" in " ".join(table.notes)) == is_beaten
 
 
-def test_a_higher_peak_than_the_fit_is_reported():
+def test_a_small_fit_reaches_the_higher_peak():
     data = columns(INVERSE_GAUSSIAN)
     fit = om.glm("y ~ x + s + z", data, "inverse_gaussian", "log")
     X = np.column_stack([np.ones(12), data["x"], data["s"], data["z"]])
     best = inverse_gaussian(X, data["y"], [-2.81571718, 5.57772784, 1.53906874, 1.49443283])
-    is_beaten = best < fit.deviance - 1e-3
-    assert ("several peaks" in " ".join(fit.confint().notes)) == is_beaten
+    assert fit.deviance == pytest.approx(best, 1e-7) and not fit.confint().notes
+    assert fit.iterations()["deviance"][-2] == pytest.approx(best, 1e-4)
+    data["twice"] = 2 * data["z"]
+    aliased = om.glm("y ~ x + s + z + twice", data, "inverse_gaussian", "log")
+    assert aliased.deviance == pytest.approx(best, 1e-7)
 
 
 def test_a_profile_that_levels_off_has_an_infinite_limit():

@@ -17,6 +17,7 @@ from oddsmith.solve.firth import Penalised
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.nearby import Optimum, constrained_optimum, restarted_optimum, staged_optimum
 from oddsmith.solve.newton import Detail, Objective, Outcome, Stop
+from oddsmith.solve.peaks import has_few_rows, is_rugged, other_starts
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
 from oddsmith.solve.solution import Solution
@@ -25,9 +26,6 @@ from oddsmith.solve.solution import Solution
 TOLERANCE = 1e-8
 # With more constraints than this, leaving their columns out is quicker than steering round them.
 _FEW_CONSTRAINTS = 150
-# With so few rows to a coefficient, another peak can be higher even where this one is quadratic.
-_FEW_ROWS = 10
-_STEEPNESS = (0.0, 0.4, 3.0)
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,10 @@ class Refits:
         if not found or self.may_mislead(found):
             if moves and self._is_rugged:
                 optima.append(staged_optimum(*moves, tolerance))
-                optima += [restarted_optimum(*moves, tolerance, start) for start in self._starts()]
+                optima += [
+                    restarted_optimum(*moves, tolerance, start)
+                    for start in other_starts(self.solution)
+                ]
             # No other solver knows the whole model's penalty.
             if not (self.firth and moves):
                 try:
@@ -112,34 +113,19 @@ class Refits:
         if self.optimum is None or not self._is_fragile:
             return 0.0
         free = self.objective, self.optimum, np.zeros((0, len(self.optimum.position))), np.zeros(0)
-        peaks = (restarted_optimum(*free, TOLERANCE * self.dispersion, s) for s in self._starts())
+        peaks = (
+            restarted_optimum(*free, TOLERANCE * self.dispersion, s)
+            for s in other_starts(self.solution)
+        )
         return max((self.deviance - peak.deviance for peak in peaks if peak), default=0.0)
 
     @cached_property
     def _is_fragile(self) -> bool:
-        size = len(self.solution.position)
-        return self._is_rugged and self.encoded.blocks.count() <= _FEW_ROWS * size
+        return self._is_rugged and has_few_rows(self.solution)
 
     @cached_property
     def _is_rugged(self) -> bool:
-        """Whether the likelihood is of a kind in which extreme rows make peaks of their own."""
-        problem = self.solution.problem
-        family, link = problem.family.name, problem.link.name
-        is_concave = link != "cauchit" and family not in ("gaussian", "inverse_gaussian")
-        is_concave &= family != "gamma" or link == "log"
-        return self.firth or not (problem.canonical or is_concave)
-
-    def _starts(self) -> list[Floats]:
-        """Flatter and steeper fits, since peaks differ in whether they heed the extreme rows."""
-        position = self.solution.position
-        starts = [np.append(position[:1], factor * position[1:]) for factor in _STEEPNESS]
-        if self._is_fragile and self.solution.inverse is not None:
-            # The column with the most extreme row may be flat here and far steeper at another peak.
-            extremity = self.solution.problem.reach / self.solution.inverse.information.lengths()
-            sizes = np.abs(position) * self.solution.problem.reach * extremity
-            for column in 1 + np.argsort(-sizes[1:])[:2]:
-                starts.append(np.where(np.arange(len(position)) == column, 30, 1) * position)
-        return starts
+        return self.firth or is_rugged(self.solution.problem)
 
     def _moves(self, hypothesis: Hypothesis) -> tuple[Objective, Optimum, Floats, Floats] | None:
         """What `solve.nearby` needs to reach a hypothesis from the fit, where it can."""

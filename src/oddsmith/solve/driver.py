@@ -4,6 +4,7 @@ from oddsmith.arrays import Floats
 from oddsmith.families import NegativeBinomial
 from oddsmith.parallel import hold_blas_for
 from oddsmith.solve.firth import reduce_bias
+from oddsmith.solve.peaks import highest_peak
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
 from oddsmith.solve.solution import Solution, conclude
@@ -17,4 +18,6 @@ def solve(problem: Problem, start: Floats | None = None, firth: bool = False) ->
     if isinstance(family, NegativeBinomial) and family.estimates_theta:
         return estimate_theta(problem)
     search = Search(problem, start)
-    return conclude(search, reduce_bias(search) if firth else search.run())
+    if firth:
+        return conclude(search, reduce_bias(search))
+    return highest_peak(problem, conclude(search, search.run()))
