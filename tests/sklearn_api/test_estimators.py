@@ -24,6 +24,7 @@ from oddsmith.solve.cone import Cone
 BIRTHS = dataset("birthwt").to_pandas()
 X, WEIGHTS = BIRTHS[["age", "lwt", "smoke"]], 0.5 + BIRTHS["ui"].to_numpy() + np.arange(189) % 3
 TIGHT = {"solver": "newton-cholesky", "tol": 1e-12}
+NO_PENALTY = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_scikit_learns_own_checks(estimator):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_the_classifier_agrees_with_scikit_learns(response, fit_intercept):
     ours = GLMClassifier(fit_intercept=fit_intercept).fit(X, BIRTHS[response], WEIGHTS)
-    theirs = LogisticRegression(C=np.inf, fit_intercept=fit_intercept, **TIGHT)
+    theirs = LogisticRegression(**NO_PENALTY, fit_intercept=fit_intercept, **TIGHT)
     theirs.fit(X, BIRTHS[response], WEIGHTS)
     assert_close(ours.coef_, theirs.coef_)
     assert_close(ours.intercept_, theirs.intercept_)
@@ -86,7 +87,7 @@ def test_pipelines_and_cross_validation_with_weights(response):
         )
         return found["test_score"]
 
-    wanted = scores(LogisticRegression(C=np.inf, **TIGHT), drop="first")
+    wanted = scores(LogisticRegression(**NO_PENALTY, **TIGHT), drop="first")
     assert_close(scores(GLMClassifier()), wanted)
 
 
