@@ -116,6 +116,13 @@ class Inputs:
             where=lambda row: self.where(int(kept[row])),
         )
 
+    def count_observations(self) -> float:
+        """The `usable` rows, each counted by its trials and frequency."""
+        repeats = [self.extras[r].numbers for r in ("trials", "frequency") if r in self.extras]
+        if len(self.outcomes) > 1:
+            repeats.append(self.outcomes[0].numbers + self.outcomes[1].numbers)
+        return float(np.prod(repeats, axis=0).sum()) if repeats else self.tally.used
+
     def response(self, family: Family | None, event: object) -> Response:
         """The response as numbers that suit the family."""
         first, last, where = self.outcomes[0], self.outcomes[-1], self.where

@@ -128,8 +128,7 @@ def learn(
     response = inputs.response(request.family, request.event)
     per_row = inputs.per_row(response.y, response.trials)
     if n_observations is None:
-        repeats = [per_row[role] for role in ("trials", "frequency") if role in per_row]
-        n_observations = float(np.prod(repeats, axis=0).sum()) if repeats else len(response.y)
+        n_observations = inputs.count_observations()
     predictors, variables = [], []
     for position, item in zip(used, inputs.predictors, strict=True):
         variable = item.variable

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.families import Family, NegativeBinomial
+from oddsmith.families import Family
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.firth import Penalised
@@ -48,7 +48,7 @@ def retrace(fitted: Solution, family: Family, firth: bool) -> list[Iteration]:
     seen = [visit for visit in seen if _problem(visit).ridge is None]
     if firth:
         seen = _winning_run(seen, solution)
-    if isinstance(family, NegativeBinomial) and family.estimates_theta:
+    if family.estimates_theta:
         tried = groupby(seen, lambda visit: _problem(visit).family)
         seen = [list(run)[-1] for _, run in tried][:-1]
     found: list[Iteration] = []

@@ -13,7 +13,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrix import Design
-from oddsmith.families import Family, Link, NegativeBinomial, Point
+from oddsmith.families import Family, Link, Point
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.problem import Problem
 
@@ -26,7 +26,7 @@ _MOST_VALUES = 1 << 21
 def suits_batches(problem: Problem) -> bool:
     """Whether its replicates are fitted sooner together. A batch cannot estimate θ."""
     size, family = len(problem.coordinates), problem.family
-    has_theta = isinstance(family, NegativeBinomial) and family.estimates_theta
+    has_theta = family.estimates_theta
     return size > 0 and problem.blocks.n_rows * size**2 <= _MOST_VALUES and not has_theta
 
 

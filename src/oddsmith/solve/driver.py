@@ -1,7 +1,6 @@
 """The one way in to the solver."""
 
 from oddsmith.arrays import Floats
-from oddsmith.families import NegativeBinomial
 from oddsmith.parallel import hold_blas_for
 from oddsmith.solve.firth import reduce_bias
 from oddsmith.solve.peaks import highest_peak
@@ -13,9 +12,8 @@ from oddsmith.solve.theta import estimate_theta
 
 def solve(problem: Problem, start: Floats | None = None, firth: bool = False) -> Solution:
     """Fit a problem, from `start` if an earlier fit gives one."""
-    family = problem.family
     hold_blas_for(problem.blocks.n_rows, len(problem.reach))
-    if isinstance(family, NegativeBinomial) and family.estimates_theta:
+    if problem.family.estimates_theta:
         return estimate_theta(problem)
     search = Search(problem, start)
     if firth:

@@ -13,6 +13,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, Visit, step_size, visits
+from oddsmith.solve.peaks import STEEPNESS
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
 from oddsmith.solve.start import same_fit, starts
@@ -58,7 +59,7 @@ def reduce_bias(search: Search) -> Outcome:
     if problem.canonical and problem.blocks.count() <= _FEW_ROWS * len(problem.reach):
         # The penalised likelihood of a small sample can have several peaks.
         middle = same_fit(problem, best[0], best[1].position)
-        for scale in (0.0, 0.4, 3.0):
+        for scale in STEEPNESS:
             rival = _root_from(search, problem, scale * middle)
             # Replacing columns leaves the determinant as it is, so heights are comparable.
             if rival and rival[1].penalised < best[1].penalised - 1e-6:

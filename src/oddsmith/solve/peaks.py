@@ -16,7 +16,8 @@ from oddsmith.solve.start import same_fit
 
 # With so few rows to a coefficient, another peak can be higher even where this one is quadratic.
 _FEW_ROWS = 10
-_STEEPNESS = (0.0, 0.4, 3.0)
+# What the slopes are multiplied by, for other starts.
+STEEPNESS = (0.0, 0.4, 3.0)
 
 
 def is_rugged(problem: Problem) -> bool:
@@ -36,7 +37,7 @@ def has_few_rows(solution: Solution) -> bool:
 def other_starts(solution: Solution) -> list[Floats]:
     """Flatter and steeper fits, since peaks differ in whether they heed the extreme rows."""
     position, reach = solution.position, solution.problem.reach
-    starts = [np.append(position[:1], factor * position[1:]) for factor in _STEEPNESS]
+    starts = [np.append(position[:1], factor * position[1:]) for factor in STEEPNESS]
     if has_few_rows(solution) and solution.inverse is not None:
         # The column with the most extreme row may be flat here and far steeper at another peak.
         sizes = np.abs(position) * reach * reach / solution.inverse.information.lengths()

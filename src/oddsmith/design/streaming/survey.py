@@ -87,22 +87,12 @@ def _look(request: Request, names: list[str], memory: Memory, part: Source) -> S
         tally, n_observations = Tally(n_rows, n_rows, {}, 0), 0.0
     else:
         tally, usable = inputs.tally, inputs.usable()
-        n_observations = _observations(usable)
+        n_observations = usable.count_observations()
         if tally.used:
             chosen = np.concatenate(list(_among_usable(request, evaluator, usable)))
             rows.append(chosen if inputs.kept is None else inputs.kept[chosen])
     rows += _among_all(evaluator)
     return Survey([part.excerpt(np.unique(np.concatenate(rows)), names)], tally, n_observations)
-
-
-def _observations(inputs: Inputs) -> float:
-    repeats = [item.numbers for role, item in inputs.extras.items() if role in _REPEATS]
-    if len(inputs.outcomes) > 1:
-        repeats.append(inputs.outcomes[0].numbers + inputs.outcomes[1].numbers)
-    return float(np.prod(repeats, axis=0).sum()) if repeats else inputs.tally.used
-
-
-_REPEATS = ("trials", "frequency")
 
 
 def _among_usable(request: Request, evaluator: Evaluator, inputs: Inputs) -> Iterator[Integers]:

@@ -35,17 +35,13 @@ def _table(fit: FitCore, steps: list[tuple[int, Iteration]], with_coefficients: 
                 row["loglik"] = log_likelihood(encoded, step.family, step.deviance)
         if not math.isnan(step.penalty):
             row["penalised_loglik"] = row["loglik"] + step.penalty / 2
-        if _estimates_theta(fit):
+        if fit.family.estimates_theta:
             row["theta"] = step.family.settings()["theta"]
         for name, value in zip(fit.names * with_coefficients, step.coef, strict=False):
             row[free_name(name, row)] = value
         rows.append(row)
     # The last steps differ only in digits that a table would usually round away.
     return Table.from_dicts(rows, digits=7)
-
-
-def _estimates_theta(fit: FitCore) -> bool:
-    return fit.theta is not None and bool(fit.family.extra_parameters)
 
 
 def iteration_table(fit: FitCore) -> Table:
@@ -86,7 +82,7 @@ def _aim(fit: FitCore) -> str:
             "information. That penalty lessens their bias and keeps them finite, so they do not "
             "maximise the log-likelihood itself."
         )
-    if _estimates_theta(fit):
+    if fit.family.estimates_theta:
         return "The coefficients and θ together are chosen to maximise the log-likelihood."
     deviance = "the deviance, a measure of the distance from a perfect fit"
     if math.isnan(fit.loglik):
@@ -95,7 +91,7 @@ def _aim(fit: FitCore) -> str:
 
 
 def _method(fit: FitCore) -> Iterator[str]:
-    if _estimates_theta(fit):
+    if fit.family.estimates_theta:
         yield (
             "Each line is the best fit at one θ, found by Newton's method. The first is the "
             "Poisson, at θ = ∞. The search tries values on both sides of the best, so the "
@@ -125,5 +121,5 @@ def _ending(fit: FitCore, steps: list[Iteration]) -> Iterator[str]:
             limit = "some means are held at the end of their range"
         drift = "No finite coefficients reach the top, so the steps would never end. "
         yield f"{drift * bool(fit.separation)}From line {aside[0]}, {limit}."
-    elif not _estimates_theta(fit):
+    elif not fit.family.estimates_theta:
         yield "The search stops when a further step would make no difference."
