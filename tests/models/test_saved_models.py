@@ -187,7 +187,7 @@ def test_a_path_that_is_no_file(name, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
         (lambda text: text.replace('"nobs": 18', '"nobs": 19'), "damaged or was edited"),
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: "", "not an Oddsmith model"),
@@ -298,3 +298,17 @@ def test_version_1_files(name, new, wanted):
     found = fit.predict(new, interval="confidence")
     assert_close([found[column][0] for column in ("estimate", "conf_low", "conf_high")], wanted)
     assert fit.formula in repr(fit)
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("absences", ("Days", "count", None, None)),
+        ("births", ("low", "binary", "1", None)),
+        ("challenger", ("damage", "successes", None, "6")),
+        ("ordinal", ("visits", "categories", None, None)),
+    ],
+)
+def test_version_1_outcomes_are_migrated_and_saved_again(name, wanted, tmp_path):
+    om.load(VERSION_1 / f"{name}.json").save(tmp_path / "again.json")
+    assert tuple(vars(om.load(tmp_path / "again.json").record.outcome).values()) == wanted

@@ -130,7 +130,10 @@ class Inputs:
             names = [first.name, trials.name]
             return read_counts(names, first.numbers, trials.numbers, family, where)
         if first is last:
-            return read_response(first.name, first.variable, family, event, where)
+            response = read_response(first.name, first.variable, family, event, where)
+            if self.offsets or self.extras.keys() & {"offset", "exposure"}:
+                return replace(response, outcome=response.outcome.with_offset(response.family))
+            return response
         rule = "A count of failures cannot be negative."
         require(last.numbers >= 0, last.numbers, last.name, where, rule)
         total = last.name.removesuffix(f" - {first.name}")

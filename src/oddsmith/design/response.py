@@ -1,4 +1,4 @@
-"""The response as numbers that suit the family, and the words for what is modelled."""
+"""The response as numbers that suit the family, with a description of what is modelled."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import OBVIOUS_PAIRS, label
 from oddsmith.design.language.values import Contrasted, Variable, as_factor, used_levels
+from oddsmith.design.outcome import OutcomeDescription, numeric_kind
 from oddsmith.errors import CountedError, DataError, OddsmithError, listing, suggest
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.families.categories import Categories
@@ -23,8 +24,7 @@ class Response:
 
     y: Floats
     family: Family
-    # What the mean is the mean of, such as "damage out of 6" or "smoker = yes".
-    outcome: str
+    outcome: OutcomeDescription
     trials: Floats | None = None
 
 
@@ -54,7 +54,8 @@ def read_counts(
     if successes.max() <= 1 < trials.max():
         rule = "Give the count of successes; for a proportion, give the trials as weights=."
         require(successes % 1 == 0, successes, names[0], where, rule)
-    return Response(successes / trials, family, f"{names[0]} out of {names[1]}", trials)
+    outcome = OutcomeDescription(names[0], "successes", trials=names[1])
+    return Response(successes / trials, family, outcome, trials)
 
 
 def read_response(
@@ -66,7 +67,8 @@ def read_response(
     if isinstance(family, Categories):
         factor = used_levels(as_factor(variable, name))
         levels = category_levels(name, factor, family)
-        return Response(factor.recode(levels).codes.astype(float), type(family)(levels), name)
+        y = factor.recode(levels).codes.astype(float)
+        return Response(y, type(family)(levels), OutcomeDescription(name, "categories"))
     if family is not None and not isinstance(family, Binomial):
         if event is not None:
             raise OddsmithError(f"event= is for the binomial family, not {family.name}.")
@@ -74,14 +76,14 @@ def read_response(
     if isinstance(variable, Numbers) and event is None:
         y = variable.values
         if not np.any((y != 0) & (y != 1)):
-            return Response(y, family or Binomial(), f"{name} = 1")
+            return Response(y, family or Binomial(), OutcomeDescription(name, "binary", "1"))
         if family is not None and y.min() >= 0 and y.max() <= 1:
-            return Response(y, family, f"the proportion {name}")
+            return Response(y, family, OutcomeDescription(name, "proportion"))
     factor = used_levels(as_factor(variable, name))
     if len(factor.levels) <= 2:
         level = _event(name, factor, event)
         y = _indicator(factor, level)
-        return Response(y, family or Binomial(), f"{name} = {level}")
+        return Response(y, family or Binomial(), OutcomeDescription(name, "binary", level))
     if isinstance(variable, Factor) or event is not None:
         advice = (
             f"({listing(map(repr, factor.levels))}), but a binomial one has two. "
@@ -142,6 +144,8 @@ def category_levels(name: str, factor: Factor, family: Categories) -> tuple[str,
 def _read_amounts(name: str, variable: Numbers | Factor, family: Family, where: Where) -> Response:
     if isinstance(variable, Numbers):
         y = variable.values
+        is_binary = y.max() == 1 and y.min() == 0 and not np.any((y != 0) & (y != 1))
+        outcome = OutcomeDescription(name, "binary" if is_binary else numeric_kind(family))
     else:
         # A yes/no outcome is also used with other families, as for risk ratios.
         factor = used_levels(variable)
@@ -152,12 +156,12 @@ def _read_amounts(name: str, variable: Numbers | Factor, family: Family, where: 
                 f" but the {family.name} family needs numbers."
             )
         y = _indicator(factor, level)
-        name = f"{name} = {level}"
+        outcome = OutcomeDescription(name, "binary", level)
     rule = f"For the {family.name} family, the response must be {family.describe_range()}."
     if family.name in ("gamma", "inverse_gaussian"):
         rule += " For amounts with exact zeros, use the Tweedie family."
-    require(family.admits(y), y, name, where, rule)
-    return Response(y, family, name)
+    require(family.admits(y), y, str(outcome) if outcome.event else name, where, rule)
+    return Response(y, family, outcome)
 
 
 def _indicator(factor: Factor, level: str) -> Floats:

@@ -18,6 +18,7 @@ from oddsmith.design.inputs import Inputs, Request
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.values import Variable, used_levels
 from oddsmith.design.layout import Layout
+from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.response import Response
@@ -36,7 +37,7 @@ class Training:
     recipe: Recipe
     encoded: Encoded
     family: Family
-    outcome: str
+    outcome: OutcomeDescription
     fractional: bool
     tally: Tally
     # The positions of the rows used, or None for all.

@@ -10,6 +10,7 @@ from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.values import as_factor
+from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.recipe import Recipe, argument_input, argument_node, input_of, numeric_input
 from oddsmith.design.response import require
 from oddsmith.design.rows import Input
@@ -21,7 +22,7 @@ from oddsmith.formula.parser import parse_sides
 
 def read_responses(
     formula: str,
-    outcome: str,
+    outcome: OutcomeDescription,
     family: Family,
     recipe: Recipe,
     source: Source,
@@ -62,8 +63,8 @@ def read_responses(
         item = numeric_input(evaluator, node)
         y, rule = amounts(item, "count"), "Successes cannot be more than the trials."
         require(~(y > fields["trials"]), y, item.name, source.where, rule)
-    elif outcome.startswith(prefix := f"{node.label} = "):
-        y = _events(input_of(evaluator, node), outcome.removeprefix(prefix))
+    elif outcome.event is not None:
+        y = _events(input_of(evaluator, node), outcome.event)
     else:
         y = numeric_input(evaluator, node).numbers
         rule = f"The {family.name} family's response must be {family.describe_range()}."

@@ -13,6 +13,7 @@ from oddsmith.data import Source
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrix import Design
+from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.recipe import Recipe, read_new_rows
 from oddsmith.design.response import require
 from oddsmith.diagnostics.fitted import NotApplicableError, direction_of, is_whole
@@ -109,7 +110,7 @@ class Model:
     """What it takes to score new data. A saved model has it all."""
 
     formula: str
-    outcome: str
+    outcome: OutcomeDescription
     family: Family
     link: Link
     recipe: Recipe
@@ -130,7 +131,7 @@ def new_outcomes(model: Model, source: Source, given: Mapping[str, object]) -> O
     kept = (weights > 0) & ~np.isnan(eta) & ~np.isnan(fields["y"])
     rule = "With no exposure the response must be 0. Correct or remove the row."
     is_possible = ~kept | np.isfinite(offset) | (fields["y"] == 0)
-    require(is_possible, fields["y"], model.outcome, source.where, rule)
+    require(is_possible, fields["y"], model.outcome.name, source.where, rule)
     kept &= np.isfinite(offset)  # as in a fit, nothing seen in no exposure says nothing
     if not kept.any():
         raise DataError(

@@ -21,7 +21,6 @@ from oddsmith.present.table import Table
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
 
-_COUNT_FAMILIES = ("poisson", "quasipoisson", "negative_binomial")
 _NO_EVENTS = "No events: none of the rows used has one"
 
 
@@ -42,7 +41,7 @@ def results(fit: FitCore) -> dict[str, Any]:
         "link": fit.link.name,
         "method": record.method,
         "covariance": str(record.robust or "model"),
-        "outcome": record.outcome,
+        "outcome": str(record.outcome),
         **({"categories": fit.family.levels} if isinstance(fit.family, Categories) else {}),
         "status": fit.status,
         "coefficients": fit.table().to_dicts(),
@@ -58,19 +57,19 @@ def results(fit: FitCore) -> dict[str, Any]:
 
 def is_risk(record: Record) -> bool:
     """Whether the mean is the probability of an event."""
-    return record.family.means == (0, 1) or " = " in record.outcome
+    return record.family.means == (0, 1) or record.outcome.kind == "binary"
 
 
 def event_name(record: Record) -> str:
     """The outcome without its trials, since a probability is of one of them."""
     if isinstance(family := record.family, Categories):
         return f"{'a higher' if family.ranked else 'each'} category of {record.outcome}"
-    return record.outcome.partition(" out of ")[0] if is_risk(record) else record.outcome
+    return record.outcome.name if record.outcome.kind == "successes" else str(record.outcome)
 
 
 def mean_name(record: Record) -> str:
     """Such as "probability of damage" or "mean of claims"."""
-    is_share = record.outcome.startswith("the proportion ")
+    is_share = record.outcome.kind == "proportion"
     return (
         f"{'probability' if is_risk(record) and not is_share else 'mean'} of {event_name(record)}"
     )
@@ -82,7 +81,7 @@ def ratio_name(record: Record) -> str | None:
     if link == "log":
         if is_risk(record):
             return "risk ratio"
-        return "rate ratio" if family.name in _COUNT_FAMILIES else "mean ratio"
+        return "rate ratio" if record.outcome.kind == "count" else "mean ratio"
     if isinstance(family, Categories) and link != "logit":
         return None
     return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(link)
@@ -143,7 +142,7 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
 
 def _outcome(record: Record) -> str:
     if not isinstance(family := record.family, Categories):
-        return record.outcome
+        return str(record.outcome)
     if family.ranked:
         order = " < ".join(family.levels)
         return f"{record.outcome}: {order}; a positive coefficient favours the higher ones"
@@ -287,7 +286,7 @@ def notes(fit: FitCore) -> Iterator[str]:
 def _unvarying(fit: FitCore) -> str | None:
     """Words for a response with no events, or with nothing else."""
     record = fit.record
-    if not (is_risk(record) or record.family.name in _COUNT_FAMILIES):
+    if not (is_risk(record) or record.outcome.kind == "count"):
         return None
     if record.constant_response == 1 and is_risk(record):
         return "Only events: every row used has the event"

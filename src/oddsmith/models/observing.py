@@ -43,7 +43,7 @@ def observation_limits(
     if given[other] is not None:
         raise OddsmithError(f"A new {family.name} observation takes {role}=, not {other}=.")
     # As in R, the prior weights of proportions are their numbers of trials.
-    held_as = "weights" if fit.record.outcome.startswith("the proportion ") else role
+    held_as = "weights" if fit.record.outcome.kind == "proportion" else role
     if source is None and given[role] is None:
         training = fit.workings("Predicting the fitted rows")[0]
         sizes = training.encoded.by_row(training.encoded.blocks.join(lambda b: _size(b, held_as)))

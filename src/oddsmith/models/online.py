@@ -72,7 +72,7 @@ def online_logistic(
     first = np.zeros(len(names)) if start is None else arguments.numbers("start", start)
     if len(first) != len(names):
         raise OddsmithError(f"start needs one value for each of {listing(names)}.")
-    if " = " not in training.outcome:
+    if training.outcome.kind != "binary":
         raise DataError(
             f"The procedure takes one yes or no at a time, not {training.outcome}. Give a row for "
             "each trial, or use om.glm."
@@ -231,7 +231,7 @@ class OnlineLogistic(Result):
         squared, rows = self._descent.squared, text.count(len(self._descent.y), "row")
         rule = f"β += {self.rate:g} · (y − p){' · p(1 − p)' * squared} · x"
         before = [
-            ("Outcome", self._training.outcome),
+            ("Outcome", str(self._training.outcome)),
             ("Step", f"{rule}, for {text.count(self.epochs, 'epoch')} of {rows}"),
         ]
         losses = self.loss, self._loss_at(self._path[0]), self._fit_loss

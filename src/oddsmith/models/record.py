@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.design.blocks import Blocks
+from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.parameters import Parameters
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
@@ -69,7 +70,7 @@ class Record:
     method: str
     family: Family
     link: Link
-    outcome: str
+    outcome: OutcomeDescription
     recipe: Recipe
     tally: Tally
     # Whether the columns span a constant that the null model should have too.

@@ -137,7 +137,7 @@ class _Review:
         # Rare counts are all 0 or 1 by chance, unless many larger ones were to be expected.
         larger = -np.expm1(-fitted.mu) - fitted.mu * np.exp(-fitted.mu)
         is_binary = not np.any(fitted.y * (1 - fitted.y))
-        return is_binary and (" = " in self.fit.record.outcome or fitted.total(larger) > 6)
+        return is_binary and (self.fit.record.outcome.event is not None or fitted.total(larger) > 6)
 
     @cached_property
     def _spread(self) -> Test | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from oddsmith.families import Binomial, is_built_in
+from oddsmith.families import is_built_in
 from oddsmith.families.categories import Categories
 from oddsmith.models.core import FitCore
 from oddsmith.models.explaining.vocabulary import figure, series, vocabulary
@@ -38,8 +38,8 @@ def distribution(fit: FitCore) -> Iterator[str]:
     law, variance = _FAMILIES.get(name, (f"is from your own family, {family.name}", "V({0})"))
     variance = "φ" * (not name and family.estimates_dispersion) + variance
     variance = variance.format(words.symbol, family.settings().get("power"))
-    is_grouped = isinstance(family, Binomial) and " out of " in record.outcome
-    if name == "binomial" and " = " in record.outcome:
+    is_grouped = record.outcome.kind == "successes"
+    if name == "binomial" and record.outcome.kind == "binary":
         law = "is yes or no: a binomial count in one trial, or Bernoulli variable"
     elif name == "binomial" and not is_grouped:
         law = "is the share of successes in a binomial count"

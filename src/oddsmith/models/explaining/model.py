@@ -99,7 +99,7 @@ def _hypothesis(fit: HypothesisTests) -> Iterator[str]:
 
 def _degrees_of_freedom(fit: HypothesisTests) -> Iterator[str]:
     count, rank = text.count(fit.nobs, "observation"), text.count(fit.rank, "coefficient")
-    if " out of " in fit.record.outcome:
+    if fit.record.outcome.kind == "successes":
         count += " (each is a group of trials)"
     if (each := (fit.df_resid + fit.rank) // fit.nobs) > 1 and isinstance(fit.family, Categories):
         count += f", each with {each} free probabilities,"

@@ -44,12 +44,12 @@ def vocabulary(record: Record, position: int = 0) -> Vocabulary:
         return _of_categories(record, record.family, position)
     outcome, name = record.outcome, record.link.name
     symbol, mean = "μ", f"the mean of {outcome}"
-    if " = " in outcome:
+    if outcome.kind == "binary":
         symbol, mean = "p", f"the probability that {outcome}"
     elif isinstance(record.family, Binomial):
         symbol, mean = "p", f"the mean of {outcome}"
-        if " out of " in outcome:
-            mean = f"one trial's probability of what {outcome.partition(' out of ')[0]} counts"
+        if outcome.kind == "successes":
+            mean = f"one trial's probability of what {outcome.name} counts"
     known = name if is_built_in(record.link) else ""
     link, inverse = _LINKS.get(known, ("g({0})", "g⁻¹(η)"))
     link, short = link.format(symbol), "the probability" if symbol == "p" else "the mean"

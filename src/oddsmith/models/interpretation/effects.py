@@ -78,7 +78,7 @@ def effects_table(
         words = np.array([(found[0][k].term, found[0][k].labels[c]) for k, c in cases], object)
         names["term"], names["value" if measure == "prediction" else "contrast"] = words[case].T
     places = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
-    outcome, which = fit.record.outcome, {}
+    outcome, which = str(fit.record.outcome), {}
     if categories:
         outcome = f"each category of {outcome}"
         which = {"category": np.array(categories, object)[category]}

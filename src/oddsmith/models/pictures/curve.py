@@ -62,7 +62,8 @@ def curve(
         notes.append("There is no interval where the fit is separated, exact or on a boundary.")
     mean, by_name = text.capitalised(mean_name(fit.record)), plan.by.term if plan.by else ""
     if categories:
-        mean, by_name = f"Probability of each category of {fit.record.outcome}", fit.record.outcome
+        by_name = fit.record.outcome.name
+        mean = f"Probability of each category of {by_name}"
     is_rate = plan.exposures and fit.link.name == "log"
     per = f" per unit of {listing(plan.exposures)}" if is_rate else ""
     draw = partial(curves, plan.scale, series, by_name, is_risk(fit.record))
@@ -100,7 +101,7 @@ class _Observed:
 
     @cached_property
     def _is_binary(self) -> bool:
-        is_grouped = " out of " in self.fit.record.outcome
+        is_grouped = self.fit.record.outcome.kind == "successes"
         is_single = not (is_grouped or self.plan.categories or np.any(self.y * (1 - self.y)))
         return is_risk(self.fit.record) and is_single
 

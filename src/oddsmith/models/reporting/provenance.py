@@ -13,7 +13,6 @@ from oddsmith.errors import listing
 from oddsmith.families import Binomial, Family, Link, Tweedie
 from oddsmith.families.categories import Categories, Ordinal
 from oddsmith.families.registry import is_built_in
-from oddsmith.formula.parser import parse_sides
 from oddsmith.models.describing import family_words
 from oddsmith.version import __version__
 
@@ -105,8 +104,8 @@ def _model_keywords(fit: FitCore) -> dict[str, str]:
         keywords["family"] = f"om.Tweedie({family.settings()['power']!r})"
     if fit.theta is not None and not family.extra_parameters:
         keywords["family"] = f"om.NegativeBinomial({fit.theta!r})"
-    event = record.outcome.removeprefix(f"{parse_sides(fit.formula)[0].label} = ")
-    if isinstance(family, Binomial) and event not in (record.outcome, "1"):
+    event = record.outcome.event
+    if isinstance(family, Binomial) and event not in (None, "1"):
         keywords["event"] = repr(event)
     return keywords | ({} if record.method == "ml" else {"method": repr(record.method)})
 

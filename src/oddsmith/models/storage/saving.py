@@ -13,6 +13,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.language.expressions import Memory
 from oddsmith.design.matrices import Entries
+from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.parameters import Parameters
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
@@ -21,6 +22,7 @@ from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
 from oddsmith.families.categories import CATEGORY_FAMILIES, Categories
 from oddsmith.models.record import Record, Robust, RowSet
+from oddsmith.models.storage.migrating import from_version_1
 from oddsmith.models.storage.vetting import vet
 from oddsmith.present.files import as_path, write_whole
 from oddsmith.solve.cone import Cone, RoundCone
@@ -28,8 +30,8 @@ from oddsmith.solve.solution import Estimates
 from oddsmith.version import __version__
 
 FORMAT = "oddsmith model"
-VERSION = 1
-_TEXT_FIELDS = ("formula", "method", "outcome", "status")
+VERSION = 2
+_TEXT_FIELDS = ("formula", "method", "status")
 _WHOLE_FIELDS = ("steps", "nobs", "df_resid")
 _FLAG_FIELDS = ("has_constant", "fractional")
 _REAL_FIELDS = ("deviance", "dispersion", "unit")
@@ -50,6 +52,7 @@ def write(path: str | os.PathLike[str], record: Record, **known: float) -> None:
             **({"levels": record.family.levels} if isinstance(record.family, Categories) else {}),
         },
         "link": {"name": record.link.name, "built_in": is_built_in(record.link)},
+        "outcome": asdict(record.outcome),
         "recipe": asdict(record.recipe),
         "rows": asdict(record.tally),
         "separated": record.separated and asdict(record.separated),
@@ -89,8 +92,11 @@ def read(
     )
     try:
         model = content["model"]
-        if version != VERSION or content["sha256"] != _digest(json.dumps(model)):
+        if version not in (1, VERSION) or content["sha256"] != _digest(json.dumps(model)):
             raise damaged
+        family = _load_family(model["family"], family)
+        if version == 1:
+            model = from_version_1(model, family)
         known = {key: float(model["statistics"][key]) for key in ("null_deviance", "loglik")}
         vet(record := _load_record(model, family, link))
         return record, known
@@ -224,26 +230,26 @@ def _load_family(saved: dict[str, Any], given: Family | None) -> Family:
     return family
 
 
-def _load_record(model: dict[str, Any], family: Family | None, link: Link | None) -> Record:
+def _load_record(model: dict[str, Any], family: Family, link: Link | None) -> Record:
     recipe, saved_link = _load_recipe(model["recipe"]), model["link"]
     kinds = {str: _TEXT_FIELDS, int: _WHOLE_FIELDS, bool: _FLAG_FIELDS, float: _REAL_FIELDS}
     values: dict[str, Any] = {name: kind(model[name]) for kind in kinds for name in kinds[kind]}
     for name in ("separated", "pinned"):
         rows = model[name]
         values[name] = rows and RowSet(int(rows["count"]), tuple(map(int, rows["first"])))
-    if saved := model.get("robust"):
+    if saved := model["robust"]:
         counts = (int(saved[name]) for name in ("n_clusters", "exact_rows"))
         values["robust"] = Robust(str(saved["kind"]), str(saved["cluster"]), *counts)
-    family = _load_family(model["family"], family)
     return Record(
         **values,
         family=family,
         link=LINKS[saved_link["name"]]
         if saved_link["built_in"]
         else _own("link", saved_link, link),
+        outcome=OutcomeDescription(**model["outcome"]),
         recipe=recipe,
-        constant_response={None: None, 0: 0, 1: 1}[model.get("constant_response")],
-        matrix_columns=tuple(map(str, model.get("matrix_columns", ()))),
+        constant_response={None: None, 0: 0, 1: 1}[model["constant_response"]],
+        matrix_columns=tuple(map(str, model["matrix_columns"])),
         tally=Tally(*(model["rows"][field.name] for field in fields(Tally))),
         estimates=_load_estimates(model["estimates"], len(Parameters(recipe.schema, family))),
         theta_se=None if model["theta_se"] is None else float(model["theta_se"]),

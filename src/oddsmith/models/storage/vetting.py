@@ -4,7 +4,7 @@ The checksum catches damage. These catch a file that another program has rewritt
 """
 
 from functools import cache
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -30,7 +30,8 @@ _fields = cache(get_type_hints)
 def vet(record: Record) -> None:
     """Raise some error unless the parts of the record have their types and fit together."""
     recipe, estimates = record.recipe, record.estimates
-    _require(all(_has_type(part, type(part)) for part in (recipe, record.tally)))
+    _require(all(_has_type(part, type(part)) for part in (recipe, record.tally, record.outcome)))
+    _require((record.outcome.kind == "categories") == isinstance(record.family, Categories))
     counts = [record.nobs - 1, record.df_resid, *record.tally.missing.values()]
     counts += [value for value in vars(record.tally).values() if isinstance(value, int)]
     counts += [rows.count for rows in (record.separated, record.pinned) if rows is not None]
@@ -63,6 +64,8 @@ def _has_type(value: Any, kind: Any) -> bool:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (tuple, list):
         return isinstance(value, origin) and all(_has_type(v, arguments[0]) for v in value)
+    if origin is Literal:
+        return value in arguments
     if origin is dict:
         return isinstance(value, dict) and all(_has_type(v, arguments[1]) for v in value.values())
     if origin is not None or kind in (str, int, bool):
