@@ -61,6 +61,7 @@ CASES = {
     "poisson": (*CLAIMS, {"variables": WITH_EXPOSURE}),
     "poisson_ratio": (*CLAIMS, {"variables": WITH_EXPOSURE, "measure": "ratio"}),
     "rates": (*CLAIMS, {"variables": "Age", "measure": "prediction", "exposure": 1}),
+    "rate_differences": (*CLAIMS, {}),
     "quasipoisson": (*ABSENCE, {"family": "quasipoisson"}, {}),
     "negative_binomial": (*ABSENCE, {"family": "negative_binomial"}, {}),
     "gamma": ("Volume ~ log(Girth) + Height", "trees", {"family": "gamma"}, {}),

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Integers
-from oddsmith.data import Column, Factor
+from oddsmith.data import Column, Factor, Source
+from oddsmith.design.exposure import Rates
 from oddsmith.design.language.values import as_factor, distinct_values, missing_rows
 from oddsmith.design.population import Population, take
+from oddsmith.design.recipe import Recipe
 from oddsmith.design.rereading import fitted_rows, given_rows
 from oddsmith.design.sizes import read_sizes
 from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.formula import column_names, parse_expression
 from oddsmith.models.predicting import new_source
 from oddsmith.present import text
 from oddsmith.streams import Stream
@@ -35,20 +38,36 @@ class Averaged:
     notes: list[str]
     # For data that are not held, the rows of each part. `population` then has only examples.
     parts: Stream[Population] | None = None
+    # How the rows were turned into rates, if the model has an exposure.
+    rates: Rates | None = None
 
 
-def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) -> Averaged:
-    """The fitted rows, or those of `data`. `given` has the weights, offset and exposure."""
+def averaged_rows(
+    fit: FitCore,
+    data: Any,
+    by: Any,
+    given: Mapping[str, Any],
+    varied: Collection[str] = (),
+    held: Collection[str] = (),
+) -> Averaged:
+    """The fitted rows, or those of `data`. `given` has the weights, offset and exposure.
+
+    `varied` has the columns whose effects are wanted, and `held` those to be held at a value.
+    """
     names = [] if by is None else [by] if isinstance(by, str) else by
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise OddsmithError('by= names one or more columns, as in by="sex".')
+    rates = Rates.of(fit.record.recipe, fit.family, fit.link, given, varied, held)
+    given = rates.overrides(given) if rates else given
     streamed = fit._workings[0].streamed if fit._workings and data is None else None
     if streamed and all(isinstance(v, str | int | float | None) for v in given.values()):
         from oddsmith.models.interpretation.averaging_parts import averaged_parts
 
-        return averaged_parts(streamed, fit.formula, list(names), given)
+        return averaged_parts(streamed, fit.formula, list(names), given, rates)
     notes: list[str] = []
-    population, read = _fitted(fit, given) if data is None else _new(fit, data, given, notes)
+    population, read = _fitted(fit, given) if data is None else _new(fit, data, given, rates, notes)
+    if rates:
+        population = rates.applied(population, reweight=given["weights"] is None)
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
     population, columns, _, lost = usable(population, columns)
     notes += lost_note(lost)
@@ -58,7 +77,7 @@ def averaged_rows(fit: FitCore, data: Any, by: Any, given: Mapping[str, Any]) ->
         codes, examples = groups_of(columns)
         columns = {name: take(column, examples) for name, column in columns.items()}
         population = replace(population, groups=Factor(codes, ("",) * len(examples)))
-    return Averaged(population.collapsed(), columns, notes)
+    return Averaged(population.collapsed(), columns, notes, rates=rates)
 
 
 class Usable(NamedTuple):
@@ -106,13 +125,18 @@ def _fitted(fit: FitCore, given: Mapping[str, Any]) -> tuple[Population, Callabl
 
 
 def _new(
-    fit: FitCore, data: Any, given: Mapping[str, Any], notes: list[str]
+    fit: FitCore, data: Any, given: Mapping[str, Any], rates: Rates | None, notes: list[str]
 ) -> tuple[Population, Callable[[str], Column]]:
     recipe, source = fit.record.recipe, new_source(fit, data)
+    # With a unit of exposure chosen, the rows need their own only to be weighted by it.
+    lacking = [role for role in (rates.constants if rates else ()) if _lacks(source, recipe, role)]
+    given = {**given, **dict.fromkeys(lacking, 1.0)}
     population, kept = given_rows(recipe, source, given)
     roles = _SIZES if given["weights"] is None else ("weights", "frequency")
     sizes = read_sizes(recipe, fit.formula, source, roles, given)
-    if (absent := [role for role, values in sizes.items() if values is None]) and len(source) > 1:
+    absent = [role for role, values in sizes.items() if values is None]
+    absent += ["exposure"] * bool(lacking and given["weights"] is None)
+    if absent and len(source) > 1:
         notes.append(f"The data do not give the model's {listing(absent)}, so each row has 1.")
     known = [values for values in sizes.values() if values is not None]
     weights = np.prod([np.ones(len(source)), *known], axis=0)
@@ -120,6 +144,13 @@ def _new(
     if kept is not None:
         notes.append(f"{text.count(len(source) - len(kept), 'row')} left out for missing values.")
     return population, lambda name: _kept(source.labels(name), kept)
+
+
+def _lacks(source: Source, recipe: Recipe, role: str) -> bool:
+    """Whether the model has this argument, and the source cannot give its values."""
+    if (expression := recipe.arguments.get(role)) is None:
+        return role in recipe.arguments
+    return not all(map(source.find, column_names(parse_expression(expression))))
 
 
 def _kept(column: Column, kept: Integers | None) -> Column:

@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.data import Column, Factor, Source
 from oddsmith.data.files.textfile import joined
+from oddsmith.design.exposure import Rates
 from oddsmith.design.focus import labels_of
 from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import read_population
@@ -29,13 +30,13 @@ from oddsmith.models.interpretation.averaging import (
 
 @uncounted()
 def averaged_parts(
-    streamed: Streamed, formula: str, by: list[str], given: Mapping[str, Any]
+    streamed: Streamed, formula: str, by: list[str], given: Mapping[str, Any], rates: Rates | None
 ) -> Averaged:
     """Examples of the rows, and a stream of them all. `given` holds no arrays."""
     source, texts = streamed.source, [v for v in given.values() if isinstance(v, str)]
     named = ([t] if source.find(t) else column_names(parse_expression(t)) for t in texts)
     parts = streamed.parts([*by, *(name for names in named for name in names)])
-    rows = _Rows(streamed.reader, formula, by, given, {})
+    rows = _Rows(streamed.reader, formula, by, given, rates, {})
     groups: dict[str, Column] = {}
     notes: list[str] = []
     if by or texts:
@@ -50,7 +51,7 @@ def averaged_parts(
     population = replace(rows, by=[], given=dict.fromkeys(given)).read(streamed.excerpt).population
     if by:
         population = replace(population, groups=rows.numbered(np.zeros(len(population), np.intp)))
-    return Averaged(population, groups, notes, parts.map(rows.population))
+    return Averaged(population, groups, notes, parts.map(rows.population), rates)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class _Rows:
     formula: str
     by: list[str]
     given: Mapping[str, Any]
+    rates: Rates | None
     # The value of each `by` column in each of the groups of all the parts, once that is known.
     groups: Mapping[str, Column]
 
@@ -74,6 +76,8 @@ class _Rows:
             sizes = [own[kept], per_row.get("frequency", np.ones(len(kept)))]
         weights = np.prod([np.ones(len(kept)), *sizes], axis=0)
         population = read_population(recipe, part, given, inputs.kept, weights)
+        if self.rates:
+            population = self.rates.applied(population, reweight=given["weights"] is None)
         found = usable(population, {name: take(self._labels(part, name), kept) for name in self.by})
         return found._replace(rows=kept[found.rows])
 

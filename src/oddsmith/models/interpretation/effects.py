@@ -85,6 +85,11 @@ def effects_table(
     for name, column, rows in places + [(n, c, group) for n, c in over.groups.items()]:
         names[free_name(name, {*names, *which, *numbers})] = shown(column, name)[rows]
     mean = f"{'probability' if is_risk(fit.record) else 'mean'} of {outcome}"
+    if (rates := over.rates) and rates.exposure.scales_mean:
+        mean = f"rate of {outcome}"
+        if not rates.held:
+            unit = "unit" if rates.unit == 1 else f"{rates.unit:,g} units"
+            mean += f" per {unit} of {rates.exposure.label}"
     notes = [*over.notes, *_notes(fit, foci, held, found[0], numbers, strayed)]
     if measure.endswith("ratio"):
         notes.append("Standard errors are those of the logarithm.")

@@ -31,6 +31,7 @@ class Interpretation(FitCore):
         """Effects on the mean, averaged over rows, with delta-method intervals.
 
         A variable is changed in every row and in every term that uses it, and all else stays.
+        In a model with an exposure, the mean is a rate, and is averaged over the exposure.
 
         Args:
             variables: A column's name, several, or a dict of the values to set each one to, of
@@ -41,20 +42,25 @@ class Interpretation(FitCore):
             by: Columns within whose groups to average.
             at: Values to hold columns at in every row, as in ``{"age": [30, 50]}``.
             data: The rows to average over, in place of the fitted ones.
-            weights: What each row counts for, in place of its prior weight and trials.
+            weights: What each row counts for, in place of its prior weight, trials and exposure.
             offset: In place of the model's own.
-            exposure: In place of the model's own; 1 gives rates.
+            exposure: A number is the unit of the rates, such as 1000 for rates per 1,000. A column
+                or an array is each row's exposure, in place of the model's own.
             level: The intervals' level.
         """
         from oddsmith.models.interpretation.averaging import averaged_rows
         from oddsmith.models.interpretation.effects import effects_table
 
         given = {"weights": weights, "offset": offset, "exposure": exposure}
-        return effects_table(
-            self, averaged_rows(self, data, by, given), variables, measure, at, level
-        )
+        over = averaged_rows(self, data, by, given, _names(variables), _names(at))
+        return effects_table(self, over, variables, measure, at, level)
 
     @computing()
     def extrapolates(self, new: Any) -> Mask:
         """For each row of new data, whether a numeric column is outside its fitted range."""
         return predicting.extrapolation(self, predicting.new_source(self, new))[0]
+
+
+def _names(columns: Any) -> list[str]:
+    """The names in a list or a dict, or the one name."""
+    return list(map(str, columns if isinstance(columns, list | tuple | set | dict) else [columns]))
