@@ -3,17 +3,20 @@
 A pool lasts for one call of the library, so none is inherited across a fork or shared by fits.
 """
 
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from oddsmith import blas, container
 from oddsmith.errors import OddsmithError
+from oddsmith.forking import in_forked_child
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,11 +25,11 @@ _local = threading.local()
 
 
 def thread_count() -> int:
-    """The threads to use: `ODDSMITH_THREADS`, or else the cores this process may run on."""
+    """The threads to use: `ODDSMITH_THREADS`, or else the cores that this process may use."""
     setting = os.environ.get("ODDSMITH_THREADS")
     if not setting:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return cores or 1
+        return math.ceil(min(cores or 1, container.cpu_limit()))
     if not setting.isdecimal() or int(setting) < 1:
         raise OddsmithError(f"ODDSMITH_THREADS is {setting!r}. Set it to 1 or more, or unset it.")
     return int(setting)
@@ -69,10 +72,8 @@ def for_this_call(key: object, make: Callable[[], AbstractContextManager[T]]) ->
 
 def hold_blas() -> None:
     """Keep BLAS to one thread until `computing` ends, or its workers spin on our cores."""
-    if not _local.holds_blas:
-        _limit.acquire()
-        _local.holds_blas = True
-        _local.resources.callback(_limit.release)
+    if not _local.holds_blas and blas.is_threaded():
+        _local.holds_blas = _local.resources.enter_context(blas.single_threaded())
 
 
 def hold_blas_for(n_rows: int, n_columns: int) -> None:
@@ -88,15 +89,15 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     if not is_computing():
         with computing():
             return iter(list(in_threads(function, items)))
-    return for_this_call(_pool, _pool).map(function, items)
+    return _workers().map(partial(_task, function), items)
 
 
 def in_turn(tasks: Iterable[Callable[[], R]], window: int) -> Iterator[R]:
     """The results of tasks, in order, with at most `window` of them under way or waiting."""
-    pool, pending = for_this_call(_pool, _pool), deque[Any]()
+    pool, pending = _workers(), deque[Any]()
     try:
         for task in tasks:
-            pending.append(pool.submit(task))
+            pending.append(pool.submit(_task, task))
             if len(pending) >= window:
                 yield pending.popleft().result()
         while pending:
@@ -106,11 +107,22 @@ def in_turn(tasks: Iterable[Callable[[], R]], window: int) -> Iterator[R]:
             future.cancel()
 
 
+def _task(function: Callable[..., R], *arguments: Any) -> R:
+    if not blas.is_threaded():
+        return function(*arguments)
+    with blas.single_threaded():  # some libraries keep a setting for each thread
+        return function(*arguments)
+
+
+def _workers() -> Any:
+    hold_blas()  # on each pass, since an overlapping call that held it may have ended
+    return for_this_call(_pool, _pool)
+
+
 @contextmanager
 def _pool() -> Iterator[Any]:
     from concurrent.futures import ThreadPoolExecutor
 
-    hold_blas()
     pool = ThreadPoolExecutor(thread_count(), initializer=_become_worker)
     try:
         yield pool
@@ -135,40 +147,8 @@ def _become_worker() -> None:
     np.seterr(all="ignore")
 
 
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """BLAS threads are a process-wide setting: the first holder lowers it, the last restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.limiter: Any = None
-
-    def acquire(self) -> None:
-        with self.lock:
-            if self.holders == 0:
-                self.limiter = _blas().limit(limits=1)
-            self.holders += 1
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders -= 1
-            if self.holders == 0:
-                self.limiter.restore_original_limits()
-
-    def reset_in_child(self) -> None:
-        """The threads that held the limit do not exist after a fork."""
-        if self.holders:
-            self.limiter.restore_original_limits()
-        self.lock, self.holders = threading.Lock(), 0
-
-
-_limit = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.reset_in_child)
+@in_forked_child
+def _forget_pool() -> None:
+    """A user's function, called in the course of some work, may fork."""
+    if is_computing():
+        _local.held.pop(_pool, None)

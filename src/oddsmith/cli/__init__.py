@@ -1,7 +1,10 @@
 """The `oddsmith` command. Each subcommand is a thin call of the library."""
 
+import io
+import os
 import sys
 import warnings
+from contextlib import suppress
 
 from oddsmith.cli import (
     checking,
@@ -38,10 +41,42 @@ def main() -> None:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell("Note", message)
         try:
-            app(prog_name="oddsmith")
+            _run()
         except OddsmithError as error:
-            _tell("Error", error)
-            sys.exit(1)
+            _fail(error)
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            _fail(None)
+        except OSError as error:
+            what = repr(error.filename) if error.filename else "the output"
+            _fail(f"Cannot write {what}: {error.strerror or error}.")
+
+
+def _run() -> None:
+    # With a stream closed, Python has None in its place, and `print` would turn to another.
+    sys.stderr = sys.stderr or io.StringIO()
+    if sys.stdout is None:
+        raise OddsmithError("Standard output is closed. To discard it, send it to the null device.")
+    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO) and sys.stdout is sys.__stdout__:
+        # Unbuffered, as with PYTHONUNBUFFERED, a write to a filling disk stops short in silence.
+        settings = sys.stdout.encoding, sys.stdout.errors
+        sys.stdout = open(sys.stdout.fileno(), "w", 1, *settings, closefd=False)  # noqa: SIM115
+    try:
+        # On Windows, Typer would expand the * of a pattern or a formula, and a leading ~.
+        app(prog_name="oddsmith", windows_expand_args=False)
+    finally:
+        sys.stdout.flush()
+
+
+def _fail(message: object) -> None:
+    if message is not None:
+        with suppress(OSError):
+            _tell("Error", message)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, and print that failure
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(1)
 
 
 def _tell(kind: str, message: object) -> None:

@@ -2,10 +2,18 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oddsmith.errors import OddsmithError
+
+_DATA_SUFFIXES = frozenset(
+    """.csv .tsv .tab .txt .dat .data .gz .parquet .pq .arrow .feather .ipc .xlsx .xlsm .xlsb .xls
+    .ods .dta .sav .zsav .por .sas7bdat .xpt""".split()  # noqa: SIM905
+)
 
 
 def as_path(path: object, error: type[OddsmithError]) -> Path:
@@ -15,13 +23,33 @@ def as_path(path: object, error: type[OddsmithError]) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def protect_inputs(output: str | None, *inputs: str | None) -> None:
-    """Refuse to write over a file that was read."""
-    if output and os.path.exists(target := os.path.expanduser(output)):
-        for name in inputs:
-            if name and os.path.exists(name) and os.path.samefile(target, name):
-                raise OddsmithError(
-                    f"Writing {output!r} would replace an input. Choose another name."
+def protect_inputs(
+    output: str | os.PathLike[str] | None,
+    *inputs: str | None,
+    error: type[OddsmithError] = OddsmithError,
+) -> None:
+    """Refuse to write over a file that was read, by whatever name or link."""
+    if output and os.path.isfile(target := as_path(output, error)):
+        for name in map(os.path.expanduser, filter(None, inputs)):
+            if os.path.exists(name) and os.path.samefile(target, name):
+                raise error(
+                    f"Writing {os.fspath(output)!r} would replace an input. Choose another name."
+                )
+
+
+def protect_data(
+    output: str | os.PathLike[str], signature: bytes, error: type[OddsmithError] = OddsmithError
+) -> None:
+    """Refuse to write over any data file, since a frame does not say which one it came from.
+
+    A file that starts with `signature` is an earlier output of the same kind, whatever its name.
+    """
+    target = Path(os.path.realpath(as_path(output, error)))
+    if target.suffix.lower() in _DATA_SUFFIXES and os.path.isfile(target):
+        with suppress(OSError), target.open("rb") as file:
+            if file.read(len(signature)) not in (signature, b""):
+                raise error(
+                    f"Writing {os.fspath(output)!r} would replace a data file. Choose another name."
                 )
 
 
@@ -46,7 +74,7 @@ def write_whole(
 
 def _replace(target: Path, pieces: Iterable[bytes]) -> None:
     draft = target.parent / f".{secrets.token_hex(8)}.tmp"
-    try:
+    with _removed_after(draft):
         with draft.open("xb") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
@@ -54,5 +82,28 @@ def _replace(target: Path, pieces: Iterable[bytes]) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+
+
+@contextmanager
+def _removed_after(draft: Path) -> Iterator[None]:
+    """Remove a file when the block ends, even by a signal that would skip `finally` clauses."""
+
+    def terminate(number: int, _: object) -> None:
+        with suppress(OSError):
+            draft.unlink()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        raise SystemExit(128 + number)  # a container's first process survives that signal
+
+    # Only the main thread may handle signals, and the caller's own handlers stay in place.
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    handled = [number for number in fatal if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in handled:
+            signal.signal(number, terminate)
+        yield
     finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
         draft.unlink(missing_ok=True)

@@ -7,6 +7,7 @@ import os
 import re
 from dataclasses import dataclass
 
+from oddsmith import container
 from oddsmith.errors import OddsmithError
 from oddsmith.parallel import thread_count
 
@@ -34,7 +35,7 @@ class Budget:
         if memory is None:
             name, memory = "ODDSMITH_MEMORY", os.environ.get("ODDSMITH_MEMORY") or None
         if memory is None:
-            return cls(_DEFAULT, False)
+            return cls(min(_DEFAULT, _machine_memory() / 4), False)
         size = memory if isinstance(memory, int | float) else 0
         if isinstance(memory, str) and (match := _SIZE.fullmatch(memory)):
             power = " kmgt".index(match[2].lower() or " ")
@@ -72,9 +73,10 @@ class Budget:
 
 
 def _machine_memory() -> float:
+    """That of the container, where there is one."""
     if not hasattr(os, "sysconf"):
         return math.inf
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), container.memory_limit())
 
 
 def _in_words(n_bytes: float) -> str:
