@@ -119,6 +119,9 @@ def model_settings(
     frequency: Annotated[str | None, option("COLUMN", "Times each row is repeated.")] = None,
     offset: Annotated[str | None, option("COLUMN", "Added on the link scale.")] = None,
     exposure: Annotated[str | None, option("COLUMN", "Added as its logarithm.")] = None,
+    prevalence: Annotated[
+        float | None, option("SHARE", "Of cases, in a case-control sample's population.")
+    ] = None,
     method: Annotated[str, option("ml|firth", "Maximum likelihood, or Firth's.")] = "ml",
     cov: Annotated[str, option("model|HC0..HC3", "The covariance.")] = "model",
     cluster: Annotated[str | None, option("COLUMN", "Cluster the covariance by this.")] = None,

@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
+from oddsmith.design.case_control import CaseControl
 from oddsmith.design.language.expressions import Evaluator, Memory
 from oddsmith.design.language.operators import numeric
 from oddsmith.design.language.values import Variable
@@ -31,6 +32,8 @@ class Recipe:
     offsets: tuple[str, ...]
     # For each of weights=, offset= and so on that was given: its expression, or None for an array.
     arguments: dict[str, str | None]
+    # For a sample drawn on the outcome, how it stands to its population.
+    case_control: CaseControl | None = None
 
     @property
     def column_names(self) -> list[str]:

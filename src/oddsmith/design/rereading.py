@@ -94,7 +94,8 @@ def _altered(population: Population, training: Training) -> str | None:
             return predictor.label
     if population.offsets:
         then = encoded.by_row(encoded.blocks.join(lambda block: block.offset))
-        if not (np.abs(population.offset() - then) <= 1e-13 * (1 + np.abs(then))).all():
+        sampling = sample.offset if (sample := training.recipe.case_control) else 0.0
+        if not (np.abs(population.offset() + sampling - then) <= 1e-13 * (1 + np.abs(then))).all():
             return " + ".join(node.label for node in population.offsets)
     # Any change shows in a random mixture of the columns, however either design is stored.
     layout = Layout(schema, len(population))

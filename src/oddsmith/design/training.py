@@ -12,6 +12,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Source, as_source
 from oddsmith.data.divided import Divided
 from oddsmith.design.blocks import Block
+from oddsmith.design.case_control import CaseControl
 from oddsmith.design.clusters import Clusters, clusters_of
 from oddsmith.design.encoding import Encoded, encode
 from oddsmith.design.inputs import Inputs, Request
@@ -99,6 +100,21 @@ def prepare(
     return Training(
         recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters
     )
+
+
+def with_prevalence(training: Training, prevalence: float) -> Training:
+    """The data as a case-control sample, from a population with this share of cases."""
+    sample = CaseControl.of(training.encoded.blocks, prevalence)
+    recipe, streamed = replace(training.recipe, case_control=sample), training.streamed
+    if streamed is None:
+        blocks = training.encoded.blocks.map(sample.sampled)
+    else:
+        from oddsmith.design.streaming.preparing import measured
+
+        streamed = replace(streamed, reader=replace(streamed.reader, recipe=recipe))
+        blocks = measured(streamed)[0]
+    encoded = replace(training.encoded, blocks=blocks)
+    return replace(training, recipe=recipe, encoded=encoded, streamed=streamed)
 
 
 def _streamed(request: Request, source: Divided) -> Training:

@@ -43,6 +43,7 @@ def results(fit: FitCore) -> dict[str, Any]:
         "covariance": str(record.robust or "model"),
         "outcome": str(record.outcome),
         **({"categories": fit.family.levels} if isinstance(fit.family, Categories) else {}),
+        **({"case_control": vars(sample)} if (sample := record.recipe.case_control) else {}),
         "status": fit.status,
         "coefficients": fit.table().to_dicts(),
         **{name: getattr(fit, name) for name in statistics.split()},
@@ -128,6 +129,8 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
     for role, expression in recipe.arguments.items():
         if role != "trials":
             yield role.capitalize(), expression or "given as an array"
+    if recipe.case_control:
+        yield "Prevalence", str(recipe.case_control)
     if record.robust:
         yield "Covariance", str(record.robust)
     if references := recipe.schema.references:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.arguments import check_prevalence
 from oddsmith.data import Numbers, Source, as_source
 from oddsmith.data.frames import Columns, check_same_order, matrix_source
-from oddsmith.design.training import Training, prepare
+from oddsmith.design.training import Training, prepare, with_prevalence
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.models.fit import Fit
@@ -34,6 +35,7 @@ def glm(
     offset: Any = None,
     exposure: Any = None,
     event: object = None,
+    prevalence: float | None = None,
     method: str = "ml",
     cov: str = "model",
     cluster: Any = None,
@@ -53,6 +55,8 @@ def glm(
         offset: Added to the linear predictor as it is.
         exposure: Added to the linear predictor as its logarithm.
         event: The response's value that counts as a success.
+        prevalence: For a case-control sample, the share of events in its population, of which
+            the intercept, predictions and effects then speak.
         method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
         cov: ``"model"``, or ``"HC0"`` to ``"HC3"`` for a robust covariance.
         cluster: Labels of the rows that belong together, for a clustered covariance.
@@ -64,7 +68,8 @@ def glm(
     arguments = given(
         trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
     ) | given(cluster=cluster)
-    return _fit(formula, as_source(data, memory), family, link, arguments, event, method, cov)
+    source = as_source(data, memory)
+    return _fit(formula, source, family, link, arguments, event, prevalence, method, cov)
 
 
 def glm_arrays(
@@ -81,6 +86,7 @@ def glm_arrays(
     offset: Any = None,
     exposure: Any = None,
     event: object = None,
+    prevalence: float | None = None,
     method: str = "ml",
     cov: str = "model",
     cluster: Any = None,
@@ -116,7 +122,8 @@ def glm_arrays(
     formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
     arguments = {role: values for role, values in beside.items() if role != "y"}
     source = Columns(columns)
-    return _fit(formula, source, family, link, arguments, event, method, cov, has_constant)
+    settings = event, prevalence, method, cov, has_constant
+    return _fit(formula, source, family, link, arguments, *settings)
 
 
 def _shape(y: Any) -> tuple[int, ...]:
@@ -159,6 +166,7 @@ def _fit(
     link: str | Link | None,
     arguments: dict[str, Any],
     event: object,
+    prevalence: float | None,
     method: str,
     cov: str,
     has_constant: bool = False,
@@ -169,7 +177,16 @@ def _fit(
         chosen = None if family is None else resolve_family(family)
         resolved = resolve_link(link, chosen or Binomial())
         _check_combination(chosen or Binomial(), resolved, firth, arguments)
+        if prevalence is not None:
+            _check_prevalence(prevalence, chosen or Binomial(), resolved)
         training = prepare(formula, source, chosen, event, arguments)
+        if prevalence is not None:
+            if not training.recipe.schema.intercept:
+                raise OddsmithError(
+                    "prevalence= corrects the intercept, so the model needs one. Remove the 0 or "
+                    "-1 from the formula, or the constant column or intercept=False from a matrix."
+                )
+            training = with_prevalence(training, float(prevalence))
         return solved(formula, training, resolved, method, robust, has_constant)
 
 
@@ -201,9 +218,19 @@ def solved(
     solution = solve(problem, firth=method == "firth")
     has_constant |= training.recipe.schema.intercept
     record = make_record(formula, method, training, solution, has_constant)
-    if robust:
+    if robust or training.recipe.case_control:
         record = with_covariance(record, training, solution, robust)
     return Fit(record, (training, solution)).settled()
+
+
+def _check_prevalence(prevalence: float, family: Family, link: Link) -> None:
+    check_prevalence(prevalence)
+    if (family.name, link.name) != ("binomial", "logit"):
+        raise OddsmithError(
+            "prevalence= is for logistic regression, the one model whose slopes do not change "
+            f"when rows are sampled on the outcome, not for the {family.name} family with the "
+            f"{link.name} link. Fit a logistic model; its effects give risk ratios and differences."
+        )
 
 
 def _check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:

@@ -128,7 +128,9 @@ def linear_predictor(
         found = prediction.on_fitted_rows(
             record.estimates, encoded, domain, solution.separated, with_variance
         )
-        parts = [encoded.by_row(part) for part in (found.eta, found.variance) if part is not None]
+        sample = record.recipe.case_control
+        eta = found.eta - sample.offset if sample else found.eta
+        parts = [encoded.by_row(part) for part in (eta, found.variance) if part is not None]
         return _placed(parts, training.kept, record.tally.given)
 
     def of_part(part: Source) -> tuple[Floats, Floats | None, Mask]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.rereading import fitted_rows
-from oddsmith.design.training import Training, prepare
+from oddsmith.design.training import Training, prepare, with_prevalence
 from oddsmith.errors import DataError
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference.nesting import by_row
@@ -36,6 +36,8 @@ def prepare_again(old: Training, formula: str) -> Training:
     event, arguments = old.given
     arguments = {role: value for role, value in arguments.items() if role != "cluster"}
     training = prepare(formula, old.source, old.family, event, arguments, rows_of=old)
+    if sample := old.recipe.case_control:
+        training = with_prevalence(training, sample.prevalence)
     return replace(training, clusters=old.clusters)
 
 

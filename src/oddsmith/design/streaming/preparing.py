@@ -55,7 +55,7 @@ def prepare_streamed(request: Request, source: Divided) -> Training:
     reader = Reader(request, recipe, response.family, coding, encoder)
     streamed = Streamed(source, names, part_rows, reader, excerpt)
     streamed = streamed if cluster is None else streamed.clustered_by(cluster)
-    blocks, measures = _measured(streamed)
+    blocks, measures = measured(streamed)
     encoded = encoder.finish(
         blocks, np.max([m.reach for m in measures if m.reach is not None], axis=0)
     )
@@ -94,7 +94,7 @@ def _measure(part: Part) -> _Measure:
     return replace(found, responses=responses) if responses.n_rows <= _FEW_RESPONSES else found
 
 
-def _measured(streamed: Streamed) -> tuple[StreamedBlocks, list[_Measure]]:
+def measured(streamed: Streamed) -> tuple[StreamedBlocks, list[_Measure]]:
     """The blocks, with all that the solver asks before its first step found in one pass."""
     root, layout = streamed.encoded(), streamed.reader.encoder.layout
     measures, (sample, responses) = root.fork(_measure, *map(attrgetter, ("sampled", "responses")))

@@ -98,6 +98,8 @@ class Reader:
             per_row["cluster"] = cluster_keys(self.cluster, part, inputs.kept, self.texts)
         slices = self.encoder.layout.slices(inputs.tally.used, self.block_rows)
         blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
+        if sample := self.recipe.case_control:
+            blocks = list(map(sample.sampled, blocks))
         return Part(blocks, inputs, self.encoder.layout.n_rows)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.design.case_control import CaseControl
 from oddsmith.design.language.expressions import Memory
 from oddsmith.design.matrices import Entries
 from oddsmith.design.outcome import OutcomeDescription
@@ -204,8 +205,13 @@ def _load_recipe(saved: dict[str, Any]) -> Recipe:
         tuple(replace(predictor, levels=tuple(predictor.levels)) for predictor in predictors),
         tuple(tuple(Part(*part) for part in term) for term in saved["schema"]["terms"]),
     )
+    sample = saved.get("case_control")
     return Recipe(
-        schema, Memory(**saved["memory"]), tuple(saved["offsets"]), dict(saved["arguments"])
+        schema,
+        Memory(**saved["memory"]),
+        tuple(saved["offsets"]),
+        dict(saved["arguments"]),
+        CaseControl(**{name: float(value) for name, value in sample.items()}) if sample else None,
     )
 
 

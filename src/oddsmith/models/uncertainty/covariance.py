@@ -73,10 +73,22 @@ def with_covariance(
     record: Record, training: Training, solution: Solution, kind: str | None
 ) -> Record:
     """The record with the covariance of this kind, over the training's clusters if it has any."""
+    workings = training, solution
     if kind is None:
-        return replace(record, estimates=solution.estimates, robust=None)
+        return _corrected(replace(record, estimates=solution.estimates, robust=None), *workings)
     clusters = training.clusters
     found = robust.sandwich(training, solution, kind, clusters, record.dispersion)
     name = clusters.name if clusters else ""
     described = Robust(kind, name, found.n_clusters, found.exact_rows)
-    return replace(record, estimates=found.estimates, robust=described)
+    return _corrected(replace(record, estimates=found.estimates, robust=described), *workings)
+
+
+def _corrected(record: Record, training: Training, solution: Solution) -> Record:
+    """A known prevalence takes some of the variance from a case-control fit's intercept."""
+    if training.recipe.case_control is None:
+        return record
+    from oddsmith.inference.case_control import with_known_prevalence
+
+    is_robust = record.robust is not None
+    estimates = with_known_prevalence(record.estimates, training, solution, is_robust)
+    return replace(record, estimates=estimates)

@@ -1,0 +1,39 @@
+"""The outcomes of a case-control sample, as they would be in its population."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.design.blocks import Blocks
+from oddsmith.design.case_control import CaseControl
+from oddsmith.diagnostics.outcomes import Outcomes
+
+
+def as_sample(outcomes: Outcomes, prevalence: float) -> tuple[Outcomes, CaseControl]:
+    """New rows that were themselves sampled on the outcome, with predictions for such rows."""
+    sample = CaseControl.of(Blocks([outcomes.rows]), prevalence)
+    rows = sample.sampled(outcomes.rows)
+    return replace(outcomes, rows=rows, eta=outcomes.eta + sample.offset), sample
+
+
+def in_population(outcomes: Outcomes, sample: CaseControl) -> Outcomes:
+    """The cases and the controls as separate rows, reweighted, with the population's risks."""
+    y = outcomes.y
+    cases, controls = np.flatnonzero(y > 0), np.flatnonzero(y < 1)
+    taken = np.append(cases, controls)
+    is_case = 1.0 * (np.arange(len(taken)) < len(cases))
+    weights = outcomes.weights[taken] * np.append(y[cases], 1 - y[controls])
+    people = weights / np.broadcast_to(outcomes.trial_weights, y.shape)[taken]
+    rows = outcomes.rows.take(taken)
+    assert rows.offset is not None
+    rows = replace(
+        rows,
+        y=is_case,
+        weights=weights * sample.weights(is_case),
+        offset=rows.offset - sample.offset,
+        frequency=people,
+        trials=None,
+    )
+    return replace(outcomes, rows=rows, eta=outcomes.eta[taken] - sample.offset)
