@@ -123,7 +123,8 @@ def test_declared_levels_keep_their_order(column):
 @pytest.mark.parametrize("convert", [pd.Series, pa.array])
 def test_ordered_levels_are_ranks(convert):
     column = convert(pd.Categorical(WORDS, RANKS, ordered=True))
-    assert fit_to(column).names == ["Intercept", "x[.L]", "x[.Q]"]
+    assert fit_to(column).names == ["Intercept", "x[C]", "x[a]"]
+    assert fit_to(column, "ordered(x)").names[1:] == ["ordered(x)[.L]", "ordered(x)[.Q]"]
     fit = fit_to(column, "I(x >= 'C')")
     assert_least_squares(fit, [word and word != "b" for word in WORDS])
     assert fit.predict({"x": ["a", "b"]}) == pytest.approx([sum(fit.coef), fit.coef[0]])

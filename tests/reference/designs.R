@@ -24,7 +24,12 @@ make <- function(n, spread) {
 }
 fitted <- make(n, 1)
 new <- make(12, 2)
-typed <- function(d) replace(d, "o", list(factor(d$o, ranks, ordered = TRUE)))
+# An ordered column has treatment contrasts in Oddsmith.
+typed <- function(d) {
+  d$o <- factor(d$o, ranks, ordered = TRUE)
+  contrasts(d$o) <- "contr.treatment"
+  d
+}
 
 # R's spelling is given second where Oddsmith's differs.
 formulas <- strsplit(readLines("designs.txt"), " +=> +")

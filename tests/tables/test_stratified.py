@@ -90,7 +90,7 @@ def test_homogeneity_is_the_loglinear_test_whatever_the_zeros():
         counts = random.poisson(random.uniform(0.5, 2), random.integers(2, [4, 5, 6]))
         counts[:2, :2, 0] += np.eye(2, dtype=int)
         counts[0, 0, 1] += 1
-        found, fit = om.stratified(counts).homogeneity, om.loglinear("~ .^2", counts)
+        found, fit = om.stratified(counts, axes="ABC").homogeneity, om.loglinear("~ .^2", counts)
         assert found["df"] == fit.df_resid
         assert np.nan_to_num(found["statistic"]) == pytest.approx(fit.deviance, abs=1e-6)
 
@@ -124,7 +124,7 @@ def test_levels_that_never_meet_cost_degrees_of_freedom():
     counts = np.zeros((4, 2, 2))
     counts[:2, :, 0], counts[2:, :, 1] = [[9, 2], [3, 7]], [[4, 8], [6, 1]]
     apart = [om.stratified(part).cmh["statistic"] for part in (counts[:2, :, 0], counts[2:, :, 1])]
-    found = om.stratified(counts)
+    found = om.stratified(counts, axes="ABC")
     assert (found.cmh["statistic"], found.cmh["df"]) == (pytest.approx(sum(apart)), 2)
     assert found.homogeneity["df"] == 0
 
@@ -136,10 +136,10 @@ def test_levels_that_never_meet_cost_degrees_of_freedom():
         (("admit ~ gender + dept", BERKELEY), "outcome ~ exposure"),
         (("admit ~ gender | admit", BERKELEY), "must be different"),
         ((np.stack([[[3, 4], [0, 0]], [[0, 0], [1, 2]]], -1),), "In no stratum"),
-        (([[[1, 2], [3, 4]], [[0, 0], [0, 0]]],), "Every observation has A = 1"),
-        (([[[1, 2], [3, 4]], [[5, 6], [7, np.nan]]],), "missing for A = 2, B = 2, C = 2"),
+        ((np.array([[[1, 2], [3, 4]], [[0, 0], [0, 0]]]),), "Every observation has A = 1"),
+        ((np.array([[[1, 2], [3, 4]], [[5, 6], [7, np.nan]]]),), "missing for A = 2, B = 2, C = 2"),
         (([[1, 2], [3, 0.5]],), "whole number"),
-        ((np.ones((31, 2, 2)),), "31 levels"),
+        ((np.ones((31, 2, 3)),), "31 levels"),
         ((BERKELEY,), "outcome ~ exposure"),
     ],
 )

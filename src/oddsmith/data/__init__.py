@@ -38,7 +38,9 @@ def as_source(data: Any, memory: str | float | None = None) -> Source:
 
         return DaskQuery(data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        return Frame(data, data.schema.names, len(data))
+        from oddsmith.data.categoricals import ArrowTable
+
+        return ArrowTable(data)
     if isinstance(data, Mapping):
         return Columns(data)
     if isinstance(data, str | os.PathLike):

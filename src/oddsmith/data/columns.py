@@ -60,10 +60,14 @@ class Factor:
     levels: tuple[str, ...]
     # What the levels were before they became labels.
     kind: Literal["text", "logical", "number"] = "text"
-    # The order of the levels was chosen by the user, not by sorting.
+    # The source stores the levels in this order. `order.is_chosen` says whether the user chose it.
     declared: bool = False
-    # The levels are ranks, which compare with `<` and get polynomial contrasts.
+    # The levels are ranks, which compare with `<`.
     ordered: bool = False
+    # The order was given for this analysis, as by `levels=`, and is followed whatever it is.
+    stated: bool = False
+    # The level that `relevel` or `C(ref=)` named.
+    reference: str | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -102,7 +106,7 @@ class Factor:
 
     def sorted(self) -> Factor:
         """Levels in dictionary order, as R sorts them in an English locale."""
-        keys = list(map(_dictionary_key, self.levels))
+        keys = list(map(dictionary_key, self.levels))
         if all(map(operator.lt, keys, keys[1:])):
             return self
         key_of = dict(zip(self.levels, keys, strict=True))
@@ -118,7 +122,8 @@ def folded(level: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", level).casefold())
 
 
-def _dictionary_key(level: str) -> str:
+def dictionary_key(level: str) -> str:
+    """What a label is sorted by: its letters without their case or accents."""
     if level.isascii():
         return level.lower() if level.isalnum() else level.lower().translate(_SYMBOLS_FIRST)
     letters = (c for c in unicodedata.normalize("NFD", level) if not unicodedata.combining(c))

@@ -185,7 +185,7 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_numpy(series.values, name)
     if dtype.name == "category":
         codes = getattr(series, "array", series).codes
-        return _categories(codes, dtype.categories.tolist(), bool(dtype.ordered))
+        return from_categories(codes, dtype.categories.tolist(), bool(dtype.ordered))
     if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):
         return _from_arrow(series.array.__arrow_array__(), name)
     if dtype.kind in "fiu":
@@ -205,18 +205,27 @@ def _from_arrow(values: Any, name: str) -> Column:
 
     if not hasattr(getattr(values, "type", None), "ordered"):
         return from_polars(pl.Series(values), name)
-    # Polars would lose the order of a dictionary's levels, and that they are categories.
+    return from_dictionary(values, is_categorical=False)
+
+
+def from_dictionary(values: Any, is_categorical: bool) -> Factor:
+    """Convert an Arrow dictionary array. Polars would lose its order, and that it has levels."""
+    chunks = getattr(values, "chunks", ())
     array = values.combine_chunks() if hasattr(values, "chunks") else values
     codes, levels = array.indices.cast("int64").fill_null(-1), array.dictionary.to_pylist()
-    factor = _categories(codes.to_numpy(), levels, array.type.ordered)
-    if factor.ordered:
+    factor = from_categories(codes.to_numpy(), levels, array.type.ordered)
+    is_declared = is_categorical and (
+        not chunks or any(chunk.dictionary.equals(array.dictionary) for chunk in chunks)
+    )
+    if factor.ordered or is_declared:
         return factor
     # An unordered dictionary may be a mere way of storing, in the order of first appearance.
     factor = replace(factor.recode(list(map(label, sorted(set(levels) - {None})))), declared=False)
     return factor.sorted() if factor.kind == "text" else factor
 
 
-def _categories(codes: Integers, values: list[Any], ordered: bool) -> Factor:
+def from_categories(codes: Integers, values: list[Any], ordered: bool) -> Factor:
+    """The factor whose levels are the labels of these Python objects, in their order."""
     kind = next((_kind_of(type(value)) for value in values if value is not None), "text")
     factor = Factor(codes, tuple(map(label, values)), declared=True, ordered=ordered)
     factor = factor.recode(tuple(dict.fromkeys(factor.levels)))  # 1 and "1" are one level

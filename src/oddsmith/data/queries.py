@@ -9,12 +9,13 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from oddsmith.data.columns import Column
+from oddsmith.data.columns import Column, Factor
 from oddsmith.data.divided import Divided, Held, row_keys, value_keys
 from oddsmith.data.frames import Frame
 from oddsmith.data.source import Source
@@ -188,6 +189,12 @@ class DaskQuery(Query):
         super().__init__([str(key) for key in frame.columns])
         self._frame, self._keys = frame, dict(zip(self.names, frame.columns, strict=True))
         self._checksums: list[dict[str, int]] = []
+        # Each partition makes up its own levels for these, often in the order of appearance.
+        self._unknown = {
+            name
+            for name, (_, empty) in zip(self.names, frame._meta.items(), strict=True)
+            if empty.dtype.name == "category" and not _has_known_categories(empty)
+        }
 
     def holds(self, names: Sequence[str]) -> bool:
         return False
@@ -209,7 +216,7 @@ class DaskQuery(Query):
         with Shelf(int(self.budget.size / 10)) as shelf:
 
             def put(partition: Any, index: int) -> None:
-                part = _converted((partition, index))
+                part = _converted(self._unknown, (partition, index))
                 with lock:
                     places[index] = len(places)
                     shelf.put(part)
@@ -229,7 +236,7 @@ class DaskQuery(Query):
         with _reading_dask():
             partitions = self._partitions(names)
             stream = ClusterStream.of(client, lambda: client.compute(partitions))
-            parts = stream.zipped(range(len(partitions))).map(_converted)
+            parts = stream.zipped(range(len(partitions))).map(partial(_converted, self._unknown))
             self._checksums = self._checksums or list(parts.each(_checksum))
         return parts.zipped(self._checksums).map(_checked)
 
@@ -242,9 +249,19 @@ def _reading_dask() -> Iterator[None]:
         raise DataError(f"The Dask frame could not be read: {error}") from error
 
 
-def _converted(pair: tuple[Any, int]) -> Held:
+def _has_known_categories(series: Any) -> bool:
+    from dask.dataframe.utils import has_known_categories
+
+    return bool(has_known_categories(series))
+
+
+def _converted(unknown: set[str], pair: tuple[Any, int]) -> Held:
     frame = Frame(pair[0], pair[0].columns.tolist(), len(pair[0]))
-    return Held.of(frame, frame.names, f"partition {pair[1]}")
+    columns = {name: frame.column(name) for name in frame.names}
+    for name in unknown.intersection(columns):
+        if isinstance(factor := columns[name], Factor) and not factor.ordered:
+            columns[name] = replace(factor, declared=False).in_order(factor.levels)
+    return Held(columns, len(frame), f"partition {pair[1]}", 0)
 
 
 def _checksum(part: Source) -> dict[str, int]:

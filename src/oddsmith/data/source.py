@@ -82,8 +82,8 @@ class Source(ABC):
         """Refuse to take text for categories where it is numbers with a stray, such as '>5'."""
         if column.declared or len(column.levels) <= _MANY_NUMBERS:
             return
-        if not any(map(_NUMBER.fullmatch, column.levels[:: len(column.levels) // 100 + 1])):
-            return
+        if not any(map(_NUMBER.fullmatch, column.levels[: 3 * len(column.levels) // 10 + 1])):
+            return  # too few are left to make up the share below
         is_number = np.array([bool(_NUMBER.fullmatch(level)) for level in column.levels])
         if is_number.all() or is_number.sum() < max(_MANY_NUMBERS, 0.7 * len(is_number)):
             return

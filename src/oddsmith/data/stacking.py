@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -72,7 +72,7 @@ def stacked(name: str, columns: Sequence[Column], where: Callable[[int, int], st
     if isinstance(model, Numbers):
         parts = (c.values if isinstance(c, Numbers) else np.full(len(c), np.nan) for c in columns)
         return replace(model, values=np.concatenate(list(parts)))
-    model = _with_all_levels(name, [c for k in typed if isinstance(c := columns[k], Factor)])
+    model = with_all_levels(name, [c for k in typed if isinstance(c := columns[k], Factor)])
     codes = (
         c.recode(model.levels).codes if isinstance(c, Factor) else np.full(len(c), -1, np.int8)
         for c in columns
@@ -94,19 +94,25 @@ def _held(column: Column) -> str:
     return "dates" if column.is_time else "numbers"
 
 
-def _with_all_levels(name: str, factors: Sequence[Factor]) -> Factor:
-    """A factor of no rows whose levels are in the order that was declared, or else sorted."""
+def with_all_levels(name: str, factors: Sequence[Factor]) -> Factor:
+    """A factor of no rows whose levels are in the order that the parts agree on, or else sorted."""
     declared = [factor for factor in factors if factor.declared]
     levels = tuple(dict.fromkeys(level for factor in factors for level in factor.levels))
-    widest = max(declared or factors, key=lambda factor: len(factor.levels)).take(slice(0))
-    if not declared or len(widest.levels) < len(levels):
-        # Parts that made their own categories have each sorted those that they saw.
+    widest = max(declared or factors, key=lambda f: (len(f.levels), f.ordered)).take(slice(0))
+
+    def all_follow(whole: Factor, parts: Sequence[Factor]) -> bool:
+        place = {level: k for k, level in enumerate(whole.levels)}
+        orders = {part.levels for part in parts}
+        return all(list(own) == sorted(own, key=place.__getitem__) for own in orders)
+
+    ordered = [factor for factor in declared if factor.ordered]
+    is_whole = declared and len(widest.levels) == len(levels)
+    if not (is_whole and all_follow(widest, ordered or declared)):
+        # Parts that made their own categories have each arranged those that they saw.
         widest = widest.in_order(levels)
-    place: Mapping[str, int] = {level: k for k, level in enumerate(widest.levels)}
-    for own in {factor.levels for factor in declared if factor.ordered}:
-        if list(own) != sorted(own, key=place.__getitem__):
-            raise DataError(
-                f"The parts of the data do not agree on the order of the levels of {name!r}. "
-                "Declare the same levels in all of them."
-            )
+    if not all_follow(widest, ordered):
+        raise DataError(
+            f"The parts of the data do not agree on the order of the levels of {name!r}. "
+            "Declare the same levels in all of them."
+        )
     return widest

@@ -7,11 +7,11 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Mask
-from oddsmith.data import Factor, Numbers
-from oddsmith.data.columns import OBVIOUS_PAIRS, label
-from oddsmith.design.language.values import Contrasted, Variable, as_factor, used_levels
+from oddsmith.data import Factor, Numbers, order
+from oddsmith.data.columns import label
+from oddsmith.design.language.values import Variable, as_factor, used_levels
 from oddsmith.design.outcome import OutcomeDescription, numeric_kind
-from oddsmith.errors import CountedError, DataError, OddsmithError, listing, suggest
+from oddsmith.errors import CountedError, DataError, OddsmithError, listing
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.families.categories import Categories
 
@@ -65,23 +65,21 @@ def read_response(
     if not isinstance(variable, Numbers | Factor):
         raise DataError(f"The response {name!r} must be a single column.")
     if isinstance(family, Categories):
-        factor = used_levels(as_factor(variable, name))
-        levels = category_levels(name, factor, family)
+        factor = as_factor(variable, name)
+        levels = _category_levels(name, factor, family)
         y = factor.recode(levels).codes.astype(float)
         return Response(y, type(family)(levels), OutcomeDescription(name, "categories"))
     if family is not None and not isinstance(family, Binomial):
-        if event is not None:
-            raise OddsmithError(f"event= is for the binomial family, not {family.name}.")
-        return _read_amounts(name, variable, family, where)
+        return _read_amounts(name, variable, family, event, where)
     if isinstance(variable, Numbers) and event is None:
         y = variable.values
         if not np.any((y != 0) & (y != 1)):
             return Response(y, family or Binomial(), OutcomeDescription(name, "binary", "1"))
         if family is not None and y.min() >= 0 and y.max() <= 1:
             return Response(y, family, OutcomeDescription(name, "proportion"))
-    factor = used_levels(as_factor(variable, name))
+    factor = used_levels(whole := as_factor(variable, name))
     if len(factor.levels) <= 2:
-        level = _event(name, factor, event)
+        level = order.event_level(name, whole, factor.levels, event)
         y = _indicator(factor, level)
         return Response(y, family or Binomial(), OutcomeDescription(name, "binary", level))
     if isinstance(variable, Factor) or event is not None:
@@ -105,9 +103,9 @@ def read_response(
     raise AssertionError("proportions were accepted above")
 
 
-def category_levels(name: str, factor: Factor, family: Categories) -> tuple[str, ...]:
-    """The categories in the model's order, from a factor's levels alone, of which all are used."""
-    levels, stated = factor.levels, family.levels
+def _category_levels(name: str, factor: Factor, family: Categories) -> tuple[str, ...]:
+    """The categories that the rows have, in the model's order."""
+    levels, stated = used_levels(factor).levels, family.levels
     if not 1 < len(levels) <= limits.CATEGORIES:
         raise DataError(
             f"The response {name!r} has only the category {levels[0]!r} in the rows used, so there "
@@ -116,45 +114,35 @@ def category_levels(name: str, factor: Factor, family: Categories) -> tuple[str,
             else f"The response {name!r} has {len(levels):,} categories; the limit is "
             f"{limits.CATEGORIES}. Merge some, or for a measurement use om.glm."
         )
-    if not family.ranked:
-        reference = factor.reference if isinstance(factor, Contrasted) else None
-        first = stated[0] if stated else levels[0] if reference is None else reference
-        if first not in levels:
-            hint = suggest(first, levels, "categories")
-            raise DataError(f"The response {name!r} is never {first!r} in the rows used. {hint}")
-        return first, *(level for level in levels if level != first)
-    if stated:
-        if lacking := [level for level in levels if level not in stated]:
-            raise DataError(
-                f"The order leaves out {listing(map(repr, lacking))}, which {name!r} has. "
-                "List every category, from lowest to highest."
-            )
-        return tuple(level for level in stated if level in levels)
-    # Levels in dictionary order may have been sorted for the user: ("high", "low", "medium").
-    is_chosen = factor.declared and (factor.ordered or factor.sorted().levels != levels)
-    if factor.kind == "text" and not is_chosen:
-        raise DataError(
-            f"The categories of {name!r} ({listing(map(repr, levels))}) are text with no stated "
-            "order. List them from lowest to highest, as in order=['low', 'medium', 'high'] or "
-            "--order low,medium,high."
-        )
-    return levels
+    if family.ranked:
+        return order.scale_order(name, factor, levels, stated)
+    return order.baseline_order(name, factor, levels, stated[0] if stated else None)
 
 
-def _read_amounts(name: str, variable: Numbers | Factor, family: Family, where: Where) -> Response:
+def _read_amounts(
+    name: str, variable: Numbers | Factor, family: Family, event: object, where: Where
+) -> Response:
     if isinstance(variable, Numbers):
+        if event is not None:
+            raise OddsmithError(
+                f"event= is for the binomial family, or for a response of two labels. The "
+                f"{family.name} family takes the numbers of {name!r} as they are."
+            )
         y = variable.values
         is_binary = y.max() == 1 and y.min() == 0 and not np.any((y != 0) & (y != 1))
         outcome = OutcomeDescription(name, "binary" if is_binary else numeric_kind(family))
     else:
         # A yes/no outcome is also used with other families, as for risk ratios.
         factor = used_levels(variable)
-        level = _obvious_event(factor)
-        if level is None:
+        is_named = event is not None or variable.reference is not None
+        if len(factor.levels) > 2 or not (is_named or order.has_obvious_event(factor.levels)):
             raise DataError(
                 f"The response {name!r} holds categories ({listing(map(repr, factor.levels), 5)}),"
                 f" but the {family.name} family needs numbers."
+                + " For the risk of one of the two, name it as event=."
+                * (len(factor.levels) == 2)
             )
+        level = order.event_level(name, variable, factor.levels, event)
         y = _indicator(factor, level)
         outcome = OutcomeDescription(name, "binary", level)
     rule = f"For the {family.name} family, the response must be {family.describe_range()}."
@@ -166,37 +154,3 @@ def _read_amounts(name: str, variable: Numbers | Factor, family: Family, where: 
 
 def _indicator(factor: Factor, level: str) -> Floats:
     return np.array([float(candidate == level) for candidate in factor.levels]).take(factor.codes)
-
-
-def _obvious_event(factor: Factor) -> str | None:
-    words = {level.casefold(): level for level in factor.levels}
-    if len(words) == len(factor.levels):
-        for pair in OBVIOUS_PAIRS:
-            if words.keys() <= set(pair):
-                return words.get(pair[1], pair[1])
-    return None
-
-
-def _event(name: str, factor: Factor, event: object) -> str:
-    """The level that counts as a success."""
-    levels = factor.levels
-    if event is not None:
-        wanted = label(event)
-        if factor.kind == "logical":
-            wanted = {"0": "False", "1": "True"}.get(wanted, wanted)
-        matches = [level for level in levels if level.casefold() == wanted.casefold()]
-        if wanted not in levels and len(matches) != 1:
-            hint = suggest(wanted, levels, "values")
-            raise DataError(f"The response {name!r} is never {wanted!r}. {hint}")
-        return wanted if wanted in levels else matches[0]
-    obvious = _obvious_event(factor)
-    chosen_order = factor.declared and len(levels) == 2
-    # Levels in dictionary order may have been sorted for the user: ("case", "control").
-    if obvious is not None and not (chosen_order and factor.sorted().levels != levels):
-        return obvious
-    if chosen_order:
-        return levels[1]
-    raise DataError(
-        f"The response {name!r} has the values {' and '.join(map(repr, levels))}. Say which one "
-        f'to model, as in event="{levels[-1]}" or --event "{levels[-1]}".'
-    )

@@ -13,6 +13,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.data import Factor
+from oddsmith.data.order import reference_first
 from oddsmith.design.language.bases import Sample, polynomials
 from oddsmith.design.language.values import Basis, Contrasted, Variable
 from oddsmith.design.matrices import Entries, assemble, identity, selection
@@ -125,16 +126,14 @@ def describe(node: Node, variable: Variable, n_rows: float) -> tuple[Predictor, 
         n_columns = len(variable.values) if isinstance(variable, Basis) else 1
         return Predictor(node.text, node.label, n_columns=n_columns), variable
     _check_levels(node.label, variable, n_rows)
-    contrast = "poly" if variable.ordered else "treatment"
-    if isinstance(variable, Contrasted):
-        contrast = variable.contrast or contrast
-        if (reference := variable.reference) is not None:
-            if reference not in variable.levels:
-                hint = suggest(reference, variable.levels, "levels")
-                raise node.place.error(f"No usable row has the level {reference!r}. {hint}")
-            others = [level for level in variable.levels if level != reference]
-            order = [*others, reference] if contrast == "sum" else [reference, *others]
-            variable = variable.recode(order)
+    contrast = (variable.contrast if isinstance(variable, Contrasted) else None) or "treatment"
+    if (reference := variable.reference) is not None:
+        if reference not in variable.levels:
+            hint = suggest(reference, variable.levels, "levels")
+            raise node.place.error(f"No usable row has the level {reference!r}. {hint}")
+        variable = reference_first(variable)
+        if contrast == "sum":
+            variable = variable.recode([*variable.levels[1:], reference])
     if len(variable.levels) > _MOST_LEVELS.get(contrast, math.inf):
         raise DataError(
             f"{node.label!r} has {len(variable.levels):,} levels; the limit for {contrast} "

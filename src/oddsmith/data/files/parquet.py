@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
 from dataclasses import fields
 from functools import partial
-from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
+from oddsmith.data.categoricals import StoredLevels, pandas_categoricals, parquet_levels, restored
 from oddsmith.data.columns import Column
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.options import Options
@@ -38,11 +38,16 @@ class ParquetFile(DataFile):
             scan = self._scan()
             self._schema = scan.collect_schema()
             names = self._schema.names()
+            metadata = pl.read_parquet_metadata(source)
             self._rows = range(int(scan.select(pl.len()).collect().item()))
         # pandas saves an unnamed index as a column, which is no variable.
         super().__init__([name for name in names if not name.startswith("__index_level_")], origin)
         self._positions = {name: position for position, name in enumerate(names)}
         self._ready: dict[str, pl.Series] = {}
+        self._categoricals = pandas_categoricals(metadata.get("pandas"))
+        self._is_from_r, self._has_arrow_types = "r" in metadata, "ARROW:schema" in metadata
+        # The parts of the file share this.
+        self._levels: dict[str, StoredLevels] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -75,7 +80,7 @@ class ParquetFile(DataFile):
     def _has_long_groups(self, n_rows: int) -> bool:
         """Polars decodes a whole row group to give any of its rows. PyArrow need not."""
         most = max(_LONG_GROUP, 3 * n_rows)
-        if len(self) <= most or not isinstance(self._source, Path) or not find_spec("pyarrow"):
+        if len(self) <= most or not isinstance(self._source, Path):
             return False
         from pyarrow import parquet
 
@@ -125,9 +130,26 @@ class ParquetFile(DataFile):
 
     def _convert(self, name: str, as_text: bool) -> Column:
         self.expect([name])
-        column = from_polars(self._ready[name], name)
+        series = self._ready[name]
+        # Polars reads a categorical column as text or numbers, without the order of its levels.
+        is_plain = series.dtype == pl.String and not self._has_arrow_types
+        if series.dtype == pl.Categorical or (is_plain and name in self._categoricals):
+            column = restored(series, *self._stored_levels(name))
+        elif name in self._categoricals and series.dtype != pl.Enum:
+            column = restored(series, self._categoricals[name], ())
+        else:
+            column = from_polars(series, name)
         del self._ready[name]
         return column
+
+    def _stored_levels(self, name: str) -> StoredLevels:
+        if name not in self._levels:
+            with self._guard(), _reading(self.origin):
+                ordered, lists = parquet_levels(self._source, name)
+            ordered = self._categoricals.get(name, ordered)
+            is_declared = ordered or self._is_from_r or name in self._categoricals
+            self._levels[name] = ordered, lists if is_declared else []
+        return self._levels[name]
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self._source, glob=False, hive_partitioning=False)

@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import USUAL_MISSING, folded, label, logical
+from oddsmith.data.order import as_text_if_sorted, is_chosen
 from oddsmith.design.language import operators
 from oddsmith.design.language.bases import Sample
 from oddsmith.design.language.functions import FUNCTIONS
@@ -116,7 +117,7 @@ class Evaluator:
         if self.learning or not factors:
             return operands
         if (levels := self.memory.calls.get(key)) is None:
-            if any(factor.declared for factor in factors):
+            if any(map(is_chosen, factors)):
                 return operands
             named = [label(v) for v in operands if isinstance(v, str | float)]
             levels = tuple({*named, *(level for factor in factors for level in factor.levels)})
@@ -137,6 +138,7 @@ class Evaluator:
         if name not in self.columns:
             if self.typing:
                 column = self.source.labels(name) if as_labels else self.source.column(name)
+                column = as_text_if_sorted(column)
                 self.memory.kinds.setdefault(name, _kind(column))
                 if isinstance(column, Factor) and column.ordered:
                     self.memory.ranks[name] = list(column.levels)

@@ -12,6 +12,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
+from oddsmith.data.order import labelled_in_order, reference_first
 from oddsmith.design.language import bases
 from oddsmith.design.language.bases import Sample
 from oddsmith.design.language.invocation import Invocation
@@ -77,9 +78,13 @@ def _factor(
                 f"levels leaves out {factor.levels[factor.codes[row]]!r}, which is in "
                 f"{call.context.source.where(row)}. Add it, or remove those rows."
             )
-        factor = recoded
-    ranked = factor.ordered if ordered is None else call.flag(ordered, "ordered")
-    return replace(factor, declared=factor.declared or levels is not None, ordered=ranked)
+        factor = replace(recoded, declared=True, stated=True, reference=None)
+    if ordered is None:
+        return factor
+    # Only a factor that the formula itself makes ordered gets polynomial contrasts.
+    ranked = call.flag(ordered, "ordered")
+    factor = replace(reference_first(factor), ordered=ranked)
+    return with_contrast(factor, "poly" if ranked else None, factor.reference)
 
 
 def _contrast(
@@ -89,7 +94,7 @@ def _contrast(
     ref: Value | None = None,
     levels: Value | None = None,
 ) -> Value:
-    factor = _factor(call, categories, levels)
+    factor = reference_first(_factor(call, categories, levels))
     name = None if contrast is None else str(contrast).lower().removeprefix("contr.")
     name = "poly" if name == "polynomial" else name
     if name not in (None, *CONTRASTS):
@@ -97,7 +102,8 @@ def _contrast(
             'the contrast must be treatment, sum, poly or helmert. For a reference, write ref="a".'
         )
     if ref is None:
-        return with_contrast(factor, name, None)
+        name = name or (factor.contrast if isinstance(factor, Contrasted) else None)
+        return with_contrast(factor, name, None if contrast and name == "sum" else factor.reference)
     if name in ("poly", "helmert") or not isinstance(ref, str | float | bool):
         raise call.error("ref must be one level, of treatment or sum contrasts.")
     if call.context.learning and label(ref) not in factor.levels:
@@ -110,8 +116,7 @@ def _relevel(call: Invocation, categories: Value, ref: Value) -> Value:
     """As in R, a number is a position among the levels, though it may look like one of them."""
     factor = call.factor(categories)
     if call.context.learning and isinstance(ref, float) and ref.is_integer():
-        first = factor.reference if isinstance(factor, Contrasted) else None
-        levels, named = sorted(factor.levels, key=lambda level: level != first), label(ref)
+        levels, named = reference_first(factor).levels, label(ref)
         if 1 <= ref <= len(levels):
             ref = levels[int(ref) - 1]
             if named in levels and named != ref:
@@ -231,7 +236,7 @@ def _cut(
     elif len(names := call.labels(labels, "labels")) != len(points) - 1:
         raise call.error(f"{len(points) - 1} intervals need {len(points) - 1} labels.")
     codes = bases.interval_codes(values, points, *style)
-    return Factor(codes, names, declared=True, ordered=call.flag(ordered_result, "ordered_result"))
+    return _factor(call, labelled_in_order(Factor(codes, names)), ordered=ordered_result)
 
 
 # Those that may learn from their argument `x`.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -39,7 +39,6 @@ class Contrasted(Factor):
     """A factor with its coding chosen."""
 
     contrast: str | None = None
-    reference: str | None = None
 
 
 Variable: TypeAlias = Numbers | Factor | Basis
@@ -108,4 +107,4 @@ def used_levels(factor: Factor) -> Factor:
 def with_contrast(factor: Factor, contrast: str | None, reference: str | None) -> Contrasted:
     """The factor with a chosen coding."""
     fields = factor.codes, factor.levels, factor.kind, factor.declared, factor.ordered
-    return replace(Contrasted(*fields), contrast=contrast, reference=reference)
+    return Contrasted(*fields, stated=factor.stated, reference=reference, contrast=contrast)

@@ -12,10 +12,9 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Factor, as_source
+from oddsmith.data import Factor, as_source, order
 from oddsmith.data.columns import label
 from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.response import read_response
 from oddsmith.errors import DataError, OddsmithError, listing, suggest
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.present import text
@@ -31,18 +30,21 @@ class Axis:
     # Each level's place on a scale, or None if the levels have no order but the alphabet's.
     ranks: Floats | range | None
     kind: Literal["text", "logical", "number"] = "text"
-    # Whether the user chose the order of the levels.
-    declared: bool = True
+    # Whether the user chose the order of the levels, and whether it was for this analysis.
+    chosen: bool = True
+    stated: bool = False
 
     @classmethod
     def of(cls, name: str, factor: Factor) -> Axis:
-        ranks = np.arange(1.0, len(factor.levels) + 1)
+        """The axis for a factor's levels, with any reference that was named first."""
+        ranks = np.arange(1.0, len(factor.levels) + 1) if order.is_scale(factor) else None
         if factor.kind == "number" and all(_is_number(level) for level in factor.levels):
-            return cls(
-                name, factor.levels, np.array(factor.levels, float), "number", factor.declared
-            )
-        is_ordered = factor.declared or factor.kind != "text"
-        return cls(name, factor.levels, ranks if is_ordered else None, factor.kind, factor.declared)
+            ranks = np.array(factor.levels, float)
+        axis = cls(name, factor.levels, ranks, factor.kind, order.is_chosen(factor), factor.stated)
+        if factor.reference is None:
+            return axis
+        places = replace(factor, codes=np.arange(len(axis)))
+        return replace(axis.take(order.reference_first(places).codes.argsort()), stated=True)
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
@@ -62,12 +64,13 @@ class Axis:
         return replace(self, values=[self.values[k] for k in positions.tolist()], ranks=ranks)
 
     def factor(self, codes: Integers) -> Factor:
-        return Factor(codes, self.levels, self.kind, declared=True)
+        return Factor(codes, self.levels, self.kind, declared=True, stated=True)
 
     def event(self, event: object) -> int:
         """Which of two levels is the success, by the rule of `om.glm`."""
-        column = Factor(np.arange(2), self.levels, self.kind, self.declared)
-        return int(read_response(self.name, column, None, event, str).y.argmax())
+        chosen = self.chosen
+        column = Factor(np.arange(2), self.levels, self.kind, chosen, chosen, self.stated)
+        return self.levels.index(order.event_level(self.name, column, self.levels, event))
 
 
 def _is_number(level: str) -> bool:
@@ -123,9 +126,9 @@ class Counts:
 
     def arranged(self, names: Sequence[str]) -> Counts:
         """The same table with its axes in this order."""
-        order = [self.index(name) for name in names]
-        axes = tuple(self.axes[k] for k in order)
-        return replace(self, axes=axes, values=self.values.transpose(order))
+        places = [self.index(name) for name in names]
+        axes = tuple(self.axes[k] for k in places)
+        return replace(self, axes=axes, values=self.values.transpose(places))
 
     def take(self, index: int, positions: Integers) -> Counts:
         """The table with these levels of one variable."""
@@ -151,9 +154,9 @@ class Counts:
     def ordered(self, levels: Mapping[str, Sequence[object]] | None) -> Counts:
         """The table with the levels of some variables in a stated order."""
         table = self
-        for name, order in by_variable("levels", levels).items():
+        for name, given in by_variable("levels", levels).items():
             axis = table.axes[index := table.index(name)]
-            stated = [label(level) for level in ([order] if np.ndim(order) == 0 else order)]
+            stated = [label(level) for level in ([given] if np.ndim(given) == 0 else given)]
             if len(set(stated)) < len(stated) or set(axis.levels) - set(stated):
                 raise DataError(
                     f"levels= must name each level of {axis.name!r} once: "
@@ -163,7 +166,7 @@ class Counts:
             ranks = np.array([stated.index(level) + 1.0 for level in axis.levels])
             axes = list(table.axes)
             scale = axis.ranks if axis.kind == "number" else ranks
-            axes[index] = replace(axis, ranks=scale, declared=True)
+            axes[index] = replace(axis, ranks=scale, stated=True)
             table = replace(table, axes=tuple(axes)).take(index, ranks.argsort())
         return table
 

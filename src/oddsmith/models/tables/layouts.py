@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Source
+from oddsmith.design.language.values import distinct_values
 from oddsmith.errors import DataError, OddsmithError
 
 COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
-# The columns that a model does not name are searched only in data that could be a written table.
-_MOST_SEARCHED = 1_000_000
-_MOST_ROWS = 20_000
 
 
-def searched_columns(source: Source, names: Iterable[str]) -> dict[str, Column]:
-    """Those of these columns that can be read, or none if the data are large."""
-    columns: dict[str, Column] = {}
-    if len(source) <= _MOST_ROWS and len(source) * len(source.names) <= _MOST_SEARCHED:
-        for name in names:
-            with suppress(OddsmithError):
-                columns[name] = source.labels(name)
-    return columns
+def searched_columns(source: Source, names: Sequence[str]) -> Iterator[tuple[str, Column]]:
+    """Those of these columns that can be read."""
+    with suppress(OddsmithError):
+        source.expect(names)
+    for name in names:
+        with suppress(OddsmithError):
+            yield name, source.labels(name)
 
 
 def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> str | None:
@@ -38,7 +35,7 @@ def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> st
             return suspects[0]
         if 2 * len(filled) > len(rows_in_cell):
             suspects += others
-    columns = searched_columns(source, source.names) if others or filled.max() == 1 else {}
+    columns = dict(searched_columns(source, source.names if others or filled.max() == 1 else ()))
     for name in [*suspects, *_beside_a_grid(columns, used)]:
         if not isinstance(source.column(name), Factor):
             raise DataError(
@@ -54,21 +51,27 @@ def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> st
 
 
 def _codes(column: Column) -> Integers:
-    values = column.codes if isinstance(column, Factor) else column.values
-    return np.unique(values, return_inverse=True)[1]
+    """Each row's place among the values that occur, of which missing is one."""
+    codes = column.codes if isinstance(column, Factor) else distinct_values(column.values)[1]
+    shifted = codes.astype(np.intp) + 1
+    places = np.cumsum(np.bincount(shifted) > 0) - 1
+    return places.astype(np.min_scalar_type(-places[-1] - 2)).take(shifted)
 
 
 def _could_be_counts(column: Column | None) -> bool:
     if column is None or isinstance(column, Factor):
         return False
-    values = column.values[~np.isnan(column.values)]
-    return bool(((values >= 0) & (values == np.floor(values))).all() and (values > 1).any())
+    # The first rows rule out most other columns.
+    for values in (column.values[:100], column.values):
+        if (values < 0).any() or (values > np.floor(values)).any():
+            return False
+    return bool((column.values > 1).any())
 
 
 def _is_column_of_cells(column: Column | None) -> bool:
     if column is None or not _could_be_counts(column):
         return False
-    return bool(_codes(column).max() + 1 >= 0.75 * len(column))
+    return bool(int(_codes(column).max()) + 1 >= 0.75 * len(column))
 
 
 def _beside_a_grid(columns: Mapping[str, Column], used: set[str]) -> list[str]:
@@ -85,7 +88,9 @@ def _beside_a_grid(columns: Mapping[str, Column], used: set[str]) -> list[str]:
     for name in sorted(codes, key=lambda name: (name in numbers, sizes[name], name not in used)):
         if sizes[name] <= n_rows / 2 and size * sizes[name] < 2 * n_rows:
             crossed = cells * sizes[name] + codes[name]
-            if (filled := len(np.unique(crossed))) > max(n_filled, size * sizes[name] / 2):
+            if (filled := int(np.count_nonzero(np.bincount(crossed)))) > max(
+                n_filled, size * sizes[name] / 2
+            ):
                 cells, size, n_filled = crossed, size * sizes[name], filled
                 numbers = [other for other in numbers if other != name]
     return numbers if n_filled == n_rows else []

@@ -14,6 +14,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
 from oddsmith.data.frames import is_instance
+from oddsmith.data.order import reference_first
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.values import Basis, as_factor
 from oddsmith.design.recipe import argument_input, argument_node, input_of
@@ -160,7 +161,7 @@ class Rows:
         cells = np.zeros(len(factors[0]), np.min_scalar_type(math.prod(shape)))
         for factor, size in zip(factors, shape, strict=True):
             cells *= size
-            cells += factor.codes.astype(cells.dtype)
+            cells += reference_first(factor).codes.astype(cells.dtype)
         values = np.bincount(cells, minlength=math.prod(shape)).astype(np.float64)
         origin = text.count(len(cells), "row")
         frequency = self.counted_by if frequency is None else frequency

@@ -36,7 +36,7 @@ def stratified(
     Args:
         formula: ``"outcome ~ exposure | stratum"``; several variables of strata are joined by
             ``+``. The outcome may be ``cbind(events, others)``. An array may be given alone, with
-            its axes in that order.
+            its axes in that order, and so may a list of arrays, one for each stratum.
         event: The outcome whose odds are compared, by the rule of `om.glm`. The exposure's second
             level is compared with its first.
         level: The intervals' coverage.
@@ -44,7 +44,8 @@ def stratified(
     The other arguments are those of `om.loglinear`.
     """
     critical_value(level, math.inf)
-    opened = open_table(formula if data is None and not isinstance(formula, str) else data, axes)
+    is_alone = data is None and not isinstance(formula, str)
+    opened = open_table(_with_strata_last(formula, axes) if is_alone else data, axes)
     if isinstance(opened, Array) and data is None:
         table = opened.table
         if frequency is not None or len(table.axes) < 2:
@@ -66,6 +67,27 @@ def stratified(
         cell = table.cell(int(table.present.argmin()))
         raise DataError(f"The count is missing for {cell}. Fill it in, or remove that stratum.")
     return Stratified(table.ordered(levels).without_empty_levels(2), event, level)
+
+
+def _with_strata_last(data: Any, axes: object) -> Any:
+    """Counts given alone, as outcome × exposure × stratum. Most libraries put the strata first."""
+    if not isinstance(data, np.ndarray | list | tuple):
+        return data
+    is_list = not isinstance(data, np.ndarray)
+    has_tables = is_list and any(getattr(table, "ndim", 0) == 2 for table in data)
+    if has_tables and axes is None and all(isinstance(table, np.ndarray) for table in data):
+        if len({table.shape for table in data}) > 1:
+            raise DataError("The tables of the strata must all have the same shape.")
+        return np.ma.stack(data, axis=-1)
+    shape = Array.of(data, None).table.values.shape if is_list else data.shape
+    if has_tables or (axes is None and shape[1:] == (2, 2) and (is_list or shape[0] != 2)):
+        raise DataError(
+            f"The counts have shape {shape}, and the strata may be first or last. For one table "
+            "for each stratum, pass [np.array(table) for table in tables] alone. Or name the axes "
+            "in their order, as in om.stratified('ill ~ exposed | site', counts, "
+            "axes=['site', 'ill', 'exposed'])."
+        )
+    return data
 
 
 def _tabulate(opened: Rows | Array, nodes: Sequence[Node], frequency: object) -> Counts:

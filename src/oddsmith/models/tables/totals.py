@@ -42,8 +42,8 @@ def refuse_summed_totals(
     source: Source, used: set[str], rows: Integers | slice, cells: Integers, counts: Floats
 ) -> None:
     """The same for the columns that a table is summed over. `cells` are those of the `rows`."""
-    others = searched_columns(source, (name for name in source.names if name not in used))
-    for name, column in others.items():
+    others = [name for name in source.names if name not in used]
+    for name, column in searched_columns(source, others):
         if isinstance(column, Factor):
             for k in _named_as_totals(column.levels):
                 marks, known = column.codes[rows] == k, np.nan_to_num(counts[rows])

@@ -1,0 +1,98 @@
+"""Categorical columns that pandas or R stored in an Arrow table or a Parquet file.
+
+Arrow also uses dictionaries merely to save space, so only the writer's metadata tell the two apart.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oddsmith.data.columns import Column, Factor, label
+from oddsmith.data.frames import Frame, from_categories, from_dictionary, from_polars
+from oddsmith.data.stacking import with_all_levels
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Whether a column is ordered, and the different lists of levels that its row groups have.
+StoredLevels = tuple[bool, list[tuple[str, ...]]]
+
+
+def pandas_categoricals(metadata: str | bytes | None) -> dict[str, bool]:
+    """For each column that pandas describes as categorical, whether it is ordered."""
+    try:
+        return {
+            str(column.get("field_name", column["name"])): bool(column["metadata"]["ordered"])
+            for column in json.loads(metadata or "")["columns"]
+            if column["pandas_type"] == "categorical"
+        }
+    except (ValueError, LookupError, TypeError):
+        return {}
+
+
+def restored(series: pl.Series, ordered: bool, dictionaries: Sequence[Sequence[str]]) -> Column:
+    """A categorical column, from its values and the levels that each row group lists.
+
+    Parquet lists only text levels. Others are put in rising order, which is not known to be chosen.
+    """
+    import polars as pl
+
+    name = series.name
+    if series.dtype in (pl.String, pl.Categorical):
+        text = from_polars(series, name)
+        if not isinstance(text, Factor) or not dictionaries:
+            return text
+        empty = replace(text.take(slice(0)), declared=True, ordered=ordered)
+        levels = with_all_levels(
+            name, [replace(empty, levels=tuple(d)) for d in dictionaries]
+        ).levels
+        if not set(text.levels) <= set(levels):
+            return text
+        return replace(text.recode(levels), declared=True, ordered=ordered)
+    if series.dtype.is_nested() or series.null_count() == len(series):
+        return from_polars(series, name)
+    distinct = series.drop_nulls().unique().sort()
+    codes = distinct.search_sorted(series).cast(pl.Int32).set(series.is_null(), -1)
+    return replace(from_categories(codes.to_numpy(), distinct.to_list(), ordered), declared=False)
+
+
+def parquet_levels(source: Path | bytes, name: str) -> StoredLevels:
+    """What a Parquet file says of the levels of a text column."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    opened = pa.BufferReader(source) if isinstance(source, bytes) else source
+    found: list[Any] = []
+    settings = {"read_dictionary": [name], "buffer_size": 1 << 16, "pre_buffer": False}
+    with parquet.ParquetFile(opened, **settings) as file:
+        ordered = file.schema_arrow.field(name).type.ordered
+        for group in range(file.num_row_groups):
+            first = next(file.iter_batches(1, [group], [name], use_threads=False), None)
+            if first is not None and not (found and first[name].dictionary.equals(found[-1])):
+                found.append(first[name].dictionary)
+    lists = (tuple(map(label, own.to_pylist())) for own in found if len(own))
+    return ordered, list(dict.fromkeys(lists))
+
+
+class ArrowTable(Frame):
+    """An Arrow table or record batch."""
+
+    def __init__(self, table: Any) -> None:
+        super().__init__(table, table.schema.names, len(table))
+        metadata = table.schema.metadata or {}
+        self._categoricals = pandas_categoricals(metadata.get(b"pandas"))
+        self._is_from_r = b"r" in metadata
+
+    def _read(self, name: str, as_text: bool) -> Column:
+        values = self._data[name]
+        if hasattr(values.type, "ordered"):
+            return from_dictionary(values, self._is_from_r or name in self._categoricals)
+        if name in self._categoricals:
+            import polars as pl
+
+            return restored(pl.Series(name, values), self._categoricals[name], ())
+        return super()._read(name, as_text)
