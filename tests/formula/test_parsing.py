@@ -84,6 +84,19 @@ def parse(text):
         ("y ~ a▸^2", "I(a^2)"),
         ("y ~ (a + b)^▸0.5", "whole number"),
         ("y ~ a + (1 ▸| b)", "Random effects"),
+        ("y ~ a + (1 ▸|| b)", "cluster="),
+        ("y ~ a + b ▸> 5", "I(x > 5)"),
+        ("y ~ a ▸> 5 + b", "I(x > 5)"),
+        ("y ~ a + ▸!b + c", "I(x > 5)"),
+        ("y ~ a * b ▸== 1", "I(x > 5)"),
+        ("y ~ a ▸and b", "'+'"),
+        ("y ~ ▸~a", "I(~a)"),
+        ("y ~ a ▸% b", "I(...)"),
+        ("y ~ I(a ▸is None)", "is.na"),
+        ("y ~ I(1 ▸if a else 0)", "ifelse"),
+        ("y ~ I((a > 1)▸.astype(int))", "as.integer"),
+        ("y ~ I(a ▸%o% b)", "'%o%'"),
+        ("y ~ ▸Q(a)", "in quotes"),
         ("y ~ a + ▸y", "also a predictor"),
         ("y ~ a:▸offset(b)", "can only be added"),
         ("y ~ a - ▸offset(b)", "can only be added"),
@@ -118,18 +131,20 @@ def test_any_text_parses_or_raises_our_error(text):
         assert list(map(len, terms)) == sorted(map(len, terms))
 
 
+OPERATORS = [*"+-*/^:<&|%", "**", "%in%", "//", "and", "or", "in", "not in", "&&"]
+WRAPPERS = ["({})", "-{}", "!{}", "~{}", "not ({})", "f(k = {})", "p::f({})", "[{}]", "({}, 2L)"]
 EXPRESSIONS = st.recursive(
     st.sampled_from(["a", "`a b`", "`a\\`b`", "1", "1e-7", "1e22", "Inf", "True", "'it\\'s'"]),
     lambda inner: st.one_of(
-        st.builds("{} {} {}".format, inner, st.sampled_from([*"+-*/^:<&|", "**", "%in%"]), inner),
-        st.builds(str.format, st.sampled_from(["({})", "-{}", "!{}", "f(k = {})", "[{}]"]), inner),
+        st.builds("{} {} {}".format, inner, st.sampled_from(OPERATORS), inner),
+        st.builds(str.format, st.sampled_from(WRAPPERS), inner),
     ),
     max_leaves=8,
 )
 
 
 def shape(node):
-    own = {k: v for k, v in vars(node).items() if k in ("name", "value", "operator", "function")}
+    own = {k: v for k, v in vars(node).items() if k in ("name", "value", "operator", "written")}
     return own, [op for op, _ in getattr(node, "rest", ())], list(map(shape, node.children))
 
 

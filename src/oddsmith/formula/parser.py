@@ -1,4 +1,7 @@
-"""Text to a syntax tree, by precedence climbing with R's precedences."""
+"""Text to a syntax tree, by precedence climbing.
+
+Operators have R's precedences, and those that only Python has have Python's.
+"""
 
 import re
 from functools import lru_cache
@@ -21,11 +24,11 @@ from oddsmith.formula.syntax import (
 
 _TOKEN = re.compile(
     rf"""\s*(?:
-      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
-    | (?P<name>{NAME_PATTERN})
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
+    | (?P<name>(?:\w+::)?{NAME_PATTERN})
     | (?P<quoted>`(?:[^`\\]|\\.)*`)
     | (?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    | (?P<operator>\*\*|%in%|%%|%/%|[<>=!]=|[-+*/:^~(),=<>!&|\[\]])
+    | (?P<operator>\*\*|%[a-z/*>]*%|//|&&|\|\||[<>=!]=|[-+*/%:^~(),=<>!&|\[\]])
     | (?P<end>\Z)
     | (?P<stray>.))""",
     re.VERBOSE | re.DOTALL,
@@ -33,14 +36,18 @@ _TOKEN = re.compile(
 _PRECEDENCE = {
     "|": 1,
     "&": 2,
-    **dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], 4),
+    **dict.fromkeys(["==", "!=", "<", "<=", ">", ">=", "in", "not in"], 4),
     **dict.fromkeys(["+", "-"], 5),
-    **dict.fromkeys(["*", "/"], 6),
+    **dict.fromkeys(["*", "/", "%", "//"], 6),
     **dict.fromkeys(["%in%", "%%", "%/%"], 7),
     ":": 8,
     "^": 10,
 }
-_PREFIX_PRECEDENCE = {"!": 3, "-": 9, "+": 9}
+_PREFIX_PRECEDENCE = {"!": 3, "-": 9, "+": 9, "~": 9}
+_SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
+# These are operators only between two operands, so a column may still have such a name.
+_WORDS = {"and": "&", "or": "|", "in": "in"}
+_OPERANDS = ("name", "number", "quoted", "string", "(")
 
 
 class _Token(NamedTuple):
@@ -62,6 +69,7 @@ def _parse_sides(text: str) -> tuple[Node, Node]:
     if parser.token.kind == "~":
         raise parser.error("The formula needs a response before the '~'.")
     left = parser.expression()
+    parser.takes_words = False  # whoever writes y ~ age and sex means a sum
     parser.expect("~", "'~' between the response and the predictors, as in 'y ~ x'")
     right = parser.expression()
     parser.expect("end", "an operator such as '+'")
@@ -86,6 +94,7 @@ class _Parser:
             )
         self.text = text
         self.depth = 0
+        self.takes_words = True
         self.token = self._scan(0)
 
     def _scan(self, start: int) -> _Token:
@@ -94,13 +103,12 @@ class _Parser:
         kind = match.lastgroup
         text, start = match[kind], match.start(kind)
         if kind == "stray":
-            raise Place(self.text, start).error(
-                f"This {text} is never closed."
-                if text in "`'\""
-                else f"Unexpected character {text!r}. Put unusual column names in `backticks`."
-            )
+            if text in "`'\"":
+                raise Place(self.text, start).error(f"This {text} is never closed.")
+            advice = "Write a column's name alone, and put an unusual one in `backticks`."
+            raise Place(self.text, start).error(f"Unexpected character {text!r}. {advice}")
         if kind == "operator":
-            kind = "^" if text == "**" else text
+            kind = _SYNONYMS.get(text, text)
         return _Token(kind, text, start)
 
     def advance(self) -> _Token:
@@ -120,10 +128,8 @@ class _Parser:
 
     def expect(self, kind: str, wanted: str) -> None:
         if self.token.kind in ("name", "number"):
-            raise self.error(
-                f"Expected {wanted}, but found {self.token.text!r}. "
-                "Put a column name that has spaces or starts with a digit in `backticks`."
-            )
+            found = self.token.text
+            raise self.error(f"Expected {wanted}, but found {found!r}. {_advice_on_word(found)}")
         if self.token.kind != kind:
             raise self.unexpected(wanted)
         self.advance()
@@ -137,56 +143,100 @@ class _Parser:
                 "limit. Compute this part as a column of the data."
             )
         node = self._operand()
-        while (level := _PRECEDENCE.get(self.token.kind, 0)) > above:
+        while (level := _PRECEDENCE.get(self._infix(), 0)) > above:
             place, rest = self.place(), []
-            while _PRECEDENCE.get(self.token.kind) == level:
-                operator = self.advance().kind
+            while _PRECEDENCE.get(operator := self._infix()) == level:
+                for _ in operator.split():
+                    self.advance()
                 # Powers alone associate to the right.
                 rest.append((operator, self.expression(level - (operator == "^"))))
             node = Chain(place, node, tuple(rest))
         self.depth -= 1
         return node
 
+    def _infix(self) -> str:
+        """The operator that the token would be after an operand."""
+        kind, text, start = self.token
+        if kind != "name" or not self.takes_words:
+            return kind
+        if text == "not" and self._scan(start + len(text)).text == "in":
+            return "not in"
+        return _WORDS.get(text, kind)
+
     def _operand(self) -> Node:
         place, kind = self.place(), self.token.kind
-        if kind not in ("name", "number", "quoted", "string", "(", "[", *_PREFIX_PRECEDENCE):
+        if kind not in (*_OPERANDS, "[", *_PREFIX_PRECEDENCE):
             raise self.unexpected("a column, a number or '('")
         text = self.advance().text
         if kind == "name":
             return self._named(place, text)
         if kind == "number":
-            return Literal(place, float(text))
+            return Literal(place, float(text.removesuffix("L")))
         if kind in _PREFIX_PRECEDENCE:
             return Unary(place, kind, self.expression(_PREFIX_PRECEDENCE[kind]))
         if kind == "(":
-            inner = self.expression()
+            inner = self._enclosed()
+            if self.token.kind == ",":  # a Python tuple
+                return Call(place, "c", self._arguments(")", [(None, inner)]))
             self.expect(")", "')'")
             return Unary(place, "(", inner)
         if kind == "[":
-            return Call(place, "c", self._arguments("]"))
+            return Call(place, "c", self._arguments("]", []))
         content = re.sub(r"\\([\\`'\"])", r"\1", text[1:-1])
         return Name(place, content) if kind == "quoted" else Literal(place, content)
 
+    def _enclosed(self) -> Node:
+        outside, self.takes_words = self.takes_words, True
+        node = self.expression()
+        self.takes_words = outside
+        return node
+
     def _named(self, place: Place, text: str) -> Node:
+        if text == "not" and self.takes_words and self.token.kind in _OPERANDS:
+            return Unary(place, "!", self.expression(_PREFIX_PRECEDENCE["!"]))
         if self.token.kind == "(":
             self.advance()
-            return Call(place, text, self._arguments(")"))
+            call = Call(place, text, self._arguments(")", []))
+            return _quoted_name(call) if text == "Q" else call
         if text in CONSTANTS:
             return Literal(place, CONSTANTS[text])
         if text == "Inf":
             return Literal(place, float("inf"))
         return Dot(place) if text == "." else Name(place, text)
 
-    def _arguments(self, closer: str) -> tuple[tuple[str | None, Node], ...]:
-        arguments: list[tuple[str | None, Node]] = []
+    def _arguments(
+        self, closer: str, arguments: list[tuple[str | None, Node]]
+    ) -> tuple[tuple[str | None, Node], ...]:
         while self.token.kind != closer:
             if arguments:
                 self.expect(",", f"',' or '{closer}'")
+                if self.token.kind == closer:
+                    break
             key, plain = None, self.token.kind == "name"
-            value = self.expression()
+            value = self._enclosed()
             if self.token.kind == "=" and plain and isinstance(value, Name):
                 self.advance()
-                key, value = value.name, self.expression()
+                key, value = value.name, self._enclosed()
             arguments.append((key, value))
         self.advance()
         return tuple(arguments)
+
+
+def _quoted_name(call: Call) -> Name:
+    """The column that patsy's Q("a name") stands for."""
+    match call.arguments:
+        case ((None, Literal(value=str(name))),):
+            return Name(call.place, name)
+    raise call.place.error('Q() takes the name of one column in quotes, as in Q("trial arm").')
+
+
+def _advice_on_word(word: str) -> str:
+    if word in ("and", "or"):
+        return f"Join terms with '+', and put a condition inside I(...), as in I(a {word} b)."
+    if word == "is":
+        return "Compare with '==', and find missing values with is.na(x)."
+    if word == "if":
+        return "Write ifelse(test, yes, no)."
+    if word.startswith(".") and word[1:2].isalpha():
+        return "Methods cannot be called. Use a function, as in as.integer(x > 1) or mean(x)."
+    return "Put a column name that has spaces or starts with a digit in `backticks`."

@@ -9,6 +9,7 @@ from functools import cached_property
 from unicodedata import east_asian_width
 
 from oddsmith.errors import FormulaError
+from oddsmith.formula.spellings import canonical
 
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
 CONSTANTS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
@@ -134,8 +135,14 @@ class Chain(Node):
 class Call(Node):
     """A function with its arguments, each with its keyword or None."""
 
-    function: str
+    # The function's name as it was typed, such as np.log or splines::ns.
+    written: str
     arguments: tuple[tuple[str | None, Node], ...]
+
+    @cached_property
+    def function(self) -> str:
+        """The function's canonical name, such as log or ns."""
+        return canonical(self.written)
 
     @property
     def children(self) -> tuple[Node, ...]:
@@ -143,12 +150,12 @@ class Call(Node):
 
     def _spell(self) -> str:
         parts = (f"{key}={value.text}" if key else value.text for key, value in self.arguments)
-        return f"{self.function}({', '.join(parts)})"
+        return f"{self.written}({', '.join(parts)})"
 
 
 def quote(name: str) -> str:
     """A column's name as a formula must spell it."""
-    plain = re.fullmatch(NAME_PATTERN, name) and name not in (*CONSTANTS, ".", "Inf")
+    plain = re.fullmatch(NAME_PATTERN, name) and name not in (*CONSTANTS, ".", "Inf", "not")
     return name if plain else _delimit(name, "`")
 
 

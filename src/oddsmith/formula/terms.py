@@ -17,6 +17,7 @@ Term: TypeAlias = tuple[int, ...]
 _Terms: TypeAlias = dict[int, None]
 # Pairs of terms that may be multiplied in all, which bounds the time any formula can take.
 _WORK = 200 * limits.TERMS
+_JOINING = ("+", "-", "*", "/", ":")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ def parse_formula(
     """
     response, right = parse_sides(text)
     expansion = _Expansion(lambda: other_columns(set(column_names(response))), spelling)
+    _refuse_swallowed_terms(right)
     bit_sets = sorted(expansion.expand(right), key=int.bit_count)
     terms = tuple(_positions(bits) for bits in bit_sets)
     variables = tuple(expansion.variables)
@@ -54,6 +56,34 @@ def parse_formula(
             )
     offsets = tuple(expansion.offsets.values())
     return Formula(text, response, expansion.intercept, variables, terms, offsets)
+
+
+def _refuse_swallowed_terms(node: Node) -> None:
+    """A comparison binds less tightly than '+', so R reads `a + x > 5` as `(a + x) > 5`."""
+    if not _is_operation(node):
+        return
+    for child in node.children:
+        if _is_condition(node) and _joins_columns(child):
+            raise node.place.error(
+                f"This condition takes in all of {child.text}, as arithmetic. Put the condition "
+                "inside I(...), as in a + I(x > 5)."
+            )
+        _refuse_swallowed_terms(child)
+
+
+def _is_operation(node: Node) -> bool:
+    return isinstance(node, Chain) or (isinstance(node, Unary) and node.operator != "(")
+
+
+def _is_condition(node: Node) -> bool:
+    if isinstance(node, Chain):  # '|' has a message of its own
+        return node.rest[0][0] not in (*_JOINING, "^", "%in%", "%%", "%/%", "%", "//", "|")
+    return isinstance(node, Unary) and node.operator == "!"
+
+
+def _joins_columns(node: Node) -> bool:
+    is_joining = isinstance(node, Chain) and node.rest[0][0] in _JOINING
+    return is_joining and any(column_names(node))
 
 
 def _positions(bits: int) -> Term:
@@ -101,7 +131,7 @@ class _Expansion:
                 return self._sum(node, adding, alone)
             case Chain(rest=(("^", exponent),)):
                 return self._power(node, self.expand(node.first, adding, False), exponent)
-            case Chain(rest=(("*" | "/" | ":" | "%in%", _), *_)):
+            case Chain(rest=(("*" | "/" | ":" | "%in%" | "%" | "//", _), *_)):
                 terms = self.expand(node.first, adding, False)
                 for operator, operand in node.rest:
                     right = self.expand(operand, adding, False)
@@ -109,9 +139,12 @@ class _Expansion:
                 return terms
             case Chain(rest=(("|", _), *_)):
                 raise node.place.error(
-                    "Random effects such as (1 | group) are not supported. "
-                    "For a logical 'or', write I(a | b)."
+                    'Random effects such as (1 | group) are not supported. Give cluster="group" '
+                    "for standard errors that allow for the groups, or add factor(group) for an "
+                    "effect of each. For a logical 'or', write I(a | b)."
                 )
+            case Unary(operator="~"):
+                raise node.place.error("A formula has one '~'. For a logical 'not', write I(~a).")
         return {self._bit(node): None}
 
     def identify(self, node: Node) -> str:
