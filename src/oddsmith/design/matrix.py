@@ -161,7 +161,7 @@ def _dense_gram(dense: Floats, weights: Floats) -> Floats:
 
 def _scratch(height: int, width: int) -> Floats:
     """Room that this thread uses again and again: a Dask worker gives back all that is freed."""
-    if len(getattr(_local, "scratch", ())) < height * width:
+    if not hasattr(_local, "scratch") or len(_local.scratch) < height * width:
         room = np.empty(max(height * width, _PRODUCT_VALUES))
         if len(room) > 8 * _PRODUCT_VALUES:
             return room.reshape(height, width)
