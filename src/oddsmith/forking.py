@@ -20,6 +20,7 @@ _TASKS = Path("/proc/self/task")
 _POLARS_THREAD = re.compile(rb"polars-\d|async-executor|tokio-")
 # Linux's PF_FORKNOEXEC, among the flags in /proc/self/stat.
 _FORKED_WITHOUT_EXEC = 0x40
+_inherited_clients: set[str] = set()
 
 
 def polars_would_hang() -> bool:
@@ -31,6 +32,11 @@ def require_polars(purpose: str) -> None:
     """Refuse work that Polars would never finish."""
     if _pool_is_lost:
         raise after_fork(f"{purpose} needs Polars")
+
+
+def is_inherited(client: Any) -> bool:
+    """Whether a Dask client was started before a fork. Its event loop is then in the parent."""
+    return client.id in _inherited_clients
 
 
 def after_fork(need: str) -> OddsmithError:
@@ -88,6 +94,12 @@ def _before_fork() -> None:
 def _note_lost_pool() -> None:
     global _pool_is_lost
     _pool_is_lost = _child_loses_pool
+
+
+@in_forked_child
+def _note_clients() -> None:
+    clients = getattr(getattr(sys.modules.get("distributed"), "Client", None), "_instances", ())
+    _inherited_clients.update(client.id for client in clients)
 
 
 @in_forked_child

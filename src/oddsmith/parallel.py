@@ -22,6 +22,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _local = threading.local()
+_settings_lock = threading.RLock()
 
 
 def thread_count() -> int:
@@ -147,8 +148,19 @@ def _become_worker() -> None:
     np.seterr(all="ignore")
 
 
+@contextmanager
+def exclusively(setting: AbstractContextManager[Any]) -> Iterator[None]:
+    """Enter a context that swaps a process-wide setting, such as Matplotlib's style.
+
+    If two overlapped, the one that ended last would restore the other's temporary value.
+    """
+    with _settings_lock, setting:
+        yield
+
+
 @in_forked_child
-def _forget_pool() -> None:
-    """A user's function, called in the course of some work, may fork."""
-    if is_computing():
+def _forget_threads() -> None:
+    global _settings_lock
+    _settings_lock = threading.RLock()
+    if is_computing():  # a user's function, called in the course of some work, has forked
         _local.held.pop(_pool, None)

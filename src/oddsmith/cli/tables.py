@@ -11,6 +11,7 @@ from oddsmith.cli.options import data_file
 from oddsmith.errors import FormulaError, OddsmithError
 from oddsmith.formula import Chain
 from oddsmith.formula.parser import parse_sides
+from oddsmith.present.files import protect_inputs
 from oddsmith.present.table import Table
 
 
@@ -107,6 +108,7 @@ def table(
     part = part or implied or Show.summary
     is_stratified = _has_strata(model)
     _check(part, options, is_stratified)
+    protect_inputs(options.get("plot"), *data.paths)
     settings: dict[str, Any] = {"frequency": frequency, "levels": _lists("levels", levels, data)}
     if is_stratified:
         found = stratified(model, data, **settings, **options)

@@ -9,13 +9,17 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.forking import hold_across_forks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Rows worked on at once, so that their codes and weights stay in the fastest cache.
 _RUN = 1024
+
+hold_across_forks(global_compiler_lock)
 
 
 def compiled(function: F, **options: Any) -> F:

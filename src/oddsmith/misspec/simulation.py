@@ -25,7 +25,7 @@ from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
 from oddsmith.present.vector import Vector
 from oddsmith.progress import progress
-from oddsmith.solve.batch import Batch, batch_spans, keep_freed_memory
+from oddsmith.solve.batch import Batch, batch_spans
 from oddsmith.solve.replicates import fit_replicates
 from oddsmith.streams import spread
 
@@ -55,7 +55,6 @@ def simulate(
     tested, drawer = _tested(target, test), Drawer(target, n)
     spans = batch_spans(replicates, n, len(target.names))
     hold_blas()
-    keep_freed_memory()
 
     def run(span: slice) -> Replicates:
         rng = np.random.Generator(np.random.SFC64([seed, span.start]))

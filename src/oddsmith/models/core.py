@@ -14,7 +14,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.training import Training
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.families import Family, Link, NegativeBinomial
 from oddsmith.inference import likelihood
 from oddsmith.inference.wald import wald_columns
@@ -23,6 +23,7 @@ from oddsmith.models.record import Record, positions_of
 from oddsmith.models.storage import saving
 from oddsmith.parallel import computing
 from oddsmith.present import text
+from oddsmith.present.files import protect_data, protect_inputs
 from oddsmith.present.summary import Summary
 from oddsmith.present.table import Table
 from oddsmith.present.vector import Vector
@@ -284,6 +285,9 @@ class FitCore:
     @computing()
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its data, as JSON that `om.load` opens."""
+        source = self._workings and self._workings[0].source
+        protect_inputs(path, *getattr(source, "paths", ()), error=ModelFileError)
+        protect_data(path, b'{"format": "oddsmith', ModelFileError)
         saving.write(path, self.record, null_deviance=self.null_deviance, loglik=self.loglik)
 
     def __repr__(self) -> str:

@@ -39,16 +39,6 @@ def batch_spans(count: int, n_rows: int, n_columns: int) -> list[slice]:
     return [slice(count * k // n_batches, count * (k + 1) // n_batches) for k in range(n_batches)]
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Spare each batch the page faults of fresh memory, which cost a third of its time.
-
-    glibc hands freed memory back to the system, above a threshold that it raises to the largest
-    block freed so far. This block is never touched, so elsewhere it costs nothing.
-    """
-    np.empty(24 << 20, np.uint8)
-
-
 @dataclass(frozen=True)
 class Batch:
     """Each array has the replicates on its first axis, or lacks that axis if they all share it."""

@@ -16,7 +16,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.errors import ConvergenceError
 from oddsmith.families.domain import domain_of
 from oddsmith.parallel import computing, hold_blas, in_threads
-from oddsmith.solve.batch import Batch, batch_spans, each_matrix, keep_freed_memory
+from oddsmith.solve.batch import Batch, batch_spans, each_matrix
 from oddsmith.solve.driver import solve
 from oddsmith.solve.information import MOST_INFLATION
 
@@ -80,7 +80,6 @@ def fit_replicates(
     penalty; the solver knows nothing of that, so it needs `settle=False`.
     """
     hold_blas()  # so that no sum depends on the number of threads
-    keep_freed_memory()
     spans = batch_spans(*batch.shape, batch.n_columns)
     starts = np.broadcast_to(start, (batch.shape[0], batch.n_columns))
     if len(spans) == 1:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from oddsmith.forking import is_inherited
 from oddsmith.parallel import in_threads, is_worker
 from oddsmith.streams.base import R, Stream, T
 from oddsmith.streams.budget import Budget
@@ -19,7 +20,8 @@ def current_client() -> Any:
         client = sys.modules["distributed"].default_client()
     except ValueError:
         return None
-    return client if client.status == "running" and not client.asynchronous else None
+    is_usable = client.status == "running" and not client.asynchronous and not is_inherited(client)
+    return client if is_usable else None
 
 
 def spread(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

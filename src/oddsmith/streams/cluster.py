@@ -19,6 +19,7 @@ import cloudpickle
 from distributed import KilledWorker
 
 from oddsmith.errors import OddsmithError
+from oddsmith.forking import after_fork, is_inherited
 from oddsmith.parallel import as_worker, computing, for_this_call
 from oddsmith.streams.base import R, Stream, T, V, begin_pass
 
@@ -140,6 +141,8 @@ def _gather(client: Any, futures: list[Any]) -> list[Any]:
 
 @contextmanager
 def _reaching(client: Any) -> Iterator[None]:
+    if is_inherited(client):
+        raise after_fork("This fit's rows are reached through a Dask client")
     if client.status != "running":
         raise OddsmithError(
             "The rows of this fit were on a Dask cluster whose client is no longer running. "

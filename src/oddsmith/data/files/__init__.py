@@ -15,6 +15,7 @@ from oddsmith.data.files.opening import Entry, matches, open_bytes, reading
 from oddsmith.data.files.options import Options, as_texts
 from oddsmith.data.files.several import TEXT_GROWTH, Files
 from oddsmith.errors import DataError
+from oddsmith.forking import require_polars
 from oddsmith.streams import Budget
 
 __all__ = ["DataFile", "read"]
@@ -72,6 +73,7 @@ def read(
     )
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Expected the path of a file, not a {type(path).__name__}.")
+    require_polars("Reading a file")
     file = _open(path, options, Budget.of(memory))
     file.opened = os.fspath(path), options
     return file
@@ -79,14 +81,18 @@ def read(
 
 def _open(path: str | os.PathLike[str], options: Options, budget: Budget) -> DataFile:
     if path == "-":
-        return open_bytes(sys.stdin.buffer.read(), "standard input", options)
+        if sys.stdin is None:
+            raise DataError("Standard input is closed. Give the name of a file.")
+        with reading("standard input"):
+            data = sys.stdin.buffer.read()
+        file = open_bytes(data, "standard input", options)
+        file.paths = ["/dev/stdin"]  # which the shell may have redirected from a file
+        return file
     name, origin = os.path.expanduser(path), repr(os.fspath(path))
     if not os.path.exists(name) and any(mark in name for mark in "*?["):
         if not (entries := [Entry.of(match, repr(match), options) for match in matches(name)]):
             raise DataError(f"There is no file {origin}, and none matches it as a pattern.")
-        file: DataFile = Files(
-            entries, origin, budget, os.path.join(glob.escape(os.getcwd()), name)
-        )
+        file = Files(entries, origin, budget, os.path.join(glob.escape(os.getcwd()), name))
         file.paths = [str(entry.path) for entry in entries]
         return file
     if os.path.isfile(name):
@@ -98,5 +104,5 @@ def _open(path: str | os.PathLike[str], options: Options, budget: Budget) -> Dat
         with reading(origin):  # a pipe, which can be read only once
             data = Path(name).read_bytes()
         file = open_bytes(data, origin, options)
-    file.paths = [name]
+    file.paths = [str(Path(name).absolute())]
     return file

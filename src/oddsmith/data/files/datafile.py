@@ -11,12 +11,13 @@ from oddsmith.data.columns import Column, Numbers
 from oddsmith.data.files.options import Options
 from oddsmith.data.source import Source
 from oddsmith.errors import listing
+from oddsmith.forking import require_polars
 
 
 class DataFile(Source):
     """An opened file. Pass it wherever data are wanted; each column is typed on first use."""
 
-    # The files behind it: none for standard input.
+    # The files behind it, which no output may replace.
     paths: Sequence[str] = ()
     # What `read` was given, so that a report can say how to open it again.
     opened: tuple[str, Options] | None = None
@@ -47,6 +48,7 @@ class DataFile(Source):
 
     def to_polars(self) -> pl.DataFrame:
         """Every column with its type, as a model would see it."""
+        require_polars("Making a Polars frame")
         return pl.DataFrame({name: _as_series(self.column(name)) for name in self.names})
 
     def find(self, name: str) -> str | None:
@@ -60,6 +62,7 @@ class DataFile(Source):
 
     def _read(self, name: str, as_text: bool) -> Column:
         if (name, as_text) not in self._columns:
+            require_polars("Reading a file")
             self._columns[name, as_text] = self._convert(name, as_text)
         return self._columns[name, as_text]
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import glob
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
@@ -28,13 +30,33 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PACKING = 5
 # Enough of a file to show what it is.
 START_BYTES = 1 << 16
-_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
+# Spark's and Hadoop's _temporary, _SUCCESS and checksums, the lock files of office programs, hidden
+# files, and files that are still being written or are an editor's backups.
+_WORKING = re.compile(
+    r"[._]|~\$|(?:Thumbs\.db|desktop\.ini)$"
+    r"|.*(?:~|\.(?:crc|lock|tmp|temp|bak|swp|partial|crdownload|inprogress|_COPYING_))$"
+)
 
 
 def matches(pattern: str) -> list[str]:
-    """The files that a pattern matches, without markers such as Spark's _SUCCESS."""
-    found = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-    return [name for name in found if os.path.basename(name) not in _MARKERS]
+    """The data files that a pattern matches, with part.2 before part.10."""
+    found = filter(os.path.isfile, dict.fromkeys(glob.glob(pattern, recursive=True)))
+    return sorted((name for name in found if not _is_working_file(name, pattern)), key=_by_number)
+
+
+def _is_working_file(name: str, pattern: str) -> bool:
+    """Whether it is, or lies in, a writer's working file or folder that was not asked for."""
+    asked = Path(pattern).parts
+    return any(
+        not any(_WORKING.match(own) and fnmatchcase(part, own) for own in asked)
+        for part in Path(name).parts
+        if _WORKING.match(part) and part not in asked
+    )
+
+
+def _by_number(name: str) -> tuple[list[int | str], str]:
+    pieces = re.split(r"([0-9]+)", name)
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)], name
 
 
 def open_bytes(data: bytes, origin: str, options: Options) -> DataFile:

@@ -21,6 +21,7 @@ from oddsmith.data.files.telling import TellingCells
 from oddsmith.data.files.textfile import TextFile, joined
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError, listing, suggest
+from oddsmith.forking import require_polars
 from oddsmith.streams import Budget, Stream, current_client
 from oddsmith.streams.local import LocalStream
 
@@ -98,6 +99,7 @@ class Files(DataFile, Divided):
     def _pieces(
         self, names: list[str], n_rows: int, in_turn: bool
     ) -> Iterator[Callable[[], DataFile]]:
+        require_polars("Reading a file")
         for entry in self._names:
             if (file := self._parquets.get(entry)) is not None:
                 yield from file.pieces(names, n_rows, in_turn)
@@ -113,6 +115,7 @@ class Files(DataFile, Divided):
         return joined(self._opened())
 
     def _opened(self) -> list[DataFile]:
+        require_polars("Reading a file")
         files = (self._parquets[e] if e in self._parquets else e.open() for e in self._names)
         return [file.with_blank_records() if self._keeps_blanks else file for file in files]
 

@@ -23,6 +23,7 @@ from oddsmith.errors import OddsmithError, OddsmithWarning, suggest
 from oddsmith.formula import Call, Name, column_names, parse_expression
 from oddsmith.inference.marginal.standardising import defined
 from oddsmith.models.core import FitCore
+from oddsmith.parallel import exclusively
 from oddsmith.models.readings import variables_of
 from oddsmith.present.table import Table
 
@@ -176,7 +177,7 @@ class Holding:
         arrays = {role: data.pop(f"{role}=") for role in _ARRAYS if f"{role}=" in data}
         numbers = {name: np.full(size, np.nan) for name in ("estimate", "conf_low", "conf_high")}
         if len(usable):
-            with warnings.catch_warnings(action="ignore", category=OddsmithWarning):
+            with exclusively(warnings.catch_warnings(action="ignore", category=OddsmithWarning)):
                 found = fit.predict(data, interval="confidence", level=level, **arrays)
             for name, column in numbers.items():
                 own = found[name].reshape(len(usable), -1)[:, category]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
+from oddsmith.parallel import exclusively
 from oddsmith.present import text
 from oddsmith.present.plots.picture import Picture
 from oddsmith.present.summary import Facts
@@ -75,5 +76,5 @@ def _png(picture: Picture) -> str:
     """Pixels show no more of the data than the eye sees, where SVG would hold every digit."""
     from matplotlib import style
 
-    with style.context("default"):
+    with exclusively(style.context("default")):
         return base64.b64encode(picture.png_for_page()).decode()
