@@ -66,10 +66,11 @@ def parquet_levels(source: Path | bytes, name: str) -> StoredLevels:
     from pyarrow import parquet
 
     opened = pa.BufferReader(source) if isinstance(source, bytes) else source
+    metadata = parquet.read_metadata(opened)
+    ordered = getattr(metadata.schema.to_arrow_schema().field(name).type, "ordered", False)
     found: list[Any] = []
     settings = {"read_dictionary": [name], "buffer_size": 1 << 16, "pre_buffer": False}
-    with parquet.ParquetFile(opened, **settings) as file:
-        ordered = file.schema_arrow.field(name).type.ordered
+    with parquet.ParquetFile(opened, metadata=metadata, **settings) as file:
         for group in range(file.num_row_groups):
             first = next(file.iter_batches(1, [group], [name], use_threads=False), None)
             if first is not None and not (found and first[name].dictionary.equals(found[-1])):
