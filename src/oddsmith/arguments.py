@@ -22,14 +22,6 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return float(value)
 
 
-def check_prevalence(value: Any) -> float:
-    """A population's share of cases."""
-    try:
-        return number("prevalence", value, 0, 1)
-    except OddsmithError as error:
-        raise OddsmithError(f"{error} It is a share: for 5 in 1,000, give 0.005.") from None
-
-
 def whole(name: str, value: Any, least: int) -> int:
     """A whole number of at least `least`."""
     is_number = isinstance(value, Real) and not isinstance(value, bool)

@@ -32,6 +32,7 @@ class Show(StrEnum):
     roc = "roc"
 
 
+_SCORES = [Show.performance, Show.calibration, Show.classification, Show.roc, Show.hosmer_lemeshow]
 # The tables that each option bears on.
 _USES = {
     "alpha": [Show.checks],
@@ -42,13 +43,8 @@ _USES = {
     "groups": [Show.hosmer_lemeshow, Show.calibration],
     "threshold": [Show.classification],
     "level": [Show.performance, Show.calibration],
-    "new": [
-        Show.performance,
-        Show.calibration,
-        Show.classification,
-        Show.roc,
-        Show.hosmer_lemeshow,
-    ],
+    "new": _SCORES,
+    "new_prevalence": _SCORES,
 }
 
 
@@ -64,6 +60,9 @@ def _table_options(
     ] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' level.")] = None,
     new: Annotated[str | None, typer.Option(metavar="FILE", help="Score these data.")] = None,
+    new_prevalence: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="If those are a case-control sample.")
+    ] = None,
 ) -> dict[str, Any]:
     return {name: value for name, value in locals().items() if value not in (None, [])}
 
@@ -86,7 +85,10 @@ def check(
     """
     for option in options:
         if show not in _USES[option]:
-            raise OddsmithError(f"--{option} goes with --show {' or '.join(_USES[option])}.")
+            name = option.replace("_", "-")
+            raise OddsmithError(f"--{name} goes with --show {' or '.join(_USES[option])}.")
+    if "new_prevalence" in options:
+        options["prevalence"] = options.pop("new_prevalence")
     table = _table(glm(formula, data, **settings), show, options)
     emit(table, form)
     if form in (Format.csv, Format.json) and show is not Show.checks:

@@ -12,9 +12,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from oddsmith import arguments
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.families import Family, Link
+
+
+def check_prevalence(prevalence: float, family: Family, link: Link) -> None:
+    """Refuse a prevalence that is no share, or a model for which it has no meaning."""
+    try:
+        arguments.number("prevalence", prevalence, 0, 1)
+    except OddsmithError as error:
+        raise OddsmithError(f"{error} It is a share: for 5 in 1,000, give 0.005.") from None
+    if (family.name, link.name) != ("binomial", "logit"):
+        raise OddsmithError(
+            "prevalence= is for logistic regression, the one model whose slopes do not change "
+            f"when rows are sampled on the outcome, not for the {family.name} family with the "
+            f"{link.name} link. Fit a logistic model; its effects give risk ratios and differences."
+        )
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,15 @@ def fitted_rows(training: Training, overrides: Mapping[str, object]) -> Populati
     return population
 
 
+def representative_rows(training: Training, overrides: Mapping[str, object]) -> Population:
+    """`fitted_rows`, with any cases and controls weighted to stand for their population."""
+    population, encoded = fitted_rows(training, overrides), training.encoded
+    if (sample := training.recipe.case_control) is None:
+        return population
+    y = encoded.by_row(encoded.blocks.join(lambda block: block.y))
+    return replace(population, weights=population.weights * sample.weights(y))
+
+
 def read_population(
     recipe: Recipe,
     source: Source,

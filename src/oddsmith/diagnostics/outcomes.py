@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Source
 from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.case_control import CaseControl
 from oddsmith.design.encoding import Encoded
 from oddsmith.design.matrix import Design
 from oddsmith.design.outcome import OutcomeDescription
@@ -35,6 +36,8 @@ class Outcomes:
     eta: Floats
     # Rows of new data that lack a value, or for which the fit determines no prediction.
     left_out: int = 0
+    # For rows that were sampled on the outcome. `eta` is then that of such rows.
+    case_control: CaseControl | None = None
 
     @property
     def y(self) -> Floats:

@@ -44,6 +44,8 @@ def resampled_coefficients(
         centred = solution.problem.coordinates.to_centred(solution.position)
         start = None if len(estimates.aliased) else centred
 
+    correction = _prior_correction(training)
+
     def replicate(index: int) -> Floats:
         # Each has a stream of its own, so the order in which threads take them does not matter.
         counts = draw(np.random.default_rng([seed, index]))
@@ -55,6 +57,7 @@ def resampled_coefficients(
         else:
             # Where a level was not drawn, coefficients measured from it mean something else.
             coef = np.where(found.estimates.null.any(axis=1), np.nan, found.estimates.coef)
+        coef[:1] -= correction(counts)
         return coef[columns]
 
     def collected(batches: Iterable[Floats]) -> Floats:
@@ -73,7 +76,9 @@ def resampled_coefficients(
         indices = range(replicates)[span]
         counts: Floats = np.array([draw(np.random.default_rng([seed, k])) for k in indices])
         fits = fit_replicates(replace(base, weights=once * counts), start, firth, settle=False)
-        coef = (encoded.shift(-1) @ fits.coef.T).T[:, columns]
+        coef = (encoded.shift(-1) @ fits.coef.T).T
+        coef[:, 0] -= correction(counts)
+        coef = coef[:, columns]
         for row, index in enumerate(indices):
             if not fits.converged[row]:
                 coef[row] = replicate(index)
@@ -92,6 +97,16 @@ def percentile_limits(draws: Floats, level: float) -> tuple[Floats, Floats]:
 def tail_count(replicates: int, level: float) -> int:
     """The rank of the lower limit among the resamples."""
     return math.floor((replicates + 1) * (1 - level) / 2 + 1e-9)
+
+
+def _prior_correction(training: Training) -> Callable[[Integers | Floats], Floats | float]:
+    """What a resample's own numbers of cases and controls take from a case-control intercept."""
+    if (sample := training.recipe.case_control) is None:
+        return lambda _: 0.0
+    blocks = training.encoded.blocks
+    cases = blocks.join(lambda block: block.replicates().each_weight * block.y / sample.cases)
+    controls = blocks.join(lambda b: b.replicates().each_weight * (1 - b.y) / sample.controls)
+    return lambda counts: np.log(counts @ cases) - np.log(counts @ controls)
 
 
 def _sampler(training: Training) -> Callable[[np.random.Generator], Integers | Floats]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arguments import check_prevalence
 from oddsmith.data import Numbers, Source, as_source
 from oddsmith.data.frames import Columns, check_same_order, matrix_source
+from oddsmith.design.case_control import check_prevalence
 from oddsmith.design.training import Training, prepare, with_prevalence
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
@@ -178,7 +178,7 @@ def _fit(
         resolved = resolve_link(link, chosen or Binomial())
         _check_combination(chosen or Binomial(), resolved, firth, arguments)
         if prevalence is not None:
-            _check_prevalence(prevalence, chosen or Binomial(), resolved)
+            check_prevalence(prevalence, chosen or Binomial(), resolved)
         training = prepare(formula, source, chosen, event, arguments)
         if prevalence is not None:
             if not training.recipe.schema.intercept:
@@ -221,16 +221,6 @@ def solved(
     if robust or training.recipe.case_control:
         record = with_covariance(record, training, solution, robust)
     return Fit(record, (training, solution)).settled()
-
-
-def _check_prevalence(prevalence: float, family: Family, link: Link) -> None:
-    check_prevalence(prevalence)
-    if (family.name, link.name) != ("binomial", "logit"):
-        raise OddsmithError(
-            "prevalence= is for logistic regression, the one model whose slopes do not change "
-            f"when rows are sampled on the outcome, not for the {family.name} family with the "
-            f"{link.name} link. Fit a logistic model; its effects give risk ratios and differences."
-        )
 
 
 def _check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:

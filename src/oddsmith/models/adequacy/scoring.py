@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oddsmith import arguments
 from oddsmith.data import as_source
+from oddsmith.design.case_control import check_prevalence
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.likelihood import null_deviance
@@ -21,17 +23,18 @@ from oddsmith.present.table import Table
 if TYPE_CHECKING:
     from oddsmith.diagnostics.outcomes import Outcomes
 
-_ROLES = dict.fromkeys(("trials", "weights", "frequency", "offset", "exposure"))
+_ROLES = dict.fromkeys(("trials", "weights", "frequency", "offset", "exposure", "prevalence"))
 
 
 class Scoring(FitCore):
     """`new` needs the response as well as the predictors; without it the fitted rows are used.
 
     The model's `trials`, `weights`, `frequency`, `offset` and `exposure` are read from `new` too,
-    unless they are given again as keywords.
+    unless they are given again as keywords. `prevalence` says that `new` is a case-control sample.
     """
 
     def _outcomes(self, new: Any, given: dict[str, Any]) -> Outcomes:
+        from oddsmith.diagnostics.case_control import as_sample
         from oddsmith.diagnostics.outcomes import Model, fitted_outcomes, new_outcomes
 
         for role in given:
@@ -41,12 +44,15 @@ class Scoring(FitCore):
             if given:
                 raise OddsmithError(f"{next(iter(given))}= goes with new data, so give those too.")
             training, solution = self.workings("Measuring the fitted rows")
-            return fitted_outcomes(training.encoded, solution)
+            outcomes = fitted_outcomes(training.encoded, solution)
+            return replace(outcomes, case_control=training.recipe.case_control)
         record = self.record
         described = self.formula, record.outcome, self.family, self.link
-        return new_outcomes(
-            Model(*described, record.recipe, record.estimates), as_source(new), given
-        )
+        if (prevalence := given.pop("prevalence", None)) is not None:
+            check_prevalence(prevalence, self.family, self.link)
+        model = Model(*described, record.recipe, record.estimates)
+        outcomes = new_outcomes(model, as_source(new), given)
+        return outcomes if prevalence is None else as_sample(outcomes, float(prevalence))
 
     @computing()
     def performance(self, new: Any = None, *, level: float = 0.95, **given: Any) -> Table:
@@ -55,41 +61,48 @@ class Scoring(FitCore):
         On `new` data it adds the calibration intercept and slope, which are ideally 0 and 1.
         """
         from oddsmith.diagnostics.calibration import recalibration
+        from oddsmith.diagnostics.case_control import in_population
         from oddsmith.diagnostics.outcomes import encoded_with
         from oddsmith.diagnostics.performance import measures
 
         z, outcomes = critical_value(level, np.inf), self._outcomes(new, given)
-        if new is None:
-            found = list(measures(outcomes, self.null_deviance, z))
+        population = in_population(outcomes)
+        if new is None and population is outcomes:
+            null = self.null_deviance
         else:
-            bare = encoded_with(outcomes.rows, outcomes.rows.design.dense)
+            bare = encoded_with(population.rows, population.rows.design.dense)
             null = null_deviance(bare, self.family, self.link, self.record.has_constant, False)
-            found = [*measures(outcomes, null, z), *recalibration(outcomes, z)]
+        found = list(measures(population, null, z))
+        found += [] if new is None else recalibration(outcomes, z)
         names = "measure", "estimate", "conf_low", "conf_high"
         columns = dict(zip(names, zip(*found, strict=True), strict=True))
-        return Table(columns, f"Performance on {_which(new)}", _notes(outcomes))
+        return Table(columns, f"Performance on {_which(new)}", _notes(self, outcomes))
 
     @computing()
     def roc(self, new: Any = None, **given: Any) -> Table:
         """The ROC curve: `sensitivity` and `specificity` at each `threshold` that matters."""
+        from oddsmith.diagnostics.case_control import in_population
         from oddsmith.diagnostics.discrimination import roc
 
         outcomes = self._outcomes(new, given)
-        return Table(roc(outcomes), f"ROC curve on {_which(new)}", _notes(outcomes))
+        return Table(
+            roc(in_population(outcomes)), f"ROC curve on {_which(new)}", _notes(self, outcomes)
+        )
 
     @computing()
     def classification(
         self, new: Any = None, *, threshold: float | Sequence[float] = 0.5, **given: Any
     ) -> Table:
         """The counts and rates from predicting an event at or above each threshold."""
+        from oddsmith.diagnostics.case_control import in_population
         from oddsmith.diagnostics.discrimination import classification
 
         cuts = np.ravel(threshold)
         if cuts.dtype.kind not in "fi" or not (len(cuts) and ((cuts >= 0) & (cuts <= 1)).all()):
             raise OddsmithError(f"threshold must be from 0 to 1, such as 0.5, not {threshold!r}.")
         outcomes = self._outcomes(new, given)
-        columns = classification(outcomes, cuts.astype(float))
-        return Table(columns, f"Classification of {_which(new)}", _notes(outcomes))
+        columns = classification(in_population(outcomes), cuts.astype(float))
+        return Table(columns, f"Classification of {_which(new)}", _notes(self, outcomes))
 
     @computing()
     def calibration(
@@ -97,11 +110,12 @@ class Scoring(FitCore):
     ) -> Table:
         """The mean `predicted` and `observed` response, in groups of rising prediction."""
         from oddsmith.diagnostics.calibration import Groups, calibration_table
+        from oddsmith.diagnostics.case_control import calibration_in_population
 
         z, outcomes = critical_value(level, self.df_test), self._outcomes(new, given)
         grouped = Groups.of(outcomes, arguments.whole("groups", groups, 1))
-        columns = calibration_table(grouped, self.dispersion, z)
-        return Table(columns, f"Calibration on {_which(new)}", _notes(outcomes))
+        columns = calibration_in_population(grouped, calibration_table(grouped, self.dispersion, z))
+        return Table(columns, f"Calibration on {_which(new)}", _notes(self, outcomes))
 
     @computing()
     def hosmer_lemeshow(self, new: Any = None, *, groups: int = 10, **given: Any) -> Table:
@@ -111,7 +125,7 @@ class Scoring(FitCore):
         outcomes = self._outcomes(new, given)
         grouped = Groups.of(outcomes, arguments.whole("groups", groups, 3))
         test, is_valid = hosmer_lemeshow(grouped, is_new=new is not None)
-        notes = _notes(outcomes)
+        notes = _notes(self, outcomes)
         if not is_valid:
             notes.append(
                 "Some expected counts are small, so the p-value is rough. Use fewer groups."
@@ -124,7 +138,19 @@ def _which(new: object) -> str:
     return "the fitted data" if new is None else "new data"
 
 
-def _notes(outcomes: Outcomes) -> list[str]:
+def _notes(fit: FitCore, outcomes: Outcomes) -> list[str]:
     rows = text.count(outcomes.left_out, "row")
     note = f"Left out: {rows} with a missing value, no weight, or no prediction from this fit."
-    return [note] if outcomes.left_out else []
+    notes = [note] if outcomes.left_out else []
+    if sample := outcomes.case_control:
+        notes.append(
+            f"The rows are a case-control sample, at a prevalence of {sample.prevalence:.6g}."
+        )
+    elif fit.record.recipe.case_control:
+        share = outcomes.rows.total(outcomes.y) / outcomes.rows.weight()
+        notes.append(
+            f"The new rows, of which {100 * share:.3g}% are cases, are taken as a sample of the "
+            "population. If they were sampled on the outcome too, give their prevalence= "
+            "(--new-prevalence)."
+        )
+    return notes

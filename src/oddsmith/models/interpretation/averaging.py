@@ -14,7 +14,7 @@ from oddsmith.design.exposure import Rates
 from oddsmith.design.language.values import as_factor, distinct_values, missing_rows
 from oddsmith.design.population import Population, take
 from oddsmith.design.recipe import Recipe
-from oddsmith.design.rereading import fitted_rows, given_rows
+from oddsmith.design.rereading import given_rows, representative_rows
 from oddsmith.design.sizes import read_sizes
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.formula import column_names, parse_expression
@@ -70,7 +70,7 @@ def averaged_rows(
         population = rates.applied(population, reweight=given["weights"] is None)
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
     population, columns, _, lost = usable(population, columns)
-    notes += lost_note(lost)
+    notes += [*lost_note(lost), *case_control_note(fit.record.recipe, data, given)]
     if not len(population):
         raise DataError(NO_ROWS)
     if columns:
@@ -110,11 +110,21 @@ def lost_note(lost: int) -> Iterator[str]:
         yield f"{text.count(lost, 'row')} left out for no group, weight or offset."
 
 
+def case_control_note(recipe: Recipe, data: Any, given: Mapping[str, Any]) -> Iterator[str]:
+    """How the rows stand for the population of a case-control fit."""
+    if (sample := recipe.case_control) is None:
+        return
+    if data is None and given["weights"] is None:
+        yield f"Cases and controls are reweighted to a prevalence of {sample.prevalence:.6g}."
+    else:
+        yield "The rows and weights given are taken to stand for the population as they are."
+
+
 def _fitted(fit: FitCore, given: Mapping[str, Any]) -> tuple[Population, Callable[[str], Column]]:
     if fit._workings is None:
         raise OddsmithError("A saved model holds no rows to average over. Give some as data=.")
     training = fit.workings("Averaging")[0]
-    population, source, kept = fitted_rows(training, given), training.source, training.kept
+    population, source, kept = representative_rows(training, given), training.source, training.kept
     if given["weights"] is not None:
         weights = read_sizes(training.recipe, fit.formula, source, ["weights"], given)["weights"]
         assert weights is not None

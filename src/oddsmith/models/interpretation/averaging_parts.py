@@ -22,6 +22,7 @@ from oddsmith.models.interpretation.averaging import (
     NO_ROWS,
     Averaged,
     Usable,
+    case_control_note,
     groups_of,
     lost_note,
     usable,
@@ -51,6 +52,7 @@ def averaged_parts(
     population = replace(rows, by=[], given=dict.fromkeys(given)).read(streamed.excerpt).population
     if by:
         population = replace(population, groups=rows.numbered(np.zeros(len(population), np.intp)))
+    notes += case_control_note(streamed.reader.recipe, None, given)
     return Averaged(population, groups, notes, parts.map(rows.population), rates)
 
 
@@ -71,6 +73,8 @@ class _Rows:
         _, inputs, per_row = self.reader.rows(part)
         kept = np.arange(len(part)) if inputs.kept is None else inputs.kept
         sizes = [per_row[role] for role in ("weights", "trials", "frequency") if role in per_row]
+        if recipe.case_control and len(kept):
+            sizes.append(recipe.case_control.weights(per_row["y"]))
         if given["weights"] is not None:
             own: Any = read_sizes(recipe, self.formula, part, ["weights"], given)["weights"]
             sizes = [own[kept], per_row.get("frequency", np.ones(len(kept)))]

@@ -94,6 +94,8 @@ class _Observed:
         training, holding = fit.workings("A curve")[0], plan.holding
         x = holding.codes(plan.x) if plan.x.labels else holding.quantity(plan.x).values
         y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
+        if sample := training.recipe.case_control:
+            y = sample.to_population(y)
         mu = fit.predict()
         return cls(
             fit, plan, x.astype(float), y, mu if training.kept is None else mu[training.kept]
@@ -154,9 +156,12 @@ class _Observed:
             target = self.plan.predict(self.fit, index, centre)["estimate"]
             seen = moved(seen, fitted, target, self.fit.family.means)
         has_ticks = self._is_binary and self.fit.nobs <= _MOST_ROWS and not self.plan.scale.levels
+        # Ticks at 0 and 1 would show the sample's share of cases, and flatten a rare outcome.
+        has_ticks &= self.fit.record.recipe.case_control is None
         return Points(centre, seen, size), Points(x, y, weights) if has_ticks else None
 
     def note(self) -> str:
         what = "means of groups of rows" if self._is_grouped else "the data"
         how = ", adjusted by the model to the curve's values of the other variables"
+        what += " reweighted to the population" * bool(self.fit.record.recipe.case_control)
         return f"Dots are {what}{how * self._is_adjusted}."

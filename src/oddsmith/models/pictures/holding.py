@@ -18,7 +18,7 @@ from oddsmith.design.focus import Focus, focus_on, read_values
 from oddsmith.design.language.values import Times, as_factor
 from oddsmith.design.population import Population, take
 from oddsmith.design.recipe import Recipe
-from oddsmith.design.rereading import fitted_rows, given_rows
+from oddsmith.design.rereading import given_rows, representative_rows
 from oddsmith.errors import OddsmithError, OddsmithWarning, suggest
 from oddsmith.formula import Call, Name, column_names, parse_expression
 from oddsmith.inference.marginal.standardising import defined
@@ -39,7 +39,7 @@ def holding_for(fit: FitCore, at: Any) -> Holding:
         training = fit.workings("A curve")[0]
     except OddsmithError:
         return Holding(_stand_in_rows(fit.record.recipe, at), at, False)
-    return Holding(fitted_rows(training, {}), at, True)
+    return Holding(representative_rows(training, {}), at, True)
 
 
 def _stand_in_rows(recipe: Recipe, at: Mapping[str, Any]) -> Population:

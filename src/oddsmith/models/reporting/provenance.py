@@ -54,6 +54,11 @@ def how_fitted(fit: FitCore) -> Iterator[str]:
             yield _ROLES[role] + (f" ({expression})." if expression else ".")
     if record.recipe.offsets:
         yield f"The formula's offset was {' + '.join(record.recipe.offsets)}."
+    if sample := record.recipe.case_control:
+        yield (
+            "The rows were sampled on the outcome. The intercept, predictions and effects were "
+            f"corrected to a prevalence of {sample.prevalence:.6g}, which was taken as known."
+        )
     if family.estimates_dispersion:
         yield "The dispersion was estimated from Pearson's statistic."
     if fit.theta is not None:
@@ -107,6 +112,8 @@ def _model_keywords(fit: FitCore) -> dict[str, str]:
     event = record.outcome.event
     if isinstance(family, Binomial) and event not in (None, "1"):
         keywords["event"] = repr(event)
+    if sample := record.recipe.case_control:
+        keywords["prevalence"] = repr(sample.prevalence)
     return keywords | ({} if record.method == "ml" else {"method": repr(record.method)})
 
 

@@ -17,6 +17,8 @@ from oddsmith.progress import progress
 
 # A fall in deviance of this share of the dispersion is more than the error of a refit.
 _BETTER = 1e-4
+# An intercept whose error has shrunk to this share is the prevalence's log odds and nothing else.
+_EXACT = 1e-3
 
 
 class Intervals(HypothesisTests):
@@ -86,7 +88,8 @@ class Intervals(HypothesisTests):
         names, lost, fall, notes = self.names, [], refits.fall_elsewhere(), []
         with progress("Profiling", found.size) as advance:
             for index, side in np.ndindex(len(columns), 2):
-                profile = Profile(refits, int(columns[index]), critical)
+                column = int(columns[index])
+                profile = Profile(refits, column, critical * self._narrowing(column))
                 try:
                     found[side, index] = profile.limit(2 * side - 1)
                 except ConvergenceError:
@@ -107,6 +110,14 @@ class Intervals(HypothesisTests):
                 "the model."
             )
         return found[0], found[1], notes
+
+    def _narrowing(self, column: int) -> float:
+        """A standard error over the likelihood's own, which knows nothing of a prevalence."""
+        if column or self.record.recipe.case_control is None or not np.isfinite(self._se[0]):
+            return 1.0
+        own = self.workings("A profile interval", in_parts=True)[1].estimates.variances()[0]
+        ratio = float(self._se[0] / np.sqrt(own))
+        return ratio if ratio > _EXACT else 0.0
 
     def _bootstrap(
         self, columns: Integers, level: float, replicates: int, seed: int

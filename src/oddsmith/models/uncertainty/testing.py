@@ -55,6 +55,13 @@ class HypothesisTests(FitCore):
             result = tester.between(stated)
         else:
             label, stated = self._read(hypothesis)
+            if self.record.recipe.case_control and stated.feels(np.eye(len(self.names), 1)):
+                if test is not None and tester.method.statistic != "wald":
+                    raise OddsmithError(
+                        "The likelihood knows nothing of the prevalence, on which the intercept "
+                        'rests. Use test="wald".'
+                    )
+                tester = self.tester("wald", "A test")
             result = tester.between(stated.holding(self.record.estimates.aliased))
         row = {"term": label, **self._estimate(stated, hypothesis), **result}
         title = f"{name_of(self, tester.method)} test"
