@@ -92,3 +92,77 @@ def test_parquet(tmp_path, pack):
 def test_pandas_index_is_no_variable(tmp_path):
     pd.DataFrame({"x": [1, 2, 3]}, index=[7, 3, 4]).to_parquet(tmp_path / "data.parquet")
     assert read(tmp_path / "data.parquet").names == ["x"]
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    """A sheet to fill, the format that a text names, and what saves and reads the workbook."""
+    book = xlsxwriter.Workbook(tmp_path / "book.xlsx")
+
+    def saved(**options):
+        if not book.fileclosed:
+            book.close()
+        return read(tmp_path / "book.xlsx", **options).to_polars()
+
+    yield book.add_worksheet(), lambda shown: book.add_format({"num_format": shown}), saved
+
+
+@pytest.mark.parametrize("shown", ["[h]:mm", "h:mm", "[mm]:ss", "d h:mm"])
+def test_durations_are_in_days(sheet, shown):
+    cells, style, saved = sheet
+    cells.write(0, 0, "stay")
+    cells.write_column(1, 0, days := [0, 0.25, 1, 1.5, 45.125, 61.5, 75.5, 400.25], style(shown))
+    assert saved()["stay"].to_list() == pytest.approx(days)
+
+
+def test_merged_cells(sheet):
+    cells, _, saved = sheet
+    cells.merge_range("B1:E1", "Trial 7")
+    cells.merge_range("B2:B3", "g")
+    cells.merge_range("C2:D2", "Dose")
+    cells.write_row("C3", ["before", "after"])
+    cells.merge_range("E2:E3", "y")
+    cells.merge_range("B4:B5", "a")
+    cells.write_row("C4", [1, 2, 3])
+    cells.merge_range("C5:D5", 4)
+    cells.write("E5", 5)
+    for column, value in zip("BCDE", ["b", 6, 7, 8], strict=True):
+        cells.merge_range(f"{column}6:{column}7", value)
+    assert saved().columns == ["g", "before", "after", "y"]
+    assert saved().rows() == [("a", 1, 2, 3), ("a", 4, 4, 5), ("b", 6, 7, 8)]
+
+
+def test_failed_formulas(sheet):
+    cells, _, saved = sheet
+    cells.write_column("A1", ["x", 1, 2])
+    cells.write_formula("A4", "=NA()", None, "#N/A")
+    cells.write_formula("A5", "=1/0", None, "#DIV/0!")
+    with pytest.raises(DataError, match=r"'#DIV/0!' in row 4 \(row 5 .*error of a formula"):
+        saved()
+    assert saved(missing="#DIV/0!")["x"].to_list() == [1, 2, None, None]
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "Z1048576"])
+def test_a_cell_too_far_to_load(sheet, cell):
+    cells, _, saved = sheet
+    cells.write_column("A1", ["x", 1, 2])
+    cells.write(cell, " ")
+    with pytest.raises(DataError, match=f"as far as cell {cell}"):
+        saved()
+
+
+def test_far_cells_that_are_blank(sheet):
+    cells, style, saved = sheet
+    cells.write_column("A1", ["x", 1, 2])
+    cells.write("C5000", " ")
+    cells.write_blank("XFD1048576", None, style("0.0"))
+    assert saved().rows() == [(1,), (2,)]
+
+
+def test_a_far_cell_is_no_row(sheet):
+    cells, _, saved = sheet
+    cells.write_column("A1", ["x", 1, 2])
+    cells.write("A5000", 77)
+    with pytest.raises(DataError, match=r"Row 5000 .*stray cell.*--skip-footer 1"):
+        saved()
+    assert saved(skip_footer=1).rows() == [(1,), (2,)]

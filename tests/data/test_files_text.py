@@ -44,7 +44,7 @@ SAME_TABLE = {
     "sep line": "sep=;\r\n" + GERMAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without bom": CLEAN.encode("utf-16-le"),
+    "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "windows-1252": GERMAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -80,6 +80,17 @@ def test_short_windows_file(load, word, ending):
 
 def test_named_encoding(load):
     assert table(load("a\nŁódź\n".encode("cp1250"), encoding="cp1250")) == {"a": ["Łódź"]}
+
+
+def test_wide_text_without_a_byte_order_mark(load):
+    with pytest.raises(DataError, match='--encoding "utf-16-le"'):
+        load(CLEAN.encode("utf-16-le"))
+    assert table(load(CLEAN.encode("utf-16-le"), encoding="utf-16-le")) == EXPECTED
+
+
+@pytest.mark.parametrize("word", ["Ñ;−1", "½;Å", "東京;≥65"])
+def test_utf8_that_is_unlike_prose(load, word):
+    assert load(f"a;b\n{word}\n").cells().row(0) == tuple(word.split(";"))
 
 
 def test_standard_input(monkeypatch):
@@ -256,7 +267,7 @@ def test_small_file_loads_nothing_heavy(tmp_path):
     (tmp_path / "data.csv").write_bytes(CLEAN.encode())
     script = (
         "import sys; from oddsmith.data.files import read; read('data.csv').to_polars();"
-        "print({'pandas', 'pyarrow', 'fastexcel', 'charset_normalizer'} & set(sys.modules))"
+        "print({'pandas', 'pyarrow', 'python_calamine', 'pyreadstat'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert output.strip() == "set()"

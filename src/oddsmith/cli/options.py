@@ -54,7 +54,7 @@ SchedulerOption = Annotated[str | None, option("ADDRESS", "Work on this Dask clu
 def data_file(
     data: Annotated[
         str,
-        typer.Argument(help="A CSV, TSV, Excel or Parquet file or pattern; - for stdin."),
+        typer.Argument(help="Text, Excel, Parquet, Stata, SPSS or SAS; a pattern; or -."),
     ],
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
     delimiter: Annotated[str | None, option("CHAR", "The character between cells.")] = None,
@@ -68,6 +68,13 @@ def data_file(
     skip_footer: Annotated[int | None, option("N", "Rows to drop from the end.")] = None,
     ragged: Annotated[str | None, option("pad|drop", "Rows of another length.")] = None,
     duplicates: Annotated[str | None, option("rename", "Repeated column names.")] = None,
+    header: Annotated[
+        bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None,
+    label_rows: Annotated[int | None, option("N", "Rows of labels below the header.")] = None,
+    drop_rows: Annotated[list[str] | None, option("LABEL", "Leave out; repeatable.")] = None,
+    totals: Annotated[str | None, option("keep", "Rows that look like totals.")] = None,
+    codes: Annotated[list[str] | None, option("COLUMN", "No value labels; repeatable.")] = None,
     memory: Annotated[str | None, option("SIZE", "Stream data beyond this, as in 2GB.")] = None,
     scheduler: SchedulerOption = None,
 ) -> Source:

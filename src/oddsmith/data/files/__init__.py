@@ -1,4 +1,4 @@
-"""Data files as people save them: delimited text, workbooks and Parquet, gzipped or not.
+"""Data files as people save them: text, workbooks, Parquet, Stata, SPSS and SAS, gzipped or not.
 
 Text and sheets go through the same steps: bytes, a `Grid` of text cells, a `Table` under its
 header, and a type for each column when it is first used.
@@ -36,25 +36,37 @@ def read(
     skip_footer: int | None = None,
     ragged: str | None = None,
     duplicates: str | None = None,
+    header: bool | None = None,
+    label_rows: int | None = None,
+    drop_rows: str | Iterable[str] | None = None,
+    totals: str | None = None,
+    codes: str | Iterable[str] | None = None,
     memory: str | float | Budget | None = None,
 ) -> DataFile:
-    """Open a CSV, TSV, Excel or Parquet file, all that match a pattern, or standard input for "-".
+    """Open a data file, all that match a pattern, or standard input for "-".
 
-    Most files need no option. What is ambiguous raises a `DataError` that names the one to use.
+    It may be delimited text, Excel, Parquet, Stata, SPSS or SAS. Most files need no option. What
+    is ambiguous raises a `DataError` that names the one to use.
 
     Args:
         sheet: The sheet of a workbook, by name or counted from 1.
         delimiter: The character between cells, or "tab".
         decimal: The decimal mark, "." or ",". The other one may then group thousands.
         encoding: The encoding of text that is not UTF-8, UTF-16 or Windows-1252.
-        missing: Values that mean missing, besides blanks and the usual spellings of NA.
+        missing: Values or labels that mean missing, besides blanks and the usual spellings of NA.
         text: Columns to keep as labels, in which even "NA" is a level.
         dates: The order in a date such as 03/04/2020: "dmy", "mdy" or "ymd".
         case: Whether to "merge" or "keep" levels that differ only in letter case or width.
         skip: The number of lines above the header.
-        skip_footer: The number of rows to drop from the end. 0 keeps a row that looks like a total.
+        skip_footer: The number of rows to drop from the end.
         ragged: "pad" fills short rows with missing values; "drop" drops short and long rows.
         duplicates: "rename" turns a repeated column name x into x, x_2, x_3.
+        header: False calls the columns column_1, column_2 and so on. True takes the first full
+            row for their names even if it looks like data.
+        label_rows: The number of rows of questions or units between the header and the data.
+        drop_rows: Labels, such as "Subtotal" or "* total", whose rows are left out.
+        totals: "keep" reads rows that look like totals as data.
+        codes: Columns of a Stata, SPSS or SAS file to read without their value labels.
         memory: The budget, such as "500MB". Data too large for it are read a part at a time.
     """
     options = Options(
@@ -70,6 +82,11 @@ def read(
         skip_footer=skip_footer,
         ragged=ragged,
         duplicates=duplicates,
+        header=header,
+        label_rows=label_rows,
+        drop_rows=as_texts(drop_rows),
+        totals=totals,
+        codes=as_texts(codes),
     )
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Expected the path of a file, not a {type(path).__name__}.")

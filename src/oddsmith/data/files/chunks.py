@@ -27,9 +27,11 @@ from oddsmith.data.files.delimited import (
     read_top,
     with_line_feeds,
 )
+from oddsmith.data.files.encoding import find_encoding
 from oddsmith.data.files.layout import NoRowsError, Shape, Table, find_table
 from oddsmith.data.files.opening import Entry
 from oddsmith.data.files.records import Records
+from oddsmith.data.files.subtotals import find_subtotal
 from oddsmith.data.files.textfile import TextFile
 from oddsmith.data.files.totals import FOOTER_ROWS, may_hold_sums, refuse_total
 from oddsmith.data.source import Source
@@ -59,9 +61,11 @@ class LongText:
             start = start or top.startswith(codecs.BOM_UTF8) * len(codecs.BOM_UTF8)
             top = top[:start] + records.completed(top[start:])
             offset, skipped, top = len(top), 0, with_line_feeds(top, surely=True)
+            encoding = options.encoding or find_encoding(top)
             for data, is_last in records.runs(self.size, (options.skip_footer or 0) + FOOTER_ROWS):
+                encoding = encoding or find_encoding(data)
                 with entry.unchanged():
-                    chunk = Chunk(self, top, offset, len(data), skipped, is_last, data)
+                    chunk = Chunk(self, top, offset, len(data), skipped, is_last, encoding, data)
                 yield chunk
                 offset += len(data)
                 skipped += count_marks(with_line_feeds(data), 0, "\n")
@@ -78,6 +82,8 @@ class Chunk:
     # The lines between the top and these.
     skipped: int
     is_last: bool
+    # None while all has been ASCII.
+    encoding: str | None
     data: bytes | None
 
     def __getstate__(self) -> dict[str, object]:
@@ -91,28 +97,41 @@ class Chunk:
 
     def table(self) -> Table:
         """The top of the file, and then these lines."""
+        table = self._table()
+        if self.skipped and not self.text.entry.options.keeps_totals:
+            may_end_in_total = self.is_last and may_hold_sums(table.rows)
+            if may_end_in_total or find_subtotal(table.rows, is_cut=True):
+                self._refuse_total(table)
+        return table
+
+    def _table(self) -> Table:
         entry, data = self.text.entry, self.data
         if data is None:
             with entry.stream() as stream:
                 stream.seek(self.offset)
                 data = stream.read(self.length)
-        options = entry.options if self.is_last else replace(entry.options, skip_footer=0)
+        options = (
+            entry.options
+            if self.is_last
+            else replace(
+                entry.options,
+                skip_footer=None,
+                totals="keep" if entry.options.keeps_totals else None,
+            )
+        )
         gap = Gap(self.guide_lines, self.skipped)
-        grid = read_delimited(self.top + data, entry.origin, options, gap)
-        table = find_table(replace(grid, has_end=self.is_last), options, self.text.shape)
-        if self.skipped and options.skip_footer != 0 and may_hold_sums(table.rows):
-            self._refuse_total(table)
-        return table
+        grid = read_delimited(self.top + data, entry.origin, options, gap, self.encoding)
+        return find_table(replace(grid, has_end=self.is_last), options, self.text.shape)
 
     def parse(self) -> TextFile:
         """The `table` as a source."""
         return TextFile(self.table(), self.text.entry.options, self.text.elsewhere)
 
     def _refuse_total(self, table: Table) -> None:
-        """Look at the end of the file again, with one row that stands for all those left out."""
+        """Look at these rows again, with one that stands for all those left out above them."""
         rows, sums = table.rows, np.zeros(len(table.names))
-        for chunk in itertools.takewhile(lambda own: not own.is_last, self.text.chunks()):
-            file = chunk.parse()
+        for chunk in itertools.takewhile(lambda own: own.offset < self.offset, self.text.chunks()):
+            file = TextFile(chunk._table(), self.text.entry.options, self.text.elsewhere)
             first = file.rows_within(self.guide_lines)
             for k, name in enumerate(file.names):
                 with suppress(DataError):

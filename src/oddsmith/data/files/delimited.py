@@ -5,7 +5,6 @@ many times as fast but pads short rows in silence, so it reads all but the top o
 its result is kept only if every row proves to be regular.
 """
 
-import codecs
 import csv
 import io
 import itertools
@@ -18,15 +17,15 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Integers
+from oddsmith.data.files.encoding import as_utf8
 from oddsmith.data.files.grid import Grid
-from oddsmith.data.files.options import Options, option
+from oddsmith.data.files.options import Options
 from oddsmith.errors import DataError
 
 # Enough rows to pass any title and to show the table's shape.
 TOP_ROWS = 200
 # Rows held as Python strings at one time.
 _BATCH_ROWS = 20_000
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*\r?\n', re.IGNORECASE)
 
 _Part = tuple[pl.DataFrame, Integers, Integers]
@@ -43,16 +42,17 @@ class Gap(NamedTuple):
         return within + self.n_lines * (within > self.after)
 
 
-def read_delimited(data: bytes, origin: str, options: Options, gap: Gap | None = None) -> Grid:
-    """The rows of a text file from line `skip` on."""
-    options.refuse(["sheet"], f"{origin}, which is a text file")
-    data = _as_utf8(data, origin, options.encoding).removeprefix(codecs.BOM_UTF8)
-    data = with_line_feeds(data)
+def read_delimited(
+    data: bytes, origin: str, options: Options, gap: Gap | None = None, encoding: str | None = None
+) -> Grid:
+    """The rows of a text file from line `skip` on. `encoding` is that of its other lines."""
+    options.refuse(["sheet", "codes"], f"{origin}, which is a text file")
+    gap = gap or Gap(0, 0)
+    data = with_line_feeds(as_utf8(data, options.encoding, encoding, origin, gap.n_lines))
     # Empty lines at the end would make the rows irregular, and the reading slow.
     if data.endswith((b"\n\n", b"\n\r\n")):
         data = data.rstrip(b"\r\n")
     skip, top, delimiter = read_top(data, options)
-    gap = gap or Gap(0, 0)
     records = _records(data, skip, delimiter, origin, gap)
     parts = [_gather(list(itertools.islice(records, TOP_ROWS)))]
     if following := next(records, None):
@@ -84,36 +84,6 @@ def read_top(data: bytes, options: Options) -> tuple[int, list[str], str]:
     top = [line.decode(errors="replace") for line in lines]
     delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(top))
     return skip, top, delimiter
-
-
-def _as_utf8(data: bytes, origin: str, encoding: str | None) -> bytes:
-    try:
-        if encoding:
-            data = data.decode(encoding).encode()
-        elif b"\0" in data or not _is_utf8(data):
-            from charset_normalizer import from_bytes
-
-            # Left to itself it takes short Western files for UTF-16, and tables for noise.
-            candidates = _WIDE_ENCODINGS if b"\0" in data else ["cp1252"]
-            best = from_bytes(data, cp_isolation=candidates, threshold=10).best()
-            data = str(best or "\0").encode()
-        else:
-            return data
-    except (LookupError, ValueError) as error:
-        raise DataError(f"Cannot read {origin} in the encoding {encoding!r}: {error}.") from None
-    if re.search(rb"[\0-\x08]", data) or not (encoding or re.search(rb"[\r\n]", data)):
-        raise DataError(
-            f"Cannot read {origin}: it is not text, an Excel workbook or Parquet. If it is text, "
-            f"name its encoding, such as {option('encoding', 'cp1250')}."
-        )
-    return data
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        return data.isascii() or bool(data.decode())
-    except UnicodeDecodeError:
-        return False
 
 
 def _find_delimiter(lines: list[str]) -> str:

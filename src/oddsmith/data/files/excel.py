@@ -1,35 +1,61 @@
 """One sheet of a workbook as a grid."""
 
-import fastexcel
+import datetime
+import io
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 import polars as pl
+import python_calamine as calamine
 
+from oddsmith.data.files.extent import SparseSheetError, refuse_sparse
 from oddsmith.data.files.grid import Grid
+from oddsmith.data.files.header import ROWS_SEEN, find_header
 from oddsmith.data.files.options import Options, option
 from oddsmith.errors import DataError, listing
+
+# More empty rows than this set a cell apart from the table.
+_LONGEST_GAP = 100
+# Excel's day 0, for the dates of early 1900.
+_EPOCH = datetime.datetime(1899, 12, 31)
+_DAY = datetime.timedelta(1)
+
+# The rows that are not empty, by their positions in the sheet.
+_Rows = dict[int, list[Any]]
 
 
 def read_sheet(data: bytes, origin: str, options: Options) -> Grid:
     """The rows of the chosen sheet from row `skip` on."""
-    options.refuse(["delimiter", "encoding"], f"{origin}, which is a workbook")
+    options.refuse(["delimiter", "encoding", "codes"], f"{origin}, which is a workbook")
     try:
-        book = fastexcel.read_excel(data)
-        name = _choose_sheet(book, origin, options.sheet)
-        # Every cell has a text form, whereas an inferred type turns stray cells into nulls.
-        texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except fastexcel.FastExcelError as error:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        name = _choose_sheet(book, data, origin, options.sheet)
+        origin = f"sheet {name!r} in {origin}"
+        refuse_sparse(data, name, origin)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except calamine.MergedCellsNotSupported:  # OpenDocument
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    except calamine.CalamineError as error:
         raise DataError(
-            f"Cannot read {origin} as a workbook: {str(error).splitlines()[0]}. It may be cut "
-            "short, protected by a password, or a zip archive that needs unpacking."
+            f"Cannot read {origin} as a workbook: {error}. It may be cut short, protected by a "
+            "password, or a zip archive that needs unpacking; or have a stray cell far away."
         ) from None
-    cells = pl.DataFrame([_in_full(texts[c], numbers[c], options.decimal) for c in texts.columns])
-    lines, widths = np.arange(len(cells)) + 1, np.full(len(cells), cells.width)
-    grid = Grid(cells, lines, widths, f"sheet {name!r} in {origin}")
-    return grid.take(slice(min(options.skip or 0, len(grid)), None))
+    rows = {k: row for k, row in _filled_rows(sheet).items() if k >= (options.skip or 0)}
+    if merged and rows:
+        _fill_merged(rows, merged, sheet.start[1] if sheet.start else 0, options)
+    if options.skip_footer is None:
+        _refuse_far_cells(rows, origin)
+    return _as_grid(rows, origin, options.decimal)
 
 
-def _choose_sheet(book: fastexcel.ExcelReader, origin: str, wanted: str | int | None) -> str:
+def _choose_sheet(
+    book: calamine.CalamineWorkbook, data: bytes, origin: str, wanted: str | int | None
+) -> str:
     names = book.sheet_names
     if wanted is not None:
         by_position = {str(position): name for position, name in enumerate(names, 1)}
@@ -41,9 +67,16 @@ def _choose_sheet(book: fastexcel.ExcelReader, origin: str, wanted: str | int | 
             f"There is no sheet {wanted!r} in {origin}. Its sheets, counted from 1, are "
             f"{listing(map(repr, names), most=30)}."
         )
+
+    def has_data(name: str) -> bool:
+        try:
+            refuse_sparse(data, name, origin)
+        except SparseSheetError:
+            return True
+        return book.get_sheet_by_name(name, load_merged_cells=False).height > 0
+
     if len(names) > 1:
-        sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]
-        names = [sheet.name for sheet in sheets if sheet.height] or names[:1]
+        names = list(filter(has_data, names)) or names[:1]
     if len(names) > 1:
         raise DataError(
             f"There are {len(names)} sheets with data in {origin}: "
@@ -52,14 +85,82 @@ def _choose_sheet(book: fastexcel.ExcelReader, origin: str, wanted: str | int | 
     return names[0]
 
 
-def _in_full(texts: pl.Series, numbers: pl.Series, decimal: str | None) -> pl.Series:
-    """The cells as text, with the digits that fastexcel rounds off after the ninth decimal."""
-    text, number = pl.col("text"), pl.col("number")
-    rounded = text.cast(pl.Float64, strict=False)
-    digits = pl.when(rounded != number).then(number.cast(pl.String)).otherwise(text)
-    cell = (
-        pl.when(rounded.is_not_null() & number.is_not_null())
-        .then(digits.str.replace(".", decimal or ".", literal=True))
-        .otherwise(text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", "${1}"))
-    )
-    return pl.DataFrame({"text": texts, "number": numbers}).select(cell.alias(texts.name))[:, 0]
+def _filled_rows(sheet: calamine.CalamineSheet) -> _Rows:
+    rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True) if sheet.height else ()
+    return {k: r for k, r in enumerate(rows) if r.count(None) < len(r) and any(map(_is_filled, r))}
+
+
+def _is_filled(cell: object) -> bool:
+    return cell is not None and not (isinstance(cell, str) and not cell.strip())
+
+
+def _fill_merged(rows: _Rows, merged: Sequence[Any], first_column: int, options: Options) -> None:
+    """Give each cell of a merged range its value, except across a title, a header or a note."""
+    positions, across = list(rows), []
+    for (top, left), (bottom, right) in merged:
+        left, right = left - first_column, right - first_column
+        if top in rows and 0 <= left < len(rows[top]):
+            # A row with nothing of its own only makes the row above it taller.
+            for k in positions[bisect_left(positions, top) : bisect_right(positions, bottom)]:
+                rows[k][left] = rows[top][left]
+                across.append((k, left, min(right + 1, len(rows[k]))))
+    start = _as_grid({k: rows[k] for k in positions[:ROWS_SEEN]}, "", None)
+    header = start.lines[find_header(start, options)] - 1 - (options.header is False)
+    for k, left, end in across:
+        if k > header and sum(map(_is_filled, rows[k])) > 1:
+            rows[k][left:end] = [rows[k][left]] * (end - left)
+
+
+def _refuse_far_cells(rows: _Rows, origin: str) -> None:
+    """A lone cell far below the table would be read as one more row of it."""
+    for count, (k, above) in enumerate(pairwise(reversed(rows)), 1):
+        cells = list(filter(_is_filled, rows[k]))
+        if len(cells) > 1:
+            return
+        if k - above > _LONGEST_GAP:
+            raise DataError(
+                f"Row {k + 1} of {origin} has a stray cell, {_as_text(cells[0], None)[:40]!r}, far "
+                f"below row {above + 1}. Delete it; or leave out the end with "
+                f"{option('skip_footer', count)}; or keep it with {option('skip_footer', 0)}."
+            )
+
+
+def _as_grid(rows: _Rows, origin: str, decimal: str | None) -> Grid:
+    columns = [c for c in zip(*rows.values(), strict=True) if any(map(_is_filled, c))]
+    cells = pl.DataFrame([_as_texts(c, decimal).alias(str(k)) for k, c in enumerate(columns)])
+    filled = lines = np.array(list(rows), np.int64) + 1
+    # Empty rows keep their places, for the sake of predictions and of tables of one column.
+    if gaps := [range(a + 2, b + 1) for a, b in pairwise(rows) if 1 < b - a <= _LONGEST_GAP]:
+        lines = np.concatenate([filled, *gaps])
+        cells = pl.concat([cells, cells.clear(len(lines) - len(filled))])[lines.argsort()]
+    return Grid(cells, np.sort(lines), np.full(len(cells), cells.width), origin)
+
+
+def _as_texts(cells: Sequence[Any], decimal: str | None) -> pl.Series:
+    # Under a format such as h:mm, a duration of more than a day comes as a date just after day 0.
+    dates = [cell for cell in cells if isinstance(cell, datetime.date)]
+    if dates and all(date.year < 1904 for date in dates):
+        cells = [_since_epoch(c) if isinstance(c, datetime.date) else c for c in cells]
+    return pl.Series([None if c is None else _as_text(c, decimal) for c in cells], dtype=pl.String)
+
+
+def _as_text(cell: Any, decimal: str | None) -> str:
+    """A cell as a text file would have it. Durations and times of day are in days."""
+    if isinstance(cell, float):
+        text = repr(cell).removesuffix(".0")
+        return text.replace(".", decimal) if decimal else text
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(_EPOCH, cell) - _EPOCH
+    if isinstance(cell, datetime.timedelta):
+        return _as_text(cell / _DAY, decimal)
+    return str(cell).lower() if isinstance(cell, bool) else str(cell).removesuffix(" 00:00:00")
+
+
+def _since_epoch(date: datetime.date) -> datetime.timedelta | str:
+    days = datetime.datetime.fromisoformat(date.isoformat()) - _EPOCH
+    # Excel counts a 29 February 1900, which the reader gives as the 28th.
+    if days.days == 59:
+        return "59 or 60 days: give the column the format [h]:mm"
+    return days + _DAY * (days.days > 59)

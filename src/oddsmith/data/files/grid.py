@@ -1,12 +1,13 @@
 """The cells of a text file or a sheet, before any of them has a type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import polars as pl
 
 from oddsmith.arrays import Integers, Mask
+from oddsmith.data.files.options import option
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Grid:
     is_whole: bool = True
     # Whether the last of them is the last in the file.
     has_end: bool = True
+    # The lines of the last rows of the file that are not empty, whether or not they are kept.
+    last_lines: Sequence[int] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -35,6 +38,14 @@ class Grid:
     def take(self, rows: Mask | slice) -> Self:
         cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
         return replace(self, cells=cells, lines=self.lines[rows], widths=self.widths[rows])
+
+    def footer_advice(self, row: int) -> str:
+        """How to leave out this row and all below it, if they are few and end the file."""
+        if not self.has_end or self.lines[row] not in self.last_lines:
+            return ""
+        count = len(self.last_lines) - self.last_lines.index(self.lines[row])
+        rows = "row" if count == 1 else f"{count} rows"
+        return f"; or leave out the last {rows} of each file with {option('skip_footer', count)}"
 
     def place(self, row: int) -> str:
         unit = "line" if self.delimiter else "row"

@@ -1,20 +1,33 @@
-"""Finding the row of column names below any title."""
+"""Finding the row of column names below any title, and checking that the data start below it."""
 
 import re
+from collections import Counter
+from itertools import pairwise
 
 from oddsmith.data.columns import USUAL_MISSING
 from oddsmith.data.files.grid import Grid
+from oddsmith.data.files.options import Options, option
+from oddsmith.errors import DataError, listing
 
-_ROWS_SEEN = 100
+ROWS_SEEN = 100
+_MOST_LABEL_ROWS = 5
 # A number or a date, loosely.
 _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eET]*")
+_YEAR = re.compile(r"(19|20)\d\d")
+# A question or a unit, as opposed to a value such as ">5" or "?".
+_LABEL = re.compile(r"(?![<>≤≥~=]* ?[-+.,]?\d+[.,]?\d*\+?$).*([^\W\d_]|[%$€£])", re.DOTALL)
 
 
-def find_header(grid: Grid) -> int:
+def find_header(grid: Grid, options: Options) -> int:
+    """The position of the header, if any, in a grid whose first row is not empty."""
+    return _below_title(grid) if options.skip is None and options.header is not False else 0
+
+
+def _below_title(grid: Grid) -> int:
     """The position of the first row that names as many columns as the table fills."""
     filled = {
         position: cells
-        for position, row in enumerate(grid.cells.head(_ROWS_SEEN).rows())
+        for position, row in enumerate(grid.cells.head(ROWS_SEEN).rows())
         if (cells := [cell.strip() for cell in row if cell and cell.strip()])
     }
     # The upper quartile is moved neither by titles and gaps nor by a stray note at the side.
@@ -47,3 +60,92 @@ def find_header(grid: Grid) -> int:
 
 def _are_names(cells: list[str]) -> bool:
     return not any(cell in USUAL_MISSING or _VALUE.fullmatch(cell) for cell in cells)
+
+
+def numbered_header(rows: Grid) -> list[str]:
+    """Names for the columns of a file that has none. A trailing delimiter gets no name."""
+    top = rows.take(slice(ROWS_SEEN))
+    width = Counter(top.widths.tolist()).most_common(1)[0][0]
+    named = max((k for k, cells in enumerate(_columns(top, ()), 1) if any(cells)), default=1)
+    return [f"column_{k}" if k <= named else "" for k in range(1, width + 1)]
+
+
+def is_like_data(header: list[str], rows: Grid, options: Options) -> bool:
+    """Whether the header is evidently one more row like those below it."""
+    blank = ("", *USUAL_MISSING, *options.missing)
+    numbers, recurs = [], []
+    for name, column in zip(header, _columns(rows, options.missing), strict=False):
+        if name in blank or not (cells := list(filter(None, column))):
+            continue
+        if not _are_values(cells):
+            recurs.append(name in cells)
+        elif not _VALUE.fullmatch(name) or (_YEAR.fullmatch(name) and not _YEAR.match(cells[0])):
+            return False
+        else:
+            numbers.append(name)
+    if not numbers:
+        return len(recurs) > 1 and all(recurs)
+    # The columns of a wide table, or of an unnamed matrix: 0, 1, 2.
+    is_counted = len(header) > 2 and len(numbers) > 1 and all(map(str.isdecimal, numbers))
+    return any(recurs) or not (
+        is_counted and all(int(b) - int(a) == 1 for a, b in pairwise(numbers))
+    )
+
+
+def refuse_data_as_header(header: list[str], line: int, place: str, options: Options) -> None:
+    """Say how to read a file whose first full row is data."""
+    below_title = f", and {option('skip', line - 1)}" * (line > 1 and options.skip is None)
+    raise DataError(
+        f"There seems to be no header: {place} has {listing(repr(c[:40]) for c in header)}, like "
+        f"the rows below it. Call the columns column_1, column_2 and so on with "
+        f"{option('header', False)}{below_title}; or take these for their names with "
+        f"{option('header', True)}."
+    )
+
+
+def refuse_label_rows(rows: Grid, options: Options) -> None:
+    """Raise if the first rows hold questions or units, as those of survey exports do."""
+    columns = _columns(rows, options.missing)
+    for count in range(min(_MOST_LABEL_ROWS, len(rows) // 2), 0, -1):
+        if all(_is_label_row(columns, row, count) for row in range(count)):
+            first = listing(repr(cells[0][:40]) for cells in columns if cells[0])
+            raise DataError(
+                f"Below the header, {rows.place(0)} has {first}, and seems to be "
+                f"{f'the first of {count} rows' if count > 1 else 'a row'} of labels and not data. "
+                f"Leave {'them' if count > 1 else 'it'} out with {option('label_rows', count)}; or "
+                f"take the names from {'the last' if count > 1 else 'it'} with "
+                f"{option('skip', int(rows.lines[count - 1]) - 1)}; or read "
+                f"{'them' if count > 1 else 'it'} as data with {option('label_rows', 0)}."
+            )
+
+
+def _is_label_row(columns: list[list[str]], row: int, start: int) -> bool:
+    """Whether the row has only words that are foreign to the data, which begin at `start`."""
+    evidence = 0
+    for column in columns:
+        if label := column[row]:
+            cells = list(filter(None, column[start:]))
+            if label.startswith('{"ImportId"'):  # Qualtrics
+                return True
+            if label in cells or not _LABEL.match(label):
+                return False
+            # Words above numbers say more than a rare level does.
+            is_closed = len(cells) >= 10 and 4 * len(set(cells)) <= len(cells)
+            is_sentence = " " in label and all(2 * len(cell) < len(label) for cell in cells)
+            evidence += 2 if cells and _are_values(cells) else is_closed * (1 + is_sentence)
+    return evidence >= 2
+
+
+def _columns(rows: Grid, missing: tuple[str, ...]) -> list[list[str]]:
+    """The top of each column, with "" for what is missing."""
+    absent = {*USUAL_MISSING, *missing}
+    stripped = (
+        ((c or "").strip() for c in cells)
+        for cells in zip(*rows.cells.head(ROWS_SEEN).rows(), strict=True)
+    )
+    return [["" if cell in absent else cell for cell in cells] for cells in stripped]
+
+
+def _are_values(cells: list[str]) -> bool:
+    """Whether a column holds numbers or dates, but for a few strays."""
+    return 4 * sum(not _VALUE.fullmatch(cell) for cell in cells[:20]) < len(cells[:20])

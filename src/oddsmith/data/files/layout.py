@@ -8,11 +8,20 @@ import polars as pl
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.data.files.grid import Grid, trim
-from oddsmith.data.files.header import find_header
+from oddsmith.data.files.header import (
+    find_header,
+    is_like_data,
+    numbered_header,
+    refuse_data_as_header,
+    refuse_label_rows,
+)
 from oddsmith.data.files.numbers import parse_numbers
 from oddsmith.data.files.options import Options, option
 from oddsmith.data.files.totals import refuse_total
 from oddsmith.errors import DataError, listing
+
+# The longest footer that a message offers to leave out.
+_LONGEST_FOOTER = 1000
 
 
 class NoRowsError(DataError):
@@ -67,11 +76,16 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Tabl
         raise NoRowsError(f"There are no data in {grid.origin}: it is empty{below}.")
     used = np.flatnonzero(~is_empty)
     top = int(used[0])
-    if options.skip is None:
-        top += find_header(grid.take(slice(top, None)))
-    header = [" ".join((cell or "").splitlines()).strip() for cell in grid.cells.row(top)]
-    header = header[: grid.widths[top]]
-    body = used[used > top]
+    top += find_header(grid.take(slice(top, None)), options)
+    grid = replace(grid, last_lines=grid.lines[used[-_LONGEST_FOOTER:]].tolist())
+    if options.header is False:
+        header, body = numbered_header(grid.take(~is_empty)), used
+    else:
+        header = [" ".join((cell or "").splitlines()).strip() for cell in grid.cells.row(top)]
+        header, body = header[: grid.widths[top]], used[used > top]
+    start = top + (options.header is not False)
+    if labels := body[: options.label_rows or 0].tolist():
+        start, body = labels[-1] + 1, body[len(labels) :]
     body = body[: max(len(body) - (options.skip_footer or 0), 0)]
     if not len(body):
         raise NoRowsError(f"There are no rows of data below the header on {grid.place(top)}.")
@@ -79,13 +93,20 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Tabl
     # In a single column, an empty row is how a missing value is written.
     keeps_empty = len(header) == 1
     end = len(grid) if keeps_empty and not options.skip_footer else int(body[-1]) + 1
-    rows = grid.take(slice(top + 1, end))
+    rows = grid.take(slice(start, end))
     blank_lines = rows.lines[:0]
     if not keeps_empty and len(body) < len(rows):
-        blank_lines = rows.lines[is_empty[top + 1 : end] & (rows.widths > 1)]
-        rows = rows.take(~is_empty[top + 1 : end])
-    if _lacks_first_name(header, rows):
+        blank_lines = rows.lines[is_empty[start:end] & (rows.widths > 1)]
+        rows = rows.take(~is_empty[start:end])
+    if options.drop_rows:
+        rows = _without_labels(rows, options.drop_rows)
+    if options.header is not False and _lacks_first_name(header, rows):
         header = ["", *header]
+    is_data = options.header is False or is_like_data(header, rows, options)
+    if is_data and options.header is None:
+        refuse_data_as_header(header, int(grid.lines[top]), grid.place(top), options)
+    if options.label_rows is None and options.header is not False:
+        refuse_label_rows(rows, options)
     rows = _even_out(rows, header, options)
 
     shape = shape or _find_shape(header, rows.cells)
@@ -93,10 +114,19 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Tabl
     row_names = columns.pop(0)[1] if shape.has_row_names else None
     names = [name or f"column_{i}" for i, (name, _) in enumerate(columns, 1)]
     rows = replace(rows, cells=pl.DataFrame([cells for _, cells in columns]))
-    _refuse_second_header(rows, names)
-    if options.skip_footer != 0:
-        refuse_total(rows, names, row_names, options)
+    if not is_data:
+        _refuse_second_header(rows, names, options)
+    refuse_total(rows, names, row_names, options)
     return Table(rows, names, grid.place(top), row_names, blank_lines, shape)
+
+
+def _without_labels(rows: Grid, labels: tuple[str, ...]) -> Grid:
+    """The rows in which no cell is one of the labels, where * stands for any text."""
+    patterns = "|".join(".*".join(map(pl.escape_regex, label.split("*"))) for label in labels)
+    found = pl.any_horizontal(pl.all().str.contains(rf"^\s*({patterns})\s*$")).fill_null(False)
+    if not len(kept := rows.take(~rows.cells.select(found).to_series().to_numpy())):
+        raise DataError(f"The option drop_rows leaves no rows in {rows.origin}.")
+    return kept
 
 
 def _find_shape(header: list[str], cells: pl.DataFrame) -> Shape:
@@ -159,20 +189,23 @@ def _even_out(rows: Grid, header: list[str], options: Options) -> Grid:
         lacking = f"more after the last column, {header[named - 1]!r}"
         advice = f"put quotes around any cell that contains {rows.delimiter!r}"
     if is_ragged.all():
-        leave = f"name the lines above the header with {option('skip', 1)}"
-    elif rows.has_end and is_ragged[row:].all():
-        count = len(rows) - row + (options.skip_footer or 0)
-        leave = f"leave out the end of the file with {option('skip_footer', count)}"
+        skip = option("skip", int(rows.lines[0]) - 1)
+        leave = f"; or, if that row is the header, leave out the lines above it with {skip}"
+    elif options.header is False and row == 0:
+        skip = option("skip", int(rows.lines[is_ragged.argmin()]) - 1)
+        leave = f"; or leave out the lines above the table with {skip}"
     else:
-        leave = f"leave out such rows with {option('ragged', 'drop')}"
+        leave = rows.footer_advice(row) if is_ragged[row:].all() else ""
+        leave = leave or f"; or leave out such rows with {option('ragged', 'drop')}"
     raise DataError(
-        f"The header has {named} {'cell' if named == 1 else 'cells'} but {rows.where(row)} has "
+        f"The {'table' if options.header is False else 'header'} has {named} "
+        f"{'cell' if named == 1 else 'cells'} but {rows.where(row)} has "
         f"{len(cells)}, with {lacking}: {listing(repr(cell[:40]) for cell in cells)}. "
-        f"Correct the row; or {advice}; or {leave}."
+        f"Correct the row; or {advice}{leave}."
     )
 
 
-def _refuse_second_header(rows: Grid, names: list[str]) -> None:
+def _refuse_second_header(rows: Grid, names: list[str], options: Options) -> None:
     """Files joined end to end would otherwise give each factor its own name as a level."""
     if len(names) > 1:
         repeats = rows.cells.select(
@@ -181,5 +214,6 @@ def _refuse_second_header(rows: Grid, names: list[str]) -> None:
         if len(repeats):
             raise DataError(
                 f"The header, {listing(map(repr, names))}, comes again in "
-                f"{rows.where(repeats[0, 0])}. Delete that row."
+                f"{rows.where(repeats[0, 0])}. Delete that row; or leave out such rows with "
+                f"{option('drop_rows', [*options.drop_rows, names[0]])}."
             )

@@ -16,6 +16,7 @@ from typing import IO
 
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.delimited import read_delimited
+from oddsmith.data.files.labelled import LabelledFile, labelled_format
 from oddsmith.data.files.layout import find_table
 from oddsmith.data.files.options import Options
 from oddsmith.data.files.parquet import ParquetFile
@@ -65,6 +66,8 @@ def open_bytes(data: bytes, origin: str, options: Options) -> DataFile:
         data = gzip.decompress(data) if data.startswith(_GZIP) else data
     if data.startswith(_PARQUET) or _is_empty_parquet(data[:4], data[-4:]):
         return ParquetFile(data, origin, options)
+    if form := labelled_format(data):
+        return LabelledFile(data, form, origin, options)
     if data.startswith(_WORKBOOKS):
         from oddsmith.data.files.excel import read_sheet
 
@@ -112,7 +115,7 @@ class Entry:
     def of(cls, name: str, origin: str, options: Options) -> Entry:
         path = Path(name).absolute()
         with reading(origin), path.open("rb") as stream:
-            return cls(path, origin, options, _stamp(path), stream.read(8))
+            return cls(path, origin, options, _stamp(path), stream.read(512))
 
     @property
     def is_parquet(self) -> bool:
@@ -126,9 +129,11 @@ class Entry:
         return self.stamp[0] * (_PACKING if self.start.startswith(_GZIP) else 1)
 
     def open(self) -> DataFile:
-        """The whole file. Parquet's columns are read as they are wanted."""
+        """The whole file. Columns that have their own types are read as they are wanted."""
         if self.is_parquet:
             return ParquetFile(self.path, self.origin, self.options, self.unchanged)
+        if form := labelled_format(self.start):
+            return LabelledFile(self.path, form, self.origin, self.options, self.unchanged)
         with self.unchanged(), reading(self.origin):
             data = self.path.read_bytes()
         return open_bytes(data, self.origin, self.options)
@@ -147,7 +152,9 @@ class Entry:
         with self.stream() as stream:
             start = stream.read(START_BYTES)
             start += b"" if b"\n" in start else stream.readline(64 * START_BYTES)
-        is_other = start.startswith((_PARQUET, *_WORKBOOKS)) or b"\0" in start
+        is_other = (
+            start.startswith((_PARQUET, *_WORKBOOKS)) or b"\0" in start or labelled_format(start)
+        )
         return b"" if is_other or b"\n" not in start else start
 
     @contextmanager

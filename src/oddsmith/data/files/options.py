@@ -1,7 +1,8 @@
 """The options that settle what a file leaves open, and how messages spell them."""
 
 import json
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from oddsmith.errors import DataError
@@ -12,6 +13,7 @@ _CHOICES = {
     "case": ("merge", "keep"),
     "ragged": ("pad", "drop"),
     "duplicates": ("rename",),
+    "totals": ("keep",),
 }
 
 
@@ -31,18 +33,29 @@ class Options:
     skip_footer: int | None
     ragged: str | None
     duplicates: str | None
+    header: bool | None
+    label_rows: int | None
+    drop_rows: tuple[str, ...]
+    totals: str | None
+    codes: tuple[str, ...]
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             self._require(name, getattr(self, name) in choices, " or ".join(map(repr, choices)))
-        for name in ("skip", "skip_footer"):
+        for name in ("skip", "skip_footer", "label_rows"):
             count = getattr(self, name)
             self._require(name, type(count) is int and count >= 0, "a whole number, 0 or more")
+        self._require("header", type(self.header) is bool, "True or False")
         self._require("sheet", type(self.sheet) in (str, int), "a name or a number")
         self._require("encoding", isinstance(self.encoding, str), "a name such as 'cp1250'")
         mark = self.delimiter
         is_mark = isinstance(mark, str) and len(mark.encode()) == 1 and mark not in '"\r\n\0'
         self._require("delimiter", is_mark, "one ASCII character, such as ';', or 'tab'")
+
+    @property
+    def keeps_totals(self) -> bool:
+        """Whether rows that look like totals are data."""
+        return self.totals == "keep" or self.skip_footer == 0
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if getattr(self, name) is not None and not holds:
@@ -63,8 +76,24 @@ def as_texts(values: object) -> tuple[str, ...]:
     return tuple(str(value).strip() for value in several)
 
 
-def option(name: str, value: str | int) -> str:
+def option(name: str, value: str | int | Sequence[str]) -> str:
     """An option as it is typed in Python and on the command line."""
-    typed = json.dumps(value, ensure_ascii=False)
-    argument = f"[{typed}]" if name in ("missing", "text") else typed
-    return f"`om.read(path, {name}={argument})` or `--{name.replace('_', '-')} {typed}`"
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"`om.read(path, {name}={value})` or `--{'' if value else 'no-'}{flag}`"
+    values = [value] if isinstance(value, str | int) else value
+    flags = " ".join(f"--{flag} {_for_shell(own)}" for own in values)
+    return f"`om.read(path, {name}={json.dumps(value, ensure_ascii=False)})` or `{flags}`"
+
+
+def _for_shell(value: str | int) -> str:
+    """Double quotes serve in every shell, but do not protect a dollar sign."""
+    is_special = any(mark in str(value) for mark in "$`!\\\n")
+    return shlex.quote(str(value)) if is_special else json.dumps(value, ensure_ascii=False)
+
+
+def as_levels_advice(name: str, options: Options) -> str:
+    """How to use a column as a factor."""
+    term = name if name.isidentifier() else f"`{name}`"
+    keep = option("text", [*options.text, name])
+    return f"If the values are categories, write factor({term}), or use {keep}."

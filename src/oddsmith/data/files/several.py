@@ -39,11 +39,14 @@ class Files(DataFile, Divided):
         self._names: dict[Entry, list[str]] = {}
         self._shapes: dict[Entry, Shape] = {}
         self._parquets: dict[Entry, ParquetFile] = {}
+        self._n_typed_rows = 0
         for entry, head in _heads(entries):
             self._names[entry] = head.names
             if isinstance(head, TextFile):
                 self._shapes[entry] = head.shape
-            elif isinstance(head, ParquetFile):
+            else:
+                self._n_typed_rows += len(head)
+            if isinstance(head, ParquetFile):
                 self._parquets[entry] = head
         if not self._names:
             raise DataError(f"There are no rows of data in {origin}.")
@@ -52,7 +55,7 @@ class Files(DataFile, Divided):
         self._elsewhere = TellingCells(pattern, entries[0].options, budget.part)
 
     def __repr__(self) -> str:
-        rows = "" if self._shapes else f"{sum(map(len, self._parquets.values())):,} "
+        rows = "" if self._shapes else f"{self._n_typed_rows:,} "
         return f"<DataFile {self.origin}: {rows}rows of {listing(self.names)}>"
 
     def resolve(self, name: str) -> str:
@@ -73,7 +76,7 @@ class Files(DataFile, Divided):
 
     def holds(self, names: Sequence[str]) -> bool:
         text = sum(entry.size for entry in self._shapes)
-        numbers = 8 * len(names) * sum(map(len, self._parquets.values()))
+        numbers = 8 * len(names) * self._n_typed_rows
         return self.budget.holds(TEXT_GROWTH * text + numbers)
 
     def _stream(self, names: list[str], n_rows: int) -> Stream[Any]:
@@ -82,9 +85,9 @@ class Files(DataFile, Divided):
             from oddsmith.streams.cluster import ClusterStream
 
             return ClusterStream.of_pieces(client, partial(pieces, in_turn=False))
-        total = None if self._shapes else sum(map(len, self._parquets.values()))
+        total = None if self._shapes else self._n_typed_rows
         stream = LocalStream.of(partial(pieces, in_turn=True), self.budget, total)
-        return stream.kept() if self._shapes and names else stream
+        return stream.kept() if len(self._parquets) < len(self._names) and names else stream
 
     def is_typed_by_part(self, name: str) -> bool:
         types = {file.dtype(name).is_numeric() for file in self._parquets.values()}
@@ -108,7 +111,7 @@ class Files(DataFile, Divided):
                 for chunk in LongText(entry, size, self._shapes[entry], self._elsewhere).chunks():
                     yield partial(ChunkFile, chunk, names, self._keeps_blanks)
             else:
-                yield partial(_whole_text, entry, self._elsewhere, self._keeps_blanks)
+                yield partial(_whole_file, entry, names, self._elsewhere, self._keeps_blanks)
 
     @cached_property
     def _whole(self) -> Source:
@@ -157,10 +160,13 @@ class Files(DataFile, Divided):
         return self.cells() if len(self._parquets) == len(self._names) else super().to_polars()
 
 
-def _whole_text(entry: Entry, elsewhere: TellingCells, keeps_blanks: bool) -> DataFile:
+def _whole_file(
+    entry: Entry, names: list[str], elsewhere: TellingCells, keeps_blanks: bool
+) -> DataFile:
     file = entry.open()
-    assert isinstance(file, TextFile)
-    file.elsewhere = elsewhere
+    file.expect(names)
+    if isinstance(file, TextFile):
+        file.elsewhere = elsewhere
     return file.with_blank_records() if keeps_blanks else file
 
 

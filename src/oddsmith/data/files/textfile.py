@@ -22,8 +22,9 @@ from oddsmith.data.files.numbers import (
     marks_shown,
     parse_numbers,
     reads_one_way,
+    telling_numbers,
 )
-from oddsmith.data.files.options import Options, option
+from oddsmith.data.files.options import Options, as_levels_advice, option
 from oddsmith.data.source import Source
 from oddsmith.data.stacking import Seams, Stack
 from oddsmith.errors import DataError, listing
@@ -32,8 +33,13 @@ from oddsmith.errors import DataError, listing
 _MAY_BE_VALUE = r"^[^\pL]*[0-9]|[0-9][-/., a-z]+[0-9]{2}"
 # Money and percentages, which would make a level of every amount.
 _WITH_SYMBOL = r"^(?:[-+(]?[$€£¥₹] ?-?[0-9.][0-9., ]*\)?|[-+]?[0-9.][0-9., ]*\s?[$€£¥₹%])$"
-# Enough rows to show which decimal mark a file uses.
-_SAMPLE_ROWS = 1000
+# Times, which would make a level of every length, and in which 1:30 may be hours or minutes.
+_CLOCK = r"^-?([0-9]+ days?,? )?[0-9]+:[0-5][0-9](:[0-5][0-9])?([.,][0-9]+)?$"
+_MANY_TIMES = 10
+# What a spreadsheet shows where a formula failed. #N/A is its way to say missing.
+_FAILED = ("#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
+# The most values that a message offers to read as missing.
+_MOST_STRAYS = 20
 
 
 class TextFile(DataFile):
@@ -85,7 +91,8 @@ class TextFile(DataFile):
         table = self._table
         grid = replace(table.rows, cells=table.rows.cells[rows], lines=table.rows.lines[rows])
         # The copy lets go of the text of all the other rows.
-        grid = pickle.loads(pickle.dumps(replace(grid, widths=grid.widths[rows], has_end=False)))
+        grid = replace(grid, widths=grid.widths[rows], has_end=False, last_lines=())
+        grid = pickle.loads(pickle.dumps(grid))
         few = replace(table, rows=grid, row_names=None, blank_lines=grid.lines[:0])
         file = TextFile(few, self._options, self.elsewhere)
         file._where = list(map(self.where, rows.tolist())).__getitem__
@@ -113,7 +120,11 @@ class TextFile(DataFile):
         try:
             return super().resolve(name)
         except DataError as error:
-            raise DataError(f"{error} The names were read from {header}.") from None
+            if self._options.header is False:
+                raise
+            advice = f" If that is data, use {option('header', False)}."
+            advice *= name.startswith("column_")
+            raise DataError(f"{error} The names were read from {header}.{advice}") from None
 
     def text(self, name: str, levels: Sequence[str]) -> Column:
         """The column as text, in which `levels` are labels unless the option `missing` has them."""
@@ -150,7 +161,10 @@ class TextFile(DataFile):
         usual = () if name in self._as_written else set(USUAL_MISSING).difference(levels)
         cells = trim(cells, (*usual, *options.missing))
         try:
-            return as_factor(cells, options.case, strict) if as_text else self._infer(cells)
+            column = as_factor(cells, options.case, strict) if as_text else self._infer(cells)
+            if isinstance(column, Factor) and name not in self._as_written:
+                self._refuse_failed(column.levels)
+            return column
         except Doubt as doubt:
             if isinstance(doubt, TwoReadings) and self.elsewhere:
                 with suppress(Doubt):
@@ -158,8 +172,16 @@ class TextFile(DataFile):
                     return self._infer(pl.concat([cells, others])).take(slice(len(cells)))
             row = int((cells == doubt.value).arg_true()[0])
             found = f"Column {name!r} has {doubt.value[:80]!r} in {self.where(row)}"
-            advice = _as_levels_advice(name) if doubt.may_be_level else ""
+            advice = as_levels_advice(name, options) if doubt.may_be_level else ""
             raise DataError(f"{found}, {doubt.problem} {advice}".strip()) from None
+
+    def _refuse_failed(self, values: Sequence[str]) -> None:
+        if failed := [error for error in _FAILED if error in values]:
+            missing = option("missing", [*self._options.missing, *failed])
+            raise Doubt(
+                failed[0],
+                f"the error of a formula. Correct it; or read it as missing with {missing}.",
+            )
 
     def _plain_numbers(self, cells: pl.Series) -> pl.Series | None:
         """The usual case in one pass: numbers as programs write them, with gaps."""
@@ -196,13 +218,19 @@ class TextFile(DataFile):
 
         if times.count() > numbers.count():
             raise self._mixed(cells, times, "date")
-        if numbers.is_finite().any():
-            raise self._mixed(cells, numbers, "number")
-        if options.decimal and marks_shown(cells):
+        if options.decimal and (shown := telling_numbers(cells.filter(numbers.is_null()))):
             raise Doubt(
-                cells.drop_nulls()[0],
+                next(iter(shown.values())),
                 f"which is not a number with the decimal mark {options.decimal!r}. "
                 "Leave out the option decimal, to let each column show its own.",
+            )
+        if numbers.is_finite().any():
+            raise self._mixed(cells, numbers, "number")
+        if (clocks := cells.filter(cells.str.contains(_CLOCK))).n_unique() > _MANY_TIMES:
+            raise Doubt(
+                clocks[0],
+                "a time or a duration. To use the column as numbers, write them in one unit.",
+                may_be_level=True,
             )
         amounts = cells.filter(cells.str.contains(_WITH_SYMBOL))
         if len(amounts) > cells.count() / 2:
@@ -225,14 +253,16 @@ class TextFile(DataFile):
         strays = cells.filter(parsed.is_null()).drop_nulls().unique(maintain_order=True)
         value, example = strays[0], cells.filter(parsed.is_not_null())[0]
         others = listing((repr(cell[:40]) for cell in strays[1:6]), most=5)
-        advice = f"read it as missing with {option('missing', value[:80])}"
-        if self._table.rows.has_end and (cells == value).arg_true()[0] == len(cells) - 1:
-            count = (self._options.skip_footer or 0) + 1
-            advice += f"; or leave out the last row with {option('skip_footer', count)}"
+        self._refuse_failed(strays.to_list())
+        missing = option("missing", [*self._options.missing, *strays[:_MOST_STRAYS]])
+        advice = f"; or read {'them' if others else 'it'} as missing with {missing}"
+        advice *= len(strays) <= _MOST_STRAYS
+        if (row := int((cells == value).arg_true()[0])) < len(self) and not parsed[row:].count():
+            advice += self._table.rows.footer_advice(row)
         return Doubt(
             value,
             f"which is not a {kind} like {example!r} in the same column"
-            f"{f' (nor is {others})' if others else ''}. Correct it; or {advice}.",
+            f"{f' (nor is {others})' if others else ''}. Correct it{advice}.",
             may_be_level=True,
         )
 
@@ -240,7 +270,7 @@ class TextFile(DataFile):
     def _marks(self) -> set[str]:
         """The decimal marks in use in columns that hold nothing but numbers."""
         missing = (*USUAL_MISSING, *self._options.missing)
-        columns = [trim(cells.head(_SAMPLE_ROWS), missing) for cells in self._cells.values()]
+        columns = [trim(cells, missing) for cells in self._cells.values()]
         return {
             mark
             for cells in columns
@@ -263,16 +293,13 @@ def joined(sources: Sequence[Source]) -> Source:
         for file in files
     )
     lines = np.concatenate([file._table.rows.lines for file in files])
-    rows = replace(first._table.rows, cells=pl.concat(frames), lines=lines, widths=0 * lines)
+    rows = replace(
+        first._table.rows, cells=pl.concat(frames), lines=lines, widths=0 * lines, has_end=False
+    )
     table = replace(first._table, rows=rows, names=shared, row_names=None, blank_lines=lines[:0])
     whole = TextFile(table, first._options, first.elsewhere)
     whole._where = Seams(files).where
     return whole
-
-
-def _as_levels_advice(name: str) -> str:
-    term = name if name.isidentifier() else f"`{name}`"
-    return f"If the values are categories, write factor({term}), or use {option('text', name)}."
 
 
 def _numbered(names: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import polars as pl
 from oddsmith.data.files.grid import Grid, trim
 from oddsmith.data.files.numbers import parse_numbers
 from oddsmith.data.files.options import Options, option
+from oddsmith.data.files.subtotals import find_subtotal
 from oddsmith.errors import DataError
 
 _WORDS = "(grand |sub-?)?totals?|sum|overall|summe|gesamt|totaal|totale"
@@ -26,11 +28,36 @@ _Columns = list[tuple[str, pl.Series]]
 def refuse_total(
     rows: Grid, names: list[str], row_names: pl.Series | None, options: Options
 ) -> None:
-    """Raise if a row at either end of the table looks like a total."""
-    if len(rows) < 3:
+    """Raise if a row looks like a total or a subtotal."""
+    if len(rows) < 3 or options.keeps_totals:
         return
     columns = list(zip(names, rows.cells, strict=True))
     labelled = columns if row_names is None else [("row names", row_names), *columns]
+    if found := find_subtotal(replace(rows, cells=pl.DataFrame([c for _, c in labelled]))):
+        row, position, patterns = found
+        name, cells = labelled[position]
+        label = _cell(cells, row)
+        sign = f"column {name!r} has {label!r} beside the sums of other rows"
+        # The rows below a subtotal are data, and those below the only total are notes.
+        is_only = row > 1 and len(rows) - row <= FOOTER_ROWS and _has_no_data_below(labelled, row)
+        raise _total_error(rows, row, sign, patterns, is_only, options)
+    if rows.has_end:
+        _refuse_at_ends(rows, labelled, columns, options)
+
+
+def _total_error(
+    rows: Grid, row: int, sign: str, labels: list[str], ends_table: bool, options: Options
+) -> DataError:
+    drop = option("drop_rows", [*options.drop_rows, *labels])
+    return DataError(
+        f"In {rows.where(row)}, {sign}, so the row looks like a total and not an observation. "
+        f"Delete it{f'; or leave out such rows with {drop}' * bool(labels)}"
+        f"{rows.footer_advice(row) * ends_table}; or keep it with {option('totals', 'keep')}."
+    )
+
+
+def _refuse_at_ends(rows: Grid, labelled: _Columns, columns: _Columns, options: Options) -> None:
+    """The first row and the last need less evidence, and may have no label."""
     start = max(len(rows) - FOOTER_ROWS, 2)
     last = len(rows) - 1
     while last > start and _is_note(labelled, last):
@@ -43,16 +70,9 @@ def refuse_total(
     for row in (*hinted, *range(last, len(rows)), 0):
         # The columns in which a label such as "Total" needs no sums to bear it out.
         telling = len(labelled) if row >= last else int(row == 0)
-        sign = _label_sign(labelled, row, telling, columns)
+        sign, labels = _label_sign(labelled, row, telling, columns)
         if sign := sign or (_sum_sign(columns, row) if row >= last else None):
-            count = (options.skip_footer or 0) + len(rows) - row
-            leave = f"Leave it out with {option('skip_footer', count)}" if row else "Delete it"
-            if 0 < row < last:
-                leave = f"Delete it; or leave out the end with {option('skip_footer', count)}"
-            raise DataError(
-                f"In {rows.where(row)}, {sign}, so the row looks like a total and not an "
-                f"observation. {leave}; or keep it with {option('skip_footer', 0)}."
-            )
+            raise _total_error(rows, row, sign, labels, row > 0, options)
 
 
 def may_hold_sums(rows: Grid) -> bool:
@@ -91,15 +111,24 @@ def _is_note(columns: _Columns, row: int) -> bool:
     return len(columns) > len(texts) == 1 and not _NUMBER.fullmatch(texts[0])
 
 
-def _label_sign(labelled: _Columns, row: int, telling: int, columns: _Columns) -> str | None:
+def _has_no_data_below(columns: _Columns, row: int) -> bool:
+    return all(
+        len(_filled(columns, k)) < len(columns) or _SUMMARY.fullmatch(_cell(columns[0][1], k))
+        for k in range(row + 1, len(columns[0][1]))
+    )
+
+
+def _label_sign(
+    labelled: _Columns, row: int, telling: int, columns: _Columns
+) -> tuple[str | None, list[str]]:
     for position, (name, cells) in enumerate(labelled):
         label = _cell(cells, row)
         is_plain = position < telling and _SUMMARY.fullmatch(label)
         # A label that other rows have too is a level.
         is_suspect = (is_plain or _HINT.search(label)) and (trim(cells) == label).sum() == 1
         if is_suspect and (is_plain or _holds_sums(columns, row)):
-            return f"column {name!r} has {label!r}" + " beside the sums" * (not is_plain)
-    return None
+            return f"column {name!r} has {label!r}" + " beside the sums" * (not is_plain), [label]
+    return None, []
 
 
 def _holds_sums(columns: _Columns, row: int) -> bool:

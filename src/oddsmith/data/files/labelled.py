@@ -1,0 +1,222 @@
+"""Stata, SPSS and SAS files, whose columns come with value labels and declared missing codes."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from oddsmith.data.columns import Column, Factor, label
+from oddsmith.data.files.datafile import DataFile
+from oddsmith.data.files.grid import trim
+from oddsmith.data.files.numbers import cast_numbers
+from oddsmith.data.files.options import Options, as_levels_advice, option
+from oddsmith.data.frames import from_polars
+from oddsmith.errors import DataError, listing
+
+# How each format starts, and the program that writes it, by the name that ReadStat gives it.
+_FORMATS = {
+    "dta": (rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", "Stata"),
+    "sav": (rb"\$FL[23]", "SPSS"),
+    "por": (rb"(?s).{40}ASCII SPSS PORT FILE|.{440,480}SPSSPORT", "SPSS"),
+    "sas7bdat": (rb"\0{12}\xc2\xea\x81\x60", "SAS"),
+    "xport": (rb"HEADER RECORD\*{7}LIB", "SAS"),
+}
+_DAY = 86_400
+# The seconds from each program's first day to 1970.
+_EPOCHS = {"Stata": 3653 * _DAY, "SAS": 3653 * _DAY, "SPSS": 141_428 * _DAY}
+# The display formats of times: each pattern, the seconds in a unit, and whether it is a date.
+# ReadStat's own conversion knows few of these, and wraps a duration at 24 hours.
+_TIME_FORMATS = {
+    "Stata": [(r"%-?t?d", _DAY, True), (r"%-?t[cC]", 1e-3, True)],
+    "SPSS": [(r"[AEJS]?DATE|YMDHMS|QYR|MOYR|WKYR", 1, True), (r"[DM]?TIME", 1, False)],
+    "SAS": [
+        (r"DATETIME|DATEAMPM|MDYAMPM|NLDATM|(E|B|IS)8601D[TNZ]", 1, True),
+        (r"(NL|WEEK|WORD)?DAT[EX]|DDMMYY|MMDDYY|YYMM|MONYY|YYQ|(E|B|IS)8601DA", _DAY, True),
+        (r"TIME(AMPM)?\d|TIME$|HHMM|MMSS|TOD\d|(E|B|IS)8601TM", 1, False),
+    ],
+}
+_OPTIONS = ("encoding", "missing", "text", "codes")
+
+
+def labelled_format(start: bytes) -> str | None:
+    """Which of the formats a file has, if any, going by its first 512 bytes."""
+    return next((name for name, (mark, _) in _FORMATS.items() if re.match(mark, start)), None)
+
+
+class LabelledFile(DataFile):
+    """A file on disk or in memory. Only the columns in use are read."""
+
+    def __init__(
+        self,
+        source: Path | bytes,
+        form: str,
+        origin: str,
+        options: Options,
+        guard: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        self._source, self._form, self._program = source, form, _FORMATS[form][1]
+        self._options, self._guard, self.origin = options, guard, origin
+        others = (field.name for field in fields(options) if field.name not in _OPTIONS)
+        options.refuse(others, f"{origin}, which is a {self._program} file")
+        self._about = self._parse(form, source, metadataonly=True)[1]
+        super().__init__(self._about.column_names, origin)
+        self._values: dict[str, pl.Series] = {}
+        self._as_codes = set(map(self.resolve, options.codes))
+        self._as_labels = set(map(self.resolve, options.text))
+
+    def __len__(self) -> int:
+        if not self._values:
+            if self._about.number_rows:
+                return int(self._about.number_rows)
+            self.expect(self.names[:1])
+        return next(map(len, self._values.values()), 0)
+
+    def where(self, row: int) -> str:
+        """The row, counted from 1."""
+        return f"row {row + 1} of {self.origin}"
+
+    def expect(self, names: Iterable[str]) -> None:
+        found = dict.fromkeys(filter(None, map(self.find, names)))
+        if new := [name for name in found if name not in self._values]:
+            columns, _ = self._parse(
+                self._form, self._source, usecols=new, disable_datetime_conversion=True
+            )
+            self._values |= {name: self._typed(name, columns.pop(name)) for name in new}
+
+    def labels(self, name: str) -> Column:
+        """The column for use as a factor, in which a code with no label stands for itself."""
+        name = self.resolve(name)
+        return self.column(name, as_text=self._is_labelled(name))
+
+    def cells(self) -> pl.DataFrame:
+        """The rows with labels in place of their codes."""
+        self.expect(self.names)
+        columns = {name: self._values[name] for name in self.names}
+        for name in filter(self._is_labelled, self.names):
+            factor = self._as_factor(name)
+            columns[name] = pl.Series([None, *factor.levels]).gather(factor.codes.astype(int) + 1)
+        return pl.DataFrame(columns)
+
+    def to_polars(self) -> pl.DataFrame:
+        """Every column with its type, as a model would see it."""
+        self.expect(self.names)
+        return super().to_polars()
+
+    def _convert(self, name: str, as_text: bool) -> Column:
+        is_labelled, values = self._is_labelled(name), self._values[name]
+        if name in self._as_labels or (as_text and values.dtype.is_numeric()):
+            return self._as_factor(name)
+        if not is_labelled:
+            return from_polars(values, name)
+        labels = self._labels(name)
+        has_label = values.is_in(list(labels))
+        if has_label.all() or not values.dtype.is_numeric():
+            return self._as_factor(name)
+        used = {code: labels[code] for code in values.filter(has_label).unique().sort()}
+        missing = option("missing", [*self._options.missing, *used.values()])
+        raise DataError(
+            f"Column {name!r} of {self.origin} has labels for some of its values "
+            f"({listing(f'{label(code)} = {text!r}' for code, text in used.items())}), but none "
+            f"for {label(values.filter(~has_label)[0])}. If those are no answers, read them "
+            f"as missing with {missing}. If they are, use the numbers with "
+            f"{option('codes', [*self._options.codes, name])}. "
+            f"{as_levels_advice(name, self._options)}"
+        )
+
+    def _is_labelled(self, name: str) -> bool:
+        """Whether any row has a value with a label, or none has a value at all."""
+        self.expect([name])
+        labels, values = self._labels(name), self._values[name]
+        return bool(labels) and (not values.count() or values.is_in(list(labels)).any())
+
+    def _as_factor(self, name: str) -> Factor:
+        """The levels are in the order of their codes, with those that no row has."""
+        values, labels = self._values[name], self._labels(name)
+        codes = sorted({*labels, *values.drop_nulls().unique()})
+        texts = [labels.get(code, label(code)) for code in codes]
+        counts = Counter(texts)
+        levels = tuple(
+            f"{text} ({label(code)})" if counts[text] > 1 else text
+            for code, text in zip(codes, texts, strict=True)
+        )
+        positions = pl.Series(codes, dtype=values.dtype).search_sorted(values).to_numpy()
+        factor = Factor(np.where(values.is_null(), -1, positions.astype(np.int32)), levels)
+        return replace(factor, declared=True, ordered=True) if labels else factor.sorted()
+
+    def _labels(self, name: str) -> dict[Any, str]:
+        """The labels of a column's values, other than those that are missing."""
+        if name in self._as_codes or self._values[name].dtype.is_temporal():
+            return {}
+        labels = self._declared(name)
+        codes = self._without_missing(name, pl.Series(list(labels), dtype=self._values[name].dtype))
+        return {c: text for c, text in zip(codes, labels.values(), strict=True) if c is not None}
+
+    def _declared(self, name: str) -> dict[Any, str]:
+        """The file's labels, without those of Stata's .a and SAS's .A."""
+        labels = self._label_sets.get(self._about.variable_to_label.get(name), {})
+        is_text = self._about.readstat_variable_types[name] == "string"
+        return {
+            code.strip() if is_text else float(code): text.strip()
+            for code, text in labels.items()
+            if isinstance(code, str) == is_text and code == code and text.strip()
+        }
+
+    @cached_property
+    def _label_sets(self) -> dict[str | None, dict[Any, str]]:
+        """SAS keeps its labels in a catalog beside the data."""
+        if self._program == "SAS" and isinstance(path := self._source, Path):
+            for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
+                if catalog.is_file():
+                    return self._parse("sas7bcat", catalog)[1].value_labels
+        return self._about.value_labels
+
+    def _typed(self, name: str, cells: list[Any]) -> pl.Series:
+        stored = self._about.readstat_variable_types[name]
+        if stored == "string":
+            return self._without_missing(name, trim(pl.Series(name, cells, pl.String)))
+        values = pl.Series(name, np.array(cells, np.float64), nan_to_null=True)
+        values = self._without_missing(name, values)
+        shown = self._about.original_variable_types.get(name) or ""
+        for pattern, unit, is_date in _TIME_FORMATS[self._program]:
+            if re.match(pattern, shown):
+                seconds = values * unit - is_date * _EPOCHS[self._program]
+                times = (seconds * 1e6).round().cast(pl.Int64, strict=False)
+                times = times.cast(pl.Datetime("us") if is_date else pl.Duration("us"))
+                return times.dt.date() if unit == _DAY else times
+        return values.cast(pl.Float32) if stored == "float" else values
+
+    def _without_missing(self, name: str, values: pl.Series) -> pl.Series:
+        """Null for the codes that SPSS declares missing, or the option names by code or label."""
+        missing = pl.Series(self._options.missing, dtype=pl.String)
+        codes = list(cast_numbers(missing).drop_nulls() if values.dtype.is_numeric() else missing)
+        codes += [c for c, text in self._declared(name).items() if text in self._options.missing]
+        is_missing = values.is_in(pl.Series(codes, dtype=values.dtype).to_list())
+        for span in self._about.missing_ranges.get(name, ()):
+            is_missing |= (values >= span["lo"]) & (values <= span["hi"])
+        return values.set(is_missing.fill_null(False), None) if is_missing.any() else values
+
+    def _parse(self, form: str, source: Path | bytes, **settings: Any) -> tuple[Any, Any]:
+        import pyreadstat
+
+        if encoding := self._options.encoding:
+            settings["encoding"] = encoding
+        if form == "sav":
+            # Otherwise it does not tell which codes are missing, and their labels become levels.
+            settings["user_missing"] = True
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        try:
+            with self._guard():
+                return getattr(pyreadstat, f"read_{form}")(file, output_format="dict", **settings)
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+            raise DataError(
+                f"Cannot read {self.origin} as a {self._program} file: {error}. It may be damaged "
+                f"or cut short, or need its encoding named, such as {option('encoding', 'cp1252')}."
+            ) from None
