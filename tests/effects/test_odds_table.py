@@ -34,7 +34,9 @@ def test_agrees_with_r_on_the_complete_rows(kind, prefix):
     compared, wanted = ~table["reference"], wanted[kind]
     assert list(table[prefix + "estimate"][~compared]) == [1, 1]
     assert_close(table[prefix + "estimate"][compared], wanted["estimate"])
-    assert_close(table[prefix + "p_value"][compared], np.take(wanted["p_value"], [0, 1, 2, 2, 3]))
+    of_terms = np.take(wanted["p_value"], [0, 1, 2, 2, 3])
+    assert_close(table[prefix + "term_p_value"][compared], of_terms)
+    assert_close(table[prefix + "p_value"][[0, 1, 6]], of_terms[[0, 1, 4]])
     for side in ("low", "high"):
         assert_close(wald[f"{prefix}conf_{side}"][compared], wanted[f"wald_{side}"])
         # R interpolates its profiles.
@@ -52,9 +54,9 @@ def test_a_two_by_two_table_gives_the_cross_product_ratio():
         "Level": "yes",
         "Events / n (%)": "30 / 120 (25.0)",
         "Crude OR (95% CI)": "3.00 (1.38 to 6.50)",
-        "Crude p": "",
+        "Crude p": "0.005",
         "Adjusted OR (95% CI)": "3.00 (1.38 to 6.50)",
-        "Adjusted p": "",
+        "Adjusted p": "0.005",
     }
     risks = om.odds_table("ill ~ exposed", data, trials="n", link="log")
     assert risks["estimate"][1] == pytest.approx(2.5) and "Adjusted RR" in risks.to_text()

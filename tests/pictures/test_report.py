@@ -45,7 +45,8 @@ def test_the_findings_come_first(tmp_path):
     headings = "Findings, Data, Odds ratios, Term tests, Checks, Plots, Methods, To reproduce"
     assert ", ".join(list(page.sections)[1:]) == headings
     assert "The probability of damage is lower at higher temp." in page["Findings"]
-    assert "0.806 (95% interval 0.717 to 0.887) for each unit of temp" in page["Findings"]
+    said = "0.806 (95% profile-likelihood interval 0.717 to 0.887) for each unit of temp"
+    assert said in page["Findings"]
     assert "11 of 138" in page["Data"] and "21.99" in page["Term tests"]
     assert f"Oddsmith {om.__version__}" in page["To reproduce"]
     assert len(page.plots) == 10

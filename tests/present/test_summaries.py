@@ -21,9 +21,10 @@ def test_the_challenger_summary():
     assert words(om.glm("cbind(damage, 6 - damage) ~ temp", CHALLENGER)) == (
         "Logistic regression: cbind(damage, 6 - damage) ~ temp "
         "Outcome damage out of 6 Family binomial, logit link Rows 23 used "
-        "term estimate std. error z p-value odds ratio 95% interval "
+        "term estimate std. error z p-value odds ratio 95% Wald interval "
         "Intercept 11.66 3.296 3.54 4.03e-04 "
         "temp -0.2162 0.05318 -4.07 4.78e-05 0.8055 0.7258 to 0.8940 "
+        "Odds ratios are marginal: no other variable is held fixed. "
         "Deviance 16.91 on 21 df (null: 38.90 on 22 df) "
         "AIC 33.67 (BIC 35.95, log-likelihood -14.84)"
     )
@@ -55,7 +56,7 @@ def test_dropped_rows_and_reference_levels():
 )
 def test_ratios_are_shown_where_the_link_makes_them(formula, family, link, ratio):
     fit = om.glm(formula, BIRTHS, family, link)
-    assert re.findall(r"(\w+) ratio", repr(fit)) == [ratio] * bool(ratio)
+    assert re.findall(r"(\w+) ratio\b", repr(fit)) == [ratio] * bool(ratio)
     assert (f"{np.exp(fit.coef['smoke']):#.4g}" in repr(fit)) == bool(ratio)
     assert ("error t p-value" in words(fit)) == (family in ("gamma", "gaussian"))
 

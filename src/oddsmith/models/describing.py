@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from oddsmith.design.parameters import Parameters
+import numpy as np
+
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import listing
 from oddsmith.families import Family
 from oddsmith.families.categories import Categories
+from oddsmith.models.ratios import are_ratios, ratio_notes
+from oddsmith.models.readings import readings
 from oddsmith.models.record import Record, RowSet
 from oddsmith.models.uncertainty.linear import linear_facts, linear_results
 from oddsmith.present import text
@@ -21,12 +24,13 @@ from oddsmith.present.table import Table
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
 
+_INTERVAL = "95% Wald interval"
 _NO_EVENTS = "No events: none of the rows used has one"
 
 
 def summarise(fit: FitCore) -> Summary:
     """What `print(fit)` shows."""
-    title = f"{_model_name(fit.record)}: {' '.join(fit.formula.split())}"
+    title = f"{model_name(fit.record)}: {' '.join(fit.formula.split())}"
     setting, statistics = list(_setting(fit.record)), list(_statistics(fit))
     return Summary(title, setting, _coefficients(fit), statistics, list(notes(fit)))
 
@@ -88,6 +92,20 @@ def ratio_name(record: Record) -> str | None:
     return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(link)
 
 
+def exponentiated_notes(record: Record, names: Sequence[str]) -> Iterator[str]:
+    """What these coefficients are once they are exponentiated."""
+    if (ratio := ratio_name(record)) is None:
+        yield f"Under the {record.link.name} link, exponentiated coefficients are not ratios."
+        return
+    terms, asked = readings(record), set(names)
+    wanted = np.array([name in asked for name in record.parameters.names], bool)
+    others = wanted & ~are_ratios(record, terms) & ~np.isnan(record.estimates.coef)
+    compared = [t for t in terms if (t.comparisons or t.is_step) and wanted[t.columns].any()]
+    yield from ratio_notes(record, compared, ratio)
+    if others.any():
+        yield f"Not {ratio}s: {listing(compress(record.parameters.names, others))}."
+
+
 def family_words(family: Family) -> str:
     """The family's name as it is written in a sentence."""
     words = family.name.replace("_", " ").replace("quasi", "quasi-")
@@ -96,7 +114,8 @@ def family_words(family: Family) -> str:
     return words
 
 
-def _model_name(record: Record) -> str:
+def model_name(record: Record) -> str:
+    """Such as "Logistic regression"."""
     family, link = record.family.name, record.link.name
     known = {
         ("binomial", "logit"): "Logistic",
@@ -152,35 +171,24 @@ def _outcome(record: Record) -> str:
     return f"{record.outcome}: {listing(family.levels[1:], 30)} against {family.levels[0]}"
 
 
-def _no_ratios(parameters: Parameters) -> set[str]:
-    """The intercepts or the factor that takes their place, and the columns of curves."""
-    schema, terms = parameters.schema, list(enumerate(parameters.schema.terms))
-    baselines = [
-        index
-        for index, term in terms
-        if schema.is_categorical(term) and not any(part.contrasted for part in term)
-    ]
-    curves = [k for k, term in terms if any(schema.predictors[i].n_columns > 1 for i, _ in term)]
-    chosen = {*baselines[:1], *curves}
-    return set(compress(parameters.names, (k in chosen for k in parameters.terms.tolist())))
-
-
 def _coefficients(fit: FitCore) -> Table:
     ratio, aliased = ratio_name(fit.record), set(fit.aliased)
     statistic = "z" if fit.df_test == math.inf else "t"
-    rows, no_ratios = [], _no_ratios(fit.record.parameters)
+    rows, no_ratios, how_to_read = [], set[str](), []
+    if ratio:
+        terms = readings(fit.record)
+        no_ratios = set(compress(fit.names, ~are_ratios(fit.record, terms)))
+        how_to_read = list(ratio_notes(fit.record, terms, ratio))
     for row, shown in zip(fit.table().to_dicts(), fit.table(bool(ratio)).to_dicts(), strict=True):
         term, estimate = row["term"], row["estimate"]
-        cells = dict.fromkeys(["std. error", statistic, "p-value", ratio, "95% interval"], "")
+        cells = dict.fromkeys(["std. error", statistic, "p-value", ratio, _INTERVAL], "")
         if not math.isnan(row["statistic"]):
             cells["std. error"] = text.number(row["std_error"])
             cells[statistic] = f"{row['statistic']:.2f}"
             cells["p-value"] = text.p_value(row["p_value"])
-            cells["95% interval"] = " to ".join(
-                text.number(shown[k]) for k in ("conf_low", "conf_high")
-            )
-        if ratio and term in no_ratios:
-            cells["95% interval"] = ""
+            cells[_INTERVAL] = " to ".join(text.number(shown[k]) for k in ("conf_low", "conf_high"))
+        if term in no_ratios:
+            cells[_INTERVAL] = ""
         elif not math.isnan(estimate):
             cells[ratio] = text.number(shown["estimate"])
         cells.pop(None, None)
@@ -195,10 +203,10 @@ def _coefficients(fit: FitCore) -> Table:
         statistic,
         "p-value",
         *[ratio] * bool(ratio),
-        "95% interval",
+        _INTERVAL,
     ]
     columns = {str(name): [row[k] for row in rows] for k, name in enumerate(names)}
-    return Table(columns, right_aligned=list(columns)[1:])
+    return Table(columns, notes=how_to_read, right_aligned=list(columns)[1:])
 
 
 def _statistics(fit: FitCore) -> Iterator[tuple[str, str]]:
@@ -221,6 +229,13 @@ def _statistics(fit: FitCore) -> Iterator[tuple[str, str]]:
         yield "AIC", f"{shown(fit.aic)} (BIC {shown(fit.bic)}, log-likelihood {shown(fit.loglik)})"
 
 
+class EstimateNote(NamedTuple):
+    """A note on estimates that are absent, infinite or constrained."""
+
+    kind: Literal["aliased", "separation", "boundary"]
+    words: str
+
+
 def notes(fit: FitCore) -> Iterator[str]:
     """What a reader must know before using the numbers."""
     record = fit.record
@@ -229,10 +244,33 @@ def notes(fit: FitCore) -> Iterator[str]:
             f"{unvarying}, so the data cannot show what changes the outcome. "
             "Check the response, and which rows were used."
         )
-    if aliased := fit.aliased:
+    yield from (note.words for note in estimate_notes(fit))
+    if record.robust and (unseen := record.estimates.variances() == 0).any():
         yield (
+            f"There is no robust standard error for {listing(compress(fit.names, unseen))}: the "
+            "model fits each of the clusters or rows that bear on it exactly, so the residuals "
+            "show nothing of its variance."
+        )
+    if fit.family.estimates_dispersion and fit.df_resid == 0:
+        yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
+    if record.robust:
+        yield from record.robust.cautions(fit.family)
+    if record.fractional and not record.robust:
+        yield (
+            f"The response has fractional counts, for which the {fit.family.name} standard errors "
+            "and AIC may not hold. For proportions or rates, give the denominator as weights=, "
+            "or use a quasi family."
+        )
+
+
+def estimate_notes(fit: FitCore) -> Iterator[EstimateNote]:
+    """The notes on aliasing, separation and boundaries."""
+    record, unvarying = fit.record, _unvarying(fit)
+    if aliased := fit.aliased:
+        yield EstimateNote(
+            "aliased",
             f"Aliased: {listing(aliased)}. Each is empty or follows from the columns before it, "
-            "so it has no coefficient of its own."
+            "so it has no coefficient of its own.",
         )
     if record.separated and (separation := fit.separation):
         terms = [term for term in separation.terms if term != INTERCEPT] or [INTERCEPT]
@@ -256,33 +294,20 @@ def notes(fit: FitCore) -> Iterator[str]:
             words += " Other estimates are their limits, and the degrees of freedom leave those"
             words += " rows out."
         can_firth = fit.family.name in ("binomial", "poisson")
-        yield words + ' For finite estimates, use method="firth".' * can_firth
-    if record.robust and (unseen := record.estimates.variances() == 0).any():
-        yield (
-            f"There is no robust standard error for {listing(compress(fit.names, unseen))}: the "
-            "model fits each of the clusters or rows that bear on it exactly, so the residuals "
-            "show nothing of its variance."
-        )
+        words += ' For finite estimates, use method="firth".' * can_firth
+        yield EstimateNote("separation", words)
     if record.pinned:
-        yield (
+        yield EstimateNote(
+            "boundary",
             f"Boundary: the best fit puts the mean of {_rows(record.pinned)} at the very end of "
             "its range. The estimates are the constrained optimum, where Wald standard errors do "
-            "not apply. The family's default link avoids this."
+            "not apply. The family's default link avoids this.",
         )
     if fit.theta == math.inf and fit.family.extra_parameters:
-        yield (
+        yield EstimateNote(
+            "boundary",
             "Boundary: the counts vary no more than Poisson counts do, so theta is infinite and "
-            "this is the Poisson fit."
-        )
-    if fit.family.estimates_dispersion and fit.df_resid == 0:
-        yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
-    if record.robust:
-        yield from record.robust.cautions(fit.family)
-    if record.fractional and not record.robust:
-        yield (
-            f"The response has fractional counts, for which the {fit.family.name} standard errors "
-            "and AIC may not hold. For proportions or rates, give the denominator as weights=, "
-            "or use a quasi family."
+            "this is the Poisson fit.",
         )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from oddsmith.design.recipe import Recipe
 from oddsmith.design.schema import Part, Predictor
 from oddsmith.errors import listing
 from oddsmith.families.categories import Multinomial
-from oddsmith.formula import column_names, parse_expression
-
-if TYPE_CHECKING:
-    from oddsmith.models.core import FitCore
+from oddsmith.formula import Call, column_names, parse_expression
+from oddsmith.models.record import Record
 
 Term = tuple[Part, ...]
 
@@ -44,18 +41,20 @@ class Reading:
     stands_alone: bool = False
     # Whether it is one variable.
     is_main: bool = False
+    # Whether it is a factor whose only obstacle is that other terms are made from its column.
+    is_step: bool = False
 
 
-def readings(fit: FitCore) -> list[Reading]:
+def readings(record: Record) -> list[Reading]:
     """How to read each of a fit's terms."""
-    recipe, estimates, parameters = fit.record.recipe, fit.record.estimates, fit.record.parameters
+    recipe, estimates, parameters = record.recipe, record.estimates, record.parameters
     is_aliased = np.isin(np.arange(len(estimates.finite)), estimates.aliased)
     # Aliased coefficients, and those that they trade off with.
     is_tied = np.asarray(estimates.null.any(axis=1))
     outcomes = [""]
-    if isinstance(fit.family, Multinomial):
+    if isinstance(record.family, Multinomial):
         outcomes = [
-            f" for {label} rather than {fit.family.levels[0]}," for label in parameters.labels
+            f" for {label} rather than {record.family.levels[0]}," for label in parameters.labels
         ]
     schema, predictors = recipe.schema, recipe.schema.predictors
     sources = [_columns_in(recipe, p.expression) for p in predictors]
@@ -65,6 +64,9 @@ def readings(fit: FitCore) -> list[Reading]:
     uses = Counter(name for names in (*sources, *offsets) for name in names)
     held = Counter(i for term in schema.terms for i, _ in term)
     crossings = [term for term in schema.terms if len(term) > 1]
+    has_baseline = record.has_constant or any(
+        schema.is_categorical(term) and not any(c for _, c in term) for term in schema.terms
+    )
     found, start = [], 0
     for term, label, width in zip(schema.terms, schema.term_labels, schema.widths, strict=True):
         columns = np.unique(parameters.places[:, start : start + width]).tolist()
@@ -76,9 +78,12 @@ def readings(fit: FitCore) -> list[Reading]:
             found.append(Reading(label, columns, 0))
             continue
         obstacle, is_alone = "", not shared and all(held[i] == 1 for i, _ in term)
-        if not compared:
+        # With no baseline, columns of 0 and 1 may be the dummies of every level.
+        if not compared or (
+            not has_baseline and all(_levels(recipe, predictors[i]) for i, _ in term)
+        ):
             obstacle, is_alone = "gives each of its levels a baseline", False
-        elif any(predictors[i].n_columns > 1 for i, _ in term):
+        elif any(is_basis(predictors[i]) for i, _ in term):
             obstacle = "is a curve"
         elif shared:
             obstacle = f"cannot change apart from the other terms that are made from {shared[0]}"
@@ -87,7 +92,10 @@ def readings(fit: FitCore) -> list[Reading]:
         elif is_tied[columns].all():
             obstacle = "cannot be told apart from other terms in these data"
         if obstacle:
-            found.append(Reading(label, columns, 0, obstacle, stands_alone=is_alone))
+            is_step = bool(shared and not codings and len(compared) == len(term) == 1)
+            is_step &= schema.is_categorical(term) and held[term[0].predictor] == 1
+            reading = Reading(label, columns, 0, obstacle, stands_alone=is_alone, is_step=is_step)
+            found.append(reading)
             continue
         condition = _condition(predictors, term, compared, crossings)
         meanings = [f"{outcome} {m}"[1:] for outcome in outcomes for m in _meanings(recipe, term)]
@@ -99,6 +107,13 @@ def readings(fit: FitCore) -> list[Reading]:
         described = meanings, condition, levels, is_mixed, is_alone, len(term) == 1
         found.append(Reading(label, columns, len(compared), "", *described))
     return found
+
+
+def is_basis(predictor: Predictor) -> bool:
+    """Whether its columns are those of a spline or polynomial, whose unit means nothing."""
+    node = parse_expression(predictor.expression)
+    is_call = isinstance(node, Call) and node.function in ("poly", "ns", "bs")
+    return predictor.n_columns > 1 or is_call
 
 
 def by_coefficient(terms: list[Reading]) -> list[Reading]:
@@ -162,6 +177,9 @@ def _meanings(recipe: Recipe, term: Term) -> list[str]:
             return [f"for {name} {level} against {levels[0]}" for level in levels[1:]]
         return [f"where {name} is {level}" for level in levels]
 
-    choices = [phrases(recipe.schema.predictors[i], contrasted) for i, contrasted in reversed(term)]
-    cells = (picked[::-1] for picked in product(*choices))
-    return [", ".join(sorted(cell, key=lambda words: words.startswith("where"))) for cell in cells]
+    predictors = recipe.schema.predictors
+    choices = [phrases(predictors[i], contrasted) for i, contrasted in reversed(term)]
+    # What is compared comes before where it holds.
+    is_place = [bool(predictors[i].levels) and not contrasted for i, contrasted in term]
+    order = sorted(range(len(term)), key=is_place.__getitem__)
+    return [", ".join(picked[-1 - k] for k in order) for picked in product(*choices)]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from oddsmith.present import text
@@ -11,6 +13,7 @@ from oddsmith.present.formatted import Formatted
 from oddsmith.present.table import Table
 
 _MOST_DECIMALS = 8
+_MODELS = (("Crude", "crude_"), ("Adjusted", ""))
 
 
 class OddsTable(Formatted):
@@ -29,19 +32,34 @@ class OddsTable(Formatted):
 
     def formatted(self) -> Table:
         """The cells as they are printed, as a table of text."""
-        rows, previous = [], None
-        for row in self.to_dicts():
-            is_first, previous = row["term"] != previous, row["term"]
-            cells = {"Term": row["term"] if is_first else "", "Level": row["level"]}
-            cells["Events / n (%)"] = _counts(row["events"], row["n"])
-            for kind, prefix in (("Crude", "crude_"), ("Adjusted", "")):
-                ratio, low, high = (row[prefix + n] for n in ("estimate", "conf_low", "conf_high"))
-                shown = _ratio(ratio, low, high, self._digits)
-                cells[f"{kind} {self._heading}"] = "1 (reference)" if row["reference"] else shown
-                cells[f"{kind} p"] = _p_value(row[prefix + "p_value"]) if is_first else ""
-            rows.append(cells)
+        rows = []
+        for term, group in groupby(self.to_dicts(), itemgetter("term")):
+            levels = list(group)
+            cells = [self._cells_of(row) for row in levels]
+            # A test of several ratios together belongs beside none of them.
+            if sum(not row["reference"] for row in levels) > 1:
+                cells.insert(0, dict.fromkeys(cells[0], "") | {"Level": "overall"})
+            if len(cells) > len(levels) or all(map(_has_no_ratio, levels)):
+                for kind, prefix in _MODELS:
+                    cells[0][f"{kind} p"] = _p_value(levels[0][prefix + "term_p_value"])
+            cells[0]["Term"] = term
+            rows += cells
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         return Table(columns, self.title, self.notes, right_aligned=list(columns)[2:])
+
+    def _cells_of(self, row: Mapping[str, Any]) -> dict[str, str]:
+        cells = {"Term": "", "Level": row["level"]}
+        cells["Events / n (%)"] = _counts(row["events"], row["n"])
+        for kind, prefix in _MODELS:
+            ratio, low, high = (row[prefix + n] for n in ("estimate", "conf_low", "conf_high"))
+            shown = _ratio(ratio, low, high, self._digits)
+            cells[f"{kind} {self._heading}"] = "1 (reference)" if row["reference"] else shown
+            cells[f"{kind} p"] = _p_value(row[prefix + "p_value"])
+        return cells
+
+
+def _has_no_ratio(row: Mapping[str, Any]) -> bool:
+    return math.isnan(row["estimate"]) and math.isnan(row["crude_estimate"])
 
 
 def _counts(events: float, n: float) -> str:

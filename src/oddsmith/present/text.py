@@ -58,14 +58,15 @@ def estimate_and_limits(values: Sequence[float], null: float) -> list[str]:
     return [number(value, digits).replace("+inf", "inf").replace("inf", "∞") for value in values]
 
 
-def with_interval(values: Sequence[float], null: float = 0.0) -> str:
+def with_interval(values: Sequence[float], null: float = 0.0, kind: str = "") -> str:
     """An estimate and its limits as '0.806 (0.717 to 0.886)', or as much of that as is known."""
     (estimate, low, high), (middle, *ends) = values, estimate_and_limits(values, null)
     if math.isnan(estimate):
         return ""
     if math.isnan(low) and math.isnan(high):
         return middle
-    return f"{middle} ({' to '.join(ends).replace('NaN', 'unknown')})"
+    named = f"{kind} interval " if kind else ""
+    return f"{middle} ({named}{' to '.join(ends).replace('NaN', 'unknown')})"
 
 
 def count(n: float, noun: str) -> str:

@@ -37,10 +37,9 @@ def row_name(training: Training, used: int) -> str:
 def about_estimates(fit: FitCore) -> Iterator[Finding]:
     """The summary's own notes on estimates that are infinite, constrained or absent."""
     boundary = "problem" if fit.record.pinned else "caution"
-    verdicts = {"Separation": "problem", "Boundary": boundary, "Aliased": "caution"}
-    for note in describing.notes(fit):
-        if (kind := note.partition(":")[0]) in verdicts:
-            yield Finding(kind.lower(), verdict=verdicts[kind], message=note)
+    verdicts = {"separation": "problem", "boundary": boundary, "aliased": "caution"}
+    for kind, words in describing.estimate_notes(fit):
+        yield Finding(kind, verdict=verdicts[kind], message=words)
 
 
 def about_poisson_risks(fit: FitCore, fitted: Fitted) -> Iterator[Finding]:

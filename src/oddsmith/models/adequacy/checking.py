@@ -37,8 +37,8 @@ class _Trial(NamedTuple):
     test: Test
     message: str
     term: str | None = None
-    # Whether a robust covariance repairs the harm.
-    is_of_variance: bool = False
+    # Where a robust covariance repairs the harm, the finding without its harm and remedy.
+    of_variance: str | None = None
     # Whether it holds only if the family's distribution does, which a robust fit does not claim.
     needs_distribution: bool = False
 
@@ -55,8 +55,9 @@ def check(fit: FitCore, alpha: float) -> Check:
     findings = list(cautions.about_estimates(fit))
     if review.models_risk:
         findings += cautions.about_poisson_risks(fit, review.fitted)
-    for trials in groups:
-        findings += [_judge(review, trial, alpha / len(groups) / len(trials)) for trial in trials]
+    findings += _distinct(
+        [_judge(review, trial, alpha / len(groups) / len(own)) for own in groups for trial in own]
+    )
     findings += cautions.about_data(fit, review.residuals, review.is_overdispersed)
     title = f"Checks of {' '.join(fit.formula.split())}"
     table = Check(findings, title, list(_notes(fit, findings, alpha)))
@@ -68,13 +69,36 @@ def _judge(review: _Review, trial: _Trial, threshold: float) -> Finding:
     finding = Finding(test.name, trial.term, test.statistic, test.df, test.p_value)
     if test.p_value >= threshold:
         return finding
-    if trial.is_of_variance and review.fit.record.robust:
-        words = trial.message.partition(", so ")[0] + ". The robust covariance allows for that."
+    if trial.of_variance and review.fit.record.robust:
+        words = f"{trial.of_variance}. The robust covariance allows for that."
         return finding._replace(verdict="caution", message=words)
     if trial.needs_distribution and review.claims_only_mean:
         words = f"{trial.message} The estimates and their robust covariance may be sound even so."
         return finding._replace(verdict="caution", message=words)
     return finding._replace(verdict="problem", message=trial.message)
+
+
+def _distinct(findings: list[Finding]) -> list[Finding]:
+    """Each test once. In a small table, tests of different names can be the same test.
+
+    With three groups, for one, the link, linearity, Pearson and Hosmer–Lemeshow tests coincide.
+    """
+    kept: list[Finding] = []
+    # Of several names the one that fails is kept, or else the one that users look for.
+    for row in sorted(findings, key=lambda f: (f.verdict == "ok", f.check != "overdispersion")):
+        if not any(_is_same_test(row, other) for other in kept):
+            kept.append(row)
+    return [row for row in findings if row in kept]
+
+
+def _is_same_test(one: Finding, other: Finding) -> bool:
+    if one.check == other.check:  # the linearity of different terms
+        return False
+    numbers = [(abs(row.statistic), row.df) for row in (one, other)]
+    # A normal score and its square are one test on 1 df.
+    if math.isnan(one.df) != math.isnan(other.df):
+        numbers = [(s * s, 1.0) if math.isnan(df) else (s, df) for s, df in numbers]
+    return np.allclose(*numbers, rtol=1e-6, atol=1e-10, equal_nan=True)
 
 
 def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]:
@@ -91,6 +115,8 @@ def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]
             f"Among {len(tested):,} tests a p-value can be small by chance, so each must be well "
             f"below {alpha:g} to count."
         )
+    if any(finding.check == "outlier" for finding in tested):
+        yield "The outlier's p-value is a Bonferroni bound, which allows for the number of rows."
     if fit.record.robust:
         yield "The tests of the link and of linearity allow for the robust covariance."
     elif "weights" in fit.record.recipe.arguments and any(row.verdict != "ok" for row in tested):
@@ -166,14 +192,17 @@ class _Review:
             remedy = 'family="quasibinomial"'
         elif isinstance(self.family, NegativeBinomial):
             remedy = "leaving theta to be estimated"
-        message = (
+        found = (
             f"The counts vary more than the {self.family.name} family allows (Pearson's statistic "
-            f"is {text.number(test.estimate, 3)} times its degrees of freedom), so the standard "
-            f"errors are too small. Look for a missing term; failing that, try {remedy}."
+            f"is {text.number(test.estimate, 3)} times its degrees of freedom)"
+        )
+        message = (
+            f"{found}, so the standard errors are too small. Look for a missing term; failing "
+            f"that, try {remedy}."
         )
         if "weights" in self.fit.record.recipe.arguments and not isinstance(self.family, Binomial):
             message += " If the weights count repeated rows, give them as frequency= instead."
-        yield _Trial(test, message, is_of_variance=True)
+        yield _Trial(test, message, of_variance=found)
 
     def linearity(self) -> Iterator[_Trial]:
         schema = self.fit.record.recipe.schema
@@ -224,23 +253,23 @@ class _Review:
             f", or a family whose variance is a {power} power of the mean (0 for gaussian, 1 for "
             "quasipoisson, 1 to 2 for tweedie, 2 for gamma, 3 for inverse_gaussian)"
         )
+        found = (
+            f"The response varies more at {side} means than the {self.family.name} family assumes"
+        )
         message = (
-            f"The response varies more at {side} means than the {self.family.name} family assumes, "
-            'so the standard errors may be wrong. Try cov="HC3"'
+            f'{found}, so the standard errors may be wrong. Try cov="HC3"'
             f"{'' if isinstance(self.family, Binomial) else families}."
         )
-        yield _Trial(test, message, is_of_variance=True)
+        yield _Trial(test, message, of_variance=found)
 
     def patterns(self) -> Iterator[_Trial]:
         patterns = goodness.patterns_of(self.fitted)
         test = goodness.quick_test(patterns)
         if test.statistic < 0 and not self.fitted.is_binary:
             quasi = "quasibinomial" if isinstance(self.family, Binomial) else "quasipoisson"
-            message = (
-                f"The counts lie closer to the fit than the {self.family.name} family expects, so "
-                f'the standard errors may be too large. Try family="{quasi}".'
-            )
-            yield _Trial(test, message, is_of_variance=True)
+            found = f"The counts lie closer to the fit than the {self.family.name} family expects"
+            message = f'{found}, so the standard errors may be too large. Try family="{quasi}".'
+            yield _Trial(test, message, of_variance=found)
         else:
             message = (
                 f"The counts in the {len(patterns):,} covariate patterns do not match the fit. "
@@ -252,20 +281,18 @@ class _Review:
         if not isinstance(self.family, Binomial) or self.family.estimates_dispersion:
             return
         outcomes = fitted_outcomes(self.training.encoded, self.solution)
-        for count in (10, 5):
-            groups = calibration.Groups.of(outcomes, count)
-            test, is_valid = calibration.hosmer_lemeshow(groups, is_new=False)
-            if is_valid:
-                table = calibration.calibration_table(groups, 1.0, 1.0)
-                seen, said = table["observed"], table["predicted"]
-                worst = np.nanargmax(table["size"] * (seen - said) ** 2 / (said * (1 - said)))
-                message = (
-                    f"The probabilities are off: where the model predicts {said[worst]:.1%}, "
-                    f"{seen[worst]:.1%} is observed. See calibration(), and look for a missing "
-                    "curve or interaction."
-                )
-                yield _Trial(test, message)
-                return
+        groups = calibration.Groups.of(outcomes, 10)  # as `Fit.hosmer_lemeshow` has by default
+        test, is_valid = calibration.hosmer_lemeshow(groups, is_new=False)
+        if is_valid:
+            table = calibration.calibration_table(groups, 1.0, 1.0)
+            seen, said = table["observed"], table["predicted"]
+            worst = np.nanargmax(table["size"] * (seen - said) ** 2 / (said * (1 - said)))
+            message = (
+                f"The probabilities are off: where the model predicts {said[worst]:.1%}, "
+                f"{seen[worst]:.1%} is observed. See calibration(), and look for a missing "
+                "curve or interaction."
+            )
+            yield _Trial(test, message)
 
     def outlier(self) -> Iterator[_Trial]:
         test, row = worst_row(self.residuals)

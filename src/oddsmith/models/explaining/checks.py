@@ -153,7 +153,8 @@ def explain_checks(alpha: float, table: Table) -> Explanation:
         name, said = row["check"], []
         if name in _TESTS:
             outcome = "does not count" if row["verdict"] == "ok" else "counts"
-            p_value = f"The p-value is {text.p_value(row['p_value'])}, which {outcome} against it."
+            what = "Bonferroni bound on the p-value" if name == "outlier" else "p-value"
+            p_value = f"The {what} is {text.p_value(row['p_value'])}, which {outcome} against it."
             said = [*_test(name, row), p_value]
         elif name in _MEASURES:
             said = [f"This is no test. {figure(row['statistic'])} is {_MEASURES[name]}."]
@@ -168,9 +169,10 @@ def _heading(name: str, row: Row) -> str:
 def explain_odds(procedure: Procedure, table: Table) -> Explanation:
     """For `om.odds_table`."""
     hypothesis = (
-        "Each p-value tests a whole term, with the null hypothesis that all of its ratios are 1. A "
-        "crude one is from a model of that term and its parts alone. An adjusted one allows for "
-        "every other term, except interactions that contain it."
+        "A p-value beside a ratio tests the null hypothesis that this ratio is 1. One with no "
+        "ratio beside it tests a whole term: that all of its ratios are 1, leaving aside any "
+        "interactions that contain it. A crude one is from a model of that term and its parts "
+        "alone, and an adjusted one allows for the other terms."
     )
     return explain_by_row(procedure, hypothesis, table)
 

@@ -14,6 +14,8 @@ from oddsmith.formula import column_names, parse_expression
 from oddsmith.models.core import FitCore
 from oddsmith.models.describing import ratio_name
 from oddsmith.models.explaining.vocabulary import Vocabulary, figure, series, vocabulary
+from oddsmith.models.ratios import are_ratios
+from oddsmith.models.readings import readings
 from oddsmith.present import text
 
 _TRENDS = ("linear", "quadratic", "cubic")
@@ -51,6 +53,7 @@ class Reader:
         self.fit, self.schema = fit, fit.record.recipe.schema
         self.rows, self.parameters = fit.table().to_dicts(), fit.record.parameters
         self.sources = [_sources(p.expression) for p in self.schema.predictors]
+        self.is_ratio = are_ratios(fit.record, readings(fit.record))
         recipe = fit.record.recipe
         offsets = [*recipe.offsets, *map(recipe.arguments.get, ("offset", "exposure"))]
         self.offset_sources = set[str]().union(*map(_sources, filter(None, offsets)))
@@ -78,10 +81,11 @@ class Reader:
             meaning = f"It also takes up the part of {series(tied)}, so it has no meaning alone."
         else:
             column = _column(self.schema, int(self.parameters.columns[position]))
-            meaning = self._meaning(column, value, vocabulary(self.fit.record, position))
+            words = vocabulary(self.fit.record, position)
+            meaning = self._meaning(column, value, words, self.is_ratio[position])
         return " ".join([stated, meaning, *self._uncertainty(row)])
 
-    def _meaning(self, column: _Column, value: float, words: Vocabulary) -> str:
+    def _meaning(self, column: _Column, value: float, words: Vocabulary, is_ratio: bool) -> str:
         predictors = self.schema.predictors
         conditions = self._conditions(column)
         for index in column.changes:
@@ -117,17 +121,19 @@ class Reader:
         if others:
             said = f"{where}the change in {words.scale} that goes with {first} is {effect} with "
             said += others[0]
-            if words.multiplied:
+            if words.multiplied and is_ratio:
                 said += f", which multiplies its {self._ratio_name} by {figure(ratio)}"
-            return _sentence(said)
+            return f"{text.capitalised(said)}."
+        if not where and not any(_begins_with_name(predictors[i]) for i in column.changes):
+            first = text.capitalised(first)
         said = f"{where}{first} goes with a change of {figure(value)} in {words.scale}"
         said += self._held(column)
-        if words.multiplied:
+        if words.multiplied and is_ratio:
             return (
-                f"{_sentence(said)} That multiplies {words.multiplied} by exp({figure(value)}) = "
+                f"{said}. That multiplies {words.multiplied} by exp({figure(value)}) = "
                 f"{figure(ratio)}, which is the {self._ratio_name}."
             )
-        return _sentence(said) + self._direction(value, words)
+        return f"{said}." + self._direction(value, words) * (not words.multiplied)
 
     @property
     def _ratio_name(self) -> str:
@@ -218,7 +224,6 @@ def _change(predictor: Predictor, own: int) -> str:
     return f"{label} being {levels[own + 1]} rather than {levels[0]}"
 
 
-def _sentence(words: str) -> str:
-    """With a capital, unless it begins with a name of the user's."""
-    starts_plainly = words.startswith(("a rise of", "the change in"))
-    return f"{words[0].upper() if starts_plainly else words[0]}{words[1:]}."
+def _begins_with_name(predictor: Predictor) -> bool:
+    """Whether the words for its change begin with the user's name, which keeps its case."""
+    return bool(predictor.levels) and predictor.contrast != "poly"

@@ -15,6 +15,7 @@ from oddsmith.models.explaining import components, equations
 from oddsmith.models.explaining.coefficients import Reader
 from oddsmith.models.explaining.hypotheses import Procedure
 from oddsmith.models.explaining.iterations import iterations
+from oddsmith.models.ratios import conditioning_note
 from oddsmith.models.uncertainty.testing import HypothesisTests
 from oddsmith.present import text
 from oddsmith.present.explanation import Explanation
@@ -58,7 +59,10 @@ def _sampling(fit: HypothesisTests) -> Iterator[str]:
 
 def _coefficients(fit: HypothesisTests, term: str | None) -> Iterator[str]:
     chosen = np.arange(len(fit.names)) if term is None else fit.columns_named(term)
-    yield from map(Reader(fit).read, chosen[:_MOST_READ].tolist())
+    reader = Reader(fit)
+    yield from map(reader.read, chosen[:_MOST_READ].tolist())
+    if (ratio := describing.ratio_name(fit.record)) and reader.is_ratio[chosen].any():
+        yield from conditioning_note(fit.record, ratio)
     if len(chosen) > _MOST_READ:
         following = fit.names[chosen[_MOST_READ]]
         yield f"There are {len(chosen) - _MOST_READ:,} more. Name one, as in term={following!r}."

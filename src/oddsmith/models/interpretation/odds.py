@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -19,11 +19,15 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
 from oddsmith.models.categories.refusing import refuse_categories
-from oddsmith.models.describing import is_risk, ratio_name
+from oddsmith.models.describing import is_risk, mean_name, ratio_name
 from oddsmith.models.explaining.checks import explain_odds
 from oddsmith.models.explaining.hypotheses import Procedure
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import glm, on_same_rows
+from oddsmith.models.ratios import conditioning_note, interaction_notes
+from oddsmith.models.readings import is_basis, readings
+from oddsmith.models.record import Record
+from oddsmith.models.uncertainty.interval_methods import interval_name, usual_interval
 from oddsmith.models.uncertainty.testing import method_of, name_of
 from oddsmith.models.unchanged import check_unchanged
 from oddsmith.parallel import computing
@@ -31,7 +35,7 @@ from oddsmith.present.odds import OddsTable
 from oddsmith.progress import progress
 
 Term = tuple[Part, ...]
-_RATIO = ("estimate", "conf_low", "conf_high")
+_RATIO = ("estimate", "conf_low", "conf_high", "p_value")
 
 
 @computing()
@@ -51,9 +55,10 @@ def odds_table(
 
     Args:
         model: The adjusted model: a fit, or else a formula with `data` and any of `om.glm`'s
-            `settings`. With the log link, the table has risk ratios.
+            `settings`. With the log link, as for Poisson on a 0/1 outcome, it has risk ratios.
         interval: The `method` of `Fit.confint`.
-        test: As for `Fit.anova`, whose type 2 tests give the p-values.
+        test: As for `Fit.test`. The default is the test that goes with the interval. Each
+            `p_value` tests the ratio in its row, and `term_p_value` is that of `Fit.anova`.
         level: The intervals' coverage.
         digits: The decimals that are printed, unless an interval is too narrow for so few.
     """
@@ -66,6 +71,7 @@ def odds_table(
     if fit is model:
         check_unchanged(fit, "An odds table")
     ratio, study = _ratio_of(fit), _Study(fit)
+    interval, test = _matched(fit, interval, test)
     terms, statuses = study.schema.terms[1:], set()
     rows: list[dict[str, Any]] = []
     with progress("Tabulating", len(terms) + 1) as advance:
@@ -78,10 +84,10 @@ def odds_table(
             statuses |= {crude.fit.status, adjusted.fit.status}
             advance()
     methods = (
-        f"Intervals: {adjusted.intervals.title.removesuffix(' intervals, exponentiated')}. "
-        f"P-values: {name_of(fit, method_of(fit, test))} tests of whole terms."
+        f"Intervals: {100 * level:g}% {interval_name(fit, interval)}. "
+        f"P-values: {name_of(fit, method_of(fit, test))} tests."
     )
-    notes = [methods, *study.notes(ratio), *adjusted.tests.notes]
+    notes = [methods, *study.notes(ratio, adjusted.fit.record), *adjusted.tests.notes]
     if "separated" in statuses:
         notes.append('A ratio of 0 or inf comes from separation. method="firth" gives finite ones.')
     heading = f"{ratio[0].upper()}R ({100 * level:g}% CI)"
@@ -91,13 +97,22 @@ def odds_table(
     return OddsTable(columns, title, notes, heading, digits).explained_by(explainer)
 
 
+def _matched(fit: Fit, interval: str | None, test: str | None) -> tuple[str, str | None]:
+    """Where only one is chosen, the other is the one that agrees with it on a ratio of 1."""
+    if interval is None:
+        is_wald = method_of(fit, test).statistic == "wald"
+        return "wald" if is_wald else usual_interval(fit), test
+    needs_wald = test is None and interval == "wald" != method_of(fit, None).statistic
+    return interval, "wald" if needs_wald else test
+
+
 def _ratio_of(fit: Fit) -> str:
     ratio, schema = ratio_name(fit.record), fit.record.recipe.schema
     if ratio is None or not is_risk(fit.record):
         raise OddsmithError(
-            "An odds table needs a yes/no outcome and the logit, log or cloglog link, not the "
-            f"{fit.family.name} family with the {fit.link.name} link. Use fit.confint or "
-            "fit.effects."
+            "An odds table needs the probability of a yes/no outcome, under the logit, log or "
+            f"cloglog link. This is a model of the {mean_name(fit.record)}, with the "
+            f"{fit.link.name} link. Use fit.confint or fit.effects."
         )
     if not schema.intercept or len(schema.terms) < 2:
         raise OddsmithError("An odds table needs a model with an intercept and some other term.")
@@ -107,11 +122,13 @@ def _ratio_of(fit: Fit) -> str:
 class _Results:
     """One model's ratios and tests, by the expressions in each term."""
 
-    def __init__(self, fit: Fit, interval: str | None, test: str | None, level: float) -> None:
+    def __init__(self, fit: Fit, interval: str, test: str | None, level: float) -> None:
         self.fit, schema = fit, fit.record.recipe.schema
         self.tests = fit.anova(2, test)
-        self.intervals = fit.confint(interval, level, terms=fit.names[1:], exponentiate=True)
-        ratios = np.column_stack([self.intervals[name] for name in _RATIO])
+        intervals = fit.confint(interval, level, terms=fit.names[1:], exponentiate=True)
+        ratios = np.column_stack([*(intervals[name] for name in _RATIO[:3]), self._p_values(test)])
+        # Aliasing makes these stand for other comparisons than their names say.
+        ratios[np.asarray(fit.record.estimates.null.any(axis=1))[1:]] = math.nan
         pieces = np.split(ratios, np.cumsum(schema.widths[1:])[:-1])
         self.by_term = {
             frozenset(schema.predictors[i].expression for i, _ in term): (
@@ -124,8 +141,26 @@ class _Results:
             )
         }
 
+    def _p_values(self, test: str | None) -> Floats:
+        """The test of each coefficient alone, but for the intercept."""
+        from oddsmith.inference.hypotheses import Hypothesis
+
+        fit, schema = self.fit, self.fit.record.recipe.schema
+        tester = fit.tester(test, "An odds table")
+        if tester.method.statistic == "wald":
+            return np.array(fit.table()["p_value"][1:])
+        terms, count = fit.record.parameters.terms, len(fit.names)
+        p_values = np.array(self.tests["p_value"][terms[1:] - 1])
+        has_interaction = any(len(term) > 1 for term in schema.terms)
+        for k in np.setdiff1d(np.arange(1, count), fit.record.estimates.aliased):
+            if has_interaction or schema.widths[terms[k]] > 1:  # or else the term's test is its own
+                alone = Hypothesis.that(np.eye(1, count, k), np.zeros(1))
+                result = tester.between(alone.holding(fit.record.estimates.aliased))
+                p_values[k - 1] = result["p_value"]
+        return p_values
+
     def of(self, parts: list[tuple[str, bool]]) -> tuple[Floats | None, float]:
-        """A term's ratios, if it is coded alike here, and its p-value."""
+        """A term's ratios with their tests, if it is coded alike here, and its own p-value."""
         own, ratios, p_value = self.by_term[frozenset(text for text, _ in parts)]
         return ratios if own == parts else None, p_value
 
@@ -178,7 +213,8 @@ class _Study:
         """Whether it is part of a curve, so that none of its coefficients is a ratio to report."""
         for part in term:
             family = [self.schema.predictors[k] for k in self._relatives((part,))]
-            if sum(p.n_columns for p in family) > 1 and not all(p.levels for p in family):
+            is_joint = len(family) > 1 and not all(p.levels for p in family)
+            if is_joint or any(map(is_basis, family)):
                 return True
         return False
 
@@ -186,18 +222,20 @@ class _Study:
         return self.schema.term_labels[self.schema.terms.index(term)]
 
     def rows(self, term: Term, crude: _Results, adjusted: _Results) -> Iterator[dict[str, Any]]:
-        """The term's rows of the table. Each carries the p-values of the whole term."""
+        """The term's rows of the table. Each carries the p-values of the whole term too."""
         parts = [(self.texts[i], contrasted) for i, contrasted in term]
         results = {"crude_": crude.of(parts), "": adjusted.of(parts)}
         for name, column, n, events in self._levels(term):
             row = {"term": self.label(term), "level": name, "n": n, "events": events}
             row["reference"] = column == -1
             for prefix, (ratios, p_value) in results.items():
-                numbers: Iterable[float] = (1.0 if column == -1 else math.nan, math.nan, math.nan)
+                numbers: Iterable[float] = (1.0 if column == -1 else math.nan, *[math.nan] * 3)
                 if column is not None and column >= 0 and ratios is not None:
                     numbers = ratios[column].tolist()
                 row |= {prefix + key: value for key, value in zip(_RATIO, numbers, strict=True)}
-                row[prefix + "p_value"] = p_value
+                if column is None:  # a curve has only the test of its term
+                    row[prefix + "p_value"] = p_value
+                row[prefix + "term_p_value"] = p_value
             yield row
 
     def _levels(self, term: Term) -> Iterator[tuple[str, int | None, float, float]]:
@@ -225,7 +263,7 @@ class _Study:
         else:
             yield "per unit", 0, *totals
 
-    def notes(self, ratio: str) -> Iterator[str]:
+    def notes(self, ratio: str, adjusted: Record) -> Iterator[str]:
         record, terms = self.fit.record, self.schema.terms[1:]
         tally = record.tally
         used = tally.given - tally.incomplete - tally.weightless
@@ -248,12 +286,23 @@ class _Study:
         }
         if nested := [label for label, count in comparisons.items() if count == 1]:
             yield f"The entries for {listing(nested)} are {ratio}s within each level shown."
-        if crossed := [label for label, count in comparisons.items() if count > 1]:
-            yield f"The entries for {listing(crossed)} are ratios of {ratio}s."
+        yield from interaction_notes(readings(self._relabelled(adjusted)), ratio)
         if any(len(term) > 1 for term in terms):
-            yield (
-                "The adjusted ratio of a variable in an interaction is with the others at their "
-                "reference level or 0."
-            )
+            yield "The crude ratio of one variable is from a model with no interaction."
+        if ratio != "risk ratio" and len(terms) > 1:
+            yield f"Crude {ratio}s are marginal; adjusted ones are conditional on the other terms."
+        else:
+            yield from conditioning_note(record, ratio)
         if aliased := self.fit.aliased:
-            yield f"Aliased, and so without an adjusted ratio: {listing(aliased)}."
+            yield (
+                f"Aliased: {listing(aliased)}. These have no adjusted ratio, nor have the columns "
+                "that determine them."
+            )
+
+    def _relabelled(self, adjusted: Record) -> Record:
+        """The adjusted model with the user's names for the factors that were coded again."""
+        labels = dict(zip(self.texts, (p.label for p in self.schema.predictors), strict=True))
+        schema = adjusted.recipe.schema
+        named = [replace(p, label=labels.get(p.expression, p.label)) for p in schema.predictors]
+        recipe = replace(adjusted.recipe, schema=replace(schema, predictors=tuple(named)))
+        return replace(adjusted, recipe=recipe)

@@ -16,7 +16,9 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.families.categories import Multinomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.describing import event_name, is_risk, ratio_name
+from oddsmith.models.ratios import are_ratios, conditioning_note
 from oddsmith.models.readings import Reading, by_coefficient, readings
+from oddsmith.models.uncertainty.interval_methods import interval_name
 from oddsmith.models.uncertainty.testing import lacks_likelihood
 from oddsmith.present import text
 from oddsmith.present.plots import forest as forests
@@ -52,11 +54,6 @@ def interval_method(fit: AnyFit, count: int) -> str:
     return "wald" if lacks_likelihood(fit) or is_slow(fit, 2 * count) else "profile"
 
 
-def interval_name(table: Table) -> str:
-    """Such as '95% Wald', from the title of `Fit.confint`."""
-    return table.title.partition(" intervals")[0]
-
-
 def measure_name(fit: AnyFit) -> str:
     """What a comparison by one coefficient is called."""
     if fit.link.name == "identity":
@@ -68,7 +65,7 @@ def forest(
     fit: AnyFit, terms: Any = None, interval: str | None = None, level: float = 0.95
 ) -> Picture:
     """The coefficients that compare something, or those of `terms`."""
-    all_terms, measure = readings(fit), measure_name(fit)
+    all_terms, measure = readings(fit.record), measure_name(fit)
     of_column = by_coefficient(all_terms)
     notes: list[str] = []
     if terms is None:
@@ -78,19 +75,34 @@ def forest(
         columns = [int(k) for name in names for k in fit.columns_named(str(name))]
     _check_lines(len(columns), "terms")
     is_ratio, names = bool(ratio_name(fit.record)), np.array(fit.names, object)[columns].tolist()
+    if is_ratio and not are_ratios(fit.record, all_terms)[columns].all():
+        notes.append(f"Some of these have no {measure}, so the coefficients are shown.")
+        is_ratio, measure = False, "coefficient"
     method = interval_method(fit, len(columns)) if interval is None else interval
-    table = fit.confint(method, level, terms=names, exponentiate=is_ratio)
-    marks = [mark(of_column[k]) for k in columns]
+    table = intervals(fit, method, level, names, is_ratio)
+    marks = [mark(of_column[k], is_ratio) for k in columns]
     labels = [name + sign for name, sign in zip(names, marks, strict=True)]
-    notes[:0] = footnotes(fit, marks)
-    references = fit.record.recipe.schema.references.items()
-    if against := [f"{n} = {v}" for n, v in references if any(f"{n}[" in row for row in labels)]:
+    notes[:0] = [*conditioning_note(fit.record, measure), *footnotes(fit, marks, is_ratio)]
+    schema = fit.record.recipe.schema
+    parts = (part for k in set(fit.record.parameters.terms[columns]) for part in schema.terms[k])
+    factors = {schema.predictors[i].label for i, contrasted in parts if contrasted}
+    if against := [f"{n} = {v}" for n, v in schema.references.items() if n in factors]:
         notes.insert(0, f"Against {listing(against, 6)}.")
     outcome = event_name(fit.record)
     if isinstance(fit.family, Multinomial):
         outcome += f" against {fit.family.levels[0]}"
     title = f"{text.capitalised(measure)} for {outcome}"
-    return _lines(labels, table, is_ratio, title, interval_name(table), [*notes, *table.notes])
+    kind = f"{100 * level:g}% {interval_name(fit, method)}"
+    return _lines(labels, table, is_ratio, title, kind, [*notes, *table.notes])
+
+
+def intervals(
+    fit: AnyFit, method: str, level: float, names: list[str] | None, is_ratio: bool
+) -> Table:
+    """`Fit.confint`, without its notes on how to read ratios, for which there are footnotes."""
+    table, scale = fit.confint(method, level, terms=names), np.exp if is_ratio else np.asarray
+    numbers = {name: scale(table[name]) for name in ("estimate", "conf_low", "conf_high")}
+    return Table(numbers, notes=table.notes)
 
 
 def _lines(
@@ -102,21 +114,21 @@ def _lines(
     )
 
 
-def footnotes(fit: AnyFit, marks: Sequence[str]) -> list[str]:
+def footnotes(fit: AnyFit, marks: Sequence[str], is_ratio: bool) -> list[str]:
     """What these marks mean."""
-    measure, is_ratio = measure_name(fit), bool(ratio_name(fit.record))
+    measure = measure_name(fit)
     crossed = f"ratio of {measure}s" if is_ratio else "difference of differences"
     meanings = {
         " *": "Only at the reference level, or 0, of what it interacts with.",
         " †": f"An interaction: a {crossed}.",
-        " ‡": f"{'An exponentiated' if is_ratio else 'A'} coefficient that is no plain {measure}.",
+        " ‡": "A coefficient that is no plain comparison.",
     }
     return [f"{sign.strip()} {words}" for sign, words in meanings.items() if sign in marks]
 
 
-def mark(reading: Reading) -> str:
+def mark(reading: Reading, is_ratio: bool) -> str:
     """The sign that warns of a coefficient that is no plain comparison."""
-    if reading.is_mixed:
+    if reading.is_mixed and not is_ratio:
         return " ‡"
     if reading.comparisons == 1:
         return " *" * bool(reading.condition)
@@ -125,16 +137,19 @@ def mark(reading: Reading) -> str:
 
 def _most_telling(fit: AnyFit, terms: list[Reading]) -> tuple[list[int], list[str]]:
     """The coefficients to show unasked, and notes on the others."""
-    usable = [reading for reading in terms if reading.comparisons]
+    compares = are_ratios(fit.record, terms)
+    usable = {r.label: [k for k in r.columns if compares[k]] for r in terms if r.comparisons}
     if not usable:
         raise OddsmithError(
             f"No coefficient of this model is a plain {measure_name(fit)}, so there is no forest. "
             'Try the "curve" plot, or name coefficients with terms=.'
         )
     notes = []
-    if others := [reading.label for reading in terms if reading.obstacle]:
+    others, names = [reading.label for reading in terms if reading.obstacle], fit.names
+    others += [names[k] for r in terms if r.comparisons for k in r.columns if not compares[k]]
+    if others:
         notes.append(f"Not shown, having no single {measure_name(fit)}: {listing(others, 5)}.")
-    shown, note = _strongest(fit.table(), {reading.label: reading.columns for reading in usable})
+    shown, note = _strongest(fit.table(), usable)
     return shown.tolist(), notes + note
 
 
@@ -194,7 +209,9 @@ def _describe(row: dict[str, Any]) -> Iterator[str]:
         what = row[names[1]]
         yield f"{row['term']}, per unit" if what == "slope" else f"{row['term']}: {what}"
         names = names[2:]
-    yield from (f"{n} = {label(row[n])}".replace("category = ", "for ") for n in names)
+    yield from (
+        f"for {label(row[n])}" if n == "category" else f"{n} = {label(row[n])}" for n in names
+    )
 
 
 def profile(
@@ -211,7 +228,7 @@ def profile(
         raise OddsmithError("There is no profile: the fit is exact, or has no coefficients.")
     coef = fit.record.estimates.coef
     if term is None:
-        terms = sorted(readings(fit), key=lambda r: not r.comparisons)
+        terms = sorted(readings(fit.record), key=lambda r: not r.comparisons)
         plain = (k for r in terms if r.comparisons or r.obstacle for k in r.columns)
         column = next((k for k in plain if not math.isnan(coef[k])), 0)
     else:
@@ -223,18 +240,19 @@ def profile(
     ends = np.array([interval["conf_low"][0], interval["conf_high"][0]])
     curve = profile_curve(fit.refits("A profile"), column, fit.se[column], ends, critical, null)
     stated = Hypothesis.that(np.eye(1, len(coef), column), np.array([null]))
-    tests = {"lr": "Likelihood ratio, the drop", "wald": "Wald, the distance"}
-    tests |= {} if is_firth else {"score": "Score, the slope"}
+    tests = {"lr": ("likelihood ratio", "drop"), "wald": ("Wald", "distance")}
+    tests |= {} if is_firth else {"score": ("score", "slope")}
     labels, absent = {}, ["score"] * is_firth
-    for test, words in tests.items():
+    for test, (called, feature) in tests.items():
+        words = f"{text.capitalised(called)}, the {feature}"
         result = fit.tester(test, "A test").between(stated.holding(fit.record.estimates.aliased))
         if math.isfinite(result["statistic"]):
             statistic = text.number(result["statistic"], 3)
             labels[test] = f"{words}: χ² = {statistic}, {text.p_clause(result['p_value'])}"
         else:
-            absent.append(words.partition(",")[0].replace("Score", "score"))
+            absent.append(called)
     _, low, high = text.estimate_and_limits((coef[column], *ends), null)
-    labels["interval"] = f"{100 * level:g}% interval: {low} to {high}"
+    labels["interval"] = f"{100 * level:g}% profile interval: {low} to {high}"
     notes = [f"Each test is of {name} = {null:g}."]
     notes += ["The dashed parabola is what the Wald test assumes."] * ("wald" in labels)
     notes += [f"This fit has no {' or '.join(absent)} test."] * bool(absent)

@@ -63,4 +63,4 @@ def _usual_kind(fit: AnyFit) -> str:
         return "profile"
     is_many_levels = max(len(p.levels) for p in recipe.schema.predictors) > MOST_LEVELS
     is_large = len(variables_of(recipe)) > 2 or is_many_levels
-    return "forest" if is_large and any(r.comparisons for r in readings(fit)) else "curve"
+    return "forest" if is_large and any(r.comparisons for r in readings(fit.record)) else "curve"

@@ -32,6 +32,8 @@ class Findings:
     numbers: Floats
     p_values: Mapping[str, float]
     level: float
+    # Such as "95% Wald".
+    interval: str
 
     def of(self, terms: Sequence[Reading]) -> Iterator[tuple[str, str]]:
         """Each term with its sentences, or of many terms those with the smallest p-values."""
@@ -108,8 +110,7 @@ class Findings:
         if is_many:
             rows = [extreme(rows, key=lambda row: row[0][0]) for extreme in (min, max)]
         parts = [f"{text.with_interval(values, self.null)} {words}" for values, words in rows]
-        if not np.isnan(rows[0][0][1:]).all():
-            parts[0] = parts[0].replace(" (", f" ({100 * self.level:g}% interval ", 1)
+        parts[0] = f"{text.with_interval(rows[0][0], self.null, self.interval)} {rows[0][1]}"
         if is_many:
             return f"The {measure} runs from {parts[0]} to {parts[1]}."
         return f"The {measure} is {'; '.join(parts)}."

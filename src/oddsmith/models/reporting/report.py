@@ -23,7 +23,8 @@ from oddsmith.models.readings import readings, variables_of
 from oddsmith.models.reporting import provenance, tables
 from oddsmith.models.reporting.findings import Findings
 from oddsmith.models.reporting.tables import Omissions
-from oddsmith.models.uncertainty.testing import lacks_likelihood
+from oddsmith.models.uncertainty.interval_methods import interval_name
+from oddsmith.models.uncertainty.testing import lacks_likelihood, method_of, name_of
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.checks import Check
@@ -71,11 +72,12 @@ def write_report(
 
 @computing()
 def _report(fit: AnyFit, title: str | None, level: float, call: str) -> Report:
-    record, summary, terms, left_out = fit.record, fit.summary(), readings(fit), Omissions()
+    record, summary, terms, left_out = fit.record, fit.summary(), readings(fit.record), Omissions()
     measure, is_ratio = estimates.measure_name(fit), bool(describing.ratio_name(fit.record))
     method = estimates.interval_method(fit, len(fit.names))
+    kind = f"{100 * level:g}% {interval_name(fit, method)}"
     with progress("Reporting", 3 + len(KINDS)) as advance:
-        intervals = fit.confint(method, level, exponentiate=is_ratio)
+        intervals = estimates.intervals(fit, method, level, None, is_ratio)
         advance()
         tests = left_out.attempt("Term tests", partial(tables.term_tests, fit))
         advance()
@@ -94,12 +96,13 @@ def _report(fit: AnyFit, title: str | None, level: float, call: str) -> Report:
         if len(fit.family.levels) == 2:
             subject = f"the probability of {record.outcome} = {fit.family.levels[1]}"
     scale = measure, float(is_ratio), direction
-    findings = Findings(subject, *scale, fit.names, numbers, p_values, level)
+    findings = Findings(subject, *scale, fit.names, numbers, p_values, level, kind)
     warnings = [*summary.notes, *tables.complaints(check)]
-    how = [*provenance.how_fitted(fit), *_how_judged(fit, intervals, tests, method, check)]
-    name = summary.title.partition(":")[0]
+    how = [*provenance.how_fitted(fit), *_how_judged(fit, kind, tests, method, check)]
     return Report(
-        title=f"{name} of {record.outcome}" if title is None else str(title),
+        title=f"{describing.model_name(record)} of {record.outcome}"
+        if title is None
+        else str(title),
         subtitle=" ".join(fit.formula.split()),
         opening=_opening(record.recipe, fit.nobs, subject),
         warnings=list(dict.fromkeys(warnings)),
@@ -107,7 +110,7 @@ def _report(fit: AnyFit, title: str | None, level: float, call: str) -> Report:
         data=[*summary.before, *tables.response(fit)],
         variables=tables.variables(record.recipe),
         measure=f"{measure.capitalize()}s" if is_ratio else "Coefficients",
-        estimates=[tables.coefficients(fit, terms, numbers, intervals, left_out)]
+        estimates=[tables.coefficients(fit, terms, numbers, kind, intervals.notes, left_out)]
         if fit.names
         else [],
         tests=[tests] if tests else [],
@@ -159,14 +162,14 @@ def _pictures(
 
 
 def _how_judged(
-    fit: AnyFit, intervals: Table, tests: Table | None, method: str, check: Table | None
+    fit: AnyFit, kind: str, tests: Table | None, method: str, check: Table | None
 ) -> Iterator[str]:
-    yield f"Coefficients have {estimates.interval_name(intervals)} intervals."
+    yield f"Coefficients have {kind} intervals."
     if method == "wald" and not lacks_likelihood(fit):
         yield "Profiling a model of this size is slow, and is left to fit.confint()."
     if tests:
-        kind, _, meaning = tests.title.partition(": ")
-        yield f"Terms have t{kind[1:]}, of {meaning}."
+        test = name_of(fit, method_of(fit, tables.term_test(fit)))
+        yield f"Terms have type 2 {test} tests, of each term after all that do not contain it."
     yield "No interval or p-value allows for the number of terms, or for any search among models."
     if isinstance(check, Check):
         yield "The checks share a 5% chance of a false alarm, and all use the fitted rows."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -19,6 +19,7 @@ from oddsmith.models import describing
 from oddsmith.models.categories.fit import OrdinalFit
 from oddsmith.models.fit import Fit
 from oddsmith.models.pictures import estimates
+from oddsmith.models.ratios import are_ratios, conditioning_note
 from oddsmith.models.readings import Reading, by_coefficient, variables_of
 from oddsmith.present import text
 from oddsmith.present.checks import Check
@@ -106,10 +107,15 @@ def performance(fit: AnyFit, level: float, left_out: Omissions) -> Iterator[tupl
 
 def term_tests(fit: AnyFit) -> Table:
     """The usual tests, or Wald's where refits would be slow."""
-    count = sum(map(bool, fit.record.recipe.schema.terms))
-    if not count:
+    if not any(fit.record.recipe.schema.terms):
         raise OddsmithError("The model has no terms to test.")
-    return fit.anova(test="wald" if estimates.is_slow(fit, count) else None)
+    return fit.anova(test=term_test(fit))
+
+
+def term_test(fit: AnyFit) -> str | None:
+    """The `test` that the report asks of `anova`."""
+    count = sum(map(bool, fit.record.recipe.schema.terms))
+    return "wald" if estimates.is_slow(fit, count) else None
 
 
 def checks(fit: AnyFit) -> Table:
@@ -135,21 +141,26 @@ def complaints(check: Table | None) -> list[str]:
 
 
 def coefficients(
-    fit: AnyFit, terms: list[Reading], numbers: Floats, intervals: Table, left_out: Omissions
+    fit: AnyFit,
+    terms: list[Reading],
+    numbers: Floats,
+    kind: str,
+    interval_notes: Sequence[str],
+    left_out: Omissions,
 ) -> Table:
     """The measure for each coefficient that is one, beside the coefficient itself."""
     measure, is_ratio = estimates.measure_name(fit), bool(describing.ratio_name(fit.record))
-    of_column = by_coefficient(terms)
+    of_column, compares = by_coefficient(terms), are_ratios(fit.record, terms)
     # Of too many, the factors with the most levels give way.
     shown = sorted(np.argsort([len(t.columns) for t in of_column], kind="stable")[:_MOST_ROWS])
     if rest := len(of_column) - len(shown):
         left_out.append((text.count(rest, "coefficient"), "Too many to print. See fit.table()."))
     printed, cells = fit.summary().table, []
     for k in shown:
-        is_shown = of_column[k].comparisons or not is_ratio
+        is_shown = (of_column[k].comparisons and compares[k]) or not is_ratio
         cells.append(text.with_interval(numbers[k], is_ratio) if is_shown else "")
-    marks = [estimates.mark(of_column[k]) * bool(of_column[k].comparisons) for k in shown]
-    heading = f"{measure if is_ratio else 'estimate'} ({estimates.interval_name(intervals)})"
+    marks = [estimates.mark(of_column[k], is_ratio) * bool(of_column[k].comparisons) for k in shown]
+    heading = f"{measure if is_ratio else 'estimate'} ({kind})"
     columns = {
         "term": [fit.names[k] + mark for k, mark in zip(shown, marks, strict=True)],
         heading: cells,
@@ -158,5 +169,6 @@ def coefficients(
         ],
         "std. error": printed["std. error"][shown],
     }
-    notes = [*estimates.footnotes(fit, marks), *intervals.notes]
+    notes = list(conditioning_note(fit.record, measure)) * any(cells)
+    notes += [*estimates.footnotes(fit, marks, is_ratio), *interval_notes]
     return Table(columns, notes=notes, right_aligned=list(columns)[1:])
