@@ -69,6 +69,12 @@ def labelled_in_order(factor: Factor) -> Factor:
     return replace(factor, declared=True, stated=not is_reversed)
 
 
+def as_ranks(factor: Factor) -> Factor:
+    """The factor made ordered by a formula, which does not make an alphabetical order a choice."""
+    is_declared = is_chosen(factor) or (factor.declared and not _is_alphabetical(factor.levels))
+    return replace(reference_first(factor), declared=is_declared, ordered=True)
+
+
 def reference_first(factor: Factor) -> Factor:
     """The factor with any reference that was named as its first level."""
     if factor.reference not in factor.levels:
@@ -106,6 +112,20 @@ def _implied_event(name: str, factor: Factor, used: Sequence[str]) -> str | None
         f"would model {pair[1]!r}, though {pair[0]!r} is the usual event. Say which one to "
         f'model, as in event="{pair[0]}" or --event "{pair[0]}".'
     )
+
+
+def event_in_new_data(name: str, used: Sequence[str], event: str) -> list[str]:
+    """The spellings of a model's event among the labels of new data, which may have one other."""
+    found = [event] if event in used else [x for x in used if x.casefold() == event.casefold()]
+    others = [level for level in used if level not in found]
+    # Rows that are all "Y" are no sample of non-events for a model of "yes".
+    is_recoded = others and not found and all(_obvious_event([x]) == x for x in (event, *others))
+    if len(others) > 1 or is_recoded:
+        raise DataError(
+            f"The model is of {name} = {event}, against one other value, but the new data "
+            f"have {listing(map(repr, used))}. Code the response as it was in the fitted data."
+        )
+    return found
 
 
 def has_obvious_event(levels: Sequence[str]) -> bool:

@@ -8,13 +8,14 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers, Source
+from oddsmith.data.order import event_in_new_data
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.values import as_factor
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.recipe import Recipe, argument_input, argument_node, input_of, numeric_input
 from oddsmith.design.response import require
 from oddsmith.design.rows import Input
-from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.errors import OddsmithError
 from oddsmith.families import Family
 from oddsmith.formula import Call, parse_expression
 from oddsmith.formula.parser import parse_sides
@@ -78,12 +79,5 @@ def _events(item: Input, event: str) -> Floats:
     assert isinstance(item.variable, Numbers | Factor)
     factor = as_factor(item.variable, item.name)
     used = [factor.levels[code] for code in np.unique(factor.codes[factor.codes >= 0])]
-    is_event = {level: level.casefold() == event.casefold() for level in used}
-    if event in used:
-        is_event = {level: level == event for level in used}
-    if sum(not flag for flag in is_event.values()) > 1:
-        raise DataError(
-            f"The model is of {item.name} = {event}, against one other value, but the new data "
-            f"have {listing(map(repr, used))}. Code the response as it was in the fitted data."
-        )
-    return np.array([*(is_event.get(level, 0) for level in factor.levels), np.nan])[factor.codes]
+    found = event_in_new_data(item.name, used, event)
+    return np.array([*(level in found for level in factor.levels), np.nan])[factor.codes]

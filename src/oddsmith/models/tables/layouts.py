@@ -50,12 +50,18 @@ def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> st
     return None
 
 
+def _count_values(column: Column) -> int:
+    """How many different values there are, of which missing is one."""
+    if isinstance(column, Factor):
+        return int(np.count_nonzero(np.bincount(column.codes.astype(np.intp) + 1)))
+    return len(np.unique(column.values))
+
+
 def _codes(column: Column) -> Integers:
-    """Each row's place among the values that occur, of which missing is one."""
+    """Each row's place among the different values."""
     codes = column.codes if isinstance(column, Factor) else distinct_values(column.values)[1]
     shifted = codes.astype(np.intp) + 1
-    places = np.cumsum(np.bincount(shifted) > 0) - 1
-    return places.astype(np.min_scalar_type(-places[-1] - 2)).take(shifted)
+    return (np.cumsum(np.bincount(shifted) > 0) - 1).take(shifted)
 
 
 def _could_be_counts(column: Column | None) -> bool:
@@ -71,7 +77,7 @@ def _could_be_counts(column: Column | None) -> bool:
 def _is_column_of_cells(column: Column | None) -> bool:
     if column is None or not _could_be_counts(column):
         return False
-    return bool(int(_codes(column).max()) + 1 >= 0.75 * len(column))
+    return _count_values(column) >= 0.75 * len(column)
 
 
 def _beside_a_grid(columns: Mapping[str, Column], used: set[str]) -> list[str]:
@@ -81,16 +87,14 @@ def _beside_a_grid(columns: Mapping[str, Column], used: set[str]) -> list[str]:
     """
     if not (numbers := [name for name, column in columns.items() if _could_be_counts(column)]):
         return []
-    codes = {name: _codes(column) for name, column in columns.items()}
-    sizes = {name: int(own.max()) + 1 for name, own in codes.items()}
-    n_rows = len(codes[numbers[0]])
+    sizes = {name: _count_values(column) for name, column in columns.items()}
+    n_rows = len(columns[numbers[0]])
     cells, size, n_filled = np.zeros(n_rows, np.intp), 1, 1
-    for name in sorted(codes, key=lambda name: (name in numbers, sizes[name], name not in used)):
+    for name in sorted(sizes, key=lambda name: (name in numbers, sizes[name], name not in used)):
         if sizes[name] <= n_rows / 2 and size * sizes[name] < 2 * n_rows:
-            crossed = cells * sizes[name] + codes[name]
-            if (filled := int(np.count_nonzero(np.bincount(crossed)))) > max(
-                n_filled, size * sizes[name] / 2
-            ):
+            crossed = cells * sizes[name] + _codes(columns[name])
+            filled = int(np.count_nonzero(np.bincount(crossed)))
+            if filled > max(n_filled, size * sizes[name] / 2):
                 cells, size, n_filled = crossed, size * sizes[name], filled
                 numbers = [other for other in numbers if other != name]
     return numbers if n_filled == n_rows else []

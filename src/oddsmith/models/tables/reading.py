@@ -14,7 +14,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
 from oddsmith.data.frames import is_instance
-from oddsmith.data.order import reference_first
+from oddsmith.data.order import labelled_in_order, reference_first
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.values import Basis, as_factor
 from oddsmith.design.recipe import argument_input, argument_node, input_of
@@ -36,7 +36,8 @@ _CHUNK = 1 << 15
 def open_table(data: Any, axes: Any) -> Rows | Array:
     """Whatever was passed as the data of a table."""
     if hasattr(data, "dims") and hasattr(data, "coords") and axes is None:  # an xarray
-        data, axes = data.values, {str(name): data[name].values.tolist() for name in data.dims}
+        coordinates = {str(name): data[name].values.tolist() for name in data.dims}
+        return Array.of(data.values, coordinates, may_be_sorted=True)
     if isinstance(data, np.ndarray | list | tuple):
         return Array.of(data, axes)
     if axes is not None:
@@ -69,7 +70,8 @@ class Array:
     counted_by = None
 
     @classmethod
-    def of(cls, data: Any, axes: Any) -> Array:
+    def of(cls, data: Any, axes: Any, may_be_sorted: bool = False) -> Array:
+        """`may_be_sorted` says that a library, and not the user, listed the levels of the axes."""
         try:
             array = np.asanyarray(data)
         except ValueError:
@@ -79,7 +81,8 @@ class Array:
                 "An array must hold a count for each cell. Give raw rows as a frame or a dict of "
                 "columns."
             )
-        made = _axes(string.ascii_uppercase[: array.ndim] if axes is None else axes, array.shape)
+        axes = string.ascii_uppercase[: array.ndim] if axes is None else axes
+        made = _axes(axes, array.shape, may_be_sorted)
         check_size({axis.name: len(axis) for axis in made})
         values = array.astype(np.float64, order="C")
         values = values.filled(np.nan) if hasattr(values, "mask") else np.asarray(values)
@@ -115,7 +118,7 @@ class Array:
         return Counts(axes, values, f"an array, summed over {summed}", table.notes)
 
 
-def _axes(given: Any, shape: tuple[int, ...]) -> tuple[Axis, ...]:
+def _axes(given: Any, shape: tuple[int, ...], may_be_sorted: bool) -> tuple[Axis, ...]:
     names = [str(name) for name in given] if isinstance(given, Mapping | Sequence) else []
     if not len(set(names)) == len(names) == len(shape):
         raise DataError(
@@ -135,7 +138,7 @@ def _axes(given: Any, shape: tuple[int, ...]) -> tuple[Axis, ...]:
             )
         is_numeric = np.asarray(values).dtype.kind in "iuf"
         factor = Factor(np.arange(size), levels, "number" if is_numeric else "text", declared=True)
-        axes.append(Axis.of(name, factor))
+        axes.append(Axis.of(name, factor if may_be_sorted else labelled_in_order(factor)))
     return tuple(axes)
 
 
