@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from oddsmith.arrays import Integers
 from oddsmith.data.columns import Column, Factor, folded, label
+from oddsmith.data.indexes import is_unnamed_index
 from oddsmith.errors import DataError, suggest
 
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
@@ -23,6 +24,8 @@ class Source(ABC):
     overlooks_case = False
     # Whether labels that differ only in that way can never be two levels.
     merges_case = False
+    # The columns that were stored as a frame's index. They are used only if they are named.
+    index_names: frozenset[str] = frozenset()
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
@@ -35,6 +38,11 @@ class Source(ABC):
     @abstractmethod
     def _read(self, name: str, as_text: bool) -> Column:
         """Convert the column with exactly this name."""
+
+    @property
+    def variable_names(self) -> list[str]:
+        """The columns that `.` in a formula may stand for."""
+        return [n for n in self.names if n not in self.index_names and not is_unnamed_index(n)]
 
     def column(self, name: str, as_text: bool = False) -> Column:
         """The column called `name`.
@@ -49,6 +57,12 @@ class Source(ABC):
 
     def expect(self, names: Iterable[str]) -> None:  # noqa: B027
         """Say which columns are about to be read, so that they may be converted together."""
+
+    def watch(self, used: Collection[str]) -> None:  # noqa: B027
+        """Say that a model was fitted to these columns, so that no other may change unnoticed."""
+
+    def require_fixed_order(self, purpose: str, advice: str = "") -> None:  # noqa: B027
+        """Refuse to pair anything with the rows by position, if they come in no fixed order."""
 
     def labels(self, name: str) -> Column:
         """The column, for use as a factor: a mix of numbers and text is then no mistake."""

@@ -160,7 +160,7 @@ def _parse(text: str, source: Source, argument_nodes: list[Node]) -> Formula:
         # A column that serves as weights or exposure is not meant to be a predictor as well.
         taken = in_response.union(*map(column_names, argument_nodes))
         found = {source.find(name) for name in taken}
-        return [name for name in source.names if name not in found]
+        return [name for name in source.variable_names if name not in found]
 
     formula = parse_formula(text, other_columns, source.find)
     for node in formula.variables:

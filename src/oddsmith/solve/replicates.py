@@ -6,6 +6,7 @@ one solver, which alone decides on separation, aliasing and boundaries.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.errors import ConvergenceError
 from oddsmith.families.domain import domain_of
-from oddsmith.parallel import computing, hold_blas, in_threads
+from oddsmith.parallel import computing, hold_blas, in_threads, is_worker
 from oddsmith.solve.batch import Batch, batch_spans, each_matrix
 from oddsmith.solve.driver import solve
 from oddsmith.solve.information import MOST_INFLATION
@@ -31,6 +32,8 @@ _LAST_ROUGH_STEP = 3e-2
 _LONGEST_STEP = 10.0
 # Links whose η has no units, and so fits in single precision and has a natural step.
 _UNITLESS = ("logit", "probit", "cloglog", "cauchit", "log")
+
+_last_batch = threading.local()
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,16 @@ def _firth_start(batch: Batch, start: Floats) -> Floats:
     return coef
 
 
+def _keep_until_next_batch(array: Floats) -> None:
+    """Hold a late array of this thread's batch, so that the next batch reuses the memory below it.
+
+    An allocator returns the free top of its heap to the system, and the page faults of taking it
+    back would double a batch's time. The array goes with the thread.
+    """
+    if is_worker():
+        _last_batch.array = array
+
+
 class _Climb:
     """Newton's method on all the replicates that are still moving."""
 
@@ -173,11 +186,13 @@ class _Climb:
         """Step to the end, and record each replicate that is certified."""
         family, link = self.batch.family, self.batch.link
         domain, canonical = domain_of(family, link), link.name == family.canonical_link
-        for _ in range(200 if len(held) else 60 if firth else 12):
+        for step in range(200 if len(held) else 60 if firth else 12):
             batch = self.batch
             eta = batch.eta(self.coef[self.active])
             point = batch.at(eta)
             scores, weights = batch.weigh(point.score), batch.weigh(point.expected())
+            if not step:
+                _keep_until_next_batch(weights)
             information = batch.gram(weights)
             guide = cov = trusted_inverse(information)
             ease = None

@@ -50,6 +50,8 @@ class Table:
     # The lines of the records, such as `,,`, that were left out of `rows` for being all blank.
     blank_lines: Integers
     shape: Shape
+    # How many columns at the left have no name: an index that repeats or has several levels.
+    n_index_columns: int = 0
 
     def with_blank_records(self) -> "Table":
         """The table with those records back in their places."""
@@ -117,7 +119,8 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Tabl
     if not is_data:
         _refuse_second_header(rows, names, options)
     refuse_total(rows, names, row_names, options)
-    return Table(rows, names, grid.place(top), row_names, blank_lines, shape)
+    n_unnamed = next((k for k, (name, _) in enumerate(columns) if name), 0)
+    return Table(rows, names, grid.place(top), row_names, blank_lines, shape, n_unnamed)
 
 
 def _without_labels(rows: Grid, labels: tuple[str, ...]) -> Grid:

@@ -42,6 +42,7 @@ class Files(DataFile, Divided):
         self._n_typed_rows = 0
         for entry, head in _heads(entries):
             self._names[entry] = head.names
+            self.index_names |= head.index_names
             if isinstance(head, TextFile):
                 self._shapes[entry] = head.shape
             else:

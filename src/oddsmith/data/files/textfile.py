@@ -28,6 +28,7 @@ from oddsmith.data.files.options import Options, as_levels_advice, option
 from oddsmith.data.source import Source
 from oddsmith.data.stacking import Seams, Stack
 from oddsmith.errors import DataError, listing
+from oddsmith.forking import require_polars
 
 # Passes every number, amount and date, and spares labels such as "R12" the attempt.
 _MAY_BE_VALUE = r"^[^\pL]*[0-9]|[0-9][-/., a-z]+[0-9]{2}"
@@ -55,6 +56,7 @@ class TextFile(DataFile):
         # Not a frame under these names, because Polars takes some names for patterns.
         self._cells = dict(zip(unique, table.rows.cells, strict=True))
         super().__init__(unique if options.duplicates else table.names, table.rows.origin)
+        self.index_names = frozenset(self.names[: table.n_index_columns])
         self._as_written = {self.resolve(name) for name in options.text}
         self._texts: dict[tuple[str, ...], Column] = {}
         self._where: Callable[[int], str] = table.rows.where
@@ -68,6 +70,7 @@ class TextFile(DataFile):
 
     def cells(self) -> pl.DataFrame:
         """The rows of data as text, after their row names if the file has them."""
+        require_polars("Reading a file")
         columns = self._cells
         if self._table.row_names is not None:
             columns = {_numbered([*columns, "row_name"])[-1]: self._table.row_names} | columns
@@ -153,6 +156,7 @@ class TextFile(DataFile):
         self, name: str, as_text: bool, strict: bool = False, levels: Sequence[str] = ()
     ) -> Column:
         """With `strict`, even text is refused if its levels differ only in case."""
+        require_polars("Reading a file")
         cells, options = self._cells[name], self._options
         if name in self._as_written:
             as_text = strict = True

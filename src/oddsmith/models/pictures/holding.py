@@ -23,8 +23,8 @@ from oddsmith.errors import OddsmithError, OddsmithWarning, suggest
 from oddsmith.formula import Call, Name, column_names, parse_expression
 from oddsmith.inference.marginal.standardising import defined
 from oddsmith.models.core import FitCore
-from oddsmith.parallel import exclusively
 from oddsmith.models.readings import variables_of
+from oddsmith.parallel import exclusively
 from oddsmith.present.table import Table
 
 _ARRAYS = {"offset": 0.0, "exposure": 1.0}

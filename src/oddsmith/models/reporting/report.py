@@ -28,7 +28,7 @@ from oddsmith.models.uncertainty.testing import lacks_likelihood, method_of, nam
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.checks import Check
-from oddsmith.present.files import as_path, protect_inputs, write_whole
+from oddsmith.present.files import as_path, protect_data, protect_inputs, write_whole
 from oddsmith.present.plots.picture import Picture
 from oddsmith.present.report import Report
 from oddsmith.present.table import Table
@@ -65,6 +65,7 @@ def write_report(
             f"A report is HTML, so name it {target.with_suffix('.html').name!r}. For a PDF, open "
             "that in a browser and print it."
         )
+    protect_data(target, b"<!doctype html>")
     given = f", title={title!r}" * (title is not None) + f", level={level}" * (level != 0.95)
     call = f"{provenance.call(fit, source)}\nfit.report({target.name!r}{given})"
     write_whole(path, _report(fit, title, level, call).to_html(provenance.folders(source)))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from oddsmith.data import Source
+from oddsmith.data.indexes import is_unnamed_index
 from oddsmith.errors import FormulaError, listing
 from oddsmith.formula import (
     Name,
@@ -42,7 +43,7 @@ def specify(model: str, source: Source, frequency: object) -> Specification:
     counts = parse_expression(left) if left else None
     taken = [*(column_names(counts) if counts else ()), *[frequency] * isinstance(frequency, str)]
     found = {source.find(str(name)) for name in taken}
-    others = [name for name in source.names if name not in found]
+    others = [name for name in source.names if name not in found and not is_unnamed_index(name)]
     if counts is None and frequency is None:
         others = [n for n in others if n.casefold() not in COUNT_NAMES or not len(source)]
     if right.lstrip().startswith("["):
