@@ -48,6 +48,20 @@ converge <- function(formula, d, family, start = NULL, ...) {
   stop("not converged: ", deparse(formula), family$link)
 }
 
+# The likelihood with dispersion / weight in each row, at its maximum over the dispersion.
+highest_loglik <- function(fit, name) {
+  y <- fit$y; mu <- fitted(fit); w <- fit$prior.weights
+  at <- function(log_phi) {
+    phi <- exp(log_phi) / w
+    sum(switch(name,
+      gamma = dgamma(y, 1 / phi, scale = mu * phi, log = TRUE),
+      inverse_gaussian = statmod::dinvgauss(y, mu, dispersion = phi, log = TRUE),
+      log(mapply(function(y, mu, phi) tweedie::dtweedie(y, mu = mu, phi = phi, power = parameter(name)), y, mu, phi))
+    ))
+  }
+  optimize(at, log(deviance(fit) / length(y)) + c(-1, 1), maximum = TRUE, tol = 1e-9)$objective
+}
+
 answers <- function(d, formula, name, link, options, subset) {
   value <- function(text, default) {
     rep_len(if (is.null(text)) default else eval(str2lang(text), d), nrow(d))
@@ -91,10 +105,15 @@ answers <- function(d, formula, name, link, options, subset) {
   summary <- summary.glm(fit, dispersion = if (known) 1)
   loglik <- logLik(fit)
   size <- attr(loglik, "df") + !is.null(theta)
-  if (startsWith(name, "tweedie")) {
+  if (name %in% c("gamma", "inverse_gaussian") || startsWith(name, "tweedie")) {
     size <- fit$rank + 1
-    loglik <- size - tweedie::AICtweedie(fit) / 2
+    loglik <- highest_loglik(fit, name)
   }
+  # The BIC counts trials, or the events in a Poisson model of rates.
+  n <- nobs(fit)
+  has_exposure <- link == "log" && !is.null(fit$offset) && any(fit$offset != 0)
+  if (name == "binomial") n <- sum(fit$prior.weights)
+  if (name == "poisson" && (has_exposure || !is.null(options$weights))) n <- sum(fit$prior.weights * fit$y)
   eta <- predict.glm(fit, new, se.fit = TRUE, dispersion = summary$dispersion)
   reach <- qt(0.975, if (known) Inf else fit$df.residual) * eta$se.fit
   ends <- cbind(family$linkinv(eta$fit - reach), family$linkinv(eta$fit + reach))
@@ -107,7 +126,7 @@ answers <- function(d, formula, name, link, options, subset) {
         deviance = deviance(fit), null_deviance = fit$null.deviance, df_resid = fit$df.residual,
         df_null = fit$df.null, nobs = nobs(fit), dispersion = summary$dispersion,
         loglik = c(loglik), aic = 2 * size - 2 * c(loglik),
-        bic = log(nobs(fit)) * size - 2 * c(loglik)
+        bic = log(n) * size - 2 * c(loglik)
       ),
       if (!is.null(theta)) list(theta = c(theta))
     ),

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import oddsmith as om
 from oddsmith.families import resolve_family, resolve_link
-from oddsmith.families.base import Replicates
 
 TAILS = [-600, -45, -9, -0.3, 0.0, 2, 9, 45, 600]
 POSITIVE = [1e-9, 0.3, 2, 1e6]
@@ -69,7 +68,6 @@ def test_the_tweedie_density_against_its_full_series(power, y, dispersion):
         rate**j * (y / scale) ** (j * shape) / mp.factorial(j) / mp.gamma(j * shape) for j in counts
     )
     wanted = mp.log(mp.fsum(terms) / y) - rate - y / scale
-    found = om.Tweedie(power).saturated_loglik(
-        Replicates(np.array([y * 1.0]), 1, 1, None), dispersion
-    )
+    precision = np.array([y ** (2 - power) / dispersion])
+    found = om.Tweedie(power)._log_density_at_one(precision) - np.log(y)
     assert_allclose(found, float(wanted), rtol=1e-10)

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.families.links import INF, Link
+
+# Applies a function to each block of responses, and gives the results.
+EachBlock = Callable[[Callable[["Replicates"], Any]], Iterable[Any]]
+
+
+class Likelihood(NamedTuple):
+    """A log-likelihood, and the dispersion inside it."""
+
+    loglik: float
+    dispersion: float
 
 
 class Family(ABC):
@@ -65,12 +77,20 @@ class Family(ABC):
         """Means near the responses but off the ends of their range, to start from."""
         return 0.8 * y + 0.2 * mean
 
+    def likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
+        """The log-likelihood of a fit with this deviance."""
+        dispersion = deviance / sum(each(self.sample_size)) if self.estimates_dispersion else 1.0
+        if dispersion == 0:
+            return Likelihood(math.nan, 0.0)
+        saturated = sum(each(lambda rows: self.saturated_loglik(rows, dispersion)))
+        return Likelihood(saturated - deviance / (2 * dispersion), dispersion)
+
     def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
         """The log-likelihood with μ = y. That of a fit is less by deviance / (2 dispersion)."""
         return float(np.sum(rows.weights * self.log_density(rows.y, rows.y, dispersion)))
 
     def sample_size(self, rows: Replicates) -> float:
-        """What R divides the deviance by for the dispersion inside the log-likelihood."""
+        """What the deviance is divided by for the dispersion inside the log-likelihood."""
         return float(np.sum(np.broadcast_to(rows.weights, rows.y.shape)))
 
     @property
@@ -99,6 +119,11 @@ class Replicates:
     weights: Floats | float
     frequency: Floats | float
     trials: Floats | None
+
+    @property
+    def each_frequency(self) -> Floats:
+        """The number of observations that each row stands for."""
+        return np.broadcast_to(self.frequency, self.y.shape)
 
     @property
     def each_weight(self) -> Floats:

@@ -1,12 +1,21 @@
 """Families whose variance is a power of the mean: Gaussian, Poisson, gamma and their kin."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.errors import OddsmithError
-from oddsmith.families.base import Family, Point, Replicates, is_finite_number
+from oddsmith.families.base import (
+    EachBlock,
+    Family,
+    Likelihood,
+    Point,
+    Replicates,
+    is_finite_number,
+)
+from oddsmith.families.dispersion import Sizes, best_dispersion
 from oddsmith.families.links import INF, Link, Log
 from oddsmith.families.special import log_ratio_loss, ratio_loss, stirling_remainder
 
@@ -30,12 +39,11 @@ class Gaussian(Family):
         return y
 
     def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
-        # Here alone, R takes prior weights to be precisions and not numbers of observations.
         precision = rows.each_weight / dispersion
         return float(0.5 * np.sum(rows.frequency * np.log(precision / (2 * np.pi))))
 
     def sample_size(self, rows: Replicates) -> float:
-        return float(np.sum(np.broadcast_to(rows.frequency, rows.y.shape)))
+        return float(rows.each_frequency.sum())
 
 
 class _PowerFamily(Family):
@@ -77,20 +85,32 @@ class _PowerFamily(Family):
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         return y if self.power >= 2 else y + 0.3 * (min(mean, 1.0) if self.power == 1 else mean)
 
-    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
-        return float(np.sum(rows.weights * self._log_density_at_mean(rows.y, dispersion)))
-
-    def _log_density_at_mean(self, y: Floats, dispersion: float) -> Floats:
+    def likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
+        """That of dispersion / weight in each row, at its maximum over the dispersion."""
         power = self.power
-        if power == 1 and not self.estimates_dispersion:
-            return -stirling_remainder(y)
-        if power == 2:
-            return -stirling_remainder(np.array([1 / dispersion])) - np.log(y * dispersion)
-        if power == 3:
-            return -0.5 * (math.log(2 * math.pi * dispersion) + 3 * np.log(y))
-        if 1 < power < 2:
-            return _compound_poisson_log_density_at_mean(y, dispersion, power)
-        return np.full_like(y, np.nan)
+        if not (deviance > 0 and (1 < power <= 2 or power == 3)):
+            return Likelihood(math.nan, deviance / sum(each(self.sample_size)))
+
+        def summarise(rows: Replicates) -> tuple[Sizes, float]:
+            # The chance of an exact zero is all in its deviance.
+            positive = rows.y > 0
+            log_y, frequency = np.log(rows.y[positive]), rows.each_frequency[positive]
+            log_sizes = np.log(rows.each_weight[positive]) + (2 - power) * log_y
+            return Sizes.of(log_sizes, frequency), float(frequency @ log_y)
+
+        sizes, log_y = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), each(summarise))
+        if not len(sizes.bins):
+            return Likelihood(math.nan, math.nan)
+        dispersion, loglik = best_dispersion(self._log_density_at_one, sizes, deviance)
+        return Likelihood(loglik - log_y, dispersion)
+
+    def _log_density_at_one(self, precision: Floats) -> Floats:
+        """The log-density at y = μ = 1, where the dispersion is 1 / precision."""
+        if self.power == 2:
+            return np.log(precision) - stirling_remainder(precision)
+        if self.power == 3:
+            return 0.5 * np.log(precision / (2 * math.pi))
+        return _compound_poisson_log_density_at_one(precision, self.power)
 
 
 class Poisson(_PowerFamily):
@@ -101,6 +121,21 @@ class Poisson(_PowerFamily):
     canonical_link = "log"
     estimates_dispersion = False
     counts = True
+
+    def likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
+        """Weights on whole counts repeat them, as in R. On rates, they are the exposure."""
+        if self.estimates_dispersion:
+            return super().likelihood(each, deviance)
+
+        def of_counts(rows: Replicates) -> float:
+            return -float(rows.each_frequency @ stirling_remainder(rows.each_weight * rows.y))
+
+        are_rates = sum(each(lambda rows: bool(np.ndim(rows.weights) and np.any(rows.y % 1))))
+        saturated = each(of_counts if are_rates else lambda rows: self.saturated_loglik(rows, 1.0))
+        return Likelihood(sum(saturated) - deviance / 2, 1.0)
+
+    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+        return -float(np.sum(rows.weights * stirling_remainder(rows.y)))
 
 
 class QuasiPoisson(Poisson):
@@ -180,16 +215,14 @@ class _LogPoint(Point):
         return self.pull if power == 2 else (power - 1) * self.pull + (2 - power) * self.push
 
 
-def _compound_poisson_log_density_at_mean(y: Floats, dispersion: float, power: float) -> Floats:
+def _compound_poisson_log_density_at_one(precision: Floats, power: float) -> Floats:
     """Sum the Poisson mixture of gamma densities over the numbers of jumps that matter."""
     from scipy.special import logsumexp
 
-    jumps = y ** (2 - power) / (dispersion * (2 - power))  # their expected number
+    centre = precision[:, None] / (2 - power)  # their expected number
     shape = (2 - power) / (power - 1)  # of one jump
-    result = -jumps  # an exact zero is no jump at all
     # The terms fall off as a normal density around the expected number. Where that is wide,
     # every few terms stand for their neighbours with an error far below rounding.
-    centre = jumps[y > 0, None]
     stride = np.maximum(1, np.floor(np.sqrt(centre * (power - 1)) / 1.5))
     counts = np.maximum(1, np.round(centre) - 36 * stride) + stride * np.arange(73)
     terms = (
@@ -198,5 +231,4 @@ def _compound_poisson_log_density_at_mean(y: Floats, dispersion: float, power: f
         - stirling_remainder(counts)
         - stirling_remainder(shape * counts)
     )
-    result[y > 0] = logsumexp(terms, axis=1) + np.log(stride[:, 0] / y[y > 0])
-    return result
+    return logsumexp(terms, axis=1) + np.log(stride[:, 0])

@@ -1,32 +1,61 @@
-"""The log-likelihood and the null deviance, as R defines them."""
+"""The log-likelihood, the sample size of the BIC, and the null deviance."""
 
 import math
 
 import numpy as np
 
+from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded
+from oddsmith.design.exposure import Exposure
+from oddsmith.design.recipe import Recipe
 from oddsmith.errors import ConvergenceError
-from oddsmith.families import Family, Link
+from oddsmith.families import Binomial, Family, Link, Poisson
+from oddsmith.families.base import Likelihood
+from oddsmith.families.categories import Categories
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 
 
+def _likelihood(encoded: Encoded, family: Family, deviance: float) -> Likelihood:
+    blocks = encoded.blocks.responses
+    return family.likelihood(lambda f: blocks.each(lambda block: f(block.replicates())), deviance)
+
+
 def dispersion_in(encoded: Encoded, family: Family, deviance: float) -> float:
     """The dispersion inside the log-likelihood."""
-    if not family.estimates_dispersion:
-        return 1.0
-    responses = encoded.blocks.responses
-    return deviance / sum(responses.each(lambda b: family.sample_size(b.replicates())))
+    return _likelihood(encoded, family, deviance).dispersion if family.estimates_dispersion else 1.0
 
 
 def log_likelihood(encoded: Encoded, family: Family, deviance: float) -> float:
     """The log-likelihood of a fit with this deviance."""
-    blocks, dispersion = encoded.blocks.responses, dispersion_in(encoded, family, deviance)
-    if dispersion == 0:
-        return math.nan
-    saturated = sum(blocks.each(lambda b: family.saturated_loglik(b.replicates(), dispersion)))
-    return saturated - deviance / (2 * dispersion)
+    return _likelihood(encoded, family, deviance).loglik
+
+
+def sample_size(encoded: Encoded, recipe: Recipe, family: Family, link: Link) -> float:
+    """The n of the BIC: a count that stays the same when rows are split or pooled.
+
+    It is the number of trials, or in a Poisson model of rates that of events, since exposure has
+    no natural unit. In other models rows cannot be pooled, and it is their number.
+    """
+    blocks = encoded.blocks.responses
+    if isinstance(family, Binomial | Categories):
+        are_whole, weights, trials = zip(*blocks.each(_trials), strict=True)
+        return float(round(sum(weights if all(are_whole) else trials)))
+    if isinstance(family, Poisson) and (
+        "weights" in recipe.arguments or Exposure.of(recipe, family, link)
+    ):
+        return max(sum(blocks.each(lambda block: block.total(block.y))), 1.0)
+    return float(encoded.blocks.count())
+
+
+def _trials(block: Block) -> tuple[bool, float, float]:
+    """Whether the weights are whole and so count trials, their sum, and the trials without them."""
+    rows, trials = block.replicates(), 1.0 if block.trials is None else block.trials
+    are_whole = block.weights is None or np.allclose(
+        rows.each_weight.round(), rows.each_weight, 1e-9, 0
+    )
+    return bool(are_whole), block.weight(), float(np.sum(rows.each_frequency * trials))
 
 
 def null_deviance(
