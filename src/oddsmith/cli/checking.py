@@ -39,6 +39,7 @@ _USES = {
     "seed": [Show.residuals, Show.goodness_of_fit],
     "kind": [Show.residuals],
     "dfbetas": [Show.influence],
+    "pool": [Show.goodness_of_fit],
     "replicates": [Show.goodness_of_fit],
     "groups": [Show.hosmer_lemeshow, Show.calibration],
     "threshold": [Show.classification],
@@ -52,6 +53,9 @@ def _table_options(
     alpha: Annotated[float | None, typer.Option(help="The chance of a false alarm.")] = None,
     kind: Annotated[str | None, typer.Option(help="The kind of residual.")] = None,
     dfbetas: Annotated[bool | None, typer.Option("--dfbetas", help="Add DFBETAS.")] = None,
+    pool: Annotated[
+        bool | None, typer.Option("--pool/--no-pool", help="Pool rows into covariate patterns.")
+    ] = None,
     replicates: Annotated[int | None, typer.Option(help="The size of the bootstrap.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of any random draws.")] = None,
     groups: Annotated[int | None, typer.Option(help="Groups of predictions.")] = None,

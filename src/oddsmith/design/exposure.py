@@ -15,6 +15,11 @@ from oddsmith.families import Binomial, Family, Link, NegativeBinomial, Poisson,
 from oddsmith.formula import Call, Node, column_names, parse_expression
 
 
+def scales_mean(family: Family, link: Link) -> bool:
+    """Whether a mean is the exposure times a rate. A probability is not."""
+    return link.name == "log" and not isinstance(family, Binomial)
+
+
 @dataclass(frozen=True)
 class Exposure:
     """The offsets that add up to a model's log exposure."""
@@ -23,7 +28,6 @@ class Exposure:
     positions: tuple[int, ...]
     # Whether the model has other offsets, which are part of the rate.
     has_other_offsets: bool
-    # Whether the mean is the exposure times a rate. A probability is not.
     scales_mean: bool
     label: str
     columns: frozenset[str]
@@ -37,7 +41,7 @@ class Exposure:
             return None
         nodes = [parse_expression(text) if text else None for text in texts]
         labels = {
-            k: node.children[0].label for k, node in enumerate(nodes) if node and _is_log(node)
+            k: node.children[0].label for k, node in enumerate(nodes) if node and is_log(node)
         }
         if "exposure" in arguments:
             labels[len(texts)] = arguments["exposure"] or "exposure"
@@ -53,18 +57,24 @@ class Exposure:
         if not labels:
             return None
         has_others = len(labels) < len(texts) + ("exposure" in arguments)
-        scales_mean = link.name == "log" and not isinstance(family, Binomial)
         texts.append(arguments.get("exposure"))
         own = (parse_expression(text) for k in labels if (text := texts[k]))
         columns = frozenset(name for node in own for name in column_names(node))
-        return cls(tuple(labels), has_others, scales_mean, " × ".join(labels.values()), columns)
+        return cls(
+            tuple(labels),
+            has_others,
+            scales_mean(family, link),
+            " × ".join(labels.values()),
+            columns,
+        )
 
     def logarithm(self, rows: Population) -> Floats:
         """The log exposure of each row."""
         return replace(rows, offsets=tuple(rows.offsets[k] for k in self.positions)).offset()
 
 
-def _is_log(node: Node) -> bool:
+def is_log(node: Node) -> bool:
+    """Whether an offset is written as the logarithm of some columns."""
     is_call = isinstance(node, Call) and node.function in ("log", "np.log")
     return is_call and len(node.children) == 1 and bool(column_names(node))
 

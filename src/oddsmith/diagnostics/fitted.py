@@ -114,6 +114,12 @@ class Fitted:
     def offset(self) -> Floats:
         return self.collect(lambda block, _: 0.0 if block.offset is None else block.offset)
 
+    @property
+    def models_rates(self) -> bool:
+        """Whether the mean is a count that any offset multiplies."""
+        family, link = self.problem.family, self.problem.link
+        return isinstance(family, Poisson | NegativeBinomial) and link.name == "log"
+
     @cached_property
     def may_be_survival(self) -> bool:
         """Whether counts are 0 or 1 in unequal exposures, which may then end at the event.

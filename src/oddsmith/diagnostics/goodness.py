@@ -1,4 +1,4 @@
-"""The deviance and Pearson tests over covariate patterns."""
+"""The deviance and Pearson tests, over covariate patterns or over the rows as given."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Blocks
+from oddsmith.design.blocks import Block, Blocks
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
 from oddsmith.diagnostics.moments import counts_are_large, osius_rojek, shape_of
 from oddsmith.diagnostics.patterns import pooled
@@ -25,10 +25,11 @@ from oddsmith.solve.replicates import fit_replicates
 REPLICATES = 999
 # Patterns times coefficients, beyond which a bootstrap is run only if it is asked for.
 _QUICK = 250_000
+_MOST_WRITTEN_OUT = 2_000_000
 
 
-def patterns_of(fitted: Fitted) -> Fitted:
-    """The covariate patterns, if there is a test to be made on them."""
+def patterns_of(fitted: Fitted, pool: bool = True) -> Fitted:
+    """The covariate patterns, or else the rows, if there is a test to be made on them."""
     what = "A goodness-of-fit test"
     fitted.require_counts(what)
     fitted.require_freedom(what)
@@ -37,7 +38,7 @@ def patterns_of(fitted: Fitted) -> Fitted:
             f"{what} cannot follow an estimate of theta, which absorbs any lack of fit. "
             "Use link_test, linearity_test and zero_test."
         )
-    patterns = pooled(fitted)
+    patterns = pooled(fitted) if pool else fitted
     if patterns.df_resid <= 0:
         raise NotApplicableError(
             f"The model has a coefficient for each of its {len(patterns):,} covariate patterns, "
@@ -47,7 +48,7 @@ def patterns_of(fitted: Fitted) -> Fitted:
 
 
 def _statistics(patterns: Fitted) -> Floats:
-    return np.array([patterns.deviances.sum(), patterns.pearson.dot(patterns.pearson)])
+    return np.array([patterns.total(patterns.deviances), patterns.total(patterns.pearson**2)])
 
 
 def chi_squared_holds(patterns: Fitted) -> tuple[bool, bool]:
@@ -57,7 +58,10 @@ def chi_squared_holds(patterns: Fitted) -> tuple[bool, bool]:
     # Each pattern's small error in the deviance's mean adds up when there are many, and a
     # negative binomial count stays skewed however large it is.
     (skew, bow), df = shape_of(patterns), patterns.df_resid
-    drift, widening = np.sum(skew**2 / 6 - bow / 2), np.mean(skew**2 / 2 + bow)
+    drift, widening = (
+        patterns.total(skew**2 / 6 - bow / 2),
+        patterns.total(skew**2 / 2 + bow) / patterns.count,
+    )
     return bool(abs(drift) < 0.25 * math.sqrt(2 * df)), bool(widening < 0.2)
 
 
@@ -89,6 +93,33 @@ def goodness_of_fit(
     with suppress(NotApplicableError):
         tests.append(osius_rojek(patterns))
     return tests
+
+
+def textbook_tests(rows: Fitted) -> list[Test]:
+    """The residual deviance and Pearson's statistic against χ², whatever the expected counts."""
+    pairs = zip(("deviance", "Pearson"), _statistics(rows), strict=True)
+    tests = [Test.by_chi_squared(name, statistic, rows.df_resid) for name, statistic in pairs]
+    if deviance_is_mute(rows):
+        return [test._replace(p_value=math.nan, method="none") for test in tests]
+    return tests
+
+
+def written_out(rows: Fitted) -> Fitted:
+    """The same fit with each row repeated by its frequency, so that each can be drawn anew."""
+    if rows.count == len(rows):
+        return rows
+    if rows.count > _MOST_WRITTEN_OUT:
+        raise NotApplicableError(
+            f"The limit for a bootstrap of repeated rows is {_MOST_WRITTEN_OUT:,} observations. "
+            "Leave out replicates, or pool the rows."
+        )
+
+    def repeated(block: Block, place: slice) -> Block:
+        copies = np.repeat(np.arange(len(block)), rows.frequency[place].astype(np.intp))
+        return replace(block.take(copies), weights=rows.weights[place][copies], frequency=None)
+
+    problem = replace(rows.problem, blocks=Blocks(list(rows.each(repeated))))
+    return Fitted(problem, rows.position, rows.last_inverse)
 
 
 def quick_test(patterns: Fitted) -> Test:

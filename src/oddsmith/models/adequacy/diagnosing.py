@@ -101,18 +101,28 @@ class Diagnostics(FitCore):
         return Table(columns, "Variance inflation", [] if schema.intercept else notes)
 
     @computing()
-    def goodness_of_fit(self, *, replicates: int | None = None, seed: int | None = 0) -> Table:
+    def goodness_of_fit(
+        self, *, pool: bool = True, replicates: int | None = None, seed: int | None = 0
+    ) -> Table:
         """The deviance, Pearson and Osius–Rojek tests, over the covariate patterns.
 
         The first two have a χ² p-value only where the expected counts allow one, and otherwise
         that of a parametric bootstrap. `replicates` forces a bootstrap of that size, or with 0
         rules one out. By default it has 999, and is left out where it would be slow.
+
+        `pool=False` gives the textbook tests of the rows as they are: `deviance` and Pearson's
+        statistic on `df_resid` degrees of freedom, against χ² unless `replicates` is given.
         """
         from oddsmith.diagnostics import goodness
 
         replicates = checked_replicates(replicates)
-        patterns = goodness.patterns_of(self._fitted("A goodness-of-fit test"))
+        if not isinstance(pool, bool | np.bool_):
+            raise OddsmithError(f"pool must be True or False, not {pool!r}.")
+        patterns = goodness.patterns_of(self._fitted("A goodness-of-fit test"), pool)
         firth = self.record.method == "firth"
+        if not (pool or replicates):
+            return _textbook_table(patterns)
+        patterns = goodness.written_out(patterns)
         tests = goodness.goodness_of_fit(patterns, firth, replicates, _generator(seed))
         notes = []
         if not all(goodness.chi_squared_holds(patterns)):
@@ -121,7 +131,8 @@ class Diagnostics(FitCore):
             notes.append("With one trial to a pattern, the deviance says nothing about the fit.")
         if replicates is None and any(test.method == "none" for test in tests[is_mute:]):
             notes.append("A bootstrap of so many patterns is slow; replicates=999 runs one.")
-        return table_of(tests, f"Goodness of fit over {len(patterns):,} covariate patterns", notes)
+        units = "covariate patterns" if pool else "rows, as given"
+        return table_of(tests, f"Goodness of fit over {len(patterns):,} {units}", notes)
 
     @computing()
     def link_test(self) -> Table:
@@ -168,6 +179,24 @@ class Diagnostics(FitCore):
         from oddsmith.models.adequacy.checking import check
 
         return check(self, arguments.number("alpha", alpha, 0, 1))
+
+
+def _textbook_table(rows: Fitted) -> Table:
+    from oddsmith.diagnostics import goodness
+
+    notes = []
+    if goodness.deviance_is_mute(rows):
+        notes.append(
+            "With one trial to a row, neither statistic follows the chi-squared law. "
+            "Pool the rows, or use the Hosmer-Lemeshow test."
+        )
+    elif not all(goodness.chi_squared_holds(rows)):
+        notes.append(
+            "The expected counts are too small or skewed for these p-values to be trusted. "
+            "replicates=999 gives those of a bootstrap."
+        )
+    title = f"Goodness of fit over {rows.count:,} rows, as given"
+    return table_of(goodness.textbook_tests(rows), title, notes)
 
 
 def residuals_of(found: Residuals, kind: str, seed: int | None) -> Floats:
