@@ -8,6 +8,9 @@ BASIS_SIZE = 500
 DESIGN_COLUMNS = 50_000
 # The largest factor is solved for level by level. The other columns share a square matrix.
 COUPLED_COLUMNS = 10_000
+# Clusters of a CR2 covariance, and their number times the square of that of the coefficients.
+CR2_CLUSTERS = 2_000
+CR2_VALUES = 10_000_000
 # A factor with more levels than this, most of them on a single row, is taken for an identifier.
 IDENTIFIER_LEVELS = 500
 # Categories of a multinomial or ordinal response.

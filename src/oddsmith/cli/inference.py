@@ -134,7 +134,10 @@ def select(
     direction: Annotated[
         str, typer.Option(metavar="backward|forward|both|all", help="How to search.")
     ] = "both",
-    criterion: Annotated[str, typer.Option(metavar="aic|bic|test", help="What decides.")] = "aic",
+    criterion: Annotated[
+        str | None,
+        typer.Option(metavar="aic|bic|test", help="What decides: aic, or test if robust."),
+    ] = None,
     keep: Annotated[list[str] | None, _terms("Never drop this")] = None,
     start: Annotated[list[str] | None, _terms("Begin with this")] = None,
     alpha: Annotated[float, typer.Option(help="The level, for --criterion test.")] = 0.05,

@@ -130,7 +130,7 @@ def model_settings(
         float | None, option("SHARE", "Of cases, in a case-control sample's population.")
     ] = None,
     method: Annotated[str, option("ml|firth", "Maximum likelihood, or Firth's.")] = "ml",
-    cov: Annotated[str, option("model|HC0..HC3", "The covariance.")] = "model",
+    cov: Annotated[str | None, option("NAME", "The covariance: model, HC0 to HC3, or CR2.")] = None,
     cluster: Annotated[str | None, option("COLUMN", "Cluster the covariance by this.")] = None,
 ) -> dict[str, Any]:
     """The keyword arguments of `om.glm`, with a family's own options inside the family."""

@@ -103,7 +103,7 @@ def encoded_with(rows: Block, columns: Floats) -> Encoded:
 def fitted_outcomes(encoded: Encoded, solution: Solution) -> Outcomes:
     """The rows that the model was fitted to."""
     problem = solution.problem
-    eta = on_fitted_rows(solution.estimates, encoded, problem.domain, solution.separated, False).eta
+    eta = on_fitted_rows(solution.estimates, encoded, problem.domain, solution.separated, None).eta
     bare = encoded.blocks.map(lambda b: b.with_columns(np.zeros((0, len(b)))))
     return Outcomes(problem.family, problem.link, bare.merged(), eta)
 
@@ -126,7 +126,7 @@ def new_outcomes(model: Model, source: Source, given: Mapping[str, object]) -> O
     eta, offset = np.full((2, len(source)), np.nan)
     place = slice(None) if new.kept is None else new.kept
     if len(eta[place]):
-        eta[place] = on_new_rows(model.estimates, model.recipe.schema, new, False).eta
+        eta[place] = on_new_rows(model.estimates, model.recipe.schema, new, None).eta
         offset[place] = 0.0 if new.offset is None else new.offset
     fields = read_responses(model.formula, model.outcome, model.family, model.recipe, source, given)
     sizes = [fields[role] for role in ("weights", "trials", "frequency") if role in fields]

@@ -55,9 +55,7 @@ class Residuals:
         if self._free is None:
             return self.fitted.y, self.fitted.mu, self.fitted.weights
         solution, blocks, domain = self.solution, self.encoded.blocks, self.solution.problem.domain
-        eta = on_fitted_rows(
-            solution.estimates, self.encoded, domain, solution.separated, False
-        ).eta
+        eta = on_fitted_rows(solution.estimates, self.encoded, domain, solution.separated, None).eta
         if solution.pinned is not None:
             ends, held = np.array(domain.ends), eta[solution.pinned]
             eta[solution.pinned] = ends[np.abs(held[:, None] - ends).argmin(axis=1)]

@@ -5,6 +5,7 @@ The normal comes from the standard library, which spares a small fit the import 
 
 import math
 from statistics import NormalDist
+from typing import overload
 
 import numpy as np
 
@@ -12,24 +13,29 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
 
 
-def two_sided_p(statistics: Floats, df: float) -> Floats:
+def two_sided_p(statistics: Floats, df: Floats | float) -> Floats:
     """P-values for z or t statistics."""
-    if df == math.inf:
+    if not isinstance(df, np.ndarray) and df == math.inf:
         return np.array([math.erfc(abs(z) / math.sqrt(2)) for z in statistics.tolist()])
     from scipy.special import stdtr
 
     return 2 * stdtr(df, -np.abs(statistics))
 
 
-def critical_value(level: float, df: float) -> float:
+@overload
+def critical_value(level: float, df: float) -> float: ...
+@overload
+def critical_value(level: float, df: Floats) -> Floats: ...
+def critical_value(level: float, df: Floats | float) -> Floats | float:
     """How many standard errors a two-sided interval reaches on each side."""
     if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise OddsmithError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    if df == math.inf:
+    if not isinstance(df, np.ndarray) and df == math.inf:
         return -NormalDist().inv_cdf((1 - level) / 2)
     from scipy.special import stdtrit
 
-    return -float(stdtrit(df, (1 - level) / 2))
+    lower = stdtrit(df, (1 - level) / 2)
+    return -lower if isinstance(df, np.ndarray) else -float(lower)
 
 
 def upper_tail(statistic: float, df: float, df_resid: float = math.inf) -> float:

@@ -17,6 +17,7 @@ from oddsmith.design.recipe import NewRows
 from oddsmith.design.schema import Schema
 from oddsmith.families import Link
 from oddsmith.families.domain import Domain
+from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.parallel import in_threads
 from oddsmith.solve.solution import Estimates
 
@@ -26,34 +27,39 @@ class LinearPredictor:
     """η for each row: ±∞ where separation sends it there, NaN where the fit leaves it open."""
 
     eta: Floats
-    # At dispersion 1, if it was asked for.
-    variance: Floats | None
+    # If they were asked for: its variance at dispersion 1, and any degrees of freedom of its own.
+    variance: Floats | None = None
+    df: Floats | None = None
 
 
 class _Stored:
     """Estimates as coefficients of the stored columns."""
 
-    def __init__(self, estimates: Estimates, to_stored: Matrix, with_variance: bool) -> None:
+    def __init__(
+        self, estimates: Estimates, to_stored: Matrix, degrees: DegreesOfFreedom | None
+    ) -> None:
         self.coef = to_stored @ estimates.finite
-        self.with_variance = with_variance
-        if with_variance:
+        self.to_stored, self.degrees = to_stored, degrees
+        if degrees:
             self.root = to_stored @ estimates.root
             self.diagonal = (to_stored * to_stored) @ estimates.diagonal
 
     def apply(self, design: Design) -> Floats:
         parts = [design.times(self.coef)]
-        if self.with_variance:
+        if self.degrees:
             parts.append(design.quadratic(self.root, self.diagonal))
+            if np.ndim(df := self.degrees.of(lambda root: design.times(self.to_stored @ root))):
+                parts.append(np.asarray(df))
         return np.array(parts)
 
 
 def on_new_rows(
-    estimates: Estimates, schema: Schema, rows: NewRows, with_variance: bool
+    estimates: Estimates, schema: Schema, rows: NewRows, degrees: DegreesOfFreedom | None
 ) -> LinearPredictor:
-    """η for the complete rows of new data."""
+    """η for the complete rows of new data, with its variance if `degrees` are given."""
     layout = Layout(schema, rows.n_given if rows.kept is None else len(rows.kept))
     to_stored = layout.to_stored()
-    stored = _Stored(estimates, to_stored, with_variance)
+    stored = _Stored(estimates, to_stored, degrees)
     directions = open_directions(estimates, to_stored)
 
     def of_block(span: slice) -> tuple[Floats, Matrix]:
@@ -68,7 +74,7 @@ def on_new_rows(
         from scipy.sparse import vstack
 
         _take_limits(result, limits_of(estimates, vstack(moves, format="csr")))
-    return LinearPredictor(result[0], result[1] if with_variance else None)
+    return LinearPredictor(*result)
 
 
 def on_fitted_rows(
@@ -76,10 +82,10 @@ def on_fitted_rows(
     encoded: Encoded,
     domain: Domain,
     separated: Mask | None,
-    with_variance: bool,
+    degrees: DegreesOfFreedom | None,
 ) -> LinearPredictor:
     """η for the rows of the fit's own blocks."""
-    stored = _Stored(estimates, encoded.to_stored @ encoded.shift(+1), with_variance)
+    stored = _Stored(estimates, encoded.to_stored @ encoded.shift(+1), degrees)
 
     def of_block(block: Block) -> Floats:
         result = stored.apply(block.design)
@@ -90,7 +96,7 @@ def on_fitted_rows(
     result = np.hstack(list(encoded.blocks.each(of_block)))
     if separated is not None:
         _take_limits(result, separated * encoded.blocks.join(lambda block: domain.escape(block.y)))
-    return LinearPredictor(result[0], result[1] if with_variance else None)
+    return LinearPredictor(*result)
 
 
 def limits_of(estimates: Estimates, moves: Matrix) -> Floats:

@@ -1,4 +1,4 @@
-"""Sandwich covariances: HC0 to HC3, for independent rows or for clusters.
+"""Sandwich covariances: HC0 to HC3 for independent rows or for clusters, and CR2 for clusters.
 
 The sums are taken in the solver's final coordinates, where nearly collinear columns have been
 replaced and separated rows, whose scores are zero, are gone.
@@ -6,6 +6,7 @@ replaced and separated rows, whose scores are zero, are gone.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,17 +15,19 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.design.clusters import Clusters
 from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.families.categories import Categories
 from oddsmith.inference import clustered
+from oddsmith.inference.degrees_of_freedom import BetweenClusters, DegreesOfFreedom
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Estimates, Solution
 
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
-KINDS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+KINDS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "CR2": 0.5}
+# Up to this many clusters, the default is CR2. It costs a matrix decomposition for each.
+FEW_CLUSTERS = 100
 _CLOSE = 1e-3
 # A robust variance below this share of the model's is rounding.
 _NOTHING = 1e-13
@@ -34,34 +37,103 @@ class Sandwich(NamedTuple):
     """The estimates with a robust covariance, and how many rows of leverage 1 it had to mend."""
 
     estimates: Estimates
+    kind: str
     exact_rows: int
     n_clusters: int
+    # None for independent rows, which keep the model's.
+    degrees_of_freedom: DegreesOfFreedom | None
 
 
 def sandwich(
-    training: Training, solution: Solution, kind: str, clusters: Clusters | None, dispersion: float
+    training: Training,
+    solution: Solution,
+    kind: str | None,
+    dispersion: float,
+    observations: Callable[[Block], Floats | float] | None = None,
 ) -> Sandwich:
-    """The robust covariance, with the small-sample factors of R's `vcovHC` and `vcovCL`."""
-    estimates, inverse = solution.estimates, solution.inverse
+    """The robust covariance of this kind or, with None, of the kind that suits the clusters.
+
+    `observations` gives the number of independent 0/1 observations that each row sums up.
+    """
+    estimates, inverse, clusters = solution.estimates, solution.inverse, training.clusters
     if inverse is None or not inverse.size or solution.pinned is not None:
         # There are no standard errors of any kind.
-        return Sandwich(estimates, 0, clustered.count_clusters(training, clusters))
+        count = clustered.count_clusters(training, clusters)
+        return Sandwich(estimates, kind or "HC0", 0, count, _between(count))
     if inverse.size > limits.COUPLED_COLUMNS:
         raise OddsmithError(
             f"A robust covariance ties all {inverse.size:,} coefficients together, and the limit "
-            f"is {limits.COUPLED_COLUMNS:,}. Merge rare levels, or remove terms."
+            f"is {limits.COUPLED_COLUMNS:,}. Merge rare levels, remove terms, or accept the "
+            'model\'s own covariance with cov="model".'
         )
     n, rank = training.encoded.blocks.count(), len(estimates.finite) - len(estimates.aliased)
-    if n <= rank:
+    if n <= rank and (clusters or observations is None):
         raise OddsmithError(
             "The model has a coefficient for every row, which leaves no residuals for a robust "
             "covariance. Simplify the model."
         )
+    if clusters is None:
+        return _plain(training, solution, kind or "HC0", dispersion, observations)
+    first, count = None, clusters.count
+    if training.streamed is not None:
+        if kind == "CR2":
+            count = clustered.count_clusters(training, clusters)
+        else:
+            # Streamed clusters are counted by the pass that serves if they prove to be many.
+            is_categorical = isinstance(solution.problem.family, Categories)
+            simple = "HC0" if kind is None or (is_categorical and KINDS[kind]) else kind
+            count = (first := _plain(training, solution, simple, dispersion)).n_clusters
+    kind = _clustered_kind(kind, count, solution)
+    if kind == "CR2" or (KINDS[kind] and isinstance(solution.problem.family, Categories)):
+        from oddsmith.inference.few_clusters import adjusted_covariance
+
+        root, degrees = adjusted_covariance(training, solution, clusters, count, KINDS[kind])
+        estimates = _with_root(estimates, root, dispersion)
+        return Sandwich(estimates, kind, 0, count, degrees if kind == "CR2" else _between(count))
+    return first if first and first.kind == kind else _plain(training, solution, kind, dispersion)
+
+
+def _clustered_kind(kind: str | None, count: int, solution: Solution) -> str:
+    """HC2 is CR2 without its degrees of freedom, which it is given where they matter."""
+    size = len(solution.position)
+    is_categorical = isinstance(solution.problem.family, Categories)
+    fits = count <= limits.CR2_CLUSTERS and count * size**2 <= limits.CR2_VALUES
+    if kind in (None, "HC2") and count <= FEW_CLUSTERS and fits:
+        return "CR2"
+    if kind is None:
+        # The jackknife also covers well, and keeps no matrix for each cluster.
+        return "HC3" if count <= FEW_CLUSTERS and not is_categorical else "HC0"
+    if not fits and (kind == "CR2" or (is_categorical and KINDS[kind])):
+        raise OddsmithError(
+            f"{kind} keeps a {size:,} by {size:,} matrix for each of {count:,} clusters, and the "
+            f"limits are {limits.CR2_CLUSTERS:,} clusters and {limits.CR2_VALUES:,} values. "
+            f'Use cov="{"HC1" if is_categorical else "HC3"}".'
+        )
+    return kind
+
+
+def _between(n_clusters: int) -> DegreesOfFreedom | None:
+    return BetweenClusters(n_clusters - 1) if n_clusters else None
+
+
+def _plain(
+    training: Training,
+    solution: Solution,
+    kind: str,
+    dispersion: float,
+    observations: Callable[[Block], Floats | float] | None = None,
+) -> Sandwich:
+    """HC0 to HC3, with the small-sample factors of R's `vcovHC` and `vcovCL`."""
+    estimates, inverse, clusters = solution.estimates, solution.inverse, training.clusters
+    assert inverse is not None
+    n, rank = training.encoded.blocks.count(), len(estimates.finite) - len(estimates.aliased)
     exact_rows, count = 0, None
     if isinstance(solution.problem.family, Categories):
         from oddsmith.inference.categories.scores import score_products
 
         meat, count = score_products(training, solution, kind, clusters)
+    elif clusters is None and observations is not None:
+        meat = _of_observations(solution, observations)
     elif clusters is None:
         meat, exact_rows, close_rows = _of_rows(solution, inverse, KINDS[kind], dispersion)
         if close_rows:
@@ -84,10 +156,14 @@ def sandwich(
     root = inverse.root.T @ (inverse.root @ meat_root)
     lone_at = inverse.information.lone_at
     root[lone_at] += inverse.lone_variance[:, None] * meat_root[lone_at]
-    root = solution.to_model @ root * np.sqrt(factor)
+    estimates = _with_root(estimates, solution.to_model @ root * np.sqrt(factor), dispersion)
+    return Sandwich(estimates, kind, exact_rows, count, _between(count))
+
+
+def _with_root(estimates: Estimates, root: Floats, dispersion: float) -> Estimates:
     usual = np.square(estimates.root).sum(axis=1) + estimates.diagonal
     root[np.square(root).sum(axis=1) < _NOTHING * dispersion * usual] = 0
-    return Sandwich(replace(estimates, root=root, diagonal=np.zeros(len(root))), exact_rows, count)
+    return replace(estimates, root=root, diagonal=np.zeros(len(root)))
 
 
 def _renewed(solution: Solution, inverse: Inverse) -> Inverse:
@@ -120,6 +196,23 @@ def _of_rows(
 
     gram, exact_rows, close_rows = problem.blocks.sum(sums)
     return problem.coordinates.information(gram).whole(), exact_rows, close_rows
+
+
+def _of_observations(solution: Solution, observations: Callable[[Block], Floats | float]) -> Floats:
+    """The sum of squares of the scores, as it would be with a row for each 0/1 observation."""
+    problem = solution.problem
+    coef = problem.coordinates.to_stored(solution.position)
+
+    def sums(block: Block) -> tuple[object]:
+        eta, rows = block.eta(coef), block.replicates()
+        point = problem.family.at(problem.link, block.y, eta)
+        squares = np.square(point.score)
+        if (spread := block.y * (1 - block.y)).any():
+            variance = problem.family.variance(problem.link.inverse(eta))
+            squares += np.where(spread > 0, spread * point.expected() / variance, 0.0)
+        return (block.design.gram(squares * rows.weights * rows.each_weight / observations(block)),)
+
+    return problem.coordinates.information(*problem.blocks.sum(sums)).whole()
 
 
 def _root_of(matrix: Floats) -> Floats:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
+from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom, Satterthwaite
 from oddsmith.inference.distributions import upper_tail
 from oddsmith.inference.hypotheses import Aliasing, Hypothesis
 from oddsmith.inference.refits import TOLERANCE, Refit, Refits
@@ -42,6 +43,7 @@ class Tester:
     estimates: Estimates
     cov_scale: float
     n_clusters: int
+    degrees_of_freedom: DegreesOfFreedom
     # None for a saved model, which can have only Wald tests.
     refits: Refits | None
     _known: dict[bytes, Refit] = field(default_factory=dict)
@@ -53,8 +55,8 @@ class Tester:
         if not df or not self.dispersion > 0:
             return self.method.result(math.nan, df)
         if self.method.statistic == "wald":
-            value = (self._wald(smaller) - self._wald(larger)) / self.cov_scale
-        elif self.method.statistic == "score":
+            return self._wald_test(self._testable(smaller), self._testable(larger), df)
+        if self.method.statistic == "score":
             assert self.refits is not None
             value = self.refits.score_statistic(self._under(smaller), larger) / self.dispersion
         else:
@@ -72,13 +74,31 @@ class Tester:
             self._known[key] = self.refits.under(hypothesis, tolerance)
         return self._known[key]
 
-    def _wald(self, hypothesis: Hypothesis) -> float:
+    def _wald_test(self, smaller: Hypothesis, larger: Hypothesis, df: int) -> dict[str, float]:
+        degrees = self.degrees_of_freedom
+        if isinstance(degrees, Satterthwaite) and len(larger):
+            # A few clusters cannot estimate the covariance of all that both hypotheses restrict.
+            smaller = _beyond(smaller, larger, degrees.model_root, self.estimates.escapes)
+            value = self._wald(smaller)
+        else:
+            value = self._wald(smaller) - self._wald(larger)
+        value = float(np.maximum(value / self.cov_scale, 0.0))
+        if self.method.df_resid == math.inf:
+            return self.method.result(value, df)
+        factor, df_resid = degrees.joint(smaller.times, df)
+        if math.isnan(df_resid):
+            return self.method.result(math.nan, df) | {"df_resid": math.nan}
+        return replace(self.method, df_resid=df_resid).result(factor * value, df)
+
+    def _testable(self, hypothesis: Hypothesis) -> Hypothesis:
         if len(hypothesis) > limits.COUPLED_COLUMNS:
             raise OddsmithError(
                 f"A Wald test is limited to {limits.COUPLED_COLUMNS:,} coefficients, and this one "
                 f'has {len(hypothesis):,}. Use test="lr".'
             )
-        hypothesis = self.aliasing.testable(hypothesis)
+        return self.aliasing.testable(hypothesis)
+
+    def _wald(self, hypothesis: Hypothesis) -> float:
         model = self.refits.solution.estimates if self.refits else self.estimates
         if not len(hypothesis):
             return 0.0
@@ -97,6 +117,17 @@ class Tester:
         if len(sizes) < len(gaps) or sizes[-1] < 1e-6 * math.sqrt(self.dispersion):
             return math.nan
         return float(np.square(gaps @ axes / sizes).sum())
+
+
+def _beyond(smaller: Hypothesis, larger: Hypothesis, root: Floats, escapes: Floats) -> Hypothesis:
+    """What the smaller model adds: its equations that are uncorrelated with the larger's."""
+    if smaller.feels(escapes):
+        return smaller
+    axes, triangle = np.linalg.qr(smaller.times(root).T)
+    overlap = np.linalg.qr(larger.times(root).T)[0].T @ axes
+    mixtures = np.linalg.solve(triangle, np.linalg.svd(overlap)[2][len(larger) :].T).T
+    values = mixtures[:, len(smaller.zeros) :] @ smaller.values
+    return Hypothesis.that(mixtures @ smaller.times(np.eye(len(root))), values)
 
 
 def spread(hypothesis: Hypothesis, estimates: Estimates) -> Floats:

@@ -17,6 +17,7 @@ from oddsmith.design.training import Training
 from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.families import Family, Link, NegativeBinomial
 from oddsmith.inference import likelihood
+from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models import describing, predicting
 from oddsmith.models.record import Record, positions_of
@@ -194,8 +195,22 @@ class FitCore:
 
     @property
     def df_test(self) -> float:
-        """The degrees of freedom of t statistics, or infinity where they are z statistics."""
+        """The degrees of freedom of t statistics, or infinity where they are z statistics.
+
+        Under CR2 each statistic has its own, which are at most these; `table` shows them.
+        """
+        return self.degrees_of_freedom.overall
+
+    @property
+    def df_dispersion(self) -> float:
+        """The degrees of freedom of the dispersion, or infinity where it is fixed."""
         return self.df_resid if self.family.estimates_dispersion else math.inf
+
+    @property
+    def degrees_of_freedom(self) -> DegreesOfFreedom:
+        """What gives those of any contrast, for the library's own use."""
+        robust = self.record.robust
+        return (robust and robust.degrees_of_freedom) or DegreesOfFreedom(self.df_dispersion)
 
     @property
     def dispersion(self) -> float:
@@ -229,12 +244,16 @@ class FitCore:
 
     @property
     def aic(self) -> float:
-        """Akaike's information criterion."""
+        """Akaike's information criterion. It is NaN with sampling weights."""
+        if self.record.has_sampling_weights:
+            return math.nan
         return 2 * (self.rank + self.family.extra_parameters) - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion."""
+        """The Bayesian information criterion. It is NaN with sampling weights."""
+        if self.record.has_sampling_weights:
+            return math.nan
         return math.log(self.nobs) * (self.rank + self.family.extra_parameters) - 2 * self.loglik
 
     @computing()
@@ -244,8 +263,8 @@ class FitCore:
         `exponentiate` turns the estimates and their limits into ratios; the standard errors stay
         on the link scale.
         """
-        coef = self.record.estimates.coef
-        columns = wald_columns(coef, self._se, self.df_test, level, exponentiate)
+        coef, df = self.record.estimates.coef, self.degrees_of_freedom.coefficients
+        columns = wald_columns(coef, self._se, df, level, exponentiate)
         return Table({"term": self.names, **columns})
 
     def predict(

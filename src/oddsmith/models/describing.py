@@ -151,7 +151,8 @@ def _setting(record: Record) -> Iterator[tuple[str, str]]:
     if recipe.case_control:
         yield "Prevalence", str(recipe.case_control)
     if record.robust:
-        yield "Covariance", str(record.robust)
+        degrees = record.robust.degrees_of_freedom
+        yield "Covariance", str(record.robust) + (f"; t on {degrees}" if degrees else "")
     if references := recipe.schema.references:
         yield "Reference", listing((f"{name} = {level}" for name, level in references.items()), 30)
     contrasts = [p for p in recipe.schema.predictors if p.levels and p.contrast != "treatment"]
@@ -174,6 +175,7 @@ def _outcome(record: Record) -> str:
 def _coefficients(fit: FitCore) -> Table:
     ratio, aliased = ratio_name(fit.record), set(fit.aliased)
     statistic = "z" if fit.df_test == math.inf else "t"
+    own_df = [] if isinstance(fit.degrees_of_freedom.coefficients, int | float) else ["df"]
     rows, no_ratios, how_to_read = [], set[str](), []
     if ratio:
         terms = readings(fit.record)
@@ -181,10 +183,11 @@ def _coefficients(fit: FitCore) -> Table:
         how_to_read = list(ratio_notes(fit.record, terms, ratio))
     for row, shown in zip(fit.table().to_dicts(), fit.table(bool(ratio)).to_dicts(), strict=True):
         term, estimate = row["term"], row["estimate"]
-        cells = dict.fromkeys(["std. error", statistic, "p-value", ratio, _INTERVAL], "")
+        cells = dict.fromkeys(["std. error", statistic, *own_df, "p-value", ratio, _INTERVAL], "")
         if not math.isnan(row["statistic"]):
             cells["std. error"] = text.number(row["std_error"])
             cells[statistic] = f"{row['statistic']:.2f}"
+            cells |= {name: text.degrees(row[name]) for name in own_df}
             cells["p-value"] = text.p_value(row["p_value"])
             cells[_INTERVAL] = " to ".join(text.number(shown[k]) for k in ("conf_low", "conf_high"))
         if term in no_ratios:
@@ -201,6 +204,7 @@ def _coefficients(fit: FitCore) -> Table:
         "estimate",
         "std. error",
         statistic,
+        *own_df,
         "p-value",
         *[ratio] * bool(ratio),
         _INTERVAL,
@@ -225,7 +229,7 @@ def _statistics(fit: FitCore) -> Iterator[tuple[str, str]]:
         how = "" if fit.family.extra_parameters else " (fixed)"
         how += "" if std_error is None else f" (std. error {text.number(std_error)})"
         yield "Theta", text.number(fit.theta) + how
-    if not math.isnan(fit.loglik):
+    if not math.isnan(fit.aic):
         yield "AIC", f"{shown(fit.aic)} (BIC {shown(fit.bic)}, log-likelihood {shown(fit.loglik)})"
 
 
@@ -253,8 +257,14 @@ def notes(fit: FitCore) -> Iterator[str]:
         )
     if fit.family.estimates_dispersion and fit.df_resid == 0:
         yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
+    if record.weight_total is not None:
+        total = f"{record.weight_total:,.1f}".removesuffix(".0")
+        yield (
+            f"The weights are taken as counts, so the rows stand for {total} observations. If they "
+            'are sampling weights, use cov="HC0".'
+        )
     if record.robust:
-        yield from record.robust.cautions(fit.family)
+        yield from record.robust.cautions()
     if record.fractional and not record.robust:
         yield (
             f"The response has fractional counts, for which the {fit.family.name} standard errors "

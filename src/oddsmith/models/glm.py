@@ -12,11 +12,17 @@ from oddsmith.data import Numbers, Source, as_source
 from oddsmith.data.frames import Columns, check_same_order, matrix_source
 from oddsmith.design.case_control import check_prevalence
 from oddsmith.design.training import Training, prepare, with_prevalence
+from oddsmith.design.weights import unit_mean_weights
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.models.fit import Fit
 from oddsmith.models.record import make_record, matrix_columns
-from oddsmith.models.uncertainty.covariance import kind_of, with_covariance
+from oddsmith.models.uncertainty.covariance import (
+    Choice,
+    choose_covariance,
+    kind_of,
+    with_covariance,
+)
 from oddsmith.parallel import computing
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
@@ -37,7 +43,7 @@ def glm(
     event: object = None,
     prevalence: float | None = None,
     method: str = "ml",
-    cov: str = "model",
+    cov: str | None = None,
     cluster: Any = None,
     memory: str | float | None = None,
 ) -> Fit:
@@ -58,7 +64,9 @@ def glm(
         prevalence: For a case-control sample, the share of events in its population, of which
             the intercept, predictions and effects then speak.
         method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
-        cov: ``"model"``, or ``"HC0"`` to ``"HC3"`` for a robust covariance.
+        cov: ``"model"``, or a robust covariance: ``"HC0"`` to ``"HC3"``, or ``"CR2"``. The default
+            is the model's own, but robust with clusters, and for a 0/1 outcome that has fractional
+            weights or a count family.
         cluster: Labels of the rows that belong together, for a clustered covariance.
         memory: The budget, such as ``"500MB"``, beyond which files and queries are read in parts.
 
@@ -88,7 +96,7 @@ def glm_arrays(
     event: object = None,
     prevalence: float | None = None,
     method: str = "ml",
-    cov: str = "model",
+    cov: str | None = None,
     cluster: Any = None,
 ) -> Fit:
     """Fit a generalized linear model to a matrix of predictors, one row for each observation.
@@ -168,11 +176,11 @@ def _fit(
     event: object,
     prevalence: float | None,
     method: str,
-    cov: str,
+    cov: str | None,
     has_constant: bool = False,
 ) -> Fit:
     firth = choose("method", method, {"ml": False, "firth": True})
-    robust = kind_of(cov, arguments.get("cluster"))
+    kind = kind_of(cov, arguments.get("cluster"))
     with computing():
         chosen = None if family is None else resolve_family(family)
         resolved = resolve_link(link, chosen or Binomial())
@@ -180,6 +188,10 @@ def _fit(
         if prevalence is not None:
             check_prevalence(prevalence, chosen or Binomial(), resolved)
         training = prepare(formula, source, chosen, event, arguments)
+        choice = choose_covariance(kind, training)
+        if firth and kind != "model" and (rescaled := unit_mean_weights(training)) is not None:
+            # Beside the penalty, the scale of sampling weights would change the estimates.
+            training = prepare(formula, source, chosen, event, arguments | {"weights": rescaled})
         if prevalence is not None:
             if not training.recipe.schema.intercept:
                 raise OddsmithError(
@@ -187,7 +199,7 @@ def _fit(
                     "-1 from the formula, or the constant column or intercept=False from a matrix."
                 )
             training = with_prevalence(training, float(prevalence))
-        return solved(formula, training, resolved, method, robust, has_constant)
+        return solved(formula, training, resolved, method, choice, has_constant)
 
 
 def on_same_rows(fit: Fit, formula: str) -> Fit:
@@ -199,8 +211,8 @@ def on_same_rows(fit: Fit, formula: str) -> Fit:
 
     record = fit.record
     training = prepare_again(fit.workings("Fitting a smaller model")[0], formula)
-    robust = record.robust.kind if record.robust else None
-    smaller = solved(formula, training, fit.link, record.method, robust, record.has_constant)
+    choice = Choice.of(record)
+    smaller = solved(formula, training, fit.link, record.method, choice, record.has_constant)
     return Fit(replace(smaller.record, matrix_columns=matrix_columns(record)), smaller._workings)
 
 
@@ -209,7 +221,7 @@ def solved(
     training: Training,
     link: Link,
     method: str,
-    robust: str | None,
+    choice: Choice,
     has_constant: bool,
 ) -> Fit:
     """The fit to data that are already prepared."""
@@ -218,8 +230,7 @@ def solved(
     solution = solve(problem, firth=method == "firth")
     has_constant |= training.recipe.schema.intercept
     record = make_record(formula, method, training, solution, has_constant)
-    if robust or training.recipe.case_control:
-        record = with_covariance(record, training, solution, robust)
+    record = with_covariance(record, training, solution, choice)
     return Fit(record, (training, solution)).settled()
 
 

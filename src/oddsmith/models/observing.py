@@ -68,7 +68,7 @@ def observation_limits(
 
 
 def _spread(fit: FitCore, level: float) -> NewObservations:
-    family, df = fit.family, fit.df_test
+    family, df = fit.family, fit.df_dispersion
     if family.estimates_theta and fit.theta is not None and fit.theta < np.inf and fit.df_resid:
         # 1/θ is a dispersion, which maximum likelihood makes too small and does not know exactly.
         family, df = NegativeBinomial(fit.theta * fit.df_resid / fit.nobs), min(df, fit.df_resid)

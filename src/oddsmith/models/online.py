@@ -18,6 +18,7 @@ from oddsmith.errors import ConvergenceError, DataError, OddsmithError, choose, 
 from oddsmith.families import LINKS, Binomial, Gaussian
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import solved
+from oddsmith.models.uncertainty.covariance import Choice
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.result import Result
@@ -88,7 +89,7 @@ def online_logistic(
 
 
 def _maximum_likelihood(formula: str, training: Training) -> Fit:
-    return solved(formula, training, _LOGIT, "ml", None, False)
+    return solved(formula, training, _LOGIT, "ml", Choice(), False)
 
 
 def _limit(size: int, most: int, what: str) -> None:

@@ -52,7 +52,7 @@ def predict(
     if not of_observation and any(overrides[role] is not None for role in ("trials", "weights")):
         raise OddsmithError('trials= and weights= are only for interval="prediction".')
     source = None if new is None else new_source(fit, new)
-    eta, variance, complete = linear_predictor(fit, source, overrides, interval is not None)
+    eta, complete, *uncertainty = linear_predictor(fit, source, overrides, interval is not None)
     warn_of_limits(fit.record, np.isnan(eta) & complete, bool(np.isinf(eta).any()))
     link, domain = fit.link, domain_of(fit.family, fit.link)
     estimate = eta
@@ -63,14 +63,17 @@ def predict(
             _warn(beyond, f"the {link.name} link gives them no valid {fit.family.name} mean")
             eta[beyond] = np.nan
         estimate = prediction.mean_of(eta, link, domain)
-    if variance is None:
+    if not uncertainty:
         return estimate
+    variance, *own_df = uncertainty
     std_error = np.sqrt(fit.cov_scale * variance)
-    radius = critical_value(level, fit.df_test)
+    radius = critical_value(level, own_df[0] if own_df else fit.df_test)
     if of_observation:
         from oddsmith.models.observing import observation_limits
 
-        low, high = observation_limits(fit, source, overrides, eta, std_error, level)
+        # With clusters, the mean is known on fewer degrees of freedom than the dispersion is.
+        widened = std_error * (radius / critical_value(level, fit.df_dispersion))
+        low, high = observation_limits(fit, source, overrides, eta, widened, level)
     elif as_mean:
         low, high = prediction.mean_interval(eta, radius * std_error, link, domain)
     else:
@@ -117,41 +120,40 @@ def extrapolation(fit: FitCore, source: Source) -> tuple[Mask, list[str]]:
 
 def linear_predictor(
     fit: FitCore, new: Any, overrides: Mapping[str, Any], with_variance: bool
-) -> tuple[Floats, Floats | None, Mask]:
-    """η and its variance at dispersion 1 for every row, and which rows have every value needed."""
-    record = fit.record
+) -> tuple[Any, ...]:
+    """η for every row, which rows have every value needed, and the rest of a `LinearPredictor`."""
+    record, degrees = fit.record, fit.degrees_of_freedom if with_variance else None
     if new is None:
         if any(overrides.get(role) is not None for role in ("offset", "exposure")):
             raise OddsmithError("To predict at another offset or exposure, give the data too.")
         training, solution = fit.workings("Predicting the fitted rows")
         encoded, domain = training.encoded, domain_of(fit.family, fit.link)
         found = prediction.on_fitted_rows(
-            record.estimates, encoded, domain, solution.separated, with_variance
+            record.estimates, encoded, domain, solution.separated, degrees
         )
         sample = record.recipe.case_control
         eta = found.eta - sample.offset if sample else found.eta
-        parts = [encoded.by_row(part) for part in (eta, found.variance) if part is not None]
+        parts = [
+            encoded.by_row(part) for part in (eta, found.variance, found.df) if part is not None
+        ]
         return _placed(parts, training.kept, record.tally.given)
 
-    def of_part(part: Source) -> tuple[Floats, Floats | None, Mask]:
+    def of_part(part: Source) -> tuple[Any, ...]:
         rows = read_new_rows(record.recipe, part, overrides)
-        found = prediction.on_new_rows(record.estimates, record.recipe.schema, rows, with_variance)
-        parts = [values for values in (found.eta, found.variance) if values is not None]
+        found = prediction.on_new_rows(record.estimates, record.recipe.schema, rows, degrees)
+        parts = [values for values in (found.eta, found.variance, found.df) if values is not None]
         return _placed(parts, rows.kept, rows.n_given)
 
     source = new_source(fit, new)
     if any(value is not None for value in overrides.values()):
         return of_part(source)
-    eta, variance, complete = by_parts(source, list(record.recipe.memory.kinds), of_part)
-    return eta, variance, complete
+    return tuple(by_parts(source, list(record.recipe.memory.kinds), of_part))
 
 
-def _placed(
-    parts: list[Floats], kept: Integers | None, n_given: int
-) -> tuple[Floats, Floats | None, Mask]:
-    eta, *variance = (in_place(part, kept, n_given) for part in parts)
+def _placed(parts: list[Floats], kept: Integers | None, n_given: int) -> tuple[Any, ...]:
+    eta, *uncertainty = (in_place(part, kept, n_given) for part in parts)
     complete = ~np.isnan(in_place(np.zeros(len(parts[0])), kept, n_given))
-    return eta, variance[0] if variance else None, complete
+    return eta, complete, *uncertainty
 
 
 def in_place(values: Floats, kept: Integers | None, n_given: int) -> Floats:

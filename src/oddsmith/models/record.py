@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -16,12 +17,21 @@ from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
 from oddsmith.design.training import Training
 from oddsmith.families import Family, Link
-from oddsmith.families.categories import Categories
+from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.present import text
 from oddsmith.solve.solution import Estimates, Solution, Status
 
 _ROWS_NAMED = 8
 _FEW_CLUSTERS = 30
+
+# What makes a covariance robust when none was asked for.
+Reason = Literal["sampling weights", "binary outcome"]
+_REASONS = {
+    "sampling weights": "The weights are not whole, so they are taken as sampling weights and not "
+    "as counts of observations.",
+    "binary outcome": "A 0/1 outcome varies less than a count does, so the model's own standard "
+    "errors would be too large.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,18 +52,23 @@ class Robust:
     n_clusters: int
     # Rows of leverage 1, for which the model's variance had to stand in.
     exact_rows: int
+    reason: Reason | None = None
+    # None where they are those of the model's own covariance.
+    degrees_of_freedom: DegreesOfFreedom | None = None
 
     def __str__(self) -> str:
         clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
         return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
 
-    def cautions(self, family: Family) -> Iterator[str]:
+    def cautions(self) -> Iterator[str]:
         """What a reader must know before trusting this covariance."""
-        if 0 < self.n_clusters < _FEW_CLUSTERS:
-            has_safer = self.kind != "HC3" and not isinstance(family, Categories)
+        if self.reason:
+            yield _REASONS[self.reason]
+        is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
+        if 0 < self.n_clusters < _FEW_CLUSTERS and not is_corrected:
             yield (
                 f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
-                "p-values too small." + ' cov="HC3" is safer.' * has_safer
+                'p-values too small. cov="CR2" allows for that.'
             )
         if self.exact_rows:
             yield (
@@ -94,6 +109,13 @@ class Record:
     matrix_columns: tuple[str, ...] = ()
     # 0 or 1 if every response is that, in a fit that it has sent to a limit or that Firth's holds.
     constant_response: int | None = None
+    # Where the weights of a 0/1 or categorical outcome are taken as counts, their total.
+    weight_total: float | None = None
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        """Whether the likelihood is a pseudo-likelihood, whose scale is that of the weights."""
+        return self.robust is not None and self.robust.reason == "sampling weights"
 
     @cached_property
     def parameters(self) -> Parameters:

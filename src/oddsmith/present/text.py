@@ -39,6 +39,11 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{max(0, digits - 1 - exponent)}f}" if -4 <= exponent < 9 else scientific
 
 
+def degrees(df: float) -> str:
+    """Degrees of freedom, which need not be whole."""
+    return f"{df:,.1f}".removesuffix(".0")
+
+
 def p_value(value: float) -> str:
     """A p-value to three significant digits."""
     if value < 1e-300:

@@ -30,7 +30,7 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         link: As for `om.glm`. More than two classes need ``"logit"``.
         fit_intercept: Whether to add an intercept.
         method: ``"ml"``, or for two classes ``"firth"``, whose estimates are always finite.
-        cov: The covariance of `fit_`: ``"model"``, or ``"HC0"`` to ``"HC3"``.
+        cov: The covariance of `fit_`, as for `om.glm`.
         pickle_data: Whether a pickle or a copy keeps the training rows that `fit_` holds.
 
     Attributes:
@@ -46,7 +46,7 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         *,
         fit_intercept: bool = True,
         method: str = "ml",
-        cov: str = "model",
+        cov: str | None = None,
         pickle_data: bool = False,
     ) -> None:
         self.link, self.fit_intercept, self.method, self.cov = link, fit_intercept, method, cov

@@ -32,7 +32,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         link: As for `om.glm`. The default is the family's own, which for the gamma is the inverse.
         fit_intercept: Whether to add an intercept.
         method: ``"ml"``, or ``"firth"`` for the Poisson and binomial families.
-        cov: The covariance of `fit_`: ``"model"``, or ``"HC0"`` to ``"HC3"``.
+        cov: The covariance of `fit_`, as for `om.glm`.
         pickle_data: Whether a pickle or a copy keeps the training rows that `fit_` holds.
 
     Attributes:
@@ -49,7 +49,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         *,
         fit_intercept: bool = True,
         method: str = "ml",
-        cov: str = "model",
+        cov: str | None = None,
         pickle_data: bool = False,
     ) -> None:
         self.family, self.link, self.pickle_data = family, link, pickle_data

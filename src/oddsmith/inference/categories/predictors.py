@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Self, cast
 
@@ -16,6 +16,7 @@ from oddsmith.design.matrices import without_residue
 from oddsmith.design.matrix import Design
 from oddsmith.design.parameters import Parameters
 from oddsmith.families.categories import Categories
+from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.inference.marginal.standardising import at_limits
 from oddsmith.inference.prediction import limits_of, open_directions
 from oddsmith.solve.solution import Estimates
@@ -102,25 +103,58 @@ class Predictors:
     ) -> Floats:
         """Those of `count` functions of each row's predictors, given their derivatives."""
         roots, diagonal = self._covariance
-        result, width = np.empty((count, len(design))), roots[0].shape[1]
-        run = max(16, _PRODUCT_VALUES // max(count * width, 1))
-        for start in range(0, len(design), run):
-            part = design.take(rows := slice(start, start + run))
-            products = [part.times(root) for root in roots]
-            spread, total = np.zeros((count, len(part), width)), np.zeros((count, len(part)))
-            for k, j, slopes in jacobian(rows):
-                spread[k] += slopes[:, None] * products[j]
-                total[k] += slopes
+        result = np.empty((count, len(design)))
+        for rows, part in _chunks(design, count * roots[0].shape[1]):
+            spread, total = _gradients_times(roots, part, count, jacobian(rows))
             result[:, rows] = np.einsum("kij,kij->ki", spread, spread)
             if diagonal.any():  # a large factor's, in a model whose predictors share it
                 result[:, rows] += total**2 * part.entrywise(np.square).times(diagonal)
         return result
+
+    def degrees_of_freedom(
+        self,
+        degrees: DegreesOfFreedom,
+        design: Design,
+        count: int,
+        jacobian: Callable[[slice], Iterable[tuple[int, int, Floats]]],
+    ) -> Floats | float:
+        """Those of the `variances`."""
+
+        def times(part: Design, rows: slice, matrix: Floats) -> Floats:
+            own = [self.to_stored @ each for each in self._of_each(matrix)]
+            return np.vstack(list(_gradients_times(own, part, count, jacobian(rows))[0]))
+
+        found = [np.empty((count, 0))]
+        for rows, part in _chunks(design, count * len(self.parameters)):
+            df = degrees.of(partial(times, part, rows))
+            if not isinstance(df, np.ndarray):
+                return df
+            found.append(df.reshape(count, -1))
+        return np.hstack(found)
 
     @cached_property
     def _covariance(self) -> tuple[list[Floats], Floats]:
         diagonal = self.estimates.diagonal[self.parameters.places[0]]
         roots = [self.to_stored @ root for root in self._of_each(self.estimates.root)]
         return roots, (self.to_stored * self.to_stored) @ diagonal
+
+
+def _chunks(design: Design, width: int) -> Iterator[tuple[slice, Design]]:
+    run = max(16, _PRODUCT_VALUES // max(width, 1))
+    for start in range(0, len(design), run):
+        yield (rows := slice(start, start + run)), design.take(rows)
+
+
+def _gradients_times(
+    matrices: list[Floats], design: Design, count: int, jacobian: Iterable[tuple[int, int, Floats]]
+) -> tuple[Floats, Floats]:
+    """Each function's gradient times a matrix for each predictor, and the sum of its slopes."""
+    products = [design.times(matrix) for matrix in matrices]
+    spread, total = np.zeros((count, *products[0].shape)), np.zeros((count, len(design)))
+    for k, j, slopes in jacobian:
+        spread[k] += slopes[:, None] * products[j]
+        total[k] += slopes
+    return spread, total
 
 
 def fitted_limits(classes: Floats, separated: Mask) -> Limits:

@@ -81,14 +81,20 @@ def _totals(scores: Iterable[tuple[Margins, Floats]], members: Matrix) -> Matrix
     return as_matrix(selection(members.shape[0], np.concatenate(touched)), True) @ stack(parts)
 
 
+def by_observation(solution: Solution) -> Solution:
+    """The solution, with `separated` marking the observations that have no margin left."""
+    if solution.separated is None:
+        return solution
+    encoded = cast(EncodedMargins, solution.problem.coordinates.encoded)
+    return replace(solution, separated=encoded.by_observation(solution.separated).all(axis=1))
+
+
 def _members(training: Training, solution: Solution, clusters: Clusters) -> Matrix:
     """How often each cluster has each observation of the solver's blocks."""
     from scipy.sparse import csc_array
 
     problem = cast(CategoryProblem, solution.problem)
-    if (gone := solution.separated) is not None:
-        gone = cast(EncodedMargins, problem.coordinates.encoded).by_observation(gone).all(axis=1)
-    cluster, row, repeats = members_of(training, replace(solution, separated=gone), clusters)
+    cluster, row, repeats = members_of(training, by_observation(solution), clusters)
     size = problem.blocks.rows.n_rows
     entries = np.broadcast_to(repeats, len(cluster)), (cluster, np.arange(size)[row])
     return csc_array(entries, (clusters.count, size))

@@ -112,7 +112,7 @@ class Scoring(FitCore):
         from oddsmith.diagnostics.calibration import Groups, calibration_table
         from oddsmith.diagnostics.case_control import calibration_in_population
 
-        z, outcomes = critical_value(level, self.df_test), self._outcomes(new, given)
+        z, outcomes = critical_value(level, self.df_dispersion), self._outcomes(new, given)
         grouped = Groups.of(outcomes, arguments.whole("groups", groups, 1))
         columns = calibration_in_population(grouped, calibration_table(grouped, self.dispersion, z))
         return Table(columns, f"Calibration on {_which(new)}", _notes(self, outcomes))

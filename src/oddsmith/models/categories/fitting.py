@@ -16,7 +16,7 @@ from oddsmith.formula.parser import parse_sides
 from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
 from oddsmith.models.categories.solving import solved
 from oddsmith.models.glm import check_order, given
-from oddsmith.models.uncertainty.covariance import kind_of
+from oddsmith.models.uncertainty.covariance import choose_covariance, kind_of
 from oddsmith.parallel import computing
 
 
@@ -27,7 +27,7 @@ def multinomial(
     reference: object = None,
     weights: Any = None,
     frequency: Any = None,
-    cov: str = "model",
+    cov: str | None = None,
     cluster: Any = None,
     memory: str | float | None = None,
 ) -> MultinomialFit:
@@ -39,7 +39,7 @@ def multinomial(
         reference: The category that the others are set against. The default is the first.
         weights: What each row's log-likelihood is multiplied by.
         frequency: How many times each row is repeated, as in a table of counts.
-        cov: ``"model"``, or ``"HC0"`` or ``"HC1"`` for a robust covariance.
+        cov: As for `glm`. HC2 and HC3 need clusters.
         cluster: Labels of the rows that belong together, for a clustered covariance.
         memory: As for `glm`.
     """
@@ -57,7 +57,7 @@ def ordinal(
     weights: Any = None,
     frequency: Any = None,
     offset: Any = None,
-    cov: str = "model",
+    cov: str | None = None,
     cluster: Any = None,
     memory: str | float | None = None,
 ) -> OrdinalFit:
@@ -92,11 +92,11 @@ def _fit(
     family: Categories,
     link: object,
     arguments: dict[str, Any],
-    cov: str,
+    cov: str | None,
     memory: str | float | None,
 ) -> Any:
     check_order(formula, data)
-    robust = kind_of(cov, arguments.get("cluster"))
+    kind = kind_of(cov, arguments.get("cluster"))
     name = link.name if isinstance(link, Link) else link.lower() if isinstance(link, str) else link
     chosen = choose(f"{family.name} link", name, {name: LINKS[name] for name in family.links})
     response = parse_sides(formula)[0]
@@ -116,4 +116,4 @@ def _fit(
             "A multinomial model has a linear predictor for each category, and one offset cannot "
             "say what to add to which. Remove offset(), or use its column as a predictor."
         )
-    return solved(formula, training, chosen, robust)
+    return solved(formula, training, chosen, choose_covariance(kind, training))

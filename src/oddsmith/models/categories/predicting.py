@@ -91,19 +91,20 @@ def _numbers(
     scales = {"response": categories, "class": categories, "link": record.parameters.labels}
     if fit.family.ranked:
         scales["cumulative"] = categories[:-1]
-    labels, radius = choose("scale", scale, scales), None
+    labels = choose("scale", scale, scales)
     if interval is not None:
         if interval != "confidence" or scale == "class":
             raise OddsmithError(
                 'The only interval is interval="confidence", and a class has none. The '
                 "probabilities say how sure each class is."
             )
-        radius = critical_value(level, fit.df_test)
+        critical_value(level, fit.df_test)
     if unused := [r for r, value in overrides.items() if value is not None and r != "offset"]:
         raise OddsmithError(f"The {fit.family.name} family has no use for {unused[0]}= here.")
 
     def predicted(predictors: Predictors) -> Predicted:
-        return Predicted(predictors, fit.link, scale.replace("class", "response"), radius)
+        uncertainty = None if interval is None else level, fit.degrees_of_freedom
+        return Predicted(predictors, fit.link, scale.replace("class", "response"), *uncertainty)
 
     def of_part(part: Source) -> tuple[Floats, Mask]:
         rows = read_new_rows(record.recipe, part, overrides)

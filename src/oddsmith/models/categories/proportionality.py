@@ -18,6 +18,7 @@ from oddsmith.models.categories.fit import CategoryFit
 from oddsmith.models.categories.solving import solved
 from oddsmith.models.explaining.checks import explain_proportionality
 from oddsmith.models.explaining.hypotheses import Procedure
+from oddsmith.models.uncertainty.covariance import Choice
 from oddsmith.models.uncertainty.testing import method_of, name_of, test_notes
 from oddsmith.present.table import Table
 from oddsmith.progress import progress
@@ -30,12 +31,12 @@ _MOST_UNDUE = 0.25
 
 def proportionality_table(fit: CategoryFit, test: str | None) -> Table:
     """The test for all the terms together, and for each with the others held proportional."""
-    training, robust = fit.workings(_PURPOSE, in_parts=True)[0], fit.record.robust
+    training = fit.workings(_PURPOSE, in_parts=True)[0]
     terms, method = Terms(training.recipe.schema), method_of(fit, test)
     if len(fit.categories) < 3 or not terms.effects:
         raise OddsmithError(f"{_PURPOSE} needs three or more categories, and a term to test.")
     training = replace(training, family=NonProportional(fit.family.levels))
-    general = CategoryFit(*solved(fit.formula, training, fit.link, robust.kind if robust else None))
+    general = CategoryFit(*solved(fit.formula, training, fit.link, Choice.of(fit.record)))
     tester, places = general.tester(test, _PURPOSE), general.record.parameters.places
 
     def proportional(held: list[int]) -> Hypothesis:

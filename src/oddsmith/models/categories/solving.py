@@ -12,7 +12,7 @@ from oddsmith.design.training import Training
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Link
 from oddsmith.models.record import Record, make_record
-from oddsmith.models.uncertainty.covariance import with_covariance
+from oddsmith.models.uncertainty.covariance import Choice, with_covariance
 from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
@@ -20,7 +20,7 @@ from oddsmith.solve.solution import Solution
 
 
 def solved(
-    formula: str, training: Training, link: Link, robust: str | None
+    formula: str, training: Training, link: Link, choice: Choice
 ) -> tuple[Record, tuple[Training, Solution]]:
     """What a fit is made of. The solution's rows are margins, and the training's are not."""
     schema, family = training.recipe.schema, training.family
@@ -39,9 +39,7 @@ def solved(
     )
     rank = len(parameters) - len(solution.estimates.aliased)
     record = replace(record, df_resid=max(informative(record) - rank, 0))
-    if robust:
-        record = with_covariance(record, training, solution, robust)
-    return record, (training, solution)
+    return with_covariance(record, training, solution, choice), (training, solution)
 
 
 def separated_rows(training: Training, margins: Mask) -> Mask:

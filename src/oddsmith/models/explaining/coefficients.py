@@ -199,9 +199,9 @@ class Reader:
     def _uncertainty(self, row: Mapping[str, float]) -> Iterator[str]:
         if not (row["std_error"] > 0 and math.isfinite(row["statistic"])):
             return
-        df = self.fit.df_test
+        df = row.get("df", self.fit.df_test)
         z = f"{'z' if df == math.inf else 't'} = {figure(row['statistic'], 3)}"
-        z += "" if df == math.inf else f" on {df:,} df"
+        z += "" if df == math.inf else f" on {text.degrees(df)} df"
         yield (
             f"Its standard error is {figure(row['std_error'])}, so the Wald test that it is 0 has "
             f"{z} and p-value {text.p_value(row['p_value'])}."

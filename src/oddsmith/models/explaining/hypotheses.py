@@ -53,6 +53,7 @@ class Procedure(NamedTuple):
     penalised: bool
     # What becomes of a negative binomial's estimated θ.
     theta: str = ""
+    clustered: bool = False
 
     @classmethod
     def of(cls, fit: FitCore, method: Method) -> Procedure:
@@ -61,7 +62,8 @@ class Procedure(NamedTuple):
         held = family.name == "negative_binomial" and bool(family.extra_parameters)
         theta = " θ is held at its estimate." * (held and method.statistic != "wald")
         robust = str(record.robust) if record.robust else None
-        return cls(method, dispersion, robust, record.method == "firth", theta)
+        clustered = fit.degrees_of_freedom.of_wald_test < math.inf
+        return cls(method, dispersion, robust, record.method == "firth", theta, clustered)
 
     @property
     def is_f(self) -> bool:
@@ -87,6 +89,8 @@ class Procedure(NamedTuple):
         divisors = ["the dispersion"] * (kind == "lr" and self.dispersion is not None)
         if divisors := ["its df"] * self.is_f + divisors:
             said += f" That is divided by {' and by '.join(divisors)}{' to give F' * self.is_f}."
+        if self.clustered:
+            said += " With several df it is also scaled down, as Hotelling's T² is."
         yield said + self.theta
 
     def working(self, row: Row, deviance: float | None = None) -> Iterator[str]:
@@ -106,6 +110,8 @@ class Procedure(NamedTuple):
     def freedom(self, count: str) -> str:
         """Where the degrees of freedom come from, given words for the count of restrictions."""
         second = f" The second is the residual df, {self.method.df_resid:,}."
+        if self.clustered:
+            second = " The second says how well the clusters estimate the covariance of these."
         return f"The {'first ' * self.is_f}df is {_RESTRICTIONS}: {count}.{second * self.is_f}"
 
     def result(self, row: Row) -> str | None:
@@ -113,7 +119,9 @@ class Procedure(NamedTuple):
         if math.isnan(row["p_value"]):
             return None
         df, df_resid = int(row["df"]), self.method.df_resid
-        law = f"F on {df:,} and {df_resid:,} df" if self.is_f else f"χ² on {df:,} df"
+        if self.clustered:
+            df_resid = row["df_dispersion" if "df_dispersion" in row else "df_resid"]
+        law = f"F on {df:,} and {text.degrees(df_resid)} df" if self.is_f else f"χ² on {df:,} df"
         point = figure(upper_point(LEVEL, df, df_resid))
         value = figure(row["statistic"])
         return f"The statistic, {value}, is set against {law}, whose upper 5% point is {point}."

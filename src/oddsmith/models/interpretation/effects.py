@@ -185,14 +185,13 @@ def _numbers(fit: FitCore, averages: Averages, measure: str, level: float) -> di
     std_error = np.sqrt(fit.cov_scale * averages.variance(fit.record.estimates))
     if fit.status == "separated":
         std_error[std_error == 0] = np.nan  # a limit that is reached says nothing of precision
+    df = fit.degrees_of_freedom.of(lambda root: averages.gradient @ root)
     if measure != "prediction":
-        return wald_columns(
-            averages.value, std_error, fit.df_test, level, measure.endswith("ratio")
-        )
+        return wald_columns(averages.value, std_error, df, level, measure.endswith("ratio"))
     # Made on the link scale, an interval stays in range, and for one row is that of `predict`.
     link = LINKS["logit"] if isinstance(fit.family, Categories) else fit.link
     eta = link.link(averages.value)
-    half_width = critical_value(level, fit.df_test) * std_error / np.abs(link.derivative(eta))
+    half_width = critical_value(level, df) * std_error / np.abs(link.derivative(eta))
     low, high = prediction.mean_interval(eta, half_width, link, domain_of(fit.family, link))
     return {"estimate": averages.value, "std_error": std_error, "conf_low": low, "conf_high": high}
 

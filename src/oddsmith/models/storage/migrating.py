@@ -14,11 +14,15 @@ _ABSENT_FROM_1: dict[str, Any] = {
     "robust": None,
     "constant_response": None,
     "matrix_columns": [],
+    "weight_total": None,
 }
 
 
 def from_version_1(model: dict[str, Any], family: Family) -> dict[str, Any]:
     """The model as version 2 holds it."""
+    if model.get("robust"):
+        # Its tests and intervals stay those of z, or of t on the residual df.
+        model = model | {"robust": model["robust"] | {"reason": None, "degrees_of_freedom": None}}
     return _ABSENT_FROM_1 | model | {"outcome": asdict(_outcome(model, family))}
 
 

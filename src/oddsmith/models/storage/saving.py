@@ -22,7 +22,8 @@ from oddsmith.design.schema import Part, Predictor, Schema
 from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
 from oddsmith.families.categories import CATEGORY_FAMILIES, Categories
-from oddsmith.models.record import Record, Robust, RowSet
+from oddsmith.models.record import Record, RowSet
+from oddsmith.models.storage.covariance import dump_robust, load_robust
 from oddsmith.models.storage.migrating import from_version_1
 from oddsmith.models.storage.vetting import vet
 from oddsmith.present.files import as_path, write_whole
@@ -58,7 +59,8 @@ def write(path: str | os.PathLike[str], record: Record, **known: float) -> None:
         "rows": asdict(record.tally),
         "separated": record.separated and asdict(record.separated),
         "pinned": record.pinned and asdict(record.pinned),
-        "robust": record.robust and asdict(record.robust),
+        "robust": record.robust and dump_robust(record.robust),
+        "weight_total": record.weight_total,
         "constant_response": record.constant_response,
         "matrix_columns": record.matrix_columns,
         "estimates": _dump_estimates(record),
@@ -143,6 +145,8 @@ def _dump_estimates(record: Record) -> dict[str, Any]:
 def without_rows(record: Record) -> Record:
     """The record as a file would hold it. A separated fit's own keeps rows, as its cone's walls."""
     signs, cone = record.estimates.signs, _cone_without_rows(record)
+    if (robust := record.robust) and (degrees := robust.degrees_of_freedom):
+        record = replace(record, robust=replace(robust, degrees_of_freedom=degrees.without_rows()))
     return replace(record, estimates=replace(record.estimates, cone=cone, find_signs=signs.copy))
 
 
@@ -244,8 +248,9 @@ def _load_record(model: dict[str, Any], family: Family, link: Link | None) -> Re
         rows = model[name]
         values[name] = rows and RowSet(int(rows["count"]), tuple(map(int, rows["first"])))
     if saved := model["robust"]:
-        counts = (int(saved[name]) for name in ("n_clusters", "exact_rows"))
-        values["robust"] = Robust(str(saved["kind"]), str(saved["cluster"]), *counts)
+        values["robust"] = load_robust(saved, len(model["estimates"]["finite"]))
+    if (total := model["weight_total"]) is not None:
+        values["weight_total"] = float(total)
     return Record(
         **values,
         family=family,

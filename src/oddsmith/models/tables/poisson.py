@@ -36,7 +36,7 @@ def fit_poisson(table: Counts, structure: Structure) -> Fit:
     for name, pair in linear.items():
         first, second = (centred(scores)[columns[variable].codes] for variable, scores in pair)
         columns[name] = first * second
-    return glm(formula, columns | {response: table.values[table.present]}, "poisson")
+    return glm(formula, columns | {response: table.values[table.present]}, "poisson", cov="model")
 
 
 def rank_on(table: Counts, structure: Structure, cells: Mask) -> int:

@@ -159,7 +159,9 @@ def _cautions(fits: tuple[Fit, ...]) -> Iterator[str]:
     with_likelihood = [fit for fit in fits if not math.isnan(fit.loglik)]
     if len({fit.family.counts or bool(_levels(fit)) for fit in with_likelihood}) > 1:
         yield "The AIC and BIC of counts cannot be compared with those of a continuous response."
-    if any(fit.record.robust for fit in fits):
+    if any(fit.record.has_sampling_weights for fit in fits):
+        yield "With sampling weights there is no AIC or BIC, and deviances have the weights' scale."
+    elif any(fit.record.robust for fit in fits):
         yield "The AIC and BIC take no account of a robust covariance."
     if any(fit.record.separated or fit.record.pinned for fit in fits):
         yield "Some estimates are infinite or on a boundary, so the p-values are only a guide."

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import cluster_input, clusters_of
+from oddsmith.design.outcome import COUNT_FAMILIES
 from oddsmith.design.recipe import argument_node
 from oddsmith.design.training import Training
+from oddsmith.design.weights import outcome_weights, prior_weights
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.inference import robust
 from oddsmith.inference.clustered import Members, members_of
 from oddsmith.models.core import FitCore
-from oddsmith.models.record import Record, Robust
+from oddsmith.models.record import Reason, Record, Robust
 from oddsmith.parallel import computing
 from oddsmith.solve.solution import Solution
 
@@ -25,7 +30,8 @@ class CovarianceChoice(FitCore):
         """The same fit with another covariance, which every interval and test then uses.
 
         Args:
-            cov: ``"model"``, or ``"HC0"`` to ``"HC3"``. With clusters the default is ``"HC0"``.
+            cov: ``"model"``, ``"HC0"`` to ``"HC3"``, or ``"CR2"``. With clusters the default is
+                CR2 for up to 100 of them, and HC0 for more.
             cluster: A column's name, ``"a:b"`` or an array: which rows belong together. A clustered
                 fit keeps its clusters unless this is False or `cov` is ``"model"``.
         """
@@ -48,7 +54,8 @@ class CovarianceChoice(FitCore):
             source = training.source
             clusters = clusters_of(cluster_input(cluster, source), training.kept, source)
         training = replace(training, clusters=clusters)
-        record = with_covariance(self.record, training, solution, kind_of(cov, clusters))
+        choice = choose_covariance(kind_of(cov, clusters), training)
+        record = with_covariance(self.record, training, solution, choice)
         known = {k: v for k, v in vars(self).items() if k in ("null_deviance", "loglik")}
         return type(self)(record, (training, solution), **known)
 
@@ -61,26 +68,76 @@ def robust_units(fit: FitCore) -> Members | bool:
     return fit.record.robust is not None
 
 
+class Choice(NamedTuple):
+    """Which covariance a model is to have."""
+
+    # "model", one of `robust.KINDS`, or None for the one that suits the number of clusters.
+    kind: str | None = "model"
+    reason: Reason | None = None
+    # The total of weights that are taken as counts of observations.
+    weight_total: float | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> Choice:
+        """That of a fit, for another model of its rows."""
+        if record.robust is None:
+            return cls("model", None, record.weight_total)
+        return cls(record.robust.kind, record.robust.reason, record.weight_total)
+
+
 def kind_of(cov: str | None, clusters: object) -> str | None:
-    """The kind of robust covariance that the arguments ask for, or None for the model's own."""
-    kinds = {"model": None} | {kind: kind for kind in robust.KINDS}
-    name = cov.upper() if isinstance(cov, str) and cov.upper() in kinds else cov
-    kind = None if cov is None else choose("cov", name, kinds)
-    return kind or (None if clusters is None else "HC0")
+    """The covariance that `cov=` names, or None for the default."""
+    if cov is None:
+        return None
+    kinds = {kind: kind for kind in ("model", *robust.KINDS)}
+    kind = choose("cov", cov.upper() if str(cov).upper() in kinds else cov, kinds)
+    if kind == "model" and clusters is not None:
+        raise OddsmithError(
+            'cov="model" takes the rows to be independent, and cluster= says that they are not. '
+            "Leave out one of the two."
+        )
+    if kind == "CR2" and clusters is None:
+        raise OddsmithError('cov="CR2" needs cluster=. For independent rows, use cov="HC2".')
+    return kind
+
+
+def choose_covariance(kind: str | None, training: Training) -> Choice:
+    """The kind that was asked for, or else the model's own unless the data rule that out."""
+    weights, family = outcome_weights(training), training.family
+    reason: Reason | None = None
+    if kind is None and weights and not weights.are_whole:
+        return Choice(None if training.clusters else "HC0", "sampling weights")
+    if training.clusters:
+        return Choice(kind)
+    if kind is None:
+        models_risk = training.outcome.kind == "binary" and family.name in COUNT_FAMILIES
+        kind, reason = ("HC0", "binary outcome") if models_risk else ("model", None)
+    are_counts = reason or (kind == "model" and not family.estimates_dispersion)
+    return Choice(kind, reason, weights.total if weights and are_counts else None)
 
 
 def with_covariance(
-    record: Record, training: Training, solution: Solution, kind: str | None
+    record: Record, training: Training, solution: Solution, choice: Choice
 ) -> Record:
-    """The record with the covariance of this kind, over the training's clusters if it has any."""
-    workings = training, solution
-    if kind is None:
-        return _corrected(replace(record, estimates=solution.estimates, robust=None), *workings)
-    clusters = training.clusters
-    found = robust.sandwich(training, solution, kind, clusters, record.dispersion)
-    name = clusters.name if clusters else ""
-    described = Robust(kind, name, found.n_clusters, found.exact_rows)
-    return _corrected(replace(record, estimates=found.estimates, robust=described), *workings)
+    """The record with the chosen covariance, over the training's clusters if it has any."""
+    estimates, described = solution.estimates, None
+    if choice.kind != "model":
+        observations = choice.reason and _OBSERVATIONS[choice.reason]
+        found = robust.sandwich(training, solution, choice.kind, record.dispersion, observations)
+        estimates, name = found.estimates, training.clusters.name if training.clusters else ""
+        counts = found.n_clusters, found.exact_rows
+        described = Robust(found.kind, name, *counts, choice.reason, found.degrees_of_freedom)
+    record = replace(
+        record, estimates=estimates, robust=described, weight_total=choice.weight_total
+    )
+    return _corrected(record, training, solution)
+
+
+# How many independent observations a row stands for: its trials, or else its whole weight.
+_OBSERVATIONS: dict[Reason, Callable[[Block], Floats | float]] = {
+    "sampling weights": lambda block: 1.0 if block.trials is None else block.trials,
+    "binary outcome": prior_weights,
+}
 
 
 def _corrected(record: Record, training: Training, solution: Solution) -> Record:

@@ -17,6 +17,7 @@ from oddsmith.progress import progress
 
 # A fall in deviance of this share of the dispersion is more than the error of a refit.
 _BETTER = 1e-4
+_FEW_TO_RESAMPLE = 30
 # An intercept whose error has shrunk to this share is the prevalence's log odds and nothing else.
 _EXACT = 1e-3
 
@@ -57,9 +58,10 @@ class Intervals(HypothesisTests):
             columns = np.concatenate([columns[:0], *(self.columns_named(str(n)) for n in wanted)])
         estimate, notes = self.record.estimates.coef[columns], []
         if method == "wald":
-            low, high = (estimate + side * critical * self._se[columns] for side in (-1, 1))
+            reach = critical_value(level, self.degrees_of_freedom.coefficients) * self._se
+            low, high = (estimate + side * reach[columns] for side in (-1, 1))
             if robust := self.record.robust:
-                notes += [f"The covariance is {robust}.", *robust.cautions(self.family)]
+                notes += [f"The covariance is {robust}.", *robust.cautions()]
         elif method == "bootstrap":
             low, high, notes = self._bootstrap(columns, level, replicates, seed)
         elif reason:
@@ -147,6 +149,8 @@ class Intervals(HypothesisTests):
         low, high = np.where(exists, bootstrap.percentile_limits(draws, level), np.nan)
         units = "rows" if training.clusters is None else f"clusters of {training.clusters.name}"
         notes = [f"Percentiles of {replicates:,} resamples of the {units}, with seed {seed}."]
+        if training.clusters and training.clusters.count < _FEW_TO_RESAMPLE:
+            notes.append("Resamples of so few clusters give too narrow an interval. Use Wald's.")
         if flawed := int((~np.isfinite(draws[:, exists])).any(axis=1).sum()):
             notes.append(
                 f"In {flawed:,} of them some estimate is infinite or does not exist. One that does "

@@ -77,7 +77,7 @@ def select(
     data: Any = None,
     *,
     direction: str = "both",
-    criterion: str = "aic",
+    criterion: str | None = None,
     keep: str | Sequence[str] = (),
     start: str | Sequence[str] | None = None,
     alpha: float = 0.05,
@@ -92,6 +92,7 @@ def select(
             response, is for `om.loglinear`. A log-linear model keeps its main effects.
         direction: ``"backward"``, ``"forward"``, ``"both"``, or ``"all"`` for every subset.
         criterion: ``"aic"``, ``"bic"``, or ``"test"`` to keep what is significant at `alpha`.
+            The default is the AIC, or tests if the covariance is robust.
         keep: Terms that stay whatever happens.
         start: The terms to begin with. The default is all, or going forward those of `keep`.
         test: As for `Fit.test`.
@@ -99,8 +100,9 @@ def select(
     refuse_categories(model, "om.select")
     backward, forward = choose("direction", direction, _DIRECTIONS)
     criterion = criterion.lower() if isinstance(criterion, str) else criterion
-    by_test = choose("criterion", criterion, {"aic": False, "bic": False, "test": True})
-    if by_test and direction == "all":
+    if criterion is not None:
+        choose("criterion", criterion, dict.fromkeys(("aic", "bic", "test")))
+    if criterion == "test" and direction == "all":
         raise OddsmithError('All subsets cannot be ranked by tests. Use criterion="aic" or "bic".')
     alpha = arguments.number("alpha", alpha, 0, 1)
     if isinstance(model, Fit | LogLinear) == (data is not None) or (data is None and settings):
@@ -115,6 +117,8 @@ def select(
     else:
         models = _Models(glm(model, data, **settings))
     fit = models.fit
+    criterion = criterion or ("test" if fit.record.robust and direction != "all" else "aic")
+    by_test = criterion == "test"
     scope = Scope(models.terms, models.named(keep) | models.constant)
     first = scope.largest if backward else scope.smallest
     if start is not None:
@@ -218,7 +222,9 @@ class _Models:
         fit = self.fit
         if fit.record.robust or math.isnan(fit.loglik):
             why = "cannot use a robust covariance" if fit.record.robust else "does not exist"
-            raise OddsmithError(f'The {name.upper()} of this fit {why}. Use criterion="test".')
+            raise OddsmithError(
+                f'The {name.upper()} of this fit {why}. Use criterion="test", step by step.'
+            )
         price = 2 if name == "aic" else math.log(self.nobs)
 
         def misfit(subset: Subset) -> float:

@@ -120,7 +120,7 @@ class HypothesisTests(FitCore):
         n_clusters = record.robust.n_clusters if record.robust else 0
         refits = self.refits(purpose) if self._workings or method.statistic != "wald" else None
         aliasing = refits.aliasing if refits else Aliasing(record.estimates.null, self._magnitude)
-        covariance = record.estimates, self.cov_scale, n_clusters
+        covariance = record.estimates, self.cov_scale, n_clusters, self.degrees_of_freedom
         return Tester(method, aliasing, self.dispersion, *covariance, refits)
 
     @property
@@ -224,8 +224,8 @@ def lacks_likelihood(fit: FitCore) -> str | None:
     if fit.record.robust:
         return (
             f"it relies on the model's own variance, and this fit's is {fit.record.robust}. "
-            'Go back to the model\'s with fit.with_cov("model") (in a command, leave out --cov '
-            "and --cluster)"
+            'Go back to the model\'s with fit.with_cov("model") (in a command, --cov model '
+            "and no --cluster)"
         )
     if fit._workings is None:
         return "it needs the data, which a saved model does not hold. Fit the model again"
@@ -247,7 +247,7 @@ def method_of(fit: FitCore, test: str | None) -> Method:
         return Method(usual, fit.df_test)
     name = test.lower() if isinstance(test, str) else test
     statistic = choose("test", name, {"lr": "lr", "wald": "wald", "score": "score", "f": usual})
-    if name == "f" and not fit.family.estimates_dispersion:
+    if name == "f" and fit.df_test == math.inf:
         raise OddsmithError(
             f"An F test is for an estimated dispersion, and the {fit.family.name} family's is "
             f'fixed. Use test="{usual}"'
@@ -257,7 +257,7 @@ def method_of(fit: FitCore, test: str | None) -> Method:
         raise OddsmithError(f'test="{name}" does not apply: {reason}, or use test="wald".')
     if statistic == "score" and fit.record.method == "firth":
         raise OddsmithError('A Firth fit has no score test. Use test="lr", which is penalised.')
-    return Method(statistic, fit.df_test if name == "f" else math.inf)
+    return Method(statistic, fit.df_test if name == "f" else fit.degrees_of_freedom.of_wald_test)
 
 
 def name_of(fit: FitCore, method: Method) -> str:
@@ -273,7 +273,7 @@ def test_notes(fit: FitCore, rows: Sequence[dict[str, object]]) -> Iterator[str]
     record = fit.record
     if record.robust:
         yield f"The covariance is {record.robust}."
-        yield from record.robust.cautions(fit.family)
+        yield from record.robust.cautions()
     if empty := [row["term"] for row in rows if row["df"] == 0]:
         yield f"There is nothing to test for {listing(empty)}: other columns give the same fit."
     if blank := [row["term"] for row in rows if row["df"] and row["p_value"] != row["p_value"]]:

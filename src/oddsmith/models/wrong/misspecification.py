@@ -38,7 +38,7 @@ class Misspecification(Result):
         seed = arguments.whole("seed", seed, 0)
         self.formula, self.aic, self.rank = fit.formula, fit.aic, fit.rank
         clusters = training.clusters
-        sandwich = robust.sandwich(training, solution, "HC0", clusters, fit.dispersion).estimates
+        sandwich = robust.sandwich(training, solution, "HC0", fit.dispersion).estimates
         model_se = np.sqrt(fit.dispersion * solution.estimates.variances())
         sandwich_se = np.sqrt(sandwich.variances())
         columns = {

@@ -39,9 +39,10 @@ class Sensitivity(Result):
     ) -> None:
         training, solution = fit.workings("A sensitivity analysis")
         column = _column(fit, term)
-        self.term, self.level, self._df = fit.names[column], level, fit.df_test
+        df = fit.degrees_of_freedom.of_coefficient(column)
+        self.term, self.level, self._df = fit.names[column], level, df
         self.estimate, self.std_error = fit.coef[column], fit.se[column]
-        self._reach, self._link = critical_value(level, fit.df_test), fit.link.name
+        self._reach, self._link = critical_value(level, df), fit.link.name
         if self._link == "identity":
             # Strengths have the response's units: these reach its residual standard deviation.
             typical = np.nanmean(fit.family.variance(fit.predict())) * fit.dispersion

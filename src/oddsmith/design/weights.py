@@ -1,0 +1,62 @@
+"""Whether the weights of a 0/1 or categorical outcome can be counts of observations."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.recipe import argument_input
+from oddsmith.design.training import Training
+
+# What arithmetic in single precision leaves of a whole number, as a share of it.
+_ROUNDING = 2e-7
+
+
+class OutcomeWeights(NamedTuple):
+    """The prior weights of observations that each fall in one category."""
+
+    # If they are not, they can only be sampling weights.
+    are_whole: bool
+    total: float
+    mean: float
+
+
+def outcome_weights(training: Training) -> OutcomeWeights | None:
+    """None without weights, or where they are a mean's precision or a proportion's trials."""
+    kind, recipe = training.outcome.kind, training.recipe
+    is_discrete = kind in ("binary", "categories", "successes")
+    # Beside an exposure, a count may yet say only whether an event happened.
+    has_offset = recipe.offsets or {"offset", "exposure"} & recipe.arguments.keys()
+    if "weights" not in recipe.arguments or not (is_discrete or (kind == "count" and has_offset)):
+        return None
+
+    def sums(block: Block) -> tuple[int, int, float, float]:
+        others = 0 if is_discrete else int(np.sum((block.y != 0) & (block.y != 1)))
+        weights, counts = prior_weights(block), block.replicates().frequency
+        slack = np.minimum(_ROUNDING * weights, 1e-4)
+        fractional = int(np.sum(np.abs(weights - weights.round()) > slack))
+        counts = counts * (np.ones(len(block)) if block.trials is None else block.trials)
+        return others, fractional, block.weight(), float(counts.sum())
+
+    others, fractional, total, count = training.encoded.blocks.responses.sum(sums)
+    return None if others else OutcomeWeights(not fractional, total, total / count)
+
+
+def unit_mean_weights(training: Training) -> str | Floats | None:
+    """For sampling weights, the `weights=` that gives them a mean of 1."""
+    if (found := outcome_weights(training)) is None or found.are_whole:
+        return None
+    if (text := training.recipe.arguments["weights"]) is not None:
+        return f"({text}) / {found.mean!r}"
+    given = training.given[1]["weights"]
+    return argument_input(Evaluator(training.source), "weights", given, None).numbers / found.mean
+
+
+def prior_weights(block: Block) -> Floats:
+    """Each row's weight as it was given, without its frequency and trials."""
+    weights = block.replicates().each_weight
+    return weights if block.trials is None else weights / block.trials

@@ -1,0 +1,183 @@
+"""The degrees of freedom that go with a covariance. Every Wald test and interval asks for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+
+# Some contrasts, as the function that multiplies their gradients by a matrix with a row for each
+# coefficient. That suits sparse gradients, and costs nothing where the answer is a constant.
+Contrasts = Callable[[Floats], Floats]
+
+_VALUES_AT_ONCE = 1 << 18
+# The rows of a cluster this small could be worked out from its information matrix.
+_IDENTIFIABLE_ROWS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class DegreesOfFreedom:
+    """The same for every contrast: the residual df, or infinity for z and χ² statistics."""
+
+    overall: float
+
+    def __str__(self) -> str:
+        return f"{self.overall:,} df"
+
+    @property
+    def coefficients(self) -> Floats | float:
+        """Those of the coefficients' t statistics."""
+        return self.overall
+
+    def of_coefficient(self, position: int) -> float:
+        """Those of one coefficient."""
+        return float(each[position] if isinstance(each := self.coefficients, np.ndarray) else each)
+
+    def of(self, contrasts: Contrasts) -> Floats | float:
+        """Those of each contrast's t statistic."""
+        return self.overall
+
+    @property
+    def of_wald_test(self) -> float:
+        """The `overall` denominator df of a test asked for as "wald", or infinity for χ²."""
+        return math.inf
+
+    def joint(self, contrasts: Contrasts, count: int) -> tuple[float, float]:
+        """For an F test of `count` contrasts: a factor for the statistic, and the second df."""
+        return 1.0, self.overall
+
+    def without_rows(self) -> DegreesOfFreedom:
+        """What a saved model may hold."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class BetweenClusters(DegreesOfFreedom):
+    """One less than the number of clusters. Joint tests are referred to Hotelling's T²."""
+
+    @property
+    def of_wald_test(self) -> float:
+        return self.overall
+
+    def joint(self, contrasts: Contrasts, count: int) -> tuple[float, float]:
+        wishart = self._wishart_df(contrasts, count)
+        if not (df := wishart - count + 1) > 0:
+            return math.nan, math.nan
+        return df / wishart, df
+
+    def _wishart_df(self, contrasts: Contrasts, count: int) -> float:
+        return self.overall
+
+
+@dataclass(frozen=True, eq=False)
+class Satterthwaite(BetweenClusters):
+    """Those that match the mean and variance of a CR2 variance, were the model's variance right.
+
+    This is the method of Bell and McCaffrey, and for joint tests that of Tipton and Pustejovsky.
+    In coordinates where the information is I, let cluster g have the information Hg. A contrast
+    c has a CR2 variance of Σg (pgᵀε)², where pgᵀpg = cᵀHg c, and otherwise pgᵀph = −tgᵀth with
+    tg = Hg (I − Hg)^−½ c. So no matrix has a row for each observation.
+    """
+
+    # A root of the model-based covariance. It takes gradients to those coordinates.
+    model_root: Floats
+    # For each cluster, orthogonal rows R with RᵀR = Hg, less any direction that it alone
+    # determines. Rows of zeros fill the array.
+    roots: Floats
+    # How many observations each cluster has.
+    sizes: Floats
+    # The coefficients' own, where `roots` are no longer exact.
+    known: Floats | None = None
+
+    def __str__(self) -> str:
+        return "Satterthwaite's df"
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        return self.of(lambda root: root) if self.known is None else self.known
+
+    def of(self, contrasts: Contrasts) -> Floats:
+        gradients = np.asarray(contrasts(self.model_root))
+        count, _, size = self.roots.shape
+        run = max(16, _VALUES_AT_ONCE // (count * max(count, size)))
+        result = np.empty(len(gradients))
+        for start in range(0, len(result), run):
+            result[start : start + run] = self._of_each(gradients[start : start + run])
+        return result
+
+    def _of_each(self, gradients: Floats) -> Floats:
+        gradients = gradients / np.linalg.norm(gradients, axis=1, keepdims=True)
+        own, shared = self._products(gradients)
+        within = np.einsum("gcr,gcr->cg", own, own)
+        shared = np.ascontiguousarray(shared.transpose(1, 0, 2))
+        count, size = shared.shape[1:]
+        if size < count and self._leverages.max() < 0.999:
+            # The smaller Gram matrix has the same norm, and its diagonal is not so large as to
+            # swamp the rest.
+            gram, diagonal = shared.mT @ shared, np.einsum("cgi,cgi->cg", shared, shared)
+            between = np.einsum("cij,cij->c", gram, gram) - np.square(diagonal).sum(axis=1)
+        else:
+            gram = shared @ shared.mT
+            gram[:, np.arange(count), np.arange(count)] = 0
+            between = np.einsum("cij,cij->c", gram, gram)
+        mean = within.sum(axis=1)
+        df = mean**2 / (np.square(within).sum(axis=1) + between)
+        # With no variance to estimate, any number serves.
+        return np.where(mean > 1e-12, df, self.overall)
+
+    def _wishart_df(self, contrasts: Contrasts, count: int) -> float:
+        if count > self.overall:
+            return math.nan
+        gradients = np.asarray(contrasts(self.model_root))
+        if count == 1 and self.known is not None:
+            unit = gradients / np.linalg.norm(gradients)
+            cosines = np.abs(self.model_root @ unit[0]) / np.linalg.norm(self.model_root, axis=1)
+            if len(same := np.flatnonzero(cosines > 1 - 1e-14)):
+                return float(self.known[same[0]])
+        own, shared = self._products(np.linalg.qr(gradients.T)[0].T)
+        within = own @ own.mT
+        values, vectors = np.linalg.eigh(within.sum(axis=0))
+        if not values[0] > 1e-12:
+            return math.nan
+        standardise = (vectors / np.sqrt(values)).T
+        within, shared = standardise @ within @ standardise.T, standardise @ shared
+        variance = 0.0
+        for cluster, first in enumerate(shared):
+            products = (shared.reshape(-1, shared.shape[2]) @ first.T).reshape(within.shape)
+            products[cluster] = within[cluster]
+            variance += np.einsum("gij,gji->", products, products)
+            variance += np.square(np.einsum("gii->g", products)).sum()
+        return float(count * (count + 1) / variance)
+
+    @cached_property
+    def _leverages(self) -> Floats:
+        return np.einsum("gri,gri->gr", self.roots, self.roots)
+
+    def _products(self, gradients: Floats) -> tuple[Floats, Floats]:
+        """For each cluster and contrast, Rc and t."""
+        own = gradients @ self.roots.mT
+        return own, (own / np.sqrt(1 - self._leverages)[:, None]) @ self.roots
+
+    def without_rows(self) -> Satterthwaite:
+        """Clusters of one or two rows share their mean information, with one more if need be."""
+        order = np.argsort(self.sizes, kind="stable")
+        if not (count := int(np.sum(self.sizes <= _IDENTIFIABLE_ROWS))) or self.known is not None:
+            return self
+        pooled = order[: count + (self.sizes[order[:count]].sum() <= _IDENTIFIABLE_ROWS)]
+        information = self.roots.mT @ self.roots
+        information[pooled] = information[pooled].mean(axis=0)
+        roots = orthogonal_roots(*np.linalg.eigh(information))
+        return replace(self, roots=roots, known=self.coefficients)
+
+
+def orthogonal_roots(values: Floats, vectors: Floats) -> Floats:
+    """`Satterthwaite.roots`, from the eigenvalues and eigenvectors of each cluster's Hg."""
+    values = np.where(values > 1e-13, values, 0.0)
+    used = values.any(axis=0)
+    used[-1] = True
+    return np.ascontiguousarray((vectors * np.sqrt(values)[:, None]).mT[:, used])
