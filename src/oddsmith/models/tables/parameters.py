@@ -39,7 +39,7 @@ def lambdas(fit: LogLinear, level: float) -> Table:
         found.append(np.reshape(cells.contrast(centring), (2, -1)))
     estimate, std_error = np.hstack(found)
     columns = {"term": names, **wald_columns(estimate, std_error, np.inf, level)}
-    notes = ["Each term's parameters sum to zero over each of its variables."]
+    notes = ["Each term's parameters sum to zero over each of its variables.", _wald_note(level)]
     return Table(columns, f"Parameters of {fit.formula}", notes + _zeros_note(estimate))
 
 
@@ -68,6 +68,8 @@ def odds_ratios(fit: LogLinear, first: str, second: str, kind: str, level: float
     notes = ["The standard errors are those of the logarithms.", *_zeros_note(estimate)]
     if same := [table.names[k] for k in others if k not in at]:
         notes.insert(0, f"The model makes them the same at every level of {listing(same)}.")
+    given = listing(table.names[k] for k in others)
+    notes += [_wald_note(level), *[f"The odds ratios are conditional on {given}."] * bool(others)]
     title = f"Fitted odds ratios of {' and '.join(names)}, under {fit.formula}"
     return Table(labelled(labels, numbers), title, notes)
 
@@ -79,6 +81,10 @@ def labelled(levels: Mapping[str, Sequence[str]], numbers: Mapping[str, Any]) ->
     for name, values in zip(levels, grid, strict=True):
         columns[free_name(name, {*numbers, *columns})] = values.ravel()
     return columns | dict(numbers)
+
+
+def _wald_note(level: float) -> str:
+    return f"The limits are those of {100 * level:g}% Wald intervals."
 
 
 def _zeros_note(estimates: Floats) -> list[str]:

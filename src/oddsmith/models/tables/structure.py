@@ -67,13 +67,12 @@ class Structure:
 
     def in_words(self, is_incomplete: bool) -> tuple[str, str]:
         """The structure's name, and what it says of the variables."""
-        name, meaning = self._words()
+        name, meaning = self._words("quasi-independence" if is_incomplete else "independence")
         if is_incomplete:
-            name = name.replace("independence", "quasi-independence")
             meaning += ", within the cells that are fitted" * (not self.is_saturated)
         return name, meaning
 
-    def _words(self) -> tuple[str, str]:
+    def _words(self, independence: str) -> tuple[str, str]:
         names, order = self.names, max(map(len, self.margins))
         if self.is_saturated:
             return "saturated", "every count is fitted exactly"
@@ -83,16 +82,16 @@ class Structure:
                 f"the log odds ratios of {pairs} are in proportion to the distances between scores"
             )
         if order == 1:
-            return "mutual " * (len(names) > 2) + "independence", f"{series(names)} are independent"
+            return "mutual " * (len(names) > 2) + independence, f"{series(names)} are independent"
         groups = list(self._groups())
         if len(groups) > 1 and all(map(self.has, groups)):
             parts = [f"({', '.join(group)})" if len(group) > 1 else group[0] for group in groups]
-            return "joint independence", f"{series(parts)} are independent"
+            return f"joint {independence}", f"{series(parts)} are independent"
         if apart := [pair for pair in combinations(names, 2) if not self.has(pair)]:
             rest = [name for name in names if name not in apart[0]]
             given = series(rest) if len(apart) == 1 else "the other variables"
             also = f"; so are {listing(map(series, apart[1:]), 6)}" * (len(apart) > 1)
-            return "conditional independence", (
+            return f"conditional {independence}", (
                 f"{series(apart[0])} are independent given {given}{also}"
             )
         if order == 2:

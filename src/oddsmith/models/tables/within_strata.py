@@ -177,7 +177,9 @@ class Stratified(Result):
             tests = map(chi_squared, statistic.tolist(), df.tolist())
             p_value = np.array([test["p_value"] for test in tests])
             numbers |= {"statistic": statistic, "df": df, "p_value": p_value}
-        return Table(labelled({axis.name: axis.levels for axis in self.counts.axes[2:]}, numbers))
+        levels = {axis.name: axis.levels for axis in self.counts.axes[2:]}
+        title = f"Odds ratios within strata, with {100 * self.level:g}% Wald intervals"
+        return Table(labelled(levels, numbers), title if self._is_fourfold else "")
 
     def _comparison(self) -> str:
         outcome, exposure = self.counts.axes[:2]
@@ -197,15 +199,18 @@ class Stratified(Result):
         if self._is_fourfold:
             crude = np.exp(strata.log_odds_ratios(self._all.sum(axis=2, keepdims=True))[0][0])
             low, high = map(text.number, self.interval)
-            interval = f" ({100 * self.level:g}% interval {low} to {high})" * (low != "NaN")
+            interval = f" ({100 * self.level:g}% Wald interval {low} to {high})" * (low != "NaN")
             facts += [
                 ("Odds of", self._comparison()),
-                ("Mantel-Haenszel", f"odds ratio {text.number(self.odds_ratio)}{interval}"),
-                ("Crude", f"odds ratio {text.number(crude)}, with the strata pooled"),
+                (
+                    "Mantel-Haenszel",
+                    f"conditional odds ratio {text.number(self.odds_ratio)}{interval}",
+                ),
+                ("Crude", f"marginal odds ratio {text.number(crude)}, with the strata pooled"),
             ]
         if len(each) > _STRATA_PRINTED:
             note = f"The first {_STRATA_PRINTED} of {len(each):,} strata."
-            each = Table({name: each[name][:_STRATA_PRINTED] for name in each}, notes=[note])
+            each = Table({name: each[name][:_STRATA_PRINTED] for name in each}, each.title, [note])
         parts = Tables([each, Table({name: tests[name] for name in tests})])
         return Summary(self._title, facts, parts, [], tests.notes)
 
