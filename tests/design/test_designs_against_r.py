@@ -30,7 +30,7 @@ def assert_same_columns(design, to_stored, sums):
 
 
 def bare(name):
-    return re.sub(r"[\s\[\]()`'\"]", "", name)
+    return re.sub(r"[\s\[\]()`'\"]|(?<=\d)L", "", name)
 
 
 @pytest.mark.parametrize("case", R["cases"], ids=lambda case: case["formula"])
@@ -40,7 +40,7 @@ def test_design_agrees_with_r(case, storage):
     schema, encoded = training.recipe.schema, training.encoded
     assert len(schema.names) == len(set(schema.names)) == len(case["names"])
     # R numbers the columns of sum and Helmert contrasts, where these name their levels.
-    if not re.search(r"C\(", case["formula"]):
+    if not re.search(r"C\(", case["formula"]) and not case["is_respelled"]:
         ours = (
             bare(name).replace("True", "TRUE").replace("False", "FALSE") for name in schema.names
         )
@@ -52,8 +52,8 @@ def test_design_agrees_with_r(case, storage):
 
     if case["new"]:
         rows = read_new_rows(training.recipe, NEW, {})
-        layout = Layout(schema, len(NEW))
-        design = layout.encode(rows.variables, slice(0, len(NEW)))
+        layout = Layout(schema, n_rows := len(NEW if rows.kept is None else rows.kept))
+        design = layout.encode(rows.variables, slice(0, n_rows))
         assert_same_columns(design, layout.to_stored(), case["new"])
 
 

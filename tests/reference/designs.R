@@ -22,8 +22,9 @@ make <- function(n, spread) {
     check.names = FALSE
   )
 }
-fitted <- make(n, 1)
-new <- make(12, 2)
+with_gaps <- function(d) cbind(d, gap = replace(d$z, d$k == 2, NA), ga = replace(d$a, d$k == 3, NA))
+fitted <- with_gaps(make(n, 1))
+new <- with_gaps(make(12, 2))
 # An ordered column has treatment contrasts in Oddsmith.
 typed <- function(d) {
   d$o <- factor(d$o, ranks, ordered = TRUE)
@@ -45,16 +46,22 @@ answers <- function(spellings) {
   x <- model.matrix(terms(frame), frame)
   right <- delete.response(terms(frame))
   # R learns these again from the new rows, or has no interval for some of them.
-  relearns <- grepl("cut\\((x|z)|mean\\(|median\\(|I\\(scale|(relevel|C)\\((g|k|o)", spellings)
+  relearns <- grepl(paste0(
+    "cut\\((x|z)|(mean|median|quantile|IQR)\\(|I\\(scale|(relevel|C)\\((g|k|o)|",
+    "factor\\(., labels|as.numeric\\(factor|addNA|exclude = NULL"
+  ), spellings)
   later <- if (!any(relearns)) suppressWarnings({
     rows <- model.frame(right, typed(new), xlev = .getXlevels(right, frame))
     sums(model.matrix(right, rows, contrasts.arg = attr(x, "contrasts")))
   })
-  list(formula = spellings[1], names = I(colnames(x)), rows = nrow(x), sums = sums(x), new = later)
+  list(
+    formula = spellings[1], names = I(colnames(x)), rows = nrow(x), sums = sums(x), new = later,
+    is_respelled = length(spellings) > 1
+  )
 }
 
 json <- function(x) {
-  jsonlite::toJSON(x, "columns", auto_unbox = TRUE, digits = I(11), null = "null")
+  jsonlite::toJSON(x, "columns", auto_unbox = TRUE, digits = I(11), null = "null", na = "null")
 }
 cases <- paste(sapply(formulas, function(f) json(answers(f))), collapse = ",\n")
 writeLines(

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -44,12 +44,14 @@ class Numbers:
     values: Floats
     # Dates and times are held as seconds since 1970.
     is_time: bool = False
+    # The precision that the source stored them in, in which they are compared and labelled.
+    bits: int = field(default=64, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Integers | Mask | slice) -> Numbers:
-        return Numbers(self.values[rows], self.is_time)
+        return Numbers(self.values[rows], self.is_time, bits=self.bits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +139,8 @@ def label(value: object) -> str:
     """The name of a level. Numbers keep 15 digits, so that 0.1 + 0.2 is the level 0.3."""
     if isinstance(value, float | np.floating):
         number = float(value)
+        if not (isinstance(value, float) or number.is_integer()):
+            number = float(str(value))  # the float32 nearest to 6.1 is the level 6.1
         return str(int(number)) if number.is_integer() and abs(number) < 1e17 else f"{number:.15g}"
     return str(value)
 

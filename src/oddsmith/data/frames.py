@@ -163,10 +163,12 @@ def _from_numpy(array: Any, name: str) -> Column:
     if array.ndim != 1:
         raise _unusable(name, f"an array of shape {array.shape}")
     if hasattr(array, "mask"):
+        if array.dtype.kind == "f":
+            return _from_numpy(array.filled(np.nan), name)
         return _from_objects(array.tolist(), name)
     match array.dtype.kind:
         case "f" | "i" | "u":
-            return Numbers(array.astype(np.float64, copy=False))
+            return Numbers(array.astype(np.float64, copy=False), bits=_bits(array.dtype))
         case "b":
             return logical(array)
         case "M":
@@ -179,17 +181,29 @@ def _from_numpy(array: Any, name: str) -> Column:
     raise _unusable(name, array.dtype)
 
 
+def _bits(dtype: Any) -> int:
+    size = getattr(getattr(dtype, "subtype", dtype), "itemsize", 8)  # a sparse type has a subtype
+    return min(8 * int(size), 64) if dtype.kind == "f" else 64
+
+
+def objects_of(values: Any) -> list[Any]:
+    """The items of an index, series or Arrow array, with short floats kept as what they are."""
+    if (array := np.asarray(values)).dtype in (np.float16, np.float32):
+        return list(array)
+    return list(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
+
+
 def _from_pandas(series: Any, name: str) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(series.values, name)
     if dtype.name == "category":
         codes = getattr(series, "array", series).codes
-        return from_categories(codes, dtype.categories.tolist(), bool(dtype.ordered))
+        return from_categories(codes, objects_of(dtype.categories), bool(dtype.ordered))
     if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):
         return _from_arrow(series.array.__arrow_array__(), name)
     if dtype.kind in "fiu":
-        return Numbers(series.to_numpy(np.float64, na_value=np.nan))
+        return Numbers(series.to_numpy(np.float64, na_value=np.nan), bits=_bits(dtype))
     try:
         codes, distinct = series.factorize()
     except TypeError:
@@ -212,7 +226,7 @@ def from_dictionary(values: Any, is_categorical: bool) -> Factor:
     """Convert an Arrow dictionary array. Polars would lose its order, and that it has levels."""
     chunks = getattr(values, "chunks", ())
     array = values.combine_chunks() if hasattr(values, "chunks") else values
-    codes, levels = array.indices.cast("int64").fill_null(-1), array.dictionary.to_pylist()
+    codes, levels = array.indices.cast("int64").fill_null(-1), objects_of(array.dictionary)
     factor = from_categories(codes.to_numpy(), levels, array.type.ordered)
     is_declared = is_categorical and (
         not chunks or any(chunk.dictionary.equals(array.dictionary) for chunk in chunks)
@@ -238,7 +252,8 @@ def from_polars(series: pl.Series, name: str) -> Column:
 
     dtype = series.dtype
     if dtype.is_numeric() or dtype == pl.Null:
-        return Numbers((series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy())
+        values = (series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+        return Numbers(values, bits={"Float32": 32, "Float16": 16}.get(str(dtype), 64))
     if isinstance(dtype, pl.Enum):
         levels = tuple(dtype.categories.to_list())
         codes = series.to_physical()
@@ -313,7 +328,9 @@ def _expand(codes: Integers, distinct: list[Any], name: str) -> Column:
     kind = "number" if len(examples) != 1 else next(iter(examples))
     if kind == "number":
         try:
-            return Numbers(np.array(values, np.float64)[codes])
+            bits = _bits(np.asarray(examples.get("number", 0.0)).dtype)
+            bits = bits if bits == 64 or len(set(map(type, values))) == 2 else 64
+            return Numbers(np.array(values, np.float64)[codes], bits=bits)
         except OverflowError:
             raise DataError(f"{name!r} holds a number beyond 1e308. Change its units.") from None
     if kind == "logical":

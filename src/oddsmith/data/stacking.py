@@ -71,7 +71,8 @@ def stacked(name: str, columns: Sequence[Column], where: Callable[[int, int], st
             )
     if isinstance(model, Numbers):
         parts = (c.values if isinstance(c, Numbers) else np.full(len(c), np.nan) for c in columns)
-        return replace(model, values=np.concatenate(list(parts)))
+        bits = min(c.bits for k in typed if isinstance(c := columns[k], Numbers))
+        return replace(model, values=np.concatenate(list(parts)), bits=bits)
     model = with_all_levels(name, [c for k in typed if isinstance(c := columns[k], Factor)])
     codes = (
         c.recode(model.levels).codes if isinstance(c, Factor) else np.full(len(c), -1, np.int8)

@@ -18,7 +18,7 @@ from oddsmith.design.population import Population, take
 from oddsmith.errors import DataError, OddsmithError, suggest
 from oddsmith.formula import Call, Name, Node, column_names
 
-_LABELLING = ("factor", "as.factor", "ordered", "relevel", "C")
+_LABELLING = ("factor", "as.factor", "ordered", "relevel", "C", "as.character")
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -80,9 +80,20 @@ def _derived_focus(population: Population, position: int, values: Any) -> Focus:
 
 def labelled_column(node: Node) -> str | None:
     """The column, if the expression is only that or its use as a factor."""
-    while isinstance(node, Call) and node.function in _LABELLING:
+    while isinstance(node, Call) and node.function in _LABELLING and not _relabels(node):
         node = node.children[0]
     return node.name if isinstance(node, Name) else None
+
+
+def _relabels(node: Call) -> bool:
+    """Whether a call such as factor(x, labels=...) gives other levels than its column's values."""
+    if node.function not in ("factor", "as.factor", "ordered"):
+        return False
+    positional = [value for key, value in node.arguments if key is None]
+    is_named = any(key and key.lower() in ("labels", "exclude") for key, _ in node.arguments)
+    return is_named or any(
+        value.text not in ("TRUE", "FALSE", "T", "F") for value in positional[2:]
+    )
 
 
 def _stands_alone(population: Population, position: int) -> bool:
@@ -103,7 +114,7 @@ def _known_levels(population: Population, name: str) -> tuple[str, ...] | None:
         levels = population.recipe.schema.predictors[position].levels
         if levels and labelled_column(population.nodes[position]) in population.spellings(name):
             return levels
-    return None
+    return population.recipe.memory.categories(name)
 
 
 def _levels(population: Population, name: str) -> tuple[str, ...] | None:
@@ -119,7 +130,7 @@ def _is_indicator(population: Population, name: str) -> bool:
     column = population.columns[name]
     if population.recipe.memory.ranges.get(name) != [0, 1] or not isinstance(column, Numbers):
         return False
-    return not np.any(column.values * (1 - column.values))
+    return not np.any(np.abs(column.values * (1 - column.values)) > 0)
 
 
 def _listed(values: Any) -> list[Any]:

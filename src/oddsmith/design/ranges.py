@@ -48,5 +48,6 @@ def outside(ranges: Mapping[str, list[float]], name: str, column: Column) -> Mas
     if name not in ranges or not isinstance(column, Numbers):
         return np.zeros(len(column), bool)
     low, high = ranges[name]
-    slack = _SLACK * (high - low) + 1e-15 * max(-low, high)
+    rounding = {16: 1e-3, 32: 1e-7}.get(column.bits, 1e-15)
+    slack = _SLACK * (high - low) + rounding * max(-low, high)
     return (column.values < low - slack) | (column.values > high + slack)

@@ -58,7 +58,7 @@ def input_of(evaluator: Evaluator, node: Node) -> Input:
     variable = evaluator.variable(node)
     if evaluator.learning and isinstance(node, Name) and isinstance(variable, Factor):
         evaluator.source.check_levels(node.name, variable)
-    return Input(node.label, variable, _columns_of(evaluator, node))
+    return _input(evaluator, node, variable)
 
 
 def numeric_input(evaluator: Evaluator, node: Node) -> Input:
@@ -69,12 +69,13 @@ def numeric_input(evaluator: Evaluator, node: Node) -> Input:
     numbers = numeric(node, value)
     if isinstance(numbers, float):
         numbers = np.full(len(evaluator.source), numbers)
-    return Input(node.label, Numbers(numbers), _columns_of(evaluator, node))
+    return _input(evaluator, node, Numbers(numbers))
 
 
-def _columns_of(evaluator: Evaluator, node: Node) -> dict[str, Any]:
+def _input(evaluator: Evaluator, node: Node, variable: Variable) -> Input:
     read = evaluator.columns
-    return {name: read[name] for name in column_names(node) if name in read}
+    columns = {name: read[name] for name in column_names(node) if name in read}
+    return Input(node.label, variable, columns, evaluator.missing_on_purpose(node))
 
 
 def argument_node(value: object, source: Source) -> Node | None:

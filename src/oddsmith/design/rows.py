@@ -24,6 +24,8 @@ class Input:
     name: str
     variable: Variable
     columns: Mapping[str, Column]
+    # The rows that the expression itself makes missing, as ifelse(x == 99, NA, x) does.
+    made_missing: Mask | None = None
 
     @property
     def numbers(self) -> Floats:
@@ -101,7 +103,9 @@ def _missing_by_cause(item: Input) -> dict[str, Mask]:
             causes[name] = rows
             unexplained = unexplained & ~rows
     # A value outside the breaks of `cut` is missing, as in R. The log of a negative number is not.
-    if isinstance(item.variable, Factor) and unexplained.any():
+    if not isinstance(item.variable, Factor):
+        unexplained = unexplained & (False if item.made_missing is None else item.made_missing)
+    if unexplained.any():
         causes[item.name] = unexplained
     return causes
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,9 @@ from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Node, Term
 
 INTERCEPT = "Intercept"
-CONTRASTS = ("treatment", "sum", "poly", "helmert")
-# Beyond these, polynomial contrasts lose their accuracy and Helmert's fill a square matrix.
-_MOST_LEVELS = {"poly": 30, "helmert": 1000}
+CONTRASTS = ("treatment", "sum", "poly", "helmert", "diff")
+# Beyond these, polynomial contrasts lose their accuracy and the others fill a square matrix.
+_MOST_LEVELS = {"poly": 30, "helmert": 1000, "diff": 1000}
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Predictor:
                 "treatment": self.levels[1:],
                 "sum": [f"sum {level}" for level in self.levels[:-1]],
                 "helmert": [f"helmert {level}" for level in self.levels[1:]],
+                "diff": [f"{after} - {before}" for before, after in pairwise(self.levels)],
                 "poly": [(".L", ".Q", ".C")[k - 1] if k <= 3 else f"^{k}" for k in ranks],
             }[self.contrast]
         return [f"{self.label}[{suffix}]" for suffix in suffixes]
@@ -67,6 +68,8 @@ class Predictor:
         if self.contrast == "helmert":
             steps = np.diag(np.arange(1.0, size), -1) - np.triu(np.ones((size, size)))
             return Entries.of(steps[:, :-1])
+        if self.contrast == "diff":
+            return Entries.of(np.arange(1, size) / size - np.triu(np.ones((size, size - 1))))
         ranks = np.arange(float(size))
         return Entries.of(polynomials(ranks, **Sample(ranks).polynomials(size - 1)).T)
 

@@ -4,12 +4,25 @@ _R_PACKAGES = ("base", "stats", "splines", "MASS", "dplyr")
 # NumPy's functions that have the same name here.
 _SHARED = (
     *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor", "trunc"),
-    *("sin", "cos", "tan", "tanh", "asin", "acos", "atan", "asinh", "cbrt"),
+    *(
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asin",
+        "acos",
+        "atan",
+        "asinh",
+        "atanh",
+        "cbrt",
+    ),
     *("mean", "median", "quantile", "min", "max", "sum"),
 )
 _NUMPY = {name: name for name in _SHARED} | {
     **dict.fromkeys(["absolute", "fabs"], "abs"),
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "tanh")},
     **{f"nan{name}": name for name in ("mean", "median", "quantile", "min", "max", "sum")},
     **{f"nan{name}": f"np.{name}" for name in ("std", "var", "percentile")},
     "around": "np.round",

@@ -34,6 +34,11 @@ class Sample:
         """The standard deviation about `centre`."""
         return float(np.sqrt(self.total(lambda x: np.square(x - centre)) / max(self.size - 1, 1)))
 
+    def variance(self, lost: int) -> float:
+        """The sum of squares about the mean, over the size less the degrees of freedom `lost`."""
+        centre = self.mean()
+        return float(self.total(lambda x: np.square(x - centre)) / max(self.size - lost, 1))
+
     def range(self) -> list[float]:
         return [float(self.values.min(initial=np.inf)), float(self.values.max(initial=-np.inf))]
 
@@ -56,6 +61,9 @@ class Sample:
     def quantiles(self, shares: Floats) -> list[float]:
         """R's default quantiles."""
         position = shares * (self.size - 1)
+        # A quantile that falls on a value must be that value, however its share was rounded.
+        nearest = np.rint(position)
+        position = np.where(np.abs(position - nearest) <= 1e-14 * nearest, nearest, position)
         ranks = np.array([np.floor(position), np.ceil(position)])
         low, high = self.ranked(ranks)
         return (low + (position - ranks[0]) * (high - low)).tolist()

@@ -7,12 +7,14 @@ corner the slope is the mean of those on either side.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from oddsmith.design.language import bases, operators
+from oddsmith.data import Factor
+from oddsmith.design.language import bases, curves, lists, operators, summaries
+from oddsmith.design.language.elementwise import SMOOTH
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.functions import FUNCTIONS
 from oddsmith.design.language.invocation import Invocation
@@ -22,20 +24,11 @@ from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
 # the same in every row; or None where the expression is flat, apart from any jumps.
 Slope = Any
 
-_ELEMENTWISE: dict[str, Callable[[Any], Any]] = {
-    "I": lambda x: 1.0,
-    "as.numeric": lambda x: 1.0,
-    "log2": lambda x: 1 / (x * math.log(2)),
-    "log10": lambda x: 1 / (x * math.log(10)),
-    "log1p": lambda x: 1 / (1 + x),
-    "exp": np.exp,
-    "sqrt": lambda x: 0.5 / np.sqrt(x),
-    "abs": np.sign,
-    "sin": np.cos,
-    "cos": lambda x: -np.sin(x),
-}
-_STEPS = {"floor", "ceiling", "round", "cut", "factor", "as.factor", "ordered", "relevel", "C"}
-_REMEMBERED = {"mean", "sd", "median", "c"}
+# Functions whose value in a row stays as it is when that row's number changes.
+_FLAT = {*summaries.FUNCTIONS, *lists.FUNCTIONS, "is.na", "complete.cases"}
+# Any function that is in neither set moves only by steps.
+_SMOOTH = {*SMOOTH, *curves.FUNCTIONS}
+_SMOOTH |= {"I", "as.numeric", "ifelse", "log", "pmin", "pmax", "np.power", "np.clip"}
 
 
 class Derivative:
@@ -56,8 +49,12 @@ class Derivative:
                 return self._chain_rule(node.operand, -1.0 if node.operator == "-" else 1.0)
             case Chain():
                 return self._of_chain(node)
-            case Call() if node.function not in _STEPS:
-                return None if node.function in _REMEMBERED else self._of_call(node)
+            case Unary(operator="!" | "~", operand=Call(function="is.na")):
+                return None
+            case Call() if node.function in _FLAT:
+                return None
+            case Call() if node.function in _SMOOTH:
+                return self._of_call(node)
         self.jumps = True
         return None
 
@@ -72,6 +69,7 @@ class Derivative:
         for operator, operand in node.rest:
             right = self.evaluator.evaluate(operand)
             result = operators.binary(node, operator, value, right)
+            operator = operators.R_SPELLING.get(operator, operator)
             if operator in ("+", "-", "*", "/", "^", "%%"):
                 a, b, c = (operators.numeric(node, part) for part in (value, right, result))
                 by_left, by_right = _partials(operator, a, b, c)
@@ -85,10 +83,16 @@ class Derivative:
     def _of_call(self, node: Call) -> Slope:
         call = Invocation(node, self.evaluator)
         given = call.bind(FUNCTIONS[node.function]).arguments
+        given = {name: value for name, value in given.items() if value is not None}
+        if node.function in ("I", "as.numeric"):
+            return self.of(given["x"])
         if node.function == "ifelse":
             self.of(given["test"])
             yes, no = self.of(given["yes"]), self.of(given["no"])
             if yes is None and no is None:
+                return None
+            if isinstance(self.evaluator.evaluate(node), Factor):
+                self.jumps = True
                 return None
             sides = (0.0 if side is None else side for side in (yes, no))
             return np.where(self._numbers(given["test"]) != 0, *sides)
@@ -99,6 +103,21 @@ class Derivative:
             return _sum(
                 self._chain_rule(given["x"], share), self._chain_rule(given["y"], 1 - share)
             )
+        if node.function == "np.power":
+            y = self._numbers(given["y"])
+            by_base, by_power = _partials("^", x, y, np.power(x, y))
+            return _sum(
+                self._chain_rule(given["x"], by_base), self._chain_rule(given["y"], by_power)
+            )
+        if node.function == "np.clip":
+            slope = self.of(given["x"])
+            for side, sign, pick in (("a_min", 1, np.maximum), ("a_max", -1, np.minimum)):
+                if side in given:
+                    bound = self._numbers(given[side])
+                    share = (1 + sign * np.sign(x - bound)) / 2
+                    slope = _sum(_scaled(slope, share), self._chain_rule(given[side], 1 - share))
+                    x = pick(x, bound)
+            return slope
         if node.function == "log":
             base = self._numbers(given["base"]) if "base" in given else math.e
             slope = self._chain_rule(given["x"], 1 / (x * np.log(base)))
@@ -106,8 +125,8 @@ class Derivative:
                 return slope
             by_base = -np.log(x) / (base * np.log(base) ** 2)
             return _sum(slope, self._chain_rule(given["base"], by_base))
-        if node.function in _ELEMENTWISE:
-            return self._chain_rule(given["x"], _ELEMENTWISE[node.function](x))
+        if node.function in SMOOTH:
+            return self._chain_rule(given["x"], SMOOTH[node.function][1](x))
         options = {key: call.argument(key, given[key]) for key in given.keys() - {"call", "x"}}
         return self._chain_rule(given["x"], self._of_learned(node, x, options))
 
@@ -115,7 +134,7 @@ class Derivative:
         lesson: Any = self.evaluator.memory.calls.get(node.text)
         intercept = options.get("intercept", False)
         match node.function:
-            case "scale":
+            case "scale" | "center" | "standardize":
                 return 1 / lesson[1]
             case "poly" if options.get("raw"):
                 powers = range(1, int(options.get("degree", 1)) + 1)

@@ -4,24 +4,44 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import USUAL_MISSING, folded, label, logical
 from oddsmith.data.order import as_text_if_sorted, is_chosen
 from oddsmith.design.language import operators
 from oddsmith.design.language.bases import Sample
 from oddsmith.design.language.functions import FUNCTIONS
+from oddsmith.design.language.hints import advice_on_function
 from oddsmith.design.language.invocation import Invocation
-from oddsmith.design.language.values import Basis, Times, Value, Variable, as_factor, missing_rows
+from oddsmith.design.language.values import (
+    Basis,
+    Times,
+    Value,
+    Variable,
+    as_factor,
+    at_precision,
+    missing_rows,
+    used_levels,
+)
 from oddsmith.errors import DataError, suggest
 from oddsmith.formula import Call, Chain, Literal, Name, Node, Unary
 
 _DAY = 86_400.0
+# Names that are constants unless the data have such a column.
+_CONSTANTS = {
+    **dict.fromkeys(["NA", "NA_real_", "NA_integer_", "NA_character_", "NaN", "NULL"], math.nan),
+    **dict.fromkeys(["None", "np.nan", "np.NaN", "math.nan", "pd.NA"], math.nan),
+    **dict.fromkeys(["pi", "np.pi", "math.pi"], math.pi),
+    **dict.fromkeys(["np.inf", "math.inf"], math.inf),
+    **dict.fromkeys(["np.e", "math.e"], math.e),
+}
 _KIND_WORDS = {
     "number": "numbers",
     "days": "dates",
@@ -46,6 +66,13 @@ class Memory:
     ranges: dict[str, list[float]] = field(default_factory=dict)
     # The levels of each column, such as NA, that a file would otherwise read as missing.
     not_missing: dict[str, list[str]] = field(default_factory=dict)
+    # The precision of each numeric column. Format 1 has none, and compared everything in float64.
+    bits: dict[str, int] = field(default_factory=dict)
+
+    def categories(self, name: str) -> tuple[str, ...] | None:
+        """The only values of a numeric column that the formula can take, if it has such."""
+        levels = self.calls.get(f"categories of {name}")
+        return None if levels is None else tuple(levels)
 
 
 class Evaluator:
@@ -59,20 +86,21 @@ class Evaluator:
         # How many times each row counts in what is learned; None for once each.
         self.counts: Floats | None = None
         self.columns: dict[str, Column] = {}
+        # The rows that calls have made missing on purpose, by the text of the call.
+        self.marked_missing: dict[str, Mask] = {}
 
     def variable(self, node: Node) -> Variable:
         """The value of an expression that must vary from row to row."""
-        value = self.evaluate(node)
+        value = self.column(node.name) if isinstance(node, Name) else self.evaluate(node)
         if not isinstance(value, Numbers | Factor | Basis):
             raise node.place.error(f"{node.text} is a constant. A term must use a column.")
         return value
 
     def evaluate(self, node: Node) -> Value:
         match node:
-            case Name(name="pi") if self._is_absent("pi"):
-                return math.pi
             case Name():
-                return self.column(node.name)
+                constant = self.constant(node.name)
+                return self.column(node.name) if constant is None else constant
             case Literal():
                 return node.value
             case Unary():
@@ -80,7 +108,9 @@ class Evaluator:
             case Chain():
                 value = self.evaluate(node.first)
                 for operator, operand in node.rest:
-                    right = self.evaluate(operand)
+                    right = self._compared_with(value, operand)
+                    if self.typing:  # a saved model keeps the meaning that it was fitted with
+                        operators.refuse_ambiguous(node, operator, value, right)
                     value, right = self._matched(node, operator, value, right)
                     if operator in ("<", "<=", ">", ">="):
                         value, right = self._ranked(node, [value, right])
@@ -92,9 +122,33 @@ class Evaluator:
                 place = "be the whole response" if node.function == "cbind" else "be a whole term"
                 raise node.place.error(f"{node.function}() must {place}.")
             case Call():
-                hint = suggest(node.function, FUNCTIONS, "functions")
-                raise node.place.error(f"Unknown function {node.function!r}. {hint}")
+                hint = advice_on_function(node.written)
+                raise node.place.error(f"Unknown function {node.written!r}. {hint}")
         raise node.place.error("'.' means all the other columns, and cannot be used here.")
+
+    def constant(self, name: str) -> float | None:
+        """The value of a name such as pi or NA, unless it is a column's."""
+        return _CONSTANTS[name] if name in _CONSTANTS and self._is_absent(name) else None
+
+    def missing_on_purpose(self, node: Node) -> Mask | None:
+        """The rows that some call within an expression has made missing, as with NA."""
+        if not self.marked_missing:
+            return None
+        found = [self.marked_missing.get(node.text), *map(self.missing_on_purpose, node.children)]
+        masks = [rows for rows in found if rows is not None]
+        return np.logical_or.reduce(masks) if masks else None
+
+    def _compared_with(self, left: Value, node: Node) -> Value:
+        """The right operand. R's T and F are truth values only beside other truth values."""
+        is_logical = isinstance(left, Factor) and left.kind == "logical"
+        if (
+            is_logical
+            and isinstance(node, Name)
+            and node.name in ("T", "F")
+            and self._is_absent(node.name)
+        ):
+            return node.name == "T"
+        return self.evaluate(node)
 
     def _matched(self, node: Node, operator: str, left: Value, right: Value) -> list[Value]:
         """Operands, with the levels of new data spelled as those that they are compared with."""
@@ -130,8 +184,22 @@ class Evaluator:
             raise KeyError(call.node.text)
         return call.sample(x)
 
+    def learn_levels(self, key: str, factor: Factor, keeps_unused: bool) -> list[str]:
+        """The levels that a call is to number or relabel."""
+        if not self.learning:
+            raise KeyError(key)
+        return list((factor if keeps_unused else _occurring(factor)).levels)
+
+    def note_categories(self, name: str, factor: Factor) -> None:
+        """Remember the values of a numeric column that a call takes for categories."""
+        if self.learning:
+            self.memory.calls[f"categories of {name}"] = list(_occurring(factor).levels)
+
     def _is_absent(self, name: str) -> bool:
-        return self.source.find(name) is None if self.typing else name not in self.memory.kinds
+        if not self.typing:
+            return name not in self.memory.kinds
+        # A file's columns are found in any letter case, but its Na is sodium and not NA.
+        return self.source.find(name) is None if name == "pi" else name not in self.source.names
 
     def column(self, name: str, as_labels: bool = False) -> Column:
         """A column of the source, of the type that it had when the model was fitted."""
@@ -140,6 +208,8 @@ class Evaluator:
                 column = self.source.labels(name) if as_labels else self.source.column(name)
                 column = as_text_if_sorted(column)
                 self.memory.kinds.setdefault(name, _kind(column))
+                if isinstance(column, Numbers):
+                    self.memory.bits[name] = column.bits
                 if isinstance(column, Factor) and column.ordered:
                     self.memory.ranks[name] = list(column.levels)
                 if isinstance(column, Factor) and (
@@ -159,6 +229,10 @@ class Evaluator:
         levels = self.memory.not_missing.get(name, ())
         column = self.source.text(name, levels) if kind == "text" else self.source.column(name)
         column = _convert(column, kind, name)
+        if isinstance(column, Numbers):
+            fitted = self.memory.bits.get(name)
+            if (bits := 64 if fitted is None else min(fitted, column.bits)) != column.bits:
+                column = replace(column, bits=bits)
         if isinstance(column, Factor) and name in self.memory.ranks:
             column = replace(self.conform(column, self.memory.ranks[name], name), ordered=True)
         return column
@@ -173,6 +247,13 @@ class Evaluator:
         if self.source.overlooks_case:
             factor = factor.in_case_of(levels)
             recoded = factor.recode(levels)
+        if (
+            factor.kind == "number"
+            and not self.memory.bits
+            and not set(factor.levels) <= set(levels)
+        ):
+            factor = factor.renamed(partial(_in_format_1, set(levels)))
+            recoded = factor.recode(levels)
         unseen = np.flatnonzero((recoded.codes < 0) & (factor.codes >= 0))
         if len(unseen := unseen if rows is None else unseen[np.isin(unseen, rows)]):
             row = int(unseen[0])
@@ -182,6 +263,18 @@ class Evaluator:
                 f"has not seen. {suggest(level, levels, 'levels')}"
             )
         return recoded
+
+
+def _occurring(factor: Factor) -> Factor:
+    return used_levels(factor.take(factor.codes >= 0))
+
+
+def _in_format_1(known: set[str], level: str) -> str:
+    """The level as format 1 has it, where a category of float32 6.1 is 6.09999990463257."""
+    with suppress(ValueError):
+        if level not in known and (longer := label(float(at_precision(float(level), 32)))) in known:
+            return longer
+    return level
 
 
 def _kind(column: Column) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -46,6 +46,29 @@ Constant: TypeAlias = float | str | bool
 Value: TypeAlias = Variable | Constant | tuple[Constant, ...]
 
 
+def is_na(value: object) -> bool:
+    """Whether a value is the constant NA."""
+    return isinstance(value, float) and value != value
+
+
+def listed(value: Value) -> tuple[Value, ...]:
+    """The items of a list, or a single value as a list of one."""
+    return value if isinstance(value, tuple) else (value,)
+
+
+def bits_of(*operands: object) -> int:
+    """The precision that a frame would work in: its widest column's, whatever the constants."""
+    return max((value.bits for value in operands if isinstance(value, Numbers)), default=64)
+
+
+def at_precision(values: Any, bits: int) -> Any:
+    """Numbers rounded to floats of so many bits, and held as float64."""
+    if bits == 64:
+        return values
+    with np.errstate(over="ignore"):
+        return np.asarray(values).astype(f"float{bits}").astype(np.float64)
+
+
 def missing_rows(variable: Variable) -> Mask | None:
     """The rows with no value, or None if there are none."""
     if isinstance(variable, Factor):
@@ -65,7 +88,7 @@ def as_factor(column: Numbers | Factor, name: str) -> Factor:
     """Numbers as the levels of a factor, in numerical order."""
     if isinstance(column, Factor):
         return column
-    distinct, codes = distinct_values(column.values)
+    distinct, codes = distinct_values(at_precision(column.values, column.bits))
     if len(distinct) and np.abs(distinct[np.isfinite(distinct)]).max(initial=0) >= 2**53:
         raise DataError(
             f"{name!r} has numbers too long to tell apart as levels. Convert it to text."
@@ -73,6 +96,8 @@ def as_factor(column: Numbers | Factor, name: str) -> Factor:
     if isinstance(column, Times):
         moments = np.round(distinct * column.seconds_per_unit * 1e6).astype("datetime64[us]")
         labels = tuple(np.datetime_as_string(moments, "auto").tolist())
+    elif column.bits < 64:
+        labels = tuple(map(label, distinct.astype(f"float{column.bits}")))
     else:
         labels = tuple(map(label, distinct.tolist()))
     return Factor(codes, labels, "number").recode(tuple(dict.fromkeys(labels)))

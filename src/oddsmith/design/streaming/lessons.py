@@ -1,24 +1,34 @@
-"""Centres, polynomials and knots, learned from all the parts before anything else is."""
+"""Centres, quantiles, knots and numbered levels, learned first, from all the parts."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats
-from oddsmith.data import Numbers, Source
+from oddsmith.data import Factor, Numbers, Source
+from oddsmith.data.files.textfile import joined
 from oddsmith.design.inputs import Request
 from oddsmith.design.language.bases import Sample
 from oddsmith.design.language.expressions import Evaluator, Memory
 from oddsmith.design.language.functions import FUNCTIONS, LEARNERS
 from oddsmith.design.language.invocation import Invocation
 from oddsmith.design.language.values import Value
-from oddsmith.design.streaming.survey import Surveyor, lacks_a_column
-from oddsmith.errors import OddsmithError
+from oddsmith.design.streaming.survey import (
+    Survey,
+    Surveyor,
+    UnlearnedLevels,
+    lacks_a_column,
+    one_of_each,
+    survey,
+)
+from oddsmith.errors import DataError, OddsmithError
 from oddsmith.formula import Call, Node
 from oddsmith.streams import Stream
 
@@ -26,12 +36,48 @@ from oddsmith.streams import Stream
 _PIVOTS = 16_000
 
 
-def learn_lessons(request: Request, source: Source, parts: Stream[Source]) -> Memory:
-    """A memory with what each call such as `scale` learns. Each costs a pass over the data."""
-    teacher = _Teacher(request, source, parts)
-    for node in request.expressions():
-        teacher.visit(node)
-    return teacher.memory
+def learn_and_survey(
+    request: Request, source: Source, parts: Stream[Source]
+) -> tuple[Memory, Survey]:
+    """What each call such as `scale` learns, at a pass each, and then the survey of the parts."""
+    teacher, names = _Teacher(request, source, parts), request.names_in(source)
+    while True:
+        try:
+            for node in request.expressions():
+                teacher.visit(node)
+            return teacher.memory, survey(request, names, teacher.memory, parts)
+        except UnlearnedLevels as wanted:
+            # Only the data show whether as.integer(x) numbers the levels of a factor.
+            key = wanted.args[0]
+            teacher.memory.calls[key] = _levels(request, names, teacher.memory, key, parts)
+
+
+def _levels(
+    request: Request, names: list[str], memory: Memory, key: str, parts: Stream[Source]
+) -> list[str]:
+    """The levels that a call finds in a row of each level, gathered from all the parts."""
+
+    def excerpts(part: Source) -> list[Source]:
+        finder = _LevelFinder(part, memory)
+        with suppress(_Found, UnlearnedLevels, OddsmithError):  # the survey reports any error
+            request.read(finder)
+        if (factor := finder.found.get(key)) is None:
+            return []
+        return [part.excerpt(np.sort(one_of_each(factor)[: limits.DESIGN_COLUMNS + 1]), names)]
+
+    def add(first: list[Source], second: list[Source]) -> list[Source]:
+        return excerpts(joined(first + second)) if first and second else first + second
+
+    evaluator = Evaluator(joined(parts.fold(excerpts, add)))
+    evaluator.memory.calls = dict(memory.calls)
+    try:
+        request.read(evaluator)
+    except OddsmithError:  # these rows need not suit the calls that come later
+        if key not in evaluator.memory.calls:
+            raise
+    if len(levels := list(evaluator.memory.calls[key])) > limits.DESIGN_COLUMNS:
+        raise DataError(f"There are more than {limits.DESIGN_COLUMNS:,} {key}, which is the limit.")
+    return levels
 
 
 class _Teacher(Evaluator):
@@ -44,9 +90,14 @@ class _Teacher(Evaluator):
     def visit(self, node: Node) -> None:
         if isinstance(node, Call) and node.function in LEARNERS:
             self.evaluate(node)
-        else:
-            for child in node.children:
-                self.visit(child)
+            return
+        children: Any = node.children
+        if isinstance(node, Call) and node.function in FUNCTIONS:
+            # In the order in which they are evaluated, which keywords may change.
+            _, *bound = Invocation(node, self).bind(FUNCTIONS[node.function]).arguments.values()
+            children = [n for b in bound for n in (b if isinstance(b, tuple) else (b,)) if n]
+        for child in children:
+            self.visit(child)
 
     def evaluate(self, node: Node) -> Value:
         if isinstance(node, Call) and node.function in LEARNERS:
@@ -81,6 +132,16 @@ class _Found(Exception):
 class _Sampler(Surveyor):
     def sample(self, call: Invocation, x: Floats) -> Sample:
         raise _Found(call.sample(x))
+
+
+class _LevelFinder(_Sampler):
+    def __init__(self, source: Source, memory: Memory) -> None:
+        super().__init__(source, memory)
+        self.found: dict[str, Factor] = {}
+
+    def learn_levels(self, key: str, factor: Factor, keeps_unused: bool) -> list[str]:
+        self.found[key] = factor
+        raise UnlearnedLevels(key)
 
 
 def _sample_of(request: Request, memory: Memory, part: Source) -> tuple[Sample, set[Any]]:

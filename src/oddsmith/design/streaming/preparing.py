@@ -20,9 +20,8 @@ from oddsmith.design.layout import Layout
 from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.rows import Tally, require_rows
 from oddsmith.design.streaming.blocks import StreamedBlocks
-from oddsmith.design.streaming.lessons import learn_lessons
+from oddsmith.design.streaming.lessons import learn_and_survey
 from oddsmith.design.streaming.reading import Part, Reader, Streamed, coding_of
-from oddsmith.design.streaming.survey import survey
 from oddsmith.design.training import Training, has_fractions, learn
 from oddsmith.errors import uncounted
 
@@ -36,8 +35,7 @@ def prepare_streamed(request: Request, source: Divided) -> Training:
     names = request.names_in(source)
     part_rows = source.part_rows(len(names))
     parts = source.parts(names, part_rows)
-    memory = learn_lessons(request, source, parts)
-    found = survey(request, names, memory, parts)
+    memory, found = learn_and_survey(request, source, parts)
     require_rows(found.tally)
 
     evaluator = Evaluator(excerpt := joined(found.excerpts))

@@ -54,6 +54,10 @@ def survey(request: Request, names: list[str], memory: Memory, parts: Stream[Sou
     return parts.fold(look, add)
 
 
+class UnlearnedLevels(Exception):
+    """Ends a pass at a call that needs the levels of all the parts. Its argument is their key."""
+
+
 class Surveyor(Evaluator):
     """Takes a part's columns as they come, and does not miss the levels that other parts have."""
 
@@ -68,6 +72,12 @@ class Surveyor(Evaluator):
         if isinstance(node, Call) and isinstance(value, Factor):
             self.made.append(value)
         return value
+
+    def learn_levels(self, key: str, factor: Factor, keeps_unused: bool) -> list[str]:
+        raise UnlearnedLevels(key)
+
+    def note_categories(self, name: str, factor: Factor) -> None:
+        self.made.append(factor)
 
 
 def lacks_a_column(evaluator: Evaluator) -> bool:
@@ -104,7 +114,7 @@ def _among_usable(request: Request, evaluator: Evaluator, inputs: Inputs) -> Ite
             if isinstance(request.family, Categories):
                 variable = as_factor(variable, item.name)
         if isinstance(variable, Factor):
-            if len(rows := _one_of_each(variable)) > limits.DESIGN_COLUMNS:
+            if len(rows := one_of_each(variable)) > limits.DESIGN_COLUMNS:
                 raise DataError(
                     f"{item.name!r} has more than {limits.DESIGN_COLUMNS:,} levels, which is the "
                     "limit. If it is an identifier, remove it from the formula; if it holds "
@@ -116,13 +126,13 @@ def _among_usable(request: Request, evaluator: Evaluator, inputs: Inputs) -> Ite
             values = column.values if inputs.kept is None else column.values[inputs.kept]
             yield from _telling(values, False)
         elif inputs.kept is not None:
-            yield _one_of_each(column.take(inputs.kept))[: limits.DESIGN_COLUMNS]
+            yield one_of_each(column.take(inputs.kept))[: limits.DESIGN_COLUMNS]
 
 
 def _among_all(evaluator: Surveyor) -> Iterator[Integers]:
     for column in (*evaluator.columns.values(), *evaluator.made):
         if isinstance(column, Factor):
-            yield _one_of_each(column)[: limits.DESIGN_COLUMNS]
+            yield one_of_each(column)[: limits.DESIGN_COLUMNS]
         elif column.is_time:
             yield np.flatnonzero(column.values % 86_400 > 0)[:1]
 
@@ -139,7 +149,7 @@ def _telling(values: Floats, is_outcome: bool) -> Iterator[Integers]:
         yield np.array([((values > low) & (values < high)).argmax()])
 
 
-def _one_of_each(factor: Factor) -> Integers:
+def one_of_each(factor: Factor) -> Integers:
     """A row of each level that occurs."""
     # A glance at some rows usually shows every level.
     for step in (len(factor) // (100 * len(factor.levels) + 4000) + 1, 1):
