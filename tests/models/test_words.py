@@ -44,6 +44,8 @@ def test_a_ratio_is_printed_only_for_a_comparison(right, with_ratio):
     table = fit.summary().table
     assert [t for t, r in zip(table["term"], table["odds ratio"], strict=True) if r] == with_ratio
     assert words(fit.explain()["Coefficients"]).count("exp(") == len(with_ratio)
+    for table in (fit.table(exponentiate=True), fit.confint("wald", exponentiate=True)):
+        assert f"Not odds ratios: {fit.names[0]}" in words(table)
 
 
 @pytest.mark.parametrize("model", [om.multinomial, om.ordinal])

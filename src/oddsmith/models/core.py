@@ -265,7 +265,10 @@ class FitCore:
         """
         coef, df = self.record.estimates.coef, self.degrees_of_freedom.coefficients
         columns = wald_columns(coef, self._se, df, level, exponentiate)
-        return Table({"term": self.names, **columns})
+        what = "Exponentiated coefficients" if exponentiate else "Coefficients"
+        title = f"{what}, with {100 * level:g}% Wald intervals"
+        notes = describing.exponentiated_notes(self.record, self.names) if exponentiate else ()
+        return Table({"term": self.names, **columns}, title, list(notes))
 
     def predict(
         self,

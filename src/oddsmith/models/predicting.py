@@ -82,7 +82,8 @@ def predict(
         std_error = std_error * np.abs(link.derivative(eta))
     beyond, notes = (np.zeros(len(eta), bool), []) if source is None else extrapolation(fit, source)
     columns = {"estimate": estimate, "std_error": std_error, "conf_low": low, "conf_high": high}
-    return Table(columns | {"extrapolated": beyond}, notes=notes)
+    title = f"{100 * level:g}% {'prediction' if of_observation else 'Wald confidence'} intervals"
+    return Table(columns | {"extrapolated": beyond}, title, notes)
 
 
 def new_source(fit: FitCore, new: Any) -> Source:

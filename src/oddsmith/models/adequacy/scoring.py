@@ -76,7 +76,10 @@ class Scoring(FitCore):
         found += [] if new is None else recalibration(outcomes, z)
         names = "measure", "estimate", "conf_low", "conf_high"
         columns = dict(zip(names, zip(*found, strict=True), strict=True))
-        return Table(columns, f"Performance on {_which(new)}", _notes(self, outcomes))
+        notes = _notes(self, outcomes)
+        if np.isfinite(columns["conf_low"]).any():
+            notes.append(f"{100 * level:g}% Wald intervals; that of an AUC has DeLong's variance.")
+        return Table(columns, f"Performance on {_which(new)}", notes)
 
     @computing()
     def roc(self, new: Any = None, **given: Any) -> Table:
@@ -115,7 +118,9 @@ class Scoring(FitCore):
         z, outcomes = critical_value(level, self.df_dispersion), self._outcomes(new, given)
         grouped = Groups.of(outcomes, arguments.whole("groups", groups, 1))
         columns = calibration_in_population(grouped, calibration_table(grouped, self.dispersion, z))
-        return Table(columns, f"Calibration on {_which(new)}", _notes(self, outcomes))
+        kind = "score" if self.family.means[0] == 0 else "Wald"
+        note = f"{100 * level:g}% {kind} intervals, for the observed means."
+        return Table(columns, f"Calibration on {_which(new)}", [*_notes(self, outcomes), note])
 
     @computing()
     def hosmer_lemeshow(self, new: Any = None, *, groups: int = 10, **given: Any) -> Table:

@@ -49,7 +49,8 @@ def predict(
         "category": np.tile(np.array(labels, object), n_rows),
         **{name: part.ravel() for name, part in zip(_NUMBERS, found, strict=True)},
     }
-    return Table(columns | {"extrapolated": beyond.repeat(len(labels))}, notes=notes)
+    title = f"{100 * level:g}% Wald confidence intervals"
+    return Table(columns | {"extrapolated": beyond.repeat(len(labels))}, title, notes)
 
 
 @computing()

@@ -28,7 +28,7 @@ from oddsmith.inference.marginal.effects import Effect, Effects
 from oddsmith.inference.marginal.pooling import Pool
 from oddsmith.inference.marginal.standardising import Standardiser
 from oddsmith.inference.wald import wald_columns
-from oddsmith.models.describing import is_risk
+from oddsmith.models.describing import is_risk, mean_name
 from oddsmith.models.interpretation.averaging import Averaged
 from oddsmith.models.record import Record
 from oddsmith.present.table import Table, free_name
@@ -78,22 +78,30 @@ def effects_table(
         words = np.array([(found[0][k].term, found[0][k].labels[c]) for k, c in cases], object)
         names["term"], names["value" if measure == "prediction" else "contrast"] = words[case].T
     places = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
-    outcome, which = str(fit.record.outcome), {}
+    outcome, mean, which = fit.record.outcome, mean_name(fit.record), {}
     if categories:
-        outcome = f"each category of {outcome}"
+        mean = f"probability of each category of {outcome}"
         which = {"category": np.array(categories, object)[category]}
     for name, column, rows in places + [(n, c, group) for n, c in over.groups.items()]:
         names[free_name(name, {*names, *which, *numbers})] = shown(column, name)[rows]
-    mean = f"{'probability' if is_risk(fit.record) else 'mean'} of {outcome}"
     if (rates := over.rates) and rates.exposure.scales_mean:
         mean = f"rate of {outcome}"
         if not rates.held:
             unit = "unit" if rates.unit == 1 else f"{rates.unit:,g} units"
             mean += f" per {unit} of {rates.exposure.label}"
     notes = [*over.notes, *_notes(fit, foci, held, found[0], numbers, strayed)]
-    if measure.endswith("ratio"):
-        notes.append("Standard errors are those of the logarithm.")
+    if measure == "odds_ratio":
+        fixed = [*held, *over.groups]
+        given = f", and conditional on {listing(fixed)}" if fixed else ""
+        notes.append(f"These odds ratios are marginal, of averaged probabilities{given}.")
+    notes.append(method_note(measure, level))
     return Table(names | which | numbers, title.format(mean=mean), notes)
+
+
+def method_note(measure: str, level: float) -> str:
+    """How the standard errors and intervals of a measure are made."""
+    logarithm = " Standard errors are those of the logarithm." * measure.endswith("ratio")
+    return f"{100 * level:g}% Wald intervals, by the delta method.{logarithm}"
 
 
 def _held(population: Population, at: Any) -> dict[str, Column]:
@@ -215,7 +223,7 @@ def _notes(
         )
     if np.isnan(numbers["estimate"]).any():
         yield (
-            "An estimate is NaN where the fit does not determine it for every row: it needs an "
+            "An estimate is absent where the fit does not determine it for every row: it needs an "
             "empty cell, aliased columns that move apart, the slope of a separating variable, or "
             "a value that the formula or link cannot take."
         )

@@ -180,6 +180,8 @@ def _check_lines(count: int, option: str) -> None:
 
 def effects(fit: AnyFit, measure: str = "slope", level: float = 0.95, **options: Any) -> Picture:
     """The table of `Fit.effects`, whose arguments these are."""
+    from oddsmith.models.interpretation.effects import method_note
+
     table = fit.effects(measure=measure, level=level, **options)
     rows: Integers = np.arange(len(table))
     notes: list[str] = []
@@ -193,13 +195,9 @@ def effects(fit: AnyFit, measure: str = "slope", level: float = 0.95, **options:
         raise OddsmithError("The fit determines none of these effects. See fit.effects() for why.")
     shown = Table({name: table[name][rows] for name in table})
     labels = [", ".join(_describe(row)) or "All rows" for row in shown.to_dicts()]
-    notes += [
-        note.replace("is NaN", "is absent")
-        for note in table.notes
-        if not note.startswith("Standard errors")
-    ]
-    title = table.title.partition(" out of ")[0] if is_risk(fit.record) else table.title
-    return _lines(labels, shown, measure.endswith("ratio"), title, f"{100 * level:g}%", notes)
+    notes += [note for note in table.notes if note != method_note(measure, level)]
+    kind = f"{100 * level:g}% Wald"
+    return _lines(labels, shown, measure.endswith("ratio"), table.title, kind, notes)
 
 
 def _describe(row: dict[str, Any]) -> Iterator[str]:

@@ -87,7 +87,7 @@ class Plan:
         scale = self.scale
         if level:
             marks = "Bars" if scale.levels else "Bands"
-            yield f"{marks} are {100 * level:g}% confidence intervals."
+            yield f"{marks} are {100 * level:g}% Wald confidence intervals."
         if scale.places[0] < scale.seen[0] or scale.places[-1] > scale.seen[1]:
             yield "Dashes are extrapolated."
         given = self.held | ({self.by.term: self.by.values} if self.by and self.by.values else {})

@@ -57,7 +57,7 @@ def binned(fit: Fit, new: Any = None, groups: int | None = None, level: float = 
     gaps = table["observed"] - x, table["conf_low"] - x, table["conf_high"] - x
     return Picture(
         partial(performance.group_means, x, *gaps, 0),
-        table.title.replace("Calibration", "Binned residuals"),
+        f"Binned residuals on {'the fitted data' if new is None else 'new data'}",
         f"Predicted {mean_name(fit.record)}",
         "Observed less predicted",
         notes,
@@ -69,8 +69,8 @@ def _groups(fit: Fit, new: Any, groups: int, level: float) -> tuple[Table, list[
     if len(table) > limits.PLOTTED_GROUPS:
         raise OddsmithError(f"A plot holds {limits.PLOTTED_GROUPS:,} groups. Ask for fewer.")
     note = (
-        f"{text.count(len(table), 'group')} of like predictions, with {100 * level:g}% intervals. "
-        f"Those that miss the line are red, as about {100 * (1 - level):g}% do by chance."
+        f"{text.count(len(table), 'group')} of like predictions. "
+        f"Intervals that miss the line are red, as about {100 * (1 - level):g}% do by chance."
     )
     return table, [note, *_notes(fit, table), *survival_note(fit)]
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
-from oddsmith.errors import ConvergenceError, OddsmithError, choose, listing
+from oddsmith.errors import ConvergenceError, OddsmithError, listing
 from oddsmith.inference.distributions import critical_value
+from oddsmith.models.describing import exponentiated_notes
+from oddsmith.models.uncertainty.interval_methods import interval_name, usual_interval
 from oddsmith.models.uncertainty.testing import HypothesisTests, lacks_likelihood
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
@@ -49,9 +51,8 @@ class Intervals(HypothesisTests):
             seed: The same seed gives the same resamples.
         """
         reason = lacks_likelihood(self)
-        method = ("wald" if reason else "profile") if method is None else method
-        titles = {"profile": "profile-likelihood", "wald": "Wald", "bootstrap": "bootstrap"}
-        title, critical = choose("method", method, titles), critical_value(level, self.df_test)
+        method = usual_interval(self) if method is None else method
+        title, critical = interval_name(self, method), critical_value(level, self.df_test)
         columns: Integers = np.arange(len(self.names))
         if terms is not None:
             wanted = terms if isinstance(terms, list | tuple) else [terms]
@@ -70,7 +71,6 @@ class Intervals(HypothesisTests):
             )
         else:
             low, high, notes = self._profile(columns, critical)
-            title = "penalised " * (self.record.method == "firth") + title
         names = np.array(self.names, object)[columns]
         lost = np.isnan(low) & ~np.isin(columns, self.record.estimates.aliased)
         if lost.any() and self.status != "converged" and method != "profile":
@@ -78,6 +78,8 @@ class Intervals(HypothesisTests):
                 f"There is no {title} interval for {listing(names[lost])}, since an estimate is "
                 "infinite or on a boundary. A profile interval serves there."
             )
+        if exponentiate:
+            notes += exponentiated_notes(self.record, names.tolist())
         scale = np.exp if exponentiate else np.asarray
         numbers = {"estimate": scale(estimate), "conf_low": scale(low), "conf_high": scale(high)}
         title = f"{100 * level:g}% {title} intervals" + ", exponentiated" * bool(exponentiate)
