@@ -73,8 +73,11 @@ class FitCore:
     @computing()
     def without_data(self) -> Self:
         """The fit as `save` and `om.load` would leave it, with none of its rows."""
-        known = {"null_deviance": self.null_deviance, "loglik": self.loglik}
-        return type(self)(saving.without_rows(self.record), None, **known)
+        return type(self)(saving.without_rows(self.record), None, **self._statistics())
+
+    def _statistics(self) -> dict[str, float]:
+        """Those that need the rows, and that a saved model therefore holds."""
+        return {name: getattr(self, name) for name in saving.STATISTICS}
 
     def workings(self, purpose: str, in_parts: bool = False) -> tuple[Training, Solution]:
         """The encoded data and the solver's result, for the library's own use.
@@ -96,7 +99,7 @@ class FitCore:
     def settled(self) -> Self:
         """The fit, with a streamed one's summary worked out, for the library's own use."""
         if self._workings is not None and self._workings[0].streamed is not None:
-            _ = self.null_deviance, self.loglik
+            self._statistics()
         return self
 
     @property
@@ -249,12 +252,22 @@ class FitCore:
             return math.nan
         return 2 * (self.rank + self.family.extra_parameters) - 2 * self.loglik
 
+    @cached_property
+    @computing()
+    def sample_size(self) -> float:
+        """The n of the BIC: the trials, the events in a Poisson model of rates, or else `nobs`."""
+        encoded = self.workings("The sample size", in_parts=True)[0].encoded
+        return likelihood.sample_size(encoded, self.record.recipe, self.family, self.link)
+
     @property
     def bic(self) -> float:
         """The Bayesian information criterion. It is NaN with sampling weights."""
         if self.record.has_sampling_weights:
             return math.nan
-        return math.log(self.nobs) * (self.rank + self.family.extra_parameters) - 2 * self.loglik
+        return (
+            math.log(self.sample_size) * (self.rank + self.family.extra_parameters)
+            - 2 * self.loglik
+        )
 
     @computing()
     def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
@@ -310,7 +323,7 @@ class FitCore:
         source = self._workings and self._workings[0].source
         protect_inputs(path, *getattr(source, "paths", ()), error=ModelFileError)
         protect_data(path, b'{"format": "oddsmith', ModelFileError)
-        saving.write(path, self.record, null_deviance=self.null_deviance, loglik=self.loglik)
+        saving.write(path, self.record, **self._statistics())
 
     def __repr__(self) -> str:
         return self.summary().to_text()

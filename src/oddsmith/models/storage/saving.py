@@ -33,6 +33,7 @@ from oddsmith.version import __version__
 
 FORMAT = "oddsmith model"
 VERSION = 2
+STATISTICS = ("null_deviance", "loglik", "sample_size")
 _TEXT_FIELDS = ("formula", "method", "status")
 _WHOLE_FIELDS = ("steps", "nobs", "df_resid")
 _FLAG_FIELDS = ("has_constant", "fractional")
@@ -100,7 +101,10 @@ def read(
         family = _load_family(model["family"], family)
         if version == 1:
             model = from_version_1(model, family)
-        known = {key: float(model["statistics"][key]) for key in ("null_deviance", "loglik")}
+        statistics = {"sample_size": model["nobs"]} | model["statistics"]  # in earlier files
+        known = {key: float(statistics[key]) for key in STATISTICS}
+        if not known["sample_size"] > 0:
+            raise damaged
         vet(record := _load_record(model, family, link))
         return record, known
     except ModelFileError:

@@ -170,7 +170,7 @@ class _Models:
         self.constant = frozenset(
             t for t in self.terms.effects if self.terms.columns([t])[0] in constant
         )
-        self.nobs = fit.nobs
+        self.nobs, self.sample_size = fit.nobs, fit.sample_size
         self.deviances: dict[Subset, float] = {}
         self._ranks: dict[Subset, int] = {}
         self.fitted = lru_cache(maxsize=2)(self._fitted)
@@ -225,7 +225,7 @@ class _Models:
             raise OddsmithError(
                 f'The {name.upper()} of this fit {why}. Use criterion="test", step by step.'
             )
-        price = 2 if name == "aic" else math.log(self.nobs)
+        price = 2 if name == "aic" else math.log(self.sample_size)
 
         def misfit(subset: Subset) -> float:
             self.deviances[subset], loglik = self._deviance_and_loglik(subset)
@@ -279,6 +279,7 @@ class _TableModels(_Models):
     def __init__(self, largest: LogLinear) -> None:
         super().__init__(largest.poisson)
         self.largest, self.nobs = largest, largest.nobs
+        self.sample_size = largest.nobs
         # The Poisson fit has the main effects first, and then the linear-by-linear terms.
         n_axes = len(largest.counts.axes)
         self.constant = frozenset(range(1, n_axes + 1))
