@@ -12,6 +12,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
 from oddsmith.data.divided import row_keys, value_keys
 from oddsmith.design.language.expressions import Evaluator
+from oddsmith.design.language.factors import FUNCTIONS as FACTOR_FUNCTIONS
 from oddsmith.design.language.functions import LEARNERS
 from oddsmith.design.language.values import Variable, distinct_values, missing_rows, used_levels
 from oddsmith.design.recipe import argument_node, input_of
@@ -160,4 +161,9 @@ def _groupings(node: Node) -> list[Node]:
 
 def _learns(node: Node) -> bool:
     is_learner = isinstance(node, Call) and node.function in LEARNERS
-    return is_learner or any(map(_learns, node.children))
+    # The position of a level depends on which others there are.
+    is_position = isinstance(node, Call) and node.function in ("as.integer", "as.numeric")
+    is_position = is_position and any(
+        isinstance(child, Call) and child.function in FACTOR_FUNCTIONS for child in node.children
+    )
+    return is_learner or is_position or any(map(_learns, node.children))

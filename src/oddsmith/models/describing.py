@@ -248,6 +248,11 @@ def notes(fit: FitCore) -> Iterator[str]:
             f"{unvarying}, so the data cannot show what changes the outcome. "
             "Check the response, and which rows were used."
         )
+    if not fit.names:
+        yield (
+            "The model has no coefficients, so its predictions are as the formula gives them. "
+            "See performance and calibration for how good they are."
+        )
     yield from (note.words for note in estimate_notes(fit))
     if record.robust and (unseen := record.estimates.variances() == 0).any():
         yield (

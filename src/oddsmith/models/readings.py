@@ -60,7 +60,7 @@ def readings(record: Record) -> list[Reading]:
     sources = [_columns_in(recipe, p.expression) for p in predictors]
     # An exposure only turns a mean into a rate. Any other offset moves the mean with its column.
     shifts = [*recipe.offsets, recipe.arguments.get("offset")]
-    offsets = [_columns_in(recipe, text) for text in shifts if text and text[:4] != "log("]
+    offsets = [_columns_in(recipe, text) for text in shifts if text and not _is_log(text)]
     uses = Counter(name for names in (*sources, *offsets) for name in names)
     held = Counter(i for term in schema.terms for i, _ in term)
     crossings = [term for term in schema.terms if len(term) > 1]
@@ -87,6 +87,8 @@ def readings(record: Record) -> list[Reading]:
             obstacle = "is a curve"
         elif shared:
             obstacle = f"cannot change apart from the other terms that are made from {shared[0]}"
+        elif codings == {"diff"}:
+            obstacle = "has diff contrasts, which compare each level with the one before it"
         elif codings:
             obstacle = f"has {min(codings)} contrasts, which compare no two levels"
         elif is_tied[columns].all():
@@ -107,6 +109,10 @@ def readings(record: Record) -> list[Reading]:
         described = meanings, condition, levels, is_mixed, is_alone, len(term) == 1
         found.append(Reading(label, columns, len(compared), "", *described))
     return found
+
+
+def _is_log(expression: str) -> bool:
+    return isinstance(node := parse_expression(expression), Call) and node.function == "log"
 
 
 def is_basis(predictor: Predictor) -> bool:

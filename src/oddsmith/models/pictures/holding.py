@@ -152,7 +152,9 @@ class Holding:
         ):
             return Numbers(np.ones(1))
         if (focus := focus_on(rows, name)).values is not None:
-            commonest = np.bincount(self.codes(focus), rows.weights).argmax() if self.is_real else 0
+            # A formula such as addNA(x) keeps rows that have no level.
+            sizes = np.bincount(self.codes(focus) + 1, rows.weights, 2)[1:] if self.is_real else 1
+            commonest = np.argmax(sizes)
             return take(focus.values, np.array([commonest]))
         if not self.is_real and rows.recipe.memory.ranges.get(name) == [0, 1]:
             return Numbers(np.zeros(1))  # most likely an indicator, which has no middle

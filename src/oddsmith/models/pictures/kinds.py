@@ -59,6 +59,8 @@ def _options(kind: str) -> list[str]:
 
 def _usual_kind(fit: AnyFit) -> str:
     recipe = fit.record.recipe
+    if not fit.names:
+        return "calibration"
     if not variables_of(recipe):
         return "profile"
     is_many_levels = max(len(p.levels) for p in recipe.schema.predictors) > MOST_LEVELS
