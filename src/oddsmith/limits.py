@@ -19,6 +19,8 @@ CATEGORIES = 200
 CATEGORY_COEFFICIENTS = 5_000
 # Rows of one table of effects.
 EFFECTS = 500_000
+# Rows times a term's values times (its coefficients + 10), in standardising that term.
+STANDARDISED_VALUES = 5_000_000_000
 # Lines of one forest plot, and groups in one plot of calibration.
 FOREST_LINES = 200
 PLOTTED_GROUPS = 2_000

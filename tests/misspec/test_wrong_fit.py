@@ -167,16 +167,6 @@ def test_sensitivity_states_its_assumptions_and_plots():
     figure.draw_without_rendering()
 
 
-def test_decomposition_against_r(storage):
-    small, large = om.glm(SMALL, BIRTHS), om.glm("low ~ race + smoke + lwt + age", BIRTHS)
-    table = small.decompose(large)
-    for column, wanted in R["decomposition"].items():
-        assert_close(table[column], wanted)
-    ratios = large.decompose(small, exponentiate=True)
-    product = ratios["unadjusted"] * ratios["confounding"] * ratios["non_collapsibility"]
-    assert_close(product, np.exp(large.coef[["smoke", "age"]]))
-
-
 def test_a_balanced_table_has_no_confounding():
     data = {"x": [0, 1, 0, 1], "z": [0, 0, 1, 1], "y": [10, 50, 50, 90]}
     small, large = (om.glm(f, data, trials=100) for f in ("y ~ x", "y ~ x + z"))

@@ -23,13 +23,7 @@ white <- function(link) {
 }
 out$white <- list(logit = white("logit"), probit = white("probit"))
 
-# Karlson, Holm and Breen's method: refit with the added terms made orthogonal to the others.
 small <- glm(low ~ smoke + age, binomial, births, control = exact)
-large <- update(small, . ~ . + race + lwt)
-added <- residuals(lm(model.matrix(~ race + lwt, births)[, -1] ~ smoke + age, births))
-rescaled <- coef(update(small, . ~ . + added))[2:3]
-out$decomposition <- list(confounding = coef(large)[2:3] - rescaled,
-                          non_collapsibility = rescaled - coef(small)[2:3])
 
 # Maximise the likelihood with the unmeasured covariate integrated out.
 nodes <- statmod::gauss.quad.prob(200, "normal")

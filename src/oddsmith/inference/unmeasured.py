@@ -17,10 +17,11 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 
 from oddsmith.arrays import Floats, Mask
-from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import Encoded
+from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.matrices import as_array
-from oddsmith.families import LINKS, Binomial, Link
+from oddsmith.design.sampling import Sampling
+from oddsmith.families import LINKS, Binomial, Gaussian, Link
+from oddsmith.inference.influence import of_population, variance_of
 from oddsmith.inference.projection import project
 from oddsmith.progress import progress
 from oddsmith.solve.coordinates import Coordinates
@@ -34,15 +35,18 @@ _PIECES = 400
 
 
 class BlurredLogit(Link):
-    """μ = E expit(η + σε), held as a spline of logit μ, which is linear in both tails."""
+    """μ = E expit(η + σε), held as a spline of logit μ, which is linear in both tails.
+
+    Sampling on the outcome adds `offset` to the log odds, but only after ε has been averaged out.
+    """
 
     means = (0.0, 1.0)
 
-    def __init__(self, sigma: float) -> None:
+    def __init__(self, sigma: float, offset: float = 0.0) -> None:
         from scipy.interpolate import CubicSpline
         from scipy.special import log_expit, logsumexp
 
-        self._end = sigma * (sigma + 8) + 25
+        self._end, self._offset = sigma * (sigma + 8) + 25, offset
         self._knots = np.linspace(-self._end, self._end, 2 * _PIECES + 1)
         step = 0.6 / max(sigma, 1)
         z = np.arange(-8, 9 + sigma, step)
@@ -54,7 +58,7 @@ class BlurredLogit(Link):
 
     def _logit(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """logit μ and its two derivatives. Even knots need no search, which SciPy would make."""
-        inside = np.clip(eta, -self._end, self._end)
+        inside = np.clip(eta - self._offset, -self._end, self._end)
         piece = ((inside / self._end + 1) * _PIECES).astype(np.intp)
         a, b, c, d = self._cubics.take(piece, axis=1, mode="clip")
         t = inside - self._knots[:-1].take(piece, mode="clip")
@@ -63,7 +67,7 @@ class BlurredLogit(Link):
 
     def link(self, mu: Floats) -> Floats:
         odds = _LOGIT.link(mu)
-        inside = np.clip(odds, self._odds[0], self._odds[-1])
+        inside = np.clip(odds - self._offset, self._odds[0], self._odds[-1])
         return np.interp(inside, self._odds, self._knots) + odds - inside
 
     def inverse(self, eta: Floats) -> Floats:
@@ -90,32 +94,37 @@ class Adjustment:
 
     def __init__(
         self,
-        encoded: Encoded,
+        sampling: Sampling,
         solution: Solution,
         column: int,
         std_error: float,
         firth: bool,
         strongest: float,
-        robust: bool,
+        most_noise: float,
     ) -> None:
-        self.sd, self.sd_variance = _own_spread(encoded, column)
+        """`most_noise` is the largest σ that the data allow. Results beyond it are NaN."""
+        self.sd, self.sd_variance = _own_spread(sampling, column)
+        self._most_noise = most_noise
         self._estimate, self._std_error = solution.estimates.coef[column], std_error
         self._link = link = solution.problem.link.name
-        self._overdispersion = 0.0 if robust else _overdispersion(solution, column)
+        # Exposure may be divided at will, and then each small part of it has its own U.
+        is_allowed_for = sampling.robust or sampling.is_rate
+        self._overdispersion = 0.0 if is_allowed_for else _overdispersion(solution, column)
         # How fast the coefficients grow with σ: exactly, but for the logit.
         self._rate = {"logit": 0.6, "probit": 1.0}.get(link, 0.0)
         # The estimate and its standard error over the growth, as functions of the growth.
         self._ratios: list[Any] = [Chebyshev([self._estimate]), Chebyshev([std_error])]
         if link == "logit" and strongest:
-            self._refit(encoded, solution, column, firth, strongest)
+            self._refit(sampling, solution, column, firth, strongest)
 
     def _growth(self, sigma: Floats | float) -> Floats:
         return np.hypot(1, self._rate * sigma)
 
     def _refit(
-        self, encoded: Encoded, solution: Solution, column: int, firth: bool, strongest: float
+        self, sampling: Sampling, solution: Solution, column: int, firth: bool, strongest: float
     ) -> None:
         """Refit at a few values of σ. Both results are close to linear in the growth."""
+        encoded, sample = sampling.training.encoded, sampling.training.recipe.case_control
         top = float(self._growth(max(strongest, 0.1)))
         growths = 1 + (top - 1) * (1 - np.cos(np.linspace(0, np.pi, 7 + int(2 * strongest)))) / 2
         problem = replace(
@@ -126,7 +135,9 @@ class Adjustment:
         with progress("Refitting", len(growths) - 1) as advance:
             for before, growth in itertools.pairwise(growths):
                 start = encoded.shift(+1) @ estimates.finite * (growth / before)
-                link = BlurredLogit(math.sqrt(growth**2 - 1) / self._rate)
+                link = BlurredLogit(
+                    math.sqrt(growth**2 - 1) / self._rate, sample.offset if sample else 0
+                )
                 warm = start if solution.status == "converged" else None
                 estimates = solve(replace(problem, link=link), warm, firth).estimates
                 found.append((estimates.coef[column], estimates.variances()[column]))
@@ -143,7 +154,8 @@ class Adjustment:
         confounding = strength * correlation / self.sd
         variance = std_error**2 + confounding**2 * self.sd_variance
         variance += self._overdispersion * (np.expm1(sigma**2) if self._link == "log" else sigma**2)
-        return estimate - confounding, np.sqrt(variance)
+        ruled_out = np.where(np.abs(sigma) > self._most_noise, np.nan, 0.0)
+        return estimate - confounding + ruled_out, np.sqrt(variance) + ruled_out
 
     def tipping(self, strength: Floats, reach: float) -> Floats:
         """For each strength, the least correlation that brings the estimate to zero, or NaN.
@@ -191,22 +203,31 @@ def _overdispersion(solution: Solution, column: int) -> float:
     return float(problem.blocks.sum(total)[0] * family.variance(np.ones(1))[0])
 
 
-def _own_spread(encoded: Encoded, column: int) -> tuple[float, float]:
-    """A column's standard deviation net of the others, and the relative variance of that."""
-    blocks = encoded.blocks
-    estimates = project(encoded, np.zeros(blocks.n_rows)).estimates
+def most_noise(solution: Solution, rows: Block, mu: Floats, residual: float) -> float:
+    """The largest σ that fits within a Gaussian fit's residuals, which have this variance."""
+    problem = solution.problem
+    if not isinstance(problem.family, Gaussian) or not residual >= 0:
+        return math.inf
+    if problem.link.name == "identity":
+        return math.sqrt(residual)
+    return math.sqrt(math.log1p(residual * rows.weight() / rows.total(mu**2)))
+
+
+def _own_spread(sampling: Sampling, column: int) -> tuple[float, float]:
+    """A column's deviation in the population, net of the others, and its relative variance."""
+    encoded, mass, rows = sampling.training.encoded, sampling.mass, sampling.rows
+    old = list(encoded.blocks.each(lambda block: block))
+    parts = np.split(mass, np.cumsum([len(block) for block in old])[:-1])
+    blocks = Blocks([replace(b, weights=w, offset=None) for b, w in zip(old, parts, strict=True)])
+    estimates = project(replace(encoded, blocks=blocks), np.zeros(len(mass))).estimates
     # Its row of (XᵀWX)⁻¹ is the combination of columns that gives its residual.
     row = estimates.root @ estimates.root[column]
     row[column] += estimates.diagonal[column]
     stored = encoded.to_stored @ (encoded.shift(+1) @ row) / row[column]
-
-    def powers(block: Block) -> list[float]:
-        squares = block.design.times(stored) ** 2
-        rows = block.replicates()
-        count = np.sum(
-            rows.frequency * (np.ones(len(block)) if rows.trials is None else rows.trials)
-        )
-        return [count, *(block.total(squares**power) for power in range(3))]
-
-    count, weight, second, fourth = blocks.sum(powers)
-    return math.sqrt(second / weight), (fourth * weight / second**2 - 1) / (4 * count)
+    squares = blocks.join(lambda block: block.design.times(stored) ** 2)
+    total = mass @ squares
+    change = (squares * mass.sum() / total - 1) / (2 * mass.sum()) * (mass / sampling.weights)
+    influence = of_population(change, sampling, rows.y)
+    # Taking the responses as the means gives the variance among the rows as they were sampled.
+    spread = variance_of(influence, sampling, rows.y, rows.y * (1 - rows.y))
+    return math.sqrt(total / mass.sum()), spread

@@ -45,6 +45,11 @@ def _sampling(fit: HypothesisTests) -> Iterator[str]:
         yield "A row of weight w counts w times as much in the fit."
     if "frequency" in record.recipe.arguments:
         yield "A row of frequency k stands for k observations."
+    if sample := record.recipe.case_control:
+        yield (
+            f"The rows were sampled on the outcome, which adds {sample.offset:.4g} to their log "
+            "odds. That is taken off the intercept, so p is the probability in the population."
+        )
     robust = record.robust
     if robust and robust.n_clusters:
         yield f"Rows with the same {robust.cluster} may be related; the clusters are independent."

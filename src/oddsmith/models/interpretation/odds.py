@@ -274,6 +274,8 @@ class _Study:
         )
         if "weights" in record.recipe.arguments:
             yield "The counts are weighted."
+        if record.recipe.case_control:
+            yield "The percentages are of this case-control sample, and are not risks."
         if curves := [self.label(term) for term in terms if self.is_curve(term)]:
             yield f"No one {ratio} describes {listing(curves)}. Compare chosen values with effects."
         # A factor that is coded in full is compared with nothing: it only says where a ratio holds.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
@@ -20,6 +20,9 @@ from oddsmith.models.core import FitCore
 from oddsmith.models.record import Reason, Record, Robust
 from oddsmith.parallel import computing
 from oddsmith.solve.solution import Solution
+
+if TYPE_CHECKING:
+    from oddsmith.design.sampling import Sampling
 
 
 class CovarianceChoice(FitCore):
@@ -66,6 +69,15 @@ def robust_units(fit: FitCore) -> Members | bool:
     if training.clusters:
         return members_of(training, solution, training.clusters)
     return fit.record.robust is not None
+
+
+def sampling_of(fit: FitCore, purpose: str) -> Sampling:
+    """The fitted rows, with the units that the fit's covariance takes to be independent."""
+    from oddsmith.design.sampling import Sampling
+
+    described = fit.record.robust
+    observations = _OBSERVATIONS[described.reason] if described and described.reason else None
+    return Sampling(fit.workings(purpose)[0], fit.link, described is not None, observations)
 
 
 class Choice(NamedTuple):

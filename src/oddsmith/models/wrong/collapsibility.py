@@ -1,66 +1,135 @@
 """`Fit.decompose`."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import numpy as np
 
-from oddsmith.arrays import Integers
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import OddsmithError, listing
-from oddsmith.inference.projection import project
+from oddsmith.errors import OddsmithError, listing, suggest
+from oddsmith.inference.decomposition import COLLAPSIBLE, Decomposition, Steps
+from oddsmith.inference.distributions import critical_value
 from oddsmith.models.core import FitCore
+from oddsmith.models.uncertainty.covariance import sampling_of
+from oddsmith.present.decomposition import DecompositionTable
 from oddsmith.present.table import Table
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
+
+_PURPOSE = "Splitting a change in coefficients"
 
 
-def decompose(one: FitCore, other: FitCore, exponentiate: bool) -> Table:
-    """Project the larger model's predictor on the smaller one's columns.
-
-    The projection has the smaller model's confounding but the larger one's scale.
-    """
+def decompose(one: FitCore, other: FitCore, exponentiate: bool, terms: Any, level: float) -> Table:
+    """Go from each crude coefficient to the marginal one, and from that to the conditional one."""
     if not isinstance(other, FitCore):
         raise OddsmithError(f"decompose takes another fit, not a {type(other).__name__}.")
     small, large = sorted((one, other), key=lambda fit: len(fit.names))
     _check(small, large)
-    training, solution = large.workings("Splitting a change in coefficients")
-    encoded = training.encoded
-    names = [name for name in small.names if name not in small.aliased]
-    columns = _places(names, large)
-    crude, adjusted = small.coef[names], large.coef.values[columns]
+    wanted = _places(names := _wanted(small, terms), large)
+    df = np.broadcast_to(large.degrees_of_freedom.coefficients, len(large.names))
+    critical = np.array([critical_value(level, each) for each in df[wanted].tolist()])
+    columns = np.sort(_places([n for n in small.names if n not in small.aliased], large))
+    solution, sampling = large.workings(_PURPOSE)[1], sampling_of(large, _PURPOSE)
+    smaller = _refit(small, large)
+    analysis = Decomposition(sampling, smaller, solution, columns, large.dispersion)
+    by_column = {steps.column: steps for steps in analysis.steps(wanted)}
+    found = Steps(*np.array([by_column[column] for column in wanted], float).T)
 
-    coordinates = Coordinates.of(encoded).select(np.sort(columns))
-    problem = Problem(encoded.blocks, small.family.held_fixed(), large.link, coordinates)
-    again = solve(problem, firth=small.record.method == "firth").estimates
-    gaps = np.abs(again.coef[columns] - crude)
-    if not np.all(gaps <= 1e-5 * (np.sqrt(again.variances()[columns]) + np.abs(crude))):
-        raise OddsmithError(
-            "The two fits differ in their rows, response, weights, offset or coding. "
-            "Fit both to the same data, changing only the terms."
-        )
-    coef = solution.problem.coordinates.to_stored(solution.position)
-    eta = solution.problem.blocks.join(lambda block: block.eta(coef))
-    linear = project(encoded, eta, np.sort(columns)).estimates.coef[columns]
-    parts = {
-        "unadjusted": crude,
-        "adjusted": adjusted,
-        "change": adjusted - crude,
-        "confounding": adjusted - linear,
-        "non_collapsibility": linear - crude,
-    }
-    shown = np.array([name != INTERCEPT for name in names])
-    rounding = 1e-10 * np.abs(crude)
-    parts = {name: np.where(np.abs(part) < rounding, 0.0, part) for name, part in parts.items()}
-    scale, times = (np.exp, "×") if exponentiate else (np.asarray, "+")
-    notes = [f"adjusted = unadjusted {times} confounding {times} non_collapsibility."]
-    if large.link.name == "log":
-        notes.append(
-            "The log link is collapsible, so that part is only chance, or confounding that is "
-            "not linear in the smaller model's terms."
-        )
+    crude, adjusted, marginal = small.coef[names], large.coef.values[wanted], found.marginal
+    is_modified = np.asarray(found.is_modified, bool)
+    # A robust covariance's allowance for few rows or clusters carries over to the parts.
+    inflation = large.se.values[wanted] ** 2 / found.conditional_variance if sampling.robust else 1
+    scale = np.exp if exponentiate else np.asarray
+
+    def change(later: Any, earlier: Any) -> Floats:
+        return np.where(np.abs(later - earlier) < 1e-10 * np.abs(crude), 0.0, later - earlier)
+
+    last_step = np.where(is_modified, np.nan, change(adjusted, marginal))
+    table = {"unadjusted": crude, "adjusted": adjusted, "change": change(adjusted, crude)}
+    for name, estimate, variance in (
+        ("confounding", change(marginal, crude), found.confounding_variance),
+        ("non_collapsibility", last_step, found.non_collapsibility_variance),
+        ("marginal", marginal, found.marginal_variance),
+    ):
+        half = critical * np.sqrt(inflation * variance)
+        table |= {name: estimate, f"{name}_conf_low": estimate - half}
+        table[f"{name}_conf_high"] = estimate + half
     fewer, more = (fit.record.recipe.schema.term_labels for fit in (small, large))
     added = [term for term in more if _parts(term) not in map(_parts, fewer)]
-    table = {"term": np.array(names)[shown], **{k: scale(v[shown]) for k, v in parts.items()}}
-    return Table(table, f"The change on adjusting for {listing(added)}", notes)
+    times, labels = "×" if exponentiate else "+", np.array(names)
+    notes = [
+        f"unadjusted {times} confounding = marginal, and marginal {times} non_collapsibility = "
+        f"adjusted. Intervals are {100 * level:g}% Wald.",
+        *_notes(sampling, labels[is_modified].tolist(), labels[np.isnan(marginal)].tolist()),
+    ]
+    shown = {"term": labels, **{name: scale(values) for name, values in table.items()}}
+    title = f"The change on adjusting for {listing(added)}"
+    return DecompositionTable(shown, title, notes, float(bool(exponentiate)))
+
+
+def _wanted(small: FitCore, terms: Any) -> list[str]:
+    """The smaller fit's slopes, or those of them that are named, themselves or by their term."""
+    parameters = small.record.parameters
+    labels = [parameters.schema.term_labels[term] for term in parameters.terms]
+    slopes = {
+        name: label
+        for name, label in zip(small.names, labels, strict=True)
+        if name != INTERCEPT and name not in small.aliased
+    }
+    if not slopes:
+        raise OddsmithError("The smaller fit has no slope, so there is no change to split.")
+    known = list(dict.fromkeys([*slopes.values(), *slopes]))
+    chosen = known if terms is None else list(terms) if isinstance(terms, list | tuple) else [terms]
+    for name in chosen or [""]:
+        if name not in known:
+            hint = suggest(str(name), known, "terms")
+            raise OddsmithError(f"The smaller fit has no slope {name!r}. {hint}".strip())
+    return [name for name, label in slopes.items() if name in chosen or label in chosen]
+
+
+def _refit(small: FitCore, large: FitCore) -> Solution:
+    """The smaller model on the larger one's rows, which shows whether they are its own too."""
+    encoded = large.workings(_PURPOSE)[0].encoded
+    names = [name for name in small.names if name not in small.aliased]
+    columns, crude = _places(names, large), small.coef[names]
+    coordinates = Coordinates.of(encoded).select(np.sort(columns))
+    problem = Problem(encoded.blocks, small.family.held_fixed(), large.link, coordinates)
+    again = solve(problem, firth=small.record.method == "firth")
+    gaps = np.abs(again.estimates.coef[columns] - crude)
+    if not np.all(gaps <= 1e-5 * (np.sqrt(again.estimates.variances()[columns]) + np.abs(crude))):
+        raise OddsmithError(
+            "The two fits differ in their rows, response, weights, offset, prevalence or coding. "
+            "Fit both to the same data, changing only the terms."
+        )
+    return again
+
+
+def _notes(sampling: Sampling, modified: Sequence[str], lost: Sequence[str]) -> Iterator[str]:
+    if sampling.link.name in COLLAPSIBLE:
+        yield f"The {sampling.link.name} link is collapsible."
+    if sampling.is_rate and not sampling.robust:
+        yield (
+            "The exposure is taken as fixed. If each row is one sampled person, fit with "
+            'cov="HC0" for intervals that allow for the sampling of their covariates.'
+        )
+    if sample := sampling.training.recipe.case_control:
+        yield f"Standardised to a population with a prevalence of {sample.prevalence:.6g}."
+    if modified:
+        yield (
+            f"An added term makes the effect of {listing(modified)} vary, so the adjusted value "
+            "holds at one point only, and its distance from the marginal one is not shown."
+        )
+    if lost:
+        yield (
+            f"There is no marginal value of {listing(lost)}: at some of its values, the larger "
+            "model gives some rows no valid mean."
+        )
 
 
 def _parts(name: str) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.diagnostics.fitted import is_whole
 from oddsmith.families.distributions import has_distribution
 from oddsmith.inference import information_matrix, likelihood, robust
+from oddsmith.inference.case_control import with_known_prevalence
 from oddsmith.inference.information_matrix import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest
 from oddsmith.models.adequacy.diagnosing import checked_replicates
 from oddsmith.models.core import FitCore
@@ -39,7 +40,9 @@ class Misspecification(Result):
         self.formula, self.aic, self.rank = fit.formula, fit.aic, fit.rank
         clusters = training.clusters
         sandwich = robust.sandwich(training, solution, "HC0", fit.dispersion).estimates
-        model_se = np.sqrt(fit.dispersion * solution.estimates.variances())
+        sandwich = with_known_prevalence(sandwich, training, solution, robust=True)
+        model = with_known_prevalence(solution.estimates, training, solution, robust=False)
+        model_se = np.sqrt(fit.dispersion * model.variances())
         sandwich_se = np.sqrt(sandwich.variances())
         columns = {
             "model_se": model_se,

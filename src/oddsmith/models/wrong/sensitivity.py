@@ -9,12 +9,16 @@ import numpy as np
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats
+from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.families import Binomial
 from oddsmith.inference.distributions import critical_value
-from oddsmith.inference.unmeasured import SUPPORTED, Adjustment
+from oddsmith.inference.prediction import mean_of, on_fitted_rows
+from oddsmith.inference.unmeasured import SUPPORTED, Adjustment, most_noise
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.core import FitCore
+from oddsmith.models.uncertainty.covariance import sampling_of
 from oddsmith.parallel import computing
 from oddsmith.present import text
 from oddsmith.present.result import Result, Tables
@@ -29,6 +33,7 @@ _CORRELATIONS = np.array([-0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6])
 # On a link scale without units. It is an odds ratio of 22,000 for each standard deviation.
 _STRONGEST = 10
 _MOST_VALUES = 1000
+_RULED_OUT = "A blank is ruled out: U alone would leave more variance than the residuals have."
 
 
 class Sensitivity(Result):
@@ -43,27 +48,30 @@ class Sensitivity(Result):
         self.term, self.level, self._df = fit.names[column], level, df
         self.estimate, self.std_error = fit.coef[column], fit.se[column]
         self._reach, self._link = critical_value(level, df), fit.link.name
-        if self._link == "identity":
-            # Strengths have the response's units: these reach its residual standard deviation.
-            typical = np.nanmean(fit.family.variance(fit.predict())) * fit.dispersion
-            typical *= fit.nobs / training.encoded.blocks.sum(lambda b: [b.weight()])[0]
-            default, strongest = _STRENGTHS / 2 * float(f"{math.sqrt(typical):.1g}"), math.inf
-        else:
-            default, strongest = _STRENGTHS, _STRONGEST
+        sampling = sampling_of(fit, "A sensitivity analysis")
+        default, self._most_noise = _default_strengths(fit, sampling)
+        strongest = math.inf if self._link == "identity" else _STRONGEST
         self.strength = _grid("strength", strength, default, strongest)
         self.correlation = _grid("correlation", correlation, _CORRELATIONS, 1)
         firth, top = fit.record.method == "firth", float(np.abs(self.strength).max())
-        robust = fit.record.robust is not None
+        if top > (allowed := self._most_noise / math.sqrt(1 - np.square(self.correlation).max())):
+            raise OddsmithError(
+                f"The residuals rule out a strength of {top:g}: U alone would leave more variance "
+                f"than the fit does. At these correlations it can be at most {allowed:.3g}."
+            )
         self._adjust = Adjustment(
-            training.encoded, solution, column, self.std_error, firth, top, robust
+            sampling, solution, column, self.std_error, firth, top, self._most_noise
         )
+        self._prevalence = sample.prevalence if (sample := training.recipe.case_control) else None
+        self._is_exposure_fixed = sampling.is_rate and not sampling.robust
 
     @computing()
     def table(self) -> Table:
         """The adjusted coefficient and its interval, for each strength and correlation."""
         strength, correlation = np.meshgrid(self.strength, self.correlation, indexing="ij")
         grid = {"strength": strength.ravel(), "correlation": correlation.ravel()}
-        return Table(grid | wald_columns(*self._adjust(*grid.values()), self._df, self.level))
+        columns = wald_columns(*self._adjust(*grid.values()), self._df, self.level)
+        return Table(grid | columns, notes=[_RULED_OUT] * bool(np.isnan(columns["estimate"]).any()))
 
     @computing()
     def tipping(self) -> Table:
@@ -100,17 +108,26 @@ class Sensitivity(Result):
         fitted = f"{text.number(self.estimate)}, standard error {text.number(self.std_error)}"
         before = [("Coefficient", self.term), ("As fitted", fitted)]
         title = "Sensitivity to an unmeasured covariate U"
-        return Summary(title, before, Tables(tables), [], [self.assumptions])
+        blank = [_RULED_OUT] * bool(np.isnan(grid).any())
+        return Summary(title, before, Tables(tables), [], [*blank, self.assumptions])
 
     @property
     def assumptions(self) -> str:
         """What must be true for the results to hold."""
+        design = ""
+        if self._prevalence:
+            design = f" All that is in the population, whose prevalence is {self._prevalence:.6g}."
+        if self._is_exposure_fixed:
+            design = (
+                " U varies within the exposure of each row. If a row is one person, with one U, "
+                'fit with cov="HC0".'
+            )
         return (
             "This assumes that the model would be right with U added as one linear term, with no "
             "interaction; and that given the covariates U is normal, with a linear mean and a "
             f"constant variance. The strength is U's coefficient on the {self._link} scale for one "
             f"standard deviation. That deviation, and the correlation with {self.term}, are net of "
-            "the other covariates. The data cannot confirm any of this."
+            f"the other covariates.{design} The data cannot confirm any of this."
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -134,6 +151,30 @@ def _column(fit: FitCore, term: str) -> int:
             'Under separation, fit with method="firth".'
         )
     return column
+
+
+def _default_strengths(fit: FitCore, sampling: Sampling) -> tuple[Floats, float]:
+    """Strengths that suit the fit, and the largest deviation of U's noise that it allows."""
+    training, solution = fit.workings("A sensitivity analysis")
+    if fit.link.name in ("logit", "probit"):
+        return _STRENGTHS, math.inf
+    rows, domain = sampling.rows, solution.problem.domain
+    eta = on_fitted_rows(
+        solution.estimates, training.encoded, domain, solution.separated, False
+    ).eta
+    mu = mean_of(eta, fit.link, domain)
+    # The variance of an observation of average weight, or of one trial.
+    residual = fit.dispersion * rows.total(fit.family.variance(mu)) / rows.weight()
+    if not isinstance(fit.family, Binomial):
+        residual *= fit.nobs / rows.weight()
+    top = bound = most_noise(solution, rows, mu, residual)
+    if fit.link.name == "identity":
+        # Strengths have the response's units. A rate has no deviation of its own to measure by.
+        top = rows.total(mu) / rows.weight() if sampling.is_rate else math.sqrt(residual)
+    elif bound >= _STRENGTHS[-1]:
+        return _STRENGTHS, bound
+    digit = 10.0 ** math.floor(math.log10(top)) if 0 < top < math.inf else 1.0
+    return _STRENGTHS / _STRENGTHS[-1] * (np.nan_to_num(top) // digit * digit), bound
 
 
 def _axis(values: Floats) -> Floats:

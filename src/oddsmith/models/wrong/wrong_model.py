@@ -31,7 +31,8 @@ class WrongModel(FitCore):
         Args:
             term: The coefficient's name.
             strength: The unmeasured covariate's coefficient for one standard deviation, such as
-                a log odds ratio. Give one value, or several for a grid.
+                a log odds ratio. Give one value, or several for a grid. One that a Gaussian fit's
+                residuals rule out is refused.
             correlation: Its correlation with the term, given the other covariates; likewise.
             level: That of the intervals.
         """
@@ -51,13 +52,30 @@ class WrongModel(FitCore):
         return Misspecification(self, replicates, seed)
 
     @computing()
-    def decompose(self, other: FitCore, exponentiate: bool = False) -> Table:
+    def decompose(
+        self,
+        other: FitCore,
+        exponentiate: bool = False,
+        *,
+        terms: str | Sequence[str] | None = None,
+        level: float = 0.95,
+    ) -> Table:
         """Split the change in each coefficient between two nested fits of the same data.
 
-        The change is confounding, which the added terms' regression on the others explains, plus
-        non-collapsibility, which would be there if they were independent. With `exponentiate`
-        the estimates are ratios, and the parts multiply.
+        Confounding leads from the crude coefficient to the marginal one, which the smaller model
+        would have if the term were independent of the other covariates. Non-collapsibility leads
+        from that to the larger model's conditional one.
+
+        Args:
+            other: The fit with more terms, or with fewer.
+            exponentiate: Give ratios, whose parts multiply.
+            terms: The coefficients or terms wanted, if not all.
+            level: That of the intervals.
+
+        Returns:
+            For each `term`: `unadjusted`, `adjusted` and their `change`; and `confounding`,
+            `non_collapsibility` and `marginal`, each with limits such as `marginal_conf_low`.
         """
         from oddsmith.models.wrong.collapsibility import decompose
 
-        return decompose(self, other, exponentiate)
+        return decompose(self, other, exponentiate, terms, level)

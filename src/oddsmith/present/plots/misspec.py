@@ -28,6 +28,8 @@ def sensitivity_contours(
     from matplotlib.ticker import MaxNLocator
 
     ax = style.axes(ax)
+    # Where the data rule U out, there is nothing to draw.
+    estimate, limit = np.ma.masked_invalid(estimate), np.ma.masked_invalid(limit)
     levels = [
         v
         for v in MaxNLocator(10).tick_values(estimate.min(), estimate.max())
