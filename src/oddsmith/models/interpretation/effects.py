@@ -38,6 +38,7 @@ from oddsmith.solve.cone import RoundCone
 if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
 
+ON_THE_LOGARITHM = "Standard errors are those of the logarithm."
 TITLES = {
     "slope": "Average marginal effects on the {mean}",
     "difference": "Standardised differences in the {mean}",
@@ -94,14 +95,10 @@ def effects_table(
         fixed = [*held, *over.groups]
         given = f", and conditional on {listing(fixed)}" if fixed else ""
         notes.append(f"These odds ratios are marginal, of averaged probabilities{given}.")
-    notes.append(method_note(measure, level))
-    return Table(names | which | numbers, title.format(mean=mean), notes)
-
-
-def method_note(measure: str, level: float) -> str:
-    """How the standard errors and intervals of a measure are made."""
-    logarithm = " Standard errors are those of the logarithm." * measure.endswith("ratio")
-    return f"{100 * level:g}% Wald intervals, by the delta method.{logarithm}"
+    if measure.endswith("ratio"):
+        notes.append(ON_THE_LOGARITHM)
+    title = f"{title.format(mean=mean)}, with {100 * level:g}% Wald intervals"
+    return Table(names | which | numbers, title, notes)
 
 
 def _held(population: Population, at: Any) -> dict[str, Column]:
@@ -223,7 +220,7 @@ def _notes(
         )
     if np.isnan(numbers["estimate"]).any():
         yield (
-            "An estimate is absent where the fit does not determine it for every row: it needs an "
+            "An estimate is absent (NaN) where the fit does not determine it for every row: it needs an "
             "empty cell, aliased columns that move apart, the slope of a separating variable, or "
             "a value that the formula or link cannot take."
         )

@@ -180,7 +180,7 @@ def _check_lines(count: int, option: str) -> None:
 
 def effects(fit: AnyFit, measure: str = "slope", level: float = 0.95, **options: Any) -> Picture:
     """The table of `Fit.effects`, whose arguments these are."""
-    from oddsmith.models.interpretation.effects import method_note
+    from oddsmith.models.interpretation.effects import ON_THE_LOGARITHM
 
     table = fit.effects(measure=measure, level=level, **options)
     rows: Integers = np.arange(len(table))
@@ -195,7 +195,7 @@ def effects(fit: AnyFit, measure: str = "slope", level: float = 0.95, **options:
         raise OddsmithError("The fit determines none of these effects. See fit.effects() for why.")
     shown = Table({name: table[name][rows] for name in table})
     labels = [", ".join(_describe(row)) or "All rows" for row in shown.to_dicts()]
-    notes += [note for note in table.notes if note != method_note(measure, level)]
+    notes += [note for note in table.notes if note != ON_THE_LOGARITHM]
     kind = f"{100 * level:g}% Wald"
     return _lines(labels, shown, measure.endswith("ratio"), table.title, kind, notes)
 
