@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -134,15 +134,22 @@ def describe(node: Node, variable: Variable, n_rows: float) -> tuple[Predictor, 
         if reference not in variable.levels:
             hint = suggest(reference, variable.levels, "levels")
             raise node.place.error(f"No usable row has the level {reference!r}. {hint}")
-        variable = reference_first(variable)
-        if contrast == "sum":
-            variable = variable.recode([*variable.levels[1:], reference])
+        variable = in_coding_order(variable)
     if len(variable.levels) > _MOST_LEVELS.get(contrast, math.inf):
         raise DataError(
             f"{node.label!r} has {len(variable.levels):,} levels; the limit for {contrast} "
             f"contrasts is {_MOST_LEVELS[contrast]:,}. Write C(..., treatment), or use a spline."
         )
     return Predictor(node.text, node.label, variable.levels, contrast), variable
+
+
+def in_coding_order(factor: Factor) -> Factor:
+    """The factor with its reference first or, under sum contrasts, last."""
+    first = reference_first(factor)
+    is_sum = isinstance(factor, Contrasted) and factor.contrast == "sum"
+    if not is_sum or factor.reference not in factor.levels:
+        return first
+    return replace(first.recode([*first.levels[1:], first.levels[0]]), reference=None)
 
 
 def _check_levels(name: str, factor: Factor, n_rows: float) -> None:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from oddsmith.data import Factor
 from oddsmith.data.columns import label
-from oddsmith.data.order import reference_first
 from oddsmith.design.language.factors import make_factor
 from oddsmith.design.language.invocation import Invocation
 from oddsmith.design.language.values import Contrasted, Value, with_contrast
-from oddsmith.design.schema import CONTRASTS
+from oddsmith.design.schema import CONTRASTS, in_coding_order
 from oddsmith.errors import suggest
 from oddsmith.formula import Call
 
@@ -32,7 +31,7 @@ def _contrast(
     *,
     base: Value | None = None,
 ) -> Value:
-    factor = reference_first(make_factor(call, categories, levels))
+    factor = in_coding_order(make_factor(call, categories, levels))
     name, implied = _coding(call, contrast, factor)
     numbered = None if base is None else _level_at(call, factor, call.whole(base, "base", 1) - 1)
     if len(named := [level for level in (ref, implied, numbered) if level is not None]) > 1:
@@ -103,7 +102,7 @@ def _relevel(call: Invocation, categories: Value, ref: Value) -> Value:
     """As in R, a number is a position among the levels, though it may look like one of them."""
     factor = call.factor(categories)
     if call.context.learning and isinstance(ref, float) and ref.is_integer():
-        levels, named = reference_first(factor).levels, label(ref)
+        levels, named = in_coding_order(factor).levels, label(ref)
         if 1 <= ref <= len(levels):
             ref = levels[int(ref) - 1]
             if named in levels and named != ref:

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
-from oddsmith.data.order import is_chosen, labelled_in_order, reference_first
+from oddsmith.data.order import as_ranks, is_chosen, labelled_in_order, reference_first
 from oddsmith.design.language import bases
 from oddsmith.design.language.invocation import Invocation
 from oddsmith.design.language.operators import is_categorical, numeric, wrap
@@ -61,7 +61,7 @@ def make_factor(
         return factor
     # Only a factor that the formula itself makes ordered gets polynomial contrasts.
     ranked = call.flag(ordered, "ordered")
-    factor = replace(reference_first(factor), ordered=ranked)
+    factor = as_ranks(factor) if ranked else replace(factor, ordered=False)
     return with_contrast(factor, "poly" if ranked else None, factor.reference)
 
 

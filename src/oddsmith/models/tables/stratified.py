@@ -78,8 +78,8 @@ def _with_strata_last(data: Any, axes: object) -> Any:
     if has_tables and axes is None and all(isinstance(table, np.ndarray) for table in data):
         if len({table.shape for table in data}) > 1:
             raise DataError("The tables of the strata must all have the same shape.")
-        return np.ma.stack(data, axis=-1)
-    shape = Array.of(data, None).table.values.shape if is_list else data.shape
+        return np.ma.stack(list(data), axis=-1)
+    shape = Array.of(data, None).table.values.shape if is_list else np.shape(data)
     if has_tables or (axes is None and shape[1:] == (2, 2) and (is_list or shape[0] != 2)):
         raise DataError(
             f"The counts have shape {shape}, and the strata may be first or last. For one table "
