@@ -4,9 +4,40 @@ import difflib
 import importlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 T = TypeVar("T")
+
+
+class Advice(str):
+    """A message that recommends keywords, which it carries so that a command can give its own.
+
+    In `options`, None stands for a keyword whose value is the user's to choose. Joining advice to
+    other text with `+` keeps them.
+    """
+
+    options: dict[str, object]
+
+    def __new__(cls, words: str, /, **options: object) -> "Advice":
+        advice = super().__new__(cls, words)
+        advice.options = options
+        return advice
+
+    def __add__(self, other: str) -> "Advice":
+        return Advice(f"{self}{other}", **options_in(self) | options_in(other))
+
+    def __radd__(self, other: str) -> "Advice":
+        return Advice(other) + self
+
+    def __mul__(self, count: SupportsIndex) -> "Advice":
+        return Advice(str(self) * count, **self.options if count else {})
+
+
+def options_in(message: object) -> dict[str, object]:
+    """The keywords that a note, warning or error recommends."""
+    if isinstance(message, BaseException) and message.args:
+        message = message.args[0]
+    return message.options if isinstance(message, Advice) else {}
 
 
 class OddsmithError(Exception):

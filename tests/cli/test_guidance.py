@@ -1,5 +1,6 @@
 """What the help, the summary and the messages tell a newcomer."""
 
+import pickle
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 import oddsmith as om
 from oddsmith.cli import app
+from oddsmith.errors import Advice, options_in
 
 RINGS = "cbind(damage, 6 - damage) ~ temp"
 
@@ -43,7 +45,7 @@ def test_arguments_in_the_wrong_place_are_named(words, advice, tmp_path):
 
 
 def test_advice_to_call_a_method_comes_with_its_command():
-    assert "On the command line: check --show influence" in run("check", CHALLENGER, RINGS).stderr
+    assert "On the command line: --show influence" in run("check", CHALLENGER, RINGS).stderr
 
 
 def test_new_rows_without_the_exposure_are_told_how_to_get_rates():
@@ -55,3 +57,14 @@ def test_new_rows_without_the_exposure_are_told_how_to_get_rates():
 def test_the_summary_has_no_ratio_for_a_column_of_a_curve():
     fit = om.glm("cbind(damage, 6 - damage) ~ ns(temp, 2) + I(temp > 68)", CHALLENGER)
     assert [bool(cell) for cell in fit.summary().table["odds ratio"]] == [False] * 3 + [True]
+
+
+def test_a_name_that_looks_like_advice_is_none(tmp_path):
+    (path := tmp_path / "d.csv").write_text("y,a cov=1 b\n0,1\n0,2\n1,3\n1,4\n")
+    assert run("fit", path, "y ~ `a cov=1 b`").stderr == "On the command line: --method firth\n"
+
+
+def test_advice_keeps_its_options_when_joined_and_pickled():
+    advice = "First. " + Advice('Use cov="HC1".', cov="HC1") * True + Advice("x", n=1) * False
+    error = pickle.loads(pickle.dumps(om.OddsmithError(advice)))
+    assert (str(error), options_in(error)) == ('First. Use cov="HC1".', {"cov": "HC1"})

@@ -1,7 +1,7 @@
 """The application, and how its commands share options and print results."""
 
 import inspect
-import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from oddsmith.errors import options_in
 from oddsmith.present import text
 from oddsmith.present.table import Table
 from oddsmith.version import __version__
@@ -37,13 +38,6 @@ app = typer.Typer(
 
 # What is to be closed when the command ends.
 CLEANUP = ExitStack()
-# The commands' options, by the names of their parameters, which are the library's keywords.
-_OPTIONS: set[str] = set()
-_FUNCTIONS = {
-    **{f"{name}()": f"check --show {name}" for name in ("influence", "vif", "calibration")},
-    **{f"om.{name}": f"--family {name}" for name in ("multinomial", "ordinal")},
-}
-_KEYWORD = re.compile(r'(?<=\s)([a-z]+)=(?:"([\w.]+)"|(\d+)|(?![\w=]))')
 
 
 def _show_version(wanted: bool) -> None:
@@ -89,7 +83,6 @@ def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Cal
         flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
         run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-        _OPTIONS.update(p.name for p in flat if p.default is not p.empty)
         # Given no summary, the list of commands cuts this line short.
         return app.command(short_help=(function.__doc__ or "").partition("\n")[0])(run)
 
@@ -97,17 +90,14 @@ def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Cal
 
 
 def name_options(messages: Iterable[object]) -> None:
-    """Say how to type the keywords and functions that the library's advice spells as in Python."""
-    texts = list(map(str, messages))
+    """Say how to type the keywords that the library's advice spells as in Python."""
     options = dict.fromkeys(
-        f"--{name} {word or number}".strip()
-        for message in texts
-        for name, word, number in _KEYWORD.findall(message)
-        if name in _OPTIONS and f"--{name}" not in message
+        f"--{name.replace('_', '-')}" + ("" if value is None else f" {shlex.quote(str(value))}")
+        for message in messages
+        for name, value in options_in(message).items()
     )
-    options |= {typed: None for name, typed in _FUNCTIONS.items() if name in " ".join(texts)}
     if options:
-        print("On the command line:", ", ".join(options), file=sys.stderr)
+        print("On the command line:", text.plain(", ".join(options)), file=sys.stderr)
 
 
 class Format(StrEnum):

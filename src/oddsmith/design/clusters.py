@@ -17,7 +17,7 @@ from oddsmith.design.language.functions import LEARNERS
 from oddsmith.design.language.values import Variable, distinct_values, missing_rows, used_levels
 from oddsmith.design.recipe import argument_node, input_of
 from oddsmith.design.rows import Input
-from oddsmith.errors import DataError
+from oddsmith.errors import Advice, DataError
 from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
 
 
@@ -120,8 +120,11 @@ def _in_rows_used(item: Input, kept: Integers | None, source: Source) -> Variabl
     if (missing := missing_rows(labels)) is not None:
         row = int(missing.argmax() if kept is None else kept[missing.argmax()])
         raise DataError(
-            f"{item.name!r} is missing in {source.where(row)}, which the fit used. Give cluster= "
-            "to om.glm, which leaves such rows out."
+            Advice(
+                f"{item.name!r} is missing in {source.where(row)}, which the fit used. Give "
+                "cluster= to om.glm, which leaves such rows out.",
+                cluster=None,
+            )
         )
     return labels
 

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.population import Population
 from oddsmith.design.recipe import Recipe
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Binomial, Family, Link, NegativeBinomial, Poisson, Tweedie
 from oddsmith.formula import Call, Node, column_names, parse_expression
 
@@ -118,7 +118,10 @@ class Rates:
         unit = numbers.get("exposure", 1.0) * float(np.exp(numbers.get("offset", 0.0)))
         if not 0 < unit < np.inf:
             raise OddsmithError(
-                f"An exposure must be above 0, not {unit:g}. Give exposure=1 for rates."
+                Advice(
+                    f"An exposure must be above 0, not {unit:g}. Give exposure=1 for rates.",
+                    exposure=1,
+                )
             )
         return cls(exposure, unit, tuple(numbers), in_offsets.intersection(held))
 

@@ -11,7 +11,7 @@ from oddsmith.data import Factor, Numbers, order
 from oddsmith.data.columns import label
 from oddsmith.design.language.values import Variable, as_factor, used_levels
 from oddsmith.design.outcome import OutcomeDescription, numeric_kind
-from oddsmith.errors import CountedError, DataError, OddsmithError, listing
+from oddsmith.errors import Advice, CountedError, DataError, OddsmithError, listing
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.families.categories import Categories
 
@@ -34,7 +34,7 @@ def require(valid: Mask, values: Floats, name: str, where: Where, rule: str) -> 
         row, others = int(valid.argmin()), int((~valid).sum()) - 1
         more = f" (and in {others:,} more)" if others else ""
         found = f"{name!r} is {label(values[row])} in {where(row)}"
-        raise CountedError(f"{found}{more}. {rule}", f"{found}. {rule}")
+        raise CountedError(f"{found}{more}. " + rule, f"{found}. " + rule)
 
 
 def read_counts(
@@ -44,15 +44,21 @@ def read_counts(
     family = family or Binomial()
     if not isinstance(family, Binomial):
         raise OddsmithError(
-            f"cbind() and trials= are for the binomial family, not {family.name}. "
-            "For a rate, use exposure=."
+            Advice(
+                f"cbind() and trials= are for the binomial family, not {family.name}. "
+                "For a rate, use exposure=.",
+                exposure=None,
+            )
         )
     rule = "A count of successes cannot be negative."
     require(successes >= 0, successes, names[0], where, rule)
     rule = f"Successes cannot be more than the trials, {names[1]}."
     require(successes <= trials, successes, names[0], where, rule)
     if successes.max() <= 1 < trials.max():
-        rule = "Give the count of successes; for a proportion, give the trials as weights=."
+        rule = Advice(
+            "Give the count of successes; for a proportion, give the trials as weights=.",
+            weights=None,
+        )
         require(successes % 1 == 0, successes, names[0], where, rule)
     outcome = OutcomeDescription(names[0], "successes", trials=names[1])
     return Response(successes / trials, family, outcome, trials)
@@ -92,12 +98,16 @@ def read_response(
         raise CountedError(*(f"The response {name!r} has {n} values {advice}" for n in counts))
     if family is None:
         raise OddsmithError(
-            f"The response {name!r} has more than two values, so choose a family: "
-            f"{', '.join(FAMILIES)}. If they are categories, use om.multinomial or om.ordinal."
+            Advice(
+                f"The response {name!r} has more than two values, so choose a family: "
+                f"{', '.join(FAMILIES)}. If they are categories, use om.multinomial or om.ordinal.",
+                family="multinomial",
+            )
         )
-    rule = (
+    rule = Advice(
         "A binomial response must be between 0 and 1. For counts of successes, give trials= "
-        "or write cbind(successes, failures)."
+        "or write cbind(successes, failures).",
+        trials=None,
     )
     require(family.admits(variable.values), variable.values, name, where, rule)
     raise AssertionError("proportions were accepted above")
@@ -139,7 +149,7 @@ def _read_amounts(
             raise DataError(
                 f"The response {name!r} holds categories ({listing(map(repr, factor.levels), 5)}),"
                 f" but the {family.name} family needs numbers."
-                + " For the risk of one of the two, name it as event=."
+                + Advice(" For the risk of one of the two, name it as event=.", event=None)
                 * (len(factor.levels) == 2)
             )
         level = order.event_level(name, variable, factor.levels, event)

@@ -15,6 +15,7 @@ from scipy import special
 
 from oddsmith.arrays import Floats
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
+from oddsmith.errors import Advice
 from oddsmith.families import Binomial, NegativeBinomial
 
 
@@ -159,8 +160,12 @@ def excess_zeros(fitted: Fitted) -> tuple[Test, float, float]:
     family, weights = problem.family, fitted.weights
     if family.extra_parameters and (weights != 1).any():
         raise NotApplicableError(
-            f"{what} cannot follow an estimate of theta made with prior weights. Give repeated "
-            "rows as frequency=, and sizes as exposure=."
+            Advice(
+                f"{what} cannot follow an estimate of theta made with prior weights. Give repeated "
+                "rows as frequency=, and sizes as exposure=.",
+                frequency=None,
+                exposure=None,
+            )
         )
     nothing = family.at(problem.link, np.zeros(len(fitted)), fitted.eta)
     # The saturated model gives a zero for certain, so its deviance is −2 log P(0).

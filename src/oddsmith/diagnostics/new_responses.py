@@ -15,7 +15,7 @@ from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.recipe import Recipe, argument_input, argument_node, input_of, numeric_input
 from oddsmith.design.response import require
 from oddsmith.design.rows import Input
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Family
 from oddsmith.formula import Call, parse_expression
 from oddsmith.formula.parser import parse_sides
@@ -51,7 +51,10 @@ def read_responses(
             continue
         fields[role] = values = amounts(item, role)
         if role == "frequency":
-            rule = "A frequency is a whole number of repeats. For other weights, use weights=."
+            rule = Advice(
+                "A frequency is a whole number of repeats. For other weights, use weights=.",
+                weights=None,
+            )
             require(~(values % 1 > 0), values, item.name, source.where, rule)
 
     node = parse_sides(formula)[0]

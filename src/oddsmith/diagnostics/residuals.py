@@ -11,6 +11,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import Encoded
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, is_whole
+from oddsmith.errors import Advice
 from oddsmith.families import Binomial
 from oddsmith.inference.prediction import mean_of, on_fitted_rows
 from oddsmith.solve.solution import Solution
@@ -124,15 +125,21 @@ class Residuals:
         law = distribution_of(family, mu, self.dispersion, weights)
         if law is None:
             raise NotApplicableError(
-                f"Quantile residuals need a distribution, but this {family.name} family gives only "
-                'a mean and a variance. Use kind="standardized".'
+                Advice(
+                    f"Quantile residuals need a distribution, but this {family.name} family gives "
+                    'only a mean and a variance. Use kind="standardized".',
+                    kind="standardized",
+                )
             )
         if isinstance(law, Counts):
             counts = y / law.scale
             if not is_whole(counts) or (isinstance(family, Binomial) and not is_whole(weights)):
                 raise NotApplicableError(
-                    "Quantile residuals need whole counts, but the response times its weight, or "
-                    'a binomial weight, is fractional. Use kind="standardized".'
+                    Advice(
+                        "Quantile residuals need whole counts, but the response times its "
+                        'weight, or a binomial weight, is fractional. Use kind="standardized".',
+                        kind="standardized",
+                    )
                 )
             y = counts.round() * law.scale
         at = law.tails(y)

@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.streams import Budget
 
 _END = 2**64
@@ -44,8 +44,13 @@ def cluster_totals(
         found.merge()
         if _MOST_PASSES * (found.ceiling - floor) < _END and found.ceiling < _END and not floor:
             raise OddsmithError(
-                f"There are so many clusters that adding them up would take over {_MOST_PASSES} "
-                'passes. Fit again with a larger memory=, or use cov="HC1", which needs least.'
+                Advice(
+                    "There are so many clusters that adding them up would take over "
+                    f'{_MOST_PASSES} passes. Fit again with a larger memory=, or use cov="HC1", '
+                    "which needs least.",
+                    memory=None,
+                    cov="HC1",
+                )
             )
         yield found.pieces[0][1]
         floor = found.ceiling

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.encoding import Encoded
-from oddsmith.errors import ConvergenceError, InfeasibleError
+from oddsmith.errors import Advice, ConvergenceError, InfeasibleError
 from oddsmith.inference.hypotheses import Aliasing, Hypothesis
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
@@ -98,8 +98,11 @@ class Refits:
         ]
         if not refits:
             raise ConvergenceError(
-                "The hypothesis is so far from the estimates that no fit that obeys it can be "
-                'found. Use test="wald".'
+                Advice(
+                    "The hypothesis is so far from the estimates that no fit that obeys it can be "
+                    'found. Use test="wald".',
+                    test="wald",
+                )
             )
         return min(refits, key=lambda refit: refit.deviance)
 

@@ -16,7 +16,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.design.training import Training
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families.categories import Categories
 from oddsmith.inference import clustered
 from oddsmith.inference.degrees_of_freedom import BetweenClusters, DegreesOfFreedom
@@ -62,9 +62,12 @@ def sandwich(
         return Sandwich(estimates, kind or "HC0", 0, count, _between(count))
     if inverse.size > limits.COUPLED_COLUMNS:
         raise OddsmithError(
-            f"A robust covariance ties all {inverse.size:,} coefficients together, and the limit "
-            f"is {limits.COUPLED_COLUMNS:,}. Merge rare levels, remove terms, or accept the "
-            'model\'s own covariance with cov="model".'
+            Advice(
+                f"A robust covariance ties all {inverse.size:,} coefficients together, and the "
+                f"limit is {limits.COUPLED_COLUMNS:,}. Merge rare levels, remove terms, or accept "
+                'the model\'s own covariance with cov="model".',
+                cov="model",
+            )
         )
     n, rank = training.encoded.blocks.count(), len(estimates.finite) - len(estimates.aliased)
     if n <= rank and (clusters or observations is None):
@@ -105,9 +108,12 @@ def _clustered_kind(kind: str | None, count: int, solution: Solution) -> str:
         return "HC3" if count <= FEW_CLUSTERS and not is_categorical else "HC0"
     if not fits and (kind == "CR2" or (is_categorical and KINDS[kind])):
         raise OddsmithError(
-            f"{kind} keeps a {size:,} by {size:,} matrix for each of {count:,} clusters, and the "
-            f"limits are {limits.CR2_CLUSTERS:,} clusters and {limits.CR2_VALUES:,} values. "
-            f'Use cov="{"HC1" if is_categorical else "HC3"}".'
+            Advice(
+                f"{kind} keeps a {size:,} by {size:,} matrix for each of {count:,} clusters, and "
+                f"the limits are {limits.CR2_CLUSTERS:,} clusters and {limits.CR2_VALUES:,} "
+                f'values. Use cov="{"HC1" if is_categorical else "HC3"}".',
+                cov=None,
+            )
         )
     return kind
 

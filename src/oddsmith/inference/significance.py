@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom, Satterthwaite
 from oddsmith.inference.distributions import upper_tail
 from oddsmith.inference.hypotheses import Aliasing, Hypothesis
@@ -93,8 +93,11 @@ class Tester:
     def _testable(self, hypothesis: Hypothesis) -> Hypothesis:
         if len(hypothesis) > limits.COUPLED_COLUMNS:
             raise OddsmithError(
-                f"A Wald test is limited to {limits.COUPLED_COLUMNS:,} coefficients, and this one "
-                f'has {len(hypothesis):,}. Use test="lr".'
+                Advice(
+                    f"A Wald test is limited to {limits.COUPLED_COLUMNS:,} coefficients, and this "
+                    f'one has {len(hypothesis):,}. Use test="lr".',
+                    test="lr",
+                )
             )
         return self.aliasing.testable(hypothesis)
 

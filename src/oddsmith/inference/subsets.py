@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from oddsmith import limits
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference.terms import Terms
 
 Subset = frozenset[int]
@@ -42,8 +42,13 @@ class Scope:
             subsets += [subset | {term} for subset in subsets if self._below[term] <= subset]
             if len(subsets) > limits.SUBSETS:
                 raise OddsmithError(
-                    f"These {len(self._free)} terms make more than {limits.SUBSETS:,} models, the "
-                    'limit for all subsets. Use direction="both", or keep= some of the terms.'
+                    Advice(
+                        f"These {len(self._free)} terms make more than {limits.SUBSETS:,} models, "
+                        'the limit for all subsets. Use direction="both", or keep= some of the '
+                        "terms.",
+                        direction="both",
+                        keep=None,
+                    )
                 )
         return sorted(subsets, key=len, reverse=True)
 

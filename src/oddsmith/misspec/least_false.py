@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.families import Binomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.misspec import trials
@@ -65,8 +65,11 @@ class LeastFalse(Result):
         self._has_closed_form = is_binary and link in SCALES and link == truth.model.link.name
         if method == "probit" and not self._has_closed_form:
             raise OddsmithError(
-                "The closed form is for a binary outcome, with the logit or the probit link in "
-                'both models. Use method="exact".'
+                Advice(
+                    "The closed form is for a binary outcome, with the logit or the probit link in "
+                    'both models. Use method="exact".',
+                    method="exact",
+                )
             )
         self.limit = limit = truth.limit(model)
         self.names, self.kl, linear = limit.names, limit.divergence, limit.projection
@@ -90,7 +93,9 @@ class LeastFalse(Result):
     @computing()
     def _standard_errors(self, which: int) -> Vector:
         if self.n is None:
-            raise OddsmithError("Standard errors need a sample size: least_false(..., n=500).")
+            raise OddsmithError(
+                Advice("Standard errors need a sample size: least_false(..., n=500).", n=500)
+            )
         return self._vector(np.sqrt(self.limit.covariances[which].diagonal() / self.n))
 
     @property

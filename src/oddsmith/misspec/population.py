@@ -13,7 +13,7 @@ from oddsmith.arrays import Floats
 from oddsmith.data import Source
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.inference.projection import project
 from oddsmith.misspec.limit import Limit, Model, Projection
@@ -113,9 +113,12 @@ def _require_interior(solution: Solution, unbounded: bool) -> None:
         inside = problem.domain.contains(np.array([eta.min() - margin, eta.max() + margin]))
     if not inside:
         raise OddsmithError(
-            f"The fitted model has no least-false value: under the {problem.link.name} link its "
-            f"means reach the end of what the {problem.family.name} family allows. Choose another "
-            'link or bounded covariates. For risk ratios, fit family="poisson".'
+            Advice(
+                f"The fitted model has no least-false value: under the {problem.link.name} link "
+                f"its means reach the end of what the {problem.family.name} family allows. Choose "
+                'another link or bounded covariates. For risk ratios, fit family="poisson".',
+                family="poisson",
+            )
         )
 
 

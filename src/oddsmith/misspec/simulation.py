@@ -13,7 +13,7 @@ import numpy as np
 from oddsmith import arguments, limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import OddsmithError, choose, listing
+from oddsmith.errors import Advice, OddsmithError, choose, listing
 from oddsmith.inference.distributions import critical_value, upper_point
 from oddsmith.inference.replicate_tests import TESTS, statistics
 from oddsmith.misspec.least_false import LeastFalse
@@ -268,10 +268,11 @@ class Simulation(Result):
         if self.separated and self.method == "firth":
             yield "Firth's estimates are finite under separation, so those replicates are averaged."
         elif self.separated:
-            yield (
+            yield Advice(
                 f"Separation left {text.count(self.separated, 'replicate')} with no finite "
                 "estimate. The means, spreads and coverages describe only the others, and so "
-                'understate the error. The tests count them all. method="firth" can average them.'
+                'understate the error. The tests count them all. method="firth" can average them.',
+                method="firth",
             )
         for kind, reason in reasons.items():
             if count := self.counts[kind]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import listing
+from oddsmith.errors import Advice, listing
 from oddsmith.families import Family
 from oddsmith.families.categories import Categories
 from oddsmith.models.ratios import are_ratios, ratio_notes
@@ -264,17 +264,19 @@ def notes(fit: FitCore) -> Iterator[str]:
         yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
     if record.weight_total is not None:
         total = f"{record.weight_total:,.1f}".removesuffix(".0")
-        yield (
+        yield Advice(
             f"The weights are taken as counts, so the rows stand for {total} observations. If they "
-            'are sampling weights, use cov="HC0".'
+            'are sampling weights, use cov="HC0".',
+            cov="HC0",
         )
     if record.robust:
         yield from record.robust.cautions()
     if record.fractional and not record.robust:
-        yield (
+        yield Advice(
             f"The response has fractional counts, for which the {fit.family.name} standard errors "
             "and AIC may not hold. For proportions or rates, give the denominator as weights=, "
-            "or use a quasi family."
+            "or use a quasi family.",
+            weights=None,
         )
 
 
@@ -309,7 +311,7 @@ def estimate_notes(fit: FitCore) -> Iterator[EstimateNote]:
             words += " Other estimates are their limits, and the degrees of freedom leave those"
             words += " rows out."
         can_firth = fit.family.name in ("binomial", "poisson")
-        words += ' For finite estimates, use method="firth".' * can_firth
+        words += Advice(' For finite estimates, use method="firth".', method="firth") * can_firth
         yield EstimateNote("separation", words)
     if record.pinned:
         yield EstimateNote(

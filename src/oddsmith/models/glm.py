@@ -13,7 +13,7 @@ from oddsmith.data.frames import Columns, check_same_order, matrix_source
 from oddsmith.design.case_control import check_prevalence
 from oddsmith.design.training import Training, prepare, with_prevalence
 from oddsmith.design.weights import unit_mean_weights
-from oddsmith.errors import DataError, OddsmithError, choose
+from oddsmith.errors import Advice, DataError, OddsmithError, choose
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.models.fit import Fit
 from oddsmith.models.record import make_record, matrix_columns
@@ -241,6 +241,10 @@ def _check_combination(family: Family, link: Link, firth: bool, arguments: dict[
         )
     if "exposure" in arguments and link.name not in ("log", "cloglog"):
         raise OddsmithError(
-            f"An exposure multiplies a rate, so it needs the log or cloglog link, not {link.name}. "
-            'Give link="log", or use offset=.'
+            Advice(
+                "An exposure multiplies a rate, so it needs the log or cloglog link, not "
+                f'{link.name}. Give link="log", or use offset=.',
+                link="log",
+                offset=None,
+            )
         )

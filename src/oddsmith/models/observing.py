@@ -12,7 +12,7 @@ from oddsmith.data import Source
 from oddsmith.design.blocks import Block
 from oddsmith.design.response import require
 from oddsmith.design.sizes import read_sizes
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Binomial, NegativeBinomial
 from oddsmith.families.distributions import has_distribution
 from oddsmith.inference.distributions import critical_value
@@ -36,8 +36,11 @@ def observation_limits(
     family = fit.family
     if not has_distribution(family):
         raise OddsmithError(
-            f"This {family.name} family gives only a mean and a variance, so it has no prediction "
-            'interval. Use interval="confidence", or a family with a distribution.'
+            Advice(
+                f"This {family.name} family gives only a mean and a variance, so it has no "
+                'prediction interval. Use interval="confidence", or a family with a distribution.',
+                interval="confidence",
+            )
         )
     role, other = ("trials", "weights") if isinstance(family, Binomial) else ("weights", "trials")
     if given[other] is not None:
@@ -61,7 +64,10 @@ def observation_limits(
                 f"column's name, as in {role}=1 or --{role} 1."
             )
     if role == "trials":
-        rule = "A prediction interval needs a whole number of trials. Give one as trials=."
+        rule = Advice(
+            "A prediction interval needs a whole number of trials. Give one as trials=.",
+            trials=None,
+        )
         require(~(np.abs(sizes - sizes.round()) > 1e-6), sizes, role, source.where, rule)
         sizes = sizes.round()
     return _spread(fit, level).limits(eta, std_error, sizes)

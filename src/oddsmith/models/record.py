@@ -16,6 +16,7 @@ from oddsmith.design.parameters import Parameters
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rows import Tally
 from oddsmith.design.training import Training
+from oddsmith.errors import Advice
 from oddsmith.families import Family, Link
 from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.present import text
@@ -66,9 +67,10 @@ class Robust:
             yield _REASONS[self.reason]
         is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
         if 0 < self.n_clusters < _FEW_CLUSTERS and not is_corrected:
-            yield (
+            yield Advice(
                 f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
-                'p-values too small. cov="CR2" allows for that.'
+                'p-values too small. cov="CR2" allows for that.',
+                cov="CR2",
             )
         if self.exact_rows:
             yield (

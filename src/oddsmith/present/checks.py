@@ -38,8 +38,8 @@ class Check(Formatted):
             tuple(row.message for row in findings if row.verdict == verdict and row.message)
             for verdict in ("problem", "caution")
         )
-        words = [f"Problem: {message}" for message in self.problems]
-        words += [f"Caution: {message}" for message in self.cautions]
+        words = ["Problem: " + message for message in self.problems]
+        words += ["Caution: " + message for message in self.cautions]
         super().__init__(columns, title, [*words, *notes])
 
     @property

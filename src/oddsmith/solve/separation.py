@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array, clean_product
-from oddsmith.errors import ConvergenceError
+from oddsmith.errors import Advice, ConvergenceError
 from oddsmith.solve.cone import Cone
 from oddsmith.solve.information import Information, Inverse, whole_core
 from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
@@ -75,8 +75,11 @@ def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Cone
     positive, inside = strictly_positive(walls)
     if not positive.all():
         raise ConvergenceError(
-            "The data are separated, or within rounding of it, and no estimate can be told from "
-            'an infinite one. Use method="firth", or simplify the model.'
+            Advice(
+                "The data are separated, or within rounding of it, and no estimate can be told "
+                'from an infinite one. Use method="firth", or simplify the model.',
+                method="firth",
+            )
         )
     return Cone(walls, inside / np.linalg.norm(inside)), directions
 

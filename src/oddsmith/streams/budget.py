@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from oddsmith import container
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.parallel import thread_count
 
 _DEFAULT = 10**9
@@ -66,9 +66,12 @@ class Budget:
         if n_bytes > room:
             limit = "the budget" if self.is_binding else "half of this machine's memory"
             raise OddsmithError(
-                f"{purpose} needs its rows in memory all at once: {_in_words(n_bytes)} or more, "
-                f"where {limit} is {_in_words(room)}. Fit again with a larger memory=, or to a "
-                "sample of the rows."
+                Advice(
+                    f"{purpose} needs its rows in memory all at once: {_in_words(n_bytes)} or "
+                    f"more, where {limit} is {_in_words(room)}. Fit again with a larger memory=, "
+                    "or to a sample of the rows.",
+                    memory=None,
+                )
             )
 
 

@@ -15,7 +15,7 @@ from oddsmith.design.categories.margins import Margins
 from oddsmith.design.clusters import Clusters
 from oddsmith.design.matrices import as_array, selection
 from oddsmith.design.training import Training
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import robust
 from oddsmith.inference.cluster_totals import cluster_totals
 from oddsmith.inference.clustered import members_of
@@ -31,8 +31,11 @@ def score_products(
     problem = cast(CategoryProblem, solution.problem)
     if robust.KINDS[kind]:
         raise OddsmithError(
-            f"{kind} needs one leverage for each row, which {problem.family.name} models do "
-            'not have. Use cov="HC1".'
+            Advice(
+                f"{kind} needs one leverage for each row, which {problem.family.name} models do "
+                'not have. Use cov="HC1".',
+                cov="HC1",
+            )
         )
     coef = problem.coordinates.to_stored(solution.position)
 

@@ -12,7 +12,7 @@ from oddsmith.design import focus as focusing
 from oddsmith.design.focus import Focus
 from oddsmith.design.language.values import Variable
 from oddsmith.design.population import Population, repeated
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.formula import column_names
 from oddsmith.inference.marginal.adjusted_means import additive_means, changed_means, observed_means
 from oddsmith.inference.marginal.averages import Averages
@@ -72,8 +72,11 @@ class Effects:
             reference, *others = focus.labels
             if not others:
                 raise OddsmithError(
-                    f"A comparison needs two or more values of {term!r}. To hold it at one, "
-                    "use at=."
+                    Advice(
+                        f"A comparison needs two or more values of {term!r}. To hold it at one, "
+                        "use at=.",
+                        at=None,
+                    )
                 )
             labels = [f"{other}{sign}{reference}" for other in others]
             return Effect(term, labels, self._means(focus), compares=True)

@@ -13,7 +13,7 @@ from oddsmith.design.training import Training
 from oddsmith.diagnostics.collinearity import inflation_factors
 from oddsmith.diagnostics.fitted import Fitted
 from oddsmith.diagnostics.residuals import Residuals
-from oddsmith.errors import listing
+from oddsmith.errors import Advice, listing
 from oddsmith.families import Binomial
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.models import describing
@@ -44,18 +44,21 @@ def about_estimates(fit: FitCore) -> Iterator[Finding]:
 
 def about_poisson_risks(fit: FitCore, fitted: Fitted) -> Iterator[Finding]:
     """A count family gives sound risk ratios, but only with a robust covariance."""
-    words = (
+    words = Advice(
         f"The response is only ever 0 or 1, which varies less than the {fit.family.name} family "
-        'assumes, so the standard errors are too large. Use cov="HC3", or the binomial family.'
+        'assumes, so the standard errors are too large. Use cov="HC3", or the binomial family.',
+        cov="HC3",
     )
     finding, verdict = Finding("binary response"), "problem"
     if fitted.may_be_survival:
         verdict = "caution"
-        words = (
+        words = Advice(
             "The response is only ever 0 or 1. If each exposure ends at the event, the poisson "
             "family is a sound survival model that takes the hazard to be constant within a row. "
             "If not, and the event cannot recur, the standard errors are too large: use "
-            'cov="HC3", or the binomial family with link="cloglog".'
+            'cov="HC3", or the binomial family with link="cloglog".',
+            cov="HC3",
+            link="cloglog",
         )
     yield finding if fit.record.robust else finding._replace(verdict=verdict, message=words)
 
@@ -81,10 +84,11 @@ def _influence(fit: FitCore, residuals: Residuals, is_overdispersed: bool) -> It
     distances = np.nan_to_num(residuals.cooks_distance())
     row = int(distances.argmax())
     scale = fitted.total(np.square(fitted.pearson)) / fitted.df_resid if is_overdispersed else 1
-    words = (
+    words = Advice(
         f"The estimates lean heavily on {row_name(fit.workings('A row')[0], row)}, whose Cook's "
         f"distance is {text.number(distances[row], 3)}. See influence(), and compare the fit "
-        "without it."
+        "without it.",
+        show="influence",
     )
     is_due = distances[row] > _LARGEST_DISTANCE * max(scale, 1)
     yield _caution(Finding("influence", None, distances[row]), is_due, words)
@@ -107,10 +111,11 @@ def _collinearity(fit: FitCore, residuals: Residuals) -> Iterator[Finding]:
     if inflations:
         worst = max(inflations, key=inflations.__getitem__)
         inflated = [term for term, value in inflations.items() if value > _LARGEST_INFLATION]
-        words = (
+        words = Advice(
             f"Other terms nearly determine {listing(inflated)}, which makes standard errors up to "
             f"{text.number(inflations[worst] ** 0.5, 2)} times as large. Predictions are unharmed. "
-            "See vif(), and drop or combine such terms."
+            "See vif(), and drop or combine such terms.",
+            show="vif",
         )
         yield _caution(Finding("collinearity", worst, inflations[worst]), bool(inflated), words)
 
@@ -119,10 +124,11 @@ def _events(fit: FitCore, fitted: Fitted) -> Iterator[Finding]:
     slopes = len(fitted.position) - fit.record.has_constant
     if isinstance(fit.family, Binomial) and slopes > 0 and fitted.has_whole_counts:
         rarer = min(fitted.total(fitted.weights * y) for y in (fitted.y, 1 - fitted.y))
-        words = (
+        words = Advice(
             f"The rarer outcome occurs only {text.count(rarer, 'time')}, for "
             f"{text.count(slopes, 'coefficient')}, so estimates tend to be too large. Use fewer "
-            'terms, or method="firth".'
+            'terms, or method="firth".',
+            method="firth",
         )
         is_due = rarer < _FEWEST_EVENTS * slopes and fit.record.method != "firth"
         yield _caution(Finding("events per coefficient", None, rarer / slopes), is_due, words)

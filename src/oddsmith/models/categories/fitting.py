@@ -8,7 +8,7 @@ from typing import Any
 from oddsmith.data import as_source
 from oddsmith.data.columns import label
 from oddsmith.design.training import prepare
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.families import LINKS, Link
 from oddsmith.families.categories import Categories, Multinomial, Ordinal
 from oddsmith.formula import Call
@@ -102,8 +102,11 @@ def _fit(
     response = parse_sides(formula)[0]
     if isinstance(response, Call) and response.function == "cbind":
         raise response.place.error(
-            f"The response of om.{family.name} is one column of categories. Give counts with a "
-            "row for each category, and name them as frequency=."
+            Advice(
+                f"The response of om.{family.name} is one column of categories. Give counts with a "
+                "row for each category, and name them as frequency=.",
+                frequency=None,
+            )
         )
     training = prepare(formula, as_source(data, memory), family, None, arguments)
     if family.ranked and not training.recipe.schema.intercept:

@@ -12,7 +12,7 @@ from oddsmith.data import Source
 from oddsmith.design.blocks import Blocks
 from oddsmith.design.layout import Layout
 from oddsmith.design.recipe import read_new_rows
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.inference.categories.prediction import Predicted
 from oddsmith.inference.categories.predictors import Predictors, fitted_limits
 from oddsmith.inference.distributions import critical_value
@@ -96,8 +96,11 @@ def _numbers(
     if interval is not None:
         if interval != "confidence" or scale == "class":
             raise OddsmithError(
-                'The only interval is interval="confidence", and a class has none. The '
-                "probabilities say how sure each class is."
+                Advice(
+                    'The only interval is interval="confidence", and a class has none. The '
+                    "probabilities say how sure each class is.",
+                    interval="confidence",
+                )
             )
         critical_value(level, fit.df_test)
     if unused := [r for r, value in overrides.items() if value is not None and r != "offset"]:

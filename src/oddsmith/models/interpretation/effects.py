@@ -16,7 +16,7 @@ from oddsmith.data import Column
 from oddsmith.design import ranges
 from oddsmith.design.focus import Focus, default_variables, focus_on, read_values, shown
 from oddsmith.design.population import Population, take
-from oddsmith.errors import OddsmithError, choose, listing, suggest
+from oddsmith.errors import Advice, OddsmithError, choose, listing, suggest
 from oddsmith.families import LINKS
 from oddsmith.families.categories import Categories
 from oddsmith.families.domain import domain_of
@@ -55,7 +55,9 @@ def effects_table(
     title = choose("measure", measure, TITLES)
     critical_value(level, fit.df_test)
     if measure == "odds_ratio" and not is_risk(fit.record):
-        raise OddsmithError(f'A {fit.family.name} mean has no odds. Use measure="ratio".')
+        raise OddsmithError(
+            Advice(f'A {fit.family.name} mean has no odds. Use measure="ratio".', measure="ratio")
+        )
     population = over.population
     held = _held(population, at)
     foci = _foci(population, variables, measure, held)
@@ -129,11 +131,19 @@ def _foci(
     for focus in foci:
         if focus.values is not None and focus.target in held:
             raise OddsmithError(
-                f"{focus.term!r} cannot be compared across its values and held at one too. "
-                "Leave it out of at=, or use by= for its effect within each of its groups."
+                Advice(
+                    f"{focus.term!r} cannot be compared across its values and held at one too. "
+                    "Leave it out of at=, or use by= for its effect within each of its groups.",
+                    by=None,
+                )
             )
     if not foci and measure != "prediction":
-        raise OddsmithError('There is no variable to give an effect of. Try measure="prediction".')
+        raise OddsmithError(
+            Advice(
+                'There is no variable to give an effect of. Try measure="prediction".',
+                measure="prediction",
+            )
+        )
     return foci
 
 
@@ -214,15 +224,16 @@ def _notes(
     if beyond := [name for name, column in given if ranges.outside(seen, name, column).any()]:
         yield f"Extrapolated: some values of {listing(beyond)} lie outside the fitted data."
     if jumping := [effect.term for effect in effects if effect.jumps]:
-        yield (
+        yield Advice(
             f"The slope in {listing(jumping)} leaves out any jumps that the formula makes. "
-            'measure="difference" includes them.'
+            'measure="difference" includes them.',
+            measure="difference",
         )
     if np.isnan(numbers["estimate"]).any():
         yield (
-            "An estimate is absent (NaN) where the fit does not determine it for every row: it needs an "
-            "empty cell, aliased columns that move apart, the slope of a separating variable, or "
-            "a value that the formula or link cannot take."
+            "An estimate is absent (NaN) where the fit does not determine it for every row: it "
+            "needs an empty cell, aliased columns that move apart, the slope of a separating "
+            "variable, or a value that the formula or link cannot take."
         )
     if strayed:
         yield (
@@ -233,7 +244,9 @@ def _notes(
         yield (
             "The fit is separated. Rows fitted perfectly count at their limits and add nothing to "
             "the standard errors, which are therefore too small."
-        ) + ' method="firth" avoids this.' * (not isinstance(fit.family, Categories))
+        ) + Advice(' method="firth" avoids this.', method="firth") * (
+            not isinstance(fit.family, Categories)
+        )
     if isinstance(fit.record.estimates.cone, RoundCone):
         yield (
             "A saved model knows only the middle of the divide between separated rows, so an "

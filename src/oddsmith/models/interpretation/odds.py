@@ -15,7 +15,7 @@ from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.schema import Part
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
 from oddsmith.models.categories.refusing import refuse_categories
@@ -89,7 +89,12 @@ def odds_table(
     )
     notes = [methods, *study.notes(ratio, adjusted.fit.record), *adjusted.tests.notes]
     if "separated" in statuses:
-        notes.append('A ratio of 0 or inf comes from separation. method="firth" gives finite ones.')
+        notes.append(
+            Advice(
+                'A ratio of 0 or inf comes from separation. method="firth" gives finite ones.',
+                method="firth",
+            )
+        )
     heading = f"{ratio[0].upper()}R ({100 * level:g}% CI)"
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     title = f"{ratio.capitalize()}s for {fit.record.outcome}"

@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith import arguments, limits
 from oddsmith.arrays import Integers
 from oddsmith.data.columns import label
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.families.categories import Multinomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.describing import event_name, is_risk, ratio_name
@@ -233,7 +233,9 @@ def profile(
         column = fit.coef.position(str(term))
     name, is_firth = fit.names[column], fit.record.method == "firth"
     if math.isnan(coef[column]):
-        raise OddsmithError(f"The data do not determine {name!r}. Choose another with term=.")
+        raise OddsmithError(
+            Advice(f"The data do not determine {name!r}. Choose another with term=.", term=None)
+        )
     interval = fit.confint("profile", level, terms=name)
     ends = np.array([interval["conf_low"][0], interval["conf_high"][0]])
     curve = profile_curve(fit.refits("A profile"), column, fit.se[column], ends, critical, null)

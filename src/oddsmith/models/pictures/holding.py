@@ -19,7 +19,7 @@ from oddsmith.design.language.values import Times, as_factor
 from oddsmith.design.population import Population, take
 from oddsmith.design.recipe import Recipe
 from oddsmith.design.rereading import given_rows, representative_rows
-from oddsmith.errors import OddsmithError, OddsmithWarning, suggest
+from oddsmith.errors import Advice, OddsmithError, OddsmithWarning, suggest
 from oddsmith.formula import Call, Name, column_names, parse_expression
 from oddsmith.inference.marginal.standardising import defined
 from oddsmith.models.core import FitCore
@@ -144,7 +144,9 @@ class Holding:
         if name in self.at:
             if len(value := read_values(rows, name, self.at[name])) > 1:
                 raise OddsmithError(
-                    f"at= holds {name!r} at one value. For several, add by={name!r}."
+                    Advice(
+                        f"at= holds {name!r} at one value. For several, add by={name!r}.", by=None
+                    )
                 )
             return value
         if any(

@@ -14,7 +14,7 @@ from oddsmith.design.focus import Focus, labels_of, read_values
 from oddsmith.design.language.values import Times
 from oddsmith.design.population import take
 from oddsmith.design.ranges import outside
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.formula import Name
 from oddsmith.models.pictures.holding import Holding
 from oddsmith.present.plots.curves import Scale
@@ -51,8 +51,11 @@ class Plan:
         along = holding.focus(x)
         if categories and (by or len(categories) > len(COLOURS)):
             raise OddsmithError(
-                f"The curves are those of the response's categories, up to {len(COLOURS)}, so "
-                "there is no by=. Hold a variable with at=, or try the forest plot."
+                Advice(
+                    f"The curves are those of the response's categories, up to {len(COLOURS)}, so "
+                    "there is no by=. Hold a variable with at=, or try the forest plot.",
+                    at=None,
+                )
             )
         by = _companion(holding, along) if by is None and not categories else by
         apart = None if by is None or by is False else _curves_of(holding, holding.focus(by))
@@ -159,6 +162,8 @@ def _scale(holding: Holding, x: Focus, xlim: Any) -> Scale:
         assert isinstance(given, Numbers)
         ends = given.values
     if len(ends) != 2 or not ends[0] < ends[1]:
-        raise OddsmithError(f"Give xlim= as two values of {x.term!r}, the lower first.")
+        raise OddsmithError(
+            Advice(f"Give xlim= as two values of {x.term!r}, the lower first.", xlim=None)
+        )
     places = np.union1d(np.linspace(ends[0], ends[1], 300), np.clip(seen, ends[0], ends[1]))
     return Scale(places, (), seen, column.seconds_per_unit if isinstance(column, Times) else None)

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Source
 from oddsmith.design.language.values import distinct_values
-from oddsmith.errors import DataError, OddsmithError
+from oddsmith.errors import Advice, DataError, OddsmithError
 
 COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
 
@@ -39,13 +39,20 @@ def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> st
     for name in [*suspects, *_beside_a_grid(columns, used)]:
         if not isinstance(source.column(name), Factor):
             raise DataError(
-                f'The column {name!r} may hold counts. If it does, give frequency="{name}". '
-                "If each row is one observation, give frequency=1."
+                Advice(
+                    f'The column {name!r} may hold counts. If it does, give frequency="{name}". '
+                    "If each row is one observation, give frequency=1.",
+                    frequency=name,
+                )
             )
     if len(used) > 1 and columns and all(_is_column_of_cells(columns.get(name)) for name in used):
         raise DataError(
-            "The columns seem to be those of a two-way table of counts. Give the counts as an "
-            "array, or give a row for each cell. If each row is one observation, give frequency=1."
+            Advice(
+                "The columns seem to be those of a two-way table of counts. Give the counts as an "
+                "array, or give a row for each cell. If each row is one observation, give "
+                "frequency=1.",
+                frequency=1,
+            )
         )
     return None
 

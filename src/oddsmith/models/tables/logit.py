@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.formula import quote
 from oddsmith.models.categories.fitting import multinomial
 from oddsmith.models.core import FitCore
@@ -88,8 +88,11 @@ class Logit(Result):
         self._outcome = f"each level of {axis.name} against {axis.levels[0]}"
         if event is not None:
             raise OddsmithError(
-                f"event= is for a response of two levels, and {axis.name!r} has {len(axis):,}. "
-                "Each is set against the first, which levels= chooses when fitting."
+                Advice(
+                    f"event= is for a response of two levels, and {axis.name!r} has {len(axis):,}. "
+                    "Each is set against the first, which levels= chooses when fitting.",
+                    levels=None,
+                )
             )
         if self.loglinear.model.linear or np.isnan(counts).any():
             raise OddsmithError(

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith import arguments, limits
 from oddsmith.arrays import Floats
 from oddsmith.data.columns import label
-from oddsmith.errors import DataError, OddsmithError, choose, listing
+from oddsmith.errors import Advice, DataError, OddsmithError, choose, listing
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.tables.counts import Axis, Counts, by_variable
 from oddsmith.models.tables.poisson import cell_model
@@ -116,8 +116,11 @@ def _scores(axis: Axis, given: Any) -> tuple[float, ...]:
         given = [by_level[level] for level in axis.levels if level in by_level]
     elif axis.ranks is None and (len(axis) > 2 or given is not None):
         raise DataError(
-            f"The levels of {axis.name!r} are text in no stated order: {levels}. Put them in "
-            "order with levels= when fitting, or give a score for each by name."
+            Advice(
+                f"The levels of {axis.name!r} are text in no stated order: {levels}. Put them in "
+                "order with levels= when fitting, or give a score for each by name.",
+                levels=None,
+            )
         )
     elif given is None:
         given = [1, 2] if axis.ranks is None else axis.ranks

@@ -13,7 +13,7 @@ from oddsmith.design.outcome import COUNT_FAMILIES
 from oddsmith.design.recipe import argument_node
 from oddsmith.design.training import Training
 from oddsmith.design.weights import outcome_weights, prior_weights
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.inference import robust
 from oddsmith.inference.clustered import Members, members_of
 from oddsmith.models.core import FitCore
@@ -105,11 +105,20 @@ def kind_of(cov: str | None, clusters: object) -> str | None:
     kind = choose("cov", cov.upper() if str(cov).upper() in kinds else cov, kinds)
     if kind == "model" and clusters is not None:
         raise OddsmithError(
-            'cov="model" takes the rows to be independent, and cluster= says that they are not. '
-            "Leave out one of the two."
+            Advice(
+                'cov="model" takes the rows to be independent, and cluster= says that they are '
+                "not. Leave out one of the two.",
+                cov="model",
+            )
         )
     if kind == "CR2" and clusters is None:
-        raise OddsmithError('cov="CR2" needs cluster=. For independent rows, use cov="HC2".')
+        raise OddsmithError(
+            Advice(
+                'cov="CR2" needs cluster=. For independent rows, use cov="HC2".',
+                cov="CR2",
+                cluster=None,
+            )
+        )
     return kind
 
 

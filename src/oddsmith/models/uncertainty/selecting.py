@@ -10,7 +10,7 @@ from typing import Any
 
 from oddsmith import arguments
 from oddsmith.design.schema import learn_schema
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference import subsets
 from oddsmith.inference.likelihood import log_likelihood
@@ -103,7 +103,12 @@ def select(
     if criterion is not None:
         choose("criterion", criterion, dict.fromkeys(("aic", "bic", "test")))
     if criterion == "test" and direction == "all":
-        raise OddsmithError('All subsets cannot be ranked by tests. Use criterion="aic" or "bic".')
+        raise OddsmithError(
+            Advice(
+                'All subsets cannot be ranked by tests. Use criterion="aic" or "bic".',
+                criterion="aic",
+            )
+        )
     alpha = arguments.number("alpha", alpha, 0, 1)
     if isinstance(model, Fit | LogLinear) == (data is not None) or (data is None and settings):
         raise OddsmithError("Give om.select either a fit alone, or a formula with its data.")
@@ -223,7 +228,10 @@ class _Models:
         if fit.record.robust or math.isnan(fit.loglik):
             why = "cannot use a robust covariance" if fit.record.robust else "does not exist"
             raise OddsmithError(
-                f'The {name.upper()} of this fit {why}. Use criterion="test", step by step.'
+                Advice(
+                    f'The {name.upper()} of this fit {why}. Use criterion="test", step by step.',
+                    criterion="test",
+                )
             )
         price = 2 if name == "aic" else math.log(self.sample_size)
 

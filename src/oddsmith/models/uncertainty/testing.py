@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.errors import NoSuchNameError, OddsmithError, choose, listing
+from oddsmith.errors import Advice, NoSuchNameError, OddsmithError, choose, listing
 from oddsmith.families.categories import Categories
 from oddsmith.models.core import FitCore
 from oddsmith.models.uncertainty.linear import with_sums_of_squares
@@ -58,8 +58,11 @@ class HypothesisTests(FitCore):
             if self.record.recipe.case_control and stated.feels(np.eye(len(self.names), 1)):
                 if test is not None and tester.method.statistic != "wald":
                     raise OddsmithError(
-                        "The likelihood knows nothing of the prevalence, on which the intercept "
-                        'rests. Use test="wald".'
+                        Advice(
+                            "The likelihood knows nothing of the prevalence, on which the "
+                            'intercept rests. Use test="wald".',
+                            test="wald",
+                        )
                     )
                 tester = self.tester("wald", "A test")
             result = tester.between(stated.holding(self.record.estimates.aliased))
@@ -249,14 +252,21 @@ def method_of(fit: FitCore, test: str | None) -> Method:
     statistic = choose("test", name, {"lr": "lr", "wald": "wald", "score": "score", "f": usual})
     if name == "f" and fit.df_test == math.inf:
         raise OddsmithError(
-            f"An F test is for an estimated dispersion, and the {fit.family.name} family's is "
-            f'fixed. Use test="{usual}"'
+            Advice(
+                f"An F test is for an estimated dispersion, and the {fit.family.name} family's is "
+                f'fixed. Use test="{usual}"',
+                test=usual,
+            )
             + ("." if isinstance(fit.family, Categories) else ", or a quasi family.")
         )
     if reason and statistic != "wald":
-        raise OddsmithError(f'test="{name}" does not apply: {reason}, or use test="wald".')
+        raise OddsmithError(
+            Advice(f'test="{name}" does not apply: {reason}, or use test="wald".', test="wald")
+        )
     if statistic == "score" and fit.record.method == "firth":
-        raise OddsmithError('A Firth fit has no score test. Use test="lr", which is penalised.')
+        raise OddsmithError(
+            Advice('A Firth fit has no score test. Use test="lr", which is penalised.', test="lr")
+        )
     return Method(statistic, fit.df_test if name == "f" else fit.degrees_of_freedom.of_wald_test)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import OddsmithError, listing, suggest
+from oddsmith.errors import Advice, OddsmithError, listing, suggest
 from oddsmith.inference.decomposition import COLLAPSIBLE, Decomposition, Steps
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.core import FitCore
@@ -114,9 +114,10 @@ def _notes(sampling: Sampling, modified: Sequence[str], lost: Sequence[str]) -> 
     if sampling.link.name in COLLAPSIBLE:
         yield f"The {sampling.link.name} link is collapsible."
     if sampling.is_rate and not sampling.robust:
-        yield (
+        yield Advice(
             "The exposure is taken as fixed. If each row is one sampled person, fit with "
-            'cov="HC0" for intervals that allow for the sampling of their covariates.'
+            'cov="HC0" for intervals that allow for the sampling of their covariates.',
+            cov="HC0",
         )
     if sample := sampling.training.recipe.case_control:
         yield f"Standardised to a population with a prevalence of {sample.prevalence:.6g}."
@@ -165,6 +166,9 @@ def _check(small: FitCore, large: FitCore) -> None:
     for fit in (small, large):
         if fit.status != "converged":
             raise OddsmithError(
-                f"The status of {fit.formula!r} is {fit.status!r}, so the change has no parts. "
-                'Under separation, fit both with method="firth".'
+                Advice(
+                    f"The status of {fit.formula!r} is {fit.status!r}, so the change has no parts. "
+                    'Under separation, fit both with method="firth".',
+                    method="firth",
+                )
             )

@@ -11,7 +11,7 @@ from oddsmith import arguments
 from oddsmith.arrays import Floats
 from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.families import Binomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.prediction import mean_of, on_fitted_rows
@@ -118,9 +118,10 @@ class Sensitivity(Result):
         if self._prevalence:
             design = f" All that is in the population, whose prevalence is {self._prevalence:.6g}."
         if self._is_exposure_fixed:
-            design = (
+            design = Advice(
                 " U varies within the exposure of each row. If a row is one person, with one U, "
-                'fit with cov="HC0".'
+                'fit with cov="HC0".',
+                cov="HC0",
             )
         return (
             "This assumes that the model would be right with U added as one linear term, with no "
@@ -147,8 +148,11 @@ def _column(fit: FitCore, term: str) -> int:
         raise OddsmithError("A sensitivity analysis is for a slope, in a model with an intercept.")
     if not fit.se[column] > 0:
         raise OddsmithError(
-            f"{term!r} has no finite estimate and standard error to adjust. "
-            'Under separation, fit with method="firth".'
+            Advice(
+                f"{term!r} has no finite estimate and standard error to adjust. "
+                'Under separation, fit with method="firth".',
+                method="firth",
+            )
         )
     return column
 
