@@ -29,8 +29,8 @@ added <- function(m, columns) {
   f <- (before - after) / df / (after / larger$df.residual)
   c(f, df, pf(f, df, larger$df.residual, lower.tail = FALSE))
 }
-spline_of <- function(x) {
-  shares <- c(.05, .35, .65, .95); k <- quantile(x, shares)
+spline_of <- function(x, repeats) {
+  shares <- c(.05, .35, .65, .95); k <- quantile(rep(x, rep_len(repeats, length(x))), shares)
   if (anyDuplicated(k)) k <- quantile(unique(x), shares)
   ns(x, knots = k[2:3], Boundary.knots = k[c(1, 4)])
 }
@@ -57,6 +57,9 @@ case <- function(data, formula, name, family, link = NULL, weights = NULL, curve
   h <- hatvalues(m); phi <- dispersion(m)
   # R divides a negative binomial's studentised residuals by a scale, though its dispersion is 1.
   student <- rstudent(m) * if (is.null(family)) influence(m)$sigma else 1
+  log_exposure <- if (is.null(m$offset) || m$family$link != "log") 0 else m$offset
+  # Knots go by the trials.
+  repeats <- if (grepl("binomial", m$family$family)) m$prior.weights else 1
   several <- length(attr(terms(m), "term.labels")) > 1 && !anyNA(coef(m))
   list(
     data = data, formula = formula, family = name, link = link, weights = weights,
@@ -68,8 +71,8 @@ case <- function(data, formula, name, family, link = NULL, weights = NULL, curve
     dfbetas = unname(dfbetas(m)) * sign(m$family$mu.eta(m$linear.predictors)),
     bounds = lapply(bounds(m, name), unname),
     gvif = if (several) as.matrix(suppressMessages(car::vif(m)))[, 1],
-    link_test = added(m, m$linear.predictors^2),
-    linearity = sapply(curved, function(x) added(m, spline_of(eval(str2lang(x), d))), simplify = FALSE))
+    link_test = added(m, (m$linear.predictors - log_exposure)^2),
+    linearity = sapply(curved, function(x) added(m, spline_of(eval(str2lang(x), d), repeats)), simplify = FALSE))
 }
 
 births <- "low ~ age + lwt + race + smoke"
@@ -137,7 +140,8 @@ performance <- list(
   grouped = scores(trials$y, predict(orings, trials, type = "response"), 2),
   counts = list(r2_deviance = 1 - sum(poisson()$dev.resids(rest$Claims, mu, 1)) / deviance(flat),
                 r2_mcfadden = 1 - sum(dpois(rest$Claims, mu, log = TRUE)) / as.numeric(logLik(flat)),
-                rmse = sqrt(mean((rest$Claims - mu)^2)), mae = mean(abs(rest$Claims - mu)),
+                rmse = sqrt(weighted.mean(((rest$Claims - mu) / rest$Holders)^2, rest$Holders)),
+                mae = weighted.mean(abs(rest$Claims - mu) / rest$Holders, rest$Holders),
                 calibration_intercept = log(sum(rest$Claims) / sum(mu))))
 
 # Dean and Lawless's adjusted score statistic, and the outlier test of car.

@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
 from oddsmith.design.clusters import cluster_input
+from oddsmith.design.exposure import is_log
 from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.recipe import (
     argument_input,
@@ -21,7 +22,7 @@ from oddsmith.design.recipe import (
 from oddsmith.design.response import Response, Where, read_counts, read_response, require
 from oddsmith.design.rows import Input, Tally, usable_rows
 from oddsmith.errors import OddsmithError
-from oddsmith.families import Family
+from oddsmith.families import Family, Poisson
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
 
 
@@ -58,8 +59,8 @@ class Request:
         """All that is evaluated but the clusters, in the order in which `read` does it."""
         yield from (node for role, node in self.nodes.items() if node and role != "cluster")
         yield self.formula.response
-        yield from (self.formula.variables[position] for position in self.used)
         yield from self.formula.offsets
+        yield from (self.formula.variables[position] for position in self.used)
 
     def names_in(self, source: Source) -> list[str]:
         """The columns that are mentioned, as the source spells them. `pi` need not be one."""
@@ -81,11 +82,30 @@ class Request:
         weightless = _weightless(outcomes, extras)
         if weightless is not None:
             evaluator.counts = np.where(weightless, 0.0, 1.0 if counts is None else counts)
-        predictors = [input_of(evaluator, formula.variables[position]) for position in self.used]
         offsets = [numeric_input(evaluator, node) for node in formula.offsets]
+        evaluator.sizes = lambda: self._sizes(outcomes, offsets, extras)
+        predictors = [input_of(evaluator, formula.variables[position]) for position in self.used]
         everything = [*outcomes, *predictors, *offsets, *extras.values()]
         kept, tally = usable_rows([*everything, *filter(None, [grouping])], weightless, source)
         return Inputs(outcomes, predictors, offsets, extras, grouping, kept, tally, source.where)
+
+    def _sizes(
+        self, outcomes: list[Input], offsets: list[Input], extras: dict[str, Input]
+    ) -> tuple[Floats | None, bool]:
+        """What adds up when rows are pooled: trials, or with the flag set a Poisson exposure."""
+        sizes = [extras["trials"].numbers] if "trials" in extras else []
+        if len(outcomes) > 1:
+            sizes = [outcomes[0].numbers + outcomes[1].numbers]
+        if is_exposure := isinstance(self.family, Poisson):
+            sizes = [extras[role].numbers for role in ("weights", "exposure") if role in extras]
+            nodes = [*self.formula.offsets, self.nodes.get("offset")]
+            pairs = zip(nodes, [*offsets, extras.get("offset")], strict=True)
+            sizes += [
+                np.exp(item.numbers) for node, item in pairs if node and item and is_log(node)
+            ]
+        if not sizes:
+            return None, False
+        return np.nan_to_num(np.prod(sizes, axis=0), posinf=0), is_exposure
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,19 @@ class Groups:
     @classmethod
     def of(cls, outcomes: Outcomes, count: int) -> Groups:
         # Binomial trials count one each, so grouped data give what their single trials would.
-        is_binomial = isinstance(outcomes.family, Binomial)
-        each = outcomes.trial_weights if is_binomial else outcomes.rows.replicates().each_weight
-        sizes = np.maximum(outcomes.by_rank(np.ones(len(outcomes.y)) / each).round(), 1)
-        shares = np.arange(1, min(count, int(sizes.sum()))) / min(count, sizes.sum())
-        # The rank of the value at or just below each of R's quantiles.
-        ranks = np.floor(shares * (sizes.sum() - 1) + 1e-9)
-        starts = np.unique(np.append(0, sizes.cumsum().searchsorted(ranks + 1) + 1))
+        ones = np.ones(len(outcomes.y))
+        if isinstance(outcomes.family, Binomial):
+            sizes = np.maximum(outcomes.by_rank(ones / outcomes.trial_weights).round(), 1)
+            shares = np.arange(1, min(count, int(sizes.sum()))) / min(count, sizes.sum())
+            # The rank of the value at or just below each of R's quantiles.
+            ends = sizes.cumsum().searchsorted(np.floor(shares * (sizes.sum() - 1) + 1e-9) + 1)
+        else:
+            # Equal shares of weight × exposure, in whatever unit. A group ends where it first
+            # completes a share.
+            sizes = outcomes.by_rank(ones * outcomes.exposure)
+            completed = np.floor(min(count, 1e15) * (sizes.cumsum() / sizes.sum() + 1e-10))
+            ends = np.flatnonzero(np.diff(completed, prepend=0))
+        starts = np.unique(np.append(0, ends + 1))
         return cls(outcomes, starts[starts < len(sizes)])
 
     def total(self, values: Floats | float) -> Floats:
@@ -47,9 +53,12 @@ class Groups:
 
 
 def calibration_table(groups: Groups, dispersion: float, z: float) -> dict[str, Floats]:
-    """Each group's mean prediction and mean response, with an interval for the latter."""
+    """Each group's mean prediction and mean response, with an interval for the latter.
+
+    With an exposure they are rates, and `size` is the group's exposure.
+    """
     outcomes, family = groups.outcomes, groups.outcomes.family
-    size = groups.total(1.0)
+    size = groups.total(outcomes.exposure)
     predicted, observed = groups.total(outcomes.mu) / size, groups.total(outcomes.y) / size
     if isinstance(family, Binomial):
         effective = size**2 / groups.total(outcomes.trial_weights) / dispersion
@@ -95,10 +104,12 @@ def recalibration(outcomes: Outcomes, z: float) -> Iterator[Measure]:
     """What would correct the predictions: a shift of η, and a factor on it. Ideally 0 and 1."""
     finite = np.isfinite(outcomes.eta)
     rows, eta = outcomes.rows.take(finite), outcomes.eta[finite]
-    ones, own = np.ones(len(eta)), eta if rows.offset is None else eta - rows.offset
+    # An exposure is known, and no part of the prediction that is to be corrected.
+    offset = None if outcomes.log_exposure is None else outcomes.log_exposure[finite]
+    ones, own = np.ones(len(eta)), eta if offset is None else eta - offset
     for name, block, columns, start in (
         ("calibration_intercept", replace(rows, offset=eta), [ones], [0.0]),
-        ("calibration_slope", rows, [ones, own], [0.0, 1.0]),
+        ("calibration_slope", replace(rows, offset=offset), [ones, own], [0.0, 1.0]),
     ):
         estimate = std_error = math.nan
         if len(eta) > len(start):

@@ -17,6 +17,7 @@ from oddsmith.design.language.bases import Sample
 from oddsmith.design.matrices import Entries
 from oddsmith.design.schema import Schema
 from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
+from oddsmith.families import Binomial, Poisson
 from oddsmith.inference.clustered import Members
 from oddsmith.inference.distributions import upper_tail
 from oddsmith.parallel import in_threads
@@ -105,10 +106,10 @@ def _robust_score(fitted: Fitted, name: str, columns: Floats, units: Members | b
 
 
 def link_score(fitted: Fitted, robust: Members | bool = False) -> Score:
-    """Pregibon's test: whether η² adds to the model."""
+    """Pregibon's test: whether η² adds to the model. For counts, η is the log rate."""
     fitted.require_freedom("The link test")
     eta, offset, root, centre = fitted.eta, fitted.offset, np.sqrt(fitted.working), 0.0
-    if fitted.may_be_survival:
+    if fitted.models_rates or fitted.may_be_survival:
         eta, offset = eta - offset, np.zeros(1)
     if np.abs(fitted.projection(root) - root).max() <= 1e-8 * root.max():
         # With a constant in the model, centring keeps digits. Of the cross term that it brings
@@ -126,6 +127,21 @@ def link_score(fitted: Fitted, robust: Members | bool = False) -> Score:
     return score
 
 
+def exposure_score(fitted: Fitted, robust: Members | bool = False) -> Score:
+    """Whether counts are in proportion to their exposure: the test for adding the offset."""
+    what = "The test of the exposure"
+    fitted.require_freedom(what)
+    if not fitted.models_rates or fitted.may_be_survival or not np.ptp(fitted.offset):
+        raise NotApplicableError(f"{what} is for counts in unequal exposures that are fixed.")
+    if robust:
+        score = _robust_score(fitted, "exposure", fitted.offset[None], robust)
+    else:
+        score = _scores(fitted, ["exposure"], lambda _, rows: fitted.offset[None, None, rows])[0]
+    if not score.df:
+        raise NotApplicableError(f"{what} has nothing to test: the model has it as a predictor.")
+    return score
+
+
 def linearity_scores(fitted: Fitted, schema: Schema, robust: Members | bool = False) -> list[Score]:
     """For each term that is one numeric column, whether a spline in it adds to the model."""
     fitted.require_freedom("The linearity test")
@@ -136,14 +152,14 @@ def linearity_scores(fitted: Fitted, schema: Schema, robust: Members | bool = Fa
         for term, label, first in zip(schema.terms, schema.term_labels, firsts, strict=False)
         if len(term) == 1 and schema.predictors[term[0].predictor].size == 1
     }
-    counts = None if fitted.count == len(fitted) else fitted.frequency
+    counts, are_exposures = _sizes(fitted)
     designs = list(fitted.each(lambda block, _: fitted.own_design(block)))
 
     def values_at(place: int) -> Floats:
         return np.concatenate([design.dense[place] for design in designs])
 
     def knots_at(place: int) -> Floats | None:
-        return _knots(Sample(values_at(place), counts))
+        return _knots(Sample(values_at(place), counts, are_exposures))
 
     found = zip(places, in_threads(knots_at, list(places.values())), strict=True)
     knots = {label: values for label, values in found if values is not None}
@@ -162,6 +178,20 @@ def linearity_scores(fitted: Fitted, schema: Schema, robust: Members | bool = Fa
         return np.array([_bends(dense[places[label]], at) for label, at in knots.items()])
 
     return _scores(fitted, list(knots), splines)
+
+
+def _sizes(fitted: Fitted) -> tuple[Floats | None, bool]:
+    """What each row counts for in placing knots, so that pooling rows moves none.
+
+    That is its trials, its exposure (and then the flag is set) or its frequency.
+    """
+    family = fitted.problem.family
+    is_weighted = bool(np.any(fitted.weights != 1))
+    if isinstance(family, Poisson) and fitted.models_rates and (is_weighted or fitted.offset.any()):
+        return fitted.frequency * fitted.weights * np.exp(fitted.offset - fitted.offset.max()), True
+    if isinstance(family, Binomial) and is_weighted and fitted.has_whole_counts:
+        return fitted.frequency * fitted.weights.round(), False
+    return None if fitted.count == len(fitted) else fitted.frequency, False
 
 
 def _knots(sample: Sample) -> Floats | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,13 @@ from oddsmith.data import Source
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.case_control import CaseControl
 from oddsmith.design.encoding import Encoded
+from oddsmith.design.exposure import Exposure, scales_mean
 from oddsmith.design.matrix import Design
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.recipe import Recipe, read_new_rows
+from oddsmith.design.rereading import fitted_rows, read_population
 from oddsmith.design.response import require
+from oddsmith.design.training import Training
 from oddsmith.diagnostics.fitted import NotApplicableError, direction_of, is_whole
 from oddsmith.diagnostics.new_responses import read_responses
 from oddsmith.errors import DataError
@@ -38,6 +41,8 @@ class Outcomes:
     left_out: int = 0
     # For rows that were sampled on the outcome. `eta` is then that of such rows.
     case_control: CaseControl | None = None
+    # The part of the offset that is the logarithm of an exposure, if there is one.
+    log_exposure: Floats | None = None
 
     @property
     def y(self) -> Floats:
@@ -47,6 +52,18 @@ class Outcomes:
     def weights(self) -> Floats:
         """Prior weight × trials × frequency."""
         return self.rows.weigh(np.ones(len(self.eta)))
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether each mean is an exposure times a rate. A probability is not."""
+        return self.log_exposure is not None and scales_mean(self.family, self.link)
+
+    @cached_property
+    def exposure(self) -> Floats | float:
+        """What turns a row's rate into its mean."""
+        return (
+            np.exp(self.log_exposure) if self.log_exposure is not None and self.has_rates else 1.0
+        )
 
     @cached_property
     def trial_weights(self) -> Floats | float:
@@ -71,11 +88,14 @@ class Outcomes:
 
     @cached_property
     def ranking(self) -> tuple[Integers, Integers]:
-        """The rows by rising mean, and where in that order each run of equal means starts."""
+        """The rows by rising mean or rate, and where in that order each run of ties starts."""
         finite = self.eta[np.isfinite(self.eta)]
-        order = np.argsort(direction_of(self.link, finite) * self.eta)
+        shift = self.log_exposure if self.log_exposure is not None and self.has_rates else 0.0
+        eta = self.eta - shift
+        order = np.argsort(direction_of(self.link, finite) * eta)
         # Equal rows can differ in the last digits of η, and must still be tied.
-        eta, typical = self.eta[order], np.abs(finite).sum() / max(len(finite), 1)
+        eta = eta[order]
+        typical = np.abs(finite).sum() / max(len(finite), 1) + np.abs(shift).max()
         rounding = 1e-13 * (typical + np.abs(np.nan_to_num(eta[1:], posinf=0, neginf=0)))
         return order, np.flatnonzero(np.append(True, np.abs(np.diff(eta)) > rounding))
 
@@ -149,4 +169,27 @@ def new_outcomes(model: Model, source: Source, given: Mapping[str, object]) -> O
         None if new.offset is None else offset[kept],
         **optional,
     )
-    return Outcomes(model.family, model.link, rows, eta[kept], int((~kept).sum()))
+    log_exposure = None
+    if exposure := Exposure.of(model.recipe, model.family, model.link):
+        population = read_population(model.recipe, source, given, np.flatnonzero(kept))
+        log_exposure = exposure.logarithm(population)
+    return Outcomes(
+        model.family, model.link, rows, eta[kept], int((~kept).sum()), log_exposure=log_exposure
+    )
+
+
+def with_exposure(outcomes: Outcomes, training: Training) -> Outcomes:
+    """The fitted rows' outcomes, with their exposure told apart from any other offset."""
+    exposure = Exposure.of(training.recipe, outcomes.family, outcomes.link)
+    if exposure is None or not exposure.has_other_offsets:
+        return replace(outcomes, log_exposure=outcomes.rows.offset if exposure else None)
+    # The blocks hold only the sum of the offsets, and may have collapsed rows that share it.
+    population, places = (
+        fitted_rows(training, {}),
+        training.encoded.by_row(np.arange(len(outcomes.y))),
+    )
+    rows = replace(
+        outcomes.rows.take(places), weights=population.weights, frequency=training.frequency
+    )
+    log_exposure = exposure.logarithm(population)
+    return replace(outcomes, rows=rows, eta=outcomes.eta[places], log_exposure=log_exposure)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import entr
 
 from oddsmith.diagnostics.discrimination import Measure, auc
-from oddsmith.diagnostics.fitted import NotApplicableError
+from oddsmith.diagnostics.fitted import NotApplicableError, is_whole
 from oddsmith.diagnostics.outcomes import Outcomes
 from oddsmith.families import Binomial
 
@@ -17,14 +17,21 @@ from oddsmith.families import Binomial
 def measures(outcomes: Outcomes, null_deviance: float, z: float) -> Iterator[Measure]:
     """Every measure that the family has."""
     y, mu, rows, family = outcomes.y, outcomes.mu, outcomes.rows, outcomes.family
-    size, deviance = outcomes.weights.sum(), np.float64(outcomes.deviance)
-    yield Measure("r2_deviance", 1 - deviance / null_deviance)
+    size, deviance = np.sum(outcomes.weights * outcomes.exposure), np.float64(outcomes.deviance)
     is_binomial = isinstance(family, Binomial)
     if is_binomial:
         # That of the single trials, so that it makes no difference how they are grouped.
         saturated = -rows.total(entr(y) + entr(1 - y))
+    elif family.counts:
+        saturated = family.likelihood(lambda function: [function(rows.replicates())], 0.0).loglik
     else:
-        saturated = family.saturated_loglik(rows.replicates(), 1.0) if family.counts else np.nan
+        saturated = np.nan
+    # Grouping trials takes the same amount from both deviances. A true fraction has no trials.
+    are_trials = is_binomial and (
+        rows.trials is not None or is_whole(y * rows.replicates().each_weight)
+    )
+    within_rows = -2 * saturated if are_trials else 0.0
+    yield Measure("r2_deviance", 1 - (deviance + within_rows) / (null_deviance + within_rows))
     if family.counts:
         null_loglik, gain = saturated - null_deviance / 2, null_deviance - deviance
         n = size if is_binomial else rows.count()
@@ -42,5 +49,5 @@ def measures(outcomes: Outcomes, null_deviance: float, z: float) -> Iterator[Mea
         yield Measure("log_loss", (deviance / 2 - saturated) / size)
     else:
         yield Measure("mean_deviance", deviance / size)
-        yield Measure("rmse", np.sqrt(rows.total(np.square(y - mu)) / size))
+        yield Measure("rmse", np.sqrt(rows.total(np.square(y - mu) / outcomes.exposure) / size))
         yield Measure("mae", rows.total(np.abs(y - mu)) / size)

@@ -17,6 +17,8 @@ class Sample:
 
     values: Floats
     counts: Floats | None = None
+    # Whether the counts are amounts of exposure, whose unit must make no difference.
+    is_continuous: bool = False
 
     @cached_property
     def size(self) -> float:
@@ -44,7 +46,8 @@ class Sample:
 
     def within(self, low: float, high: float) -> "Sample":
         inside = (self.values >= low) & (self.values <= high)
-        return Sample(self.values[inside], None if self.counts is None else self.counts[inside])
+        counts = None if self.counts is None else self.counts[inside]
+        return Sample(self.values[inside], counts, self.is_continuous)
 
     def distinct(self, most: int) -> Floats:
         """The distinct values, or so many of them."""
@@ -56,10 +59,14 @@ class Sample:
         if self.counts is None:
             return np.sort(self.values)[ranks.astype(np.intp)]
         order = np.argsort(self.values)
-        return self.values[order[np.cumsum(self.counts[order]).searchsorted(ranks + 1)]]
+        return self.values[order[np.cumsum(self.counts[order]).searchsorted(ranks, "right")]]
 
     def quantiles(self, shares: Floats) -> list[float]:
-        """R's default quantiles."""
+        """R's default quantiles, or for exposures the inverse of their distribution function."""
+        if self.is_continuous:
+            # A share that falls between two values, but for rounding, gets their mean.
+            ranks = np.minimum(np.add.outer([-1e-9, 1e-9], shares), 1 - 1e-9) * self.size
+            return self.ranked(np.maximum(ranks, 0)).mean(axis=0).tolist()
         position = shares * (self.size - 1)
         # A quantile that falls on a value must be that value, however its share was rounded.
         nearest = np.rint(position)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -85,6 +85,8 @@ class Evaluator:
         self.memory = Memory() if memory is None else memory
         # How many times each row counts in what is learned; None for once each.
         self.counts: Floats | None = None
+        # Each row's trials or exposure, if any, and whether it is the latter. Knots go by them too.
+        self.sizes: Callable[[], tuple[Floats | None, bool]] = lambda: (None, False)
         self.columns: dict[str, Column] = {}
         # The rows that calls have made missing on purpose, by the text of the call.
         self.marked_missing: dict[str, Mask] = {}

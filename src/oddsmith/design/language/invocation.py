@@ -215,7 +215,12 @@ class Invocation:
 
     def sample(self, x: Floats) -> Sample:
         """The values that count."""
-        counts = self.context.counts
+        counts, is_continuous = self.context.counts, False
+        # Knots change the fitted curve. Centres and polynomials change only its coefficients.
+        if self.node.function in ("ns", "bs"):
+            sizes, is_continuous = self.context.sizes()
+            if sizes is not None:
+                counts = sizes if counts is None else counts * sizes
         if counts is None and len(x) and np.isfinite(x.sum()):
             return Sample(x)
         usable = ~np.isnan(x) if counts is None else ~np.isnan(x) & (counts > 0)
@@ -223,7 +228,7 @@ class Invocation:
             where = self.context.source.where(int(infinite.argmax()))
             name = self.node.children[0].label
             raise DataError(f"{name!r} is infinite in {where}. Correct or remove that row.")
-        return Sample(x[usable], None if counts is None else counts[usable])
+        return Sample(x[usable], None if counts is None else counts[usable], is_continuous)
 
 
 @lru_cache(maxsize=256)

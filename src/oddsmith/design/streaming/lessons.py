@@ -168,6 +168,10 @@ class _StreamedSample(Sample):
     def size(self) -> float:
         return self.pieces.fold(lambda piece: piece.size, operator.add)
 
+    @cached_property
+    def is_continuous(self) -> bool:  # type: ignore[override]
+        return self.pieces.fold(lambda piece: piece.is_continuous, operator.or_)
+
     def total(self, term: Callable[[Floats], Floats]) -> Any:
         return self.pieces.fold(lambda piece: piece.total(term), operator.add)
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from oddsmith.models.core import FitCore
 
 # The most kinds of test that can apply to one model.
-_MOST_KINDS = 7
+_MOST_KINDS = 8
 
 
 class _Trial(NamedTuple):
@@ -135,7 +135,7 @@ class _Review:
 
     def kinds(self) -> list[Callable[[], Iterator[_Trial]]]:
         """The tests that can say something. Those that trust the variance need it to be right."""
-        of_mean = [self.linearity, self.link]
+        of_mean = [self.linearity, self.link, self.exposure]
         if self.models_risk:
             return of_mean
         if self.is_overdispersed:
@@ -220,13 +220,19 @@ class _Review:
         if isinstance(self.family, Binomial):
             links = ["logit", "cloglog", "probit"]
         last = f"; then try another link ({listing(other for other in links if other != name)})"
-        if self.fitted.may_be_survival:
+        if name == "log" and np.ptp(self.fitted.offset):  # which no other link makes a rate of
             last = ""
-        elif name == "log" and np.ptp(self.fitted.offset):  # which no other link makes a rate of
-            last = "; then see whether the mean is really in proportion to the exposure"
         message = (
             f"The response bends away from the {name} link at high or low predictions. Mend any "
             f"curved term first, and look for an interaction{last}."
+        )
+        yield _Trial(score.test(self.fitted, self._scaled), message)
+
+    def exposure(self) -> Iterator[_Trial]:
+        score = curvature.exposure_score(self.fitted, self.units)
+        message = (
+            "The mean count is not in proportion to the exposure. Add the exposure's logarithm "
+            "as a predictor, or look for what sets the large exposures apart."
         )
         yield _Trial(score.test(self.fitted, self._scaled), message)
 

@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from oddsmith.diagnostics.outcomes import Outcomes
 
 _ROLES = dict.fromkeys(("trials", "weights", "frequency", "offset", "exposure", "prevalence"))
+_OF_RATES = "These are rates for each unit of exposure, and a group's size is its exposure."
+_OF_ROWS = (
+    "The errors are those of each row's rate, weighted by its exposure. They and the pseudo R² "
+    "compare models of the same rows only."
+)
 
 
 class Scoring(FitCore):
@@ -35,7 +40,12 @@ class Scoring(FitCore):
 
     def _outcomes(self, new: Any, given: dict[str, Any]) -> Outcomes:
         from oddsmith.diagnostics.case_control import as_sample
-        from oddsmith.diagnostics.outcomes import Model, fitted_outcomes, new_outcomes
+        from oddsmith.diagnostics.outcomes import (
+            Model,
+            fitted_outcomes,
+            new_outcomes,
+            with_exposure,
+        )
 
         for role in given:
             choose("argument", role, _ROLES)
@@ -44,7 +54,7 @@ class Scoring(FitCore):
             if given:
                 raise OddsmithError(f"{next(iter(given))}= goes with new data, so give those too.")
             training, solution = self.workings("Measuring the fitted rows")
-            outcomes = fitted_outcomes(training.encoded, solution)
+            outcomes = with_exposure(fitted_outcomes(training.encoded, solution), training)
             return replace(outcomes, case_control=training.recipe.case_control)
         record = self.record
         described = self.formula, record.outcome, self.family, self.link
@@ -111,7 +121,10 @@ class Scoring(FitCore):
     def calibration(
         self, new: Any = None, *, groups: int = 10, level: float = 0.95, **given: Any
     ) -> Table:
-        """The mean `predicted` and `observed` response, in groups of rising prediction."""
+        """The mean `predicted` and `observed` response, in groups of rising prediction.
+
+        With an exposure they are rates, and the groups have equal exposure, which is their `size`.
+        """
         from oddsmith.diagnostics.calibration import Groups, calibration_table
         from oddsmith.diagnostics.case_control import calibration_in_population
 

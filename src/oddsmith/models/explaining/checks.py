@@ -12,7 +12,7 @@ from oddsmith.present.explanation import Explanation
 from oddsmith.present.table import Table
 
 _FITS = "the model gives the right mean and variance for every covariate pattern"
-_PATTERNS = "the number of covariate patterns (distinct rows of variables) less the coefficients"
+_PATTERNS = "the number of covariate patterns (rows, if not pooled) less the coefficients"
 _CELLS = "the number of cells with a fitted count above 0, less the parameters that they determine"
 _STRUCTURE = "the table has the model's structure"
 _UNRELATED = "the outcome and the exposure are independent within every stratum"
@@ -39,6 +39,11 @@ _TESTS = {
     "link": (
         "the link is right, so that the square of the linear predictor would add nothing",
         "that of the score test for adding the square",
+        "the one column that is added",
+    ),
+    "exposure": (
+        "the mean count is in proportion to the exposure",
+        "that of the score test for freeing the offset's coefficient from 1",
         "the one column that is added",
     ),
     "linearity": (

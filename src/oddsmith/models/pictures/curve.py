@@ -115,7 +115,9 @@ class _Observed:
 
     @property
     def _is_adjusted(self) -> bool:
-        return bool(self.plan.held or self._by_quantity)
+        holding = self.plan.holding
+        in_rates = holding.in_exposures if np.ndim(holding.sizes) else set()
+        return bool(self.plan.held.keys() - in_rates or self._by_quantity)
 
     @property
     def _is_grouped(self) -> bool:
@@ -141,6 +143,8 @@ class _Observed:
             return None, None
         weights = self.plan.holding.population.weights[rows]
         x, y, mu = self.x[rows], self.y[rows], self.mu[rows]
+        if np.ndim(sizes := self.plan.holding.sizes) and (self.plan.exposures or self._is_adjusted):
+            y, mu = ((values / sizes)[rows] for values in (self.y, self.mu))
         if self.plan.categories:
             y, mu = 1.0 * (y == index), mu[:, index]
         groups: Integers

@@ -14,6 +14,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Numbers
 from oddsmith.data.frames import Columns
+from oddsmith.design.exposure import Exposure
 from oddsmith.design.focus import Focus, focus_on, read_values
 from oddsmith.design.language.values import Times, as_factor
 from oddsmith.design.population import Population, take
@@ -39,7 +40,12 @@ def holding_for(fit: FitCore, at: Any) -> Holding:
         training = fit.workings("A curve")[0]
     except OddsmithError:
         return Holding(_stand_in_rows(fit.record.recipe, at), at, False)
-    return Holding(representative_rows(training, {}), at, True)
+    rows = representative_rows(training, {})
+    exposure = Exposure.of(rows.recipe, fit.family, fit.link)
+    if exposure is None or not exposure.scales_mean:
+        return Holding(rows, at, True)
+    sizes = np.exp(exposure.logarithm(rows))
+    return Holding(replace(rows, weights=rows.weights * sizes), at, True, sizes)
 
 
 def _stand_in_rows(recipe: Recipe, at: Mapping[str, Any]) -> Population:
@@ -87,6 +93,8 @@ class Holding:
     at: Mapping[str, Any]
     # Whether those are the fitted rows.
     is_real: bool
+    # Each row's exposure, which its weight includes.
+    sizes: Floats | float = 1.0
 
     def __post_init__(self) -> None:
         for name in self.at:

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from oddsmith import limits
+from oddsmith.design.exposure import Exposure
 from oddsmith.errors import OddsmithError
 from oddsmith.models.describing import is_risk, mean_name
-from oddsmith.models.pictures.residuals import survival_note
 from oddsmith.present import text
 from oddsmith.present.plots import performance
 from oddsmith.present.plots.picture import Picture
@@ -43,25 +43,32 @@ def calibration(fit: Fit, new: Any = None, groups: int = 10, level: float = 0.95
     return Picture(
         partial(performance.group_means, *columns, 1),
         table.title,
-        f"Predicted {mean_name(fit.record)}",
-        "Observed proportion" if is_risk(fit.record) else "Observed mean",
+        f"Predicted {_predicted(fit)}",
+        "Observed proportion" if is_risk(fit.record) else f"Observed {_predicted(fit)}",
         notes,
     )
 
 
 def binned(fit: Fit, new: Any = None, groups: int | None = None, level: float = 0.95) -> Picture:
     """The mean response residual, in groups of rising prediction."""
-    groups = min(max(math.isqrt(fit.nobs), 10), 50) if groups is None else groups
+    groups = min(max(math.isqrt(round(fit.sample_size)), 10), 50) if groups is None else groups
     table, notes = _groups(fit, new, groups, level)
     x = table["predicted"]
     gaps = table["observed"] - x, table["conf_low"] - x, table["conf_high"] - x
     return Picture(
         partial(performance.group_means, x, *gaps, 0),
         f"Binned residuals on {'the fitted data' if new is None else 'new data'}",
-        f"Predicted {mean_name(fit.record)}",
+        f"Predicted {_predicted(fit)}",
         "Observed less predicted",
         notes,
     )
+
+
+def _predicted(fit: Fit) -> str:
+    exposure = Exposure.of(fit.record.recipe, fit.family, fit.link)
+    if exposure and exposure.scales_mean:
+        return f"rate of {fit.record.outcome.name} per unit of {exposure.label}"
+    return mean_name(fit.record)
 
 
 def _groups(fit: Fit, new: Any, groups: int, level: float) -> tuple[Table, list[str]]:
@@ -72,7 +79,7 @@ def _groups(fit: Fit, new: Any, groups: int, level: float) -> tuple[Table, list[
         f"{text.count(len(table), 'group')} of like predictions. "
         f"Intervals that miss the line are red, as about {100 * (1 - level):g}% do by chance."
     )
-    return table, [note, *_notes(fit, table), *survival_note(fit)]
+    return table, [note, *_notes(fit, table)]
 
 
 def _notes(fit: Fit, table: Table) -> list[str]:
