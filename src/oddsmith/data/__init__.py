@@ -1,6 +1,7 @@
 """Frames and files as sources of columns."""
 
 import os
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,9 +27,9 @@ def as_source(data: Any, memory: str | float | None = None) -> Source:
         return data
     if is_instance(data, "pandas", "DataFrame"):
         # A fit may read a column later, after the caller has sorted the frame in place.
-        return Frame(data.copy(deep=False), data.columns.tolist(), len(data))
+        return Frame(data.copy(deep=False), data.columns.tolist(), len(data), weakref.ref(data))
     if is_instance(data, "polars", "DataFrame"):
-        return Frame(data.clone(), data.columns, len(data))
+        return Frame(data.clone(), data.columns, len(data), weakref.ref(data))
     if is_instance(data, "polars", "LazyFrame"):
         from oddsmith.data.queries import LazyQuery
 
@@ -48,9 +49,9 @@ def as_source(data: Any, memory: str | float | None = None) -> Source:
 
         return read(data, memory=memory)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        import polars as pl
+        import pyarrow as pa
 
-        return as_source(pl.DataFrame(data))
+        return as_source(pa.table(data))
     raise DataError(
         f"Cannot use a {type(data).__name__} as data. Pass a pandas, Polars, Arrow or Dask frame, "
         "a dict of columns, or the path of a file."

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from oddsmith.data.columns import Column, Factor, label
 from oddsmith.data.frames import Frame, from_categories, from_dictionary, from_polars
+from oddsmith.data.indexes import pandas_index
 from oddsmith.data.stacking import with_all_levels
+from oddsmith.forking import require_polars
 
 if TYPE_CHECKING:
     import polars as pl
@@ -86,6 +88,7 @@ class ArrowTable(Frame):
         super().__init__(table, table.schema.names, len(table))
         metadata = table.schema.metadata or {}
         self._categoricals = pandas_categoricals(metadata.get(b"pandas"))
+        self.index_names = pandas_index(metadata.get(b"pandas"))
         self._is_from_r = b"r" in metadata
 
     def _read(self, name: str, as_text: bool) -> Column:
@@ -93,7 +96,9 @@ class ArrowTable(Frame):
         if hasattr(values.type, "ordered"):
             return from_dictionary(values, self._is_from_r or name in self._categoricals)
         if name in self._categoricals:
-            import polars as pl
+            from oddsmith.data.arrow import as_series
 
-            return restored(pl.Series(name, values), self._categoricals[name], ())
+            require_polars(f"Reading the categories of {name!r}")
+            if (series := as_series(values)) is not None:
+                return restored(series.alias(name), self._categoricals[name], ())
         return super()._read(name, as_text)

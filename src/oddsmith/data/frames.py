@@ -9,7 +9,7 @@ from __future__ import annotations
 import datetime
 import numbers
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -20,10 +20,13 @@ from oddsmith.arrays import Integers
 from oddsmith.data.columns import Column, Factor, Numbers, label, logical
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError, listing
+from oddsmith.forking import polars_would_hang
 from oddsmith.parallel import in_threads
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from oddsmith.data.changes import Watch
 
 # Beyond this many levels, a frame's own library puts them in order much sooner than Python does.
 _MANY_LEVELS = 10_000
@@ -32,17 +35,33 @@ _MANY_LEVELS = 10_000
 class Frame(Source):
     """Anything that gives a column for `data[key]`."""
 
-    def __init__(self, data: Any, keys: Sequence[Any], n_rows: int) -> None:
+    def __init__(
+        self, data: Any, keys: Sequence[Any], n_rows: int, original: Callable[[], Any] | None = None
+    ) -> None:
+        """Where `data` is a shallow copy, `original` gives the caller's frame while it exists."""
         super().__init__([str(key) for key in keys])
         self._data = data
         self._keys = dict(zip(self.names, keys, strict=True))
         self._n_rows = n_rows
         self._ready: dict[str, Column] = {}
+        self._original = original
+        self._watch: Watch | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_original": None, "_watch": None}
+
+    def watch(self, used: Collection[str]) -> None:
+        if self._original is not None and self._watch is None and len(used) < len(self._keys):
+            from oddsmith.data.changes import Watch
+
+            self._watch = Watch(self._data, self._keys, used, self._original)
 
     def __len__(self) -> int:
         return self._n_rows
 
     def _read(self, name: str, as_text: bool) -> Column:
+        if self._watch is not None:
+            self._watch.check(name)
         if (column := self._ready.pop(name, None)) is not None:
             return column
         return as_column(self._data[self._keys[name]], name)
@@ -95,7 +114,7 @@ class Columns(Frame):
         for key, value in series.items():
             check_same_order(next(iter(series.values())), value, f"Column {key!r}")
         columns = {key: value if key in lengths else [value] for key, value in data.items()}
-        super().__init__(columns, list(data), n_rows)
+        super().__init__(columns, list(data), n_rows, lambda: data)
 
     def _read(self, name: str, as_text: bool) -> Column:
         column = super()._read(name, as_text)
@@ -147,10 +166,11 @@ def as_column(values: Any, name: str) -> Column:
         return _from_numpy(np.asarray(values), name)
     if isinstance(values, Sequence):
         return _from_objects(values, name)
-    raise _unusable(name, type(values).__name__)
+    raise unusable(name, type(values).__name__)
 
 
-def _unusable(name: str, found: object) -> DataError:
+def unusable(name: str, found: object) -> DataError:
+    """The error for a column whose values no model can use."""
     return DataError(
         f"{name!r} holds {found}. A column must be one list of numbers, text, "
         "truth values or dates."
@@ -161,7 +181,7 @@ def _from_numpy(array: Any, name: str) -> Column:
     if array.ndim == 2 and array.shape[1] == 1:
         array = np.asanyarray(array).ravel()
     if array.ndim != 1:
-        raise _unusable(name, f"an array of shape {array.shape}")
+        raise unusable(name, f"an array of shape {array.shape}")
     if hasattr(array, "mask"):
         if array.dtype.kind == "f":
             return _from_numpy(array.filled(np.nan), name)
@@ -178,7 +198,7 @@ def _from_numpy(array: Any, name: str) -> Column:
             return Numbers(array / np.timedelta64(1, "D"))
         case "U" | "T" | "O":
             return _from_objects(array.tolist(), name)
-    raise _unusable(name, array.dtype)
+    raise unusable(name, array.dtype)
 
 
 def _bits(dtype: Any) -> int:
@@ -206,8 +226,10 @@ def _from_pandas(series: Any, name: str) -> Column:
         return Numbers(series.to_numpy(np.float64, na_value=np.nan), bits=_bits(dtype))
     try:
         codes, distinct = series.factorize()
+    except NotImplementedError:  # an Arrow type that cannot be hashed
+        return _from_arrow(series.array.__arrow_array__(), name)
     except TypeError:
-        raise _unusable(name, "lists or other containers") from None
+        raise unusable(name, "lists or other containers") from None
     if len(distinct) > _MANY_LEVELS and getattr(distinct, "inferred_type", None) == "string":
         order = distinct.str.lower().argsort()
         codes, distinct = np.append(order.argsort(), -1)[codes], distinct[order]
@@ -215,11 +237,13 @@ def _from_pandas(series: Any, name: str) -> Column:
 
 
 def _from_arrow(values: Any, name: str) -> Column:
-    import polars as pl
+    from oddsmith.data.arrow import as_series
 
-    if not hasattr(getattr(values, "type", None), "ordered"):
-        return from_polars(pl.Series(values), name)
-    return from_dictionary(values, is_categorical=False)
+    if hasattr(getattr(values, "type", None), "ordered"):
+        return from_dictionary(values, is_categorical=False)
+    if (series := as_series(values)) is None:
+        raise unusable(name, getattr(values, "type", "lists or records"))
+    return from_polars(series, name)
 
 
 def from_dictionary(values: Any, is_categorical: bool) -> Factor:
@@ -254,6 +278,11 @@ def from_polars(series: pl.Series, name: str) -> Column:
     if dtype.is_numeric() or dtype == pl.Null:
         values = (series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
         return Numbers(values, bits={"Float32": 32, "Float16": 16}.get(str(dtype), 64))
+    if polars_would_hang() and dtype in (pl.Enum, pl.String, pl.Categorical, pl.Boolean):
+        column = _from_objects(series.to_list(), name)  # which needs none of Polars's threads
+        if isinstance(dtype, pl.Enum) and isinstance(column, Factor):
+            return replace(column.recode(tuple(dtype.categories.to_list())), declared=True)
+        return column
     if isinstance(dtype, pl.Enum):
         levels = tuple(dtype.categories.to_list())
         codes = series.to_physical()
@@ -280,7 +309,7 @@ def from_polars(series: pl.Series, name: str) -> Column:
         return _from_numpy(series.to_numpy(), name)
     if dtype == pl.Object:
         return _from_objects(series.to_list(), name)
-    raise _unusable(name, dtype)
+    raise unusable(name, dtype)
 
 
 def _as_enum(series: pl.Series, levels: pl.Series, name: str) -> Factor:
@@ -296,7 +325,7 @@ def _from_objects(values: Sequence[Any], name: str) -> Column:
     try:
         codes = [position.setdefault(value, len(position)) for value in values]
     except TypeError:
-        raise _unusable(name, "lists or other containers") from None
+        raise unusable(name, "lists or other containers") from None
     return _expand(np.array(codes, np.intp), list(position), name)
 
 
@@ -342,7 +371,7 @@ def _expand(codes: Integers, distinct: list[Any], name: str) -> Column:
     if kind == "duration":
         return _from_numpy(np.array(values, "timedelta64[us]")[codes], name)
     if kind != "text":
-        raise _unusable(name, f"{kind} objects")
+        raise unusable(name, f"{kind} objects")
     if None in values[:-1]:
         present = np.array([value is not None for value in values])
         codes = np.where(present, np.cumsum(present) - 1, -1)[codes]

@@ -8,9 +8,10 @@ import zlib
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ import numpy as np
 from oddsmith.data.columns import Column, Factor
 from oddsmith.data.divided import Divided, Held, row_keys, value_keys
 from oddsmith.data.frames import Frame
+from oddsmith.data.plans import dask_order_is_fixed, polars_order_is_fixed
 from oddsmith.data.source import Source
 from oddsmith.data.stacking import Stack
 from oddsmith.errors import DataError
+from oddsmith.forking import require_polars
 from oddsmith.parallel import thread_count
 from oddsmith.streams import Budget, Stream, current_client
 from oddsmith.streams.base import pass_meter
@@ -29,6 +32,10 @@ from oddsmith.streams.shelf import Shelf
 
 # What a value is taken to need, where its type does not say.
 _TEXT_BYTES = 100
+_OBJECT_TYPES = {
+    **dict.fromkeys(("decimal", "integer", "floating", "mixed-integer-float"), "Float64"),
+    "date": "datetime64[us]",
+}
 _CHANGED = (
     "{} gave other rows than it did before: a file behind it has changed, or it draws at random. "
     "Fit the model again, to data that stay as they are."
@@ -51,6 +58,26 @@ class Query(Divided):
     @abstractmethod
     def _run(self, names: list[str], n_rows: int) -> Iterator[Source]:
         """Run it here, for one part or more."""
+
+    @abstractmethod
+    def _order_advice(self) -> str | None:
+        """How to fix the order of its rows, or None if every run gives the same."""
+
+    @cached_property
+    def _disorder(self) -> str | None:
+        return self._order_advice()
+
+    def require_fixed_order(self, purpose: str, advice: str = "") -> None:
+        if self._disorder is not None:
+            raise DataError(
+                f"{purpose} cannot be matched to the rows of this query, whose order may differ "
+                f"from run to run. {advice}{self._disorder}"
+            )
+
+    def check_beside(self, values: object, length: int, role: str) -> None:
+        advice = f"Make them a column of the query, and give its name as {role}=. "
+        self.require_fixed_order(f"The values of {role}=", advice)
+        super().check_beside(values, length, role)
 
     def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
         runs = self._runs = self._runs or _Runs(names)
@@ -110,7 +137,19 @@ class LazyQuery(Query):
             return self.budget.holds(8 * len(self._loaded) * len(names))
         # Small data are held with every column, so that the query is never run again.
         widths = (8 if t.is_numeric() or t.is_temporal() else _TEXT_BYTES for t in self._types)
-        return self._load_small(self.names, sum(widths)) or self._load_small(names, 8 * len(names))
+        with suppress(DataError):  # the fault may be in a column that is not wanted
+            if self._load_small(self.names, sum(widths)):
+                return True
+        return self._load_small(names, 8 * len(names))
+
+    def _order_advice(self) -> str | None:
+        with _running():
+            if polars_order_is_fixed(self._query):
+                return None
+        return (
+            "To fix the order, pass the frame from collect(), end the query with a sort by a "
+            "unique key, or set maintain_order in each join, group_by, unique and sort."
+        )
 
     def _load_small(self, names: Sequence[str], row_bytes: int) -> bool:
         if self.budget.always_divides:
@@ -176,10 +215,15 @@ class _Runs:
 def _running() -> Iterator[None]:
     import polars as pl
 
+    require_polars("A lazy frame")
     try:
         yield
     except (pl.exceptions.PolarsError, OSError) as error:
         raise DataError(f"The query failed: {error}") from error
+    except pl.exceptions.PanicException as error:
+        raise DataError(
+            f"Polars cannot run the query: {error}. If it scans Parquet, pass the path instead."
+        ) from None
 
 
 class DaskQuery(Query):
@@ -187,6 +231,7 @@ class DaskQuery(Query):
 
     def __init__(self, frame: Any) -> None:
         super().__init__([str(key) for key in frame.columns])
+        frame = _with_original_types(frame)
         self._frame, self._keys = frame, dict(zip(self.names, frame.columns, strict=True))
         self._checksums: list[dict[str, int]] = []
         # Each partition makes up its own levels for these, often in the order of appearance.
@@ -198,6 +243,15 @@ class DaskQuery(Query):
 
     def holds(self, names: Sequence[str]) -> bool:
         return False
+
+    def _order_advice(self) -> str | None:
+        with _reading_dask():
+            if dask_order_is_fixed(self._frame):
+                return None
+        return (
+            "To fix the order after a merge, sort or shuffle, pass the frame from compute() or "
+            "persist(), or write it out as Parquet."
+        )
 
     def parts(self, names: Sequence[str], n_rows: int) -> Stream[Source]:
         return super().parts(names, 0)
@@ -222,9 +276,10 @@ class DaskQuery(Query):
                     shelf.put(part)
                 shown.advance(len(part))
 
-            with _reading_dask():
+            # Dask's own pool lasts from call to call, and so would hang after a fork.
+            with _reading_dask(), ThreadPoolExecutor(thread_count()) as pool:
                 tasks = [dask.delayed(put)(p, k) for k, p in enumerate(self._partitions(names))]
-                dask.compute(tasks, scheduler="threads", num_workers=thread_count())
+                dask.compute(tasks, scheduler="threads", pool=pool)
             shown.done = 0  # the rows are counted again as they are used
             yield from (shelf[places[index]] for index in range(len(places)))
 
@@ -247,6 +302,23 @@ def _reading_dask() -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         raise DataError(f"The Dask frame could not be read: {error}") from error
+
+
+def _with_original_types(frame: Any) -> Any:
+    """Undo `from_pandas`, which turns columns of objects, such as decimals or dates, into text."""
+    from pandas.api.types import infer_dtype
+
+    steps = [(type(step).__name__, step) for step in frame.expr.walk()]
+    if any(kind == "AsType" for kind, _ in steps):  # the text may then be meant
+        return frame
+    texts = {key for key, dtype in frame.dtypes.items() if dtype.name == "string"}
+    for original in (step.operand("frame") for kind, step in steps if kind == "FromPandas"):
+        for key in texts.intersection(getattr(original, "columns", ())):
+            if (held := infer_dtype(original.get(key))) in (*_OBJECT_TYPES, "boolean"):
+                frame, text, dtype = frame.copy(), frame[key], _OBJECT_TYPES.get(held)
+                frame[key] = text.astype(dtype) if dtype else text == "True"
+                texts.remove(key)
+    return frame
 
 
 def _has_known_categories(series: Any) -> bool:

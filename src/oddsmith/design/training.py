@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,6 +26,7 @@ from oddsmith.design.recipe import Recipe
 from oddsmith.design.response import Response
 from oddsmith.design.rows import Tally, require_rows
 from oddsmith.design.schema import describe, learn_schema
+from oddsmith.errors import DataError
 from oddsmith.families import Family
 
 if TYPE_CHECKING:
@@ -57,7 +59,8 @@ class Training:
         """A pickle takes along only the columns that the model uses."""
         used = {name: self.source.labels(name) for name in self.recipe.memory.kinds}
         if isinstance(cluster := self.given[1].get("cluster"), str) and self.source.find(cluster):
-            used[cluster] = self.source.labels(cluster)
+            with suppress(DataError):  # it has changed, and the fit has its clusters anyway
+                used[cluster] = self.source.labels(cluster)
         return vars(self) | {"source": as_source(used)}
 
 
@@ -96,6 +99,7 @@ def prepare(
     clusters = clusters_of(inputs.grouping, kept, source) if inputs.grouping else None
     frequency = per_row["frequency"].copy() if "frequency" in per_row else None
     recipe.memory.ranges = learn_ranges(learned.columns, kept, encoded.ranges)
+    source.watch({source.find(name) or name for name in recipe.memory.kinds})
     described = response.family, response.outcome, fractional, inputs.tally
     return Training(
         recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters

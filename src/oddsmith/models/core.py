@@ -21,6 +21,7 @@ from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models import describing, predicting
 from oddsmith.models.record import Record, positions_of
+from oddsmith.models.row_order import require_row_order
 from oddsmith.models.storage import saving
 from oddsmith.parallel import computing
 from oddsmith.present import text
@@ -307,6 +308,7 @@ class FitCore:
         line for each row and category. `scale` may then be "class", or if ordinal "cumulative".
         """
         overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
+        require_row_order(self, "Predictions", new)
         return self._predict(new, scale, interval, level, overrides)
 
     def summary(self) -> Summary:

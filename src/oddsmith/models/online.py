@@ -68,7 +68,9 @@ def online_logistic(
         raise OddsmithError('Give a formula and data, as in ("y ~ x", {"x": [...], "y": [...]}).')
     squared = choose("loss", loss, {"squared": True, "log": False})
     rate, epochs = arguments.number("rate", rate, 0, 1e30), arguments.whole("epochs", epochs, 1)
-    training = prepare(formula, as_source(data), Binomial(), event, {})
+    source = as_source(data)
+    source.require_fixed_order("The steps")
+    training = prepare(formula, source, Binomial(), event, {})
     names = training.recipe.schema.names
     first = np.zeros(len(names)) if start is None else arguments.numbers("start", start)
     if len(first) != len(names):

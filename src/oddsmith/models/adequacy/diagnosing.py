@@ -15,6 +15,7 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.models.core import FitCore
 from oddsmith.models.predicting import in_place
+from oddsmith.models.row_order import for_each_row
 from oddsmith.models.uncertainty.covariance import robust_units
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
@@ -42,7 +43,7 @@ class Diagnostics(FitCore):
     def _in_place(self, values: Floats) -> Floats:
         return in_place(values, self.workings("Each row")[0].kept, self.record.tally.given)
 
-    @computing()
+    @for_each_row("Residuals")
     def residuals(self, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
         """One residual for each row of the data, NaN where the row was not used.
 
@@ -51,7 +52,7 @@ class Diagnostics(FitCore):
         """
         return self._in_place(residuals_of(self._residuals("A residual"), kind, seed))
 
-    @computing()
+    @for_each_row("Influence")
     def influence(self, dfbetas: bool | str | Sequence[str] = False) -> Table:
         """The `leverage` and `cooks_distance` of each row of the data, NaN where it was not used.
 

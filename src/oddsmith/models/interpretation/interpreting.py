@@ -7,6 +7,7 @@ from typing import Any
 from oddsmith.arrays import Mask
 from oddsmith.models import predicting
 from oddsmith.models.core import FitCore
+from oddsmith.models.row_order import require_row_order
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 
@@ -55,10 +56,11 @@ class Interpretation(FitCore):
         over = averaged_rows(self, data, by, given, _names(variables), _names(at))
         return effects_table(self, over, variables, measure, at, level)
 
-    @computing()
     def extrapolates(self, new: Any) -> Mask:
         """For each row of new data, whether a numeric column is outside its fitted range."""
-        return predicting.extrapolation(self, predicting.new_source(self, new))[0]
+        require_row_order(self, "The results", new)
+        with computing():
+            return predicting.extrapolation(self, predicting.new_source(self, new))[0]
 
 
 def _names(columns: Any) -> list[str]:
