@@ -44,7 +44,8 @@ class Distribution:
         sources = [sources_of(population, [k]) for k in range(len(population.nodes))]
         factors: list[Integers] = []
         numbers: list[tuple[Floats, int]] = []
-        columns, mixed = [], []
+        columns: list[str] = []
+        mixed: list[int] = []
         for names in dict.fromkeys(sources[k] for k in predictors):
             relatives = [k for k, own in enumerate(sources) if own == names]
             variables = [population.variables[k] for k in relatives]
@@ -61,7 +62,7 @@ class Distribution:
         group = np.zeros(len(mass), np.intp)
         for codes in [*factors, *(_bins(v, mass, max(cuts, 4 * width)) for v, width in numbers)]:
             group = np.unique(group * (codes.max() + 1) + codes, return_inverse=True)[1]
-        totals = np.bincount(group, mass)
+        totals = np.asarray(np.bincount(group, mass), float)
         order = np.lexsort([*(values for values, _ in numbers), group])
         shares = (mass / totals[group])[order].cumsum()
         examples = order[shares.searchsorted(np.arange(len(totals)) + 0.5 - _JITTER)]

@@ -57,7 +57,8 @@ class Sampling:
         if not self._exposure.has_other_offsets:
             return self.weights * np.exp(self.rows.offset)
         rows = fitted_rows(self.training, {})
-        return np.bincount(self.row_of, rows.weights * np.exp(self._exposure.logarithm(rows)))
+        mass = rows.weights * np.exp(self._exposure.logarithm(rows))
+        return np.asarray(np.bincount(self.row_of, mass), float)
 
     @property
     def is_rate(self) -> bool:

@@ -27,7 +27,7 @@ def in_population(outcomes: Outcomes) -> Outcomes:
     y = outcomes.y
     cases, controls = np.flatnonzero(y > 0), np.flatnonzero(y < 1)
     taken = np.append(cases, controls)
-    is_case = 1.0 * (np.arange(len(taken)) < len(cases))
+    is_case = np.append(np.ones(len(cases)), np.zeros(len(controls)))
     weights = outcomes.weights[taken] * np.append(y[cases], 1 - y[controls])
     people = weights / np.broadcast_to(outcomes.trial_weights, y.shape)[taken]
     rows = outcomes.rows.take(taken)

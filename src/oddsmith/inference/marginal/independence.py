@@ -49,12 +49,12 @@ class Independence:
         """`coef` are the larger model's coefficients."""
         self._sampling, self._distribution = sampling, distribution
         self._layout = layout = Layout(sampling.training.recipe.schema, len(sampling.rows))
-        self._encoder, reach = Encoder(layout), []
+        self._encoder = Encoder(layout)
+        # The rows as they are give the columns their centres.
         self._encoder.block(
             distribution.population.variables, {"y": sampling.mass}, slice(0, layout.n_rows)
         )
-        for index in range(len(distribution)):
-            reach += map(reach_of, self._rows(index))
+        reach = [reach_of(block) for k in range(len(distribution)) for block in self._rows(k)]
         self._encoded = self._encoder.finish(Blocks([]), np.max(reach, axis=0))
         self._to_stored = self._encoded.to_stored @ self._encoded.shift(+1)
         self._coef = self._to_stored @ coef
@@ -86,7 +86,7 @@ class Independence:
         layout, indices, budget = self._layout, range(len(self._distribution)), Budget.of(None)
         if budget.holds(8 * len(indices) * layout.n_rows * (layout.n_dense + 4)):
             return Blocks([b for k in indices for b in self._observed(k).each(lambda b: b)])
-        stream = LocalStream(
+        stream: LocalStream[Blocks] = LocalStream(
             lambda: (partial(lambda k: (0, self._observed(k)), k) for k in indices),
             budget,
             None,

@@ -236,6 +236,11 @@ def profile(
         raise OddsmithError(
             Advice(f"The data do not determine {name!r}. Choose another with term=.", term=None)
         )
+    if column == 0 and fit.record.recipe.case_control:
+        raise OddsmithError(
+            "The likelihood knows nothing of the prevalence, on which the intercept rests. "
+            "Choose another coefficient with term=, or use confint for its interval."
+        )
     interval = fit.confint("profile", level, terms=name)
     ends = np.array([interval["conf_low"][0], interval["conf_high"][0]])
     curve = profile_curve(fit.refits("A profile"), column, fit.se[column], ends, critical, null)

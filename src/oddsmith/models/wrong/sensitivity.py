@@ -163,9 +163,7 @@ def _default_strengths(fit: FitCore, sampling: Sampling) -> tuple[Floats, float]
     if fit.link.name in ("logit", "probit"):
         return _STRENGTHS, math.inf
     rows, domain = sampling.rows, solution.problem.domain
-    eta = on_fitted_rows(
-        solution.estimates, training.encoded, domain, solution.separated, False
-    ).eta
+    eta = on_fitted_rows(solution.estimates, training.encoded, domain, solution.separated, None).eta
     mu = mean_of(eta, fit.link, domain)
     # The variance of an observation of average weight, or of one trial.
     residual = fit.dispersion * rows.total(fit.family.variance(mu)) / rows.weight()
