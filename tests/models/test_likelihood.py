@@ -69,6 +69,14 @@ def test_a_rate_with_weights_has_the_likelihood_of_its_count():
     assert_close([rate.loglik, rate.bic, rate.sample_size], [count.loglik, count.bic, 16])
 
 
+def test_models_of_the_same_counts_share_the_penalty_of_the_bic():
+    data = {"y": [3, 0, 19, 4, 9], "t": [1.4, 0.4, 3.0, 2.0, 1.0]}
+    plain, rate = (om.glm("y ~ 1", data, "poisson", exposure=t) for t in (None, "t"))
+    table = om.compare(plain, rate)
+    assert_close(table["bic"] - table["aic"], [np.log(35) - 2] * 2)
+    assert om.glm("y ~ 1", data, "negative_binomial", exposure="t").sample_size == 35
+
+
 def test_the_sample_size_counts_trials_but_not_sampling_weights():
     assert om.glm("damage ~ temp", CHALLENGER, trials=6).sample_size == 138
     assert om.glm("I(damage / 6) ~ temp", CHALLENGER, "binomial", weights=6).sample_size == 138

@@ -109,11 +109,11 @@ answers <- function(d, formula, name, link, options, subset) {
     size <- fit$rank + 1
     loglik <- highest_loglik(fit, name)
   }
-  # The BIC counts trials, or the events in a Poisson model of rates.
+  # The BIC counts trials, or the events in a model of rates.
   n <- nobs(fit)
   has_exposure <- link == "log" && !is.null(fit$offset) && any(fit$offset != 0)
   if (name == "binomial") n <- sum(fit$prior.weights)
-  if (name == "poisson" && (has_exposure || !is.null(options$weights))) n <- sum(fit$prior.weights * fit$y)
+  if (grepl("^(poisson|negative)", name) && (has_exposure || !is.null(options$weights))) n <- sum(fit$prior.weights * fit$y)
   eta <- predict.glm(fit, new, se.fit = TRUE, dispersion = summary$dispersion)
   reach <- qt(0.975, if (known) Inf else fit$df.residual) * eta$se.fit
   ends <- cbind(family$linkinv(eta$fit - reach), family$linkinv(eta$fit + reach))

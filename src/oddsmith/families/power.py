@@ -93,8 +93,10 @@ class _PowerFamily(Family):
 
         def summarise(rows: Replicates) -> tuple[Sizes, float]:
             # The chance of an exact zero is all in its deviance.
-            positive = rows.y > 0
+            positive = rows.y > 0 if power < 2 else slice(None)
             log_y, frequency = np.log(rows.y[positive]), rows.each_frequency[positive]
+            if power == 2 and not np.ndim(rows.weights):  # every row has size 1
+                return Sizes.of(np.zeros(1), frequency.sum(keepdims=True)), float(log_y.sum())
             log_sizes = np.log(rows.each_weight[positive]) + (2 - power) * log_y
             return Sizes.of(log_sizes, frequency), float(frequency @ log_y)
 

@@ -9,7 +9,7 @@ from oddsmith.design.encoding import Encoded
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.recipe import Recipe
 from oddsmith.errors import ConvergenceError
-from oddsmith.families import Binomial, Family, Link, Poisson
+from oddsmith.families import Binomial, Family, Link, NegativeBinomial, Poisson
 from oddsmith.families.base import Likelihood
 from oddsmith.families.categories import Categories
 from oddsmith.solve.coordinates import Coordinates
@@ -35,14 +35,15 @@ def log_likelihood(encoded: Encoded, family: Family, deviance: float) -> float:
 def sample_size(encoded: Encoded, recipe: Recipe, family: Family, link: Link) -> float:
     """The n of the BIC: a count that stays the same when rows are split or pooled.
 
-    It is the number of trials, or in a Poisson model of rates that of events, since exposure has
-    no natural unit. In other models rows cannot be pooled, and it is their number.
+    It is the number of trials, or in a model of rates that of events, since exposure has no
+    natural unit. The negative binomial follows the Poisson, so that the two can be compared. In
+    other models rows cannot be pooled, and it is their number.
     """
     blocks = encoded.blocks.responses
     if isinstance(family, Binomial | Categories):
         are_whole, weights, trials = zip(*blocks.each(_trials), strict=True)
         return float(round(sum(weights if all(are_whole) else trials)))
-    if isinstance(family, Poisson) and (
+    if isinstance(family, Poisson | NegativeBinomial) and (
         "weights" in recipe.arguments or Exposure.of(recipe, family, link)
     ):
         return max(sum(blocks.each(lambda block: block.total(block.y))), 1.0)

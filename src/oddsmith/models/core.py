@@ -256,7 +256,7 @@ class FitCore:
     @cached_property
     @computing()
     def sample_size(self) -> float:
-        """The n of the BIC: the trials, the events in a Poisson model of rates, or else `nobs`."""
+        """The n of the BIC: the trials, the events in a model of rates, or else `nobs`."""
         encoded = self.workings("The sample size", in_parts=True)[0].encoded
         return likelihood.sample_size(encoded, self.record.recipe, self.family, self.link)
 

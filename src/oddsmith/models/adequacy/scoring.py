@@ -86,7 +86,7 @@ class Scoring(FitCore):
         found += [] if new is None else recalibration(outcomes, z)
         names = "measure", "estimate", "conf_low", "conf_high"
         columns = dict(zip(names, zip(*found, strict=True), strict=True))
-        notes = _notes(self, outcomes)
+        notes = _notes(self, outcomes) + [_OF_ROWS] * outcomes.has_rates
         if np.isfinite(columns["conf_low"]).any():
             notes.append(f"{100 * level:g}% Wald intervals; that of an AUC has DeLong's variance.")
         return Table(columns, f"Performance on {_which(new)}", notes)
@@ -133,7 +133,8 @@ class Scoring(FitCore):
         columns = calibration_in_population(grouped, calibration_table(grouped, self.dispersion, z))
         kind = "score" if self.family.means[0] == 0 else "Wald"
         note = f"{100 * level:g}% {kind} intervals, for the observed means."
-        return Table(columns, f"Calibration on {_which(new)}", [*_notes(self, outcomes), note])
+        notes = [*_notes(self, outcomes), *[_OF_RATES] * outcomes.has_rates, note]
+        return Table(columns, f"Calibration on {_which(new)}", notes)
 
     @computing()
     def hosmer_lemeshow(self, new: Any = None, *, groups: int = 10, **given: Any) -> Table:

@@ -187,7 +187,8 @@ def explain_selection(procedure: Procedure | None, table: Table) -> Explanation:
     if procedure is None:
         criterion = (
             "No hypothesis is tested. Models are ranked by −2 log-likelihood plus a charge for "
-            "each parameter, of 2 in the AIC and log(n) in the BIC. The lowest is preferred."
+            "each parameter, of 2 in the AIC and log(n) in the BIC, where n counts the "
+            "observations, or the events in a model of rates. The lowest is preferred."
         )
         return Explanation(table.title, {"Criterion": [criterion], "Cautions": table.notes})
     hypothesis = (

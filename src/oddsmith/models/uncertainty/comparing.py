@@ -52,6 +52,13 @@ def compare(*fits: Any, test: str | None = None) -> Table:
     largest = max(fits, key=_size)
     rows = [_description(fit) for fit in fits]
     notes = list(_cautions(fits))
+    if (n := max(fit.sample_size for fit in fits)) > min(
+        fit.sample_size for fit in fits
+    ) * 1.000001:
+        # As where only some of the models have an exposure, and so count events.
+        for row, fit in zip(rows, fits, strict=True):
+            row["bic"] = fit.aic + (math.log(n) - 2) * (fit.rank + fit.family.extra_parameters)
+        notes.append(f"So that they can be compared, every BIC has n = {n:,.6g}.")
     names, steps = [], []
     for number, pair in enumerate(pairwise(fits), 2):
         smaller, larger = sorted(pair, key=_size)
