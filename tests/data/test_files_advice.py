@@ -25,7 +25,7 @@ CASES = {
     "no header": (ROWS, "no header", ["header"]),
     "no header under a title": ("Trial 7\n\n" + ROWS, "no header", ["header", "skip"]),
     "no header, trailing delimiter": (ROWS.replace("\n", ",\n"), "no header", ["header"]),
-    "units": (HEADER + ",mg,per 100\n" + ROWS, "labels", ["label_rows"]),
+    "units": (HEADER + "-,mg,per 100\n" + ROWS, "labels", ["label_rows"]),
     "survey": (f"{HEADER}Where?,Dose?,How many?\n{QUALTRICS}\n{ROWS}", "2 rows", ["label_rows"]),
     "two tiers": ("place,dose,outcome\n" + CLEAN, "labels", ["skip"]),
     "subtotals": (grouped("Subtotal,3,10", "Subtotal,3,12"), "'Subtotal'", ["drop_rows"]),
@@ -101,7 +101,13 @@ def load(tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    ["p,x\ne,b\np,x\ne,x\n", "5\n3\n4\n", "Ann,23,170\nBo,31,182\n", "1,,3\n4,5,6\n7,8,9\n"],
+    [
+        "p,x\ne,b\np,x\ne,x\n",
+        "5\n3\n4\n",
+        "12,2027\n3,40\n",
+        "Ann,23,170\nBo,31,182\n",
+        "1,,3\n4,5,6\n7,8,9\n",
+    ],
 )
 def test_other_files_with_no_header(load, content):
     with pytest.raises(om.DataError, match="header=False"):

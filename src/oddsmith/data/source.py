@@ -1,9 +1,11 @@
 """What the rest of the library asks of any data: named columns, read on demand."""
 
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -76,8 +78,18 @@ class Source(ABC):
         return Factor(np.where(np.isnan(column.values), -1, codes), tuple(map(label, distinct)))
 
     def find(self, name: str) -> str | None:
-        """The source's own spelling of a column's name, if it has the column."""
-        return name if name in self._counts else None
+        """The source's own spelling of a name. Files overlook case and spaces, if only one fits."""
+        if name in self._counts:
+            return name
+        spellings = self._spellings.get(fold_name(name), ()) if self.overlooks_case else ()
+        return next(iter(spellings)) if len(spellings) == 1 else None
+
+    @cached_property
+    def _spellings(self) -> dict[str, set[str]]:
+        spellings: dict[str, set[str]] = {}
+        for name in self._counts:
+            spellings.setdefault(fold_name(name), set()).add(name)
+        return spellings
 
     def resolve(self, name: str) -> str:
         """Like `find`, but the column must be there, and only once."""
@@ -122,7 +134,14 @@ class Source(ABC):
     def excerpt(self, rows: Integers, names: Iterable[str]) -> "Source":
         """A few rows of some columns, which still know where they are from."""
         columns = {self.resolve(name): self.labels(name).take(rows) for name in names}
-        return _Excerpt(columns, list(map(self.where, rows.tolist())))
+        excerpt = _Excerpt(columns, list(map(self.where, rows.tolist())))
+        excerpt.overlooks_case = self.overlooks_case
+        return excerpt
+
+
+def fold_name(name: str) -> str:
+    """A column's name without its letter case and spare spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 class _Excerpt(Source):

@@ -97,28 +97,27 @@ class Chunk:
 
     def table(self) -> Table:
         """The top of the file, and then these lines."""
-        table = self._table()
-        if self.skipped and not self.text.entry.options.keeps_totals:
-            may_end_in_total = self.is_last and may_hold_sums(table.rows)
-            if may_end_in_total or find_subtotal(table.rows, is_cut=True):
-                self._refuse_total(table)
+        table, options = self._table(), self.text.entry.options
+        if options.keeps_totals:
+            return table
+        if self.is_last or not self.skipped:
+            refuse_total(table.rows, table.names, table.row_names, options)
+        if self.skipped and (
+            (self.is_last and may_hold_sums(table.rows))
+            or find_subtotal(table.rows, table.row_names, is_cut=True)
+        ):
+            self._refuse_total(table)
         return table
 
     def _table(self) -> Table:
+        """The table, with any totals."""
         entry, data = self.text.entry, self.data
         if data is None:
             with entry.stream() as stream:
                 stream.seek(self.offset)
                 data = stream.read(self.length)
-        options = (
-            entry.options
-            if self.is_last
-            else replace(
-                entry.options,
-                skip_footer=None,
-                totals="keep" if entry.options.keeps_totals else None,
-            )
-        )
+        footer = entry.options.skip_footer if self.is_last else None
+        options = replace(entry.options, skip_footer=footer, totals="keep")
         gap = Gap(self.guide_lines, self.skipped)
         grid = read_delimited(self.top + data, entry.origin, options, gap, self.encoding)
         return find_table(replace(grid, has_end=self.is_last), options, self.text.shape)

@@ -1,6 +1,5 @@
 """What every opened file offers, whatever its format."""
 
-import unicodedata
 from abc import abstractmethod
 from collections.abc import Sequence
 
@@ -27,9 +26,6 @@ class DataFile(Source):
         super().__init__(names)
         self.origin = origin
         self._columns: dict[tuple[str, bool], Column] = {}
-        self._spellings: dict[str, set[str]] = {}
-        for name in names:
-            self._spellings.setdefault(fold_name(name), set()).add(name)
 
     def __repr__(self) -> str:
         return f"<DataFile {self.origin}: {len(self):,} rows of {listing(self.names)}>"
@@ -51,11 +47,6 @@ class DataFile(Source):
         require_polars("Making a Polars frame")
         return pl.DataFrame({name: _as_series(self.column(name)) for name in self.names})
 
-    def find(self, name: str) -> str | None:
-        """The header's spelling of a name, overlooking case and spaces if only one fits."""
-        spellings = self._spellings.get(fold_name(name), set())
-        return next(iter(spellings)) if len(spellings) == 1 else super().find(name)
-
     def typed(self, name: str) -> Column | None:
         """The column with exactly this name, if it has been given its type."""
         return self._columns.get((name, False))
@@ -65,11 +56,6 @@ class DataFile(Source):
             require_polars("Reading a file")
             self._columns[name, as_text] = self._convert(name, as_text)
         return self._columns[name, as_text]
-
-
-def fold_name(name: str) -> str:
-    """A column's name without its letter case and spare spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def _as_series(column: Column) -> pl.Series:

@@ -48,6 +48,7 @@ def as_utf8(
     if b"\0" in data:
         raise DataError(
             f"Cannot read {origin}: it is not text, Excel, Parquet, Stata, SPSS or SAS. If it is "
-            f"text, name its encoding, such as {option('encoding', 'utf-16-le')}."
+            "text, remove its NUL characters; or name its encoding, such as "
+            f"{option('encoding', 'utf-16-le')}."
         )
     return data

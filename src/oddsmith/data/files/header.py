@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise
 
 from oddsmith.data.columns import USUAL_MISSING
@@ -16,6 +17,7 @@ _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eET]*")
 _YEAR = re.compile(r"(19|20)\d\d")
 # A question or a unit, as opposed to a value such as ">5" or "?".
 _LABEL = re.compile(r"(?![<>≤≥~=]* ?[-+.,]?\d+[.,]?\d*\+?$).*([^\W\d_]|[%$€£])", re.DOTALL)
+_NO_UNIT = "-–—[]() "
 
 
 def find_header(grid: Grid, options: Options) -> int:
@@ -73,18 +75,21 @@ def numbered_header(rows: Grid) -> list[str]:
 def is_like_data(header: list[str], rows: Grid, options: Options) -> bool:
     """Whether the header is evidently one more row like those below it."""
     blank = ("", *USUAL_MISSING, *options.missing)
-    numbers, recurs = [], []
+    numbers, recurs, is_over_years = [], [], True
     for name, column in zip(header, _columns(rows, options.missing), strict=False):
         if name in blank or not (cells := list(filter(None, column))):
             continue
         if not _are_values(cells):
             recurs.append(name in cells)
-        elif not _VALUE.fullmatch(name) or (_YEAR.fullmatch(name) and not _YEAR.match(cells[0])):
-            return False
-        else:
+        elif _VALUE.fullmatch(name):
             numbers.append(name)
+            is_over_years &= bool(_YEAR.match(cells[0]))
+        else:
+            return False
     if not numbers:
         return len(recurs) > 1 and all(recurs)
+    if all(map(_YEAR.fullmatch, numbers)) and not is_over_years:
+        return False
     # The columns of a wide table, or of an unnamed matrix: 0, 1, 2.
     is_counted = len(header) > 2 and len(numbers) > 1 and all(map(str.isdecimal, numbers))
     return any(recurs) or not (
@@ -105,7 +110,9 @@ def refuse_data_as_header(header: list[str], line: int, place: str, options: Opt
 
 def refuse_label_rows(rows: Grid, options: Options) -> None:
     """Raise if the first rows hold questions or units, as those of survey exports do."""
-    columns = _columns(rows, options.missing)
+    if not all(_may_be_label(cell) for (cell,) in _columns(rows, options.missing, 1)):
+        return
+    columns = list(_columns(rows, options.missing))
     for count in range(min(_MOST_LABEL_ROWS, len(rows) // 2), 0, -1):
         if all(_is_label_row(columns, row, count) for row in range(count)):
             first = listing(repr(cells[0][:40]) for cells in columns if cells[0])
@@ -119,11 +126,15 @@ def refuse_label_rows(rows: Grid, options: Options) -> None:
             )
 
 
+def _may_be_label(cell: str) -> bool:
+    return not cell.strip(_NO_UNIT) or bool(_LABEL.match(cell))
+
+
 def _is_label_row(columns: list[list[str]], row: int, start: int) -> bool:
     """Whether the row has only words that are foreign to the data, which begin at `start`."""
     evidence = 0
     for column in columns:
-        if label := column[row]:
+        if (label := column[row]).strip(_NO_UNIT):
             cells = list(filter(None, column[start:]))
             if label.startswith('{"ImportId"'):  # Qualtrics
                 return True
@@ -136,14 +147,12 @@ def _is_label_row(columns: list[list[str]], row: int, start: int) -> bool:
     return evidence >= 2
 
 
-def _columns(rows: Grid, missing: tuple[str, ...]) -> list[list[str]]:
+def _columns(rows: Grid, missing: tuple[str, ...], count: int = ROWS_SEEN) -> Iterator[list[str]]:
     """The top of each column, with "" for what is missing."""
     absent = {*USUAL_MISSING, *missing}
-    stripped = (
-        ((c or "").strip() for c in cells)
-        for cells in zip(*rows.cells.head(ROWS_SEEN).rows(), strict=True)
-    )
-    return [["" if cell in absent else cell for cell in cells] for cells in stripped]
+    for column in rows.cells.head(count):
+        stripped = ((cell or "").strip() for cell in column.to_list())
+        yield ["" if cell in absent else cell for cell in stripped]
 
 
 def _are_values(cells: list[str]) -> bool:

@@ -71,6 +71,8 @@ class LabelledFile(DataFile):
         self._values: dict[str, pl.Series] = {}
         self._as_codes = set(map(self.resolve, options.codes))
         self._as_labels = set(map(self.resolve, options.text))
+        if self.names[:1] == ["index"] and self._about.readstat_variable_types["index"] == "int32":
+            self.index_names = frozenset(self.names[:1])  # as pandas saves one with no name
 
     def __len__(self) -> int:
         if not self._values:

@@ -139,7 +139,11 @@ def _find_shape(header: list[str], cells: pl.DataFrame) -> Shape:
 
 
 def _empty_rows(cells: pl.DataFrame) -> Mask:
+    # Most rows start with a visible character, which is quicker to see than to trim the cell.
     is_empty = np.ones(len(cells), bool)
+    if len(cells) > 1000:
+        is_visible = pl.first().is_between(pl.lit("!"), pl.lit("~")).fill_null(False)
+        is_empty = ~cells.select(is_visible).to_series().to_numpy()
     for column in cells:
         if not is_empty.any():
             break

@@ -13,13 +13,13 @@ import polars as pl
 from oddsmith.data.columns import Column, Factor
 from oddsmith.data.divided import Divided
 from oddsmith.data.files.chunks import ChunkFile, LongText
-from oddsmith.data.files.datafile import DataFile, fold_name
+from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.layout import NoRowsError, Shape
 from oddsmith.data.files.opening import START_BYTES, Entry
 from oddsmith.data.files.parquet import ParquetFile
 from oddsmith.data.files.telling import TellingCells
 from oddsmith.data.files.textfile import TextFile, joined
-from oddsmith.data.source import Source
+from oddsmith.data.source import Source, fold_name
 from oddsmith.errors import DataError, listing, suggest
 from oddsmith.forking import require_polars
 from oddsmith.streams import Budget, Stream, current_client

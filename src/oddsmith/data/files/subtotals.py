@@ -6,13 +6,14 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data.files.grid import Grid, trim
-from oddsmith.data.files.numbers import parse_numbers
+from oddsmith.data.files.numbers import cast_numbers, parse_numbers
 
 _WORD = (
     r"(?i)\b((?:sub-? ?|sous-)?tota(?:ls?|al|le)|(?:zwischen)?summe|sum|overall|(?:ins)?gesamt"
@@ -22,18 +23,22 @@ _WORD = (
 _STEMS = ["tota", "sum", "all", "gesamt", "ergebnis", "both", "combined", "mean", "average"]
 _MEANS = ("mean", "average")
 # Enough groups to tell subtotals from a level.
-_GROUPS_SEEN = 50
+_GROUPS_SEEN = 12
 
 
-def find_subtotal(rows: Grid, is_cut: bool = False) -> tuple[int, int, list[str]] | None:
+def find_subtotal(
+    rows: Grid, row_names: pl.Series | None, is_cut: bool = False
+) -> tuple[int, int, list[str]] | None:
     """The row and column of a subtotal's label, and patterns that match all such labels.
 
     `is_cut` says that the first group lacks some rows, so that its subtotal may exceed their sum.
     """
+    if row_names is not None:
+        rows = replace(rows, cells=pl.DataFrame([row_names, *rows.cells]))
     for position, labelled in _labelled_rows(rows.cells):
+        totals = labelled.filter(pl.col("word").str.contains("tota", literal=True))
         for (word,), own in labelled.group_by("word", maintain_order=True):
-            is_other_total = labelled["word"].str.contains("tota") & (labelled["word"] != word)
-            breaks = labelled["row"].filter(is_other_total).to_numpy()
+            breaks = totals["row"].filter(totals["word"] != word).to_numpy()
             if _are_subtotals(rows, own["row"].to_numpy(), breaks, str(word), is_cut):
                 patterns = dict.fromkeys(map(_pattern, own["label"].unique(maintain_order=True)))
                 return own["row"][0], position, list(patterns)
@@ -42,15 +47,21 @@ def find_subtotal(rows: Grid, is_cut: bool = False) -> tuple[int, int, list[str]
 
 def _labelled_rows(cells: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
     """For each column that has any of the words: the row, the label and the word."""
-    # A column's greatest cell starts with a letter if any does. "2020 Total" is in an early one.
-    greatest = cells.select(pl.all().max()).row(0)
-    for position, (column, most) in enumerate(zip(cells, greatest, strict=True)):
-        if most and (position < 2 or most >= "A"):
-            found = column.str.contains_any(_STEMS, ascii_case_insensitive=True).arg_true()
-            if len(found):
-                labels = pl.DataFrame({"row": found.cast(pl.Int64), "label": trim(column[found])})
-                word = pl.col("label").str.extract(_WORD).str.to_lowercase()
-                yield position, labels.with_columns(word=word).drop_nulls()
+    for position, column in enumerate(cells):
+        # The greatest cell starts with a letter if any does. "2020 Total" is in the first column.
+        if position and str(column.max() or "") < "A":
+            continue
+        is_few = column.head(1000).n_unique() < 100
+        labels = (column.unique() if is_few else column).drop_nulls()
+        labels = labels.filter(
+            labels.str.contains_any(_STEMS, ascii_case_insensitive=True)
+        ).unique()
+        if len(labels):
+            words = pl.DataFrame({"cell": labels, "label": trim(labels)}).with_columns(
+                word=pl.col("label").str.extract(_WORD).str.to_lowercase()
+            )
+            numbered = column.to_frame("cell").with_row_index("row").cast({"row": pl.Int64})
+            yield position, numbered.join(words.drop_nulls(), "cell", maintain_order="left")
 
 
 def _pattern(label: str) -> str:
@@ -64,13 +75,13 @@ def _are_subtotals(rows: Grid, own: Integers, breaks: Integers, word: str, is_cu
     """Whether most runs of these rows sum up the group above them, or else the group below."""
     runs = np.split(own, np.flatnonzero(np.diff(own) > 1)[:_GROUPS_SEEN] + 1)
     end = int(runs.pop()[0]) if len(runs) > _GROUPS_SEEN else len(rows)
-    edges = np.sort(np.concatenate([[-1, end], own, breaks]))
+    edges = np.sort(np.concatenate([[-1, end], own[own < end], breaks[breaks < end]]))
     spans = [slice(run[0], run[-1] + 1) for run in runs]
     above = [slice(edges[edges.searchsorted(s.start) - 1] + 1, s.start) for s in spans]
     below = [slice(s.stop, edges[edges.searchsorted(s.stop)]) for s in spans]
     if not rows.has_end and below[-1].stop == len(rows):
         below.pop()
-    columns = [_numbers(cells) for cells in rows.cells[:end]]
+    columns = [_numbers(c) for c in rows.cells[:end] if c.str.contains("[0-9]").any()]
     for groups in (above, below):
         agreeing = [_agreeing(values, spans, groups, word in _MEANS, is_cut) for values in columns]
         found = [pair for pairs in agreeing for pair in pairs]
@@ -85,6 +96,8 @@ def _are_subtotals(rows: Grid, own: Integers, breaks: Integers, word: str, is_cu
 
 
 def _numbers(cells: pl.Series) -> Floats:
+    if (plain := cast_numbers(cells)).null_count() == cells.null_count():
+        return plain.to_numpy()
     marks = ".," if cells.str.contains(",", literal=True).any() else "."
     return max((parse_numbers(trim(cells), m) for m in marks), key=pl.Series.count).to_numpy()
 

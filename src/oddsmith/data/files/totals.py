@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -33,7 +32,7 @@ def refuse_total(
         return
     columns = list(zip(names, rows.cells, strict=True))
     labelled = columns if row_names is None else [("row names", row_names), *columns]
-    if found := find_subtotal(replace(rows, cells=pl.DataFrame([c for _, c in labelled]))):
+    if found := find_subtotal(rows, row_names):
         row, position, patterns = found
         name, cells = labelled[position]
         label = _cell(cells, row)
@@ -125,10 +124,15 @@ def _label_sign(
         label = _cell(cells, row)
         is_plain = position < telling and _SUMMARY.fullmatch(label)
         # A label that other rows have too is a level.
-        is_suspect = (is_plain or _HINT.search(label)) and (trim(cells) == label).sum() == 1
+        is_suspect = (is_plain or _HINT.search(label)) and _is_only(cells, row)
         if is_suspect and (is_plain or _holds_sums(columns, row)):
             return f"column {name!r} has {label!r}" + " beside the sums" * (not is_plain), [label]
     return None, []
+
+
+def _is_only(cells: pl.Series, row: int) -> bool:
+    near = cells[max(row - 1000, 0) : row + 1000]
+    return all((trim(own) == _cell(cells, row)).sum() == 1 for own in (near, cells))
 
 
 def _holds_sums(columns: _Columns, row: int) -> bool:
