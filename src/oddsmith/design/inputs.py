@@ -21,7 +21,7 @@ from oddsmith.design.recipe import (
 )
 from oddsmith.design.response import Response, Where, read_counts, read_response, require
 from oddsmith.design.rows import Input, Tally, usable_rows
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Family, Poisson
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
 
@@ -199,7 +199,10 @@ def _counts(extras: dict[str, Input], where: Where) -> Floats | None:
         rule = f"The {role} cannot be negative. Correct or remove the row."
         require(~(values < 0), values, item.name, where, rule)
         if role == "frequency":
-            rule = "A frequency is a whole number of repeats. For other weights, use weights=."
+            rule = Advice(
+                "A frequency is a whole number of repeats. For other weights, use weights=.",
+                weights=None,
+            )
             require(~(values % 1 > 0), values, item.name, where, rule)
             counts = np.nan_to_num(values, posinf=1)
     return counts

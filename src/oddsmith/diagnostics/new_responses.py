@@ -51,7 +51,7 @@ def read_responses(
             continue
         fields[role] = values = amounts(item, role)
         if role == "frequency":
-            rule = Advice(
+            rule: str = Advice(
                 "A frequency is a whole number of repeats. For other weights, use weights=.",
                 weights=None,
             )

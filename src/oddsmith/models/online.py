@@ -14,7 +14,7 @@ from oddsmith import arguments, limits
 from oddsmith.arrays import Floats
 from oddsmith.data import as_source
 from oddsmith.design.training import Training, prepare
-from oddsmith.errors import ConvergenceError, DataError, OddsmithError, choose, listing
+from oddsmith.errors import Advice, ConvergenceError, DataError, OddsmithError, choose, listing
 from oddsmith.families import LINKS, Binomial, Gaussian
 from oddsmith.models.fit import Fit
 from oddsmith.models.glm import solved
@@ -275,7 +275,9 @@ class OnlineLogistic(Result):
                 'For finite estimates, use om.glm with method="firth".'
             )
         if self._descent.squared:
-            yield 'The squared loss is not that of maximum likelihood. loss="log" is.'
+            yield Advice(
+                'The squared loss is not that of maximum likelihood. loss="log" is.', loss="log"
+            )
         if left_out := self._training.tally.incomplete:
             yield f"Left out: {text.count(left_out, 'row')} with a missing value."
 
@@ -284,10 +286,11 @@ class OnlineLogistic(Result):
         descent = self._descent
         margins = descent.margins(self.coef.values)
         if descent.squared and (n_wrong := int((margins < -_FLAT).sum())):
-            return (
+            return Advice(
                 f"The sigmoid has saturated: in {text.count(n_wrong, 'row')} the prediction is "
                 "confidently wrong, but p(1 − p) is nearly 0 there, and so is the step. Centre and "
-                'scale the columns, lower the rate, or use loss="log".'
+                'scale the columns, lower the rate, or use loss="log".',
+                loss="log",
             )
         descent.run(self.coef.values, 1, steps := np.empty((1, len(margins), 2)))
         if math.sqrt(np.mean(np.square(steps[0, :, 0] - margins * (2 * descent.y - 1)))) > 1e-4:

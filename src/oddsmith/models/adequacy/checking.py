@@ -15,7 +15,7 @@ from oddsmith.diagnostics.fitted import NotApplicableError, Test
 from oddsmith.diagnostics.outcomes import fitted_outcomes
 from oddsmith.diagnostics.outliers import worst_row
 from oddsmith.diagnostics.residuals import Residuals
-from oddsmith.errors import listing
+from oddsmith.errors import Advice, listing
 from oddsmith.families import Binomial, NegativeBinomial
 from oddsmith.models.adequacy import cautions
 from oddsmith.models.explaining.checks import explain_checks
@@ -94,11 +94,11 @@ def _distinct(findings: list[Finding]) -> list[Finding]:
 def _is_same_test(one: Finding, other: Finding) -> bool:
     if one.check == other.check:  # the linearity of different terms
         return False
-    numbers = [(abs(row.statistic), row.df) for row in (one, other)]
+    numbers = np.array([(abs(row.statistic), row.df) for row in (one, other)], float)
     # A normal score and its square are one test on 1 df.
     if math.isnan(one.df) != math.isnan(other.df):
-        numbers = [(s * s, 1.0) if math.isnan(df) else (s, df) for s, df in numbers]
-    return np.allclose(*numbers, rtol=1e-6, atol=1e-10, equal_nan=True)
+        numbers = np.array([(s * s, 1.0) if math.isnan(df) else (s, df) for s, df in numbers])
+    return np.allclose(numbers[0], numbers[1], rtol=1e-6, atol=1e-10, equal_nan=True)
 
 
 def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]:
@@ -120,9 +120,10 @@ def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]
     if fit.record.robust:
         yield "The tests of the link and of linearity allow for the robust covariance."
     elif "weights" in fit.record.recipe.arguments and any(row.verdict != "ok" for row in tested):
-        yield (
+        yield Advice(
             "These tests take weights as precisions, so sampling weights can raise false alarms. "
-            'With those, use cov="HC1".'
+            'With those, use cov="HC1".',
+            cov="HC1",
         )
 
 
@@ -187,9 +188,11 @@ class _Review:
     def overdispersion(self) -> Iterator[_Trial]:
         if (test := self._spread) is None:
             return
-        remedy = 'family="negative_binomial" or "quasipoisson"'
+        remedy: str = Advice(
+            'family="negative_binomial" or "quasipoisson"', family="negative_binomial"
+        )
         if isinstance(self.family, Binomial):
-            remedy = 'family="quasibinomial"'
+            remedy = Advice('family="quasibinomial"', family="quasibinomial")
         elif isinstance(self.family, NegativeBinomial):
             remedy = "leaving theta to be estimated"
         found = (
@@ -198,10 +201,13 @@ class _Review:
         )
         message = (
             f"{found}, so the standard errors are too small. Look for a missing term; failing "
-            f"that, try {remedy}."
+            "that, try " + remedy + "."
         )
         if "weights" in self.fit.record.recipe.arguments and not isinstance(self.family, Binomial):
-            message += " If the weights count repeated rows, give them as frequency= instead."
+            message += Advice(
+                " If the weights count repeated rows, give them as frequency= instead.",
+                frequency=None,
+            )
         yield _Trial(test, message, of_variance=found)
 
     def linearity(self) -> Iterator[_Trial]:
@@ -262,9 +268,10 @@ class _Review:
         found = (
             f"The response varies more at {side} means than the {self.family.name} family assumes"
         )
-        message = (
+        message = Advice(
             f'{found}, so the standard errors may be wrong. Try cov="HC3"'
-            f"{'' if isinstance(self.family, Binomial) else families}."
+            f"{'' if isinstance(self.family, Binomial) else families}.",
+            cov="HC3",
         )
         yield _Trial(test, message, of_variance=found)
 
@@ -274,7 +281,10 @@ class _Review:
         if test.statistic < 0 and not self.fitted.is_binary:
             quasi = "quasibinomial" if isinstance(self.family, Binomial) else "quasipoisson"
             found = f"The counts lie closer to the fit than the {self.family.name} family expects"
-            message = f'{found}, so the standard errors may be too large. Try family="{quasi}".'
+            message: str = Advice(
+                f'{found}, so the standard errors may be too large. Try family="{quasi}".',
+                family=quasi,
+            )
             yield _Trial(test, message, of_variance=found)
         else:
             message = (
@@ -293,10 +303,11 @@ class _Review:
             table = calibration.calibration_table(groups, 1.0, 1.0)
             seen, said = table["observed"], table["predicted"]
             worst = np.nanargmax(table["size"] * (seen - said) ** 2 / (said * (1 - said)))
-            message = (
+            message = Advice(
                 f"The probabilities are off: where the model predicts {said[worst]:.1%}, "
                 f"{seen[worst]:.1%} is observed. See calibration(), and look for a missing "
-                "curve or interaction."
+                "curve or interaction.",
+                show="calibration",
             )
             yield _Trial(test, message)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from oddsmith import arguments, limits
 from oddsmith.arrays import Floats
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.models.core import FitCore
 from oddsmith.models.predicting import in_place
 from oddsmith.models.row_order import for_each_row
@@ -131,7 +131,12 @@ class Diagnostics(FitCore):
         if is_mute := goodness.deviance_is_mute(patterns):
             notes.append("With one trial to a pattern, the deviance says nothing about the fit.")
         if replicates is None and any(test.method == "none" for test in tests[is_mute:]):
-            notes.append("A bootstrap of so many patterns is slow; replicates=999 runs one.")
+            notes.append(
+                Advice(
+                    "A bootstrap of so many patterns is slow; replicates=999 runs one.",
+                    replicates=999,
+                )
+            )
         units = "covariate patterns" if pool else "rows, as given"
         return table_of(tests, f"Goodness of fit over {len(patterns):,} {units}", notes)
 
@@ -193,8 +198,11 @@ def _textbook_table(rows: Fitted) -> Table:
         )
     elif not all(goodness.chi_squared_holds(rows)):
         notes.append(
-            "The expected counts are too small or skewed for these p-values to be trusted. "
-            "replicates=999 gives those of a bootstrap."
+            Advice(
+                "The expected counts are too small or skewed for these p-values to be trusted. "
+                "replicates=999 gives those of a bootstrap.",
+                replicates=999,
+            )
         )
     title = f"Goodness of fit over {rows.count:,} rows, as given"
     return table_of(goodness.textbook_tests(rows), title, notes)

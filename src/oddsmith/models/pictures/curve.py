@@ -13,7 +13,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Numbers
 from oddsmith.diagnostics.summaries import group_means, groups_along, moved
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.families.categories import Categories
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.describing import is_risk, mean_name
@@ -50,8 +50,12 @@ def curve(
     estimates = np.concatenate([each.fitted["estimate"] for each in series])
     if np.isnan(estimates).all():
         raise OddsmithError(
-            f"The fit determines no mean along {plan.x.term!r} at these values of the other "
-            "variables. Choose others with at=, or another range with xlim=."
+            Advice(
+                f"The fit determines no mean along {plan.x.term!r} at these values of the other "
+                "variables. Choose others with at=, or another range with xlim=.",
+                at=None,
+                xlim=None,
+            )
         )
     has_band = np.isfinite(np.concatenate([each.fitted["conf_low"] for each in series]))
     notes = list(plan.notes(level if has_band.any() else None))

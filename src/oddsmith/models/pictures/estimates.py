@@ -238,8 +238,11 @@ def profile(
         )
     if column == 0 and fit.record.recipe.case_control:
         raise OddsmithError(
-            "The likelihood knows nothing of the prevalence, on which the intercept rests. "
-            "Choose another coefficient with term=, or use confint for its interval."
+            Advice(
+                "The likelihood knows nothing of the prevalence, on which the intercept rests. "
+                "Choose another coefficient with term=, or use confint for its interval.",
+                term=None,
+            )
         )
     interval = fit.confint("profile", level, terms=name)
     ends = np.array([interval["conf_low"][0], interval["conf_high"][0]])

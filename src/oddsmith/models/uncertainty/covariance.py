@@ -105,11 +105,8 @@ def kind_of(cov: str | None, clusters: object) -> str | None:
     kind = choose("cov", cov.upper() if str(cov).upper() in kinds else cov, kinds)
     if kind == "model" and clusters is not None:
         raise OddsmithError(
-            Advice(
-                'cov="model" takes the rows to be independent, and cluster= says that they are '
-                "not. Leave out one of the two.",
-                cov="model",
-            )
+            'cov="model" takes the rows to be independent, and cluster= says that they are not. '
+            "Leave out one of the two."
         )
     if kind == "CR2" and clusters is None:
         raise OddsmithError(
