@@ -64,11 +64,16 @@ class Scoring(FitCore):
         outcomes = new_outcomes(model, as_source(new), given)
         return outcomes if prevalence is None else as_sample(outcomes, float(prevalence))
 
+    def _is_unseen(self, new: Any) -> bool:
+        """Whether no coefficient was fitted to the rows that are measured."""
+        return new is not None or not self.names
+
     @computing()
     def performance(self, new: Any = None, *, level: float = 0.95, **given: Any) -> Table:
         """Pseudo R², and the AUC, Brier score and log loss, or for other families the errors.
 
         On `new` data it adds the calibration intercept and slope, which are ideally 0 and 1.
+        A model with no coefficients always has those, and its R² are against a constant.
         """
         from oddsmith.diagnostics.calibration import recalibration
         from oddsmith.diagnostics.case_control import in_population
@@ -77,13 +82,17 @@ class Scoring(FitCore):
 
         z, outcomes = critical_value(level, np.inf), self._outcomes(new, given)
         population = in_population(outcomes)
-        if new is None and population is outcomes:
+        is_new = self._is_unseen(new)
+        if not is_new and population is outcomes:
             null = self.null_deviance
         else:
-            bare = encoded_with(population.rows, population.rows.design.dense)
-            null = null_deviance(bare, self.family, self.link, self.record.has_constant, False)
+            rows, constant = population.rows, self.record.has_constant
+            if not self.names:  # or the model would be measured against itself
+                rows, constant = replace(rows, offset=population.log_exposure), True
+            bare = encoded_with(rows, rows.design.dense)
+            null = null_deviance(bare, self.family, self.link, constant, False)
         found = list(measures(population, null, z))
-        found += [] if new is None else recalibration(outcomes, z)
+        found += recalibration(outcomes, z) if is_new else []
         names = "measure", "estimate", "conf_low", "conf_high"
         columns = dict(zip(names, zip(*found, strict=True), strict=True))
         notes = _notes(self, outcomes) + [_OF_ROWS] * outcomes.has_rates
@@ -143,7 +152,7 @@ class Scoring(FitCore):
 
         outcomes = self._outcomes(new, given)
         grouped = Groups.of(outcomes, arguments.whole("groups", groups, 3))
-        test, is_valid = hosmer_lemeshow(grouped, is_new=new is not None)
+        test, is_valid = hosmer_lemeshow(grouped, is_new=self._is_unseen(new))
         notes = _notes(self, outcomes)
         if not is_valid:
             notes.append(
