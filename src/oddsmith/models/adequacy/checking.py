@@ -298,7 +298,9 @@ class _Review:
             return
         outcomes = fitted_outcomes(self.training.encoded, self.solution)
         groups = calibration.Groups.of(outcomes, 10)  # as `Fit.hosmer_lemeshow` has by default
-        test, is_valid = calibration.hosmer_lemeshow(groups, is_new=False)
+        test, is_valid = calibration.hosmer_lemeshow(
+            groups, is_new=not self.training.recipe.schema.terms
+        )
         if is_valid:
             table = calibration.calibration_table(groups, 1.0, 1.0)
             seen, said = table["observed"], table["predicted"]
