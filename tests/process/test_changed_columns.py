@@ -59,6 +59,15 @@ def test_a_column_replaced(container):
         assert pickle.loads(pickle.dumps(fit)).coef.tolist() == fit.coef.tolist()
 
 
+def test_weights_written_over():
+    data = {name: np.array(column) for name, column in frame(200).items()} | {"w": 1 + LABELS % 2}
+    fit = om.glm("y ~ g", data, weights="w")
+    assert set(fit.effects(by="w")["w"].astype(float)) == {1, 2}
+    data["w"][:] = data["w"][::-1].copy()
+    with pytest.raises(om.DataError, match="changed since the fit"):
+        fit.effects(by="w")
+
+
 @pytest.mark.filterwarnings("ignore:The inplace keyword")
 @pytest.mark.parametrize("ignore_index", [False, True])
 def test_a_frame_sorted_in_place_keeps_its_clusters(ignore_index):

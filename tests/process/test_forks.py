@@ -97,6 +97,13 @@ def test_files_and_queries_are_refused(tmp_path, kind, memory):
     np.testing.assert_allclose(forked(lambda: fit.predict({"g": ["b"]})), [0.6])
 
 
+def test_a_stata_file_is_refused(tmp_path):
+    frame().assign(k=np.arange(30) % 10).to_stata(tmp_path / "d.dta")
+    fit = om.glm("y ~ g", file := om.read(tmp_path / "d.dta"))
+    assert "spawn" in forked(file.cells)
+    assert "spawn" in forked(lambda: fit.with_cov(cluster="k"))
+
+
 SCRIPT = """
 import multiprocessing, polars as pl
 {before}

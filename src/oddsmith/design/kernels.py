@@ -5,6 +5,8 @@
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -25,9 +27,18 @@ hold_across_forks(global_compiler_lock)
 def compiled(function: F, **options: Any) -> F:
     """The function in machine code, which lets go of the GIL."""
     try:
-        return numba.njit(nogil=True, cache=True, **options)(function)
+        kernel = numba.njit(nogil=True, cache=True, **options)(function)
     except RuntimeError:  # a read-only install with no folder for the cache
         return numba.njit(nogil=True, **options)(function)
+    if (cache := getattr(kernel, "_cache", None)) is not None:
+        cache.save_overload = partial(_unless_disk_is_full, cache.save_overload)
+    return kernel
+
+
+def _unless_disk_is_full(save: Callable[..., None], *arguments: Any) -> None:
+    """Numba would raise the error, though the code is compiled and only its cache is lost."""
+    with suppress(OSError):
+        save(*arguments)
 
 
 @compiled

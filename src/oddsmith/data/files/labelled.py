@@ -20,6 +20,7 @@ from oddsmith.data.files.numbers import cast_numbers
 from oddsmith.data.files.options import Options, as_levels_advice, option
 from oddsmith.data.frames import from_polars
 from oddsmith.errors import DataError, listing
+from oddsmith.forking import require_polars
 
 # How each format starts, and the program that writes it, by the name that ReadStat gives it.
 _FORMATS = {
@@ -86,6 +87,7 @@ class LabelledFile(DataFile):
         return f"row {row + 1} of {self.origin}"
 
     def expect(self, names: Iterable[str]) -> None:
+        require_polars("Reading a file")
         found = dict.fromkeys(filter(None, map(self.find, names)))
         if new := [name for name in found if name not in self._values]:
             columns, _ = self._parse(

@@ -19,6 +19,7 @@ from oddsmith.design.sizes import read_sizes
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.models.predicting import new_source
+from oddsmith.models.unchanged import check_unchanged
 from oddsmith.present import text
 from oddsmith.streams import Stream
 
@@ -131,7 +132,13 @@ def _fitted(fit: FitCore, given: Mapping[str, Any]) -> tuple[Population, Callabl
         weights = weights if kept is None else weights[kept]
         repeats = 1.0 if training.frequency is None else training.frequency
         population = replace(population, weights=weights * repeats)
-    return population, lambda name: _kept(source.labels(name), kept)
+
+    def read(name: str) -> Column:
+        if name in training.recipe.memory.kinds and name not in population.columns:
+            check_unchanged(fit, "Averaging")  # the response, or its weights
+        return _kept(source.labels(name), kept)
+
+    return population, read
 
 
 def _new(
