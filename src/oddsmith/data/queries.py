@@ -322,9 +322,9 @@ def _with_original_types(frame: Any) -> Any:
 
 
 def _has_known_categories(series: Any) -> bool:
-    from dask.dataframe.utils import has_known_categories
-
-    return bool(has_known_categories(series))
+    # Dask calls the categories of a Parquet file from Arrow or Polars known, but lists none.
+    utils = sys.modules["dask.dataframe.utils"]
+    return len(series.dtype.categories) > 0 and bool(utils.has_known_categories(series))
 
 
 def _converted(unknown: set[str], pair: tuple[Any, int]) -> Held:
