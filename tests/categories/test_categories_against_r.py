@@ -28,7 +28,9 @@ def tenants(function, formula="Sat ~ Infl + Type + Cont"):
 FITS = {
     "housing_multinomial": lambda: tenants(om.multinomial),
     "race": lambda: om.multinomial("race ~ age + smoke + log(lwt)", births()),
-    "race_weighted": lambda: om.multinomial("race ~ age * smoke", births(), weights="w"),
+    "race_weighted": lambda: om.multinomial(
+        "race ~ age * smoke", births(), weights="w", cov="model"
+    ),
     "race_no_intercept": lambda: om.multinomial("race ~ 0 + smoke + low", births()),
     "housing_ordinal": lambda: tenants(om.ordinal),
     "wine_logit": lambda: om.ordinal("rating ~ temp + contact", dataset("wine")),
@@ -36,7 +38,7 @@ FITS = {
     "wine_cloglog": lambda: om.ordinal("rating ~ temp + contact", dataset("wine"), "cloglog"),
     "visits": lambda: om.ordinal("visits ~ age + race + smoke", births()),
     "visits_offset": lambda: om.ordinal(
-        "visits ~ age + race", births(), weights="w", offset="lwt / 100"
+        "visits ~ age + race", births(), weights="w", offset="lwt / 100", cov="model"
     ),
 }
 
@@ -114,7 +116,7 @@ def test_robust_covariances():
     fit, wanted = FITS["race"](), R["multinomial"]
     for kind in ("HC0", "HC1"):
         assert_close(fit.with_cov(kind).se, wanted[kind], 1e-5)
-    assert_close(fit.with_cov(cluster="age").se, wanted["clustered"], 1e-5)
+    assert_close(fit.with_cov("HC0", cluster="age").se, wanted["clustered"], 1e-5)
     fit, wanted = FITS["visits"](), R["ordinal"]
     assert_close(fit.with_cov("HC0").se, wanted["HC0"])
     assert_close(fit.with_cov("HC1", cluster="age").se, wanted["clustered"])

@@ -125,8 +125,10 @@ def test_a_robust_covariance_answers_for_the_variance():
     assert fit.with_cov("HC3").check().ok
     assert "robust covariance allows" in fit.with_cov("HC3").check().cautions[0]
     risks = om.glm("low ~ lwt + smoke", dataset("birthwt"), "poisson")
-    assert ['cov="HC3"' in problem for problem in risks.check().problems] == [True]
-    assert risks.with_cov("HC0").check().ok
+    assert ['cov="HC3"' in problem for problem in risks.with_cov("model").check().problems] == [
+        True
+    ]
+    assert risks.check().ok
 
 
 def robust_fit(kind, seed, bend=0):

@@ -170,6 +170,21 @@ def test_other_kinds_and_many_clusters_use_one_less_than_the_clusters(monkeypatc
         fit.with_cov("CR2")
 
 
+@pytest.mark.parametrize("model", ["binomial", "ordinal"])
+def test_many_clusters_of_which_one_holds_half_the_rows_count_as_few(model, tmp_path):
+    even = pl.concat([GRADED] * 30).with_columns(k=pl.int_range(pl.len()) % 200)
+    uneven = even.with_columns(pl.col("k").clip(0, 110))
+    for rows, kind in ((even, "HC0"), (uneven, "CR2")):
+        rows.write_parquet(path := tmp_path / f"{kind}.parquet")
+        held, streamed = (
+            MODELS[model](rows, cluster="k"),
+            MODELS[model](path, cluster="k", memory="200kB"),
+        )
+        assert streamed.workings("", in_parts=True)[0].streamed
+        assert held.record.robust.kind == streamed.record.robust.kind == kind
+        assert_same(streamed.table(), held.table(), 1e-5)
+
+
 @pytest.mark.parametrize("settings", [{"cov": "CR2"}, {"cov": "model", "cluster": "k"}])
 def test_contradictions_are_refused(settings):
     with pytest.raises(om.OddsmithError, match="cluster="):

@@ -85,7 +85,7 @@ def without_some_ages():
         (lambda: ROBUST.anova(test="lr"), "robust"),
         (lambda: ROBUST.test("age", "score"), "robust"),
         (lambda: ROBUST.confint("profile"), "robust"),
-        (lambda: om.select(ROBUST), "robust"),
+        (lambda: om.select(ROBUST, criterion="aic"), "robust"),
         (lambda: firth().anova(test="score"), "no score test"),
         (lambda: firth("probit").confint("profile"), "maximise no likelihood"),
         (lambda: om.compare(FIT), "two or more"),
@@ -224,7 +224,7 @@ def test_a_leverage_of_one_is_recognised(kind, family):
 
 def test_advice_names_the_commands_options(monkeypatch, capsys):
     line = ["oddsmith", "select", str(dataset_path("birthwt")), "low ~ age", "--cov", "HC3"]
-    monkeypatch.setattr(sys, "argv", line)
+    monkeypatch.setattr(sys, "argv", [*line, "--criterion", "aic"])
     with pytest.raises(SystemExit):
         main()
     assert capsys.readouterr().err.endswith("On the command line: --criterion test\n")

@@ -190,7 +190,7 @@ def test_complete_separation_has_one_sided_limits():
 
 def test_the_penalised_profile_of_a_poisson_mean():
     # Jeffreys' prior adds a half to the total count.
-    fit, total = om.glm("y ~ 1", {"y": [0, 1, 0, 0]}, "poisson", method="firth"), 1.5
+    fit, total = om.glm("y ~ 1", {"y": [0, 1, 0, 0]}, "poisson", method="firth", cov="model"), 1.5
     mean = 4 * np.exp(limits(fit.confint())[0])
     assert_close(2 * (total * np.log(total / mean) - total + mean), [CUT, CUT])
 

@@ -59,6 +59,7 @@ def test_the_scale_of_sampling_weights_changes_no_inference(model, scale):
         analyses += [
             lambda fit: om.select(fit).path["p_value"],
             lambda fit: om.odds_table(fit)["crude_conf_low"],
+            lambda fit: fit.check()["statistic"],
         ]
     for analysis in analyses:
         assert_close(analysis(scaled), analysis(fit), 1e-5)

@@ -113,6 +113,8 @@ class Residuals:
         residuals = np.copysign(np.sqrt(fall), fitted.direction * fitted.pearson)
         if fitted.problem.family.estimates_dispersion:
             residuals /= self._scale_without
+        else:
+            residuals /= np.sqrt(self.dispersion)
         return self.spread(residuals)
 
     def quantile(self, rng: np.random.Generator) -> Floats:

@@ -47,6 +47,24 @@ def count_clusters(training: Training, clusters: Clusters | None) -> int:
     return count
 
 
+class ClusterSizes(NamedTuple):
+    """The number of clusters, and the sums of their sizes and squared sizes."""
+
+    n_clusters: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    def including(self, sizes: Floats) -> ClusterSizes:
+        """With some more clusters."""
+        total, squares = self.total + sizes.sum(), self.squares + sizes @ sizes
+        return ClusterSizes(self.n_clusters + len(sizes), total, squares)
+
+    @property
+    def effective(self) -> float:
+        """The number of equal clusters that would be as informative."""
+        return round(self.total**2 / self.squares, 6)
+
+
 class Members(NamedTuple):
     """The data's rows: the cluster of each, its row in the solver's blocks, and its repeats."""
 
@@ -149,8 +167,8 @@ def of_adjusted_clusters(
 
 def of_streamed_clusters(
     solution: Solution, inverse: Inverse, power: float, budget: Budget
-) -> tuple[Floats, int]:
-    """Like the two above, for clusters whose rows are never together, and how many there are."""
+) -> tuple[Floats, ClusterSizes]:
+    """Like the two above, for clusters whose rows are never together, and their sizes."""
     observe, (lower, whiten) = one_observation(solution), _whitening(solution, inverse)
     size = len(lower)
 
@@ -158,14 +176,15 @@ def of_streamed_clusters(
         repeats = block.replicates().frequency
         (score, weights), z = observe(block), block.design.times(whiten)
         factors = [score, *(weights * z.T if power else ())]
-        return np.hstack([members @ (z * (repeats * factor)[:, None]) for factor in factors])
+        parts = [members @ (z * (repeats * factor)[:, None]) for factor in factors]
+        return np.column_stack([*parts, members @ np.broadcast_to(repeats, len(block))])
 
-    meat, count, width = np.zeros((size, size)), 0, size * (1 + size * bool(power))
+    meat, sizes, width = np.zeros((size, size)), ClusterSizes(), size * (1 + size * bool(power)) + 1
     for table in cluster_totals(solution.problem.blocks, totals, width, budget):
-        table = table.reshape(len(table), -1, size)
+        sizes, table = sizes.including(table[:, -1]), table[:, :-1].reshape(len(table), -1, size)
         scores = _inflated(table[:, :1], table[:, 1:], power)[:, 0] if power else table[:, 0]
-        meat, count = meat + scores.T @ scores, count + len(table)
-    return lower @ meat @ lower.T, count
+        meat += scores.T @ scores
+    return lower @ meat @ lower.T, sizes
 
 
 def _whitening(solution: Solution, inverse: Inverse) -> tuple[Floats, Floats]:

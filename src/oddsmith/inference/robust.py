@@ -19,6 +19,7 @@ from oddsmith.design.training import Training
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families.categories import Categories
 from oddsmith.inference import clustered
+from oddsmith.inference.clustered import ClusterSizes
 from oddsmith.inference.degrees_of_freedom import BetweenClusters, DegreesOfFreedom
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail
@@ -26,7 +27,7 @@ from oddsmith.solve.solution import Estimates, Solution
 
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
 KINDS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "CR2": 0.5}
-# Up to this many clusters, the default is CR2. It costs a matrix decomposition for each.
+# Up to this many clusters, or their equivalent where sizes differ, the default is CR2.
 FEW_CLUSTERS = 100
 _CLOSE = 1e-3
 # A robust variance below this share of the model's is rounding.
@@ -76,36 +77,38 @@ def sandwich(
             "covariance. Simplify the model."
         )
     if clusters is None:
-        return _plain(training, solution, kind or "HC0", dispersion, observations)
+        return _plain(training, solution, kind or "HC0", dispersion, observations)[0]
     first, count = None, clusters.count
-    if training.streamed is not None:
-        if kind == "CR2":
-            count = clustered.count_clusters(training, clusters)
-        else:
-            # Streamed clusters are counted by the pass that serves if they prove to be many.
-            is_categorical = isinstance(solution.problem.family, Categories)
-            simple = "HC0" if kind is None or (is_categorical and KINDS[kind]) else kind
-            count = (first := _plain(training, solution, simple, dispersion)).n_clusters
-    kind = _clustered_kind(kind, count, solution)
-    if kind == "CR2" or (KINDS[kind] and isinstance(solution.problem.family, Categories)):
+    is_categorical = isinstance(solution.problem.family, Categories)
+    if training.streamed is None:
+        sizes = ClusterSizes().including(1.0 * np.bincount(clusters.codes, training.frequency))
+    else:
+        # Streamed clusters are measured by the pass that serves if they prove to be many.
+        simple = kind if kind and kind != "CR2" and not (is_categorical and KINDS[kind]) else "HC0"
+        first, sizes = _plain(training, solution, simple, dispersion)
+        count = first.n_clusters
+    kind = _clustered_kind(kind, count, sizes.effective <= FEW_CLUSTERS, solution)
+    if kind == "CR2" or (KINDS[kind] and is_categorical):
         from oddsmith.inference.few_clusters import adjusted_covariance
 
         root, degrees = adjusted_covariance(training, solution, clusters, count, KINDS[kind])
         estimates = _with_root(estimates, root, dispersion)
         return Sandwich(estimates, kind, 0, count, degrees if kind == "CR2" else _between(count))
-    return first if first and first.kind == kind else _plain(training, solution, kind, dispersion)
+    if first and first.kind == kind:
+        return first
+    return _plain(training, solution, kind, dispersion)[0]
 
 
-def _clustered_kind(kind: str | None, count: int, solution: Solution) -> str:
+def _clustered_kind(kind: str | None, count: int, are_few: bool, solution: Solution) -> str:
     """HC2 is CR2 without its degrees of freedom, which it is given where they matter."""
     size = len(solution.position)
     is_categorical = isinstance(solution.problem.family, Categories)
     fits = count <= limits.CR2_CLUSTERS and count * size**2 <= limits.CR2_VALUES
-    if kind in (None, "HC2") and count <= FEW_CLUSTERS and fits:
+    if kind in (None, "HC2") and are_few and fits:
         return "CR2"
     if kind is None:
         # The jackknife also covers well, and keeps no matrix for each cluster.
-        return "HC3" if count <= FEW_CLUSTERS and not is_categorical else "HC0"
+        return "HC3" if are_few and not is_categorical else "HC0"
     if not fits and (kind == "CR2" or (is_categorical and KINDS[kind])):
         raise OddsmithError(
             Advice(
@@ -128,16 +131,19 @@ def _plain(
     kind: str,
     dispersion: float,
     observations: Callable[[Block], Floats | float] | None = None,
-) -> Sandwich:
-    """HC0 to HC3, with the small-sample factors of R's `vcovHC` and `vcovCL`."""
+) -> tuple[Sandwich, ClusterSizes]:
+    """HC0 to HC3, with the small-sample factors of R's `vcovHC` and `vcovCL`.
+
+    The sizes are those of streamed clusters, which the same pass finds.
+    """
     estimates, inverse, clusters = solution.estimates, solution.inverse, training.clusters
     assert inverse is not None
     n, rank = training.encoded.blocks.count(), len(estimates.finite) - len(estimates.aliased)
-    exact_rows, count = 0, None
+    exact_rows, sizes = 0, ClusterSizes()
     if isinstance(solution.problem.family, Categories):
         from oddsmith.inference.categories.scores import score_products
 
-        meat, count = score_products(training, solution, kind, clusters)
+        meat, sizes = score_products(training, solution, kind, clusters)
     elif clusters is None and observations is not None:
         meat = _of_observations(solution, observations)
     elif clusters is None:
@@ -148,13 +154,13 @@ def _plain(
     elif training.streamed is not None:
         inverse = _renewed(solution, inverse) if KINDS[kind] else inverse
         budget = training.streamed.source.budget
-        meat, count = clustered.of_streamed_clusters(solution, inverse, KINDS[kind], budget)
+        meat, sizes = clustered.of_streamed_clusters(solution, inverse, KINDS[kind], budget)
     elif KINDS[kind]:
         inverse = _renewed(solution, inverse)
         meat = clustered.of_adjusted_clusters(solution, inverse, training, clusters, KINDS[kind])
     else:
         meat = clustered.of_clusters(solution, training, clusters)
-    if count is None or count < 2 or solution.separated is not None:
+    if (count := sizes.n_clusters) < 2 or solution.separated is not None:
         count = clustered.count_clusters(training, clusters)
     factor = 1.0 if clusters is None or KINDS[kind] else count / (count - 1)
     factor *= (n - (clusters is not None)) / (n - rank) if kind == "HC1" else 1.0
@@ -163,7 +169,7 @@ def _plain(
     lone_at = inverse.information.lone_at
     root[lone_at] += inverse.lone_variance[:, None] * meat_root[lone_at]
     estimates = _with_root(estimates, solution.to_model @ root * np.sqrt(factor), dispersion)
-    return Sandwich(estimates, kind, exact_rows, count, _between(count))
+    return Sandwich(estimates, kind, exact_rows, count, _between(count)), sizes
 
 
 def _with_root(estimates: Estimates, root: Floats, dispersion: float) -> Estimates:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -55,7 +55,7 @@ class Robust:
     exact_rows: int
     reason: Reason | None = None
     # None where they are those of the model's own covariance.
-    degrees_of_freedom: DegreesOfFreedom | None = None
+    degrees_of_freedom: DegreesOfFreedom | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"

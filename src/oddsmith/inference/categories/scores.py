@@ -18,7 +18,7 @@ from oddsmith.design.training import Training
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import robust
 from oddsmith.inference.cluster_totals import cluster_totals
-from oddsmith.inference.clustered import members_of
+from oddsmith.inference.clustered import ClusterSizes, members_of
 from oddsmith.inference.marginal.pieces import as_matrix, stack
 from oddsmith.solve.categories import CategoryProblem
 from oddsmith.solve.solution import Solution
@@ -26,8 +26,8 @@ from oddsmith.solve.solution import Solution
 
 def score_products(
     training: Training, solution: Solution, kind: str, clusters: Clusters | None
-) -> tuple[Floats, int]:
-    """The sum of products of the rows' scores or the clusters' totals, and how many clusters."""
+) -> tuple[Floats, ClusterSizes]:
+    """The sum of products of the rows' scores or clusters' totals, and any streamed ones' sizes."""
     problem = cast(CategoryProblem, solution.problem)
     if robust.KINDS[kind]:
         raise OddsmithError(
@@ -53,21 +53,24 @@ def score_products(
 
     def streamed_totals(block: Block, members: Matrix) -> Floats:
         design, score = scores_of(block)
-        return as_array(design.grouped(score * design.rows.replicates().frequency, members))
+        repeats = np.broadcast_to(design.rows.replicates().frequency, len(design.rows))
+        totals = as_array(design.grouped(score * repeats, members))
+        return np.column_stack([totals, members @ repeats])
 
+    sizes = ClusterSizes()
     if clusters is None:
-        return problem.coordinates.information(*problem.blocks.sum(squares)).whole(), 0
+        return problem.coordinates.information(*problem.blocks.sum(squares)).whole(), sizes
     stored = problem.coordinates.stored
-    tables: Iterable[Matrix]
     if training.streamed is None:
-        tables = [_totals(problem.blocks.each(scores_of), _members(training, solution, clusters))]
+        totals = _totals(problem.blocks.each(scores_of), _members(training, solution, clusters))
+        products = as_array(totals.T @ totals)
     else:
-        size = stored.shape[0], training.streamed.source.budget
-        tables = cluster_totals(problem.blocks, streamed_totals, *size, keys=_cluster_keys)
-    products, count = np.zeros((stored.shape[0],) * 2), 0
-    for totals in tables:
-        products, count = products + as_array(totals.T @ totals), count + totals.shape[0]
-    return stored.T @ (stored.T @ products).T, count
+        size = stored.shape[0] + 1, training.streamed.source.budget
+        products = np.zeros((stored.shape[0],) * 2)
+        for table in cluster_totals(problem.blocks, streamed_totals, *size, keys=_cluster_keys):
+            products += table[:, :-1].T @ table[:, :-1]
+            sizes = sizes.including(table[:, -1])
+    return stored.T @ (stored.T @ products).T, sizes
 
 
 def _cluster_keys(block: Block) -> Any:

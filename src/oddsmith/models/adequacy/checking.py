@@ -19,7 +19,7 @@ from oddsmith.errors import Advice, listing
 from oddsmith.families import Binomial, NegativeBinomial
 from oddsmith.models.adequacy import cautions
 from oddsmith.models.explaining.checks import explain_checks
-from oddsmith.models.uncertainty.covariance import robust_units
+from oddsmith.models.uncertainty.covariance import residual_scale, robust_units
 from oddsmith.present import text
 from oddsmith.present.checks import Check, Finding
 from oddsmith.progress import progress
@@ -131,7 +131,7 @@ class _Review:
     def __init__(self, fit: FitCore, alpha: float) -> None:
         self.fit, self.alpha, self.family = fit, alpha, fit.family
         self.training, self.solution = fit.workings("Checking a model")
-        self.residuals = Residuals(self.training.encoded, self.solution, fit.dispersion)
+        self.residuals = Residuals(self.training.encoded, self.solution, residual_scale(fit))
         self.fitted, self.units = self.residuals.fitted, robust_units(fit)
 
     def kinds(self) -> list[Callable[[], Iterator[_Trial]]]:

@@ -16,7 +16,7 @@ from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.models.core import FitCore
 from oddsmith.models.predicting import in_place
 from oddsmith.models.row_order import for_each_row
-from oddsmith.models.uncertainty.covariance import robust_units
+from oddsmith.models.uncertainty.covariance import residual_scale, robust_units
 from oddsmith.parallel import computing
 from oddsmith.present.table import Table
 
@@ -35,7 +35,7 @@ class Diagnostics(FitCore):
         from oddsmith.diagnostics.residuals import Residuals
 
         training, solution = self.workings(purpose)
-        return Residuals(training.encoded, solution, self.dispersion)
+        return Residuals(training.encoded, solution, residual_scale(self))
 
     def _fitted(self, purpose: str) -> Fitted:
         return self._residuals(purpose).fitted

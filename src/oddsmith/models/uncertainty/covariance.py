@@ -34,7 +34,7 @@ class CovarianceChoice(FitCore):
 
         Args:
             cov: ``"model"``, ``"HC0"`` to ``"HC3"``, or ``"CR2"``. With clusters the default is
-                CR2 for up to 100 of them, and HC0 for more.
+                CR2 where they are few, and otherwise HC0.
             cluster: A column's name, ``"a:b"`` or an array: which rows belong together. A clustered
                 fit keeps its clusters unless this is False or `cov` is ``"model"``.
         """
@@ -61,6 +61,14 @@ class CovarianceChoice(FitCore):
         record = with_covariance(self.record, training, solution, choice)
         known = {k: v for k, v in vars(self).items() if k in ("null_deviance", "loglik")}
         return type(self)(record, (training, solution), **known)
+
+
+def residual_scale(fit: FitCore) -> float:
+    """The dispersion by which residuals are standardised, free of the unit of sampling weights."""
+    if not fit.record.has_sampling_weights or fit.family.estimates_dispersion:
+        return fit.dispersion
+    weights = outcome_weights(fit.workings("Residuals")[0])
+    return weights.mean if weights else 1.0
 
 
 def robust_units(fit: FitCore) -> Members | bool:
