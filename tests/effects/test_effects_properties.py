@@ -71,6 +71,18 @@ TERMS = [
     "0 + ns(x, 3, intercept = TRUE):h",
     "ns(x, 2) * C(g, sum) + x:ordered(k)",
     "x:relevel(g, 'g001') + x:factor(h) + as.factor(k) + offset(log(x) / 2)",
+    "expm1(x / 2) + cbrt(x * z):h + np.square(x - z) + tan(x / 3):z",
+    "asin(x / 4) + acos(x / 4):h + atan(x * z) + qlogis(x / 4):z + plogis(x - z)",
+    "sinh(x / 2) + cosh(x - z) + tanh(x):h + asinh(x * z) + atanh(x / 4):z",
+    "np.power(x, z) + np.power(2, x) + np.clip(x, z, 2.7) + np.clip(z, None, x):h + I(x % 0.7)",
+    "x + trunc(2 * x) + sign(x - 2.2) + np.round(x) + as.integer(3 * x) + I(x // 0.9)",
+    "I((x - min(x)) / max(x)) + I(x^2 / IQR(x) / var(x)) + I(x * z * 300 / sum(x))",
+    "center(x) + standardize(x * z) + I(x^2 / np.std(x) / np.var(x) - np.percentile(x, 10))",
+    "ns(x, knots = unique(quantile(x, seq(0.3, 0.7, 0.2))), Boundary.knots = range(x))",
+    "x + cut(x, np.arange(1, 4)) + cut(z, np.linspace(1, 2, 3)) + ifelse(x > 2.2, 'hi', k)",
+    "x:interaction(h, k) + as.character(g) + x:addNA(g) + as.numeric(factor(x > 2))",
+    "ifelse(is.na(x) | !complete.cases(x), 0, x) + xor(x > 2, as.logical(k - 1))",
+    "x + between(x, 1.4, 2) + np.logical_and(x > 2, np.logical_or(z > 1.5, np.logical_not(k > 1)))",
 ]
 
 

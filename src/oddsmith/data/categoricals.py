@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oddsmith.data.columns import Column, Factor, label
-from oddsmith.data.frames import Frame, from_categories, from_dictionary, from_polars
+from oddsmith.data.frames import Frame, from_categories, from_dictionary, from_polars, objects_of
 from oddsmith.data.indexes import pandas_index
 from oddsmith.data.stacking import with_all_levels
 from oddsmith.forking import require_polars
@@ -59,7 +59,7 @@ def restored(series: pl.Series, ordered: bool, dictionaries: Sequence[Sequence[s
         return from_polars(series, name)
     distinct = series.drop_nulls().unique().sort()
     codes = distinct.search_sorted(series).cast(pl.Int32).set(series.is_null(), -1)
-    return replace(from_categories(codes.to_numpy(), distinct.to_list(), ordered), declared=False)
+    return replace(from_categories(codes.to_numpy(), objects_of(distinct), ordered), declared=False)
 
 
 def parquet_levels(source: Path | bytes, name: str) -> StoredLevels:

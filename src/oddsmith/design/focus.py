@@ -114,6 +114,8 @@ def _known_levels(population: Population, name: str) -> tuple[str, ...] | None:
         levels = population.recipe.schema.predictors[position].levels
         if levels and labelled_column(population.nodes[position]) in population.spellings(name):
             return levels
+    if isinstance(population.columns[name], Factor):
+        return None
     return population.recipe.memory.categories(name)
 
 

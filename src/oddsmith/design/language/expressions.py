@@ -70,7 +70,7 @@ class Memory:
     bits: dict[str, int] = field(default_factory=dict)
 
     def categories(self, name: str) -> tuple[str, ...] | None:
-        """The only values of a numeric column that the formula can take, if it has such."""
+        """The only values of a column that the formula can take, if it has such."""
         levels = self.calls.get(f"categories of {name}")
         return None if levels is None else tuple(levels)
 
@@ -193,7 +193,7 @@ class Evaluator:
         return list((factor if keeps_unused else _occurring(factor)).levels)
 
     def note_categories(self, name: str, factor: Factor) -> None:
-        """Remember the values of a numeric column that a call takes for categories."""
+        """Remember the values of a column that a call takes for categories."""
         if self.learning:
             self.memory.calls[f"categories of {name}"] = list(_occurring(factor).levels)
 

@@ -207,10 +207,10 @@ class Invocation:
         return replace(known, codes=codes)
 
     def note_categories(self, node: Node, factor: Factor) -> None:
-        """Remember that a numeric column can take only these values, if `node` is one."""
+        """Remember that a column can take only these values, if `node` is one."""
         if isinstance(node, Call) and node.function in ("factor", "as.factor", "ordered", "C"):
-            node = node.children[0] if factor.kind == "number" else node
-        if isinstance(node, Name) and factor.kind == "number":
+            node = node.children[0] if len(node.children) == 1 else node
+        if isinstance(node, Name) and factor.kind != "logical":
             self.context.note_categories(node.name, factor)
 
     def sample(self, x: Floats) -> Sample:

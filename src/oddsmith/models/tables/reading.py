@@ -152,7 +152,8 @@ class Rows:
     def tabulate(self, variables: Mapping[str, Node], frequency: object) -> Counts:
         """Add up the rows of each cell. A combination that has no row is a zero."""
         source, evaluator = self.source, Evaluator(self.source)
-        used = {source.resolve(name) for node in variables.values() for name in column_names(node)}
+        names = (name for node in variables.values() for name in column_names(node))
+        used = {found for name in names if (found := source.find(name))}  # NA is no column
         source.expect(used)
         inputs = _categories(variables, evaluator)
         kept, tally = usable_rows(inputs, None, source)
