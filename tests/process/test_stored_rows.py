@@ -76,6 +76,15 @@ def test_working_files_are_no_parts():
         assert om.glm("y ~ g", pattern).nobs == 30 * n_files, pattern
 
 
+def test_a_file_that_may_be_data_is_not_passed_over_in_silence():
+    for name in ("_id=1/a.csv", "_id=2/a.csv", "_id=2/_b.csv"):
+        Path(name).parent.mkdir(exist_ok=True)
+        frame().to_csv(name, index=False)
+    with pytest.raises(om.DataError, match=r"_b\.csv.*\[!_\]\*\.csv"):
+        om.glm("y ~ g", "*/*.csv")
+    assert om.glm("y ~ g", "*/[!_]*.csv").nobs == 60
+
+
 def test_parts_come_in_the_order_of_their_numbers():
     dd.from_pandas(frame(), 15).to_parquet("parts")
     np.testing.assert_allclose(om.glm("y ~ g", "parts/*").predict("parts/*"), RISKS)

@@ -34,15 +34,25 @@ START_BYTES = 1 << 16
 # Spark's and Hadoop's _temporary, _SUCCESS and checksums, the lock files of office programs, hidden
 # files, and files that are still being written or are an editor's backups.
 _WORKING = re.compile(
-    r"[._]|~\$|(?:Thumbs\.db|desktop\.ini)$"
+    r"\.|_[^=]*$|~\$|(?:Thumbs\.db|desktop\.ini)$"
     r"|.*(?:~|\.(?:crc|lock|tmp|temp|bak|swp|partial|crdownload|inprogress|_COPYING_))$"
 )
 
 
 def matches(pattern: str) -> list[str]:
     """The data files that a pattern matches, with part.2 before part.10."""
-    found = filter(os.path.isfile, dict.fromkeys(glob.glob(pattern, recursive=True)))
-    return sorted((name for name in found if not _is_working_file(name, pattern)), key=_by_number)
+    found = dict.fromkeys(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
+    kept = {name for name in found if not _is_working_file(name, pattern)}
+    suffixes = {Path(name).suffix for name in kept} - {""}
+    for path in (Path(name) for name in found if name not in kept):
+        # Spark passes over _2020.csv, but a person may well have meant it as data.
+        is_like_data = path.name.startswith("_") and path.suffix in suffixes
+        if is_like_data and not _is_working_file(str(path.parent), pattern):
+            raise DataError(
+                f"The pattern matches {str(path)!r}, whose underscore may mark a working file. "
+                f"To use it, rename it. To leave it out, end the pattern in '[!_]*{path.suffix}'."
+            )
+    return sorted(kept, key=_by_number)
 
 
 def _is_working_file(name: str, pattern: str) -> bool:
