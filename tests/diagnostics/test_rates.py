@@ -72,6 +72,16 @@ def test_groups_have_equal_exposure_and_intervals_that_cover():
     assert 0.9 < covered.mean() < 0.99
 
 
+def test_calibration_holds_where_exposure_ends_at_the_event():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    life = rng.exponential(np.exp(-x / 2))
+    data = {"x": x, "died": 1 * (life < 2), "t": np.minimum(life, 2)}
+    table = om.glm("died ~ x", data, "poisson", exposure="t").calibration(groups=200)
+    covered = (table["conf_low"] < table["predicted"]) & (table["predicted"] < table["conf_high"])
+    assert 0.9 < covered.mean() < 0.99
+
+
 def test_a_count_and_its_rate_have_the_same_errors_and_dots():
     rng = np.random.default_rng(0)
     x, years = rng.normal(size=1500), rng.uniform(0.1, 5, 1500)

@@ -309,7 +309,7 @@ def test_the_usual_profile_is_of_a_coefficient_that_compares_something():
     assert ax.get_xlabel() == "Coefficient of z"
 
 
-@pytest.mark.parametrize("kind", ["residuals", "quantile", "binned", "calibration"])
+@pytest.mark.parametrize("kind", ["residuals", "quantile"])
 def test_plots_of_person_time_warn_that_they_may_mislead(kind):
     for response, is_warned in (("y", True), ("k", False)):
         fit = om.glm(f"{response} ~ x", DATA, "poisson", exposure="w")

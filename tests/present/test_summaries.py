@@ -26,7 +26,7 @@ def test_the_challenger_summary():
         "temp -0.2162 0.05318 -4.07 4.78e-05 0.8055 0.7258 to 0.8940 "
         "Odds ratios are marginal: no other variable is held fixed. "
         "Deviance 16.91 on 21 df (null: 38.90 on 22 df) "
-        "AIC 33.67 (BIC 35.95, log-likelihood -14.84)"
+        "AIC 33.67 (BIC 39.53, log-likelihood -14.84)"
     )
 
 

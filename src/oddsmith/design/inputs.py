@@ -97,7 +97,12 @@ class Request:
         if len(outcomes) > 1:
             sizes = [outcomes[0].numbers + outcomes[1].numbers]
         if is_exposure := isinstance(self.family, Poisson):
-            sizes = [extras[role].numbers for role in ("weights", "exposure") if role in extras]
+            sizes = [extras["exposure"].numbers] if "exposure" in extras else []
+            # Weights of 0 and 1 only choose rows.
+            if (weights := extras.get("weights")) and np.any(
+                (weights.numbers > 0) & (weights.numbers != 1)
+            ):
+                sizes.append(weights.numbers)
             nodes = [*self.formula.offsets, self.nodes.get("offset")]
             pairs = zip(nodes, [*offsets, extras.get("offset")], strict=True)
             sizes += [

@@ -23,7 +23,9 @@ def measures(outcomes: Outcomes, null_deviance: float, z: float) -> Iterator[Mea
         # That of the single trials, so that it makes no difference how they are grouped.
         saturated = -rows.total(entr(y) + entr(1 - y))
     elif family.counts:
-        saturated = family.likelihood(lambda function: [function(rows.replicates())], 0.0).loglik
+        saturated = family.log_likelihood(
+            lambda function: [function(rows.replicates())], 0.0
+        ).loglik
     else:
         saturated = np.nan
     # Grouping trials takes the same amount from both deviances. A true fraction has no trials.

@@ -77,7 +77,7 @@ class Family(ABC):
         """Means near the responses but off the ends of their range, to start from."""
         return 0.8 * y + 0.2 * mean
 
-    def likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
+    def log_likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
         """The log-likelihood of a fit with this deviance."""
         dispersion = deviance / sum(each(self.sample_size)) if self.estimates_dispersion else 1.0
         if dispersion == 0:

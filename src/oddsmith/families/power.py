@@ -85,7 +85,7 @@ class _PowerFamily(Family):
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         return y if self.power >= 2 else y + 0.3 * (min(mean, 1.0) if self.power == 1 else mean)
 
-    def likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
+    def log_likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
         """That of dispersion / weight in each row, at its maximum over the dispersion."""
         power = self.power
         if not (deviance > 0 and (1 < power <= 2 or power == 3)):
@@ -124,10 +124,10 @@ class Poisson(_PowerFamily):
     estimates_dispersion = False
     counts = True
 
-    def likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
+    def log_likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
         """Weights on whole counts repeat them, as in R. On rates, they are the exposure."""
         if self.estimates_dispersion:
-            return super().likelihood(each, deviance)
+            return super().log_likelihood(each, deviance)
 
         def of_counts(rows: Replicates) -> float:
             return -float(rows.each_frequency @ stirling_remainder(rows.each_weight * rows.y))

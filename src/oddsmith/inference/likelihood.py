@@ -19,7 +19,9 @@ from oddsmith.solve.problem import Problem
 
 def _likelihood(encoded: Encoded, family: Family, deviance: float) -> Likelihood:
     blocks = encoded.blocks.responses
-    return family.likelihood(lambda f: blocks.each(lambda block: f(block.replicates())), deviance)
+    return family.log_likelihood(
+        lambda f: blocks.each(lambda block: f(block.replicates())), deviance
+    )
 
 
 def dispersion_in(encoded: Encoded, family: Family, deviance: float) -> float:
@@ -44,10 +46,14 @@ def sample_size(encoded: Encoded, recipe: Recipe, family: Family, link: Link) ->
         are_whole, weights, trials = zip(*blocks.each(_trials), strict=True)
         return float(round(sum(weights if all(are_whole) else trials)))
     if isinstance(family, Poisson | NegativeBinomial) and (
-        "weights" in recipe.arguments or Exposure.of(recipe, family, link)
+        Exposure.of(recipe, family, link) or sum(blocks.each(_is_weighted))
     ):
         return max(sum(blocks.each(lambda block: block.total(block.y))), 1.0)
     return float(encoded.blocks.count())
+
+
+def _is_weighted(block: Block) -> bool:
+    return block.weights is not None and bool(np.any(block.replicates().each_weight != 1))
 
 
 def _trials(block: Block) -> tuple[bool, float, float]:

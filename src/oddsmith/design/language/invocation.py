@@ -40,6 +40,7 @@ class Context(Protocol):
     learning: bool
     typing: bool
     counts: Floats | None
+    sizes: Callable[[], tuple[Floats | None, bool]]
     memory: Any
     marked_missing: dict[str, Mask]
 
