@@ -31,7 +31,7 @@ from oddsmith.data.files.encoding import find_encoding
 from oddsmith.data.files.layout import NoRowsError, Shape, Table, find_table
 from oddsmith.data.files.opening import Entry
 from oddsmith.data.files.records import Records
-from oddsmith.data.files.subtotals import find_subtotal
+from oddsmith.data.files.subtotals import find_subtotal, may_have_subtotal
 from oddsmith.data.files.textfile import TextFile
 from oddsmith.data.files.totals import FOOTER_ROWS, may_hold_sums, refuse_total
 from oddsmith.data.source import Source
@@ -97,25 +97,29 @@ class Chunk:
 
     def table(self) -> Table:
         """The top of the file, and then these lines."""
-        table, options = self._table(), self.text.entry.options
+        data = self._lines()
+        table, options = self._table(data), self.text.entry.options
         if options.keeps_totals:
             return table
         if self.is_last or not self.skipped:
             refuse_total(table.rows, table.names, table.row_names, options)
         if self.skipped and (
             (self.is_last and may_hold_sums(table.rows))
-            or find_subtotal(table.rows, table.row_names, is_cut=True)
+            or (may_have_subtotal(data) and find_subtotal(table.rows, table.row_names, is_cut=True))
         ):
             self._refuse_total(table)
         return table
 
-    def _table(self) -> Table:
+    def _lines(self) -> bytes:
+        if self.data is not None:
+            return self.data
+        with self.text.entry.stream() as stream:
+            stream.seek(self.offset)
+            return stream.read(self.length)
+
+    def _table(self, data: bytes) -> Table:
         """The table, with any totals."""
-        entry, data = self.text.entry, self.data
-        if data is None:
-            with entry.stream() as stream:
-                stream.seek(self.offset)
-                data = stream.read(self.length)
+        entry = self.text.entry
         footer = entry.options.skip_footer if self.is_last else None
         options = replace(entry.options, skip_footer=footer, totals="keep")
         gap = Gap(self.guide_lines, self.skipped)
@@ -130,7 +134,9 @@ class Chunk:
         """Look at these rows again, with one that stands for all those left out above them."""
         rows, sums = table.rows, np.zeros(len(table.names))
         for chunk in itertools.takewhile(lambda own: own.offset < self.offset, self.text.chunks()):
-            file = TextFile(chunk._table(), self.text.entry.options, self.text.elsewhere)
+            file = TextFile(
+                chunk._table(chunk._lines()), self.text.entry.options, self.text.elsewhere
+            )
             first = file.rows_within(self.guide_lines)
             for k, name in enumerate(file.names):
                 with suppress(DataError):

@@ -11,6 +11,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,16 +83,19 @@ def read_top(data: bytes, options: Options) -> tuple[int, list[str], str]:
     skip = min(max(options.skip or 0, 1 if declared else 0), len(data))
     lines = itertools.islice(io.BytesIO(data), skip, skip + TOP_ROWS)
     top = [line.decode(errors="replace") for line in lines]
-    delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(top))
+    delimiter = options.delimiter or (
+        declared[1].decode() if declared else _find_delimiter(tuple(top))
+    )
     return skip, top, delimiter
 
 
-def _find_delimiter(lines: list[str]) -> str:
+@lru_cache(maxsize=1)  # every chunk of a long file has the same top
+def _find_delimiter(top: tuple[str, ...]) -> str:
     """The mark that splits the most lines into equally many cells.
 
     `csv.Sniffer` gives up at a title or a ragged row, and takes decimal commas for delimiters.
     """
-    lines = [re.sub(r'"[^"]*"', "q", line).strip(" \r\n") for line in lines if line.strip()]
+    lines = [re.sub(r'"[^"]*"', "q", line).strip(" \r\n") for line in top if line.strip()]
     if not lines:
         return ","
 

@@ -80,7 +80,7 @@ def _choose_sheet(
     if len(names) > 1:
         raise DataError(
             f"There are {len(names)} sheets with data in {origin}: "
-            f"{listing(map(repr, names), most=30)}. Choose one with {option('sheet', names[0])}."
+            f"{listing(map(repr, names), most=30)}. Choose one: {option('sheet', names[0])}."
         )
     return names[0]
 
@@ -119,7 +119,7 @@ def _refuse_far_cells(rows: _Rows, origin: str) -> None:
             return
         if k - above > _LONGEST_GAP:
             raise DataError(
-                f"Row {k + 1} of {origin} has a stray cell, {_as_text(cells[0], None)[:40]!r}, far "
+                f"Row {k + 1} of {origin} has a stray cell, {str(cells[0])[:40]!r}, far "
                 f"below row {above + 1}. Delete it; or leave out the end with "
                 f"{option('skip_footer', count)}; or keep it with {option('skip_footer', 0)}."
             )
@@ -137,24 +137,26 @@ def _as_grid(rows: _Rows, origin: str, decimal: str | None) -> Grid:
 
 
 def _as_texts(cells: Sequence[Any], decimal: str | None) -> pl.Series:
+    # Polars writes the numbers, which are most of the cells.
+    numbers = pl.Series([c if type(c) is float else None for c in cells], dtype=pl.Float64)
+    texts = numbers.cast(pl.String).str.strip_suffix(".0")
+    texts = texts.str.replace(".", decimal, literal=True) if decimal else texts
+    places = numbers.is_null().arg_true()
+    others = [cells[k] for k in places.to_list()]
     # Under a format such as h:mm, a duration of more than a day comes as a date just after day 0.
-    dates = [cell for cell in cells if isinstance(cell, datetime.date)]
+    dates = [cell for cell in others if isinstance(cell, datetime.date)]
     if dates and all(date.year < 1904 for date in dates):
-        cells = [_since_epoch(c) if isinstance(c, datetime.date) else c for c in cells]
-    return pl.Series([None if c is None else _as_text(c, decimal) for c in cells], dtype=pl.String)
+        others = [_since_epoch(c) if isinstance(c, datetime.date) else c for c in others]
+    others = [c if c is None or type(c) is str else _as_text(c, decimal) for c in others]
+    return texts.scatter(places, pl.Series(others, dtype=pl.String))
 
 
 def _as_text(cell: Any, decimal: str | None) -> str:
     """A cell as a text file would have it. Durations and times of day are in days."""
-    if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0")
-        return text.replace(".", decimal) if decimal else text
-    if isinstance(cell, str):
-        return cell
     if isinstance(cell, datetime.time):
         cell = datetime.datetime.combine(_EPOCH, cell) - _EPOCH
     if isinstance(cell, datetime.timedelta):
-        return _as_text(cell / _DAY, decimal)
+        return str(cell / _DAY).replace(".", decimal or ".")
     return str(cell).lower() if isinstance(cell, bool) else str(cell).removesuffix(" 00:00:00")
 
 

@@ -200,7 +200,7 @@ class LabelledFile(DataFile):
     def _without_missing(self, name: str, values: pl.Series) -> pl.Series:
         """Null for the codes that SPSS declares missing, or the option names by code or label."""
         missing = pl.Series(self._options.missing, dtype=pl.String)
-        codes = list(cast_numbers(missing).drop_nulls() if values.dtype.is_numeric() else missing)
+        codes = (cast_numbers(missing) if values.dtype.is_numeric() else missing).to_list()
         codes += [c for c, text in self._declared(name).items() if text in self._options.missing]
         is_missing = values.is_in(pl.Series(codes, dtype=values.dtype).to_list())
         for span in self._about.missing_ranges.get(name, ()):

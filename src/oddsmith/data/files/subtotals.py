@@ -13,6 +13,7 @@ import polars as pl
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data.files.grid import Grid, trim
+from oddsmith.data.files.header import ROWS_SEEN
 from oddsmith.data.files.numbers import cast_numbers, parse_numbers
 
 _WORD = (
@@ -20,7 +21,7 @@ _WORD = (
     r"|ergebnis|all|both|combined|mean|average)\b"
 )
 # Each of those words has one of these, which are much quicker to search for.
-_STEMS = ["tota", "sum", "all", "gesamt", "ergebnis", "both", "combined", "mean", "average"]
+_STEMS = "tota|sum|all|gesamt|ergebnis|both|combined|mean|average"
 _MEANS = ("mean", "average")
 # Enough groups to tell subtotals from a level.
 _GROUPS_SEEN = 12
@@ -38,11 +39,18 @@ def find_subtotal(
     for position, labelled in _labelled_rows(rows.cells):
         totals = labelled.filter(pl.col("word").str.contains("tota", literal=True))
         for (word,), own in labelled.group_by("word", maintain_order=True):
+            if is_cut and own["row"].is_between(1, ROWS_SEEN).sum() > 1:
+                continue  # the top of the file has settled it
             breaks = totals["row"].filter(totals["word"] != word).to_numpy()
             if _are_subtotals(rows, own["row"].to_numpy(), breaks, str(word), is_cut):
                 patterns = dict.fromkeys(map(_pattern, own["label"].unique(maintain_order=True)))
                 return own["row"][0], position, list(patterns)
     return None
+
+
+def may_have_subtotal(lines: bytes) -> bool:
+    """Whether text has any of the words, which is far quicker to see before it is split."""
+    return pl.Series([lines.decode("latin-1")]).str.contains(f"(?i-u){_STEMS}").item()
 
 
 def _labelled_rows(cells: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
@@ -51,12 +59,12 @@ def _labelled_rows(cells: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
         # The greatest cell starts with a letter if any does. "2020 Total" is in the first column.
         if position and str(column.max() or "") < "A":
             continue
-        is_few = column.head(1000).n_unique() < 100
-        labels = (column.unique() if is_few else column).drop_nulls()
-        labels = labels.filter(
-            labels.str.contains_any(_STEMS, ascii_case_insensitive=True)
-        ).unique()
-        if len(labels):
+        if len(column) > 1000 and column.head(1000).n_unique() > 100:
+            distinct = column.filter(column.str.contains(f"(?i-u){_STEMS}")).unique()
+        else:
+            distinct = column.unique()
+        if found := [cell for cell in distinct.to_list() if cell and re.search(_STEMS, cell, re.I)]:
+            labels = pl.Series(found)
             words = pl.DataFrame({"cell": labels, "label": trim(labels)}).with_columns(
                 word=pl.col("label").str.extract(_WORD).str.to_lowercase()
             )
@@ -109,10 +117,10 @@ def _agreeing(
     found, n_tried = [], 0
     for k, (span, group) in enumerate(zip(spans, groups, strict=False)):
         totals, parts = (own[np.isfinite(own)] for own in (values[span], values[group]))
-        count = np.count_nonzero(parts)
+        count = int(np.count_nonzero(parts))
         if not len(totals) or count < 2:
             continue
-        total = sum(totals.tolist())
+        total = sum(totals.tolist(), 0.0)
         expected = sum(parts.tolist()) / (len(parts) if are_means else 1)
         # Decimals may have been rounded.
         tolerance = 1e-9 if total.is_integer() else 1e-2 if are_means else 1e-3
@@ -121,7 +129,7 @@ def _agreeing(
             agrees &= parts.min() < parts.max()
         else:
             agrees |= is_cut and k == 0 and parts.min() >= 0 and total > expected
-            agrees &= count >= 2 * np.count_nonzero(totals)
+            agrees &= count >= 2 * int(np.count_nonzero(totals))
         n_tried += 1
-        found += [(total, int(count))] * bool(agrees)
+        found += [(total, count)] * bool(agrees)
     return found if 2 * len(found) > n_tried else []
