@@ -13,7 +13,8 @@ def describe(case):
 @pytest.mark.parametrize("case", fixture("fits"), ids=describe)
 def test_fit_agrees_with_r(case, storage):
     data = dataset(case["data"])
-    fit = om.glm(case["formula"], data, case["family"], case["link"], **dict(case["options"]))
+    options = dict(case["options"], cov="model")
+    fit = om.glm(case["formula"], data, case["family"], case["link"], **options)
     assert fit.status == "converged"
     assert_close(fit.coef, case["coef"], what="coef")
     assert_close(fit.se, case["se"], what="se")

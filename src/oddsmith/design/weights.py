@@ -28,10 +28,13 @@ class OutcomeWeights(NamedTuple):
 def outcome_weights(training: Training) -> OutcomeWeights | None:
     """None without weights, or where they are a mean's precision or a proportion's trials."""
     kind, recipe = training.outcome.kind, training.recipe
-    is_discrete = kind in ("binary", "categories", "successes")
-    # Beside an exposure, a count may yet say only whether an event happened.
+    # A quasi-binomial fit to groups is for trials that are not independent observations.
+    are_trials = kind == "successes" and not training.family.estimates_dispersion
+    is_discrete = are_trials or kind in ("binary", "categories")
     has_offset = recipe.offsets or {"offset", "exposure"} & recipe.arguments.keys()
-    if "weights" not in recipe.arguments or not (is_discrete or (kind == "count" and has_offset)):
+    # Beside an exposure or trials, a count may yet be only ever 0 or 1.
+    may_be_binary = kind == "successes" or (kind == "count" and has_offset)
+    if "weights" not in recipe.arguments or not (is_discrete or may_be_binary):
         return None
 
     def sums(block: Block) -> tuple[int, int, float, float]:

@@ -242,4 +242,6 @@ def direction_of(link: Link, eta: Floats) -> float:
 
 def is_whole(values: Floats) -> bool:
     """Whether these are whole numbers, but for the rounding of a printed rate."""
-    return bool(np.abs(values - values.round()).max(initial=0) <= 1e-3)
+    nearest = values.round()
+    # Tiny weights are not zeros.
+    return bool(np.all(np.abs(values - nearest) <= 1e-3 * (nearest != 0)))
