@@ -5,6 +5,8 @@ FORMULA_NESTING = 40
 TERMS = 10_000
 # Degrees of freedom of one `poly`, `bs` or `ns`, and intervals of one `cut`.
 BASIS_SIZE = 500
+# Numbers that one `seq` makes, and in a list that takes part in arithmetic.
+SEQUENCE = 1_000
 DESIGN_COLUMNS = 50_000
 # The largest factor is solved for level by level. The other columns share a square matrix.
 COUPLED_COLUMNS = 10_000

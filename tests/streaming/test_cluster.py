@@ -71,6 +71,11 @@ def test_workers_read_the_files(client, tmp_path, suffix):
         om.glm("amount ~ x + g", pattern + "*", "gamma", memory=SMALL)
 
 
+def test_levels_are_numbered_over_all_the_partitions(client):
+    formula = "answer ~ scale(as.integer(factor(g))) + factor(flag, labels=c('off', 'on'))"
+    assert_same_fit(om.glm(formula, partitioned(table())), om.glm(formula, table()))
+
+
 def test_only_sums_travel_and_they_are_added_in_a_tree(client, monkeypatch):
     import cloudpickle
 

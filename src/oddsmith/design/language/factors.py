@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith import limits
+from oddsmith.arrays import Integers
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.order import as_ranks, is_chosen, labelled_in_order, reference_first
@@ -131,7 +132,7 @@ def _interaction(
     for node, factor in zip(nodes, factors, strict=True):
         call.note_categories(node, factor)
     slowest_first = factors if call.flag(lex_order, "lex.order") else factors[::-1]
-    codes = np.zeros(len(factors[0]), np.intp)
+    codes: Integers = np.zeros(len(factors[0]), np.intp)
     for factor in slowest_first:
         keys = codes * float(len(factor.levels)) + factor.codes
         distinct, codes = distinct_values(np.where((codes < 0) | (factor.codes < 0), np.nan, keys))

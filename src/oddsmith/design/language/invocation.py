@@ -78,7 +78,12 @@ class Invocation:
         """The arguments by name, not yet evaluated."""
         positional = [value for key, value in self.node.arguments if key is None]
         named = [(k.lower().replace(".", "_"), value) for k, value in self.node.arguments if k]
-        named = [(_KEYWORDS.get(key, key), value) for key, value in named]
+        names = (
+            _KEYWORDS | {"x": "categories"}
+            if "categories" in _signature(function).parameters
+            else _KEYWORDS
+        )
+        named = [(names.get(key, key), value) for key, value in named]
         try:
             if len(dict(named)) < len(named):
                 raise TypeError("is given an argument twice")

@@ -9,7 +9,6 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.design.language.invocation import Invocation
-from oddsmith.design.language.operators import LONGEST_SEQUENCE
 from oddsmith.design.language.values import Constant, Value
 
 # What rounding may add to a count of steps, or take from it.
@@ -40,7 +39,7 @@ def _seq(
         start = 1.0 if start is None else start
         step = math.copysign(1, stop - start) if step is None else step
         return _steps(call, start, step, math.floor(_span(call, start, stop, step) + _SLACK) + 1)
-    count = call.whole(length_out, "length.out", 1, LONGEST_SEQUENCE)
+    count = call.whole(length_out, "length.out", 1, limits.SEQUENCE)
     if start is not None and stop is not None:
         if step is not None:
             raise call.error("give by or length.out, not both.")
@@ -68,12 +67,12 @@ def _span(call: Invocation, start: float, stop: float, step: float) -> float:
     """The number of steps from start to stop."""
     if step == 0 or (span := (stop - start) / step) < 0:
         raise call.error(f"steps of {step:g} do not lead from {start:g} to {stop:g}.")
-    return min(span, LONGEST_SEQUENCE + 1)
+    return min(span, limits.SEQUENCE + 1)
 
 
 def _steps(call: Invocation, start: float, step: float, count: int) -> tuple[float, ...]:
-    if not 0 < count <= LONGEST_SEQUENCE:
-        raise call.error(f"a sequence has from 1 to {LONGEST_SEQUENCE:,} numbers. Change the step.")
+    if not 0 < count <= limits.SEQUENCE:
+        raise call.error(f"a sequence has from 1 to {limits.SEQUENCE:,} numbers. Change the step.")
     values = start + step * np.arange(count)
     if not np.isfinite(size := np.abs(values).max()):
         raise call.error("the numbers are too large. Change their units.")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label, logical
@@ -42,8 +43,6 @@ _COMPARISONS = {
     ">=": np.greater_equal,
 }
 _LONGEST_RANGE = 10_000
-# Numbers that one `seq` makes, and in a list that takes part in arithmetic.
-LONGEST_SEQUENCE = 1_000
 # Python's operators that R spells otherwise.
 R_SPELLING = {"%": "%%", "//": "%/%", "in": "%in%"}
 _MEMBERSHIPS = ("%in%", "in", "not in")
@@ -131,9 +130,9 @@ def _on_lists(node: Node, operator: str, left: Value, right: Value) -> Value:
     """Arithmetic on each item, as in 0:4 / 4."""
     sides = [listed(left), listed(right)]
     sizes = sorted(map(len, sides))
-    if sizes[1] > LONGEST_SEQUENCE or sizes[0] not in (1, sizes[1]):
+    if sizes[1] > limits.SEQUENCE or sizes[0] not in (1, sizes[1]):
         raise node.place.error(
-            f"Lists in arithmetic must be of one length, of at most {LONGEST_SEQUENCE:,}."
+            f"Lists in arithmetic must be of one length, of at most {limits.SEQUENCE:,}."
         )
     if not all(isinstance(item, float) for side in sides for item in side):
         raise node.place.error(f"{node.text} needs numbers, but is given a list.")

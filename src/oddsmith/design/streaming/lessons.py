@@ -108,6 +108,8 @@ class _Teacher(Evaluator):
         memory = Memory(dict(self.memory.kinds), calls=dict(self.memory.calls))
         found = self.parts.map(partial(_sample_of, self.request, memory)).kept()
         seen = found.fold(operator.itemgetter(1), operator.or_)
+        if keys := [key for key, kind in seen if kind is None]:
+            raise UnlearnedLevels(min(keys))
         # A part whose times are all midnights takes them for dates, and counts in days.
         if timed := [name for name, kind in seen if kind == "days" and (name, "seconds") in seen]:
             self.memory.kinds |= dict.fromkeys(timed, "seconds")
@@ -145,11 +147,14 @@ class _LevelFinder(_Sampler):
 
 
 def _sample_of(request: Request, memory: Memory, part: Source) -> tuple[Sample, set[Any]]:
+    """A part's sample and its columns' kinds, or else the key of any unlearned levels with None."""
     sampler = _Sampler(part, memory)
     try:
         request.read(sampler)
     except _Found as found:
         return found.args[0], set(sampler.memory.kinds.items())
+    except UnlearnedLevels as wanted:
+        return Sample(np.zeros(0)), {(wanted.args[0], None)}
     except OddsmithError:
         if not lacks_a_column(sampler):
             raise
@@ -169,7 +174,7 @@ class _StreamedSample(Sample):
         return self.pieces.fold(lambda piece: piece.size, operator.add)
 
     @cached_property
-    def is_continuous(self) -> bool:  # type: ignore[override]
+    def is_continuous(self) -> bool:
         return self.pieces.fold(lambda piece: piece.is_continuous, operator.or_)
 
     def total(self, term: Callable[[Floats], Floats]) -> Any:

@@ -38,6 +38,8 @@ class Survey:
     tally: Tally
     # With each row counted by its trials and frequency.
     n_observations: float
+    # The key of some levels that must be learned before the parts can be surveyed.
+    unlearned: str | None = None
 
 
 def survey(request: Request, names: list[str], memory: Memory, parts: Stream[Source]) -> Survey:
@@ -45,17 +47,24 @@ def survey(request: Request, names: list[str], memory: Memory, parts: Stream[Sou
     look = partial(_look, request, names, memory)
 
     def add(first: Survey, second: Survey) -> Survey:
+        if first.unlearned or second.unlearned:
+            return first if first.unlearned else second
         excerpts = first.excerpts + second.excerpts
         if len(excerpts) > _MOST_EXCERPTS or sum(map(len, excerpts)) > 4 * limits.DESIGN_COLUMNS:
             excerpts = look(joined(excerpts)).excerpts
         n_observations = first.n_observations + second.n_observations
         return Survey(excerpts, first.tally + second.tally, n_observations)
 
-    return parts.fold(look, add)
+    if (found := parts.fold(look, add)).unlearned:
+        raise UnlearnedLevels(found.unlearned)
+    return found
 
 
 class UnlearnedLevels(Exception):
-    """Ends a pass at a call that needs the levels of all the parts. Its argument is their key."""
+    """Ends reading at a call that needs the levels of all the parts. Its argument is their key.
+
+    A part hands the key back as a result, since Dask would log an exception as a failure.
+    """
 
 
 class Surveyor(Evaluator):
@@ -91,6 +100,8 @@ def _look(request: Request, names: list[str], memory: Memory, part: Source) -> S
     rows: list[Integers] = [np.arange(min(n_rows, 2))]
     try:
         inputs = request.read(evaluator)
+    except UnlearnedLevels as wanted:
+        return Survey([], Tally(0, 0, {}, 0), 0.0, wanted.args[0])
     except OddsmithError:
         if not lacks_a_column(evaluator):
             raise
