@@ -49,6 +49,9 @@ CASES = {
         "'x' has 'Total'",
         ["drop_rows"],
     ),
+    "subtotals of rates": (grouped("Subtotal,,0.5", "Subtotal,,0.6"), "'Subtotal'", ["drop_rows"]),
+    "subtotals after numbers": (grouped("N,1 Total,10", "S,2 Total,12"), "1 Total", ["drop_rows"]),
+    "second row of names": (HEADER + ",Response,Response\n" + ROWS, "labels", ["label_rows"]),
     "means": (grouped("Mean,1.5,5", "Mean,1.5,6"), "'Mean'", ["drop_rows"]),
     "margins at the end": (CLEAN + "Both,1,5\nBoth,2,17\n", "'Both'", ["drop_rows"]),
     "total first": (HEADER + "Total,6,22\n" + ROWS, "'Total'", ["drop_rows"]),
@@ -104,6 +107,7 @@ def load(tmp_path):
     [
         "p,x\ne,b\np,x\ne,x\n",
         "5\n3\n4\n",
+        "?,1\n3,2\n4,?\n5,1\n",
         "12,2027\n3,40\n",
         "Ann,23,170\nBo,31,182\n",
         "1,,3\n4,5,6\n7,8,9\n",
@@ -139,6 +143,12 @@ def test_levels_are_seldom_taken_for_subtotals(load):
         extents = rng.choice(["total", "subtotal", "partial", "both"], n)
         rows = zip(extents, rng.integers(2, size=n), rng.poisson(2, n), strict=True)
         assert len(load("extent,y,k\n" + "".join(f"{e},{y},{k}\n" for e, y, k in rows))) == n
+
+
+def test_data_below_a_total_are_no_footer(load):
+    with pytest.raises(om.DataError, match="looks like a total") as caught:
+        load(CLEAN + "All,6,22\nW,1,4\nW,2,5\n")
+    assert "skip_footer" not in str(caught.value)
 
 
 def test_questions_above_answers_in_words(load):

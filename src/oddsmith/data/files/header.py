@@ -17,6 +17,7 @@ _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eET]*")
 _YEAR = re.compile(r"(19|20)\d\d")
 # A question or a unit, as opposed to a value such as ">5" or "?".
 _LABEL = re.compile(r"(?![<>≤≥~=]* ?[-+.,]?\d+[.,]?\d*\+?$).*([^\W\d_]|[%$€£])", re.DOTALL)
+_GAPS = ("", "?", *USUAL_MISSING)
 _NO_UNIT = "-–—[]() "
 
 
@@ -74,7 +75,7 @@ def numbered_header(rows: Grid) -> list[str]:
 
 def is_like_data(header: list[str], rows: Grid, options: Options) -> bool:
     """Whether the header is evidently one more row like those below it."""
-    blank = ("", *USUAL_MISSING, *options.missing)
+    blank = (*_GAPS, *options.missing)
     numbers, recurs, is_over_years = [], [], True
     for name, column in zip(header, _columns(rows, options.missing), strict=False):
         if name in blank or not (cells := list(filter(None, column))):
@@ -108,13 +109,13 @@ def refuse_data_as_header(header: list[str], line: int, place: str, options: Opt
     )
 
 
-def refuse_label_rows(rows: Grid, options: Options) -> None:
+def refuse_label_rows(header: list[str], rows: Grid, options: Options) -> None:
     """Raise if the first rows hold questions or units, as those of survey exports do."""
     if not all(_may_be_label(cell) for (cell,) in _columns(rows, options.missing, 1)):
         return
     columns = list(_columns(rows, options.missing))
-    for count in range(min(_MOST_LABEL_ROWS, len(rows) // 2), 0, -1):
-        if all(_is_label_row(columns, row, count) for row in range(count)):
+    for count in range(min(_MOST_LABEL_ROWS, len(rows) - 1), 0, -1):
+        if all(_is_label_row(header, columns, row, count) for row in range(count)):
             first = listing(repr(cells[0][:40]) for cells in columns if cells[0])
             raise DataError(
                 f"Below the header, {rows.place(0)} has {first}, and seems to be "
@@ -130,26 +131,30 @@ def _may_be_label(cell: str) -> bool:
     return not cell.strip(_NO_UNIT) or bool(_LABEL.match(cell))
 
 
-def _is_label_row(columns: list[list[str]], row: int, start: int) -> bool:
+def _is_label_row(header: list[str], columns: list[list[str]], row: int, start: int) -> bool:
     """Whether the row has only words that are foreign to the data, which begin at `start`."""
+    labels = [column[row] for column in columns]
+    is_qualtrics = any(column[start - 1].startswith('{"ImportId"') for column in columns)
+    is_survey_monkey = not labels[0] and {"Response", "Open-Ended Response"}.intersection(labels)
+    if is_qualtrics or (is_survey_monkey and all(map(_may_be_label, labels))):
+        return True
     evidence = 0
-    for column in columns:
+    for name, column in zip(header, columns, strict=False):
         if (label := column[row]).strip(_NO_UNIT):
             cells = list(filter(None, column[start:]))
-            if label.startswith('{"ImportId"'):  # Qualtrics
-                return True
-            if label in cells or not _LABEL.match(label):
+            if (label in cells and label.casefold() != name.casefold()) or not _LABEL.match(label):
                 return False
             # Words above numbers say more than a rare level does.
             is_closed = len(cells) >= 10 and 4 * len(set(cells)) <= len(cells)
             is_sentence = " " in label and all(2 * len(cell) < len(label) for cell in cells)
-            evidence += 2 if cells and _are_values(cells) else is_closed * (1 + is_sentence)
+            is_above_values = len(cells) >= start and _are_values(cells)
+            evidence += 2 if is_above_values else is_closed * (1 + is_sentence)
     return evidence >= 2
 
 
 def _columns(rows: Grid, missing: tuple[str, ...], count: int = ROWS_SEEN) -> Iterator[list[str]]:
     """The top of each column, with "" for what is missing."""
-    absent = {*USUAL_MISSING, *missing}
+    absent = {*_GAPS, *missing}
     for column in rows.cells.head(count):
         stripped = ((cell or "").strip() for cell in column.to_list())
         yield ["" if cell in absent else cell for cell in stripped]

@@ -108,7 +108,7 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Tabl
     if is_data and options.header is None:
         refuse_data_as_header(header, int(grid.lines[top]), grid.place(top), options)
     if options.label_rows is None and options.header is not False:
-        refuse_label_rows(rows, options)
+        refuse_label_rows(header, rows, options)
     rows = _even_out(rows, header, options)
 
     shape = shape or _find_shape(header, rows.cells)

@@ -56,10 +56,10 @@ def may_have_subtotal(lines: bytes) -> bool:
 def _labelled_rows(cells: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
     """For each column that has any of the words: the row, the label and the word."""
     for position, column in enumerate(cells):
-        # The greatest cell starts with a letter if any does. "2020 Total" is in the first column.
-        if position and str(column.max() or "") < "A":
-            continue
-        if len(column) > 1000 and column.head(1000).n_unique() > 100:
+        if column.head(1000).n_unique() > 100:
+            # The greatest cell starts with a letter if any does, and is quick to find.
+            if position and str(column.max()) < "A":
+                continue
             distinct = column.filter(column.str.contains(f"(?i-u){_STEMS}")).unique()
         else:
             distinct = column.unique()
@@ -89,9 +89,13 @@ def _are_subtotals(rows: Grid, own: Integers, breaks: Integers, word: str, is_cu
     below = [slice(s.stop, edges[edges.searchsorted(s.stop)]) for s in spans]
     if not rows.has_end and below[-1].stop == len(rows):
         below.pop()
+    # "Subtotal" is a level only beside "total". Closing groups, it needs no sums, as with rates.
+    closes_groups = len(own) == len(runs) > 1 and all(s.stop - s.start > 1 for s in above)
+    if "sub" in word and closes_groups and len(breaks) < 2 and own[-1] >= len(rows) - 2:
+        return True
     columns = [_numbers(c) for c in rows.cells[:end] if c.str.contains("[0-9]").any()]
     for groups in (above, below):
-        agreeing = [_agreeing(values, spans, groups, word in _MEANS, is_cut) for values in columns]
+        agreeing = [_agreeing(values, spans, groups, word, is_cut) for values in columns]
         found = [pair for pairs in agreeing for pair in pairs]
         if word in _MEANS:
             # The middle of a scale is often called "average", and is always the same number.
@@ -111,13 +115,14 @@ def _numbers(cells: pl.Series) -> Floats:
 
 
 def _agreeing(
-    values: Floats, spans: list[slice], groups: list[slice], are_means: bool, is_cut: bool
+    values: Floats, spans: list[slice], groups: list[slice], word: str, is_cut: bool
 ) -> list[tuple[float, int]]:
     """Each subtotal that agrees with its group, and its number of parts, if most of them do."""
-    found, n_tried = [], 0
+    found, n_tried, are_means = [], 0, word in _MEANS
     for k, (span, group) in enumerate(zip(spans, groups, strict=False)):
         totals, parts = (own[np.isfinite(own)] for own in (values[span], values[group]))
-        count = int(np.count_nonzero(parts))
+        # Zeros make a sum too easy to match by luck, unless the word leaves little doubt.
+        count = len(parts) if "sub" in word and np.any(totals > 1) else int(np.count_nonzero(parts))
         if not len(totals) or count < 2:
             continue
         total = sum(totals.tolist(), 0.0)

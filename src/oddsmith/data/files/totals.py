@@ -36,7 +36,7 @@ def refuse_total(
         row, position, patterns = found
         name, cells = labelled[position]
         label = _cell(cells, row)
-        sign = f"column {name!r} has {label!r} beside the sums of other rows"
+        sign = f"column {name!r} has {label!r} beside a summary of other rows"
         # The rows below a subtotal are data, and those below the only total are notes.
         is_only = row > 1 and len(rows) - row <= FOOTER_ROWS and _has_no_data_below(labelled, row)
         raise _total_error(rows, row, sign, patterns, is_only, options)
@@ -71,7 +71,8 @@ def _refuse_at_ends(rows: Grid, labelled: _Columns, columns: _Columns, options: 
         telling = len(labelled) if row >= last else int(row == 0)
         sign, labels = _label_sign(labelled, row, telling, columns)
         if sign := sign or (_sum_sign(columns, row) if row >= last else None):
-            raise _total_error(rows, row, sign, labels, row > 0, options)
+            is_end = row >= last or (row > 0 and _has_no_data_below(labelled, row))
+            raise _total_error(rows, row, sign, labels, is_end, options)
 
 
 def may_hold_sums(rows: Grid) -> bool:
@@ -112,7 +113,8 @@ def _is_note(columns: _Columns, row: int) -> bool:
 
 def _has_no_data_below(columns: _Columns, row: int) -> bool:
     return all(
-        len(_filled(columns, k)) < len(columns) or _SUMMARY.fullmatch(_cell(columns[0][1], k))
+        len(_filled(columns, k)) < min(len(columns), 3)
+        or _SUMMARY.fullmatch(_cell(columns[0][1], k))
         for k in range(row + 1, len(columns[0][1]))
     )
 
