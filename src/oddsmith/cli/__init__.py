@@ -56,10 +56,10 @@ def _run() -> None:
     sys.stderr = sys.stderr or io.StringIO()
     if sys.stdout is None:
         raise OddsmithError("Standard output is closed. To discard it, send it to the null device.")
-    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO) and sys.stdout is sys.__stdout__:
+    out = sys.stdout
+    if isinstance(getattr(out, "buffer", None), io.FileIO) and id(out) == id(sys.__stdout__):
         # Unbuffered, as with PYTHONUNBUFFERED, a write to a filling disk stops short in silence.
-        settings = sys.stdout.encoding, sys.stdout.errors
-        sys.stdout = open(sys.stdout.fileno(), "w", 1, *settings, closefd=False)  # noqa: SIM115
+        sys.stdout = open(out.fileno(), "w", 1, out.encoding, out.errors, closefd=False)  # noqa: SIM115
     try:
         # On Windows, Typer would expand the * of a pattern or a formula, and a leading ~.
         app(prog_name="oddsmith", windows_expand_args=False)

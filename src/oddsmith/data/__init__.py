@@ -35,7 +35,7 @@ def as_source(data: Any, memory: str | float | None = None) -> Source:
 
         return LazyQuery(data)
     if is_instance(data, "dask.dataframe", "DataFrame"):
-        from oddsmith.data.queries import DaskQuery
+        from oddsmith.data.dask_frames import DaskQuery
 
         return DaskQuery(data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):

@@ -77,7 +77,7 @@ def _state(values: Any) -> Any:
         array = values.filled() if hasattr(values, "filled") else np.asarray(values)
         if array.size > _SAMPLE and dtype.kind == "f" and _is_continuous(array[:256]):
             array = array[:: len(array) // _SAMPLE + 1]
-        return zlib.crc32(np.ascontiguousarray(array).view(np.uint8))
+        return zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data)
     if not hasattr(values, "__setitem__"):
         return None
     return values.copy() if hasattr(values, "copy") else copy.copy(values)
