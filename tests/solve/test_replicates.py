@@ -34,7 +34,7 @@ def make(family, link, count=12, n=150, size=3, shared=False, seed=0):
 def assert_as_alone(batch, fits, method="ml"):
     for index in range(batch.shape[0]):
         one = batch.take(index)
-        extras = {"weights": one.weights, "offset": one.offset, "method": method}
+        extras = {"weights": one.weights, "offset": one.offset, "method": method, "cov": "model"}
         fit = om.glm_arrays(one.columns.T, one.y, one.family, one.link, intercept=False, **extras)
         aliased = fit.status == "converged" and fit.aliased
         assert fits.status[index] == ("aliased" if aliased else fit.status)

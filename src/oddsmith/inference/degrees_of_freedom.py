@@ -110,6 +110,7 @@ class Satterthwaite(BetweenClusters):
             result[start : start + run] = self._of_each(gradients[start : start + run])
         return result
 
+    @np.errstate(invalid="ignore")  # an aliased coefficient has no gradient
     def _of_each(self, gradients: Floats) -> Floats:
         gradients = gradients / np.linalg.norm(gradients, axis=1, keepdims=True)
         own, shared = self._products(gradients)
@@ -178,6 +179,6 @@ class Satterthwaite(BetweenClusters):
 def orthogonal_roots(values: Floats, vectors: Floats) -> Floats:
     """`Satterthwaite.roots`, from the eigenvalues and eigenvectors of each cluster's Hg."""
     values = np.where(values > 1e-13, values, 0.0)
-    used = values.any(axis=0)
+    used = np.count_nonzero(values, axis=0) > 0
     used[-1] = True
     return np.ascontiguousarray((vectors * np.sqrt(values)[:, None]).mT[:, used])

@@ -85,7 +85,10 @@ class Tester:
         value = float(np.maximum(value / self.cov_scale, 0.0))
         if self.method.df_resid == math.inf:
             return self.method.result(value, df)
-        factor, df_resid = degrees.joint(smaller.times, df)
+        if math.isnan(value) and isinstance(degrees, Satterthwaite):
+            factor = df_resid = math.nan
+        else:
+            factor, df_resid = degrees.joint(smaller.times, df)
         if math.isnan(df_resid):
             return self.method.result(math.nan, df) | {"df_resid": math.nan}
         return replace(self.method, df_resid=df_resid).result(factor * value, df)
