@@ -82,6 +82,20 @@ def test_calibration_holds_where_exposure_ends_at_the_event():
     assert 0.9 < covered.mean() < 0.99
 
 
+def test_knots_and_rates_from_many_chunks():
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=9000), rng.uniform(0.1, 1, 9000)
+    years *= np.exp(x)
+    data = pl.DataFrame({"x": x, "t": years, "y": rng.poisson(years)})
+    knots = np.quantile(x, [1 / 3, 2 / 3], weights=years, method="inverted_cdf").tolist()
+    wanted = om.glm(f"y ~ ns(x, knots=c({knots[0]}, {knots[1]}))", data, "poisson", exposure="t")
+    for source in (data, data.lazy()):
+        fit = om.glm("y ~ ns(x, 3)", source, "poisson", exposure="t", memory="100kB")
+        assert_close(fit.coef, wanted.coef)
+        rate = fit.effects(measure="prediction")["estimate"]
+        assert_close(rate, [data["y"].sum() / years.sum()])
+
+
 def test_a_count_and_its_rate_have_the_same_errors_and_dots():
     rng = np.random.default_rng(0)
     x, years = rng.normal(size=1500), rng.uniform(0.1, 5, 1500)
