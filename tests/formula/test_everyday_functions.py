@@ -100,6 +100,16 @@ def test_a_saved_model_predicts_each_row_by_itself(terms, tmp_path):
             np.testing.assert_allclose(loaded.predict(new), fit.predict()[row], 1e-10)
 
 
+@pytest.mark.parametrize(
+    "terms",
+    ["as.integer(addNA(a)) + ns(x, 3) + cut(x, 3)", "factor(ifelse(is.na(k), 0, k), levels=1:4)"],
+)
+def test_a_model_that_saw_no_missing_value_can_be_opened(terms, tmp_path):
+    fit = om.glm(f"y ~ {terms}", DATA)
+    fit.save(tmp_path / "model.json")
+    np.testing.assert_allclose(om.load(tmp_path / "model.json").predict(DATA), fit.predict())
+
+
 def test_a_level_of_no_frequency_has_no_position():
     data = DATA.assign(n=1 * (DATA.g != "north"))
     found = om.glm("y ~ as.integer(factor(g))", data, frequency="n")

@@ -14,6 +14,7 @@ from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.language.values import Basis
 from oddsmith.design.recipe import Recipe, numeric_input
 from oddsmith.design.schema import CONTRASTS
+from oddsmith.errors import OddsmithError
 from oddsmith.families import resolve_link
 from oddsmith.families.categories import Categories
 from oddsmith.formula import parse_expression
@@ -50,8 +51,12 @@ def vet(record: Record) -> None:
         has_offset = recipe.offsets or "offset" in recipe.arguments
         _require(recipe.schema.intercept if family.ranked else not has_offset)
     # No list in the place of a number can pass for a column of both these lengths.
-    for n_rows in (2, 3):
-        _rehearse(recipe, n_rows)
+    try:
+        for n_rows in (2, 3):
+            _rehearse(recipe, n_rows)
+    except OddsmithError:
+        # A call such as addNA gives blank rows a level, which the model may never have seen.
+        _rehearse(recipe, 0)
 
 
 def _require(condition: object) -> None:
