@@ -35,7 +35,7 @@ _DAY = 86_400
 _EPOCHS = {"Stata": 3653 * _DAY, "SAS": 3653 * _DAY, "SPSS": 141_428 * _DAY}
 # The display formats of times: each pattern, the seconds in a unit, and whether it is a date.
 # ReadStat's own conversion knows few of these, and wraps a duration at 24 hours.
-_TIME_FORMATS = {
+_TIME_FORMATS: dict[str, list[tuple[str, float, bool]]] = {
     "Stata": [(r"%-?t?d", _DAY, True), (r"%-?t[cC]", 1e-3, True)],
     "SPSS": [(r"[AEJS]?DATE|YMDHMS|QYR|MOYR|WKYR", 1, True), (r"[DM]?TIME", 1, False)],
     "SAS": [
