@@ -56,7 +56,7 @@ class ClusterSizes(NamedTuple):
 
     def including(self, sizes: Floats) -> ClusterSizes:
         """With some more clusters."""
-        total, squares = self.total + sizes.sum(), self.squares + sizes @ sizes
+        total, squares = self.total + sizes.sum(), self.squares + float(sizes @ sizes)
         return ClusterSizes(self.n_clusters + len(sizes), total, squares)
 
     @property

@@ -46,7 +46,7 @@ def adjusted_covariance(
     factors = np.where(is_free, 1 - leverages, np.inf) ** -power
     totals = ((totals[:, None] @ axes * factors[:, None]) @ axes.mT)[:, 0]
     if len(totals) > totals.shape[1]:
-        totals = np.linalg.qr(totals, "r")
+        totals = np.asarray(np.linalg.qr(totals, "r"))
     model_root, roots = solution.to_model @ whiten, orthogonal_roots(leverages * is_free, axes)
     degrees = Satterthwaite(count - 1, model_root, roots, np.array(sizes))
     return Adjusted(model_root @ totals.T, degrees)

@@ -81,7 +81,9 @@ def sandwich(
     first, count = None, clusters.count
     is_categorical = isinstance(solution.problem.family, Categories)
     if training.streamed is None:
-        sizes = ClusterSizes().including(1.0 * np.bincount(clusters.codes, training.frequency))
+        sizes = ClusterSizes().including(
+            np.bincount(clusters.codes, training.frequency).astype(float)
+        )
     else:
         # Streamed clusters are measured by the pass that serves if they prove to be many.
         simple = kind if kind and kind != "CR2" and not (is_categorical and KINDS[kind]) else "HC0"
