@@ -263,3 +263,28 @@ def test_the_command_line_reads_a_declared_order(tmp_path):
     path = one_file(ROWS.assign(g=pd.Categorical(ROWS.g, list("cba"))), tmp_path)
     shown = CliRunner().invoke(app, ["fit", str(path), "y ~ g", "--format", "json"]).stdout
     assert_close([row["estimate"] for row in json.loads(shown)["coefficients"]], FROM_LAST)
+
+
+@pytest.mark.parametrize(
+    ("event", "other"),
+    [
+        ("Ja", "Nein"),
+        ("Sí", "No"),
+        ("Yes, often", "No, never"),
+        ("Diabetes", "No diabetes"),
+        ("1. Smoker", "2. Non-smoker"),
+        ("Employed", "Unemployed"),
+        ("Dead", "Alive"),
+    ],
+)
+def test_an_event_declared_before_its_denial_is_not_flipped(event, other):
+    def data(*levels):
+        return pd.DataFrame({"y": pd.Categorical([event, other, other], levels, ordered=True)})
+
+    with pytest.raises(om.DataError, match="usual event"):
+        om.glm("y ~ 1", data(event, other))
+    for fit in (
+        om.glm("y ~ 1", data(event, other), event=event),
+        om.glm("y ~ 1", data(other, event)),
+    ):
+        assert fit.coef["Intercept"] == pytest.approx(np.log(1 / 2))

@@ -34,6 +34,20 @@ _PUNCTUATION = re.compile(r"[\W_]")
 # The code before a value label, as in "1. Yes".
 _CODE = re.compile(r"^[0-9]+[ .:=)-]+(?=[a-z])")
 
+# Labels that are no obvious pair, but of which few would model the first: it denies the second.
+_DENIAL = re.compile(
+    r"(?:no|not|non|none|never|without|nein|nicht|kein|keine|nee|niet|nej|nei|nie|nao|não|нет)\b"
+)
+_DENYING_PREFIXES = ("un", "non", "in", "dis")
+_OPPOSITES = (
+    ({"alive", "living"}, {"dead", "died", "death", "deceased"}),
+    ({"healthy", "well"}, {"ill", "sick", "diseased"}),
+    ({"normal"}, {"abnormal"}),
+    ({"censored"}, {"event", "dead", "died", "death"}),
+    ({"controls"}, {"cases"}),
+    ({"neg"}, {"pos"}),
+)
+
 
 def as_text_if_sorted(column: Column) -> Column:
     """A categorical column whose levels were only put in alphabetical order, sorted as text is."""
@@ -65,7 +79,7 @@ def is_scale(factor: Factor) -> bool:
 
 def labelled_in_order(factor: Factor) -> Factor:
     """A factor whose labels were given for rising values, which is no choice of an event."""
-    is_reversed = _obvious_event(factor.levels) == factor.levels[0]
+    is_reversed = _is_reversed(factor.levels)
     return replace(factor, declared=True, stated=not is_reversed)
 
 
@@ -103,10 +117,10 @@ def _implied_event(name: str, factor: Factor, used: Sequence[str]) -> str | None
     obvious = _obvious_event(used)
     if len(pair) != 2 or not is_chosen(factor):
         return obvious
-    if obvious in (None, pair[1]) or factor.stated:
+    if factor.stated:
         return pair[1]
-    if _obvious_event(pair) is None:
-        return obvious
+    if not _is_reversed(pair):
+        return obvious if obvious == pair[0] else pair[1]
     raise DataError(
         f"The levels of the response {name!r} are in the order {pair[0]!r}, {pair[1]!r}, which "
         f"would model {pair[1]!r}, though {pair[0]!r} is the usual event. Say which one to "
@@ -187,6 +201,18 @@ def _obvious_event(levels: Sequence[str]) -> str | None:
             if len(words) == len(levels) and words.keys() <= set(pair):
                 return words.get(pair[1], pair[1])
     return None
+
+
+def _is_reversed(levels: Sequence[str]) -> bool:
+    """Whether the first level reads as the event: Yes before No, or Smoker before Non-smoker."""
+    if (obvious := _obvious_event(levels)) is not None or len(levels) != 2:
+        return obvious == levels[0]
+    first, second = (_CODE.sub("", folded(level).strip()) for level in levels)
+    return (
+        bool(_DENIAL.match(second) and not _DENIAL.match(first))
+        or any(second == prefix + first for prefix in _DENYING_PREFIXES)
+        or any(first in events and second in others for others, events in _OPPOSITES)
+    )
 
 
 def _rises(levels: Sequence[str], key: Callable[[str], Any]) -> bool:
