@@ -85,7 +85,9 @@ def rates(rng):
     """The same follow-up as short spells, pooled, in days, and as rates with weights."""
     x, z = rng.integers(3, size=(2, 600))
     t = rng.uniform(0.1, 1, 600) * (1 + x * z)
-    rows = pl.DataFrame({"x": x, "z": z, "t": t, "y": rng.poisson(t * np.exp(0.3 * x - 0.4 * z))})
+    rows = pl.DataFrame(
+        {"x": x, "z": z, "t": t, "y": rng.poisson(t * np.exp(0.3 * x - 0.4 * z - 2))}
+    )
     pooled = rows.group_by("x", "z").sum()
     return [
         (rows, {"exposure": "t"}),
@@ -226,3 +228,17 @@ def test_a_strength_that_the_residuals_rule_out(link):
 def test_bad_input(small, options, message):
     with pytest.raises(om.OddsmithError, match=message):
         om.glm(small, BIRTHS).decompose(om.glm("low ~ age + lwt", BIRTHS), **options)
+
+
+@pytest.mark.parametrize("rate", [0.3, 5])
+@pytest.mark.parametrize("is_continuous", [False, True])
+def test_confounding_of_rates_covers_that_of_the_population(rate, is_continuous):
+    rng, covered = np.random.default_rng(3), 0
+    for _ in range(60):
+        x, t = rng.integers(2, size=200), rng.uniform(0.5, 1.5, 200)
+        z = rng.normal(0.4 * x, 0.5) if is_continuous else 1 * (rng.random(200) < 0.3 + 0.4 * x)
+        people = {"x": x, "z": z, "t": t, "y": rng.poisson(rate * t * np.exp(0.3 * x + z))}
+        table = split("y ~ x", "y ~ x + z", people, "poisson", exposure="t")
+        truth = -0.4 if is_continuous else np.log((0.7 + 0.3 * np.e) / (0.3 + 0.7 * np.e))
+        covered += table["confounding_conf_low"][0] < truth < table["confounding_conf_high"][0]
+    assert covered >= 54

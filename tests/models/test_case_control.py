@@ -28,8 +28,12 @@ COUNTS = pl.concat(
 PEOPLE = COUNTS[np.repeat(np.arange(8), COUNTS["n"])]
 
 
-@pytest.fixture(params=["grouped", "people", "frequency", "weights", "stream", "arrays"])
+@pytest.fixture(params=["grouped", "people", "frequency", "weights", "stream", "dask", "arrays"])
 def fit(request, tmp_path):
+    if request.param == "dask":
+        # The rows are sorted by outcome, so most partitions have only cases or only controls.
+        frame = pytest.importorskip("dask.dataframe").from_pandas(PEOPLE.to_pandas(), 3)
+        return om.glm("y ~ x + z", frame, prevalence=PREVALENCE, memory=STREAMED)
     if request.param == "stream":
         PEOPLE.write_csv(path := tmp_path / "people.csv")
         streamed = om.glm("y ~ x + z", path, prevalence=PREVALENCE, memory=STREAMED)

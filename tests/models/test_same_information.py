@@ -166,6 +166,12 @@ class Case:
         of_rows = ("r2_", "mean_deviance", "rmse", "mae") if self.kind == "rate" else ()
         return [row for row in table if not row["measure"].startswith(of_rows)]
 
+    def decompose(self):
+        table = self.slopes(self.of("x + g").decompose(self.fit))
+        # Rows with more than one expected event bound the number of people, which pooling loses.
+        of_people = ("confounding_conf",) if self.kind == "rate" else ()
+        return [[row[name] for name in row if not name.startswith(of_people)] for row in table]
+
     def compare(self):
         table = om.compare(self.of("x"), self.of("x + g"), self.fit)
         return [np.diff(table["aic"]), np.diff(table["bic"]), table["statistic"], table["p_value"]]
@@ -237,7 +243,7 @@ ANALYSES = {
     "compare aic bic loglik sample_size": (ALL, Case.compare),
     "select": (GLMS, Case.select),
     "odds_table": (["binary"], Case.odds_table),
-    "decompose": (COUNTS, lambda c: c.slopes(c.of("x + g").decompose(c.fit))),
+    "decompose": (COUNTS, Case.decompose),
     "sensitivity": (COUNTS, lambda c: c.fit.sensitivity("x", 0.25, 0.2).table()),
     "save load without_data": (ALL, Case.saved),
     "plot plot:curve": (ALL, lambda c: c.plot("curve")),

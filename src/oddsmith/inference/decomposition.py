@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Integers
+from oddsmith.data.columns import Factor
 from oddsmith.design.distribution import Distribution, sources_of
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.sampling import Sampling
@@ -117,4 +119,29 @@ class Decomposition:
         return [found.estimate, *map(self._variance, parts)]
 
     def _variance(self, influence: Influence) -> float:
-        return variance_of(influence, self._sampling, self._large.mu, self._noise)
+        sampling, mu = self._sampling, self._large.mu
+        variance = variance_of(influence, sampling, mu, self._noise)
+        if sampling.robust or not sampling.is_rate:
+            return variance
+        # The covariates were sampled with people, whom exposure does not count. So each is given
+        # the exposure of one event, which no splitting changes, or a row if that errs wider.
+        rows, squares = sampling.rows, influence.level**2
+        per_event = sampling.mass.sum() / rows.total(mu**2 / self._noise)
+        by_event = per_event * rows.total(squares * sampling.weights / sampling.mass)
+        by_row = 0.0 if self._is_table else rows.total(squares * rows.replicates().each_weight)
+        return float(variance + max(by_event, by_row))
+
+    @cached_property
+    def _is_table(self) -> bool:
+        """Whether the rows are the cells of a cross-classification, and so cannot be people."""
+        rows, population = self._sampling.rows, self._population
+        size = len(self._sampling.row_of)
+        if rows.frequency is not None and rows.frequency.sum() > size:
+            return False
+        columns = [
+            variable.codes if isinstance(variable, Factor) else np.atleast_2d(variable.values)[0]
+            for variable in population.variables
+        ]
+        # In a table no cell has two rows, and each value of a variable is in several cells.
+        has_few_values = all(2 * len(np.unique(column)) <= size for column in columns)
+        return has_few_values and np.unique(columns, axis=1).shape[1] == size

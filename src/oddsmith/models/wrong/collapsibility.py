@@ -115,8 +115,8 @@ def _notes(sampling: Sampling, modified: Sequence[str], lost: Sequence[str]) -> 
         yield f"The {sampling.link.name} link is collapsible."
     if sampling.is_rate and not sampling.robust:
         yield Advice(
-            "The exposure is taken as fixed. If each row is one sampled person, fit with "
-            'cov="HC0" for intervals that allow for the sampling of their covariates.',
+            "The number of people is unknown, so the intervals err on the wide side if events are "
+            'rare. If each row is one sampled person, fit with cov="HC0" for closer ones.',
             cov="HC0",
         )
     if sample := sampling.training.recipe.case_control:
