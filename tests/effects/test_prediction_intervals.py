@@ -173,3 +173,9 @@ def test_a_saved_model_holds_rounded_bounds_and_no_rows_value(tmp_path):
     saved = json.loads(path.read_text())["model"]["recipe"]["memory"]["ranges"]
     assert saved == {"income": [20_000, 988_000]}
     assert om.load(path).extrapolates({"income": [19_000, 20_345.67]}).tolist() == [True, False]
+
+
+def test_a_binary_outcome_in_a_poisson_model_stays_binary():
+    fit = om.glm("y ~ 1", {"y": [0, 1] * 20}, "poisson")
+    table = fit.predict(interval="prediction")
+    assert (set(table["conf_low"]), set(table["conf_high"])) == ({0}, {1})

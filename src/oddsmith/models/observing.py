@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data import Source
 from oddsmith.design.blocks import Block
+from oddsmith.design.outcome import COUNT_FAMILIES
 from oddsmith.design.response import require
 from oddsmith.design.sizes import read_sizes
 from oddsmith.errors import Advice, OddsmithError
@@ -70,7 +71,10 @@ def observation_limits(
         )
         require(~(np.abs(sizes - sizes.round()) > 1e-6), sizes, role, source.where, rule)
         sizes = sizes.round()
-    return _spread(fit, level).limits(eta, std_error, sizes)
+    limits = _spread(fit, level).limits(eta, std_error, sizes)
+    # A count family fitted for risk ratios does not know that the outcome stops at 1.
+    is_risk = fit.record.outcome.kind == "binary" and family.name in COUNT_FAMILIES
+    return np.minimum(limits, 1) if is_risk else limits
 
 
 def _spread(fit: FitCore, level: float) -> NewObservations:

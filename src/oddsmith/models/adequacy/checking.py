@@ -107,7 +107,8 @@ def _notes(fit: FitCore, findings: list[Finding], alpha: float) -> Iterator[str]
         yield "The model leaves nothing to test it against."
         return
     if not any(finding.verdict == "problem" for finding in findings):
-        yield "No problem was found. That is no proof, least of all with few data."
+        other = "other " if any(finding.verdict == "caution" for finding in findings) else ""
+        yield f"No {other}problem was found. That is no proof, least of all with few data."
     elif fit.nobs >= 50_000:
         yield "With so many rows, even a fault too small to matter is found."
     if any(finding.verdict == "ok" and finding.p_value < alpha for finding in tested):
