@@ -94,7 +94,7 @@ def test_new_data_may_be_the_population_or_another_case_control_sample():
     assert_close(sample["estimate"][1:-2], population["estimate"][1:-2])
     for table in (population, sample):
         assert table["estimate"][-2:] == pytest.approx([0, 1], abs=1e-7)
-    assert "40% are cases" in fit.calibration(CELLS).notes[0]
+    assert "40% are cases" in fit.calibration(pl.concat([CELLS, CELLS])).notes[0]
 
 
 def test_the_checks_are_those_of_the_sample():
@@ -213,3 +213,15 @@ def test_the_commands_take_it(run, tmp_path):
     new = "--show", "calibration", "--new", path, "--new-prevalence", PREVALENCE
     assert "0.01478" in run("check", *study, *new).out
     assert "--prevalence does not go" in run("fit", *study, "--family", "ordinal", status=1).err
+
+
+@pytest.mark.parametrize(("formula", "study"), [(STUDY, CELLS), ("y ~ x + z", PEOPLE)])
+def test_a_saved_model_knows_its_own_study(formula, study, tmp_path):
+    fit = om.glm(formula, study, prevalence=PREVALENCE)
+    fit.save(tmp_path / "model.json")
+    saved = om.load(tmp_path / "model.json")
+    assert_close(saved.effects(measure="prediction", data=study)["estimate"], [PREVALENCE])
+    assert_close(saved.calibration(study)["observed"], fit.calibration()["observed"])
+    risks = [1 / 1001, 3 / 1003, 5 / 1005, 15 / 1015]
+    target = saved.effects(measure="prediction", data=CELLS["x", "z"])
+    assert_close(target["estimate"], [np.mean(risks)])

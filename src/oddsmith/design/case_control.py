@@ -58,6 +58,11 @@ class CaseControl:
         )
         return cls(prevalence, *totals)
 
+    def matches(self, y: Floats, weights: Floats) -> bool:
+        """Whether some rows have just these cases and controls, as the study given again has."""
+        totals = np.nansum(weights * y), np.nansum(weights * (1 - y))
+        return bool(np.allclose(totals, (self.cases, self.controls), rtol=1e-9, atol=0))
+
     @property
     def share(self) -> float:
         """The sample's share of cases."""

@@ -62,6 +62,9 @@ class Scoring(FitCore):
             check_prevalence(prevalence, self.family, self.link)
         model = Model(*described, record.recipe, record.estimates)
         outcomes = new_outcomes(model, as_source(new), given)
+        sample = record.recipe.case_control
+        if prevalence is None and sample and sample.matches(outcomes.y, outcomes.weights):
+            prevalence = sample.prevalence
         return outcomes if prevalence is None else as_sample(outcomes, float(prevalence))
 
     def _is_unseen(self, new: Any) -> bool:

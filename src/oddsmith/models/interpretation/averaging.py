@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Integers
+from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Source
 from oddsmith.design.exposure import Rates
 from oddsmith.design.language.values import as_factor, distinct_values, missing_rows
@@ -71,7 +71,9 @@ def averaged_rows(
         population = rates.applied(population, reweight=given["weights"] is None)
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
     population, columns, _, lost = usable(population, columns)
-    notes += [*lost_note(lost), *case_control_note(fit.record.recipe, data, given)]
+    notes += lost_note(lost)
+    if data is None:
+        notes += case_control_note(fit.record.recipe, given["weights"] is None)
     if not len(population):
         raise DataError(NO_ROWS)
     if columns:
@@ -111,11 +113,11 @@ def lost_note(lost: int) -> Iterator[str]:
         yield f"{text.count(lost, 'row')} left out for no group, weight or offset."
 
 
-def case_control_note(recipe: Recipe, data: Any, given: Mapping[str, Any]) -> Iterator[str]:
+def case_control_note(recipe: Recipe, is_reweighted: bool) -> Iterator[str]:
     """How the rows stand for the population of a case-control fit."""
     if (sample := recipe.case_control) is None:
         return
-    if data is None and given["weights"] is None:
+    if is_reweighted:
         yield f"Cases and controls are reweighted to a prevalence of {sample.prevalence:.6g}."
     else:
         yield "The rows and weights given are taken to stand for the population as they are."
@@ -157,10 +159,28 @@ def _new(
         notes.append(f"The data do not give the model's {listing(absent)}, so each row has 1.")
     known = [values for values in sizes.values() if values is not None]
     weights = np.prod([np.ones(len(source)), *known], axis=0)
-    population = replace(population, weights=weights if kept is None else weights[kept])
+    rows = slice(None) if kept is None else kept
+    own = _study_weights(fit, source, weights, rows) if given["weights"] is None else None
+    notes += case_control_note(recipe, own is not None)
+    population = replace(population, weights=weights[rows] if own is None else own)
     if kept is not None:
         notes.append(f"{text.count(len(source) - len(kept), 'row')} left out for missing values.")
     return population, lambda name: _kept(source.labels(name), kept)
+
+
+def _study_weights(fit: FitCore, source: Source, weights: Floats, rows: Any) -> Floats | None:
+    """The rows' weights in the population, if they are the fit's own case-control sample."""
+    record = fit.record
+    if (sample := record.recipe.case_control) is None:
+        return None
+    from oddsmith.diagnostics.new_responses import read_responses
+
+    try:
+        y = read_responses(fit.formula, record.outcome, fit.family, record.recipe, source, {})["y"]
+    except OddsmithError:  # a target population need have no response
+        return None
+    y, weights = y[rows], weights[rows]
+    return weights * sample.weights(y) if sample.matches(y, weights) else None
 
 
 def _lacks(source: Source, recipe: Recipe, role: str) -> bool:

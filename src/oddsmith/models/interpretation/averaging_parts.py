@@ -52,7 +52,7 @@ def averaged_parts(
     population = replace(rows, by=[], given=dict.fromkeys(given)).read(streamed.excerpt).population
     if by:
         population = replace(population, groups=rows.numbered(np.zeros(len(population), np.intp)))
-    notes += case_control_note(streamed.reader.recipe, None, given)
+    notes += case_control_note(streamed.reader.recipe, given["weights"] is None)
     return Averaged(population, groups, notes, parts.map(rows.population), rates)
 
 
