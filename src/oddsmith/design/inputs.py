@@ -22,7 +22,7 @@ from oddsmith.design.recipe import (
 from oddsmith.design.response import Response, Where, read_counts, read_response, require
 from oddsmith.design.rows import Input, Tally, usable_rows
 from oddsmith.errors import Advice, OddsmithError
-from oddsmith.families import Family, Poisson
+from oddsmith.families import Binomial, Family, Poisson
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
 
 
@@ -92,17 +92,17 @@ class Request:
     def _sizes(
         self, outcomes: list[Input], offsets: list[Input], extras: dict[str, Input]
     ) -> tuple[Floats | None, bool]:
-        """What adds up when rows are pooled: trials, or with the flag set a Poisson exposure."""
+        """What adds up when rows are pooled, and whether it is an amount and not a count."""
         sizes = [extras["trials"].numbers] if "trials" in extras else []
         if len(outcomes) > 1:
             sizes = [outcomes[0].numbers + outcomes[1].numbers]
-        if is_exposure := isinstance(self.family, Poisson):
-            sizes = [extras["exposure"].numbers] if "exposure" in extras else []
-            # Weights of 0 and 1 only choose rows.
-            if (weights := extras.get("weights")) and np.any(
-                (weights.numbers > 0) & (weights.numbers != 1)
-            ):
-                sizes.append(weights.numbers)
+        is_amount = not isinstance(self.family, Binomial | None)
+        # Weights of 0 and 1 only choose rows.
+        if (item := extras.get("weights")) and np.any((item.numbers > 0) & (item.numbers != 1)):
+            sizes.append(item.numbers)
+            is_amount |= bool(np.any(item.numbers % 1 > 0))
+        if isinstance(self.family, Poisson):
+            sizes += [extras["exposure"].numbers] if "exposure" in extras else []
             nodes = [*self.formula.offsets, self.nodes.get("offset")]
             pairs = zip(nodes, [*offsets, extras.get("offset")], strict=True)
             sizes += [
@@ -110,7 +110,7 @@ class Request:
             ]
         if not sizes:
             return None, False
-        return np.nan_to_num(np.prod(sizes, axis=0), posinf=0), is_exposure
+        return np.nan_to_num(np.prod(sizes, axis=0), posinf=0), is_amount
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,10 @@ _KEYWORDS = {
     "include_intercept": "intercept",
 }
 
+# Knots and breaks change the fitted curve, so they must not move when rows are pooled. Centres and
+# polynomials change only its coefficients.
+_QUANTILE_BASED = ("ns", "bs", "quantile", "median", "IQR", "np.percentile")
+
 
 class Context(Protocol):
     """What a function needs of the evaluator."""
@@ -222,8 +226,7 @@ class Invocation:
     def sample(self, x: Floats) -> Sample:
         """The values that count."""
         counts, is_continuous = self.context.counts, False
-        # Knots change the fitted curve. Centres and polynomials change only its coefficients.
-        if self.node.function in ("ns", "bs"):
+        if self.node.function in _QUANTILE_BASED:
             sizes, is_continuous = self.context.sizes()
             if sizes is not None:
                 counts = sizes if counts is None else counts * sizes
