@@ -10,7 +10,7 @@ import codecs
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,9 +31,15 @@ from oddsmith.data.files.encoding import find_encoding
 from oddsmith.data.files.layout import NoRowsError, Shape, Table, find_table
 from oddsmith.data.files.opening import Entry
 from oddsmith.data.files.records import Records
-from oddsmith.data.files.subtotals import find_subtotal, may_have_subtotal
+from oddsmith.data.files.subtotals import (
+    find_subtotal,
+    may_have_subtotal,
+    possible_margins,
+    sum_up_the_rest,
+    sums_of,
+)
 from oddsmith.data.files.textfile import TextFile
-from oddsmith.data.files.totals import FOOTER_ROWS, may_hold_sums, refuse_total
+from oddsmith.data.files.totals import FOOTER_ROWS, may_hold_sums, refuse_total, total_error
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError
 
@@ -48,6 +54,8 @@ class LongText:
     shape: Shape | None = None
     # See `TextFile`.
     elsewhere: Callable[[str], list[str]] | None = None
+    # The columns and labels that looked like totals, and that a pass has shown to be data.
+    levels: set[tuple[int, str]] = field(default_factory=set, compare=False)
 
     def chunks(self) -> Iterator[Chunk]:
         """The runs. The first one stands for the top as well."""
@@ -101,14 +109,38 @@ class Chunk:
         table, options = self._table(data), self.text.entry.options
         if options.keeps_totals:
             return table
+        has_words = may_have_subtotal(data)
         if self.is_last or not self.skipped:
             refuse_total(table.rows, table.names, table.row_names, options)
         if self.skipped and (
             (self.is_last and may_hold_sums(table.rows))
-            or (may_have_subtotal(data) and find_subtotal(table.rows, table.row_names, is_cut=True))
+            or (has_words and find_subtotal(table.rows, table.row_names, is_cut=True))
         ):
             self._refuse_total(table)
+        if has_words or (not self.skipped and may_have_subtotal(self.top)):
+            for row, position in possible_margins(table.rows, self._first_row(table)):
+                self._refuse_margin(table, row, position)
         return table
+
+    def _first_row(self, table: Table) -> int:
+        return int(table.rows.lines.searchsorted(self.guide_lines, "right"))
+
+    def _refuse_margin(self, table: Table, row: int, position: int) -> None:
+        """Compare all the file's rows that have this cell's label with all its others."""
+        label = table.rows.cells[row, position]
+        if (key := (position, label)) in self.text.levels:
+            return
+        sums = np.zeros((2, 3, len(table.names)))
+        for chunk in self.text.chunks():
+            part = chunk._table(chunk._lines())
+            cells = part.rows.cells[chunk._first_row(part) :]
+            sums += sums_of(cells, (cells[:, position] == label).arg_true().to_numpy())
+        if sum_up_the_rest(*sums):
+            sign = f"column {table.names[position]!r} has {label!r} beside a summary of other rows"
+            raise total_error(
+                table.rows, row, sign, [label.strip()], False, self.text.entry.options
+            )
+        self.text.levels.add(key)
 
     def _lines(self) -> bytes:
         if self.data is not None:

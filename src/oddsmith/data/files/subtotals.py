@@ -42,10 +42,56 @@ def find_subtotal(
             if is_cut and own["row"].is_between(1, ROWS_SEEN).sum() > 1:
                 continue  # the top of the file has settled it
             breaks = totals["row"].filter(totals["word"] != word).to_numpy()
-            if _are_subtotals(rows, own["row"].to_numpy(), breaks, str(word), is_cut):
+            places = own["row"].to_numpy()
+            may_be_total = rows.has_end and not is_cut and _is_one_run(places)
+            if _are_subtotals(rows, places, breaks, str(word), is_cut) or (
+                may_be_total and sum_up_the_rest(*sums_of(rows.cells, places))
+            ):
                 patterns = dict.fromkeys(map(_pattern, own["label"].unique(maintain_order=True)))
                 return own["row"][0], position, list(patterns)
     return None
+
+
+def sums_of(cells: pl.DataFrame, own: Integers) -> Floats:
+    """For these rows and for the rest: each column's sum, count of nonzeros and sum of squares."""
+    sums, is_own = np.zeros((2, 3, cells.width)), np.isin(np.arange(len(cells)), own)
+    for k, column in enumerate(cells):
+        if column.str.contains("[0-9]").any():
+            values = np.nan_to_num(_numbers(column)).clip(-1e100, 1e100)
+            parts = values[is_own], values[~is_own]
+            sums[:, :, k] = [
+                (part.sum(), np.count_nonzero(part), (part**2).sum()) for part in parts
+            ]
+    return sums
+
+
+def sum_up_the_rest(own: Floats, rest: Floats) -> bool:
+    """Whether a few rows have the sums of many, as a total does wherever sorting has put it."""
+    agrees = np.isclose(own[0], rest[0], rtol=1e-9, atol=0) & (own[0] > 0)
+    # With more parts than that, the sums hardly agree by luck.
+    agrees &= (rest[1] >= 1.5 * own[1]) & (rest[1] > 4)
+    # A constant, such as 2 for both eyes and 1 for either, is part of the design.
+    agrees &= (own[1] == 1) | (own[1] * own[2] > own[0] ** 2 * (1 + 1e-9))
+    return bool(agrees.sum() > 1 or (agrees & ((own[1] == 1) | (own[0] > 1000))).any())
+
+
+def possible_margins(rows: Grid, first: int) -> Iterator[tuple[int, int]]:
+    """In a chunk's rows from `first`: the start and column of each block that may sum up the file.
+
+    Such a block has one label, and runs on into the next chunk or outweighs the other rows.
+    """
+    for position, labelled in _labelled_rows(rows.cells):
+        for _, group in labelled.group_by("word", maintain_order=True):
+            own = group["row"].to_numpy()
+            if own[0] >= first and _is_one_run(own) and group["cell"].n_unique() == 1:
+                runs_on = own[-1] == len(rows) - 1 and len(own) > 1
+                (mine, *_), (others, count, _) = sums_of(rows.cells, own)
+                if runs_on or np.any((mine >= others) & (count > 4) & (others > 0)):
+                    yield int(own[0]), position
+
+
+def _is_one_run(rows: Integers) -> bool:
+    return bool(rows[-1] - rows[0] < len(rows))
 
 
 def may_have_subtotal(lines: bytes) -> bool:

@@ -39,14 +39,15 @@ def refuse_total(
         sign = f"column {name!r} has {label!r} beside a summary of other rows"
         # The rows below a subtotal are data, and those below the only total are notes.
         is_only = row > 1 and len(rows) - row <= FOOTER_ROWS and _has_no_data_below(labelled, row)
-        raise _total_error(rows, row, sign, patterns, is_only, options)
+        raise total_error(rows, row, sign, patterns, is_only, options)
     if rows.has_end:
         _refuse_at_ends(rows, labelled, columns, options)
 
 
-def _total_error(
+def total_error(
     rows: Grid, row: int, sign: str, labels: list[str], ends_table: bool, options: Options
 ) -> DataError:
+    """The error for a row that `sign` shows to be a total, with the ways to leave it out."""
     drop = option("drop_rows", [*options.drop_rows, *labels])
     return DataError(
         f"In {rows.where(row)}, {sign}, so the row looks like a total and not an observation. "
@@ -72,7 +73,7 @@ def _refuse_at_ends(rows: Grid, labelled: _Columns, columns: _Columns, options: 
         sign, labels = _label_sign(labelled, row, telling, columns)
         if sign := sign or (_sum_sign(columns, row) if row >= last else None):
             is_end = row >= last or (row > 0 and _has_no_data_below(labelled, row))
-            raise _total_error(rows, row, sign, labels, is_end, options)
+            raise total_error(rows, row, sign, labels, is_end, options)
 
 
 def may_hold_sums(rows: Grid) -> bool:
