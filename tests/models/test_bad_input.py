@@ -203,6 +203,6 @@ def test_unknown_coefficient():
 
 
 def test_a_column_with_no_name_is_not_taken_for_the_intercept():
-    fit = om.glm("y ~ .", {"y": [0, 1, 0, 1, 1], "": [1, 2, 3, 4, 2]})
+    fit = om.glm("y ~ . + ``", {"y": [0, 1, 0, 1, 1], "": [1, 2, 3, 4, 2]})
     assert fit.names == ["Intercept", "``"]
     assert fit.predict({"": [2]}) == pytest.approx(fit.predict()[1])
