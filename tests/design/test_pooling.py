@@ -49,3 +49,20 @@ def test_knots_do_not_move_with_the_split_or_the_unit_of_weights(family):
     for data in (whole, split):
         fit = om.glm("y ~ ns(x, 3)", data, family, weights="w")
         np.testing.assert_allclose(fit.coef, wanted.coef, 1e-5)
+
+
+def test_knots_follow_the_exposure_however_it_is_given():
+    data = GROUPS.with_columns(log_n=pl.col("n").log())
+    wanted = om.glm("s ~ ns(x, 3)", data, "poisson", exposure="n")
+    for offset in ("log(n)", "log_n", np.log(N)):
+        fit = om.glm("s ~ ns(x, 3)", data, "poisson", offset=offset)
+        np.testing.assert_allclose(fit.coef, wanted.coef, 1e-6)
+
+
+def test_an_offset_under_the_identity_link_is_no_exposure():
+    low, high = np.quantile(X, [1 / 3, 2 / 3]).tolist()
+    learned, given = (
+        om.glm(f"I(s + 50) ~ {term} + offset(n)", GROUPS, "poisson", "identity").coef
+        for term in ("ns(x, 3)", f"ns(x, knots=c({low}, {high}))")
+    )
+    np.testing.assert_allclose(learned, given, 1e-6)

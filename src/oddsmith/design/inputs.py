@@ -36,6 +36,8 @@ class Request:
     # The weights, offset, cluster and so on, and the expression of each, or None for an array.
     arguments: Mapping[str, object]
     nodes: Mapping[str, Node | None]
+    # Whether an offset may be the logarithm of an exposure.
+    has_log_link: bool
 
     @classmethod
     def of(
@@ -45,10 +47,11 @@ class Request:
         family: Family | None,
         event: object,
         arguments: Mapping[str, object],
+        has_log_link: bool,
     ) -> Request:
         nodes = {role: argument_node(value, source) for role, value in arguments.items()}
         formula = _parse(text, source, [node for node in nodes.values() if node is not None])
-        return cls(formula, family, event, arguments, nodes)
+        return cls(formula, family, event, arguments, nodes, has_log_link)
 
     @property
     def used(self) -> list[int]:
@@ -101,13 +104,19 @@ class Request:
         if (item := extras.get("weights")) and np.any((item.numbers > 0) & (item.numbers != 1)):
             sizes.append(item.numbers)
             is_amount |= bool(np.any(item.numbers % 1 > 0))
-        if isinstance(self.family, Poisson):
+        if isinstance(self.family, Poisson) and self.has_log_link:
             sizes += [extras["exposure"].numbers] if "exposure" in extras else []
             nodes = [*self.formula.offsets, self.nodes.get("offset")]
             pairs = zip(nodes, [*offsets, extras.get("offset")], strict=True)
-            sizes += [
-                np.exp(item.numbers) for node, item in pairs if node and item and is_log(node)
-            ]
+            given = [(node, item) for node, item in pairs if item]
+            logs = [item for node, item in given if node and is_log(node)]
+            if not logs and "exposure" not in extras:
+                # A column of logarithms, by the rule of `Exposure.of`.
+                terms = {n for k in self.used for n in column_names(self.formula.variables[k])}
+                logs = [
+                    item for node, item in given if not node or terms.isdisjoint(column_names(node))
+                ]
+            sizes += [np.exp(item.numbers) for item in logs]
         if not sizes:
             return None, False
         return np.nan_to_num(np.prod(sizes, axis=0), posinf=0), is_amount

@@ -54,6 +54,7 @@ class Training:
     clusters: Clusters | None
     # How to read data that are not held. Nothing above then has a value for each row.
     streamed: Streamed | None = None
+    has_log_link: bool = False
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle takes along only the columns that the model uses."""
@@ -71,12 +72,13 @@ def prepare(
     event: object,
     arguments: Mapping[str, object],
     rows_of: Training | None = None,
+    has_log_link: bool = False,
 ) -> Training:
     """Learn the schema and encode the data. `arguments` has the weights, offset and so on.
 
     `rows_of` is a larger model of the same data, whose rows are to be used.
     """
-    request = Request.of(text, source, family, event, arguments)
+    request = Request.of(text, source, family, event, arguments, has_log_link)
     names = request.names_in(source)
     # An array beside the data lines up only with rows that are all in memory.
     divided = source if isinstance(source, Divided) and not rows_of else None
@@ -102,7 +104,16 @@ def prepare(
     source.watch({source.find(name) or name for name in recipe.memory.kinds})
     described = response.family, response.outcome, fractional, inputs.tally
     return Training(
-        recipe, encoded, *described, kept, source, (event, arguments), frequency, clusters
+        recipe,
+        encoded,
+        *described,
+        kept,
+        source,
+        (event, arguments),
+        frequency,
+        clusters,
+        None,
+        has_log_link,
     )
 
 

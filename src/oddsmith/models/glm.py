@@ -187,7 +187,9 @@ def _fit(
         _check_combination(chosen or Binomial(), resolved, firth, arguments)
         if prevalence is not None:
             check_prevalence(prevalence, chosen or Binomial(), resolved)
-        training = prepare(formula, source, chosen, event, arguments)
+        training = prepare(
+            formula, source, chosen, event, arguments, has_log_link=resolved.name == "log"
+        )
         choice = choose_covariance(kind, training)
         if firth and kind != "model" and (rescaled := unit_mean_weights(training)) is not None:
             # Beside the penalty, the scale of sampling weights would change the estimates.

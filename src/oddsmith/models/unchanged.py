@@ -35,7 +35,7 @@ def prepare_again(old: Training, formula: str) -> Training:
     """Another formula, on the same rows with the same weights and clusters."""
     event, arguments = old.given
     arguments = {role: value for role, value in arguments.items() if role != "cluster"}
-    training = prepare(formula, old.source, old.family, event, arguments, rows_of=old)
+    training = prepare(formula, old.source, old.family, event, arguments, old, old.has_log_link)
     if sample := old.recipe.case_control:
         training = with_prevalence(training, sample.prevalence)
     return replace(training, clusters=old.clusters)

@@ -62,7 +62,18 @@ def prepare_streamed(request: Request, source: Divided) -> Training:
     described = response.family, response.outcome, fractional, tally
     given = request.event, request.arguments
     clusters = None if cluster is None else Clusters.uncounted(cluster.label)
-    return Training(recipe, encoded, *described, None, source, given, None, clusters, streamed)
+    return Training(
+        recipe,
+        encoded,
+        *described,
+        None,
+        source,
+        given,
+        None,
+        clusters,
+        streamed,
+        request.has_log_link,
+    )
 
 
 def _in_order(tally: Tally, inputs: Inputs) -> Tally:
