@@ -20,12 +20,12 @@ from timing import best_time, show
 from workloads import make
 
 import oddsmith as om
-from oddsmith.streams import cluster
+from oddsmith.execution import dask
 
 
 def traffic(function):
     """For each graph that is sent: its tasks, the bytes in them, and those that come back."""
-    rows, submit, gather = [], cluster._submit, cluster._gather
+    rows, submit, gather = [], dask._submit, dask._gather
 
     def sent(client, graph, keys):
         kinds = [key[0].split("-")[1] for key in graph]
@@ -38,9 +38,9 @@ def traffic(function):
         rows[-1]["bytes back"] = len(pickle.dumps(results := gather(client, futures)))
         return results
 
-    cluster._submit, cluster._gather = sent, received
+    dask._submit, dask._gather = sent, received
     function()
-    cluster._submit, cluster._gather = submit, gather
+    dask._submit, dask._gather = submit, gather
     return rows
 
 

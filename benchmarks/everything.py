@@ -136,7 +136,7 @@ def methods(frame, folder):
         ),
     }
     alone = {
-        "summary": lambda: str(om.Fit(fit.record, fit.workings(""))),
+        "summary": lambda: str(om.Fit(fit.record, fit.require_data(""))),
         "anova": fit.anova,
         "test": lambda: fit.test("age = score"),
         "confint": fit.confint,

@@ -14,8 +14,8 @@ from timing import best_time, show
 from workloads import make
 
 import oddsmith as om
-from oddsmith.models.pictures.kinds import KINDS, picture_of
-from oddsmith.present.plots.picture import image_of
+from oddsmith.plots.kinds import KINDS, make_plot
+from oddsmith.results.plot import image_of
 
 
 def measure(name, folder):
@@ -27,7 +27,7 @@ def measure(name, folder):
     times = {"the fit": seconds}
     for kind in KINDS:
         if kind != "roc" or job.family == "binomial":
-            draw = lambda kind=kind: image_of(picture_of(fit, kind, {}).figure())  # noqa: E731
+            draw = lambda kind=kind: image_of(make_plot(fit, kind, {}).figure())  # noqa: E731
             times[kind] = best_time(draw, seconds=0.1)[0]
     times["report"] = best_time(lambda: fit.report(page), seconds=0.1)[0]
     return times | {"report, MB": page.stat().st_size / 1e6}

@@ -20,7 +20,7 @@ import polars as pl
 from timing import best_time, show
 
 import oddsmith as om
-from oddsmith.streams import local
+from oddsmith.execution import local
 
 FORMULA = "y ~ ."
 

@@ -9,6 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from oddsmith.api import load
 from oddsmith.errors import (
     ConvergenceError,
     DataError,
@@ -30,20 +31,20 @@ from oddsmith.families import (
     QuasiPoisson,
     Tweedie,
 )
-from oddsmith.models.fit import Fit, load
-from oddsmith.models.glm import glm, glm_arrays
-from oddsmith.present.table import Table
+from oddsmith.fit import Fit
+from oddsmith.models.glm.fitting import glm, glm_arrays
+from oddsmith.results.table import Table
 from oddsmith.version import __version__
 
 if TYPE_CHECKING:
     from oddsmith.data.files import read
+    from oddsmith.effects.odds_table import odds_table
+    from oddsmith.inference.comparison import compare
+    from oddsmith.inference.selection import select
     from oddsmith.models.categories.fitting import multinomial, ordinal
-    from oddsmith.models.interpretation.odds import odds_table
-    from oddsmith.models.online import online_logistic
-    from oddsmith.models.tables.loglinear import loglinear
-    from oddsmith.models.tables.stratified import stratified
-    from oddsmith.models.uncertainty.comparing import compare
-    from oddsmith.models.uncertainty.selecting import select
+    from oddsmith.models.loglinear.model import loglinear
+    from oddsmith.models.online.logistic import online_logistic
+    from oddsmith.models.stratified.fitting import stratified
 
 __all__ = [
     "Binomial",
@@ -83,15 +84,15 @@ __all__ = [
 
 # These are imported on first use, so that a plain fit does not wait for them, or for Polars.
 _HOMES = {
-    "compare": "models.uncertainty.comparing",
-    "loglinear": "models.tables.loglinear",
+    "compare": "inference.comparison",
+    "loglinear": "models.loglinear.model",
     "multinomial": "models.categories.fitting",
-    "odds_table": "models.interpretation.odds",
-    "online_logistic": "models.online",
+    "odds_table": "effects.odds_table",
+    "online_logistic": "models.online.logistic",
     "ordinal": "models.categories.fitting",
     "read": "data.files",
-    "select": "models.uncertainty.selecting",
-    "stratified": "models.tables.stratified",
+    "select": "inference.selection",
+    "stratified": "models.stratified.fitting",
 }
 
 if not TYPE_CHECKING:  # or a checker would pass any misspelt name

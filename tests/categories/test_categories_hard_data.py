@@ -11,7 +11,7 @@ from scipy.special import expit
 from support import assert_close
 
 import oddsmith as om
-from oddsmith.solve import cone
+from oddsmith.solve import recession_cone
 
 
 def fit_case(formula, data, model):
@@ -58,7 +58,7 @@ def test_signs_in_cones_with_dependent_walls(seed):
 def test_the_likelihood_ratio_of_the_last_term(seed):
     formula, data, _, model = hard_case(seed)
     fit = fit_case(formula, data, model)
-    smaller = replace(model, x=model.x[:, : -fit.record.recipe.schema.widths[-1]])
+    smaller = replace(model, x=model.x[:, : -fit.record.spec.schema.widths[-1]])
     last = fit.anova(1).to_dicts()[-1]
     assert last["df"] == model.rank() - smaller.rank()
     if last["df"]:
@@ -91,7 +91,7 @@ def test_an_estimate_that_only_a_wild_row_keeps_finite():
 
 @pytest.mark.parametrize("seed", [72, 147, 463])
 def test_searching_inside_the_cone_changes_no_sign(seed, monkeypatch):
-    monkeypatch.setattr(cone, "_WIDE", 0)
+    monkeypatch.setattr(recession_cone, "_WIDE", 0)
     check_case(seed)
 
 
@@ -100,7 +100,7 @@ def test_open_signs_of_a_wide_model_need_no_least_squares(monkeypatch, capfd):
     x = rng.poisson(0.5, (40, 90))
     data, y = {f"x{k}": column for k, column in enumerate(x)}, np.arange(90) % 5
     fit = om.multinomial("y ~ " + " + ".join(data), data | {"y": y})
-    monkeypatch.delattr(cone.Cone, "_project")
+    monkeypatch.delattr(recession_cone.RecessionCone, "_project")
     assert len(fit.separation.undetermined) == len(fit.names)
     model = Model(np.column_stack([np.ones(90), x.T]), y, np.ones(90), None)
     assert np.isnan([model.sign(form) for form in np.eye(len(fit.names))[::60]]).all()

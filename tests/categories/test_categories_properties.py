@@ -12,8 +12,8 @@ from support import assert_close, dataset
 
 import oddsmith as om
 from oddsmith.design import layout
-from oddsmith.design.categories import encoding, kernels
-from oddsmith.solve import start
+from oddsmith.models.categories import encoding, kernels
+from oddsmith.solve import starting_values
 
 KINDS = pytest.mark.parametrize("function", [om.multinomial, om.ordinal])
 
@@ -72,7 +72,7 @@ def test_blocks_codes_and_a_sampled_start_change_nothing(function, monkeypatch):
     wanted = function(formula, rows)
     monkeypatch.setattr(layout, "SMALL_WORK", 0)
     monkeypatch.setattr(layout, "BLOCK_ROWS", 700)
-    monkeypatch.setattr(start, "SAMPLE_FROM_ROWS", 0)
+    monkeypatch.setattr(starting_values, "SAMPLE_FROM_ROWS", 0)
     fit = function(formula, rows)
     assert_same(fit, wanted)
     assert_same(*(f.with_cov(cluster="site") for f in (fit, wanted)), 1e-5)

@@ -10,7 +10,7 @@ from scipy import stats
 from support import CHALLENGER, REFERENCE, assert_close, dataset
 
 import oddsmith as om
-from oddsmith.solve import start
+from oddsmith.solve import starting_values
 
 RINGS = om.glm("cbind(damage, 6 - damage) ~ temp", CHALLENGER)
 BIRTHS, QUINE, TUMOURS = dataset("birthwt"), dataset("quine"), dataset("endometrial")
@@ -88,7 +88,7 @@ def test_iterations_in_theta_have_their_likelihoods():
 
 
 def test_a_large_fit_shows_only_steps_on_all_the_rows(monkeypatch, storage):
-    monkeypatch.setattr(start, "SAMPLE_FROM_ROWS", 100)
+    monkeypatch.setattr(starting_values, "SAMPLE_FROM_ROWS", 100)
     fit = om.glm("bwt ~ age + factor(ftv)", BIRTHS, "gamma", "log")
     assert fit.iterations()["deviance"].min() == pytest.approx(fit.deviance)
 
@@ -113,9 +113,12 @@ def test_separated_and_boundary_fits():
     assert "+ ∞·NV" in words(partly.explain()) and "odds" not in reading(partly, "NV")
     assert "No finite coefficients reach the top" in words(wholly.explain())
     assert wholly.iterations()["loglik"][-1] == 0
-    pinned = om.glm("y ~ x", SIX, link="log")
-    assert "barrier" in words(pinned.explain()) and "standard error is" not in pinned.explain()
-    for row in pinned.iterations().to_dicts():
+    boundary_rows = om.glm("y ~ x", SIX, link="log")
+    assert (
+        "barrier" in words(boundary_rows.explain())
+        and "standard error is" not in boundary_rows.explain()
+    )
+    for row in boundary_rows.iterations().to_dicts():
         p = np.minimum(np.exp(row["Intercept"] + row["x"] * np.array(SIX["x"])), 1)
         assert_close(row["loglik"], stats.bernoulli.logpmf(SIX["y"], p).sum())
 

@@ -7,7 +7,7 @@ from scipy.special import expit
 from support import assert_close, dataset
 
 import oddsmith as om
-from oddsmith.solve import online
+from oddsmith.models.online import descent
 
 STALLS = {"x": [29, 15, 33, 88, 39], "y": [0, 0, 1, 1, 1]}
 HOURS = {"x": np.arange(8) + 0.5, "y": ["fail"] * 4 + ["pass"] * 4}
@@ -42,10 +42,10 @@ def test_the_study_hours():
 
 
 @pytest.mark.parametrize("loss", ["squared", "log"])
-@pytest.mark.parametrize("compile_from", [0, online.COMPILE_FROM])
+@pytest.mark.parametrize("compile_from", [0, descent.COMPILE_FROM])
 def test_every_step_is_that_of_the_formula(loss, compile_from, storage, monkeypatch):
-    monkeypatch.setattr(online, "COMPILE_FROM", compile_from)
-    monkeypatch.setattr(online, "_SPELL", 5000)
+    monkeypatch.setattr(descent, "COMPILE_FROM", compile_from)
+    monkeypatch.setattr(descent, "_SPELL", 5000)
     data = dataset("birthwt").sample(fraction=1, shuffle=True, seed=1)
     formula = "low ~ I(age / 10) + factor(ftv) + offset(smoke)"
     result = om.online_logistic(formula, data, rate=0.05, epochs=3, loss=loss)

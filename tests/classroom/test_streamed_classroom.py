@@ -2,10 +2,10 @@ import pytest
 from support import assert_close, dataset
 
 import oddsmith as om
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 BIRTHS = dataset("birthwt")
-IN_PARTS = Budget(2e6, is_binding=False, always_divides=True)
+IN_PARTS = MemoryBudget(2e6, is_binding=False, always_divides=True)
 
 
 @pytest.mark.parametrize(
@@ -19,10 +19,10 @@ IN_PARTS = Budget(2e6, is_binding=False, always_divides=True)
     ],
 )
 def test_a_streamed_fit_is_explained_without_loading_it(formula, settings, monkeypatch):
-    monkeypatch.delattr("oddsmith.models.streamed.loaded")
+    monkeypatch.delattr("oddsmith.core.streamed.loaded")
     found = om.glm(formula, BIRTHS.lazy(), memory=IN_PARTS, **settings)
     wanted = om.glm(formula, BIRTHS, **settings)
-    assert found.workings("The test", in_parts=True)[0].streamed is not None
+    assert found.require_data("The test", chunked=True)[0].streamed is not None
     ours, theirs = found.explain(), wanted.explain()
     for heading in theirs.sections.keys() - {"Iterations"}:
         assert ours[heading] == theirs[heading]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import oddsmith as om
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 ADVICE = re.compile(r"`om\.read\(path, (\w+)=(.*?)\)` or `(.*?)`")
 CLEAN = "g,x,y\nN,1,2\nN,2,8\nS,1,3\nS,2,9\n"
@@ -167,7 +167,7 @@ def test_durations_as_text_are_not_levels(load):
         load("stay\n" + "".join(f"{hours}:30\n" for hours in range(20, 40))).column("stay")
 
 
-IN_PARTS = [None, Budget(4e5, is_binding=False, always_divides=True)]
+IN_PARTS = [None, MemoryBudget(4e5, is_binding=False, always_divides=True)]
 
 
 @pytest.mark.parametrize("memory", IN_PARTS)

@@ -12,7 +12,7 @@ import pyreadstat
 import pytest
 
 import oddsmith as om
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 # Three groups of ten, with 3, 6 and 8 events.
 FRAME = pd.DataFrame(
@@ -45,7 +45,7 @@ def write(tmp_path):
 def test_each_format_is_known_by_its_contents(write, tmp_path, suffix):
     path = write(suffix, FRAME.assign(g=np.repeat(list("abc"), 10)))
     (packed := tmp_path / "packed").write_bytes(gzip.compress(path.read_bytes()))
-    for data in (path, packed, om.read(path, memory=Budget(4e5, False, True))):
+    for data in (path, packed, om.read(path, memory=MemoryBudget(4e5, False, True))):
         np.testing.assert_allclose(om.glm("y ~ g", data).coef, BY_GROUP)
         np.testing.assert_allclose(om.glm("y ~ factor(x)", data).coef, BY_GROUP)
 
@@ -67,7 +67,7 @@ def test_yes_before_no_needs_an_event(write):
     np.testing.assert_allclose(om.glm("y ~ factor(x)", path, event="Yes").coef, BY_GROUP)
 
 
-@pytest.mark.parametrize("memory", [None, Budget(4e5, False, True)])
+@pytest.mark.parametrize("memory", [None, MemoryBudget(4e5, False, True)])
 def test_several_files(write, tmp_path, memory):
     write("dta", FRAME[:15], LABELS, "a"), write("sav", FRAME[15:], LABELS, "b")
     fit = om.glm("y ~ x", om.read(tmp_path / "*", memory=memory))
@@ -101,7 +101,7 @@ def test_a_partly_labelled_column(write):
     with pytest.raises(om.DataError, match=r"99 = 'refused'.*--missing \"refused\".*--codes \"age"):
         om.glm("mass ~ age", path, "gaussian")
     with pytest.raises(om.DataError, match="99 = 'refused'"):
-        om.glm("mass ~ age", om.read(path, memory=Budget(4e5, False, True)), "gaussian")
+        om.glm("mass ~ age", om.read(path, memory=MemoryBudget(4e5, False, True)), "gaussian")
     assert om.read(path, missing="refused").to_polars().rows() == [(30, 99), (None, 70), (40, 80)]
     assert om.read(path, codes="age").column("age").values.tolist() == [30, 99, 40]
     for data, term in ((path, "factor(age)"), (om.read(path, text="age"), "age")):

@@ -11,10 +11,10 @@ import oddsmith as om
 from oddsmith.data import as_source
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import as_array
-from oddsmith.design.recipe import read_new_rows
+from oddsmith.design.spec import read_new_rows
 from oddsmith.design.training import prepare
+from oddsmith.execution.threads import computing
 from oddsmith.families import Gaussian
-from oddsmith.parallel import computing
 
 R = fixture("designs")
 RANKS = pd.CategoricalDtype(["low", "mid", "high", "top", "max"], ordered=True)
@@ -37,7 +37,7 @@ def bare(name):
 @computing()
 def test_design_agrees_with_r(case, storage):
     training = prepare(f"y ~ {case['formula']}", FITTED, Gaussian(), None, {})
-    schema, encoded = training.recipe.schema, training.encoded
+    schema, encoded = training.spec.schema, training.encoded
     assert len(schema.names) == len(set(schema.names)) == len(case["names"])
     # R numbers the columns of sum and Helmert contrasts, where these name their levels.
     if not re.search(r"C\(", case["formula"]) and not case["is_respelled"]:
@@ -51,7 +51,7 @@ def test_design_agrees_with_r(case, storage):
     assert_same_columns(design, encoded.to_stored @ encoded.shift(+1), case["sums"])
 
     if case["new"]:
-        rows = read_new_rows(training.recipe, NEW, {})
+        rows = read_new_rows(training.spec, NEW, {})
         layout = Layout(schema, n_rows := len(NEW if rows.kept is None else rows.kept))
         design = layout.encode(rows.variables, slice(0, n_rows))
         assert_same_columns(design, layout.to_stored(), case["new"])

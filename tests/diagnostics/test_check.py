@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 import oddsmith as om
 from oddsmith.cli import app
 from oddsmith.diagnostics import moments
-from oddsmith.diagnostics.fitted import Fitted
-from oddsmith.parallel import computing
+from oddsmith.diagnostics.fitted_rows import FittedRows
+from oddsmith.execution.threads import computing
 
 
 def fit_to(draw, family, seed, n=200, **settings):
@@ -211,7 +211,7 @@ def test_moments_of_squared_residuals(family, with_linear):
     r = (counts - 2) / law.std()
     t = 3 * (r * r - 1 - (0 if with_linear else law.stats("s") * r))
     wanted = [law.pmf(counts) @ product for product in (t * r, t * t, t * r * r, t * t * r, t**3)]
-    found = moments._squares(Fitted.of(fit.workings("")[1]), 3.0, with_linear)
+    found = moments._squares(FittedRows.of(fit.require_data("")[1]), 3.0, with_linear)
     assert_close([part[0] for part in found[1:]], wanted, atol=1e-7)
 
 

@@ -7,8 +7,8 @@ from scipy.special import ndtr
 from support import CHALLENGER, assert_close, dataset, fixture, numbers
 
 import oddsmith as om
+from oddsmith.execution.threads import computing
 from oddsmith.families.distributions import distribution_of
-from oddsmith.parallel import computing
 
 R = fixture("diagnostics")
 BIRTHS = "low ~ age + lwt + race + smoke"

@@ -77,7 +77,7 @@ def test_frequencies_equal_repeated_rows(formula, family):
 def test_collapsing_and_blocks_change_nothing(formula, family, monkeypatch):
     data = simulated(5000)
     collapsed = om.glm(formula, data, family)
-    assert collapsed.workings("")[0].encoded.keys is not None
+    assert collapsed.require_data("")[0].encoded.keys is not None
     monkeypatch.setattr(patterns, "FEWEST_ROWS", 10**9)
     monkeypatch.setattr(layout, "BLOCK_ROWS", 900)
     monkeypatch.setattr(layout, "SMALL_WORK", 0)

@@ -9,7 +9,7 @@ from scipy import special
 from support import CHALLENGER
 
 import oddsmith as om
-from oddsmith.design.language.functions import FUNCTIONS
+from oddsmith.formula.functions.registry import FUNCTIONS
 
 
 def sample(n=300, levels=3, seed=0, spread=0.5):
@@ -179,7 +179,7 @@ def test_frequencies_trials_and_repeated_rows_agree(measure):
     repeated = data.loc[data.index.repeat(data.z)]
     wanted = om.glm(formula, repeated).effects(**options)
     counted = om.glm(formula, data, frequency="z")
-    assert counted.workings("")[0].encoded.keys is not None
+    assert counted.require_data("")[0].encoded.keys is not None
     assert_equal_tables(counted.effects(**options), wanted)
     assert_equal_tables(counted.effects(data=data, **options), wanted)
     assert_equal_tables(counted.effects(weights=1, **options), wanted)

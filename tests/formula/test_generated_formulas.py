@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oddsmith as om
-from oddsmith.design.language.functions import FUNCTIONS
+from oddsmith.formula.functions.registry import FUNCTIONS
 
 RNG = np.random.default_rng(3)
 DATA = {

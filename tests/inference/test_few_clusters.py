@@ -127,7 +127,7 @@ def test_rows_repeated_or_streamed(model, tmp_path):
     repeated.sample(fraction=1, shuffle=True, seed=0).write_parquet(path := tmp_path / "d.parquet")
     wanted = MODELS[model](counted, cluster="k", frequency="times")
     streamed = MODELS[model](path, cluster="k", memory="100kB")
-    assert streamed.workings("", in_parts=True)[0].streamed
+    assert streamed.require_data("", chunked=True)[0].streamed
     for fit in (MODELS[model](repeated, cluster="k"), streamed):
         assert_same(fit.table(), wanted.table(), 1e-5)
 
@@ -180,7 +180,7 @@ def test_many_clusters_of_which_one_holds_half_the_rows_count_as_few(model, tmp_
             MODELS[model](rows, cluster="k"),
             MODELS[model](path, cluster="k", memory="200kB"),
         )
-        assert streamed.workings("", in_parts=True)[0].streamed
+        assert streamed.require_data("", chunked=True)[0].streamed
         assert held.record.robust.kind == streamed.record.robust.kind == kind
         assert_same(streamed.table(), held.table(), 1e-5)
 

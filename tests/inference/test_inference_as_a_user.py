@@ -11,8 +11,8 @@ from support import assert_close, dataset, dataset_path
 from typer.testing import CliRunner
 
 import oddsmith as om
-from oddsmith import progress
 from oddsmith.cli import app, main
+from oddsmith.execution import progress
 
 BIRTHS = dataset("birthwt")
 FIT = om.glm("low ~ age + lwt + race + I(2*age)", BIRTHS)

@@ -41,7 +41,7 @@ def test_frequencies_are_repeated_rows(times, cluster):
         om.glm("y ~ x + g", data, "quasipoisson", frequency="f", cluster=cluster),
         om.glm("y ~ x + g", rows, "quasipoisson", cluster=cluster),
     ]
-    assert (fits[1].workings("")[0].encoded.keys is not None) == (times > 1)
+    assert (fits[1].require_data("")[0].encoded.keys is not None) == (times > 1)
     for result in (
         *(lambda fit, kind=kind: fit.with_cov(kind).se for kind in ("HC0", "HC1", "HC2", "HC3")),
         lambda fit: fit.anova()["p_value"],
@@ -115,7 +115,7 @@ def test_rows_with_no_cluster_are_dropped_at_the_fit():
     fit = om.glm("low ~ .", data.select("low", "lwt", "id"), cluster="id")
     known = data.drop_nulls()
     arrays = om.glm_arrays(known["lwt"].to_numpy(), known["low"], cluster=known["id"])
-    assert fit.record.tally.missing == {"id": len(data) - len(known)}
+    assert fit.record.row_counts.missing == {"id": len(data) - len(known)}
     assert_close(fit.se, arrays.se)
     with pytest.raises(om.DataError, match="'id' is missing in row"):
         om.glm("low ~ lwt", data).with_cov(cluster="id")

@@ -10,8 +10,8 @@ from support import assert_close, dataset, fixture
 
 import oddsmith as om
 from oddsmith.families import LINKS
-from oddsmith.inference.replicate_tests import statistics
 from oddsmith.misspec import Normal, Sample, Sampler, StudentT, Truth, Uniform, study
+from oddsmith.misspec.replicate_tests import statistics
 from oddsmith.solve.batch import Batch
 from oddsmith.solve.replicates import fit_replicates
 

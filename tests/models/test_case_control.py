@@ -12,13 +12,13 @@ from scipy.special import expit, logit
 from support import assert_close
 
 import oddsmith as om
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 # A population, and a study of all its cases and one control in 100. The model is exactly right.
 CELLS = pl.DataFrame({"x": [0, 1, 0, 1], "z": [0, 0, 1, 1], "cases": [40, 60, 100, 600]})
 CELLS = CELLS.with_columns(well=pl.Series([40_000, 20_000, 20_000, 40_000]))
 CELLS = CELLS.with_columns(controls=pl.col("well") // 100)
-STREAMED = replace(Budget.of("100MB"), always_divides=True)
+STREAMED = replace(MemoryBudget.of("100MB"), always_divides=True)
 PREVALENCE = 800 / 120_800
 STUDY = "cbind(cases, controls) ~ x + z"
 CENSUS = om.glm("cbind(cases, well) ~ x + z", CELLS)
@@ -37,7 +37,7 @@ def fit(request, tmp_path):
     if request.param == "stream":
         PEOPLE.write_csv(path := tmp_path / "people.csv")
         streamed = om.glm("y ~ x + z", path, prevalence=PREVALENCE, memory=STREAMED)
-        assert streamed.workings("", in_parts=True)[0].streamed
+        assert streamed.require_data("", chunked=True)[0].streamed
         return streamed
     return {
         "grouped": lambda: om.glm(STUDY, CELLS, prevalence=PREVALENCE),

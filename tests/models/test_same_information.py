@@ -14,13 +14,13 @@ import pytest
 from matplotlib.figure import Figure
 
 import oddsmith as om
+from oddsmith.execution.budget import MemoryBudget
 from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
-from oddsmith.models.pictures.kinds import KINDS
-from oddsmith.streams.budget import Budget
+from oddsmith.plots.kinds import KINDS
 
 KEYS = ["x", "g", "z"]
 TERMS = "x + g + z"
-IN_PARTS = Budget(2e6, is_binding=False, always_divides=True)
+IN_PARTS = MemoryBudget(2e6, is_binding=False, always_divides=True)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Form:
         if "memory" not in self.settings:
             return self.model(self.formula(terms), self.data, **self.settings)
         fit = self.model(self.formula(terms), self.data.lazy(), **self.settings)
-        assert fit.workings("", in_parts=True)[0].streamed
+        assert fit.require_data("", chunked=True)[0].streamed
         return fit
 
 

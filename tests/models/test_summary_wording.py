@@ -1,7 +1,7 @@
 import pytest
 
 import oddsmith as om
-from oddsmith.models.describing import notes
+from oddsmith.summary.summary import notes
 
 DATA = {
     "b": [0, 1, 1, 0, 1, 0, 0, 1, 1, 0, 1, 1],

@@ -4,7 +4,7 @@ from picture_cases import DATA, dots, drawn, reloaded, reported, words_on
 from support import assert_close
 
 import oddsmith as om
-from oddsmith.present import report
+from oddsmith.report import page as report
 
 ORDER = ["low", "mid", "high"]
 # A table that a multinomial model fits exactly, and whose odds are far from proportional.

@@ -13,9 +13,9 @@ from matplotlib import rc_context
 from picture_cases import DATA, drawn, reported
 
 import oddsmith as om
-from oddsmith.models.pictures.kinds import picture_of
-from oddsmith.present import report
-from oddsmith.present.plots.picture import image_of
+from oddsmith.plots.kinds import make_plot
+from oddsmith.report import page as report
+from oddsmith.results.plot import image_of
 
 IN_LATEX = {
     "<script>": r"\textless{}script\textgreater{}",
@@ -58,7 +58,7 @@ def test_in_the_report(fit, tmp_path, monkeypatch):
 def test_in_plots(fit, kind, options):
     # Here text is written as it is read, and mathematics would be split into its letters.
     with rc_context({"svg.fonttype": "none"}):
-        svg = image_of(picture_of(fit, kind, options).figure(), "svg").decode()
+        svg = image_of(make_plot(fit, kind, options).figure(), "svg").decode()
     written = unescape(" ".join(line for line in svg.splitlines() if "<text" in line))
     assert "<script" not in svg and "<tspan" not in svg
     assert all(name in written for name in [*NAMES, "$y$"])

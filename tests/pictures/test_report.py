@@ -11,8 +11,8 @@ from support import CHALLENGER, assert_close, dataset
 
 import oddsmith as om
 from oddsmith.cli import main
-from oddsmith.models.pictures import estimates
-from oddsmith.present import report
+from oddsmith.plots import estimates
+from oddsmith.report import page as report
 
 PLOTS = ["Forest plot", "Plot of effects", "Profile likelihood", "Residual plot", "Quantile plot"]
 PLOTS += ["Binned residuals", "Influence plot", "ROC curve", "Calibration plot"]

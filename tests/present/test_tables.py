@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import oddsmith as om
-from oddsmith.present import text
-from oddsmith.present.vector import Vector
+from oddsmith.results import text
+from oddsmith.results.vector import Vector
 
 HOSTILE = [
     "<script>alert(1)</script>",

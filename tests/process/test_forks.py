@@ -14,7 +14,7 @@ import pytest
 from three_groups import COEF, frame, python
 
 import oddsmith as om
-from oddsmith import parallel
+from oddsmith.execution import threads
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here"),
@@ -128,9 +128,9 @@ def test_only_a_polars_that_has_started_is_refused(tmp_path, before, printed):
 
 
 def test_a_fork_in_the_course_of_a_call():
-    with parallel.computing():
-        list(parallel.in_threads(abs, range(50)))
-        assert forked(lambda: list(parallel.in_threads(abs, [-1, -2]))) == [1, 2]
+    with threads.computing():
+        list(threads.thread_map(abs, range(50)))
+        assert forked(lambda: list(threads.thread_map(abs, [-1, -2]))) == [1, 2]
 
 
 def test_a_fork_while_another_thread_compiles():

@@ -12,8 +12,8 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 from three_groups import frame
 
 import oddsmith as om
-from oddsmith import blas, container, parallel
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget, blas, container
+from oddsmith.execution import threads as parallel
 
 
 def blas_threads():
@@ -139,14 +139,14 @@ def contained(tmp_path, monkeypatch):
 )
 def test_threads_and_memory_follow_the_container(contained, groups, mounts, files, threads, budget):
     contained(groups, mounts, files)
-    assert (parallel.thread_count(), Budget.of(None).size) == (threads, budget)
+    assert (parallel.thread_count(), MemoryBudget.of(None).size) == (threads, budget)
 
 
 def test_work_that_would_overflow_the_container_is_refused(contained, monkeypatch):
     assert container.memory_limit() == container.cpu_limit() == math.inf
     contained("0::/", V2, {"cpu.max": "100000 100000", "memory.max": 10**9})
-    Budget.of(None).require(4e8, "This")
+    MemoryBudget.of(None).require(4e8, "This")
     with pytest.raises(om.OddsmithError, match="500 MB"):
-        Budget.of(None).require(6e8, "This")
+        MemoryBudget.of(None).require(6e8, "This")
     monkeypatch.setenv("ODDSMITH_THREADS", "5")
-    assert (parallel.thread_count(), Budget.of("2GB").size) == (5, 2e9)
+    assert (parallel.thread_count(), MemoryBudget.of("2GB").size) == (5, 2e9)

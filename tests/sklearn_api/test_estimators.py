@@ -19,7 +19,7 @@ from support import assert_close, dataset
 import oddsmith as om
 from oddsmith.sklearn import GLMClassifier, GLMRegressor
 from oddsmith.solve import linear_programs
-from oddsmith.solve.cone import Cone
+from oddsmith.solve.recession_cone import RecessionCone
 
 BIRTHS = dataset("birthwt").to_pandas()
 X, WEIGHTS = BIRTHS[["age", "lwt", "smoke"]], 0.5 + BIRTHS["ui"].to_numpy() + np.arange(189) % 3
@@ -140,7 +140,7 @@ def test_one_class_of_three_is_separated():
 
 def test_wide_classes_are_separated_without_a_linear_program(monkeypatch):
     monkeypatch.delattr(linear_programs, "_solve")
-    monkeypatch.delattr(Cone, "_implied")
+    monkeypatch.delattr(RecessionCone, "_implied")
     x, y = load_digits(n_class=4, return_X_y=True)
     model = GLMClassifier().fit(x[:300], y[:300])
     assert model.fit_.status == "separated" and model.score(x[:300], y[:300]) == 1

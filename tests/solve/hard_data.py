@@ -37,7 +37,7 @@ def draw(rng, family, eta):
     return rng.poisson(mu) * (0.7 if "tweedie" in family else 1.0)
 
 
-def escapes(family, link, y):
+def recession_directions(family, link, y):
     if family in ("gamma", "inverse_gaussian", "gaussian") or link in ("identity", "sqrt"):
         return np.zeros(len(y))
     return (y == 1) * float(family == "binomial" and link != "log") - (y == 0)
@@ -83,7 +83,7 @@ def check_separation(seed):
     formula, data, X = sparse_table(rng)
     eta = X @ rng.normal(0, rng.choice([0.3, 1, 3]), X.shape[1])
     y = draw(rng, family, eta if family == "binomial" else np.minimum(eta - 1, 3))
-    rows, signs = oracle.separation(X, escapes(family, link, y))
+    rows, signs = oracle.separation(X, recession_directions(family, link, y))
     fit = om.glm(formula, data | {"y": y}, family, link)
     if not rows.any():
         return assert_exact(fit, X, y, family, link)
@@ -117,7 +117,7 @@ def check_boundary(seed):
         formula, data, X = sparse_table(rng)
     eta = X @ rng.normal(0, 0.4, X.shape[1])
     y = draw(rng, family, eta if family == "binomial" else np.minimum(eta, 3))
-    rows, _ = oracle.separation(X, escapes(family, link, y))
+    rows, _ = oracle.separation(X, recession_directions(family, link, y))
     fit = om.glm(formula, data | {"y": y}, family, link)
     eta = fit.predict(data, scale="link")
     assert_array_equal(np.isinf(eta), rows)
@@ -187,7 +187,7 @@ def check_disguised_separation(seed):
     formula, data, X = sparse_table(rng)
     eta = X @ rng.normal(0, 3, X.shape[1])
     y = draw(rng, family, eta if family == "binomial" else np.minimum(eta - 2, 3))
-    rows, signs = oracle.separation(X, escapes(family, link, y))
+    rows, signs = oracle.separation(X, recession_directions(family, link, y))
     data["z"] = data["z"] * 10 ** rng.uniform(-40, 40)
     data["x"] = data["x"] * 0.1 if "0" in formula or "*" in formula else data["x"] * 60 + 1.7e9
     fit = om.glm(formula, data | {"y": y}, family, link)

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import linprog
 
 import oddsmith as om
-from oddsmith.solve.cone import Cone
+from oddsmith.solve.recession_cone import RecessionCone
 
 
 def sign_by_programs(form, walls):
@@ -20,9 +20,13 @@ def test_signs_in_a_sparse_table(seed, monkeypatch):
     cells = dict(zip("abc", np.indices(counts.shape).reshape(3, -1).astype(str), strict=True))
     cells["n"] = counts.ravel()
     estimates = om.glm("n ~ .^2", cells, "poisson").record.estimates
-    moving, walls = estimates.escapes.any(axis=1), estimates.cone.walls.toarray()
-    wanted = [sign_by_programs(f / np.abs(f).max(), walls) for f in estimates.escapes[moving]]
+    moving, walls = estimates.recession_directions.any(axis=1), estimates.cone.walls.toarray()
+    wanted = [
+        sign_by_programs(f / np.abs(f).max(), walls) for f in estimates.recession_directions[moving]
+    ]
     np.testing.assert_array_equal(estimates.signs[moving], wanted)
     # Without the shortcut, every sign comes from a projection.
-    monkeypatch.setattr(Cone, "_by_edges", lambda _, forms: np.zeros((2, forms.shape[0]), bool))
+    monkeypatch.setattr(
+        RecessionCone, "_by_edges", lambda _, forms: np.zeros((2, forms.shape[0]), bool)
+    )
     np.testing.assert_array_equal(estimates.find_signs()[moving], wanted)

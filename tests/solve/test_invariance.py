@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oddsmith as om
 from oddsmith.design import layout, patterns
-from oddsmith.parallel import computing
-from oddsmith.solve import start
+from oddsmith.execution.threads import computing
+from oddsmith.solve import starting_values
 from oddsmith.solve.driver import solve
 
 MODELS = [*hard_data.UNBOUNDED, *hard_data.CONTINUOUS, ("negative_binomial", "log")]
@@ -61,7 +61,7 @@ def test_storage_block_size_and_sampled_start(family, link, large_factor, monkey
     monkeypatch.setattr(layout, "SMALL_WORK", 0)
     monkeypatch.setattr(layout, "LARGE_FACTOR", large_factor)
     monkeypatch.setattr(layout, "BLOCK_ROWS", 257)
-    monkeypatch.setattr(start, "SAMPLE_FROM_ROWS", 0)
+    monkeypatch.setattr(starting_values, "SAMPLE_FROM_ROWS", 0)
     fit = om.glm(FORMULA, data, family, link)
     assert_same(fit, plain)
     for new in None, data:
@@ -76,7 +76,7 @@ def test_a_wide_fit_guided_by_a_sample_is_exact(monkeypatch):
     X = rng.normal(size=(30_000, 130))
     y = hard_data.draw(rng, "binomial", X @ rng.normal(0, 0.1, 130))
     plain = om.glm_arrays(X, y)
-    monkeypatch.setattr(start, "SAMPLE_FROM_ROWS", 0)
+    monkeypatch.setattr(starting_values, "SAMPLE_FROM_ROWS", 0)
     assert_same(om.glm_arrays(X, y), plain)
 
 
@@ -123,7 +123,7 @@ def test_collapsing_identical_rows(family, monkeypatch):
     data = make("binomial" if family == "binomial" else "poisson", 20_000)
     data["x"] = np.round(data["x"]) - 3
     fit = om.glm("y ~ g * h + x", data, family)
-    assert fit.workings("")[0].encoded.blocks.n_rows < 2000
+    assert fit.require_data("")[0].encoded.blocks.n_rows < 2000
     monkeypatch.setattr(patterns, "FEWEST_ROWS", np.inf)
     plain = om.glm("y ~ g * h + x", data, family)
     assert_same(fit, plain)
@@ -152,7 +152,7 @@ def test_a_refit_with_coefficients_held_needs_no_new_encoding(small_work, monkey
     monkeypatch.setattr(layout, "LARGE_FACTOR", 4)
     data = make("poisson")
     data["x"] += 100
-    solution = om.glm("y ~ k + x + z", data, "poisson").workings("")[1]
+    solution = om.glm("y ~ k + x + z", data, "poisson").require_data("")[1]
     with computing():
         problem, kept = solution.problem.holding(np.eye(9)[[7, 8]], np.array([0.25, 0]))
         refit = solve(problem, solution.position[kept])

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 import oddsmith as om
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 # Parts of about 1,500 rows, however few the columns are.
-SMALL = Budget(6e6, is_binding=False, always_divides=True)
+SMALL = MemoryBudget(6e6, is_binding=False, always_divides=True)
 N = 6000
 
 
@@ -63,7 +63,7 @@ def write_files(frame, folder, suffix):
 
 
 def is_streamed(fit):
-    return fit.workings("The test", in_parts=True)[0].streamed is not None
+    return fit.require_data("The test", chunked=True)[0].streamed is not None
 
 
 def assert_same_table(found, wanted, rtol=1e-7):
@@ -81,8 +81,8 @@ def assert_same_table(found, wanted, rtol=1e-7):
 def assert_same_fit(found, wanted):
     assert is_streamed(found)
     assert (found.names, found.status, found.nobs) == (wanted.names, wanted.status, wanted.nobs)
-    assert found.record.tally == wanted.record.tally
-    assert found.record.recipe.memory.ranges == wanted.record.recipe.memory.ranges
+    assert found.record.row_counts == wanted.record.row_counts
+    assert found.record.spec.state.ranges == wanted.record.spec.state.ranges
     np.testing.assert_allclose(found.coef, wanted.coef, 1e-8, 1e-10)
     np.testing.assert_allclose(found.se, wanted.se, 1e-8)
     for name in ("deviance", "null_deviance", "loglik", "df_resid", "dispersion"):

@@ -13,9 +13,9 @@ import pytest
 from awkward import SMALL, assert_same_fit, assert_same_table, both, table, write_files
 
 import oddsmith as om
+from oddsmith.execution import dask as cluster_streams
 from oddsmith.misspec import Normal, Truth
 from oddsmith.solve.problem import Problem
-from oddsmith.streams import cluster as cluster_streams
 
 FORMULA = "y ~ scale(x) * h + z + g"
 

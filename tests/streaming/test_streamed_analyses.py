@@ -9,7 +9,7 @@ import pytest
 from awkward import SMALL, assert_same_table, both, table, write_files
 
 import oddsmith as om
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 FORMULA = "y ~ x * h + z + g"
 
@@ -24,7 +24,7 @@ def never_loads(monkeypatch):
     def refuse(*_):
         raise AssertionError("the rows were loaded")
 
-    monkeypatch.setattr("oddsmith.models.streamed.loaded", refuse)
+    monkeypatch.setattr("oddsmith.core.streamed.loaded", refuse)
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +121,6 @@ def test_analyses_of_each_row_load_the_data(files):
 
 
 def test_they_keep_to_a_budget_that_was_set(files):
-    fit = om.glm(FORMULA, files, memory=Budget(1e6, is_binding=True, always_divides=True))
+    fit = om.glm(FORMULA, files, memory=MemoryBudget(1e6, is_binding=True, always_divides=True))
     with pytest.raises(om.OddsmithError, match=r"all at once.*the budget is 1 MB.*larger memory="):
         fit.residuals()

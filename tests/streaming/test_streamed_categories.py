@@ -17,7 +17,7 @@ def test_fits_and_their_analyses(function, separated, tmp_path, monkeypatch):
     frame = table().with_columns(grade=pl.when(is_highest).then(3).otherwise("grade"))
     formula = "grade ~ x + h + I(g == 'last')"
     files = write_files(frame, tmp_path, "parquet")
-    monkeypatch.setattr("oddsmith.models.streamed.loaded", None)
+    monkeypatch.setattr("oddsmith.core.streamed.loaded", None)
     fits = [
         function(formula, rows, frequency="w", memory=SMALL if rows is files else None)
         for rows in (files, frame)

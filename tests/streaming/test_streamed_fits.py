@@ -9,7 +9,7 @@ import pytest
 from awkward import SMALL, N, assert_same_fit, both, is_streamed, table, write_files
 
 import oddsmith as om
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 
 @pytest.fixture(scope="module")
@@ -231,6 +231,6 @@ def test_an_unordered_query_can_be_analysed_later():
 def test_a_tiny_file_beside_one_whose_responses_collapse(tmp_path, sizes):
     for k, size in enumerate(sizes):
         table()[:size].write_parquet(tmp_path / f"{k}.parquet")
-    found = om.glm("count ~ z", tmp_path / "*", "poisson", memory=Budget(1e9, False, True))
+    found = om.glm("count ~ z", tmp_path / "*", "poisson", memory=MemoryBudget(1e9, False, True))
     frame = pl.concat([table()[:size] for size in sizes])
     assert_same_fit(found, om.glm("count ~ z", frame, "poisson"))

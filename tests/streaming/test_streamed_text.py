@@ -9,10 +9,10 @@ from awkward import assert_same_fit
 
 import oddsmith as om
 from oddsmith.data.files import several
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 # Runs of about 100 rows.
-TINY = Budget(4e5, is_binding=False, always_divides=True)
+TINY = MemoryBudget(4e5, is_binding=False, always_divides=True)
 N = 700
 _rng = np.random.default_rng(1)
 Y, X = _rng.poisson(2, N), _rng.normal(size=N).round(4)
@@ -52,7 +52,7 @@ def test_layouts(tmp_path, name, run, monkeypatch):
     fit, _ = in_both_ways(tmp_path, LAYOUTS[name], "y ~ 1" if name == "one column" else "y ~ x")
     fit.save(model := tmp_path / "model.json")
     whole = run("predict", model, tmp_path / "long.csv").out
-    monkeypatch.setattr(Budget, "of", lambda _: TINY)
+    monkeypatch.setattr(MemoryBudget, "of", lambda _: TINY)
     parts = run("predict", model, tmp_path / "long.csv").out
     found, wanted = (pl.read_csv(out.encode(), infer_schema=False) for out in (parts, whole))
     assert found.drop("estimate").equals(wanted.drop("estimate"))
@@ -62,7 +62,7 @@ def test_layouts(tmp_path, name, run, monkeypatch):
 def test_row_names_are_settled_by_the_first_rows(tmp_path):
     rows = "".join(f"{k % 450},{Y[k]},{X[k]}\n" for k in range(N))
     (path := tmp_path / "long.csv").write_text(",y,x\n" + rows)
-    parts = (file := om.read(path, memory=TINY)).parts([], 100).each(file.cells_of)
+    parts = (file := om.read(path, memory=TINY)).chunks([], 100).each(file.cells_of)
     assert pl.concat(parts)["row_name"].to_list() == [str(k % 450) for k in range(N)]
 
 

@@ -12,8 +12,8 @@ import pytest
 from awkward import SMALL, N, table, write_files
 
 import oddsmith as om
+from oddsmith.execution import local, spill
 from oddsmith.solve.newton import Newton
-from oddsmith.streams import local, shelf
 
 FORMULA = "y ~ x + g"
 # The parsed text takes more than a tenth of this.
@@ -182,14 +182,14 @@ def test_nothing_is_left_in_the_temporary_folder(tmp_path, monkeypatch, temporar
 
 
 def test_a_full_temporary_disk(tmp_path, monkeypatch, temporary_files):
-    dump = shelf.pickle.dump
+    dump = spill.pickle.dump
 
     def until_full(item, file, protocol):
         if temporary_files:
             raise OSError(errno.ENOSPC, "No space left on device")
         dump(item, file, protocol)
 
-    monkeypatch.setattr(shelf.pickle, "dump", until_full)
+    monkeypatch.setattr(spill.pickle, "dump", until_full)
     with pytest.raises(om.DataError, match=r"temporary'.*No space left.*TMPDIR"):
         om.glm(FORMULA, write_files(table(), tmp_path, "csv"), memory=SPILLING)
 

@@ -13,13 +13,13 @@ from oddsmith.cli import (
     fitting,
     inference,
     misspec,
-    pictures,
+    plots,
     predicting,
     tables,
 )
 from oddsmith.cli.application import app, name_options
 from oddsmith.errors import OddsmithError
-from oddsmith.present.text import plain
+from oddsmith.results.text import plain
 
 __all__ = [
     "app",
@@ -30,7 +30,7 @@ __all__ = [
     "inference",
     "main",
     "misspec",
-    "pictures",
+    "plots",
     "predicting",
     "tables",
 ]

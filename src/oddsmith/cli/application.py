@@ -13,8 +13,8 @@ import typer
 from typer.core import TyperGroup
 
 from oddsmith.errors import options_in
-from oddsmith.present import text
-from oddsmith.present.table import Table
+from oddsmith.results import text
+from oddsmith.results.table import Table
 from oddsmith.version import __version__
 
 # The order of an analysis, and then the other subjects.

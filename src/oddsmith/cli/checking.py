@@ -8,9 +8,9 @@ import typer
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
 from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 from oddsmith.errors import OddsmithError
-from oddsmith.models.fit import Fit
-from oddsmith.models.glm import glm
-from oddsmith.present.table import Table
+from oddsmith.fit import Fit
+from oddsmith.models.glm.fitting import glm
+from oddsmith.results.table import Table
 
 
 class Show(StrEnum):

@@ -40,7 +40,7 @@ def online(
     \b
     oddsmith online examples/challenger.csv 'damage > 0 ~ I(temp - 70)' --trace
     """
-    from oddsmith.models.online import online_logistic
+    from oddsmith.models.online.logistic import online_logistic
 
     result = online_logistic(formula, data, rate=rate, epochs=epochs, loss=loss, event=event)
     emit(result.trace if trace else result, form)

@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.api import load
 from oddsmith.cli.application import Format, FormatOption, command, show
 from oddsmith.cli.inference import TestOption
 from oddsmith.cli.options import FormulaArgument, data_file, fit_any, listed, model_settings
 from oddsmith.errors import OddsmithError
-from oddsmith.models.fit import Fit, load
-from oddsmith.models.glm import glm
+from oddsmith.fit import Fit
+from oddsmith.models.glm.fitting import glm
 
 LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
 IntervalOption = Annotated[str | None, typer.Option(help="profile, wald or bootstrap.")]
@@ -59,8 +60,8 @@ def effects(
 
 def variables_and_held(fit: Fit, variable: list[str] | None, at: list[str] | None) -> list[Any]:
     """What --variable and --at ask for, or None for one that is not given."""
-    recipe = fit.record.recipe
-    known = {*recipe.memory.kinds, *(predictor.label for predictor in recipe.schema.predictors)}
+    spec = fit.record.spec
+    known = {*spec.state.kinds, *(predictor.label for predictor in spec.schema.predictors)}
     held = named_values(at or [], known)
     if missing := [name for name, values in held.items() if values is None]:
         raise OddsmithError(f"--at needs values, as in --at '{missing[0]}=1,2'.")
@@ -96,7 +97,7 @@ def odds_table(
     \b
     oddsmith odds-table examples/births.csv 'low ~ age + race + smoke' --format markdown
     """
-    from oddsmith.models.interpretation import odds
+    from oddsmith.effects import odds_table as odds
 
     fit = glm(formula, data, **settings)
     show(odds.odds_table(fit, interval=interval, test=test, level=level, digits=digits), form)

@@ -6,8 +6,8 @@ import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
 from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
-from oddsmith.models.describing import notes
-from oddsmith.present.files import protect_inputs
+from oddsmith.results.files import protect_inputs
+from oddsmith.summary.summary import notes
 
 
 @command(data=data_file, settings=model_settings)

@@ -8,8 +8,8 @@ from oddsmith.cli.application import Format, FormatOption, command, emit, show
 from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.families.registry import family_name
-from oddsmith.models.glm import glm
-from oddsmith.present.table import Table
+from oddsmith.models.glm.fitting import glm
+from oddsmith.results.table import Table
 
 TestOption = Annotated[
     str | None, typer.Option(metavar="lr|wald|score|f", help="The default suits the fit.")
@@ -118,12 +118,12 @@ def compare(
     \b
     oddsmith compare examples/births.csv 'low ~ age' 'low ~ age + race + smoke'
     """
-    from oddsmith.models.uncertainty import comparing
+    from oddsmith.inference import comparison
 
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
     fits = (fit_any(formula, data, settings) for formula in formulas)
-    _report(comparing.compare(*fits, test=test), explain, form)
+    _report(comparison.compare(*fits, test=test), explain, form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -149,9 +149,9 @@ def select(
     \b
     oddsmith select examples/births.csv 'low ~ age + lwt + race * smoke' --criterion bic
     """
-    from oddsmith.models.uncertainty import selecting
+    from oddsmith.inference import selection
 
-    chosen = selecting.select(
+    chosen = selection.select(
         glm(formula, data, **settings),
         direction=direction,
         criterion=criterion,

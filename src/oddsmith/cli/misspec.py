@@ -9,7 +9,7 @@ import typer
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
 from oddsmith.cli.options import SchedulerOption, connect
 from oddsmith.errors import OddsmithError
-from oddsmith.present.files import write_whole
+from oddsmith.results.files import write_whole
 
 File = Annotated[str, typer.Argument(help="A TOML file with the truth and the fitted model.")]
 Rows = Annotated[int | None, typer.Option("--n", "-n", help="The sample size.")]
@@ -84,7 +84,7 @@ def study(
     oddsmith study --plot study.png --output study.csv
     """
     from oddsmith import misspec
-    from oddsmith.present.plots import picture
+    from oddsmith.results import plot as picture
 
     # A mistake in a name should not cost the whole run.
     if plot is not None:

@@ -11,11 +11,11 @@ import typer
 from oddsmith.cli.application import CLEANUP
 from oddsmith.data import Source
 from oddsmith.errors import DataError, OddsmithError, require_extra
+from oddsmith.execution import MemoryBudget
 from oddsmith.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
-from oddsmith.families.categories import CATEGORY_FAMILIES, Categories, Multinomial, Ordinal
 from oddsmith.families.registry import family_name
-from oddsmith.models.glm import glm
-from oddsmith.streams import Budget
+from oddsmith.models.categories.families import CATEGORY_FAMILIES, Categories, Multinomial, Ordinal
+from oddsmith.models.glm.fitting import glm
 
 _SAVED_MODELS = (
     "A saved model is used as in 'oddsmith predict MODEL DATA' and 'oddsmith effects DATA MODEL'."
@@ -85,7 +85,7 @@ def data_file(
     if " ~" in data and not os.path.exists(data):
         raise OddsmithError(f"There is no file {data!r}. Give the data first, then the formula.")
     if scheduler is not None:
-        options["memory"] = replace(Budget.of(memory), always_divides=True)
+        options["memory"] = replace(MemoryBudget.of(memory), always_divides=True)
     try:
         file = read(data, **options)
     except DataError:

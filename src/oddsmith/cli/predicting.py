@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.api import load
 from oddsmith.cli.application import Format, FormatOption, command, emit, render
 from oddsmith.cli.options import data_file, option
 from oddsmith.errors import OddsmithError, uncounted
-from oddsmith.models.fit import Fit, load
-from oddsmith.models.predicting import warning_once
-from oddsmith.parallel import computing
-from oddsmith.present.files import protect_inputs, write_whole
-from oddsmith.streams import current_client
+from oddsmith.execution import current_client
+from oddsmith.execution.threads import computing
+from oddsmith.prediction.predict import warning_once
+from oddsmith.results.files import protect_inputs, write_whole
 
 
 @command(data=data_file)
@@ -44,7 +44,7 @@ def predict(
     \b
     oddsmith predict model.json examples/challenger.csv --interval confidence
     """
-    from oddsmith.present.records import as_table
+    from oddsmith.results.records import as_table
 
     protect_inputs(output, model, *data.paths)
     if current_client() is not None:
@@ -53,10 +53,10 @@ def predict(
     overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
 
     def results(rows: Any) -> dict[str, Any]:
-        if not isinstance(fitted, Fit):
+        if hasattr(fitted, "categories"):
             from oddsmith.models.categories.predicting import columns_beside
 
-            found = columns_beside(fitted, rows, scale, interval, level, overrides)
+            found = columns_beside(fitted._model, rows, scale, interval, level, overrides)
         else:
             found = fitted.predict(rows, scale, interval, level=level, **overrides)
             if not interval:
@@ -78,14 +78,14 @@ def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[byte
     import polars as pl
 
     from oddsmith.data.files.several import Files
-    from oddsmith.present.records import as_csv
+    from oddsmith.results.records import as_csv
 
     if not isinstance(data, Files) or data.holds(data.names):
         yield as_csv(data.cells(), results(data), with_header=True)
         return
     names: list[str] = []
     with warning_once() as after, uncounted():
-        for part in data.parts([], data.part_rows(2 * len(data.names))).each(_itself):
+        for part in data.chunks([], data.chunk_rows(2 * len(data.names))).each(_itself):
             own, is_first = data.cells_of(part).to_dict(), not names
             # Files may differ in the order of their columns, and in which they have.
             names = names or list(dict.fromkeys([*own, *data.names]))

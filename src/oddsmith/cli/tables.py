@@ -11,8 +11,8 @@ from oddsmith.cli.options import data_file
 from oddsmith.errors import FormulaError, OddsmithError
 from oddsmith.formula import Chain
 from oddsmith.formula.parser import parse_sides
-from oddsmith.present.files import protect_inputs
-from oddsmith.present.table import Table
+from oddsmith.results.files import protect_inputs
+from oddsmith.results.table import Table
 
 
 class Show(StrEnum):
@@ -100,7 +100,7 @@ def table(
     oddsmith table examples/berkeley.csv '[AG][AD][GD]' --show models
     oddsmith table examples/berkeley.csv 'admit ~ gender | dept' --event admitted
     """
-    from oddsmith.models.tables.stratified import stratified
+    from oddsmith.models.stratified.fitting import stratified
 
     implied = (
         Show.odds_ratios if "pair" in options else Show.logit if "response" in options else None
@@ -156,8 +156,8 @@ def _lists(option: str, given: list[str] | None, data: Any) -> dict[str, Any]:
 def _loglinear(
     model: str, data: Any, settings: dict[str, Any], part: Show, options: dict[str, Any]
 ) -> Any:
-    from oddsmith.models.tables.loglinear import loglinear
-    from oddsmith.models.uncertainty.selecting import select
+    from oddsmith.inference.selection import select
+    from oddsmith.models.loglinear.model import loglinear
 
     structural, linear, scores, plot = (options.pop(name, None) for name in _MODEL_OPTIONS)
     fit = loglinear(model, data, **settings, structural=structural)
@@ -181,7 +181,7 @@ def _loglinear(
     if plot is not None:
         from matplotlib.figure import Figure
 
-        from oddsmith.present.plots.picture import save
+        from oddsmith.results.plot import save
 
         figure = Figure(figsize=(8, 5.5), layout="constrained")
         fit.plot(ax=figure.subplots())

@@ -16,13 +16,13 @@ __all__ = ["Column", "Factor", "Numbers", "Source", "as_column", "as_source"]
 def as_source(data: Any, memory: str | float | None = None) -> Source:
     """Wrap whatever the user passed as `data`. `memory` is the budget for data not yet loaded."""
     if memory is not None:
-        from oddsmith.data.divided import Divided
-        from oddsmith.streams import Budget
+        from oddsmith.data.chunked import ChunkedSource
+        from oddsmith.execution import MemoryBudget
 
-        budget = Budget.of(memory)
+        budget = MemoryBudget.of(memory)
         if not isinstance(data, str | os.PathLike):
             source = as_source(data)
-            return source.within(budget) if isinstance(source, Divided) else source
+            return source.within(budget) if isinstance(source, ChunkedSource) else source
     if isinstance(data, Source):
         return data
     if is_instance(data, "pandas", "DataFrame"):

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oddsmith.data.columns import Column, Factor, label
+from oddsmith.data.concatenation import with_all_levels
 from oddsmith.data.frames import Frame, from_categories, from_dictionary, from_polars, objects_of
 from oddsmith.data.indexes import pandas_index
-from oddsmith.data.stacking import with_all_levels
-from oddsmith.forking import require_polars
+from oddsmith.execution.fork_safety import require_polars
 
 if TYPE_CHECKING:
     import polars as pl

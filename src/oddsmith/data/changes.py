@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.data.divided import value_keys
+from oddsmith.data.chunked import value_keys
 from oddsmith.data.frames import as_column, is_instance
 from oddsmith.errors import DataError
 

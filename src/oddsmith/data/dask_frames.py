@@ -11,18 +11,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from oddsmith.data.chunked import LoadedChunk, value_keys
 from oddsmith.data.columns import Factor
-from oddsmith.data.divided import Held, value_keys
+from oddsmith.data.concatenation import Stack
 from oddsmith.data.frames import Frame
 from oddsmith.data.plans import dask_order_is_fixed
 from oddsmith.data.queries import CHANGED, Query
 from oddsmith.data.source import Source
-from oddsmith.data.stacking import Stack
 from oddsmith.errors import DataError
-from oddsmith.parallel import thread_count
-from oddsmith.streams import Stream, current_client
-from oddsmith.streams.base import pass_meter
-from oddsmith.streams.shelf import Shelf
+from oddsmith.execution import Stream, current_client
+from oddsmith.execution.spill import SpillFile
+from oddsmith.execution.stream import pass_meter
+from oddsmith.execution.threads import thread_count
 
 _OBJECT_TYPES = {
     **dict.fromkeys(("decimal", "integer", "floating", "mixed-integer-float"), "Float64"),
@@ -57,11 +57,11 @@ class DaskQuery(Query):
             "persist(), or write it out as Parquet."
         )
 
-    def parts(self, names: Sequence[str], n_rows: int) -> Stream[Source]:
-        return super().parts(names, 0)
+    def chunks(self, names: Sequence[str], n_rows: int) -> Stream[Source]:
+        return super().chunks(names, 0)
 
     def _load(self, names: list[str]) -> Source:
-        return Stack(list(self.parts(names, 0).each(lambda part: part)))
+        return Stack(list(self.chunks(names, 0).each(lambda part: part)))
 
     def _partitions(self, names: list[str]) -> list[Any]:
         is_all = len(names) == len(self.names)  # choosing them would copy them
@@ -71,7 +71,7 @@ class DaskQuery(Query):
         """All in one computation, since partitions may share work, as they do after a merge."""
         dask = sys.modules["dask"]
         shown, lock, places = pass_meter(), threading.Lock(), dict[int, int]()
-        with Shelf(int(self.budget.size / 10)) as shelf:
+        with SpillFile(int(self.budget.size / 10)) as shelf:
 
             def put(partition: Any, index: int) -> None:
                 part = _converted(self._unknown, (partition, index))
@@ -90,7 +90,7 @@ class DaskQuery(Query):
     def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
         if not (client := current_client()):
             return super()._stream(names, n_rows)
-        from oddsmith.streams.cluster import ClusterStream
+        from oddsmith.execution.dask import ClusterStream
 
         with _reading_dask():
             partitions = self._partitions(names)
@@ -131,20 +131,20 @@ def _has_known_categories(series: Any) -> bool:
     return len(series.dtype.categories) > 0 and bool(utils.has_known_categories(series))
 
 
-def _converted(unknown: set[str], pair: tuple[Any, int]) -> Held:
+def _converted(unknown: set[str], pair: tuple[Any, int]) -> LoadedChunk:
     frame = Frame(pair[0], pair[0].columns.tolist(), len(pair[0]))
     columns = {name: frame.column(name) for name in frame.names}
     for name in unknown.intersection(columns):
         if isinstance(factor := columns[name], Factor) and not factor.ordered:
             columns[name] = replace(factor, declared=False).in_order(factor.levels)
-    return Held(columns, len(frame), f"partition {pair[1]}", 0)
+    return LoadedChunk(columns, len(frame), f"partition {pair[1]}", 0)
 
 
 def _checksum(part: Source) -> dict[str, int]:
     return {name: int(value_keys(part.column(name)).sum()) for name in part.names}
 
 
-def _checked(pair: tuple[Held, dict[str, int]]) -> Source:
+def _checked(pair: tuple[LoadedChunk, dict[str, int]]) -> Source:
     if any(pair[1].get(name, now) != now for name, now in _checksum(pair[0]).items()):
         raise DataError(CHANGED.format(f"In the Dask frame, {pair[0].place}"))
     return pair[0]

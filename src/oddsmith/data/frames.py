@@ -20,8 +20,8 @@ from oddsmith.arrays import Integers
 from oddsmith.data.columns import Column, Factor, Numbers, label, logical
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError, listing
-from oddsmith.forking import polars_would_hang
-from oddsmith.parallel import in_threads
+from oddsmith.execution.fork_safety import polars_would_hang
+from oddsmith.execution.threads import thread_map
 
 if TYPE_CHECKING:
     import polars as pl
@@ -77,7 +77,7 @@ class Frame(Source):
         pairs = [(self._data[self._keys[name]], name) for name in texts if self._counts[name] == 1]
         # Hashing text is the dearest part of reading, and the libraries let go of the GIL for it.
         for (_, name), column in zip(
-            pairs, in_threads(lambda p: as_column(*p), pairs), strict=True
+            pairs, thread_map(lambda p: as_column(*p), pairs), strict=True
         ):
             self._ready[name] = column
 

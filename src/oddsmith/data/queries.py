@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.data.chunked import ChunkedSource, LoadedChunk, row_keys, value_keys
 from oddsmith.data.columns import Column
-from oddsmith.data.divided import Divided, Held, row_keys, value_keys
 from oddsmith.data.frames import Frame
 from oddsmith.data.plans import polars_order_is_fixed
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError
-from oddsmith.forking import require_polars
-from oddsmith.streams import Budget, Stream
-from oddsmith.streams.local import LocalStream
+from oddsmith.execution import MemoryBudget, Stream
+from oddsmith.execution.fork_safety import require_polars
+from oddsmith.execution.local import LocalStream
 
 # What a value is taken to need, where its type does not say.
 _TEXT_BYTES = 100
@@ -30,12 +30,12 @@ CHANGED = (
 )
 
 
-class Query(Divided):
+class Query(ChunkedSource):
     """It is run for the columns that are wanted, and need not keep its rows in one order."""
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names)
-        self.budget = Budget.of(None)
+        self.budget = MemoryBudget.of(None)
         self._loaded: Source | None = None
         self._runs: _Runs | None = None
 
@@ -164,7 +164,7 @@ class LazyQuery(Query):
         start = 0
         with _running():
             for frame in self._select(names).collect_batches(chunk_size=n_rows):
-                yield Held.of(Frame(frame, names, len(frame)), names, "the query", start)
+                yield LoadedChunk.of(Frame(frame, names, len(frame)), names, "the query", start)
                 start += len(frame)
         if not start:
             yield self._load(names)

@@ -12,8 +12,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.matrix import Design
-from oddsmith.families.base import Replicates
-from oddsmith.parallel import in_threads
+from oddsmith.execution.threads import thread_map
+from oddsmith.families.base import WeightedResponses
 
 R = TypeVar("R")
 _DESIGN_ARRAYS = attrgetter("dense", "codes", "values")
@@ -58,9 +58,9 @@ class Block:
         """The number of observations."""
         return len(self) if self.frequency is None else float(self.frequency.sum())
 
-    def replicates(self) -> Replicates:
+    def weighted_responses(self) -> WeightedResponses:
         weights, frequency = (1.0 if a is None else a for a in (self.weights, self.frequency))
-        return Replicates(self.y, weights, frequency, self.trials)
+        return WeightedResponses(self.y, weights, frequency, self.trials)
 
     def take(self, rows: Integers | Mask | slice) -> Block:
         optional = self.weights, self.offset, self.frequency, self.trials, self.cluster
@@ -92,7 +92,7 @@ class Blocks:
 
     def each(self, function: Callable[[Block], R]) -> Iterator[R]:
         """Apply `function` to every block, and give the results in order."""
-        return in_threads(function, self._blocks)
+        return thread_map(function, self._blocks)
 
     def sum(self, function: Callable[[Block], Sequence[Any]]) -> Sequence[Any]:
         """Add up, part by part, what `function` makes of each block. A part may be None."""
@@ -136,7 +136,7 @@ class Blocks:
             block, mask = pair
             return block if mask.all() else block.take(mask)
 
-        return Blocks(list(in_threads(take, list(zip(self._blocks, masks, strict=True)))))
+        return Blocks(list(thread_map(take, list(zip(self._blocks, masks, strict=True)))))
 
     def sample(self, stride: int) -> Blocks:
         """One row in `stride`, spread evenly so that sorted data are sampled fairly."""
@@ -150,7 +150,7 @@ class Blocks:
         def gather(group: int) -> Block:
             return merge([block.take(rows(block)) for block in self._blocks[group::n_groups]])
 
-        return Blocks(list(in_threads(gather, range(n_groups))))
+        return Blocks(list(thread_map(gather, range(n_groups))))
 
     def merged(self) -> Block:
         """All the rows as one block."""

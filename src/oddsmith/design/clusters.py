@@ -10,15 +10,15 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
-from oddsmith.data.divided import row_keys, value_keys
-from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.language.factors import FUNCTIONS as FACTOR_FUNCTIONS
-from oddsmith.design.language.functions import LEARNERS
-from oddsmith.design.language.values import Variable, distinct_values, missing_rows, used_levels
-from oddsmith.design.recipe import argument_node, input_of
+from oddsmith.data.chunked import row_keys, value_keys
 from oddsmith.design.rows import Input
+from oddsmith.design.spec import argument_node, input_of
 from oddsmith.errors import Advice, DataError
 from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.functions.factors import FUNCTIONS as FACTOR_FUNCTIONS
+from oddsmith.formula.functions.registry import LEARNERS
+from oddsmith.formula.values import Variable, distinct_values, missing_rows, used_levels
 
 
 @dataclass(frozen=True, eq=False)

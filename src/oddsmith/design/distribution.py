@@ -9,9 +9,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers
-from oddsmith.design.language.values import Variable
 from oddsmith.design.population import Population, take
 from oddsmith.formula import column_names
+from oddsmith.formula.values import Variable
 
 # A continuous variable is cut at so many quantiles and as many even steps, or more for a spline.
 _CUTS = 16

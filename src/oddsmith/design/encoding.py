@@ -12,17 +12,17 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Numbers
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.language.values import Variable
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries, eye
 from oddsmith.design.patterns import find_patterns
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError
-from oddsmith.parallel import in_threads
+from oddsmith.execution.threads import thread_map
+from oddsmith.formula.values import Variable
 
 
 @dataclass(frozen=True)
-class Encoded:
+class EncodedDesign:
     """A design and its responses. Columns are centred if there is an intercept."""
 
     blocks: Blocks
@@ -30,7 +30,7 @@ class Encoded:
     to_stored: Matrix
     # The value taken off each of the model's columns, and the largest size left in it.
     centre: Floats
-    reach: Floats
+    column_scale: Floats
     n_diagonal: int
     # Where identical rows were collapsed: the keys of the blocks' rows, and of the original rows.
     keys: tuple[Integers, Integers] | None
@@ -40,7 +40,7 @@ class Encoded:
     @cached_property
     def magnitude(self) -> Floats:
         """A bound on the entries of each column before centring."""
-        return self.reach + np.abs(self.centre)
+        return self.column_scale + np.abs(self.centre)
 
     @property
     def intercepts(self) -> Integers:
@@ -64,7 +64,9 @@ class Encoded:
         return table.take(self.keys[1], axis=0)
 
 
-def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Floats]) -> Encoded:
+def encode(
+    schema: Schema, variables: Sequence[Variable], per_row: dict[str, Floats]
+) -> EncodedDesign:
     """Encode complete rows. `per_row` has the fields of `Block` other than its design."""
     keys = None
     frequency = per_row.get("frequency")
@@ -80,9 +82,9 @@ def encode(schema: Schema, variables: Sequence[Variable], per_row: dict[str, Flo
 
     def make(rows: slice) -> tuple[Block, Floats]:
         block = encoder.block(variables, per_row, rows)
-        return block, reach_of(block)
+        return block, column_extremes(block)
 
-    blocks, reaches = zip(make(first), *in_threads(make, others), strict=True)
+    blocks, reaches = zip(make(first), *thread_map(make, others), strict=True)
     return encoder.finish(Blocks(blocks), np.max(reaches, axis=0) if others else reaches[0], keys)
 
 
@@ -111,26 +113,31 @@ class Encoder:
 
     def finish(
         self, blocks: Blocks, reaches: Floats, keys: tuple[Integers, Integers] | None = None
-    ) -> Encoded:
-        """All the blocks, given the greatest of their `reach_of`."""
+    ) -> EncodedDesign:
+        """All the blocks, given the greatest of their `column_extremes`."""
         assert self._centre is not None
         layout, (up, down), dense_centre = self.layout, reaches, self._centre[:, 0]
-        reach = np.maximum(up, down)
+        column_scale = np.maximum(up, down)
         to_stored = layout.to_stored()
         if layout.coded:
-            slots = layout.slot_reach(reach[layout.n_dense :])
+            slots = layout.slot_scale(column_scale[layout.n_dense :])
             entries = Entries.of(to_stored)
-            sizes = np.abs(entries.values) * np.append(reach[: layout.n_dense], slots)[entries.rows]
-            reach = np.zeros(layout.n_columns)
-            np.maximum.at(reach, entries.columns, sizes)
+            sizes = (
+                np.abs(entries.values)
+                * np.append(column_scale[: layout.n_dense], slots)[entries.rows]
+            )
+            column_scale = np.zeros(layout.n_columns)
+            np.maximum.at(column_scale, entries.columns, sizes)
         centre = np.zeros(layout.n_columns)
         centre[self._columns[0]] = dense_centre[self._columns[1]]
-        _check_magnitudes(layout.schema, reach + np.abs(centre))
+        _check_magnitudes(layout.schema, column_scale + np.abs(centre))
         ranges = {
             text: (dense_centre[k] - down[k], dense_centre[k] + up[k])
             for text, k in layout.plain_columns().items()
         }
-        return Encoded(blocks, to_stored, centre, reach, layout.n_diagonal, keys, ranges)
+        return EncodedDesign(
+            blocks, to_stored, centre, column_scale, layout.n_diagonal, keys, ranges
+        )
 
 
 def _with_total_weights(block: Block) -> Block:
@@ -138,7 +145,7 @@ def _with_total_weights(block: Block) -> Block:
     return replace(block, weights=np.prod(factors, axis=0)) if factors else block
 
 
-def reach_of(block: Block) -> Floats:
+def column_extremes(block: Block) -> Floats:
     """How far each stored column reaches up, and how far down."""
     dense, values = block.design.dense, block.design.values
     return np.hstack([[a.max(axis=1), -a.min(axis=1)] for a in (dense, values)])

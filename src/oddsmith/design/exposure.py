@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.population import Population
-from oddsmith.design.recipe import Recipe
+from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Binomial, Family, Link, NegativeBinomial, Poisson, Tweedie
 from oddsmith.formula import Call, Node, column_names, parse_expression
@@ -33,10 +33,10 @@ class Exposure:
     columns: frozenset[str]
 
     @classmethod
-    def of(cls, recipe: Recipe, family: Family, link: Link) -> Exposure | None:
+    def of(cls, spec: DesignSpec, family: Family, link: Link) -> Exposure | None:
         """`exposure=` and offsets written as log(t), or else the offset of a model of counts."""
-        arguments = recipe.arguments
-        texts = [*recipe.offsets, *[arguments.get("offset")] * ("offset" in arguments)]
+        arguments = spec.arguments
+        texts = [*spec.offsets, *[arguments.get("offset")] * ("offset" in arguments)]
         if link.name not in ("log", "cloglog") or not (texts or "exposure" in arguments):
             return None
         nodes = [parse_expression(text) if text else None for text in texts]
@@ -45,14 +45,14 @@ class Exposure:
         }
         if "exposure" in arguments:
             labels[len(texts)] = arguments["exposure"] or "exposure"
-        elif not sum(recipe.schema.widths):
+        elif not sum(spec.schema.widths):
             # With no coefficients, the offsets cannot all be exposure: they are the prediction.
             labels = labels if len(labels) < len(texts) else {}
         elif not labels and isinstance(family, Poisson | NegativeBinomial | Tweedie):
             labels = {
                 k: f"exp({text or 'offset'})"
                 for k, (text, node) in enumerate(zip(texts, nodes, strict=True))
-                if node is None or set(column_names(node)).isdisjoint(recipe.column_names)
+                if node is None or set(column_names(node)).isdisjoint(spec.column_names)
             }
         if not labels:
             return None
@@ -94,7 +94,7 @@ class Rates:
     @classmethod
     def of(
         cls,
-        recipe: Recipe,
+        spec: DesignSpec,
         family: Family,
         link: Link,
         given: Mapping[str, object],
@@ -106,13 +106,13 @@ class Rates:
         That is so with no exposure, for probabilities unless a unit is chosen, and where the
         effect of the exposure itself is asked for.
         """
-        if (exposure := Exposure.of(recipe, family, link)) is None:
+        if (exposure := Exposure.of(spec, family, link)) is None:
             return None
         roles = ["exposure"]
-        if "offset" in recipe.arguments and len(recipe.offsets) in exposure.positions:
+        if "offset" in spec.arguments and len(spec.offsets) in exposure.positions:
             roles.append("offset")
         numbers = {role: n for role in roles if (n := _constant(given.get(role))) is not None}
-        in_offsets = exposure.columns.difference(recipe.column_names)
+        in_offsets = exposure.columns.difference(spec.column_names)
         if not (numbers or (exposure.scales_mean and in_offsets.isdisjoint(varied))):
             return None
         unit = numbers.get("exposure", 1.0) * float(np.exp(numbers.get("offset", 0.0)))
@@ -139,7 +139,7 @@ class Rates:
         ]
         offsets += [parse_expression(f"log({self.unit!r})")] * (self.unit != 1)
         # Without the exposure's columns, far more rows are identical and can be collapsed.
-        used = {*rows.recipe.column_names, *(n for node in offsets for n in column_names(node))}
+        used = {*rows.spec.column_names, *(n for node in offsets for n in column_names(node))}
         columns = {name: column for name, column in rows.columns.items() if name in used}
         return replace(rows, columns=columns, offsets=tuple(offsets), weights=weights)
 

@@ -11,19 +11,19 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
 from oddsmith.design.clusters import cluster_input
 from oddsmith.design.exposure import is_log
-from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.recipe import (
+from oddsmith.design.response import Response, Where, read_counts, read_response, require
+from oddsmith.design.rows import Input, RowCounts, usable_rows
+from oddsmith.design.spec import (
     argument_input,
     argument_node,
     input_of,
     numeric_input,
     total_offset,
 )
-from oddsmith.design.response import Response, Where, read_counts, read_response, require
-from oddsmith.design.rows import Input, Tally, usable_rows
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Binomial, Family, Poisson
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
+from oddsmith.formula.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,10 @@ class Request:
         evaluator.sizes = lambda: self._sizes(outcomes, offsets, extras)
         predictors = [input_of(evaluator, formula.variables[position]) for position in self.used]
         everything = [*outcomes, *predictors, *offsets, *extras.values()]
-        kept, tally = usable_rows([*everything, *filter(None, [grouping])], weightless, source)
-        return Inputs(outcomes, predictors, offsets, extras, grouping, kept, tally, source.where)
+        kept, row_counts = usable_rows([*everything, *filter(None, [grouping])], weightless, source)
+        return Inputs(
+            outcomes, predictors, offsets, extras, grouping, kept, row_counts, source.where
+        )
 
     def _sizes(
         self, outcomes: list[Input], offsets: list[Input], extras: dict[str, Input]
@@ -134,7 +136,7 @@ class Inputs:
     grouping: Input | None
     # The positions of the rows to use, or None for all.
     kept: Integers | None
-    tally: Tally
+    row_counts: RowCounts
     where: Where
 
     def usable(self) -> Inputs:
@@ -155,7 +157,7 @@ class Inputs:
         repeats = [self.extras[r].numbers for r in ("trials", "frequency") if r in self.extras]
         if len(self.outcomes) > 1:
             repeats.append(self.outcomes[0].numbers + self.outcomes[1].numbers)
-        return float(np.prod(repeats, axis=0).sum()) if repeats else self.tally.used
+        return float(np.prod(repeats, axis=0).sum()) if repeats else self.row_counts.used
 
     def response(self, family: Family | None, event: object) -> Response:
         """The response as numbers that suit the family."""

@@ -14,7 +14,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.forking import hold_across_forks
+from oddsmith.execution.fork_safety import hold_across_forks
 
 F = TypeVar("F", bound=Callable[..., Any])
 

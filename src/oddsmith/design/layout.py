@@ -11,10 +11,10 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Factor, Numbers
-from oddsmith.design.language.values import Variable
 from oddsmith.design.matrices import Entries, assemble, eye, identity
 from oddsmith.design.matrix import Design
-from oddsmith.design.schema import Part, Schema
+from oddsmith.design.schema import Schema, TermVariable
+from oddsmith.formula.values import Variable
 
 # Below this much work for XᵀX, dummy columns cost less than loading the compiled kernels.
 SMALL_WORK = 3e7
@@ -26,7 +26,7 @@ BLOCK_ROWS = 1 << 15
 
 
 class _Placed(NamedTuple):
-    term: tuple[Part, ...]
+    term: tuple[TermVariable, ...]
     column: int  # its first column in the model
     width: int
     stored: int  # its first dense column
@@ -36,7 +36,7 @@ class _Coded(NamedTuple):
     """One term, or several small ones crossed, with a slot for each cell."""
 
     members: list[_Placed]
-    term: tuple[Part, ...]  # the parts of all the members
+    term: tuple[TermVariable, ...]  # the parts of all the members
     first_slot: int
 
 
@@ -71,10 +71,10 @@ class Layout:
             if schema.predictors[part.predictor].levels
         }
 
-    def _sizes(self, term: tuple[Part, ...]) -> list[int]:
+    def _sizes(self, term: tuple[TermVariable, ...]) -> list[int]:
         return [self.schema.predictors[i].size for i, _ in term]
 
-    def _cells(self, term: tuple[Part, ...]) -> int:
+    def _cells(self, term: tuple[TermVariable, ...]) -> int:
         return math.prod(self._sizes(term))
 
     def _grouped(self, coded: list[_Placed]) -> list[list[_Placed]]:
@@ -93,7 +93,7 @@ class Layout:
                 groups.append([placed])
         return [[p] for p in coded if not self.schema.is_categorical(p.term)] + groups[::-1]
 
-    def _is_worth_coding(self, term: tuple[Part, ...], width: int) -> bool:
+    def _is_worth_coding(self, term: tuple[TermVariable, ...], width: int) -> bool:
         numeric = math.prod(self.schema.predictors[i].n_columns for i, _ in term)
         return width >= 4 * numeric and self._cells(term) <= 8 * width
 
@@ -171,7 +171,7 @@ class Layout:
             self.n_diagonal,
         )
 
-    def _columns(self, part: Part, variable: Variable, rows: slice) -> Floats:
+    def _columns(self, part: TermVariable, variable: Variable, rows: slice) -> Floats:
         if isinstance(variable, Factor):
             return self._codings[part].take(variable.codes[rows], axis=1)
         values = variable.values
@@ -200,17 +200,17 @@ class Layout:
         if numeric:
             values += list(reduce(_interact, numeric))
 
-    def slot_reach(self, value_reach: Floats) -> Floats:
+    def slot_scale(self, value_reach: Floats) -> Floats:
         """A bound on each slot's entries, from the bounds on the coded columns' values."""
-        reach, used = np.ones(self.n_slots), 0
+        column_scale, used = np.ones(self.n_slots), 0
         for coded in self.coded:
             if not self.schema.is_categorical(coded.term):
                 shape = [self.schema.predictors[i].n_columns for i, _ in reversed(coded.term)]
                 bounds = value_reach[used : used + math.prod(shape)].reshape(shape)
                 spread = np.broadcast_to(bounds, self._sizes(coded.term)[::-1]).ravel()
-                reach[coded.first_slot : coded.first_slot + len(spread)] = spread
+                column_scale[coded.first_slot : coded.first_slot + len(spread)] = spread
                 used += bounds.size
-        return reach
+        return column_scale
 
 
 def _interact(first: Floats, second: Floats) -> Floats:

@@ -8,8 +8,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers
-from oddsmith.design.language.values import Variable
-from oddsmith.parallel import in_threads
+from oddsmith.execution.threads import thread_map
+from oddsmith.formula.values import Variable
 
 # With fewer rows than this, or fewer for each possible pattern, the search does not pay.
 FEWEST_ROWS = 2_000
@@ -57,7 +57,7 @@ def find_patterns(columns: Sequence[Variable], frequency: Floats | None) -> Patt
         return np.bincount(keys, weights, n_keys).astype(np.float64)
 
     totals = np.zeros(n_keys)
-    for counts in in_threads(count, range(0, n_rows, chunk)):
+    for counts in thread_map(count, range(0, n_rows, chunk)):
         if counts is None:
             return None
         totals += counts

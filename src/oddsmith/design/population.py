@@ -11,21 +11,18 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor
 from oddsmith.data.frames import Columns
-from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.language.values import Variable, is_complete
 from oddsmith.design.patterns import find_patterns
-from oddsmith.design.recipe import (
-    Recipe,
-    numeric_input,
-)
+from oddsmith.design.spec import DesignSpec, numeric_input
 from oddsmith.formula import Node, column_names, parse_expression
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.values import Variable, is_complete
 
 
 @dataclass(frozen=True)
 class Population:
     """Weighted rows in numbered groups."""
 
-    recipe: Recipe
+    spec: DesignSpec
     columns: Mapping[str, Column]
     # The expressions that add up to the offset.
     offsets: tuple[Node, ...]
@@ -40,7 +37,7 @@ class Population:
     @cached_property
     def nodes(self) -> list[Node]:
         """The expression of each predictor."""
-        return [parse_expression(p.expression) for p in self.recipe.schema.predictors]
+        return [parse_expression(p.expression) for p in self.spec.schema.predictors]
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -48,13 +45,13 @@ class Population:
         return list(self.evaluate(range(len(self.nodes))).values())
 
     def evaluator(self) -> Evaluator:
-        evaluator = Evaluator(Columns({"": self.weights}), self.recipe.memory)
+        evaluator = Evaluator(Columns({"": self.weights}), self.spec.state)
         evaluator.columns, evaluator.source.overlooks_case = dict(self.columns), self.overlooks_case
         return evaluator
 
     def evaluate(self, positions: Iterable[int]) -> dict[int, Variable]:
         """Some of the predictors. A level that the model has not seen becomes missing."""
-        evaluator, predictors = self.evaluator(), self.recipe.schema.predictors
+        evaluator, predictors = self.evaluator(), self.spec.schema.predictors
         values = {k: evaluator.variable(self.nodes[k]) for k in positions}
         for k, value in values.items():
             if isinstance(value, Factor):

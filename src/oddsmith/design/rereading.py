@@ -13,60 +13,58 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
-from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.language.values import is_complete
 from oddsmith.design.layout import Layout
 from oddsmith.design.population import Population
-from oddsmith.design.recipe import Recipe, argument_input, argument_node, read_new_rows
 from oddsmith.design.response import require
-from oddsmith.design.training import Training
+from oddsmith.design.spec import DesignSpec, argument_input, argument_node, read_new_rows
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import DataError, OddsmithError
+from oddsmith.execution.threads import thread_map
 from oddsmith.formula import column_names, parse_expression, quote
-from oddsmith.parallel import in_threads
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.values import is_complete
 
 # How each argument enters η.
 _SHIFTS = {"offset": "{}", "exposure": "log({})"}
 
 
 def given_rows(
-    recipe: Recipe, source: Source, overrides: Mapping[str, object]
+    spec: DesignSpec, source: Source, overrides: Mapping[str, object]
 ) -> tuple[Population, Integers | None]:
     """The complete rows of new data, at weight 1, and their positions or None for all."""
-    kept = read_new_rows(recipe, source, overrides).kept
-    return read_population(recipe, source, overrides, kept), kept
+    kept = read_new_rows(spec, source, overrides).kept
+    return read_population(spec, source, overrides, kept), kept
 
 
-def fitted_rows(training: Training, overrides: Mapping[str, object]) -> Population:
+def fitted_rows(training: TrainingData, overrides: Mapping[str, object]) -> Population:
     """The rows that a fit used, with their weights, once it is certain that they are unchanged."""
-    recipe, encoded, source = training.recipe, training.encoded, training.source
+    spec, encoded, source = training.spec, training.encoded, training.source
     weights = encoded.blocks.join(lambda block: block.weigh(np.ones(len(block))))
     if encoded.keys is not None:
         weights = encoded.by_row(weights / encoded.blocks.join(lambda block: block.frequency))
         weights = weights if training.frequency is None else weights * training.frequency
-    arrays = {
-        role: v for role, v in training.given[1].items() if recipe.arguments.get(role) is None
-    }
-    population = read_population(recipe, source, arrays, training.kept, weights)
+    arrays = {role: v for role, v in training.given[1].items() if spec.arguments.get(role) is None}
+    population = read_population(spec, source, arrays, training.kept, weights)
     if (name := _altered(population, training)) is not None:
         raise DataError(
             f"The data behind {name!r} have changed since the fit. Fit the model again."
         )
     if others := {role: overrides[role] for role in _SHIFTS if overrides.get(role) is not None}:
-        return read_population(recipe, source, arrays | others, training.kept, weights)
+        return read_population(spec, source, arrays | others, training.kept, weights)
     return population
 
 
-def representative_rows(training: Training, overrides: Mapping[str, object]) -> Population:
+def representative_rows(training: TrainingData, overrides: Mapping[str, object]) -> Population:
     """`fitted_rows`, with any cases and controls weighted to stand for their population."""
     population, encoded = fitted_rows(training, overrides), training.encoded
-    if (sample := training.recipe.case_control) is None:
+    if (sample := training.spec.case_control) is None:
         return population
     y = encoded.by_row(encoded.blocks.join(lambda block: block.y))
     return replace(population, weights=population.weights * sample.weights(y))
 
 
 def read_population(
-    recipe: Recipe,
+    spec: DesignSpec,
     source: Source,
     overrides: Mapping[str, object],
     kept: Integers | None,
@@ -74,11 +72,11 @@ def read_population(
 ) -> Population:
     """Some rows' columns, with any offset or exposure in `overrides` in place of the model's."""
     columns: dict[str, Column] = {}
-    texts = list(recipe.offsets)
+    texts = list(spec.offsets)
     for role, pattern in _SHIFTS.items():
-        text = recipe.arguments.get(role)
+        text = spec.arguments.get(role)
         if (value := overrides.get(role)) is not None:
-            if role not in recipe.arguments:
+            if role not in spec.arguments:
                 raise OddsmithError(f"The model was fitted without {role}=, so leave it out here.")
             item = argument_input(Evaluator(source), role, value, argument_node(value, source))
             if role == "exposure":
@@ -86,24 +84,24 @@ def read_population(
                 require(~(item.numbers < 0), item.numbers, item.name, source.where, rule)
             columns[f"{role}="], text = Numbers(item.numbers), quote(f"{role}=")
         texts += [] if text is None else [pattern.format(text)]
-    offsets, evaluator = tuple(map(parse_expression, texts)), Evaluator(source, recipe.memory)
-    for name in [*recipe.column_names, *(name for node in offsets for name in column_names(node))]:
-        if name in recipe.memory.kinds and source.find(name):
+    offsets, evaluator = tuple(map(parse_expression, texts)), Evaluator(source, spec.state)
+    for name in [*spec.column_names, *(name for node in offsets for name in column_names(node))]:
+        if name in spec.state.kinds and source.find(name):
             columns[name] = evaluator.column(name)
-    rows = Population(recipe, columns, offsets, np.ones(len(source)), None, source.overlooks_case)
+    rows = Population(spec, columns, offsets, np.ones(len(source)), None, source.overlooks_case)
     rows = rows if kept is None else rows.take(kept)
     return rows if weights is None else replace(rows, weights=weights)
 
 
-def _altered(population: Population, training: Training) -> str | None:
+def _altered(population: Population, training: TrainingData) -> str | None:
     """A term whose columns no longer give the design that was fitted, if there is one."""
-    schema, encoded = training.recipe.schema, training.encoded
+    schema, encoded = training.spec.schema, training.encoded
     for predictor, variable in zip(schema.predictors, population.variables, strict=True):
         if isinstance(variable, Factor) and not is_complete(variable):
             return predictor.label
     if population.offsets:
         then = encoded.by_row(encoded.blocks.join(lambda block: block.offset))
-        sampling = sample.offset if (sample := training.recipe.case_control) else 0.0
+        sampling = sample.offset if (sample := training.spec.case_control) else 0.0
         if not (np.abs(population.offset() + sampling - then) <= 1e-13 * (1 + np.abs(then))).all():
             return " + ".join(node.label for node in population.offsets)
     # Any change shows in a random mixture of the columns, however either design is stored.
@@ -118,7 +116,7 @@ def _altered(population: Population, training: Training) -> str | None:
         def gap(rows: slice) -> float:
             return np.abs(layout.encode(population.variables, rows).times(new) - then[rows]).max()
 
-        return bool(np.max(list(in_threads(gap, layout.slices()))) <= 1e-13 * len(schema.terms))
+        return bool(np.max(list(thread_map(gap, layout.slices()))) <= 1e-13 * len(schema.terms))
 
     if agrees(mixture):
         return None

@@ -9,11 +9,11 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers, order
 from oddsmith.data.columns import label
-from oddsmith.design.language.values import Variable, as_factor, used_levels
 from oddsmith.design.outcome import OutcomeDescription, numeric_kind
 from oddsmith.errors import Advice, CountedError, DataError, OddsmithError, listing
 from oddsmith.families import FAMILIES, Binomial, Family
-from oddsmith.families.categories import Categories
+from oddsmith.formula.values import Variable, as_factor, used_levels
+from oddsmith.models.categories.families import Categories
 
 Where = Callable[[int], str]
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Source
-from oddsmith.design.language.values import Variable, is_complete, missing_rows
 from oddsmith.errors import CountedError, DataError, listing
-from oddsmith.parallel import in_threads
+from oddsmith.execution.threads import thread_map
+from oddsmith.formula.values import Variable, is_complete, missing_rows
 
 _WORTH_THREADS = 50_000
 
@@ -37,7 +37,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RowCounts:
     """What became of the rows."""
 
     given: int
@@ -51,23 +51,23 @@ class Tally:
     def used(self) -> int:
         return self.given - self.incomplete - self.weightless
 
-    def __add__(self, other: Tally) -> Tally:
+    def __add__(self, other: RowCounts) -> RowCounts:
         missing = dict(Counter(self.missing) + Counter(other.missing))
         counts = self.given + other.given, self.incomplete + other.incomplete
-        return Tally(*counts, missing, self.weightless + other.weightless)
+        return RowCounts(*counts, missing, self.weightless + other.weightless)
 
 
 def usable_rows(
     inputs: Sequence[Input], weightless: Mask | None, source: Source
-) -> tuple[Integers | None, Tally]:
+) -> tuple[Integers | None, RowCounts]:
     """The positions of the rows to use (None for all), once no value there is unusable."""
     n_rows = len(source)
     shares = [inputs[k::4] for k in range(4)] if n_rows > _WORTH_THREADS else [inputs]
-    found = in_threads(lambda share: [id(i) for i in share if not is_complete(i.variable)], shares)
+    found = thread_map(lambda share: [id(i) for i in share if not is_complete(i.variable)], shares)
     incomplete_ids = {key for keys in found for key in keys}
     flawed = [item for item in inputs if id(item) in incomplete_ids]
     if n_rows and not flawed and weightless is None:
-        return None, Tally(n_rows, 0, {}, 0)
+        return None, RowCounts(n_rows, 0, {}, 0)
     missing: dict[str, Mask] = {}
     for item in flawed:
         for name, rows in _missing_by_cause(item).items():
@@ -80,18 +80,18 @@ def usable_rows(
     counts = {name: int(rows.sum()) for name, rows in missing.items()}
     return (
         None if 0 < n_kept == n_rows else np.flatnonzero(kept),
-        Tally(n_rows, n_incomplete, counts, n_rows - n_incomplete - n_kept),
+        RowCounts(n_rows, n_incomplete, counts, n_rows - n_incomplete - n_kept),
     )
 
 
-def require_rows(tally: Tally) -> None:
+def require_rows(row_counts: RowCounts) -> None:
     """Refuse a fit with nothing to fit to."""
-    if tally.given == 0:
+    if row_counts.given == 0:
         raise DataError("The data have no rows.")
-    if not tally.used:
-        causes = [f"{name!r} is missing in {n:,}" for name, n in tally.missing.items()]
-        causes += [f"{tally.weightless:,} have zero weight"] if tally.weightless else []
-        raise DataError(f"No rows are left of the {tally.given:,} given: {listing(causes)}.")
+    if not row_counts.used:
+        causes = [f"{name!r} is missing in {n:,}" for name, n in row_counts.missing.items()]
+        causes += [f"{row_counts.weightless:,} have zero weight"] if row_counts.weightless else []
+        raise DataError(f"No rows are left of the {row_counts.given:,} given: {listing(causes)}.")
 
 
 def _missing_by_cause(item: Input) -> dict[str, Mask]:

@@ -12,7 +12,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Block
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.rereading import fitted_rows
-from oddsmith.design.training import Training
+from oddsmith.design.training import TrainingData
 from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson, Tweedie
 
 
@@ -20,7 +20,7 @@ from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson, Tweedie
 class Sampling:
     """The rows of a fit in memory. Every array has a value for each row of its blocks."""
 
-    training: Training
+    training: TrainingData
     link: Link
     # A robust covariance declares that each row, or cluster, was sampled on its own.
     robust: bool
@@ -41,12 +41,12 @@ class Sampling:
     @cached_property
     def weights(self) -> Floats:
         """Prior weight × trials × frequency, with cases and controls reweighted."""
-        sample, y = self.training.recipe.case_control, self.rows.y
+        sample, y = self.training.spec.case_control, self.rows.y
         return self.rows.weigh(sample.weights(y) if sample else np.ones(len(y)))
 
     @cached_property
     def _exposure(self) -> Exposure | None:
-        exposure = Exposure.of(self.training.recipe, self.training.family, self.link)
+        exposure = Exposure.of(self.training.spec, self.training.family, self.link)
         return exposure if exposure and exposure.scales_mean else None
 
     @cached_property
@@ -63,13 +63,13 @@ class Sampling:
     @property
     def is_rate(self) -> bool:
         """Whether the rows are amounts of exposure, which could be split or pooled at will."""
-        has_sizes = self._exposure is not None or "weights" in self.training.recipe.arguments
+        has_sizes = self._exposure is not None or "weights" in self.training.spec.arguments
         return has_sizes and isinstance(self.training.family, Poisson | NegativeBinomial | Tweedie)
 
     @cached_property
     def unit_weight(self) -> Floats:
         """The weight of one sampled unit. Exposure has no units, so it is taken as fixed: 0."""
-        rows, each = self.rows, self.rows.replicates().each_weight
+        rows, each = self.rows, self.rows.weighted_responses().each_weight
         if self.robust:
             return each / self.observations(rows) if self.observations else each
         if isinstance(self.training.family, Binomial):

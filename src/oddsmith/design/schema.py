@@ -14,11 +14,11 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.data import Factor
 from oddsmith.data.order import reference_first
-from oddsmith.design.language.bases import Sample, polynomials
-from oddsmith.design.language.values import Basis, Contrasted, Variable
 from oddsmith.design.matrices import Entries, assemble, identity, selection
 from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Node, Term
+from oddsmith.formula.bases import Sample, polynomials
+from oddsmith.formula.values import Basis, Contrasted, Variable
 
 INTERCEPT = "Intercept"
 CONTRASTS = ("treatment", "sum", "poly", "helmert", "diff")
@@ -27,7 +27,7 @@ _MOST_LEVELS = {"poly": 30, "helmert": 1000, "diff": 1000}
 
 
 @dataclass(frozen=True)
-class Predictor:
+class PredictorVariable:
     """A variable of the model. A factor has levels, and anything else has numeric columns."""
 
     expression: str
@@ -74,7 +74,7 @@ class Predictor:
         return Entries.of(polynomials(ranks, **Sample(ranks).polynomials(size - 1)).T)
 
 
-class Part(NamedTuple):
+class TermVariable(NamedTuple):
     """A predictor within a term, by its position, and whether it is coded by contrasts."""
 
     predictor: int
@@ -85,9 +85,9 @@ class Part(NamedTuple):
 class Schema:
     """Everything that fixes the design's columns. It is learned once."""
 
-    predictors: tuple[Predictor, ...]
+    predictors: tuple[PredictorVariable, ...]
     # The intercept is the term with no parts.
-    terms: tuple[tuple[Part, ...], ...]
+    terms: tuple[tuple[TermVariable, ...], ...]
 
     @property
     def intercept(self) -> bool:
@@ -119,15 +119,15 @@ class Schema:
         coded = dict.fromkeys(self.predictors[i] for term in self.terms for i, c in term if c)
         return {p.label: p.levels[0] for p in coded if p.contrast == "treatment"}
 
-    def is_categorical(self, term: tuple[Part, ...]) -> bool:
+    def is_categorical(self, term: tuple[TermVariable, ...]) -> bool:
         return all(self.predictors[i].levels for i, _ in term)
 
 
-def describe(node: Node, variable: Variable, n_rows: float) -> tuple[Predictor, Variable]:
+def describe(node: Node, variable: Variable, n_rows: float) -> tuple[PredictorVariable, Variable]:
     """The predictor for a variable with no unused level, and the variable in its level order."""
     if not isinstance(variable, Factor):
         n_columns = len(variable.values) if isinstance(variable, Basis) else 1
-        return Predictor(node.text, node.label, n_columns=n_columns), variable
+        return PredictorVariable(node.text, node.label, n_columns=n_columns), variable
     _check_levels(node.label, variable, n_rows)
     contrast = (variable.contrast if isinstance(variable, Contrasted) else None) or "treatment"
     if (reference := variable.reference) is not None:
@@ -140,7 +140,7 @@ def describe(node: Node, variable: Variable, n_rows: float) -> tuple[Predictor, 
             f"{node.label!r} has {len(variable.levels):,} levels; the limit for {contrast} "
             f"contrasts is {_MOST_LEVELS[contrast]:,}. Write C(..., treatment), or use a spline."
         )
-    return Predictor(node.text, node.label, variable.levels, contrast), variable
+    return PredictorVariable(node.text, node.label, variable.levels, contrast), variable
 
 
 def in_coding_order(factor: Factor) -> Factor:
@@ -166,9 +166,11 @@ def _check_levels(name: str, factor: Factor, n_rows: float) -> None:
         )
 
 
-def learn_schema(predictors: Sequence[Predictor], terms: Sequence[Term], intercept: bool) -> Schema:
+def learn_schema(
+    predictors: Sequence[PredictorVariable], terms: Sequence[Term], intercept: bool
+) -> Schema:
     """Decide, as R does, which factors of which terms are coded by contrasts."""
-    coded: list[tuple[Part, ...]] = [()] if intercept else []
+    coded: list[tuple[TermVariable, ...]] = [()] if intercept else []
     # For each predictor, the bit set of the terms so far that hold it.
     holders = [0] * len(predictors)
     spans_constant = intercept
@@ -183,7 +185,7 @@ def learn_schema(predictors: Sequence[Predictor], terms: Sequence[Term], interce
                     covering &= holders[other]
                 # Without an intercept, the first factor takes its place.
                 contrasted, spans_constant = covering != 0 and spans_constant, True
-            parts.append(Part(position, contrasted))
+            parts.append(TermVariable(position, contrasted))
         for position in term:
             holders[position] |= 1 << index
         coded.append(tuple(parts))

@@ -6,21 +6,25 @@ from collections.abc import Iterable, Mapping
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Source
-from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.recipe import Recipe, argument_input, argument_node, numeric_input
 from oddsmith.design.response import require
+from oddsmith.design.spec import DesignSpec, argument_input, argument_node, numeric_input
 from oddsmith.formula import Call, Chain, Node, Unary, column_names, parse_expression
+from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.parser import parse_sides
 
 
 def read_sizes(
-    recipe: Recipe, formula: str, source: Source, roles: Iterable[str], given: Mapping[str, object]
+    spec: DesignSpec,
+    formula: str,
+    source: Source,
+    roles: Iterable[str],
+    given: Mapping[str, object],
 ) -> dict[str, Floats | None]:
     """The numbers for each role that is given, or that the model was fitted with.
 
     They are None where the model's came as an array, or from columns that the source lacks.
     """
-    nodes = {role: text and parse_expression(text) for role, text in recipe.arguments.items()}
+    nodes = {role: text and parse_expression(text) for role, text in spec.arguments.items()}
     response = parse_sides(formula)[0]
     if isinstance(response, Call) and response.function == "cbind":
         nodes["trials"] = _total(*response.children)
@@ -31,7 +35,7 @@ def read_sizes(
         elif role not in nodes:
             continue
         elif (node := nodes[role]) and all(map(source.find, column_names(node))):
-            item = numeric_input(Evaluator(source, recipe.memory), node)
+            item = numeric_input(Evaluator(source, spec.state), node)
         else:
             sizes[role] = None
             continue

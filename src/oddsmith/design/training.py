@@ -11,38 +11,38 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Source, as_source
-from oddsmith.data.divided import Divided
+from oddsmith.data.chunked import ChunkedSource
 from oddsmith.design.blocks import Block
 from oddsmith.design.case_control import CaseControl
 from oddsmith.design.clusters import Clusters, clusters_of
-from oddsmith.design.encoding import Encoded, encode
+from oddsmith.design.encoding import EncodedDesign, encode
 from oddsmith.design.inputs import Inputs, Request
-from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.language.values import Variable, used_levels
 from oddsmith.design.layout import Layout
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.ranges import learn_ranges
-from oddsmith.design.recipe import Recipe
 from oddsmith.design.response import Response
-from oddsmith.design.rows import Tally, require_rows
+from oddsmith.design.rows import RowCounts, require_rows
 from oddsmith.design.schema import describe, learn_schema
+from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError
 from oddsmith.families import Family
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.values import Variable, used_levels
 
 if TYPE_CHECKING:
-    from oddsmith.design.streaming.reading import Streamed
+    from oddsmith.design.streaming.chunks import StreamedData
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingData:
     """The fitted data, encoded, and the record of how they came to be so."""
 
-    recipe: Recipe
-    encoded: Encoded
+    spec: DesignSpec
+    encoded: EncodedDesign
     family: Family
     outcome: OutcomeDescription
     fractional: bool
-    tally: Tally
+    row_counts: RowCounts
     # The positions of the rows used, or None for all.
     kept: Integers | None
     # The data as given, for columns that are asked for after the fit. They may have been written
@@ -53,12 +53,12 @@ class Training:
     frequency: Floats | None
     clusters: Clusters | None
     # How to read data that are not held. Nothing above then has a value for each row.
-    streamed: Streamed | None = None
+    streamed: StreamedData | None = None
     has_log_link: bool = False
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle takes along only the columns that the model uses."""
-        used = {name: self.source.labels(name) for name in self.recipe.memory.kinds}
+        used = {name: self.source.labels(name) for name in self.spec.state.kinds}
         if isinstance(cluster := self.given[1].get("cluster"), str) and self.source.find(cluster):
             with suppress(DataError):  # it has changed, and the fit has its clusters anyway
                 used[cluster] = self.source.labels(cluster)
@@ -71,9 +71,9 @@ def prepare(
     family: Family | None,
     event: object,
     arguments: Mapping[str, object],
-    rows_of: Training | None = None,
+    rows_of: TrainingData | None = None,
     has_log_link: bool = False,
-) -> Training:
+) -> TrainingData:
     """Learn the schema and encode the data. `arguments` has the weights, offset and so on.
 
     `rows_of` is a larger model of the same data, whose rows are to be used.
@@ -81,7 +81,7 @@ def prepare(
     request = Request.of(text, source, family, event, arguments, has_log_link)
     names = request.names_in(source)
     # An array beside the data lines up only with rows that are all in memory.
-    divided = source if isinstance(source, Divided) and not rows_of else None
+    divided = source if isinstance(source, ChunkedSource) and not rows_of else None
     divided = divided if all(request.nodes.values()) else None
     if divided is not None and not divided.holds(names):
         return _streamed(request, divided)
@@ -89,22 +89,22 @@ def prepare(
     evaluator = Evaluator(source)
     inputs = request.read(evaluator)
     if rows_of is not None:
-        inputs = replace(inputs, kept=rows_of.kept, tally=rows_of.tally)
+        inputs = replace(inputs, kept=rows_of.kept, row_counts=rows_of.row_counts)
     learned = learn(request, evaluator, inputs)
-    recipe, response, per_row, kept = learned.recipe, learned.response, learned.per_row, inputs.kept
+    spec, response, per_row, kept = learned.spec, learned.response, learned.per_row, inputs.kept
     if divided is not None:
-        layout = Layout(recipe.schema, len(response.y))
+        layout = Layout(spec.schema, len(response.y))
         if not divided.budget.holds(4 * layout.n_rows * layout.n_dense):
             return _streamed(request, divided)  # splines or interactions have made it too wide
-    encoded = encode(recipe.schema, learned.variables, per_row)
+    encoded = encode(spec.schema, learned.variables, per_row)
     fractional = response.family.counts and any(encoded.blocks.each(has_fractions))
     clusters = clusters_of(inputs.grouping, kept, source) if inputs.grouping else None
     frequency = per_row["frequency"].copy() if "frequency" in per_row else None
-    recipe.memory.ranges = learn_ranges(learned.columns, kept, encoded.ranges)
-    source.watch({source.find(name) or name for name in recipe.memory.kinds})
-    described = response.family, response.outcome, fractional, inputs.tally
-    return Training(
-        recipe,
+    spec.state.ranges = learn_ranges(learned.columns, kept, encoded.ranges)
+    source.watch({source.find(name) or name for name in spec.state.kinds})
+    described = response.family, response.outcome, fractional, inputs.row_counts
+    return TrainingData(
+        spec,
         encoded,
         *described,
         kept,
@@ -117,23 +117,23 @@ def prepare(
     )
 
 
-def with_prevalence(training: Training, prevalence: float) -> Training:
+def with_prevalence(training: TrainingData, prevalence: float) -> TrainingData:
     """The data as a case-control sample, from a population with this share of cases."""
     sample = CaseControl.of(training.encoded.blocks, prevalence)
-    recipe, streamed = replace(training.recipe, case_control=sample), training.streamed
+    spec, streamed = replace(training.spec, case_control=sample), training.streamed
     if streamed is None:
         blocks = training.encoded.blocks.map(sample.sampled)
     else:
-        from oddsmith.design.streaming.preparing import measured
+        from oddsmith.design.streaming.prepare import measured
 
-        streamed = replace(streamed, reader=replace(streamed.reader, recipe=recipe))
+        streamed = replace(streamed, reader=replace(streamed.reader, spec=spec))
         blocks = measured(streamed)[0]
     encoded = replace(training.encoded, blocks=blocks)
-    return replace(training, recipe=recipe, encoded=encoded, streamed=streamed)
+    return replace(training, spec=spec, encoded=encoded, streamed=streamed)
 
 
-def _streamed(request: Request, source: Divided) -> Training:
-    from oddsmith.design.streaming.preparing import prepare_streamed
+def _streamed(request: Request, source: ChunkedSource) -> TrainingData:
+    from oddsmith.design.streaming.prepare import prepare_streamed
 
     return prepare_streamed(request, source)
 
@@ -141,7 +141,7 @@ def _streamed(request: Request, source: Divided) -> Training:
 class Learned(NamedTuple):
     """A recipe, and the rows that it was learned from, ready to be encoded."""
 
-    recipe: Recipe
+    spec: DesignSpec
     response: Response
     variables: list[Variable]
     per_row: dict[str, Floats]
@@ -153,7 +153,7 @@ def learn(
     request: Request, evaluator: Evaluator, inputs: Inputs, n_observations: float | None = None
 ) -> Learned:
     """Settle the response's coding and the schema. The rows may stand for `n_observations`."""
-    require_rows(inputs.tally)
+    require_rows(inputs.row_counts)
     formula, used = request.formula, request.used
     columns = {name: column for item in inputs.predictors for name, column in item.columns.items()}
     inputs = inputs.usable()
@@ -171,13 +171,13 @@ def learn(
     index = {position: k for k, position in enumerate(used)}
     terms = [tuple(index[position] for position in term) for term in formula.terms]
     nodes = {role: node for role, node in request.nodes.items() if role != "cluster"}
-    recipe = Recipe(
+    spec = DesignSpec(
         learn_schema(predictors, terms, formula.intercept),
-        evaluator.memory,
+        evaluator.state,
         tuple(node.text for node in formula.offsets),
         {role: None if node is None else node.text for role, node in nodes.items()},
     )
-    return Learned(recipe, response, variables, per_row, columns)
+    return Learned(spec, response, variables, per_row, columns)
 
 
 def has_fractions(block: Block) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.design.language.expressions import Evaluator
-from oddsmith.design.recipe import argument_input
-from oddsmith.design.training import Training
+from oddsmith.design.spec import argument_input
+from oddsmith.design.training import TrainingData
+from oddsmith.formula.evaluator import Evaluator
 
 # What arithmetic in single precision leaves of a whole number, as a share of it.
 _ROUNDING = 2e-7
@@ -25,21 +25,21 @@ class OutcomeWeights(NamedTuple):
     mean: float
 
 
-def outcome_weights(training: Training) -> OutcomeWeights | None:
+def outcome_weights(training: TrainingData) -> OutcomeWeights | None:
     """None without weights, or where they are a mean's precision or a proportion's trials."""
-    kind, recipe = training.outcome.kind, training.recipe
+    kind, spec = training.outcome.kind, training.spec
     # A quasi-binomial fit to groups is for trials that are not independent observations.
     are_trials = kind == "successes" and not training.family.estimates_dispersion
     is_discrete = are_trials or kind in ("binary", "categories")
-    has_offset = recipe.offsets or {"offset", "exposure"} & recipe.arguments.keys()
+    has_offset = spec.offsets or {"offset", "exposure"} & spec.arguments.keys()
     # Beside an exposure or trials, a count may yet be only ever 0 or 1.
     may_be_binary = kind == "successes" or (kind == "count" and has_offset)
-    if "weights" not in recipe.arguments or not (is_discrete or may_be_binary):
+    if "weights" not in spec.arguments or not (is_discrete or may_be_binary):
         return None
 
     def sums(block: Block) -> tuple[int, int, float, float]:
         others = 0 if is_discrete else int(np.sum((block.y != 0) & (block.y != 1)))
-        weights, counts = prior_weights(block), block.replicates().frequency
+        weights, counts = prior_weights(block), block.weighted_responses().frequency
         slack = np.minimum(_ROUNDING * weights, 1e-4)
         fractional = int(np.sum(np.abs(weights - weights.round()) > slack))
         counts = counts * (np.ones(len(block)) if block.trials is None else block.trials)
@@ -49,11 +49,11 @@ def outcome_weights(training: Training) -> OutcomeWeights | None:
     return None if others else OutcomeWeights(not fractional, total, total / count)
 
 
-def unit_mean_weights(training: Training) -> str | Floats | None:
+def unit_mean_weights(training: TrainingData) -> str | Floats | None:
     """For sampling weights, the `weights=` that gives them a mean of 1."""
     if (found := outcome_weights(training)) is None or found.are_whole:
         return None
-    if (text := training.recipe.arguments["weights"]) is not None:
+    if (text := training.spec.arguments["weights"]) is not None:
         return f"({text}) / {found.mean!r}"
     given = training.given[1]["weights"]
     return argument_input(Evaluator(training.source), "weights", given, None).numbers / found.mean
@@ -61,5 +61,5 @@ def unit_mean_weights(training: Training) -> str | Floats | None:
 
 def prior_weights(block: Block) -> Floats:
     """Each row's weight as it was given, without its frequency and trials."""
-    weights = block.replicates().each_weight
+    weights = block.weighted_responses().each_weight
     return weights if block.trials is None else weights / block.trials

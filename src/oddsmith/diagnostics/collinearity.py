@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.schema import Schema
-from oddsmith.diagnostics.fitted import Fitted
+from oddsmith.diagnostics.fitted_rows import FittedRows
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.information import Information
 from oddsmith.solve.solution import Estimates
@@ -22,7 +22,7 @@ class Inflation(NamedTuple):
     df: int
 
 
-def inflation_factors(fitted: Fitted, estimates: Estimates, schema: Schema) -> list[Inflation]:
+def inflation_factors(fitted: FittedRows, estimates: Estimates, schema: Schema) -> list[Inflation]:
     """For each term, the volume of its confidence region against that with the term alone.
 
     That is det(covariance) × det(information net of the intercept), of the term's own columns.
@@ -48,21 +48,22 @@ def inflation_factors(fitted: Fitted, estimates: Estimates, schema: Schema) -> l
 
 
 def _log_det_information(information: Information, columns: Integers) -> float:
-    core, lone = (
-        np.flatnonzero(np.isin(at, columns)) for at in (information.core_at, information.lone_at)
+    core, absorbed = (
+        np.flatnonzero(np.isin(at, columns))
+        for at in (information.core_at, information.absorbed_at)
     )
-    diagonal, cross = information.diagonal[lone], information.cross[np.ix_(core, lone)]
+    diagonal, cross = information.diagonal[absorbed], information.cross[np.ix_(core, absorbed)]
     rest = information.core[np.ix_(core, core)] - (cross / diagonal) @ cross.T
     return float(np.log(diagonal).sum() + np.linalg.slogdet(rest).logabsdet)
 
 
 def _log_det_covariance(root: Floats, diagonal: Floats) -> float:
     """log det(root rootᵀ + diag), with no square matrix the size of a large factor."""
-    lone, total = diagonal > 0, 0.0
-    rest = root[~lone].T
-    if lone.any():
-        scaled = root[lone] / np.sqrt(diagonal[lone, None])
+    absorbed, total = diagonal > 0, 0.0
+    rest = root[~absorbed].T
+    if absorbed.any():
+        scaled = root[absorbed] / np.sqrt(diagonal[absorbed, None])
         factor = np.linalg.cholesky(np.eye(root.shape[1]) + scaled.T @ scaled)
-        total = np.log(diagonal[lone]).sum() + 2 * np.log(factor.diagonal()).sum()
+        total = np.log(diagonal[absorbed]).sum() + 2 * np.log(factor.diagonal()).sum()
         rest = np.linalg.solve(factor, rest)
     return float(total + 2 * np.log(np.abs(np.diagonal(np.linalg.qr(rest, mode="r")))).sum())

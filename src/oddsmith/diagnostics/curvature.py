@@ -13,14 +13,14 @@ from scipy import special
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block, add_parts
-from oddsmith.design.language.bases import Sample
 from oddsmith.design.matrices import Entries
 from oddsmith.design.schema import Schema
-from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
+from oddsmith.diagnostics.fitted_rows import FittedRows, NotApplicableError, Test
+from oddsmith.execution.threads import thread_map
 from oddsmith.families import Binomial, Poisson
+from oddsmith.formula.bases import Sample
 from oddsmith.inference.clustered import Members
 from oddsmith.inference.distributions import upper_tail
-from oddsmith.parallel import in_threads
 
 # Harrell's places for four knots, as quantiles.
 _KNOTS = np.array([0.05, 0.35, 0.65, 0.95])
@@ -37,7 +37,7 @@ class Score(NamedTuple):
     # Whether it is measured against the scores' own spread, and so needs no dispersion.
     is_robust: bool = False
 
-    def test(self, fitted: Fitted, estimate_dispersion: bool) -> Test:
+    def test(self, fitted: FittedRows, estimate_dispersion: bool) -> Test:
         """By χ², or by an F test that is exact for a linear model."""
         if not self.df:
             return Test(self.name, math.nan, 0, math.nan, "none")
@@ -52,7 +52,7 @@ class Score(NamedTuple):
 
 
 def _scores(
-    fitted: Fitted, names: Sequence[str], added: Callable[[Block, slice], Floats]
+    fitted: FittedRows, names: Sequence[str], added: Callable[[Block, slice], Floats]
 ) -> list[Score]:
     """Test sets of columns one set at a time, in one pass. `added` is sets × columns × rows."""
     coordinates = fitted.problem.coordinates
@@ -83,7 +83,7 @@ def _scores(
     return results
 
 
-def _robust_score(fitted: Fitted, name: str, columns: Floats, units: Members | bool) -> Score:
+def _robust_score(fitted: FittedRows, name: str, columns: Floats, units: Members | bool) -> Score:
     """The generalised score test (Boos, 1992), which trusts the model for the mean alone."""
     columns = columns * np.sqrt(fitted.working)
     own = np.square(columns) @ fitted.frequency
@@ -105,7 +105,7 @@ def _robust_score(fitted: Fitted, name: str, columns: Floats, units: Members | b
     return Score(name, max(float(value), 0.0), len(scores), True)
 
 
-def link_score(fitted: Fitted, robust: Members | bool = False) -> Score:
+def link_score(fitted: FittedRows, robust: Members | bool = False) -> Score:
     """Pregibon's test: whether η² adds to the model. For counts, η is the log rate."""
     fitted.require_freedom("The link test")
     eta, offset, root, centre = fitted.eta, fitted.offset, np.sqrt(fitted.working), 0.0
@@ -127,7 +127,7 @@ def link_score(fitted: Fitted, robust: Members | bool = False) -> Score:
     return score
 
 
-def exposure_score(fitted: Fitted, robust: Members | bool = False) -> Score:
+def exposure_score(fitted: FittedRows, robust: Members | bool = False) -> Score:
     """Whether counts are in proportion to their exposure: the test for adding the offset."""
     what = "The test of the exposure"
     fitted.require_freedom(what)
@@ -142,7 +142,9 @@ def exposure_score(fitted: Fitted, robust: Members | bool = False) -> Score:
     return score
 
 
-def linearity_scores(fitted: Fitted, schema: Schema, robust: Members | bool = False) -> list[Score]:
+def linearity_scores(
+    fitted: FittedRows, schema: Schema, robust: Members | bool = False
+) -> list[Score]:
     """For each term that is one numeric column, whether a spline in it adds to the model."""
     fitted.require_freedom("The linearity test")
     entries = Entries.of(fitted.problem.coordinates.encoded.to_stored)
@@ -161,7 +163,7 @@ def linearity_scores(fitted: Fitted, schema: Schema, robust: Members | bool = Fa
     def knots_at(place: int) -> Floats | None:
         return _knots(Sample(values_at(place), counts, are_exposures))
 
-    found = zip(places, in_threads(knots_at, list(places.values())), strict=True)
+    found = zip(places, thread_map(knots_at, list(places.values())), strict=True)
     knots = {label: values for label, values in found if values is not None}
     if not knots:
         raise NotApplicableError(
@@ -180,7 +182,7 @@ def linearity_scores(fitted: Fitted, schema: Schema, robust: Members | bool = Fa
     return _scores(fitted, list(knots), splines)
 
 
-def _sizes(fitted: Fitted) -> tuple[Floats | None, bool]:
+def _sizes(fitted: FittedRows) -> tuple[Floats | None, bool]:
     """What each row counts for in placing knots, so that pooling rows moves none.
 
     That is its trials, its exposure (and then the flag is set) or its frequency.
@@ -214,7 +216,7 @@ def _bends(x: Floats, knots: Floats) -> Floats:
     return cubes[:2] - rest / (1 - b) * cubes[2] + 3 * rest * (rest - (1 - b)) * beyond
 
 
-def variance_trend(fitted: Fitted) -> Test:
+def variance_trend(fitted: FittedRows) -> Test:
     """Whether squared Pearson residuals rise or fall with the mean, as in Koenker's test."""
     what = "The test of the variance function"
     fitted.require_freedom(what)

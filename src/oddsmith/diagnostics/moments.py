@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from oddsmith.arrays import Floats
-from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, Test
+from oddsmith.diagnostics.fitted_rows import FittedRows, NotApplicableError, Test
 from oddsmith.errors import Advice
 from oddsmith.families import Binomial, NegativeBinomial
 
@@ -47,7 +47,7 @@ class _Sum(NamedTuple):
         return self.excess / math.sqrt(self.variance)
 
 
-def shape_of(fitted: Fitted) -> Shape:
+def shape_of(fitted: FittedRows) -> Shape:
     """All three families have a variance of the form μ + aμ², which fixes every moment."""
     family, mu = fitted.problem.family, fitted.mu
     a = -1.0 if isinstance(family, Binomial) else 0.0
@@ -59,7 +59,7 @@ def shape_of(fitted: Fitted) -> Shape:
     return Shape(np.clip(np.nan_to_num(skew), -1e30, 1e30), a / fitted.weights)
 
 
-def counts_are_large(fitted: Fitted) -> bool:
+def counts_are_large(fitted: FittedRows) -> bool:
     """Cochran's rule: no expected count under 1, and at most a fifth of them under 5."""
     expected, frequency = [fitted.weights * fitted.mu], fitted.frequency
     if isinstance(fitted.problem.family, Binomial):
@@ -73,7 +73,7 @@ def meets_cochran(expected: Floats, frequency: Floats | None = None) -> bool:
     return bool(expected.min() >= 1 - 1e-9 and small <= 0.2 + 1e-9)
 
 
-def _squares(fitted: Fitted, size: Floats | float, with_linear: bool) -> _Quantity:
+def _squares(fitted: FittedRows, size: Floats | float, with_linear: bool) -> _Quantity:
     """`size` times r² − 1, or times the part q of that which is uncorrelated with r."""
     (skew, bow), r = shape_of(fitted), fitted.pearson
     qq = 2 * (1 + bow)
@@ -89,7 +89,7 @@ def _squares(fitted: Fitted, size: Floats | float, with_linear: bool) -> _Quanti
     )
 
 
-def _summed(fitted: Fitted, quantity: _Quantity, what: str) -> _Sum:
+def _summed(fitted: FittedRows, quantity: _Quantity, what: str) -> _Sum:
     """Take out the part of t that the fit forces to sum to zero, and add up the rest."""
     (t, tr, tt, trr, ttr, ttt), (skew, bow), h = quantity, shape_of(fitted), fitted.leverage
     forced = fitted.projection(tr) if tr.any() else tr
@@ -115,14 +115,14 @@ def _upper_tail(z: float, skewness: float) -> float:
     return max(normal, float(special.gammaincc(shape, shape + z * math.sqrt(shape))))
 
 
-def osius_rojek(patterns: Fitted) -> Test:
+def osius_rojek(patterns: FittedRows) -> Test:
     """Pearson's statistic over many patterns, standardised by its own mean and variance."""
     total = _summed(patterns, _squares(patterns, 1.0, True), "The Osius–Rojek test")
     p_value = 2 * _upper_tail(abs(total.z), math.copysign(1, total.z) * total.skewness)
     return Test("Osius-Rojek", total.z, math.nan, p_value, "normal")
 
 
-def _require_spread(fitted: Fitted, what: str) -> None:
+def _require_spread(fitted: FittedRows, what: str) -> None:
     fitted.require_counts(what)
     fitted.require_freedom(what)
     if fitted.is_binary:
@@ -132,7 +132,7 @@ def _require_spread(fitted: Fitted, what: str) -> None:
         )
 
 
-def overdispersion(fitted: Fitted) -> Test:
+def overdispersion(fitted: FittedRows) -> Test:
     """Pearson's χ² where counts are large, and otherwise Dean's or Tarone's score test."""
     what, family = "The overdispersion test", fitted.problem.family
     _require_spread(fitted, what)
@@ -153,7 +153,7 @@ def overdispersion(fitted: Fitted) -> Test:
     return Test("overdispersion", total.z, math.nan, p_value, "score", pearson / df)
 
 
-def excess_zeros(fitted: Fitted) -> tuple[Test, float, float]:
+def excess_zeros(fitted: FittedRows) -> tuple[Test, float, float]:
     """The number of zeros against the number expected; and those two numbers."""
     what, problem = "The test for excess zeros", fitted.problem
     _require_spread(fitted, what)
@@ -191,7 +191,7 @@ def excess_zeros(fitted: Fitted) -> tuple[Test, float, float]:
     return test, observed, expected
 
 
-def _net_of_theta(fitted: Fitted, total: _Sum, chance: Floats, theta: float) -> _Sum:
+def _net_of_theta(fitted: FittedRows, total: _Sum, chance: Floats, theta: float) -> _Sum:
     """Allow for θ having been fitted too, which takes up much of any excess."""
     from scipy.interpolate import CubicSpline
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.special import stdtr
 
-from oddsmith.diagnostics.fitted import NotApplicableError, Test
+from oddsmith.diagnostics.fitted_rows import NotApplicableError, Test
 from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.families import Gamma, Gaussian, InverseGaussian
 from oddsmith.families.distributions import distribution_of

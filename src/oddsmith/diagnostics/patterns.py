@@ -6,13 +6,13 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.diagnostics.fitted import Fitted
+from oddsmith.diagnostics.fitted_rows import FittedRows
 from oddsmith.families import Poisson
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def pooled(fitted: Fitted) -> Fitted:
+def pooled(fitted: FittedRows) -> FittedRows:
     """The same fit with one row for each pattern. Pooling changes no estimate.
 
     The offset is part of a pattern, except in a Poisson model of rates, where exposures add up.
@@ -46,7 +46,7 @@ def pooled(fitted: Fitted) -> Fitted:
         return Block(kept.design, y[mine], totals[mine], offset)
 
     blocks = Blocks(list(fitted.each(pool)))
-    return Fitted(replace(problem, blocks=blocks), fitted.position, fitted.last_inverse)
+    return FittedRows(replace(problem, blocks=blocks), fitted.position, fitted.last_inverse)
 
 
 def _fingerprints(columns: list[Floats], n_rows: int) -> Integers:

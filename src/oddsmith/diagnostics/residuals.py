@@ -9,11 +9,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import Encoded
-from oddsmith.diagnostics.fitted import Fitted, NotApplicableError, is_whole
+from oddsmith.design.encoding import EncodedDesign
+from oddsmith.diagnostics.fitted_rows import FittedRows, NotApplicableError, is_whole
 from oddsmith.errors import Advice
 from oddsmith.families import Binomial
-from oddsmith.inference.prediction import mean_of, on_fitted_rows
+from oddsmith.prediction.linear_predictor import mean_of, on_fitted_rows
 from oddsmith.solve.solution import Solution
 
 
@@ -21,17 +21,17 @@ from oddsmith.solve.solution import Solution
 class Residuals:
     """Each result has one value for each row used, in their order."""
 
-    encoded: Encoded
+    encoded: EncodedDesign
     solution: Solution
     dispersion: float
 
     @cached_property
-    def fitted(self) -> Fitted:
-        return Fitted.of(self.solution)
+    def fitted(self) -> FittedRows:
+        return FittedRows.of(self.solution)
 
     @cached_property
     def _free(self) -> Mask | None:
-        masks = [m for m in (self.solution.separated, self.solution.pinned) if m is not None]
+        masks = [m for m in (self.solution.separated, self.solution.boundary_rows) if m is not None]
         return ~np.logical_or.reduce(masks) if masks else None
 
     @cached_property
@@ -41,13 +41,13 @@ class Residuals:
     def _by_row(self, values: Floats) -> Floats:
         return values if self.encoded.keys is None else values[self._origins]
 
-    def spread(self, values: Floats, pinned: Floats | float = np.nan) -> Floats:
+    def spread(self, values: Floats, boundary_rows: Floats | float = np.nan) -> Floats:
         """From the solver's rows to all those used. Separated rows are fitted exactly: 0."""
         if self._free is not None:
             values, free = np.zeros((len(self._free), *values.shape[1:])), values
             values[self._free] = free
-            if self.solution.pinned is not None:
-                values[self.solution.pinned] = pinned
+            if self.solution.boundary_rows is not None:
+                values[self.solution.boundary_rows] = boundary_rows
         return self._by_row(values)
 
     @cached_property
@@ -57,16 +57,16 @@ class Residuals:
             return self.fitted.y, self.fitted.mu, self.fitted.weights
         solution, blocks, domain = self.solution, self.encoded.blocks, self.solution.problem.domain
         eta = on_fitted_rows(solution.estimates, self.encoded, domain, solution.separated, None).eta
-        if solution.pinned is not None:
-            ends, held = np.array(domain.ends), eta[solution.pinned]
-            eta[solution.pinned] = ends[np.abs(held[:, None] - ends).argmin(axis=1)]
-        weights = blocks.join(lambda block: block.replicates().each_weight)
+        if solution.boundary_rows is not None:
+            ends, held = np.array(domain.ends), eta[solution.boundary_rows]
+            eta[solution.boundary_rows] = ends[np.abs(held[:, None] - ends).argmin(axis=1)]
+        weights = blocks.join(lambda block: block.weighted_responses().each_weight)
         return blocks.join(lambda b: b.y), mean_of(eta, solution.problem.link, domain), weights
 
     def _at_pinned(self, deviance: bool) -> Floats | float:
-        if self.solution.pinned is None:
+        if self.solution.boundary_rows is None:
             return 0.0
-        y, mu, weights = (values[self.solution.pinned] for values in self._all)
+        y, mu, weights = (values[self.solution.boundary_rows] for values in self._all)
         family = self.solution.problem.family
         squares = family.deviance(y, mu) if deviance else np.square(y - mu) / family.variance(mu)
         return np.where(y == mu, 0.0, np.sign(y - mu) * np.sqrt(weights * squares))
@@ -121,7 +121,7 @@ class Residuals:
         """Dunn and Smyth's residuals, worked out from whichever tail is the smaller."""
         from scipy.special import ndtri
 
-        from oddsmith.families.distributions import Counts, distribution_of
+        from oddsmith.families.distributions import CountDistribution, distribution_of
 
         (y, mu, weights), family = self._all, self.solution.problem.family
         law = distribution_of(family, mu, self.dispersion, weights)
@@ -133,7 +133,7 @@ class Residuals:
                     kind="standardized",
                 )
             )
-        if isinstance(law, Counts):
+        if isinstance(law, CountDistribution):
             counts = y / law.scale
             if not is_whole(counts) or (isinstance(family, Binomial) and not is_whole(weights)):
                 raise NotApplicableError(

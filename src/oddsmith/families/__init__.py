@@ -1,6 +1,6 @@
 """Distributions and links as functions of the linear predictor. Nothing here knows a design."""
 
-from oddsmith.families.base import Family, Point
+from oddsmith.families.base import Family, PointwiseLikelihood
 from oddsmith.families.binomial import Binomial, QuasiBinomial
 from oddsmith.families.links import LINKS, Link
 from oddsmith.families.negative_binomial import NegativeBinomial
@@ -17,7 +17,7 @@ __all__ = [
     "InverseGaussian",
     "Link",
     "NegativeBinomial",
-    "Point",
+    "PointwiseLikelihood",
     "Poisson",
     "QuasiBinomial",
     "QuasiPoisson",

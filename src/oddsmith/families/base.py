@@ -14,7 +14,7 @@ from oddsmith.arrays import Floats, Mask
 from oddsmith.families.links import INF, Link
 
 # Applies a function to each block of responses, and gives the results.
-EachBlock = Callable[[Callable[["Replicates"], Any]], Iterable[Any]]
+EachBlock = Callable[[Callable[["WeightedResponses"], Any]], Iterable[Any]]
 
 
 class Likelihood(NamedTuple):
@@ -69,9 +69,9 @@ class Family(ABC):
         low, high = self.means
         return f"{low:g} or more" if high == INF else f"between {low:g} and {high:g}"
 
-    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+    def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
         """Rows at given values of the linear predictor."""
-        return Point(self, link, y, eta)
+        return PointwiseLikelihood(self, link, y, eta)
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         """Means near the responses but off the ends of their range, to start from."""
@@ -85,11 +85,11 @@ class Family(ABC):
         saturated = sum(each(lambda rows: self.saturated_loglik(rows, dispersion)))
         return Likelihood(saturated - deviance / (2 * dispersion), dispersion)
 
-    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+    def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         """The log-likelihood with μ = y. That of a fit is less by deviance / (2 dispersion)."""
         return float(np.sum(rows.weights * self.log_density(rows.y, rows.y, dispersion)))
 
-    def sample_size(self, rows: Replicates) -> float:
+    def sample_size(self, rows: WeightedResponses) -> float:
         """What the deviance is divided by for the dispersion inside the log-likelihood."""
         return float(np.sum(np.broadcast_to(rows.weights, rows.y.shape)))
 
@@ -111,7 +111,7 @@ class Family(ABC):
 
 
 @dataclass(frozen=True)
-class Replicates:
+class WeightedResponses:
     """Responses with the weights that a likelihood tells apart."""
 
     y: Floats
@@ -131,7 +131,7 @@ class Replicates:
         return np.broadcast_to(self.weights / self.frequency, self.y.shape)
 
 
-class Point:
+class PointwiseLikelihood:
     """Rows at given η, at weight 1: the deviance, and the log-likelihood's derivatives in η."""
 
     def __init__(self, family: Family, link: Link, y: Floats, eta: Floats) -> None:

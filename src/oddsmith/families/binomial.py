@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.families.base import Family, Point, Replicates
+from oddsmith.families.base import Family, PointwiseLikelihood, WeightedResponses
 from oddsmith.families.links import LINKS, Link, Logit
 from oddsmith.families.special import log_ratio_loss, stirling_remainder
 
@@ -25,14 +25,14 @@ class Binomial(Family):
     def deviance(self, y: Floats, mu: Floats) -> Floats:
         return _deviance(y, *LINKS["identity"].log_tails(mu))
 
-    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+    def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
         return (_LogitPoint if type(link) is Logit else _BinomialPoint)(link, y, eta)
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         size = np.clip(weights, 1, 1e6)
         return (size * y + 0.5) / (size + 1)
 
-    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+    def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         if _is_binary(rows.y):
             return 0.0
         # As in R, the prior weights of proportions are their numbers of trials.
@@ -52,7 +52,7 @@ class QuasiBinomial(Binomial):
     estimates_dispersion = True
     counts = False
 
-    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+    def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         return math.nan
 
 
@@ -69,7 +69,7 @@ def _deviance(y: Floats, log_mu: Floats, log_rest: Floats) -> Floats:
     return 2 * np.where((y == 0) | (y == 1), -ends, successes + failures)
 
 
-class _BinomialPoint(Point):
+class _BinomialPoint(PointwiseLikelihood):
     def __init__(self, link: Link, y: Floats, eta: Floats) -> None:
         self.link, self.y, self.eta = link, y, eta
         self.up, self.down = link.hazards(eta)

@@ -141,7 +141,7 @@ class _CompoundPoisson(Distribution):
         return rng.gamma(rng.poisson(self.jumps) * self.shape, self.jump_scale)
 
 
-class Counts(Distribution):
+class CountDistribution(Distribution):
     """A law whose responses are whole multiples of `scale`."""
 
     has_atoms = True
@@ -170,7 +170,7 @@ class Counts(Distribution):
         return high * self.scale
 
 
-class _Binomial(Counts):
+class _Binomial(CountDistribution):
     def __init__(self, mu: Floats, weights: Floats) -> None:
         super().__init__(mu, 1 / weights)
         self.trials = np.round(weights)
@@ -188,7 +188,7 @@ class _Binomial(Counts):
         return rng.binomial(self.trials.astype(np.int64), self.mu) / self.trials
 
 
-class _Poisson(Counts):
+class _Poisson(CountDistribution):
     def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
         mean = self.mu / self.scale
         return special.pdtr(count, mean), special.pdtrc(count, mean)
@@ -197,7 +197,7 @@ class _Poisson(Counts):
         return rng.poisson(self.mu / self.scale) * self.scale
 
 
-class _NegativeBinomial(Counts):
+class _NegativeBinomial(CountDistribution):
     def __init__(self, mu: Floats, scale: Floats, theta: float) -> None:
         super().__init__(mu, scale)
         self.theta = theta

@@ -41,7 +41,7 @@ class Domain:
         ends = zip(self.ends, self.means, for_all, strict=True)
         return [end for end in ends if math.isfinite(end[0])]
 
-    def escape(self, y: Floats) -> Floats:
+    def recession_sign(self, y: Floats) -> Floats:
         """+1 or -1 for the rows that are fitted perfectly as η goes to +∞ or -∞, and else 0."""
         signs = np.zeros(len(y))
         for end, mean in zip(self.ends, self.means, strict=True):

@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
-from oddsmith.families.base import Family, Point, Replicates, is_finite_number
+from oddsmith.families.base import Family, PointwiseLikelihood, WeightedResponses, is_finite_number
 from oddsmith.families.links import INF, Link, Log
 from oddsmith.families.power import Poisson
 from oddsmith.families.special import digamma_gap, ratio_loss, stirling_remainder
@@ -53,7 +53,7 @@ class NegativeBinomial(Family):
         positive = y * ratio_loss(shrink * mu / y) + theta * ratio_loss(shrink)
         return 2 * np.where(y > 0, positive, theta * np.log1p(mu / theta))
 
-    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+    def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
         if self.theta == INF:
             return _POISSON.at(link, y, eta)
         return _LogPoint(self, y, eta) if type(link) is Log else super().at(link, y, eta)
@@ -61,7 +61,7 @@ class NegativeBinomial(Family):
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         return _POISSON.first_guess(y, weights, mean)
 
-    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+    def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         y, theta = rows.y, self.theta
         log_probability = -stirling_remainder(y)
         if theta < INF:
@@ -88,7 +88,7 @@ class NegativeBinomial(Family):
         return {"theta": self.theta}
 
 
-class _LogPoint(Point):
+class _LogPoint(PointwiseLikelihood):
     family: NegativeBinomial
 
     def __init__(self, family: NegativeBinomial, y: Floats, eta: Floats) -> None:

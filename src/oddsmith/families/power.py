@@ -11,8 +11,8 @@ from oddsmith.families.base import (
     EachBlock,
     Family,
     Likelihood,
-    Point,
-    Replicates,
+    PointwiseLikelihood,
+    WeightedResponses,
     is_finite_number,
 )
 from oddsmith.families.dispersion import Sizes, best_dispersion
@@ -38,11 +38,11 @@ class Gaussian(Family):
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         return y
 
-    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+    def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         precision = rows.each_weight / dispersion
         return float(0.5 * np.sum(rows.frequency * np.log(precision / (2 * np.pi))))
 
-    def sample_size(self, rows: Replicates) -> float:
+    def sample_size(self, rows: WeightedResponses) -> float:
         return float(rows.each_frequency.sum())
 
 
@@ -79,7 +79,7 @@ class _PowerFamily(Family):
     def describe_range(self) -> str:
         return "0 or more" if self.power < 2 else "above 0"
 
-    def at(self, link: Link, y: Floats, eta: Floats) -> Point:
+    def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
         return _LogPoint(self, y, eta) if type(link) is Log else super().at(link, y, eta)
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
@@ -91,7 +91,7 @@ class _PowerFamily(Family):
         if not (deviance > 0 and (1 < power <= 2 or power == 3)):
             return Likelihood(math.nan, deviance / sum(each(self.sample_size)))
 
-        def summarise(rows: Replicates) -> tuple[Sizes, float]:
+        def summarise(rows: WeightedResponses) -> tuple[Sizes, float]:
             # The chance of an exact zero is all in its deviance.
             positive = rows.y > 0 if power < 2 else slice(None)
             log_y, frequency = np.log(rows.y[positive]), rows.each_frequency[positive]
@@ -129,14 +129,14 @@ class Poisson(_PowerFamily):
         if self.estimates_dispersion:
             return super().log_likelihood(each, deviance)
 
-        def of_counts(rows: Replicates) -> float:
+        def of_counts(rows: WeightedResponses) -> float:
             return -float(rows.each_frequency @ stirling_remainder(rows.each_weight * rows.y))
 
         are_rates = sum(each(lambda rows: bool(np.ndim(rows.weights) and np.any(rows.y % 1))))
         saturated = each(of_counts if are_rates else lambda rows: self.saturated_loglik(rows, 1.0))
         return Likelihood(sum(saturated) - deviance / 2, 1.0)
 
-    def saturated_loglik(self, rows: Replicates, dispersion: float) -> float:
+    def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         return -float(np.sum(rows.weights * stirling_remainder(rows.y)))
 
 
@@ -181,7 +181,7 @@ class Tweedie(_PowerFamily):
         return {"power": self.power}
 
 
-class _LogPoint(Point):
+class _LogPoint(PointwiseLikelihood):
     """Under the log link the score is y μ^(1−p) − μ^(2−p), with no quotient to underflow."""
 
     family: _PowerFamily

@@ -7,10 +7,10 @@ import numpy as np
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.families.base import Family
 from oddsmith.families.binomial import Binomial, QuasiBinomial
-from oddsmith.families.categories import CATEGORY_FAMILIES
 from oddsmith.families.links import LINKS, Link
 from oddsmith.families.negative_binomial import NegativeBinomial
 from oddsmith.families.power import Gamma, Gaussian, InverseGaussian, Poisson, QuasiPoisson, Tweedie
+from oddsmith.models.categories.families import CATEGORY_FAMILIES
 
 FAMILIES: dict[str, type[Family]] = {
     "binomial": Binomial,
@@ -66,7 +66,7 @@ def resolve_link(link: str | Link | type[Link] | None, family: Family) -> Link:
 
 def is_built_in(part: Family | Link) -> bool:
     """Whether the name alone identifies this family or link."""
-    return type(part).__module__.startswith(f"{__package__}.")
+    return type(part).__module__.startswith("oddsmith.")
 
 
 def _plain(name: object) -> object:

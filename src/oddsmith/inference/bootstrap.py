@@ -10,15 +10,15 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Blocks
-from oddsmith.design.training import Training
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import ConvergenceError
+from oddsmith.execution import spread
 from oddsmith.solve.batch import Batch, batch_spans, suits_batches
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.replicates import fit_replicates
 from oddsmith.solve.solution import Solution
-from oddsmith.streams import spread
 
 # Up to this many observations are drawn one by one, so that a frequency gives the very same
 # resamples as repeated rows. Beyond it they are drawn by the row, with the same distribution.
@@ -26,7 +26,7 @@ _ONE_BY_ONE = 100_000
 
 
 def resampled_coefficients(
-    training: Training,
+    training: TrainingData,
     solution: Solution,
     firth: bool,
     columns: Integers,
@@ -70,7 +70,7 @@ def resampled_coefficients(
     if start is None or not suits_batches(problem):
         return collected(spread(lambda index: replicate(index)[None], range(replicates)))
     base, block = Batch.of(problem), encoded.blocks.merged()
-    once: Floats = block.weigh(np.ones(len(block))) / block.replicates().frequency
+    once: Floats = block.weigh(np.ones(len(block))) / block.weighted_responses().frequency
 
     def together(span: slice) -> Floats:
         indices = range(replicates)[span]
@@ -99,17 +99,21 @@ def tail_count(replicates: int, level: float) -> int:
     return math.floor((replicates + 1) * (1 - level) / 2 + 1e-9)
 
 
-def _prior_correction(training: Training) -> Callable[[Integers | Floats], Floats | float]:
+def _prior_correction(training: TrainingData) -> Callable[[Integers | Floats], Floats | float]:
     """What a resample's own numbers of cases and controls take from a case-control intercept."""
-    if (sample := training.recipe.case_control) is None:
+    if (sample := training.spec.case_control) is None:
         return lambda _: 0.0
     blocks = training.encoded.blocks
-    cases = blocks.join(lambda block: block.replicates().each_weight * block.y / sample.cases)
-    controls = blocks.join(lambda b: b.replicates().each_weight * (1 - b.y) / sample.controls)
+    cases = blocks.join(
+        lambda block: block.weighted_responses().each_weight * block.y / sample.cases
+    )
+    controls = blocks.join(
+        lambda b: b.weighted_responses().each_weight * (1 - b.y) / sample.controls
+    )
     return lambda counts: np.log(counts @ cases) - np.log(counts @ controls)
 
 
-def _sampler(training: Training) -> Callable[[np.random.Generator], Integers | Floats]:
+def _sampler(training: TrainingData) -> Callable[[np.random.Generator], Integers | Floats]:
     """The function that draws how often each of the blocks' rows occurs in a resample."""
     encoded, clusters, frequency = training.encoded, training.clusters, training.frequency
     n_rows, n = encoded.blocks.n_rows, encoded.blocks.count()

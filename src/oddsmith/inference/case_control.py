@@ -16,8 +16,8 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.design.case_control import CaseControl
-from oddsmith.design.streaming.holding import held
-from oddsmith.design.training import Training
+from oddsmith.design.streaming.loading import held
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
 from oddsmith.families import LINKS
 from oddsmith.inference.cluster_totals import cluster_totals
@@ -25,10 +25,10 @@ from oddsmith.solve.solution import Estimates, Solution
 
 
 def with_known_prevalence(
-    estimates: Estimates, training: Training, solution: Solution, robust: bool
+    estimates: Estimates, training: TrainingData, solution: Solution, robust: bool
 ) -> Estimates:
     """The estimates with the intercept's row of their covariance corrected, if there is need."""
-    sample, encoded = training.recipe.case_control, training.encoded
+    sample, encoded = training.spec.case_control, training.encoded
     if sample is None or solution.inverse is None:
         return estimates
     root, size = estimates.root, len(estimates.finite)
@@ -59,7 +59,7 @@ def with_known_prevalence(
     return replace(estimates, root=root, diagonal=np.zeros(size))
 
 
-def _spread(training: Training, solution: Solution, sample: CaseControl) -> float:
+def _spread(training: TrainingData, solution: Solution, sample: CaseControl) -> float:
     """The variance of the total of the fitted probabilities, over independent rows or clusters."""
     encoded, clusters = training.encoded, training.clusters
     coef = encoded.to_stored @ (encoded.shift(+1) @ solution.estimates.finite)
@@ -73,7 +73,7 @@ def _spread(training: Training, solution: Solution, sample: CaseControl) -> floa
         def squares(block: Block, gaps: Floats) -> tuple[float]:
             # A row with several trials is so many people, whose number the covariates decide.
             is_single = block.y * (1 - block.y) == 0
-            each = block.replicates().each_weight
+            each = block.weighted_responses().each_weight
             each = np.where(is_single, each, 1) if block.trials is None else each / block.trials
             return (block.total(each * gaps**2),)
 
@@ -94,6 +94,6 @@ def _spread(training: Training, solution: Solution, sample: CaseControl) -> floa
     each = blocks.join(gaps)
     if separated is not None:
         each = np.where(separated, blocks.join(lambda block: block.y) - share, each)
-    each = encoded.by_row(each * blocks.join(lambda block: block.replicates().each_weight))
+    each = encoded.by_row(each * blocks.join(lambda block: block.weighted_responses().each_weight))
     repeats = 1 if training.frequency is None else training.frequency
     return float(np.square(np.bincount(clusters.codes, each * repeats)).sum())

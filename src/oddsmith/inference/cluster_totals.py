@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.errors import Advice, OddsmithError
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
 
 _END = 2**64
 _MOST_PASSES = 200
@@ -26,7 +26,7 @@ def cluster_totals(
     blocks: Blocks,
     totals: Callable[[Block, Matrix], Floats],
     width: int,
-    budget: Budget,
+    budget: MemoryBudget,
     keys: Callable[[Block], Any] = lambda block: block.cluster,
 ) -> Iterator[Floats]:
     """Tables with a row for each cluster, which between them have every cluster once.

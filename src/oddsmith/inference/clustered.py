@@ -10,12 +10,12 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters, require_several
-from oddsmith.design.training import Training
+from oddsmith.design.training import TrainingData
+from oddsmith.execution import MemoryBudget
+from oddsmith.execution.threads import thread_map
 from oddsmith.inference.cluster_totals import cluster_totals
-from oddsmith.parallel import in_threads
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.solution import Solution
-from oddsmith.streams import Budget
 
 # A leverage this close to 1 is 1: the residual is zero whatever the response.
 EXACT = 1e-8
@@ -37,7 +37,7 @@ def one_observation(solution: Solution) -> Callable[[Block], tuple[Floats, Float
     return of_block
 
 
-def count_clusters(training: Training, clusters: Clusters | None) -> int:
+def count_clusters(training: TrainingData, clusters: Clusters | None) -> int:
     """The number of clusters, with those whose rows are all separated."""
     if clusters is None or training.streamed is None:
         return clusters.count if clusters else 0
@@ -73,10 +73,10 @@ class Members(NamedTuple):
     repeats: Floats | float
 
 
-def members_of(training: Training, solution: Solution, clusters: Clusters) -> Members:
+def members_of(training: TrainingData, solution: Solution, clusters: Clusters) -> Members:
     """Those of the data's rows that are neither separated nor pinned."""
     encoded, cluster, repeats = training.encoded, clusters.codes, training.frequency
-    gone = [rows for rows in (solution.separated, solution.pinned) if rows is not None]
+    gone = [rows for rows in (solution.separated, solution.boundary_rows) if rows is not None]
     if encoded.keys is None and not gone:
         return Members(cluster, slice(None), 1.0 if repeats is None else repeats)
     left = ~np.logical_or.reduce([np.zeros(encoded.blocks.n_rows, bool), *gone])
@@ -85,7 +85,7 @@ def members_of(training: Training, solution: Solution, clusters: Clusters) -> Me
     return Members(cluster[used], row, 1.0 if repeats is None else repeats[used])
 
 
-def of_clusters(solution: Solution, training: Training, clusters: Clusters) -> Floats:
+def of_clusters(solution: Solution, training: TrainingData, clusters: Clusters) -> Floats:
     """The sum of squares and products of the clusters' total scores."""
     problem, observe, count = solution.problem, one_observation(solution), clusters.count
     cluster, row, repeats = members_of(training, solution, clusters)
@@ -107,7 +107,7 @@ def of_clusters(solution: Solution, training: Training, clusters: Clusters) -> F
             cluster * n_slots + column("codes", index), entry(index), count * n_slots
         )
 
-    apply = in_threads if len(designs) > 1 else map
+    apply = thread_map if len(designs) > 1 else map
     totals = np.array(list(apply(dense_total, range(problem.blocks.n_dense)))).reshape(-1, count)
     n_coded, stored = len(designs[0].codes), problem.coordinates.stored
     if count * n_slots <= 4 * len(score):
@@ -129,7 +129,7 @@ def of_clusters(solution: Solution, training: Training, clusters: Clusters) -> F
 
 
 def of_adjusted_clusters(
-    solution: Solution, inverse: Inverse, training: Training, clusters: Clusters, power: float
+    solution: Solution, inverse: Inverse, training: TrainingData, clusters: Clusters, power: float
 ) -> Floats:
     """Like `of_clusters`, with each cluster's Pearson residuals times (I − H)^-power."""
     problem = solution.problem
@@ -161,19 +161,19 @@ def of_adjusted_clusters(
         return totals[:, 0].T @ totals[:, 0]
 
     batches = list(_equal_clusters(cluster, max(1, _VALUES_AT_ONCE // size)))
-    apply = in_threads if len(row) * size > _VALUES_AT_ONCE else map
+    apply = thread_map if len(row) * size > _VALUES_AT_ONCE else map
     return lower @ sum(apply(products, batches), np.zeros((size, size))) @ lower.T
 
 
 def of_streamed_clusters(
-    solution: Solution, inverse: Inverse, power: float, budget: Budget
+    solution: Solution, inverse: Inverse, power: float, budget: MemoryBudget
 ) -> tuple[Floats, ClusterSizes]:
     """Like the two above, for clusters whose rows are never together, and their sizes."""
     observe, (lower, whiten) = one_observation(solution), _whitening(solution, inverse)
     size = len(lower)
 
     def totals(block: Block, members: Matrix) -> Floats:
-        repeats = block.replicates().frequency
+        repeats = block.weighted_responses().frequency
         (score, weights), z = observe(block), block.design.times(whiten)
         factors = [score, *(weights * z.T if power else ())]
         parts = [members @ (z * (repeats * factor)[:, None]) for factor in factors]

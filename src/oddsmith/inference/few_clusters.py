@@ -13,14 +13,14 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Block, add_parts
-from oddsmith.design.categories.margins import Margins
 from oddsmith.design.clusters import Clusters
-from oddsmith.design.training import Training
-from oddsmith.families.categories import Coupling
+from oddsmith.design.training import TrainingData
+from oddsmith.execution.threads import thread_map
 from oddsmith.inference.clustered import EXACT, members_of, one_observation
 from oddsmith.inference.degrees_of_freedom import Satterthwaite, orthogonal_roots
-from oddsmith.parallel import in_threads
-from oddsmith.solve.categories import CategoryProblem
+from oddsmith.models.categories.families import Coupling
+from oddsmith.models.categories.margins import Margins
+from oddsmith.models.categories.problem import CategoryProblem
 from oddsmith.solve.solution import Solution
 
 
@@ -32,7 +32,7 @@ class Adjusted(NamedTuple):
 
 
 def adjusted_covariance(
-    training: Training, solution: Solution, clusters: Clusters, count: int, power: float
+    training: TrainingData, solution: Solution, clusters: Clusters, count: int, power: float
 ) -> Adjusted:
     """The sandwich with each cluster's Pearson residuals times (I − H)^-power."""
     coordinates, found = solution.problem.coordinates, _cluster_sums(training, solution, clusters)
@@ -61,7 +61,7 @@ class _Sums(dict[int, Any]):
         return self
 
 
-def _cluster_sums(training: Training, solution: Solution, clusters: Clusters) -> _Sums:
+def _cluster_sums(training: TrainingData, solution: Solution, clusters: Clusters) -> _Sums:
     problem = solution.problem
     is_categorical = isinstance(problem, CategoryProblem)
     summing = (_of_categories if is_categorical else _of_one_predictor)(solution)
@@ -80,13 +80,13 @@ def _cluster_sums(training: Training, solution: Solution, clusters: Clusters) ->
 
     def streamed(block: Block) -> tuple[_Sums]:
         rows = observations(block)
-        repeats = np.broadcast_to(rows.replicates().frequency, len(rows))
+        repeats = np.broadcast_to(rows.weighted_responses().frequency, len(rows))
         return (by_cluster(block, rows.cluster, np.arange(len(rows)), repeats),)
 
     if training.streamed is not None:
         return problem.blocks.sum(streamed)[0]
     if is_categorical:
-        from oddsmith.inference.categories.scores import by_observation
+        from oddsmith.models.categories.scores import by_observation
 
         solution = by_observation(solution)
     blocks = list(problem.blocks.each(lambda block: block))
@@ -100,7 +100,7 @@ def _cluster_sums(training: Training, solution: Solution, clusters: Clusters) ->
         own = members[index]
         return by_cluster(blocks[index], cluster[own], rows[own] - starts[index], each[own])
 
-    return reduce(iadd, in_threads(held, range(len(blocks))))
+    return reduce(iadd, thread_map(held, range(len(blocks))))
 
 
 # For a block, the function that gives the score and information of some of its rows' repeats.
@@ -128,7 +128,7 @@ def _of_categories(solution: Solution) -> _Summing:
 
     def summing(block: Block) -> Any:
         design = cast(Margins, block.design)
-        likelihood, weights = problem.at(design, coef), design.rows.replicates().each_weight
+        likelihood, weights = problem.at(design, coef), design.rows.weighted_responses().each_weight
         diagonal, in_front = likelihood.diagonal(), [design.unflatten(c) for c in design.dense]
 
         def sums(rows: Integers, repeats: Floats) -> tuple[Floats, Any]:

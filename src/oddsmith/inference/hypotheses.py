@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
+from oddsmith.core.parameters import Parameters
 from oddsmith.design.matrices import as_array, clean_product, without_residue
-from oddsmith.design.parameters import Parameters
 
 _DEPENDENT = 1e-9
 

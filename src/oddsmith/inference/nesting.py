@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import Encoded
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import as_array
 from oddsmith.inference.hypotheses import Hypothesis, left_null_space
 from oddsmith.inference.refits import Refits
@@ -19,7 +19,9 @@ from oddsmith.solve.rank import reduce_rank
 _SPANNED = 1e-9
 
 
-def by_row(encoded: Encoded, values: Callable[[Block], Floats | None], absent: float) -> Floats:
+def by_row(
+    encoded: EncodedDesign, values: Callable[[Block], Floats | None], absent: float
+) -> Floats:
     """A value for each of the data's rows, whether or not identical ones were collapsed."""
 
     def filled(block: Block) -> Floats:
@@ -34,7 +36,7 @@ class Span:
 
     def __init__(self, refits: Refits) -> None:
         self._encoded, self._null = refits.encoded, refits.solution.estimates.null
-        size = len(self._encoded.reach)
+        size = len(self._encoded.column_scale)
         whole = refits.problem(Hypothesis.without([], size))
         reduced = reduce_rank(whole, np.zeros(size)).problem
         self._blocks, self._coordinates = reduced.blocks, reduced.coordinates
@@ -43,9 +45,9 @@ class Span:
         self._inverse = Inverse(self._coordinates.information(gram))
         self._offset = by_row(self._encoded, lambda block: block.offset, 0.0)
 
-    def contains(self, other: Encoded) -> bool:
+    def contains(self, other: EncodedDesign) -> bool:
         """Whether it can give all that another model can. One random mixture stands for all."""
-        sizes = np.where(other.reach > 0, other.reach, np.inf)
+        sizes = np.where(other.column_scale > 0, other.column_scale, np.inf)
         mixture = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
         probe, offset = _column(other, mixture), by_row(other, lambda block: block.offset, 0.0)
         size = np.abs([offset, self._offset]).max()
@@ -53,11 +55,11 @@ class Span:
             not size or self._express(offset - self._offset)[1] <= _SPANNED * size
         )
 
-    def restriction(self, other: Encoded) -> Hypothesis:
+    def restriction(self, other: EncodedDesign) -> Hypothesis:
         """The hypothesis on this model's coefficients that leaves a model that it contains."""
         encoded = self._encoded
-        found = (self._express(_column(other, unit))[0] for unit in np.eye(len(other.reach)))
-        sizes = np.where(encoded.reach > 0, encoded.reach, 1.0)
+        found = (self._express(_column(other, unit))[0] for unit in np.eye(len(other.column_scale)))
+        sizes = np.where(encoded.column_scale > 0, encoded.column_scale, 1.0)
         free = np.column_stack([*found, encoded.shift(+1) @ self._null]) * sizes[:, None]
         lengths = np.linalg.norm(free, axis=0)
         rows = left_null_space(free[:, lengths > 0] / lengths[lengths > 0]) * sizes
@@ -80,6 +82,6 @@ class Span:
         return coordinates.centred @ position, float(np.abs(fitted[self._rows] - values).max())
 
 
-def _column(encoded: Encoded, centred: Floats) -> Floats:
+def _column(encoded: EncodedDesign, centred: Floats) -> Floats:
     stored = encoded.to_stored @ centred
     return by_row(encoded, lambda block: block.design.times(stored), 0.0)

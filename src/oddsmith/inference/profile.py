@@ -10,8 +10,8 @@ from oddsmith.design.matrices import as_array
 from oddsmith.errors import ConvergenceError
 from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.refits import TOLERANCE, Refits
+from oddsmith.solve.constrained import furthest
 from oddsmith.solve.linear_programs import furthest_point
-from oddsmith.solve.nearby import furthest
 
 # A profile that is still below the cut-off after this many growing strides has levelled off.
 _MOST_STRIDES = 24
@@ -103,10 +103,10 @@ class Profile:
 
 def _edge(refits: Refits, column: int, side: int) -> float:
     """The furthest that a coefficient can go with every row's mean still a possible one."""
-    size, unit = len(refits.encoded.reach), refits.solution.problem.unit
+    size, unit = len(refits.encoded.column_scale), refits.solution.problem.unit
     problem = refits.problem(Hypothesis.without(refits.solution.estimates.aliased, size))
     coordinates, block = problem.coordinates, problem.blocks.merged()
-    scales = unit / coordinates.reach
+    scales = unit / coordinates.column_scale
     row = as_array((refits.encoded.shift(-1) @ coordinates.centred)[[column]])[0] * scales
     offset = block.eta(coordinates.to_stored(np.zeros(len(scales))))
     low, high = ((end - offset) / unit for end in problem.domain.ends)

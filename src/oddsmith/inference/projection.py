@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.blocks import Blocks
-from oddsmith.design.encoding import Encoded
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.families import LINKS, Gaussian
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
@@ -14,7 +14,7 @@ from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
 
-def project(encoded: Encoded, eta: Floats, columns: Integers | None = None) -> Solution:
+def project(encoded: EncodedDesign, eta: Floats, columns: Integers | None = None) -> Solution:
     """The least-squares fit to η, given for the blocks' rows, with their weights and offset."""
     old = list(encoded.blocks.each(lambda block: block))
     parts = np.split(eta, np.cumsum([len(block) for block in old])[:-1])

@@ -8,16 +8,21 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
-from oddsmith.design.encoding import Encoded
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.errors import Advice, ConvergenceError, InfeasibleError
 from oddsmith.inference.hypotheses import Aliasing, Hypothesis
+from oddsmith.solve.constrained import (
+    Optimum,
+    constrained_optimum,
+    restarted_optimum,
+    staged_optimum,
+)
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
-from oddsmith.solve.firth import Penalised
+from oddsmith.solve.firth import FirthObjective
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.nearby import Optimum, constrained_optimum, restarted_optimum, staged_optimum
-from oddsmith.solve.newton import Detail, Objective, Outcome, Stop
-from oddsmith.solve.peaks import has_few_rows, is_rugged, other_starts
+from oddsmith.solve.multistart import has_few_rows, may_be_multimodal, other_starts
+from oddsmith.solve.newton import Detail, NewtonResult, Objective, Stop
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
 from oddsmith.solve.solution import Solution
@@ -44,12 +49,12 @@ class Refits:
     """Restrictions of one fit. A negative binomial's θ stays at its estimate, as in R."""
 
     def __init__(
-        self, encoded: Encoded, solution: Solution, firth: bool, dispersion: float
+        self, encoded: EncodedDesign, solution: Solution, firth: bool, dispersion: float
     ) -> None:
         self.encoded, self.solution = encoded, solution
         self.firth, self.dispersion = firth, dispersion
         self.aliasing = Aliasing(solution.estimates.null, encoded.magnitude)
-        self.objective: Objective = Penalised(solution.problem) if firth else solution.problem
+        self.objective: Objective = FirthObjective(solution.problem) if firth else solution.problem
 
     @cached_property
     def deviance(self) -> float:
@@ -63,7 +68,7 @@ class Refits:
     def optimum(self) -> Optimum | None:
         """The fit as a place to start from, unless it is on a boundary or wholly separated."""
         solution = self.solution
-        if solution.inverse is None or solution.pinned is not None:
+        if solution.inverse is None or solution.boundary_rows is not None:
             return None
         return Optimum(solution.position, self.deviance, solution.inverse)
 
@@ -128,7 +133,7 @@ class Refits:
 
     @cached_property
     def _is_rugged(self) -> bool:
-        return self.firth or is_rugged(self.solution.problem)
+        return self.firth or may_be_multimodal(self.solution.problem)
 
     def _moves(self, hypothesis: Hypothesis) -> tuple[Objective, Optimum, Floats, Floats] | None:
         """What `solve.nearby` needs to reach a hypothesis from the fit, where it can."""
@@ -137,7 +142,7 @@ class Refits:
             return None
         hypothesis = self.aliasing.testable(hypothesis)
         # While the ways to infinity all stay open, the separated rows are still fitted exactly.
-        if hypothesis.feels(estimates.escapes):
+        if hypothesis.feels(estimates.recession_directions):
             return None
         rows, gaps = hypothesis.times(self.solution.to_model), hypothesis.gaps(estimates.finite)
         return self.objective, self.optimum, rows, gaps
@@ -149,7 +154,7 @@ class Refits:
             aliased = self.solution.estimates.aliased
             hypothesis = self.aliasing.testable(hypothesis).holding(aliased)
         zeros, rows, values = hypothesis.zeros, hypothesis.rows, hypothesis.values
-        size = len(encoded.reach)
+        size = len(encoded.column_scale)
         for moved in np.intersect1d(zeros, encoded.intercepts):
             zeros, rows = zeros[zeros != moved], np.vstack([rows, np.eye(1, size, moved)])
             values = np.append(values, 0.0)
@@ -177,7 +182,7 @@ class Refits:
             if inverse.trusted and (attempt or not coordinates.idle.any()):
                 return float(sums.score @ inverse.solve(sums.score))
             if attempt:
-                search.steady(Outcome(Stop.UNSTABLE, search.position, 0, inverse))
+                search.steady(NewtonResult(Stop.UNSTABLE, search.position, 0, inverse))
             else:
                 search.ensure_full_rank()
         return np.nan
@@ -185,4 +190,4 @@ class Refits:
 
 def _refit(solution: Solution, deviance: float) -> Refit:
     centred = solution.problem.coordinates.to_centred(solution.position)
-    return Refit(deviance, centred, solution.separated, solution.pinned is not None)
+    return Refit(deviance, centred, solution.separated, solution.boundary_rows is not None)

@@ -78,7 +78,9 @@ class Tester:
         degrees = self.degrees_of_freedom
         if isinstance(degrees, Satterthwaite) and len(larger):
             # A few clusters cannot estimate the covariance of all that both hypotheses restrict.
-            smaller = _beyond(smaller, larger, degrees.model_root, self.estimates.escapes)
+            smaller = _beyond(
+                smaller, larger, degrees.model_root, self.estimates.recession_directions
+            )
             value = self._wald(smaller)
         else:
             value = self._wald(smaller) - self._wald(larger)
@@ -109,7 +111,11 @@ class Tester:
         if not len(hypothesis):
             return 0.0
         too_many = 0 < self.n_clusters <= len(hypothesis)
-        if too_many or hypothesis.feels(model.escapes) or np.isnan(model.diagonal).any():
+        if (
+            too_many
+            or hypothesis.feels(model.recession_directions)
+            or np.isnan(model.diagonal).any()
+        ):
             return math.nan
         triangle = np.asarray(np.linalg.qr(spread(hypothesis, model).T, "r")).T
         if triangle.shape[1] < len(hypothesis) or not triangle.diagonal().all():
@@ -125,9 +131,11 @@ class Tester:
         return float(np.square(gaps @ axes / sizes).sum())
 
 
-def _beyond(smaller: Hypothesis, larger: Hypothesis, root: Floats, escapes: Floats) -> Hypothesis:
+def _beyond(
+    smaller: Hypothesis, larger: Hypothesis, root: Floats, recession_directions: Floats
+) -> Hypothesis:
     """What the smaller model adds: its equations that are uncorrelated with the larger's."""
-    if smaller.feels(escapes):
+    if smaller.feels(recession_directions):
         return smaller
     axes, triangle = np.linalg.qr(smaller.times(root).T)
     overlap = np.linalg.qr(larger.times(root).T)[0].T @ axes
@@ -140,6 +148,8 @@ def spread(hypothesis: Hypothesis, estimates: Estimates) -> Floats:
     """A root of the covariance of the hypothesis's left sides."""
     used = np.asarray(hypothesis.rows.any(axis=0))
     used[hypothesis.zeros] = True
-    lone = np.flatnonzero(used & (estimates.diagonal != 0))
-    own = np.vstack([hypothesis.zeros[:, None] == lone, hypothesis.rows[:, lone]])
-    return np.hstack([hypothesis.times(estimates.root), own * np.sqrt(estimates.diagonal[lone])])
+    absorbed = np.flatnonzero(used & (estimates.diagonal != 0))
+    own = np.vstack([hypothesis.zeros[:, None] == absorbed, hypothesis.rows[:, absorbed]])
+    return np.hstack(
+        [hypothesis.times(estimates.root), own * np.sqrt(estimates.diagonal[absorbed])]
+    )

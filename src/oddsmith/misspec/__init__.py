@@ -6,7 +6,7 @@
 0.62
 """
 
-from oddsmith.misspec.laws import Normal, Sample, Sampler, StudentT, Uniform
+from oddsmith.misspec.covariates import Normal, Sample, Sampler, StudentT, Uniform
 from oddsmith.misspec.least_false import LeastFalse
 from oddsmith.misspec.simulation import Simulation
 from oddsmith.misspec.skew_normal import ExtendedSkewNormal

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oddsmith.errors import OddsmithError, choose, suggest
-from oddsmith.misspec.laws import Law, Normal, Sample, StudentT, Uniform
+from oddsmith.misspec.covariates import CovariateDistribution, Normal, Sample, StudentT, Uniform
 from oddsmith.misspec.truth import Truth
 
 _LAWS: dict[str, Any] = {"normal": Normal, "t": StudentT, "uniform": Uniform, "sample": Sample}
@@ -59,7 +59,7 @@ def read_description(path: str | os.PathLike[str]) -> Description:
     return Description(truth, sections.get("fit", {}), sections.get("simulation", {}))
 
 
-def _law(entries: dict[str, Any], folder: Path) -> Law:
+def _law(entries: dict[str, Any], folder: Path) -> CovariateDistribution:
     name = entries.pop("law", "sample" if "data" in entries else "normal")
     kind, place = choose("law", name, _LAWS), f"[covariates] with law = {name!r}"
     needed = {"sample": ["data"], "t": ["cov", "df"]}.get(name, ["cov"])

@@ -19,7 +19,7 @@ from scipy.special import expit
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.misspec.closed_form import shrinkage
-from oddsmith.misspec.laws import Elliptical, Parametric
+from oddsmith.misspec.covariates import Elliptical, Parametric
 from oddsmith.misspec.limit import Limit, Projection
 from oddsmith.misspec.quadrature import rising_root, rule, spread_across
 

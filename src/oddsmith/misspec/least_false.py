@@ -11,18 +11,18 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import Advice, OddsmithError, listing
+from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.misspec import trials
 from oddsmith.misspec.closed_form import SCALES, shrinkage
 from oddsmith.misspec.limit import Limit, Model
 from oddsmith.misspec.mechanism import Mechanism
-from oddsmith.parallel import computing
-from oddsmith.present import text
-from oddsmith.present.result import Result, Tables
-from oddsmith.present.summary import Summary
-from oddsmith.present.table import Table
-from oddsmith.present.vector import Vector
+from oddsmith.results import text
+from oddsmith.results.result import Result, Tables
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table
+from oddsmith.results.vector import Vector
 
 _AT_N = ("model_se", "sandwich_se", "coverage", "sandwich_coverage")
 
@@ -157,7 +157,7 @@ class LeastFalse(Result):
         shown = ["term", "true", "exact", "confounding", "attenuation"]
         shown += ["probit", "probit_error"] * self._has_closed_form
         how = self.limit.how
-        if self.truth.covariates.scramblings and self.limit.recipe:
+        if self.truth.covariates.scramblings and self.limit.spec:
             how += f", with a standard error of at most {np.nanmax(self.limit.error):.1e}"
         after = [("Exact values", f"by {how}")]
         if not math.isnan(self.kl):

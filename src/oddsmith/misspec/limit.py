@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
-from oddsmith.design.recipe import Recipe
+from oddsmith.design.spec import DesignSpec
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import domain_of
 
@@ -59,7 +59,7 @@ class Limit:
     find_covariances: Callable[[], tuple[Floats, Floats]]
     how: str
     # How the design was made, if a formula was needed, and its columns' means and sizes.
-    recipe: Recipe | None
+    spec: DesignSpec | None
     centre: Floats
     sizes: Floats
     # The coefficients that give a column over the truth's rows exactly, or zeros if none do.

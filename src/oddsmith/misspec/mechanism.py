@@ -12,13 +12,14 @@ import numpy as np
 from oddsmith import arguments, limits
 from oddsmith.arrays import Floats
 from oddsmith.data import Source
-from oddsmith.design.recipe import Recipe
 from oddsmith.design.schema import INTERCEPT
+from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial, Family, Gaussian, Link, resolve_family, resolve_link
 from oddsmith.families.domain import domain_of
 from oddsmith.misspec import population
-from oddsmith.misspec.laws import Elliptical, Law, Parametric, StudentT
+from oddsmith.misspec.covariates import CovariateDistribution, Elliptical, Parametric, StudentT
 from oddsmith.misspec.limit import Limit, Model
 from oddsmith.misspec.quadrature import rising_root
 from oddsmith.misspec.rows import (
@@ -31,8 +32,7 @@ from oddsmith.misspec.rows import (
     right_side,
 )
 from oddsmith.misspec.tails import Tails
-from oddsmith.parallel import computing
-from oddsmith.present.vector import Vector
+from oddsmith.results.vector import Vector
 
 if TYPE_CHECKING:
     from oddsmith.misspec.elliptical import Split
@@ -45,7 +45,7 @@ class Mechanism:
     def __init__(
         self,
         coef: Sequence[float] | Mapping[str, float] | Vector | Floats,
-        covariates: Law,
+        covariates: CovariateDistribution,
         intercept: float | None = None,
         *,
         prevalence: float | None = None,
@@ -56,7 +56,7 @@ class Mechanism:
         dispersion: float = 1.0,
         points: int = 2**18,
     ) -> None:
-        if not isinstance(covariates, Law):
+        if not isinstance(covariates, CovariateDistribution):
             raise OddsmithError(
                 f"covariates must be a law, not a {type(covariates).__name__}: Normal(cov), "
                 "StudentT(cov, df), Uniform(cov), Sample(frame) or Sampler(transform, dimension)."
@@ -219,7 +219,7 @@ class Mechanism:
                 return normal.limit(split, names, self.model, self.dispersion, model)
         eta = self.intercept + self._eta
         truth = eta, self.mean_at(eta), self.model.family, self.dispersion
-        rows = population.Population(
+        rows = population.PopulationFit(
             self._rows, *truth, law.scramblings, isinstance(law, Elliptical)
         )
         found = population.limit(rows, model)
@@ -274,8 +274,8 @@ class Mechanism:
         return Rows(rows, both // 2, {TREATMENT: (both % 2).astype(np.float64)})
 
     @cached_property
-    def _recipe(self) -> Recipe:
-        return encode(self.model.terms, self._rows, np.zeros(len(self._rows)), Gaussian()).recipe
+    def _recipe(self) -> DesignSpec:
+        return encode(self.model.terms, self._rows, np.zeros(len(self._rows)), Gaussian()).spec
 
     @cached_property
     def _eta(self) -> Floats:

@@ -30,7 +30,7 @@ _FEWEST_POINTS = 25
 
 
 @dataclass(frozen=True)
-class Population:
+class PopulationFit:
     """Rows that stand for the law of the covariates, and the truth at each."""
 
     rows: Source
@@ -53,11 +53,11 @@ def require_admitted(values: Floats, family: Family, what: str = "means") -> Non
         )
 
 
-def limit(population: Population, model: Model) -> Limit:
+def limit(population: PopulationFit, model: Model) -> Limit:
     """Fit the model. Its score is linear in y, so the true mean can stand in for y."""
     require_admitted(population.mean, model.family)
     training = encode(model.terms, population.rows, population.mean, model.family)
-    encoded, schema, count = training.encoded, training.recipe.schema, len(population.mean)
+    encoded, schema, count = training.encoded, training.spec.schema, len(population.mean)
     if not 0 < len(schema.names) <= limits.LEAST_FALSE_COLUMNS:
         raise OddsmithError(
             f"The fitted model has {len(schema.names):,} coefficients, but least-false values are "
@@ -96,9 +96,9 @@ def limit(population: Population, model: Model) -> Limit:
         ),
         partial(fit.covariances, count),
         how,
-        training.recipe,
+        training.spec,
         centre,
-        encoded.reach,
+        encoded.column_scale,
         reproduce,
     )
 
@@ -140,7 +140,7 @@ def score_gain(family: Family, link: Link, eta: Floats) -> Floats:
 class _Influence:
     """How each row's score moves the coefficients: by the inverse of the observed information."""
 
-    def __init__(self, solution: Solution, population: Population) -> None:
+    def __init__(self, solution: Solution, population: PopulationFit) -> None:
         self.solution, self.problem = solution, solution.problem
         self.true, self.dispersion = population.family, population.dispersion
         self.is_sampled = population.scramblings > 0

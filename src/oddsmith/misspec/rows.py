@@ -10,8 +10,8 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.design.layout import Layout
-from oddsmith.design.recipe import Recipe, read_new_rows
-from oddsmith.design.training import Training, prepare
+from oddsmith.design.spec import DesignSpec, read_new_rows
+from oddsmith.design.training import TrainingData, prepare
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families import Family
 from oddsmith.formula import parse_expression, quote
@@ -83,7 +83,7 @@ def main_effects(names: list[str]) -> str:
     return " + ".join(map(quote, names)) or "1"
 
 
-def encode(terms: str, rows: Source, means: Floats, family: Family) -> Training:
+def encode(terms: str, rows: Source, means: Floats, family: Family) -> TrainingData:
     """Learn the design of some terms, with the true means as the response."""
     response = "y"
     while rows.find(response) is not None:
@@ -94,11 +94,11 @@ def encode(terms: str, rows: Source, means: Floats, family: Family) -> Training:
     return training
 
 
-def design_times(recipe: Recipe, rows: Source, coef: Floats) -> tuple[Floats, Floats | None]:
+def design_times(spec: DesignSpec, rows: Source, coef: Floats) -> tuple[Floats, Floats | None]:
     """Xβ, for a vector or a matrix β, and the offset."""
-    new = read_new_rows(recipe, rows, {})
+    new = read_new_rows(spec, rows, {})
     _require_all(new.kept, rows)
-    layout = Layout(recipe.schema, len(rows))
+    layout = Layout(spec.schema, len(rows))
     stored = layout.to_stored() @ coef
     parts = [layout.encode(new.variables, span).times(stored) for span in layout.slices()]
     return np.concatenate(parts), new.offset

@@ -14,20 +14,20 @@ from oddsmith import arguments, limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, OddsmithError, choose, listing
+from oddsmith.execution import spread
+from oddsmith.execution.progress import progress
+from oddsmith.execution.threads import computing, hold_blas
 from oddsmith.inference.distributions import critical_value, upper_point
-from oddsmith.inference.replicate_tests import TESTS, statistics
 from oddsmith.misspec.least_false import LeastFalse
+from oddsmith.misspec.replicate_tests import TESTS, statistics
 from oddsmith.misspec.rows import TREATMENT
-from oddsmith.parallel import computing, hold_blas
-from oddsmith.present import text
-from oddsmith.present.result import Result, Tables
-from oddsmith.present.summary import Summary
-from oddsmith.present.table import Table
-from oddsmith.present.vector import Vector
-from oddsmith.progress import progress
+from oddsmith.results import text
+from oddsmith.results.result import Result, Tables
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table
+from oddsmith.results.vector import Vector
 from oddsmith.solve.batch import Batch, batch_spans
 from oddsmith.solve.replicates import fit_replicates
-from oddsmith.streams import spread
 
 
 class Replicates(NamedTuple):
@@ -46,7 +46,7 @@ def simulate(
     target: LeastFalse, n: int, replicates: Any, seed: Any, method: str, test: Any
 ) -> Simulation:
     """Run a simulation. Each batch has its own stream of random numbers."""
-    from oddsmith.misspec.drawing import Drawer
+    from oddsmith.misspec.sampling import Drawer
 
     firth = choose("method", method, {"ml": False, "firth": True})
     replicates = arguments.whole("replicates", replicates, 2)

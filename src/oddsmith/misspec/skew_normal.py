@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith import arguments
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
-from oddsmith.misspec.laws import Normal
+from oddsmith.misspec.covariates import Normal
 
 
 class ExtendedSkewNormal:

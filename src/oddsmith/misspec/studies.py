@@ -13,14 +13,14 @@ import numpy as np
 from oddsmith import arguments
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
-from oddsmith.misspec.laws import Law, Normal, StudentT, Uniform
+from oddsmith.execution.progress import progress
+from oddsmith.execution.threads import computing
+from oddsmith.misspec.covariates import CovariateDistribution, Normal, StudentT, Uniform
 from oddsmith.misspec.truth import Truth
-from oddsmith.parallel import computing
-from oddsmith.present.plots.misspec import study_panels
-from oddsmith.present.result import Result, Tables
-from oddsmith.present.summary import Summary
-from oddsmith.present.table import Table
-from oddsmith.progress import progress
+from oddsmith.plots.drawing.misspec import study_panels
+from oddsmith.results.result import Result, Tables
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +31,7 @@ KEEP = (0, 1)
 PATTERNS = ((0.2, 0.2, 0.4), (0.8, 0.7, 0.9), (0.2, -0.2, -0.2))
 VARIANCES = (0.1, 1.5)
 PREVALENCES = (0.1, 0.6)
-_LAWS: tuple[Callable[[Floats], Law], ...] = (
+_LAWS: tuple[Callable[[Floats], CovariateDistribution], ...] = (
     Normal,
     partial(StudentT, df=200),
     partial(StudentT, df=5),

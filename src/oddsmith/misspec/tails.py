@@ -14,12 +14,12 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor
 from oddsmith.data.frames import matrix_source
-from oddsmith.design.language.expressions import Evaluator
 from oddsmith.design.layout import Layout
-from oddsmith.design.recipe import Recipe, numeric_input
+from oddsmith.design.spec import DesignSpec, numeric_input
 from oddsmith.errors import OddsmithError
 from oddsmith.formula import parse_expression
-from oddsmith.misspec.laws import StudentT
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.misspec.covariates import StudentT
 from oddsmith.misspec.limit import Limit, Model, Projection
 from oddsmith.misspec.rows import TREATMENT, Rows
 
@@ -34,14 +34,14 @@ class Tails:
     """The truth far from the centre of a t law."""
 
     def __init__(
-        self, law: StudentT, names: list[str] | None, true: Model, recipe: Recipe, coef: Floats
+        self, law: StudentT, names: list[str] | None, true: Model, spec: DesignSpec, coef: Floats
     ) -> None:
         self.law, self.true = law, true
         rays = law.centred(np.random.default_rng(0), _RAYS).T
         rows = matrix_source(np.vstack([_NEAR * rays, _FAR * rays]) + law.mean, names)
         arms = {} if TREATMENT in rows.names else {TREATMENT: np.tile([0.0, 1.0], _RAYS)}
         self.rows = Rows(rows, added=arms)
-        self.eta = sum(self._evaluate(recipe, coef), np.zeros(len(rows)))
+        self.eta = sum(self._evaluate(spec, coef), np.zeros(len(rows)))
         self.mean = true.link.inverse(self.eta)
 
     def require_mean(self) -> None:
@@ -54,12 +54,12 @@ class Tails:
 
     def checked(self, found: Limit, model: Model) -> Limit:
         """Refuse a limit whose score has no mean, and blank whatever else is infinite."""
-        recipe = found.recipe
-        assert recipe is not None
-        columns, offset = self._evaluate(recipe, np.eye(len(found.names)))
+        spec = found.spec
+        assert spec is not None
+        columns, offset = self._evaluate(spec, np.eye(len(found.names)))
         size = np.fmax.reduce(np.abs(columns), axis=1)
         fitted, projected = (
-            self._evaluate(recipe, np.nan_to_num(coef))[0] + offset
+            self._evaluate(spec, np.nan_to_num(coef))[0] + offset
             for coef in (found.coef, found.projection.coef)
         )
         point = model.family.at(model.link, self.mean, fitted)
@@ -98,17 +98,17 @@ class Tails:
         power = np.log(far / near) / math.log(_FAR / _NEAR)
         return bool(near > _CAPPED or power.round(1) >= self.law.df)
 
-    def _evaluate(self, recipe: Recipe, coef: Floats) -> tuple[Floats, Floats]:
+    def _evaluate(self, spec: DesignSpec, coef: Floats) -> tuple[Floats, Floats]:
         """Xβ and the offset. Unlike those of new data, the terms may overflow or be undefined."""
-        evaluator, variables = Evaluator(self.rows, recipe.memory), []
-        for predictor in recipe.schema.predictors:
+        evaluator, variables = Evaluator(self.rows, spec.state), []
+        for predictor in spec.schema.predictors:
             variable = evaluator.variable(parse_expression(predictor.expression))
             if isinstance(variable, Factor):
                 # A factor does not grow, so any level can stand for one that it lacks.
                 variable = variable.recode(predictor.levels)
                 variable = replace(variable, codes=np.maximum(variable.codes, 0))
             variables.append(variable)
-        layout, count = Layout(recipe.schema, len(self.rows)), len(self.rows)
+        layout, count = Layout(spec.schema, len(self.rows)), len(self.rows)
         product = layout.encode(variables, slice(0, count)).times(layout.to_stored() @ coef)
-        offsets = (numeric_input(evaluator, parse_expression(o)).numbers for o in recipe.offsets)
+        offsets = (numeric_input(evaluator, parse_expression(o)).numbers for o in spec.offsets)
         return product, sum(offsets, np.zeros(count))

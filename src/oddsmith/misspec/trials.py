@@ -9,7 +9,7 @@ from oddsmith.inference.distributions import critical_value
 from oddsmith.misspec.limit import Model
 from oddsmith.misspec.mechanism import Mechanism
 from oddsmith.misspec.rows import TREATMENT
-from oddsmith.present.table import Table
+from oddsmith.results.table import Table
 
 
 def compare(truth: Mechanism, model: Model, n: int | None, power: float, alpha: float) -> Table:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from oddsmith import arguments
 from oddsmith.errors import OddsmithError, choose
+from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link
 from oddsmith.misspec import trials
 from oddsmith.misspec.least_false import LeastFalse
 from oddsmith.misspec.mechanism import Mechanism
 from oddsmith.misspec.simulation import Simulation, simulate
-from oddsmith.parallel import computing
-from oddsmith.present.table import Table
+from oddsmith.results.table import Table
 
 Keep = Sequence[int | str] | None
 

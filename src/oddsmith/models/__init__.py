@@ -1,1 +1,1 @@
-"""The entry points, and the fit object as a thin front to the layers below."""
+"""One folder for each kind of model."""

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
+from oddsmith.core.model import FittedModel
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.finite import smallest_coefficients
-from oddsmith.models.core import FitCore
-from oddsmith.parallel import computing
-from oddsmith.present.table import free_name
+from oddsmith.execution.threads import computing
+from oddsmith.results.table import free_name
+from oddsmith.sklearn.finite_coefficients import smallest_coefficients
 
 # Beside a slope's, what the intercept's size counts for where the smallest coefficients are sought.
 _INTERCEPT_WEIGHT = 1e-3
@@ -90,15 +90,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         formula = f"{left} ~ ." if self.fit_intercept else f"{left} ~ 0 + ."
         return formula, columns | {left: response}
 
-    def _finite(self, fit: FitCore, X: Floats, weights: Any, typical: float) -> Floats:
+    def _finite(self, fit: FittedModel, X: Floats, weights: Any, typical: float) -> Floats:
         """For each linear predictor, the intercept and then the slopes."""
         estimates = fit.record.estimates
         coef, count = estimates.finite, len(fit.record.parameters.labels)
-        if estimates.null.size or estimates.escapes.size:
+        if estimates.null.size or estimates.recession_directions.size:
             # Each class's coefficients are measured from the mean of all, so none is a reference.
             among = np.linalg.cholesky(np.eye(count) - 1 / (count + 1)).T
             metric = np.kron(among, self._standardising(X, weights))
-            coef = smallest_coefficients(fit.workings("Predicting")[1], metric, typical)
+            coef = smallest_coefficients(fit.require_data("Predicting")[1], metric, typical)
         return np.pad(coef.reshape(count, -1), [(0, 0), (int(not self.fit_intercept), 0)])
 
     def _standardising(self, X: Floats, weights: Any) -> Floats:

@@ -13,11 +13,11 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor
 from oddsmith.data.columns import label
 from oddsmith.errors import OddsmithError
+from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.families.domain import domain_of
 from oddsmith.models.categories.fitting import multinomial
-from oddsmith.models.glm import glm
-from oddsmith.parallel import computing
+from oddsmith.models.glm.fitting import glm
 from oddsmith.sklearn.base import Estimator, fitting
 
 _LEAST_LOG = np.log(np.finfo(float).tiny)

@@ -14,14 +14,14 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from oddsmith.arrays import Floats
 from oddsmith.design.response import require
 from oddsmith.errors import OddsmithError, OddsmithWarning
+from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link, resolve_family
 from oddsmith.families.domain import domain_of
-from oddsmith.inference.prediction import mean_of
-from oddsmith.models.glm import glm
-from oddsmith.parallel import computing
-from oddsmith.present import text
+from oddsmith.models.glm.fitting import glm
+from oddsmith.prediction.linear_predictor import mean_of
+from oddsmith.results import text
 from oddsmith.sklearn.base import Estimator, fitting
-from oddsmith.solve.start import typical_mean
+from oddsmith.solve.starting_values import typical_mean
 
 
 class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
@@ -80,7 +80,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         fit = glm(*model, family, self.link, weights=weights, method=self.method, cov=self.cov)
         typical = 0.0
         if fit.record.separated:
-            training, solution = fit.workings("Predicting")
+            training, solution = fit.require_data("Predicting")
             typical = typical_mean(replace(solution.problem, blocks=training.encoded.blocks))
         coef = self._finite(fit, X, weights, typical)[0]
         self.fit_, self.intercept_, self.coef_ = fit, float(coef[0]), coef[1:]

@@ -11,9 +11,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.encoding import Encoded
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrix import Design
-from oddsmith.families import Family, Link, Point
+from oddsmith.families import Family, Link, PointwiseLikelihood
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.problem import Problem
 
@@ -95,7 +95,7 @@ class Batch:
         eta = self.times(coef)
         return eta if self.offset is None else eta + self.offset
 
-    def at(self, eta: Floats) -> Point:
+    def at(self, eta: Floats) -> PointwiseLikelihood:
         """The rows of all the replicates, end to end, as the family sees them."""
         return self.family.at(self.link, self._flat_y, eta.ravel())
 
@@ -147,8 +147,10 @@ class Batch:
         block = Block(design, one.y, one.weights, one.offset)
         if one.weights is not None:
             block = block.take(one.weights > 0)
-        size, reach = self.n_columns, np.abs(block.design.dense).max(axis=1, initial=0)
-        encoded = Encoded(Blocks([block]), np.eye(size), np.zeros(size), reach, 0, None)
+        size, column_scale = self.n_columns, np.abs(block.design.dense).max(axis=1, initial=0)
+        encoded = EncodedDesign(
+            Blocks([block]), np.eye(size), np.zeros(size), column_scale, 0, None
+        )
         return Problem(encoded.blocks, self.family, self.link, Coordinates.of(encoded))
 
 

@@ -52,7 +52,7 @@ def pin(problem: Problem, position: Floats, rows: Mask) -> tuple[Problem, Floats
     eta = block.eta(old.to_stored(position))
     side = (np.abs(eta - domain.ends[1]) < np.abs(eta - domain.ends[0])).astype(np.intp)
     matrix = block.design.moves(csr_array(old.stored))
-    first, _ = distinct_rows(matrix * (1 / old.reach))
+    first, _ = distinct_rows(matrix * (1 / old.column_scale))
     targets = np.take(domain.ends, side) - block.eta(old.to_stored(np.zeros(len(old))))
     coordinates, kept = old.constrained(as_array(matrix[first]), targets[first])
     rest = replace(problem, blocks=problem.blocks.select(~rows), coordinates=coordinates)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.encoding import Encoded
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import (
     Entries,
     as_array,
@@ -33,7 +33,7 @@ ALIASED = 1e-13
 
 class _Split(NamedTuple):
     core_at: Integers
-    lone_at: Integers
+    absorbed_at: Integers
     slots: Integers  # of the lone coordinates, within the large factor
     small: Matrix  # the core coordinates' rows outside the large factor
     large: Matrix | None  # and within it, if they have any
@@ -43,20 +43,20 @@ class _Split(NamedTuple):
 class Coordinates:
     """The stored coefficients are `stored @ u + stored_origin`; likewise the centred columns'."""
 
-    encoded: Encoded
+    encoded: EncodedDesign
     stored: Matrix
     centred: Matrix
     # A bound on the entries of each coordinate's column.
-    reach: Floats
+    column_scale: Floats
     stored_origin: Floats | float = 0.0
     centred_origin: Floats | float = 0.0
 
     @classmethod
-    def of(cls, encoded: Encoded) -> Coordinates:
-        return cls(encoded, encoded.to_stored, eye(len(encoded.reach)), encoded.reach)
+    def of(cls, encoded: EncodedDesign) -> Coordinates:
+        return cls(encoded, encoded.to_stored, eye(len(encoded.column_scale)), encoded.column_scale)
 
     def __len__(self) -> int:
-        return len(self.reach)
+        return len(self.column_scale)
 
     def to_stored(self, position: Floats) -> Floats:
         return self.stored.dot(position) + self.stored_origin
@@ -90,13 +90,13 @@ class Coordinates:
             if not self._is_identity:
                 core = self._transpose.dot(self._transpose.dot(core).T)
             return Information(core, cross, diagonal, *whole_core(len(core)))
-        core_at, lone_at, slots, small, large = self._split
+        core_at, absorbed_at, slots, small, large = self._split
         core, cross = small.T @ (small.T @ core).T, small.T @ cross
         if large is not None:
             both = large.T @ cross.T
             weighted = as_array(large.T * diagonal)
             core, cross = core + both + both.T + large.T @ weighted.T, cross + weighted
-        return Information(core, cross.take(slots, axis=1), diagonal[slots], core_at, lone_at)
+        return Information(core, cross.take(slots, axis=1), diagonal[slots], core_at, absorbed_at)
 
     @cached_property
     def _split(self) -> _Split:
@@ -106,16 +106,16 @@ class Coordinates:
         single = (np.bincount(columns, minlength=width)[columns] == 1) & (values == 1)
         candidates = np.flatnonzero(single & (rows >= first))
         slots, chosen = np.unique(rows[candidates] - first, return_index=True)
-        lone_at = columns[candidates[chosen]]
-        core_at = np.setdiff1d(np.arange(width), lone_at, assume_unique=True)
+        absorbed_at = columns[candidates[chosen]]
+        core_at = np.setdiff1d(np.arange(width), absorbed_at, assume_unique=True)
         core = self.stored[:, core_at]
         large = core[first:] if abs(core[first:]).sum() else None
-        return _Split(core_at, lone_at, slots, compact(core[:first]), large)
+        return _Split(core_at, absorbed_at, slots, compact(core[:first]), large)
 
     def variance_of_eta(self, inverse: Inverse) -> Callable[[Design], Floats]:
         """The function that gives xᵀH⁻¹x for each row of a block."""
         diagonal = np.zeros(len(self))
-        diagonal[inverse.information.lone_at] = inverse.lone_variance
+        diagonal[inverse.information.absorbed_at] = inverse.absorbed_variance
         root = self.stored @ inverse.root.T
         return partial(Design.quadratic, root=root, diagonal=self.stored @ diagonal)
 
@@ -127,14 +127,14 @@ class Coordinates:
     @cached_property
     def idle(self) -> Mask:
         """Columns that are zero, or constant but for the rounding that centring would magnify."""
-        return self.reach <= ALIASED * self.noise_scale
+        return self.column_scale <= ALIASED * self.noise_scale
 
     def select(self, kept: Integers) -> Coordinates:
         """Hold the other coordinates at zero."""
         stored, centred = self.stored[:, kept], self.centred[:, kept]
-        return replace(self, stored=stored, centred=centred, reach=self.reach[kept])
+        return replace(self, stored=stored, centred=centred, column_scale=self.column_scale[kept])
 
-    def rebased(self, replaced: Integers, recipes: Floats, reach: Floats) -> Coordinates:
+    def rebased(self, replaced: Integers, recipes: Floats, column_scale: Floats) -> Coordinates:
         """Give coordinates new columns, `X @ recipes`, which the blocks now hold in front."""
         n_new, size = len(replaced), len(self)
         others = np.setdiff1d(np.arange(size), replaced)
@@ -145,14 +145,14 @@ class Coordinates:
         mixed = Entries.of(recipes)
         mixed = mixed._replace(columns=replaced[mixed.columns])
         change = assemble((size, size), [(0, 0, keep), (0, 0, mixed)]).matrix()
-        new_reach = self.reach.copy()
-        new_reach[replaced] = reach
+        new_reach = self.column_scale.copy()
+        new_reach[replaced] = column_scale
         origin = np.broadcast_to(self.stored_origin, self.stored.shape[:1])
         return replace(
             self,
             stored=assemble((n_new + self.stored.shape[0], size), pieces).matrix(),
             centred=compact(self.centred @ change),
-            reach=new_reach,
+            column_scale=new_reach,
             stored_origin=np.append(np.zeros(n_new), origin),
         )
 
@@ -161,7 +161,7 @@ class Coordinates:
         from scipy.linalg import qr, solve_triangular
 
         # Each independent constraint eliminates the coordinate that it weighs on most.
-        scaled = rows / self.reach
+        scaled = rows / self.column_scale
         lengths = np.linalg.norm(scaled, axis=1) + 1e-300
         q, r, order = qr(scaled / lengths[:, None], mode="economic", pivoting=True)
         rank = int(np.sum(np.abs(r.diagonal()) > 1e-11))
@@ -169,9 +169,9 @@ class Coordinates:
         right = np.column_stack(
             [r[:rank, np.argsort(order)[kept]], q[:, :rank].T @ (values / lengths)]
         )
-        solved = solve_triangular(r[:rank, :rank], right) / self.reach[gone, None]
-        slopes = solved[:, :-1] * self.reach[kept]
-        slopes[np.abs(solved[:, :-1]) * self.reach[gone, None] < 1e-13] = 0
+        solved = solve_triangular(r[:rank, :rank], right) / self.column_scale[gone, None]
+        slopes = solved[:, :-1] * self.column_scale[kept]
+        slopes[np.abs(solved[:, :-1]) * self.column_scale[gone, None] < 1e-13] = 0
         origin = np.zeros(len(self))
         origin[gone] = solved[:, -1]
         tied = Entries.of(-slopes)
@@ -181,7 +181,7 @@ class Coordinates:
             self,
             stored=compact(clean_product(self.stored, change)),
             centred=compact(clean_product(self.centred, change)),
-            reach=self.reach[kept] + self.reach[gone] @ np.abs(slopes),
+            column_scale=self.column_scale[kept] + self.column_scale[gone] @ np.abs(slopes),
             stored_origin=self.to_stored(origin),
             centred_origin=self.to_centred(origin),
         )

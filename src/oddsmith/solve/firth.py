@@ -12,11 +12,20 @@ from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve.information import Information, Inverse
-from oddsmith.solve.newton import TOLERANCE, Detail, Outcome, Stop, Sums, Visit, step_size, visits
-from oddsmith.solve.peaks import STEEPNESS
+from oddsmith.solve.multistart import STEEPNESS
+from oddsmith.solve.newton import (
+    TOLERANCE,
+    Detail,
+    Evaluation,
+    Iterate,
+    NewtonResult,
+    Stop,
+    step_size,
+    visits,
+)
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
-from oddsmith.solve.start import same_fit, starts
+from oddsmith.solve.starting_values import same_fit, starts
 
 _MOST_STEPS = 1000
 _MEMORY = 10
@@ -27,7 +36,7 @@ _NEGLIGIBLE = 0.005
 
 class _State(NamedTuple):
     position: Floats
-    outcome: Outcome  # what to report, if this is the root
+    outcome: NewtonResult  # what to report, if this is the root
     step: Floats
     # The step's squared length in standard errors, and the most that it changes any η.
     gain: float
@@ -39,7 +48,7 @@ class _State(NamedTuple):
         return self.outcome.deviance - self.outcome.inverse.log_determinant()
 
 
-def reduce_bias(search: Search) -> Outcome:
+def reduce_bias(search: Search) -> NewtonResult:
     """Find the root, and leave the search at it."""
     plain = Search(search.problem)
     optimum = plain.finite_optimum()
@@ -56,7 +65,7 @@ def reduce_bias(search: Search) -> Outcome:
             f"Firth's equations have no solution that could be found under the {problem.link.name} "
             f"link. Simplify the model{other}."
         )
-    if problem.canonical and problem.blocks.count() <= _FEW_ROWS * len(problem.reach):
+    if problem.canonical and problem.blocks.count() <= _FEW_ROWS * len(problem.column_scale):
         # The penalised likelihood of a small sample can have several peaks.
         middle = same_fit(problem, best[0], best[1].position)
         for scale in STEEPNESS:
@@ -78,7 +87,9 @@ def _root_from(search: Search, problem: Problem, start: Floats) -> tuple[Problem
             break
         problem, search.steps = search.problem, search.steps + 1
         if (seen := visits.get()) is not None:
-            seen.append(Visit(Penalised(problem), count, here.position, here.outcome.deviance))
+            seen.append(
+                Iterate(FirthObjective(problem), count, here.position, here.outcome.deviance)
+            )
         if step_size(problem, here.step, here.position) < TOLERANCE / 5 and here.gain < 1e-10:
             return problem, here._replace(position=here.position + here.step)
         history = [*history[-_MEMORY:], here] if here.movement < 0.2 * problem.unit else []
@@ -109,10 +120,13 @@ def _starts(problem: Problem, mean: float, optimum: Floats | None) -> Iterator[F
     if optimum is not None:
         yield optimum
     # As in brglm2, a little of each outcome added to every row gives an estimate that exists.
-    added, is_binomial = len(problem.reach) / problem.blocks.count(), problem.family.means[1] == 1
+    added, is_binomial = (
+        len(problem.column_scale) / problem.blocks.count(),
+        problem.family.means[1] == 1,
+    )
 
     def soften(block: Block) -> Block:
-        rows = block.replicates()
+        rows = block.weighted_responses()
         share = added * rows.frequency / rows.weights
         return replace(block, y=(block.y + share / 2) / (1 + share * is_binomial))
 
@@ -132,17 +146,17 @@ def _settle(search: Search) -> _State | None:
     return None
 
 
-class Penalised:
+class FirthObjective:
     """The likelihood times Jeffreys' prior, which under a canonical link Firth's root maximises.
 
     Its deviance is the model's less the log-determinant of the information.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.unit, self.reach = problem, problem.unit, problem.reach
+        self.problem, self.unit, self.column_scale = problem, problem.unit, problem.column_scale
         self.canonical, self.information_cost = True, 1.0
 
-    def evaluate(self, position: Floats, detail: Detail) -> Sums | None:
+    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
         """Everything, whatever the `detail`: the penalty needs the information in any case."""
         sums = self.problem.evaluate(position, Detail.EXPECTED)
         if sums is None or sums.information is None or sums.deviance is None:
@@ -151,7 +165,7 @@ class Penalised:
             return None
         score = sums.score + _adjustment(self.problem, position, inverse, guiding=False)[0]
         deviance = sums.deviance - inverse.log_determinant()
-        return Sums(Detail.EXPECTED, score, deviance, sums.information, None)
+        return Evaluation(Detail.EXPECTED, score, deviance, sums.information, None)
 
 
 def _adjustment(
@@ -191,7 +205,9 @@ def _state(problem: Problem, position: Floats) -> _State | None:
         return None
     inverse = Inverse(sums.information)
     if not inverse.trusted:
-        return _State(position, Outcome(Stop.UNSTABLE, position, 0, inverse), position, np.inf, 0)
+        return _State(
+            position, NewtonResult(Stop.UNSTABLE, position, 0, inverse), position, np.inf, 0
+        )
     shift, extra = _adjustment(problem, position, inverse, guiding=True)
     assert extra is not None
     score, guide = sums.score + shift, Inverse(sums.information + extra)
@@ -201,18 +217,20 @@ def _state(problem: Problem, position: Floats) -> _State | None:
 
     def most_change(block: Block) -> float:
         # A row that is already far out on its own side feels only a change of that order.
-        ease = np.maximum(problem.domain.escape(block.y) * block.eta(coef), 0) / problem.unit
+        ease = (
+            np.maximum(problem.domain.recession_sign(block.y) * block.eta(coef), 0) / problem.unit
+        )
         return float((np.abs(block.design.times(change)) / (1 + ease / 2)).max())
 
-    if (movement := float(np.abs(step) @ problem.reach)) > 0.1 * problem.unit:
+    if (movement := float(np.abs(step) @ problem.column_scale)) > 0.1 * problem.unit:
         movement = max(problem.blocks.each(most_change))
-    outcome = Outcome(Stop.CONVERGED, position, 0, inverse, sums.deviance, sums.pearson)
+    outcome = NewtonResult(Stop.CONVERGED, position, 0, inverse, sums.deviance, sums.pearson)
     return _State(position, outcome, step, float(step @ score), movement)
 
 
 def _extrapolate(history: list[_State], problem: Problem) -> Floats:
     """The mixture of recent positions at which the step is predicted to vanish."""
-    steps = np.array([state.step * problem.reach for state in history])
+    steps = np.array([state.step * problem.column_scale for state in history])
     targets = np.array([state.position + state.step for state in history])
     mixture = np.linalg.lstsq(np.diff(steps, axis=0).T, steps[-1], rcond=1e-10)[0]
     return targets[-1] - mixture @ np.diff(targets, axis=0)

@@ -18,44 +18,44 @@ _NONE = np.zeros(0, np.intp)
 
 @dataclass(slots=True)
 class Information:
-    """A symmetric matrix in which the `lone` coordinates have no entries with one another."""
+    """A symmetric matrix in which the `absorbed` coordinates have no entries with one another."""
 
     core: Floats
     # Core against lone coordinates, and the lone ones against themselves.
     cross: Floats
     diagonal: Floats
     core_at: Integers
-    lone_at: Integers
+    absorbed_at: Integers
 
     def add_diagonal(self, extra: Floats) -> None:
         self.core[np.diag_indices_from(self.core)] += extra[self.core_at]
-        self.diagonal += extra[self.lone_at]
+        self.diagonal += extra[self.absorbed_at]
 
     def lengths(self) -> Floats:
         """The weighted length of each coordinate's column."""
         squares = np.empty(len(self.core) + len(self.diagonal))
-        squares[self.core_at], squares[self.lone_at] = self.core.diagonal(), self.diagonal
+        squares[self.core_at], squares[self.absorbed_at] = self.core.diagonal(), self.diagonal
         return np.sqrt(squares)
 
     def __add__(self, other: Information) -> Information:
         parts = self.core + other.core, self.cross + other.cross, self.diagonal + other.diagonal
-        return Information(*parts, self.core_at, self.lone_at)
+        return Information(*parts, self.core_at, self.absorbed_at)
 
     def whole(self) -> Floats:
         """As one square matrix."""
-        core_at, lone_at = self.core_at, self.lone_at
-        if not len(lone_at):
+        core_at, absorbed_at = self.core_at, self.absorbed_at
+        if not len(absorbed_at):
             return self.core
-        matrix = np.zeros((len(core_at) + len(lone_at),) * 2)
+        matrix = np.zeros((len(core_at) + len(absorbed_at),) * 2)
         matrix[np.ix_(core_at, core_at)] = self.core
-        matrix[np.ix_(core_at, lone_at)] = self.cross
-        matrix[np.ix_(lone_at, core_at)] = self.cross.T
-        matrix[lone_at, lone_at] = self.diagonal
+        matrix[np.ix_(core_at, absorbed_at)] = self.cross
+        matrix[np.ix_(absorbed_at, core_at)] = self.cross.T
+        matrix[absorbed_at, absorbed_at] = self.diagonal
         return matrix
 
     def scaled(self, factor: float) -> Information:
         parts = self.core * factor, self.cross * factor, self.diagonal * factor
-        return Information(*parts, self.core_at, self.lone_at)
+        return Information(*parts, self.core_at, self.absorbed_at)
 
 
 class Inverse:
@@ -63,17 +63,17 @@ class Inverse:
 
     def __init__(self, information: Information) -> None:
         self.information = information
-        core, lone_at = information.core, information.lone_at
-        self.size = len(core) + len(lone_at)
-        self.lone_variance = information.diagonal
+        core, absorbed_at = information.core, information.absorbed_at
+        self.size = len(core) + len(absorbed_at)
+        self.absorbed_variance = information.diagonal
         self.suspects: Integers = _NONE
-        if len(lone_at):
+        if len(absorbed_at):
             # Eliminate the lone coordinates first, which leaves their Schur complement.
             filled = information.diagonal > 0
-            self.lone_variance = np.where(filled, 1 / information.diagonal, 0.0)
-            self._means = information.cross * self.lone_variance
+            self.absorbed_variance = np.where(filled, 1 / information.diagonal, 0.0)
+            self._means = information.cross * self.absorbed_variance
             core = core - self._means @ information.cross.T
-            self.suspects = lone_at[~filled]
+            self.suspects = absorbed_at[~filled]
         self._schur = core
         self._core_root, skipped = _inverse_cholesky(core, information.core.diagonal())
         if skipped:
@@ -86,21 +86,21 @@ class Inverse:
 
     def solve(self, vector: Floats) -> Floats:
         result = self.root.dot(vector).dot(self.root)
-        if len(lone_at := self.information.lone_at):
-            result[lone_at] += self.lone_variance * vector[lone_at]
+        if len(absorbed_at := self.information.absorbed_at):
+            result[absorbed_at] += self.absorbed_variance * vector[absorbed_at]
         return result
 
     def log_determinant(self) -> float:
         """That of the information, if it is trusted."""
         return float(
-            -2 * np.log(self._core_root.diagonal()).sum() - np.log(self.lone_variance).sum()
+            -2 * np.log(self._core_root.diagonal()).sum() - np.log(self.absorbed_variance).sum()
         )
 
     def solve_before(self, vector: Floats, coordinate: int) -> Floats:
         """`solve` with only the lone coordinates, and the core ones before the given one."""
         root = self.root[: self.information.core_at.searchsorted(coordinate)]
-        result, lone_at = root.dot(vector).dot(root), self.information.lone_at
-        result[lone_at] += self.lone_variance * vector[lone_at]
+        result, absorbed_at = root.dot(vector).dot(root), self.information.absorbed_at
+        result[absorbed_at] += self.absorbed_variance * vector[absorbed_at]
         return result
 
     def residual_recipes(self) -> Floats:
@@ -125,11 +125,11 @@ class Inverse:
 
     def _spread(self, rows: Floats) -> Floats:
         """Combinations of core coordinates, net of the lone ones, in all the coordinates."""
-        if not len(self.information.lone_at):
+        if not len(self.information.absorbed_at):
             return rows
         result = np.empty((len(rows), self.size))
         result[:, self.information.core_at] = rows
-        result[:, self.information.lone_at] = -(rows @ self._means)
+        result[:, self.information.absorbed_at] = -(rows @ self._means)
         return result
 
 
@@ -171,5 +171,5 @@ def _small_root(matrix: Floats) -> Floats | None:
 
 @cache
 def whole_core(size: int) -> tuple[Integers, Integers]:
-    """`core_at` and `lone_at` for a matrix with no lone coordinates."""
+    """`core_at` and `absorbed_at` for a matrix with no lone coordinates."""
     return np.arange(size), _NONE

@@ -64,8 +64,8 @@ def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
         # Rows in the span of those that cannot be positive cannot be positive either.
         probes = np.column_stack([direction, np.random.default_rng(0).standard_normal(size)])
         if flat.any():
-            pinned = part[flat].toarray()
-            probes -= np.linalg.lstsq(pinned, pinned @ probes, rcond=FLAT)[0]
+            boundary_rows = part[flat].toarray()
+            probes -= np.linalg.lstsq(boundary_rows, boundary_rows @ probes, rcond=FLAT)[0]
         margins, freedom = (rows @ probes).T
         positive = margins > FLAT * np.linalg.norm(direction)
         open_rows = ~positive & (np.abs(freedom) > 100 * FLAT)

@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.solve.guide import Guide
 from oddsmith.solve.information import Information, Inverse
+from oddsmith.solve.lbfgs import LBFGS
 
 # The fit has converged when the next step would change no column's part of η by more than this
 # share, and would change η by less than this share of the residuals. That step is then taken, so
@@ -44,7 +44,7 @@ class Detail(Enum):
 
 
 @dataclass(slots=True)
-class Sums:
+class Evaluation:
     """The result of one pass. The score is the gradient of minus half the deviance."""
 
     detail: Detail
@@ -60,15 +60,15 @@ class Objective(Protocol):
     @property
     def unit(self) -> float: ...
     @property
-    def reach(self) -> Floats: ...
+    def column_scale(self) -> Floats: ...
     @property
     def canonical(self) -> bool: ...
     @property
     def information_cost(self) -> float: ...
-    def evaluate(self, position: Floats, detail: Detail) -> Sums | None: ...
+    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None: ...
 
 
-class Visit(NamedTuple):
+class Iterate(NamedTuple):
     """Where a run stood after so many steps, with the deviance if it was worked out there."""
 
     objective: Objective
@@ -78,7 +78,7 @@ class Visit(NamedTuple):
 
 
 # Whoever wants to watch the iterations sets this to a list.
-visits: ContextVar[list[Visit] | None] = ContextVar("visits", default=None)
+visits: ContextVar[list[Iterate] | None] = ContextVar("visits", default=None)
 
 
 class Stop(Enum):
@@ -96,7 +96,7 @@ class Stop(Enum):
 
 
 @dataclass(slots=True)
-class Outcome:
+class NewtonResult:
     """Where the iteration ended. At convergence `inverse` is that of the expected information."""
 
     stop: Stop
@@ -110,13 +110,13 @@ class Outcome:
 
 
 @dataclass(slots=True)
-class Rules:
+class StoppingRules:
     """When to stop short of convergence."""
 
     # Stop once a step would lower the deviance by less than this share of it.
     enough: float = 0.0
     # Says whether a step looks like one that could be followed for ever.
-    is_escape: Callable[[Floats], bool] | None = None
+    is_recession_direction: Callable[[Floats], bool] | None = None
     # Steps to take before asking that, after it has raised a false alarm.
     unwatched: int = 0
     # How many steps may be cut short by the domain.
@@ -129,9 +129,9 @@ class Rules:
 
 def step_size(objective: Objective, step: Floats, position: Floats) -> float:
     """The largest share by which a step changes a column's part of η."""
-    reach = objective.reach
-    parts = np.abs(position) * reach + objective.unit
-    return float((np.abs(step) * reach / parts).max(initial=0))
+    column_scale = objective.column_scale
+    parts = np.abs(position) * column_scale + objective.unit
+    return float((np.abs(step) * column_scale / parts).max(initial=0))
 
 
 class Newton:
@@ -140,20 +140,20 @@ class Newton:
     An information matrix is reused for as long as that is quicker than computing a new one.
     """
 
-    def __init__(self, objective: Objective, rules: Rules) -> None:
+    def __init__(self, objective: Objective, rules: StoppingRules) -> None:
         self.objective, self.rules = objective, rules
         self.blocked = 0
 
-    def run(self, position: Floats, guide: Guide | None = None) -> Outcome:
+    def run(self, position: Floats, guide: LBFGS | None = None) -> NewtonResult:
         """Climb from `position`, at first by `guide` if there is one."""
         objective, rules = self.objective, self.rules
         here = objective.evaluate(position, Detail.DEVIANCE if guide else Detail.OBSERVED)
         deviance, last_size, last_gain, slow = math.inf, math.inf, math.inf, 0
         for count in range(_MOST_STEPS):
             if here is None:
-                return Outcome(Stop.FAILED if count else Stop.INVALID_START, position, count)
+                return NewtonResult(Stop.FAILED if count else Stop.INVALID_START, position, count)
             if (seen := visits.get()) is not None:
-                seen.append(Visit(objective, count, position, here.deviance))
+                seen.append(Iterate(objective, count, position, here.deviance))
             deviance = deviance if here.deviance is None else here.deviance
             # The expected information is a poorer guide than an observed one from close by.
             fresh = here.information is not None and (
@@ -162,8 +162,8 @@ class Newton:
             if fresh or guide is None:
                 here, inverse = self._invert(position, here)
                 if not inverse.trusted:
-                    return Outcome(Stop.UNSTABLE, position, count, inverse)
-                guide = Guide(inverse)
+                    return NewtonResult(Stop.UNSTABLE, position, count, inverse)
+                guide = LBFGS(inverse)
             step = guide.solve(here.score)
             gain, size = step.dot(here.score), step_size(objective, step, position)
             if size > _LONGEST:
@@ -173,7 +173,9 @@ class Newton:
             stalled = size < _ROUNDING and gain >= 0.25 * last_gain and here.information is not None
             if rules.enough:
                 if gain <= rules.enough * abs(deviance) or size < 1e-15:
-                    return Outcome(Stop.CONVERGED, position, count, guide.inverse, direction=step)
+                    return NewtonResult(
+                        Stop.CONVERGED, position, count, guide.inverse, direction=step
+                    )
             elif rules.accept_flat and fresh and gain < _FLAT * deviance:
                 return self._rest(position, count)
             elif excess < TOLERANCE or stalled:
@@ -196,11 +198,11 @@ class Newton:
             moved, there, length = self._search(position, step, gain, deviance, size, detail, fresh)
             if there is None:
                 if fresh:
-                    return Outcome(Stop.FAILED, position, count)
+                    return NewtonResult(Stop.FAILED, position, count)
                 here = objective.evaluate(position, Detail.OBSERVED)
                 continue
             if self.blocked > rules.most_blocked:
-                return Outcome(Stop.BLOCKED, moved, count + 1)
+                return NewtonResult(Stop.BLOCKED, moved, count + 1)
             # On an exponential tail a full step leaves 1/e of the slope, where it should leave 0.
             on_tail = fresh and length == 1 and there.score.dot(step) > 0.25 * gain
             slow = slow + 1 if on_tail and size > _ROUNDING else 0
@@ -208,18 +210,18 @@ class Newton:
             if (
                 suspicious
                 and count >= rules.unwatched
-                and rules.is_escape
-                and rules.is_escape(step)
+                and rules.is_recession_direction
+                and rules.is_recession_direction(step)
             ):
-                return Outcome(Stop.DRIFTING, moved, count + 1, direction=step)
+                return NewtonResult(Stop.DRIFTING, moved, count + 1, direction=step)
             if slow >= 6:
                 moved, there = self._extend(moved, step, there)
             if there.detail is Detail.SCORE or there.detail is Detail.DEVIANCE:
                 guide.learn(step, here.score - there.score)
             position, here, last_size, last_gain = moved, there, size or math.inf, gain or math.inf
-        return Outcome(Stop.FAILED, position, _MOST_STEPS)
+        return NewtonResult(Stop.FAILED, position, _MOST_STEPS)
 
-    def _invert(self, position: Floats, here: Sums) -> tuple[Sums, Inverse]:
+    def _invert(self, position: Floats, here: Evaluation) -> tuple[Evaluation, Inverse]:
         """The inverse of the best information that can be trusted, or else of the last tried."""
         assert here.information is not None
         inverse = self._inverse(here.information)
@@ -235,7 +237,7 @@ class Newton:
 
     def _inverse(self, information: Information) -> Inverse:
         if self.rules.accept_flat:
-            information.add_diagonal(_LEAST_INFORMATION * self.objective.reach**2)
+            information.add_diagonal(_LEAST_INFORMATION * self.objective.column_scale**2)
         return Inverse(information)
 
     def _plan(self, excess: float, rate: float) -> Detail:
@@ -260,7 +262,7 @@ class Newton:
         size: float,
         detail: Detail,
         fresh: bool,
-    ) -> tuple[Floats, Sums | None, float]:
+    ) -> tuple[Floats, Evaluation | None, float]:
         """The whole step if it helps, or else the best of ever shorter ones."""
         evaluate = self.objective.evaluate
         # Below this the deviance cannot tell better from worse.
@@ -290,7 +292,9 @@ class Newton:
         moved = start + best * step
         return moved, evaluate(moved, Detail.OBSERVED) if best else None, best
 
-    def _extend(self, position: Floats, step: Floats, here: Sums) -> tuple[Floats, Sums]:
+    def _extend(
+        self, position: Floats, step: Floats, here: Evaluation
+    ) -> tuple[Floats, Evaluation]:
         """Go on along a long slope in doubling strides, for as long as it rises."""
         start, lowest = position, here.deviance or math.inf
         for stride in 2.0 ** np.arange(5):
@@ -304,29 +308,29 @@ class Newton:
             return position, here
         return position, self.objective.evaluate(position, Detail.OBSERVED) or here
 
-    def _rest(self, position: Floats, steps: int) -> Outcome:
+    def _rest(self, position: Floats, steps: int) -> NewtonResult:
         final = self.objective.evaluate(position, Detail.EXPECTED)
         assert final is not None and final.information is not None and final.deviance is not None
         inverse = self._inverse(final.information)
         stop = Stop.CONVERGED if inverse.trusted else Stop.UNSTABLE
-        return Outcome(stop, position, steps, inverse, final.deviance, final.pearson)
+        return NewtonResult(stop, position, steps, inverse, final.deviance, final.pearson)
 
     def _finish(
-        self, position: Floats, step: Floats, here: Sums, inverse: Inverse, steps: int
-    ) -> Outcome | None:
+        self, position: Floats, step: Floats, here: Evaluation, inverse: Inverse, steps: int
+    ) -> NewtonResult | None:
         """Take the last step, unless the expected information shows that more are needed."""
-        final: Sums | None = here
+        final: Evaluation | None = here
         if here.detail is not Detail.EXPECTED:
             final = self.objective.evaluate(position + step, Detail.EXPECTED)
         if final is None:
-            return Outcome(Stop.BLOCKED, position, steps)
+            return NewtonResult(Stop.BLOCKED, position, steps)
         assert final.information is not None and final.deviance is not None
         if inverse.information is not final.information:
             inverse = Inverse(final.information)
             if not inverse.trusted:
-                return Outcome(Stop.UNSTABLE, position + step, steps, inverse)
+                return NewtonResult(Stop.UNSTABLE, position + step, steps, inverse)
             if step_size(self.objective, inverse.solve(final.score), position) > 10 * _ROUNDING:
                 return None
-        return Outcome(
+        return NewtonResult(
             Stop.CONVERGED, position + step, steps, inverse, final.deviance, final.pearson
         )

@@ -16,7 +16,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import Domain, domain_of
 from oddsmith.solve.coordinates import Coordinates
-from oddsmith.solve.newton import Detail, Sums
+from oddsmith.solve.newton import Detail, Evaluation
 
 
 class _OutsideError(OddsmithError):
@@ -43,8 +43,8 @@ class Problem:
         return domain_of(self.family, self.link)
 
     @property
-    def reach(self) -> Floats:
-        return self.coordinates.reach
+    def column_scale(self) -> Floats:
+        return self.coordinates.column_scale
 
     @cached_property
     def canonical(self) -> bool:
@@ -57,7 +57,7 @@ class Problem:
         dense = stored if self.blocks.n_rows < stored**2 else self.blocks.n_dense
         return 1 + dense / 100 if self.blocks.is_streamed else 3.5 + dense / 35
 
-    def evaluate(self, position: Floats, detail: Detail) -> Sums | None:
+    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
         """The sums at a position, or None where the likelihood is not defined."""
         coef = self.coordinates.to_stored(position)
         if detail is Detail.OBSERVED and self.canonical:
@@ -69,7 +69,7 @@ class Problem:
         except _OutsideError:
             return None
         score = self.coordinates.pull(score)
-        if not math.isfinite(score.dot(self.reach) + (deviance or 0.0)):
+        if not math.isfinite(score.dot(self.column_scale) + (deviance or 0.0)):
             return None
         information = None if gram is None else self.coordinates.information(gram)
         if self.ridge is not None:
@@ -78,7 +78,7 @@ class Problem:
                 deviance += (self.ridge * position) @ position
             if information is not None:
                 information.add_diagonal(self.ridge)
-        return Sums(detail, score, deviance, information, pearson)
+        return Evaluation(detail, score, deviance, information, pearson)
 
     def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
         deviance, score, weights, pearson = self._row_terms(block, coef, detail)

@@ -37,7 +37,7 @@ class Reduced:
 
 def reduce_rank(problem: Problem, position: Floats) -> Reduced:
     """Drop the aliased coordinates and replace the nearly collinear ones, ignoring weights."""
-    null = [np.zeros((len(problem.coordinates.encoded.reach), 0))]
+    null = [np.zeros((len(problem.coordinates.encoded.column_scale), 0))]
     raw = problem
     for _ in range(_MOST_ROUNDS):
         coordinates = problem.coordinates
@@ -98,11 +98,11 @@ def _drop(problem: Problem, position: Floats, dropped: Integers) -> tuple[Proble
 
 def _null_vectors(problem: Problem, inverse: Inverse, recipes: Floats) -> Floats:
     """Recipes in the centred columns, with exact zeros for those that play no part in them."""
-    centred, lone_at = problem.coordinates.centred, inverse.information.lone_at
+    centred, absorbed_at = problem.coordinates.centred, inverse.information.absorbed_at
     vectors = centred @ recipes
     # Rounding in the terms that cancel reaches each coefficient as noise in a response would.
     root = centred @ inverse.root.T
-    own = (centred * centred)[:, lone_at] @ inverse.lone_variance
+    own = (centred * centred)[:, absorbed_at] @ inverse.absorbed_variance
     errors = np.sqrt(np.square(root).sum(axis=1) + own)
     rounding = 1e-15 * problem.coordinates.noise_scale @ np.abs(recipes)
     is_noise = np.abs(vectors) <= np.outer(errors * np.sqrt(problem.blocks.n_rows), rounding)

@@ -15,8 +15,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.errors import ConvergenceError
+from oddsmith.execution.threads import computing, hold_blas, is_worker, thread_map
 from oddsmith.families.domain import domain_of
-from oddsmith.parallel import computing, hold_blas, in_threads, is_worker
 from oddsmith.solve.batch import Batch, batch_spans, each_matrix
 from oddsmith.solve.driver import solve
 from oddsmith.solve.information import MOST_INFLATION
@@ -88,7 +88,7 @@ def fit_replicates(
     if len(spans) == 1:
         return _fit(batch, starts, firth, held, settle)
     return Fits.join(
-        list(in_threads(lambda s: _fit(batch.take(s), starts[s], firth, held, settle), spans))
+        list(thread_map(lambda s: _fit(batch.take(s), starts[s], firth, held, settle), spans))
     )
 
 
@@ -100,7 +100,9 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: 
         # The early steps need few digits, and in single precision they cost a third as much.
         rough = _Climb(batch.in_single_precision(), start)
         rough.approach()
-        climb = _Climb(batch, np.where(np.isfinite(rough.coef), rough.coef, start), rough.reach)
+        climb = _Climb(
+            batch, np.where(np.isfinite(rough.coef), rough.coef, start), rough.column_scale
+        )
     else:
         climb = _Climb(batch, start)
     climb.finish(fits, firth, held)
@@ -143,11 +145,11 @@ def _keep_until_next_batch(array: Floats) -> None:
 class _Climb:
     """Newton's method on all the replicates that are still moving."""
 
-    def __init__(self, batch: Batch, start: Floats, reach: Floats | None = None) -> None:
+    def __init__(self, batch: Batch, start: Floats, column_scale: Floats | None = None) -> None:
         self.batch, self.coef = batch, np.array(start)
-        if reach is None:
-            reach = np.maximum(batch.columns.max(axis=-1), -batch.columns.min(axis=-1))
-        self.reach = np.broadcast_to(reach, start.shape)
+        if column_scale is None:
+            column_scale = np.maximum(batch.columns.max(axis=-1), -batch.columns.min(axis=-1))
+        self.column_scale = np.broadcast_to(column_scale, start.shape)
         self.active: Integers = np.arange(len(start))
         self.longest = _LONGEST_STEP if batch.link.name in _UNITLESS else np.inf
 
@@ -159,7 +161,7 @@ class _Climb:
         No row's η changes by more than its `ease`, if that is given.
         """
         step = (inverse @ score[..., None])[..., 0]
-        size = (np.abs(step) * self.reach[self.active]).sum(axis=1)
+        size = (np.abs(step) * self.column_scale[self.active]).sum(axis=1)
         excess = size / self.longest
         if ease is not None and (size > 1).any():
             excess = (np.abs(self.batch.times(step)) / ease).max(axis=1)
@@ -204,7 +206,7 @@ class _Climb:
                 guide = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)
                 if link.name in _UNITLESS:
                     # The one solver's short steps, which do not leap to another root.
-                    sides = domain.escape(batch.y.ravel()).reshape(batch.y.shape)
+                    sides = domain.recession_sign(batch.y.ravel()).reshape(batch.y.shape)
                     ease = 1 + np.maximum(sides * eta, 0) / 2
             else:
                 score = batch.transpose_times(scores)

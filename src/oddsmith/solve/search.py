@@ -13,11 +13,11 @@ from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Binomial, Poisson
 from oddsmith.solve import boundary, separation
-from oddsmith.solve.guide import Guide
-from oddsmith.solve.newton import Detail, Newton, Outcome, Rules, Stop
+from oddsmith.solve.lbfgs import LBFGS
+from oddsmith.solve.newton import Detail, Newton, NewtonResult, Stop, StoppingRules
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, reduce_rank, steady
-from oddsmith.solve.start import no_valid_start, same_fit, starts, typical_mean, with_unit
+from oddsmith.solve.starting_values import no_valid_start, same_fit, starts, typical_mean, with_unit
 
 _MOST_RESTARTS = 200
 # Stops that came to nothing before every row is put to the linear program.
@@ -30,21 +30,23 @@ class Search:
     def __init__(self, problem: Problem, position: Floats | None = None) -> None:
         self.mean = typical_mean(problem)
         self.original = self.problem = with_unit(problem, self.mean)
-        self.position = np.zeros(len(problem.reach)) if position is None else position
+        self.position = np.zeros(len(problem.column_scale)) if position is None else position
         self.started = position is not None
         # Directions, in the centred columns' coefficients, that no row or only separated rows feel.
-        self.aliased = self.escapes = np.zeros((len(problem.coordinates.encoded.reach), 0))
+        self.aliased = self.recession_directions = np.zeros(
+            (len(problem.coordinates.encoded.column_scale), 0)
+        )
         # Masks over the original rows.
         self.separated: Mask | None = None
-        self.pinned: Mask | None = None
-        self.pinned_deviance = self.pinned_pearson = 0.0
+        self.boundary_rows: Mask | None = None
+        self.boundary_deviance = self.boundary_pearson = 0.0
         self.steps = 0
         self._full_rank = self._overlap_proven = self._boundary_tried = self._accept_flat = False
         self._setbacks = self._false_alarms = 0
         # The problem with no column replaced, in which ties between rows are exact.
         self._raw = self.problem
 
-    def run(self) -> Outcome:
+    def run(self) -> NewtonResult:
         """Search to the end. The outcome is that of Newton's method on the final `problem`."""
         if self.problem.coordinates.idle.any():
             self.ensure_full_rank()
@@ -55,7 +57,7 @@ class Search:
             elif not (self._is_doubtful() and self._split_off(None)):
                 return outcome
             if not self.problem.blocks.n_rows:
-                return Outcome(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
+                return NewtonResult(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
             outcome = self._resume()
         raise self._failure()
 
@@ -65,13 +67,13 @@ class Search:
             self.run()
         except ConvergenceError:
             return None
-        if self.separated is not None or self.pinned is not None:
+        if self.separated is not None or self.boundary_rows is not None:
             return None
         if self.problem.blocks is self.original.blocks:
             return self.position
         return same_fit(self.original, self.problem, self.position)
 
-    def _resume(self) -> Outcome:
+    def _resume(self) -> NewtonResult:
         outcome = self._climb()
         return self._begin() if outcome.stop is Stop.INVALID_START else outcome
 
@@ -85,7 +87,7 @@ class Search:
         self._raw = reduced.raw
         return reduced.null
 
-    def _begin(self) -> Outcome:
+    def _begin(self) -> NewtonResult:
         for start, guide in starts(self.problem, self.mean, boundary.can_reach_end(self.problem)):
             self.position = start
             if (outcome := self._climb(guide=guide)).stop is not Stop.INVALID_START:
@@ -96,11 +98,11 @@ class Search:
             return self._begin()
         raise no_valid_start(self.problem)
 
-    def _climb(self, enough: float = 0.0, guide: Guide | None = None) -> Outcome:
+    def _climb(self, enough: float = 0.0, guide: LBFGS | None = None) -> NewtonResult:
         watching = not (self._overlap_proven or enough)
-        rules = Rules(
+        rules = StoppingRules(
             enough,
-            partial(separation.is_escape, self.problem) if watching else None,
+            partial(separation.is_recession_direction, self.problem) if watching else None,
             12 * self._false_alarms,
             3 if self.problem.domain.bounded and not self._boundary_tried else math.inf,
             damped_steps=10 if self._setbacks > _PATIENCE else 0,
@@ -125,7 +127,7 @@ class Search:
         )
         return min(self.problem.blocks.each(lambda b: gaps(b).min())) < near * self.problem.unit
 
-    def _recover(self, outcome: Outcome) -> None:
+    def _recover(self, outcome: NewtonResult) -> None:
         stop = outcome.stop
         if not self._full_rank and stop is Stop.UNSTABLE:
             self.ensure_full_rank()
@@ -159,7 +161,7 @@ class Search:
             raise self._failure()
         self._accept_flat, self._setbacks = True, 1
 
-    def steady(self, outcome: Outcome) -> None:
+    def steady(self, outcome: NewtonResult) -> None:
         """Replace the columns that very unequal weights have made nearly collinear."""
         assert outcome.inverse is not None
         self.problem, self.position = steady(self.problem, self.position, outcome.inverse)
@@ -177,7 +179,7 @@ class Search:
         if raw.blocks is not self.problem.blocks and rest.problem.blocks.n_rows:
             rest = replace(rest, position=same_fit(rest.problem, self.problem, self.position))
         self.separated = self._mark(self.separated, separated)
-        self.escapes = np.hstack([self.escapes, self._adopt(rest)])
+        self.recession_directions = np.hstack([self.recession_directions, self._adopt(rest)])
         self._setbacks = 0
         return True
 
@@ -209,21 +211,21 @@ class Search:
                     self.steady(outcome)
                     outcome = self._climb(enough)
             # This stage's information makes the next one's first step follow the path of optima.
-            guide = Guide(outcome.inverse) if outcome.inverse and outcome.inverse.trusted else None
+            guide = LBFGS(outcome.inverse) if outcome.inverse and outcome.inverse.trusted else None
             if share in boundary.BARRIERS[-2:]:
                 gaps = boundary.gaps(self.problem, self.position)
                 before, after = after, self.problem.blocks.join(gaps)
         # The columns that suited the barrier's weights do not suit the plain problem's.
         self.problem, self.position = plain, same_fit(plain, self.problem, self.position)
         if (held := (after < 0.3 * before) | (after < 1e-13 * self.problem.unit)).any():
-            self.pinned = self._mark(self.pinned, held)
+            self.boundary_rows = self._mark(self.boundary_rows, held)
             self.problem, self.position, own = boundary.pin(self.problem, self.position, held)
-            self.pinned_deviance, self.pinned_pearson = own
+            self.boundary_deviance, self.boundary_pearson = own
 
     def _mark(self, mask: Mask | None, rows: Mask) -> Mask:
         """Add rows of the current problem to a mask over the original rows."""
         current = np.ones(self.original.blocks.n_rows, bool)
-        for gone in (self.separated, self.pinned):
+        for gone in (self.separated, self.boundary_rows):
             if gone is not None:
                 current &= ~gone
         current[current] = rows

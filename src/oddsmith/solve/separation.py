@@ -15,22 +15,22 @@ from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array, clean_product
 from oddsmith.errors import Advice, ConvergenceError
-from oddsmith.solve.cone import Cone
 from oddsmith.solve.information import Information, Inverse, whole_core
 from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, reduce_rank
+from oddsmith.solve.recession_cone import RecessionCone
 
 _MOST_UNTANGLED = 500
 
 
-def is_escape(problem: Problem, step: Floats) -> bool:
+def is_recession_direction(problem: Problem, step: Floats) -> bool:
     """Whether a step moves some rows towards a perfect fit, and hardly moves the rest."""
     coef = problem.coordinates.stored.dot(step)
 
     def extremes(block: Block) -> tuple[list[float], list[float]]:
         change = block.design.times(coef)
-        gain = problem.domain.escape(block.y) * change
+        gain = problem.domain.recession_sign(block.y) * change
         return [gain.max()], [np.abs(change).max(where=gain <= 0, initial=0)]
 
     towards, others = problem.blocks.sum(extremes)
@@ -41,7 +41,7 @@ def suspects_of(problem: Problem, step: Floats | None) -> Mask:
     """The rows that the step pushes on; with no step, all that could be fitted perfectly."""
 
     def mark(block: Block) -> Mask:
-        signs = problem.domain.escape(block.y)
+        signs = problem.domain.recession_sign(block.y)
         if step is None:
             return signs != 0
         change = block.design.times(problem.coordinates.stored.dot(step))
@@ -69,7 +69,7 @@ def split_off(problem: Problem, position: Floats, suspects: Mask) -> tuple[Mask,
     return (separated, rest) if rest.null.shape[1] else None
 
 
-def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Cone, Floats]:
+def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[RecessionCone, Floats]:
     """The combinations of `directions` that separate the rows, and those directions rescaled."""
     walls, _, directions = _walls(problem, separated, directions)
     positive, inside = strictly_positive(walls)
@@ -81,7 +81,7 @@ def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Cone
                 method="firth",
             )
         )
-    return Cone(walls, inside / np.linalg.norm(inside)), directions
+    return RecessionCone(walls, inside / np.linalg.norm(inside)), directions
 
 
 def _without(problem: Problem, position: Floats, rows: Mask) -> Reduced:
@@ -103,7 +103,7 @@ def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, In
     stored = clean_product(csr_array(problem.coordinates.encoded.to_stored), csr_array(directions))
 
     def of_block(block: Block) -> Matrix:
-        return block.design.moves(stored) * problem.domain.escape(block.y)[:, None]
+        return block.design.moves(stored) * problem.domain.recession_sign(block.y)[:, None]
 
     has_firth = problem.family.name in ("binomial", "poisson")
     purpose = "Examining rows that look separated" + ' (method="firth" is another way)' * has_firth

@@ -18,12 +18,12 @@ from oddsmith.design.matrices import (
     compact,
     without_residue,
 )
-from oddsmith.parallel import computing
-from oddsmith.solve.cone import Cone, RoundCone
+from oddsmith.execution.threads import computing
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Outcome
+from oddsmith.solve.newton import NewtonResult
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import echelon
+from oddsmith.solve.recession_cone import CircularCone, RecessionCone
 from oddsmith.solve.search import Search
 from oddsmith.solve.separation import cone_of
 
@@ -44,8 +44,8 @@ class Estimates:
     null: Floats
     aliased: Integers
     # Directions that change only separated rows, and which combinations of them fit those rows.
-    escapes: Floats
-    cone: Cone | RoundCone | None
+    recession_directions: Floats
+    cone: RecessionCone | CircularCone | None
     # A wide model's signs take far longer than its fit, and predicting needs none of them.
     find_signs: Callable[[], Floats]
 
@@ -58,7 +58,7 @@ class Estimates:
     @cached_property
     def coef(self) -> Floats:
         coef = self.finite.copy()
-        if self.escapes.size:
+        if self.recession_directions.size:
             coef[self.signs != 0] = self.signs[self.signs != 0] * np.inf
         coef[self.aliased] = np.nan
         return coef
@@ -91,7 +91,7 @@ class Solution:
     steps: int
     # Masks over the blocks' rows.
     separated: Mask | None
-    pinned: Mask | None
+    boundary_rows: Mask | None
     # The problem as the search left it, without those rows, and its optimum.
     problem: Problem
     position: Floats = field(repr=False)
@@ -101,7 +101,7 @@ class Solution:
     theta_se: float | None = None
 
 
-def conclude(search: Search, outcome: Outcome) -> Solution:
+def make_solution(search: Search, outcome: NewtonResult) -> Solution:
     """Put the result of a search in the model's own terms."""
     coordinates = search.problem.coordinates
     encoded = coordinates.encoded
@@ -110,33 +110,39 @@ def conclude(search: Search, outcome: Outcome) -> Solution:
     to_model = uncentre.dot(coordinates.centred)
     null = search.aliased
     aliased: Integers = np.zeros(0, np.intp)
-    escapes, cone, signs = search.escapes, None, partial(np.zeros, len(finite))
+    recession_directions, cone, signs = (
+        search.recession_directions,
+        None,
+        partial(np.zeros, len(finite)),
+    )
     if search.separated is not None:
-        cone, escapes = cone_of(search.original, search.separated, escapes)
-        escapes = clean_product(uncentre, escapes)
+        cone, recession_directions = cone_of(
+            search.original, search.separated, recession_directions
+        )
+        recession_directions = clean_product(uncentre, recession_directions)
     if null.size:
         null, aliased = echelon(clean_product(uncentre, null), encoded.magnitude)
         finite = finite - null @ finite[aliased]
         to_model = to_model - compact(null) @ compact(to_model[aliased])
-        taken = null @ escapes[aliased]
-        escapes = without_residue(escapes - taken, np.abs(taken))
+        taken = null @ recession_directions[aliased]
+        recession_directions = without_residue(recession_directions - taken, np.abs(taken))
     if cone is not None:
-        signs = partial(cone.signs, escapes)
+        signs = partial(cone.signs, recession_directions)
         # New rows are not centred, so their moves are differences of terms of this size.
-        rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(escapes)).max()
+        rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(recession_directions)).max()
         cone = replace(cone, slack=float(np.clip(rounding, cone.slack, 0.05)))
     root, diagonal = _covariance(to_model, outcome.inverse)
-    status: Status = "converged" if search.pinned is None else "boundary"
-    if search.pinned is not None:
+    status: Status = "converged" if search.boundary_rows is None else "boundary"
+    if search.boundary_rows is not None:
         diagonal[:] = np.nan  # the estimates are not close to normal, so no Wald error applies
     return Solution(
-        Estimates(finite, root, diagonal, null, aliased, escapes, cone, signs),
+        Estimates(finite, root, diagonal, null, aliased, recession_directions, cone, signs),
         status if cone is None else "separated",
-        max(outcome.deviance + search.pinned_deviance, 0.0),
-        None if outcome.pearson is None else outcome.pearson + search.pinned_pearson,
+        max(outcome.deviance + search.boundary_deviance, 0.0),
+        None if outcome.pearson is None else outcome.pearson + search.boundary_pearson,
         search.steps,
         search.separated,
-        search.pinned,
+        search.boundary_rows,
         search.problem,
         search.position,
         to_model,
@@ -149,12 +155,16 @@ def _covariance(to_model: Matrix, inverse: Inverse | None) -> tuple[Floats, Floa
     if inverse is None:
         return np.zeros((size, 0)), np.zeros(size)
     root = to_model.dot(inverse.root.T)
-    if not len(lone_at := inverse.information.lone_at):
+    if not len(absorbed_at := inverse.information.absorbed_at):
         return root, np.zeros(size)
-    lone = to_model[:, lone_at]
-    rows, columns, values, _ = Entries.of(lone)
-    shared = np.bincount(columns, minlength=len(lone_at)) > 1
+    absorbed = to_model[:, absorbed_at]
+    rows, columns, values, _ = Entries.of(absorbed)
+    shared = np.bincount(columns, minlength=len(absorbed_at)) > 1
     own = ~shared[columns]
-    diagonal = np.bincount(rows[own], values[own] ** 2 * inverse.lone_variance[columns[own]], size)
-    extra = as_array(lone[:, np.flatnonzero(shared)]) * np.sqrt(inverse.lone_variance[shared])
+    diagonal = np.bincount(
+        rows[own], values[own] ** 2 * inverse.absorbed_variance[columns[own]], size
+    )
+    extra = as_array(absorbed[:, np.flatnonzero(shared)]) * np.sqrt(
+        inverse.absorbed_variance[shared]
+    )
     return np.hstack([root, extra]), diagonal.astype(np.float64)

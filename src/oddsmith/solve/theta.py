@@ -15,7 +15,7 @@ from oddsmith.errors import ConvergenceError
 from oddsmith.families import NegativeBinomial
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
-from oddsmith.solve.solution import Solution, conclude
+from oddsmith.solve.solution import Solution, make_solution
 
 # Where θ is this many times the typical mean, the variance is Poisson's to within rounding.
 _AS_POISSON = 1e8
@@ -24,7 +24,7 @@ _AS_POISSON = 1e8
 def estimate_theta(problem: Problem) -> Solution:
     """Maximise over θ and the coefficients together. `problem` starts at θ = ∞, the Poisson."""
     profile = _Profile(problem)
-    poisson = conclude(profile.search, profile.outcome)
+    poisson = make_solution(profile.search, profile.outcome)
     at_limit = replace(poisson, status="boundary" if poisson.separated is None else "separated")
     if not poisson.problem.blocks.n_rows:
         return at_limit
@@ -43,7 +43,7 @@ def estimate_theta(problem: Problem) -> Solution:
     theta = profile.maximise(guess, _AS_POISSON * typical)
     if theta == math.inf:
         return at_limit
-    solution = conclude(profile.at(theta).search, profile.outcome)
+    solution = make_solution(profile.at(theta).search, profile.outcome)
     # As in R's glm.nb, from the observed information with the means held fixed.
     fall = profile.slope(theta * (1 - 1e-4)) - profile.slope(theta * (1 + 1e-4))
     return replace(solution, theta_se=math.sqrt(2e-4 * theta / fall) if fall > 0 else math.nan)
@@ -82,7 +82,7 @@ class _Profile:
     def loglik(self) -> float:
         problem = self.search.problem
         saturated = problem.blocks.responses.each(
-            lambda b: problem.family.saturated_loglik(b.replicates(), 1)
+            lambda b: problem.family.saturated_loglik(b.weighted_responses(), 1)
         )
         return sum(saturated) - self.outcome.deviance / 2
 

@@ -15,8 +15,8 @@ from oddsmith.data.files.opening import Entry, matches, open_bytes, reading
 from oddsmith.data.files.options import Options, as_texts
 from oddsmith.data.files.several import TEXT_GROWTH, Files
 from oddsmith.errors import DataError
-from oddsmith.forking import require_polars
-from oddsmith.streams import Budget
+from oddsmith.execution import MemoryBudget
+from oddsmith.execution.fork_safety import require_polars
 
 __all__ = ["DataFile", "read"]
 
@@ -41,7 +41,7 @@ def read(
     drop_rows: str | Iterable[str] | None = None,
     totals: str | None = None,
     codes: str | Iterable[str] | None = None,
-    memory: str | float | Budget | None = None,
+    memory: str | float | MemoryBudget | None = None,
 ) -> DataFile:
     """Open a data file, all that match a pattern, or standard input for "-".
 
@@ -91,12 +91,12 @@ def read(
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Expected the path of a file, not a {type(path).__name__}.")
     require_polars("Reading a file")
-    file = _open(path, options, Budget.of(memory))
+    file = _open(path, options, MemoryBudget.of(memory))
     file.opened = os.fspath(path), options
     return file
 
 
-def _open(path: str | os.PathLike[str], options: Options, budget: Budget) -> DataFile:
+def _open(path: str | os.PathLike[str], options: Options, budget: MemoryBudget) -> DataFile:
     if path == "-":
         if sys.stdin is None:
             raise DataError("Standard input is closed. Give the name of a file.")

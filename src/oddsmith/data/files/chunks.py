@@ -28,7 +28,7 @@ from oddsmith.data.files.delimited import (
     with_line_feeds,
 )
 from oddsmith.data.files.encoding import find_encoding
-from oddsmith.data.files.layout import NoRowsError, Shape, Table, find_table
+from oddsmith.data.files.layout import CellTable, NoRowsError, Shape, find_table
 from oddsmith.data.files.opening import Entry
 from oddsmith.data.files.records import Records
 from oddsmith.data.files.subtotals import (
@@ -103,7 +103,7 @@ class Chunk:
         """How many lines are read only to guide the reading: none, for the first chunk."""
         return self.top.count(b"\n") if self.skipped else 0
 
-    def table(self) -> Table:
+    def table(self) -> CellTable:
         """The top of the file, and then these lines."""
         data = self._lines()
         table, options = self._table(data), self.text.entry.options
@@ -122,10 +122,10 @@ class Chunk:
                 self._refuse_margin(table, row, position)
         return table
 
-    def _first_row(self, table: Table) -> int:
+    def _first_row(self, table: CellTable) -> int:
         return int(table.rows.lines.searchsorted(self.guide_lines, "right"))
 
-    def _refuse_margin(self, table: Table, row: int, position: int) -> None:
+    def _refuse_margin(self, table: CellTable, row: int, position: int) -> None:
         """Compare all the file's rows that have this cell's label with all its others."""
         label = table.rows.cells[row, position]
         if (key := (position, label)) in self.text.levels:
@@ -149,7 +149,7 @@ class Chunk:
             stream.seek(self.offset)
             return stream.read(self.length)
 
-    def _table(self, data: bytes) -> Table:
+    def _table(self, data: bytes) -> CellTable:
         """The table, with any totals."""
         entry = self.text.entry
         footer = entry.options.skip_footer if self.is_last else None
@@ -162,7 +162,7 @@ class Chunk:
         """The `table` as a source."""
         return TextFile(self.table(), self.text.entry.options, self.text.elsewhere)
 
-    def _refuse_total(self, table: Table) -> None:
+    def _refuse_total(self, table: CellTable) -> None:
         """Look at these rows again, with one that stands for all those left out above them."""
         rows, sums = table.rows, np.zeros(len(table.names))
         for chunk in itertools.takewhile(lambda own: own.offset < self.offset, self.text.chunks()):

@@ -10,7 +10,7 @@ from oddsmith.data.columns import Column, Numbers
 from oddsmith.data.files.options import Options
 from oddsmith.data.source import Source
 from oddsmith.errors import listing
-from oddsmith.forking import require_polars
+from oddsmith.execution.fork_safety import require_polars
 
 
 class DataFile(Source):

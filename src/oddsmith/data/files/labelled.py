@@ -20,7 +20,7 @@ from oddsmith.data.files.numbers import cast_numbers
 from oddsmith.data.files.options import Options, as_levels_advice, option
 from oddsmith.data.frames import from_polars
 from oddsmith.errors import DataError, listing
-from oddsmith.forking import require_polars
+from oddsmith.execution.fork_safety import require_polars
 
 # How each format starts, and the program that writes it, by the name that ReadStat gives it.
 _FORMATS = {

@@ -37,7 +37,7 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CellTable:
     """Rows of data under their header."""
 
     rows: Grid
@@ -53,7 +53,7 @@ class Table:
     # How many columns at the left have no name: an index that repeats or has several levels.
     n_index_columns: int = 0
 
-    def with_blank_records(self) -> "Table":
+    def with_blank_records(self) -> "CellTable":
         """The table with those records back in their places."""
         rows, count = self.rows, len(self.blank_lines)
         lines = np.concatenate([rows.lines, self.blank_lines])
@@ -67,7 +67,7 @@ class Table:
         return replace(self, rows=rows, row_names=names, blank_lines=lines[:0])
 
 
-def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Table:
+def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> CellTable:
     """Drop what surrounds the data, and refuse rows that may not belong to it.
 
     `shape` is that of other rows of the same file.
@@ -120,7 +120,7 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Tabl
         _refuse_second_header(rows, names, options)
     refuse_total(rows, names, row_names, options)
     n_unnamed = next((k for k, (name, _) in enumerate(columns) if name), 0)
-    return Table(rows, names, grid.place(top), row_names, blank_lines, shape, n_unnamed)
+    return CellTable(rows, names, grid.place(top), row_names, blank_lines, shape, n_unnamed)
 
 
 def _without_labels(rows: Grid, labels: tuple[str, ...]) -> Grid:

@@ -20,7 +20,7 @@ from oddsmith.data.files.options import Options
 from oddsmith.data.frames import from_polars, unusable
 from oddsmith.data.indexes import is_placeholder, pandas_index
 from oddsmith.errors import DataError
-from oddsmith.forking import require_polars
+from oddsmith.execution.fork_safety import require_polars
 
 # Row groups of up to so many rows are cheap to decode again.
 _LONG_GROUP = 500_000
@@ -80,12 +80,14 @@ class ParquetFile(DataFile):
         """The type that the file gives a column."""
         return self._schema[self.resolve(name)]
 
-    def pieces(self, names: list[str], n_rows: int, in_turn: bool) -> Iterator[Callable[[], Self]]:
-        """What reads each part. Those that are wanted `in_turn` may be read as they are given."""
+    def pieces(
+        self, names: list[str], n_rows: int, bounded_thread_map: bool
+    ) -> Iterator[Callable[[], Self]]:
+        """What reads each part. Those that are wanted `bounded_thread_map` may be read as they are given."""
         count = max(-(-len(self) // n_rows), 1)
         edges = pairwise(len(self) * k // count for k in range(count + 1))
         spans = [range(*pair) for pair in edges]
-        if in_turn and self._has_long_groups(n_rows):
+        if bounded_thread_map and self._has_long_groups(n_rows):
             # Predictions name no columns, and go on to use them all.
             frames = self._frames(list(map(self.resolve, names)) or self.names, spans)
             return (partial(self._part, r, [], f) for r, f in zip(spans, frames, strict=True))

@@ -10,8 +10,8 @@ from typing import Any
 
 import polars as pl
 
+from oddsmith.data.chunked import ChunkedSource
 from oddsmith.data.columns import Column, Factor
-from oddsmith.data.divided import Divided
 from oddsmith.data.files.chunks import ChunkFile, LongText
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.layout import NoRowsError, Shape
@@ -21,20 +21,22 @@ from oddsmith.data.files.telling import TellingCells
 from oddsmith.data.files.textfile import TextFile, joined
 from oddsmith.data.source import Source, fold_name
 from oddsmith.errors import DataError, listing, suggest
-from oddsmith.forking import require_polars
-from oddsmith.streams import Budget, Stream, current_client
-from oddsmith.streams.local import LocalStream
+from oddsmith.execution import MemoryBudget, Stream, current_client
+from oddsmith.execution.fork_safety import require_polars
+from oddsmith.execution.local import LocalStream
 
 # Text takes about this many times its size on disk once it is split into cells.
 TEXT_GROWTH = 2
 
 
-class Files(DataFile, Divided):
+class Files(DataFile, ChunkedSource):
     """The rows of some files, one file after another. Those with no rows are passed over."""
 
     _keeps_blanks = False
 
-    def __init__(self, entries: Sequence[Entry], origin: str, budget: Budget, pattern: str) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], origin: str, budget: MemoryBudget, pattern: str
+    ) -> None:
         # Only an outline is kept of text, since there may be thousands of files.
         self._names: dict[Entry, list[str]] = {}
         self._shapes: dict[Entry, Shape] = {}
@@ -83,11 +85,11 @@ class Files(DataFile, Divided):
     def _stream(self, names: list[str], n_rows: int) -> Stream[Any]:
         pieces = partial(self._pieces, list(map(self.resolve, names)), n_rows)
         if client := current_client():
-            from oddsmith.streams.cluster import ClusterStream
+            from oddsmith.execution.dask import ClusterStream
 
-            return ClusterStream.of_pieces(client, partial(pieces, in_turn=False))
+            return ClusterStream.of_pieces(client, partial(pieces, bounded_thread_map=False))
         total = None if self._shapes else self._n_typed_rows
-        stream = LocalStream.of(partial(pieces, in_turn=True), self.budget, total)
+        stream = LocalStream.of(partial(pieces, bounded_thread_map=True), self.budget, total)
         return stream.kept() if len(self._parquets) < len(self._names) and names else stream
 
     def is_typed_by_part(self, name: str) -> bool:
@@ -101,12 +103,12 @@ class Files(DataFile, Divided):
         return other
 
     def _pieces(
-        self, names: list[str], n_rows: int, in_turn: bool
+        self, names: list[str], n_rows: int, bounded_thread_map: bool
     ) -> Iterator[Callable[[], DataFile]]:
         require_polars("Reading a file")
         for entry in self._names:
             if (file := self._parquets.get(entry)) is not None:
-                yield from file.pieces(names, n_rows, in_turn)
+                yield from file.pieces(names, n_rows, bounded_thread_map)
             elif lines := entry.lines():
                 size = min(n_rows * (len(lines) // lines.count(b"\n")), self.budget.part)
                 for chunk in LongText(entry, size, self._shapes[entry], self._elsewhere).chunks():

@@ -11,10 +11,11 @@ import polars as pl
 
 from oddsmith.arrays import Integers
 from oddsmith.data.columns import USUAL_MISSING, Column, Factor, Numbers, logical
+from oddsmith.data.concatenation import Seams, Stack
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.dates import parse_dates
 from oddsmith.data.files.grid import Doubt, TwoReadings, trim
-from oddsmith.data.files.layout import Shape, Table
+from oddsmith.data.files.layout import CellTable, Shape
 from oddsmith.data.files.levels import as_factor
 from oddsmith.data.files.numbers import (
     cast_numbers,
@@ -26,9 +27,8 @@ from oddsmith.data.files.numbers import (
 )
 from oddsmith.data.files.options import Options, as_levels_advice, option
 from oddsmith.data.source import Source
-from oddsmith.data.stacking import Seams, Stack
 from oddsmith.errors import DataError, listing
-from oddsmith.forking import require_polars
+from oddsmith.execution.fork_safety import require_polars
 
 # Passes every number, amount and date, and spares labels such as "R12" the attempt.
 _MAY_BE_VALUE = r"^[^\pL]*[0-9]|[0-9][-/., a-z]+[0-9]{2}"
@@ -47,7 +47,10 @@ class TextFile(DataFile):
     """Delimited text, or a sheet of a workbook."""
 
     def __init__(
-        self, table: Table, options: Options, elsewhere: Callable[[str], list[str]] | None = None
+        self,
+        table: CellTable,
+        options: Options,
+        elsewhere: Callable[[str], list[str]] | None = None,
     ) -> None:
         """If these rows are a part of some data, `elsewhere` gives a column's telling cells."""
         self._table, self.elsewhere = table, elsewhere

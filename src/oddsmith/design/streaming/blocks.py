@@ -14,7 +14,7 @@ from oddsmith.arrays import Mask
 from oddsmith.data import Numbers
 from oddsmith.design.blocks import Block, Blocks, R, add_parts, merge
 from oddsmith.design.patterns import find_patterns
-from oddsmith.streams import Budget, Stream
+from oddsmith.execution import MemoryBudget, Stream
 
 _Step = Callable[[Stream[Any]], Stream[Any]]
 _MOST_SAMPLED = 2_000_000
@@ -29,7 +29,7 @@ class StreamedBlocks(Blocks):
         self,
         root: Stream[Any],
         n_dense: int,
-        budget: Budget,
+        budget: MemoryBudget,
         sizes: Sequence[int] | None = None,
         steps: tuple[_Step, ...] = (),
     ) -> None:

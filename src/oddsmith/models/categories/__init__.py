@@ -1,1 +1,1 @@
-"""Multinomial and ordinal models."""
+"""What multinomial and ordinal models share."""

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.design.training import Training
-from oddsmith.errors import OddsmithError
-from oddsmith.families.categories import Categories
+from oddsmith.arrays import Integers, Mask
+from oddsmith.core.model import Capability, FittedModel
+from oddsmith.core.record import positions_of
+from oddsmith.design.training import TrainingData
+from oddsmith.execution.threads import computing
+from oddsmith.fit import Fit
+from oddsmith.inference.tests import null_hypothesis, refits_of
+from oddsmith.models.categories.families import Categories
+from oddsmith.models.categories.problem import category_totals
 from oddsmith.models.categories.refusing import not_offered
 from oddsmith.models.categories.solving import informative, separated_rows
-from oddsmith.models.fit import Fit
-from oddsmith.models.interpretation.interpreting import Interpretation
-from oddsmith.models.pictures import Pictures
-from oddsmith.models.record import positions_of
-from oddsmith.models.teaching import Teaching
-from oddsmith.models.uncertainty.covariance import CovarianceChoice
-from oddsmith.models.uncertainty.intervals import Intervals
-from oddsmith.parallel import computing
-from oddsmith.present.table import Table
-from oddsmith.solve.categories import category_totals
+from oddsmith.results.table import Table
 
 
-class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation, Pictures):
+class CategoryModel(FittedModel):
     """A fit to a response with several categories. It cannot be changed; `print` it."""
+
+    unsupported: ClassVar[Mapping[Capability, str]] = {
+        "working_weights": "it needs a single linear predictor, and a multinomial or ordinal model has "
+        "several. Fit one category against the others with om.glm.",
+        "resampling": 'multinomial and ordinal models have no bootstrap. Use "profile", or "wald" '
+        "with a robust covariance.",
+    }
 
     @property
     def family(self) -> Categories:
@@ -48,11 +52,19 @@ class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation, Picture
     @computing()
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has them, the intercepts."""
-        recipe, training = self.record.recipe, self.workings("The null deviance", in_parts=True)[0]
-        if recipe.offsets or "offset" in recipe.arguments:
-            return self.refits("The null deviance").under(self._null_model()).deviance
+        spec, training = self.record.spec, self.require_data("The null deviance", chunked=True)[0]
+        if spec.offsets or "offset" in spec.arguments:
+            return (
+                refits_of(self, "The null deviance")
+                .under(
+                    null_hypothesis(
+                        self,
+                    )
+                )
+                .deviance
+            )
         totals = category_totals(training.encoded.blocks, len(self.categories))
-        if not recipe.schema.intercept:
+        if not spec.schema.intercept:
             return 2 * float(totals.sum()) * math.log(len(totals))
         return -2 * float(totals @ np.log(totals / totals.sum()))
 
@@ -61,29 +73,37 @@ class CategoryFit(Teaching, CovarianceChoice, Intervals, Interpretation, Picture
         """The residual degrees of freedom of the null model."""
         return informative(self.record) - self.record.has_constant * (len(self.categories) - 1)
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name.startswith("_") or hasattr(type(self), name) or not hasattr(Fit, name):
-                return object.__getattribute__(self, name)
-            raise not_offered(self.family, f"{name}()")
-
     def _predict(self, *arguments: Any) -> Any:
         from oddsmith.models.categories.predicting import predict
 
         return predict(self, *arguments)
 
     @staticmethod
-    def _positions(training: Training, rows: Mask) -> Integers:
+    def _positions(training: TrainingData, rows: Mask) -> Integers:
         return positions_of(training, separated_rows(training, rows))
 
-    def _bootstrap(
-        self, columns: Integers, level: float, replicates: int, seed: int
-    ) -> tuple[Floats, Floats, list[str]]:
-        raise OddsmithError(
-            f'There is no bootstrap for the {self.family.name} family. Use "profile", or "wald" '
-            "with a robust covariance."
-        )
+
+class CategoryFit(Fit):
+    """A fit to a response with several categories."""
+
+    @property
+    def categories(self) -> list[str]:
+        """The response's categories, with the reference or the lowest first."""
+        return cast(CategoryModel, self._model).categories
+
+    if not TYPE_CHECKING:  # TRANSITIONAL
+
+        def __getattribute__(self, name):
+            if name in _REFUSED:
+                raise not_offered(self.family, f"{name}()")
+            return super().__getattribute__(name)
+
+
+_REFUSED = {
+    *("residuals", "influence", "vif", "goodness_of_fit", "link_test", "linearity_test", "check"),
+    *("overdispersion_test", "zero_test", "performance", "roc", "classification", "calibration"),
+    *("hosmer_lemeshow", "sensitivity", "misspecification", "decompose"),
+}
 
 
 class MultinomialFit(CategoryFit):
@@ -102,4 +122,4 @@ class OrdinalFit(CategoryFit):
         """
         from oddsmith.models.categories.proportionality import proportionality_table
 
-        return proportionality_table(self, test)
+        return proportionality_table(self._model, test)

@@ -9,15 +9,15 @@ from oddsmith.data import as_source
 from oddsmith.data.columns import label
 from oddsmith.design.training import prepare
 from oddsmith.errors import Advice, OddsmithError, choose
+from oddsmith.execution.threads import computing
 from oddsmith.families import LINKS, Link
-from oddsmith.families.categories import Categories, Multinomial, Ordinal
 from oddsmith.formula import Call
 from oddsmith.formula.parser import parse_sides
-from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
+from oddsmith.inference.covariance import choose_covariance, kind_of
+from oddsmith.models.categories.families import Categories, Multinomial, Ordinal
+from oddsmith.models.categories.fit import CategoryModel, MultinomialFit, OrdinalFit
 from oddsmith.models.categories.solving import solved
-from oddsmith.models.glm import check_order, given
-from oddsmith.models.uncertainty.covariance import choose_covariance, kind_of
-from oddsmith.parallel import computing
+from oddsmith.models.glm.fitting import check_order, given
 
 
 def multinomial(
@@ -45,7 +45,11 @@ def multinomial(
     """
     family = Multinomial(() if reference is None else (label(reference),))
     arguments = given(weights=weights, frequency=frequency, cluster=cluster)
-    return MultinomialFit(*_fit(formula, data, family, "logit", arguments, cov, memory)).settled()
+    return MultinomialFit(
+        CategoryModel(
+            *_fit(formula, data, family, "logit", arguments, cov, memory)
+        ).with_statistics()
+    )
 
 
 def ordinal(
@@ -82,7 +86,11 @@ def ordinal(
                 "order=['low', 'medium', 'high'] or --order low,medium,high."
             )
     arguments = given(weights=weights, frequency=frequency, offset=offset, cluster=cluster)
-    return OrdinalFit(*_fit(formula, data, Ordinal(levels), link, arguments, cov, memory)).settled()
+    return OrdinalFit(
+        CategoryModel(
+            *_fit(formula, data, Ordinal(levels), link, arguments, cov, memory)
+        ).with_statistics()
+    )
 
 
 @computing()
@@ -109,12 +117,12 @@ def _fit(
             )
         )
     training = prepare(formula, as_source(data, memory), family, None, arguments)
-    if family.ranked and not training.recipe.schema.intercept:
+    if family.ranked and not training.spec.schema.intercept:
         raise OddsmithError(
             "An ordinal model's thresholds are its intercepts, and cannot be left out. "
             "Remove the 0 or the -1 from the formula."
         )
-    if not family.ranked and training.recipe.offsets:
+    if not family.ranked and training.spec.offsets:
         raise OddsmithError(
             "A multinomial model has a linear predictor for each category, and one offset cannot "
             "say what to add to which. Remove offset(), or use its column as a predictor."

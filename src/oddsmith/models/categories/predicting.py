@@ -11,24 +11,24 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Source
 from oddsmith.design.blocks import Blocks
 from oddsmith.design.layout import Layout
-from oddsmith.design.recipe import read_new_rows
+from oddsmith.design.spec import read_new_rows
 from oddsmith.errors import Advice, OddsmithError, choose
-from oddsmith.inference.categories.prediction import Predicted
-from oddsmith.inference.categories.predictors import Predictors, fitted_limits
+from oddsmith.execution.threads import computing, thread_map
 from oddsmith.inference.distributions import critical_value
-from oddsmith.models import predicting
-from oddsmith.parallel import computing, in_threads
-from oddsmith.present.table import Table
+from oddsmith.models.categories.linear_predictors import Predictors, fitted_limits
+from oddsmith.models.categories.prediction import Predicted
+from oddsmith.prediction import predict as predicting
+from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
-    from oddsmith.models.categories.fit import CategoryFit
+    from oddsmith.models.categories.fit import CategoryModel
 
 _NUMBERS = ("estimate", "std_error", "conf_low", "conf_high")
 
 
 @computing()
 def predict(
-    fit: CategoryFit,
+    fit: CategoryModel,
     new: Any,
     scale: str,
     interval: str | None,
@@ -55,7 +55,7 @@ def predict(
 
 @computing()
 def columns_beside(
-    fit: CategoryFit,
+    fit: CategoryModel,
     source: Source,
     scale: str,
     interval: str | None,
@@ -74,13 +74,13 @@ def columns_beside(
     return columns | {"extrapolated": predicting.extrapolation(fit, source)[0]}
 
 
-def _likeliest(fit: CategoryFit, probabilities: Floats) -> Any:
+def _likeliest(fit: CategoryModel, probabilities: Floats) -> Any:
     chosen = np.where(np.isnan(probabilities).any(axis=1), -1, probabilities.argmax(axis=1))
     return np.array([*fit.categories, None], object)[chosen]
 
 
 def _numbers(
-    fit: CategoryFit,
+    fit: CategoryModel,
     source: Source | None,
     scale: str,
     interval: str | None,
@@ -111,29 +111,29 @@ def _numbers(
         return Predicted(predictors, fit.link, scale.replace("class", "response"), *uncertainty)
 
     def of_part(part: Source) -> tuple[Floats, Mask]:
-        rows = read_new_rows(record.recipe, part, overrides)
-        layout = Layout(record.recipe.schema, rows.n_given if rows.kept is None else len(rows.kept))
+        rows = read_new_rows(record.spec, part, overrides)
+        layout = Layout(record.spec.schema, rows.n_given if rows.kept is None else len(rows.kept))
         model = predicted(Predictors(record.parameters, record.estimates, layout.to_stored()))
 
         def of_block(span: slice) -> Floats:
             offset = None if rows.offset is None else rows.offset[span]
             return model.on(layout.encode(rows.variables, span), offset).T
 
-        found = np.concatenate(list(in_threads(of_block, layout.slices())))
+        found = np.concatenate(list(thread_map(of_block, layout.slices())))
         return _placed(found, rows.kept, rows.n_given)
 
     if source is None:
         if overrides.get("offset") is not None:
             raise OddsmithError("To predict at another offset, give the data too.")
-        training, solution = fit.workings("Predicting the fitted rows")
+        training, solution = fit.require_data("Predicting the fitted rows")
         encoded = training.encoded
         model = predicted(Predictors.on_fitted_rows(record.parameters, record.estimates, encoded))
         found = encoded.by_row(_on_fitted_rows(model, encoded.blocks, solution.separated))
-        found, unknown = _placed(found, training.kept, record.tally.given)
+        found, unknown = _placed(found, training.kept, record.row_counts.given)
     elif overrides.get("offset") is not None:
         found, unknown = of_part(source)
     else:
-        found, unknown = predicting.by_parts(source, list(record.recipe.memory.kinds), of_part)
+        found, unknown = predicting.by_chunks(source, list(record.spec.state.kinds), of_part)
     estimates = found[:, :, 0]
     at_limit = np.isinf(estimates) if scale == "link" else (estimates == 0) | (estimates == 1)
     predicting.warn_of_limits(record, unknown, bool(at_limit.any()), stacklevel=7)

@@ -9,19 +9,19 @@ from functools import partial
 import numpy as np
 
 from oddsmith.design.blocks import Block
+from oddsmith.diagnostics.explanations import explain_proportionality
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.families.categories import NonProportional
-from oddsmith.inference.categories.predictors import Predictors
+from oddsmith.execution.progress import progress
+from oddsmith.inference.covariance import Choice
+from oddsmith.inference.explanations import Procedure
 from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.terms import Terms
-from oddsmith.models.categories.fit import CategoryFit
+from oddsmith.inference.tests import method_of, name_of, refits_of, test_notes, tester_of
+from oddsmith.models.categories.families import NonProportional
+from oddsmith.models.categories.fit import CategoryModel
+from oddsmith.models.categories.linear_predictors import Predictors
 from oddsmith.models.categories.solving import solved
-from oddsmith.models.explaining.checks import explain_proportionality
-from oddsmith.models.explaining.hypotheses import Procedure
-from oddsmith.models.uncertainty.covariance import Choice
-from oddsmith.models.uncertainty.testing import method_of, name_of, test_notes
-from oddsmith.present.table import Table
-from oddsmith.progress import progress
+from oddsmith.results.table import Table
 from oddsmith.solve.driver import solve
 
 _PURPOSE = "The test of proportional odds"
@@ -29,15 +29,15 @@ _PURPOSE = "The test of proportional odds"
 _MOST_UNDUE = 0.25
 
 
-def proportionality_table(fit: CategoryFit, test: str | None) -> Table:
+def proportionality_table(fit: CategoryModel, test: str | None) -> Table:
     """The test for all the terms together, and for each with the others held proportional."""
-    training = fit.workings(_PURPOSE, in_parts=True)[0]
-    terms, method = Terms(training.recipe.schema), method_of(fit, test)
+    training = fit.require_data(_PURPOSE, chunked=True)[0]
+    terms, method = Terms(training.spec.schema), method_of(fit, test)
     if len(fit.categories) < 3 or not terms.effects:
         raise OddsmithError(f"{_PURPOSE} needs three or more categories, and a term to test.")
     training = replace(training, family=NonProportional(fit.family.levels))
-    general = CategoryFit(*solved(fit.formula, training, fit.link, Choice.of(fit.record)))
-    tester, places = general.tester(test, _PURPOSE), general.record.parameters.places
+    general = CategoryModel(*solved(fit.formula, training, fit.link, Choice.of(fit.record)))
+    tester, places = tester_of(general, test, _PURPOSE), general.record.parameters.places
 
     def proportional(held: list[int]) -> Hypothesis:
         tied = places[:, terms.columns(held)]
@@ -85,13 +85,21 @@ def _span(terms: Terms, term: int) -> list[int]:
     return [term, *(other for other in terms.below(term) if numeric <= terms.variables[other])]
 
 
-def _gain_from_crossing(general: CategoryFit, hypothesis: Hypothesis) -> float:
+def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float:
     """How much deviance a refit saves by letting the positive probabilities add up to over 1."""
-    encoded, refits = general.workings(_PURPOSE, in_parts=True)[0].encoded, general.refits(_PURPOSE)
+    encoded, refits = (
+        general.require_data(_PURPOSE, chunked=True)[0].encoded,
+        refits_of(general, _PURPOSE),
+    )
     refit, estimates = refits.under(hypothesis), general.record.estimates
     if refit.separated is None:
         finite = refits.encoded.shift(-1) @ refit.centred
-        estimates = replace(estimates, finite=finite, escapes=estimates.escapes[:, :0], cone=None)
+        estimates = replace(
+            estimates,
+            finite=finite,
+            recession_directions=estimates.recession_directions[:, :0],
+            cone=None,
+        )
     else:
         estimates = solve(refits.problem(hypothesis)).estimates
     model = Predictors.on_fitted_rows(general.record.parameters, estimates, encoded)

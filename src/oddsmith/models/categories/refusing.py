@@ -1,8 +1,8 @@
 """What is said when an analysis for `om.glm` is asked of a model with several categories."""
 
 from oddsmith.errors import OddsmithError
-from oddsmith.families.categories import Categories
-from oddsmith.models.core import FitCore
+from oddsmith.fit import Fit
+from oddsmith.models.categories.families import Categories
 
 
 class _NotOfferedError(OddsmithError, AttributeError):
@@ -19,5 +19,5 @@ def not_offered(family: Categories, what: str) -> OddsmithError:
 
 def refuse_categories(model: object, what: str) -> None:
     """Raise that error if the model is such a fit."""
-    if isinstance(model, FitCore) and isinstance(model.family, Categories):
+    if isinstance(model, Fit) and isinstance(model.family, Categories):
         raise not_offered(model.family, what)

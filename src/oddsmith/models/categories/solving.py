@@ -6,24 +6,24 @@ from dataclasses import replace
 
 from oddsmith import limits
 from oddsmith.arrays import Mask
-from oddsmith.design.categories.encoding import as_margins
-from oddsmith.design.parameters import Parameters
-from oddsmith.design.training import Training
+from oddsmith.core.parameters import Parameters
+from oddsmith.core.record import Record, make_record
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Link
-from oddsmith.models.record import Record, make_record
-from oddsmith.models.uncertainty.covariance import Choice, with_covariance
-from oddsmith.solve.categories import CategoryProblem
+from oddsmith.inference.covariance import Choice, with_covariance
+from oddsmith.models.categories.encoding import as_margins
+from oddsmith.models.categories.problem import CategoryProblem
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.solution import Solution
 
 
 def solved(
-    formula: str, training: Training, link: Link, choice: Choice
-) -> tuple[Record, tuple[Training, Solution]]:
+    formula: str, training: TrainingData, link: Link, choice: Choice
+) -> tuple[Record, tuple[TrainingData, Solution]]:
     """What a fit is made of. The solution's rows are margins, and the training's are not."""
-    schema, family = training.recipe.schema, training.family
+    schema, family = training.spec.schema, training.family
     parameters = Parameters(schema, family)
     if not parameters.shared and len(parameters) > limits.CATEGORY_COEFFICIENTS:
         raise OddsmithError(
@@ -42,7 +42,7 @@ def solved(
     return with_covariance(record, training, solution, choice), (training, solution)
 
 
-def separated_rows(training: Training, margins: Mask) -> Mask:
+def separated_rows(training: TrainingData, margins: Mask) -> Mask:
     """The rows of the blocks for which some other category can be ruled out."""
     return margins.reshape(training.encoded.blocks.n_rows, -1).sum(axis=1) > 0
 

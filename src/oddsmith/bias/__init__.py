@@ -1,0 +1,1 @@
+"""Sensitivity to confounding, non-collapsibility and misspecification."""

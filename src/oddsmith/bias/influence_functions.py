@@ -1,0 +1,105 @@
+"""Influence functions, for the joint variance of estimates from several fits of the same rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.matrices import as_array
+from oddsmith.design.sampling import Sampling
+from oddsmith.families import Family, Link
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.newton import Detail
+from oddsmith.solve.solution import Solution
+
+
+@dataclass(frozen=True)
+class Influence:
+    """An estimate's change for a unit of weight on a row: `slope` × (y − μ) + `level`.
+
+    The first part is the response's noise about the reference model's mean, and the second comes
+    from which covariates were sampled.
+    """
+
+    slope: Floats
+    level: Floats
+
+    def __add__(self, other: Influence) -> Influence:
+        return Influence(self.slope + other.slope, self.level + other.level)
+
+    def __sub__(self, other: Influence) -> Influence:
+        return Influence(self.slope - other.slope, self.level - other.level)
+
+
+def score_slope(family: Family, link: Link, eta: Floats) -> Floats:
+    """The derivative of the score in the response."""
+    derivative = link.derivative(eta)
+    information = family.at(link, link.inverse(eta), eta).expected()
+    return np.divide(information, derivative, np.zeros(len(eta)), where=derivative != 0)
+
+
+def direction_of(solution: Solution, gradients: Floats) -> list[Floats]:
+    """Stored coefficients for each gradient's product with the inverse observed information.
+
+    Unlike the expected information, that holds for a model that is wrong.
+    """
+    problem, inverse = solution.problem, solution.inverse
+    sums = None if problem.canonical else problem.evaluate(solution.position, Detail.OBSERVED)
+    if sums and sums.information and (observed := Inverse(sums.information)).trusted:
+        inverse = observed
+    assert inverse is not None
+    return [problem.coordinates.stored @ inverse.solve(gradient) for gradient in gradients]
+
+
+class Linearised:
+    """A fit whose coefficients are sums over its rows, to first order."""
+
+    def __init__(self, solution: Solution, reference: Linearised | None = None) -> None:
+        """The `reference` is a larger model of the same rows, whose means are taken as right."""
+        problem = solution.problem
+        coef = problem.coordinates.to_stored(solution.position)
+        eta = problem.blocks.join(lambda block: block.eta(coef))
+        self._solution, self._slope = solution, score_slope(problem.family, problem.link, eta)
+        self.mu: Floats = problem.link.inverse(eta)
+        self._bias = 0.0 if reference is None else reference.mu - self.mu
+
+    def influence(self, gradient: Floats) -> Influence:
+        """That of a function of the coefficients, with this gradient."""
+        solution = self._solution
+        (direction,) = direction_of(solution, as_array(gradient[None] @ solution.to_model))
+        slope = self._slope * solution.problem.blocks.join(lambda b: b.design.times(direction))
+        return Influence(slope, slope * self._bias)
+
+
+def of_population(by_row: Floats, sampling: Sampling, mu: Floats) -> Influence:
+    """The influence of rows whose weight in the population changes an estimate at these rates."""
+    if (sample := sampling.training.spec.case_control) is None:
+        return Influence(np.zeros(len(mu)), by_row)
+    return Influence(
+        by_row * (sample.case_weight - sample.control_weight), by_row * sample.weights(mu)
+    )
+
+
+def variance_of(influence: Influence, sampling: Sampling, mu: Floats, noise: Floats) -> float:
+    """An estimate's variance, where the response has the mean `mu` and the variance `noise`."""
+    rows, training = sampling.rows, sampling.training
+    slope, level = influence.slope, influence.level
+    if training.spec.case_control:
+        # The numbers of cases and of controls are fixed, so each group varies about its own mean.
+        case, control = level + slope * (1 - mu), level - slope * mu
+        case = case - rows.total(mu * case) / rows.total(mu)
+        control = control - rows.total((1 - mu) * control) / rows.total(1 - mu)
+        slope, level = case - control, mu * case + (1 - mu) * control
+    if not sampling.robust:
+        level = level - rows.total(level) / rows.weight()
+        return rows.total(slope**2 * noise + sampling.unit_weight * level**2)
+    each = slope * (rows.y - mu) + level
+    if training.clusters is None:
+        within = slope**2 * rows.y * (1 - rows.y) if sampling.observations else 0.0
+        return rows.total(sampling.unit_weight * (each**2 + within))
+    each *= rows.weighted_responses().each_weight
+    repeats = 1 if training.frequency is None else training.frequency
+    totals = np.bincount(training.clusters.codes, each[sampling.row_of] * repeats)
+    return float(totals @ totals)

@@ -1,0 +1,145 @@
+"""The result of `Fit.misspecification`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oddsmith import arguments
+from oddsmith.bias import information_matrix_test
+from oddsmith.bias.information_matrix_test import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest
+from oddsmith.core.model import FittedModel
+from oddsmith.design.blocks import Block
+from oddsmith.diagnostics.explanations import explain_misspecification
+from oddsmith.diagnostics.fitted_rows import is_whole
+from oddsmith.diagnostics.tables import checked_replicates
+from oddsmith.families.distributions import has_distribution
+from oddsmith.inference import sandwich as robust
+from oddsmith.inference.case_control import with_known_prevalence
+from oddsmith.results import text
+from oddsmith.results.explanation import Explanation
+from oddsmith.results.result import Result
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table
+from oddsmith.solve import log_likelihood
+
+
+class Misspecification(Result):
+    """Signs that a model is wrong.
+
+    Attributes:
+        statistic: White's information-matrix statistic, with its `df` and `p_value`.
+        replicates: How many bootstrap replicates gave that p-value; 0 if it is from χ².
+        tic: Takeuchi's criterion: the `aic`, with `effective_parameters` for the coefficients.
+    """
+
+    def __init__(self, fit: FittedModel, replicates: int | None, seed: int) -> None:
+        training, solution = fit.require_data("Checking for misspecification")
+        replicates = checked_replicates(replicates)
+        seed = arguments.whole("seed", seed, 0)
+        self.formula, self.aic, self.rank = fit.formula, fit.aic, fit.rank
+        clusters = training.clusters
+        sandwich = robust.sandwich(training, solution, "HC0", fit.dispersion).estimates
+        sandwich = with_known_prevalence(sandwich, training, solution, robust=True)
+        model = with_known_prevalence(solution.estimates, training, solution, robust=False)
+        model_se = np.sqrt(fit.dispersion * model.variances())
+        sandwich_se = np.sqrt(sandwich.variances())
+        columns = {
+            "model_se": model_se,
+            "sandwich_se": sandwich_se,
+            "ratio": sandwich_se / model_se,
+        }
+        self._table = Table({"term": fit.names, "estimate": fit.coef.values, **columns})
+
+        self._notes, test = [], WhiteTest()
+        if obstacle := _obstacle(fit):
+            self._notes.append(f"There is no information-matrix test, since {obstacle}.")
+        else:
+            firth = fit.record.method == "firth"
+            test = information_matrix_test.white_test(
+                solution, fit.dispersion, firth, replicates, seed
+            )
+            if not test.df:
+                self._notes.append("The model is saturated, which leaves nothing to test.")
+            elif len(solution.position) > ALL_PRODUCTS:
+                self._notes.append("With so many columns, the test uses their squares alone.")
+        self.statistic, self.df, self.p_value, self.replicates = test
+        if test.p_value < 0.05:
+            self._notes.append(
+                "The model does not describe these data: look for a missing square or interaction, "
+                "a wrong link, or overdispersion. The sandwich errors remain valid, but for the "
+                "least-false values and not the true ones."
+            )
+        elif test.df:
+            self._notes.append("The test has little power against an omitted covariate.")
+        if clusters:
+            self._notes.append(
+                f"The sandwich is clustered by {clusters.name}, but the test and Takeuchi's "
+                "criterion take the rows to be independent."
+            )
+        self.effective_parameters = _effective_parameters(fit)
+        self.tic = fit.aic + 2 * (self.effective_parameters - fit.rank)
+
+    def table(self) -> Table:
+        """Each estimate with its two standard errors. The sandwich is HC0."""
+        return self._table
+
+    def summary(self) -> Summary:
+        """What is printed."""
+        after = []
+        if self.df:
+            source = f"{self.replicates:,} bootstrap replicates" if self.replicates else "χ²"
+            found = (
+                f"{text.number(self.statistic)} on {self.df} df, p = {text.p_value(self.p_value)}"
+            )
+            after.append(("Information matrix", f"{found} (from {source})"))
+        if math.isfinite(self.tic):
+            count = f"{text.number(self.effective_parameters)} effective coefficients"
+            after.append(("Takeuchi's criterion", f"{self.tic:.2f}, with {count}"))
+            after.append(("AIC", f"{self.aic:.2f}, with {self.rank}"))
+        return Summary(
+            "Misspecification", [("Formula", self.formula)], self._table, after, self._notes
+        )
+
+    def explain(self) -> Explanation:
+        """White's test, in words."""
+        method = "bootstrap" if self.replicates else "chi-squared"
+        return explain_misspecification(self.to_dict() | {"method": method}, self._notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All the results, as plain values."""
+        names = "statistic", "df", "p_value", "replicates", "tic", "aic", "effective_parameters"
+        values = {name: getattr(self, name) for name in ("formula", *names)}
+        return values | {"coefficients": self._table.to_dicts(), "notes": self._notes}
+
+
+def _obstacle(fit: FittedModel) -> str | None:
+    """Why the test cannot be made, if it cannot."""
+    training, solution = fit.require_data("The test")
+    if not has_distribution(fit.family):
+        return f"the {fit.family.name} family has no likelihood"
+    blocks, is_binomial = training.encoded.blocks, fit.family.name == "binomial"
+    if fit.record.fractional or (is_binomial and not all(blocks.each(_has_whole_trials))):
+        return "the counts or their weights are not whole numbers"
+    if fit.status == "boundary" or not solution.problem.blocks.n_rows or not fit.dispersion > 0:
+        return "the estimates are at the edge of what the model allows"
+    if not 0 < len(solution.position) <= MOST_COLUMNS:
+        return f"it is for models of 1 to {MOST_COLUMNS} coefficients"
+    return None
+
+
+def _has_whole_trials(block: Block) -> bool:
+    return is_whole(np.array([block.y, 1 - block.y]) * block.weighted_responses().each_weight)
+
+
+def _effective_parameters(fit: FittedModel) -> float:
+    training, solution = fit.require_data("Takeuchi's criterion")
+    if fit.status == "boundary":
+        return math.nan
+    # The dispersion is the one inside the log-likelihood.
+    scale = log_likelihood.dispersion_in(training.encoded, fit.family, fit.deviance)
+    # An infinite coefficient has no score, and counts as it does in the AIC.
+    infinite = fit.rank - len(solution.position)
+    return information_matrix_test.takeuchi_trace(solution) / (scale or math.nan) + infinite

@@ -1,0 +1,192 @@
+"""The result of `Fit.sensitivity`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith import arguments
+from oddsmith.arrays import Floats
+from oddsmith.bias.unmeasured_confounder import SUPPORTED, Adjustment, most_noise
+from oddsmith.core.model import FittedModel
+from oddsmith.design.sampling import Sampling
+from oddsmith.design.schema import INTERCEPT
+from oddsmith.errors import Advice, OddsmithError, listing
+from oddsmith.execution.threads import computing
+from oddsmith.families import Binomial
+from oddsmith.inference.covariance import sampling_of
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.wald import wald_columns
+from oddsmith.prediction.linear_predictor import mean_of, on_fitted_rows
+from oddsmith.results import text
+from oddsmith.results.result import Result, Tables
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_STRENGTHS = np.array([0, 0.25, 0.5, 1, 1.5, 2])
+_CORRELATIONS = np.array([-0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6])
+# On a link scale without units. It is an odds ratio of 22,000 for each standard deviation.
+_STRONGEST = 10
+_MOST_VALUES = 1000
+_RULED_OUT = "A blank is ruled out: U alone would leave more variance than the residuals have."
+
+
+class Sensitivity(Result):
+    """A coefficient with an unmeasured covariate allowed for, over a grid."""
+
+    def __init__(
+        self, fit: FittedModel, term: str, strength: Any, correlation: Any, level: float
+    ) -> None:
+        training, solution = fit.require_data("A sensitivity analysis")
+        column = _column(fit, term)
+        df = fit.degrees_of_freedom.of_coefficient(column)
+        self.term, self.level, self._df = fit.names[column], level, df
+        self.estimate, self.std_error = fit.coef[column], fit.se[column]
+        self._reach, self._link = critical_value(level, df), fit.link.name
+        sampling = sampling_of(fit, "A sensitivity analysis")
+        default, self._most_noise = _default_strengths(fit, sampling)
+        strongest = math.inf if self._link == "identity" else _STRONGEST
+        self.strength = _grid("strength", strength, default, strongest)
+        self.correlation = _grid("correlation", correlation, _CORRELATIONS, 1)
+        firth, top = fit.record.method == "firth", float(np.abs(self.strength).max())
+        if top > (allowed := self._most_noise / math.sqrt(1 - np.square(self.correlation).max())):
+            raise OddsmithError(
+                f"The residuals rule out a strength of {top:g}: U alone would leave more variance "
+                f"than the fit does. At these correlations it can be at most {allowed:.3g}."
+            )
+        self._adjust = Adjustment(
+            sampling, solution, column, self.std_error, firth, top, self._most_noise
+        )
+        self._prevalence = sample.prevalence if (sample := training.spec.case_control) else None
+        self._is_exposure_fixed = sampling.is_rate and not sampling.robust
+
+    @computing()
+    def table(self) -> Table:
+        """The adjusted coefficient and its interval, for each strength and correlation."""
+        strength, correlation = np.meshgrid(self.strength, self.correlation, indexing="ij")
+        grid = {"strength": strength.ravel(), "correlation": correlation.ravel()}
+        columns = wald_columns(*self._adjust(*grid.values()), self._df, self.level)
+        return Table(grid | columns, notes=[_RULED_OUT] * bool(np.isnan(columns["estimate"]).any()))
+
+    @computing()
+    def tipping(self) -> Table:
+        """For each strength, the least correlation that overturns the finding, or NaN if none does.
+
+        At `to_zero` the estimate is zero, and at `to_nonsignificance` its interval reaches zero.
+        """
+        strength = self.strength[self.strength != 0]
+        columns = {
+            "strength": strength,
+            "to_zero": self._adjust.tipping(strength, 0),
+            "to_nonsignificance": self._adjust.tipping(strength, self._reach),
+        }
+        return Table(columns, "Tipping points: the correlation that it takes (blank if none does)")
+
+    @computing()
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Contours of the adjusted coefficient, with the tipping points drawn over them."""
+        from oddsmith.plots.drawing.misspec import sensitivity_contours
+
+        strength, correlation = np.meshgrid(_axis(self.strength), _axis(self.correlation))
+        estimate, std_error = self._adjust(strength, correlation)
+        limit = estimate - math.copysign(self._reach, self.estimate) * std_error
+        return sensitivity_contours(
+            strength, correlation, estimate, limit, self.term, self.level, ax
+        )
+
+    def summary(self) -> Summary:
+        """What is printed."""
+        grid = self.table()["estimate"].reshape(len(self.strength), -1)
+        title = "The coefficient with U included, by U's strength (down) and correlation (across)"
+        columns = {f"{value:g}": grid[:, j] for j, value in enumerate(self.correlation)}
+        tables = [Table({"strength": self.strength, **columns}, title), self.tipping()]
+        fitted = f"{text.number(self.estimate)}, standard error {text.number(self.std_error)}"
+        before = [("Coefficient", self.term), ("As fitted", fitted)]
+        title = "Sensitivity to an unmeasured covariate U"
+        blank = [_RULED_OUT] * bool(np.isnan(grid).any())
+        return Summary(title, before, Tables(tables), [], [*blank, self.assumptions])
+
+    @property
+    def assumptions(self) -> str:
+        """What must be true for the results to hold."""
+        design = ""
+        if self._prevalence:
+            design = f" All that is in the population, whose prevalence is {self._prevalence:.6g}."
+        if self._is_exposure_fixed:
+            design = Advice(
+                " U varies within the exposure of each row. If a row is one person, with one U, "
+                'fit with cov="HC0".',
+                cov="HC0",
+            )
+        return (
+            "This assumes that the model would be right with U added as one linear term, with no "
+            "interaction; and that given the covariates U is normal, with a linear mean and a "
+            f"constant variance. The strength is U's coefficient on the {self._link} scale for one "
+            f"standard deviation. That deviation, and the correlation with {self.term}, are net of "
+            f"the other covariates.{design} The data cannot confirm any of this."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """All the results, as plain values."""
+        names = "term", "estimate", "std_error", "level", "assumptions"
+        tables = {"grid": self.table().to_dicts(), "tipping": self.tipping().to_dicts()}
+        return {name: getattr(self, name) for name in names} | tables
+
+
+def _column(fit: FittedModel, term: str) -> int:
+    column = fit.coef.position(str(term))
+    if fit.link.name not in SUPPORTED:
+        raise OddsmithError(
+            f"A sensitivity analysis is for the links {listing(SUPPORTED)}, not {fit.link.name}."
+        )
+    if INTERCEPT not in fit.names or column == 0:
+        raise OddsmithError("A sensitivity analysis is for a slope, in a model with an intercept.")
+    if not fit.se[column] > 0:
+        raise OddsmithError(
+            Advice(
+                f"{term!r} has no finite estimate and standard error to adjust. "
+                'Under separation, fit with method="firth".',
+                method="firth",
+            )
+        )
+    return column
+
+
+def _default_strengths(fit: FittedModel, sampling: Sampling) -> tuple[Floats, float]:
+    """Strengths that suit the fit, and the largest deviation of U's noise that it allows."""
+    training, solution = fit.require_data("A sensitivity analysis")
+    if fit.link.name in ("logit", "probit"):
+        return _STRENGTHS, math.inf
+    rows, domain = sampling.rows, solution.problem.domain
+    eta = on_fitted_rows(solution.estimates, training.encoded, domain, solution.separated, None).eta
+    mu = mean_of(eta, fit.link, domain)
+    # The variance of an observation of average weight, or of one trial.
+    residual = fit.dispersion * rows.total(fit.family.variance(mu)) / rows.weight()
+    if not isinstance(fit.family, Binomial):
+        residual *= fit.nobs / rows.weight()
+    top = bound = most_noise(solution, rows, mu, residual)
+    if fit.link.name == "identity":
+        # Strengths have the response's units. A rate has no deviation of its own to measure by.
+        top = rows.total(mu) / rows.weight() if sampling.is_rate else math.sqrt(residual)
+    elif bound >= _STRENGTHS[-1]:
+        return _STRENGTHS, bound
+    digit = 10.0 ** math.floor(math.log10(top)) if 0 < top < math.inf else 1.0
+    return _STRENGTHS / _STRENGTHS[-1] * (np.nan_to_num(top) // digit * digit), bound
+
+
+def _axis(values: Floats) -> Floats:
+    """Fine steps over the values and zero."""
+    return np.linspace(values.min(initial=0), values.max(initial=0) if values.any() else 0.1, 121)
+
+
+def _grid(name: str, values: Any, default: Floats, bound: float) -> Floats:
+    grid = default if values is None else arguments.numbers(name, values)
+    if not 0 < len(grid) <= _MOST_VALUES:
+        raise OddsmithError(f"{name} must have 1 to {_MOST_VALUES:,} values, not {len(grid):,}.")
+    arguments.number(name, float(grid[np.abs(grid).argmax()]), -bound, bound)
+    return grid

@@ -1,0 +1,83 @@
+"""`oddsmith plot` and `oddsmith report`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.cli.application import command
+from oddsmith.cli.effects import IntervalOption, LevelOption, repeatable, variables_and_held
+from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings, option
+from oddsmith.results.files import protect_inputs
+
+_KINDS = (
+    "curve, forest, effects, residuals, quantile, binned, influence, roc, calibration or profile."
+)
+
+
+def _plot_options(
+    kind: Annotated[str | None, option("NAME", _KINDS, "--kind")] = None,
+    x: Annotated[str | None, option("COLUMN", "The variable along the horizontal axis.")] = None,
+    by: Annotated[str | None, option("COLUMN", "Draw a curve for each of its levels.")] = None,
+    at: Annotated[list[str] | None, repeatable("COLUMN=A", "Hold a column at this value")] = None,
+    xlim: Annotated[str | None, option("A,B", "The curve's range.")] = None,
+    term: Annotated[list[str] | None, repeatable("NAME", "The term of a forest or profile")] = None,
+    interval: IntervalOption = None,
+    null: Annotated[float | None, typer.Option(help="The value that a profile tests.")] = None,
+    variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Plot only this effect")] = None,
+    measure: Annotated[
+        str | None, option("NAME", "The effects' measure, as in 'oddsmith effects'.")
+    ] = None,
+    residual: Annotated[
+        str | None, option("KIND", "The kind of residual, as in 'oddsmith check'.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed of quantile residuals.")] = None,
+    groups: Annotated[int | None, typer.Option(help="How many groups of like predictions.")] = None,
+    new: Annotated[str | None, option("FILE", "Judge the predictions on these data.")] = None,
+    level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
+) -> dict[str, Any]:
+    return dict(locals())
+
+
+@command(data=data_file, settings=model_settings, options=_plot_options)
+def plot(
+    data: Any,
+    formula: FormulaArgument,
+    output: Annotated[str, option("FILE", "A .png, .svg or .pdf file.", "--output", "-o")],
+    settings: dict[str, Any],
+    options: dict[str, Any],
+) -> None:
+    """Fit a model and draw a plot of it to a file.
+
+    \b
+    oddsmith plot examples/challenger.csv 'damage ~ temp' --trials 6 --xlim 29,85 --output rings.png
+    """
+    from oddsmith.plots.kinds import make_plot
+    from oddsmith.results import plot as picture
+
+    picture.image_format(output)
+    protect_inputs(output, *data.paths, options["new"])
+    fit, kind = fit_any(formula, data, settings), options.pop("kind")
+    asked = variables_and_held(fit, options.pop("variable"), options["at"])
+    options["variables"], options["at"] = asked
+    options["xlim"] = options["xlim"] and options["xlim"].split(",")
+    if terms := options.pop("term"):
+        options |= {"term": terms[0]} if kind == "profile" and not terms[1:] else {"terms": terms}
+    given = {name: value for name, value in options.items() if value is not None}
+    picture.save(make_plot(fit, kind, given).figure(), output)
+
+
+@command(data=data_file, settings=model_settings)
+def report(
+    data: Any,
+    formula: FormulaArgument,
+    output: Annotated[str, option("FILE", "The HTML file to write.", "--output", "-o")],
+    settings: dict[str, Any],
+    title: Annotated[str | None, typer.Option(help="The report's heading.")] = None,
+    level: LevelOption = 0.95,
+) -> None:
+    """Fit a model and write a report of it, as one HTML file.
+
+    \b
+    oddsmith report examples/challenger.csv 'damage ~ temp' --trials 6 --output rings.html
+    """
+    fit_any(formula, data, settings).report(output, title=title, level=level)

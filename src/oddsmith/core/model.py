@@ -1,0 +1,285 @@
+"""A fit's estimates and statistics, and its summary, predictions and saving."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.core.record import Record, positions_of
+from oddsmith.design.training import TrainingData
+from oddsmith.errors import OddsmithError
+from oddsmith.execution.threads import computing
+from oddsmith.families import Family, Link, NegativeBinomial
+from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
+from oddsmith.prediction import predict as predicting
+from oddsmith.results.vector import Vector
+from oddsmith.solve import log_likelihood
+from oddsmith.solve.solution import Solution, Status
+from oddsmith.storage import model_file
+
+# What some analyses need and some kinds of model lack.
+Capability = Literal["working_weights", "resampling"]
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Which estimates do not exist, and why."""
+
+    # The sign, +1 or -1, of each infinite coefficient.
+    infinite: dict[str, int]
+    # Coefficients of which the data determine not even the sign. They are NaN.
+    undetermined: tuple[str, ...]
+    terms: tuple[str, ...]
+    # The positions of the rows that are fitted perfectly. None in a model opened from a file.
+    rows: Integers | None
+
+
+class FittedModel:
+    """What every analysis of a fit stands on."""
+
+    # Why this kind of model lacks each capability that it lacks, and what to do instead.
+    unsupported: ClassVar[Mapping[Capability, str]] = {}
+
+    record: Record
+    data: tuple[TrainingData, Solution] | None
+    _positions = staticmethod(positions_of)
+    _predict: Callable[..., Any] = predicting.predict
+
+    def __init__(
+        self, record: Record, data: tuple[TrainingData, Solution] | None, **known: float
+    ) -> None:
+        # `known` gives the statistics that would otherwise be worked out from the data.
+        vars(self).update(record=record, data=data, **known)
+
+    if not TYPE_CHECKING:  # TRANSITIONAL
+
+        def __getattr__(self, name):
+            if name.startswith("_") or hasattr(type(self), name):
+                return object.__getattribute__(self, name)
+            from oddsmith.fit import Fit
+            from oddsmith.models.categories import fit
+
+            kind = {"multinomial": fit.MultinomialFit, "ordinal": fit.OrdinalFit}
+            kind = kind.get(self.family.name, Fit)
+            return getattr(kind(self), name)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle of a fit to streamed data is like a saved model."""
+        if self.data is None or self.data[0].streamed is None:
+            return vars(self)
+        return vars(self.without_data())
+
+    @computing()
+    def without_data(self) -> Self:
+        """The fit as `save` and `om.load` would leave it, with none of its rows."""
+        return type(self)(model_file.without_rows(self.record), None, **self._statistics())
+
+    def _statistics(self) -> dict[str, float]:
+        """Those that need the rows, and that a saved model therefore holds."""
+        return {name: getattr(self, name) for name in model_file.STATISTICS}
+
+    def require(self, capability: Capability, purpose: str) -> None:
+        """Refuse an analysis that needs what this kind of model lacks."""
+        if reason := self.unsupported.get(capability):
+            raise OddsmithError(f"{purpose} is not available for this model: {reason}")
+
+    def require_data(self, purpose: str, chunked: bool = False) -> tuple[TrainingData, Solution]:
+        """The encoded data and the solver's result, for the library's own use.
+
+        Streamed data are loaded, if there is room, unless the caller can work `chunked`.
+        """
+        if self.data is None:
+            raise OddsmithError(
+                f"{purpose} needs the data, which a saved model does not hold. Fit the model again."
+            )
+        if chunked or self.data[0].streamed is None:
+            return self.data
+        if "_held" not in vars(self):
+            from oddsmith.core.streamed import loaded
+
+            vars(self)["_held"] = loaded(*self.data, purpose)
+        return vars(self)["_held"]
+
+    def with_statistics(self) -> Self:
+        """The fit, with a streamed one's summary worked out, for the library's own use."""
+        if self.data is not None and self.data[0].streamed is not None:
+            self._statistics()
+        return self
+
+    @property
+    def formula(self) -> str:
+        """The formula, as it was given."""
+        return self.record.formula
+
+    @property
+    def family(self) -> Family:
+        """The family; `family.name` is its name."""
+        return self.record.family
+
+    @property
+    def link(self) -> Link:
+        """The link; `link.name` is its name."""
+        return self.record.link
+
+    @property
+    def status(self) -> Status:
+        """Whether the fit is "converged", "separated" or on a "boundary"."""
+        return self.record.status
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients' names, in R's order."""
+        return list(self.record.parameters.names)
+
+    @property
+    def coef(self) -> Vector:
+        """The coefficients: NaN where aliased, and ±inf where the estimate is infinite."""
+        return Vector(self.record.parameters.names, self.record.estimates.coef)
+
+    @property
+    def cov_scale(self) -> float:
+        """What turns the covariance in `record.estimates` into that of the coefficients."""
+        return 1.0 if self.record.robust else self.dispersion
+
+    @cached_property
+    def std_errors(self) -> Floats:
+        se = np.sqrt(self.cov_scale * self.record.estimates.variances())
+        return np.where(se > 0, se, np.nan) if self.record.robust else se
+
+    @property
+    def se(self) -> Vector:
+        """The standard errors, from the expected information or the robust covariance."""
+        return Vector(self.record.parameters.names, self.std_errors)
+
+    @property
+    def cov(self) -> Floats:
+        """The covariance matrix of the coefficients."""
+        return self.cov_scale * self.record.estimates.covariance()
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that earlier ones determine, which therefore have no coefficient."""
+        names = self.record.parameters.names
+        return [names[index] for index in sorted(self.record.estimates.aliased)]
+
+    @property
+    def separation(self) -> Separation | None:
+        """The coefficients, terms and rows that are separated, or None if there are none."""
+        if self.record.separated is None:
+            return None
+        parameters, signs = self.record.parameters, self.record.estimates.signs
+        pairs = list(zip(parameters.names, signs.tolist(), strict=True))
+        terms = [parameters.schema.term_labels[term] for term in parameters.terms[signs != 0]]
+        rows = None
+        if self.data is not None and self.data[1].separated is not None:
+            rows = self._positions(self.data[0], self.data[1].separated)
+        return Separation(
+            {name: int(sign) for name, sign in pairs if abs(sign) == 1},
+            tuple(name for name, sign in pairs if math.isnan(sign)),
+            tuple(dict.fromkeys(terms)),
+            rows,
+        )
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, each counted by its frequency."""
+        return self.record.nobs
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased."""
+        return len(self.record.estimates.finite) - len(self.record.estimates.aliased)
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return self.record.df_resid
+
+    @property
+    def df_null(self) -> int:
+        """The residual degrees of freedom of the null model."""
+        return self.nobs - self.record.has_constant
+
+    @property
+    def df_test(self) -> float:
+        """The degrees of freedom of t statistics, or infinity where they are z statistics.
+
+        Under CR2 each statistic has its own, which are at most these; `table` shows them.
+        """
+        return self.degrees_of_freedom.overall
+
+    @property
+    def df_dispersion(self) -> float:
+        """The degrees of freedom of the dispersion, or infinity where it is fixed."""
+        return self.df_resid if self.family.estimates_dispersion else math.inf
+
+    @property
+    def degrees_of_freedom(self) -> DegreesOfFreedom:
+        """What gives those of any contrast, for the library's own use."""
+        robust = self.record.robust
+        return (robust and robust.degrees_of_freedom) or DegreesOfFreedom(self.df_dispersion)
+
+    @property
+    def dispersion(self) -> float:
+        """1, or Pearson's statistic over the residual degrees of freedom."""
+        return self.record.dispersion
+
+    @property
+    def theta(self) -> float | None:
+        """The negative binomial's θ, or None for other families."""
+        return self.family.theta if isinstance(self.family, NegativeBinomial) else None
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance."""
+        return self.record.deviance
+
+    @cached_property
+    @computing()
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and, if the model has one, the intercept."""
+        encoded, record = (
+            self.require_data("The null deviance", chunked=True)[0].encoded,
+            self.record,
+        )
+        firth = record.method == "firth"
+        return log_likelihood.null_deviance(
+            encoded, self.family, self.link, record.has_constant, firth
+        )
+
+    @cached_property
+    @computing()
+    def loglik(self) -> float:
+        """The log-likelihood. It is NaN for the quasi families, which have none."""
+        encoded = self.require_data("The log-likelihood", chunked=True)[0].encoded
+        return log_likelihood.log_likelihood(encoded, self.family, self.deviance)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion. It is NaN with sampling weights."""
+        if self.record.has_sampling_weights:
+            return math.nan
+        return 2 * (self.rank + self.family.extra_parameters) - 2 * self.loglik
+
+    @cached_property
+    @computing()
+    def sample_size(self) -> float:
+        """The n of the BIC: the trials, the events in a model of rates, or else `nobs`."""
+        encoded = self.require_data("The sample size", chunked=True)[0].encoded
+        return log_likelihood.sample_size(encoded, self.record.spec, self.family, self.link)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion. It is NaN with sampling weights."""
+        if self.record.has_sampling_weights:
+            return math.nan
+        return (
+            math.log(self.sample_size) * (self.rank + self.family.extra_parameters)
+            - 2 * self.loglik
+        )

@@ -1,0 +1,194 @@
+"""What a fit knows without its data. A saved model is this, with two statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from oddsmith.arrays import Integers, Mask
+from oddsmith.core.parameters import Parameters
+from oddsmith.design.blocks import Blocks
+from oddsmith.design.outcome import OutcomeDescription
+from oddsmith.design.rows import RowCounts
+from oddsmith.design.spec import DesignSpec
+from oddsmith.design.training import TrainingData
+from oddsmith.errors import Advice
+from oddsmith.families import Family, Link
+from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
+from oddsmith.results import text
+from oddsmith.solve.solution import Estimates, Solution, Status
+
+_ROWS_NAMED = 8
+_FEW_CLUSTERS = 30
+
+# What makes a covariance robust when none was asked for.
+Reason = Literal["sampling weights", "binary outcome"]
+_REASONS = {
+    "sampling weights": "The weights are not whole, so they are taken as sampling weights and not "
+    "as counts of observations.",
+    "binary outcome": "A 0/1 outcome varies less than a count does, so the model's own standard "
+    "errors would be too large.",
+}
+
+
+@dataclass(frozen=True)
+class RowSet:
+    """How many rows of the data share some property, and the positions of the first few."""
+
+    count: int
+    first: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Robust:
+    """Which sandwich covariance a fit uses in place of the model's own."""
+
+    kind: str
+    # What the clusters are called, and how many there are: 0 for independent rows.
+    cluster: str
+    n_clusters: int
+    # Rows of leverage 1, for which the model's variance had to stand in.
+    exact_rows: int
+    reason: Reason | None = None
+    # None where they are those of the model's own covariance.
+    degrees_of_freedom: DegreesOfFreedom | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
+        return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
+
+    def cautions(self) -> Iterator[str]:
+        """What a reader must know before trusting this covariance."""
+        if self.reason:
+            yield _REASONS[self.reason]
+        is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
+        if 0 < self.n_clusters < _FEW_CLUSTERS and not is_corrected:
+            yield Advice(
+                f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
+                'p-values too small. cov="CR2" allows for that.',
+                cov="CR2",
+            )
+        if self.exact_rows:
+            yield (
+                f"Leverage is 1 in {text.count(self.exact_rows, 'row')}, where a residual says "
+                "nothing of the variance. The model's own variance is used there."
+            )
+
+
+@dataclass(frozen=True)
+class Record:
+    """A fitted model, with none of the rows that it was fitted to."""
+
+    formula: str
+    method: str
+    family: Family
+    link: Link
+    outcome: OutcomeDescription
+    spec: DesignSpec
+    row_counts: RowCounts
+    # Whether the columns span a constant that the null model should have too.
+    has_constant: bool
+    # Whether a binomial or count family was given counts that are not whole.
+    fractional: bool
+    estimates: Estimates
+    # The size of a change in η that matters.
+    unit: float
+    status: Status
+    steps: int
+    deviance: float
+    dispersion: float
+    nobs: int
+    df_resid: int
+    theta_se: float | None
+    separated: RowSet | None
+    boundary_rows: RowSet | None
+    robust: Robust | None = None
+    # For a model chosen from a larger one that takes a matrix, the names of that matrix's columns.
+    matrix_columns: tuple[str, ...] = ()
+    # 0 or 1 if every response is that, in a fit that it has sent to a limit or that Firth's holds.
+    constant_response: int | None = None
+    # Where the weights of a 0/1 or categorical outcome are taken as counts, their total.
+    weight_total: float | None = None
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        """Whether the likelihood is a pseudo-likelihood, whose scale is that of the weights."""
+        return self.robust is not None and self.robust.reason == "sampling weights"
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.spec.schema, self.family)
+
+
+def matrix_columns(record: Record) -> tuple[str, ...]:
+    """The names of the columns of a matrix of new data, or none if the model takes no matrix."""
+    takes_all = record.formula.endswith(("~ .", "~ 0 + ."))
+    return tuple(record.spec.column_names) if takes_all else record.matrix_columns
+
+
+def positions_of(training: TrainingData, rows: Mask) -> Integers:
+    """The positions in the data of the rows that a mask over the blocks marks."""
+    if training.streamed is not None:
+        from oddsmith.design.streaming.loading import positions
+
+        return positions(training, rows)
+    used = np.flatnonzero(training.encoded.by_row(rows))
+    return used if training.kept is None else training.kept[used]
+
+
+def make_record(
+    formula: str, method: str, training: TrainingData, solution: Solution, has_constant: bool
+) -> Record:
+    """Gather the results of a fit."""
+
+    def row_set(rows: Mask | None) -> RowSet | None:
+        if rows is None:
+            return None
+        positions = positions_of(training, rows)
+        return RowSet(len(positions), tuple(positions[:_ROWS_NAMED].tolist()))
+
+    estimates, family, blocks = solution.estimates, solution.problem.family, training.encoded.blocks
+    nobs = informative = blocks.count()
+    if solution.separated is not None:
+        # Separated rows are fitted exactly, so like the directions that fit them they add no
+        # degrees of freedom.
+        informative -= blocks.select(solution.separated).count()
+    finite = (
+        len(estimates.finite) - len(estimates.aliased) - estimates.recession_directions.shape[1]
+    )
+    df_resid, dispersion = informative - finite, 1.0
+    if family.estimates_dispersion:
+        dispersion = (solution.pearson or 0.0) / df_resid if df_resid > 0 else np.nan
+    is_ordinary = solution.status == "converged" and method == "ml"
+    return Record(
+        formula=formula,
+        method=method,
+        family=family,
+        link=solution.problem.link,
+        outcome=training.outcome,
+        spec=training.spec,
+        row_counts=training.row_counts,
+        has_constant=has_constant,
+        fractional=training.fractional,
+        estimates=estimates,
+        unit=solution.problem.unit,
+        status=solution.status,
+        steps=solution.steps,
+        deviance=solution.deviance,
+        dispersion=dispersion,
+        nobs=nobs,
+        df_resid=df_resid,
+        theta_se=solution.theta_se,
+        separated=row_set(solution.separated),
+        boundary_rows=row_set(solution.boundary_rows),
+        constant_response=None if is_ordinary else _constant_response(blocks.responses),
+    )
+
+
+def _constant_response(blocks: Blocks) -> int | None:
+    lows, highs = zip(*blocks.each(lambda block: (block.y.min(), block.y.max())), strict=True)
+    return int(min(lows)) if min(lows) == max(highs) and min(lows) in (0, 1) else None

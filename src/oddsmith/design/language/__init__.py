@@ -1,1 +1,0 @@
-"""The values of a formula's expressions: its operators and functions, run on columns."""

@@ -1,0 +1,52 @@
+"""What needs a value for every row of data that are otherwise read a part at a time."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from oddsmith.arrays import Integers, Mask
+from oddsmith.design.blocks import Blocks
+from oddsmith.design.clusters import Clusters
+from oddsmith.design.streaming.blocks import StreamedBlocks
+from oddsmith.design.streaming.chunks import EncodedChunk
+from oddsmith.design.training import TrainingData
+
+# The numbers for each row that such an analysis works with, beside the design's.
+_WORKING_COLUMNS = 12
+
+
+def held(training: TrainingData, purpose: str) -> TrainingData:
+    """The training as it would be of data in memory, if there is room for that."""
+    streamed = cast(StreamedBlocks, training.encoded.blocks)
+    width = 3 * streamed.n_dense + _WORKING_COLUMNS
+    streamed.budget.require(8 * streamed.n_rows * width, purpose)
+    blocks = in_memory(streamed)
+    frequency = clusters = kept = None
+    if "frequency" in training.spec.arguments:
+        frequency = blocks.join(lambda block: block.frequency)
+    if training.clusters is not None:
+        keys, codes = np.unique(blocks.join(lambda block: block.cluster), return_inverse=True)
+        clusters = Clusters(training.clusters.name, codes, len(keys))
+    if blocks.n_rows < training.row_counts.given:
+        kept = positions(training, np.ones(blocks.n_rows, bool))
+    encoded = replace(training.encoded, blocks=blocks)
+    whole = {"kept": kept, "frequency": frequency, "clusters": clusters, "streamed": None}
+    return replace(training, encoded=encoded, **whole)  # type: ignore[arg-type]
+
+
+def in_memory(blocks: Blocks) -> Blocks:
+    """The same blocks, all here."""
+    return Blocks(list(blocks.each(lambda block: block)))
+
+
+def positions(training: TrainingData, rows: Mask) -> Integers:
+    """The positions in the data of the rows that a mask over the blocks marks."""
+    if len(rows) < training.row_counts.given:
+        root = cast(StreamedBlocks, training.encoded.blocks).root
+        used = np.concatenate(list(root.each(EncodedChunk.used)))
+        used[used.copy()] = rows
+        rows = used
+    return np.flatnonzero(rows)

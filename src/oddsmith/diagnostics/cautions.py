@@ -1,0 +1,134 @@
+"""The findings of `Fit.check` that come from no test: weak data, and estimates that fail."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oddsmith.design.training import TrainingData
+from oddsmith.diagnostics.check_table import Finding
+from oddsmith.diagnostics.collinearity import inflation_factors
+from oddsmith.diagnostics.fitted_rows import FittedRows
+from oddsmith.diagnostics.residuals import Residuals
+from oddsmith.errors import Advice, listing
+from oddsmith.families import Binomial
+from oddsmith.formula import column_names, parse_expression
+from oddsmith.results import text
+from oddsmith.summary import summary
+
+if TYPE_CHECKING:
+    from oddsmith.core.model import FittedModel
+
+# The usual rules of thumb.
+_LARGEST_DISTANCE = 1
+_LARGEST_INFLATION = 10
+_FEWEST_EVENTS = 5
+
+
+def row_name(training: TrainingData, used: int) -> str:
+    """Words that let the user find a row, from its position among those used."""
+    return training.source.where(used if training.kept is None else int(training.kept[used]))
+
+
+def about_estimates(fit: FittedModel) -> Iterator[Finding]:
+    """The summary's own notes on estimates that are infinite, constrained or absent."""
+    boundary = "problem" if fit.record.boundary_rows else "caution"
+    verdicts = {"separation": "problem", "boundary": boundary, "aliased": "caution"}
+    for kind, words in summary.estimate_notes(fit):
+        yield Finding(kind, verdict=verdicts[kind], message=words)
+
+
+def about_poisson_risks(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
+    """A count family gives sound risk ratios, but only with a robust covariance."""
+    words = Advice(
+        f"The response is only ever 0 or 1, which varies less than the {fit.family.name} family "
+        'assumes, so the standard errors are too large. Use cov="HC3", or the binomial family.',
+        cov="HC3",
+    )
+    finding, verdict = Finding("binary response"), "problem"
+    if fitted.may_be_survival:
+        verdict = "caution"
+        words = Advice(
+            "The response is only ever 0 or 1. If each exposure ends at the event, the poisson "
+            "family is a sound survival model that takes the hazard to be constant within a row. "
+            "If not, and the event cannot recur, the standard errors are too large: use "
+            'cov="HC3", or the binomial family with link="cloglog".',
+            cov="HC3",
+            link="cloglog",
+        )
+    yield finding if fit.record.robust else finding._replace(verdict=verdict, message=words)
+
+
+def about_data(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
+    """Weaknesses that the data of a correct model can have too."""
+    fitted = residuals.fitted
+    if fitted.df_resid > 0 and len(fitted.position):
+        yield from _influence(fit, residuals, is_overdispersed)
+        yield from _collinearity(fit, residuals)
+        yield from _events(fit, fitted)
+
+
+def _caution(finding: Finding, is_due: bool, words: str) -> Finding:
+    return finding._replace(verdict="caution", message=words) if is_due else finding
+
+
+def _influence(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
+    fitted = residuals.fitted
+    # With few rows for each coefficient, as in a table, the estimates must lean on every one.
+    if fitted.is_exact or fitted.count < 3 * len(fitted.position):
+        return
+    distances = np.nan_to_num(residuals.cooks_distance())
+    row = int(distances.argmax())
+    scale = fitted.total(np.square(fitted.pearson)) / fitted.df_resid if is_overdispersed else 1
+    words = Advice(
+        f"The estimates lean heavily on {row_name(fit.require_data('A row')[0], row)}, whose Cook's "
+        f"distance is {text.number(distances[row], 3)}. See influence(), and compare the fit "
+        "without it.",
+        show="influence",
+    )
+    is_due = distances[row] > _LARGEST_DISTANCE * max(scale, 1)
+    yield _caution(Finding("influence", None, distances[row]), is_due, words)
+
+
+def _collinearity(fit: FittedModel, residuals: Residuals) -> Iterator[Finding]:
+    schema = fit.record.spec.schema
+    if len(schema.terms) < 3 or not schema.intercept:
+        return
+    # Powers and interactions of one column are collinear by design, and harmlessly.
+    reads = [set(column_names(parse_expression(p.expression))) for p in schema.predictors]
+    columns = [{name for i, _ in term for name in reads[i]} for term in schema.terms]
+    uses = Counter(name for names in columns for name in names)
+    factors = inflation_factors(residuals.fitted, residuals.solution.estimates, schema)
+    inflations = {
+        schema.term_labels[term]: math.exp(log_gvif / df)
+        for term, log_gvif, df in factors
+        if math.isfinite(log_gvif) and all(uses[name] == 1 for name in columns[term])
+    }
+    if inflations:
+        worst = max(inflations, key=inflations.__getitem__)
+        inflated = [term for term, value in inflations.items() if value > _LARGEST_INFLATION]
+        words = Advice(
+            f"Other terms nearly determine {listing(inflated)}, which makes standard errors up to "
+            f"{text.number(inflations[worst] ** 0.5, 2)} times as large. Predictions are unharmed. "
+            "See vif(), and drop or combine such terms.",
+            show="vif",
+        )
+        yield _caution(Finding("collinearity", worst, inflations[worst]), bool(inflated), words)
+
+
+def _events(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
+    slopes = len(fitted.position) - fit.record.has_constant
+    if isinstance(fit.family, Binomial) and slopes > 0 and fitted.has_whole_counts:
+        rarer = min(fitted.total(fitted.weights * y) for y in (fitted.y, 1 - fitted.y))
+        words = Advice(
+            f"The rarer outcome occurs only {text.count(rarer, 'time')}, for "
+            f"{text.count(slopes, 'coefficient')}, so estimates tend to be too large. Use fewer "
+            'terms, or method="firth".',
+            method="firth",
+        )
+        is_due = rarer < _FEWEST_EVENTS * slopes and fit.record.method != "firth"
+        yield _caution(Finding("events per coefficient", None, rarer / slopes), is_due, words)

@@ -1,0 +1,247 @@
+"""A solution row by row, which is what every diagnostic starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property, reduce
+from operator import iadd
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.errors import OddsmithError
+from oddsmith.execution.threads import thread_map
+from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson
+from oddsmith.inference.distributions import upper_tail
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
+
+R = TypeVar("R")
+
+
+class NotApplicableError(OddsmithError):
+    """The diagnostic has no meaning for this model or these data."""
+
+
+class Test(NamedTuple):
+    """A test's result. `estimate` is the size of the departure, where there is a natural one."""
+
+    name: str
+    statistic: float
+    df: float
+    p_value: float
+    method: str
+    estimate: float = np.nan
+
+    @classmethod
+    def by_chi_squared(cls, name: str, statistic: float, df: float) -> Test:
+        return cls(name, statistic, df, upper_tail(statistic, df), "chi-squared")
+
+
+class FittedRows:
+    """The rows of a solved problem, which has no separated or pinned rows and no aliased columns.
+
+    Each value is that of one observation: a row that stands for several has its `frequency`.
+    """
+
+    def __init__(self, problem: Problem, position: Floats, inverse: Inverse | None) -> None:
+        self.problem, self.position, self.last_inverse = problem, position, inverse
+        blocks = list(problem.blocks.each(lambda block: block))
+        stops = np.cumsum([len(block) for block in blocks]).tolist()
+        self._pieces = [(b, slice(end - len(b), end)) for b, end in zip(blocks, stops, strict=True)]
+        # Pearson residuals are signed here by whether the response asks for a larger η.
+        self.eta, self.working, self.pearson, self.deviances = np.empty((4, len(self)))
+        coef = problem.coordinates.to_stored(position)
+
+        def fill(block: Block, rows: slice) -> None:
+            eta, weights = block.eta(coef), block.weighted_responses().each_weight
+            point = problem.family.at(problem.link, block.y, eta)
+            self.eta[rows], self.working[rows] = eta, weights * point.expected()
+            np.copysign(np.sqrt(weights * point.pearson()), point.score, out=self.pearson[rows])
+            np.maximum(weights * point.deviance(), 0, out=self.deviances[rows])
+
+        list(self.each(fill))
+
+    @classmethod
+    def of(cls, solution: Solution) -> FittedRows:
+        return cls(solution.problem, solution.position, solution.inverse)
+
+    def __len__(self) -> int:
+        return self.problem.blocks.n_rows
+
+    def each(self, function: Callable[[Block, slice], R]) -> Iterator[R]:
+        """Apply a function to each block and its place among all the rows."""
+        return thread_map(lambda piece: function(*piece), self._pieces)
+
+    def collect(self, function: Callable[[Block, slice], Floats | float]) -> Floats:
+        """One array of what a function gives for each block's rows."""
+        result = np.empty(len(self))
+
+        def fill(block: Block, rows: slice) -> None:
+            result[rows] = function(block, rows)
+
+        list(self.each(fill))
+        return result
+
+    def own_design(self, block: Block) -> Design:
+        """A block's design without the columns that the solver put in front of the model's."""
+        extra = len(block.design.dense) - self.problem.coordinates.encoded.blocks.n_dense
+        return replace(block.design, dense=block.design.dense[extra:])
+
+    @cached_property
+    def y(self) -> Floats:
+        return self.collect(lambda block, _: block.y)
+
+    @cached_property
+    def frequency(self) -> Floats:
+        return self.collect(lambda block, _: block.weighted_responses().frequency)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Prior weight times trials."""
+        return self.collect(lambda block, _: block.weighted_responses().each_weight)
+
+    @cached_property
+    def mu(self) -> Floats:
+        return self.collect(lambda _, rows: self.problem.link.inverse(self.eta[rows]))
+
+    @cached_property
+    def offset(self) -> Floats:
+        return self.collect(lambda block, _: 0.0 if block.offset is None else block.offset)
+
+    @property
+    def models_rates(self) -> bool:
+        """Whether the mean is a count that any offset multiplies."""
+        family, link = self.problem.family, self.problem.link
+        return isinstance(family, Poisson | NegativeBinomial) and link.name == "log"
+
+    @cached_property
+    def may_be_survival(self) -> bool:
+        """Whether counts are 0 or 1 in unequal exposures, which may then end at the event.
+
+        Such an exposure is part of the outcome, so rows must not be judged by their means.
+        """
+        family = self.problem.family
+        if not family.counts or isinstance(family, Binomial) or self.problem.link.name != "log":
+            return False
+        return bool(len(self) and not np.any(self.y * (1 - self.y)) and np.ptp(self.offset))
+
+    @cached_property
+    def direction(self) -> float:
+        return direction_of(self.problem.link, self.eta)
+
+    @cached_property
+    def count(self) -> int:
+        """The number of observations."""
+        return self.problem.blocks.count()
+
+    @property
+    def df_resid(self) -> int:
+        return self.count - len(self.position)
+
+    def total(self, values: Floats) -> float:
+        """The sum over the observations."""
+        return float(self.frequency.dot(values))
+
+    def block_working(self, block: Block, rows: slice) -> Floats:
+        """A block's weights in the information matrix."""
+        working = self.working[rows]
+        return working if block.frequency is None else working * block.frequency
+
+    def gram(self, designs: Callable[[Block], Design]) -> StoredGram:
+        """XᵀWX for each block's design, or for a part of it."""
+        grams = self.each(lambda block, rows: designs(block).gram(self.block_working(block, rows)))
+        return reduce(iadd, grams)
+
+    @cached_property
+    def inverse(self) -> Inverse | None:
+        """The solver's own is one step old: too rough to tell a leverage of 1 from one near it."""
+        if self.last_inverse is None:
+            return None
+        gram = self.gram(lambda block: block.design)
+        inverse = Inverse(self.problem.coordinates.information(gram))
+        return inverse if inverse.trusted else self.last_inverse
+
+    def solve(self, vector: Floats) -> Floats:
+        """The model's own covariance at dispersion 1, times a vector over the coordinates."""
+        return vector if self.inverse is None else self.inverse.solve(vector)
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix."""
+        if self.inverse is None or not len(self.position):
+            return np.zeros(len(self))
+        variance = self.problem.coordinates.variance_of_eta(self.inverse)
+
+        def of_block(block: Block, rows: slice) -> Floats:
+            leverage = self.working[rows] * variance(block.design)
+            leverage[leverage > 1 - 1e-9] = 1.0
+            return leverage
+
+        return self.collect(of_block)
+
+    def projection(self, values: Floats) -> Floats:
+        """The hat matrix times a vector."""
+        coordinates, root = self.problem.coordinates, np.sqrt(self.working)
+        weighted = self.frequency * root * values
+        products = sum(self.each(lambda block, rows: block.design.transpose_times(weighted[rows])))
+        coef = coordinates.stored.dot(self.solve(coordinates.pull(np.asarray(products))))
+        return root * self.collect(lambda block, _: block.design.times(coef))
+
+    def require_freedom(self, what: str) -> None:
+        """Refuse a fit that leaves nothing to test."""
+        if self.df_resid <= 0:
+            raise NotApplicableError(
+                f"{what} needs residual degrees of freedom, but the model fits every row exactly."
+            )
+
+    def require_counts(self, what: str) -> None:
+        """Refuse all but whole counts from a family whose variance follows from its mean."""
+        family = self.problem.family
+        if family.estimates_dispersion or not isinstance(
+            family, Binomial | Poisson | NegativeBinomial
+        ):
+            raise NotApplicableError(
+                f"{what} is for the binomial, Poisson and negative binomial families, whose "
+                f"variance is known, not for {family.name}. Use link_test and linearity_test."
+            )
+        if not self.has_whole_counts:
+            raise NotApplicableError(
+                f"{what} needs whole counts, but the response times its weight, or a binomial "
+                "weight, is fractional. Use a quasi family, link_test and linearity_test."
+            )
+
+    @cached_property
+    def is_binary(self) -> bool:
+        """Whether each row is a single trial. Weights on 0s and 1s count separate cases."""
+        if not isinstance(self.problem.family, Binomial) or self.y.dot(1 - self.y):
+            return False
+        return all(block.trials is None or block.trials.max() <= 1 for block, _ in self._pieces)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the residuals are nothing but rounding."""
+        largest = np.abs(self.y).max(initial=0)
+        return bool(np.abs(self.y - self.mu).max(initial=0) <= 1e-12 * largest)
+
+    @cached_property
+    def has_whole_counts(self) -> bool:
+        is_binomial = isinstance(self.problem.family, Binomial)
+        return is_whole(self.y * self.weights) and (not is_binomial or is_whole(self.weights))
+
+
+def direction_of(link: Link, eta: Floats) -> float:
+    """+1 if the mean rises with η, and -1 if it falls."""
+    return -1.0 if (link.derivative(eta[:100]) < 0).any() else 1.0
+
+
+def is_whole(values: Floats) -> bool:
+    """Whether these are whole numbers, but for the rounding of a printed rate."""
+    nearest = values.round()
+    # Tiny weights are not zeros.
+    return bool(np.all(np.abs(values - nearest) <= 1e-3 * (nearest != 0)))

@@ -1,0 +1,1 @@
+"""Marginal effects, standardised comparisons and odds tables."""

@@ -1,0 +1,209 @@
+"""The rows that `Fit.effects` averages over: which they are, their weights and their groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.core.unchanged import check_unchanged
+from oddsmith.data import Column, Factor, Source
+from oddsmith.design.exposure import Rates
+from oddsmith.design.population import Population, take
+from oddsmith.design.rereading import given_rows, representative_rows
+from oddsmith.design.sizes import read_sizes
+from oddsmith.design.spec import DesignSpec
+from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.execution import Stream
+from oddsmith.formula import column_names, parse_expression
+from oddsmith.formula.values import as_factor, distinct_values, missing_rows
+from oddsmith.prediction.predict import new_source
+from oddsmith.results import text
+
+if TYPE_CHECKING:
+    from oddsmith.core.model import FittedModel
+
+NO_ROWS = "No rows are left to average over: each lacks a value or has no weight."
+_SIZES = ("weights", "trials", "frequency")
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A population, the value of each `by` column in each of its groups, and how it was made."""
+
+    population: Population
+    groups: dict[str, Column]
+    notes: list[str]
+    # For data that are not held, the rows of each part. `population` then has only examples.
+    parts: Stream[Population] | None = None
+    # How the rows were turned into rates, if the model has an exposure.
+    rates: Rates | None = None
+
+
+def averaged_rows(
+    fit: FittedModel,
+    data: Any,
+    by: Any,
+    given: Mapping[str, Any],
+    varied: Collection[str] = (),
+    held: Collection[str] = (),
+) -> Averaged:
+    """The fitted rows, or those of `data`. `given` has the weights, offset and exposure.
+
+    `varied` has the columns whose effects are wanted, and `held` those to be held at a value.
+    """
+    names = [] if by is None else [by] if isinstance(by, str) else by
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise OddsmithError('by= names one or more columns, as in by="sex".')
+    rates = Rates.of(fit.record.spec, fit.family, fit.link, given, varied, held)
+    given = rates.overrides(given) if rates else given
+    streamed = fit.data[0].streamed if fit.data and data is None else None
+    if streamed and all(isinstance(v, str | int | float | None) for v in given.values()):
+        from oddsmith.effects.streamed_averaging import averaged_parts
+
+        return averaged_parts(streamed, fit.formula, list(names), given, rates)
+    notes: list[str] = []
+    population, read = _fitted(fit, given) if data is None else _new(fit, data, given, rates, notes)
+    if rates:
+        population = rates.applied(population, reweight=given["weights"] is None)
+    columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
+    population, columns, _, lost = usable(population, columns)
+    notes += lost_note(lost)
+    if data is None:
+        notes += case_control_note(fit.record.spec, given["weights"] is None)
+    if not len(population):
+        raise DataError(NO_ROWS)
+    if columns:
+        codes, examples = groups_of(columns)
+        columns = {name: take(column, examples) for name, column in columns.items()}
+        population = replace(population, groups=Factor(codes, ("",) * len(examples)))
+    return Averaged(population.collapsed(), columns, notes, rates=rates)
+
+
+class Usable(NamedTuple):
+    """The rows that can be averaged over, their positions, and how many others had a weight."""
+
+    population: Population
+    columns: dict[str, Column]
+    rows: Any
+    lost: int
+
+
+def usable(population: Population, columns: dict[str, Column]) -> Usable:
+    """The rows with a weight, an offset and a value in each of these columns."""
+    # As in a fit, a row of no weight or no exposure counts for nothing.
+    offset = population.offset()
+    is_void = (population.weights == 0) | (offset == -np.inf)
+    is_usable = ~is_void & np.isfinite(population.weights + offset)
+    for column in columns.values():
+        if (missing := missing_rows(column)) is not None:
+            is_usable &= ~missing
+    if is_usable.all():
+        return Usable(population, columns, slice(None), 0)
+    rows, lost = np.flatnonzero(is_usable), int(np.count_nonzero(~is_usable & ~is_void))
+    return Usable(population.take(rows), {n: take(c, rows) for n, c in columns.items()}, rows, lost)
+
+
+def lost_note(lost: int) -> Iterator[str]:
+    """What to say of rows that could not be used."""
+    if lost:
+        yield f"{text.count(lost, 'row')} left out for no group, weight or offset."
+
+
+def case_control_note(spec: DesignSpec, is_reweighted: bool) -> Iterator[str]:
+    """How the rows stand for the population of a case-control fit."""
+    if (sample := spec.case_control) is None:
+        return
+    if is_reweighted:
+        yield f"Cases and controls are reweighted to a prevalence of {sample.prevalence:.6g}."
+    else:
+        yield "The rows and weights given are taken to stand for the population as they are."
+
+
+def _fitted(
+    fit: FittedModel, given: Mapping[str, Any]
+) -> tuple[Population, Callable[[str], Column]]:
+    if fit.data is None:
+        raise OddsmithError("A saved model holds no rows to average over. Give some as data=.")
+    training = fit.require_data("Averaging")[0]
+    population, source, kept = representative_rows(training, given), training.source, training.kept
+    if given["weights"] is not None:
+        weights = read_sizes(training.spec, fit.formula, source, ["weights"], given)["weights"]
+        assert weights is not None
+        weights = weights if kept is None else weights[kept]
+        repeats = 1.0 if training.frequency is None else training.frequency
+        population = replace(population, weights=weights * repeats)
+
+    def read(name: str) -> Column:
+        if name in training.spec.state.kinds and name not in population.columns:
+            check_unchanged(fit, "Averaging")  # the response, or its weights
+        return _kept(source.labels(name), kept)
+
+    return population, read
+
+
+def _new(
+    fit: FittedModel, data: Any, given: Mapping[str, Any], rates: Rates | None, notes: list[str]
+) -> tuple[Population, Callable[[str], Column]]:
+    spec, source = fit.record.spec, new_source(fit, data)
+    # With a unit of exposure chosen, the rows need their own only to be weighted by it.
+    lacking = [role for role in (rates.constants if rates else ()) if _lacks(source, spec, role)]
+    given = {**given, **dict.fromkeys(lacking, 1.0)}
+    population, kept = given_rows(spec, source, given)
+    roles = _SIZES if given["weights"] is None else ("weights", "frequency")
+    sizes = read_sizes(spec, fit.formula, source, roles, given)
+    absent = [role for role, values in sizes.items() if values is None]
+    absent += ["exposure"] * bool(lacking and given["weights"] is None)
+    if absent and len(source) > 1:
+        notes.append(f"The data do not give the model's {listing(absent)}, so each row has 1.")
+    known = [values for values in sizes.values() if values is not None]
+    weights = np.prod([np.ones(len(source)), *known], axis=0)
+    rows = slice(None) if kept is None else kept
+    own = _study_weights(fit, source, weights, rows) if given["weights"] is None else None
+    notes += case_control_note(spec, own is not None)
+    population = replace(population, weights=weights[rows] if own is None else own)
+    if kept is not None:
+        notes.append(f"{text.count(len(source) - len(kept), 'row')} left out for missing values.")
+    return population, lambda name: _kept(source.labels(name), kept)
+
+
+def _study_weights(fit: FittedModel, source: Source, weights: Floats, rows: Any) -> Floats | None:
+    """The rows' weights in the population, if they are the fit's own case-control sample."""
+    record = fit.record
+    if (sample := record.spec.case_control) is None:
+        return None
+    from oddsmith.validation.new_responses import read_responses
+
+    try:
+        y = read_responses(fit.formula, record.outcome, fit.family, record.spec, source, {})["y"]
+    except OddsmithError:  # a target population need have no response
+        return None
+    y, weights = y[rows], weights[rows]
+    return weights * sample.weights(y) if sample.matches(y, weights) else None
+
+
+def _lacks(source: Source, spec: DesignSpec, role: str) -> bool:
+    """Whether the model has this argument, and the source cannot give its values."""
+    if (expression := spec.arguments.get(role)) is None:
+        return role in spec.arguments
+    return not all(map(source.find, column_names(parse_expression(expression))))
+
+
+def _kept(column: Column, kept: Integers | None) -> Column:
+    return column if kept is None else take(column, kept)
+
+
+def groups_of(columns: Mapping[str, Column]) -> tuple[Integers, Integers]:
+    """Each row's group, numbered in the order of the levels, and one row of each group."""
+    codes: Any = 0
+    for name, column in columns.items():
+        factor = as_factor(column, name)
+        distinct, codes = distinct_values(
+            codes * float(len(factor.levels)) + factor.codes.astype(float)
+        )
+    examples = np.zeros(len(distinct), np.intp)
+    examples[codes] = np.arange(len(codes))
+    return codes, examples

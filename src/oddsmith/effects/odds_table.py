@@ -1,0 +1,315 @@
+"""`om.odds_table`: counts, and crude and adjusted odds ratios on one set of rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.record import Record
+from oddsmith.core.unchanged import check_unchanged
+from oddsmith.data import Factor, Numbers
+from oddsmith.design.rereading import fitted_rows
+from oddsmith.design.schema import TermVariable
+from oddsmith.diagnostics.explanations import explain_odds
+from oddsmith.effects.odds_layout import OddsTable
+from oddsmith.errors import Advice, OddsmithError, listing
+from oddsmith.execution.progress import progress
+from oddsmith.execution.threads import computing
+from oddsmith.fit import Fit
+from oddsmith.formula import column_names
+from oddsmith.formula.parser import parse_sides
+from oddsmith.inference.explanations import Procedure
+from oddsmith.inference.interval_methods import interval_name, usual_interval
+from oddsmith.inference.tests import method_of, name_of, tester_of
+from oddsmith.models.categories.refusing import refuse_categories
+from oddsmith.models.glm.fitting import glm, on_same_rows
+from oddsmith.summary.comparisons import is_basis, readings
+from oddsmith.summary.ratios import conditioning_note, interaction_notes
+from oddsmith.summary.summary import is_risk, mean_name, ratio_name
+
+Term = tuple[TermVariable, ...]
+_RATIO = ("estimate", "conf_low", "conf_high", "p_value")
+
+
+@computing()
+def odds_table(
+    model: Fit | str,
+    data: Any = None,
+    *,
+    interval: str | None = None,
+    test: str | None = None,
+    level: float = 0.95,
+    digits: int = 2,
+    **settings: Any,
+) -> OddsTable:
+    """The table for a paper: each term's counts, crude and adjusted odds ratios, and p-values.
+
+    Every crude model is fitted to the rows of the adjusted one, in the same way.
+
+    Args:
+        model: The adjusted model: a fit, or else a formula with `data` and any of `om.glm`'s
+            `settings`. With the log link, as for Poisson on a 0/1 outcome, it has risk ratios.
+        interval: The `method` of `Fit.confint`.
+        test: As for `Fit.test`. The default is the test that goes with the interval. Each
+            `p_value` tests the ratio in its row, and `term_p_value` is that of `Fit.anova`.
+        level: The intervals' coverage.
+        digits: The decimals that are printed, unless an interval is too narrow for so few.
+    """
+    refuse_categories(model, "om.odds_table")
+    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
+        raise OddsmithError("Give om.odds_table either a fit alone, or a formula with its data.")
+    if not (isinstance(digits, int) and 0 <= digits <= 15):
+        raise OddsmithError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
+    fit = model if isinstance(model, Fit) else glm(model, data, **settings)
+    if fit is model:
+        check_unchanged(fit, "An odds table")
+    ratio, study = _ratio_of(fit), _Study(fit)
+    interval, test = _matched(fit, interval, test)
+    terms, statuses = study.schema.terms[1:], set()
+    rows: list[dict[str, Any]] = []
+    with progress("Tabulating", len(terms) + 1) as advance:
+        adjusted = _Results(study.model(terms), interval, test, level)
+        advance()
+        for term in terms:
+            own = study.crude_terms(term)
+            crude = adjusted if own == terms else _Results(study.model(own), interval, test, level)
+            rows += study.rows(term, crude, adjusted)
+            statuses |= {crude.fit.status, adjusted.fit.status}
+            advance()
+    methods = (
+        f"Intervals: {100 * level:g}% {interval_name(fit, interval)}. "
+        f"P-values: {name_of(fit, method_of(fit, test))} tests."
+    )
+    notes = [methods, *study.notes(ratio, adjusted.fit.record), *adjusted.tests.notes]
+    if "separated" in statuses:
+        notes.append(
+            Advice(
+                'A ratio of 0 or inf comes from separation. method="firth" gives finite ones.',
+                method="firth",
+            )
+        )
+    heading = f"{ratio[0].upper()}R ({100 * level:g}% CI)"
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    title = f"{ratio.capitalize()}s for {fit.record.outcome}"
+    explainer = partial(explain_odds, Procedure.of(fit, method_of(fit, test)))
+    return OddsTable(columns, title, notes, heading, digits).explained_by(explainer)
+
+
+def _matched(fit: Fit, interval: str | None, test: str | None) -> tuple[str, str | None]:
+    """Where only one is chosen, the other is the one that agrees with it on a ratio of 1."""
+    if interval is None:
+        is_wald = method_of(fit, test).statistic == "wald"
+        return "wald" if is_wald else usual_interval(fit), test
+    needs_wald = test is None and interval == "wald" != method_of(fit, None).statistic
+    return interval, "wald" if needs_wald else test
+
+
+def _ratio_of(fit: Fit) -> str:
+    ratio, schema = ratio_name(fit.record), fit.record.spec.schema
+    if ratio is None or not is_risk(fit.record):
+        raise OddsmithError(
+            "An odds table needs the probability of a yes/no outcome, under the logit, log or "
+            f"cloglog link. This is a model of the {mean_name(fit.record)}, with the "
+            f"{fit.link.name} link. Use fit.confint or fit.effects."
+        )
+    if not schema.intercept or len(schema.terms) < 2:
+        raise OddsmithError("An odds table needs a model with an intercept and some other term.")
+    return ratio
+
+
+class _Results:
+    """One model's ratios and tests, by the expressions in each term."""
+
+    def __init__(self, fit: Fit, interval: str, test: str | None, level: float) -> None:
+        self.fit, schema = fit, fit.record.spec.schema
+        self.tests = fit.anova(2, test)
+        intervals = fit.confint(interval, level, terms=fit.names[1:], exponentiate=True)
+        ratios = np.column_stack([*(intervals[name] for name in _RATIO[:3]), self._p_values(test)])
+        # Aliasing makes these stand for other comparisons than their names say.
+        ratios[np.asarray(fit.record.estimates.null.any(axis=1))[1:]] = math.nan
+        pieces = np.split(ratios, np.cumsum(schema.widths[1:])[:-1])
+        self.by_term = {
+            frozenset(schema.predictors[i].expression for i, _ in term): (
+                [(schema.predictors[i].expression, contrasted) for i, contrasted in term],
+                piece,
+                float(p_value),
+            )
+            for term, piece, p_value in zip(
+                schema.terms[1:], pieces, self.tests["p_value"], strict=True
+            )
+        }
+
+    def _p_values(self, test: str | None) -> Floats:
+        """The test of each coefficient alone, but for the intercept."""
+        from oddsmith.inference.hypotheses import Hypothesis
+
+        fit, schema = self.fit, self.fit.record.spec.schema
+        tester = tester_of(fit, test, "An odds table")
+        if tester.method.statistic == "wald":
+            return np.array(fit.table()["p_value"][1:])
+        terms, count = fit.record.parameters.terms, len(fit.names)
+        p_values = np.array(self.tests["p_value"][terms[1:] - 1])
+        has_interaction = any(len(term) > 1 for term in schema.terms)
+        for k in np.setdiff1d(np.arange(1, count), fit.record.estimates.aliased):
+            if has_interaction or schema.widths[terms[k]] > 1:  # or else the term's test is its own
+                alone = Hypothesis.that(np.eye(1, count, k), np.zeros(1))
+                result = tester.between(alone.holding(fit.record.estimates.aliased))
+                p_values[k - 1] = result["p_value"]
+        return p_values
+
+    def of(self, parts: list[tuple[str, bool]]) -> tuple[Floats | None, float]:
+        """A term's ratios with their tests, if it is coded alike here, and its own p-value."""
+        own, ratios, p_value = self.by_term[frozenset(text for text, _ in parts)]
+        return ratios if own == parts else None, p_value
+
+
+@dataclass
+class _Study:
+    """A fit's rows and terms, and the smaller models that can be made of them."""
+
+    fit: Fit
+
+    def __post_init__(self) -> None:
+        training = self.fit.require_data("An odds table")[0]
+        self.schema, self.population = training.spec.schema, fitted_rows(training, {})
+        y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
+        self.events = self.population.weights * y
+        # Readers compare each level with a reference, however the model happens to code them.
+        self.texts = [
+            p.expression if p.contrast == "treatment" else f"C({p.expression}, treatment)"
+            for p in self.schema.predictors
+        ]
+        self.sources = [
+            set(column_names(node)) & set(self.population.columns) for node in self.population.nodes
+        ]
+
+    def model(self, terms: tuple[Term, ...]) -> Fit:
+        fit, spec = self.fit, self.fit.record.spec
+        is_recoded = any(p.contrast != "treatment" for p in self.schema.predictors)
+        if terms == self.schema.terms[1:] and not is_recoded:
+            return fit
+        used = sorted({i for term in terms for i, _ in term})
+        # Naming the variables first, in a term that is then removed, keeps their order.
+        order = ":".join(self.texts[i] for i in used)
+        written = [":".join(self.texts[i] for i, _ in term) for term in terms]
+        right = " + ".join(
+            [f"{order} - {order}", *written, *(f"offset({o})" for o in spec.offsets)]
+        )
+        return on_same_rows(fit, f"{parse_sides(fit.formula)[0].text} ~ {right}")
+
+    def _relatives(self, term: Term) -> set[int]:
+        """The predictors made from the same columns as one of the term's, as x is with I(x^2)."""
+        own = [self.sources[i] for i, _ in term]
+        return {k for k, columns in enumerate(self.sources) if columns in own}
+
+    def crude_terms(self, term: Term) -> tuple[Term, ...]:
+        """The term, with its margins. One that shows no ratio has the rest of its curve too."""
+        relatives = self._relatives(term) if self.is_curve(term) else {i for i, _ in term}
+        return tuple(t for t in self.schema.terms[1:] if all(i in relatives for i, _ in t))
+
+    def is_curve(self, term: Term) -> bool:
+        """Whether it is part of a curve, so that none of its coefficients is a ratio to report."""
+        for part in term:
+            family = [self.schema.predictors[k] for k in self._relatives((part,))]
+            is_joint = len(family) > 1 and not all(p.levels for p in family)
+            if is_joint or any(map(is_basis, family)):
+                return True
+        return False
+
+    def label(self, term: Term) -> str:
+        return self.schema.term_labels[self.schema.terms.index(term)]
+
+    def rows(self, term: Term, crude: _Results, adjusted: _Results) -> Iterator[dict[str, Any]]:
+        """The term's rows of the table. Each carries the p-values of the whole term too."""
+        parts = [(self.texts[i], contrasted) for i, contrasted in term]
+        results = {"crude_": crude.of(parts), "": adjusted.of(parts)}
+        for name, column, n, events in self._levels(term):
+            row = {"term": self.label(term), "level": name, "n": n, "events": events}
+            row["reference"] = column == -1
+            for prefix, (ratios, p_value) in results.items():
+                numbers: Iterable[float] = (1.0 if column == -1 else math.nan, *[math.nan] * 3)
+                if column is not None and column >= 0 and ratios is not None:
+                    numbers = ratios[column].tolist()
+                row |= {prefix + key: value for key, value in zip(_RATIO, numbers, strict=True)}
+                if column is None:  # a curve has only the test of its term
+                    row[prefix + "p_value"] = p_value
+                row[prefix + "term_p_value"] = p_value
+            yield row
+
+    def _levels(self, term: Term) -> Iterator[tuple[str, int | None, float, float]]:
+        """Each row's name, its column in the term (-1 for the reference), and its counts."""
+        weights, predictors = self.population.weights, self.schema.predictors
+        totals = float(weights.sum()), float(self.events.sum())
+        variable = self.population.variables[term[0].predictor]
+        if (
+            isinstance(variable, Numbers)
+            and np.isin(variable.values, (0, 1)).all()
+            and np.ptp(variable.values)
+        ):
+            variable = Factor(variable.values.astype(np.intp), ("0", "1"))
+        if self.is_curve(term):
+            yield "", None, *totals
+        elif len(term) > 1:
+            choices = [predictors[i].levels[contrasted:] or ("",) for i, contrasted in term[::-1]]
+            for column, cell in enumerate(product(*choices)):
+                yield ":".join(filter(None, cell[::-1])), column, math.nan, math.nan
+        elif isinstance(variable, Factor):
+            codes = variable.codes.astype(np.intp)
+            n, events = (np.bincount(codes, values).tolist() for values in (weights, self.events))
+            for code, name in enumerate(variable.levels):
+                yield name, code - 1, n[code], events[code]
+        else:
+            yield "per unit", 0, *totals
+
+    def notes(self, ratio: str, adjusted: Record) -> Iterator[str]:
+        record, terms = self.fit.record, self.schema.terms[1:]
+        row_counts = record.row_counts
+        used = row_counts.given - row_counts.incomplete - row_counts.weightless
+        yield f"All the models use the same {used:,} rows" + (
+            f", after {row_counts.incomplete:,} with missing values were left out."
+            if row_counts.incomplete
+            else "."
+        )
+        if "weights" in record.spec.arguments:
+            yield "The counts are weighted."
+        if record.spec.case_control:
+            yield "The percentages are of this case-control sample, and are not risks."
+        if curves := [self.label(term) for term in terms if self.is_curve(term)]:
+            yield f"No one {ratio} describes {listing(curves)}. Compare chosen values with effects."
+        # A factor that is coded in full is compared with nothing: it only says where a ratio holds.
+        comparisons = {
+            self.label(term): sum(
+                contrasted or not self.schema.predictors[i].levels for i, contrasted in term
+            )
+            for term in terms
+            if len(term) > 1 and not self.is_curve(term)
+        }
+        if nested := [label for label, count in comparisons.items() if count == 1]:
+            yield f"The entries for {listing(nested)} are {ratio}s within each level shown."
+        yield from interaction_notes(readings(self._relabelled(adjusted)), ratio)
+        if any(len(term) > 1 for term in terms):
+            yield "The crude ratio of one variable is from a model with no interaction."
+        if ratio != "risk ratio" and len(terms) > 1:
+            yield f"Crude {ratio}s are marginal; adjusted ones are conditional on the other terms."
+        else:
+            yield from conditioning_note(record, ratio)
+        if aliased := self.fit.aliased:
+            yield (
+                f"Aliased: {listing(aliased)}. These have no adjusted ratio, nor have the columns "
+                "that determine them."
+            )
+
+    def _relabelled(self, adjusted: Record) -> Record:
+        """The adjusted model with the user's names for the factors that were coded again."""
+        labels = dict(zip(self.texts, (p.label for p in self.schema.predictors), strict=True))
+        schema = adjusted.spec.schema
+        named = [replace(p, label=labels.get(p.expression, p.label)) for p in schema.predictors]
+        spec = replace(adjusted.spec, schema=replace(schema, predictors=tuple(named)))
+        return replace(adjusted, spec=spec)

@@ -1,0 +1,187 @@
+"""A stream on a Dask cluster: items stay on the workers, and their results are added in a tree.
+
+Everything is a task that the scheduler can run again, so losing a worker loses nothing.
+"""
+
+from __future__ import annotations
+
+import copy
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import cloudpickle
+from distributed import KilledWorker
+
+from oddsmith.errors import OddsmithError
+from oddsmith.execution.fork_safety import after_fork, is_inherited
+from oddsmith.execution.stream import R, Stream, T, V, begin_pass
+from oddsmith.execution.threads import as_worker, computing, for_this_call
+
+# How many results one task adds up.
+BRANCHING = 8
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """An error as a result. Raised on a worker, one that the solver expects would be logged."""
+
+    error: Exception
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterStream(Stream[T]):
+    """What some steps make of each of a list of futures."""
+
+    client: Any
+    futures: Callable[[], list[Any]]
+    # Each is a function, or a value for every item to be paired with.
+    steps: tuple[Callable[[Any], Any] | Sequence[Any], ...] = ()
+    is_remote = True
+
+    @classmethod
+    def of(cls, client: Any, submit: Callable[[], list[Any]]) -> ClusterStream[Any]:
+        """The stream of futures that are submitted in each call of the library, and then let go."""
+        return cls(client, lambda: for_this_call(submit, lambda: nullcontext(submit())))
+
+    @classmethod
+    def of_pieces(
+        cls, client: Any, pieces: Callable[[], Iterable[Callable[[], Any]]]
+    ) -> ClusterStream[Any]:
+        """The stream of what each piece reads on a worker."""
+
+        def submit() -> list[Any]:
+            graph = _named("read", [(_call, cloudpickle.dumps(piece)) for piece in pieces()])
+            return _submit(client, graph, list(graph))
+
+        return cls.of(client, submit)
+
+    def map(self, function: Callable[[T], R]) -> ClusterStream[R]:
+        return replace(self, steps=(*self.steps, function))  # type: ignore[return-value]
+
+    def zipped(self, values: Sequence[V]) -> ClusterStream[tuple[T, V]]:
+        return replace(self, steps=(*self.steps, values))  # type: ignore[return-value]
+
+    @computing()
+    def kept(self) -> ClusterStream[T]:
+        """The items stay on the workers for as long as the new stream exists."""
+        graph = self._graph("keep")
+        futures = _submit(self.client, graph, list(graph))
+        return ClusterStream(self.client, lambda: futures)
+
+    @computing()
+    def each(self, function: Callable[[T], R]) -> Iterator[R]:
+        graph = self.map(function)._graph("part")
+        return iter(self._results(graph, list(graph)))
+
+    @computing()
+    def fold(self, function: Callable[[T], R], add: Callable[[R, R], R]) -> R:
+        level = graph = self.map(function)._graph("part")
+        adding = cloudpickle.dumps(add)
+        while len(keys := list(level)) > 1:
+            groups = (keys[k : k + BRANCHING] for k in range(0, len(keys), BRANCHING))
+            level = _named("add", [(_add, adding, *group) for group in groups])
+            graph = graph | level
+        return self._results(graph, keys)[0]
+
+    def fork(
+        self, function: Callable[[T], R], *asides: Callable[[T], Any]
+    ) -> tuple[list[R], list[Stream[Any]]]:
+        streams: list[Stream[Any]] = [self.map(aside).kept() for aside in asides]
+        return list(self.each(function)), streams
+
+    def _graph(self, name: str) -> dict[Any, Any]:
+        functions = cloudpickle.dumps([step if callable(step) else None for step in self.steps])
+        paired = [step for step in self.steps if not callable(step)]
+        tasks = [
+            (_apply, functions, pickle.dumps([values[k] for values in paired]), future)
+            for k, future in enumerate(self.futures())
+        ]
+        return _named(name, tasks)
+
+    def _results(self, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+        begin_pass(None).advance(0)
+        return _gather(self.client, _submit(self.client, graph, keys))
+
+
+def spread(client: Any, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` on the workers, in order. The function and its data are sent to each worker once."""
+    n_tasks = min(len(items), 8 * max(sum(client.nthreads().values()), 1))
+    edges = [len(items) * k // n_tasks for k in range(n_tasks + 1)]
+    shared = _named("function", [(bytes, cloudpickle.dumps(function))])
+    shares = (pickle.dumps(items[edges[k] : edges[k + 1]]) for k in range(n_tasks))
+    graph = _named("replicates", [(_map, *shared, share) for share in shares])
+    for future in _submit(client, shared | graph, list(graph)):
+        yield from _gather(client, [future])[0]
+
+
+def _named(name: str, tasks: list[Any]) -> dict[Any, Any]:
+    prefix = f"oddsmith-{name}-{uuid.uuid4().hex}"
+    return {(prefix, k): task for k, task in enumerate(tasks)}
+
+
+def _submit(client: Any, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+    with _reaching(client):
+        return client.get(graph, keys, sync=False)
+
+
+def _gather(client: Any, futures: list[Any]) -> list[Any]:
+    with _reaching(client):
+        results = client.gather(futures)
+    for result in results:
+        if isinstance(result, _Failure):
+            raise result.error
+    return results
+
+
+@contextmanager
+def _reaching(client: Any) -> Iterator[None]:
+    if is_inherited(client):
+        raise after_fork("This fit's rows are reached through a Dask client")
+    if client.status != "running":
+        raise OddsmithError(
+            "The rows of this fit were on a Dask cluster whose client is no longer running. "
+            "Fit the model again."
+        )
+    try:
+        yield
+    except (CancelledError, KilledWorker) as error:
+        raise OddsmithError(
+            f"The Dask cluster could not finish the work: {error} Check the workers' logs and "
+            "memory, and fit the model again."
+        ) from error
+
+
+def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    if failure := next((a for a in arguments if isinstance(a, _Failure)), None):
+        return failure
+    try:
+        with as_worker():
+            return function(*arguments)
+    except OddsmithError as error:
+        return _Failure(error)
+
+
+def _call(piece: bytes) -> Any:
+    return _task(pickle.loads(piece))
+
+
+def _apply(functions: bytes, own: bytes, item: Any) -> Any:
+    values = iter(pickle.loads(own))
+    for function in pickle.loads(functions):
+        item = _task(function or (lambda first: (first, next(values))), item)
+    return item
+
+
+def _add(add: bytes, first: Any, *others: Any) -> Any:
+    # The worker still holds the first result, and may need it again.
+    return reduce(partial(_task, pickle.loads(add)), others, copy.deepcopy(first))
+
+
+def _map(function: bytes, items: bytes) -> Any:
+    return _task(lambda: list(map(pickle.loads(function), pickle.loads(items))))

@@ -1,0 +1,66 @@
+"""Items put aside between passes."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+from oddsmith.errors import DataError
+
+
+class SpillFile:
+    """Items in memory up to an allowance, and beyond it in the temporary folder.
+
+    The file there has no name, so nothing else can write to it, and it goes with the process
+    however that ends.
+    """
+
+    def __init__(self, allowance: int) -> None:
+        self._file = tempfile.SpooledTemporaryFile(allowance, prefix="oddsmith-")  # noqa: SIM115
+        self._starts = [0]
+        self.is_full = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):  # a full disk refuses the last of the buffer
+            self._file.close()
+
+    def put(self, item: Any) -> None:
+        with _on_disk():
+            self._file.seek(self._starts[-1])
+            pickle.dump(item, self._file, protocol=5)
+            self._file.flush()
+            self._starts.append(self._file.tell())
+
+    def fill(self, items: Iterable[Any]) -> Iterator[Any]:
+        """Give the items, keeping each. What an unfinished pass left is written over."""
+        del self._starts[1:]
+        for item in items:
+            self.put(item)
+            yield item
+        self.is_full = True
+
+    def __getitem__(self, index: int) -> Any:
+        with _on_disk():
+            self._file.seek(self._starts[index])
+            return pickle.load(self._file)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self._starts) - 1))
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        folder = tempfile.tempdir or "the temporary folder"
+        raise DataError(
+            f"Cannot keep the rows in a temporary file in {folder!r}: {error.strerror}. "
+            "Free some space there, or set TMPDIR to a folder with more."
+        ) from None

@@ -1,0 +1,1 @@
+"""A fit explained in words."""

@@ -1,0 +1,520 @@
+"""`Fit`: the public face of a fitted model. Each method calls one analysis.
+
+Analyses are imported on first use, so that a plain fit waits for neither them nor SciPy.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Self
+
+from oddsmith import arguments
+from oddsmith.arrays import Floats, Mask
+from oddsmith.core.model import FittedModel, Separation
+from oddsmith.core.row_order import require_row_order
+from oddsmith.execution.threads import computing
+from oddsmith.families import Family, Link
+from oddsmith.inference import sums_of_squares
+from oddsmith.results import text
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table
+from oddsmith.results.vector import Vector
+from oddsmith.solve.solution import Status
+from oddsmith.summary import summary as describing
+from oddsmith.summary.coefficients import coefficient_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from oddsmith.bias.misspecification import Misspecification
+    from oddsmith.bias.sensitivity import Sensitivity
+    from oddsmith.diagnostics.check_table import Check
+    from oddsmith.results.explanation import Explanation
+
+
+def _of_model(name: str) -> Any:
+    """A read-only attribute that is the model's own, with its documentation."""
+    return property(attrgetter(f"_model.{name}"), doc=getattr(FittedModel, name).__doc__)
+
+
+class Fit:
+    """A fitted model. It cannot be changed; `print` it for a summary."""
+
+    _model: FittedModel
+
+    formula: str = _of_model("formula")
+    family: Family = _of_model("family")
+    link: Link = _of_model("link")
+    status: Status = _of_model("status")
+    names: list[str] = _of_model("names")
+    coef: Vector = _of_model("coef")
+    se: Vector = _of_model("se")
+    cov: Floats = _of_model("cov")
+    aliased: list[str] = _of_model("aliased")
+    separation: Separation | None = _of_model("separation")
+    nobs: int = _of_model("nobs")
+    sample_size: float = _of_model("sample_size")
+    rank: int = _of_model("rank")
+    df_resid: int = _of_model("df_resid")
+    df_null: int = _of_model("df_null")
+    df_test: float = _of_model("df_test")
+    dispersion: float = _of_model("dispersion")
+    theta: float | None = _of_model("theta")
+    deviance: float = _of_model("deviance")
+    null_deviance: float = _of_model("null_deviance")
+    loglik: float = _of_model("loglik")
+    aic: float = _of_model("aic")
+    bic: float = _of_model("bic")
+
+    def __init__(self, model: FittedModel) -> None:
+        vars(self)["_model"] = model
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A fit cannot be changed. Fit the model again instead.")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    if not TYPE_CHECKING:  # TRANSITIONAL
+
+        def __getattr__(self, name):
+            if name == "_model" or name.startswith("__"):
+                raise AttributeError(name)
+            return object.__getattribute__(self._model, name)
+
+    def __repr__(self) -> str:
+        return self.summary().to_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+    def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
+        """The coefficient table, with Wald intervals.
+
+        `exponentiate` turns the estimates and their limits into ratios; the standard errors stay
+        on the link scale.
+        """
+        return coefficient_table(self._model, exponentiate, level)
+
+    def summary(self) -> Summary:
+        """The summary, which has `to_text`, `to_markdown`, `to_latex` and `to_html`."""
+        return describing.summarise(self._model)
+
+    def to_json(self) -> str:
+        """The results as strict JSON. To keep the model itself, use `save`."""
+        return json.dumps(
+            text.strict_json(describing.results(self._model)), indent=2, ensure_ascii=False
+        )
+
+    def predict(
+        self,
+        new: Any = None,
+        scale: str = "response",
+        interval: str | None = None,
+        *,
+        level: float = 0.95,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        weights: Any = None,
+    ) -> Any:
+        """The mean, or with `scale="link"` the linear predictor, for each row of new data.
+
+        With no `new`, the rows are those of the fitted data. A row with a missing value gives NaN.
+        `interval="confidence"` gives a table with intervals for the mean, made on the link scale,
+        and `interval="prediction"` with intervals for a new observation of so many `trials`, or of
+        that prior weight. Both flag the rows that are extrapolated. `offset` to `weights` take the
+        place of the model's own.
+
+        With several categories there is a column for the probability of each, and a table has a
+        line for each row and category. `scale` may then be "class", or if ordinal "cumulative".
+        """
+        overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
+        require_row_order(self._model, "Predictions", new)
+        return self._model._predict(new, scale, interval, level, overrides)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its data, as JSON that `om.load` opens."""
+        from oddsmith.storage.saving import save
+
+        save(self._model, path)
+
+    def without_data(self) -> Self:
+        """The fit as `save` and `om.load` would leave it, with none of its rows."""
+        return type(self)(self._model.without_data())
+
+    def test(self, hypothesis: str | Sequence[str] | None = None, test: str | None = None) -> Table:
+        """Test a hypothesis, or with none the whole model against the null model.
+
+        Args:
+            hypothesis: A coefficient or a term, to test that it is zero, or equations such as
+                ``"race[black] = 2*race[other]"``. Several, in a list or with commas between them,
+                are tested jointly.
+            test: ``"lr"``, ``"wald"``, ``"score"`` or ``"f"``. The default is F where the
+                dispersion is estimated, and else likelihood ratio, or Wald if the covariance is
+                robust or the model was loaded from a file.
+        """
+        from oddsmith.inference.tests import hypothesis_test
+
+        return hypothesis_test(self._model, hypothesis, test)
+
+    def anova(self, type: int = 2, test: str | None = None) -> Table:
+        """The analysis of deviance, or of variance for a linear model: a test of each term.
+
+        Args:
+            type: 1 adds the terms in order. 2 tests each after all those that do not contain it.
+                3 tests each after all others, as if every factor had sum-to-zero contrasts.
+            test: As for `Fit.test`.
+        """
+        from oddsmith.inference.tests import anova
+
+        return anova(self._model, type, test)
+
+    def confint(
+        self,
+        method: str | None = None,
+        level: float = 0.95,
+        *,
+        terms: str | Sequence[str] | None = None,
+        exponentiate: bool = False,
+        replicates: int = 999,
+        seed: int = 0,
+    ) -> Table:
+        """Confidence intervals for the coefficients.
+
+        Args:
+            method: ``"profile"``, ``"wald"`` or ``"bootstrap"``. The default is the profile
+                likelihood, penalised for a Firth fit, or Wald if the covariance is robust or the
+                model was loaded from a file.
+            level: The intervals' coverage.
+            terms: The coefficients or terms wanted, if not all.
+            exponentiate: Give ratios, such as odds ratios.
+            replicates: The number of bootstrap resamples.
+            seed: The same seed gives the same resamples.
+        """
+        from oddsmith.inference.intervals import confint
+
+        return confint(
+            self._model,
+            method,
+            level,
+            terms=terms,
+            exponentiate=exponentiate,
+            replicates=replicates,
+            seed=seed,
+        )
+
+    def with_cov(self, cov: str | None = None, cluster: Any = None) -> Self:
+        """The same fit with another covariance, which every interval and test then uses.
+
+        Args:
+            cov: ``"model"``, ``"HC0"`` to ``"HC3"``, or ``"CR2"``. With clusters the default is
+                CR2 where they are few, and otherwise HC0.
+            cluster: A column's name, ``"a:b"`` or an array: which rows belong together. A clustered
+                fit keeps its clusters unless this is False or `cov` is ``"model"``.
+        """
+        from oddsmith.inference.covariance import with_cov
+
+        return type(self)(with_cov(self._model, cov, cluster))
+
+    def effects(
+        self,
+        variables: Any = None,
+        measure: str = "slope",
+        *,
+        by: Any = None,
+        at: Any = None,
+        data: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        level: float = 0.95,
+    ) -> Table:
+        """Effects on the mean, averaged over rows, with delta-method intervals.
+
+        A variable is changed in every row and in every term that uses it, and all else stays.
+        In a model with an exposure, the mean is a rate, and is averaged over the exposure.
+
+        Args:
+            variables: A column's name, several, or a dict of the values to set each one to, of
+                which the first is the reference. The default is all of the model's.
+            measure: ``"slope"`` gives average marginal effects: derivatives, and differences
+                between levels. ``"difference"``, ``"ratio"`` and ``"odds_ratio"`` compare average
+                means between levels, or after adding 1. ``"prediction"`` gives those means.
+            by: Columns within whose groups to average.
+            at: Values to hold columns at in every row, as in ``{"age": [30, 50]}``.
+            data: The rows to average over, in place of the fitted ones.
+            weights: What each row counts for, in place of its prior weight, trials and exposure.
+            offset: In place of the model's own.
+            exposure: A number is the unit of the rates, such as 1000 for rates per 1,000. A column
+                or an array is each row's exposure, in place of the model's own.
+            level: The intervals' level.
+        """
+        from oddsmith.effects.entry import effects
+
+        return effects(
+            self._model,
+            variables,
+            measure,
+            by=by,
+            at=at,
+            data=data,
+            weights=weights,
+            offset=offset,
+            exposure=exposure,
+            level=level,
+        )
+
+    def extrapolates(self, new: Any) -> Mask:
+        """For each row of new data, whether a numeric column is outside its fitted range."""
+        from oddsmith.effects.entry import extrapolates
+
+        return extrapolates(self._model, new)
+
+    def residuals(self, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
+        """One residual for each row of the data, NaN where the row was not used.
+
+        `kind` is "response", "pearson", "deviance", "standardized", "studentized" or "quantile".
+        Quantile residuals of counts are randomised, from `seed`.
+        """
+        from oddsmith.diagnostics.tables import residuals
+
+        return residuals(self._model, kind, seed=seed)
+
+    def influence(self, dfbetas: bool | str | Sequence[str] = False) -> Table:
+        """The `leverage` and `cooks_distance` of each row of the data, NaN where it was not used.
+
+        `dfbetas` is True, or names some coefficients. Each then gets a column such as
+        `dfbetas_age`: how far the row raises that coefficient, in standard errors.
+        """
+        from oddsmith.diagnostics.tables import influence
+
+        return influence(self._model, dfbetas)
+
+    def vif(self) -> Table:
+        """Each term's generalised variance inflation factor, `gvif`.
+
+        `se_factor` is gvif^(1 / 2 df): how many times wider the other terms make its intervals.
+        """
+        from oddsmith.diagnostics.tables import vif
+
+        return vif(self._model)
+
+    def goodness_of_fit(
+        self, *, pool: bool = True, replicates: int | None = None, seed: int | None = 0
+    ) -> Table:
+        """The deviance, Pearson and Osius–Rojek tests, over the covariate patterns.
+
+        The first two have a χ² p-value only where the expected counts allow one, and otherwise
+        that of a parametric bootstrap. `replicates` forces a bootstrap of that size, or with 0
+        rules one out. By default it has 999, and is left out where it would be slow.
+
+        `pool=False` gives the textbook tests of the rows as they are: `deviance` and Pearson's
+        statistic on `df_resid` degrees of freedom, against χ² unless `replicates` is given.
+        """
+        from oddsmith.diagnostics.tables import goodness_of_fit
+
+        return goodness_of_fit(self._model, pool=pool, replicates=replicates, seed=seed)
+
+    def link_test(self) -> Table:
+        """Pregibon's test of the link: the score test for adding the square of η."""
+        from oddsmith.diagnostics.tables import link_test
+
+        return link_test(self._model)
+
+    def linearity_test(self) -> Table:
+        """For each numeric term, the score test of a straight line against a natural spline."""
+        from oddsmith.diagnostics.tables import linearity_test
+
+        return linearity_test(self._model)
+
+    def overdispersion_test(self) -> Table:
+        """Whether counts vary more than their family allows. `estimate` is Pearson's χ² / df."""
+        from oddsmith.diagnostics.tables import overdispersion_test
+
+        return overdispersion_test(self._model)
+
+    def zero_test(self) -> Table:
+        """Whether there are more zeros than the model expects."""
+        from oddsmith.diagnostics.tables import zero_test
+
+        return zero_test(self._model)
+
+    @computing()
+    def check(self, alpha: float = 0.05) -> Check:
+        """Run every check that applies, and say what is wrong and what to try.
+
+        The result is a table that also has `ok`, `problems` and `cautions`. `alpha` bounds the
+        chance that any of the tests finds a problem with a correct model.
+        """
+        from oddsmith.diagnostics.check import check
+
+        return check(self._model, arguments.number("alpha", alpha, 0, 1))
+
+    def performance(self, new: Any = None, *, level: float = 0.95, **given: Any) -> Table:
+        """Pseudo R², and the AUC, Brier score and log loss, or for other families the errors.
+
+        On `new` data it adds the calibration intercept and slope, which are ideally 0 and 1.
+        A model with no coefficients always has those, and its R² are against a constant.
+        """
+        from oddsmith.validation.tables import performance
+
+        return performance(self._model, new, level=level, **given)
+
+    def roc(self, new: Any = None, **given: Any) -> Table:
+        """The ROC curve: `sensitivity` and `specificity` at each `threshold` that matters."""
+        from oddsmith.validation.tables import roc
+
+        return roc(self._model, new, **given)
+
+    def classification(
+        self, new: Any = None, *, threshold: float | Sequence[float] = 0.5, **given: Any
+    ) -> Table:
+        """The counts and rates from predicting an event at or above each threshold."""
+        from oddsmith.validation.tables import classification
+
+        return classification(self._model, new, threshold=threshold, **given)
+
+    def calibration(
+        self, new: Any = None, *, groups: int = 10, level: float = 0.95, **given: Any
+    ) -> Table:
+        """The mean `predicted` and `observed` response, in groups of rising prediction.
+
+        With an exposure they are rates, and the groups have equal exposure, which is their `size`.
+        """
+        from oddsmith.validation.tables import calibration
+
+        return calibration(self._model, new, groups=groups, level=level, **given)
+
+    def hosmer_lemeshow(self, new: Any = None, *, groups: int = 10, **given: Any) -> Table:
+        """The Hosmer–Lemeshow test of the `calibration` table. New data keep all its df."""
+        from oddsmith.validation.tables import hosmer_lemeshow
+
+        return hosmer_lemeshow(self._model, new, groups=groups, **given)
+
+    @computing()
+    def sensitivity(
+        self,
+        term: str,
+        strength: float | Sequence[float] | None = None,
+        correlation: float | Sequence[float] | None = None,
+        *,
+        level: float = 0.95,
+    ) -> Sensitivity:
+        """What a coefficient would be had an unmeasured covariate been included.
+
+        Args:
+            term: The coefficient's name.
+            strength: The unmeasured covariate's coefficient for one standard deviation, such as
+                a log odds ratio. Give one value, or several for a grid. One that a Gaussian fit's
+                residuals rule out is refused.
+            correlation: Its correlation with the term, given the other covariates; likewise.
+            level: That of the intervals.
+        """
+        from oddsmith.bias.sensitivity import Sensitivity
+
+        return Sensitivity(self._model, term, strength, correlation, level)
+
+    @computing()
+    def misspecification(self, replicates: int | None = None, seed: int = 0) -> Misspecification:
+        """Model-based and sandwich errors, White's information-matrix test, and Takeuchi's AIC.
+
+        The test's p-value comes from so many `replicates` of a parametric bootstrap, or with 0
+        from χ². By default it is simulated unless the data are large.
+        """
+        from oddsmith.bias.misspecification import Misspecification
+
+        return Misspecification(self._model, replicates, seed)
+
+    @computing()
+    def decompose(
+        self,
+        other: Fit,
+        exponentiate: bool = False,
+        *,
+        terms: str | Sequence[str] | None = None,
+        level: float = 0.95,
+    ) -> Table:
+        """Split the change in each coefficient between two nested fits of the same data.
+
+        Confounding leads from the crude coefficient to the marginal one, which the smaller model
+        would have if the term were independent of the other covariates. Non-collapsibility leads
+        from that to the larger model's conditional one.
+
+        Args:
+            other: The fit with more terms, or with fewer.
+            exponentiate: Give ratios, whose parts multiply.
+            terms: The coefficients or terms wanted, if not all.
+            level: That of the intervals.
+
+        Returns:
+            For each `term`: `unadjusted`, `adjusted` and their `change`; and `confounding`,
+            `non_collapsibility` and `marginal`, each with limits such as `marginal_conf_low`.
+        """
+        from oddsmith.bias.decomposition import decompose
+
+        return decompose(self._model, getattr(other, "_model", other), exponentiate, terms, level)
+
+    @computing()
+    def explain(self, term: str | None = None) -> Explanation:
+        """The model in words: its three components, its equation, its test and its iterations.
+
+        It reads the first few coefficients, or else the coefficient or `term` that is named.
+        """
+        from oddsmith.explain.model import explain
+
+        return explain(self._model, term)
+
+    @computing()
+    def iterations(self) -> Table:
+        """The deviance, log-likelihood and coefficients at each step that the solver took."""
+        from oddsmith.explain.iterations import iteration_table
+
+        return iteration_table(self._model)
+
+    @property
+    def r_squared(self) -> float | None:
+        """A linear model's R², as R's `lm` has it. None for others, which have `performance`."""
+        return sums_of_squares.r_squared(self._model)
+
+    @property
+    def adj_r_squared(self) -> float | None:
+        """A linear model's R² adjusted for its degrees of freedom, or None for other models."""
+        return sums_of_squares.r_squared(self._model, adjusted=True)
+
+    def plot(self, kind: str | None = None, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw a plot on `ax`, or on a new figure, and return its Matplotlib axes.
+
+        The default is the curve for a model of one or two variables, and else the forest.
+        A multinomial or ordinal fit has the curve, forest, effects and profile.
+
+        Args:
+            kind: One of these, each with its options:
+
+                - ``"curve"``: the mean over the data; `x`, `by`, `at`, `xlim`, `level`
+                - ``"forest"``: ratios or coefficients; `terms`, `interval`, `level`
+                - ``"effects"``: those of `effects`, with its arguments
+                - ``"residuals"``: against the linear predictor; `x`, `residual`, `seed`
+                - ``"quantile"``: against normal quantiles; `residual`, `seed`, `level`
+                - ``"binned"``, ``"calibration"``: group means; `new`, `groups`, `level`
+                - ``"influence"``: leverage, residuals and Cook's distance
+                - ``"roc"``: the ROC curve; `new`, `level`
+                - ``"profile"``: the likelihood and its three tests; `term`, `null`, `level`
+        """
+        from oddsmith.plots.kinds import make_plot
+
+        return make_plot(self._model, kind, options).on(ax)
+
+    def report(
+        self, path: str | os.PathLike[str], *, title: str | None = None, level: float = 0.95
+    ) -> None:
+        """Write one HTML file with the findings, data, tests, checks, plots and methods.
+
+        It needs no other file and no network, and says what it left out and why.
+        """
+        from oddsmith.report.report import write_report
+
+        write_report(self._model, path, title, level)

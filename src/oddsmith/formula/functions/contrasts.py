@@ -1,0 +1,116 @@
+"""The functions of a formula that choose a factor's coding, in R's spelling or patsy's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from oddsmith.data import Factor
+from oddsmith.data.columns import label
+from oddsmith.design.schema import CONTRASTS, in_coding_order
+from oddsmith.errors import suggest
+from oddsmith.formula import Call
+from oddsmith.formula.functions.factors import make_factor
+from oddsmith.formula.functions.invocation import Invocation
+from oddsmith.formula.values import Contrasted, Value, with_contrast
+
+_OTHER_NAMES = {"polynomial": "poly", "sdif": "diff"}
+
+
+class _Coding(NamedTuple):
+    name: str | None
+    reference: Value | None = None
+
+
+def _contrast(
+    call: Invocation,
+    categories: Value,
+    contrast: Value | Call | None = None,
+    ref: Value | None = None,
+    levels: Value | None = None,
+    *,
+    base: Value | None = None,
+) -> Value:
+    factor = in_coding_order(make_factor(call, categories, levels))
+    name, implied = _coding(call, contrast, factor)
+    numbered = None if base is None else _level_at(call, factor, call.whole(base, "base", 1) - 1)
+    if len(named := [level for level in (ref, implied, numbered) if level is not None]) > 1:
+        raise call.error("the reference is given twice.")
+    if not named:
+        name = name or (factor.contrast if isinstance(factor, Contrasted) else None)
+        return with_contrast(factor, name, None if contrast and name == "sum" else factor.reference)
+    if name not in (None, "treatment", "sum") or not isinstance(named[0], str | float | bool):
+        raise call.error("ref must be one level, of treatment or sum contrasts.")
+    reference = label(named[0])
+    if call.context.learning and reference not in factor.levels:
+        hint = suggest(reference, factor.levels, "levels")
+        raise call.error(f"there is no level {reference!r}. {hint}")
+    return with_contrast(factor, name or "treatment", reference)
+
+
+def _coding(call: Invocation, contrast: Value | Call | None, factor: Factor) -> _Coding:
+    """What a name such as contr.sum, or a call such as Treatment("a"), asks for."""
+    if contrast is None:
+        return _Coding(None)
+    written = contrast.function if isinstance(contrast, Call) else str(contrast)
+    name = written.rpartition("::")[2].lower().removeprefix("contr.")
+    name = _OTHER_NAMES.get(name, name)
+    if name == "sas":
+        return _Coding("treatment", _level_at(call, factor, -1))
+    if name not in CONTRASTS:
+        raise call.error(
+            "the contrast must be treatment, sum, poly, helmert or diff. For a reference, write "
+            'ref="a".'
+        )
+    if not isinstance(contrast, Call):
+        return _Coding(name)
+
+    def r_treatment(inner: Invocation, n: Value, base: Value = 1.0) -> str | None:
+        return _level_at(inner, factor, inner.whole(base, "base", 1) - 1)
+
+    readers: dict[str, Callable[..., Value | None]] = {
+        "Treatment": lambda inner, reference=None: _patsy_level(inner, factor, reference),
+        "Sum": lambda inner, omit=None: _patsy_level(inner, factor, omit),
+        "contr.treatment": r_treatment,
+    }
+    plain = (lambda inner, n: None) if written.startswith("contr.") else (lambda inner: None)
+    return _Coding(name, Invocation(contrast, call.context).run(readers.get(written, plain)))
+
+
+def _patsy_level(call: Invocation, factor: Factor, given: Value | None) -> Value | None:
+    """As in patsy, a whole number that is no level is a position, counted from 0."""
+    if not (isinstance(given, float) and given.is_integer()):
+        return given
+    named = label(given)
+    if factor.kind == "logical":
+        named = {"0": "False", "1": "True"}.get(named, named)
+    if named in factor.levels or not -len(factor.levels) <= given < len(factor.levels):
+        return named
+    return _level_at(call, factor, int(given))
+
+
+def _level_at(call: Invocation, factor: Factor, position: int) -> str | None:
+    """The level in that place. New rows may lack it, and get their order from the model."""
+    if not call.context.learning:
+        return None
+    if not -len(factor.levels) <= position < len(factor.levels):
+        raise call.error(f"the factor has only {len(factor.levels):,} levels.")
+    return factor.levels[position]
+
+
+def _relevel(call: Invocation, categories: Value, ref: Value) -> Value:
+    """As in R, a number is a position among the levels, though it may look like one of them."""
+    factor = call.factor(categories)
+    if call.context.learning and isinstance(ref, float) and ref.is_integer():
+        levels, named = in_coding_order(factor).levels, label(ref)
+        if 1 <= ref <= len(levels):
+            ref = levels[int(ref) - 1]
+            if named in levels and named != ref:
+                raise call.error(
+                    f"ref={named} may mean level number {named}, which is {ref!r}, as in R, "
+                    f'or the level {named!r}. Write ref="{ref}" or ref="{named}".'
+                )
+    return _contrast(call, factor, ref=ref)
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {"C": _contrast, "relevel": _relevel}

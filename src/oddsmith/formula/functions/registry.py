@@ -1,0 +1,22 @@
+"""All the functions that a formula may call. Each takes its invocation, then R's arguments."""
+
+from collections.abc import Callable
+
+from oddsmith.formula.functions import (
+    conditions,
+    contrasts,
+    curves,
+    elementwise,
+    factors,
+    lists,
+    summaries,
+)
+from oddsmith.formula.values import Value
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    name: function
+    for module in (elementwise, conditions, lists, summaries, factors, contrasts, curves)
+    for name, function in module.FUNCTIONS.items()
+}
+# Those that may learn from the numbers of their argument `x`.
+LEARNERS = frozenset({*summaries.FUNCTIONS, *curves.FUNCTIONS, "cut"})

@@ -1,0 +1,250 @@
+"""Arithmetic, comparison and logic inside a formula's calls.
+
+Arithmetic is in float64. Comparisons are in the precision that the columns were stored in.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats
+from oddsmith.data import Factor, Numbers
+from oddsmith.data.columns import label, logical
+from oddsmith.errors import suggest
+from oddsmith.formula import Chain, Node, Unary
+from oddsmith.formula.values import (
+    Basis,
+    Times,
+    Value,
+    Variable,
+    at_precision,
+    bits_of,
+    is_na,
+    listed,
+)
+
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": lambda base, power: np.asarray(base) ** power,
+    "%%": np.mod,
+    "%/%": np.floor_divide,
+}
+_COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+_LONGEST_RANGE = 10_000
+# Python's operators that R spells otherwise.
+R_SPELLING = {"%": "%%", "//": "%/%", "in": "%in%"}
+_MEMBERSHIPS = ("%in%", "in", "not in")
+
+
+def numeric(node: Node, value: Value) -> Floats | float:
+    """A value as numbers, with truth as 1 and 0."""
+    if isinstance(value, Numbers):
+        return value.values
+    if isinstance(value, float | bool):
+        return float(value)
+    if isinstance(value, Factor) and value.kind == "logical":
+        return np.array([*(level == "True" for level in value.levels), np.nan])[value.codes]
+    if isinstance(value, Basis) and len(value.values) == 1:
+        return value.values[0]
+    if isinstance(value, Factor) and not value.levels:  # an empty column has no type of its own
+        return np.full(len(value), np.nan)
+    found = {Basis: "several columns", tuple: "a list"}.get(type(value), "text or categories")
+    raise node.place.error(f"{node.text} needs numbers, but is given {found}.")
+
+
+def wrap(result: Any, *operands: Value) -> Value:
+    """The value for a result of NumPy's, with the precision of any operands."""
+    return Numbers(result, bits=bits_of(*operands)) if np.ndim(result) else float(result)
+
+
+def _truth(result: Any, unknown: Any) -> Value:
+    return logical(result, unknown) if np.ndim(result) else bool(result)
+
+
+def unary(node: Unary, value: Value) -> Value:
+    """Apply a sign, a negation or parentheses."""
+    if node.operator == "(":
+        return value
+    if isinstance(value, tuple) and node.operator in "+-":
+        return _on_lists(node, node.operator, 0.0, value)
+    if node.operator == "~" and not (_is_logical(value) or _is_blank(value)):
+        raise node.place.error(
+            f"'~' turns truth values round, and {node.operand.text} holds others. Write "
+            "x == 0, or put a comparison in parentheses, as in ~(x > 1)."
+        )
+    x = numeric(node, value)
+    if node.operator in "!~":
+        return _truth(x == 0, np.isnan(x))
+    return wrap(-x if node.operator == "-" else x, value)
+
+
+def refuse_ambiguous(node: Chain, operator: str, left: Value, right: Value) -> None:
+    """Refuse what R and Python would read differently, or what neither reads as it is meant."""
+    if operator in (*_COMPARISONS, "in", "not in") and len(node.rest) > 1:
+        first, middle, last, *_ = (child.text for child in node.children)
+        raise node.place.error(
+            "Comparisons cannot be chained. Write "
+            f"{first} {node.rest[0][0]} {middle} & {middle} {node.rest[1][0]} {last}."
+        )
+    if operator in _COMPARISONS and (is_na(left) or is_na(right)):
+        raise node.place.error("A comparison with a missing value has no answer. Write is.na(x).")
+    if operator == "^" and _is_logical(left) and _is_logical(right):
+        raise node.place.error("'^' is a power here. For an exclusive 'or', write xor(a, b).")
+    if operator in ("&", "|") and (_is_quantity(left) or _is_quantity(right)):
+        raise node.place.error(
+            f"'{operator}' joins conditions, but is given numbers that are not 0/1 values. Write "
+            "each comparison in full, as in x != 0, or list values with x %in% c(1, 2)."
+        )
+
+
+def _is_logical(value: Value) -> bool:
+    return isinstance(value, bool) or (isinstance(value, Factor) and value.kind == "logical")
+
+
+def _is_quantity(value: Value) -> bool:
+    if isinstance(value, Numbers):
+        return bool((np.abs(value.values * (value.values - 1)) > 0).any())
+    return isinstance(value, float) and not is_na(value)
+
+
+def _is_blank(value: Value) -> bool:
+    """Whether a column has no value, so that its type is only a guess."""
+    if isinstance(value, Factor):
+        return not value.levels
+    return isinstance(value, Numbers) and bool(np.isnan(value.values).all())
+
+
+def _on_lists(node: Node, operator: str, left: Value, right: Value) -> Value:
+    """Arithmetic on each item, as in 0:4 / 4."""
+    sides = [listed(left), listed(right)]
+    sizes = sorted(map(len, sides))
+    if sizes[1] > limits.SEQUENCE or sizes[0] not in (1, sizes[1]):
+        raise node.place.error(
+            f"Lists in arithmetic must be of one length, of at most {limits.SEQUENCE:,}."
+        )
+    if not all(isinstance(item, float) for side in sides for item in side):
+        raise node.place.error(f"{node.text} needs numbers, but is given a list.")
+    return tuple(_ARITHMETIC[operator](*map(np.array, sides)).tolist())
+
+
+def binary(node: Node, operator: str, left: Value, right: Value) -> Value:
+    """Apply an infix operator."""
+    operator = R_SPELLING.get(operator, operator)
+    if operator in _MEMBERSHIPS:
+        among = _membership(node, left, listed(right))
+        return among if operator == "%in%" else binary(node, "==", among, False)
+    if operator in _ARITHMETIC and tuple in (type(left), type(right)):
+        return _on_lists(node, operator, left, right)
+    if operator in _COMPARISONS:
+        a, b = _comparable(node, operator, left, right)
+        return _truth(_COMPARISONS[operator](a, b), np.isnan(a) | np.isnan(b))
+    a, b = numeric(node, left), numeric(node, right)
+    if operator in _ARITHMETIC:
+        if operator in ("%%", "%/%"):
+            a, b = (at_precision(side, bits_of(left, right)) for side in (a, b))
+        return wrap(_ARITHMETIC[operator](a, b), left, right)
+    if operator == ":":
+        if not (isinstance(a, float) and isinstance(b, float) and abs(b - a) < _LONGEST_RANGE):
+            raise node.place.error("Inside a call, ':' makes a range of numbers such as 1:5.")
+        return tuple((a + np.sign(b - a) * np.arange(int(abs(b - a) + 1e-10) + 1)).tolist())
+    # As in R, a missing operand matters only where the other does not settle the answer.
+    settling = operator == "|"
+    settled = (np.sign(np.abs(a)) == settling) | (np.sign(np.abs(b)) == settling)
+    return _truth(settled == settling, ~settled & (np.isnan(a) | np.isnan(b)))
+
+
+def levels_compared(node: Node, operator: str, left: Value, right: Value) -> list[str]:
+    """The levels that a comparison names, with any that differ from them only in letter case.
+
+    A level that does not occur is refused, since it is most likely a typo.
+    """
+    factor, other = (left, right) if is_categorical(left) else (right, left)
+    is_comparison = operator in _COMPARISONS or operator in _MEMBERSHIPS
+    if not (is_comparison and is_categorical(factor)) or isinstance(other, Variable):
+        return []
+    assert isinstance(factor, Factor)
+    named, known = [label(item) for item in listed(other) if not is_na(item)], factor.levels
+    if absent := set(named).difference(known):
+        level = min(absent)
+        hint = suggest(level, known, "levels")
+        raise node.place.error(f"The column has no level {level!r}. {hint}")
+    folded = {level.casefold() for level in named}
+    return [level for level in known if level.casefold() in folded]
+
+
+def is_categorical(value: Value) -> bool:
+    """Whether a value is a factor of anything but truth values."""
+    return isinstance(value, Factor) and value.kind != "logical"
+
+
+def _comparable(node: Node, operator: str, left: Value, right: Value) -> tuple[Any, Any]:
+    """Two operands as numbers on one scale."""
+    factors = [v for v in (left, right) if isinstance(v, Factor) and is_categorical(v)]
+    if not factors:
+        times = [value for value in (left, right) if isinstance(value, Times)]
+        if len(times) == 2 or (times and str in (type(left), type(right))):
+            return _seconds(node, left), _seconds(node, right)
+        for column, other in ((left, right), (right, left)):
+            if isinstance(other, str) and _is_blank(column):
+                return numeric(node, column), 0.0
+        bits = bits_of(left, right)
+        return at_precision(numeric(node, left), bits), at_precision(numeric(node, right), bits)
+    ranked = all(factor.ordered and factor.levels == factors[0].levels for factor in factors)
+    if operator not in ("==", "!=") and not ranked:
+        raise node.place.error(
+            f"'{operator}' needs an order, and these categories have none. "
+            'Use == or %in% c("a", "b").'
+        )
+    levels = list(dict.fromkeys(level for factor in factors for level in factor.levels))
+
+    def position(value: Value) -> Any:
+        if isinstance(value, Factor):
+            codes = value.recode(levels).codes
+            return np.where(codes < 0, np.nan, codes)
+        if not isinstance(value, str | float):
+            raise node.place.error("Categories can be compared only with a level or each other.")
+        return float(levels.index(label(value))) if label(value) in levels else -1.0
+
+    return position(left), position(right)
+
+
+def _seconds(node: Node, value: Value) -> Any:
+    if isinstance(value, Times):
+        return value.values * value.seconds_per_unit
+    try:
+        return (np.datetime64(str(value)) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    except ValueError:
+        raise node.place.error(f'{value!r} is not a date such as "2020-03-31".') from None
+
+
+def _membership(node: Node, value: Value, members: tuple[Value, ...]) -> Value:
+    if isinstance(value, Numbers | Factor) and any(map(is_na, members)):
+        missing = value.codes < 0 if isinstance(value, Factor) else np.isnan(value.values)
+        others = tuple(member for member in members if not is_na(member))
+        return binary(
+            node, "|", logical(missing), _membership(node, value, others) if others else False
+        )
+    # One pass, however long the list is. Only dates and mistakes are left for the loop.
+    if isinstance(value, Numbers) and all(isinstance(member, float) for member in members):
+        found = np.isin(*(at_precision(x, value.bits) for x in (value.values, np.array(members))))
+        return _truth(found, np.isnan(value.values))
+    if isinstance(value, Factor) and is_categorical(value) and isinstance(members[0], str | float):
+        wanted = set(map(label, members))
+        among = np.array([*(level in wanted for level in value.levels), False])
+        return _truth(among[value.codes], value.codes < 0)
+    result: Value = False
+    for member in members:
+        result = binary(node, "|", result, binary(node, "==", value, member))
+    return result

@@ -1,1 +1,0 @@
-"""What follows a multinomial or ordinal fit and needs all its linear predictors at once."""

@@ -1,0 +1,167 @@
+"""The choice of covariance: the model's own, or a robust one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oddsmith.arrays import Floats
+from oddsmith.core.model import FittedModel
+from oddsmith.core.record import Reason, Record, Robust
+from oddsmith.design.blocks import Block
+from oddsmith.design.clusters import cluster_input, clusters_of
+from oddsmith.design.outcome import COUNT_FAMILIES
+from oddsmith.design.spec import argument_node
+from oddsmith.design.training import TrainingData
+from oddsmith.design.weights import outcome_weights, prior_weights
+from oddsmith.errors import Advice, OddsmithError, choose
+from oddsmith.execution.threads import computing
+from oddsmith.inference import sandwich
+from oddsmith.inference.clustered import Members, members_of
+from oddsmith.solve.solution import Solution
+
+if TYPE_CHECKING:
+    from oddsmith.design.sampling import Sampling
+
+
+@computing()
+def with_cov(fit: FittedModel, cov: str | None = None, cluster: Any = None) -> FittedModel:
+    """The same fit with another covariance, which every interval and test then uses."""
+    is_named = cluster is None or cluster is False or isinstance(cluster, str)
+    training, solution = fit.require_data("Another covariance", chunked=is_named)
+    if cov is None and (cluster is None or cluster is False):
+        raise OddsmithError('Say which covariance, as in with_cov("HC3") or cluster="id".')
+    clusters = training.clusters if cluster is None and cov != "model" else None
+    if training.streamed is not None and isinstance(cluster, str):
+        from oddsmith.core.streamed import clustered
+
+        node: Any = argument_node(cluster, training.source)
+        training, solution = clustered(training, solution, node)
+        clusters = training.clusters
+    elif cluster is not None and cluster is not False:
+        if isinstance(cluster, str):
+            from oddsmith.core.unchanged import check_unchanged
+
+            check_unchanged(fit, "Another covariance")
+        source = training.source
+        clusters = clusters_of(cluster_input(cluster, source), training.kept, source)
+    training = replace(training, clusters=clusters)
+    choice = choose_covariance(kind_of(cov, clusters), training)
+    record = with_covariance(fit.record, training, solution, choice)
+    known = {k: v for k, v in vars(fit).items() if k in ("null_deviance", "loglik")}
+    return type(fit)(record, (training, solution), **known)
+
+
+def residual_scale(fit: FittedModel) -> float:
+    """The dispersion by which residuals are standardised, free of the unit of sampling weights."""
+    if not fit.record.has_sampling_weights or fit.family.estimates_dispersion:
+        return fit.dispersion
+    weights = outcome_weights(fit.require_data("Residuals")[0])
+    return weights.mean if weights else 1.0
+
+
+def robust_units(fit: FittedModel) -> Members | bool:
+    """The clusters of a clustered fit, or else whether its covariance is robust."""
+    training, solution = fit.require_data("A robust test")
+    if training.clusters:
+        return members_of(training, solution, training.clusters)
+    return fit.record.robust is not None
+
+
+def sampling_of(fit: FittedModel, purpose: str) -> Sampling:
+    """The fitted rows, with the units that the fit's covariance takes to be independent."""
+    from oddsmith.design.sampling import Sampling
+
+    described = fit.record.robust
+    observations = _OBSERVATIONS[described.reason] if described and described.reason else None
+    return Sampling(fit.require_data(purpose)[0], fit.link, described is not None, observations)
+
+
+class Choice(NamedTuple):
+    """Which covariance a model is to have."""
+
+    # "model", one of `sandwich.KINDS`, or None for the one that suits the number of clusters.
+    kind: str | None = "model"
+    reason: Reason | None = None
+    # The total of weights that are taken as counts of observations.
+    weight_total: float | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> Choice:
+        """That of a fit, for another model of its rows."""
+        if record.robust is None:
+            return cls("model", None, record.weight_total)
+        return cls(record.robust.kind, record.robust.reason, record.weight_total)
+
+
+def kind_of(cov: str | None, clusters: object) -> str | None:
+    """The covariance that `cov=` names, or None for the default."""
+    if cov is None:
+        return None
+    kinds = {kind: kind for kind in ("model", *sandwich.KINDS)}
+    kind = choose("cov", cov.upper() if str(cov).upper() in kinds else cov, kinds)
+    if kind == "model" and clusters is not None:
+        raise OddsmithError(
+            'cov="model" takes the rows to be independent, and cluster= says that they are not. '
+            "Leave out one of the two."
+        )
+    if kind == "CR2" and clusters is None:
+        raise OddsmithError(
+            Advice(
+                'cov="CR2" needs cluster=. For independent rows, use cov="HC2".',
+                cov="CR2",
+                cluster=None,
+            )
+        )
+    return kind
+
+
+def choose_covariance(kind: str | None, training: TrainingData) -> Choice:
+    """The kind that was asked for, or else the model's own unless the data rule that out."""
+    weights, family = outcome_weights(training), training.family
+    reason: Reason | None = None
+    if kind is None and weights and not weights.are_whole:
+        return Choice(None if training.clusters else "HC0", "sampling weights")
+    if training.clusters:
+        return Choice(kind)
+    if kind is None:
+        models_risk = training.outcome.kind == "binary" and family.name in COUNT_FAMILIES
+        kind, reason = ("HC0", "binary outcome") if models_risk else ("model", None)
+    are_counts = reason or (kind == "model" and not family.estimates_dispersion)
+    return Choice(kind, reason, weights.total if weights and are_counts else None)
+
+
+def with_covariance(
+    record: Record, training: TrainingData, solution: Solution, choice: Choice
+) -> Record:
+    """The record with the chosen covariance, over the training's clusters if it has any."""
+    estimates, described = solution.estimates, None
+    if choice.kind != "model":
+        observations = choice.reason and _OBSERVATIONS[choice.reason]
+        found = sandwich.sandwich(training, solution, choice.kind, record.dispersion, observations)
+        estimates, name = found.estimates, training.clusters.name if training.clusters else ""
+        counts = found.n_clusters, found.exact_rows
+        described = Robust(found.kind, name, *counts, choice.reason, found.degrees_of_freedom)
+    record = replace(
+        record, estimates=estimates, robust=described, weight_total=choice.weight_total
+    )
+    return _corrected(record, training, solution)
+
+
+# How many independent observations a row stands for: its trials, or else its whole weight.
+_OBSERVATIONS: dict[Reason, Callable[[Block], Floats | float]] = {
+    "sampling weights": lambda block: 1.0 if block.trials is None else block.trials,
+    "binary outcome": prior_weights,
+}
+
+
+def _corrected(record: Record, training: TrainingData, solution: Solution) -> Record:
+    """A known prevalence takes some of the variance from a case-control fit's intercept."""
+    if training.spec.case_control is None:
+        return record
+    from oddsmith.inference.case_control import with_known_prevalence
+
+    is_robust = record.robust is not None
+    estimates = with_known_prevalence(record.estimates, training, solution, is_robust)
+    return replace(record, estimates=estimates)

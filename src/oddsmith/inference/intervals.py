@@ -1,0 +1,155 @@
+"""Confidence intervals for the coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers
+from oddsmith.core.model import FittedModel
+from oddsmith.errors import ConvergenceError, OddsmithError, listing
+from oddsmith.execution.progress import progress
+from oddsmith.execution.threads import computing
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.interval_methods import interval_name, usual_interval
+from oddsmith.inference.tests import columns_named, lacks_likelihood, refits_of
+from oddsmith.results.table import Table
+from oddsmith.summary.summary import exponentiated_notes
+
+# A fall in deviance of this share of the dispersion is more than the error of a refit.
+_BETTER = 1e-4
+_FEW_TO_RESAMPLE = 30
+# An intercept whose error has shrunk to this share is the prevalence's log odds and nothing else.
+_EXACT = 1e-3
+
+
+@computing()
+def confint(
+    fit: FittedModel,
+    method: str | None = None,
+    level: float = 0.95,
+    *,
+    terms: str | Sequence[str] | None = None,
+    exponentiate: bool = False,
+    replicates: int = 999,
+    seed: int = 0,
+) -> Table:
+    """Confidence intervals for the coefficients."""
+    reason = lacks_likelihood(fit)
+    method = usual_interval(fit) if method is None else method
+    title, critical = interval_name(fit, method), critical_value(level, fit.df_test)
+    columns: Integers = np.arange(len(fit.names))
+    if terms is not None:
+        wanted = terms if isinstance(terms, list | tuple) else [terms]
+        columns = np.concatenate([columns[:0], *(columns_named(fit, str(n)) for n in wanted)])
+    estimate, notes = fit.record.estimates.coef[columns], []
+    if method == "wald":
+        reach = critical_value(level, fit.degrees_of_freedom.coefficients) * fit.std_errors
+        low, high = (estimate + side * reach[columns] for side in (-1, 1))
+        if robust := fit.record.robust:
+            notes += [f"The covariance is {robust}.", *robust.cautions()]
+    elif method == "bootstrap":
+        low, high, notes = _bootstrap(fit, columns, level, replicates, seed)
+    elif reason:
+        raise OddsmithError(
+            f'A profile interval does not apply: {reason}, or use "wald" (--interval wald).'
+        )
+    else:
+        low, high, notes = _profile(fit, columns, critical)
+    names = np.array(fit.names, object)[columns]
+    lost = np.isnan(low) & ~np.isin(columns, fit.record.estimates.aliased)
+    if lost.any() and fit.status != "converged" and method != "profile":
+        notes.append(
+            f"There is no {title} interval for {listing(names[lost])}, since an estimate is "
+            "infinite or on a boundary. A profile interval serves there."
+        )
+    if exponentiate:
+        notes += exponentiated_notes(fit.record, names.tolist())
+    scale = np.exp if exponentiate else np.asarray
+    numbers = {"estimate": scale(estimate), "conf_low": scale(low), "conf_high": scale(high)}
+    title = f"{100 * level:g}% {title} intervals" + ", exponentiated" * bool(exponentiate)
+    return Table({"term": names, **numbers}, title, notes)
+
+
+def _profile(
+    fit: FittedModel, columns: Integers, critical: float
+) -> tuple[Floats, Floats, list[str]]:
+    from oddsmith.inference.profile import Profile
+
+    refits, found = refits_of(fit, "A profile interval"), np.empty((2, len(columns)))
+    names, lost, fall, notes = fit.names, [], refits.fall_elsewhere(), []
+    with progress("Profiling", found.size) as advance:
+        for index, side in np.ndindex(len(columns), 2):
+            column = int(columns[index])
+            profile = Profile(refits, column, critical * _narrowing(fit, column))
+            try:
+                found[side, index] = profile.limit(2 * side - 1)
+            except ConvergenceError:
+                found[side, index] = np.nan
+                lost.append(f"{names[columns[index]]} ({'upper' if side else 'lower'})")
+            fall = max(fall, profile.fall)
+            advance()
+    if lost:
+        notes.append(
+            f"No limit was found for {listing(lost)}: the model could not be fitted with the "
+            "coefficient held so far from its estimate. The limit may be infinite."
+        )
+    if fall > _BETTER * fit.dispersion + 1e-9 * abs(refits.deviance):
+        notes.append(
+            f"Profiling met coefficients with a {'penalised ' * refits.firth}deviance lower by "
+            f"{fall:.3g} than the fit's own. The likelihood has several peaks, and neither the "
+            "estimates nor these limits can be trusted. Look for extreme values, or simplify "
+            "the model."
+        )
+    return found[0], found[1], notes
+
+
+def _narrowing(fit: FittedModel, column: int) -> float:
+    """A standard error over the likelihood's own, which knows nothing of a prevalence."""
+    if column or fit.record.spec.case_control is None or not np.isfinite(fit.std_errors[0]):
+        return 1.0
+    own = fit.require_data("A profile interval", chunked=True)[1].estimates.variances()[0]
+    ratio = float(fit.std_errors[0] / np.sqrt(own))
+    return ratio if ratio > _EXACT else 0.0
+
+
+def _bootstrap(
+    fit: FittedModel, columns: Integers, level: float, replicates: int, seed: int
+) -> tuple[Floats, Floats, list[str]]:
+    from oddsmith.inference import bootstrap
+
+    fit.require("resampling", "The bootstrap")
+
+    training, solution = fit.require_data("The bootstrap")
+    if not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise OddsmithError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    if not (
+        isinstance(replicates, int | np.integer)
+        and replicates <= limits.RESAMPLES
+        and bootstrap.tail_count(replicates, level) >= 1
+    ):
+        raise OddsmithError(
+            f"At this level, replicates must be a whole number from "
+            f"{np.ceil(2 / (1 - level) - 1 - 1e-6):,.0f} to {limits.RESAMPLES:,}, "
+            f"not {replicates!r}."
+        )
+    firth = fit.record.method == "firth"
+    with progress("Resampling", replicates) as advance:
+        draws = bootstrap.resampled_coefficients(
+            training, solution, firth, columns, replicates, seed, advance
+        )
+    # Every resample of separated rows is separated too, which says nothing of the limit.
+    exists = np.isfinite(fit.record.estimates.coef[columns])
+    low, high = np.where(exists, bootstrap.percentile_limits(draws, level), np.nan)
+    units = "rows" if training.clusters is None else f"clusters of {training.clusters.name}"
+    notes = [f"Percentiles of {replicates:,} resamples of the {units}, with seed {seed}."]
+    if training.clusters and training.clusters.count < _FEW_TO_RESAMPLE:
+        notes.append("Resamples of so few clusters give too narrow an interval. Use Wald's.")
+    if flawed := int((~np.isfinite(draws[:, exists])).any(axis=1).sum()):
+        notes.append(
+            f"In {flawed:,} of them some estimate is infinite or does not exist. One that does "
+            "not exist counts as beyond both limits."
+        )
+    return low, high, notes

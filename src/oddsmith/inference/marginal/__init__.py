@@ -1,1 +1,0 @@
-"""Effects on the scale of the mean, averaged over a population."""

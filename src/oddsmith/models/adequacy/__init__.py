@@ -1,1 +1,0 @@
-"""Whether a fit is adequate: its checks, diagnostics and predictive performance."""

@@ -1,0 +1,193 @@
+"""Responses with several categories: baseline-category logits, and cumulative links.
+
+With K categories there are K − 1 linear predictors. A row's likelihood depends on them through
+its *margins*, and rises with each: how far its category's η is above each other category's, or
+how far the row is inside its two thresholds. A margin that a row does not have is +∞.
+
+Arrays have one row for each predictor, margin or category, and one column for each observation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.families.binomial import Binomial
+from oddsmith.families.links import Link
+
+# The entries of a derivative that are not zero: the category, the predictor, and each row's value.
+Derivative = Iterator[tuple[int, int, Floats]]
+# Odds up to the exponential of this can be added up with no fear of overflow.
+LARGEST_LOG_ODDS = 500.0
+
+
+class Coupling(NamedTuple):
+    """A quadratic form in each row's margins.
+
+    Each margin's square has a weight, and the squared gap between the predictors behind margins
+    k and l has the weight `left[k] * right[l]`. Stated so, no large terms cancel.
+    """
+
+    diagonal: Floats
+    left: Floats
+    right: Floats
+
+
+class MarginLikelihood(NamedTuple):
+    """Rows at given margins, at weight 1."""
+
+    # The derivative of the log-likelihood in each margin.
+    score: Floats
+    log_probability: Callable[[], Floats]
+    # With `score` on both sides, the `Coupling` of the observed information.
+    diagonal: Callable[[], Floats]
+
+
+class Categories(Binomial):
+    """A response that is one of several categories, held as a position in `levels`.
+
+    To the solver every margin is a binomial success, which is fitted perfectly at +∞.
+    """
+
+    name = "categories"
+    counts = False
+    # Whether the order of the levels has a meaning.
+    ranked = False
+    links: tuple[str, ...] = ("logit",)
+
+    def __init__(self, levels: tuple[str, ...] = ()) -> None:
+        # Before the data are read, what the user stated: a whole order, or else the reference.
+        self.levels = levels
+
+    def likelihood(self, link: Link, margins: Floats) -> MarginLikelihood:
+        """The rows' likelihood, which is NaN for thresholds out of order. It uses up `margins`."""
+        raise NotImplementedError
+
+    def predictors_of(self, link: Link, shares: Floats) -> Floats:
+        """The linear predictors that give the categories these probabilities."""
+        raise NotImplementedError
+
+    def probabilities(self, link: Link, eta: Floats) -> Floats:
+        """Each category's, from `inference.categories.predictors.Predictors.eta`."""
+        raise NotImplementedError
+
+    def jacobian(self, link: Link, eta: Floats, probabilities: Floats) -> Derivative:
+        """The derivatives of the probabilities in the linear predictors."""
+        raise NotImplementedError
+
+    def jacobian_slope(
+        self, link: Link, eta: Floats, probabilities: Floats, rise: Floats
+    ) -> Derivative:
+        """How fast those change as the linear predictors change at the rates `rise`."""
+        raise NotImplementedError
+
+
+class Multinomial(Categories):
+    """Each category's log odds against the first has its own coefficients.
+
+    Its `eta` has a first row for the reference, so that any category can be ruled out by −∞.
+    """
+
+    name = "multinomial"
+
+    def likelihood(self, link: Link, margins: Floats) -> MarginLikelihood:
+        top: Floats | float = 0.0
+        if margins.min() < -LARGEST_LOG_ODDS:
+            top = np.maximum(-margins.min(axis=0), 0)
+        odds, own = np.exp(np.subtract(-top, margins, out=margins), out=margins), np.exp(-top)
+        others = odds.sum(axis=0)
+        share = 1 / (own + others)
+        odds *= share
+        return MarginLikelihood(
+            odds, lambda: -top - np.log1p(others + (own - 1)), lambda: odds * (own * share)
+        )
+
+    def predictors_of(self, link: Link, shares: Floats) -> Floats:
+        return np.log(shares[1:] / shares[0])
+
+    def probabilities(self, link: Link, eta: Floats) -> Floats:
+        odds = np.exp(eta - eta.max(axis=0))
+        return np.where(eta == -np.inf, 0.0, odds / odds.sum(axis=0))
+
+    def jacobian(self, link: Link, eta: Floats, probabilities: Floats) -> Derivative:
+        for j, own in enumerate(probabilities[1:]):
+            for k, other in enumerate(probabilities):
+                yield k, j, own * rest_of(probabilities, k) if k == j + 1 else -own * other
+
+    def jacobian_slope(
+        self, link: Link, eta: Floats, probabilities: Floats, rise: Floats
+    ) -> Derivative:
+        rise = np.vstack([np.zeros(rise.shape[1]), rise])
+        slopes = probabilities * (rise - (probabilities * rise).sum(axis=0))
+        for j, (own, own_slope) in enumerate(zip(probabilities[1:], slopes[1:], strict=True)):
+            for k, (other, slope) in enumerate(zip(probabilities, slopes, strict=True)):
+                yield k, j, ((k == j + 1) - own) * slope - other * own_slope
+
+
+class Ordinal(Categories):
+    """P(Y ≤ j) = F(θⱼ − xβ), for the inverse link F."""
+
+    name = "ordinal"
+    ranked = True
+    links = ("logit", "probit", "cloglog")
+
+    def likelihood(self, link: Link, margins: Floats) -> MarginLikelihood:
+        # F(u) − F(l) is F(u) (1 − F(l)) (1 − the odds ratio), which has no cancellation.
+        absent = margins == np.inf
+        ends = np.where(absent, 0.0, margins) * _UPPER_LOWER
+        below, above = link.log_tails(ends)
+        up, down = link.hazards(ends)
+        log_ratio = (below[0] - above[0]) - (below[1] - above[1])
+        extra = np.where(log_ratio > 0, 1 / np.expm1(log_ratio), np.nan)
+        extra[absent[0] | absent[1]] = 0
+        score = np.where(absent, 0.0, np.array([up[0], down[1]]) + extra * (up + down))
+        return MarginLikelihood(
+            score,
+            lambda: np.where(absent, 0.0, [below[0], above[1]]).sum(axis=0) - np.log1p(extra),
+            lambda: score * (score - score[::-1] - link.bend(ends) * _UPPER_LOWER),
+        )
+
+    def predictors_of(self, link: Link, shares: Floats) -> Floats:
+        return link.link(np.cumsum(shares)[:-1])
+
+    def probabilities(self, link: Link, eta: Floats) -> Floats:
+        below, above = (np.exp(tail) for tail in link.log_tails(eta))
+        below[eta == np.inf], above[eta == np.inf] = 1, 0
+        below[eta == -np.inf], above[eta == -np.inf] = 0, 1
+        from_below = np.diff(below, axis=0, prepend=0, append=1)
+        from_above = -np.diff(above, axis=0, prepend=1, append=0)
+        # Differences of the smaller tails keep the digits of a small probability.
+        is_high = np.vstack([np.zeros(eta.shape[1], bool), below > 0.5])
+        is_high[-1] = True
+        return np.maximum(np.where(is_high, from_above, from_below), 0) + 0.0
+
+    def jacobian(self, link: Link, eta: Floats, probabilities: Floats) -> Derivative:
+        return _between(np.where(np.isinf(eta), 0.0, link.derivative(eta)))
+
+    def jacobian_slope(
+        self, link: Link, eta: Floats, probabilities: Floats, rise: Floats
+    ) -> Derivative:
+        return _between(np.where(np.isinf(eta), 0.0, link.derivative(eta) * link.bend(eta) * rise))
+
+
+class NonProportional(Ordinal):
+    """Cumulative links with their own coefficients, against which proportional odds are tested."""
+
+
+CATEGORY_FAMILIES: dict[str, type[Categories]] = {"multinomial": Multinomial, "ordinal": Ordinal}
+_UPPER_LOWER = np.array([[1.0], [-1.0]])
+
+
+def rest_of(probabilities: Floats, category: int) -> Floats:
+    """1 less a category's probability, with all its digits."""
+    return probabilities[:category].sum(axis=0) + probabilities[category + 1 :].sum(axis=0)
+
+
+def _between(changes: Floats) -> Derivative:
+    """What a threshold's category gains, the next one loses."""
+    for j, change in enumerate(changes):
+        yield j, j, change
+        yield j + 1, j, -change

@@ -1,0 +1,183 @@
+"""A block's margins as the rows of a design that is never written out.
+
+A margin is one linear predictor less another, where predictor 0 is zero: its row is
+x ⊗ (e_y − e_k) in a multinomial model. In these rows, aliasing and separation are what they are
+for a binary response with nothing but successes, so the same code finds them.
+
+A *table* has one row for each of an observation's margins and one column for each observation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask, Matrix
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrices import clean_product
+from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.models.categories.families import Coupling
+from oddsmith.models.categories.grams import PairGrams, ThresholdGram
+
+# Two predictors, and each observation's weight on the square of their difference.
+Pairs = Iterator[tuple[int, int, Floats]]
+
+
+@dataclass(slots=True)
+class Margins(Design):
+    """The stored columns are any put in front, which are `dense`, and then each predictor's."""
+
+    rows: Block
+    classes: Integers
+    n_predictors: int
+    # A table of the margins that have not been set aside, or None for all.
+    alive: Mask | None
+    # Whether the gap between the predictors behind two margins is their sum or their difference.
+    _facing: ClassVar[int]
+
+    @classmethod
+    def count(cls, n_predictors: int) -> int:
+        """How many margins an observation has. One that it lacks is a row of zeros."""
+        raise NotImplementedError
+
+    def ends(self) -> tuple[Integers, Integers]:
+        """Tables of the predictor that each margin adds, and the one that it takes off."""
+        raise NotImplementedError
+
+    def outer(self, table: Floats) -> Coupling:
+        """The square of each observation's weighted sum of margins."""
+        raise NotImplementedError
+
+    def contrast(self, eta: Floats) -> Floats:
+        """The table of margins, from all the predictors, which it may write over."""
+        plus, minus = self.ends()
+        return np.take_along_axis(eta, plus, 0) - np.take_along_axis(eta, minus, 0)
+
+    def by_predictor(self, table: Floats) -> Floats:
+        """The transpose of `contrast`, without predictor 0."""
+        raise NotImplementedError
+
+    def _pairs(self, coupling: Coupling) -> Pairs:
+        raise NotImplementedError
+
+    def quick_sums(self, coef: Floats, deviance: bool, gram: bool) -> Sequence[Any] | None:
+        """The deviance if asked, the score, and the information if asked, if a kernel has them."""
+        return None
+
+    def table(self, coef: Floats) -> Floats:
+        """The margins, without the offset."""
+        table = self._own_table(coef[len(self.dense) :])
+        if len(self.dense):
+            table += self.unflatten(coef[: len(self.dense)] @ self.dense)
+        return table
+
+    def offset(self) -> Floats | float:
+        """The offset's part of the margins. As in R, it is taken off each threshold."""
+        if self.rows.offset is None:
+            return 0.0
+        plus, minus = self.ends()
+        return self.rows.offset * (np.sign(minus) - np.sign(plus))
+
+    def fill_lacking(self, table: Floats, value: float) -> Floats:
+        """Write over the entries for margins that play no part in the likelihood."""
+        lacking = np.equal(*self.ends())
+        table[lacking if self.alive is None else lacking | ~self.alive] = value
+        return table
+
+    def pull(self, table: Floats) -> Floats:
+        """Xᵀv, for a table that is zero where margins are lacking."""
+        own = self._own_pull(table)
+        return np.append(self.dense.dot(self.flatten(table)), own) if len(self.dense) else own
+
+    def coupled_gram(self, coupling: Coupling) -> Any:
+        """XᵀWX, for weights that are zero where margins are lacking."""
+        diagonal, left, right = coupling
+        gram = self._own_gram(coupling)
+        for column in map(self.unflatten, self.dense):
+            pulled = column * (right.sum(axis=0) - right)
+            pulled += self._facing * ((right * column).sum(axis=0) - right * column)
+            gram.border.append(self.pull(diagonal * column + left * pulled))
+        return gram
+
+    def grouped(self, table: Floats, members: Matrix) -> Matrix:
+        """`pull` for each group of observations. `members` is sparse, with a row for each group."""
+        from scipy.sparse import hstack
+
+        design = self.rows.design
+        rows = design.sparse() if design.n_slots else np.ascontiguousarray(design.dense.T)
+        in_front = [(self.unflatten(column) * table).sum(axis=0) for column in self.dense]
+        alone, with_rows = self._own_scores(table)
+        parts = [members @ np.reshape([*in_front, *alone], (-1, len(design))).T]
+        parts += [(members * values).tocsr() @ rows for values in with_rows]
+        return hstack(parts, format="csr") if design.n_slots else np.hstack(parts)
+
+    def _own_scores(self, table: Floats) -> tuple[Floats, Floats]:
+        """Each observation's part of `_own_pull`: plain entries, then multiples of its row."""
+        return table[:0], self.by_predictor(table)
+
+    def flatten(self, table: Floats) -> Floats:
+        """A table as a value for each row of this design."""
+        return table.T.ravel() if self.alive is None else table.T[self.alive.T]
+
+    def unflatten(self, values: Floats) -> Floats:
+        if self.alive is None:
+            return values.reshape(len(self.rows), -1).T
+        table = np.zeros(self.alive.shape)
+        table.T[self.alive.T] = values
+        return table
+
+    def times(self, coef: Floats) -> Floats:
+        if coef.ndim == 2:
+            return np.column_stack([self.times(column) for column in coef.T])
+        return self.flatten(self.table(coef))
+
+    def transpose_times(self, vector: Floats) -> Floats:
+        return self.pull(self.fill_lacking(self.unflatten(vector).copy(), 0))
+
+    def gram(self, weights: Floats) -> StoredGram:
+        table = self.fill_lacking(self.unflatten(weights).copy(), 0)
+        return self.coupled_gram(Coupling(table, *np.zeros((2, *table.shape))))
+
+    def moves(self, directions: Matrix) -> Matrix:
+        plus, minus = (self.flatten(end) for end in self.ends())  # type: ignore[arg-type]
+        owners = np.broadcast_to(np.arange(len(self.rows)), self.ends()[0].shape)
+        rows = self.rows.design.sparse()[self.flatten(owners)]  # type: ignore[arg-type]
+        return clean_product(self._placed(rows, plus) - self._placed(rows, minus), directions)
+
+    def _placed(self, rows: Matrix, predictors: Any) -> Matrix:
+        """Sparse rows of the ordinary design, each among the columns of its own predictor."""
+        from scipy.sparse import csr_array
+
+        width, owners = rows.shape[1], np.repeat(predictors, np.diff(rows.indptr))
+        parts = rows.data * (owners > 0), rows.indices + width * np.maximum(owners - 1, 0)
+        return csr_array((*parts, rows.indptr), (rows.shape[0], width * self.n_predictors))
+
+    def _own_table(self, coef: Floats) -> Floats:
+        design, coef = self.rows.design, coef.reshape(self.n_predictors, -1)
+        eta = np.empty((1 + len(coef), len(design)))
+        eta[0] = 0
+        if design.n_slots:
+            eta[1:] = design.times(coef.T).T
+        else:
+            np.dot(coef, design.dense, out=eta[1:])
+        return self.contrast(eta)
+
+    def _own_pull(self, table: Floats) -> Floats:
+        return each_pulled(self.rows.design, self.by_predictor(table)).ravel()
+
+    def _own_gram(self, coupling: Coupling) -> PairGrams | ThresholdGram:
+        return self._pair_grams(self._pairs(coupling))
+
+    def _pair_grams(self, pairs: Pairs) -> PairGrams:
+        grams = {(k, j): self.rows.design.gram(weights) for k, j, weights in pairs}
+        return PairGrams([], grams, self.n_predictors)
+
+
+def each_pulled(design: Design, vectors: Floats) -> Floats:
+    """Xᵀv for each row v."""
+    if design.n_slots:
+        return np.array([design.transpose_times(vector) for vector in vectors])
+    return design.dense.dot(vectors.T).T

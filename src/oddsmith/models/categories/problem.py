@@ -1,0 +1,105 @@
+"""The likelihood of a response with several categories, for the one solver to climb."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.models.categories.encoding import MarginBlocks
+from oddsmith.models.categories.families import Categories, Coupling, MarginLikelihood
+from oddsmith.models.categories.margins import Margins
+from oddsmith.solve.information import Inverse
+from oddsmith.solve.newton import Detail
+from oddsmith.solve.problem import Problem
+
+# How much more a start heeds the gaps between thresholds than their places, if it must.
+_GAPS_FIRST = 1e3
+
+
+class CategoryProblem(Problem):
+    """A problem whose blocks are margins, and whose deviance is minus twice the log-likelihood.
+
+    The likelihood is concave. Its only information is the observed one, as in nnet and ordinal.
+    """
+
+    blocks: MarginBlocks
+    family: Categories
+
+    @cached_property
+    def canonical(self) -> bool:
+        return True
+
+    @cached_property
+    def information_cost(self) -> float:
+        if self.blocks.is_streamed:
+            return 1.5
+        return 2.0 if self.family.ranked else 2 + len(self.family.levels) * self.blocks.n_dense / 20
+
+    def at(self, design: Margins, coef: Floats) -> MarginLikelihood:
+        """A block's observations at some stored coefficients."""
+        margins = design.table(coef)
+        if design.rows.offset is not None:
+            margins += design.offset()
+        return self.family.likelihood(self.link, design.fill_lacking(margins, np.inf))
+
+    def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
+        design = cast(Margins, block.design)
+        with_deviance = detail is not Detail.SCORE
+        with_gram = with_deviance and detail is not Detail.DEVIANCE
+        is_damped = detail is Detail.DAMPED
+        if not is_damped and (quick := design.quick_sums(coef, with_deviance, with_gram)):
+            return *quick, None
+        rows, (score, log_probability, diagonal) = design.rows, self.at(design, coef)
+        weighted, deviance, gram = rows.weigh(score), None, None
+        if with_deviance:
+            deviance = -2 * rows.total(log_probability())
+        if with_gram:
+            own = diagonal() + score / self.unit if is_damped else diagonal()
+            gram = design.coupled_gram(Coupling(rows.weigh(own), weighted, score))
+        return deviance, design.pull(weighted), gram, None
+
+    def first_guess(self) -> Floats:
+        """The position that comes closest to giving every row the categories' overall shares."""
+        count = len(self.family.levels)
+        totals = category_totals(self.blocks.rows, count)
+        # A sample may lack a category.
+        shares = np.where(totals > 0, totals, totals[totals > 0].min() / 2)
+        shares /= shares.sum()
+        position = self._closest(self.family.predictors_of(self.link, shares), np.zeros(count))
+        if not self.family.ranked or self.evaluate(position, Detail.SCORE):
+            return position
+        # An offset or a constraint has put the thresholds out of order.
+        return self._closest(np.arange(count - 1) - count / 2 + 1, _GAPS_FIRST / shares)
+
+    def _closest(self, predictors: Floats, gap_weights: Floats) -> Floats:
+        """Least squares in the margins, and with each category's weight in the sum of its two."""
+        origin = self.coordinates.to_stored(np.zeros(len(self.coordinates)))
+
+        def sums(block: Block) -> Sequence[Any]:
+            design = cast(Margins, block.design)
+            wanted = design.contrast(np.append(0, predictors)[:, None].repeat(len(design.rows), 1))
+            present = design.fill_lacking(np.ones_like(wanted), 0)
+            misses = (wanted - design.table(origin) - design.offset()) * present
+            both = gap_weights[design.classes] * present.prod(axis=0)
+            gram = design.coupled_gram(Coupling(present, both * present, present))
+            return design.pull(misses + both * misses.sum(axis=0)), gram
+
+        right, gram = self.blocks.sum(sums)
+        information = self.coordinates.information(gram)
+        if self.ridge is not None:
+            information.add_diagonal(self.ridge)
+        return Inverse(information).solve(self.coordinates.pull(right))
+
+
+def category_totals(rows: Blocks, count: int) -> Floats:
+    """The weight of each category."""
+
+    def totals(block: Block) -> Sequence[Any]:
+        return (np.bincount(block.y.astype(np.intp), block.weights, count).astype(np.float64),)
+
+    return rows.responses.sum(totals)[0]

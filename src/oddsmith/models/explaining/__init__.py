@@ -1,1 +1,0 @@
-"""Fits and tests in words, for someone who is learning what they are."""

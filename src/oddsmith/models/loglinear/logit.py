@@ -1,0 +1,151 @@
+"""The logit model that a log-linear model implies for one of its variables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.model import FittedModel
+from oddsmith.errors import Advice, OddsmithError
+from oddsmith.formula import quote
+from oddsmith.models.categories.fitting import multinomial
+from oddsmith.models.glm.fitting import glm
+from oddsmith.models.loglinear.comparison import nested_test
+from oddsmith.models.loglinear.poisson import centred, linear_columns, right_side
+from oddsmith.models.loglinear.structure import Structure
+from oddsmith.models.loglinear.summary import in_a_line
+from oddsmith.results import text
+from oddsmith.results.result import Result
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table, free_name
+
+if TYPE_CHECKING:
+    from oddsmith.models.loglinear.model import LogLinear
+
+
+class ImpliedLogit(Result):
+    """A logit model, beside the log-linear model `loglinear` that is equivalent to it.
+
+    A logit model takes the margin of the other variables as given, so `loglinear` has that margin
+    even if the model that was asked lacks it. `fit` is the logistic or multinomial regression,
+    fitted on its own, and `agrees` says whether it has the same G² and fitted probabilities.
+    """
+
+    def __init__(self, given: LogLinear, response: str, event: object) -> None:
+        names, model = given.counts.names, given.model
+        position = given.counts.index(response)
+        self._given, self._axis = given, given.counts.axes[position]
+        name = self._axis.name
+        self._others = [other for other in names if other != name]
+        self.loglinear = given.refit(
+            Structure.of(names, [*model.margins, self._others], model.linear)
+        )
+        margins = [tuple(n for n in m if n != name) for m in model.margins if name in m]
+        used = [other for other in self._others if any(other in margin for margin in margins)]
+        right = right_side([*used, *linear_columns(self.loglinear.model)], margins)
+        self.formula = f"{quote(name)} ~ {right}"
+
+        self.fit: Any
+        table = given.counts.arranged([*self._others, name])
+        # Where structural zeros leave one response possible, there is nothing to explain.
+        rows = (table.present.sum(axis=-1) > 1) & (table.values > 0).any(axis=-1)
+        first_cells = rows[..., None] & (np.arange(len(self._axis)) == 0)
+        patterns, counts = table.columns(first_cells), table.values[rows]
+        if len(self._axis) == 2:
+            self.fit, chances = self._binomial(right, patterns, counts, self._axis.event(event))
+        else:
+            self.fit, chances = self._multinomial(patterns, counts, event)
+
+        totals = counts.sum(axis=1, keepdims=True)
+        self.deviance = max(2 * float(np.nansum(counts * np.log(counts / totals / chances))), 0.0)
+        theirs = np.moveaxis(self.loglinear.fitted, position, -1)[rows] / totals
+        self._gap = float(np.abs(chances - theirs).max())
+        same_g2 = math.isclose(self.deviance, self.loglinear.deviance, rel_tol=1e-6, abs_tol=1e-4)
+        self.agrees = same_g2 and self._gap < 1e-6
+
+    def _binomial(
+        self, right: str, patterns: dict[str, Any], counts: Floats, event: int
+    ) -> tuple[FittedModel, Floats]:
+        self._outcome = f"{self._axis.name} = {self._axis.levels[event]}"
+        for term, pair in linear_columns(self.loglinear.model).items():
+            scores = dict(pair)
+            own, (other, theirs) = scores.pop(self._axis.name), scores.popitem()
+            patterns[term] = (own[event] - own[1 - event]) * centred(theirs)[patterns[other].codes]
+        yes, no = (free_name(word, patterns) for word in ("events", "others"))
+        data = patterns | {yes: counts[:, event], no: counts[:, 1 - event]}
+        fit = glm(f"cbind({yes}, {no}) ~ {right}", data)
+        chance = fit.predict()[:, None]
+        return fit, np.where(np.arange(2) == event, chance, 1 - chance)
+
+    def _multinomial(
+        self, patterns: dict[str, Any], counts: Floats, event: object
+    ) -> tuple[FittedModel, Floats]:
+        axis = self._axis
+        self._outcome = f"each level of {axis.name} against {axis.levels[0]}"
+        if event is not None:
+            raise OddsmithError(
+                Advice(
+                    f"event= is for a response of two levels, and {axis.name!r} has {len(axis):,}. "
+                    "Each is set against the first, which levels= chooses when fitting.",
+                    levels=None,
+                )
+            )
+        if self.loglinear.model.linear or np.isnan(counts).any():
+            raise OddsmithError(
+                f"Baseline-category logits cannot follow structural zeros or scores among the "
+                f"{len(axis):,} levels of {axis.name!r}. Use the model's odds_ratios instead."
+            )
+        row, level = np.nonzero(counts)
+        data = {name: column.take(row) for name, column in patterns.items()}
+        data[axis.name] = axis.factor(level)
+        fit = multinomial(self.formula, data, frequency=counts[row, level])
+        return fit, fit.predict()[np.unique(row, return_index=True)[1]]
+
+    def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
+        """The coefficients, with Wald intervals."""
+        return self.fit.table(exponentiate, level)
+
+    def _notes(self) -> Iterator[str]:
+        if self.loglinear is not self._given:
+            yield (
+                f"A logit model takes the margin {':'.join(self._others)} as given, which "
+                f"{self._given.formula} does not, so their estimates may differ. The test of the "
+                f"added terms is {in_a_line(nested_test(self._given, self.loglinear))}."
+            )
+        for term, pair in linear_columns(self.loglinear.model).items():
+            other = next(name for name in dict(pair) if name != self._axis.name)
+            yield (
+                f"The variable {term} is the score of {other} less the mean of its scores, times "
+                "the difference between the scores of the two outcomes."
+            )
+        yield from self.fit.summary().notes
+
+    def summary(self) -> Summary:
+        """What is printed."""
+        theirs = self.loglinear
+        same = "the two fits have the same G2 and the same fitted probabilities"
+        gap = f"no: G2 is {text.number(self.deviance)}, and probabilities differ by {self._gap:.2g}"
+        after = [
+            ("Log-linear", theirs.formula),
+            ("G2", f"{text.number(theirs.deviance)} on {theirs.df_resid:,} df"),
+            ("Agreement", same if self.agrees else gap),
+        ]
+        before, table = [("Outcome", self._outcome)], self.fit.summary().table
+        return Summary(f"Logit model: {self.formula}", before, table, after, list(self._notes()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """All the results, as plain values."""
+        return {
+            "formula": self.formula,
+            "outcome": self._outcome,
+            "loglinear": self.loglinear.formula,
+            "agrees": self.agrees,
+            "deviance": self.deviance,
+            "df_resid": self.loglinear.df_resid,
+            "coefficients": self.table().to_dicts(),
+            "notes": list(self._notes()),
+        }

@@ -1,0 +1,1 @@
+"""Logistic regression by stochastic gradient descent, for the classroom."""

@@ -1,0 +1,304 @@
+"""`om.online_logistic`: the classroom's row-by-row procedure, beside maximum likelihood."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oddsmith import arguments, limits
+from oddsmith.arrays import Floats
+from oddsmith.data import as_source
+from oddsmith.design.training import TrainingData, prepare
+from oddsmith.errors import Advice, ConvergenceError, DataError, OddsmithError, choose, listing
+from oddsmith.execution.threads import computing
+from oddsmith.families import LINKS, Binomial, Gaussian
+from oddsmith.fit import Fit
+from oddsmith.inference.covariance import Choice
+from oddsmith.models.glm.fitting import solved
+from oddsmith.models.online.descent import Descent
+from oddsmith.results import text
+from oddsmith.results.result import Result
+from oddsmith.results.summary import Summary
+from oddsmith.results.table import Table, free_name
+from oddsmith.results.vector import Vector
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.problem import Problem
+
+_LOGIT = LINKS["logit"]
+# It has converged within this share of the least loss, and at most this far above it.
+_CLOSE, _CLOSE_AT_MOST = 1e-3, 1e-2
+# It has stalled if an epoch covers less than this share of the way that is left.
+_STALLED = 1e-6
+# The sigmoid is flat where |η| is above this, which puts p within 0.001 of 0 or 1.
+_FLAT = 6.9
+# Enough to check hand working against.
+_DIGITS = 6
+
+
+@computing()
+def online_logistic(
+    formula: str,
+    data: Any,
+    *,
+    rate: float = 0.3,
+    epochs: int = 1,
+    loss: str = "squared",
+    start: Any = None,
+    event: object = None,
+) -> OnlineLogistic:
+    """Learn a logistic regression one row at a time, in the order given, as is done by hand.
+
+    Args:
+        formula: As for `om.glm`, with a yes/no response. The columns are not centred or scaled.
+        data: As for `om.glm`.
+        rate: The learning rate.
+        epochs: How many times to go through the rows.
+        loss: ``"squared"`` adds ``rate·(y − p)·p(1 − p)·x`` to the coefficients for each row, and
+            ``"log"`` adds ``rate·(y − p)·x``. Only the log loss is that of maximum likelihood.
+        start: The first coefficients, the intercept's first. The default is all zeros.
+        event: The response's value that counts as a success.
+    """
+    if not isinstance(formula, str):
+        raise OddsmithError('Give a formula and data, as in ("y ~ x", {"x": [...], "y": [...]}).')
+    squared = choose("loss", loss, {"squared": True, "log": False})
+    rate, epochs = arguments.number("rate", rate, 0, 1e30), arguments.whole("epochs", epochs, 1)
+    source = as_source(data)
+    source.require_fixed_order("The steps")
+    training = prepare(formula, source, Binomial(), event, {})
+    names = training.spec.schema.names
+    first = np.zeros(len(names)) if start is None else arguments.numbers("start", start)
+    if len(first) != len(names):
+        raise OddsmithError(f"start needs one value for each of {listing(names)}.")
+    if training.outcome.kind != "binary":
+        raise DataError(
+            f"The procedure takes one yes or no at a time, not {training.outcome}. Give a row for "
+            "each trial, or use om.glm."
+        )
+    n_rows, width = training.encoded.blocks.count(), max(len(names), 10)
+    _limit(n_rows * width * epochs, limits.ONLINE_WORK, "Rows × coefficients × epochs")
+    _limit(max(n_rows, epochs) * width, limits.ONLINE_VALUES, "Rows, or epochs, × coefficients")
+    if training.streamed is not None:
+        # The steps need the rows in memory, and a fit knows how to load them within the budget.
+        training = _maximum_likelihood(formula, training).require_data("The row-by-row procedure")[
+            0
+        ]
+    descent = Descent(*_rows(training), rate, squared)
+    return OnlineLogistic(formula, training, descent, first, epochs)
+
+
+def _maximum_likelihood(formula: str, training: TrainingData) -> Fit:
+    return solved(formula, training, _LOGIT, "ml", Choice(), False)
+
+
+def _limit(size: int, most: int, what: str) -> None:
+    if size > most:
+        raise OddsmithError(
+            f"{what} come to {size:,}, and the limit is {most:,}. Use fewer rows or epochs."
+        )
+
+
+def _rows(training: TrainingData) -> tuple[Floats, Floats, Floats]:
+    """The design as a student would write it out, with the response and the offset."""
+    encoded = training.encoded
+    blocks = list(encoded.blocks.each(lambda block: block))
+    # The steps are no slower for reading across columns, which spares a transposition.
+    x, stop = np.empty((encoded.blocks.n_rows, len(encoded.centre)), order="F"), 0
+    for block in blocks:
+        design, rows = block.design, slice(stop, stop := stop + len(block))
+        centred = design.times(encoded.to_stored @ np.eye(x.shape[1])) if design.n_slots else None
+        np.add(design.dense.T if centred is None else centred, encoded.centre, out=x[rows])
+    y = np.concatenate([block.y for block in blocks])
+    offset = np.concatenate([np.zeros(len(b)) if b.offset is None else b.offset for b in blocks])
+    return np.asfortranarray(encoded.by_row(x)), encoded.by_row(y), encoded.by_row(offset)
+
+
+class OnlineLogistic(Result):
+    """Where the procedure ended, as `coef`. `print` it to see that beside maximum likelihood."""
+
+    def __init__(
+        self, formula: str, training: TrainingData, descent: Descent, start: Floats, epochs: int
+    ) -> None:
+        self.formula, self.rate, self.epochs = formula, descent.rate, epochs
+        self._training, self._descent = training, descent
+        self._path = np.vstack([start, descent.run(start, epochs)])
+        self.coef = Vector(training.spec.schema.names, self._path[-1])
+
+    @cached_property
+    @computing()
+    def fit(self) -> Fit:
+        """The maximum-likelihood fit to the same rows."""
+        return _maximum_likelihood(self.formula, self._training)
+
+    @cached_property
+    def loss(self) -> float:
+        """The sum over the rows of (y − p)², or of the negative log-likelihood, at `coef`."""
+        return self._loss_at(self.coef.values)
+
+    @property
+    def separated(self) -> bool:
+        """Whether the data are separated, so that no finite coefficients are best."""
+        return self.fit.status == "separated"
+
+    @cached_property
+    def status(self) -> str:
+        """One of "converged", "stalled", "separated", "overshooting" and "unfinished"."""
+        least, is_known = self._least
+        gap, close = self.loss - least, min(_CLOSE * least, _CLOSE_AT_MOST)
+        if self.separated and gap <= max(close, _CLOSE_AT_MOST):
+            return "separated"
+        if is_known and gap <= close:
+            return "converged"
+        if abs(self._next_fall) <= _STALLED * gap:
+            return "stalled"
+        if self.separated:
+            return "separated"
+        return "unfinished" if self._next_fall > 0 else "overshooting"
+
+    @cached_property
+    @computing()
+    def history(self) -> Table:
+        """The loss and the coefficients after each epoch. Epoch 0 is the start."""
+        columns = {"epoch": np.arange(self.epochs + 1), "loss": self._descent.loss(self._path)}
+        return self._with_coefficients(columns, self._path)
+
+    @cached_property
+    @computing()
+    def trace(self) -> Table:
+        """Every step: the row's `y`, its `eta` and `p` before, and the coefficients after.
+
+        The coefficients gain `step` times the row's columns. `row` counts from 1, in the data.
+        """
+        descent, start, kept = self._descent, self._path[0], self._training.kept
+        n_rows, n_steps = len(descent.y), len(descent.y) * self.epochs
+        _limit(n_steps * (len(start) + 6), limits.ONLINE_VALUES, "The trace's values")
+        descent.run(start, self.epochs, steps := np.empty((self.epochs, n_rows, 2)))
+        coef = (steps[:, :, 1:] * descent.x).reshape(n_steps, len(start))
+        coef[0] += start
+        eta, step = steps.reshape(n_steps, 2).T
+        columns = {
+            "epoch": np.repeat(np.arange(1, self.epochs + 1), n_rows),
+            "row": np.tile(np.arange(n_rows) if kept is None else kept, self.epochs) + 1,
+            "y": np.tile(descent.y, self.epochs),
+        }
+        columns |= {"eta": eta, "p": _LOGIT.inverse(eta), "step": step}
+        return self._with_coefficients(columns, np.cumsum(coef, axis=0, out=coef))
+
+    def _with_coefficients(self, columns: dict[str, Any], coef: Floats) -> Table:
+        for name, values in zip(self.coef.names, coef.T, strict=True):
+            columns[free_name(name, columns)] = values
+        return Table(columns, digits=_DIGITS)
+
+    @computing()
+    def _loss_at(self, coef: Floats) -> float:
+        return float(self._descent.loss(coef[None])[0])
+
+    @cached_property
+    def _next_fall(self) -> float:
+        """What one more epoch would take off the loss."""
+        return self.loss - self._loss_at(self._descent.run(self.coef.values, 1)[0])
+
+    @cached_property
+    @computing()
+    def _fit_loss(self) -> float:
+        """The loss of the maximum-likelihood fit, which for separated data is a limit."""
+        if not self._descent.squared:
+            return self.fit.deviance / 2
+        return float(np.nansum(np.square(self.fit.residuals("response"))))
+
+    @cached_property
+    @computing()
+    def _least(self) -> tuple[float, bool]:
+        """The lowest loss that could be found, and whether it is that of a finite minimum."""
+        if self.separated or not self._descent.squared:
+            return self._fit_loss, not self.separated
+        # The squared loss is a normal deviance under the logit link. It can have several minima.
+        encoded, found = self._training.encoded, [(self._fit_loss, False)]
+        problem = Problem(encoded.blocks, Gaussian(), _LOGIT, Coordinates.of(encoded))
+        for start in (self.fit.record.estimates.finite, self.coef.values):
+            with suppress(ConvergenceError):
+                best = solve(problem, encoded.shift(+1) @ start)
+                found.append((best.deviance * (1 - 1e-9), best.status == "converged"))
+        return min(found)
+
+    def table(self) -> Table:
+        """Each coefficient beside its maximum-likelihood estimate."""
+        estimates = {"estimate": self.coef.values, "maximum_likelihood": self.fit.coef.values}
+        return Table({"term": self.coef.names, **estimates}, digits=_DIGITS)
+
+    def summary(self) -> Summary:
+        """What is printed."""
+        squared, rows = self._descent.squared, text.count(len(self._descent.y), "row")
+        rule = f"β += {self.rate:g} · (y − p){' · p(1 − p)' * squared} · x"
+        before = [
+            ("Outcome", str(self._training.outcome)),
+            ("Step", f"{rule}, for {text.count(self.epochs, 'epoch')} of {rows}"),
+        ]
+        losses = self.loss, self._loss_at(self._path[0]), self._fit_loss
+        loss = "{} (at the start: {}; maximum likelihood: {})".format(*map(_figure, losses))
+        after = [("Squared loss" if squared else "Log loss", loss), ("Status", self.status)]
+        title = f"Online logistic regression: {' '.join(self.formula.split())}"
+        return Summary(title, before, self.table(), after, list(self._notes()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """All the results but the trace and the history, as plain values."""
+        names = "formula", "rate", "epochs", "loss", "status", "separated"
+        values = {name: getattr(self, name) for name in names}
+        return values | {"coefficients": self.table().to_dicts(), "notes": list(self._notes())}
+
+    def _notes(self) -> Iterator[str]:
+        least = self._least[0]
+        possible = f" The loss can be as low as {_figure(least)}." * (least < self.loss)
+        if self.status == "converged":
+            yield f"Converged: the loss is within {_CLOSE:.1%} of its minimum."
+        elif self.status == "stalled":
+            yield f"Stalled, not converged: another epoch changes almost nothing.{possible} " + (
+                self._cause_of_stall()
+            )
+        elif self._next_fall < 0:
+            yield (
+                f"Not converged: another epoch would raise the loss.{possible} Lower the rate, or "
+                "centre and scale the columns."
+            )
+        elif self.status == "unfinished":
+            yield (
+                f"Not converged: another epoch would lower the loss.{possible} Run more epochs. "
+                "They level off above the minimum, and a lower rate levels off closer to it."
+            )
+        if self.separated:
+            yield (
+                "The data are separated: ever larger coefficients fit ever better, so there is no "
+                "finite maximum-likelihood estimate, and the procedure has none to converge to. "
+                'For finite estimates, use om.glm with method="firth".'
+            )
+        if self._descent.squared:
+            yield Advice(
+                'The squared loss is not that of maximum likelihood. loss="log" is.', loss="log"
+            )
+        if left_out := self._training.row_counts.incomplete:
+            yield f"Left out: {text.count(left_out, 'row')} with a missing value."
+
+    @computing()
+    def _cause_of_stall(self) -> str:
+        descent = self._descent
+        margins = descent.margins(self.coef.values)
+        if descent.squared and (n_wrong := int((margins < -_FLAT).sum())):
+            return Advice(
+                f"The sigmoid has saturated: in {text.count(n_wrong, 'row')} the prediction is "
+                "confidently wrong, but p(1 − p) is nearly 0 there, and so is the step. Centre and "
+                'scale the columns, lower the rate, or use loss="log".',
+                loss="log",
+            )
+        descent.run(self.coef.values, 1, steps := np.empty((1, len(margins), 2)))
+        if math.sqrt(np.mean(np.square(steps[0, :, 0] - margins * (2 * descent.y - 1)))) > 1e-4:
+            return "The rows' steps undo each other, so it goes round in a circle. Lower the rate."
+        return "The steps are too small. Raise the rate, or centre and scale the columns."
+
+
+def _figure(loss: float) -> str:
+    return text.number(loss, _DIGITS)

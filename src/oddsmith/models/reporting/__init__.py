@@ -1,1 +1,0 @@
-"""What goes into a fit's report: its findings in words, its tables, and how it was made."""

@@ -1,0 +1,1 @@
+"""Stratified tables: Mantel–Haenszel and homogeneity tests."""

@@ -1,0 +1,127 @@
+"""`om.stratified`: the association of two variables within the levels of others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.contingency.reading import Array, Rows, open_table, variable_name
+from oddsmith.contingency.table import Axis, ContingencyTable
+from oddsmith.errors import DataError, FormulaError, OddsmithError
+from oddsmith.execution.threads import computing
+from oddsmith.formula import Call, Chain, Node
+from oddsmith.formula.parser import parse_sides
+from oddsmith.inference.distributions import critical_value
+from oddsmith.models.stratified.result import Stratified
+from oddsmith.results.table import free_name
+
+
+@computing()
+def stratified(
+    formula: Any,
+    data: Any = None,
+    *,
+    frequency: Any = None,
+    axes: Sequence[str] | Mapping[str, Sequence[object]] | None = None,
+    levels: Mapping[str, Sequence[object]] | None = None,
+    event: object = None,
+    level: float = 0.95,
+) -> Stratified:
+    """Analyse an outcome and an exposure within strata.
+
+    Args:
+        formula: ``"outcome ~ exposure | stratum"``; several variables of strata are joined by
+            ``+``. The outcome may be ``cbind(events, others)``. An array may be given alone, with
+            its axes in that order, and so may a list of arrays, one for each stratum.
+        event: The outcome whose odds are compared, by the rule of `om.glm`. The exposure's second
+            level is compared with its first.
+        level: The intervals' coverage.
+
+    The other arguments are those of `om.loglinear`.
+    """
+    critical_value(level, math.inf)
+    is_alone = data is None and not isinstance(formula, str)
+    opened = open_table(_with_strata_last(formula, axes) if is_alone else data, axes)
+    if isinstance(opened, Array) and data is None:
+        table = opened.table
+        if frequency is not None or len(table.axes) < 2:
+            raise OddsmithError(
+                "An array given alone has the counts by outcome, exposure and stratum."
+            )
+    else:
+        outcome, *rest = _variables(formula)
+        if isinstance(outcome, Call) and outcome.function == "cbind":
+            if len(outcome.children) != 2 or frequency is not None or event is not None:
+                raise outcome.place.error(
+                    "Write cbind(events, others), and leave out frequency= and event=."
+                )
+            table = _side_by_side(opened, outcome.children, rest)
+            event = table.axes[0].levels[1]
+        else:
+            table = _tabulate(opened, [outcome, *rest], frequency)
+    if math.isnan(table.least):
+        cell = table.cell(int(table.present.argmin()))
+        raise DataError(f"The count is missing for {cell}. Fill it in, or remove that stratum.")
+    return Stratified(table.ordered(levels).without_empty_levels(2), event, level)
+
+
+def _with_strata_last(data: Any, axes: object) -> Any:
+    """Counts given alone, as outcome × exposure × stratum. Most libraries put the strata first."""
+    if not isinstance(data, np.ndarray | list | tuple):
+        return data
+    is_list = not isinstance(data, np.ndarray)
+    has_tables = is_list and any(getattr(table, "ndim", 0) == 2 for table in data)
+    if has_tables and axes is None and all(isinstance(table, np.ndarray) for table in data):
+        if len({table.shape for table in data}) > 1:
+            raise DataError("The tables of the strata must all have the same shape.")
+        return np.ma.stack(list(data), axis=-1)
+    shape = Array.of(data, None).table.values.shape if is_list else np.shape(data)
+    if has_tables or (axes is None and shape[1:] == (2, 2) and (is_list or shape[0] != 2)):
+        raise DataError(
+            f"The counts have shape {shape}, and the strata may be first or last. For one table "
+            "for each stratum, pass [np.array(table) for table in tables] alone. Or name the axes "
+            "in their order, as in om.stratified('ill ~ exposed | site', counts, "
+            "axes=['site', 'ill', 'exposed'])."
+        )
+    return data
+
+
+def _tabulate(opened: Rows | Array, nodes: Sequence[Node], frequency: object) -> ContingencyTable:
+    variables = {variable_name(node, opened.source): node for node in nodes}
+    if len(variables) < len(nodes):
+        raise FormulaError("The outcome, the exposure and the strata must be different variables.")
+    return opened.tabulate(variables, frequency).arranged(list(variables))
+
+
+def _side_by_side(
+    opened: Rows | Array, columns: Sequence[Node], nodes: Sequence[Node]
+) -> ContingencyTable:
+    """The table from a column of events and one of others."""
+    events, others = (_tabulate(opened, nodes, column.text) for column in columns)
+    levels = columns[1].text, columns[0].text
+    axes = (Axis(free_name("outcome", events.names), levels, None), *events.axes)
+    origin = f"{events.origin}; and {others.origin}"
+    return replace(
+        events, axes=axes, values=np.stack([others.values, events.values]), origin=origin
+    )
+
+
+def _variables(formula: Any) -> list[Node]:
+    def split(node: Node, *operators: str) -> list[Node]:
+        if isinstance(node, Chain) and all(operator in operators for operator, _ in node.rest):
+            return [part for child in node.children for part in split(child, *operators)]
+        return [node]
+
+    if isinstance(formula, str) and "~" in formula:
+        outcome, right = parse_sides(formula)
+        exposure, *given = split(right, "|")
+        if len(split(exposure, "+", "*", ":")) == 1:
+            return [outcome, exposure, *(n for part in given for n in split(part, "+", "*", ":"))]
+    raise FormulaError(
+        "Write a stratified analysis as 'outcome ~ exposure | stratum', with one variable before "
+        "the '|', and then give the data."
+    )

@@ -1,0 +1,55 @@
+"""The likelihood-ratio test that two variables have the same association in every stratum."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats
+from oddsmith.diagnostics.moments import meets_cochran
+from oddsmith.models.loglinear.model import loglinear
+from oddsmith.models.stratified import statistics
+
+_SPARSE = (
+    "The expected counts are too small to trust the p-values for homogeneity. The "
+    "Cochran-Mantel-Haenszel test needs only that the strata be large when taken together."
+)
+_TOO_MANY = (
+    "Homogeneity has no likelihood-ratio test here: an association is infinite or nearly so, and "
+    "there are too many strata to find the degrees of freedom."
+)
+
+
+class Homogeneity(NamedTuple):
+    """The test, with anything that a reader must know of it."""
+
+    deviance: float
+    df: int
+    caution: str = ""
+
+
+def likelihood_ratio(counts: Floats) -> Homogeneity:
+    """Test the model with no three-way term, on informative strata."""
+    if counts.shape[2] == 1:
+        return Homogeneity(math.nan, 0)
+    # Scaling takes time in proportion to the strata, and the solver as their cube. But only the
+    # solver finds the degrees of freedom under every pattern of zeros.
+    fitted = statistics.homogeneous_fit(counts) if counts.any(axis=2).all() else None
+    if fitted is not None:
+        df = (
+            int(statistics.pearson_tests(counts)[1].sum())
+            - statistics.general_association(counts)[1]
+        )
+        deviance = 2 * float(np.nansum(counts * np.log(counts / fitted)))
+    elif counts.shape[2] * (counts.shape[0] + counts.shape[1]) <= limits.HOMOGENEITY_COLUMNS:
+        fit = loglinear("[AB][AC][BC]", counts)
+        fitted, deviance, df = fit.fitted, fit.deviance, fit.df_resid
+    else:
+        return Homogeneity(math.nan, 0, _TOO_MANY)
+    if not df:
+        return Homogeneity(math.nan, 0)
+    suffice = meets_cochran(fitted[fitted > 0][None])
+    return Homogeneity(max(deviance, 0.0), df, _SPARSE * (not suffice))

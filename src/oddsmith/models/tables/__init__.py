@@ -1,1 +1,0 @@
-"""Contingency tables: log-linear models and stratified analyses."""

@@ -1,1 +1,0 @@
-"""Tests, intervals and covariances, and the comparison and choice of models."""

@@ -1,0 +1,140 @@
+"""A fitted mean against one variable, with its band, over the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.results import plot_style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from oddsmith.results.table import Table
+
+
+@dataclass(frozen=True)
+class Points:
+    """Observed values, and how much each counts for."""
+
+    x: Floats
+    y: Floats
+    weight: Floats
+
+
+@dataclass(frozen=True)
+class Series:
+    """One curve. `fitted` has an `estimate`, `conf_low` and `conf_high` for each place on x."""
+
+    label: str
+    fitted: Table
+    points: Points | None = None
+    # Yes/no rows, which are drawn as ticks.
+    ticks: Points | None = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The horizontal axis: the places of a quantity, or levels at 0, 1, 2 and so on."""
+
+    places: Floats
+    levels: Sequence[str] = ()
+    # The range of the fitted rows, beyond which a curve is dashed.
+    seen: tuple[float, float] = (-np.inf, np.inf)
+    # For dates and times, which count from 1970.
+    seconds_per_unit: float | None = None
+
+    def shown(self, x: Floats) -> Any:
+        if self.seconds_per_unit is None:
+            return x
+        return np.round(x * self.seconds_per_unit * 1e6).astype("datetime64[us]")
+
+
+def curves(scale: Scale, series: Sequence[Series], by: str, is_risk: bool, ax: Axes) -> None:
+    """Each series in its own colour. `by` is what tells them apart."""
+    points = [each.points for each in series if each.points and len(each.points.x)]
+    heaviest = max((each.weight.max() for each in points), default=1.0)
+    # Many points must be small, and equal ones need not be large.
+    area = 14.0 if sum(len(each.x) for each in points) > 150 else 28
+    area *= 2.5 if any(each.weight.min() < heaviest / 2 for each in points) else 1
+    entries = {}
+    for index, each in enumerate(series):
+        colour, shift = plot_style.COLOURS[index % len(plot_style.COLOURS)], 0.0
+        if scale.levels:
+            shift = (index - (len(series) - 1) / 2) * min(0.25, 0.7 / len(series))
+            entries[each.label] = _bars(ax, scale.places + shift, each.fitted, colour)
+            shift += min(0.025 * len(scale.levels), 0.35 / len(series))
+        else:
+            entries[each.label] = _band(ax, scale, each.fitted, colour)
+        ink = colour if len(series) > 1 else plot_style.INK
+        if each.points:
+            sizes = np.maximum(area * each.points.weight / heaviest, 10)
+            x = scale.shown(each.points.x + shift)
+            ax.scatter(x, each.points.y, sizes, color=ink, alpha=0.55, linewidths=0, zorder=3)
+        if each.ticks:
+            x = scale.shown(each.ticks.x)
+            ax.plot(x, each.ticks.y, "|", color=ink, alpha=0.45, markersize=7)
+    _set_x(ax, scale)
+    _set_y(ax, series, is_risk)
+    ax.grid(axis="y", color="0.92")
+    ax.set_axisbelow(True)
+    if len(series) > 1:
+        plot_style.legend(ax, entries, by)
+
+
+def _band(ax: Axes, scale: Scale, fitted: Table, colour: str) -> Any:
+    x, places, (low, high) = scale.shown(scale.places), scale.places, scale.seen
+    ax.fill_between(x, fitted["conf_low"], fitted["conf_high"], color=colour, alpha=0.16, lw=0)
+    inside = np.where((low <= places) & (places <= high), fitted["estimate"], np.nan)
+    line = ax.plot(x, inside, color=colour, linewidth=2)[0]
+    for beyond in (places <= low, places >= high):
+        if beyond.sum() > 1:
+            ax.plot(x[beyond], fitted["estimate"][beyond], "--", color=colour, linewidth=2)
+    return line
+
+
+def _bars(ax: Axes, x: Floats, fitted: Table, colour: str) -> Any:
+    ax.vlines(x, fitted["conf_low"], fitted["conf_high"], color=colour, linewidth=1.8)
+    return ax.plot(x, fitted["estimate"], "s", color=colour, markersize=5.5)[0]
+
+
+def is_crowded(labels: Sequence[str]) -> bool:
+    """Whether these would not fit side by side on an axis."""
+    return (max(map(len, labels), default=0) + 1) * len(labels) > 64
+
+
+def _set_x(ax: Axes, scale: Scale) -> None:
+    if scale.levels:
+        labels, look = plot_style.short_apart(scale.levels, 20), plot_style.literal()
+        if is_crowded(labels):
+            look |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(scale.places, labels, **look)
+        ax.set_xlim(-0.6, len(labels) - 0.4)
+        return
+    ax.margins(x=0.015)
+    if scale.seconds_per_unit is not None:
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+
+
+def _set_y(ax: Axes, series: Sequence[Series], is_risk: bool) -> None:
+    """A band that flares at one end is cut off, so as not to flatten all else."""
+    marks = [each.fitted["estimate"] for each in series]
+    marks += [part.y for each in series for part in (each.points, each.ticks) if part]
+    values = np.concatenate(marks)
+    values = values[np.isfinite(values)]
+    limits = np.hstack([[each.fitted["conf_low"], each.fitted["conf_high"]] for each in series])
+    limits = limits[:, np.isfinite(limits).all(axis=0)]
+    low, high = (end(np.append(values, limits)) for end in (np.min, np.max))
+    if is_risk:
+        low, high = 0, min(1.1 * high or 1, max(high, 1))
+    elif limits.size:
+        reach = max(1.5 * np.ptp(values), 2 * np.median(limits[1] - limits[0]))
+        low, high = max(low, values.min() - reach), min(high, values.max() + reach)
+    if high > low:
+        ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))

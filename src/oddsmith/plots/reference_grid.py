@@ -1,0 +1,204 @@
+"""A model's variables, held at typical values while one or two of them move."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.core.model import FittedModel
+from oddsmith.data import Column, Numbers
+from oddsmith.data.frames import Columns
+from oddsmith.design.exposure import Exposure
+from oddsmith.design.population import Population, take
+from oddsmith.design.rereading import given_rows, representative_rows
+from oddsmith.design.spec import DesignSpec
+from oddsmith.effects.focal_variable import FocalVariable, focal_variable, read_values
+from oddsmith.effects.standardisation import defined
+from oddsmith.errors import Advice, OddsmithError, OddsmithWarning, suggest
+from oddsmith.execution.threads import exclusively
+from oddsmith.formula import Call, Name, column_names, parse_expression
+from oddsmith.formula.values import Times, as_factor
+from oddsmith.results.table import Table
+from oddsmith.summary.comparisons import variables_of
+
+_ARRAYS = {"offset": 0.0, "exposure": 1.0}
+
+
+def reference_grid(fit: FittedModel, at: Any) -> ReferenceGrid:
+    """The fitted rows if they can be had, and else stand-ins for them."""
+    at = {} if at is None else at
+    if not isinstance(at, Mapping):
+        raise OddsmithError('at= gives values by name, as in at={"age": 30}.')
+    try:
+        training = fit.require_data("A curve")[0]
+    except OddsmithError:
+        return ReferenceGrid(_stand_in_rows(fit.record.spec, at), at, False)
+    rows = representative_rows(training, {})
+    exposure = Exposure.of(rows.spec, fit.family, fit.link)
+    if exposure is None or not exposure.scales_mean:
+        return ReferenceGrid(rows, at, True)
+    sizes = np.exp(exposure.logarithm(rows))
+    return ReferenceGrid(replace(rows, weights=rows.weights * sizes), at, True, sizes)
+
+
+def _stand_in_rows(spec: DesignSpec, at: Mapping[str, Any]) -> Population:
+    """For a model without its data: rows that span each range and have every level."""
+    state, columns = spec.state, {}
+    names = [name for name in spec.column_names if name in state.kinds]
+    size = max([101, *(len(predictor.levels) for predictor in spec.schema.predictors)])
+    shares = (np.arange(size) + 0.5) / size
+    blank = Population(spec, {name: Numbers(shares) for name in names}, (), shares)
+    for name in names:
+        kind, values = state.kinds[name], focal_variable(blank, name).values
+        if values is None and name in state.ranges:
+            low, high = state.ranges[name]
+            unit = 86_400 if kind == "days" else 1
+            values = Numbers((low + shares * (high - low)) * unit, is_time=kind != "number")
+        elif values is None and (name in at or kind == "logical"):
+            values = read_values(blank, name, at.get(name, [False, True]))
+        elif values is None:
+            raise OddsmithError(
+                f"Without its data, the model knows no values of {name!r}. Give one, as in "
+                f"at={{{name!r}: ...}}."
+            )
+        columns[name] = _as_data(take(values, np.arange(size) % len(values)))
+    arguments = {role: spec.arguments[role] for role in _ARRAYS if role in spec.arguments}
+    texts = [*spec.offsets, *filter(None, arguments.values())]
+    for text in texts:
+        # Falling to 1, so that a difference such as exit - entry is positive.
+        for k, name in enumerate(reversed(dict.fromkeys(column_names(parse_expression(text))))):
+            columns.setdefault(name, Numbers(np.full(size, k + 1.0)))
+    arrays = {role: _ARRAYS[role] for role, text in arguments.items() if text is None}
+    return given_rows(spec, Columns(columns, size), arrays)[0]
+
+
+def _as_data(column: Column) -> Column:
+    if isinstance(column, Times):
+        return Numbers(column.values * column.seconds_per_unit, is_time=True)
+    return column
+
+
+@dataclass(frozen=True)
+class ReferenceGrid:
+    """The rows that typical values are taken from, and the values that were asked for instead."""
+
+    population: Population
+    at: Mapping[str, Any]
+    # Whether those are the fitted rows.
+    is_real: bool
+    # Each row's exposure, which its weight includes.
+    sizes: Floats | float = 1.0
+
+    def __post_init__(self) -> None:
+        for name in self.at:
+            self.focus(name, [*self.population.columns])
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns that predictors are made from."""
+        rows = self.population
+        return list(dict.fromkeys(rows.spellings(name)[0] for name in variables_of(rows.spec)))
+
+    @cached_property
+    def exposures(self) -> list[Call]:
+        """The offsets that are logarithms of what is neither a predictor nor held by `at`."""
+        logs = (n for n in self.population.offsets if isinstance(n, Call) and n.function == "log")
+        taken = {*self.names, *self.at}
+        return [node for node in logs if taken.isdisjoint(column_names(node))]
+
+    @cached_property
+    def in_exposures(self) -> set[str]:
+        """The columns that those are made from."""
+        return {name for node in self.exposures for name in column_names(node)}
+
+    def focus(self, name: object, among: list[str] | None = None) -> FocalVariable:
+        """A column with its levels, or with none if it is a quantity."""
+        among = self.names if among is None else among
+        if name not in among:
+            hint = suggest(name, among, "variables")
+            raise OddsmithError(f"The model has no variable {name!r}. {hint}".strip())
+        return focal_variable(self.population, name)
+
+    def quantity(self, focus: FocalVariable) -> Numbers:
+        """The column of a variable that has no levels."""
+        column = self.population.columns[focus.term]
+        assert isinstance(column, Numbers)
+        return column
+
+    def codes(self, focus: FocalVariable) -> Integers:
+        """Each row's position among a variable's levels."""
+        factor = as_factor(self.population.columns[focus.term], focus.term)
+        return factor.recode(focus.labels).codes.astype(np.intp)
+
+    def rounded(self, focus: FocalVariable, values: Floats) -> Column:
+        """Values of a quantity, to three digits of its range, so that a label can be exact."""
+        column = self.quantity(focus)
+        low, high = self.population.spec.state.ranges.get(focus.term, (0.0, 0.0))
+        span = min(high - low or math.inf, np.abs(values).max() or math.inf)
+        places = 2 - math.floor(math.log10(span)) if span < math.inf else 0
+        places = min(places, 0) if isinstance(column, Times) else places
+        return replace(column, values=np.array([round(v, places) for v in values.tolist()]))
+
+    def typical(self, name: str) -> Column:
+        """The value asked for, or else the commonest level, the mean, or an exposure of 1."""
+        rows = self.population
+        if name in self.at:
+            if len(value := read_values(rows, name, self.at[name])) > 1:
+                raise OddsmithError(
+                    Advice(
+                        f"at= holds {name!r} at one value. For several, add by={name!r}.", by=None
+                    )
+                )
+            return value
+        if any(
+            isinstance(n := node.children[0], Name) and n.name == name for node in self.exposures
+        ):
+            return Numbers(np.ones(1))
+        if (focus := focal_variable(rows, name)).values is not None:
+            # A formula such as addNA(x) keeps rows that have no level.
+            sizes = np.bincount(self.codes(focus) + 1, rows.weights, 2)[1:] if self.is_real else 1
+            commonest = np.argmax(sizes)
+            return take(focus.values, np.array([commonest]))
+        if not self.is_real and rows.spec.state.ranges.get(name) == [0, 1]:
+            return Numbers(np.zeros(1))  # most likely an indicator, which has no middle
+        column = self.quantity(focus)
+        finite = np.isfinite(column.values)
+        mean = np.dot(column.values[finite], rows.weights[finite]) / rows.weights[finite].sum()
+        return self.rounded(focus, np.array([mean]))
+
+    def others(self, moving: list[str]) -> dict[str, Column]:
+        """The value of every column but these."""
+        rows = self.population
+        names = dict.fromkeys(rows.spellings(name)[0] for name in rows.columns)
+        return {name: self.typical(name) for name in names if name not in moving}
+
+    def predict(self, fit: Any, values: Mapping[str, Column], level: float, category: int) -> Table:
+        """Means at an exposure of 1, with intervals, and NaN where the formula takes no value."""
+        size = max(map(len, values.values()))
+        rows = self.population.take(np.zeros(size, np.intp)).having(values)
+        gaps = defined(dict(enumerate(rows.variables)))[1] + rows.offset()
+        usable = np.flatnonzero(np.isfinite(gaps))
+        data = {name: _as_data(take(column, usable)) for name, column in rows.columns.items()}
+        arrays = {role: data.pop(f"{role}=") for role in _ARRAYS if f"{role}=" in data}
+        numbers = {name: np.full(size, np.nan) for name in ("estimate", "conf_low", "conf_high")}
+        if len(usable):
+            with exclusively(warnings.catch_warnings(action="ignore", category=OddsmithWarning)):
+                found = fit.predict(data, interval="confidence", level=level, **arrays)
+            for name, column in numbers.items():
+                own = found[name].reshape(len(usable), -1)[:, category]
+                column[usable] = np.where(np.isinf(own), np.nan, own)
+            # An exposure such as exit - entry is not 1 at its columns' typical values.
+            if shift := replace(rows, offsets=tuple(self.exposures)).offset()[usable[0]]:
+                with np.errstate(divide="ignore"):
+                    numbers = {
+                        name: fit.link.inverse(fit.link.link(column) - shift)
+                        for name, column in numbers.items()
+                    }
+        return Table(numbers)

@@ -1,0 +1,165 @@
+"""Plots of each row's residual and influence."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.data import Numbers
+from oddsmith.design.rereading import fitted_rows
+from oddsmith.diagnostics.fitted_rows import NotApplicableError
+from oddsmith.diagnostics.residuals import Residuals
+from oddsmith.diagnostics.tables import fitted_rows_of, residuals_of, row_residuals
+from oddsmith.errors import OddsmithError, suggest
+from oddsmith.inference.distributions import critical_value
+from oddsmith.plots.binning import Observations, group_means, groups_along, normal_order
+from oddsmith.plots.drawing import residuals as plots
+from oddsmith.results import text
+from oddsmith.results.plot import Plot
+
+if TYPE_CHECKING:
+    from oddsmith.fit import Fit
+
+
+class _Found(NamedTuple):
+    """The residuals that exist, their kind, and each one's row among those used."""
+
+    values: Floats
+    kind: str
+    rows: Integers
+    eta: Floats
+    notes: list[str]
+
+
+def _checked(fit: Fit, purpose: str) -> Residuals:
+    """The fit's residuals, if there are any to speak of."""
+    found = row_residuals(fit, purpose)
+    found.fitted.require_freedom(purpose)
+    if found.fitted.is_exact:
+        raise NotApplicableError(f"{purpose} has nothing to show: every row is fitted exactly.")
+    return found
+
+
+def _residuals(fit: Fit, kind: str | None, seed: int | None) -> _Found:
+    """By default quantile residuals, which alone show no pattern in small counts."""
+    found, values = _checked(fit, "A plot of residuals"), None
+    each = Observations.of(found, fit.require_data("A plot")[0].frequency)
+    if kind is None:
+        with suppress(NotApplicableError):
+            values, kind = residuals_of(each, "quantile", seed), "quantile"
+    kind = kind or "standardized"
+    values = residuals_of(each, kind, seed) if values is None else values
+    kind = kind.lower()
+    row_counts = fit.record.row_counts
+    rows = np.arange(row_counts.given - row_counts.incomplete - row_counts.weightless)[each.rows]
+    eta = each.spread(each.fitted.eta)
+    usable = np.isfinite(values) & _is_free(each)
+    notes = _left_out(int((~usable).sum())) + survival_note(fit)
+    if kind == "quantile" and (fit.family.counts or fit.family.name == "tweedie"):
+        notes.append("The residuals of counts and exact zeros are randomised.")
+    if each.frequency is not None and len(rows) < fit.nobs:
+        notes.append(f"An even sample of {len(rows):,} of the {fit.nobs:,} observations.")
+    return _Found(values[usable], kind, rows[usable], eta[usable], notes)
+
+
+def survival_note(fit: Fit) -> list[str]:
+    """A warning for the plots that judge each row by its mean."""
+    spec = fit.record.spec
+    has_offset = spec.offsets or {"exposure", "offset"} & spec.arguments.keys()
+    with suppress(OddsmithError):  # the rows are not at hand
+        if has_offset and fitted_rows_of(fit, "A plot").may_be_survival:
+            return ["If exposures end at the event, even a correct model looks bad here."]
+    return []
+
+
+def _is_free(found: Residuals) -> Mask:
+    """The rows that are neither separated nor held at a boundary."""
+    return found.spread(np.ones(len(found.fitted))) == 1
+
+
+def _left_out(count: int) -> list[str]:
+    note = f"Not shown: {text.count(count, 'row')} fitted exactly or held at a boundary."
+    return [note] if count else []
+
+
+def residuals(
+    fit: Fit, x: str | None = None, residual: str | None = None, seed: int | None = 0
+) -> Plot:
+    """Residuals against the linear predictor, or against a numeric column of the model."""
+    found = _residuals(fit, residual, seed)
+    along = found.eta
+    if x is not None:
+        columns = fitted_rows(fit.require_data("A plot")[0], {}).columns
+        numeric = {name: c for name, c in columns.items() if type(c) is Numbers}
+        if not isinstance(x, str) or x not in numeric:
+            hint = suggest(x, numeric, "numeric columns")
+            raise OddsmithError(f"The model has no numeric column {x!r}. {hint}".strip())
+        along = numeric[x].values[found.rows]
+    shown = np.isfinite(along)
+    along, values, notes, trend = along[shown], found.values[shown], found.notes, None
+    if (count := min(math.isqrt(len(along)) // 2, 40)) >= 3 and np.ptp(along):
+        ones = np.ones(len(along))
+        _, centres, means = group_means(groups_along(along, ones, count), ones, along, values)
+        trend = centres, means
+        words = "The red line joins the means of groups, and should keep close to 0."
+        if found.kind == "quantile" and fit.family.estimates_dispersion:
+            words += " If it is level but off 0, suspect the family more than the terms."
+        notes.insert(0, words)
+    notes += _shading(len(along))
+    return Plot(
+        partial(plots.scatter, along, values, trend),
+        f"Residuals against {x or 'the fit'}",
+        x or f"Linear predictor ({fit.link.name} scale)",
+        f"{found.kind.capitalize()} residual",
+        notes,
+    )
+
+
+def _shading(count: int) -> list[str]:
+    return ["Darker cells hold more rows, on a log scale."] * (count > plots.MOST_POINTS)
+
+
+def quantile(
+    fit: Fit, residual: str | None = None, seed: int | None = 0, level: float = 0.95
+) -> Plot:
+    """Residuals against the quantiles of a standard normal sample."""
+    critical_value(level, math.inf)
+    found = _residuals(fit, residual, seed)
+    notes = [f"The band holds each point of a standard normal sample {100 * level:g}% of the time."]
+    if found.kind != "quantile":
+        notes.append("Even under a correct model, these residuals need not be normal.")
+    return Plot(
+        partial(plots.quantiles, *normal_order(found.values, level)),
+        "Normal quantile plot",
+        "Normal quantile",
+        f"{found.kind.capitalize()} residual",
+        notes + found.notes,
+    )
+
+
+def influence(fit: Fit) -> Plot:
+    """Each row's leverage, standardized residual and Cook's distance."""
+    found = _checked(fit, "A plot of influence")
+    if not len(found.fitted.position):
+        raise NotApplicableError("A model with no coefficients has none for a row to influence.")
+    columns = np.array([found.leverage(), found.standardized(), found.cooks_distance()])
+    usable = np.isfinite(columns).all(axis=0) & _is_free(found)
+    kept = fit.require_data("A plot")[0].kept
+    numbers = 1 + (np.flatnonzero(usable) if kept is None else kept[usable])
+    leverage, residual, cook = columns[:, usable]
+    note = (
+        f"A bubble grows with Cook's distance, here at most {text.number(cook.max(), 2)}. "
+        "The largest have their row numbers, counted from 1."
+    )
+    return Plot(
+        partial(plots.influence, leverage, residual, cook, numbers),
+        "Influence",
+        "Leverage",
+        "Standardized residual",
+        [note, *_shading(len(cook)), *_left_out(int((~usable).sum()))],
+    )

@@ -1,0 +1,1 @@
+"""Predictions for rows, with their intervals."""

@@ -1,1 +1,0 @@
-"""Text, HTML and other views of results. Nothing here computes a statistic."""

@@ -1,0 +1,176 @@
+"""`Fit.report`: try each analysis, and keep the reason for any that does not apply."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith.design.spec import DesignSpec
+from oddsmith.diagnostics.check_table import Check
+from oddsmith.diagnostics.fitted_rows import direction_of
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.execution.progress import progress
+from oddsmith.execution.threads import computing
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.interval_methods import interval_name
+from oddsmith.inference.tests import lacks_likelihood, method_of, name_of
+from oddsmith.models.categories.families import Multinomial
+from oddsmith.plots import estimates
+from oddsmith.plots.kinds import KINDS, make_plot
+from oddsmith.plots.reference_grid import reference_grid
+from oddsmith.report import provenance, tables
+from oddsmith.report.findings import Findings
+from oddsmith.report.page import Report
+from oddsmith.report.tables import Omissions
+from oddsmith.results import text
+from oddsmith.results.files import as_path, protect_data, protect_inputs, write_whole
+from oddsmith.results.plot import Plot
+from oddsmith.results.table import Table
+from oddsmith.summary import summary as describing
+from oddsmith.summary.comparisons import readings, variables_of
+
+if TYPE_CHECKING:
+    from oddsmith.core.model import FittedModel
+
+_MOST_CURVES = 6
+_OTHER_FORMATS = (".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".png", ".jpg", ".svg")
+_PLOTS = {
+    "forest": "Forest plot",
+    "effects": "Plot of effects",
+    "profile": "Profile likelihood",
+    "residuals": "Residual plot",
+    "quantile": "Quantile plot",
+    "binned": "Binned residuals",
+    "influence": "Influence plot",
+    "roc": "ROC curve",
+    "calibration": "Calibration plot",
+}
+
+
+def write_report(
+    fit: FittedModel, path: str | os.PathLike[str], title: str | None, level: float
+) -> None:
+    """Nothing is written until the whole page is made."""
+    critical_value(level, math.inf)
+    source = fit.data[0].source if fit.data else None
+    target = as_path(path, OddsmithError)
+    protect_inputs(str(target), *getattr(source, "paths", ()))
+    if target.suffix.lower() in _OTHER_FORMATS:
+        raise OddsmithError(
+            f"A report is HTML, so name it {target.with_suffix('.html').name!r}. For a PDF, open "
+            "that in a browser and print it."
+        )
+    protect_data(target, b"<!doctype html>")
+    given = f", title={title!r}" * (title is not None) + f", level={level}" * (level != 0.95)
+    call = f"{provenance.call(fit, source)}\nfit.report({target.name!r}{given})"
+    write_whole(path, _report(fit, title, level, call).to_html(provenance.folders(source)))
+
+
+@computing()
+def _report(fit: FittedModel, title: str | None, level: float, call: str) -> Report:
+    record, summary, terms, left_out = fit.record, fit.summary(), readings(fit.record), Omissions()
+    measure, is_ratio = estimates.measure_name(fit), bool(describing.ratio_name(fit.record))
+    method = estimates.interval_method(fit, len(fit.names))
+    kind = f"{100 * level:g}% {interval_name(fit, method)}"
+    with progress("Reporting", 3 + len(KINDS)) as advance:
+        intervals = estimates.intervals(fit, method, level, None, is_ratio)
+        advance()
+        tests = left_out.attempt("Term tests", partial(tables.term_tests, fit))
+        advance()
+        check = left_out.attempt("Checks", partial(tables.checks, fit))
+        performance = list(tables.performance(fit, level, left_out))
+        advance()
+        pictures = list(_pictures(fit, method, level, left_out, advance))
+    numbers = np.column_stack([intervals[name] for name in ("estimate", "conf_low", "conf_high")])
+    p_values = dict(zip(tests["term"], tests["p_value"], strict=True)) if tests else {}
+    direction = direction_of(fit.link, fit.link.link(np.array([0.5])))
+    subject = f"the {describing.mean_name(record)}"
+    if measure == "rate ratio":
+        subject = f"the rate of {record.outcome}"
+    elif isinstance(fit.family, Multinomial):
+        subject = f"the distribution of {record.outcome}"
+        if len(fit.family.levels) == 2:
+            subject = f"the probability of {record.outcome} = {fit.family.levels[1]}"
+    scale = measure, float(is_ratio), direction
+    findings = Findings(subject, *scale, fit.names, numbers, p_values, level, kind)
+    warnings = [*summary.notes, *tables.complaints(check)]
+    how = [*provenance.how_fitted(fit), *_how_judged(fit, kind, tests, method, check)]
+    return Report(
+        title=f"{describing.model_name(record)} of {record.outcome}"
+        if title is None
+        else str(title),
+        subtitle=" ".join(fit.formula.split()),
+        opening=_opening(record.spec, fit.nobs, subject),
+        warnings=list(dict.fromkeys(warnings)),
+        findings=list(findings.of(terms)),
+        data=[*summary.before, *tables.response(fit)],
+        variables=tables.variables(record.spec),
+        measure=f"{measure.capitalize()}s" if is_ratio else "Coefficients",
+        estimates=[tables.coefficients(fit, terms, numbers, kind, intervals.notes, left_out)]
+        if fit.names
+        else [],
+        tests=[tests] if tests else [],
+        statistics=[*summary.after, *performance],
+        checks=[] if check is None else [check],
+        pictures=pictures,
+        methods=" ".join(how),
+        left_out=left_out.merged(),
+        call=call,
+        versions=provenance.versions(),
+    )
+
+
+def _opening(spec: DesignSpec, nobs: int, subject: str) -> str:
+    """What the model is of, and what its findings can and cannot say."""
+    rows, names = text.count(nobs, "observation"), variables_of(spec)
+    if not names:
+        return f"This model of {subject}, from {rows}, has no predictors and so compares nothing."
+    others = " Each is with the model's other terms held fixed." * (len(names) > 1)
+    listed = f"{listing(names[:-1])} and {names[-1]}" if 1 < len(names) <= 8 else listing(names, 8)
+    return (
+        f"This model relates {subject} to {listed} in {rows}. Its "
+        f"findings are associations, and do not by themselves show a cause.{others}"
+    )
+
+
+def _pictures(
+    fit: FittedModel, method: str, level: float, left_out: Omissions, advance: Callable[[], None]
+) -> Iterator[Plot]:
+    holding = left_out.attempt("Fitted curves", partial(reference_grid, fit, None))
+    names = holding.names if holding else []
+    wanted: list[tuple[str, str, dict[str, Any]]] = [
+        (f"Curve against {name}", "curve", {"x": name}) for name in names[:_MOST_CURVES]
+    ]
+    if rest := names[_MOST_CURVES:]:
+        why = f'A report has {_MOST_CURVES}. Draw others with fit.plot("curve", x=...).'
+        left_out.append((f"Curves against {listing(rest, 5)}", why))
+    others: list[Any] = [(what, kind, {}) for kind, what in _PLOTS.items()]
+    wanted = [*others[:2], *wanted, *others[2:]]
+    for what, kind, options in wanted:
+        options |= {} if kind in ("residuals", "influence") else {"level": level}
+        options |= {"interval": method} if kind == "forest" else {}
+        if kind == "profile" and estimates.is_slow(fit, 1):
+            left_out.append((what, 'It is slow for so large a model. Use fit.plot("profile").'))
+        elif picture := left_out.attempt(what, partial(make_plot, fit, kind, options)):
+            yield picture
+        if kind != "curve":
+            advance()
+
+
+def _how_judged(
+    fit: FittedModel, kind: str, tests: Table | None, method: str, check: Table | None
+) -> Iterator[str]:
+    yield f"Coefficients have {kind} intervals."
+    if method == "wald" and not lacks_likelihood(fit):
+        yield "Profiling a model of this size is slow, and is left to fit.confint()."
+    if tests:
+        test = name_of(fit, method_of(fit, tables.term_test(fit)))
+        yield f"Terms have type 2 {test} tests, of each term after all that do not contain it."
+    yield "No interval or p-value allows for the number of terms, or for any search among models."
+    if isinstance(check, Check):
+        yield "The checks share a 5% chance of a false alarm, and all use the fitted rows."

@@ -1,0 +1,1 @@
+"""Tables, summaries and other result types, with their output formats."""

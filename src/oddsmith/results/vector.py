@@ -1,0 +1,91 @@
+"""A vector whose entries have names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from oddsmith.arrays import Floats
+from oddsmith.errors import NoSuchNameError, suggest
+from oddsmith.results.table import Table, import_pandas
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Vector(NDArrayOperatorsMixin):
+    """Read-only numbers that are indexed by name or position, and work wherever an array does."""
+
+    def __init__(self, names: Sequence[str], values: Floats) -> None:
+        self.names = tuple(names)
+        self.values = values.view()
+        self.values.flags.writeable = False
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        loose = {_loosely(name): index for index, name in enumerate(self.names)}
+        return loose | {name: index for index, name in enumerate(self.names)}
+
+    def position(self, name: str) -> int:
+        """The position of a name. Spaces, quotes and `**` for `^` make no difference."""
+        for spelling in (name, _loosely(name)):
+            if spelling in self._positions:
+                return self._positions[spelling]
+        hint = suggest(name, self.names, "names")
+        raise NoSuchNameError(f"There is no coefficient {name!r}. {hint}")
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, list) and all(isinstance(item, str) for item in key):
+            key = [self.position(item) for item in key]
+        found = self.values[self.position(key) if isinstance(key, str) else key]
+        return found if isinstance(found, np.ndarray) else found.item()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.values.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, Vector) for target in options.get("out", ())):
+            del options["out"]  # `coef += 1` makes a new vector, as it does for a tuple
+        bare = (item.values if isinstance(item, Vector) else item for item in inputs)
+        result = getattr(ufunc, method)(*bare, **options)
+        keeps_names = method == "__call__" and ufunc.signature is None
+        if keeps_names and getattr(result, "shape", ()) == (len(self),) and result.dtype == float:
+            return Vector(self.names, result)
+        return result
+
+    def keys(self) -> tuple[str, ...]:
+        """The names, so that `dict(vector)` works."""
+        return self.names
+
+    def items(self) -> Iterator[tuple[str, float]]:
+        """Each name with its value."""
+        return zip(self.names, self, strict=True)
+
+    def tolist(self) -> list[float]:
+        """The values as a list."""
+        return list(self)
+
+    def to_pandas(self) -> pd.Series:
+        """A pandas series indexed by name."""
+        return import_pandas().Series(self.values.copy(), list(self.names))
+
+    def __repr__(self) -> str:
+        return repr(Table({"term": self.names, "value": self.values}))
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s`'\"]", "", name).replace("**", "^").replace("(Intercept)", "Intercept")

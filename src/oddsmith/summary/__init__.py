@@ -1,0 +1,1 @@
+"""The printed summary of a fit, and what its coefficients compare."""

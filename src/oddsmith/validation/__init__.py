@@ -1,0 +1,1 @@
+"""Predictive performance: discrimination and calibration."""
