@@ -18,8 +18,11 @@ def load(
     """
     record, known = model_file.read(path, family, link)
     if isinstance(record.family, Categories):
-        from oddsmith.models.categories.fit import CategoryModel, MultinomialFit, OrdinalFit
+        from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
+        from oddsmith.models.multinomial.model import MultinomialModel
+        from oddsmith.models.ordinal.model import OrdinalModel
 
-        kind = OrdinalFit if record.family.ranked else MultinomialFit
-        return kind(CategoryModel(record, None, **known))
+        if record.family.ranked:
+            return OrdinalFit(OrdinalModel(record, None, **known))
+        return MultinomialFit(MultinomialModel(record, None, **known))
     return Fit(GeneralizedLinearModel(record, None, **known))

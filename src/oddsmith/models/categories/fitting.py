@@ -15,9 +15,11 @@ from oddsmith.formula import Call
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference.covariance import choose_covariance, kind_of
 from oddsmith.models.categories.families import Categories, Multinomial, Ordinal
-from oddsmith.models.categories.fit import CategoryModel, MultinomialFit, OrdinalFit
+from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
 from oddsmith.models.categories.solving import solved
 from oddsmith.models.glm.fitting import check_order, given
+from oddsmith.models.multinomial.model import MultinomialModel
+from oddsmith.models.ordinal.model import OrdinalModel
 
 
 def multinomial(
@@ -46,7 +48,7 @@ def multinomial(
     family = Multinomial(() if reference is None else (label(reference),))
     arguments = given(weights=weights, frequency=frequency, cluster=cluster)
     return MultinomialFit(
-        CategoryModel(
+        MultinomialModel(
             *_fit(formula, data, family, "logit", arguments, cov, memory)
         ).with_statistics()
     )
@@ -87,7 +89,7 @@ def ordinal(
             )
     arguments = given(weights=weights, frequency=frequency, offset=offset, cluster=cluster)
     return OrdinalFit(
-        CategoryModel(
+        OrdinalModel(
             *_fit(formula, data, Ordinal(levels), link, arguments, cov, memory)
         ).with_statistics()
     )
