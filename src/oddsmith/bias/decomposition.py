@@ -31,6 +31,8 @@ def decompose(
     """Go from each crude coefficient to the marginal one, and from that to the conditional one."""
     if not isinstance(other, FittedModel):
         raise OddsmithError(f"decompose takes another fit, not a {type(other).__name__}.")
+    for fit in (one, other):
+        fit.require("working_weights", _PURPOSE)
     small, large = sorted((one, other), key=lambda fit: len(fit.names))
     _check(small, large)
     wanted = _places(names := _wanted(small, terms), large)

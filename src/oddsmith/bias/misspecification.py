@@ -36,6 +36,7 @@ class Misspecification(Result):
     """
 
     def __init__(self, fit: FittedModel, replicates: int | None, seed: int) -> None:
+        fit.require("working_weights", "Checking for misspecification")
         training, solution = fit.require_data("Checking for misspecification")
         replicates = checked_replicates(replicates)
         seed = arguments.whole("seed", seed, 0)

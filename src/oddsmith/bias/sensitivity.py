@@ -42,6 +42,7 @@ class Sensitivity(Result):
     def __init__(
         self, fit: FittedModel, term: str, strength: Any, correlation: Any, level: float
     ) -> None:
+        fit.require("working_weights", "A sensitivity analysis")
         training, solution = fit.require_data("A sensitivity analysis")
         column = _column(fit, term)
         df = fit.degrees_of_freedom.of_coefficient(column)

@@ -130,6 +130,7 @@ def _notes(fit: FittedModel, findings: list[Finding], alpha: float) -> Iterator[
 
 class _Review:
     def __init__(self, fit: FittedModel, alpha: float) -> None:
+        fit.require("working_weights", "Checking a model")
         self.fit, self.alpha, self.family = fit, alpha, fit.family
         self.training, self.solution = fit.require_data("Checking a model")
         self.residuals = Residuals(self.training.encoded, self.solution, residual_scale(fit))

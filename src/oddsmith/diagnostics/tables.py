@@ -31,6 +31,7 @@ def row_residuals(fit: FittedModel, purpose: str) -> Residuals:
     """The residuals and influence of the rows that a fit used."""
     from oddsmith.diagnostics.residuals import Residuals
 
+    fit.require("working_weights", purpose)
     training, solution = fit.require_data(purpose)
     return Residuals(training.encoded, solution, residual_scale(fit))
 

@@ -35,6 +35,7 @@ def _outcomes(fit: FittedModel, new: Any, given: dict[str, Any]) -> Outcomes:
     from oddsmith.validation.case_control import as_sample
     from oddsmith.validation.outcomes import Model, fitted_outcomes, new_outcomes, with_exposure
 
+    fit.require("working_weights", "Measuring predictions")
     for role in given:
         choose("argument", role, _ROLES)
     given = {role: value for role, value in given.items() if value is not None}
