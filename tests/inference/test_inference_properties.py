@@ -121,11 +121,12 @@ def test_rows_with_no_cluster_are_dropped_at_the_fit():
         om.glm("low ~ lwt", data).with_cov(cluster="id")
 
 
-def test_changing_a_frame_after_the_fit_does_not_move_the_clusters():
+def test_changing_a_frame_after_the_fit_is_noticed_in_its_clusters():
     frame = BIRTHS.to_pandas()
-    fit, wanted = om.glm("low ~ lwt", frame), om.glm("low ~ lwt", frame, cluster="age").se
+    fit = om.glm("low ~ lwt", frame)
     frame["age"] = sorted(frame["age"])
-    assert_close(fit.with_cov(cluster="age").se, wanted)
+    with pytest.raises(om.DataError, match="'age' have changed"):
+        fit.with_cov(cluster="age")
 
 
 @pytest.mark.parametrize("kind", ["HC2", "HC3"])

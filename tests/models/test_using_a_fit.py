@@ -39,13 +39,19 @@ def test_which_outcome_is_modelled(labels, event, sign):
 
 
 @pytest.mark.parametrize(
-    ("levels", "sign"),
-    [(["well", "ill"], 1), (["ill", "well"], -1), (["case", "control"], 1), (["yes", "no"], -1)],
+    ("levels", "ordered", "sign"),
+    [(["well", "ill"], False, 1), (["left", "stayed"], True, -1), (["case", "control"], False, 1)],
 )
-def test_a_declared_order_models_the_later_level(levels, sign):
-    words = sorted(levels, key=lambda word: word in ("ill", "case", "yes"))
-    y = pd.Categorical([words[k] for k in LOW], levels)
+def test_a_declared_order_models_the_later_level(levels, ordered, sign):
+    words = sorted(levels, key=lambda word: word in ("ill", "left", "case"))
+    y = pd.Categorical([words[k] for k in LOW], levels, ordered)
     assert_close(om.glm("y ~ 1", {"y": y}).coef, [sign * LOG_ODDS])
+
+
+@pytest.mark.parametrize("levels", [["ill", "well"], ["yes", "no"]])
+def test_a_sorted_or_reversed_pair_needs_an_event(levels):
+    with pytest.raises(om.DataError, match="event="):
+        om.glm("y ~ 1", {"y": pd.Categorical([levels[k] for k in LOW], levels)})
 
 
 def test_one_and_two_need_an_event():

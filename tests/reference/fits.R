@@ -105,7 +105,8 @@ answers <- function(d, formula, name, link, options, subset) {
   summary <- summary.glm(fit, dispersion = if (known) 1)
   loglik <- logLik(fit)
   size <- attr(loglik, "df") + !is.null(theta)
-  if (name %in% c("gamma", "inverse_gaussian") || startsWith(name, "tweedie")) {
+  is_weighted_gamma <- name == "gamma" && any(fit$prior.weights != 1)
+  if (is_weighted_gamma || name == "inverse_gaussian" || startsWith(name, "tweedie")) {
     size <- fit$rank + 1
     loglik <- highest_loglik(fit, name)
   }

@@ -145,14 +145,9 @@ chain <- list(bwt ~ lwt, bwt ~ lwt + race, bwt ~ lwt + race * smoke)
 gammas <- lapply(chain, settle, family = Gamma("log"), data = births)
 logits <- lapply(list(low ~ I(lwt + 2 * age), low ~ lwt + age + race), settle, family = binomial(), data = births)
 counts <- lapply(list(Days ~ Eth, Days ~ Eth + Age), glm.nb, data = quine, control = glm.control(1e-12, 200))
-# At the maximum-likelihood shape, where AIC() has an approximation to it.
-criterion <- function(fit, k) {
-  shape <- gamma.shape(fit, it.lim = 100, eps.max = 1e-10)$alpha
-  k * (fit$rank + 1) - 2 * sum(dgamma(fit$y, shape, shape / fitted(fit), log = TRUE))
-}
 compared <- list(
   f = as.list(anova(gammas[[1]], gammas[[2]], gammas[[3]], test = "F")[-1, c("F", "Pr(>F)")]),
-  aic = sapply(gammas, criterion, 2), bic = sapply(gammas, criterion, log(nrow(births))),
+  aic = sapply(gammas, AIC), bic = sapply(gammas, BIC),
   lr = anova(logits[[1]], logits[[2]], test = "LRT")$Deviance[2],
   score = anova(logits[[1]], logits[[2]], test = "Rao")$Rao[2],
   theta = anova(counts[[1]], counts[[2]])[2, "LR stat."]

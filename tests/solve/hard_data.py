@@ -84,7 +84,7 @@ def check_separation(seed):
     eta = X @ rng.normal(0, rng.choice([0.3, 1, 3]), X.shape[1])
     y = draw(rng, family, eta if family == "binomial" else np.minimum(eta - 1, 3))
     rows, signs = oracle.separation(X, recession_directions(family, link, y))
-    fit = om.glm(formula, data | {"y": y}, family, link)
+    fit = om.glm(formula, data | {"y": y}, family, link, cov="model")
     if not rows.any():
         return assert_exact(fit, X, y, family, link)
     assert fit.status == "separated"
@@ -177,7 +177,8 @@ def check_extremes(seed):
         time = 1.7e9 + np.round(x * 1e4)
         columns = [time, *dummies(g).T, *(dummies(g).T * time)]
     X = np.column_stack([np.ones(n), *columns])
-    assert_exact(om.glm_arrays(X[:, 1:], y, family, link, **rows), X, y, family, link, **rows)
+    fit = om.glm_arrays(X[:, 1:], y, family, link, cov="model", **rows)
+    assert_exact(fit, X, y, family, link, **rows)
 
 
 def check_disguised_separation(seed):

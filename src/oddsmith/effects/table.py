@@ -237,7 +237,7 @@ def _notes(
         )
     if np.isnan(numbers["estimate"]).any():
         yield (
-            "An estimate is absent (NaN) where the fit does not determine it for every row: it "
+            "An estimate is absent where the fit does not determine it for every row: it "
             "needs an empty cell, aliased columns that move apart, the slope of a separating "
             "variable, or a value that the formula or link cannot take."
         )

@@ -60,9 +60,12 @@ class Sizes:
 
 
 def best_dispersion(
-    log_density: Callable[[Floats], Floats], sizes: Sizes, deviance: float
+    log_density: Callable[[Floats], Floats], sizes: Sizes, deviance: float, is_gamma: bool
 ) -> tuple[float, float]:
-    """The φ that maximises Σ log_density(size / φ) − deviance / 2φ, and that maximum."""
+    """The φ that maximises Σ log_density(size / φ) − deviance / 2φ, and that maximum.
+
+    A gamma model with equal weights keeps the conventional φ, deviance / n, and so R's AIC.
+    """
     values, frequency = sizes.quadrature()
 
     def loglik(log_dispersion: float) -> float:
@@ -72,6 +75,8 @@ def best_dispersion(
     # Newton's method in log φ, from the saddlepoint approximation's estimate.
     place = math.log(deviance / frequency.sum())
     height = loglik(place)
+    if is_gamma and len(values) == 1:
+        return math.exp(place), height
     for _ in range(_MOST_STEPS):
         below, above = loglik(place - _DIFFERENCE), loglik(place + _DIFFERENCE)
         slope = (above - below) / (2 * _DIFFERENCE)

@@ -103,7 +103,7 @@ class _PowerFamily(Family):
         sizes, log_y = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), each(summarise))
         if not len(sizes.bins):
             return Likelihood(math.nan, math.nan)
-        dispersion, loglik = best_dispersion(self._log_density_at_one, sizes, deviance)
+        dispersion, loglik = best_dispersion(self._log_density_at_one, sizes, deviance, power == 2)
         return Likelihood(loglik - log_y, dispersion)
 
     def _log_density_at_one(self, precision: Floats) -> Floats:
