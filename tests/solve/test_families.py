@@ -71,3 +71,19 @@ def test_the_tweedie_density_against_its_full_series(power, y, dispersion):
     precision = np.array([y ** (2 - power) / dispersion])
     found = om.Tweedie(power)._log_density_at_one(precision) - np.log(y)
     assert_allclose(found, float(wanted), rtol=1e-10)
+
+
+@pytest.mark.parametrize("base", [om.Poisson, om.Gaussian, om.Gamma, om.NegativeBinomial])
+def test_an_empty_subclass_keeps_its_quantile_residuals(base):
+    class Own(base):
+        pass
+
+    rng = np.random.default_rng(1)
+    data = {"x": rng.normal(size=60), "y": 1.0 + rng.negative_binomial(2, 0.2, 60)}
+    own, plain = (om.glm("y ~ x", data, family()) for family in (Own, base))
+    assert_allclose(own.residuals("quantile", seed=1), plain.residuals("quantile", seed=1))
+
+
+@pytest.mark.parametrize("name", ["quasipoisson", "quasibinomial", "tweedie(2.5)"])
+def test_a_mean_and_a_variance_are_no_distribution(name):
+    assert not resolve_family(name).has_distribution

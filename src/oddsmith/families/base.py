@@ -6,12 +6,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.families.links import INF, Link
+
+if TYPE_CHECKING:
+    from oddsmith.families.distributions import Distribution
 
 # Applies a function to each block of responses, and gives the results.
 EachBlock = Callable[[Callable[["WeightedResponses"], Any]], Iterable[Any]]
@@ -25,7 +28,10 @@ class Likelihood(NamedTuple):
 
 
 class Family(ABC):
-    """A distribution for the response. To write your own, define `variance` and `deviance`."""
+    """A distribution for the response. To write your own, define `variance` and `deviance`.
+
+    Everything else has a default that assumes no more than a mean and a variance.
+    """
 
     default_link: str | Link = "identity"
     # The open interval in which the mean lies.
@@ -38,10 +44,38 @@ class Family(ABC):
     counts = False
     # The link, if any, under which observed and expected information are equal.
     canonical_link: str | None = None
+    # Whether the response is a proportion of successes, whose weight is its number of trials.
+    has_trials = False
+    # Whether the response is a count with no upper limit, or such a count per unit of exposure.
+    is_unbounded_count = False
+    # Whether the response accrues over an exposure, so that weights or offsets may measure that.
+    models_rates = False
+    # Whether V(μ) = μ, so that rows can be pooled by summing their counts and their exposures.
+    pools_exposure = False
+    # Whether it is the normal distribution, whose deviance is a sum of squares.
+    is_normal = False
+    # Whether it relaxes another family's dispersion, and so has only a quasi-likelihood.
+    is_quasi = False
+    # Whether Firth's bias reduction is available.
+    supports_firth = False
+    # Deviance residuals are close to normal while dispersion / weight is at most this.
+    normal_residuals_up_to = 0.0
+    # The negative binomial's θ.
+    theta: float | None = None
+    # What to add to the error for a response that is out of range.
+    range_advice = ""
 
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def label(self) -> str:
+        """The name as it is written in a sentence, such as "quasi-Poisson"."""
+        words = self.name.replace("_", " ").replace("quasi", "quasi-")
+        for name in ("Poisson", "Gaussian", "Tweedie"):
+            words = words.replace(name.lower(), name)
+        return words
 
     @abstractmethod
     def variance(self, mu: Floats) -> Floats:
@@ -59,6 +93,35 @@ class Family(ABC):
         """dV/dμ. It steers the iterations, and has no effect on where they end."""
         step = 1e-6 * np.abs(mu) + 1e-300
         return (self.variance(mu + step) - self.variance(mu - step)) / (2 * step)
+
+    def variance_curvature(self, mu: Floats) -> Floats | float:
+        """d²V/dμ². Binomial and count families have V = μ + aμ², and give the constant 2a."""
+        step = 1e-4 * np.abs(mu) + 1e-300
+        return (self.variance_slope(mu + step) - self.variance_slope(mu - step)) / (2 * step)
+
+    def distribution(
+        self, mu: Floats, dispersion: float = 1.0, weights: Floats | float = 1.0
+    ) -> Distribution | None:
+        """The distribution of each row with mean `mu` and variance dispersion × V(μ) / weight.
+
+        None if the family gives only a mean and a variance. Binomial weights are the numbers of
+        trials, and must be whole. Call inside `computing()`.
+        """
+        mu, weights = np.broadcast_arrays(np.asarray(mu, float), np.asarray(weights, float))
+        return self._distribution(mu, dispersion / weights)
+
+    def _distribution(self, mu: Floats, scale: Floats) -> Distribution | None:
+        # Overrides import `distributions` on demand, because it loads SciPy.
+        return None
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether `distribution` gives one, as quantile residuals and simulation require."""
+        return self.distribution(np.full(1, 0.5)) is not None
+
+    def may_be_multimodal(self, link: Link) -> bool:
+        """Whether, under a link that is not canonical, outliers can create local maxima."""
+        return link.has_heavy_tails
 
     def admits(self, y: Floats) -> Mask:
         """Which responses are possible."""

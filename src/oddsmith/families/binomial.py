@@ -1,6 +1,9 @@
 """The binomial family. It works from both tails of the link, so no probability is ever clipped."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +11,9 @@ from oddsmith.arrays import Floats
 from oddsmith.families.base import Family, PointwiseLikelihood, WeightedResponses
 from oddsmith.families.links import LINKS, Link, Logit
 from oddsmith.families.special import log_ratio_loss, stirling_remainder
+
+if TYPE_CHECKING:
+    from oddsmith.families.distributions import Distribution
 
 
 class Binomial(Family):
@@ -17,10 +23,18 @@ class Binomial(Family):
     default_link = canonical_link = "logit"
     means = (0.0, 1.0)
     estimates_dispersion = False
-    counts = True
+    counts = has_trials = supports_firth = True
 
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 - mu)
+
+    def variance_curvature(self, mu: Floats) -> float:
+        return -2.0
+
+    def _distribution(self, mu: Floats, scale: Floats) -> Distribution | None:
+        from oddsmith.families.distributions import BinomialDistribution
+
+        return None if self.estimates_dispersion else BinomialDistribution(mu, scale)
 
     def deviance(self, y: Floats, mu: Floats) -> Floats:
         return _deviance(y, *LINKS["identity"].log_tails(mu))
@@ -49,8 +63,8 @@ class QuasiBinomial(Binomial):
     """The binomial's mean and variance, with the dispersion estimated."""
 
     name = "quasibinomial"
-    estimates_dispersion = True
-    counts = False
+    estimates_dispersion = is_quasi = True
+    counts = supports_firth = False
 
     def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         return math.nan

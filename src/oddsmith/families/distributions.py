@@ -9,15 +9,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from copy import copy
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from oddsmith.arrays import Floats
-from oddsmith.families.base import Family
-from oddsmith.families.binomial import Binomial
-from oddsmith.families.negative_binomial import NegativeBinomial
-from oddsmith.families.power import Gamma, Gaussian, InverseGaussian, Poisson, Tweedie
 from oddsmith.families.special import ratio_loss, stirling_remainder
 
 
@@ -66,7 +63,7 @@ class Distribution(ABC):
         return result
 
 
-class _Normal(Distribution):
+class NormalDistribution(Distribution):
     def tails(self, y: Floats) -> tuple[Floats, Floats]:
         z = (y - self.mu) / np.sqrt(self.scale)
         return special.ndtr(z), special.ndtr(-z)
@@ -170,10 +167,10 @@ class CountDistribution(Distribution):
         return high * self.scale
 
 
-class _Binomial(CountDistribution):
-    def __init__(self, mu: Floats, weights: Floats) -> None:
-        super().__init__(mu, 1 / weights)
-        self.trials = np.round(weights)
+class BinomialDistribution(CountDistribution):
+    def __init__(self, mu: Floats, scale: Floats) -> None:
+        super().__init__(mu, scale)
+        self.trials = np.round(1 / scale)
 
     def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
         rest = self.trials - count
@@ -188,7 +185,7 @@ class _Binomial(CountDistribution):
         return rng.binomial(self.trials.astype(np.int64), self.mu) / self.trials
 
 
-class _Poisson(CountDistribution):
+class PoissonDistribution(CountDistribution):
     def _count_tails(self, count: Floats) -> tuple[Floats, Floats]:
         mean = self.mu / self.scale
         return special.pdtr(count, mean), special.pdtrc(count, mean)
@@ -197,7 +194,7 @@ class _Poisson(CountDistribution):
         return rng.poisson(self.mu / self.scale) * self.scale
 
 
-class _NegativeBinomial(CountDistribution):
+class NegativeBinomialDistribution(CountDistribution):
     def __init__(self, mu: Floats, scale: Floats, theta: float) -> None:
         super().__init__(mu, scale)
         self.theta = theta
@@ -210,35 +207,23 @@ class _NegativeBinomial(CountDistribution):
         return rng.poisson(rng.gamma(self.theta / self.scale, self.mu / self.theta)) * self.scale
 
 
-def has_distribution(family: Family) -> bool:
-    """Whether the family gives more than a mean and a variance."""
-    return distribution_of(family, np.full(1, 0.5)) is not None
-
-
-def distribution_of(
-    family: Family, mu: Floats, dispersion: float = 1.0, weights: Floats | float = 1.0
-) -> Distribution | None:
-    """The law of each row, or None for a family that gives only a mean and a variance.
-
-    Those are the quasi families, Tweedie powers other than 1 to 2 and 3, and users' own.
-    Binomial weights are the numbers of trials, and must be whole. Call inside `computing()`.
-    """
-    mu, weights = np.broadcast_arrays(np.asarray(mu, np.float64), np.asarray(weights, np.float64))
-    scale, kind = dispersion / weights, type(family)
-    if kind is Binomial:
-        return _Binomial(mu, weights)
-    if kind is Gaussian:
-        return _Normal(mu, scale)
-    if isinstance(family, NegativeBinomial):
-        is_poisson = family.theta == np.inf
-        return _Poisson(mu, scale) if is_poisson else _NegativeBinomial(mu, scale, family.theta)
-    if kind not in (Poisson, Gamma, InverseGaussian, Tweedie):
-        return None
-    power: float = family.power  # type: ignore[attr-defined]
+def tweedie_distribution(mu: Floats, scale: Floats, power: float) -> Distribution | None:
+    """The distribution with variance `scale` × μ^power, for powers from 1 to 2, and 3."""
     if 1 < power < 2:
         return _CompoundPoisson(mu, scale, power)
     if power == 1:
-        return _Poisson(mu, scale)
+        return PoissonDistribution(mu, scale)
     if power == 2:
         return _Gamma(mu, scale)
     return _InverseGaussian(mu, scale) if power == 3 else None
+
+
+# TRANSITIONAL: ask the family.
+def has_distribution(family: Any) -> bool:
+    """`Family.has_distribution`."""
+    return bool(family.has_distribution)
+
+
+def distribution_of(family: Any, *args: Any, **options: Any) -> Any:
+    """`Family.distribution`."""
+    return family.distribution(*args, **options)

@@ -18,6 +18,17 @@ class Link(ABC):
 
     # The open interval of the means that it can give.
     means: tuple[float, float] = (-INF, INF)
+    # What an exponentiated coefficient is. A plain "ratio" is one of means, risks or rates.
+    ratio_name: str | None = None
+    is_identity = is_log = is_logit = False
+    # Whether omitting an independent covariate leaves the other slopes as they are.
+    is_collapsible = False
+    # Whether the logarithm of an exposure can serve as an offset.
+    accepts_exposure = False
+    # Whether differences in η are free of the response's units.
+    is_unitless = False
+    # Whether μ approaches its limits so slowly that the log-likelihood is not concave.
+    has_heavy_tails = False
 
     @property
     def name(self) -> str:
@@ -57,6 +68,8 @@ class Link(ABC):
 
 class Logit(Link):
     name = "logit"
+    ratio_name = "odds ratio"
+    is_logit = is_unitless = True
     means = (0.0, 1.0)
 
     def link(self, mu: Floats) -> Floats:
@@ -81,6 +94,7 @@ class Logit(Link):
 
 class Probit(Link):
     name = "probit"
+    is_unitless = True
     means = (0.0, 1.0)
 
     def link(self, mu: Floats) -> Floats:
@@ -126,6 +140,8 @@ def _by_side(eta: Floats, of_smaller: Floats, of_larger: Floats) -> tuple[Floats
 
 class CLogLog(Link):
     name = "cloglog"
+    ratio_name = "hazard ratio"
+    accepts_exposure = is_unitless = True
     means = (0.0, 1.0)
 
     def link(self, mu: Floats) -> Floats:
@@ -160,6 +176,7 @@ class CLogLog(Link):
 
 class Cauchit(Link):
     name = "cauchit"
+    has_heavy_tails = is_unitless = True
     means = (0.0, 1.0)
 
     def link(self, mu: Floats) -> Floats:
@@ -186,6 +203,8 @@ class Cauchit(Link):
 
 class Log(Link):
     name = "log"
+    ratio_name = "ratio"
+    is_log = is_collapsible = accepts_exposure = is_unitless = True
     means = (0.0, INF)
 
     def link(self, mu: Floats) -> Floats:
@@ -212,6 +231,7 @@ class Power(Link):
 
     def __init__(self, name: str, power: float) -> None:
         self._name, self.power = name, power
+        self.is_identity = self.is_collapsible = power == 1
         if power not in (1, -1):
             self.means = (0.0, INF)
 

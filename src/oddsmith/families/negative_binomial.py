@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from oddsmith.arrays import Floats
@@ -10,6 +12,9 @@ from oddsmith.families.base import Family, PointwiseLikelihood, WeightedResponse
 from oddsmith.families.links import INF, Link, Log
 from oddsmith.families.power import Poisson
 from oddsmith.families.special import digamma_gap, ratio_loss, stirling_remainder
+
+if TYPE_CHECKING:
+    from oddsmith.families.distributions import Distribution
 
 _POISSON = Poisson()
 
@@ -21,7 +26,8 @@ class NegativeBinomial(Family):
     default_link = "log"
     means = (0.0, INF)
     estimates_dispersion = False
-    counts = True
+    counts = is_unbounded_count = models_rates = True
+    theta: float
 
     def __init__(self, theta: float | None = None) -> None:
         if theta is not None and not ((is_finite_number(theta) and theta > 0) or theta == INF):
@@ -43,6 +49,19 @@ class NegativeBinomial(Family):
 
     def variance_slope(self, mu: Floats) -> Floats:
         return 1 + 2 * mu / self.theta
+
+    def variance_curvature(self, mu: Floats) -> float:
+        return 2 / self.theta
+
+    def _distribution(self, mu: Floats, scale: Floats) -> Distribution:
+        from oddsmith.families.distributions import (
+            NegativeBinomialDistribution,
+            PoissonDistribution,
+        )
+
+        if self.theta == INF:
+            return PoissonDistribution(mu, scale)
+        return NegativeBinomialDistribution(mu, scale, self.theta)
 
     def deviance(self, y: Floats, mu: Floats) -> Floats:
         theta = self.theta

@@ -1,7 +1,10 @@
 """Families whose variance is a power of the mean: Gaussian, Poisson, gamma and their kin."""
 
+from __future__ import annotations
+
 import math
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,18 +22,31 @@ from oddsmith.families.dispersion import Sizes, best_dispersion
 from oddsmith.families.links import INF, Link, Log
 from oddsmith.families.special import log_ratio_loss, ratio_loss, stirling_remainder
 
+if TYPE_CHECKING:
+    from oddsmith.families.distributions import Distribution
+
 
 class Gaussian(Family):
     """A normal response."""
 
     name = "gaussian"
     canonical_link = "identity"
+    is_normal = True
+    normal_residuals_up_to = INF
 
     def variance(self, mu: Floats) -> Floats:
         return np.ones_like(mu)
 
     def variance_slope(self, mu: Floats) -> float:
         return 0.0
+
+    def _distribution(self, mu: Floats, scale: Floats) -> Distribution:
+        from oddsmith.families.distributions import NormalDistribution
+
+        return NormalDistribution(mu, scale)
+
+    def may_be_multimodal(self, link: Link) -> bool:
+        return True
 
     def deviance(self, y: Floats, mu: Floats) -> Floats:
         return np.square(y - mu)
@@ -58,6 +74,11 @@ class _PowerFamily(Family):
 
     def variance_slope(self, mu: Floats) -> Floats:
         return self.power * mu ** (self.power - 1)
+
+    def _distribution(self, mu: Floats, scale: Floats) -> Distribution | None:
+        from oddsmith.families.distributions import tweedie_distribution
+
+        return tweedie_distribution(mu, scale, self.power)
 
     def deviance(self, y: Floats, mu: Floats) -> Floats:
         power = self.power
@@ -122,7 +143,13 @@ class Poisson(_PowerFamily):
     power = 1.0
     canonical_link = "log"
     estimates_dispersion = False
-    counts = True
+    counts = is_unbounded_count = models_rates = pools_exposure = supports_firth = True
+
+    def variance_curvature(self, mu: Floats) -> float:
+        return 0.0
+
+    def _distribution(self, mu: Floats, scale: Floats) -> Distribution | None:
+        return None if self.estimates_dispersion else super()._distribution(mu, scale)
 
     def log_likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
         """Weights on whole counts repeat them, as in R. On rates, they are the exposure."""
@@ -144,8 +171,8 @@ class QuasiPoisson(Poisson):
     """Counts whose variance is an estimated multiple of their mean."""
 
     name = "quasipoisson"
-    estimates_dispersion = True
-    counts = False
+    estimates_dispersion = is_quasi = True
+    counts = supports_firth = False
 
 
 class Gamma(_PowerFamily):
@@ -154,6 +181,11 @@ class Gamma(_PowerFamily):
     name = "gamma"
     power = 2.0
     default_link = canonical_link = "inverse"
+    normal_residuals_up_to = 2.0
+    range_advice = "For amounts with exact zeros, use the Tweedie family."
+
+    def may_be_multimodal(self, link: Link) -> bool:
+        return not link.is_log
 
 
 class InverseGaussian(_PowerFamily):
@@ -162,12 +194,18 @@ class InverseGaussian(_PowerFamily):
     name = "inverse_gaussian"
     power = 3.0
     default_link = canonical_link = "inverse_squared"
+    normal_residuals_up_to = INF
+    range_advice = "For amounts with exact zeros, use the Tweedie family."
+
+    def may_be_multimodal(self, link: Link) -> bool:
+        return True
 
 
 class Tweedie(_PowerFamily):
     """Variance proportional to μ^power. Between 1 and 2 the response may be exactly zero."""
 
     name = "tweedie"
+    models_rates = True
 
     def __init__(self, power: float | None = None) -> None:
         if power is None or not is_finite_number(power) or power < 1:

@@ -10,7 +10,6 @@ from oddsmith.families.binomial import Binomial, QuasiBinomial
 from oddsmith.families.links import LINKS, Link
 from oddsmith.families.negative_binomial import NegativeBinomial
 from oddsmith.families.power import Gamma, Gaussian, InverseGaussian, Poisson, QuasiPoisson, Tweedie
-from oddsmith.models.categories.families import CATEGORY_FAMILIES
 
 FAMILIES: dict[str, type[Family]] = {
     "binomial": Binomial,
@@ -23,6 +22,8 @@ FAMILIES: dict[str, type[Family]] = {
     "quasibinomial": QuasiBinomial,
     "quasipoisson": QuasiPoisson,
 }
+# Names that users try as a family, for models that have their own function.
+_OWN_FUNCTION = ("multinomial", "ordinal")
 _WITH_PARAMETER = re.compile(r"(tweedie|negative_binomial)\((?:power=|theta=)?(\d*\.?\d+)\)")
 
 
@@ -30,7 +31,7 @@ def resolve_family(family: str | Family | type[Family]) -> Family:
     """A family from its name (R's spelling will do), or from an object."""
     if isinstance(family, type) and issubclass(family, Family):
         family = family()
-    if (name := family_name(family)) in CATEGORY_FAMILIES:
+    if (name := family_name(family)) in _OWN_FUNCTION:
         raise OddsmithError(
             f"For the {name} family use om.{name}(formula, data). On the command line it goes with "
             "fit, anova, test, confint, compare and effects."

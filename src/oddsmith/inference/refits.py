@@ -21,7 +21,7 @@ from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.firth import FirthObjective
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.multistart import has_few_rows, may_be_multimodal, other_starts
+from oddsmith.solve.multistart import has_few_rows, other_starts
 from oddsmith.solve.newton import Detail, NewtonResult, Objective, Stop
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
@@ -133,7 +133,7 @@ class Refits:
 
     @cached_property
     def _is_rugged(self) -> bool:
-        return self.firth or may_be_multimodal(self.solution.problem)
+        return self.firth or self.solution.problem.may_be_multimodal
 
     def _moves(self, hypothesis: Hypothesis) -> tuple[Objective, Optimum, Floats, Floats] | None:
         """What `solve.nearby` needs to reach a hypothesis from the fit, where it can."""

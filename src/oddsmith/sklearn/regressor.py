@@ -21,7 +21,6 @@ from oddsmith.models.glm.fitting import glm
 from oddsmith.prediction.linear_predictor import mean_of
 from oddsmith.results import text
 from oddsmith.sklearn.base import Estimator, fitting
-from oddsmith.solve.starting_values import typical_mean
 
 
 class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
@@ -81,7 +80,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         typical = 0.0
         if fit.record.separated:
             training, solution = fit.require_data("Predicting")
-            typical = typical_mean(replace(solution.problem, blocks=training.encoded.blocks))
+            typical = replace(solution.problem, blocks=training.encoded.blocks).typical_mean()
         coef = self._finite(fit, X, weights, typical)[0]
         self.fit_, self.intercept_, self.coef_ = fit, float(coef[0]), coef[1:]
         self._extremes = None

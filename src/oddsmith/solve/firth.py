@@ -58,7 +58,7 @@ def reduce_bias(search: Search) -> NewtonResult:
         if optimum is not None:
             optimum = same_fit(search.problem, plain.problem, plain.position)
     problem = search.problem
-    roots = (_root_from(search, problem, start) for start in _starts(problem, search.mean, optimum))
+    roots = (_root_from(search, problem, start) for start in _starts(problem, optimum))
     if (best := next(filter(None, roots), None)) is None:
         other = "" if problem.canonical else ", or use the family's default link"
         raise ConvergenceError(
@@ -115,7 +115,7 @@ def _is_better(problem: Problem, there: _State, here: _State) -> bool:
     )
 
 
-def _starts(problem: Problem, mean: float, optimum: Floats | None) -> Iterator[Floats]:
+def _starts(problem: Problem, optimum: Floats | None) -> Iterator[Floats]:
     """Starts near the plain estimate: far from it, one wild point can make another root."""
     if optimum is not None:
         yield optimum
@@ -133,7 +133,7 @@ def _starts(problem: Problem, mean: float, optimum: Floats | None) -> Iterator[F
     softened = replace(problem, blocks=problem.blocks.map(soften))
     if (position := Search(softened).finite_optimum()) is not None:
         yield position
-    yield from (start for start, _ in starts(problem, mean, inside=True))
+    yield from (start for start, _ in starts(problem, inside=True))
 
 
 def _settle(search: Search) -> _State | None:

@@ -9,9 +9,8 @@ from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import ConvergenceError
-from oddsmith.families import Binomial, Family, Link, NegativeBinomial, Poisson
+from oddsmith.families import Family, Link
 from oddsmith.families.base import Likelihood
-from oddsmith.models.categories.families import Categories
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
@@ -42,10 +41,10 @@ def sample_size(encoded: EncodedDesign, spec: DesignSpec, family: Family, link: 
     other models rows cannot be pooled, and it is their number.
     """
     blocks = encoded.blocks.responses
-    if isinstance(family, Binomial | Categories):
+    if family.has_trials:
         are_whole, weights, trials = zip(*blocks.each(_trials), strict=True)
         return float(round(sum(weights if all(are_whole) else trials)))
-    if isinstance(family, Poisson | NegativeBinomial) and (
+    if family.is_unbounded_count and (
         Exposure.of(spec, family, link) or sum(blocks.each(_is_weighted))
     ):
         return max(sum(blocks.each(lambda block: block.total(block.y))), 1.0)

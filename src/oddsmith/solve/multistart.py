@@ -20,14 +20,6 @@ _FEW_ROWS = 10
 STEEPNESS = (0.0, 0.4, 3.0)
 
 
-def may_be_multimodal(problem: Problem) -> bool:
-    """Whether the likelihood is of a kind in which extreme rows make peaks of their own."""
-    family, link = problem.family.name, problem.link.name
-    is_concave = link != "cauchit" and family not in ("gaussian", "inverse_gaussian")
-    is_concave &= family != "gamma" or link == "log"
-    return not (problem.canonical or is_concave)
-
-
 def has_few_rows(solution: Solution) -> bool:
     """Whether there are few enough rows for one of them to make a peak."""
     n_rows = solution.problem.coordinates.encoded.blocks.count()
@@ -50,7 +42,7 @@ def other_starts(solution: Solution) -> list[Floats]:
 
 def best_local_maximum(problem: Problem, first: Solution) -> Solution:
     """The best of a fit and those from other starts, where a small sample calls for them."""
-    if not (may_be_multimodal(problem) and first.status == "converged" and has_few_rows(first)):
+    if not (problem.may_be_multimodal and first.status == "converged" and has_few_rows(first)):
         return first
     best, seen = first, visits.get()
     for start in other_starts(first):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import Domain, domain_of
 from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail, Evaluation
 
 
@@ -25,7 +26,12 @@ class _OutsideError(OddsmithError):
 
 @dataclass(frozen=True)
 class Problem:
-    """Data, family and link, with the coordinates that are free to move."""
+    """A generalised linear model to be fitted: data, family, link and free coordinates.
+
+    The solver uses the family only through this class. Another likelihood subclasses it, and
+    overrides `_block_sums`, `first_guess`, `domain`, `canonical` and, where their defaults do not
+    suit, `typical_mean`, `typical_information`, `constant_start` and `may_be_multimodal`.
+    """
 
     blocks: Blocks
     family: Family
@@ -37,9 +43,12 @@ class Problem:
     barrier: float = 0.0
     # A quadratic penalty on each coordinate, used only in finding a start.
     ridge: Floats | None = None
+    # The typical mean from which `unit` and the starting values are derived; see `calibrated`.
+    mean: float = math.nan
 
     @cached_property
     def domain(self) -> Domain:
+        """The valid values of η, and which rows are fitted perfectly at its ends."""
         return domain_of(self.family, self.link)
 
     @property
@@ -48,6 +57,7 @@ class Problem:
 
     @cached_property
     def canonical(self) -> bool:
+        """Whether the observed and the expected information are the same."""
         return self.link.name == self.family.canonical_link and not self.barrier
 
     @cached_property
@@ -56,6 +66,16 @@ class Problem:
         stored = self.coordinates.stored.shape[0] - self.coordinates.encoded.n_diagonal
         dense = stored if self.blocks.n_rows < stored**2 else self.blocks.n_dense
         return 1 + dense / 100 if self.blocks.is_streamed else 3.5 + dense / 35
+
+    @property
+    def may_be_multimodal(self) -> bool:
+        """Whether a small sample should be fitted from several starts."""
+        return not self.canonical and self.family.may_be_multimodal(self.link)
+
+    @property
+    def overlap_implies_maximum(self) -> bool:
+        """Whether separation is the only way for the maximum not to exist."""
+        return (self.family.has_trials or self.family.pools_exposure) and not self.domain.bounded
 
     def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
         """The sums at a position, or None where the likelihood is not defined."""
@@ -123,6 +143,87 @@ class Problem:
             None if weights is None else block.weigh(weights),
             pearson,
         )
+
+    def calibrated(self) -> Problem:
+        """With `mean` set, and as `unit` the change in η that moves it by about its own size."""
+        size = mean = self.typical_mean()
+        if min(self.domain.means) == -math.inf or math.isnan(self.domain.means[0]):
+            size = self._mean_absolute_response() or 1.0
+        low, high = self.link.means
+        room = min(size, high - size) if low == 0 else abs(size)
+        slope = self.link.derivative(self.link.link(np.array([size])))[0]
+        return replace(self, unit=room / abs(float(slope)), mean=mean)
+
+    def typical_mean(self) -> float:
+        """The mean response, moved into the link's range if it is outside."""
+        total, weight = self.blocks.responses.sum(lambda b: (b.total(b.y), b.weight()))
+        low, high = sorted(self.domain.means)
+        if low < total / weight < high or (math.isnan(low) and total):
+            return float(total / weight)
+        if math.isfinite(low) and math.isfinite(high):
+            return (low + high) / 2
+        return (low if math.isfinite(low) else 0.0) + (self._mean_absolute_response() or 1.0)
+
+    def _mean_absolute_response(self) -> float:
+        responses = self.blocks.responses
+        return float(responses.sum(lambda b: (np.abs(b.y).sum(),))[0]) / responses.n_rows
+
+    def typical_information(self) -> float:
+        """The information about η in one row of weight 1 at the typical mean."""
+        mean = np.array([self.mean])
+        return float(self.family.at(self.link, mean, self.link.link(mean)).expected()[0])
+
+    def first_guess(self) -> Floats:
+        """The usual start of IRLS: one scoring step from means close to the responses."""
+        family, link, mean = self.family, self.link, self.mean
+
+        def working_response(y: Floats, trials: Floats | None) -> tuple[Floats, Floats]:
+            eta = link.link(family.first_guess(y, 1.0 if trials is None else trials, mean))
+            if not math.isfinite(eta.sum()) or self.domain.bounded:
+                low, high = self.domain.ends
+                eta = np.where((low < eta) & (eta < high), eta, link.link(np.array([mean])))
+            point = family.at(link, y, eta)
+            weights = point.expected()
+            return eta + point.score / weights, weights
+
+        def targets(block: Block) -> tuple[Floats, Floats]:
+            y = block.y
+            if block.trials is None and family.means == (0, 1) and not y @ (1 - y):
+                # A binary response has only two distinct values to compute.
+                both = working_response(np.array([0.0, 1.0]), None)
+                target, weights = np.take(both, y.astype(np.intp), 1)
+            else:
+                target, weights = working_response(y, block.trials)
+            return target, block.weigh(weights)
+
+        return self.least_squares(targets)
+
+    def constant_start(self) -> Floats:
+        """The fallback start: as close as possible to the typical mean in every row."""
+        level = float(self.link.link(np.array([self.mean]))[0])
+        return self.least_squares(lambda b: (np.full(len(b), level), np.ones(len(b))))
+
+    def least_squares(self, targets: Callable[[Block], tuple[Floats, Floats]]) -> Floats:
+        """The position whose η is closest to each block's targets, under their weights.
+
+        Nearly collinear coordinates stay at zero.
+        """
+        coordinates = self.coordinates
+        shifted = np.ndim(coordinates.stored_origin) > 0
+
+        def sums(block: Block) -> Sequence[Any]:
+            target, weights = targets(block)
+            if shifted:
+                target = target - block.eta(coordinates.to_stored(np.zeros(len(coordinates))))
+            elif block.offset is not None:
+                target = target - block.offset
+            return block.design.transpose_times(weights * target), block.design.gram(weights)
+
+        right, gram = self.blocks.sum(sums)
+        information = coordinates.information(gram)
+        if self.ridge is not None:
+            information.add_diagonal(self.ridge)
+        return Inverse(information).solve(coordinates.pull(right))
 
     def holding(self, rows: Floats, values: Floats) -> tuple[Problem, Integers]:
         """The problem with `rows @ β = values` on the model's coefficients β.

@@ -30,8 +30,6 @@ _LAST_FIRTH_STEP = 1e-9
 # After a step this short, the next is within `_LAST_STEP`.
 _LAST_ROUGH_STEP = 3e-2
 _LONGEST_STEP = 10.0
-# Links whose η has no units, and so fits in single precision and has a natural step.
-_UNITLESS = ("logit", "probit", "cloglog", "cauchit", "log")
 
 _last_batch = threading.local()
 
@@ -96,7 +94,7 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: 
     fits = Fits.blank(*start.shape)
     if firth and not len(held):
         start = _firth_start(batch, start)
-    if batch.link.name in _UNITLESS and not firth:
+    if batch.link.is_unitless and not firth:
         # The early steps need few digits, and in single precision they cost a third as much.
         rough = _Climb(batch.in_single_precision(), start)
         rough.approach()
@@ -124,7 +122,7 @@ def _firth_start(batch: Batch, start: Floats) -> Floats:
         share = batch.n_columns / weights.sum(axis=1, keepdims=True)
         softened = replace(rest, y=(rest.y + share / 2) / (1 + share * (rest.family.means[1] == 1)))
         # Zero is nearer that estimate than a separated replicate's own coefficients are.
-        origin = start[lost] * (batch.link.name not in _UNITLESS)
+        origin = start[lost] * (not batch.link.is_unitless)
         found = _fit(softened, origin, False, (), settle=False).coef
         # A far point can make a plain estimate slow to reach though it exists. The solver decides.
         leverage = weights * rest.quadratic(trusted_inverse(rest.gram(weights)))
@@ -151,7 +149,7 @@ class _Climb:
             column_scale = np.maximum(batch.columns.max(axis=-1), -batch.columns.min(axis=-1))
         self.column_scale = np.broadcast_to(column_scale, start.shape)
         self.active: Integers = np.arange(len(start))
-        self.longest = _LONGEST_STEP if batch.link.name in _UNITLESS else np.inf
+        self.longest = _LONGEST_STEP if batch.link.is_unitless else np.inf
 
     def _move(
         self, inverse: Floats, score: Floats, ease: Floats | None = None
@@ -204,7 +202,7 @@ class _Climb:
                 # The adjustment acts as extra data, whose information stops overshooting.
                 extra = leverage * point.expected().reshape(batch.shape) if canonical else 0.0
                 guide = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)
-                if link.name in _UNITLESS:
+                if link.is_unitless:
                     # The one solver's short steps, which do not leap to another root.
                     sides = domain.recession_sign(batch.y.ravel()).reshape(batch.y.shape)
                     ease = 1 + np.maximum(sides * eta, 0) / 2

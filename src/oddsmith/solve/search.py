@@ -11,13 +11,12 @@ import numpy as np
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
-from oddsmith.families import Binomial, Poisson
 from oddsmith.solve import boundary, separation
 from oddsmith.solve.lbfgs import LBFGS
 from oddsmith.solve.newton import Detail, Newton, NewtonResult, Stop, StoppingRules
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, reduce_rank, steady
-from oddsmith.solve.starting_values import no_valid_start, same_fit, starts, typical_mean, with_unit
+from oddsmith.solve.starting_values import no_valid_start, same_fit, starts
 
 _MOST_RESTARTS = 200
 # Stops that came to nothing before every row is put to the linear program.
@@ -28,8 +27,7 @@ class Search:
     """Narrows a problem, setting aside columns and rows, until Newton's method converges on it."""
 
     def __init__(self, problem: Problem, position: Floats | None = None) -> None:
-        self.mean = typical_mean(problem)
-        self.original = self.problem = with_unit(problem, self.mean)
+        self.original = self.problem = problem.calibrated()
         self.position = np.zeros(len(problem.column_scale)) if position is None else position
         self.started = position is not None
         # Directions, in the centred columns' coefficients, that no row or only separated rows feel.
@@ -88,7 +86,7 @@ class Search:
         return reduced.null
 
     def _begin(self) -> NewtonResult:
-        for start, guide in starts(self.problem, self.mean, boundary.can_reach_end(self.problem)):
+        for start, guide in starts(self.problem, boundary.can_reach_end(self.problem)):
             self.position = start
             if (outcome := self._climb(guide=guide)).stop is not Stop.INVALID_START:
                 return outcome
@@ -154,9 +152,7 @@ class Search:
 
         One wild row can be all that keeps an estimate finite, at a size where the others underflow.
         """
-        # For these, only separation could take the maximum away.
-        is_simple = isinstance(self.problem.family, Binomial | Poisson)
-        has_maximum = self._overlap_proven and is_simple and not self.problem.domain.bounded
+        has_maximum = self._overlap_proven and self.problem.overlap_implies_maximum
         if self._accept_flat or not has_maximum:
             raise self._failure()
         self._accept_flat, self._setbacks = True, 1
@@ -193,7 +189,7 @@ class Search:
             self._boundary_tried = False
             return
         plain = self.problem
-        for start, _ in starts(self.problem, self.mean, inside=True):
+        for start, _ in starts(self.problem, inside=True):
             self.position = start
             if (sums := self.problem.evaluate(self.position, Detail.DEVIANCE)) is not None:
                 break

@@ -105,7 +105,7 @@ def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, In
     def of_block(block: Block) -> Matrix:
         return block.design.moves(stored) * problem.domain.recession_sign(block.y)[:, None]
 
-    has_firth = problem.family.name in ("binomial", "poisson")
+    has_firth = problem.family.supports_firth
     purpose = "Examining rows that look separated" + ' (method="firth" is another way)' * has_firth
     walls = vstack(problem.blocks.select(rows).gather(of_block, purpose), format="csr")
     walls, directions = _rescaled(walls, directions)

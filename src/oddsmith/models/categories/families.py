@@ -53,7 +53,7 @@ class Categories(Binomial):
     """
 
     name = "categories"
-    counts = False
+    counts = supports_firth = False
     # Whether the order of the levels has a meaning.
     ranked = False
     links: tuple[str, ...] = ("logit",)
@@ -61,6 +61,9 @@ class Categories(Binomial):
     def __init__(self, levels: tuple[str, ...] = ()) -> None:
         # Before the data are read, what the user stated: a whole order, or else the reference.
         self.levels = levels
+
+    def _distribution(self, mu: Floats, scale: Floats) -> None:
+        return None
 
     def likelihood(self, link: Link, margins: Floats) -> MarginLikelihood:
         """The rows' likelihood, which is NaN for thresholds out of order. It uses up `margins`."""

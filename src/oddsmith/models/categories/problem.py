@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block, Blocks
+from oddsmith.families.domain import Domain
 from oddsmith.models.categories.encoding import MarginBlocks
 from oddsmith.models.categories.families import Categories, Coupling, MarginLikelihood
 from oddsmith.models.categories.margins import Margins
@@ -33,6 +34,21 @@ class CategoryProblem(Problem):
     @cached_property
     def canonical(self) -> bool:
         return True
+
+    @cached_property
+    def domain(self) -> Domain:
+        """Every margin is like a binomial success, which is fitted perfectly at +∞."""
+        return Domain(self.family, (-np.inf, np.inf), (0.0, 1.0))
+
+    @property
+    def overlap_implies_maximum(self) -> bool:
+        return True
+
+    def typical_mean(self) -> float:
+        return 0.5
+
+    def typical_information(self) -> float:
+        return float(np.prod(self.link.hazards(self.link.link(np.array([0.5])))))
 
     @cached_property
     def information_cost(self) -> float:
