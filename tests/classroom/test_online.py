@@ -45,7 +45,7 @@ def test_the_study_hours():
 @pytest.mark.parametrize("compile_from", [0, descent.COMPILE_FROM])
 def test_every_step_is_that_of_the_formula(loss, compile_from, storage, monkeypatch):
     monkeypatch.setattr(descent, "COMPILE_FROM", compile_from)
-    monkeypatch.setattr(descent, "_SPELL", 5000)
+    monkeypatch.setattr(descent, "_WORK_PER_CALL", 5000)
     data = dataset("birthwt").sample(fraction=1, shuffle=True, seed=1)
     formula = "low ~ I(age / 10) + factor(ftv) + offset(smoke)"
     result = om.online_logistic(formula, data, rate=0.05, epochs=3, loss=loss)

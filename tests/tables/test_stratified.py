@@ -2,6 +2,7 @@ import json
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import brentq
 from support import assert_close
@@ -151,3 +152,24 @@ def test_bad_input(arguments, message):
 def test_larger_tables_have_no_common_odds_ratio():
     with pytest.raises(om.OddsmithError, match="2 x 2 strata"):
         _ = om.stratified("admit ~ dept | gender", BERKELEY).odds_ratio
+
+
+@pytest.mark.parametrize("rows", [["admit"], ["admit", "gender"]])
+def test_a_three_way_crosstab_alone_is_told_which_formula_to_add(rows):
+    cells = pd.read_csv(BERKELEY).set_index(["admit", "gender", "dept"])["count"]
+    crosstab = cells.unstack([name for name in cells.index.names if name not in rows])
+    for table in (crosstab, cells):
+        with pytest.raises(om.FormulaError, match=r"stratified\('admit ~ gender \| dept', table"):
+            om.stratified(table)
+        found = om.stratified("admit ~ gender | dept", table, event="admitted")
+        assert found.odds_ratio == pytest.approx(0.9047, abs=5e-5)
+    for arguments in [(crosstab, "admit ~ gender | dept"), ("admit ~ gender | dept",)]:
+        with pytest.raises(om.FormulaError, match="and then give the data"):
+            om.stratified(*arguments)
+
+
+def test_a_three_way_crosstab_with_margins_is_refused():
+    d = pd.read_csv(BERKELEY)
+    table = pd.crosstab(d.admit, [d.gender, d.dept], d["count"], aggfunc="sum", margins=True)
+    with pytest.raises(om.DataError, match="has totals"):
+        om.stratified("admit ~ gender | dept", table, event="admitted")

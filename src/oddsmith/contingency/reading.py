@@ -1,4 +1,4 @@
-"""Raw rows, rows of counts, or an array with named axes, made into a table."""
+"""Tabulation of raw rows, rows of counts, or an array with named axes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.contingency.layouts import column_of_counts
+from oddsmith.contingency.count_detection import column_of_counts
 from oddsmith.contingency.table import Axis, ContingencyTable, check_size
 from oddsmith.contingency.totals import checked_for_totals, refuse_summed_totals
 from oddsmith.data import Factor, Source, as_source
@@ -33,26 +33,27 @@ _ORDERING = ("factor", "as.factor", "ordered", "relevel", "C")
 _CHUNK = 1 << 15
 
 
-def open_table(data: Any, axes: Any) -> Rows | Array:
-    """Whatever was passed as the data of a table."""
+def table_input(data: Any, axes: Any) -> RowInput | ArrayInput:
+    """The data of a table, in either of the forms that can be tabulated."""
     if hasattr(data, "dims") and hasattr(data, "coords") and axes is None:  # an xarray
         coordinates = {str(name): data[name].values.tolist() for name in data.dims}
-        return Array.of(data.values, coordinates, may_be_sorted=True)
+        return ArrayInput.of(data.values, coordinates, may_be_sorted=True)
     if isinstance(data, np.ndarray | list | tuple):
-        return Array.of(data, axes)
+        return ArrayInput.of(data, axes)
     if axes is not None:
         raise OddsmithError("axes= names the axes of an array. These data have their own names.")
     if is_instance(data, "pandas", "DataFrame") and all([*data.index.names, *data.columns.names]):
         if data.isna().any(axis=None):
             raise DataError(
                 "The cross-tabulation has missing counts, as pandas gives to combinations with no "
-                "rows. Make them zeros with fillna(0), and name any impossible ones in structural=."
+                "rows. Make them zeros with fillna(0). In a log-linear model, name any impossible "
+                "ones in structural=."
             )
         data = data.stack(data.columns.names, future_stack=True)
     if is_instance(data, "pandas", "Series"):
         name = free_name("count", data.index.names)
-        return Rows(as_source(data.rename(name).reset_index()), name)
-    return Rows(as_source(data))
+        return RowInput(as_source(data.rename(name).reset_index()), name)
+    return RowInput(as_source(data))
 
 
 def variable_name(node: Node, source: Source) -> str:
@@ -63,14 +64,14 @@ def variable_name(node: Node, source: Source) -> str:
 
 
 @dataclass(frozen=True)
-class Array:
+class ArrayInput:
     """An array of counts."""
 
     table: ContingencyTable
-    counted_by = None
+    count_column = None
 
     @classmethod
-    def of(cls, data: Any, axes: Any, may_be_sorted: bool = False) -> Array:
+    def of(cls, data: Any, axes: Any, may_be_sorted: bool = False) -> ArrayInput:
         """`may_be_sorted` says that a library, and not the user, listed the levels of the axes."""
         try:
             array = np.asanyarray(data)
@@ -92,7 +93,7 @@ class Array:
 
     @property
     def source(self) -> Source:
-        """The variables' names, as a formula looks them up."""
+        """Empty columns, in which a formula can look up the variables' names."""
         return as_source(dict.fromkeys(self.table.names, ()))
 
     def tabulate(self, variables: Mapping[str, Node], frequency: object) -> ContingencyTable:
@@ -143,11 +144,11 @@ def _axes(given: Any, shape: tuple[int, ...], may_be_sorted: bool) -> tuple[Axis
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowInput:
     """Rows that each stand for one observation, or for as many as a column says."""
 
     source: Source
-    counted_by: str | None = None
+    count_column: str | None = None
 
     def tabulate(self, variables: Mapping[str, Node], frequency: object) -> ContingencyTable:
         """Add up the rows of each cell. A combination that has no row is a zero."""
@@ -168,7 +169,7 @@ class Rows:
             cells += reference_first(factor).codes.astype(cells.dtype)
         values = np.bincount(cells, minlength=math.prod(shape)).astype(np.float64)
         origin = text.count(len(cells), "row")
-        frequency = self.counted_by if frequency is None else frequency
+        frequency = self.count_column if frequency is None else frequency
         if frequency is None:
             frequency = column_of_counts(source, used, values)
         lost, is_counted = "", False
@@ -179,8 +180,8 @@ class Rows:
             values = _add_up(item, cells, kept, len(values), source)
             if is_counted := bool(item.columns):
                 refuse_summed_totals(source, {*used, *item.columns}, rows, cells, item.numbers)
-                held = text.count(np.nansum(item.numbers) - np.nansum(values), "observation")
-                lost = f", with {held},"
+                dropped = text.count(np.nansum(item.numbers) - np.nansum(values), "observation")
+                lost = f", with {dropped},"
         if row_counts.incomplete:
             causes = listing(f"{name}: {count:,}" for name, count in row_counts.missing.items())
             origin += (
@@ -243,7 +244,7 @@ def _check_counts(values: Floats, name: str, where: Where) -> None:
     def are_counts(part: Floats) -> Mask:
         return (part >= 0) & (part <= 1e15) & (part == np.floor(part))
 
-    # Pieces that stay in cache are several times quicker to check than the whole.
+    # Chunks that stay in cache are several times quicker to check than the whole.
     if not all(are_counts(values[k : k + _CHUNK]).all() for k in range(0, len(values), _CHUNK)):
         rule = "A count must be a whole number from 0 to 1e15. For rates or weights, use om.glm."
         require(are_counts(values) | np.isnan(values), values, name, where, rule)

@@ -18,6 +18,7 @@ from oddsmith.errors import DataError, OddsmithError, listing, suggest
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.results import text
+from oddsmith.results.table import free_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,18 +26,18 @@ class Axis:
     """A variable of a table."""
 
     name: str
-    # The levels before they become text, which for 100,000 strata takes longer than the analysis.
+    # The levels as given. Converting 100,000 strata to text takes longer than their analysis.
     values: Sequence[Any]
-    # Each level's place on a scale, or None if the levels have no order but the alphabet's.
+    # Each level's default score, or None if the levels are unordered.
     ranks: Floats | range | None
     kind: Literal["text", "logical", "number"] = "text"
-    # Whether the user chose the order of the levels, and whether it was for this analysis.
+    # Whether the user chose the order of the levels, and whether in this call. See `event`.
     chosen: bool = True
     stated: bool = False
 
     @classmethod
     def of(cls, name: str, factor: Factor) -> Axis:
-        """The axis for a factor's levels, with any reference that was named first."""
+        """The axis for a factor's levels, with its reference level first."""
         ranks = np.arange(1.0, len(factor.levels) + 1) if order.is_scale(factor) else None
         if factor.kind == "number" and all(_is_number(level) for level in factor.levels):
             ranks = np.array(factor.levels, float)
@@ -82,11 +83,11 @@ def _is_number(level: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class ContingencyTable:
-    """A table. A cell that is no part of it, such as a structural zero, holds NaN."""
+    """Counts by cell. An excluded cell, such as a structural zero, holds NaN."""
 
     axes: tuple[Axis, ...]
     values: Floats
-    # Words for what was tabulated, and for anything that was set aside on the way.
+    # For the summary: what was tabulated, and what was left out.
     origin: str
     notes: tuple[str, ...] = ()
 
@@ -99,7 +100,7 @@ class ContingencyTable:
         return ~np.isnan(self.values)
 
     @cached_property
-    def least(self) -> float:
+    def min_count(self) -> float:
         """The smallest count, or NaN if any cell is left out."""
         return float(self.values.min())
 
@@ -108,7 +109,7 @@ class ContingencyTable:
         return int(self.values.sum(where=self.present))
 
     def index(self, name: object) -> int:
-        """The position of a variable. Letter case makes no difference, if only one fits."""
+        """The position of a variable. Case is ignored where that is unambiguous."""
         matches = [name] if name in self.names else []
         matches = matches or [n for n in self.names if n.casefold() == str(name).casefold()]
         if len(matches) != 1:
@@ -116,8 +117,8 @@ class ContingencyTable:
             raise OddsmithError(f"The table has no variable {name!r}. {hint}")
         return self.names.index(matches[0])
 
-    def in_empty(self, margin: Sequence[str]) -> Mask:
-        """The cells that add up to a zero of a margin."""
+    def in_zero_margin(self, margin: Sequence[str]) -> Mask:
+        """The cells whose total in this margin is zero."""
         others = tuple(k for k, axis in enumerate(self.axes) if axis.name not in margin)
         return self.present & ~(self.values > 0).any(others, keepdims=True)
 
@@ -136,11 +137,11 @@ class ContingencyTable:
         return replace(self, axes=axes, values=self.values.take(positions, index))
 
     def cell(self, position: int) -> str:
-        """Words for the cell at this position of the flattened table."""
+        """The label of the cell at this position of the flattened table."""
         pairs = zip(self.axes, np.unravel_index(position, self.values.shape), strict=True)
         return ", ".join(f"{axis.name} = {axis.levels[k]}" for axis, k in pairs)
 
-    def noting(self, note: str) -> ContingencyTable:
+    def with_note(self, note: str) -> ContingencyTable:
         return replace(self, notes=(*self.notes, note))
 
     def columns(self, cells: Mask) -> dict[str, Factor]:
@@ -162,7 +163,7 @@ class ContingencyTable:
                     f"levels= must name each level of {axis.name!r} once: "
                     f"{listing(map(repr, axis.levels), 20)}."
                 )
-            # A level that the data lack still holds its place on the scale.
+            # A level that the data lack still counts in the scores.
             ranks = np.array([stated.index(level) + 1.0 for level in axis.levels])
             axes = list(table.axes)
             scale = axis.ranks if axis.kind == "number" else ranks
@@ -174,14 +175,18 @@ class ContingencyTable:
         """Leave out the cells that a condition, or a list of dicts of levels, picks."""
         if structural is None:
             return self
-        cells = self._where(structural) if isinstance(structural, str) else self._named(structural)
+        cells = (
+            self._cells_where(structural)
+            if isinstance(structural, str)
+            else self._cells_named(structural)
+        )
         table = replace(self, values=np.where(cells, np.nan, self.values))
         if lost := self.total - table.total:
-            held = text.count(lost, "observation")
-            return table.noting(f"The cells named as structural hold {held}, now left out.")
+            number = text.count(lost, "observation")
+            return table.with_note(f"The cells named as structural hold {number}, now left out.")
         return table
 
-    def _where(self, condition: str) -> Mask:
+    def _cells_where(self, condition: str) -> Mask:
         node, cells = parse_expression(condition), self.columns(np.ones(self.values.shape, bool))
         columns: dict[str, Any] = {}
         for name in column_names(node):
@@ -197,7 +202,7 @@ class ContingencyTable:
             )
         return (found.codes == 1).reshape(self.values.shape)
 
-    def _named(self, named: Any) -> Mask:
+    def _cells_named(self, named: Any) -> Mask:
         cells = np.zeros(self.values.shape, bool)
         for cell in named if isinstance(named, list | tuple) else [named]:
             where: list[Any] = [slice(None)] * cells.ndim
@@ -208,7 +213,7 @@ class ContingencyTable:
 
     def without_empty_levels(self, n_axes: int | None = None) -> ContingencyTable:
         """Drop the levels, of the first few variables or of all, that no observation has."""
-        if self.least > 0 and min(self.values.shape) > 1:
+        if self.min_count > 0 and min(self.values.shape) > 1:
             return self
         table, seen = self, self.values > 0
         if not seen.any():
@@ -223,12 +228,21 @@ class ContingencyTable:
             if not used.all():
                 empty = listing(axis.take(np.flatnonzero(~used)).levels)
                 note = f"Levels of {axis.name} with no observations are left out: {empty}."
-                table = table.take(index, np.flatnonzero(used)).noting(note)
+                table = table.take(index, np.flatnonzero(used)).with_note(note)
         return table
 
 
+def cell_columns(levels: Mapping[str, Sequence[str]], numbers: Mapping[str, Any]) -> dict[str, Any]:
+    """Columns for every combination of levels, the last changing fastest, and then the numbers."""
+    grid = np.meshgrid(*(np.array(values, object) for values in levels.values()), indexing="ij")
+    columns: dict[str, Any] = {}
+    for name, values in zip(levels, grid, strict=True):
+        columns[free_name(name, {*numbers, *columns})] = values.ravel()
+    return columns | dict(numbers)
+
+
 def by_variable(argument: str, given: Any) -> Mapping[str, Any]:
-    """An argument that is a dict by the names of variables, or is left out."""
+    """Check an optional argument that is a dict keyed by variable."""
     if given is not None and not isinstance(given, Mapping):
         raise OddsmithError(
             f"{argument}= takes a dict whose keys are variables of the table, not {given!r:.60}."
@@ -237,7 +251,7 @@ def by_variable(argument: str, given: Any) -> Mapping[str, Any]:
 
 
 def check_size(sizes: Mapping[str, int]) -> None:
-    """Refuse a table that is too large to hold, before any of it is made."""
+    """Refuse a table that is too large, before it is allocated."""
     if (cells := math.prod(sizes.values())) > limits.TABLE_CELLS:
         largest = sorted(sizes, key=lambda name: -sizes[name])
         shown = f"{cells:,}" if cells < 1e15 else f"about 1e{math.log10(cells):.0f}"

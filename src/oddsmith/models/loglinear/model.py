@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.contingency.reading import open_table
+from oddsmith.contingency.reading import table_input
 from oddsmith.contingency.table import ContingencyTable
 from oddsmith.errors import FormulaError, OddsmithError, choose
 from oddsmith.execution.threads import computing
@@ -60,8 +60,8 @@ def loglinear(
         raise FormulaError(
             "Give the model first, as text such as 'n ~ a * b + c' or '[AB][C]', and then the data."
         )
-    opened = open_table(data, axes)
-    counted = opened.counted_by if frequency is None else frequency
+    opened = table_input(data, axes)
+    counted = opened.count_column if frequency is None else frequency
     stated = specify(formula, opened.source, counted)
     if stated.counts is not None and frequency is not None:
         raise OddsmithError("The counts are named before the '~', so leave out frequency=.")
@@ -78,8 +78,8 @@ class LogLinear(Result):
         # An empty margin's cells are fitted as zero, and a saturated model's as they are. Leaving
         # them out spares the solver a search that only the signs of infinite coefficients need.
         self._cells = counts.present
-        for margin in model.margins if not counts.least > 0 else ():
-            self._cells = self._cells & ~counts.in_empty(margin)
+        for margin in model.margins if not counts.min_count > 0 else ():
+            self._cells = self._cells & ~counts.in_zero_margin(margin)
         self._is_whole = np.array_equal(self._cells, counts.present)
         rest = replace(counts, values=np.where(self._cells, counts.values, np.nan))
         self._fit = None if model.is_saturated else fit_poisson(rest, model)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,13 @@ import numpy as np
 
 from oddsmith import arguments, limits
 from oddsmith.arrays import Floats
-from oddsmith.contingency.table import Axis, ContingencyTable, by_variable
+from oddsmith.contingency.table import Axis, ContingencyTable, by_variable, cell_columns
 from oddsmith.data.columns import label
 from oddsmith.errors import Advice, DataError, OddsmithError, choose, listing
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.loglinear.poisson import cell_model
 from oddsmith.models.loglinear.structure import Scored
-from oddsmith.results.table import Table, free_name
+from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
     from oddsmith.models.loglinear.model import LogLinear
@@ -71,16 +71,7 @@ def odds_ratios(fit: LogLinear, first: str, second: str, kind: str, level: float
     given = listing(table.names[k] for k in others)
     notes += [_wald_note(level), *[f"The odds ratios are conditional on {given}."] * bool(others)]
     title = f"Fitted odds ratios of {' and '.join(names)}, under {fit.formula}"
-    return Table(labelled(labels, numbers), title, notes)
-
-
-def labelled(levels: Mapping[str, Sequence[str]], numbers: Mapping[str, Any]) -> dict[str, Any]:
-    """Columns for every combination of levels, the last changing fastest, and then the numbers."""
-    grid = np.meshgrid(*(np.array(values, object) for values in levels.values()), indexing="ij")
-    columns: dict[str, Any] = {}
-    for name, values in zip(levels, grid, strict=True):
-        columns[free_name(name, {*numbers, *columns})] = values.ravel()
-    return columns | dict(numbers)
+    return Table(cell_columns(labels, numbers), title, notes)
 
 
 def _wald_note(level: float) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oddsmith.contingency.layouts import COUNT_NAMES
+from oddsmith.contingency.count_detection import COUNT_NAMES
 from oddsmith.contingency.reading import variable_name
 from oddsmith.data import Source
 from oddsmith.data.indexes import is_unnamed_index

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oddsmith.contingency.table import cell_columns
 from oddsmith.diagnostics.explanations import explain_diagnostics
 from oddsmith.errors import listing
 from oddsmith.models.loglinear.comparison import chi_squared, counts_suffice, nested_test
-from oddsmith.models.loglinear.parameters import labelled
 from oddsmith.models.loglinear.poisson import linear_columns
 from oddsmith.results import text
 from oddsmith.results.summary import Summary
@@ -31,7 +31,7 @@ def cells(fit: LogLinear) -> Table:
         "pearson_residual": fit.residuals("pearson"),
         "adjusted_residual": fit.residuals(),
     }
-    columns = labelled(fit.levels, {name: values.ravel() for name, values in numbers.items()})
+    columns = cell_columns(fit.levels, {name: values.ravel() for name, values in numbers.items()})
     return Table(columns, f"Cells under {fit.formula}", list(_notes(fit)))
 
 
@@ -118,7 +118,9 @@ def _notes(fit: LogLinear) -> Iterator[str]:
             "The degrees of freedom allow for that."
         )
     if zeros := int(np.sum(fit.fitted == 0)):
-        empty = [":".join(margin) for margin in fit.model.margins if table.in_empty(margin).any()]
+        empty = [
+            ":".join(margin) for margin in fit.model.margins if table.in_zero_margin(margin).any()
+        ]
         cause = f"Zeros in the margin of {listing(empty)}" if empty else "The table's zeros"
         yield (
             f"{cause} force the fitted count of {text.count(zeros, 'cell')} to zero, so some "

@@ -1,4 +1,4 @@
-"""Logistic regression by a step of fixed rate for each row in turn, as it is worked by hand."""
+"""Stochastic gradient descent with a constant learning rate, taking the rows in order."""
 
 from __future__ import annotations
 
@@ -17,18 +17,19 @@ from oddsmith.families import LINKS
 # With fewer multiplications than this, Python is done before Numba would have loaded.
 COMPILE_FROM = 500_000
 # Compiled code cannot be interrupted, so it is given about this much work at a time.
-_SPELL = 50_000_000
+_WORK_PER_CALL = 50_000_000
 
 
 def _descend(
-    x: Any, y: Any, offset: Any, coef: Any, rate: float, squared: bool, ends: Any, steps: Any
+    x: Any, y: Any, offset: Any, coef: Any, rate: float, squared: bool, path: Any, steps: Any
 ) -> None:
-    """An epoch for each row of `ends`, which gets its last coefficients. Lists serve as arrays.
+    """Run one epoch for each row of `path`, and store its final coefficients there.
 
     If `steps` is not empty, it gets each step's η and the multiple of its row that was added.
+    The inputs are lists when this runs as Python, and arrays when it is compiled.
     """
     columns, rows, traced = range(len(coef)), range(len(y)), len(steps) > 0
-    for epoch in range(len(ends)):
+    for epoch in range(len(path)):
         for i in rows:
             row, eta = x[i], offset[i]
             for j in columns:
@@ -44,7 +45,7 @@ def _descend(
                 coef[j] += move * row[j]
             if traced:
                 steps[epoch, i, 0], steps[epoch, i, 1] = eta, move
-        ends[epoch] = coef
+        path[epoch] = coef
 
 
 @cache
@@ -55,8 +56,8 @@ def _kernel() -> Callable[..., None]:
 
 
 @dataclass(frozen=True)
-class Descent:
-    """The rows, in order and with a 0/1 response, and the rule for each step."""
+class GradientDescent:
+    """The rows, in order and with a 0/1 response, the learning rate and the loss."""
 
     x: Floats
     y: Floats
@@ -67,21 +68,21 @@ class Descent:
     def run(self, start: Floats, epochs: int, steps: Floats | None = None) -> Floats:
         """The coefficients after each epoch. `steps`, of shape epochs × rows × 2, is filled in."""
         steps = np.empty((0, 0, 2)) if steps is None else steps
-        ends, rule = np.empty((epochs, len(start))), (self.rate, self.squared)
+        path, rule = np.empty((epochs, len(start))), (self.rate, self.squared)
         if (self.x.size + 4 * len(self.y)) * epochs < COMPILE_FROM:
             lists = (array.tolist() for array in (self.x, self.y, self.offset, start))
-            _descend(*lists, *rule, ends, steps)  # type: ignore[call-arg]
-            return ends
-        coef, stride = start.copy(), 1 + _SPELL // (self.x.size + 20 * len(self.y))
+            _descend(*lists, *rule, path, steps)  # type: ignore[call-arg]
+            return path
+        coef, stride = start.copy(), 1 + _WORK_PER_CALL // (self.x.size + 20 * len(self.y))
         with progress("Stepping", math.ceil(epochs / stride)) as advance:
             for first in range(0, epochs, stride):
-                spell = slice(first, first + stride)
-                _kernel()(self.x, self.y, self.offset, coef, *rule, ends[spell], steps[spell])
+                batch = slice(first, first + stride)
+                _kernel()(self.x, self.y, self.offset, coef, *rule, path[batch], steps[batch])
                 advance()
-        return ends
+        return path
 
     def margins(self, coef: Floats) -> Floats:
-        """How far each row's η is on the side of its response, for one or more sets of `coef`."""
+        """Each row's η, signed to be positive if it predicts the response, for each `coef`."""
         return (coef @ self.x.T + self.offset) * (2 * self.y - 1)
 
     def losses(self, margins: Floats) -> Floats:
@@ -90,5 +91,5 @@ class Descent:
 
     def loss(self, coef: Floats) -> Floats:
         """The loss over all the rows, for each row of `coef`."""
-        parts = np.array_split(coef, min(len(coef), 1 + len(coef) * len(self.y) // 2**20))
-        return np.concatenate([self.losses(self.margins(part)).sum(axis=1) for part in parts])
+        chunks = np.array_split(coef, min(len(coef), 1 + len(coef) * len(self.y) // 2**20))
+        return np.concatenate([self.losses(self.margins(chunk)).sum(axis=1) for chunk in chunks])

@@ -1,4 +1,4 @@
-"""`om.online_logistic`: the classroom's row-by-row procedure, beside maximum likelihood."""
+"""`om.online_logistic`: stochastic gradient descent as taught, beside maximum likelihood."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from oddsmith.families import LINKS, Binomial, Gaussian
 from oddsmith.fit import Fit
 from oddsmith.inference.covariance import Choice
 from oddsmith.models.glm.fitting import solved
-from oddsmith.models.online.descent import Descent
+from oddsmith.models.online.descent import GradientDescent
 from oddsmith.results import text
 from oddsmith.results.result import Result
 from oddsmith.results.summary import Summary
@@ -31,12 +31,12 @@ from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 
 _LOGIT = LINKS["logit"]
-# It has converged within this share of the least loss, and at most this far above it.
-_CLOSE, _CLOSE_AT_MOST = 1e-3, 1e-2
-# It has stalled if an epoch covers less than this share of the way that is left.
+# Convergence: the loss is within both of these tolerances of its minimum.
+_RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-3, 1e-2
+# A stall: an epoch removes less than this fraction of the loss above the minimum.
 _STALLED = 1e-6
 # The sigmoid is flat where |η| is above this, which puts p within 0.001 of 0 or 1.
-_FLAT = 6.9
+_SATURATED = 6.9
 # Enough to check hand working against.
 _DIGITS = 6
 
@@ -63,6 +63,9 @@ def online_logistic(
             ``"log"`` adds ``rate·(y − p)·x``. Only the log loss is that of maximum likelihood.
         start: The first coefficients, the intercept's first. The default is all zeros.
         event: The response's value that counts as a success.
+
+    Returns:
+        The final `coef`, with the `trace` of every step and the maximum-likelihood `fit`.
     """
     if not isinstance(formula, str):
         raise OddsmithError('Give a formula and data, as in ("y ~ x", {"x": [...], "y": [...]}).')
@@ -81,14 +84,16 @@ def online_logistic(
             "each trial, or use om.glm."
         )
     n_rows, width = training.encoded.blocks.count(), max(len(names), 10)
-    _limit(n_rows * width * epochs, limits.ONLINE_WORK, "Rows × coefficients × epochs")
-    _limit(max(n_rows, epochs) * width, limits.ONLINE_VALUES, "Rows, or epochs, × coefficients")
+    _check_limit(n_rows * width * epochs, limits.ONLINE_WORK, "Rows × coefficients × epochs")
+    _check_limit(
+        max(n_rows, epochs) * width, limits.ONLINE_VALUES, "Rows, or epochs, × coefficients"
+    )
     if training.streamed is not None:
         # The steps need the rows in memory, and a fit knows how to load them within the budget.
         training = _maximum_likelihood(formula, training).require_data("The row-by-row procedure")[
             0
         ]
-    descent = Descent(*_rows(training), rate, squared)
+    descent = GradientDescent(*_rows(training), rate, squared)
     return OnlineLogistic(formula, training, descent, first, epochs)
 
 
@@ -96,7 +101,7 @@ def _maximum_likelihood(formula: str, training: TrainingData) -> Fit:
     return solved(formula, training, _LOGIT, "ml", Choice(), False)
 
 
-def _limit(size: int, most: int, what: str) -> None:
+def _check_limit(size: int, most: int, what: str) -> None:
     if size > most:
         raise OddsmithError(
             f"{what} come to {size:,}, and the limit is {most:,}. Use fewer rows or epochs."
@@ -104,7 +109,7 @@ def _limit(size: int, most: int, what: str) -> None:
 
 
 def _rows(training: TrainingData) -> tuple[Floats, Floats, Floats]:
-    """The design as a student would write it out, with the response and the offset."""
+    """The dense, uncentred design matrix in the data's order, with the response and the offset."""
     encoded = training.encoded
     blocks = list(encoded.blocks.each(lambda block: block))
     # The steps are no slower for reading across columns, which spares a transposition.
@@ -119,10 +124,15 @@ def _rows(training: TrainingData) -> tuple[Floats, Floats, Floats]:
 
 
 class OnlineLogistic(Result):
-    """Where the procedure ended, as `coef`. `print` it to see that beside maximum likelihood."""
+    """The final coefficients, `coef`. `print` it to see them beside maximum likelihood."""
 
     def __init__(
-        self, formula: str, training: TrainingData, descent: Descent, start: Floats, epochs: int
+        self,
+        formula: str,
+        training: TrainingData,
+        descent: GradientDescent,
+        start: Floats,
+        epochs: int,
     ) -> None:
         self.formula, self.rate, self.epochs = formula, descent.rate, epochs
         self._training, self._descent = training, descent
@@ -148,17 +158,20 @@ class OnlineLogistic(Result):
     @cached_property
     def status(self) -> str:
         """One of "converged", "stalled", "separated", "overshooting" and "unfinished"."""
-        least, is_known = self._least
-        gap, close = self.loss - least, min(_CLOSE * least, _CLOSE_AT_MOST)
-        if self.separated and gap <= max(close, _CLOSE_AT_MOST):
+        minimum, is_known = self._minimum
+        gap, tolerance = (
+            self.loss - minimum,
+            min(_RELATIVE_TOLERANCE * minimum, _ABSOLUTE_TOLERANCE),
+        )
+        if self.separated and gap <= max(tolerance, _ABSOLUTE_TOLERANCE):
             return "separated"
-        if is_known and gap <= close:
+        if is_known and gap <= tolerance:
             return "converged"
-        if abs(self._next_fall) <= _STALLED * gap:
+        if abs(self._next_decrease) <= _STALLED * gap:
             return "stalled"
         if self.separated:
             return "separated"
-        return "unfinished" if self._next_fall > 0 else "overshooting"
+        return "unfinished" if self._next_decrease > 0 else "overshooting"
 
     @cached_property
     @computing()
@@ -176,7 +189,7 @@ class OnlineLogistic(Result):
         """
         descent, start, kept = self._descent, self._path[0], self._training.kept
         n_rows, n_steps = len(descent.y), len(descent.y) * self.epochs
-        _limit(n_steps * (len(start) + 6), limits.ONLINE_VALUES, "The trace's values")
+        _check_limit(n_steps * (len(start) + 6), limits.ONLINE_VALUES, "The trace's values")
         descent.run(start, self.epochs, steps := np.empty((self.epochs, n_rows, 2)))
         coef = (steps[:, :, 1:] * descent.x).reshape(n_steps, len(start))
         coef[0] += start
@@ -199,8 +212,8 @@ class OnlineLogistic(Result):
         return float(self._descent.loss(coef[None])[0])
 
     @cached_property
-    def _next_fall(self) -> float:
-        """What one more epoch would take off the loss."""
+    def _next_decrease(self) -> float:
+        """How much one more epoch would lower the loss."""
         return self.loss - self._loss_at(self._descent.run(self.coef.values, 1)[0])
 
     @cached_property
@@ -213,7 +226,7 @@ class OnlineLogistic(Result):
 
     @cached_property
     @computing()
-    def _least(self) -> tuple[float, bool]:
+    def _minimum(self) -> tuple[float, bool]:
         """The lowest loss that could be found, and whether it is that of a finite minimum."""
         if self.separated or not self._descent.squared:
             return self._fit_loss, not self.separated
@@ -240,7 +253,7 @@ class OnlineLogistic(Result):
             ("Step", f"{rule}, for {text.count(self.epochs, 'epoch')} of {rows}"),
         ]
         losses = self.loss, self._loss_at(self._path[0]), self._fit_loss
-        loss = "{} (at the start: {}; maximum likelihood: {})".format(*map(_figure, losses))
+        loss = "{} (at the start: {}; maximum likelihood: {})".format(*map(_format_loss, losses))
         after = [("Squared loss" if squared else "Log loss", loss), ("Status", self.status)]
         title = f"Online logistic regression: {' '.join(self.formula.split())}"
         return Summary(title, before, self.table(), after, list(self._notes()))
@@ -252,15 +265,15 @@ class OnlineLogistic(Result):
         return values | {"coefficients": self.table().to_dicts(), "notes": list(self._notes())}
 
     def _notes(self) -> Iterator[str]:
-        least = self._least[0]
-        possible = f" The loss can be as low as {_figure(least)}." * (least < self.loss)
+        minimum = self._minimum[0]
+        possible = f" The loss can be as low as {_format_loss(minimum)}." * (minimum < self.loss)
         if self.status == "converged":
-            yield f"Converged: the loss is within {_CLOSE:.1%} of its minimum."
+            yield f"Converged: the loss is within {_RELATIVE_TOLERANCE:.1%} of its minimum."
         elif self.status == "stalled":
             yield f"Stalled, not converged: another epoch changes almost nothing.{possible} " + (
                 self._cause_of_stall()
             )
-        elif self._next_fall < 0:
+        elif self._next_decrease < 0:
             yield (
                 f"Not converged: another epoch would raise the loss.{possible} Lower the rate, or "
                 "centre and scale the columns."
@@ -287,7 +300,7 @@ class OnlineLogistic(Result):
     def _cause_of_stall(self) -> str:
         descent = self._descent
         margins = descent.margins(self.coef.values)
-        if descent.squared and (n_wrong := int((margins < -_FLAT).sum())):
+        if descent.squared and (n_wrong := int((margins < -_SATURATED).sum())):
             return Advice(
                 f"The sigmoid has saturated: in {text.count(n_wrong, 'row')} the prediction is "
                 "confidently wrong, but p(1 − p) is nearly 0 there, and so is the step. Centre and "
@@ -300,5 +313,5 @@ class OnlineLogistic(Result):
         return "The steps are too small. Raise the rate, or centre and scale the columns."
 
 
-def _figure(loss: float) -> str:
+def _format_loss(loss: float) -> str:
     return text.number(loss, _DIGITS)

@@ -9,15 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.contingency.reading import Array, Rows, open_table, variable_name
+from oddsmith.contingency.reading import ArrayInput, RowInput, table_input, variable_name
 from oddsmith.contingency.table import Axis, ContingencyTable
-from oddsmith.errors import DataError, FormulaError, OddsmithError
+from oddsmith.errors import DataError, FormulaError, OddsmithError, listing
 from oddsmith.execution.threads import computing
-from oddsmith.formula import Call, Chain, Node
+from oddsmith.formula import Call, Chain, Node, quote
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference.distributions import critical_value
 from oddsmith.models.stratified.result import Stratified
 from oddsmith.results.table import free_name
+
+_USAGE = (
+    "Write a stratified analysis as 'outcome ~ exposure | stratum', with one variable before the "
+    "'|', and then give the data."
+)
 
 
 @computing()
@@ -37,17 +42,22 @@ def stratified(
         formula: ``"outcome ~ exposure | stratum"``; several variables of strata are joined by
             ``+``. The outcome may be ``cbind(events, others)``. An array may be given alone, with
             its axes in that order, and so may a list of arrays, one for each stratum.
+        data: As for `om.loglinear`, as are `frequency`, `axes` and `levels`.
         event: The outcome whose odds are compared, by the rule of `om.glm`. The exposure's second
             level is compared with its first.
         level: The intervals' coverage.
 
-    The other arguments are those of `om.loglinear`.
+    Returns:
+        The Mantel–Haenszel odds ratio, with tests of association and of homogeneity.
     """
     critical_value(level, math.inf)
-    is_alone = data is None and not isinstance(formula, str)
-    opened = open_table(_with_strata_last(formula, axes) if is_alone else data, axes)
-    if isinstance(opened, Array) and data is None:
-        table = opened.table
+    if isinstance(formula, str) == (data is None):  # a formula needs data, and data a formula
+        raise FormulaError(_USAGE)
+    given = table_input(_with_strata_last(formula, axes) if data is None else data, axes)
+    if data is None:
+        if isinstance(given, RowInput):
+            raise _roles_needed(given)
+        table = given.table
         if frequency is not None or len(table.axes) < 2:
             raise OddsmithError(
                 "An array given alone has the counts by outcome, exposure and stratum."
@@ -59,14 +69,26 @@ def stratified(
                 raise outcome.place.error(
                     "Write cbind(events, others), and leave out frequency= and event=."
                 )
-            table = _side_by_side(opened, outcome.children, rest)
+            table = _tabulate_cbind(given, outcome.children, rest)
             event = table.axes[0].levels[1]
         else:
-            table = _tabulate(opened, [outcome, *rest], frequency)
-    if math.isnan(table.least):
+            table = _tabulate(given, [outcome, *rest], frequency)
+    if math.isnan(table.min_count):
         cell = table.cell(int(table.present.argmin()))
         raise DataError(f"The count is missing for {cell}. Fill it in, or remove that stratum.")
     return Stratified(table.ordered(levels).without_empty_levels(2), event, level)
+
+
+def _roles_needed(rows: RowInput) -> FormulaError:
+    """The error for a crosstab, series or frame with no formula. Their order implies no roles."""
+    names = [quote(name) for name in rows.source.names if name != rows.count_column]
+    if rows.count_column is None or len(names) < 2:
+        return FormulaError(_USAGE)
+    example = f"{names[0]} ~ {names[1]} | {' + '.join(names[2:])}".removesuffix(" | ")
+    return FormulaError(
+        f"The table has the variables {listing(names)}, but does not say which is the outcome and "
+        f"which the exposure. Give a formula first, as in om.stratified({example!r}, table)."
+    )
 
 
 def _with_strata_last(data: Any, axes: object) -> Any:
@@ -79,7 +101,7 @@ def _with_strata_last(data: Any, axes: object) -> Any:
         if len({table.shape for table in data}) > 1:
             raise DataError("The tables of the strata must all have the same shape.")
         return np.ma.stack(list(data), axis=-1)
-    shape = Array.of(data, None).table.values.shape if is_list else np.shape(data)
+    shape = ArrayInput.of(data, None).table.values.shape if is_list else np.shape(data)
     if has_tables or (axes is None and shape[1:] == (2, 2) and (is_list or shape[0] != 2)):
         raise DataError(
             f"The counts have shape {shape}, and the strata may be first or last. For one table "
@@ -90,18 +112,20 @@ def _with_strata_last(data: Any, axes: object) -> Any:
     return data
 
 
-def _tabulate(opened: Rows | Array, nodes: Sequence[Node], frequency: object) -> ContingencyTable:
-    variables = {variable_name(node, opened.source): node for node in nodes}
+def _tabulate(
+    given: RowInput | ArrayInput, nodes: Sequence[Node], frequency: object
+) -> ContingencyTable:
+    variables = {variable_name(node, given.source): node for node in nodes}
     if len(variables) < len(nodes):
         raise FormulaError("The outcome, the exposure and the strata must be different variables.")
-    return opened.tabulate(variables, frequency).arranged(list(variables))
+    return given.tabulate(variables, frequency).arranged(list(variables))
 
 
-def _side_by_side(
-    opened: Rows | Array, columns: Sequence[Node], nodes: Sequence[Node]
+def _tabulate_cbind(
+    given: RowInput | ArrayInput, columns: Sequence[Node], nodes: Sequence[Node]
 ) -> ContingencyTable:
     """The table from a column of events and one of others."""
-    events, others = (_tabulate(opened, nodes, column.text) for column in columns)
+    events, others = (_tabulate(given, nodes, column.text) for column in columns)
     levels = columns[1].text, columns[0].text
     axes = (Axis(free_name("outcome", events.names), levels, None), *events.axes)
     origin = f"{events.origin}; and {others.origin}"
@@ -118,10 +142,7 @@ def _variables(formula: Any) -> list[Node]:
 
     if isinstance(formula, str) and "~" in formula:
         outcome, right = parse_sides(formula)
-        exposure, *given = split(right, "|")
+        exposure, *strata = split(right, "|")
         if len(split(exposure, "+", "*", ":")) == 1:
-            return [outcome, exposure, *(n for part in given for n in split(part, "+", "*", ":"))]
-    raise FormulaError(
-        "Write a stratified analysis as 'outcome ~ exposure | stratum', with one variable before "
-        "the '|', and then give the data."
-    )
+            return [outcome, exposure, *(n for part in strata for n in split(part, "+", "*", ":"))]
+    raise FormulaError(_USAGE)

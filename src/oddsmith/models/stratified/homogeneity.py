@@ -24,7 +24,7 @@ _TOO_MANY = (
 
 
 class Homogeneity(NamedTuple):
-    """The test, with anything that a reader must know of it."""
+    """The test's deviance and degrees of freedom, with any caution about its p-value."""
 
     deviance: float
     df: int
@@ -35,8 +35,8 @@ def likelihood_ratio(counts: Floats) -> Homogeneity:
     """Test the model with no three-way term, on informative strata."""
     if counts.shape[2] == 1:
         return Homogeneity(math.nan, 0)
-    # Scaling takes time in proportion to the strata, and the solver as their cube. But only the
-    # solver finds the degrees of freedom under every pattern of zeros.
+    # Iterative proportional fitting is linear in the number of strata, and Newton's method cubic.
+    # But only the latter finds the degrees of freedom under every pattern of zeros.
     fitted = statistics.homogeneous_fit(counts) if counts.any(axis=2).all() else None
     if fitted is not None:
         df = (

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.contingency.table import ContingencyTable
+from oddsmith.arrays import Mask
+from oddsmith.contingency.table import ContingencyTable, cell_columns
 from oddsmith.diagnostics.explanations import explain_diagnostics
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution.threads import computing
@@ -18,7 +19,6 @@ from oddsmith.explain.vocabulary import figure, series
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.loglinear.comparison import chi_squared
-from oddsmith.models.loglinear.parameters import labelled
 from oddsmith.models.stratified import homogeneity, statistics
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
@@ -52,62 +52,61 @@ class Stratified(Result):
                     f"exposure is {limits.STRATIFIED_LEVELS}. Merge levels, or use om.loglinear."
                 )
         values = counts.values.reshape(len(outcome), len(exposure), -1)
-        self._is_fourfold = values.shape[:2] == (2, 2)
-        if self._is_fourfold:
+        self._is_2x2 = values.shape[:2] == (2, 2)
+        if self._is_2x2:
             self._event = outcome.event(event)
             values = values[:: 1 if self._event else -1]
         elif event is not None:
             raise OddsmithError("event= is for an outcome and an exposure of two levels each.")
-        self._all = self._values = values
-        if counts.least == 0:
-            self._values = values.compress(statistics.informative(values), axis=2)
-        if not self._values.size:
+        self._all_strata = self._informative = values
+        if counts.min_count == 0:
+            self._informative = values.compress(statistics.informative(values), axis=2)
+        if not self._informative.size:
             raise DataError(
                 f"In no stratum do both {outcome.name} and {exposure.name} vary, so there is "
                 "nothing to compare. Use fewer or wider strata."
             )
-        self._pooled = statistics.Fourfold(self._values) if self._is_fourfold else None
+        if self._is_2x2:
+            self._mantel_haenszel = statistics.MantelHaenszel(self._informative)
 
     @property
-    def _fourfold(self) -> statistics.Fourfold:
-        if self._pooled is None:
+    def _pooled(self) -> statistics.MantelHaenszel:
+        if not self._is_2x2:
             raise OddsmithError(
                 f"That needs 2 x 2 strata, but the table is {self.counts.describe()}. Use `cmh` "
                 "and `homogeneity`, or the odds ratios of om.loglinear."
             )
-        return self._pooled
+        return self._mantel_haenszel
 
     @property
     def odds_ratio(self) -> float:
         """Mantel and Haenszel's estimate of the common odds ratio."""
-        return self._fourfold.odds_ratio
+        return self._pooled.odds_ratio
 
     @property
     def interval(self) -> tuple[float, float]:
         """Its confidence limits, by Robins, Breslow and Greenland. NaN if it is 0 or infinite."""
         if not 0 < self.odds_ratio < math.inf:
             return math.nan, math.nan
-        reach = math.exp(critical_value(self.level, math.inf) * self._fourfold.std_error)
-        return self.odds_ratio / reach, self.odds_ratio * reach
+        error_factor = math.exp(critical_value(self.level, math.inf) * self._pooled.std_error)
+        return self.odds_ratio / error_factor, self.odds_ratio * error_factor
 
     @property
     def cmh(self) -> dict[str, float]:
         """The Cochran–Mantel–Haenszel test of no association in any stratum."""
-        if self._is_fourfold:
-            return chi_squared(self._fourfold.cmh, 1)
-        return chi_squared(*statistics.general_association(self._values))
+        if self._is_2x2:
+            return chi_squared(self._pooled.cmh, 1)
+        return chi_squared(*statistics.general_association(self._informative))
 
     @property
     def cmh_corrected(self) -> dict[str, float]:
         """The same with the continuity correction, which is R's default."""
-        return chi_squared(self._fourfold.cmh_corrected, 1)
+        return chi_squared(self._pooled.cmh_corrected, 1)
 
     @cached_property
     def _breslow_day(self) -> list[dict[str, float]]:
-        df = (self._values.shape[2] - 1) * (0 < self.odds_ratio < math.inf)
-        return [
-            chi_squared(s, df) for s in (self._fourfold.breslow_day() if df else [math.nan] * 2)
-        ]
+        df = (self._informative.shape[2] - 1) * (0 < self.odds_ratio < math.inf)
+        return [chi_squared(s, df) for s in (self._pooled.breslow_day() if df else [math.nan] * 2)]
 
     @property
     def breslow_day(self) -> dict[str, float]:
@@ -122,9 +121,9 @@ class Stratified(Result):
     @cached_property
     @computing()
     def _homogeneity(self) -> homogeneity.Homogeneity:
-        if self._is_fourfold and not 0 < self.odds_ratio < math.inf:
+        if self._is_2x2 and not 0 < self.odds_ratio < math.inf:
             return homogeneity.Homogeneity(math.nan, 0)
-        return homogeneity.likelihood_ratio(self._values)
+        return homogeneity.likelihood_ratio(self._informative)
 
     @property
     def homogeneity(self) -> dict[str, float]:
@@ -132,7 +131,7 @@ class Stratified(Result):
         return chi_squared(self._homogeneity.deviance, self._homogeneity.df)
 
     def _tests(self) -> dict[str, dict[str, float]]:
-        names = _TESTS if self._is_fourfold else ("cmh", "homogeneity")
+        names = _TESTS if self._is_2x2 else ("cmh", "homogeneity")
         return {name: getattr(self, name) for name in names}
 
     def tests(self) -> Table:
@@ -143,14 +142,14 @@ class Stratified(Result):
     def explain(self) -> Explanation:
         """The comparison and its tests, in words."""
         return Explanation(
-            self._title, {"Comparison": self._reading(), **self.tests().explain().sections}
+            self._title, {"Comparison": self._interpretation(), **self.tests().explain().sections}
         )
 
-    def _reading(self) -> Iterator[str]:
+    def _interpretation(self) -> Iterator[str]:
         outcome, exposure, *given = self.counts.names
         within = f", within strata of {series(given)}" if given else ""
         yield f"The outcome is {outcome} and the exposure is {exposure}{within}."
-        if self._is_fourfold:
+        if self._is_2x2:
             yield (
                 f"Each odds ratio is of {self._comparison()}. Mantel and Haenszel's, "
                 f"{figure(self.odds_ratio)}, is Σ(ad/n) / Σ(bc/n) over the strata, where a "
@@ -167,18 +166,20 @@ class Stratified(Result):
     @computing()
     def table(self) -> Table:
         """Each stratum's odds ratio with Woolf's interval, or in larger tables its X²."""
-        numbers = {"n": self._all.sum(axis=(0, 1))}
-        if self._is_fourfold:
-            found = wald_columns(*statistics.log_odds_ratios(self._all), math.inf, self.level, True)
+        numbers = {"n": self._all_strata.sum(axis=(0, 1))}
+        if self._is_2x2:
+            found = wald_columns(
+                *statistics.log_odds_ratios(self._all_strata), math.inf, self.level, True
+            )
             numbers |= {name: found[name] for name in ("estimate", "conf_low", "conf_high")}
         else:
-            statistic, df = statistics.pearson_tests(self._all)
+            statistic, df = statistics.pearson_tests(self._all_strata)
             tests = map(chi_squared, statistic.tolist(), df.tolist())
             p_value = np.array([test["p_value"] for test in tests])
             numbers |= {"statistic": statistic, "df": df, "p_value": p_value}
         levels = {axis.name: axis.levels for axis in self.counts.axes[2:]}
         title = f"Odds ratios within strata, with {100 * self.level:g}% Wald intervals"
-        return Table(labelled(levels, numbers), title if self._is_fourfold else "")
+        return Table(cell_columns(levels, numbers), title if self._is_2x2 else "")
 
     def _comparison(self) -> str:
         outcome, exposure = self.counts.axes[:2]
@@ -195,8 +196,10 @@ class Stratified(Result):
             ("Table", f"{counts.describe()}, with {text.count(counts.total, 'observation')}"),
             ("From", counts.origin),
         ]
-        if self._is_fourfold:
-            crude = np.exp(statistics.log_odds_ratios(self._all.sum(axis=2, keepdims=True))[0][0])
+        if self._is_2x2:
+            crude = np.exp(
+                statistics.log_odds_ratios(self._all_strata.sum(axis=2, keepdims=True))[0][0]
+            )
             low, high = map(text.number, self.interval)
             interval = f" ({100 * self.level:g}% Wald interval {low} to {high})" * (low != "NaN")
             facts += [
@@ -215,30 +218,30 @@ class Stratified(Result):
 
     def _notes(self) -> Iterator[str]:
         yield from self.counts.notes
-        used, empty = statistics.informative(self._all), ~self._all.any(axis=(0, 1))
+        used, empty = statistics.informative(self._all_strata), ~self._all_strata.any(axis=(0, 1))
         flat = "in which the outcome or the exposure does not vary"
         for chosen, which in ((empty, "that are empty"), (~used & ~empty, flat)):
             if chosen.any():
                 yield (
                     f"Strata {which} add nothing, and count for no degrees of freedom: "
-                    f"{self._strata(chosen)}."
+                    f"{self._name_strata(chosen)}."
                 )
-        if self._is_fourfold and (zeros := used & (self._all == 0).any(axis=(0, 1))).any():
+        if self._is_2x2 and (zeros := used & (self._all_strata == 0).any(axis=(0, 1))).any():
             yield (
                 f"A zero count makes the odds ratio 0 or infinite, with no interval, in "
-                f"{self._strata(zeros)}. Such strata count in full, with nothing added to them."
+                f"{self._name_strata(zeros)}. Such strata count in full, with nothing added."
             )
-        if self._is_fourfold and not 0 < self.odds_ratio < math.inf:
+        if self._is_2x2 and not 0 < self.odds_ratio < math.inf:
             yield (
                 f"Every stratum's odds ratio is {'infinite' if self.odds_ratio else '0'}, so the "
                 "common one has no interval, and homogeneity cannot be tested."
             )
-        if self._values.shape[2] == 1:
+        if self._informative.shape[2] == 1:
             yield "Homogeneity cannot be tested on a single stratum."
         if self._homogeneity.caution:
             yield self._homogeneity.caution
 
-    def _strata(self, chosen: Any) -> str:
+    def _name_strata(self, chosen: Mask) -> str:
         axes, at = self.counts.axes[2:], np.flatnonzero(chosen)
         cells = zip(*np.unravel_index(at[:6], self.counts.values.shape[2:] or (1,)), strict=True)
         names = ["/".join(a.levels[k] for a, k in zip(axes, c, strict=False)) for c in cells]
@@ -249,7 +252,7 @@ class Stratified(Result):
     def to_dict(self) -> dict[str, Any]:
         """All the results, as plain values."""
         common: dict[str, Any] = {}
-        if self._is_fourfold:
+        if self._is_2x2:
             common = {"odds_of": self._comparison(), "odds_ratio": self.odds_ratio}
             common |= dict(zip(("conf_low", "conf_high"), self.interval, strict=True))
         rest = {"strata": self.table().to_dicts(), "notes": list(self._notes())}

@@ -10,9 +10,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 
-# Strata that are worked on together, so that what is made of them stays in cache.
+# The number of strata processed at a time, so that temporary arrays stay in cache.
 _CHUNK = 8192
-_SWEEPS = 1000
+_MAX_ITERATIONS = 1000
 
 
 def informative(counts: Floats) -> Mask:
@@ -47,9 +47,9 @@ def general_association(counts: Floats) -> tuple[float, int]:
     i, j = excess.shape
     variance = np.zeros((i * i, j * j))
     for start in range(0, len(n), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        left, right = (_multinomial_cov(m[1:, part] / n[part]) for m in (rows, columns))
-        variance += (left * (n[part] ** 2 / (n[part] - 1))) @ right.T
+        chunk = slice(start, start + _CHUNK)
+        left, right = (_multinomial_cov(m[1:, chunk] / n[chunk]) for m in (rows, columns))
+        variance += (left * (n[chunk] ** 2 / (n[chunk] - 1))) @ right.T
     variance = variance.reshape(i, i, j, j).transpose(0, 2, 1, 3).reshape(i * j, i * j)
     # Levels that never share a stratum make the variance singular, and cost degrees of freedom.
     scale = np.sqrt(np.where(variance.diagonal() > 0, variance.diagonal(), 1))
@@ -59,20 +59,20 @@ def general_association(counts: Floats) -> tuple[float, int]:
     return float(statistic), int(kept.sum())
 
 
-def _multinomial_cov(shares: Floats) -> Floats:
-    return (shares * (np.eye(len(shares))[:, :, None] - shares[:, None])).reshape(
-        -1, shares.shape[1]
+def _multinomial_cov(proportions: Floats) -> Floats:
+    return (proportions * (np.eye(len(proportions))[:, :, None] - proportions[:, None])).reshape(
+        -1, proportions.shape[1]
     )
 
 
 def homogeneous_fit(counts: Floats) -> Floats | None:
     """The fitted counts with no three-way term, by iterative proportional fitting.
 
-    None if it does not settle, as happens where zeros outside the margins send a count to zero.
+    None if it does not converge, as happens where zeros outside the margins send a count to zero.
     """
     fitted = np.ones(counts.shape)
     margins = [counts.sum(axis, keepdims=True) for axis in range(3)]
-    for _ in range(_SWEEPS):
+    for _ in range(_MAX_ITERATIONS):
         change = 0.0
         for axis, margin in enumerate(margins):
             ratio = np.where(margin > 0, margin / fitted.sum(axis, keepdims=True), 0.0)
@@ -83,12 +83,12 @@ def homogeneous_fit(counts: Floats) -> Floats | None:
     return None
 
 
-class Fourfold:
-    """Informative 2 × 2 strata, whose odds ratio is ad / bc."""
+class MantelHaenszel:
+    """The pooled statistics of informative 2 × 2 strata, each with the odds ratio ad / bc."""
 
     def __init__(self, counts: Floats) -> None:
         self._counts = counts
-        r, s, pr, ps, variance = self._sum(_pooling)
+        r, s, pr, ps, variance = self._sum(_mantel_haenszel_sums)
         # Mantel and Haenszel's estimate, and Robins, Breslow and Greenland's error of its log.
         self.odds_ratio = float(r / s)
         self.std_error = math.sqrt((pr / r**2 + (ps + r - pr) / (r * s) + (s - ps) / s**2) / 2)
@@ -99,16 +99,16 @@ class Fourfold:
 
     def breslow_day(self) -> tuple[float, float]:
         """The statistic, without and with Tarone's correction."""
-        statistic, shift, variance = self._sum(partial(_departures, self.odds_ratio)).tolist()
+        statistic, shift, variance = self._sum(partial(_breslow_day_sums, self.odds_ratio)).tolist()
         return statistic, max(statistic - shift**2 / variance, 0.0)
 
     def _sum(self, sums: Callable[..., list[float]]) -> Floats:
         starts = range(0, self._counts.shape[2], _CHUNK)
-        parts = (self._counts[..., at : at + _CHUNK] for at in starts)
-        return np.add.reduce([sums(p[0, 0], p[0, 1], p[1, 0], p[1, 1]) for p in parts])
+        chunks = (self._counts[..., at : at + _CHUNK] for at in starts)
+        return np.add.reduce([sums(p[0, 0], p[0, 1], p[1, 0], p[1, 1]) for p in chunks])
 
 
-def _pooling(a: Floats, b: Floats, c: Floats, d: Floats) -> list[float]:
+def _mantel_haenszel_sums(a: Floats, b: Floats, c: Floats, d: Floats) -> list[float]:
     top, bottom = a + b, c + d
     n = top + bottom
     share = 1 / n
@@ -117,9 +117,9 @@ def _pooling(a: Floats, b: Floats, c: Floats, d: Floats) -> list[float]:
     return [r.sum(), s.sum(), p.dot(r), p.dot(s), variance]
 
 
-def _departures(ratio: float, a: Floats, b: Floats, c: Floats, d: Floats) -> list[float]:
+def _breslow_day_sums(ratio: float, a: Floats, b: Floats, c: Floats, d: Floats) -> list[float]:
     # Adding `shift` to a and d, and taking it from b and c, gives a stratum the common ratio.
-    # This form of the quadratic's root holds at a ratio of 1, and cancels nothing.
+    # This form of the quadratic's root holds at a ratio of 1, and avoids cancellation.
     half, constant = (a + d + ratio * (b + c)) * 0.5, ratio * b * c - a * d
     shift = constant / (half + np.sqrt(half * half + (1 - ratio) * constant))
     a, b, c, d = a + shift, b - shift, c - shift, d + shift

@@ -1,4 +1,4 @@
-"""Whether rows are observations, or a table written out. Taking one for the other is an error."""
+"""Whether rows are single observations or cells with a count. Confusing the two is never silent."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from oddsmith.formula.values import distinct_values
 COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
 
 
-def searched_columns(source: Source, names: Sequence[str]) -> Iterator[tuple[str, Column]]:
-    """Those of these columns that can be read."""
+def readable_columns(source: Source, names: Sequence[str]) -> Iterator[tuple[str, Column]]:
+    """The named columns, skipping any that cannot be read."""
     with suppress(OddsmithError):
         source.expect(names)
     for name in names:
@@ -25,18 +25,18 @@ def searched_columns(source: Source, names: Sequence[str]) -> Iterator[tuple[str
 
 
 def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> str | None:
-    """The column that holds the counts, or None for raw rows. Where that is unclear, it asks."""
+    """The column that holds the counts, or None for raw rows. An unclear case is an error."""
     others = [name for name in source.names if name not in used]
-    suspects = [name for name in others if name.strip().casefold() in COUNT_NAMES]
+    candidates = [name for name in others if name.strip().casefold() in COUNT_NAMES]
     filled = rows_in_cell[rows_in_cell > 0]
-    # A whole table written out has as many rows for one cell as for any other.
+    # A table in long format has the same number of rows for every cell.
     if filled.min() == filled.max():
-        if len(suspects) == 1:
-            return suspects[0]
+        if len(candidates) == 1:
+            return candidates[0]
         if 2 * len(filled) > len(rows_in_cell):
-            suspects += others
-    columns = dict(searched_columns(source, source.names if others or filled.max() == 1 else ()))
-    for name in [*suspects, *_beside_a_grid(columns, used)]:
+            candidates += others
+    columns = dict(readable_columns(source, source.names if others or filled.max() == 1 else ()))
+    for name in [*candidates, *_counts_of_grid(columns, used)]:
         if not isinstance(source.column(name), Factor):
             raise DataError(
                 Advice(
@@ -45,7 +45,7 @@ def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> st
                     frequency=name,
                 )
             )
-    if len(used) > 1 and columns and all(_is_column_of_cells(columns.get(name)) for name in used):
+    if len(used) > 1 and columns and all(_is_crosstab_column(columns.get(name)) for name in used):
         raise DataError(
             Advice(
                 "The columns seem to be those of a two-way table of counts. Give the counts as an "
@@ -57,15 +57,15 @@ def column_of_counts(source: Source, used: set[str], rows_in_cell: Floats) -> st
     return None
 
 
-def _count_values(column: Column) -> int:
-    """How many different values there are, of which missing is one."""
+def _n_distinct(column: Column) -> int:
+    """The number of distinct values, counting missing as one."""
     if isinstance(column, Factor):
         return int(np.count_nonzero(np.bincount(column.codes.astype(np.intp) + 1)))
     return len(np.unique(column.values))
 
 
 def _codes(column: Column) -> Integers:
-    """Each row's place among the different values."""
+    """Each row's index among the distinct values."""
     codes = column.codes if isinstance(column, Factor) else distinct_values(column.values)[1]
     shifted = codes.astype(np.intp) + 1
     return (np.cumsum(np.bincount(shifted) > 0) - 1).take(shifted)
@@ -81,20 +81,21 @@ def _could_be_counts(column: Column | None) -> bool:
     return bool((column.values > 1).any())
 
 
-def _is_column_of_cells(column: Column | None) -> bool:
+def _is_crosstab_column(column: Column | None) -> bool:
     if column is None or not _could_be_counts(column):
         return False
-    return _count_values(column) >= 0.75 * len(column)
+    return _n_distinct(column) >= 0.75 * len(column)
 
 
-def _beside_a_grid(columns: Mapping[str, Column], used: set[str]) -> list[str]:
-    """The columns of whole numbers, if the rest have one row for most of their combinations.
+def _counts_of_grid(columns: Mapping[str, Column], used: set[str]) -> list[str]:
+    """The columns that could be counts, if the others identify the rows and nearly fill a grid.
 
-    That finds a table that lacks its zeros, or has more variables than the model names.
+    This detects a table in long format that omits its zeros, or has variables that the model
+    does not name.
     """
     if not (numbers := [name for name, column in columns.items() if _could_be_counts(column)]):
         return []
-    sizes = {name: _count_values(column) for name, column in columns.items()}
+    sizes = {name: _n_distinct(column) for name, column in columns.items()}
     n_rows = len(columns[numbers[0]])
     cells, size, n_filled = np.zeros(n_rows, np.intp), 1, 1
     for name in sorted(sizes, key=lambda name: (name in numbers, sizes[name], name not in used)):
