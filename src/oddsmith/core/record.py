@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -89,6 +88,7 @@ class Record:
     link: Link
     outcome: OutcomeDescription
     spec: DesignSpec
+    parameters: Parameters
     row_counts: RowCounts
     # Whether the columns span a constant that the null model should have too.
     has_constant: bool
@@ -119,10 +119,6 @@ class Record:
         """Whether the likelihood is a pseudo-likelihood, whose scale is that of the weights."""
         return self.robust is not None and self.robust.reason == "sampling weights"
 
-    @cached_property
-    def parameters(self) -> Parameters:
-        return Parameters(self.spec.schema, self.family)
-
 
 def matrix_columns(record: Record) -> tuple[str, ...]:
     """The names of the columns of a matrix of new data, or none if the model takes no matrix."""
@@ -141,9 +137,14 @@ def positions_of(training: TrainingData, rows: Mask) -> Integers:
 
 
 def make_record(
-    formula: str, method: str, training: TrainingData, solution: Solution, has_constant: bool
+    formula: str,
+    method: str,
+    training: TrainingData,
+    solution: Solution,
+    has_constant: bool,
+    parameters: Parameters | None = None,
 ) -> Record:
-    """Gather the results of a fit."""
+    """Gather the results of a fit. By default it has one linear predictor."""
 
     def row_set(rows: Mask | None) -> RowSet | None:
         if rows is None:
@@ -171,6 +172,7 @@ def make_record(
         link=solution.problem.link,
         outcome=training.outcome,
         spec=training.spec,
+        parameters=parameters or Parameters.single(training.spec.schema),
         row_counts=training.row_counts,
         has_constant=has_constant,
         fractional=training.fractional,

@@ -197,7 +197,9 @@ def _compute(
 def _effects_in(population: Population, record: Record, measure: str) -> Effects:
     estimates, link = record.estimates, record.link
     if isinstance(record.family, Categories):
-        return CategoryEffects(population, record.parameters, estimates, link, measure)
+        return CategoryEffects(
+            population, record.family, record.parameters, estimates, link, measure
+        )
     domain = domain_of(record.family, link)
     return Effects(Standardiser(population, estimates, link, domain, record.unit), measure)
 

@@ -133,7 +133,7 @@ def columns_named(fit: FittedModel, name: str) -> Integers:
             return np.flatnonzero(parameters.terms == term_named(fit, name))
         # With several categories, a column has a coefficient for each.
         with suppress(NoSuchNameError):
-            column = Vector(parameters.schema.names, parameters.signs).position(name)
+            column = Vector(parameters.schema.names, parameters.signs[0]).position(name)
             return np.flatnonzero(parameters.columns == column)
         raise error from None
 

@@ -262,6 +262,9 @@ def _load_record(model: dict[str, Any], family: Family, link: Link | None) -> Re
         values["robust"] = load_robust(saved, len(model["estimates"]["finite"]))
     if (total := model["weight_total"]) is not None:
         values["weight_total"] = float(total)
+    parameters = Parameters.single(spec.schema)
+    if isinstance(family, Categories):
+        parameters = family.parameters(spec.schema)
     return Record(
         **values,
         family=family,
@@ -270,9 +273,10 @@ def _load_record(model: dict[str, Any], family: Family, link: Link | None) -> Re
         else _own("link", saved_link, link),
         outcome=OutcomeDescription(**model["outcome"]),
         spec=spec,
+        parameters=parameters,
         constant_response={None: None, 0: 0, 1: 1}[model["constant_response"]],
         matrix_columns=tuple(map(str, model["matrix_columns"])),
         row_counts=RowCounts(*(model["rows"][field.name] for field in fields(RowCounts))),
-        estimates=_load_estimates(model["estimates"], len(Parameters(spec.schema, family))),
+        estimates=_load_estimates(model["estimates"], len(parameters)),
         theta_se=None if model["theta_se"] is None else float(model["theta_se"]),
     )

@@ -19,7 +19,7 @@ from oddsmith.effects.contrasts import Effects
 from oddsmith.effects.slopes import Slopes
 from oddsmith.effects.standardisation import Run, Standardiser, defined
 from oddsmith.effects.term_subsets import TermSubset, as_matrix, stack
-from oddsmith.families import Link
+from oddsmith.families import Family, Link
 from oddsmith.families.domain import domain_of
 from oddsmith.formula.derivatives import Slope
 from oddsmith.formula.values import Variable
@@ -34,6 +34,7 @@ class CategoryEffects(Effects):
     def __init__(
         self,
         population: Population,
+        family: Family,
         parameters: Parameters,
         estimates: Estimates,
         link: Link,
@@ -42,9 +43,9 @@ class CategoryEffects(Effects):
         # The standardiser only encodes and averages here, so it is given no coefficients.
         none = np.zeros((parameters.places.shape[1], 0))
         blank = replace(estimates, finite=none.sum(axis=1), null=none, recession_directions=none)
-        domain = domain_of(parameters.family, link)
+        domain = domain_of(family, link)
         super().__init__(Standardiser(population, blank, link, domain, 1.0), measure)
-        self.slopes = self.model = _Model(self.rows, parameters, estimates)
+        self.slopes = self.model = _Model(self.rows, family, parameters, estimates)
 
     def _is_additive(self, predictors: list[int]) -> bool:
         return False  # the shortcut is for a single linear predictor
@@ -59,9 +60,11 @@ class CategoryEffects(Effects):
 class _Model(Slopes):
     """The probabilities and their slopes, averaged over a population."""
 
-    def __init__(self, rows: Standardiser, parameters: Parameters, estimates: Estimates) -> None:
+    def __init__(
+        self, rows: Standardiser, family: Family, parameters: Parameters, estimates: Estimates
+    ) -> None:
         super().__init__(rows)
-        self.whole = Predictors(parameters, estimates, rows.whole.to_stored)
+        self.whole = Predictors(family, parameters, estimates, rows.whole.to_stored)
         self.parameters, self.family, self.link = parameters, self.whole.family, rows.link
 
     def means(self, changes: Mapping[int, Variable], offset: Floats | None) -> Averages:
@@ -82,7 +85,10 @@ class _Model(Slopes):
     def average(self, derivatives: Mapping[int, Slope], of_offset: Slope) -> Averages:
         rows, family = self.rows, self.family
         pieces = [rows.piece([position]) for position in derivatives]
-        parts = [Predictors(self.parameters, self.whole.estimates, p.to_stored) for p in pieces]
+        parts = [
+            Predictors(self.family, self.parameters, self.whole.estimates, p.to_stored)
+            for p in pieces
+        ]
         variables = [rows.replaced({k: self._variable(slope)}) for k, slope in derivatives.items()]
         offset = np.broadcast_to(0.0 if of_offset is None else of_offset, len(rows.population))
         fitted = self._fitted
@@ -134,7 +140,7 @@ class _Model(Slopes):
     @cached_property
     def _placings(self) -> Sequence[Matrix]:
         """For each predictor, the matrix from the model's coefficients to its own."""
-        places, signs = self.parameters.places, self.parameters.signs
+        places, signs = self.parameters.places, self.parameters.signs[0]
         shape = len(signs), len(self.parameters)
         entries = (Entries(np.arange(len(signs)), own, signs, shape) for own in places)
         return [as_matrix(each, self.rows.sparse) for each in entries]

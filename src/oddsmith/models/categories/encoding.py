@@ -15,6 +15,7 @@ from oddsmith.core.parameters import Parameters
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import Entries, assemble, identity
+from oddsmith.families import Family
 from oddsmith.models.categories.baseline import Baseline
 from oddsmith.models.categories.cumulative import Cumulative, Proportional
 from oddsmith.models.categories.families import Multinomial
@@ -123,7 +124,7 @@ class EncodedMargins(EncodedDesign):
 
     def shift(self, sign: float) -> Matrix:
         places, moved = self.parameters.places, np.flatnonzero(self.rows.centre)
-        amounts = np.tile(sign * (self.parameters.signs * self.rows.centre)[moved], len(places))
+        amounts = np.tile(sign * (self.parameters.signs[0] * self.rows.centre)[moved], len(places))
         shape, firsts = (len(self.centre),) * 2, np.repeat(places[:, :1], len(moved))
         added = Entries(firsts, places[:, moved].ravel(), amounts, shape)
         return assemble(shape, [(0, 0, identity(shape[0])), (0, 0, added)]).matrix()
@@ -136,7 +137,7 @@ class EncodedMargins(EncodedDesign):
         return values.reshape(self.rows.blocks.n_rows, -1)
 
 
-def as_margins(rows: EncodedDesign, parameters: Parameters) -> EncodedMargins:
+def as_margins(rows: EncodedDesign, family: Family, parameters: Parameters) -> EncodedMargins:
     """The margins of encoded rows whose response holds class codes."""
     count, own = len(parameters.labels), Entries.of(rows.to_stored)
     to_stored, n_diagonal = identity(count).kron(own), 0
@@ -145,7 +146,7 @@ def as_margins(rows: EncodedDesign, parameters: Parameters) -> EncodedMargins:
         pieces = [(0, 0, identity(count)), (count, count, slopes)]
         to_stored = assemble((count + own.shape[0], len(parameters)), pieces)
     return EncodedMargins(
-        MarginBlocks(rows.blocks, _View(_kind(rows, parameters), count)),
+        MarginBlocks(rows.blocks, _View(_kind(rows, family, parameters), count)),
         to_stored.matrix(),
         rows.centre[parameters.columns],
         rows.column_scale[parameters.columns],
@@ -156,8 +157,8 @@ def as_margins(rows: EncodedDesign, parameters: Parameters) -> EncodedMargins:
     )
 
 
-def _kind(rows: EncodedDesign, parameters: Parameters) -> type[Margins]:
-    if not isinstance(parameters.family, Multinomial):
+def _kind(rows: EncodedDesign, family: Family, parameters: Parameters) -> type[Margins]:
+    if not isinstance(family, Multinomial):
         return Proportional if parameters.shared else Cumulative
     is_narrow = rows.to_stored.shape[0] == rows.blocks.n_dense <= _NARROW
     is_long = rows.blocks.n_rows * len(parameters) ** 2 > _MUCH_WORK

@@ -10,11 +10,14 @@ Arrays have one row for each predictor, margin or category, and one column for e
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.core.parameters import Parameters
+from oddsmith.design.schema import Schema
 from oddsmith.families.binomial import Binomial
 from oddsmith.families.links import Link
 
@@ -62,6 +65,10 @@ class Categories(Binomial):
         # Before the data are read, what the user stated: a whole order, or else the reference.
         self.levels = levels
 
+    def parameters(self, schema: Schema) -> Parameters:
+        """The model's linear predictors on this design."""
+        raise NotImplementedError
+
     def _distribution(self, mu: Floats, scale: Floats) -> None:
         return None
 
@@ -95,6 +102,9 @@ class Multinomial(Categories):
     """
 
     name = "multinomial"
+
+    def parameters(self, schema: Schema) -> Parameters:
+        return Parameters.separate(schema, self.levels[1:], [-1.0] * len(self.levels[1:]))
 
     def likelihood(self, link: Link, margins: Floats) -> MarginLikelihood:
         top: Floats | float = 0.0
@@ -137,6 +147,9 @@ class Ordinal(Categories):
     ranked = True
     links = ("logit", "probit", "cloglog")
 
+    def parameters(self, schema: Schema) -> Parameters:
+        return Parameters.parallel(schema, [f"{low}|{high}" for low, high in pairwise(self.levels)])
+
     def likelihood(self, link: Link, margins: Floats) -> MarginLikelihood:
         # F(u) − F(l) is F(u) (1 − F(l)) (1 − the odds ratio), which has no cancellation.
         absent = margins == np.inf
@@ -178,6 +191,10 @@ class Ordinal(Categories):
 
 class NonProportional(Ordinal):
     """Cumulative links with their own coefficients, against which proportional odds are tested."""
+
+    def parameters(self, schema: Schema) -> Parameters:
+        parallel = super().parameters(schema)
+        return Parameters.separate(schema, parallel.labels, parallel.offsets)
 
 
 CATEGORY_FAMILIES: dict[str, type[Categories]] = {"multinomial": Multinomial, "ordinal": Ordinal}

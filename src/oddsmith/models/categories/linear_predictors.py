@@ -16,6 +16,7 @@ from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import without_residue
 from oddsmith.design.matrix import Design
 from oddsmith.effects.standardisation import at_limits
+from oddsmith.families import Family
 from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.models.categories.families import Categories
 from oddsmith.prediction.linear_predictor import limits_of, open_directions
@@ -30,22 +31,24 @@ _PRODUCT_VALUES = 1 << 20
 class Predictors:
     """The estimates as coefficients of stored columns, with a set for each linear predictor."""
 
-    def __init__(self, parameters: Parameters, estimates: Estimates, to_stored: Matrix) -> None:
+    def __init__(
+        self, family: Family, parameters: Parameters, estimates: Estimates, to_stored: Matrix
+    ) -> None:
         self.parameters, self.estimates, self.to_stored = parameters, estimates, to_stored
-        self.family = cast(Categories, parameters.family)
+        self.family = cast(Categories, family)
         self.coef = to_stored @ self._of_each(estimates.finite[:, None])[:, :, 0].T
 
     @classmethod
     def on_fitted_rows(
-        cls, parameters: Parameters, estimates: Estimates, rows: EncodedDesign
+        cls, family: Family, parameters: Parameters, estimates: Estimates, rows: EncodedDesign
     ) -> Self:
         """For the fit's own blocks, of which aliasing leaves no row open, whatever the rounding."""
         estimates = replace(estimates, null=estimates.null[:, :0])
-        return cls(parameters, estimates, rows.to_stored @ rows.shift(+1))
+        return cls(family, parameters, estimates, rows.to_stored @ rows.shift(+1))
 
     def _of_each(self, rows: Floats) -> Floats:
         """A matrix with a row for each coefficient, as one for each predictor."""
-        return rows[self.parameters.places] * self.parameters.signs[:, None]
+        return rows[self.parameters.places] * self.parameters.signs[:, :, None]
 
     def finite(self, design: Design, offset: Floats | None) -> Floats:
         """The predictors from the finite part of the coefficients."""

@@ -113,7 +113,9 @@ def _numbers(
     def of_part(part: Source) -> tuple[Floats, Mask]:
         rows = read_new_rows(record.spec, part, overrides)
         layout = Layout(record.spec.schema, rows.n_given if rows.kept is None else len(rows.kept))
-        model = predicted(Predictors(record.parameters, record.estimates, layout.to_stored()))
+        model = predicted(
+            Predictors(record.family, record.parameters, record.estimates, layout.to_stored())
+        )
 
         def of_block(span: slice) -> Floats:
             offset = None if rows.offset is None else rows.offset[span]
@@ -127,7 +129,9 @@ def _numbers(
             raise OddsmithError("To predict at another offset, give the data too.")
         training, solution = fit.require_data("Predicting the fitted rows")
         encoded = training.encoded
-        model = predicted(Predictors.on_fitted_rows(record.parameters, record.estimates, encoded))
+        model = predicted(
+            Predictors.on_fitted_rows(record.family, record.parameters, record.estimates, encoded)
+        )
         found = encoded.by_row(_on_fitted_rows(model, encoded.blocks, solution.separated))
         found, unknown = _placed(found, training.kept, record.row_counts.given)
     elif overrides.get("offset") is not None:

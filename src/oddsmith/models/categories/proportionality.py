@@ -102,7 +102,7 @@ def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float
         )
     else:
         estimates = solve(refits.problem(hypothesis)).estimates
-    model = Predictors.on_fitted_rows(general.record.parameters, estimates, encoded)
+    model = Predictors.on_fitted_rows(general.family, general.record.parameters, estimates, encoded)
     link = general.link
 
     def of_block(block: Block) -> tuple[float]:
