@@ -1,19 +1,16 @@
-"""The degrees of freedom that go with a covariance. Every Wald test and interval asks for them."""
+"""The degrees of freedom of clustered covariances."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from oddsmith.arrays import Floats
-
-# Some contrasts, as the function that multiplies their gradients by a matrix with a row for each
-# coefficient. That suits sparse gradients, and costs nothing where the answer is a constant.
-Contrasts = Callable[[Floats], Floats]
+from oddsmith.arrays import Floats, Matrix
+from oddsmith.core.covariance import Contrasts, DegreesOfFreedom
 
 _VALUES_AT_ONCE = 1 << 18
 # The rows of a cluster this small could be worked out from its information matrix.
@@ -21,48 +18,10 @@ _IDENTIFIABLE_ROWS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class DegreesOfFreedom:
-    """The same for every contrast: the residual df, or infinity for z and χ² statistics."""
-
-    overall: float
-
-    def __str__(self) -> str:
-        return f"{self.overall:,} df"
-
-    @property
-    def coefficients(self) -> Floats | float:
-        """Those of the coefficients' t statistics."""
-        return self.overall
-
-    def of_coefficient(self, position: int) -> float:
-        """Those of one coefficient."""
-        return float(each[position] if isinstance(each := self.coefficients, np.ndarray) else each)
-
-    def of(self, contrasts: Contrasts) -> Floats | float:
-        """Those of each contrast's t statistic."""
-        return self.overall
-
-    @property
-    def of_wald_test(self) -> float:
-        """The `overall` denominator df of a test asked for as "wald", or infinity for χ²."""
-        return math.inf
-
-    def joint(self, contrasts: Contrasts, count: int) -> tuple[float, float]:
-        """For an F test of `count` contrasts: a factor for the statistic, and the second df."""
-        return 1.0, self.overall
-
-    def without_rows(self) -> DegreesOfFreedom:
-        """What a saved model may hold."""
-        return self
-
-
-@dataclass(frozen=True, eq=False)
 class BetweenClusters(DegreesOfFreedom):
     """One less than the number of clusters. Joint tests are referred to Hotelling's T²."""
 
-    @property
-    def of_wald_test(self) -> float:
-        return self.overall
+    needs_f_test = True
 
     def joint(self, contrasts: Contrasts, count: int) -> tuple[float, float]:
         wishart = self._wishart_df(contrasts, count)
@@ -91,8 +50,9 @@ class Satterthwaite(BetweenClusters):
     roots: Floats
     # How many observations each cluster has.
     sizes: Floats
-    # The coefficients' own, where `roots` are no longer exact.
+    # The coefficients' own, where `without_rows` has made `roots` inexact.
     known: Floats | None = None
+    varies = True
 
     def __str__(self) -> str:
         return "Satterthwaite's df"
@@ -104,10 +64,10 @@ class Satterthwaite(BetweenClusters):
     def of(self, contrasts: Contrasts) -> Floats:
         gradients = np.asarray(contrasts(self.model_root))
         count, _, size = self.roots.shape
-        run = max(16, _VALUES_AT_ONCE // (count * max(count, size)))
+        chunk = max(16, _VALUES_AT_ONCE // (count * max(count, size)))
         result = np.empty(len(gradients))
-        for start in range(0, len(result), run):
-            result[start : start + run] = self._of_each(gradients[start : start + run])
+        for start in range(0, len(result), chunk):
+            result[start : start + chunk] = self._of_each(gradients[start : start + chunk])
         return result
 
     @np.errstate(invalid="ignore")  # an aliased coefficient has no gradient
@@ -164,8 +124,11 @@ class Satterthwaite(BetweenClusters):
         own = gradients @ self.roots.mT
         return own, (own / np.sqrt(1 - self._leverages)[:, None]) @ self.roots
 
-    def without_rows(self) -> Satterthwaite:
-        """Clusters of one or two rows share their mean information, with one more if need be."""
+    def transformed(self, matrix: Matrix) -> Self:
+        return replace(self, model_root=matrix @ self.model_root, known=None)
+
+    def without_rows(self) -> Self:
+        """Clusters of one or two rows get their mean information, so that none can be recovered."""
         order = np.argsort(self.sizes, kind="stable")
         if not (count := int(np.sum(self.sizes <= _IDENTIFIABLE_ROWS))) or self.known is not None:
             return self

@@ -1,0 +1,217 @@
+"""The covariance of a fit's coefficients, from which every Wald test and interval is made."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Protocol, Self
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Matrix
+from oddsmith.errors import Advice
+from oddsmith.results import text
+
+# How many entries of the product of the gradients and the covariance's root are held at once.
+_PRODUCT_VALUES = 1 << 22
+_FEW_CLUSTERS = 30
+
+# The function that multiplies some contrasts' gradients by a matrix with a row for each
+# coefficient. It suits sparse gradients, and is never called where the df are constant.
+Contrasts = Callable[[Floats], Floats]
+# Why a fit has a sandwich covariance although none was asked for.
+Reason = Literal["sampling weights", "binary outcome"]
+_REASONS = {
+    "sampling weights": "The weights are not whole, so they are taken as sampling weights and not "
+    "as counts of observations.",
+    "binary outcome": "A 0/1 outcome varies less than a count does, so the model's own standard "
+    "errors would be too large.",
+}
+
+
+class Gradients(Protocol):
+    """A matrix G with a gradient in each row that is never written out, such as a `Design`."""
+
+    def times(self, coef: Floats, /) -> Floats:
+        """G @ coef."""
+
+    def quadratic(self, root: Floats, diagonal: Floats, /) -> Floats:
+        """gᵀCg for each row g, where C is `root @ root.T + diag(diagonal)`."""
+
+
+@dataclass(frozen=True, eq=False)
+class DegreesOfFreedom:
+    """The same for every contrast: the residual df, or infinity for z and χ² statistics."""
+
+    overall: float
+    # Whether Wald tests are always F tests, because the covariance itself is estimated on few df.
+    needs_f_test: ClassVar[bool] = False
+    # Whether each contrast has its own, which are then at most `overall`.
+    varies: ClassVar[bool] = False
+
+    def __str__(self) -> str:
+        return f"{self.overall:,} df"
+
+    @property
+    def coefficients(self) -> Floats | float:
+        """Those of the coefficients' t statistics."""
+        return self.overall
+
+    def of_coefficient(self, position: int) -> float:
+        """Those of one coefficient."""
+        return float(each[position] if isinstance(each := self.coefficients, np.ndarray) else each)
+
+    def of(self, contrasts: Contrasts) -> Floats | float:
+        """Those of each contrast's t statistic."""
+        return self.overall
+
+    @property
+    def of_wald_test(self) -> float:
+        """The denominator df of a test asked for as "wald", or infinity for χ²."""
+        return self.overall if self.needs_f_test else math.inf
+
+    def joint(self, contrasts: Contrasts, count: int) -> tuple[float, float]:
+        """For an F test of `count` contrasts: a factor for the statistic, and its second df."""
+        return 1.0, self.overall
+
+    def transformed(self, matrix: Matrix) -> Self:
+        """The same, for contrasts of `matrix @ β`."""
+        return self
+
+    def without_rows(self) -> Self:
+        """What a saved model may hold."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The matrix `scale * (root @ root.T + diag(diagonal))`, and how it was estimated.
+
+    Variances computed from the root keep their accuracy when columns are nearly collinear, and the
+    diagonal part spares a large factor its square matrix. This class is the model-based
+    covariance. Another estimator subclasses it, and overrides what describes it.
+    """
+
+    root: Floats
+    diagonal: Floats
+    scale: float
+    degrees_of_freedom: DegreesOfFreedom
+    # Whether likelihood-ratio and score tests, profile intervals and the AIC are valid.
+    allows_likelihood: ClassVar[bool] = True
+
+    @property
+    def label(self) -> str:
+        """What to call it, as in "The covariance is robust (HC1)"."""
+        return "model"
+
+    @property
+    def n_clusters(self) -> int:
+        """The number of clusters, or 0 if the rows are taken to be independent."""
+        return 0
+
+    def cautions(self) -> Iterator[str]:
+        """What a reader must know before trusting it."""
+        return iter(())
+
+    def notes(self) -> list[str]:
+        """The notes for a table that uses it: none, or else its label and its cautions."""
+        if self.allows_likelihood:
+            return []
+        return [f"The covariance is {self.label}.", *self.cautions()]
+
+    def std_errors(self) -> Floats:
+        """Those of the coefficients. They mean nothing where an estimate is not finite."""
+        return np.sqrt(self.scale * (np.einsum("ij,ij->i", self.root, self.root) + self.diagonal))
+
+    def variance(self, gradients: Matrix | Gradients) -> Floats:
+        """The delta method: the variance of each of some functions of the coefficients.
+
+        Args:
+            gradients: A dense, sparse or implicit matrix with a row for each function.
+
+        Returns:
+            The variances, with the dispersion included. All are NaN for a fit on a boundary.
+        """
+        if hasattr(gradients, "quadratic"):
+            return self.scale * gradients.quadratic(self.root, self.diagonal)
+        variance = (gradients * gradients) @ self.diagonal
+        chunk = _PRODUCT_VALUES // max(self.root.shape[1], 1)
+        for start in range(0, len(variance), chunk):
+            product = gradients[start : start + chunk] @ self.root
+            variance[start : start + chunk] += np.einsum("ij,ij->i", product, product)
+        return variance * (math.nan if np.isnan(self.diagonal).any() else self.scale)
+
+    def df(self, gradients: Matrix | Gradients) -> Floats | float:
+        """The degrees of freedom that go with `variance`: one number, or one for each row."""
+        times = gradients.times if hasattr(gradients, "times") else gradients.__matmul__
+        return self.degrees_of_freedom.of(times)
+
+    def transformed(self, matrix: Matrix) -> Self:
+        """The covariance of `matrix @ β`, as for gradients in a design's stored columns.
+
+        A coefficient with a diagonal part must reach at most one column of any such gradient.
+        """
+        root, diagonal = matrix @ self.root, (matrix * matrix) @ self.diagonal
+        degrees = self.degrees_of_freedom.transformed(matrix)
+        return replace(self, root=root, diagonal=diagonal, degrees_of_freedom=degrees)
+
+
+@dataclass(frozen=True)
+class Robust:
+    """How a sandwich covariance was estimated. A saved model holds this."""
+
+    kind: str
+    # What the clusters are called, and how many there are: 0 for independent rows.
+    cluster: str
+    n_clusters: int
+    # Rows of leverage 1, for which the model's variance was used instead.
+    exact_rows: int
+    reason: Reason | None = None
+    # None where they are those of the model-based covariance.
+    degrees_of_freedom: DegreesOfFreedom | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
+        return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
+
+    def cautions(self) -> Iterator[str]:
+        """What a reader must know before trusting this covariance."""
+        if self.reason:
+            yield _REASONS[self.reason]
+        is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
+        if 0 < self.n_clusters < _FEW_CLUSTERS and not is_corrected:
+            yield Advice(
+                f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
+                'p-values too small. cov="CR2" allows for that.',
+                cov="CR2",
+            )
+        if self.exact_rows:
+            yield (
+                f"Leverage is 1 in {text.count(self.exact_rows, 'row')}, where a residual says "
+                "nothing of the variance. The model's own variance is used there."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class SandwichCovariance(Covariance):
+    """A robust covariance, which trusts the model for the mean alone."""
+
+    estimator: Robust
+    allows_likelihood = False
+
+    @property
+    def label(self) -> str:
+        return str(self.estimator)
+
+    @property
+    def n_clusters(self) -> int:
+        return self.estimator.n_clusters
+
+    def cautions(self) -> Iterator[str]:
+        return self.estimator.cautions()
+
+    def std_errors(self) -> Floats:
+        # A variance of 0 means that no residual bears on the coefficient, not that it is known.
+        std_errors = super().std_errors()
+        return np.where(std_errors > 0, std_errors, np.nan)

@@ -1,0 +1,151 @@
+"""The likelihood of a fit. Tests, intervals, sandwiches and selection are written against it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.core.hypothesis import Aliasing, Hypothesis
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.matrix import Design
+from oddsmith.design.training import TrainingData
+from oddsmith.families import Family
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.newton import Detail, Objective
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
+
+Statistic = Literal["lr", "score", "wald"]
+# Given some rows of a block and how often each occurs, their total score and information in the
+# stored coefficients.
+SubsetSums = Callable[[Integers, Floats], Sequence[Any]]
+
+
+class RowScores(NamedTuple):
+    """The scores of a block's observations: prior weights are included, and frequencies are not.
+
+    An observation's score is its row of each design times its derivative, side by side, in the
+    order of the stored coefficients. A parameter such as log θ has a design of one column of ones.
+    """
+
+    designs: Sequence[Design]
+    # For each design, the derivative of the log-likelihood with respect to its linear predictor.
+    derivatives: Sequence[Floats]
+    # The expected information in the linear predictor, if the model `has_working_weights`.
+    working_weights: Floats | None = None
+
+
+class Likelihood:
+    """A fit's likelihood, on a scale where the deviance is minus twice its logarithm.
+
+    A kind of model subclasses this and writes `row_scores`. The other methods have defaults in
+    terms of the `Problem` that was solved.
+
+    Attributes:
+        training: The data.
+        solution: The maximum.
+        dispersion: What deviances and information are to be divided by.
+        encoded: The design whose columns are the coefficients.
+    """
+
+    # Whether the deviance includes a penalty, which restrictions of the model then share.
+    is_penalised = False
+    # Whether there is one linear predictor and no other parameter, so that rows have leverages.
+    has_working_weights = False
+
+    def __init__(self, training: TrainingData, solution: Solution, dispersion: float) -> None:
+        self.training, self.solution, self.dispersion = training, solution, dispersion
+        self.encoded = solution.problem.coordinates.encoded
+
+    @cached_property
+    def objective(self) -> Objective:
+        """What gives the deviance, score and information at a position, with any penalty."""
+        return self.solution.problem
+
+    @property
+    def deviance(self) -> float:
+        """That of the objective at the estimates."""
+        return self.solution.deviance
+
+    def loglik(self, deviance: float, family: Family) -> float:
+        """The log-likelihood of a fit to these rows that has this deviance and family."""
+        return -deviance / 2
+
+    def why_not(self, statistic: Statistic) -> str | None:
+        """Why a kind of test is unavailable, if it is. Profile intervals go with "lr"."""
+        return None
+
+    @cached_property
+    def aliasing(self) -> Aliasing:
+        """Which combinations of the coefficients the data determine."""
+        return Aliasing(self.solution.estimates.null, self.encoded.magnitude)
+
+    def restricted(self, hypothesis: Hypothesis) -> Problem:
+        """The unpenalised likelihood of all the rows, in coordinates that obey a hypothesis.
+
+        A family's own parameter, such as θ, stays at its estimate, as in R.
+        """
+        encoded, fitted = self.encoded, self.solution.problem
+        if len(hypothesis.rows):
+            aliased = self.solution.estimates.aliased
+            hypothesis = self.aliasing.testable(hypothesis).holding(aliased)
+        zeros, rows, values = hypothesis.zeros, hypothesis.rows, hypothesis.values
+        size = len(encoded.column_scale)
+        # Centring mixes the slopes into an intercept, so its column cannot simply be left out.
+        for intercept in np.intersect1d(zeros, encoded.intercepts):
+            zeros, rows = zeros[zeros != intercept], np.vstack([rows, np.eye(1, size, intercept)])
+            values = np.append(values, 0.0)
+        coordinates = Coordinates.of(encoded).select(np.setdiff1d(np.arange(size), zeros))
+        problem = type(fitted)(encoded.blocks, fitted.family.held_fixed(), fitted.link, coordinates)
+        return problem.holding(rows, values)[0] if len(rows) else problem
+
+    def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
+        """Apply the fit's estimator to a submodel or a resample, with a penalty of its own."""
+        return solve(problem, start)
+
+    @cached_property
+    def stored_coef(self) -> Floats:
+        """The estimates, as coefficients of the stored columns of the solution's blocks."""
+        return self.solution.problem.coordinates.to_stored(self.solution.position)
+
+    def observations(self, block: Block) -> Block:
+        """The rows of data behind a block of the solution's problem."""
+        return block
+
+    @property
+    def excluded_rows(self) -> Mask | None:
+        """The training rows that the solution's blocks leave out, as their scores are zero."""
+        masks = self.solution.separated, self.solution.boundary_rows
+        present = [mask for mask in masks if mask is not None]
+        return np.logical_or.reduce(present) if present else None
+
+    def row_scores(self, block: Block) -> RowScores:
+        """The scores at the estimates, for a block of the solution's problem."""
+        raise NotImplementedError
+
+    def pooled_scores(self, block: Block, counts: Floats | float) -> RowScores:
+        """Like `row_scores`, where each row pools `counts` independent 0/1 observations.
+
+        The square of each score is the sum of the squares of those observations' scores.
+        """
+        return self.row_scores(block)
+
+    def subset_sums(self, block: Block) -> SubsetSums:
+        """The function that gives a cluster's score and information within a block, for CR2."""
+        problem, rows = self.solution.problem, self.observations(block)
+        each_weight = np.broadcast_to(rows.weighted_responses().each_weight, len(rows))
+
+        def sums(chosen: Integers, repeats: Floats) -> Sequence[Any]:
+            weights = each_weight[chosen] * repeats
+            subset = Blocks([replace(rows.take(chosen), weights=weights, frequency=repeats)])
+            return problem.blocks.remade(lambda _: subset).sum(
+                lambda part: problem._block_sums(part, self.stored_coef, Detail.EXPECTED)[1:3]
+            )
+
+        return sums

@@ -1,0 +1,73 @@
+"""The likelihood of a response with several categories, whose problem has margins for rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.core.likelihood import Likelihood, RowScores, SubsetSums
+from oddsmith.design.blocks import Block
+from oddsmith.errors import ConvergenceError
+from oddsmith.models.categories.encoding import EncodedMargins
+from oddsmith.models.categories.families import Coupling, MarginLikelihood
+from oddsmith.models.categories.margins import Margins
+from oddsmith.models.categories.problem import CategoryProblem, category_totals
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
+
+
+class CategoryLikelihood(Likelihood):
+    """That of a multinomial or ordinal model."""
+
+    def observations(self, block: Block) -> Block:
+        return cast(Margins, block.design).rows
+
+    @property
+    def excluded_rows(self) -> Mask | None:
+        if (separated := self.solution.separated) is None:
+            return None
+        return cast(EncodedMargins, self.encoded).by_observation(separated).all(axis=1)
+
+    def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
+        problem = cast(CategoryProblem, problem)
+        if not category_totals(problem.blocks.rows, len(problem.family.levels)).all():
+            raise ConvergenceError("These rows lack a category, so the model is not the same.")
+        return super().estimate(problem, start)
+
+    def _at_estimates(self, block: Block) -> tuple[Margins, MarginLikelihood, Floats]:
+        """A block's margins, their likelihood, and the weight of one repeat of each row."""
+        margins, problem = cast(Margins, block.design), cast(CategoryProblem, self.solution.problem)
+        weights = np.broadcast_to(margins.rows.weighted_responses().each_weight, len(margins.rows))
+        return margins, problem.at(margins, self.stored_coef), weights
+
+    def row_scores(self, block: Block) -> RowScores:
+        margins, likelihood, weights = self._at_estimates(block)
+        table = likelihood.score * weights
+        leading = [(margins.unflatten(column) * table).sum(axis=0) for column in margins.dense]
+        thresholds, derivatives = margins._own_scores(table)
+        designs = [margins.rows.design] * len(derivatives)
+        if not (plain := [*leading, *thresholds]):
+            return RowScores(designs, list(derivatives))
+        # These scores are no multiple of the row's design, so they are a design of their own.
+        own = margins.rows.with_columns(np.array(plain)).design
+        return RowScores([own, *designs], [np.ones(len(own)), *derivatives])
+
+    def subset_sums(self, block: Block) -> SubsetSums:
+        margins, likelihood, weights = self._at_estimates(block)
+        diagonal, leading = likelihood.diagonal(), [margins.unflatten(c) for c in margins.dense]
+
+        def sums(chosen: Integers, repeats: Floats) -> Sequence[Any]:
+            alive = None if margins.alive is None else margins.alive[:, chosen]
+            rows, classes = margins.rows.take(chosen), margins.classes[chosen]
+            part = replace(margins, rows=rows, classes=classes, alive=alive)
+            if leading:
+                part.dense = np.array([part.flatten(table[:, chosen]) for table in leading])
+            own, score = weights[chosen] * repeats, likelihood.score[:, chosen]
+            coupling = Coupling(own * diagonal[:, chosen], own * score, score)
+            return part.pull(own * score), part.coupled_gram(coupling)
+
+        return sums
