@@ -68,6 +68,10 @@ def uncounted() -> Iterator[None]:
         raise DataError(error.args[1]) from None
 
 
+class NotApplicableError(OddsmithError):
+    """The analysis has no meaning for this model or these data."""
+
+
 class ConvergenceError(OddsmithError):
     """No estimate could be found."""
 

@@ -6,7 +6,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from oddsmith.explain.vocabulary import figure
-from oddsmith.inference.explanations import MOST_EXPLAINED, P_VALUES, Procedure, Row, verdict
+from oddsmith.inference.explanations import (
+    Procedure,
+    Row,
+    explain_by_row,
+    verdict,
+)
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
@@ -171,33 +176,6 @@ def _heading(name: str, row: Row) -> str:
     return name[0].upper() + name[1:] + (f": {row['term']}" if row.get("term") else "")
 
 
-def explain_odds(procedure: Procedure, table: Table) -> Explanation:
-    """For `om.odds_table`."""
-    hypothesis = (
-        "A p-value beside a ratio tests the null hypothesis that this ratio is 1. One with no "
-        "ratio beside it tests a whole term: that all of its ratios are 1, leaving aside any "
-        "interactions that contain it. A crude one is from a model of that term and its parts "
-        "alone, and an adjusted one allows for the other terms."
-    )
-    return explain_by_row(procedure, hypothesis, table)
-
-
-def explain_selection(procedure: Procedure | None, table: Table) -> Explanation:
-    """For the path of `om.select`, by tests or else by a criterion."""
-    if procedure is None:
-        criterion = (
-            "No hypothesis is tested. Models are ranked by −2 log-likelihood plus a charge for "
-            "each parameter, of 2 in the AIC and log(n) in the BIC, where n counts the "
-            "observations, or the events in a model of rates. The lowest is preferred."
-        )
-        return Explanation(table.title, {"Criterion": [criterion], "Cautions": table.notes})
-    hypothesis = (
-        "Each step tests the null hypothesis that one term adds nothing to the others then in the "
-        "model. A term is added if that is rejected, and dropped if it is not."
-    )
-    return explain_by_row(procedure, hypothesis, table)
-
-
 def explain_proportionality(procedure: Procedure, table: Table) -> Explanation:
     """For an ordinal model's `proportional_odds`."""
     hypothesis = (
@@ -205,18 +183,3 @@ def explain_proportionality(procedure: Procedure, table: Table) -> Explanation:
         "threshold, as the model assumes. The alternative lets those terms, and no others, differ."
     )
     return explain_by_row(procedure, hypothesis, table, table.to_dicts())
-
-
-def explain_by_row(
-    procedure: Procedure, hypothesis: str, table: Table, rows: Sequence[Row] = ()
-) -> Explanation:
-    """For a table of like tests between nested models, with the conclusions of some `rows`."""
-    sections = {
-        "Hypothesis": [hypothesis, P_VALUES],
-        "Statistic": list(procedure.statistic()),
-        "Degrees of freedom": ["The df is the number of coefficients that the alternative adds."],
-        "Conclusions": [
-            f"{row['term']}. {procedure.brief_conclusion(row)}" for row in rows[:MOST_EXPLAINED]
-        ],
-    }
-    return Explanation(table.title, {**sections, "Cautions": table.notes})

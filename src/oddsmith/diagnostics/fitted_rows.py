@@ -13,7 +13,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrix import Design, StoredGram
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import NotApplicableError
 from oddsmith.execution.threads import thread_map
 from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson
 from oddsmith.inference.distributions import upper_tail
@@ -22,10 +22,6 @@ from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
 R = TypeVar("R")
-
-
-class NotApplicableError(OddsmithError):
-    """The diagnostic has no meaning for this model or these data."""
 
 
 class Test(NamedTuple):

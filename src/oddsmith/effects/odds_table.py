@@ -17,7 +17,6 @@ from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Factor, Numbers
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.schema import TermVariable
-from oddsmith.diagnostics.explanations import explain_odds
 from oddsmith.effects.odds_layout import OddsTable
 from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.execution.progress import progress
@@ -25,11 +24,12 @@ from oddsmith.execution.threads import computing
 from oddsmith.fit import Fit
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
-from oddsmith.inference.explanations import Procedure
+from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.interval_methods import interval_name, usual_interval
 from oddsmith.inference.tests import method_of, name_of, tester_of
 from oddsmith.models.categories.refusing import refuse_categories
 from oddsmith.models.glm.fitting import glm, on_same_rows
+from oddsmith.results.explanation import Explanation
 from oddsmith.summary.comparisons import is_basis, readings
 from oddsmith.summary.ratios import conditioning_note, interaction_notes
 from oddsmith.summary.summary import is_risk, mean_name, ratio_name
@@ -313,3 +313,14 @@ class _Study:
         named = [replace(p, label=labels.get(p.expression, p.label)) for p in schema.predictors]
         spec = replace(adjusted.spec, schema=replace(schema, predictors=tuple(named)))
         return replace(adjusted, spec=spec)
+
+
+def explain_odds(procedure: Procedure, table: Table) -> Explanation:
+    """For `om.odds_table`."""
+    hypothesis = (
+        "A p-value beside a ratio tests the null hypothesis that this ratio is 1. One with no "
+        "ratio beside it tests a whole term: that all of its ratios are 1, leaving aside any "
+        "interactions that contain it. A crude one is from a model of that term and its parts "
+        "alone, and an adjusted one allows for the other terms."
+    )
+    return explain_by_row(procedure, hypothesis, table)

@@ -300,3 +300,18 @@ def explain_comparison(steps: Sequence[Step], table: Table) -> Explanation:
             said.append(procedure.conclusion(row))
         sections[f"Model {smaller} against model {larger}"] = said
     return Explanation(table.title, {**sections, "Cautions": table.notes[bool(steps) :]})
+
+
+def explain_by_row(
+    procedure: Procedure, hypothesis: str, table: Table, rows: Sequence[Row] = ()
+) -> Explanation:
+    """For a table of like tests between nested models, with the conclusions of some `rows`."""
+    sections = {
+        "Hypothesis": [hypothesis, P_VALUES],
+        "Statistic": list(procedure.statistic()),
+        "Degrees of freedom": ["The df is the number of coefficients that the alternative adds."],
+        "Conclusions": [
+            f"{row['term']}. {procedure.brief_conclusion(row)}" for row in rows[:MOST_EXPLAINED]
+        ],
+    }
+    return Explanation(table.title, {**sections, "Cautions": table.notes})

@@ -11,7 +11,6 @@ from typing import Any
 from oddsmith import arguments
 from oddsmith.core.unchanged import check_unchanged
 from oddsmith.design.schema import learn_schema
-from oddsmith.diagnostics.explanations import explain_selection
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
@@ -19,7 +18,7 @@ from oddsmith.fit import Fit
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference import subsets
 from oddsmith.inference.comparison import nested_test
-from oddsmith.inference.explanations import Procedure
+from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.subsets import Criterion, Moves, Scope, Subset
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import (
@@ -326,3 +325,19 @@ class _TableModels(_Models):
             return tables.nested_test(self.chosen(smaller), self.chosen(larger))
 
         return between
+
+
+def explain_selection(procedure: Procedure | None, table: Table) -> Explanation:
+    """For the path of `om.select`, by tests or else by a criterion."""
+    if procedure is None:
+        criterion = (
+            "No hypothesis is tested. Models are ranked by −2 log-likelihood plus a charge for "
+            "each parameter, of 2 in the AIC and log(n) in the BIC, where n counts the "
+            "observations, or the events in a model of rates. The lowest is preferred."
+        )
+        return Explanation(table.title, {"Criterion": [criterion], "Cautions": table.notes})
+    hypothesis = (
+        "Each step tests the null hypothesis that one term adds nothing to the others then in the "
+        "model. A term is added if that is rejected, and dropped if it is not."
+    )
+    return explain_by_row(procedure, hypothesis, table)

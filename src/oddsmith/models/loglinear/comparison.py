@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith.diagnostics.moments import meets_cochran
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.inference.distributions import upper_tail
 from oddsmith.inference.explanations import Step, explain_comparison
+from oddsmith.inference.named_tests import meets_cochran
 from oddsmith.models.loglinear.explanations import (
     LIKELIHOOD_RATIO,
     explain_all_models,

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from oddsmith.diagnostics.explanations import explain_by_row
-from oddsmith.inference.explanations import Procedure
+from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.significance import Method
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
