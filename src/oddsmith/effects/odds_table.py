@@ -30,6 +30,7 @@ from oddsmith.inference.tests import method_of, name_of, tester_of
 from oddsmith.models.categories.refusing import refuse_categories
 from oddsmith.models.glm.fitting import glm, on_same_rows
 from oddsmith.results.explanation import Explanation
+from oddsmith.results.table import Table
 from oddsmith.summary.comparisons import is_basis, readings
 from oddsmith.summary.ratios import conditioning_note, interaction_notes
 from oddsmith.summary.summary import is_risk, mean_name, ratio_name
