@@ -471,9 +471,7 @@ class Fit:
     @computing()
     def iterations(self) -> Table:
         """The deviance, log-likelihood and coefficients at each step that the solver took."""
-        from oddsmith.explain.iterations import iteration_table
-
-        return iteration_table(self._model)
+        return self._model.description.iterations()
 
     @property
     def r_squared(self) -> float | None:

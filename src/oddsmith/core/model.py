@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.description import Description
 from oddsmith.core.record import Record, positions_of
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
@@ -111,6 +112,11 @@ class FittedModel:
         if self.data is not None and self.data[0].streamed is not None:
             self._statistics()
         return self
+
+    @property
+    def description(self) -> Description:
+        """The facts and words that this model gives about itself."""
+        return Description(self.record)
 
     @property
     def formula(self) -> str:

@@ -1,4 +1,4 @@
-"""`Fit.explain`: a model's three components, its equation, and how it was found."""
+"""`Fit.explain`: a model's three its equation, and how it was found."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ import numpy as np
 
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import OddsmithError
-from oddsmith.explain import components, equations
+from oddsmith.explain import equations
 from oddsmith.explain.coefficients import Reader
-from oddsmith.explain.iterations import iterations
 from oddsmith.inference.explanations import Procedure
 from oddsmith.inference.significance import Method
 from oddsmith.inference.tests import columns_named, tester_of
@@ -28,14 +27,14 @@ def explain(fit: FittedModel, term: str | None) -> Explanation:
     """Every section that applies."""
     sections = {
         "Cautions": summary.notes(fit),
-        "Random component": [*components.distribution(fit), *_sampling(fit)],
+        "Random component": [*fit.description.random_component(), *_sampling(fit)],
         "Linear predictor": equations.linear_predictor(fit),
-        "Link": components.link(fit),
+        "Link": fit.description.link(),
         "Fitted equation": equations.fitted_equation(fit),
         "Coefficients": _coefficients(fit, term),
         "Hypothesis": _hypothesis(fit),
         "Degrees of freedom": _degrees_of_freedom(fit),
-        "Iterations": iterations(fit),
+        "Iterations": fit.description.estimation(),
     }
     return Explanation(fit.summary().title, sections)
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from oddsmith.core.record import Record
 from oddsmith.families import Binomial, is_built_in
 from oddsmith.models.categories.families import Categories
-from oddsmith.results import text
+from oddsmith.results.text import figure, series, signed_sum  # noqa: F401  TRANSITIONAL
 
 # The link and its inverse, with {} for the mean.
 _LINKS = {
@@ -72,31 +70,3 @@ def _of_categories(record: Record, family: Categories, position: int) -> Vocabul
     symbol = f"P(up to {family.levels[which]})"
     link = _LINKS[record.link.name][0].format(symbol)
     return Vocabulary(symbol, link, inverse, "", link, odds)
-
-
-def figure(value: float, digits: int = 4) -> str:
-    """A number in a sentence."""
-    if math.isinf(value):
-        return "∞" if value > 0 else "−∞"
-    shown = text.number(value, digits)
-    if "." in shown and "e" not in shown:
-        shown = shown.rstrip("0").rstrip(".")
-    return f"−{shown[1:]}" if value < 0 else shown
-
-
-def series(items: Iterable[str], most: int = 8) -> str:
-    """'a, b and c', cutting a long list short."""
-    *others, last = listed = list(items)
-    if len(listed) > most + 1:
-        others, last = listed[:most], f"{len(listed) - most:,} more"
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def signed_sum(parts: Iterable[tuple[float, str]], digits: int = 4) -> str:
-    """Multiples of names, as in '2 − 0.5·x'. A NaN is written as a question mark."""
-    written = ""
-    for value, name in parts:
-        size = "?" if math.isnan(value) else figure(abs(value), digits)
-        product = name if name and abs(value) == 1 else f"{size}·{name}" if name else size
-        written += (" − " if value < 0 else " + ") + product
-    return ("−" * written.startswith(" −") + written[3:]) or "0"

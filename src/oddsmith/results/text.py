@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # What a spreadsheet would run, unless it is only a number.
 FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
@@ -77,6 +77,40 @@ def with_interval(values: Sequence[float], null: float = 0.0, kind: str = "") ->
 def count(n: float, noun: str) -> str:
     """'1 row' or '2,500 rows'."""
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+
+
+def figure(value: float, digits: int = 4) -> str:
+    """A number in a sentence."""
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    shown = number(value, digits)
+    if "." in shown and "e" not in shown:
+        shown = shown.rstrip("0").rstrip(".")
+    return f"−{shown[1:]}" if value < 0 else shown
+
+
+def series(items: Iterable[str], most: int = 8) -> str:
+    """'a, b and c', cutting a long list short."""
+    *others, last = listed = list(items)
+    if len(listed) > most + 1:
+        others, last = listed[:most], f"{len(listed) - most:,} more"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def signed_sum(parts: Iterable[tuple[float, str]], digits: int = 4) -> str:
+    """Multiples of names, as in '2 − 0.5·x'. A NaN is written as a question mark."""
+    written = ""
+    for value, name in parts:
+        size = "?" if math.isnan(value) else figure(abs(value), digits)
+        product = name if name and abs(value) == 1 else f"{size}·{name}" if name else size
+        written += (" − " if value < 0 else " + ") + product
+    return ("−" * written.startswith(" −") + written[3:]) or "0"
+
+
+def rows(total: int, first: Sequence[int]) -> str:
+    """'12 rows (1, 4, …)', from the zero-based positions of the first few."""
+    numbers = ", ".join(str(position + 1) for position in first)
+    return f"{count(total, 'row')} ({numbers}{', …' * (total > len(first))})"
 
 
 def capitalised(words: str) -> str:

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator
 
 from oddsmith.core.model import FittedModel
-from oddsmith.explain.solver_trace import Iteration, retrace
-from oddsmith.explain.vocabulary import figure
 from oddsmith.inference.sums_of_squares import is_linear
+from oddsmith.models.glm.solver_trace import Iteration, retrace
 from oddsmith.results.explanation import Paragraph
 from oddsmith.results.table import Table, free_name
+from oddsmith.results.text import figure
 from oddsmith.solve.log_likelihood import log_likelihood
 
 _PURPOSE = "Showing the iterations"
@@ -49,7 +49,7 @@ def iteration_table(fit: FittedModel) -> Table:
     return _table(fit, list(enumerate(_path(fit))), with_coefficients=True)
 
 
-def iterations(fit: FittedModel) -> Iterator[Paragraph]:
+def explain_estimation(fit: FittedModel) -> Iterator[Paragraph]:
     """What was maximised and how, with the table if the data are at hand."""
     yield _aim(fit)
     if fit.data is None:

@@ -1,0 +1,197 @@
+"""The Description contract: the facts and words that a kind of model gives about itself.
+
+The summary, JSON, plots, `explain` and the report are written from it, and analyses take their
+wording from it. Every member has a default that suits one linear predictor. A kind subclasses
+`Description`, overrides what differs, and returns it from its model's `description`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from oddsmith.core.record import Record
+from oddsmith.core.scale import Scale
+from oddsmith.errors import OddsmithError
+from oddsmith.families import Family, is_built_in
+from oddsmith.results import text
+from oddsmith.results.explanation import Equation, Paragraph
+from oddsmith.results.table import Table
+
+if TYPE_CHECKING:
+    from oddsmith.results.plot import Plot
+
+_LINK_REMARKS = {
+    "logit": "{0} / (1 − {0}) is the odds, so η is the log odds.",
+    "probit": "Φ is the standard normal distribution function.",
+    "cloglog": "−log(1 − {0}) is the cumulative hazard, so η is its logarithm.",
+}
+
+
+class Call(NamedTuple):
+    """The function of `oddsmith` that fits a model, and its own keywords as Python source."""
+
+    function: str
+    keywords: dict[str, str]
+
+
+class AssumptionTest(NamedTuple):
+    """A test of an assumption that only this kind makes, and any warnings that follow from it."""
+
+    table: Table
+    warnings: Sequence[str]
+
+
+class Description:
+    """What a fitted model says about itself. It is cheap to make, and reads no rows unasked."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    # The model and its response.
+
+    @property
+    def title(self) -> str:
+        """Such as "Poisson regression"."""
+        return f"{text.capitalised(family_name(self.record.family))} regression"
+
+    @property
+    def is_risk(self) -> bool:
+        """Whether the mean is the probability of an event."""
+        return self.record.family.means == (0, 1) or self.record.outcome.kind == "binary"
+
+    @property
+    def event(self) -> str:
+        """What the mean is of: the outcome, without its number of trials."""
+        outcome = self.record.outcome
+        return outcome.name if outcome.kind == "successes" else str(outcome)
+
+    @property
+    def mean(self) -> str:
+        """Such as "probability of damage = 1" or "mean of claims"."""
+        is_probability = self.is_risk and self.record.outcome.kind != "proportion"
+        return f"{'probability' if is_probability else 'mean'} of {self.event}"
+
+    @property
+    def categories(self) -> Sequence[str]:
+        """The response's categories, if a prediction is a probability for each."""
+        return ()
+
+    # The linear predictors.
+
+    @cached_property
+    def scales(self) -> Sequence[Scale]:
+        """One for each linear predictor, in the order of `Parameters`."""
+        record, kind = self.record, self.record.outcome.kind
+        mean: Literal["probability", "proportion", "count", "mean"]
+        if self.is_risk:
+            mean = "proportion" if kind == "proportion" else "probability"
+        else:
+            mean = "count" if kind == "count" else "mean"
+        return [Scale.of(record.family, record.link, mean, self.event)]
+
+    def scale_of(self, position: int) -> Scale | None:
+        """The scale of one coefficient, or None for an ancillary parameter such as log theta."""
+        enters = (self.record.parameters.places == position).any(axis=1)
+        return self.scales[int(enters.argmax())] if enters.any() else None
+
+    # The summary.
+
+    def outcome_line(self) -> str:
+        """The summary's "Outcome"."""
+        return str(self.record.outcome)
+
+    def family_line(self) -> str:
+        """The summary's "Family"."""
+        return f"{self.record.family.name}, {self.record.link.name} link"
+
+    def statistics(self) -> Iterable[tuple[str, str]]:
+        """Labelled lines for the summary, between the deviance and the AIC."""
+        return ()
+
+    def results(self) -> Mapping[str, Any]:
+        """This kind's own entries for `to_json`."""
+        return {}
+
+    def notes(self) -> Iterable[str]:
+        """Cautions to print under the summary, beyond those on separation and boundaries."""
+        return ()
+
+    def boundary_notes(self) -> Iterable[str]:
+        """A note for each estimate that is on the boundary of the parameter space."""
+        return ()
+
+    def separation(self, rows: str, terms: str) -> str:
+        """What it means that these terms separate these rows. It follows "Separation: "."""
+        return f"{rows} can be fitted perfectly by {terms}."
+
+    def separation_advice(self, response_varies: bool) -> str:
+        """How to read the other estimates of a separated fit, and what to try instead."""
+        return "Other estimates are their limits." * response_varies
+
+    # `explain`.
+
+    def random_component(self) -> Iterable[Paragraph]:
+        """What is assumed of each response."""
+        yield f"In this model, each response is from the {family_name(self.record.family)} family."
+
+    def link(self) -> Iterable[Paragraph]:
+        """How the means follow from the linear predictors."""
+        for scale in self.scales:
+            yield from explain_link(scale, scale.subject)
+
+    def estimation(self) -> Iterable[Paragraph]:
+        """What the estimates optimise, and how they were found."""
+        yield "The estimates maximise the log-likelihood."
+
+    def iterations(self) -> Table:
+        """The solver's steps, with the coefficients at each."""
+        raise OddsmithError("This kind of model keeps no record of its iterations.")
+
+    # Plots and the report.
+
+    def methods(self) -> Iterable[str]:
+        """Sentences on the model and its estimation, for a paper's methods section."""
+        yield f"{self.title} was fitted by maximum likelihood."
+
+    def call(self) -> Call:
+        """What fits the model again. The report adds the formula, data, weights and covariance."""
+        record = self.record
+        return Call("glm", {"family": repr(record.family.name), "link": repr(record.link.name)})
+
+    def assumption_test(self) -> AssumptionTest | None:
+        """A test that the report gives in place of `check`, such as that of proportional odds."""
+        return None
+
+    def plots(self) -> Mapping[str, Callable[..., Plot]]:
+        """This kind's own plots, by name. Each takes its options as keywords."""
+        return {}
+
+
+def family_name(family: Family) -> str:
+    """The family's name as it is written in a sentence."""
+    words = family.name.replace("_", " ").replace("quasi", "quasi-")
+    for name in ("Poisson", "Gaussian", "Tweedie"):
+        words = words.replace(name.lower(), name)
+    return words
+
+
+def explain_link(scale: Scale, mean: str) -> Iterator[str]:
+    """The equation of one link and remarks on it. `mean` is its mean in words."""
+    link, symbol = scale.link, scale.symbol
+    if scale.formula == symbol:
+        yield f"The link is the identity: {mean} is η itself."
+    else:
+        where = f" in the {scale.part} part" * bool(scale.part)
+        yield f"The {link.name} link{', g,' * (not is_built_in(link))} ties {symbol} to η{where}:"
+        yield Equation(f"{scale.formula} = η, so that {symbol} = {scale.inverse}")
+    remarks = [_LINK_REMARKS[link.name].format(symbol)] if link.name in _LINK_REMARKS else []
+    if link.means == (0, 1):
+        remarks.append(f"Whatever η is, {symbol} stays between 0 and 1.")
+    elif link.name == "log":
+        remarks.append(f"Adding to η multiplies {symbol}, which stays above 0.")
+    if link.name == scale.family.canonical_link:
+        remarks.append("This is the family's canonical link.")
+    if remarks:
+        yield " ".join(remarks)

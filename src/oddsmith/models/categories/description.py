@@ -1,0 +1,53 @@
+"""What multinomial and ordinal models both say about themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from oddsmith.core.description import Description
+from oddsmith.models.categories.model import CategoryModel
+from oddsmith.results import text
+from oddsmith.results.explanation import Paragraph
+from oddsmith.results.table import Table
+
+
+class CategoryDescription(Description):
+    """A response that is one of several categories."""
+
+    # Said after the list of categories.
+    ordering = ""
+
+    def __init__(self, fit: CategoryModel) -> None:
+        super().__init__(fit.record)
+        self.fit = fit
+
+    @property
+    def categories(self) -> Sequence[str]:
+        return self.fit.family.levels
+
+    def results(self) -> dict[str, Any]:
+        return {"categories": self.categories}
+
+    def separation(self, rows: str, terms: str) -> str:
+        return f"in {rows}, some categories can be ruled out perfectly by {terms}."
+
+    def separation_advice(self, response_varies: bool) -> str:
+        return "Other estimates are their limits. Merging categories or levels may help."
+
+    def random_component(self) -> Iterator[str]:
+        yield (
+            f"In this model, each response is one of {text.series(self.categories)}"
+            f"{self.ordering}. It has a multinomial distribution with one trial: a probability "
+            "for each, and they sum to 1."
+        )
+
+    def estimation(self) -> Iterator[Paragraph]:
+        from oddsmith.models.glm.iterations import explain_estimation
+
+        return explain_estimation(self.fit)
+
+    def iterations(self) -> Table:
+        from oddsmith.models.glm.iterations import iteration_table
+
+        return iteration_table(self.fit)

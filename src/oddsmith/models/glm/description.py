@@ -1,0 +1,171 @@
+"""What a generalized linear model says about itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from oddsmith.core.description import Call, Description, explain_link, family_name
+from oddsmith.core.model import FittedModel
+from oddsmith.errors import Advice
+from oddsmith.families import Binomial, Family, Link, Tweedie, is_built_in
+from oddsmith.inference.sums_of_squares import linear_facts, linear_results
+from oddsmith.results import text
+from oddsmith.results.explanation import Paragraph
+from oddsmith.results.table import Table
+
+_TITLES = {
+    ("binomial", "logit"): "Logistic regression",
+    ("binomial", "probit"): "Probit regression",
+    ("binomial", "log"): "Log-binomial regression",
+    ("gaussian", "identity"): "Linear regression",
+}
+# What is assumed of each response, and its variance at weight 1, with {0} for the mean.
+_DISTRIBUTIONS = {
+    "gaussian": ("has a normal distribution", "σ²"),
+    "poisson": ("is a count with a Poisson distribution", "{0}"),
+    "quasipoisson": ("is given no distribution, only a mean and a variance", "φ{0}"),
+    "quasibinomial": ("is given no distribution, only a mean and a variance", "φ{0}(1 − {0})"),
+    "negative_binomial": ("is a count with a negative binomial distribution", "{0} + {0}²/θ"),
+    "gamma": ("is a positive amount with a gamma distribution", "φ{0}²"),
+    "inverse_gaussian": ("is a positive amount with an inverse Gaussian distribution", "φ{0}³"),
+    "tweedie": ("has a Tweedie distribution", "φ{0}^{1:g}"),
+    "binomial": ("has a binomial distribution", "{0}(1 − {0})"),
+}
+
+
+class GlmDescription(Description):
+    """Adds the family's own parameters, Firth's method and the linear model's statistics."""
+
+    def __init__(self, fit: FittedModel) -> None:
+        super().__init__(fit.record)
+        self.fit, self.family = fit, fit.family
+        self.is_firth = fit.record.method == "firth"
+
+    @property
+    def title(self) -> str:
+        title = _TITLES.get((self.family.name, self.fit.link.name), super().title)
+        return title + " with Firth's bias reduction" * self.is_firth
+
+    def family_line(self) -> str:
+        power = self.family.settings().get("power")
+        of_power = "" if power is None else f" of power {power:g}"
+        return f"{self.family.name}{of_power}, {self.fit.link.name} link"
+
+    def statistics(self) -> Iterator[tuple[str, str]]:
+        fit = self.fit
+        if self.family.estimates_dispersion and fit.df_resid:
+            yield "Dispersion", text.number(fit.dispersion)
+        yield from linear_facts(fit)
+        if fit.theta is not None:
+            std_error = self.record.theta_se
+            how = "" if self.family.extra_parameters else " (fixed)"
+            how += "" if std_error is None else f" (std. error {text.number(std_error)})"
+            yield "Theta", text.number(fit.theta) + how
+
+    def results(self) -> dict[str, Any]:
+        return linear_results(self.fit)
+
+    def boundary_notes(self) -> Iterator[str]:
+        if rows := self.record.boundary_rows:
+            yield (
+                f"Boundary: the best fit puts the mean of {text.rows(rows.count, rows.first)} at "
+                "the very end of its range. The estimates are the constrained optimum, where Wald "
+                "standard errors do not apply. The family's default link avoids this."
+            )
+        if self.fit.theta == math.inf and self.family.extra_parameters:
+            yield (
+                "Boundary: the counts vary no more than Poisson counts do, so theta is infinite "
+                "and this is the Poisson fit."
+            )
+
+    def separation_advice(self, response_varies: bool) -> str:
+        limits = (
+            "Other estimates are their limits, and the degrees of freedom leave those rows out."
+        )
+        if self.family.name not in ("binomial", "poisson"):
+            return limits * response_varies
+        firth = Advice('For finite estimates, use method="firth".', method="firth")
+        return f"{limits} " * response_varies + firth
+
+    def random_component(self) -> Iterator[str]:
+        fit, family, outcome = self.fit, self.family, self.record.outcome
+        symbol, name = self.scales[0].symbol, family.name if is_built_in(family) else ""
+        custom = f"is from your own family, {family.name}", "V({0})"
+        distribution, variance = _DISTRIBUTIONS.get(name, custom)
+        variance = "φ" * (not name and family.estimates_dispersion) + variance
+        variance = variance.format(symbol, family.settings().get("power"))
+        subject, moments = "each response", f"the variance is {variance}"
+        if outcome.kind == "successes":
+            subject = f"each count of {outcome} trials"
+            moments = f"a count in n trials has mean np and variance n·{variance}"
+        elif name == "binomial" and outcome.kind == "binary":
+            distribution = "is yes or no: a binomial count in one trial, or Bernoulli variable"
+        elif name == "binomial":
+            distribution = "is the share of successes in a binomial count"
+        moments += ", over the row's weight" * ("weights" in self.record.spec.arguments)
+        yield f"In this model, {subject} {distribution}. If {symbol} is {self._mean()}, {moments}."
+        if family.estimates_dispersion and fit.df_resid:
+            symbol = "σ²" if name == "gaussian" else "The dispersion φ"
+            source = "the residual sum of squares" if name == "gaussian" else "Pearson's statistic"
+            yield f"{symbol} is estimated as {text.figure(fit.dispersion)}: {source} over its df."
+        if fit.theta is not None:
+            how = "estimated as" if family.extra_parameters else "fixed at"
+            theta = text.figure(fit.theta)
+            yield f"θ is {how} {theta}. The larger it is, the closer this is to a Poisson."
+
+    def link(self) -> Iterator[str]:
+        return explain_link(self.scales[0], self._mean())
+
+    def _mean(self) -> str:
+        """The mean in full, where its symbol is defined."""
+        outcome = self.record.outcome
+        if outcome.kind == "binary":
+            return f"the probability that {outcome}"
+        if outcome.kind == "successes":
+            return f"one trial's probability of what {outcome.name} counts"
+        return f"the mean of {outcome}"
+
+    def estimation(self) -> Iterator[Paragraph]:
+        from oddsmith.models.glm.iterations import explain_estimation
+
+        return explain_estimation(self.fit)
+
+    def iterations(self) -> Table:
+        from oddsmith.models.glm.iterations import iteration_table
+
+        return iteration_table(self.fit)
+
+    def methods(self) -> Iterator[str]:
+        family = self.family
+        estimator = f"maximum {'quasi-' * family.name.startswith('quasi')}likelihood"
+        estimator = "Firth's mean bias reduction" if self.is_firth else estimator
+        model = f"generalized linear model of the {family_name(family)} family"
+        if isinstance(family, Tweedie):
+            model += f", of variance power {family.settings()['power']:g},"
+        yield f"A {model} with the {self.fit.link.name} link was fitted by {estimator}."
+        if family.estimates_dispersion:
+            yield "The dispersion was estimated from Pearson's statistic."
+        if self.fit.theta is not None:
+            how = "estimated, and then held at that value" if family.extra_parameters else "given"
+            yield f"The negative binomial's θ was {how}."
+
+    def call(self) -> Call:
+        record, family = self.record, self.family
+        keywords = {"family": _source(family), "link": _source(record.link)}
+        if isinstance(family, Tweedie):
+            keywords["family"] = f"om.Tweedie({family.settings()['power']!r})"
+        if self.fit.theta is not None and not family.extra_parameters:
+            keywords["family"] = f"om.NegativeBinomial({self.fit.theta!r})"
+        if isinstance(family, Binomial) and record.outcome.event not in (None, "1"):
+            keywords["event"] = repr(record.outcome.event)
+        if sample := record.spec.case_control:
+            keywords["prevalence"] = repr(sample.prevalence)
+        if self.is_firth:
+            keywords["method"] = repr(record.method)
+        return Call("glm", keywords)
+
+
+def _source(part: Family | Link) -> str:
+    return repr(part.name) if is_built_in(part) else f"{type(part).__name__}()"

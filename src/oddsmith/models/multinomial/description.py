@@ -1,0 +1,61 @@
+"""What a multinomial model says about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from oddsmith.core.description import Call
+from oddsmith.core.scale import Scale
+from oddsmith.errors import listing
+from oddsmith.models.categories.description import CategoryDescription
+from oddsmith.results.explanation import Equation
+
+
+class MultinomialDescription(CategoryDescription):
+    """Each linear predictor is one category's log odds against the reference."""
+
+    @property
+    def title(self) -> str:
+        return "Multinomial logistic regression"
+
+    @property
+    def event(self) -> str:
+        return f"each category of {self.record.outcome}"
+
+    @cached_property
+    def scales(self) -> Sequence[Scale]:
+        record, (reference, *others) = self.record, self.categories
+        subject = f"the distribution of {record.outcome}"
+        if len(others) == 1:
+            subject = f"the probability of {record.outcome} = {others[0]}"
+        outcome = f"{self.event} against {reference}"
+        logit = Scale.of(record.family, record.link, "probability", outcome)
+        return [
+            replace(
+                logit,
+                subject=subject,
+                formula=f"log(P({category}) / P({reference}))",
+                inverse="",
+                name=f"the log odds of {category} against {reference}",
+                exponentiated="those odds",
+                qualifier=f"for {category} rather than {reference}",
+            )
+            for category in others
+        ]
+
+    def outcome_line(self) -> str:
+        reference, *others = self.categories
+        return f"{self.record.outcome}: {listing(others, 30)} against {reference}"
+
+    def link(self) -> Iterator[str]:
+        first = self.categories[0]
+        yield f"Each category k but {first} has its own η, which is its log odds against {first}:"
+        yield Equation(f"log(P(k) / P({first})) = η(k), so that P(k) = exp(η(k)) / (1 + Σ exp(η))")
+
+    def methods(self) -> Iterator[str]:
+        yield "A baseline-category model with the logit link was fitted by maximum likelihood."
+
+    def call(self) -> Call:
+        return Call("multinomial", {"reference": repr(self.categories[0])})
