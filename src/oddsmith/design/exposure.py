@@ -11,13 +11,13 @@ from oddsmith.arrays import Floats
 from oddsmith.design.population import Population
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import Advice, OddsmithError
-from oddsmith.families import Binomial, Family, Link, NegativeBinomial, Poisson, Tweedie
+from oddsmith.families import Family, Link
 from oddsmith.formula import Call, Node, column_names, parse_expression
 
 
 def scales_mean(family: Family, link: Link) -> bool:
     """Whether a mean is the exposure times a rate. A probability is not."""
-    return link.name == "log" and not isinstance(family, Binomial)
+    return link.name == "log" and not family.has_trials
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Exposure:
         elif not sum(spec.schema.widths):
             # With no coefficients, the offsets cannot all be exposure: they are the prediction.
             labels = labels if len(labels) < len(texts) else {}
-        elif not labels and isinstance(family, Poisson | NegativeBinomial | Tweedie):
+        elif not labels and family.models_rates:
             labels = {
                 k: f"exp({text or 'offset'})"
                 for k, (text, node) in enumerate(zip(texts, nodes, strict=True))

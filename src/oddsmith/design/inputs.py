@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from oddsmith.design.spec import (
     total_offset,
 )
 from oddsmith.errors import Advice, OddsmithError
-from oddsmith.families import Binomial, Family, Poisson
+from oddsmith.families import Family
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
 from oddsmith.formula.evaluator import Evaluator
 
@@ -38,6 +38,8 @@ class Request:
     nodes: Mapping[str, Node | None]
     # Whether an offset may be the logarithm of an exposure.
     has_log_link: bool
+    # The formulas of any other linear predictors. All formulas have the same `variables`.
+    further: tuple[Formula, ...] = ()
 
     @classmethod
     def of(
@@ -48,15 +50,21 @@ class Request:
         event: object,
         arguments: Mapping[str, object],
         has_log_link: bool,
+        further: Sequence[str] = (),
     ) -> Request:
         nodes = {role: argument_node(value, source) for role, value in arguments.items()}
-        formula = _parse(text, source, [node for node in nodes.values() if node is not None])
-        return cls(formula, family, event, arguments, nodes, has_log_link)
+        argument_nodes = [node for node in nodes.values() if node is not None]
+        formula = _parse(text, source, argument_nodes)
+        others = [_parse(f"{formula.response.text} {t}", source, argument_nodes) for t in further]
+        if others:
+            formula, *others = _with_joint_variables([formula, *others], source)
+        return cls(formula, family, event, arguments, nodes, has_log_link, tuple(others))
 
     @property
     def used(self) -> list[int]:
         """The positions of the formula's variables that some term holds."""
-        return sorted({position for term in self.formula.terms for position in term})
+        terms = (term for formula in (self.formula, *self.further) for term in formula.terms)
+        return sorted({position for term in terms for position in term})
 
     def expressions(self) -> Iterator[Node]:
         """All that is evaluated but the clusters, in the order in which `read` does it."""
@@ -101,12 +109,12 @@ class Request:
         sizes = [extras["trials"].numbers] if "trials" in extras else []
         if len(outcomes) > 1:
             sizes = [outcomes[0].numbers + outcomes[1].numbers]
-        is_amount = not isinstance(self.family, Binomial | None)
+        is_amount = self.family is not None and not self.family.has_trials
         # Weights of 0 and 1 only choose rows.
         if (item := extras.get("weights")) and np.any((item.numbers > 0) & (item.numbers != 1)):
             sizes.append(item.numbers)
             is_amount |= bool(np.any(item.numbers % 1 > 0))
-        if isinstance(self.family, Poisson) and self.has_log_link:
+        if self.family is not None and self.family.pools_exposure and self.has_log_link:
             sizes += [extras["exposure"].numbers] if "exposure" in extras else []
             nodes = [*self.formula.offsets, self.nodes.get("offset")]
             pairs = zip(nodes, [*offsets, extras.get("offset")], strict=True)
@@ -203,6 +211,32 @@ def _parse(text: str, source: Source, argument_nodes: list[Node]) -> Formula:
         if isinstance(node, Name):
             source.resolve(node.name)  # even if only subtracted, where a typo would go unseen
     return formula
+
+
+def _with_joint_variables(formulas: list[Formula], source: Source) -> list[Formula]:
+    """The formulas, with terms that refer to one list of all their variables."""
+    for formula in formulas[1:]:
+        for offset in formula.offsets:
+            raise offset.place.error(
+                "Only the main formula can have an offset. Move it there, or use its column as a "
+                "predictor here."
+            )
+
+    def key(node: Node) -> object:
+        return (source.find(node.name),) if isinstance(node, Name) else node.text
+
+    nodes: dict[object, Node] = {}
+    for formula in formulas:
+        for node in formula.variables:
+            nodes.setdefault(key(node), node)
+    index = {name: position for position, name in enumerate(nodes)}
+
+    def renumbered(formula: Formula) -> Formula:
+        positions = [index[key(node)] for node in formula.variables]
+        terms = tuple(tuple(sorted(positions[k] for k in term)) for term in formula.terms)
+        return replace(formula, variables=tuple(nodes.values()), terms=terms)
+
+    return list(map(renumbered, formulas))
 
 
 def _counts(extras: dict[str, Input], where: Where) -> Floats | None:

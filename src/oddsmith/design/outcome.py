@@ -41,4 +41,4 @@ def numeric_kind(family: Family) -> Kind:
     """The kind of a response that this family takes as plain numbers."""
     if family.means == (0, 1):
         return "proportion"
-    return "count" if family.counts or family.name in COUNT_FAMILIES else "amount"
+    return "count" if family.counts or family.is_unbounded_count else "amount"

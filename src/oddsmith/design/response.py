@@ -1,11 +1,11 @@
 """The response as numbers that suit the family, with a description of what is modelled."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith import limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers, order
 from oddsmith.data.columns import label
@@ -13,7 +13,6 @@ from oddsmith.design.outcome import OutcomeDescription, numeric_kind
 from oddsmith.errors import Advice, CountedError, DataError, OddsmithError, listing
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.formula.values import Variable, as_factor, used_levels
-from oddsmith.models.categories.families import Categories
 
 Where = Callable[[int], str]
 
@@ -26,6 +25,14 @@ class Response:
     family: Family
     outcome: OutcomeDescription
     trials: Floats | None = None
+
+
+class FactorResponse(ABC):
+    """A family whose response is a factor, even if given as numbers, and which codes it itself."""
+
+    @abstractmethod
+    def read_factor(self, name: str, factor: Factor) -> Response:
+        """Code each level as a number. Of streamed data, `factor` is a sample of every level."""
 
 
 def require(valid: Mask, values: Floats, name: str, where: Where, rule: str) -> None:
@@ -42,7 +49,7 @@ def read_counts(
 ) -> Response:
     """A response given as successes out of trials."""
     family = family or Binomial()
-    if not isinstance(family, Binomial):
+    if not family.has_trials:
         raise OddsmithError(
             Advice(
                 f"cbind() and trials= are for the binomial family, not {family.name}. "
@@ -70,12 +77,9 @@ def read_response(
     """A response given as one column."""
     if not isinstance(variable, Numbers | Factor):
         raise DataError(f"The response {name!r} must be a single column.")
-    if isinstance(family, Categories):
-        factor = as_factor(variable, name)
-        levels = _category_levels(name, factor, family)
-        y = factor.recode(levels).codes.astype(float)
-        return Response(y, type(family)(levels), OutcomeDescription(name, "categories"))
-    if family is not None and not isinstance(family, Binomial):
+    if isinstance(family, FactorResponse):
+        return family.read_factor(name, as_factor(variable, name))
+    if family is not None and not family.has_trials:
         return _read_amounts(name, variable, family, event, where)
     if isinstance(variable, Numbers) and event is None:
         y = variable.values
@@ -113,22 +117,6 @@ def read_response(
     raise AssertionError("proportions were accepted above")
 
 
-def _category_levels(name: str, factor: Factor, family: Categories) -> tuple[str, ...]:
-    """The categories that the rows have, in the model's order."""
-    levels, stated = used_levels(factor).levels, family.levels
-    if not 1 < len(levels) <= limits.CATEGORIES:
-        raise DataError(
-            f"The response {name!r} has only the category {levels[0]!r} in the rows used, so there "
-            "is nothing to model. Check the response, and which rows have missing values."
-            if len(levels) == 1
-            else f"The response {name!r} has {len(levels):,} categories; the limit is "
-            f"{limits.CATEGORIES}. Merge some, or for a measurement use om.glm."
-        )
-    if family.ranked:
-        return order.scale_order(name, factor, levels, stated)
-    return order.baseline_order(name, factor, levels, stated[0] if stated else None)
-
-
 def _read_amounts(
     name: str, variable: Numbers | Factor, family: Family, event: object, where: Where
 ) -> Response:
@@ -156,8 +144,7 @@ def _read_amounts(
         y = _indicator(factor, level)
         outcome = OutcomeDescription(name, "binary", level)
     rule = f"For the {family.name} family, the response must be {family.describe_range()}."
-    if family.name in ("gamma", "inverse_gaussian"):
-        rule += " For amounts with exact zeros, use the Tweedie family."
+    rule = f"{rule} {family.range_advice.strip()}".strip()
     require(family.admits(y), y, str(outcome) if outcome.event else name, where, rule)
     return Response(y, family, outcome)
 

@@ -13,7 +13,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.training import TrainingData
-from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson, Tweedie
+from oddsmith.families import Link
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Sampling:
     def is_rate(self) -> bool:
         """Whether the rows are amounts of exposure, which could be split or pooled at will."""
         has_sizes = self._exposure is not None or "weights" in self.training.spec.arguments
-        return has_sizes and isinstance(self.training.family, Poisson | NegativeBinomial | Tweedie)
+        return has_sizes and self.training.family.models_rates
 
     @cached_property
     def unit_weight(self) -> Floats:
@@ -72,6 +72,6 @@ class Sampling:
         rows, each = self.rows, self.rows.weighted_responses().each_weight
         if self.robust:
             return each / self.observations(rows) if self.observations else each
-        if isinstance(self.training.family, Binomial):
+        if self.training.family.has_trials:
             return np.ones(len(rows))
         return np.zeros(len(rows)) if self.is_rate else each

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith import limits
+from oddsmith.arrays import Mask
 from oddsmith.data import Factor
 from oddsmith.data.order import reference_first
 from oddsmith.design.matrices import Entries, assemble, identity, selection
@@ -88,6 +89,8 @@ class Schema:
     predictors: tuple[PredictorVariable, ...]
     # The intercept is the term with no parts.
     terms: tuple[tuple[TermVariable, ...], ...]
+    # In a model with several formulas, the positions in `terms` of each one's terms.
+    formulas: tuple[tuple[int, ...], ...] = ()
 
     @property
     def intercept(self) -> bool:
@@ -118,6 +121,11 @@ class Schema:
         """The level that each factor's coefficients are measured from."""
         coded = dict.fromkeys(self.predictors[i] for term in self.terms for i, c in term if c)
         return {p.label: p.levels[0] for p in coded if p.contrast == "treatment"}
+
+    def columns_by_formula(self) -> Mask:
+        """For each of `formulas`, a mask of the columns that it has."""
+        terms = np.repeat(np.arange(len(self.terms)), self.widths)
+        return np.array([np.isin(terms, own) for own in self.formulas])
 
     def is_categorical(self, term: tuple[TermVariable, ...]) -> bool:
         return all(self.predictors[i].levels for i, _ in term)
@@ -192,6 +200,16 @@ def learn_schema(
     schema = Schema(tuple(predictors), tuple(coded))
     _check_size(schema)
     return schema
+
+
+def joint_schema(schemas: Sequence[Schema]) -> Schema:
+    """One design matrix for several formulas on the same predictors, each term coded as it was."""
+    terms = sorted(dict.fromkeys(term for schema in schemas for term in schema.terms), key=len)
+    index = {term: position for position, term in enumerate(terms)}
+    formulas = tuple(tuple(sorted(index[term] for term in schema.terms)) for schema in schemas)
+    joint = Schema(schemas[0].predictors, tuple(terms), formulas)
+    _check_size(joint)
+    return joint
 
 
 def _check_size(schema: Schema) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,7 +22,7 @@ from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.ranges import learn_ranges
 from oddsmith.design.response import Response
 from oddsmith.design.rows import RowCounts, require_rows
-from oddsmith.design.schema import describe, learn_schema
+from oddsmith.design.schema import describe, joint_schema, learn_schema
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError
 from oddsmith.families import Family
@@ -73,12 +73,14 @@ def prepare(
     arguments: Mapping[str, object],
     rows_of: TrainingData | None = None,
     has_log_link: bool = False,
+    further: Sequence[str] = (),
 ) -> TrainingData:
     """Learn the schema and encode the data. `arguments` has the weights, offset and so on.
 
-    `rows_of` is a larger model of the same data, whose rows are to be used.
+    `rows_of` is a larger model of the same data, whose rows are to be used. `further` has the
+    one-sided formulas, such as "~ z", of any other linear predictors: see `Schema.formulas`.
     """
-    request = Request.of(text, source, family, event, arguments, has_log_link)
+    request = Request.of(text, source, family, event, arguments, has_log_link, further)
     names = request.names_in(source)
     # An array beside the data lines up only with rows that are all in memory.
     divided = source if isinstance(source, ChunkedSource) and not rows_of else None
@@ -169,10 +171,15 @@ def learn(
         predictors.append(predictor)
         variables.append(variable)
     index = {position: k for k, position in enumerate(used)}
-    terms = [tuple(index[position] for position in term) for term in formula.terms]
+    schemas = [
+        learn_schema(
+            predictors, [tuple(map(index.__getitem__, t)) for t in own.terms], own.intercept
+        )
+        for own in (formula, *request.further)
+    ]
     nodes = {role: node for role, node in request.nodes.items() if role != "cluster"}
     spec = DesignSpec(
-        learn_schema(predictors, terms, formula.intercept),
+        joint_schema(schemas) if request.further else schemas[0],
         evaluator.state,
         tuple(node.text for node in formula.offsets),
         {role: None if node is None else node.text for role, node in nodes.items()},

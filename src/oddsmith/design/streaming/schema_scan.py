@@ -17,13 +17,13 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.files.textfile import joined
 from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.response import FactorResponse
 from oddsmith.design.rows import RowCounts
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.execution import Stream
 from oddsmith.formula import Call, Node
 from oddsmith.formula.evaluator import Evaluator, TransformState
 from oddsmith.formula.values import Value, as_factor, missing_rows
-from oddsmith.models.categories.families import Categories
 
 # Ordinary rows taken from each part, which centre the columns.
 _GLANCE = 16
@@ -126,7 +126,7 @@ def _among_usable(request: Request, evaluator: Evaluator, inputs: Inputs) -> Ite
         variable, is_outcome = item.variable, any(item is own for own in inputs.outcomes)
         if is_outcome and isinstance(variable, Numbers):
             yield from _telling(variable.values, is_outcome)
-            if isinstance(request.family, Categories):
+            if isinstance(request.family, FactorResponse):
                 variable = as_factor(variable, item.name)
         if isinstance(variable, Factor):
             if len(rows := one_of_each(variable)) > limits.DESIGN_COLUMNS:

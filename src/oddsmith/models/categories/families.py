@@ -15,11 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.core.parameters import Parameters
+from oddsmith.data import Factor, order
+from oddsmith.design.outcome import OutcomeDescription
+from oddsmith.design.response import FactorResponse, Response
 from oddsmith.design.schema import Schema
+from oddsmith.errors import DataError
 from oddsmith.families.binomial import Binomial
 from oddsmith.families.links import Link
+from oddsmith.formula.values import used_levels
 
 # The entries of a derivative that are not zero: the category, the predictor, and each row's value.
 Derivative = Iterator[tuple[int, int, Floats]]
@@ -49,7 +55,7 @@ class MarginLikelihood(NamedTuple):
     diagonal: Callable[[], Floats]
 
 
-class Categories(Binomial):
+class Categories(Binomial, FactorResponse):
     """A response that is one of several categories, held as a position in `levels`.
 
     To the solver every margin is a binomial success, which is fitted perfectly at +∞.
@@ -64,6 +70,25 @@ class Categories(Binomial):
     def __init__(self, levels: tuple[str, ...] = ()) -> None:
         # Before the data are read, what the user stated: a whole order, or else the reference.
         self.levels = levels
+
+    def read_factor(self, name: str, factor: Factor) -> Response:
+        levels, stated = used_levels(factor).levels, self.levels
+        if len(levels) == 1:
+            raise DataError(
+                f"The response {name!r} has only the category {levels[0]!r} in the rows used, so "
+                "there is nothing to model. Check the response, and which rows have missing values."
+            )
+        if len(levels) > limits.CATEGORIES:
+            raise DataError(
+                f"The response {name!r} has {len(levels):,} categories; the limit is "
+                f"{limits.CATEGORIES}. Merge some, or for a measurement use om.glm."
+            )
+        if self.ranked:
+            levels = order.scale_order(name, factor, levels, stated)
+        else:
+            levels = order.baseline_order(name, factor, levels, stated[0] if stated else None)
+        y = factor.recode(levels).codes.astype(float)
+        return Response(y, type(self)(levels), OutcomeDescription(name, "categories"))
 
     def parameters(self, schema: Schema) -> Parameters:
         """The model's linear predictors on this design."""
