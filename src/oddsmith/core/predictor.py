@@ -1,0 +1,179 @@
+"""The Predictor contract: what a model says of a row, as a function of its linear predictors.
+
+Predictions, effects and their standard errors are all computed from it. Arrays have a column for
+each observation. `eta` has a row for each linear predictor, and then a constant row for each
+ancillary parameter. An entry is ±∞ under separation, and NaN where the fit does not determine it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.core.record import Record
+from oddsmith.families import LINKS, Gaussian, Link
+from oddsmith.families.domain import Domain, domain_of
+
+if TYPE_CHECKING:  # it loads SciPy
+    from oddsmith.families.distributions import Distribution
+
+# The nonzero entries of a Jacobian, each given once: the position of the output's value, the row
+# of `eta`, and the derivative for each observation. It is 0 where that row of `eta` is infinite.
+Jacobian = Iterable[tuple[int, int, Floats]]
+# For linear predictors k < j, counted from 1 with 0 for the constant zero, the limit of ηⱼ − ηₖ in
+# each row: 0 if it is finite, ±1 for ±∞, NaN if undetermined. A pair that is absent is finite.
+Limits = dict[tuple[int, int], Floats]
+
+
+class Output(ABC):
+    """One or more values for each row, such as a mean or the probability of each category.
+
+    Args:
+        link: The scale on which confidence intervals are symmetric.
+        domain: The range of that link, as from `domain_of`.
+        name: Such as "probability of a zero", for titles. The default is the model's mean.
+        labels: The name of each value. A single value has none.
+        is_probability: Whether the values have odds.
+        has_rates: Whether, in a model with an exposure, effects are given per unit of it.
+    """
+
+    # Whether `at_limits` needs the limits of the differences between linear predictors too.
+    needs_differences = False
+
+    def __init__(
+        self,
+        link: Link,
+        domain: Domain,
+        name: str | None = None,
+        labels: Sequence[str] = (),
+        *,
+        is_probability: bool = False,
+        has_rates: bool = False,
+    ) -> None:
+        self.link, self.domain, self.name, self.labels = link, domain, name, tuple(labels)
+        self.is_probability, self.has_rates = is_probability, has_rates
+
+    @abstractmethod
+    def value(self, eta: Floats) -> Floats:
+        """An array with a row for each value."""
+
+    @abstractmethod
+    def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
+        """The derivatives of the values with respect to `eta`."""
+
+    def jacobian_derivative(self, eta: Floats, value: Floats, direction: Floats) -> Jacobian:
+        """The derivative of the Jacobian as `eta` moves in a direction, which is shaped like it.
+
+        Only the standard errors of slopes need it. The default is a central difference.
+        """
+        length = np.abs(direction).max(axis=0)
+        step = 1e-5 * direction / np.where(length > 0, length, 1)
+        above, below = (self.jacobian(at, self.value(at)) for at in (eta + step, eta - step))
+        for (k, j, high), (_, _, low) in zip(above, below, strict=True):
+            yield k, j, (high - low) * (length / 2e-5)
+
+    def on_link_scale(self, value: Floats) -> Floats:
+        """The centres of the values' confidence intervals."""
+        return self.link.link(value)
+
+    def at_limits(self, finite: Floats, limits: Limits) -> Floats:
+        """The `eta` that the other methods take, from its finite part and its limits."""
+        eta = finite.copy() if limits else finite
+        for (k, j), signs in limits.items():
+            if k == 0:
+                eta[j - 1] += np.where(signs == 0, 0.0, signs * np.inf)
+        return eta
+
+
+class InverseLink(Output):
+    """The inverse link of each linear predictor in `rows`. Other arguments are as for `Output`."""
+
+    def __init__(
+        self,
+        rows: slice,
+        link: Link,
+        domain: Domain,
+        name: str | None = None,
+        labels: Sequence[str] = (),
+        **facts: bool,
+    ) -> None:
+        super().__init__(link, domain, name, labels, **facts)
+        self.rows = rows
+
+    def value(self, eta: Floats) -> Floats:
+        eta = eta[self.rows]
+        mu = self.link.inverse(eta)
+        if np.isfinite(eta.sum()):
+            return mu
+        return np.where(np.isfinite(eta), mu, mean_of(eta, self.link, self.domain))
+
+    def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
+        for k, j in enumerate(range(len(eta))[self.rows]):
+            slope = self.link.derivative(eta[j])
+            if not np.isfinite(eta[j].sum()):
+                slope = np.where(np.isfinite(eta[j]), slope, 0 * value[k])
+            yield k, j, slope
+
+    def jacobian_derivative(self, eta: Floats, value: Floats, direction: Floats) -> Jacobian:
+        for k, j, slope in self.jacobian(eta, value):
+            yield k, j, np.where(slope == 0, 0.0, slope * self.link.bend(eta[j])) * direction[j]
+
+
+class Predictor(ABC):
+    """A fitted model's outputs. It holds no rows, so a saved model has it too."""
+
+    # The categories of the response, if the "response" output gives their probabilities.
+    categories: tuple[str, ...] = ()
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    @abstractmethod
+    def outputs(self) -> dict[str, Output]:
+        """The output for each value of `scale=`. "response" is required, and "link" is added."""
+
+    @cached_property
+    def scales(self) -> dict[str, Output]:
+        """The model's own outputs, and its linear predictors."""
+        labels, identity = self.record.parameters.labels, LINKS["identity"]
+        link = InverseLink(
+            slice(len(labels)),
+            identity,
+            domain_of(Gaussian(), identity),
+            f"linear predictor of {self.record.outcome}",
+            labels if any(labels) else (),
+        )
+        return {**self.outputs(), "link": link}
+
+    def is_single(self, output: Output) -> bool:
+        """Whether the output is the inverse link of the model's only linear predictor."""
+        parameters = self.record.parameters
+        return isinstance(output, InverseLink) and (
+            len(parameters.labels) + len(parameters.ancillary) == 1
+        )
+
+    def distribution(self, eta: Floats, weights: Floats) -> Distribution | None:
+        """That of each row's response at its prior weight, or None if the model states none."""
+        return None
+
+    def fitted_limits(self, output: Output, y: Floats, separated: Mask) -> Limits | None:
+        """The limits of fitted rows, if their responses and the solver's mask decide them.
+
+        With None they are found from the directions of recession, as for new rows.
+        """
+        return None
+
+
+def mean_of(eta: Floats, link: Link, domain: Domain) -> Floats:
+    """μ, with an η beyond the domain taken as its nearer end."""
+    if domain.bounded:
+        eta = np.clip(eta, *domain.ends)
+    mu = np.array(link.inverse(eta))
+    for end, mean in zip(domain.ends, domain.means, strict=True):
+        mu[eta == end] = mean
+    return mu

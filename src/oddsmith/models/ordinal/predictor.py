@@ -1,0 +1,55 @@
+"""The probabilities of an ordinal model, which are differences of cumulative probabilities."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.predictor import InverseLink, Jacobian, Output
+from oddsmith.families.domain import domain_of
+from oddsmith.models.categories.predictor import CategoryPredictor, Probabilities
+
+
+class CumulativeDifferences(Probabilities):
+    """P(Y = j) = F(ηⱼ) − F(ηⱼ₋₁), for the inverse link F."""
+
+    def value(self, eta: Floats) -> Floats:
+        below, above = (np.exp(tail) for tail in self.model_link.log_tails(eta))
+        below[eta == np.inf], above[eta == np.inf] = 1, 0
+        below[eta == -np.inf], above[eta == -np.inf] = 0, 1
+        from_below = np.diff(below, axis=0, prepend=0, append=1)
+        from_above = -np.diff(above, axis=0, prepend=1, append=0)
+        # Differences of the smaller tails keep the digits of a small probability.
+        is_high = np.vstack([np.zeros(eta.shape[1], bool), below > 0.5])
+        is_high[-1] = True
+        return np.maximum(np.where(is_high, from_above, from_below), 0) + 0.0
+
+    def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
+        return _differences(eta, self.model_link.derivative(eta))
+
+    def jacobian_derivative(self, eta: Floats, value: Floats, direction: Floats) -> Jacobian:
+        link = self.model_link
+        return _differences(eta, link.derivative(eta) * link.bend(eta) * direction)
+
+
+class OrdinalPredictor(CategoryPredictor):
+    """The probability of each category, and of each category or a lower one."""
+
+    def outputs(self) -> dict[str, Output]:
+        record, labels = self.record, self.categories[:-1]
+        cumulative = InverseLink(
+            slice(len(labels)),
+            record.link,
+            domain_of(record.family, record.link),
+            f"cumulative probability of each category of {record.outcome}",
+            labels,
+            is_probability=True,
+        )
+        return {"response": CumulativeDifferences(self), "cumulative": cumulative}
+
+
+def _differences(eta: Floats, derivatives: Floats) -> Jacobian:
+    """What the category below a threshold gains, the one above it loses."""
+    for j, derivative in enumerate(np.where(np.isinf(eta), 0.0, derivatives)):
+        yield j, j, derivative
+        yield j + 1, j, -derivative
