@@ -9,7 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from oddsmith.api import load
+from oddsmith.api import glm, load
 from oddsmith.errors import (
     ConvergenceError,
     DataError,
@@ -32,7 +32,7 @@ from oddsmith.families import (
     Tweedie,
 )
 from oddsmith.fit import Fit
-from oddsmith.models.glm.fitting import glm, glm_arrays
+from oddsmith.models.glm.fitting import glm_arrays
 from oddsmith.results.table import Table
 from oddsmith.version import __version__
 
@@ -41,9 +41,10 @@ if TYPE_CHECKING:
     from oddsmith.effects.odds_table import odds_table
     from oddsmith.inference.comparison import compare
     from oddsmith.inference.selection import select
-    from oddsmith.models.categories.fitting import multinomial, ordinal
     from oddsmith.models.loglinear.model import loglinear
+    from oddsmith.models.multinomial.fitting import multinomial
     from oddsmith.models.online.logistic import online_logistic
+    from oddsmith.models.ordinal.fitting import ordinal
     from oddsmith.models.stratified.fitting import stratified
 
 __all__ = [
@@ -86,10 +87,10 @@ __all__ = [
 _HOMES = {
     "compare": "inference.comparison",
     "loglinear": "models.loglinear.model",
-    "multinomial": "models.categories.fitting",
+    "multinomial": "models.multinomial.fitting",
     "odds_table": "effects.odds_table",
     "online_logistic": "models.online.logistic",
-    "ordinal": "models.categories.fitting",
+    "ordinal": "models.ordinal.fitting",
     "read": "data.files",
     "select": "inference.selection",
     "stratified": "models.stratified.fitting",

@@ -1,12 +1,90 @@
 """Entry points that take a fit, a formula or a file, whatever the kind of model."""
 
 import os
+from pkgutil import resolve_name
+from typing import Any
 
+from oddsmith.core.model import FittedModel
 from oddsmith.families import Family, Link
 from oddsmith.fit import Fit
-from oddsmith.models.categories.families import Categories
-from oddsmith.models.glm.model import GeneralizedLinearModel
+from oddsmith.models.fitting import given, open_data
+from oddsmith.models.registry import choose_kind, kind_named
 from oddsmith.storage import model_file
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family | None = None,
+    link: str | Link | None = None,
+    *,
+    trials: Any = None,
+    weights: Any = None,
+    frequency: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    event: object = None,
+    prevalence: float | None = None,
+    method: str = "ml",
+    cov: str | None = None,
+    cluster: Any = None,
+    memory: str | float | None = None,
+    **options: Any,
+) -> Fit:
+    """Fit a generalized linear model, or the other kind of model that the keywords ask for.
+
+    Args:
+        formula: In R's language, such as ``"died ~ age * sex + log(dose)"``.
+        data: A pandas, Polars, Arrow or Dask frame, a dict of columns, or a path or pattern.
+        family: A name such as ``"poisson"``, or a family object. It may be left out for a
+            two-valued or ``cbind`` response, which is binomial.
+        link: A name such as ``"probit"``, or a link object. The default is the family's own.
+        trials: The number of trials, when the response counts successes.
+        weights: R's prior weights. A row of weight zero counts for nothing.
+        frequency: How many times each row is repeated.
+        offset: Added to the linear predictor as it is.
+        exposure: Added to the linear predictor as its logarithm.
+        event: The response's value that counts as a success.
+        prevalence: For a case-control sample, the share of events in its population, of which
+            the intercept, predictions and effects then speak.
+        method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
+        cov: ``"model"``, or a robust covariance: ``"HC0"`` to ``"HC3"``, or ``"CR2"``. The default
+            is the model's own, but robust with clusters, and for a 0/1 outcome that has fractional
+            weights or a count family.
+        cluster: Labels of the rows that belong together, for a clustered covariance.
+        memory: The budget, such as ``"500MB"``, beyond which files and queries are read in chunks.
+        **options: Those of other kinds of model, such as `order` with ``family="ordinal"``.
+
+    Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
+
+    Returns:
+        The fit. Print it for a summary.
+    """
+    keywords = given(
+        family=family,
+        link=link,
+        trials=trials,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        exposure=exposure,
+        event=event,
+        prevalence=prevalence,
+        method=None if method == "ml" else method,
+        cov=cov,
+        cluster=cluster,
+        **options,
+    )
+    kind = choose_kind(keywords)
+    if kind.is_family:
+        del keywords["family"]
+    return resolve_name(kind.function)(formula, open_data(formula, data, memory), **keywords)
+
+
+def as_fit(model: FittedModel) -> Fit:
+    """The public face of a model of any kind."""
+    fit_class = kind_named(model.kind).fit_class
+    return resolve_name(fit_class)(model) if fit_class else Fit(model)
 
 
 def load(
@@ -14,15 +92,14 @@ def load(
 ) -> Fit:
     """Open a model written by `save`.
 
-    A file holds no code, so a family or link of your own must be given again.
+    Args:
+        path: The file.
+        family: A family of your own, which must be given again because a file holds no code.
+        link: A link of your own, likewise.
+
+    Returns:
+        The fit, without its data.
     """
     record, known = model_file.read(path, family, link)
-    if isinstance(record.family, Categories):
-        from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
-        from oddsmith.models.multinomial.model import MultinomialModel
-        from oddsmith.models.ordinal.model import OrdinalModel
-
-        if record.family.ranked:
-            return OrdinalFit(OrdinalModel(record, None, **known))
-        return MultinomialFit(MultinomialModel(record, None, **known))
-    return Fit(GeneralizedLinearModel(record, None, **known))
+    name = record.family.name if record.outcome.kind == "categories" else "glm"
+    return as_fit(resolve_name(kind_named(name).model_class)(record, None, **known))

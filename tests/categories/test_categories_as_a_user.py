@@ -38,7 +38,7 @@ def wide():
     [
         (lambda: om.glm("y ~ x", ROWS), "om.multinomial, or om.ordinal"),
         (lambda: om.glm("x ~ y", ROWS), "om.multinomial or om.ordinal"),
-        (lambda: om.glm("y ~ x", ROWS, "ordinal"), r"om.ordinal\(formula, data\)"),
+        (lambda: om.glm_arrays([[1], [2]], [1, 2], "ordinal"), r"om.ordinal\(formula, data\)"),
         (lambda: om.ordinal("y ~ x", ROWS), "no stated order"),
         (lambda: om.ordinal("ordered(y) ~ x", ROWS), "no stated order"),
         (lambda: om.ordinal("y ~ x", pd.DataFrame(ROWS).astype({"y": "category"})), "no stated"),

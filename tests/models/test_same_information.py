@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 
 import oddsmith as om
 from oddsmith.execution.budget import MemoryBudget
-from oddsmith.models.categories.fit import MultinomialFit, OrdinalFit
+from oddsmith.models.multinomial.fitting import MultinomialFit
+from oddsmith.models.ordinal.fitting import OrdinalFit
 from oddsmith.plots.kinds import KINDS
 
 KEYS = ["x", "g", "z"]

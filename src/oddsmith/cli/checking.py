@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
 from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.fit import Fit
-from oddsmith.models.glm.fitting import glm
 from oddsmith.results.table import Table
 
 

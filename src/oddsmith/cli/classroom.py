@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit
-from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 
 
 @command(data=data_file, settings=model_settings)
@@ -21,7 +22,7 @@ def explain(
     \b
     oddsmith explain examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
     """
-    emit(fit_any(formula, data, settings).explain(term), form)
+    emit(glm(formula, data, **settings).explain(term), form)
 
 
 @command(data=data_file)

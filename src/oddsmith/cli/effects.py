@@ -4,13 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.api import load
+from oddsmith.api import glm, load
 from oddsmith.cli.application import Format, FormatOption, command, show
 from oddsmith.cli.inference import TestOption
-from oddsmith.cli.options import FormulaArgument, data_file, fit_any, listed, model_settings
+from oddsmith.cli.options import FormulaArgument, as_option, data_file, listed, model_settings
 from oddsmith.errors import OddsmithError
 from oddsmith.fit import Fit
-from oddsmith.models.glm.fitting import glm
 
 LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
 IntervalOption = Annotated[str | None, typer.Option(help="profile, wald or bootstrap.")]
@@ -45,15 +44,14 @@ def effects(
     oddsmith effects examples/births.csv 'low ~ age + race * smoke' --measure ratio
     """
     if "~" in model:
-        fit, rows = fit_any(model, data, settings), {}
+        fit, rows = glm(model, data, **settings), {}
     else:
         fit = load(model)
-        rows = {"data": data, **{role: settings[role] for role in _FOR_NEW_ROWS}}
-        for name, usual in model_settings().items():
-            if name not in _FOR_NEW_ROWS and settings[name] != usual:
-                raise OddsmithError(
-                    f"--{name} is for fitting, and a saved model is fitted already."
-                )
+        if unused := [name for name in settings if name not in _FOR_NEW_ROWS]:
+            raise OddsmithError(
+                f"{as_option(unused[0])} is for fitting, and a saved model is fitted already."
+            )
+        rows = {"data": data, **settings}
     variables, held = variables_and_held(fit, variable, at)
     show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
 

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
-from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 from oddsmith.results.files import protect_inputs
 from oddsmith.summary.summary import notes
 
@@ -24,7 +25,7 @@ def fit(
     oddsmith fit examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
     """
     protect_inputs(save, *data.paths)
-    fitted = fit_any(formula, data, settings)
+    fitted = glm(formula, data, **settings)
     if save is not None:
         fitted.save(save)
     emit({Format.json: fitted, Format.csv: fitted.table()}.get(form) or fitted.summary(), form)

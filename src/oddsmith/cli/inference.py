@@ -4,11 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
-from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings
 from oddsmith.errors import OddsmithError
-from oddsmith.families.registry import family_name
-from oddsmith.models.glm.fitting import glm
 from oddsmith.results.table import Table
 
 TestOption = Annotated[
@@ -43,7 +42,7 @@ def anova(
     \b
     oddsmith anova examples/births.csv 'low ~ age + race * smoke' --type 3
     """
-    _report(fit_any(formula, data, settings).anova(kind, test), explain, form)
+    _report(glm(formula, data, **settings).anova(kind, test), explain, form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -66,9 +65,9 @@ def test(
     \b
     oddsmith test examples/births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
-    if proportional_odds and (hypotheses or family_name(settings["family"]) != "ordinal"):
+    fit: Any = glm(formula, data, **settings)
+    if proportional_odds and (hypotheses or not hasattr(fit, "proportional_odds")):
         raise OddsmithError("--proportional-odds goes with --family ordinal, and no hypothesis.")
-    fit = fit_any(formula, data, settings)
     table = fit.proportional_odds(test) if proportional_odds else fit.test(hypotheses or None, test)
     _report(table, explain, form)
 
@@ -93,7 +92,7 @@ def confint(
     \b
     oddsmith confint examples/births.csv 'low ~ age + smoke' --exponentiate
     """
-    table = fit_any(formula, data, settings).confint(
+    table = glm(formula, data, **settings).confint(
         interval,
         level,
         terms=term or None,
@@ -122,7 +121,7 @@ def compare(
 
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
-    fits = (fit_any(formula, data, settings) for formula in formulas)
+    fits = (glm(formula, data, **settings) for formula in formulas)
     _report(comparison.compare(*fits, test=test), explain, form)
 
 

@@ -2,8 +2,9 @@
 
 import csv
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from inspect import signature
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
@@ -12,10 +13,10 @@ from oddsmith.cli.application import CLEANUP
 from oddsmith.data import Source
 from oddsmith.errors import DataError, OddsmithError, require_extra
 from oddsmith.execution import MemoryBudget
-from oddsmith.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
+from oddsmith.families import FAMILIES, NegativeBinomial, Tweedie
 from oddsmith.families.registry import family_name
-from oddsmith.models.categories.families import CATEGORY_FAMILIES, Categories, Multinomial, Ordinal
-from oddsmith.models.glm.fitting import glm
+from oddsmith.models.fitting import given
+from oddsmith.models.registry import all_kinds, all_options, choose_kind
 
 _SAVED_MODELS = (
     "A saved model is used as in 'oddsmith predict MODEL DATA' and 'oddsmith effects DATA MODEL'."
@@ -35,12 +36,8 @@ FormulaArgument = Annotated[
     str,
     typer.Argument(callback=_not_a_file, help="The model, in quotes, as in 'died ~ age * sex'."),
 ]
-_FAMILY_OPTIONS: dict[str, Any] = {
-    "power": Tweedie,
-    "theta": NegativeBinomial,
-    "reference": Multinomial,
-    "order": Ordinal,
-}
+_FAMILY_NAMES = [*FAMILIES, *(kind.name for kind in all_kinds() if kind.is_family)]
+_FAMILY_PARAMETERS = {"power": Tweedie, "theta": NegativeBinomial}
 
 
 def option(metavar: str, description: str, *names: str) -> Any:
@@ -111,57 +108,46 @@ def connect(scheduler: str | None) -> None:
     CLEANUP.callback(client.close)
 
 
+def _with_options_of_kinds(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Put the options of every kind of model in the place of a function's `**keywords`."""
+    *own, _ = signature(function).parameters.values()
+    for name, item in all_options().items():
+        typed = (str if item.type is list else item.type) | None
+        annotation = Annotated[typed, option(item.metavar, item.help)]
+        own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+    function.__signature__ = Signature(own)  # type: ignore[attr-defined]
+    return function
+
+
+@_with_options_of_kinds
 def model_settings(
-    family: Annotated[
-        str | None, option("NAME", ", ".join([*FAMILIES, *CATEGORY_FAMILIES]) + ".")
-    ] = None,
-    link: Annotated[str | None, option("NAME", ", ".join(LINKS) + ".")] = None,
+    family: Annotated[str | None, option("NAME", ", ".join(_FAMILY_NAMES) + ".")] = None,
     power: Annotated[float | None, option("P", "The Tweedie variance power.")] = None,
     theta: Annotated[float | None, option("T", "Fix the negative binomial's theta.")] = None,
-    event: Annotated[str | None, option("VALUE", "The response's value to model.")] = None,
-    reference: Annotated[str | None, option("VALUE", "A multinomial's baseline.")] = None,
-    order: Annotated[str | None, option("A,B,C", "An ordinal's categories, low to high.")] = None,
-    trials: Annotated[str | None, option("COLUMN", "Trials, for a count of successes.")] = None,
-    weights: Annotated[str | None, option("COLUMN", "Prior weights.")] = None,
-    frequency: Annotated[str | None, option("COLUMN", "Times each row is repeated.")] = None,
-    offset: Annotated[str | None, option("COLUMN", "Added on the link scale.")] = None,
-    exposure: Annotated[str | None, option("COLUMN", "Added as its logarithm.")] = None,
-    prevalence: Annotated[
-        float | None, option("SHARE", "Of cases, in a case-control sample's population.")
-    ] = None,
-    method: Annotated[str, option("ml|firth", "Maximum likelihood, or Firth's.")] = "ml",
-    cov: Annotated[str | None, option("NAME", "The covariance: model, HC0 to HC3, or CR2.")] = None,
-    cluster: Annotated[str | None, option("COLUMN", "Cluster the covariance by this.")] = None,
+    **keywords: Any,
 ) -> dict[str, Any]:
-    """The keyword arguments of `om.glm`, with a family's own options inside the family."""
-    settings, name = dict(locals()), family_name(family)
-    settings["reference"] = None if reference is None else (reference,)
-    settings["order"] = None if order is None else tuple(map(str.strip, listed(order)))
-    for key, kind in _FAMILY_OPTIONS.items():
-        if (value := settings.pop(key)) is not None:
-            if name != kind.name:
-                raise OddsmithError(f"--{key} goes with --family {kind.name}.")
-            settings["family"] = kind(value)
+    """The keywords of `om.glm` that were given, with a family's parameter inside the family."""
+    settings = given(family=family, **keywords)
+    if settings.get("method") == "ml":
+        del settings["method"]
+    for name, value in given(power=power, theta=theta).items():
+        family_class = _FAMILY_PARAMETERS[name]
+        if family_name(family) != family_class.name:
+            raise OddsmithError(f"--{name} goes with --family {family_class.name}.")
+        settings["family"] = family_class(value)
+    for name, item in all_options().items():
+        if item.type is list and name in settings:
+            settings[name] = [value.strip() for value in listed(settings[name])]
+    choose_kind(settings, as_option)  # to refuse a misplaced option as it was typed
     return settings
+
+
+def as_option(keyword: str, value: str | None = None) -> str:
+    """A keyword as it is typed on the command line."""
+    return f"--{keyword.replace('_', '-')}" + ("" if value is None else f" {value}")
 
 
 def listed(values: str) -> list[str]:
     """Values with commas between them. One in double quotes may hold commas."""
     lines = csv.reader(values.splitlines(), skipinitialspace=True)
     return [value for line in lines for value in line]
-
-
-def fit_any(formula: str, data: Source, settings: dict[str, Any]) -> Any:
-    """The model of whatever kind `--family` names."""
-    family = settings["family"]
-    if (name := family_name(family)) not in CATEGORY_FAMILIES:
-        return glm(formula, data, **settings)
-    from oddsmith.models.categories import fitting
-
-    function, usual = getattr(fitting, name), model_settings() | {"family": family, "link": "logit"}
-    chosen = {key: value for key, value in settings.items() if value not in (None, usual[key])}
-    if unused := [key for key in chosen if key not in signature(function).parameters]:
-        raise OddsmithError(f"--{unused[0]} does not go with --family {name}.")
-    if isinstance(family, Categories):
-        chosen |= {"order": family.levels} if family.ranked else {"reference": family.levels[0]}
-    return function(formula, data, **chosen)

@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith.api import glm
 from oddsmith.cli.application import command
 from oddsmith.cli.effects import IntervalOption, LevelOption, repeatable, variables_and_held
-from oddsmith.cli.options import FormulaArgument, data_file, fit_any, model_settings, option
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings, option
 from oddsmith.results.files import protect_inputs
 
 _KINDS = (
@@ -56,7 +57,7 @@ def plot(
 
     picture.image_format(output)
     protect_inputs(output, *data.paths, options["new"])
-    fit, kind = fit_any(formula, data, settings), options.pop("kind")
+    fit, kind = glm(formula, data, **settings), options.pop("kind")
     asked = variables_and_held(fit, options.pop("variable"), options["at"])
     options["variables"], options["at"] = asked
     options["xlim"] = options["xlim"] and options["xlim"].split(",")
@@ -80,4 +81,4 @@ def report(
     \b
     oddsmith report examples/challenger.csv 'damage ~ temp' --trials 6 --output rings.html
     """
-    fit_any(formula, data, settings).report(output, title=title, level=level)
+    glm(formula, data, **settings).report(output, title=title, level=level)

@@ -1,10 +1,10 @@
-"""A fit's estimates and statistics, and its summary, predictions and saving."""
+"""`FittedModel`: what analyses are given, and what each kind of model subclasses."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -12,11 +12,13 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.description import Description
-from oddsmith.core.record import Record, positions_of
+from oddsmith.core.parameters import Parameters
+from oddsmith.core.record import Record, matrix_columns, positions_of
+from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
-from oddsmith.families import Family, Link, NegativeBinomial
+from oddsmith.families import Family, Link
 from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.prediction import predict as predicting
 from oddsmith.results.vector import Vector
@@ -42,8 +44,14 @@ class Separation:
 
 
 class FittedModel:
-    """What every analysis of a fit stands on."""
+    """A model with its estimates. `Fit` is its public face."""
 
+    # The name of the model's `ModelKind`.
+    kind: ClassVar[str]
+    # The dataclass that `dump` gives, or None. A saved file is validated against its annotations.
+    details_type: ClassVar[Any] = None
+    # False for a kind that `load` rebuilds from its details alone.
+    saves_record: ClassVar[bool] = True
     # Why this kind of model lacks each capability that it lacks, and what to do instead.
     unsupported: ClassVar[Mapping[Capability, str]] = {}
 
@@ -63,12 +71,9 @@ class FittedModel:
         def __getattr__(self, name):
             if name.startswith("_") or hasattr(type(self), name):
                 return object.__getattribute__(self, name)
-            from oddsmith.fit import Fit
-            from oddsmith.models.categories import fit
+            from oddsmith.api import as_fit
 
-            kind = {"multinomial": fit.MultinomialFit, "ordinal": fit.OrdinalFit}
-            kind = kind.get(self.family.name, Fit)
-            return getattr(kind(self), name)
+            return getattr(as_fit(self), name)
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle of a fit to streamed data is like a saved model."""
@@ -84,6 +89,41 @@ class FittedModel:
     def _statistics(self) -> dict[str, float]:
         """Those that need the rows, and that a saved model therefore holds."""
         return {name: getattr(self, name) for name in model_file.STATISTICS}
+
+    def dump(self) -> Any:
+        """What a saved file holds of this kind, beside the record: a `details_type`."""
+        return self.record.details
+
+    @classmethod
+    def load_family(cls, details: Any) -> Family | None:
+        """A saved model's family, or None if it is one of `om.glm`'s or the user's own."""
+        return None
+
+    @classmethod
+    def load_parameters(cls, details: Any, schema: Schema, family: Family) -> Parameters:
+        """A saved model's parameters."""
+        return Parameters.single(schema)
+
+    @classmethod
+    def load(cls, details: Any, record: Any, statistics: Mapping[str, float]) -> Self:
+        """The model that was saved. An override raises ValueError if the parts do not agree."""
+        return cls(record, None, **statistics)
+
+    def refit(self, formula: str) -> Self:
+        """A model with some of these terms, and the same rows, weights, estimator and covariance.
+
+        The data are read again from their source, so call `check_unchanged` first.
+        """
+        from oddsmith.core.unchanged import prepare_again
+
+        training = prepare_again(self.require_data("Fitting a smaller model")[0], formula)
+        smaller = self.fit_to(formula, training)
+        smaller.record = replace(smaller.record, matrix_columns=matrix_columns(self.record))
+        return smaller
+
+    def fit_to(self, formula: str, training: TrainingData) -> Self:
+        """The same kind of model, with the same settings, fitted to other prepared data."""
+        raise NotImplementedError
 
     def require(self, capability: Capability, purpose: str) -> None:
         """Refuse an analysis that needs what this kind of model lacks."""
@@ -203,6 +243,11 @@ class FittedModel:
         return len(self.record.estimates.finite) - len(self.record.estimates.aliased)
 
     @property
+    def effective_df(self) -> float:
+        """The effective number of parameters, which the AIC and BIC charge for."""
+        return self.rank + self.family.extra_parameters
+
+    @property
     def df_resid(self) -> int:
         """The residual degrees of freedom."""
         return self.record.df_resid
@@ -239,7 +284,7 @@ class FittedModel:
     @property
     def theta(self) -> float | None:
         """The negative binomial's θ, or None for other families."""
-        return self.family.theta if isinstance(self.family, NegativeBinomial) else None
+        return self.family.theta
 
     @property
     def deviance(self) -> float:
@@ -247,31 +292,21 @@ class FittedModel:
         return self.record.deviance
 
     @cached_property
-    @computing()
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
-        encoded, record = (
-            self.require_data("The null deviance", chunked=True)[0].encoded,
-            self.record,
-        )
-        firth = record.method == "firth"
-        return log_likelihood.null_deviance(
-            encoded, self.family, self.link, record.has_constant, firth
-        )
+        return math.nan
 
     @cached_property
-    @computing()
     def loglik(self) -> float:
         """The log-likelihood. It is NaN for the quasi families, which have none."""
-        encoded = self.require_data("The log-likelihood", chunked=True)[0].encoded
-        return log_likelihood.log_likelihood(encoded, self.family, self.deviance)
+        return 0.0 - self.deviance / 2
 
     @property
     def aic(self) -> float:
         """Akaike's information criterion. It is NaN with sampling weights."""
         if self.record.has_sampling_weights:
             return math.nan
-        return 2 * (self.rank + self.family.extra_parameters) - 2 * self.loglik
+        return 2 * self.effective_df - 2 * self.loglik
 
     @cached_property
     @computing()
@@ -285,7 +320,4 @@ class FittedModel:
         """The Bayesian information criterion. It is NaN with sampling weights."""
         if self.record.has_sampling_weights:
             return math.nan
-        return (
-            math.log(self.sample_size) * (self.rank + self.family.extra_parameters)
-            - 2 * self.loglik
-        )
+        return math.log(self.sample_size) * self.effective_df - 2 * self.loglik

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -113,6 +113,8 @@ class Record:
     constant_response: int | None = None
     # Where the weights of a 0/1 or categorical outcome are taken as counts, their total.
     weight_total: float | None = None
+    # What only this kind of model has: an instance of its `FittedModel.details_type`.
+    details: Any = None
 
     @property
     def has_sampling_weights(self) -> bool:

@@ -32,10 +32,7 @@ def resolve_family(family: str | Family | type[Family]) -> Family:
     if isinstance(family, type) and issubclass(family, Family):
         family = family()
     if (name := family_name(family)) in _OWN_FUNCTION:
-        raise OddsmithError(
-            f"For the {name} family use om.{name}(formula, data). On the command line it goes with "
-            "fit, anova, test, confint, compare and effects."
-        )
+        raise OddsmithError(f"For the {name} family use om.{name}(formula, data).")
     if isinstance(family, Family):
         return family
     if match := _WITH_PARAMETER.fullmatch(str(family).lower().replace(" ", "")):

@@ -21,7 +21,7 @@ from oddsmith.prediction import predict as predicting
 from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
-    from oddsmith.models.categories.fit import CategoryModel
+    from oddsmith.models.categories.model import CategoryModel
 
 _NUMBERS = ("estimate", "std_error", "conf_low", "conf_high")
 

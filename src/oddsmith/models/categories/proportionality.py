@@ -12,15 +12,13 @@ from oddsmith.design.blocks import Block
 from oddsmith.diagnostics.explanations import explain_proportionality
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
-from oddsmith.inference.covariance import Choice
 from oddsmith.inference.explanations import Procedure
 from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import method_of, name_of, refits_of, test_notes, tester_of
 from oddsmith.models.categories.families import NonProportional
-from oddsmith.models.categories.fit import CategoryModel
 from oddsmith.models.categories.linear_predictors import Predictors
-from oddsmith.models.categories.solving import solved
+from oddsmith.models.categories.model import CategoryModel
 from oddsmith.results.table import Table
 from oddsmith.solve.driver import solve
 
@@ -36,7 +34,7 @@ def proportionality_table(fit: CategoryModel, test: str | None) -> Table:
     if len(fit.categories) < 3 or not terms.effects:
         raise OddsmithError(f"{_PURPOSE} needs three or more categories, and a term to test.")
     training = replace(training, family=NonProportional(fit.family.levels))
-    general = CategoryModel(*solved(fit.formula, training, fit.link, Choice.of(fit.record)))
+    general = fit.fit_to(fit.formula, training)
     tester, places = tester_of(general, test, _PURPOSE), general.record.parameters.places
 
     def proportional(held: list[int]) -> Hypothesis:

@@ -1,12 +1,64 @@
 """A fitted generalized linear model."""
 
+from functools import cached_property
+from typing import Self
+
 from oddsmith.core.model import FittedModel
+from oddsmith.core.record import make_record
+from oddsmith.design.training import TrainingData
+from oddsmith.execution.threads import computing
+from oddsmith.families import Link
+from oddsmith.inference.covariance import Choice
+from oddsmith.models.fitting import fitted_model
 from oddsmith.models.glm.description import GlmDescription
+from oddsmith.solve import log_likelihood
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.problem import Problem
 
 
 class GeneralizedLinearModel(FittedModel):
     """One linear predictor, and a response from an exponential dispersion family."""
 
+    kind = "glm"
+
+    @classmethod
+    def estimate(
+        cls,
+        formula: str,
+        training: TrainingData,
+        link: Link,
+        choice: Choice,
+        method: str = "ml",
+        has_constant: bool = False,
+    ) -> Self:
+        """Fit prepared data. `has_constant` says that a column stands in for the intercept."""
+        encoded = training.encoded
+        problem = Problem(encoded.blocks, training.family, link, Coordinates.of(encoded))
+        solution = solve(problem, firth=method == "firth")
+        has_constant |= training.spec.schema.intercept
+        record = make_record(formula, method, training, solution, has_constant)
+        return fitted_model(cls, record, training, solution, choice)
+
+    def fit_to(self, formula: str, training: TrainingData) -> Self:
+        record = self.record
+        return self.estimate(
+            formula, training, self.link, Choice.of(record), record.method, record.has_constant
+        )
+
     @property
     def description(self) -> GlmDescription:
         return GlmDescription(self)
+
+    @cached_property
+    @computing()
+    def null_deviance(self) -> float:
+        encoded = self.require_data("The null deviance", chunked=True)[0].encoded
+        intercept, firth = self.record.has_constant, self.record.method == "firth"
+        return log_likelihood.null_deviance(encoded, self.family, self.link, intercept, firth)
+
+    @cached_property
+    @computing()
+    def loglik(self) -> float:
+        encoded = self.require_data("The log-likelihood", chunked=True)[0].encoded
+        return log_likelihood.log_likelihood(encoded, self.family, self.deviance)

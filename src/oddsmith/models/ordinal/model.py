@@ -1,11 +1,25 @@
 """A fitted ordinal model."""
 
+from oddsmith.design.spec import DesignSpec
+from oddsmith.errors import OddsmithError
+from oddsmith.models.categories.families import Ordinal
 from oddsmith.models.categories.model import CategoryModel
 from oddsmith.models.ordinal.description import OrdinalDescription
 
 
 class OrdinalModel(CategoryModel):
     """Cumulative links: linear predictors that differ only in their thresholds."""
+
+    kind = "ordinal"
+    family_class = Ordinal
+
+    @classmethod
+    def check_design(cls, spec: DesignSpec) -> None:
+        if not spec.schema.intercept:
+            raise OddsmithError(
+                "An ordinal model's thresholds are its intercepts, and cannot be left out. "
+                "Remove the 0 or the -1 from the formula."
+            )
 
     @property
     def description(self) -> OrdinalDescription:

@@ -1,0 +1,49 @@
+"""`om.multinomial` and its result."""
+
+from typing import Any
+
+from oddsmith.data.columns import label
+from oddsmith.families import Link
+from oddsmith.models.categories.fit import CategoryFit
+from oddsmith.models.categories.fitting import fit_categories
+from oddsmith.models.fitting import given, open_data
+from oddsmith.models.multinomial.model import MultinomialModel
+
+
+class MultinomialFit(CategoryFit):
+    """Baseline-category logits. A coefficient is named by its category and column: `rainy:temp`."""
+
+
+def multinomial(
+    formula: str,
+    data: Any,
+    *,
+    link: str | Link = "logit",
+    reference: object = None,
+    weights: Any = None,
+    frequency: Any = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    memory: str | float | None = None,
+) -> MultinomialFit:
+    """Fit baseline-category logits: each category's log odds against a reference is xβ.
+
+    Args:
+        formula: Such as ``"weather ~ pressure + season"``. The response holds labels.
+        data: As for `glm`.
+        link: Only ``"logit"``.
+        reference: The category that the others are set against. The default is the first.
+        weights: What each row's log-likelihood is multiplied by.
+        frequency: How many times each row is repeated, as in a table of counts.
+        cov: As for `glm`. HC2 and HC3 need clusters.
+        cluster: Labels of the rows that belong together, for a clustered covariance.
+        memory: As for `glm`.
+
+    Returns:
+        A `Fit` that also has `categories`.
+    """
+    source = open_data(formula, data, memory)
+    levels = () if reference is None else (label(reference),)
+    arguments = given(weights=weights, frequency=frequency, cluster=cluster)
+    model = fit_categories(MultinomialModel, formula, source, levels, link, cov, arguments)
+    return MultinomialFit(model)

@@ -1,0 +1,13 @@
+"""Multinomial models as a kind of model."""
+
+from oddsmith.core.kind import ModelKind, Option
+
+KIND = ModelKind(
+    name="multinomial",
+    function="oddsmith.models.multinomial.fitting:multinomial",
+    model_class="oddsmith.models.multinomial.model:MultinomialModel",
+    fit_class="oddsmith.models.multinomial.fitting:MultinomialFit",
+    options=(Option("reference", str, "VALUE", "A multinomial's baseline."),),
+    shared_options=("link", "weights", "frequency", "cov", "cluster"),
+    is_family=True,
+)

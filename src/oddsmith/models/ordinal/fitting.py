@@ -1,0 +1,81 @@
+"""`om.ordinal` and its result."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from oddsmith.data.columns import label
+from oddsmith.errors import OddsmithError
+from oddsmith.execution.threads import computing
+from oddsmith.families import Link
+from oddsmith.models.categories.fit import CategoryFit
+from oddsmith.models.categories.fitting import fit_categories
+from oddsmith.models.fitting import given, open_data
+from oddsmith.models.ordinal.model import OrdinalModel
+from oddsmith.results.table import Table
+
+
+class OrdinalFit(CategoryFit):
+    """A cumulative link model. The thresholds come first, with names such as `low|medium`."""
+
+    @computing()
+    def proportional_odds(self, test: str | None = None) -> Table:
+        """Test whether the terms have the same coefficients at every threshold.
+
+        Under links other than the logit, the hypothesis is of parallel lines.
+
+        Args:
+            test: As for `Fit.test`.
+
+        Returns:
+            A row that frees all the terms to differ between thresholds, and one for each term.
+        """
+        from oddsmith.models.categories.proportionality import proportionality_table
+
+        return proportionality_table(self._model, test)
+
+
+def ordinal(
+    formula: str,
+    data: Any,
+    link: str | Link = "logit",
+    *,
+    order: Iterable[object] | None = None,
+    weights: Any = None,
+    frequency: Any = None,
+    offset: Any = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    memory: str | float | None = None,
+) -> OrdinalFit:
+    """Fit a cumulative link model: link(P(Y ≤ j)) = θⱼ − xβ, so a positive β favours high values.
+
+    Args:
+        formula: Such as ``"pain ~ dose + sex"``.
+        data: As for `glm`.
+        link: ``"logit"`` for proportional odds, ``"probit"`` or ``"cloglog"``.
+        order: The categories from lowest to highest. Numbers and ordered columns need none.
+        weights: What each row's log-likelihood is multiplied by.
+        frequency: How many times each row is repeated, as in a table of counts.
+        offset: Added to xβ as it is.
+        cov: As for `glm`. HC2 and HC3 need clusters.
+        cluster: Labels of the rows that belong together, for a clustered covariance.
+        memory: As for `glm`.
+
+    Returns:
+        A `Fit` that also has `categories` and `proportional_odds`.
+    """
+    levels = () if order is None else _levels(order)
+    source = open_data(formula, data, memory)
+    arguments = given(weights=weights, frequency=frequency, offset=offset, cluster=cluster)
+    return OrdinalFit(fit_categories(OrdinalModel, formula, source, levels, link, cov, arguments))
+
+
+def _levels(order: Any) -> tuple[str, ...]:
+    is_ordered = isinstance(order, Iterable) and not isinstance(order, str | set | frozenset)
+    levels = tuple(map(label, order)) if is_ordered else ()
+    if len(set(levels)) < max(len(levels), 2):
+        raise OddsmithError(
+            "The order must list each category once, from lowest to highest, as in "
+            "order=['low', 'medium', 'high'] or --order low,medium,high."
+        )
+    return levels
