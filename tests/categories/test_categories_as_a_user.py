@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,9 @@ def wide():
         (lambda: om.glm("y ~ x", ROWS), "om.multinomial, or om.ordinal"),
         (lambda: om.glm("x ~ y", ROWS), "om.multinomial or om.ordinal"),
         (lambda: om.glm_arrays([[1], [2]], [1, 2], "ordinal"), r"om.ordinal\(formula, data\)"),
+        (lambda: om.glm("y ~ x", ROWS, order=ORDER), 'order= goes with family="ordinal"'),
+        (lambda: om.glm("y ~ x", ROWS, "multinomial", trials=2), "trials= does not go with"),
+        (lambda: om.glm("y ~ x", ROWS, weight="x"), "Did you mean 'weights'"),
         (lambda: om.ordinal("y ~ x", ROWS), "no stated order"),
         (lambda: om.ordinal("ordered(y) ~ x", ROWS), "no stated order"),
         (lambda: om.ordinal("y ~ x", pd.DataFrame(ROWS).astype({"y": "category"})), "no stated"),
@@ -60,8 +64,8 @@ def wide():
         (lambda: ranked("y ~ 1").proportional_odds(), "a term to test"),
         (lambda: om.select(ranked()), "no om.select for ordinal models"),
         (lambda: om.odds_table(om.multinomial("y ~ x", ROWS)), "no om.odds_table for multinomial"),
-        (lambda: ranked().check(), r"no check\(\) for ordinal models"),
-        (lambda: ranked().residuals(), r"no residuals\(\) for ordinal models"),
+        (lambda: ranked().check(), "needs a single linear predictor"),
+        (lambda: ranked().residuals(), "needs a single linear predictor"),
         (lambda: ranked().confint("bootstrap"), "no bootstrap"),
         (lambda: ranked().predict(ROWS, interval="prediction"), "only interval"),
         (lambda: ranked().predict(ROWS, exposure="x"), "no use for exposure="),
@@ -72,8 +76,16 @@ def test_bad_input(call, message):
         call()
 
 
-def test_a_method_that_is_refused_is_not_an_attribute():
-    assert not hasattr(ranked(), "check") and not hasattr(ranked(), "nonsense")
+def test_glm_fits_the_kind_that_its_keywords_ask_for():
+    fit = om.glm("y ~ x", ROWS, "ordinal", order=ORDER)
+    assert type(fit) is type(ranked()) and dict(fit.coef) == dict(ranked().coef)
+
+
+@pytest.mark.parametrize("function", [om.multinomial, partial(om.ordinal, order=ORDER)])
+def test_a_refit_is_the_smaller_model(function):
+    found, wanted = function("y ~ x", ROWS)._model.refit("y ~ 1"), function("y ~ 1", ROWS)
+    assert found.names == wanted.names
+    assert_close(list(found.coef), list(wanted.coef))
 
 
 def test_ways_to_state_an_order():
@@ -133,8 +145,7 @@ def test_the_command_for_proportional_odds(command):
         (["fit", *ORDINAL, "--method", "firth"], "--method does not go with"),
         (["fit", *MULTINOMIAL, "--offset", "Freq"], "--offset does not go with"),
         (["test", *MULTINOMIAL, "--proportional-odds"], "goes with --family ordinal"),
-        (["check", *ORDINAL], "it goes with fit, anova"),
-        (["select", *MULTINOMIAL], "it goes with fit, anova"),
+        (["check", *ORDINAL], "needs a single linear predictor"),
     ],
 )
 def test_mistakes_in_commands(command, arguments, message):

@@ -16,8 +16,8 @@ from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.families.domain import domain_of
-from oddsmith.models.categories.fitting import multinomial
 from oddsmith.models.glm.fitting import glm
+from oddsmith.models.multinomial.fitting import multinomial
 from oddsmith.sklearn.base import Estimator, fitting
 
 _LEAST_LOG = np.log(np.finfo(float).tiny)

@@ -12,12 +12,12 @@ from oddsmith.arrays import Floats
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.formula import quote
-from oddsmith.models.categories.fitting import multinomial
 from oddsmith.models.glm.fitting import glm
 from oddsmith.models.loglinear.comparison import nested_test
 from oddsmith.models.loglinear.poisson import centred, linear_columns, right_side
 from oddsmith.models.loglinear.structure import Structure
 from oddsmith.models.loglinear.summary import in_a_line
+from oddsmith.models.multinomial.fitting import multinomial
 from oddsmith.results import text
 from oddsmith.results.result import Result
 from oddsmith.results.summary import Summary
