@@ -11,20 +11,23 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.covariance import Covariance, DegreesOfFreedom, SandwichCovariance
 from oddsmith.core.description import Description
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.record import Record, matrix_columns, positions_of
 from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
-from oddsmith.execution.threads import computing
+from oddsmith.execution.threads import computing, hold_blas_for
 from oddsmith.families import Family, Link
-from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
 from oddsmith.prediction import predict as predicting
 from oddsmith.results.vector import Vector
 from oddsmith.solve import log_likelihood
 from oddsmith.solve.solution import Solution, Status
 from oddsmith.storage import model_file
+
+if TYPE_CHECKING:
+    from oddsmith.core.likelihood import Likelihood
 
 # What some analyses need and some kinds of model lack.
 Capability = Literal["working_weights", "resampling"]
@@ -194,9 +197,36 @@ class FittedModel:
         return 1.0 if self.record.robust else self.dispersion
 
     @cached_property
+    def covariance(self) -> Covariance:
+        """The covariance of the coefficients, which every Wald test and interval uses."""
+        estimates, robust = self.record.estimates, self.record.robust
+        parts, residual_df = (
+            (estimates.root, estimates.diagonal),
+            DegreesOfFreedom(self.df_dispersion),
+        )
+        if robust is None:
+            return Covariance(*parts, self.dispersion, residual_df)
+        return SandwichCovariance(*parts, 1.0, robust.degrees_of_freedom or residual_df, robust)
+
+    def likelihood_type(self) -> type[Likelihood]:
+        """The class of this model's likelihood. Import it here: a plain fit does not need it."""
+        raise NotImplementedError
+
+    def likelihood(self, purpose: str, chunked: bool = True) -> Likelihood:
+        """The likelihood, which needs the data. The arguments are those of `require_data`."""
+        training, solution = self.require_data(purpose, chunked)
+        hold_blas_for(training.encoded.blocks.n_rows, len(self.record.estimates.finite))
+        known = vars(self).get("_likelihood")
+        if known is None or known.training is not training:
+            known = self.likelihood_type()(training, solution, self.dispersion)
+            vars(self)["_likelihood"] = known
+        return known
+
+    @cached_property
     def std_errors(self) -> Floats:
-        se = np.sqrt(self.cov_scale * self.record.estimates.variances())
-        return np.where(se > 0, se, np.nan) if self.record.robust else se
+        """The standard errors: NaN where a coefficient is aliased or infinite."""
+        is_finite = np.isfinite(self.record.estimates.coef)
+        return np.where(is_finite, self.covariance.std_errors(), np.nan)
 
     @property
     def se(self) -> Vector:
@@ -206,7 +236,7 @@ class FittedModel:
     @property
     def cov(self) -> Floats:
         """The covariance matrix of the coefficients."""
-        return self.cov_scale * self.record.estimates.covariance()
+        return self.covariance.scale * self.record.estimates.covariance()
 
     @property
     def aliased(self) -> list[str]:
@@ -263,7 +293,7 @@ class FittedModel:
 
         Under CR2 each statistic has its own, which are at most these; `table` shows them.
         """
-        return self.degrees_of_freedom.overall
+        return self.covariance.degrees_of_freedom.overall
 
     @property
     def df_dispersion(self) -> float:

@@ -2,36 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Integers, Mask
+from oddsmith.core.covariance import Reason as Reason
+from oddsmith.core.covariance import Robust as Robust
 from oddsmith.core.parameters import Parameters
 from oddsmith.design.blocks import Blocks
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.training import TrainingData
-from oddsmith.errors import Advice
 from oddsmith.families import Family, Link
-from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom
-from oddsmith.results import text
 from oddsmith.solve.solution import Estimates, Solution, Status
 
 _ROWS_NAMED = 8
-_FEW_CLUSTERS = 30
-
-# What makes a covariance robust when none was asked for.
-Reason = Literal["sampling weights", "binary outcome"]
-_REASONS = {
-    "sampling weights": "The weights are not whole, so they are taken as sampling weights and not "
-    "as counts of observations.",
-    "binary outcome": "A 0/1 outcome varies less than a count does, so the model's own standard "
-    "errors would be too large.",
-}
 
 
 @dataclass(frozen=True)
@@ -40,42 +28,6 @@ class RowSet:
 
     count: int
     first: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Robust:
-    """Which sandwich covariance a fit uses in place of the model's own."""
-
-    kind: str
-    # What the clusters are called, and how many there are: 0 for independent rows.
-    cluster: str
-    n_clusters: int
-    # Rows of leverage 1, for which the model's variance had to stand in.
-    exact_rows: int
-    reason: Reason | None = None
-    # None where they are those of the model's own covariance.
-    degrees_of_freedom: DegreesOfFreedom | None = field(default=None, compare=False)
-
-    def __str__(self) -> str:
-        clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
-        return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
-
-    def cautions(self) -> Iterator[str]:
-        """What a reader must know before trusting this covariance."""
-        if self.reason:
-            yield _REASONS[self.reason]
-        is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
-        if 0 < self.n_clusters < _FEW_CLUSTERS and not is_corrected:
-            yield Advice(
-                f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
-                'p-values too small. cov="CR2" allows for that.',
-                cov="CR2",
-            )
-        if self.exact_rows:
-            yield (
-                f"Leverage is 1 in {text.count(self.exact_rows, 'row')}, where a residual says "
-                "nothing of the variance. The model's own variance is used there."
-            )
 
 
 @dataclass(frozen=True)

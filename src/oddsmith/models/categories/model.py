@@ -25,6 +25,7 @@ from oddsmith.inference.covariance import Choice
 from oddsmith.inference.tests import null_hypothesis, refits_of
 from oddsmith.models.categories.encoding import as_margins
 from oddsmith.models.categories.families import Categories
+from oddsmith.models.categories.likelihood import CategoryLikelihood
 from oddsmith.models.categories.problem import CategoryProblem, category_totals
 from oddsmith.models.fitting import fitted_model
 from oddsmith.solve.coordinates import Coordinates
@@ -50,6 +51,9 @@ class CategoryModel(FittedModel):
 
     details_type = CategoryDetails
     family_class: ClassVar[type[Categories]]
+
+    def likelihood_type(self) -> type[CategoryLikelihood]:
+        return CategoryLikelihood
 
     @classmethod
     def estimate(cls, formula: str, training: TrainingData, link: Link, choice: Choice) -> Self:

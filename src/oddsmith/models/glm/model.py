@@ -1,7 +1,9 @@
 """A fitted generalized linear model."""
 
+from __future__ import annotations
+
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from oddsmith.core.model import FittedModel
 from oddsmith.core.record import make_record
@@ -16,11 +18,19 @@ from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 
+if TYPE_CHECKING:
+    from oddsmith.core.likelihood import Likelihood
+
 
 class GeneralizedLinearModel(FittedModel):
     """One linear predictor, and a response from an exponential dispersion family."""
 
     kind = "glm"
+
+    def likelihood_type(self) -> type[Likelihood]:
+        from oddsmith.models.glm.likelihood import FirthLikelihood, GLMLikelihood
+
+        return FirthLikelihood if self.record.method == "firth" else GLMLikelihood
 
     @classmethod
     def estimate(
