@@ -11,8 +11,8 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.likelihood import Likelihood, RowScores, SubsetSums
 from oddsmith.design.blocks import Block
+from oddsmith.design.stacked import StackedEncoding
 from oddsmith.errors import ConvergenceError
-from oddsmith.models.categories.encoding import EncodedMargins
 from oddsmith.models.categories.families import Coupling, MarginLikelihood
 from oddsmith.models.categories.margins import Margins
 from oddsmith.models.categories.problem import CategoryProblem, category_totals
@@ -30,7 +30,7 @@ class CategoryLikelihood(Likelihood):
     def excluded_rows(self) -> Mask | None:
         if (separated := self.solution.separated) is None:
             return None
-        return cast(EncodedMargins, self.encoded).by_observation(separated).all(axis=1)
+        return cast(StackedEncoding, self.encoded).by_observation(separated).all(axis=1)
 
     def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
         problem = cast(CategoryProblem, problem)

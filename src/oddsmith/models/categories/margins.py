@@ -15,10 +15,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.blocks import Block
+from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.design.matrices import clean_product
 from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.design.stacked import StackedDesign
 from oddsmith.models.categories.families import Coupling
 from oddsmith.models.categories.grams import PairGrams, ThresholdGram
 
@@ -27,14 +27,11 @@ Pairs = Iterator[tuple[int, int, Floats]]
 
 
 @dataclass(slots=True)
-class Margins(Design):
+class Margins(StackedDesign):
     """The stored columns are any put in front, which are `dense`, and then each predictor's."""
 
-    rows: Block
     classes: Integers
     n_predictors: int
-    # A table of the margins that have not been set aside, or None for all.
-    alive: Mask | None
     # Whether the gap between the predictors behind two margins is their sum or their difference.
     _facing: ClassVar[int]
 
@@ -117,17 +114,6 @@ class Margins(Design):
     def _own_scores(self, table: Floats) -> tuple[Floats, Floats]:
         """Each observation's part of `_own_pull`: plain entries, then multiples of its row."""
         return table[:0], self.by_predictor(table)
-
-    def flatten(self, table: Floats) -> Floats:
-        """A table as a value for each row of this design."""
-        return table.T.ravel() if self.alive is None else table.T[self.alive.T]
-
-    def unflatten(self, values: Floats) -> Floats:
-        if self.alive is None:
-            return values.reshape(len(self.rows), -1).T
-        table = np.zeros(self.alive.shape)
-        table.T[self.alive.T] = values
-        return table
 
     def times(self, coef: Floats) -> Floats:
         if coef.ndim == 2:

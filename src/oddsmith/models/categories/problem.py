@@ -10,8 +10,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.stacked import StackedBlocks
 from oddsmith.families.domain import Domain
-from oddsmith.models.categories.encoding import MarginBlocks
 from oddsmith.models.categories.families import Categories, Coupling, MarginLikelihood
 from oddsmith.models.categories.margins import Margins
 from oddsmith.solve.information import Inverse
@@ -28,7 +28,7 @@ class CategoryProblem(Problem):
     The likelihood is concave. Its only information is the observed one, as in nnet and ordinal.
     """
 
-    blocks: MarginBlocks
+    blocks: StackedBlocks
     family: Categories
 
     @cached_property

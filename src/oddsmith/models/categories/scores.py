@@ -12,13 +12,13 @@ from oddsmith.arrays import Floats, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters
 from oddsmith.design.matrices import as_array, selection
+from oddsmith.design.stacked import StackedEncoding
 from oddsmith.design.training import TrainingData
 from oddsmith.effects.term_subsets import as_matrix, stack
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import sandwich
 from oddsmith.inference.cluster_totals import cluster_totals
 from oddsmith.inference.clustered import ClusterSizes, members_of
-from oddsmith.models.categories.encoding import EncodedMargins
 from oddsmith.models.categories.margins import Margins
 from oddsmith.models.categories.problem import CategoryProblem
 from oddsmith.solve.solution import Solution
@@ -93,7 +93,7 @@ def by_observation(solution: Solution) -> Solution:
     """The solution, with `separated` marking the observations that have no margin left."""
     if solution.separated is None:
         return solution
-    encoded = cast(EncodedMargins, solution.problem.coordinates.encoded)
+    encoded = cast(StackedEncoding, solution.problem.coordinates.encoded)
     return replace(solution, separated=encoded.by_observation(solution.separated).all(axis=1))
 
 
