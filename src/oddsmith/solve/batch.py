@@ -20,20 +20,19 @@ from oddsmith.solve.problem import Problem
 # Rows, over all its replicates, of a batch that stays in cache.
 _BATCH_ROWS = 100_000
 # The most values that a batch's designs, or the products of their columns, may take.
-_MOST_VALUES = 1 << 21
+_MAX_VALUES = 1 << 21
 
 
 def suits_batches(problem: Problem) -> bool:
-    """Whether its replicates are fitted sooner together. A batch cannot estimate θ."""
-    size, family = len(problem.coordinates), problem.family
-    has_theta = family.estimates_theta
-    return size > 0 and problem.blocks.n_rows * size**2 <= _MOST_VALUES and not has_theta
+    """Whether its replicates are quicker to fit as a batch. A batch cannot estimate θ."""
+    size, has_theta = len(problem.coordinates), problem.family.estimates_theta
+    return size > 0 and problem.blocks.n_rows * size**2 <= _MAX_VALUES and not has_theta
 
 
 def batch_spans(count: int, n_rows: int, n_columns: int) -> list[slice]:
     """The replicates of each batch. They do not depend on the number of threads."""
     widest = max(n_rows, n_columns) * max(n_columns, 1)
-    n_batches = -(-count // max(1, min(_BATCH_ROWS // n_rows, _MOST_VALUES // widest)))
+    n_batches = -(-count // max(1, min(_BATCH_ROWS // n_rows, _MAX_VALUES // widest)))
     if 1 < n_batches < count:
         n_batches += n_batches % 2  # so that two threads end together
     return [slice(count * k // n_batches, count * (k + 1) // n_batches) for k in range(n_batches)]
@@ -54,7 +53,7 @@ class Batch:
 
     @classmethod
     def of(cls, problem: Problem, block: Block | None = None) -> Batch:
-        """A problem, or a block of its rows, as one replicate, with a column for each coordinate.
+        """A problem, or a block of its rows, as one replicate, with a column for each parameter.
 
         `dataclasses.replace` then gives it many responses, or many sets of weights.
         """
@@ -96,7 +95,7 @@ class Batch:
         return eta if self.offset is None else eta + self.offset
 
     def at(self, eta: Floats) -> PointwiseLikelihood:
-        """The rows of all the replicates, end to end, as the family sees them."""
+        """The rows of all the replicates, end to end, as one array."""
         return self.family.at(self.link, self._flat_y, eta.ravel())
 
     @cached_property
@@ -129,7 +128,7 @@ class Batch:
     def _products(self) -> Floats | None:
         """Each column times each later one, which makes XᵀWX one product with the weights."""
         size, columns = self.n_columns, self.columns
-        if columns.size * (size + 1) > 2 * _MOST_VALUES or (columns.ndim == 3 and size > 6):
+        if columns.size * (size + 1) > 2 * _MAX_VALUES or (columns.ndim == 3 and size > 6):
             return None
         shape = (*columns.shape[:-2], size * (size + 1) // 2, columns.shape[-1])
         products, start = np.empty(shape, columns.dtype), 0
@@ -140,7 +139,7 @@ class Batch:
         return products
 
     def problem(self, replicate: int) -> Problem:
-        """One replicate, without its rows of weight zero, for the one solver."""
+        """One replicate, without its rows of weight zero, for the full solver."""
         one = self.take(replicate)
         none = np.zeros((0, len(one.y)))
         design = Design(one.columns, none.astype(np.uint32), none, 0, 0)

@@ -1,4 +1,4 @@
-"""Optima at which some rows' means are at the very end of what the family allows."""
+"""Optima at which some rows' means are on the boundary of what the family allows."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from oddsmith.design.matrices import as_array
 from oddsmith.solve.linear_programs import distinct_rows
 from oddsmith.solve.problem import Problem
 
-# The barrier's weights, as shares of the mean deviance. A row that the optimum holds at an end
-# closes in on it at least tenfold in the last stage, and any other row all but stops.
+# The barrier's weights, as fractions of the mean deviance. In the last stage, a row whose
+# constraint is active comes at least ten times closer to the boundary, and any other hardly moves.
 BARRIERS = (1, 0.2, 0.04, 5e-3, 5e-4, 3e-5, 1e-6, 1e-8, 1e-10)
 
 
-def gaps(problem: Problem, position: Floats) -> Callable[[Block], Floats]:
-    """Gives each row's distance in η from an end of the domain that it could reach, or infinity."""
+def distances(problem: Problem, position: Floats) -> Callable[[Block], Floats]:
+    """Gives each row's distance in η from a boundary that it could reach, or infinity."""
     coef = problem.coordinates.to_stored(position)
 
     def of_block(block: Block) -> Floats:
@@ -31,7 +31,7 @@ def gaps(problem: Problem, position: Floats) -> Callable[[Block], Floats]:
     return of_block
 
 
-def can_reach_end(problem: Problem) -> bool:
+def is_reachable(problem: Problem) -> bool:
     """Whether any row's likelihood stays positive at a finite end of the domain."""
     ends = problem.domain.reachable_ends
     return problem.domain.bounded and any(
@@ -39,10 +39,12 @@ def can_reach_end(problem: Problem) -> bool:
     )
 
 
-def pin(problem: Problem, position: Floats, rows: Mask) -> tuple[Problem, Floats, Sequence[float]]:
-    """Hold rows at the end that they are next to.
+def fix_rows(
+    problem: Problem, position: Floats, rows: Mask
+) -> tuple[Problem, Floats, Sequence[float]]:
+    """Constrain rows to the boundary that they are next to.
 
-    Gives the problem on the other rows, the position in it, and the held rows' own deviance and
+    Gives the problem on the other rows, its parameters, and the fixed rows' deviance and
     Pearson statistic.
     """
     from scipy.sparse import csr_array
@@ -58,5 +60,5 @@ def pin(problem: Problem, position: Floats, rows: Mask) -> tuple[Problem, Floats
     rest = replace(problem, blocks=problem.blocks.select(~rows), coordinates=coordinates)
     mu = np.take(domain.means, side)
     pearson = np.nan_to_num(np.square(block.y - mu) / problem.family.variance(mu))
-    own = block.total(problem.family.deviance(block.y, mu)), block.total(pearson)
-    return rest, position[kept], own
+    totals = block.total(problem.family.deviance(block.y, mu)), block.total(pearson)
+    return rest, position[kept], totals

@@ -1,7 +1,7 @@
-"""The unknowns that the solver moves, and how they give the stored and reported coefficients.
+"""The solver's free parameters, and their affine maps to the model's coefficients.
 
 Centring, dropping an aliased column, replacing a nearly collinear one and fixing a coefficient
-are all changes of coordinates. None of them encodes the data again.
+are all reparametrisations. None of them encodes the data again.
 """
 
 from __future__ import annotations
@@ -25,28 +25,31 @@ from oddsmith.design.matrices import (
     selection,
 )
 from oddsmith.design.matrix import Design, StoredGram
-from oddsmith.solve.information import Information, Inverse, whole_core
+from oddsmith.solve.information import Information, Inverse, all_dense
 
-# A column is aliased if its residual is below this share of the terms that cancel to make it.
+# A column is aliased if its residual is below this fraction of the terms that cancel to make it.
 ALIASED = 1e-13
 
 
 class _Split(NamedTuple):
     core_at: Integers
     absorbed_at: Integers
-    slots: Integers  # of the lone coordinates, within the large factor
-    small: Matrix  # the core coordinates' rows outside the large factor
+    slots: Integers  # of the absorbed parameters, within the large factor
+    small: Matrix  # the dense parameters' rows outside the large factor
     large: Matrix | None  # and within it, if they have any
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """The stored coefficients are `stored @ u + stored_origin`; likewise the centred columns'."""
+    """Maps parameters u to coefficients of the columns as stored, and as centred.
+
+    Those are `stored @ u + stored_origin` and `centred @ u + centred_origin`.
+    """
 
     encoded: EncodedDesign
     stored: Matrix
     centred: Matrix
-    # A bound on the entries of each coordinate's column.
+    # A bound on the entries of each parameter's column.
     column_scale: Floats
     stored_origin: Floats | float = 0.0
     centred_origin: Floats | float = 0.0
@@ -64,13 +67,13 @@ class Coordinates:
     def to_centred(self, position: Floats) -> Floats:
         return self.centred.dot(position) + self.centred_origin
 
-    def store(self, centred: Floats) -> Floats:
-        """Stored coefficients from the centred columns', using none of the columns put in front."""
+    def centred_to_stored(self, centred: Floats) -> Floats:
+        """Stored coefficients from the centred columns', using no orthogonalised column."""
         coef = self.encoded.to_stored @ centred
         return np.append(np.zeros(self.stored.shape[0] - len(coef)), coef)
 
     def pull(self, vector: Floats) -> Floats:
-        """Xᵀv for these coordinates, from that of the stored columns."""
+        """A gradient in these parameters, from one in the stored coefficients."""
         return self._transpose.dot(vector)
 
     @cached_property
@@ -84,23 +87,23 @@ class Coordinates:
         return bool(square and (stored.diagonal() == 1).all())
 
     def information(self, gram: StoredGram) -> Information:
-        """XᵀWX for these coordinates, from that of the stored columns."""
-        core, cross, diagonal = gram.parts()
+        """XᵀWX for these parameters, from that of the stored columns."""
+        dense, cross, diagonal = gram.parts()
         if not self.encoded.n_diagonal:
             if not self._is_identity:
-                core = self._transpose.dot(self._transpose.dot(core).T)
-            return Information(core, cross, diagonal, *whole_core(len(core)))
+                dense = self._transpose.dot(self._transpose.dot(dense).T)
+            return Information(dense, cross, diagonal, *all_dense(len(dense)))
         core_at, absorbed_at, slots, small, large = self._split
-        core, cross = small.T @ (small.T @ core).T, small.T @ cross
+        dense, cross = small.T @ (small.T @ dense).T, small.T @ cross
         if large is not None:
             both = large.T @ cross.T
             weighted = as_array(large.T * diagonal)
-            core, cross = core + both + both.T + large.T @ weighted.T, cross + weighted
-        return Information(core, cross.take(slots, axis=1), diagonal[slots], core_at, absorbed_at)
+            dense, cross = dense + both + both.T + large.T @ weighted.T, cross + weighted
+        return Information(dense, cross.take(slots, axis=1), diagonal[slots], core_at, absorbed_at)
 
     @cached_property
     def _split(self) -> _Split:
-        """A coordinate is lone if it is the coefficient of one slot of the large factor."""
+        """A parameter is absorbed if it is the coefficient of one level of the large factor."""
         rows, columns, values, (height, width) = Entries.of(self.stored)
         first = height - self.encoded.n_diagonal
         single = (np.bincount(columns, minlength=width)[columns] == 1) & (values == 1)
@@ -108,9 +111,9 @@ class Coordinates:
         slots, chosen = np.unique(rows[candidates] - first, return_index=True)
         absorbed_at = columns[candidates[chosen]]
         core_at = np.setdiff1d(np.arange(width), absorbed_at, assume_unique=True)
-        core = self.stored[:, core_at]
-        large = core[first:] if abs(core[first:]).sum() else None
-        return _Split(core_at, absorbed_at, slots, compact(core[:first]), large)
+        dense = self.stored[:, core_at]
+        large = dense[first:] if abs(dense[first:]).sum() else None
+        return _Split(core_at, absorbed_at, slots, compact(dense[:first]), large)
 
     def variance_of_eta(self, inverse: Inverse) -> Callable[[Design], Floats]:
         """The function that gives xᵀH⁻¹x for each row of a block."""
@@ -121,7 +124,7 @@ class Coordinates:
 
     @cached_property
     def noise_scale(self) -> Floats:
-        """The size of the uncentred terms that add up to each coordinate's column."""
+        """The size of the uncentred terms that add up to each parameter's column."""
         return self.encoded.magnitude @ abs(self.centred)
 
     @cached_property
@@ -130,58 +133,63 @@ class Coordinates:
         return self.column_scale <= ALIASED * self.noise_scale
 
     def select(self, kept: Integers) -> Coordinates:
-        """Hold the other coordinates at zero."""
+        """Fix the other parameters at zero."""
         stored, centred = self.stored[:, kept], self.centred[:, kept]
         return replace(self, stored=stored, centred=centred, column_scale=self.column_scale[kept])
 
-    def rebased(self, replaced: Integers, recipes: Floats, column_scale: Floats) -> Coordinates:
-        """Give coordinates new columns, `X @ recipes`, which the blocks now hold in front."""
+    def with_columns_replaced(
+        self, replaced: Integers, combinations: Floats, column_scale: Floats
+    ) -> Coordinates:
+        """Give parameters the columns `X @ combinations`, which the blocks now store first."""
         n_new, size = len(replaced), len(self)
         others = np.setdiff1d(np.arange(size), replaced)
         keep = Entries(others, others, np.ones(len(others)), (size, size))
         new = selection(size, replaced)
         new = Entries(new.columns, new.rows, new.values, (n_new, size))
         pieces = [(0, 0, new), (n_new, 0, Entries.of(self.stored @ keep.matrix()))]
-        mixed = Entries.of(recipes)
+        mixed = Entries.of(combinations)
         mixed = mixed._replace(columns=replaced[mixed.columns])
         change = assemble((size, size), [(0, 0, keep), (0, 0, mixed)]).matrix()
-        new_reach = self.column_scale.copy()
-        new_reach[replaced] = column_scale
+        new_scale = self.column_scale.copy()
+        new_scale[replaced] = column_scale
         origin = np.broadcast_to(self.stored_origin, self.stored.shape[:1])
         return replace(
             self,
             stored=assemble((n_new + self.stored.shape[0], size), pieces).matrix(),
             centred=compact(self.centred @ change),
-            column_scale=new_reach,
+            column_scale=new_scale,
             stored_origin=np.append(np.zeros(n_new), origin),
         )
 
     def constrained(self, rows: Floats, values: Floats) -> tuple[Coordinates, Integers]:
-        """Coordinates on the plane `rows @ u = values`, and which of the old ones they keep."""
+        """Parameters that satisfy `rows @ u = values`, and which of the old ones they are."""
         from scipy.linalg import qr, solve_triangular
 
-        # Each independent constraint eliminates the coordinate that it weighs on most.
+        # Each independent constraint eliminates one parameter, chosen by column pivoting.
         scaled = rows / self.column_scale
         lengths = np.linalg.norm(scaled, axis=1) + 1e-300
         q, r, order = qr(scaled / lengths[:, None], mode="economic", pivoting=True)
         rank = int(np.sum(np.abs(r.diagonal()) > 1e-11))
-        gone, kept = order[:rank], np.sort(order[rank:])
+        eliminated, kept = order[:rank], np.sort(order[rank:])
         right = np.column_stack(
             [r[:rank, np.argsort(order)[kept]], q[:, :rank].T @ (values / lengths)]
         )
-        solved = solve_triangular(r[:rank, :rank], right) / self.column_scale[gone, None]
+        solved = solve_triangular(r[:rank, :rank], right) / self.column_scale[eliminated, None]
         slopes = solved[:, :-1] * self.column_scale[kept]
-        slopes[np.abs(solved[:, :-1]) * self.column_scale[gone, None] < 1e-13] = 0
+        slopes[np.abs(solved[:, :-1]) * self.column_scale[eliminated, None] < 1e-13] = 0
         origin = np.zeros(len(self))
-        origin[gone] = solved[:, -1]
+        origin[eliminated] = solved[:, -1]
         tied = Entries.of(-slopes)
-        pieces = [(0, 0, selection(len(self), kept)), (0, 0, tied._replace(rows=gone[tied.rows]))]
+        pieces = [
+            (0, 0, selection(len(self), kept)),
+            (0, 0, tied._replace(rows=eliminated[tied.rows])),
+        ]
         change = assemble((len(self), len(kept)), pieces).matrix()
         coordinates = replace(
             self,
             stored=compact(clean_product(self.stored, change)),
             centred=compact(clean_product(self.centred, change)),
-            column_scale=self.column_scale[kept] + self.column_scale[gone] @ np.abs(slopes),
+            column_scale=self.column_scale[kept] + self.column_scale[eliminated] @ np.abs(slopes),
             stored_origin=self.to_stored(origin),
             centred_origin=self.to_centred(origin),
         )

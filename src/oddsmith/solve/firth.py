@@ -1,9 +1,14 @@
-"""Firth's mean bias reduction: the root of the score plus ½ Xᵀ(h μ″/μ′), with h the leverages."""
+"""Firth's mean bias reduction: the root of the score plus ½ Xᵀ(h μ″/μ′), with h the leverages.
+
+Only under a canonical link is the adjusted score a gradient. So the root is found by Fisher
+scoring with Anderson acceleration, which needs no objective for a line search.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,95 +16,180 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
 from oddsmith.errors import ConvergenceError
+from oddsmith.families import Family
 from oddsmith.solve.information import Information, Inverse
-from oddsmith.solve.multistart import STEEPNESS
-from oddsmith.solve.newton import (
-    TOLERANCE,
-    Detail,
-    Evaluation,
-    Iterate,
-    NewtonResult,
-    Stop,
-    step_size,
-    visits,
-)
+from oddsmith.solve.multistart import START_MULTIPLES, best_local_maximum
+from oddsmith.solve.newton import Detail, Evaluation, Iterate, NewtonResult, Stop, step_size, visits
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.search import Search
-from oddsmith.solve.starting_values import same_fit, starts
+from oddsmith.solve.starting_values import convert_params, starts
+from oddsmith.solve.steps import TOLERANCE
 
-_MOST_STEPS = 1000
-_MEMORY = 10
-# For each coefficient.
+_MAX_STEPS = 1000
+_ANDERSON_DEPTH = 10
+# Up to this many rows per coefficient, the penalised likelihood can have several local maxima.
 _FEW_ROWS = 20
+# The penalty's information in a row is ignored below this fraction of the row's own.
 _NEGLIGIBLE = 0.005
 
 
-class _State(NamedTuple):
+class FirthObjective:
+    """The likelihood times Jeffreys' prior, which Firth's root maximises under a canonical link."""
+
+    canonical, information_cost = True, 1.0
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.unit, self.column_scale = problem, problem.unit, problem.column_scale
+
+    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
+        """Compute everything, whatever is asked: the penalty needs the information anyway."""
+        point = _evaluate(self.problem, position, with_curvature=False)
+        if point is None or point.score is None:
+            return None
+        information = point.inverse.information
+        return Evaluation(Detail.EXPECTED, point.score, point.penalised_deviance, information, None)
+
+
+class _Point(NamedTuple):
+    """Firth's equations at given parameters."""
+
+    problem: Problem
     position: Floats
-    outcome: NewtonResult  # what to report, if this is the root
-    step: Floats
-    # The step's squared length in standard errors, and the most that it changes any η.
-    gain: float
-    movement: float
+    deviance: float
+    pearson: float | None
+    inverse: Inverse
+    # The adjusted score, or None if the information is ill-conditioned.
+    score: Floats | None = None
+    # What the adjustment adds to the expected information.
+    curvature: Information | None = None
 
     @property
-    def penalised(self) -> float:
-        assert self.outcome.inverse is not None
-        return self.outcome.deviance - self.outcome.inverse.log_determinant()
+    def penalised_deviance(self) -> float:
+        return self.deviance - self.inverse.log_determinant()
 
 
-def reduce_bias(search: Search) -> NewtonResult:
-    """Find the root, and leave the search at it."""
+def _evaluate(problem: Problem, position: Floats, with_curvature: bool = True) -> _Point | None:
+    plain = problem.evaluate(position, Detail.EXPECTED)
+    if plain is None or plain.information is None or plain.deviance is None:
+        return None
+    point = _Point(problem, position, plain.deviance, plain.pearson, Inverse(plain.information))
+    if not point.inverse.trusted:
+        return point
+    coordinates, bend = problem.coordinates, problem.link.bend
+    coef, variances = coordinates.to_stored(position), coordinates.variance_of_eta(point.inverse)
+
+    def sums(block: Block) -> Sequence[Any]:
+        eta = block.eta(coef)
+        rows = problem.family.at(problem.link, block.y, eta)
+        weights = block.weigh(rows.expected())
+        half_leverage = 0.5 * weights * variances(block.design)
+        adjustment = block.design.transpose_times(half_leverage * bend(eta))
+        if not with_curvature:
+            return adjustment, None
+        # The adjustment acts as extra data. Counting their information too stops overshooting.
+        h = 1e-6 * np.abs(eta) + 1e-9 * problem.unit
+        extra = half_leverage * np.maximum((bend(eta - h) - bend(eta + h)) / (2 * h), 0)
+        if not problem.canonical:
+            extra += np.maximum(block.weigh(rows.observed()) - weights, 0)
+        matters = extra > _NEGLIGIBLE * weights
+        matters[0] = True  # so that the selection is never empty
+        if matters.mean() > 0.2:
+            return adjustment, block.design.gram(extra)
+        return adjustment, block.design.take(matters).gram(extra[matters])
+
+    adjustment, gram = problem.blocks.sum(sums)
+    curvature = None if gram is None else coordinates.information(gram)
+    return point._replace(score=plain.score + coordinates.pull(adjustment), curvature=curvature)
+
+
+def fit_firth(search: Search) -> NewtonResult:
+    """Solve Firth's equations, and leave `search` at the root."""
     plain = Search(search.problem)
-    optimum = plain.finite_optimum()
-    if optimum is None or plain.problem is not plain.original:
-        # A fit that needed no narrowing has itself shown the rank to be full.
+    mle = plain.finite_optimum()
+    if mle is None or plain.problem is not plain.original:
+        # Otherwise the plain fit has itself shown the rank to be full.
         search.ensure_full_rank()
-        if optimum is not None:
-            optimum = same_fit(search.problem, plain.problem, plain.position)
+        if mle is not None:
+            mle = convert_params(plain.position, plain.problem, search.problem)
     problem = search.problem
-    roots = (_root_from(search, problem, start) for start in _starts(problem, optimum))
-    if (best := next(filter(None, roots), None)) is None:
+    root_from = partial(_root_from, search, problem)
+    if (root := next(filter(None, map(root_from, _starts(problem, mle))), None)) is None:
         other = "" if problem.canonical else ", or use the family's default link"
         raise ConvergenceError(
             f"Firth's equations have no solution that could be found under the {problem.link.name} "
             f"link. Simplify the model{other}."
         )
     if problem.canonical and problem.blocks.count() <= _FEW_ROWS * len(problem.column_scale):
-        # The penalised likelihood of a small sample can have several peaks.
-        middle = same_fit(problem, best[0], best[1].position)
-        for scale in STEEPNESS:
-            rival = _root_from(search, problem, scale * middle)
-            # Replacing columns leaves the determinant as it is, so heights are comparable.
-            if rival and rival[1].penalised < best[1].penalised - 1e-6:
-                best = rival
-    search.problem, search.position = best[0], best[1].position
-    return best[1].outcome
+        first = convert_params(root.position, root.problem, problem)
+        # Orthogonalising columns leaves the determinant unchanged, so the values are comparable.
+        root = best_local_maximum(
+            root,
+            (multiple * first for multiple in START_MULTIPLES),
+            root_from,
+            lambda rival, best: rival.penalised_deviance < best.penalised_deviance - 1e-6,
+        )
+    search.problem, search.position = root.problem, root.position
+    return NewtonResult(Stop.CONVERGED, root.position, 0, root.inverse, root.deviance, root.pearson)
 
 
-def _root_from(search: Search, problem: Problem, start: Floats) -> tuple[Problem, _State] | None:
-    """Scoring steps, with Anderson's acceleration once they are short."""
-    search.problem, search.position = problem, start
-    here = _settle(search)
-    history: list[_State] = []
-    for count in range(_MOST_STEPS):
+def with_pseudo_counts(family: Family, y: Floats, count: Floats) -> Floats:
+    """Responses with `count` added, half as events. As in brglm2, their estimate always exists."""
+    return (y + count / 2) / (1 + count * family.has_trials)
+
+
+def _starts(problem: Problem, mle: Floats | None) -> Iterator[Floats]:
+    """Starts near the maximum likelihood estimate: far from it, an outlier can add a root."""
+    if mle is not None:
+        yield mle
+    per_row = len(problem.column_scale) / problem.blocks.count()
+
+    def adjusted(block: Block) -> Block:
+        rows = block.weighted_responses()
+        count = per_row * rows.frequency / rows.weights
+        return replace(block, y=with_pseudo_counts(problem.family, block.y, count))
+
+    start = Search(replace(problem, blocks=problem.blocks.map(adjusted))).finite_optimum()
+    if start is not None:
+        yield start
+    yield from (start for start, _ in starts(problem, interior_only=True))
+
+
+class _ScoringStep(NamedTuple):
+    point: _Point
+    change: Floats
+    # The step's squared length in standard errors, and the most that it changes any η.
+    decrement: float
+    eta_change: float
+
+    def improves_on(self, other: _ScoringStep) -> bool:
+        """A shorter step may mark only an inflection, so a likelihood must not fall either."""
+        ceiling = other.point.penalised_deviance + 1e-11 * (abs(other.point.deviance) + 1)
+        is_worse = self.point.problem.canonical and self.point.penalised_deviance > ceiling
+        return self.decrement < other.decrement and not is_worse
+
+
+def _root_from(search: Search, problem: Problem, start: Floats) -> _Point | None:
+    """Scoring steps, with Anderson acceleration once they are short."""
+    search.problem = problem
+    here = _step_at(search, start)
+    history: list[_ScoringStep] = []
+    for count in range(_MAX_STEPS):
         if here is None:
             break
-        problem, search.steps = search.problem, search.steps + 1
-        if (seen := visits.get()) is not None:
-            seen.append(
-                Iterate(FirthObjective(problem), count, here.position, here.outcome.deviance)
-            )
-        if step_size(problem, here.step, here.position) < TOLERANCE / 5 and here.gain < 1e-10:
-            return problem, here._replace(position=here.position + here.step)
-        history = [*history[-_MEMORY:], here] if here.movement < 0.2 * problem.unit else []
-        there = _state(problem, _extrapolate(history, problem)) if len(history) > 1 else None
-        if there is None or not _is_better(problem, there, here):
-            # Steps that have gone on this long are going round in circles, so shorten them.
-            length, there = min(1.0, problem.unit / here.movement) / 2 ** (count // 200), None
+        problem, position = search.problem, here.point.position
+        search.steps += 1
+        if (trace := visits.get()) is not None:
+            trace.append(Iterate(FirthObjective(problem), count, position, here.point.deviance))
+        if step_size(problem, here.change, position) < TOLERANCE / 5 and here.decrement < 1e-10:
+            return here.point._replace(position=position + here.change)
+        is_short = here.eta_change < 0.2 * problem.unit
+        history = [*history[-_ANDERSON_DEPTH:], here] if is_short else []
+        there = _anderson_step(history, problem) if len(history) > 1 else None
+        if there is None or not there.improves_on(here):
+            # After hundreds of steps the iteration is cycling, so damp it.
+            length, there = min(1.0, problem.unit / here.eta_change) / 2 ** (count // 200), None
             while there is None and length > 1e-12:
-                search.position = here.position + length * here.step
-                there, length = _settle(search), length / 3
+                there, length = _step_at(search, position + length * here.change), length / 3
                 if search.problem is not problem:
                     history = []
                     break
@@ -107,130 +197,39 @@ def _root_from(search: Search, problem: Problem, start: Floats) -> tuple[Problem
     return None
 
 
-def _is_better(problem: Problem, there: _State, here: _State) -> bool:
-    """A shorter step is not enough where there is a likelihood: it may mark a mere shoulder."""
-    slack = 1e-11 * abs(here.outcome.deviance) + 1e-11
-    return there.gain < here.gain and not (
-        problem.canonical and there.penalised > here.penalised + slack
-    )
-
-
-def _starts(problem: Problem, optimum: Floats | None) -> Iterator[Floats]:
-    """Starts near the plain estimate: far from it, one wild point can make another root."""
-    if optimum is not None:
-        yield optimum
-    # As in brglm2, a little of each outcome added to every row gives an estimate that exists.
-    added, is_binomial = (
-        len(problem.column_scale) / problem.blocks.count(),
-        problem.family.means[1] == 1,
-    )
-
-    def soften(block: Block) -> Block:
-        rows = block.weighted_responses()
-        share = added * rows.frequency / rows.weights
-        return replace(block, y=(block.y + share / 2) / (1 + share * is_binomial))
-
-    softened = replace(problem, blocks=problem.blocks.map(soften))
-    if (position := Search(softened).finite_optimum()) is not None:
-        yield position
-    yield from (start for start, _ in starts(problem, inside=True))
-
-
-def _settle(search: Search) -> _State | None:
-    """The state at the search's position, after a change of columns if the weights call for one."""
+def _step_at(search: Search, position: Floats) -> _ScoringStep | None:
+    """The scoring step, after orthogonalising columns if the weights there call for it."""
+    search.position = position
     for _ in range(5):
-        state = _state(search.problem, search.position)
-        if state is None or state.outcome.stop is Stop.CONVERGED:
-            return state
-        search.steady(state.outcome)
+        point = _evaluate(search.problem, search.position)
+        if point is None or point.inverse.trusted:
+            return _scoring_step(point)
+        search.steady(NewtonResult(Stop.UNSTABLE, search.position, 0, point.inverse))
     return None
 
 
-class FirthObjective:
-    """The likelihood times Jeffreys' prior, which under a canonical link Firth's root maximises.
-
-    Its deviance is the model's less the log-determinant of the information.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.unit, self.column_scale = problem, problem.unit, problem.column_scale
-        self.canonical, self.information_cost = True, 1.0
-
-    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
-        """Everything, whatever the `detail`: the penalty needs the information in any case."""
-        sums = self.problem.evaluate(position, Detail.EXPECTED)
-        if sums is None or sums.information is None or sums.deviance is None:
-            return None
-        if not (inverse := Inverse(sums.information)).trusted:
-            return None
-        score = sums.score + _adjustment(self.problem, position, inverse, guiding=False)[0]
-        deviance = sums.deviance - inverse.log_determinant()
-        return Evaluation(Detail.EXPECTED, score, deviance, sums.information, None)
+def _anderson_step(history: list[_ScoringStep], problem: Problem) -> _ScoringStep | None:
+    """The scoring step from the combination of recent iterates at which it should vanish."""
+    changes = np.array([step.change * problem.column_scale for step in history])
+    targets = np.array([step.point.position + step.change for step in history])
+    weights = np.linalg.lstsq(np.diff(changes, axis=0).T, changes[-1], rcond=1e-10)[0]
+    return _scoring_step(_evaluate(problem, targets[-1] - weights @ np.diff(targets, axis=0)))
 
 
-def _adjustment(
-    problem: Problem, position: Floats, inverse: Inverse, guiding: bool
-) -> tuple[Floats, Information | None]:
-    """What is added to the score and, for `guiding` the steps, to the expected information."""
-    coordinates, bend = problem.coordinates, problem.link.bend
-    coef, variances = coordinates.to_stored(position), coordinates.variance_of_eta(inverse)
-
-    def sums(block: Block) -> Sequence[Any]:
-        eta = block.eta(coef)
-        point = problem.family.at(problem.link, block.y, eta)
-        weights = block.weigh(point.expected())
-        half_leverage = 0.5 * weights * variances(block.design)
-        shift = block.design.transpose_times(half_leverage * bend(eta))
-        if not guiding:
-            return shift, None
-        # The adjustment acts as extra data. Counting their information too stops overshooting.
-        h = 1e-6 * np.abs(eta) + 1e-9 * problem.unit
-        extra = half_leverage * np.maximum((bend(eta - h) - bend(eta + h)) / (2 * h), 0)
-        if not problem.canonical:
-            extra += np.maximum(block.weigh(point.observed()) - weights, 0)
-        # With many rows to a coefficient, few have enough of it to matter.
-        felt = extra > _NEGLIGIBLE * weights
-        felt[0] = True
-        if felt.mean() > 0.2:
-            return shift, block.design.gram(extra)
-        return shift, block.design.take(felt).gram(extra[felt])
-
-    shift, gram = problem.blocks.sum(sums)
-    return coordinates.pull(shift), None if gram is None else coordinates.information(gram)
-
-
-def _state(problem: Problem, position: Floats) -> _State | None:
-    sums = problem.evaluate(position, Detail.EXPECTED)
-    if sums is None or sums.information is None or sums.deviance is None:
+def _scoring_step(point: _Point | None) -> _ScoringStep | None:
+    if point is None or point.score is None or point.curvature is None:
         return None
-    inverse = Inverse(sums.information)
-    if not inverse.trusted:
-        return _State(
-            position, NewtonResult(Stop.UNSTABLE, position, 0, inverse), position, np.inf, 0
-        )
-    shift, extra = _adjustment(problem, position, inverse, guiding=True)
-    assert extra is not None
-    score, guide = sums.score + shift, Inverse(sums.information + extra)
-    step = (guide if guide.trusted else inverse).solve(score)
-    change = problem.coordinates.stored.dot(step)
-    coef = problem.coordinates.to_stored(position)
+    problem, adjusted = point.problem, Inverse(point.inverse.information + point.curvature)
+    change = (adjusted if adjusted.trusted else point.inverse).solve(point.score)
+    coef_change = problem.coordinates.stored.dot(change)
+    coef = problem.coordinates.to_stored(point.position)
 
-    def most_change(block: Block) -> float:
-        # A row that is already far out on its own side feels only a change of that order.
-        ease = (
-            np.maximum(problem.domain.recession_sign(block.y) * block.eta(coef), 0) / problem.unit
-        )
-        return float((np.abs(block.design.times(change)) / (1 + ease / 2)).max())
+    def largest_change(block: Block) -> float:
+        # In a row that is already fitted almost perfectly, only a relative change matters.
+        sign = problem.domain.recession_sign(block.y)
+        margin = np.maximum(sign * block.eta(coef), 0) / problem.unit
+        return float((np.abs(block.design.times(coef_change)) / (1 + margin / 2)).max())
 
-    if (movement := float(np.abs(step) @ problem.column_scale)) > 0.1 * problem.unit:
-        movement = max(problem.blocks.each(most_change))
-    outcome = NewtonResult(Stop.CONVERGED, position, 0, inverse, sums.deviance, sums.pearson)
-    return _State(position, outcome, step, float(step @ score), movement)
-
-
-def _extrapolate(history: list[_State], problem: Problem) -> Floats:
-    """The mixture of recent positions at which the step is predicted to vanish."""
-    steps = np.array([state.step * problem.column_scale for state in history])
-    targets = np.array([state.position + state.step for state in history])
-    mixture = np.linalg.lstsq(np.diff(steps, axis=0).T, steps[-1], rcond=1e-10)[0]
-    return targets[-1] - mixture @ np.diff(targets, axis=0)
+    if (eta_change := float(np.abs(change) @ problem.column_scale)) > 0.1 * problem.unit:
+        eta_change = max(problem.blocks.each(largest_change))
+    return _ScoringStep(point, change, float(change @ point.score), eta_change)

@@ -10,79 +10,80 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 
 # The normal equations lose this factor of accuracy on a column that the earlier ones nearly
-# explain. Beyond it the column is suspect, and is looked at again in the data.
-MOST_INFLATION = 1e6
+# explain. Beyond this variance inflation it counts as collinear, and `rank` examines the data.
+MAX_INFLATION = 1e6
+# The block size of the Cholesky factorisation.
 _PANEL = 96
 _NONE = np.zeros(0, np.intp)
 
 
 @dataclass(slots=True)
 class Information:
-    """A symmetric matrix in which the `absorbed` coordinates have no entries with one another."""
+    """A symmetric matrix in which the block of the absorbed parameters is diagonal."""
 
-    core: Floats
-    # Core against lone coordinates, and the lone ones against themselves.
+    dense: Floats
+    # Dense against absorbed parameters, and the absorbed ones against themselves.
     cross: Floats
     diagonal: Floats
     core_at: Integers
     absorbed_at: Integers
 
     def add_diagonal(self, extra: Floats) -> None:
-        self.core[np.diag_indices_from(self.core)] += extra[self.core_at]
+        self.dense[np.diag_indices_from(self.dense)] += extra[self.core_at]
         self.diagonal += extra[self.absorbed_at]
 
-    def lengths(self) -> Floats:
-        """The weighted length of each coordinate's column."""
-        squares = np.empty(len(self.core) + len(self.diagonal))
-        squares[self.core_at], squares[self.absorbed_at] = self.core.diagonal(), self.diagonal
+    def column_norms(self) -> Floats:
+        """The weighted norm of each parameter's column."""
+        squares = np.empty(len(self.dense) + len(self.diagonal))
+        squares[self.core_at], squares[self.absorbed_at] = self.dense.diagonal(), self.diagonal
         return np.sqrt(squares)
 
     def __add__(self, other: Information) -> Information:
-        parts = self.core + other.core, self.cross + other.cross, self.diagonal + other.diagonal
+        parts = self.dense + other.dense, self.cross + other.cross, self.diagonal + other.diagonal
         return Information(*parts, self.core_at, self.absorbed_at)
 
     def whole(self) -> Floats:
         """As one square matrix."""
         core_at, absorbed_at = self.core_at, self.absorbed_at
         if not len(absorbed_at):
-            return self.core
+            return self.dense
         matrix = np.zeros((len(core_at) + len(absorbed_at),) * 2)
-        matrix[np.ix_(core_at, core_at)] = self.core
+        matrix[np.ix_(core_at, core_at)] = self.dense
         matrix[np.ix_(core_at, absorbed_at)] = self.cross
         matrix[np.ix_(absorbed_at, core_at)] = self.cross.T
         matrix[absorbed_at, absorbed_at] = self.diagonal
         return matrix
 
     def scaled(self, factor: float) -> Information:
-        parts = self.core * factor, self.cross * factor, self.diagonal * factor
+        parts = self.dense * factor, self.cross * factor, self.diagonal * factor
         return Information(*parts, self.core_at, self.absorbed_at)
 
 
 class Inverse:
-    """The inverse of the information, as FᵀF plus a diagonal, leaving out suspect coordinates."""
+    """The inverse of the information, as FᵀF plus a diagonal, leaving out collinear columns."""
 
     def __init__(self, information: Information) -> None:
         self.information = information
-        core, absorbed_at = information.core, information.absorbed_at
-        self.size = len(core) + len(absorbed_at)
+        dense, absorbed_at = information.dense, information.absorbed_at
+        self.size = len(dense) + len(absorbed_at)
         self.absorbed_variance = information.diagonal
-        self.suspects: Integers = _NONE
+        self.collinear: Integers = _NONE
         if len(absorbed_at):
-            # Eliminate the lone coordinates first, which leaves their Schur complement.
+            # Eliminate the absorbed parameters first, which leaves their Schur complement.
             filled = information.diagonal > 0
             self.absorbed_variance = np.where(filled, 1 / information.diagonal, 0.0)
             self._means = information.cross * self.absorbed_variance
-            core = core - self._means @ information.cross.T
-            self.suspects = absorbed_at[~filled]
-        self._schur = core
-        self._core_root, skipped = _inverse_cholesky(core, information.core.diagonal())
+            dense = dense - self._means @ information.cross.T
+            self.collinear = absorbed_at[~filled]
+        self._schur = dense
+        self._dense_root, skipped = _inverse_cholesky(dense, information.dense.diagonal())
         if skipped:
-            self.suspects = np.append(self.suspects, information.core_at[skipped])
-        self.root = self._spread(self._core_root)
+            self.collinear = np.append(self.collinear, information.core_at[skipped])
+        self.root = self._expand(self._dense_root)
 
     @property
     def trusted(self) -> bool:
-        return not len(self.suspects)
+        return not len(self.collinear)
 
     def solve(self, vector: Floats) -> Floats:
         result = self.root.dot(vector).dot(self.root)
@@ -91,40 +92,40 @@ class Inverse:
         return result
 
     def log_determinant(self) -> float:
-        """That of the information, if it is trusted."""
+        """That of the information, if it is well conditioned."""
         return float(
-            -2 * np.log(self._core_root.diagonal()).sum() - np.log(self.absorbed_variance).sum()
+            -2 * np.log(self._dense_root.diagonal()).sum() - np.log(self.absorbed_variance).sum()
         )
 
-    def solve_before(self, vector: Floats, coordinate: int) -> Floats:
-        """`solve` with only the lone coordinates, and the core ones before the given one."""
-        root = self.root[: self.information.core_at.searchsorted(coordinate)]
+    def solve_before(self, vector: Floats, column: int) -> Floats:
+        """`solve` with only the absorbed parameters, and the dense ones before the given one."""
+        root = self.root[: self.information.core_at.searchsorted(column)]
         result, absorbed_at = root.dot(vector).dot(root), self.information.absorbed_at
         result[absorbed_at] += self.absorbed_variance * vector[absorbed_at]
         return result
 
-    def residual_recipes(self) -> Floats:
-        """For each suspect, the combination that takes from it what earlier columns explain."""
+    def residual_combinations(self) -> Floats:
+        """For each collinear column, the combination that is its residual on earlier columns."""
         core_at = self.information.core_at
-        in_core = np.flatnonzero(np.isin(self.suspects, core_at))
-        places = core_at.searchsorted(self.suspects[in_core])
+        in_dense = np.flatnonzero(np.isin(self.collinear, core_at))
+        places = core_at.searchsorted(self.collinear[in_dense])
         earlier = np.arange(len(core_at)) < places[:, None]
-        fitted = (self._schur[places] @ self._core_root.T * earlier) @ self._core_root
+        fitted = (self._schur[places] @ self._dense_root.T * earlier) @ self._dense_root
         fitted[np.arange(len(places)), places] = -1
-        recipes = np.zeros((len(self.suspects), self.size))
-        recipes[in_core] = self._spread(-fitted)
-        recipes[np.arange(len(recipes)), self.suspects] = 1
-        return recipes.T
+        combinations = np.zeros((len(self.collinear), self.size))
+        combinations[in_dense] = self._expand(-fitted)
+        combinations[np.arange(len(combinations)), self.collinear] = 1
+        return combinations.T
 
-    def round_recipes(self) -> Floats:
-        """`residual_recipes` to eight digits, so that what should cancel does so exactly."""
-        recipes, lengths = self.residual_recipes(), self.information.lengths()
-        grain = 2.0 ** np.floor(np.log2(lengths[self.suspects] / lengths[:, None]) - 26)
-        usable = np.isfinite(grain) & (grain > 0)
-        return np.where(usable, np.round(recipes / grain) * grain, recipes)
+    def rounded_combinations(self) -> Floats:
+        """`residual_combinations` to eight digits, so that what should cancel does so exactly."""
+        combinations, norms = self.residual_combinations(), self.information.column_norms()
+        precision = 2.0 ** np.floor(np.log2(norms[self.collinear] / norms[:, None]) - 26)
+        usable = np.isfinite(precision) & (precision > 0)
+        return np.where(usable, np.round(combinations / precision) * precision, combinations)
 
-    def _spread(self, rows: Floats) -> Floats:
-        """Combinations of core coordinates, net of the lone ones, in all the coordinates."""
+    def _expand(self, rows: Floats) -> Floats:
+        """Combinations of dense parameters, net of the absorbed ones, over all the parameters."""
         if not len(self.information.absorbed_at):
             return rows
         result = np.empty((len(rows), self.size))
@@ -134,12 +135,12 @@ class Inverse:
 
 
 def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]:
-    """L⁻¹ for the Cholesky factor L, taking columns in order and skipping the suspect ones.
+    """L⁻¹ for the Cholesky factor L, taking columns in order and skipping the collinear ones.
 
     Row j of L⁻¹, measured in the columns' own `sizes`, is how much column j amplifies rounding.
     """
     whole = _small_root(matrix) if len(matrix) <= _PANEL else None
-    if whole is not None and (whole * whole).dot(sizes).max(initial=0) < MOST_INFLATION:
+    if whole is not None and (whole * whole).dot(sizes).max(initial=0) < MAX_INFLATION:
         return whole, []
     root, skipped = np.zeros_like(matrix), []
     start, width = 0, _PANEL
@@ -150,7 +151,7 @@ def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]
         corner = _small_root(matrix[start:stop, start:stop] - lower @ lower.T)
         if corner is not None:
             rows = np.hstack([-(corner @ lower) @ done, corner])
-            if (rows * rows).dot(sizes[:stop]).max() < MOST_INFLATION:
+            if (rows * rows).dot(sizes[:stop]).max() < MAX_INFLATION:
                 root[start:stop, :stop] = rows
                 start, width = stop, min(2 * width, _PANEL)
                 continue
@@ -170,6 +171,6 @@ def _small_root(matrix: Floats) -> Floats | None:
 
 
 @cache
-def whole_core(size: int) -> tuple[Integers, Integers]:
-    """`core_at` and `absorbed_at` for a matrix with no lone coordinates."""
+def all_dense(size: int) -> tuple[Integers, Integers]:
+    """`core_at` and `absorbed_at` for a matrix with no absorbed parameters."""
     return np.arange(size), _NONE

@@ -15,17 +15,18 @@ class LBFGS:
         self.rate = rate
         self._secants: list[tuple[Floats, Floats, float]] = []
 
-    def learn(self, step: Floats, fall: Floats) -> None:
-        """Take in that the score fell by so much along a step."""
-        if (curvature := step.dot(fall)) > 0:
-            self._secants.append((step, fall, 1 / curvature))
+    def update(self, step: Floats, score_decrease: Floats) -> None:
+        """Add a secant pair, if its curvature is positive."""
+        if (curvature := step.dot(score_decrease)) > 0:
+            self._secants.append((step, score_decrease, 1 / curvature))
 
     def solve(self, score: Floats) -> Floats:
-        shares = []
-        for step, fall, scale in reversed(self._secants):
-            shares.append(scale * step.dot(score))
-            score = score - shares[-1] * fall
+        """The quasi-Newton step, by the two-loop recursion."""
+        alphas = []
+        for step, decrease, rho in reversed(self._secants):
+            alphas.append(rho * step.dot(score))
+            score = score - alphas[-1] * decrease
         result = self.inverse.solve(score)
-        for step, fall, scale in self._secants:
-            result += (shares.pop() - scale * fall.dot(result)) * step
+        for step, decrease, rho in self._secants:
+            result += (alphas.pop() - rho * decrease.dot(result)) * step
         return result

@@ -1,4 +1,4 @@
-"""Linear programs over many rows, each solved by HiGHS on as few of the rows as will do."""
+"""Linear programs over many rows, solved by HiGHS with constraint generation."""
 
 from __future__ import annotations
 
@@ -10,18 +10,19 @@ from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.matrices import as_array
 from oddsmith.errors import ConvergenceError
 
+# The constraints added in each round.
 _BATCH = 200
-# So many columns make a linear program slow, yet are few enough to write out in full.
+# So many columns make a linear program slow, yet are few enough to store densely.
 _WIDE = range(50, 2000)
-# Rows have length 1, so this is the cosine below which a row is taken to be at right angles.
+# Rows have length 1, so this is the cosine below which a row is taken to be orthogonal.
 FLAT = 1e-10
 
 
 def distinct_rows(rows: Matrix) -> tuple[Integers, Integers]:
-    """One row of each kind, and each row's place among those. Rows are told by a random mixture."""
+    """The indices of the distinct rows, and each row's index among them, by random projection."""
     fingerprint = rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])
-    _, first, kind = np.unique(fingerprint, return_index=True, return_inverse=True)
-    return first, kind
+    _, first, index = np.unique(fingerprint, return_index=True, return_inverse=True)
+    return first, index
 
 
 def unit_rows(rows: Matrix) -> Matrix:
@@ -68,11 +69,11 @@ def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
             probes -= np.linalg.lstsq(boundary_rows, boundary_rows @ probes, rcond=FLAT)[0]
         margins, freedom = (rows @ probes).T
         positive = margins > FLAT * np.linalg.norm(direction)
-        open_rows = ~positive & (np.abs(freedom) > 100 * FLAT)
-        open_rows[working] = False
-        if not open_rows.any():
+        undecided = ~positive & (np.abs(freedom) > 100 * FLAT)
+        undecided[working] = False
+        if not undecided.any():
             return positive, probes[:, 0]
-        candidates = np.flatnonzero(open_rows)
+        candidates = np.flatnonzero(undecided)
         worst = candidates[np.argsort(margins[candidates])[: max(_BATCH, len(working) // 2)]]
         working = np.append(working, worst)
 
@@ -94,23 +95,23 @@ def nonnegative_fit(matrix: Floats, target: Floats) -> Floats:
 def shortest_point(rows: Matrix, least: Floats) -> Floats:
     """The shortest x with `rows @ x >= least`, by the dual in non-negative least squares.
 
-    The rows must have length 1. If there is no such x, the one returned breaks some bound.
+    The rows must have length 1. If there is no such x, the one returned violates some bound.
     """
     found: Any = np.zeros(rows.shape[1])
-    tight = np.zeros(0, np.intp)
+    active = np.zeros(0, np.intp)
     length = 0.0
     while True:
-        # Few rows bind, so each round takes in only those that are furthest from being satisfied.
-        misses = least - rows @ found - 1e-6 * np.abs(least)
-        if (misses[tight] > 0).any() or not (count := int((misses > 0).sum())):
+        # Few rows bind, so each round adds only the most violated ones.
+        violations = least - rows @ found - 1e-6 * np.abs(least)
+        if (violations[active] > 0).any() or not (count := int((violations > 0).sum())):
             return found
-        working = np.append(tight, np.argsort(-misses)[: min(count, _BATCH + len(found))])
+        working = np.append(active, np.argsort(-violations)[: min(count, _BATCH + len(found))])
         part = as_array(rows[working])
         matrix = np.vstack([part.T, least[working] / max(length, least.max())])
         binds = nonnegative_fit(matrix, np.eye(len(matrix))[-1]) > 0
         # The dual's own answer loses its digits where the margin is thin; its support does not.
-        tight = working[binds]
-        found = np.linalg.lstsq(part[binds], least[tight], rcond=1e-14)[0]
+        active = working[binds]
+        found = np.linalg.lstsq(part[binds], least[active], rcond=1e-14)[0]
         if not length < (length := float(np.linalg.norm(found))):
             return found
 
@@ -119,26 +120,28 @@ def deepest_point(rows: Matrix, low: Floats, high: Floats) -> Floats:
     """The x that keeps `rows @ x` furthest within its bounds, by a margin of up to 1."""
     from scipy.sparse import csr_array, hstack
 
-    matrix, ceiling = _as_ceilings(rows, low, high)
+    matrix, upper = _as_upper_bounds(rows, low, high)
     size = matrix.shape[1]
     cost, bounds = np.append(np.zeros(size), -1.0), [(None, None)] * size + [(None, 1)]
-    working = np.argsort(ceiling)[:_BATCH]
+    working = np.argsort(upper)[:_BATCH]
     while True:
         with_margin = hstack([matrix[working], csr_array(np.ones((len(working), 1)))])
-        *point, margin = _solve(cost, with_margin, ceiling[working], bounds)
-        slack = ceiling - matrix @ np.array(point)
+        *point, margin = _solve(cost, with_margin, upper[working], bounds)
+        slack = upper - matrix @ np.array(point)
         slack[working] = np.inf
         if margin <= 0 or slack.min() >= margin / 2:
             return np.array(point)
         working = np.append(working, np.argsort(slack)[:_BATCH])
 
 
-def furthest_point(rows: Matrix, low: Floats, high: Floats, heading: Floats) -> Floats:
-    """The x with the greatest `heading @ x` that keeps `rows @ x` within its bounds."""
-    return _solve(-heading / np.abs(heading).max(), *_as_ceilings(rows, low, high), (None, None))
+def furthest_point(rows: Matrix, low: Floats, high: Floats, objective: Floats) -> Floats:
+    """The x with the greatest `objective @ x` that keeps `rows @ x` within its bounds."""
+    return _solve(
+        -objective / np.abs(objective).max(), *_as_upper_bounds(rows, low, high), (None, None)
+    )
 
 
-def _as_ceilings(rows: Matrix, low: Floats, high: Floats) -> tuple[Matrix, Floats]:
+def _as_upper_bounds(rows: Matrix, low: Floats, high: Floats) -> tuple[Matrix, Floats]:
     from scipy.sparse import csr_array, vstack
 
     sides = [(sign * csr_array(rows), sign * end) for sign, end in ((-1, low), (1, high))]
@@ -146,12 +149,12 @@ def _as_ceilings(rows: Matrix, low: Floats, high: Floats) -> tuple[Matrix, Float
     return matrix, np.concatenate([end for _, end in sides if np.isfinite(end[0])])
 
 
-def _solve(cost: Floats, matrix: Matrix, ceiling: Floats, bounds: Any) -> Floats:
+def _solve(cost: Floats, matrix: Matrix, upper: Floats, bounds: Any) -> Floats:
     from scipy.optimize import linprog
 
     options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     for settings in (options, {**options, "presolve": False}, {}):
-        result = linprog(cost, matrix, ceiling, bounds=bounds, method="highs", options=settings)
+        result = linprog(cost, matrix, upper, bounds=bounds, method="highs", options=settings)
         if result.success:
             return result.x
     raise ConvergenceError(

@@ -1,58 +1,55 @@
-"""Likelihoods that may have several peaks, and the search for a higher one."""
+"""Multistart: the best of several local maxima, where a small sample may have more than one."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.errors import ConvergenceError
 from oddsmith.solve.newton import visits
-from oddsmith.solve.problem import Problem
-from oddsmith.solve.search import Search
-from oddsmith.solve.solution import Solution, make_solution
-from oddsmith.solve.starting_values import same_fit
+from oddsmith.solve.solution import Solution
 
-# With so few rows to a coefficient, another peak can be higher even where this one is quadratic.
+T = TypeVar("T")
+
+# With so few rows per coefficient, another maximum can be higher even if this one is quadratic.
 _FEW_ROWS = 10
-# What the slopes are multiplied by, for other starts.
-STEEPNESS = (0.0, 0.4, 3.0)
+# The multiples of a fit's coefficients that serve as other starts.
+START_MULTIPLES = (0.0, 0.4, 3.0)
 
 
 def has_few_rows(solution: Solution) -> bool:
-    """Whether there are few enough rows for one of them to make a peak."""
+    """Whether there are few enough rows for one of them to create a local maximum."""
     n_rows = solution.problem.coordinates.encoded.blocks.count()
     return n_rows <= _FEW_ROWS * len(solution.position)
 
 
 def other_starts(solution: Solution) -> list[Floats]:
-    """Flatter and steeper fits, since peaks differ in whether they heed the extreme rows."""
-    position, column_scale = solution.position, solution.problem.column_scale
-    starts = [np.append(position[:1], factor * position[1:]) for factor in STEEPNESS]
+    """Flatter and steeper fits, since local maxima differ in whether they fit the outliers."""
+    position, scale = solution.position, solution.problem.column_scale
+    starts = [np.append(position[:1], factor * position[1:]) for factor in START_MULTIPLES]
     if has_few_rows(solution) and solution.inverse is not None:
-        # The column with the most extreme row may be flat here and far steeper at another peak.
-        sizes = (
-            np.abs(position) * column_scale * column_scale / solution.inverse.information.lengths()
-        )
+        # The column with the most extreme row may have a far steeper slope at another maximum.
+        sizes = np.abs(position) * scale * scale / solution.inverse.information.column_norms()
         for column in 1 + np.argsort(-sizes[1:])[:2]:
             starts.append(np.where(np.arange(len(position)) == column, 30, 1) * position)
     return starts
 
 
-def best_local_maximum(problem: Problem, first: Solution) -> Solution:
-    """The best of a fit and those from other starts, where a small sample calls for them."""
-    if not (problem.may_be_multimodal and first.status == "converged" and has_few_rows(first)):
-        return first
-    best, seen = first, visits.get()
-    for start in other_starts(first):
-        token = visits.set(None if seen is None else [])
-        with suppress(ConvergenceError):
-            search = Search(problem, same_fit(problem, first.problem, start))
-            rival = make_solution(search, search.run())
-            if rival.status == "converged" and rival.deviance < (1 - 1e-6) * best.deviance:
-                best = rival
-                if seen is not None:
-                    seen[:] = visits.get() or []
+def best_local_maximum(
+    best: T,
+    starts: Iterable[Floats],
+    fit_from: Callable[[Floats], T | None],
+    is_better: Callable[[T, T], bool],
+) -> T:
+    """The best of a fit and those from other starts. An iteration trace keeps only the winner."""
+    trace = visits.get()
+    for start in starts:
+        token = visits.set(None if trace is None else [])
+        if (rival := fit_from(start)) is not None and is_better(rival, best):
+            best = rival
+            if trace is not None:
+                trace[:] = visits.get() or []
         visits.reset(token)
     return best

@@ -14,26 +14,19 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.lbfgs import LBFGS
+from oddsmith.solve.steps import ROUNDING, TOLERANCE, Step, may_diverge, new_information_pays
 
-# The fit has converged when the next step would change no column's part of η by more than this
-# share, and would change η by less than this share of the residuals. That step is then taken, so
-# the coefficients are far more accurate still; the standard errors are this accurate.
-TOLERANCE = 1e-8
-# Steps this small that no longer shrink are rounding.
-_ROUNDING = 1e-6
-# Within this distance the likelihood is quadratic enough to trust a step without the deviance.
-_NEAR = 0.2
-# A longer step could strand light rows where their likelihood is flat, unseen beside heavy ones.
-_LONGEST = 5.0
-_MOST_STEPS = 300
-# A step that gains less than this share of the deviance is far below its rounding.
+# The likelihood is quadratic enough over a step of this size to accept it without the deviance.
+_QUADRATIC_SIZE = 0.2
+_MAX_STEPS = 300
+# A decrement below this fraction of the deviance is far below its rounding error.
 _FLAT = 1e-20
-# Where the likelihood is flat, this stands in for information that underflows.
-_LEAST_INFORMATION = 1e-100
+# Where the likelihood is flat, this replaces information that underflows.
+_MIN_INFORMATION = 1e-100
 
 
 class Detail(Enum):
-    """How much a pass over the data computes. Each gives the score."""
+    """What a pass over the data computes. Every pass gives the score."""
 
     SCORE = auto()
     DEVIANCE = auto()
@@ -55,7 +48,7 @@ class Evaluation:
 
 
 class Objective(Protocol):
-    """What Newton's method needs of a model."""
+    """What Newton's method needs of a model. `Problem` documents each member."""
 
     @property
     def unit(self) -> float: ...
@@ -69,7 +62,7 @@ class Objective(Protocol):
 
 
 class Iterate(NamedTuple):
-    """Where a run stood after so many steps, with the deviance if it was worked out there."""
+    """The parameters after so many steps, with the deviance if it was computed there."""
 
     objective: Objective
     steps: int
@@ -77,20 +70,17 @@ class Iterate(NamedTuple):
     deviance: float | None
 
 
-# Whoever wants to watch the iterations sets this to a list.
-visits: ContextVar[list[Iterate] | None] = ContextVar("visits", default=None)
+# Set this to a list to have every iterate appended to it.
+visits: ContextVar[list[Iterate] | None] = ContextVar("iteration_trace", default=None)
 
 
 class Stop(Enum):
     """Why the iteration ended."""
 
     CONVERGED = auto()
-    # The information is too near singular to trust.
-    UNSTABLE = auto()
-    # The steps follow a direction along which the likelihood may rise for ever.
-    DRIFTING = auto()
-    # The steps keep leaving the domain.
-    BLOCKED = auto()
+    UNSTABLE = auto()  # the information is nearly singular
+    DIVERGING = auto()  # the steps follow what may be a direction of recession
+    LEFT_DOMAIN = auto()
     INVALID_START = auto()
     FAILED = auto()
 
@@ -99,238 +89,236 @@ class Stop(Enum):
 class NewtonResult:
     """Where the iteration ended. At convergence `inverse` is that of the expected information."""
 
-    stop: Stop
+    termination: Stop
     position: Floats
     steps: int
     inverse: Inverse | None = None
     deviance: float = math.nan
     pearson: float | None = None
-    # The step that was not taken on stopping early, or the last one if drifting.
+    # The step that was not taken under a loose tolerance, or the last one if diverging.
     direction: Floats | None = None
 
 
 @dataclass(slots=True)
 class StoppingRules:
-    """When to stop short of convergence."""
+    """When to stop short of full convergence."""
 
-    # Stop once a step would lower the deviance by less than this share of it.
-    enough: float = 0.0
-    # Says whether a step looks like one that could be followed for ever.
+    # If positive, stop once a step would lower the deviance by less than this fraction of it.
+    loose_tolerance: float = 0.0
+    # Tests a step for separation, from iteration `test_recession_from` on.
     is_recession_direction: Callable[[Floats], bool] | None = None
-    # Steps to take before asking that, after it has raised a false alarm.
-    unwatched: int = 0
-    # How many steps may be cut short by the domain.
-    most_blocked: float = math.inf
-    # Go on with damped steps, for a while, where the information cannot be trusted.
+    test_recession_from: int = 0
+    # How many full steps may end outside the domain.
+    max_domain_exits: float = math.inf
+    # How many damped steps may be taken where the information is ill-conditioned.
     damped_steps: int = 0
-    # Also converge once a step is a negligible share of a standard error, however long it is.
+    # Also converge once a step is a negligible fraction of a standard error, however long it is.
     accept_flat: bool = False
 
+    def is_close_enough(self, step: Step, deviance: float) -> bool:
+        """Whether there is a loose tolerance, and it is met."""
+        if not self.loose_tolerance:
+            return False
+        return step.decrement <= self.loose_tolerance * abs(deviance) or step.size < 1e-15
 
-def step_size(objective: Objective, step: Floats, position: Floats) -> float:
-    """The largest share by which a step changes a column's part of η."""
+    def is_flat(self, step: Step, deviance: float) -> bool:
+        """Whether a flat likelihood is accepted, and an exact Newton step finds it so."""
+        return self.accept_flat and not self.loose_tolerance and step.decrement < _FLAT * deviance
+
+    def has_converged(self, step: Step, previous: Step | None, has_information: bool) -> bool:
+        """Whether the full tolerance is met, as nearly as rounding error allows."""
+        if self.loose_tolerance:
+            return False
+        return step.error < TOLERANCE or (has_information and step.has_stalled(previous))
+
+    def is_diverging(self, step: Step, iteration: int) -> bool:
+        """Whether the step looks like a direction of recession."""
+        test = self.is_recession_direction
+        return test is not None and iteration >= self.test_recession_from and test(step.change)
+
+
+def step_size(objective: Objective, change: Floats, position: Floats) -> float:
+    """The largest relative change that a step makes to any column's term in η."""
     column_scale = objective.column_scale
-    parts = np.abs(position) * column_scale + objective.unit
-    return float((np.abs(step) * column_scale / parts).max(initial=0))
+    terms = np.abs(position) * column_scale + objective.unit
+    return float((np.abs(change) * column_scale / terms).max(initial=0))
 
 
 class Newton:
     """One run from a valid start.
 
-    An information matrix is reused for as long as that is quicker than computing a new one.
+    A step is *exact* if it uses an information matrix computed at its own start. Otherwise it is
+    a quasi-Newton step, which reuses an earlier matrix for as long as that saves time.
     """
 
     def __init__(self, objective: Objective, rules: StoppingRules) -> None:
         self.objective, self.rules = objective, rules
-        self.blocked = 0
+        self.domain_exits = 0
 
-    def run(self, position: Floats, guide: LBFGS | None = None) -> NewtonResult:
-        """Climb from `position`, at first by `guide` if there is one."""
+    def run(self, position: Floats, lbfgs: LBFGS | None = None) -> NewtonResult:
+        """Maximise from `position`, beginning with quasi-Newton steps if `lbfgs` is given."""
         objective, rules = self.objective, self.rules
-        here = objective.evaluate(position, Detail.DEVIANCE if guide else Detail.OBSERVED)
-        deviance, last_size, last_gain, slow = math.inf, math.inf, math.inf, 0
-        for count in range(_MOST_STEPS):
+        here = objective.evaluate(position, Detail.DEVIANCE if lbfgs else Detail.OBSERVED)
+        deviance, previous, tail_steps = math.inf, None, 0
+        for count in range(_MAX_STEPS):
             if here is None:
                 return NewtonResult(Stop.FAILED if count else Stop.INVALID_START, position, count)
-            if (seen := visits.get()) is not None:
-                seen.append(Iterate(objective, count, position, here.deviance))
+            if (trace := visits.get()) is not None:
+                trace.append(Iterate(objective, count, position, here.deviance))
             deviance = deviance if here.deviance is None else here.deviance
-            # The expected information is a poorer guide than an observed one from close by.
-            fresh = here.information is not None and (
-                here.detail is not Detail.EXPECTED or objective.canonical
-            )
-            if fresh or guide is None:
+
+            is_exact = self._allows_exact_step(here)
+            if is_exact or lbfgs is None:
                 here, inverse = self._invert(position, here)
                 if not inverse.trusted:
                     return NewtonResult(Stop.UNSTABLE, position, count, inverse)
-                guide = LBFGS(inverse)
-            step = guide.solve(here.score)
-            gain, size = step.dot(here.score), step_size(objective, step, position)
-            if size > _LONGEST:
-                step, gain, size = step * (_LONGEST / size), gain * (_LONGEST / size), _LONGEST
-            # How far the worse of the two tests is from being met.
-            excess = max(size, math.sqrt(gain / abs(deviance)) if gain > 0 and deviance else 0.0)
-            stalled = size < _ROUNDING and gain >= 0.25 * last_gain and here.information is not None
-            if rules.enough:
-                if gain <= rules.enough * abs(deviance) or size < 1e-15:
-                    return NewtonResult(
-                        Stop.CONVERGED, position, count, guide.inverse, direction=step
-                    )
-            elif rules.accept_flat and fresh and gain < _FLAT * deviance:
-                return self._rest(position, count)
-            elif excess < TOLERANCE or stalled:
-                if outcome := self._finish(position, step, here, guide.inverse, count + 1):
-                    return outcome
+                lbfgs = LBFGS(inverse)
+            change = lbfgs.solve(here.score)
+            step = Step.clipped(
+                change, here.score, step_size(objective, change, position), deviance
+            )
+
+            if rules.is_close_enough(step, deviance):
+                return NewtonResult(
+                    Stop.CONVERGED, position, count, lbfgs.inverse, direction=step.change
+                )
+            if is_exact and rules.is_flat(step, deviance):
+                return self._stop_at(position, count)
+            if rules.has_converged(step, previous, here.information is not None):
+                if result := self._finish(position, step.change, here, lbfgs.inverse, count + 1):
+                    return result
                 here = objective.evaluate(position, Detail.OBSERVED)
-                if not fresh:
+                if here is None or not is_exact:
                     continue
 
-            if fresh:
-                rate = max(size / 2, min(math.sqrt(gain / last_gain), size / last_size) ** 2)
-            else:
-                rate = (
-                    max(math.sqrt(abs(gain) / last_gain), size / last_size) if count else guide.rate
-                )
-            detail = self._plan(excess * rate, 2 * rate if fresh else rate)
-            if detail is Detail.SCORE and size > _NEAR:
-                detail = Detail.DEVIANCE
-            assert here is not None
-            moved, there, length = self._search(position, step, gain, deviance, size, detail, fresh)
+            rate = step.contraction(previous, is_exact) if is_exact or count else lbfgs.rate
+            detail = self._plan_pass(step, rate, is_exact)
+            moved, there, length = self._line_search(position, step, deviance, detail, is_exact)
             if there is None:
-                if fresh:
+                if is_exact:
                     return NewtonResult(Stop.FAILED, position, count)
                 here = objective.evaluate(position, Detail.OBSERVED)
                 continue
-            if self.blocked > rules.most_blocked:
-                return NewtonResult(Stop.BLOCKED, moved, count + 1)
-            # On an exponential tail a full step leaves 1/e of the slope, where it should leave 0.
-            on_tail = fresh and length == 1 and there.score.dot(step) > 0.25 * gain
-            slow = slow + 1 if on_tail and size > _ROUNDING else 0
-            suspicious = slow >= 3 or (slow and gain < 0.01 * deviance) or (fresh and count > 20)
-            if (
-                suspicious
-                and count >= rules.unwatched
-                and rules.is_recession_direction
-                and rules.is_recession_direction(step)
-            ):
-                return NewtonResult(Stop.DRIFTING, moved, count + 1, direction=step)
-            if slow >= 6:
-                moved, there = self._extend(moved, step, there)
+            if self.domain_exits > rules.max_domain_exits:
+                return NewtonResult(Stop.LEFT_DOMAIN, moved, count + 1)
+
+            is_on_tail = is_exact and length == 1 and step.is_on_tail(there.score)
+            tail_steps = tail_steps + 1 if is_on_tail else 0
+            is_slow = may_diverge(step, deviance, tail_steps, count if is_exact else 0)
+            if is_slow and rules.is_diverging(step, count):
+                return NewtonResult(Stop.DIVERGING, moved, count + 1, direction=step.change)
+            if tail_steps >= 6:
+                moved, there = self._extrapolate(moved, step.change, there)
             if there.detail is Detail.SCORE or there.detail is Detail.DEVIANCE:
-                guide.learn(step, here.score - there.score)
-            position, here, last_size, last_gain = moved, there, size or math.inf, gain or math.inf
-        return NewtonResult(Stop.FAILED, position, _MOST_STEPS)
+                lbfgs.update(step.change, here.score - there.score)
+            position, here, previous = moved, there, step
+        return NewtonResult(Stop.FAILED, position, _MAX_STEPS)
+
+    def _allows_exact_step(self, here: Evaluation) -> bool:
+        """The expected information gives worse steps than an observed one from close by."""
+        if here.information is None:
+            return False
+        return here.detail is not Detail.EXPECTED or self.objective.canonical
 
     def _invert(self, position: Floats, here: Evaluation) -> tuple[Evaluation, Inverse]:
-        """The inverse of the best information that can be trusted, or else of the last tried."""
-        assert here.information is not None
-        inverse = self._inverse(here.information)
+        """Invert the first well-conditioned information of: observed, expected, damped."""
+        inverse = self._inverse(here)
         fallbacks = [] if self.objective.canonical else [Detail.EXPECTED]
         for detail in fallbacks + [Detail.DAMPED] * (self.rules.damped_steps > 0):
             if inverse.trusted:
                 break
             self.rules.damped_steps -= detail is Detail.DAMPED
             here = self.objective.evaluate(position, detail) or here
-            assert here.information is not None
-            inverse = self._inverse(here.information)
+            inverse = self._inverse(here)
         return here, inverse
 
-    def _inverse(self, information: Information) -> Inverse:
+    def _inverse(self, here: Evaluation) -> Inverse:
+        assert here.information is not None
         if self.rules.accept_flat:
-            information.add_diagonal(_LEAST_INFORMATION * self.objective.column_scale**2)
-        return Inverse(information)
+            here.information.add_diagonal(_MIN_INFORMATION * self.objective.column_scale**2)
+        return Inverse(here.information)
 
-    def _plan(self, excess: float, rate: float) -> Detail:
-        """What to compute where the step will be `excess`, if the guide shrinks steps at `rate`."""
-        if 2 * excess < TOLERANCE and not self.rules.enough:
-            return Detail.EXPECTED
-        if self.rules.enough or not (0 < rate < 0.4 and 0 < excess < 0.3):
+    def _plan_pass(self, step: Step, rate: float, is_exact: bool) -> Detail:
+        """What to compute at the end of a step, if the next should be shorter by `rate`."""
+        if self.rules.loose_tolerance:
             return Detail.OBSERVED
-        # With a new information, steps would shrink at the rate of their own size.
-        # The old one, as it learns from each step, does about twice as well as it has so far.
-        digits = math.log(min(1.0, TOLERANCE / excess))
-        passes_saved = digits / math.log(rate / 2) - digits / math.log(excess)
-        worth_it = passes_saved > self.objective.information_cost - 1
-        return Detail.OBSERVED if worth_it else Detail.SCORE
+        next_error = step.error * rate
+        if 2 * next_error < TOLERANCE:
+            return Detail.EXPECTED  # the last pass, which gives the covariance
+        reuse_rate = 2 * rate if is_exact else rate
+        if new_information_pays(next_error, reuse_rate, self.objective.information_cost):
+            return Detail.OBSERVED
+        return Detail.DEVIANCE if step.size > _QUADRATIC_SIZE else Detail.SCORE
 
-    def _search(
-        self,
-        start: Floats,
-        step: Floats,
-        gain: float,
-        deviance: float,
-        size: float,
-        detail: Detail,
-        fresh: bool,
+    def _line_search(
+        self, start: Floats, step: Step, deviance: float, detail: Detail, is_exact: bool
     ) -> tuple[Floats, Evaluation | None, float]:
-        """The whole step if it helps, or else the best of ever shorter ones."""
-        evaluate = self.objective.evaluate
-        # Below this the deviance cannot tell better from worse.
-        ceiling = deviance + 1e-9 * abs(deviance) if size > _ROUNDING else math.inf
-        there = evaluate(start + step, detail)
-        if there is not None:
-            if there.deviance is None:
-                if abs(there.score.dot(step)) < 0.5 * gain:
-                    return start + step, there, 1.0
-            elif there.deviance <= ceiling - 0.1 * gain:
-                return start + step, there, 1.0
-        self.blocked += there is None
-        if not fresh:
-            return start, None, 0.0  # a new information will do better than a shorter step
+        """The new parameters, the pass there, and the step length, by backtracking."""
+        evaluate, (change, decrement, size, _) = self.objective.evaluate, step
+        # Rounding error hides differences in deviance below this.
+        ceiling = deviance + 1e-9 * abs(deviance) if size > ROUNDING else math.inf
+        there = evaluate(moved := start + change, detail)
+        if there is None:
+            self.domain_exits += 1
+        elif there.deviance is None:
+            if abs(there.score.dot(change)) < 0.5 * decrement:  # Wolfe's curvature condition
+                return moved, there, 1.0
+        elif there.deviance <= ceiling - 0.1 * decrement:  # Armijo's condition
+            return moved, there, 1.0
+        if not is_exact:
+            return start, None, 0.0  # a new information matrix will do better than a shorter step
         best, lowest, length = 0.0, math.inf, 1.0
         while (length := length / 3) * size > 1e-17:
-            there = evaluate(start + length * step, Detail.DEVIANCE)
+            there = evaluate(start + length * change, Detail.DEVIANCE)
             value = math.inf if there is None or there.deviance is None else there.deviance
-            if value <= min(lowest, ceiling - 2e-4 * length * gain) and there is not None:
+            if value <= min(lowest, ceiling - 2e-4 * length * decrement) and there is not None:
                 best, lowest = length, value
-                # A step that is still uphill is short enough; one that is not may have jumped
-                # to where the likelihood is flat.
-                if there.score.dot(step) > 0:
+                # If the likelihood has stopped rising, the step may have reached a flat region.
+                if there.score.dot(change) > 0:
                     break
             elif best:
                 break
-        moved = start + best * step
+        moved = start + best * change
         return moved, evaluate(moved, Detail.OBSERVED) if best else None, best
 
-    def _extend(
-        self, position: Floats, step: Floats, here: Evaluation
+    def _extrapolate(
+        self, position: Floats, change: Floats, here: Evaluation
     ) -> tuple[Floats, Evaluation]:
-        """Go on along a long slope in doubling strides, for as long as it rises."""
+        """Keep doubling a step along an exponential tail while the likelihood rises."""
         start, lowest = position, here.deviance or math.inf
-        for stride in 2.0 ** np.arange(5):
-            there = self.objective.evaluate(position + stride * step, Detail.DEVIANCE)
+        for length in 2.0 ** np.arange(5):
+            there = self.objective.evaluate(position + length * change, Detail.DEVIANCE)
             if there is None or there.deviance is None:
                 break
-            if there.deviance > lowest or not there.score.dot(step) > 0:
+            if there.deviance > lowest or not there.score.dot(change) > 0:
                 break
-            position, lowest = position + stride * step, there.deviance
+            position, lowest = position + length * change, there.deviance
         if position is start:
             return position, here
         return position, self.objective.evaluate(position, Detail.OBSERVED) or here
 
-    def _rest(self, position: Floats, steps: int) -> NewtonResult:
+    def _stop_at(self, position: Floats, steps: int) -> NewtonResult:
+        """End on a flat likelihood, with no further step."""
         final = self.objective.evaluate(position, Detail.EXPECTED)
-        assert final is not None and final.information is not None and final.deviance is not None
-        inverse = self._inverse(final.information)
-        stop = Stop.CONVERGED if inverse.trusted else Stop.UNSTABLE
-        return NewtonResult(stop, position, steps, inverse, final.deviance, final.pearson)
+        assert final is not None and final.deviance is not None
+        inverse = self._inverse(final)
+        termination = Stop.CONVERGED if inverse.trusted else Stop.UNSTABLE
+        return NewtonResult(termination, position, steps, inverse, final.deviance, final.pearson)
 
     def _finish(
-        self, position: Floats, step: Floats, here: Evaluation, inverse: Inverse, steps: int
+        self, position: Floats, change: Floats, here: Evaluation, inverse: Inverse, steps: int
     ) -> NewtonResult | None:
         """Take the last step, unless the expected information shows that more are needed."""
-        final: Evaluation | None = here
-        if here.detail is not Detail.EXPECTED:
-            final = self.objective.evaluate(position + step, Detail.EXPECTED)
+        end = position + change
+        is_known = here.detail is Detail.EXPECTED
+        final = here if is_known else self.objective.evaluate(end, Detail.EXPECTED)
         if final is None:
-            return NewtonResult(Stop.BLOCKED, position, steps)
+            return NewtonResult(Stop.LEFT_DOMAIN, position, steps)
         assert final.information is not None and final.deviance is not None
         if inverse.information is not final.information:
             inverse = Inverse(final.information)
             if not inverse.trusted:
-                return NewtonResult(Stop.UNSTABLE, position + step, steps, inverse)
-            if step_size(self.objective, inverse.solve(final.score), position) > 10 * _ROUNDING:
+                return NewtonResult(Stop.UNSTABLE, end, steps, inverse)
+            if step_size(self.objective, inverse.solve(final.score), position) > 10 * ROUNDING:
                 return None
-        return NewtonResult(
-            Stop.CONVERGED, position + step, steps, inverse, final.deviance, final.pearson
-        )
+        return NewtonResult(Stop.CONVERGED, end, steps, inverse, final.deviance, final.pearson)

@@ -1,4 +1,4 @@
-"""A model's likelihood as a function of its coordinates, summed over the blocks."""
+"""A model's likelihood as a function of its parameters, summed over the blocks."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class _OutsideError(OddsmithError):
 
 @dataclass(frozen=True)
 class Problem:
-    """A generalised linear model to be fitted: data, family, link and free coordinates.
+    """A generalised linear model to be fitted: data, family, link and free parameters.
 
     The solver uses the family only through this class. Another likelihood subclasses it, and
     overrides `_block_sums`, `first_guess`, `domain`, `canonical` and, where their defaults do not
@@ -39,9 +39,9 @@ class Problem:
     coordinates: Coordinates
     # A change in η of about this size matters; it makes the stopping rule free of units.
     unit: float = 1.0
-    # The weight of a logarithmic barrier that keeps rows off the ends of the domain.
+    # The weight of a logarithmic barrier that keeps rows off the boundary of the domain.
     barrier: float = 0.0
-    # A quadratic penalty on each coordinate, used only in finding a start.
+    # A quadratic penalty on each parameter, used only in finding a start.
     ridge: Floats | None = None
     # The typical mean from which `unit` and the starting values are derived; see `calibrated`.
     mean: float = math.nan
@@ -53,6 +53,7 @@ class Problem:
 
     @property
     def column_scale(self) -> Floats:
+        """A bound on the entries of each parameter's column."""
         return self.coordinates.column_scale
 
     @cached_property
@@ -78,7 +79,7 @@ class Problem:
         return (self.family.has_trials or self.family.pools_exposure) and not self.domain.bounded
 
     def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
-        """The sums at a position, or None where the likelihood is not defined."""
+        """One pass over the data, or None where the likelihood is not defined."""
         coef = self.coordinates.to_stored(position)
         if detail is Detail.OBSERVED and self.canonical:
             detail = Detail.EXPECTED
@@ -119,17 +120,17 @@ class Problem:
         if detail is Detail.OBSERVED:
             weights = point.observed()
         elif detail is Detail.EXPECTED and self.barrier:
-            # The expected information is unbounded near an end, and would stall the steps there.
+            # The expected information is unbounded at the boundary, and would stall the steps there.
             weights = np.abs(point.observed()) + 1e-6 * np.abs(score) / self.unit
         elif detail is Detail.EXPECTED:
             weights = point.expected()
             pearson = block.total(point.pearson()) if self.family.estimates_dispersion else None
         elif detail is Detail.DAMPED:
-            # No row then asks for a step of more than a unit, however flat its likelihood is.
+            # This bounds each row's working residual, however flat its likelihood is.
             weights = point.expected() + np.abs(score) / self.unit
         if self.barrier:
             for end, rows in self.domain.reachable_ends(block.y):
-                # log(1 + unit/gap), which unlike −log(gap) fades away far from the end.
+                # log(1 + scale/gap), which unlike −log(gap) vanishes at a distance.
                 gap, strength = eta - end, self.barrier * rows
                 near, far = 1 / gap, 1 / (gap + np.copysign(self.unit, gap))
                 score = score + strength * (near - far)
@@ -204,9 +205,9 @@ class Problem:
         return self.least_squares(lambda b: (np.full(len(b), level), np.ones(len(b))))
 
     def least_squares(self, targets: Callable[[Block], tuple[Floats, Floats]]) -> Floats:
-        """The position whose η is closest to each block's targets, under their weights.
+        """The parameters whose η is closest to each block's targets, under their weights.
 
-        Nearly collinear coordinates stay at zero.
+        Nearly collinear columns' parameters stay at zero.
         """
         coordinates = self.coordinates
         shifted = np.ndim(coordinates.stored_origin) > 0
@@ -228,8 +229,8 @@ class Problem:
     def holding(self, rows: Floats, values: Floats) -> tuple[Problem, Integers]:
         """The problem with `rows @ β = values` on the model's coefficients β.
 
-        This fixes a coefficient, leaves columns out or imposes a hypothesis. The coordinates
-        that remain are returned too, so that an earlier position can serve as the start.
+        This fixes a coefficient, leaves columns out or imposes a hypothesis. The indices of the
+        remaining parameters are returned too, so that an earlier fit can serve as the start.
         """
         old = self.coordinates
         rows = rows @ old.encoded.shift(-1)

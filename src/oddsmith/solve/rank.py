@@ -1,9 +1,9 @@
 """Aliased and nearly collinear columns.
 
-The normal equations only raise the suspicion. The suspect column is then orthogonalised against
-the others in the data, block by block: a QR factorisation (CholeskyQR, repeated) that is carried
-out just for the columns that need it. If nothing but rounding is left the column is aliased, and
-otherwise what is left takes its place, and the normal equations can be trusted again.
+The normal equations only flag a column. It is then orthogonalised against the others in the data,
+block by block: a QR factorisation (repeated CholeskyQR) of just the columns that need it. If only
+rounding error is left, the column is aliased. Otherwise its residual replaces it, and the normal
+equations are well conditioned again.
 """
 
 from __future__ import annotations
@@ -20,32 +20,32 @@ from oddsmith.solve.coordinates import ALIASED
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.problem import Problem
 
-_MOST_ROUNDS = 40
+_MAX_ROUNDS = 40
 
 
 @dataclass(frozen=True)
 class Reduced:
-    """A problem of full rank, with the same η as before at `position`."""
+    """A problem of full rank, with the same η as before at the given parameters."""
 
     problem: Problem
     position: Floats
     # Changes to the centred columns' coefficients that leave every η as it is, one to a column.
     null: Floats
-    # The problem without the aliased coordinates, but with no column replaced.
+    # The problem without the aliased columns, but with no column orthogonalised.
     raw: Problem
 
 
 def reduce_rank(problem: Problem, position: Floats) -> Reduced:
-    """Drop the aliased coordinates and replace the nearly collinear ones, ignoring weights."""
+    """Drop the aliased columns and orthogonalise the nearly collinear ones, ignoring weights."""
     null = [np.zeros((len(problem.coordinates.encoded.column_scale), 0))]
     raw = problem
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         coordinates = problem.coordinates
         (gram,) = problem.blocks.sum(lambda block: (block.design.gram(np.ones(len(block))),))
         information = coordinates.information(gram)
-        idle = coordinates.idle | (information.lengths() == 0)
-        if idle.any():
-            aliased: Integers = np.flatnonzero(idle)
+        is_null = coordinates.idle | (information.column_norms() == 0)
+        if is_null.any():
+            aliased: Integers = np.flatnonzero(is_null)
             null.append(as_array(coordinates.centred[:, aliased]))
             raw, _ = _drop(raw, position, aliased)
             problem, position = _drop(problem, position, aliased)
@@ -53,13 +53,15 @@ def reduce_rank(problem: Problem, position: Floats) -> Reduced:
         inverse = Inverse(information)
         if inverse.trusted:
             break
-        recipes = inverse.residual_recipes()
-        is_aliased = _test_aliased(problem, inverse, recipes)
-        aliased, weak = inverse.suspects[is_aliased], inverse.suspects[~is_aliased]
-        null.append(_null_vectors(problem, inverse, recipes[:, is_aliased]))
-        position = position - recipes[:, is_aliased] @ position[aliased]
+        combinations = inverse.residual_combinations()
+        is_aliased = _test_aliased(problem, inverse, combinations)
+        aliased, weak = inverse.collinear[is_aliased], inverse.collinear[~is_aliased]
+        null.append(_null_vectors(problem, inverse, combinations[:, is_aliased]))
+        position = position - combinations[:, is_aliased] @ position[aliased]
         if len(weak):
-            problem, position = _rebase(problem, position, weak, recipes[:, ~is_aliased])
+            problem, position = _replace_columns(
+                problem, position, weak, combinations[:, ~is_aliased]
+            )
         raw, _ = _drop(raw, position, aliased)
         problem, position = _drop(problem, position, aliased)
         if not len(weak):
@@ -68,21 +70,25 @@ def reduce_rank(problem: Problem, position: Floats) -> Reduced:
 
 
 def steady(problem: Problem, position: Floats, inverse: Inverse) -> tuple[Problem, Floats]:
-    """Replace the columns that very unequal weights have made nearly collinear."""
-    recipes = inverse.round_recipes()
-    if not np.isfinite(recipes).all() or np.count_nonzero(recipes) <= len(inverse.suspects):
+    """Orthogonalise the columns that very unequal weights have made nearly collinear."""
+    combinations = inverse.rounded_combinations()
+    if not np.isfinite(combinations).all() or np.count_nonzero(combinations) <= len(
+        inverse.collinear
+    ):
         return problem, position
-    return _rebase(problem, position, inverse.suspects, recipes)
+    return _replace_columns(problem, position, inverse.collinear, combinations)
 
 
-def _rebase(
-    problem: Problem, position: Floats, replaced: Integers, recipes: Floats
+def _replace_columns(
+    problem: Problem, position: Floats, replaced: Integers, combinations: Floats
 ) -> tuple[Problem, Floats]:
-    """Replace columns by combinations of columns, each worked out once and stored."""
-    blocks = problem.blocks.map(partial(_extended, problem.coordinates.stored @ recipes))
-    reaches = blocks.each(lambda block: np.abs(block.design.dense[: len(replaced)]).max(axis=1))
-    coordinates = problem.coordinates.rebased(replaced, recipes, np.max(list(reaches), axis=0))
-    moved = position - recipes @ position[replaced]
+    """Replace columns by combinations of columns, each computed once and stored."""
+    blocks = problem.blocks.map(partial(_extended, problem.coordinates.stored @ combinations))
+    scales = blocks.each(lambda block: np.abs(block.design.dense[: len(replaced)]).max(axis=1))
+    coordinates = problem.coordinates.with_columns_replaced(
+        replaced, combinations, np.max(list(scales), axis=0)
+    )
+    moved = position - combinations @ position[replaced]
     moved[replaced] = position[replaced]
     return replace(problem, blocks=blocks, coordinates=coordinates), moved
 
@@ -96,15 +102,15 @@ def _drop(problem: Problem, position: Floats, dropped: Integers) -> tuple[Proble
     return replace(problem, coordinates=problem.coordinates.select(kept)), position[kept]
 
 
-def _null_vectors(problem: Problem, inverse: Inverse, recipes: Floats) -> Floats:
-    """Recipes in the centred columns, with exact zeros for those that play no part in them."""
+def _null_vectors(problem: Problem, inverse: Inverse, combinations: Floats) -> Floats:
+    """Combinations of the centred columns, with exact zeros for those that play no part in them."""
     centred, absorbed_at = problem.coordinates.centred, inverse.information.absorbed_at
-    vectors = centred @ recipes
+    vectors = centred @ combinations
     # Rounding in the terms that cancel reaches each coefficient as noise in a response would.
     root = centred @ inverse.root.T
     own = (centred * centred)[:, absorbed_at] @ inverse.absorbed_variance
     errors = np.sqrt(np.square(root).sum(axis=1) + own)
-    rounding = 1e-15 * problem.coordinates.noise_scale @ np.abs(recipes)
+    rounding = 1e-15 * problem.coordinates.noise_scale @ np.abs(combinations)
     is_noise = np.abs(vectors) <= np.outer(errors * np.sqrt(problem.blocks.n_rows), rounding)
     for vector, noisy in zip(vectors.T, is_noise.T, strict=True):
         if vector[zeros := noisy & (errors > 0) & (own == 0)].any():
@@ -114,24 +120,24 @@ def _null_vectors(problem: Problem, inverse: Inverse, recipes: Floats) -> Floats
     return np.where(is_noise, 0.0, vectors)
 
 
-def _test_aliased(problem: Problem, inverse: Inverse, recipes: Floats) -> Mask:
-    """Which recipes give a column of zeros. The recipes are made accurate in place."""
+def _test_aliased(problem: Problem, inverse: Inverse, combinations: Floats) -> Mask:
+    """Which combinations give a column of zeros. They are refined in place."""
     coordinates = problem.coordinates
-    scales = coordinates.noise_scale @ np.abs(recipes)
+    scales = coordinates.noise_scale @ np.abs(combinations)
     is_aliased = np.zeros(len(scales), bool)
-    # Nested or empty levels give whole numbers, and a random mixture tests hundreds at once.
-    whole = np.flatnonzero((np.abs(recipes - recipes.round()) < 1e-7).all(axis=0))
+    # Nested or empty levels give whole numbers, and a random projection tests hundreds at once.
+    whole = np.flatnonzero((np.abs(combinations - combinations.round()) < 1e-7).all(axis=0))
     if len(whole):
         mixture = np.random.default_rng(0).uniform(1, 2, len(whole)) / scales[whole]
         if (
-            _residual(problem, coordinates.stored @ (recipes[:, whole].round() @ mixture))[0]
+            _residual(problem, coordinates.stored @ (combinations[:, whole].round() @ mixture))[0]
             <= ALIASED
         ):
-            recipes[:, whole], is_aliased[whole] = recipes[:, whole].round(), True
+            combinations[:, whole], is_aliased[whole] = combinations[:, whole].round(), True
     for index in np.flatnonzero(~is_aliased):
         for _ in range(3):
-            largest, correlations = _residual(problem, coordinates.stored @ recipes[:, index])
-            recipes[:, index] -= inverse.solve_before(correlations, inverse.suspects[index])
+            largest, correlations = _residual(problem, coordinates.stored @ combinations[:, index])
+            combinations[:, index] -= inverse.solve_before(correlations, inverse.collinear[index])
             if largest <= ALIASED * scales[index]:
                 is_aliased[index] = True
                 break

@@ -1,7 +1,7 @@
 """Fit many replicates at once, for simulations and bootstraps.
 
-Plain Newton steps settle nearly all of them. Any that they cannot certify as converged goes to the
-one solver, which alone decides on separation, aliasing and boundaries.
+Plain Newton steps fit nearly all of them. Any that does not clearly converge goes to the
+full solver, which alone decides on separation, aliasing and boundaries.
 """
 
 from __future__ import annotations
@@ -19,17 +19,18 @@ from oddsmith.execution.threads import computing, hold_blas, is_worker, thread_m
 from oddsmith.families.domain import domain_of
 from oddsmith.solve.batch import Batch, batch_spans, each_matrix
 from oddsmith.solve.driver import solve
-from oddsmith.solve.information import MOST_INFLATION
+from oddsmith.solve.firth import with_pseudo_counts
+from oddsmith.solve.information import MAX_INFLATION
 
 # A replicate has converged when a step changes no η by more than this. That step is then taken, so
 # the coefficients are right to its square, and the covariance to a fraction of it. Under
 # separation the steps never shrink: each adds about 1 to some row's η.
-_LAST_STEP = 1e-4
+_TOLERANCE = 1e-4
 # Firth's steps shrink only by a constant factor.
-_LAST_FIRTH_STEP = 1e-9
-# After a step this short, the next is within `_LAST_STEP`.
-_LAST_ROUGH_STEP = 3e-2
-_LONGEST_STEP = 10.0
+_FIRTH_TOLERANCE = 1e-9
+# After a step this short, the next is within `_TOLERANCE`.
+_FLOAT32_TOLERANCE = 3e-2
+_MAX_STEP = 10.0
 
 _last_batch = threading.local()
 
@@ -75,10 +76,10 @@ def fit_replicates(
 ) -> Fits:
     """Fit every replicate, from one start or from one each. Memory beyond the batch is bounded.
 
-    Columns should be centred: a badly conditioned replicate is fitted rightly, but slowly.
-    Without `settle`, one that is not certified stays "failed", for a caller that wants the solver's
-    whole solution. Under Firth's method, `held` coefficients stay at zero and yet count in the
-    penalty; the solver knows nothing of that, so it needs `settle=False`.
+    Columns should be centred: a badly conditioned replicate is fitted correctly, but slowly.
+    Without `settle`, one that does not converge stays "failed", for a caller that will run the
+    full solver itself. Under Firth's method, `held` coefficients stay at zero and yet count in the
+    penalty; the full solver cannot do that, so it needs `settle=False`.
     """
     hold_blas()  # so that no sum depends on the number of threads
     spans = batch_spans(*batch.shape, batch.n_columns)
@@ -91,19 +92,18 @@ def fit_replicates(
 
 
 def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: bool) -> Fits:
-    fits = Fits.blank(*start.shape)
+    fits, column_scale = Fits.blank(*start.shape), None
     if firth and not len(held):
         start = _firth_start(batch, start)
     if batch.link.is_unitless and not firth:
         # The early steps need few digits, and in single precision they cost a third as much.
-        rough = _Climb(batch.in_single_precision(), start)
+        rough = _BatchNewton(batch.in_single_precision(), start)
         rough.approach()
-        climb = _Climb(
-            batch, np.where(np.isfinite(rough.coef), rough.coef, start), rough.column_scale
+        start, column_scale = (
+            np.where(np.isfinite(rough.coef), rough.coef, start),
+            rough.column_scale,
         )
-    else:
-        climb = _Climb(batch, start)
-    climb.finish(fits, firth, held)
+    _BatchNewton(batch, start, column_scale).finish(fits, firth, held)
     if settle:
         for replicate in np.flatnonzero(~fits.converged).tolist():
             _solve_alone(batch, replicate, fits, firth)
@@ -111,22 +111,22 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: 
 
 
 def _firth_start(batch: Batch, start: Floats) -> Floats:
-    """Where the one solver starts: from elsewhere, one far point can lead to another root.
+    """The full solver's start: from elsewhere, an outlier can lead to another root.
 
-    That is the plain estimate or, where none exists, the one with a little of each outcome added.
+    That is the maximum likelihood estimate or, where none exists, that with pseudo-counts added.
     """
     coef = _fit(batch, start, False, (), settle=False).coef
-    if (lost := np.isnan(coef[:, 0])).any():
-        rest = batch.take(lost)
+    if (failed := np.isnan(coef[:, 0])).any():
+        rest = batch.take(failed)
         weights = rest.weigh(np.ones(rest.shape))
-        share = batch.n_columns / weights.sum(axis=1, keepdims=True)
-        softened = replace(rest, y=(rest.y + share / 2) / (1 + share * (rest.family.means[1] == 1)))
+        count = batch.n_columns / weights.sum(axis=1, keepdims=True)
+        adjusted = replace(rest, y=with_pseudo_counts(rest.family, rest.y, count))
         # Zero is nearer that estimate than a separated replicate's own coefficients are.
-        origin = start[lost] * (not batch.link.is_unitless)
-        found = _fit(softened, origin, False, (), settle=False).coef
-        # A far point can make a plain estimate slow to reach though it exists. The solver decides.
+        origin = start[failed] * (not batch.link.is_unitless)
+        found = _fit(adjusted, origin, False, (), settle=False).coef
+        # With high leverage, an estimate may exist but be slow to reach. The full solver decides.
         leverage = weights * rest.quadratic(trusted_inverse(rest.gram(weights)))
-        coef[lost] = np.where(leverage.max(axis=1, keepdims=True) < 0.5, found, np.nan)
+        coef[failed] = np.where(leverage.max(axis=1, keepdims=True) < 0.5, found, np.nan)
     return coef
 
 
@@ -140,8 +140,8 @@ def _keep_until_next_batch(array: Floats) -> None:
         _last_batch.array = array
 
 
-class _Climb:
-    """Newton's method on all the replicates that are still moving."""
+class _BatchNewton:
+    """Newton's method on all the replicates that have not yet converged."""
 
     def __init__(self, batch: Batch, start: Floats, column_scale: Floats | None = None) -> None:
         self.batch, self.coef = batch, np.array(start)
@@ -149,41 +149,41 @@ class _Climb:
             column_scale = np.maximum(batch.columns.max(axis=-1), -batch.columns.min(axis=-1))
         self.column_scale = np.broadcast_to(column_scale, start.shape)
         self.active: Integers = np.arange(len(start))
-        self.longest = _LONGEST_STEP if batch.link.is_unitless else np.inf
+        self.max_step = _MAX_STEP if batch.link.is_unitless else np.inf
 
-    def _move(
-        self, inverse: Floats, score: Floats, ease: Floats | None = None
+    def _step(
+        self, inverse: Floats, score: Floats, eta_limit: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """Take a step, and give a bound on its change to any η, and its gain in deviance.
+        """Take a step, and give a bound on its change to any η, and its decrement.
 
-        No row's η changes by more than its `ease`, if that is given.
+        No row's η changes by more than its `eta_limit`, if that is given.
         """
         step = (inverse @ score[..., None])[..., 0]
         size = (np.abs(step) * self.column_scale[self.active]).sum(axis=1)
-        excess = size / self.longest
-        if ease is not None and (size > 1).any():
-            excess = (np.abs(self.batch.times(step)) / ease).max(axis=1)
+        excess = size / self.max_step
+        if eta_limit is not None and (size > 1).any():
+            excess = (np.abs(self.batch.times(step)) / eta_limit).max(axis=1)
         self.coef[self.active] += step / np.maximum(excess, 1)[:, None]
         return size, (step * score).sum(axis=1)
 
-    def _go_on(self, moving: Mask) -> bool:
+    def _keep_active(self, moving: Mask) -> bool:
         # Leaving replicates out copies the rest, which pays only when half of them go.
         if 0 < 2 * moving.sum() <= len(moving):
             self.batch, self.active = self.batch.take(moving), self.active[moving]
         return bool(moving.any())
 
     def approach(self) -> None:
-        """Step until one more step should finish."""
+        """Iterate until one more step should reach the tolerance."""
         for _ in range(10):
             batch = self.batch
             point = batch.at(batch.eta(self.coef[self.active]))
             inverse = each_matrix(np.linalg.inv, batch.gram(batch.weigh(point.observed())))
-            size, _ = self._move(inverse, batch.transpose_times(batch.weigh(point.score)))
-            if not self._go_on(size > _LAST_ROUGH_STEP):
+            size, _ = self._step(inverse, batch.transpose_times(batch.weigh(point.score)))
+            if not self._keep_active(size > _FLOAT32_TOLERANCE):
                 return
 
     def finish(self, fits: Fits, firth: bool, held: Sequence[int]) -> None:
-        """Step to the end, and record each replicate that is certified."""
+        """Iterate to convergence, and record each replicate that reaches it."""
         family, link = self.batch.family, self.batch.link
         domain, canonical = domain_of(family, link), link.name == family.canonical_link
         for step in range(200 if len(held) else 60 if firth else 12):
@@ -194,46 +194,46 @@ class _Climb:
             if not step:
                 _keep_until_next_batch(weights)
             information = batch.gram(weights)
-            guide = cov = trusted_inverse(information)
-            ease = None
+            inverse = cov = trusted_inverse(information)
+            eta_limit = None
             if firth:
                 leverage = weights * batch.quadratic(cov)
                 score = batch.transpose_times(scores + 0.5 * leverage * link.bend(eta))
                 # The adjustment acts as extra data, whose information stops overshooting.
                 extra = leverage * point.expected().reshape(batch.shape) if canonical else 0.0
-                guide = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)
+                inverse = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)
                 if link.is_unitless:
-                    # The one solver's short steps, which do not leap to another root.
+                    # The full solver's step limit, which avoids jumping to another root.
                     sides = domain.recession_sign(batch.y.ravel()).reshape(batch.y.shape)
-                    ease = 1 + np.maximum(sides * eta, 0) / 2
+                    eta_limit = 1 + np.maximum(sides * eta, 0) / 2
             else:
                 score = batch.transpose_times(scores)
                 if not canonical:
-                    guide = trusted_inverse(batch.gram(batch.weigh(point.observed())))
-            size, gain = self._move(guide, score, ease)
+                    inverse = trusted_inverse(batch.gram(batch.weigh(point.observed())))
+            size, decrement = self._step(inverse, score, eta_limit)
             if domain.bounded:
                 gap = np.minimum(eta - domain.ends[0], domain.ends[1] - eta).min(axis=1)
                 size[~(gap > 0)] = np.nan
-            done = (size < (_LAST_FIRTH_STEP if firth else _LAST_STEP)) & np.isfinite(cov[:, 0, 0])
+            done = (size < (_FIRTH_TOLERANCE if firth else _TOLERANCE)) & np.isfinite(cov[:, 0, 0])
             if domain.bounded:
-                done &= size < _LAST_STEP * gap
+                done &= size < _TOLERANCE * gap
             if done.any():
                 deviance = batch.weigh(point.deviance()).sum(axis=1)
-                done &= gain <= _LAST_STEP**2 * deviance
+                done &= decrement <= _TOLERANCE**2 * deviance
                 at = self.active[done]
                 fits.coef[at], fits.cov[at], fits.status[at] = self.coef[at], cov[done], "converged"
-                fits.deviance[at] = (deviance - gain)[done]
+                fits.deviance[at] = (deviance - decrement)[done]
                 fits.meat[at] = batch.gram(scores * scores)[done]
                 if family.estimates_dispersion:
                     fits.pearson[at] = batch.weigh(point.pearson()).sum(axis=1)[done]
-            if not self._go_on(~done & np.isfinite(size)):
+            if not self._keep_active(~done & np.isfinite(size)):
                 return
 
 
 def trusted_inverse(matrices: Floats, held: Sequence[int] = ()) -> Floats:
     """Inverses, or NaN for a matrix that is not positive definite by a safe margin.
 
-    Rows and columns that are `held` are left out, and are zero in the result.
+    The rows and columns that are listed are left out, and are zero in the result.
     """
     if len(held):
         free = np.ones(matrices.shape[-1])
@@ -243,7 +243,7 @@ def trusted_inverse(matrices: Floats, held: Sequence[int] = ()) -> Floats:
     root = each_matrix(lambda m: np.linalg.inv(np.linalg.cholesky(m, upper=True)), matrices)
     inverse = root @ root.swapaxes(1, 2)
     inflation = inverse.diagonal(0, 1, 2) * matrices.diagonal(0, 1, 2)
-    inverse[~(inflation < MOST_INFLATION).all(axis=1)] = np.nan
+    inverse[~(inflation < MAX_INFLATION).all(axis=1)] = np.nan
     return inverse
 
 

@@ -1,4 +1,4 @@
-"""The search for the maximum: Newton's method, and what to do each time that it stops short."""
+"""Maximum likelihood for any data: Newton's method, with a remedy for each way it can fail."""
 
 from __future__ import annotations
 
@@ -16,51 +16,54 @@ from oddsmith.solve.lbfgs import LBFGS
 from oddsmith.solve.newton import Detail, Newton, NewtonResult, Stop, StoppingRules
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, reduce_rank, steady
-from oddsmith.solve.starting_values import no_valid_start, same_fit, starts
+from oddsmith.solve.starting_values import convert_params, no_valid_start, starts
 
-_MOST_RESTARTS = 200
-# Stops that came to nothing before every row is put to the linear program.
-_PATIENCE = 3
+_MAX_RESTARTS = 200
+# After so many unexplained failures, every row is tested for separation by a linear program.
+_MAX_FAILURES = 3
 
 
 class Search:
-    """Narrows a problem, setting aside columns and rows, until Newton's method converges on it."""
+    """Restarts Newton's method on a reduced problem until it converges.
+
+    Each restart follows a remedy for the last termination: dropping aliased columns, setting
+    separated rows aside, fixing rows on the boundary, or orthogonalising collinear columns.
+    """
 
     def __init__(self, problem: Problem, position: Floats | None = None) -> None:
         self.original = self.problem = problem.calibrated()
         self.position = np.zeros(len(problem.column_scale)) if position is None else position
-        self.started = position is not None
-        # Directions, in the centred columns' coefficients, that no row or only separated rows feel.
-        self.aliased = self.recession_directions = np.zeros(
-            (len(problem.coordinates.encoded.column_scale), 0)
-        )
+        self.has_start = position is not None
+        # Directions in the centred coefficients that change no row, or only separated rows.
+        none = np.zeros((len(problem.coordinates.encoded.column_scale), 0))
+        self.null_space = self.recession_directions = none
         # Masks over the original rows.
         self.separated: Mask | None = None
         self.boundary_rows: Mask | None = None
         self.boundary_deviance = self.boundary_pearson = 0.0
         self.steps = 0
         self._full_rank = self._overlap_proven = self._boundary_tried = self._accept_flat = False
-        self._setbacks = self._false_alarms = 0
-        # The problem with no column replaced, in which ties between rows are exact.
+        self._failures = self._false_alarms = 0
+        # The problem with no column orthogonalised, in which ties between rows are exact.
         self._raw = self.problem
 
     def run(self) -> NewtonResult:
-        """Search to the end. The outcome is that of Newton's method on the final `problem`."""
+        """The result of Newton's method on the final `problem`."""
         if self.problem.coordinates.idle.any():
             self.ensure_full_rank()
-        outcome = self._resume() if self.started else self._begin()
-        for _ in range(_MOST_RESTARTS):
-            if outcome.stop is not Stop.CONVERGED or self._touches_end():
-                self._recover(outcome)
-            elif not (self._is_doubtful() and self._split_off(None)):
-                return outcome
+        result = self._resume() if self.has_start else self._start()
+        for _ in range(_MAX_RESTARTS):
+            if result.termination is not Stop.CONVERGED or self._touches_boundary():
+                self._recover(result)
+            elif not (self._may_hide_separation() and self._remove_separated(None)):
+                return result
             if not self.problem.blocks.n_rows:
                 return NewtonResult(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
-            outcome = self._resume()
-        raise self._failure()
+            result = self._resume()
+        raise self._error()
 
     def finite_optimum(self) -> Floats | None:
-        """The optimum, in the coordinates of a problem of full rank, if it is an ordinary one."""
+        """The maximum of a problem of full rank, if it is finite and inside the domain."""
         try:
             self.run()
         except ConvergenceError:
@@ -69,165 +72,169 @@ class Search:
             return None
         if self.problem.blocks is self.original.blocks:
             return self.position
-        return same_fit(self.original, self.problem, self.position)
-
-    def _resume(self) -> NewtonResult:
-        outcome = self._climb()
-        return self._begin() if outcome.stop is Stop.INVALID_START else outcome
+        return convert_params(self.position, self.problem, self.original)
 
     def ensure_full_rank(self) -> None:
+        """Drop aliased columns, and orthogonalise nearly collinear ones."""
         reduced = reduce_rank(self.problem, self.position)
-        self.aliased = np.hstack([self.aliased, self._adopt(reduced)])
+        self.null_space = np.hstack([self.null_space, self._adopt(reduced)])
         self._full_rank = True
 
+    def steady(self, result: NewtonResult) -> None:
+        """Orthogonalise the columns that very unequal weights have made nearly collinear."""
+        assert result.inverse is not None
+        self.problem, self.position = steady(self.problem, self.position, result.inverse)
+
     def _adopt(self, reduced: Reduced) -> Floats:
-        self.problem, self.position = reduced.problem, reduced.position
-        self._raw = reduced.raw
+        self.problem, self.position, self._raw = reduced.problem, reduced.position, reduced.raw
         return reduced.null
 
-    def _begin(self) -> NewtonResult:
-        for start, guide in starts(self.problem, boundary.can_reach_end(self.problem)):
+    def _start(self) -> NewtonResult:
+        for start, lbfgs in starts(self.problem, boundary.is_reachable(self.problem)):
             self.position = start
-            if (outcome := self._climb(guide=guide)).stop is not Stop.INVALID_START:
-                return outcome
+            if (result := self._newton(lbfgs=lbfgs)).termination is not Stop.INVALID_START:
+                return result
         if not self._full_rank:
-            # A nearly collinear column was left out of the starts, and may be what they lack.
+            # The starts left out any nearly collinear column, and may need it.
             self.ensure_full_rank()
-            return self._begin()
+            return self._start()
         raise no_valid_start(self.problem)
 
-    def _climb(self, enough: float = 0.0, guide: LBFGS | None = None) -> NewtonResult:
-        watching = not (self._overlap_proven or enough)
+    def _resume(self) -> NewtonResult:
+        result = self._newton()
+        return self._start() if result.termination is Stop.INVALID_START else result
+
+    def _newton(self, loose_tolerance: float = 0.0, lbfgs: LBFGS | None = None) -> NewtonResult:
+        test = partial(separation.is_recession_direction, self.problem)
+        may_seek_boundary = self.problem.domain.bounded and not self._boundary_tried
         rules = StoppingRules(
-            enough,
-            partial(separation.is_recession_direction, self.problem) if watching else None,
-            12 * self._false_alarms,
-            3 if self.problem.domain.bounded and not self._boundary_tried else math.inf,
-            damped_steps=10 if self._setbacks > _PATIENCE else 0,
+            loose_tolerance,
+            is_recession_direction=None if self._overlap_proven or loose_tolerance else test,
+            test_recession_from=12 * self._false_alarms,
+            max_domain_exits=3 if may_seek_boundary else math.inf,
+            damped_steps=10 if self._failures > _MAX_FAILURES else 0,
             accept_flat=self._accept_flat,
         )
-        outcome = Newton(self.problem, rules).run(self.position, guide)
-        self.position, self.steps = outcome.position, self.steps + outcome.steps
-        return outcome
+        result = Newton(self.problem, rules).run(self.position, lbfgs)
+        self.position, self.steps = result.position, self.steps + result.steps
+        return result
 
-    def _is_doubtful(self) -> bool:
-        """Whether rounding in a replaced column could have halted a drift to infinity."""
-        replaced = self._raw.blocks is not self.problem.blocks
-        return replaced and self._setbacks > 0 and not self._overlap_proven
+    def _may_hide_separation(self) -> bool:
+        """Whether rounding error in an orthogonalised column could have halted a divergence."""
+        is_orthogonalised = self._raw.blocks is not self.problem.blocks
+        return is_orthogonalised and self._failures > 0 and not self._overlap_proven
 
-    def _touches_end(self) -> bool:
-        """Steps also shrink to nothing when they are jammed against an end, at no optimum."""
-        if not boundary.can_reach_end(self.problem):
+    def _touches_boundary(self) -> bool:
+        """Steps also shrink to nothing against the boundary, where there may be no optimum."""
+        if not boundary.is_reachable(self.problem):
             return False
-        near, gaps = (
-            1e-11 if self._boundary_tried else 1e-6,
-            boundary.gaps(self.problem, self.position),
-        )
-        return min(self.problem.blocks.each(lambda b: gaps(b).min())) < near * self.problem.unit
+        near = (1e-11 if self._boundary_tried else 1e-6) * self.problem.unit
+        distances = boundary.distances(self.problem, self.position)
+        return min(self.problem.blocks.each(lambda block: distances(block).min())) < near
 
-    def _recover(self, outcome: NewtonResult) -> None:
-        stop = outcome.stop
-        if not self._full_rank and stop is Stop.UNSTABLE:
+    def _recover(self, result: NewtonResult) -> None:
+        """Apply the cheapest remedy that could explain why Newton's method stopped."""
+        is_singular = result.termination is Stop.UNSTABLE
+        is_diverging = result.termination is Stop.DIVERGING
+        if is_singular and not self._full_rank:
             self.ensure_full_rank()
             return
-        self._full_rank = True  # some information matrix was trusted
-        if stop is Stop.DRIFTING and self._split_off(outcome.direction):
+        self._full_rank = True  # some information matrix was well conditioned
+        if is_diverging and self._remove_separated(result.direction):
             return
-        if stop is not Stop.DRIFTING and self.problem.domain.bounded and not self._boundary_tried:
+        if not is_diverging and self.problem.domain.bounded and not self._boundary_tried:
             self._seek_boundary()
             return
-        self._setbacks += 1
-        exhaustive = (
-            self._setbacks >= _PATIENCE or stop is Stop.FAILED
-        ) and not self._overlap_proven
-        if exhaustive and (self._split_off(None) or stop is not Stop.UNSTABLE):
+        self._failures += 1
+        is_stuck = self._failures >= _MAX_FAILURES or result.termination is Stop.FAILED
+        tests_all_rows = is_stuck and not self._overlap_proven
+        if tests_all_rows and (self._remove_separated(None) or not is_singular):
             return
-        if stop is Stop.UNSTABLE and self._setbacks < 40:
-            self.steady(outcome)
-        elif stop is not Stop.DRIFTING:
-            self._settle_for_flat()
+        if is_singular and self._failures < 40:
+            self.steady(result)
+        elif not is_diverging:
+            self._allow_flat_maximum()
 
-    def _settle_for_flat(self) -> None:
-        """Go on only until the likelihood is flat, if a maximum is known to exist.
+    def _allow_flat_maximum(self) -> None:
+        """Iterate only until the likelihood is flat, if a maximum is known to exist.
 
-        One wild row can be all that keeps an estimate finite, at a size where the others underflow.
+        One outlier can be all that keeps an estimate finite, at a size where other rows underflow.
         """
-        has_maximum = self._overlap_proven and self.problem.overlap_implies_maximum
-        if self._accept_flat or not has_maximum:
-            raise self._failure()
-        self._accept_flat, self._setbacks = True, 1
+        if self._accept_flat or not (self._overlap_proven and self.problem.overlap_implies_maximum):
+            raise self._error()
+        self._accept_flat, self._failures = True, 1
 
-    def steady(self, outcome: NewtonResult) -> None:
-        """Replace the columns that very unequal weights have made nearly collinear."""
-        assert outcome.inverse is not None
-        self.problem, self.position = steady(self.problem, self.position, outcome.inverse)
-
-    def _split_off(self, step: Floats | None) -> bool:
-        """Set separated rows aside, if there are any. With no step, every row is examined."""
+    def _remove_separated(self, step: Floats | None) -> bool:
+        """Set separated rows aside, if there are any. With no step, every row is tested."""
         self._overlap_proven |= step is None
-        suspects = separation.suspects_of(self.problem, step)
+        candidates = separation.candidate_rows(self.problem, step)
         raw = replace(self._raw, family=self.problem.family)
-        found = separation.split_off(raw, self.position, suspects)
+        found = separation.separated_rows(raw, self.position, candidates)
         if found is None:
             self._false_alarms += 1
             return False
         separated, rest = found
         if raw.blocks is not self.problem.blocks and rest.problem.blocks.n_rows:
-            rest = replace(rest, position=same_fit(rest.problem, self.problem, self.position))
+            rest = replace(rest, position=convert_params(self.position, self.problem, rest.problem))
         self.separated = self._mark(self.separated, separated)
         self.recession_directions = np.hstack([self.recession_directions, self._adopt(rest)])
-        self._setbacks = 0
+        self._failures = 0
         return True
 
     def _seek_boundary(self) -> None:
-        """Follow ever weaker barriers, then hold the rows that closed in on an end."""
+        """Find the rows that the optimum puts on the boundary, and fix them there."""
         self._boundary_tried = True
-        if not boundary.can_reach_end(self.problem):
+        if not boundary.is_reachable(self.problem):
             return
-        # Rows on their way to infinity would be mistaken for rows that have come to rest.
-        if not self._overlap_proven and self._split_off(None):
+        # Separated rows would be mistaken for rows that have converged.
+        if not self._overlap_proven and self._remove_separated(None):
             self._boundary_tried = False
             return
         plain = self.problem
-        for start, _ in starts(self.problem, inside=True):
+        before, after = self._follow_central_path()
+        # The columns that were orthogonalised for the barrier's weights do not suit the plain ones.
+        self.problem, self.position = plain, convert_params(self.position, self.problem, plain)
+        if (active := (after < 0.3 * before) | (after < 1e-13 * plain.unit)).any():
+            self.boundary_rows = self._mark(self.boundary_rows, active)
+            self.problem, self.position, totals = boundary.fix_rows(plain, self.position, active)
+            self.boundary_deviance, self.boundary_pearson = totals
+
+    def _follow_central_path(self) -> list[Floats]:
+        """The barrier method. Gives the rows' distances to the boundary in its last two stages."""
+        for start, _ in starts(self.problem, interior_only=True):
             self.position = start
             if (sums := self.problem.evaluate(self.position, Detail.DEVIANCE)) is not None:
                 break
         else:
             raise no_valid_start(self.problem)
         weight = sum(self.problem.blocks.responses.each(Block.weight))
-        scale = (sums.deviance or weight) / weight
-        before, after, guide = np.zeros(0), np.zeros(0), None
-        for share in boundary.BARRIERS:
-            self.problem = replace(self.problem, barrier=share * scale)
-            enough = (0.3 if share > 1e-7 else 1e-4) * share / self.problem.blocks.n_rows
-            outcome = self._climb(enough, guide)
+        mean_deviance = (sums.deviance or weight) / weight
+        distances, lbfgs = [], None
+        for barrier in boundary.BARRIERS:
+            self.problem = replace(self.problem, barrier=barrier * mean_deviance)
+            tolerance = (0.3 if barrier > 1e-7 else 1e-4) * barrier / self.problem.blocks.n_rows
+            result = self._newton(tolerance, lbfgs)
             for _ in range(10):
-                if outcome.stop is Stop.UNSTABLE:
-                    self.steady(outcome)
-                    outcome = self._climb(enough)
-            # This stage's information makes the next one's first step follow the path of optima.
-            guide = LBFGS(outcome.inverse) if outcome.inverse and outcome.inverse.trusted else None
-            if share in boundary.BARRIERS[-2:]:
-                gaps = boundary.gaps(self.problem, self.position)
-                before, after = after, self.problem.blocks.join(gaps)
-        # The columns that suited the barrier's weights do not suit the plain problem's.
-        self.problem, self.position = plain, same_fit(plain, self.problem, self.position)
-        if (held := (after < 0.3 * before) | (after < 1e-13 * self.problem.unit)).any():
-            self.boundary_rows = self._mark(self.boundary_rows, held)
-            self.problem, self.position, own = boundary.pin(self.problem, self.position, held)
-            self.boundary_deviance, self.boundary_pearson = own
+                if result.termination is Stop.UNSTABLE:
+                    self.steady(result)
+                    result = self._newton(tolerance)
+            # With this stage's information, the next one's first step is tangent to the path.
+            lbfgs = LBFGS(result.inverse) if result.inverse and result.inverse.trusted else None
+            if barrier in boundary.BARRIERS[-2:]:
+                of_block = boundary.distances(self.problem, self.position)
+                distances.append(self.problem.blocks.join(of_block))
+        return distances
 
     def _mark(self, mask: Mask | None, rows: Mask) -> Mask:
         """Add rows of the current problem to a mask over the original rows."""
         current = np.ones(self.original.blocks.n_rows, bool)
-        for gone in (self.separated, self.boundary_rows):
-            if gone is not None:
-                current &= ~gone
+        for removed in (self.separated, self.boundary_rows):
+            if removed is not None:
+                current &= ~removed
         current[current] = rows
         return current if mask is None else mask | current
 
-    def _failure(self) -> ConvergenceError:
+    def _error(self) -> ConvergenceError:
         return ConvergenceError(
             f"The fit did not converge in {self.steps} steps. The likelihood may have no maximum "
             f"for the {self.problem.family.name} family with the {self.problem.link.name} link on "

@@ -2,7 +2,8 @@
 
 Convergence is itself the proof that there are none. If δ is the Newton step, the residuals
 s − WXδ are orthogonal to X, and they keep the signs of s once δ barely changes η; such a vector
-exists only if the estimate does (Stiemke's lemma). So this module runs only on suspicion.
+exists only if the estimate does (Stiemke's lemma). So this module runs only when
+convergence is slow.
 """
 
 from __future__ import annotations
@@ -15,13 +16,14 @@ from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array, clean_product
 from oddsmith.errors import Advice, ConvergenceError
-from oddsmith.solve.information import Information, Inverse, whole_core
+from oddsmith.solve.information import Information, Inverse, all_dense
 from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import Reduced, reduce_rank
 from oddsmith.solve.recession_cone import RecessionCone
 
-_MOST_UNTANGLED = 500
+# Up to this many directions are orthogonalised, which takes a dense matrix of that order.
+_MAX_ORTHOGONALISED = 500
 
 
 def is_recession_direction(problem: Problem, step: Floats) -> bool:
@@ -30,15 +32,15 @@ def is_recession_direction(problem: Problem, step: Floats) -> bool:
 
     def extremes(block: Block) -> tuple[list[float], list[float]]:
         change = block.design.times(coef)
-        gain = problem.domain.recession_sign(block.y) * change
-        return [gain.max()], [np.abs(change).max(where=gain <= 0, initial=0)]
+        improvement = problem.domain.recession_sign(block.y) * change
+        return [improvement.max()], [np.abs(change).max(where=improvement <= 0, initial=0)]
 
     towards, others = problem.blocks.sum(extremes)
     return max(others) < 0.1 * min(max(towards), problem.unit)
 
 
-def suspects_of(problem: Problem, step: Floats | None) -> Mask:
-    """The rows that the step pushes on; with no step, all that could be fitted perfectly."""
+def candidate_rows(problem: Problem, step: Floats | None) -> Mask:
+    """The rows that the step fits better; with no step, all that could be fitted perfectly."""
 
     def mark(block: Block) -> Mask:
         signs = problem.domain.recession_sign(block.y)
@@ -50,20 +52,22 @@ def suspects_of(problem: Problem, step: Floats | None) -> Mask:
     return problem.blocks.join(mark)
 
 
-def split_off(problem: Problem, position: Floats, suspects: Mask) -> tuple[Mask, Reduced] | None:
-    """The suspects that are truly separated, and the problem on the rows that remain."""
-    if not suspects.any():
+def separated_rows(
+    problem: Problem, position: Floats, candidates: Mask
+) -> tuple[Mask, Reduced] | None:
+    """The candidates that are truly separated, and the problem on the rows that remain."""
+    if not candidates.any():
         return None
-    # Only a direction that leaves the other rows as they are can separate the suspects.
-    rest = _without(problem, position, suspects)
+    # Only a direction that leaves the other rows as they are can separate the candidates.
+    rest = _without(problem, position, candidates)
     if not rest.null.shape[1]:
         return None
-    walls, kind, _ = _walls(problem, suspects, rest.null)
-    positive, _ = strictly_positive(walls)
+    constraints, index, _ = _constraints(problem, candidates, rest.null)
+    positive, _ = strictly_positive(constraints)
     if not positive.any():
         return None
-    separated = suspects.copy()
-    separated[suspects] = positive[kind]
+    separated = candidates.copy()
+    separated[candidates] = positive[index]
     if not positive.all():
         rest = _without(problem, position, separated)
     return (separated, rest) if rest.null.shape[1] else None
@@ -71,8 +75,8 @@ def split_off(problem: Problem, position: Floats, suspects: Mask) -> tuple[Mask,
 
 def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[RecessionCone, Floats]:
     """The combinations of `directions` that separate the rows, and those directions rescaled."""
-    walls, _, directions = _walls(problem, separated, directions)
-    positive, inside = strictly_positive(walls)
+    constraints, _, directions = _constraints(problem, separated, directions)
+    positive, interior = strictly_positive(constraints)
     if not positive.all():
         raise ConvergenceError(
             Advice(
@@ -81,7 +85,7 @@ def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Rece
                 method="firth",
             )
         )
-    return RecessionCone(walls, inside / np.linalg.norm(inside)), directions
+    return RecessionCone(constraints, interior / np.linalg.norm(interior)), directions
 
 
 def _without(problem: Problem, position: Floats, rows: Mask) -> Reduced:
@@ -93,10 +97,12 @@ def _without(problem: Problem, position: Floats, rows: Mask) -> Reduced:
     return Reduced(rest, position[:0], everything, rest)
 
 
-def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, Integers, Floats]:
-    """How far each direction moves each row towards a perfect fit.
+def _constraints(
+    problem: Problem, rows: Mask, directions: Floats
+) -> tuple[Matrix, Integers, Floats]:
+    """The constraint matrix: how far each direction moves each row towards a perfect fit.
 
-    Gives the distinct rows, each row's place among them, and the directions as it has mixed them.
+    Gives its distinct rows, each row's index among them, and the directions that are its columns.
     """
     from scipy.sparse import csr_array, vstack
 
@@ -107,27 +113,29 @@ def _walls(problem: Problem, rows: Mask, directions: Floats) -> tuple[Matrix, In
 
     has_firth = problem.family.supports_firth
     purpose = "Examining rows that look separated" + ' (method="firth" is another way)' * has_firth
-    walls = vstack(problem.blocks.select(rows).gather(of_block, purpose), format="csr")
-    walls, directions = _rescaled(walls, directions)
-    for _ in range(3 if directions.shape[1] <= _MOST_UNTANGLED else 0):
+    constraints = vstack(problem.blocks.select(rows).gather(of_block, purpose), format="csr")
+    constraints, directions = _rescaled(constraints, directions)
+    for _ in range(3 if directions.shape[1] <= _MAX_ORTHOGONALISED else 0):
         # Directions such as a level's intercept and its slope on a timestamp are nearly parallel.
-        gram, size = as_array((units := unit_rows(walls)).T @ units), directions.shape[1]
-        inverse = Inverse(Information(gram, gram[:, :0], np.zeros(0), *whole_core(size)))
+        gram, size = as_array((units := unit_rows(constraints)).T @ units), directions.shape[1]
+        inverse = Inverse(Information(gram, gram[:, :0], np.zeros(0), *all_dense(size)))
         if inverse.trusted:
             break
         mixing = np.eye(size)
-        mixing[:, inverse.suspects] = inverse.round_recipes()
-        walls, directions = _rescaled(clean_product(walls, csr_array(mixing)), directions @ mixing)
-    walls = unit_rows(walls)
-    first, kind = distinct_rows(walls)
-    return walls[first], kind, directions
+        mixing[:, inverse.collinear] = inverse.rounded_combinations()
+        constraints, directions = _rescaled(
+            clean_product(constraints, csr_array(mixing)), directions @ mixing
+        )
+    constraints = unit_rows(constraints)
+    first, index = distinct_rows(constraints)
+    return constraints[first], index, directions
 
 
-def _rescaled(walls: Matrix, directions: Floats) -> tuple[Matrix, Floats]:
-    """Make a typical move 1, by a geometric mean, which one wild point does not drag off."""
-    walls.eliminate_zeros()
+def _rescaled(constraints: Matrix, directions: Floats) -> tuple[Matrix, Floats]:
+    """Scale each column by its geometric mean, which one outlier hardly changes."""
+    constraints.eliminate_zeros()
     size = directions.shape[1]
-    logs = np.bincount(walls.indices, np.log(np.abs(walls.data)), size)
-    scales = np.exp(-logs / np.maximum(np.bincount(walls.indices, minlength=size), 1))
-    walls.data *= scales[walls.indices]
-    return walls, directions * scales
+    logs = np.bincount(constraints.indices, np.log(np.abs(constraints.data)), size)
+    scales = np.exp(-logs / np.maximum(np.bincount(constraints.indices, minlength=size), 1))
+    constraints.data *= scales[constraints.indices]
+    return constraints, directions * scales

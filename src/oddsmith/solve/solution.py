@@ -1,4 +1,4 @@
-"""A finished search, stated in the model's own coefficients."""
+"""The solver's result, in the model's own coefficients."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ Status = Literal["converged", "separated", "boundary"]
 
 @dataclass(frozen=True)
 class Estimates:
-    """The coefficients, their covariance at dispersion 1, and the directions left open."""
+    """The coefficients, their covariance at dispersion 1, and the undetermined directions."""
 
     # Finite coefficients that give the fitted η on every row that is not separated.
     finite: Floats
-    # Their covariance is `root @ root.T + diag(diagonal)`. Variances worked out from the root
+    # Their covariance is `root @ root.T + diag(diagonal)`. Variances computed from the root
     # keep their accuracy when columns are nearly collinear, and a large factor adds no columns.
     root: Floats
     diagonal: Floats
@@ -52,7 +52,7 @@ class Estimates:
     @cached_property
     @computing()
     def signs(self) -> Floats:
-        """For each coefficient: 0 if finite, ±1 if infinite, NaN if even its sign is open."""
+        """For each coefficient: 0 if finite, ±1 if infinite, NaN if even its sign is unknown."""
         return self.find_signs()
 
     @cached_property
@@ -64,7 +64,7 @@ class Estimates:
         return coef
 
     def signs_of(self, moves: Matrix) -> Floats:
-        """Like `signs`, for combinations of coefficients that move so along the escapes."""
+        """Like `signs`, for combinations of coefficients with these recession components."""
         return np.zeros(moves.shape[0]) if self.cone is None else self.cone.signs(moves)
 
     def variances(self) -> Floats:
@@ -92,61 +92,55 @@ class Solution:
     # Masks over the blocks' rows.
     separated: Mask | None
     boundary_rows: Mask | None
-    # The problem as the search left it, without those rows, and its optimum.
+    # The final problem, without those rows, and its optimum.
     problem: Problem
     position: Floats = field(repr=False)
-    # From its coordinates to the model's coefficients, and its inverse expected information.
+    # From its parameters to the model's coefficients, and its inverse expected information.
     to_model: Matrix = field(repr=False)
     inverse: Inverse | None = field(repr=False)
     theta_se: float | None = None
 
 
-def make_solution(search: Search, outcome: NewtonResult) -> Solution:
-    """Put the result of a search in the model's own terms."""
+def make_solution(search: Search, result: NewtonResult) -> Solution:
+    """Express a maximum in the model's own coefficients."""
     coordinates = search.problem.coordinates
     encoded = coordinates.encoded
     uncentre = encoded.shift(-1)
     finite = uncentre.dot(coordinates.to_centred(search.position))
     to_model = uncentre.dot(coordinates.centred)
-    null = search.aliased
+    null = search.null_space
     aliased: Integers = np.zeros(0, np.intp)
-    recession_directions, cone, signs = (
-        search.recession_directions,
-        None,
-        partial(np.zeros, len(finite)),
-    )
+    directions, cone, signs = search.recession_directions, None, partial(np.zeros, len(finite))
     if search.separated is not None:
-        cone, recession_directions = cone_of(
-            search.original, search.separated, recession_directions
-        )
-        recession_directions = clean_product(uncentre, recession_directions)
+        cone, directions = cone_of(search.original, search.separated, directions)
+        directions = clean_product(uncentre, directions)
     if null.size:
         null, aliased = echelon(clean_product(uncentre, null), encoded.magnitude)
         finite = finite - null @ finite[aliased]
         to_model = to_model - compact(null) @ compact(to_model[aliased])
-        taken = null @ recession_directions[aliased]
-        recession_directions = without_residue(recession_directions - taken, np.abs(taken))
+        taken = null @ directions[aliased]
+        directions = without_residue(directions - taken, np.abs(taken))
     if cone is not None:
-        signs = partial(cone.signs, recession_directions)
-        # New rows are not centred, so their moves are differences of terms of this size.
-        rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(recession_directions)).max()
+        signs = partial(cone.signs, directions)
+        # New rows are not centred, so their components are differences of terms of this size.
+        rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(directions)).max()
         cone = replace(cone, slack=float(np.clip(rounding, cone.slack, 0.05)))
-    root, diagonal = _covariance(to_model, outcome.inverse)
+    root, diagonal = _covariance(to_model, result.inverse)
     status: Status = "converged" if search.boundary_rows is None else "boundary"
     if search.boundary_rows is not None:
         diagonal[:] = np.nan  # the estimates are not close to normal, so no Wald error applies
     return Solution(
-        Estimates(finite, root, diagonal, null, aliased, recession_directions, cone, signs),
+        Estimates(finite, root, diagonal, null, aliased, directions, cone, signs),
         status if cone is None else "separated",
-        max(outcome.deviance + search.boundary_deviance, 0.0),
-        None if outcome.pearson is None else outcome.pearson + search.boundary_pearson,
+        max(result.deviance + search.boundary_deviance, 0.0),
+        None if result.pearson is None else result.pearson + search.boundary_pearson,
         search.steps,
         search.separated,
         search.boundary_rows,
         search.problem,
         search.position,
         to_model,
-        outcome.inverse,
+        result.inverse,
     )
 
 

@@ -1,4 +1,4 @@
-"""A first position at which every row's likelihood is defined."""
+"""Starting values at which every row's likelihood is defined."""
 
 from __future__ import annotations
 
@@ -17,30 +17,29 @@ from oddsmith.solve.linear_programs import deepest_point
 from oddsmith.solve.newton import Newton, Stop, StoppingRules
 from oddsmith.solve.problem import Problem
 
-# A problem with this much work in a pass starts from a fit to a sample of its rows.
+# A problem with this many rows starts from a fit to a sample of them.
 SAMPLE_FROM_ROWS = 60_000
 # Strides are primes, so that data laid out in cycles are still sampled fairly.
 _STRIDES = (31, 17, 11, 7)
 
 
-def starts(problem: Problem, inside: bool = False) -> Iterator[tuple[Floats, LBFGS | None]]:
-    """Positions to start from, quickest to converge first and surest to be valid last.
+def starts(problem: Problem, interior_only: bool = False) -> Iterator[tuple[Floats, LBFGS | None]]:
+    """Starting values, from the quickest to converge to the surest to be valid.
 
-    `inside` asks only for those that keep well away from the ends of the domain.
+    `interior_only` asks only for those that keep well away from the boundary of the domain.
     """
-    if not inside:
-        large = problem.blocks.n_rows >= SAMPLE_FROM_ROWS
-        if large and (found := _from_sample(problem)) is not None:
+    if not interior_only:
+        if problem.blocks.n_rows >= SAMPLE_FROM_ROWS and (found := _from_sample(problem)):
             yield found
         yield problem.first_guess(), None
     yield problem.constant_start(), None
-    yield _deepest(problem), None
+    yield _most_interior(problem), None
 
 
-def same_fit(problem: Problem, other: Problem, position: Floats) -> Floats:
-    """The position whose η is closest to that of a position in other coordinates."""
-    coef = problem.coordinates.store(other.coordinates.to_centred(position))
-    return problem.least_squares(lambda block: (block.eta(coef), np.ones(len(block))))
+def convert_params(position: Floats, source: Problem, target: Problem) -> Floats:
+    """The parameters of `target` whose η is closest to that of the given ones in `source`."""
+    coef = target.coordinates.centred_to_stored(source.coordinates.to_centred(position))
+    return target.least_squares(lambda block: (block.eta(coef), np.ones(len(block))))
 
 
 def no_valid_start(problem: Problem) -> ConvergenceError:
@@ -57,28 +56,29 @@ def _from_sample(problem: Problem) -> tuple[Floats, LBFGS | None] | None:
     enough_rows = max(20_000, 60 * n_dense, min(300 * len(problem.column_scale), 55_000))
     stride = next((s for s in _STRIDES if n_rows // s >= enough_rows), _STRIDES[-1])
     blocks = problem.blocks.sample(stride)
-    # A few rows' worth of penalty keeps levels that are rare in the sample from running off.
+    # A few rows' worth of penalty keeps levels that are rare in the sample from diverging.
     row_weight = problem.typical_information()
     row_weight *= sum(problem.blocks.responses.each(Block.weight)) / n_rows
     column_scale = problem.column_scale
     ridge = row_weight * np.where(column_scale == 1, 10.0, 0.1) * column_scale**2
     sample = replace(problem, blocks=blocks, ridge=ridge)
     start = sample.first_guess()
-    # Stop once the steps are lost in the sample's own noise.
-    share = len(column_scale) / blocks.n_rows
-    outcome = Newton(sample, StoppingRules(enough=share)).run(start)
-    if outcome.stop is not Stop.CONVERGED or outcome.inverse is None or outcome.direction is None:
+    # Stop once the steps are smaller than the sampling error.
+    relative_variance = len(column_scale) / blocks.n_rows
+    result = Newton(sample, StoppingRules(loose_tolerance=relative_variance)).run(start)
+    if result.termination is not Stop.CONVERGED:
         return None
-    position = outcome.position + outcome.direction
-    # The sample's information is a rough guide, worth following only where a true one is dear.
-    if problem.domain.bounded or problem.information_cost < 7 or share > 0.04:
+    assert result.inverse is not None and result.direction is not None
+    position = result.position + result.direction
+    # The sample's information is approximate, and worth using only where the full one is costly.
+    if problem.domain.bounded or problem.information_cost < 7 or relative_variance > 0.04:
         return position, None
-    inverse = Inverse(outcome.inverse.information.scaled(n_rows / blocks.n_rows))
-    return position, LBFGS(inverse, rate=1.5 * math.sqrt(share))
+    inverse = Inverse(result.inverse.information.scaled(n_rows / blocks.n_rows))
+    return position, LBFGS(inverse, rate=1.5 * math.sqrt(relative_variance))
 
 
-def _deepest(problem: Problem) -> Floats:
-    """The position that keeps every η furthest inside the domain, up to a unit."""
+def _most_interior(problem: Problem) -> Floats:
+    """The parameters that keep every η furthest inside the domain, by linear programming."""
     from scipy.sparse import csr_array
 
     coordinates = problem.coordinates

@@ -24,7 +24,7 @@ _AS_POISSON = 1e8
 def estimate_theta(problem: Problem) -> Solution:
     """Maximise over θ and the coefficients together. `problem` starts at θ = ∞, the Poisson."""
     profile = _Profile(problem)
-    poisson = make_solution(profile.search, profile.outcome)
+    poisson = make_solution(profile.search, profile.result)
     at_limit = replace(poisson, status="boundary" if poisson.separated is None else "separated")
     if not poisson.problem.blocks.n_rows:
         return at_limit
@@ -34,19 +34,21 @@ def estimate_theta(problem: Problem) -> Solution:
     if excess > 0:
         guess = squares / excess
     else:
-        # The Poisson is a local maximum, but a point that it bends to fit can hide a higher one.
+        # The Poisson is a local maximum, but one influential row can hide a higher one.
         limit = profile.loglik()
-        tried = {typical * share: profile.at(typical * share).loglik() for share in (3, 0.1, 0.003)}
+        tried = {typical * ratio: profile.at(typical * ratio).loglik() for ratio in (3, 0.1, 0.003)}
         guess = max(tried, key=tried.__getitem__)
         if tried[guess] <= limit:
             return at_limit
     theta = profile.maximise(guess, _AS_POISSON * typical)
     if theta == math.inf:
         return at_limit
-    solution = make_solution(profile.at(theta).search, profile.outcome)
+    solution = make_solution(profile.at(theta).search, profile.result)
     # As in R's glm.nb, from the observed information with the means held fixed.
-    fall = profile.slope(theta * (1 - 1e-4)) - profile.slope(theta * (1 + 1e-4))
-    return replace(solution, theta_se=math.sqrt(2e-4 * theta / fall) if fall > 0 else math.nan)
+    decrease = profile.slope(theta * (1 - 1e-4)) - profile.slope(theta * (1 + 1e-4))
+    return replace(
+        solution, theta_se=math.sqrt(2e-4 * theta / decrease) if decrease > 0 else math.nan
+    )
 
 
 class _Profile:
@@ -54,16 +56,16 @@ class _Profile:
 
     def __init__(self, problem: Problem) -> None:
         self.search = Search(problem)
-        self.outcome = self.search.run()
+        self.result = self.search.run()
 
     def at(self, theta: float) -> _Profile:
         family, search = NegativeBinomial().estimated_at(theta), self.search
         if search.problem.domain.bounded:
-            # Which rows are held at the boundary depends on θ. Which are separated does not.
+            # Which rows are on the boundary depends on θ. Which are separated does not.
             self.search = Search(replace(search.original, family=family))
         else:
-            search.problem, search.started = replace(search.problem, family=family), True
-        self.outcome = self.search.run()
+            search.problem, search.has_start = replace(search.problem, family=family), True
+        self.result = self.search.run()
         return self
 
     def total(self, term: Callable[[Floats, Floats], Floats]) -> float:
@@ -84,9 +86,9 @@ class _Profile:
         saturated = problem.blocks.responses.each(
             lambda b: problem.family.saturated_loglik(b.weighted_responses(), 1)
         )
-        return sum(saturated) - self.outcome.deviance / 2
+        return sum(saturated) - self.result.deviance / 2
 
-    def maximise(self, guess: float, most: float) -> float:
+    def maximise(self, guess: float, upper: float) -> float:
         from scipy.optimize import brentq
 
         @cache
@@ -94,15 +96,15 @@ class _Profile:
             theta = math.exp(log_theta)
             return theta * self.at(theta).slope(theta)
 
-        near = math.log(min(guess, most))
-        stride = math.copysign(0.1, slope(near))
-        while slope(near + stride) * stride > 0:
-            near, stride = near + stride, 2.5 * stride if abs(stride) < 2 else stride
-            if near > math.log(most):
+        near = math.log(min(guess, upper))
+        step = math.copysign(0.1, slope(near))
+        while slope(near + step) * step > 0:
+            near, step = near + step, 2.5 * step if abs(step) < 2 else step
+            if near > math.log(upper):
                 return math.inf
             if near < -60:
                 raise ConvergenceError(
                     "The estimate of theta goes to 0: almost every count is zero. Give theta, as "
                     'in family="negative_binomial(1)", or use the Poisson family.'
                 )
-        return math.exp(brentq(slope, near, near + stride, xtol=1e-10))
+        return math.exp(brentq(slope, near, near + step, xtol=1e-10))

@@ -1,0 +1,73 @@
+"""A quick heuristic that finds, for most linear forms, where in a cone they are negative."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask, Matrix
+from oddsmith.design.matrices import as_array
+
+# How many numbers are in memory at once.
+_VALUES = 1 << 21
+_CENTRING_STEPS, _SEARCH_STEPS = 10, 40
+# Forms that are never negative would use up all the steps, so stop after so many without success.
+_MAX_STALLED = 6
+# The fraction of the way to the boundary that a step goes.
+_STEP_FRACTION = 0.9
+# The fraction of the centre's margins that a search aims to keep.
+_CLEARANCE = 0.1
+
+
+class AnalyticCentre:
+    """A point far from every constraint, with Dikin's ellipsoid around it."""
+
+    def __init__(self, constraints: Matrix, start: Floats) -> None:
+        (count, size), self.centre = constraints.shape, start
+        self.constraints = (
+            constraints.toarray() if 20 * constraints.nnz > count * size else constraints
+        )
+        for _ in range(_CENTRING_STEPS):
+            # Newton's method on the logarithms of the margins, less a multiple of the length.
+            margins = self.constraints @ self.centre
+            scaled = self.constraints * (1 / margins)[:, None]
+            curvature = as_array(scaled.T @ scaled) + count * np.eye(size)
+            self.inverse_hessian = np.linalg.pinv(curvature, hermitian=True)
+            slope = scaled.sum(axis=0) - count * self.centre
+            if (step := self.inverse_hessian @ slope) @ slope < 1:
+                break
+            overshoot = (self.constraints @ -step / margins).max() / _STEP_FRACTION
+            self.centre = self.centre + step / max(1, overshoot)
+
+    def turns_negative(self, forms: Matrix, tolerance: float) -> Mask:
+        """The forms that some direction in the cone is found to take below `-tolerance`."""
+        run = max(1, _VALUES // max(self.constraints.shape))
+        starts = range(0, forms.shape[0], run)
+        return np.concatenate(
+            [self._search(as_array(forms[k : k + run]), tolerance) for k in starts]
+        )
+
+    def _search(self, forms: Floats, tolerance: float) -> Mask:
+        """Keep each form just negative, and project on to a combination of violated constraints."""
+        found, pending = np.zeros(len(forms), bool), np.arange(len(forms))
+        margins, normals = self.constraints @ self.centre, forms @ self.inverse_hessian
+        normals /= np.vecdot(forms, normals)[:, None]
+        points = self.centre - 1.01 * np.maximum(forms @ self.centre, 0)[:, None] * normals
+        stalled = 0
+        for _ in range(_SEARCH_STEPS):
+            ratios = (self.constraints @ points.T).T / margins
+            # With so much of the centre added, a point is in the cone.
+            within = points - ratios.min(axis=1, keepdims=True, initial=0) * self.centre
+            left = ~(np.vecdot(forms, within) < -tolerance * np.linalg.norm(within, axis=1))
+            found[pending[~left]] = True
+            pending, forms, points, normals = (a[left] for a in (pending, forms, points, normals))
+            stalled = stalled + 1 if left.all() else 0
+            if not len(pending) or stalled > _MAX_STALLED:
+                break
+            violations = np.maximum(_CLEARANCE - ratios[left], 0)
+            combined = (self.constraints.T @ (violations / margins).T).T
+            steps = combined @ self.inverse_hessian
+            steps -= np.vecdot(forms, steps)[:, None] * normals
+            points += (
+                steps * (np.vecdot(violations, violations) / np.vecdot(combined, steps))[:, None]
+            )
+        return found
