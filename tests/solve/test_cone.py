@@ -27,6 +27,6 @@ def test_signs_in_a_sparse_table(seed, monkeypatch):
     np.testing.assert_array_equal(estimates.signs[moving], wanted)
     # Without the shortcut, every sign comes from a projection.
     monkeypatch.setattr(
-        RecessionCone, "_by_edges", lambda _, forms: np.zeros((2, forms.shape[0]), bool)
+        RecessionCone, "_by_extreme_rays", lambda _, forms: np.zeros((2, forms.shape[0]), bool)
     )
     np.testing.assert_array_equal(estimates.find_signs()[moving], wanted)

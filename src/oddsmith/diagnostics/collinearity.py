@@ -53,7 +53,7 @@ def _log_det_information(information: Information, columns: Integers) -> float:
         for at in (information.core_at, information.absorbed_at)
     )
     diagonal, cross = information.diagonal[absorbed], information.cross[np.ix_(core, absorbed)]
-    rest = information.core[np.ix_(core, core)] - (cross / diagonal) @ cross.T
+    rest = information.dense[np.ix_(core, core)] - (cross / diagonal) @ cross.T
     return float(np.log(diagonal).sum() + np.linalg.slogdet(rest).logabsdet)
 
 

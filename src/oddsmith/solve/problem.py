@@ -120,7 +120,7 @@ class Problem:
         if detail is Detail.OBSERVED:
             weights = point.observed()
         elif detail is Detail.EXPECTED and self.barrier:
-            # The expected information is unbounded at the boundary, and would stall the steps there.
+            # The expected information is unbounded at the boundary, and would stall the steps.
             weights = np.abs(point.observed()) + 1e-6 * np.abs(score) / self.unit
         elif detail is Detail.EXPECTED:
             weights = point.expected()
