@@ -14,6 +14,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.core.covariance import Covariance, DegreesOfFreedom, SandwichCovariance
 from oddsmith.core.description import Description
 from oddsmith.core.parameters import Parameters
+from oddsmith.core.predictor import Predictor
 from oddsmith.core.record import Record, matrix_columns, positions_of
 from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
@@ -160,6 +161,16 @@ class FittedModel:
     def description(self) -> Description:
         """The facts and words that this model gives about itself."""
         return Description(self.record)
+
+    @property
+    def predictor(self) -> Predictor:
+        """What the model says of a row, as a function of its linear predictors."""
+        raise NotImplementedError
+
+    @property
+    def parameters(self) -> Parameters:
+        """The linear predictors and ancillary parameters that the estimates belong to."""
+        return self.record.parameters
 
     @property
     def formula(self) -> str:

@@ -13,6 +13,7 @@ from oddsmith.families import Link
 from oddsmith.inference.covariance import Choice
 from oddsmith.models.fitting import fitted_model
 from oddsmith.models.glm.description import GlmDescription
+from oddsmith.models.glm.predictor import GlmPredictor
 from oddsmith.solve import log_likelihood
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
@@ -59,6 +60,10 @@ class GeneralizedLinearModel(FittedModel):
     @property
     def description(self) -> GlmDescription:
         return GlmDescription(self)
+
+    @property
+    def predictor(self) -> GlmPredictor:
+        return GlmPredictor(self.record)
 
     @cached_property
     @computing()

@@ -5,6 +5,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.models.categories.families import Multinomial
 from oddsmith.models.categories.model import CategoryModel
 from oddsmith.models.multinomial.description import MultinomialDescription
+from oddsmith.models.multinomial.predictor import MultinomialPredictor
 
 
 class MultinomialModel(CategoryModel):
@@ -25,3 +26,7 @@ class MultinomialModel(CategoryModel):
     @property
     def description(self) -> MultinomialDescription:
         return MultinomialDescription(self)
+
+    @property
+    def predictor(self) -> MultinomialPredictor:
+        return MultinomialPredictor(self.record)

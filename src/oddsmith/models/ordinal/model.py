@@ -5,6 +5,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.models.categories.families import Ordinal
 from oddsmith.models.categories.model import CategoryModel
 from oddsmith.models.ordinal.description import OrdinalDescription
+from oddsmith.models.ordinal.predictor import OrdinalPredictor
 
 
 class OrdinalModel(CategoryModel):
@@ -24,3 +25,7 @@ class OrdinalModel(CategoryModel):
     @property
     def description(self) -> OrdinalDescription:
         return OrdinalDescription(self)
+
+    @property
+    def predictor(self) -> OrdinalPredictor:
+        return OrdinalPredictor(self.record)
