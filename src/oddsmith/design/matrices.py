@@ -1,5 +1,6 @@
 """Maps between sets of coefficients: NumPy matrices while small, and SciPy sparse ones beyond."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +41,7 @@ class Entries(NamedTuple):
         )
 
     def matrix(self) -> Matrix:
-        if self.shape[0] <= _DENSE_UP_TO:
-            return self.array()
-        from scipy.sparse import csr_array
-
-        return csr_array((self.values, (self.rows, self.columns)), self.shape)
+        return as_matrix(self, self.shape[0] > _DENSE_UP_TO)
 
     def array(self) -> Floats:
         result = np.zeros(self.shape)
@@ -76,6 +73,24 @@ def assemble(shape: tuple[int, int], pieces: list[tuple[int, int, Entries]]) -> 
         np.concatenate([np.zeros(0), *(piece.values for _, _, piece in pieces)]),
         shape,
     )
+
+
+def as_matrix(entries: Entries, sparse: bool) -> Matrix:
+    """The entries as a SciPy or a NumPy matrix."""
+    if not sparse:
+        return entries.array()
+    from scipy.sparse import csr_array
+
+    return csr_array((entries.values, (entries.rows, entries.columns)), entries.shape)
+
+
+def stack(matrices: Sequence[Matrix]) -> Matrix:
+    """Matrices of one kind, one above another."""
+    if isinstance(matrices[0], np.ndarray):
+        return np.vstack(matrices)
+    from scipy.sparse import vstack
+
+    return vstack(matrices, format="csr")
 
 
 def as_array(matrix: Matrix) -> Floats:

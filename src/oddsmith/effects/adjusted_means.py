@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.design.matrices import Entries, identity
+from oddsmith.design.matrices import Entries, as_matrix, identity, stack
 from oddsmith.effects.averages import Averages, scale_rows
 from oddsmith.effects.interpolation import interpolate
 from oddsmith.effects.standardisation import Run, Standardiser, at_limits, defined
-from oddsmith.effects.term_subsets import TermSubset, as_matrix, stack
+from oddsmith.effects.term_subsets import TermSubset
 from oddsmith.formula.values import Variable
 from oddsmith.solve.linear_programs import distinct_rows
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.effects.term_subsets import stack
+from oddsmith.design.matrices import stack
 from oddsmith.solve.solution import Estimates
 
 # How many entries of a gradient's product with the covariance's root are held at once.

@@ -10,10 +10,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.data import Numbers
-from oddsmith.design.matrices import Entries
+from oddsmith.design.matrices import Entries, as_matrix
 from oddsmith.effects.averages import Averages
 from oddsmith.effects.standardisation import Run, Standardiser
-from oddsmith.effects.term_subsets import as_matrix
 from oddsmith.formula.derivatives import Slope
 from oddsmith.formula.values import Basis, Variable
 

@@ -14,10 +14,10 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Factor
-from oddsmith.design.matrices import Entries, without_residue
+from oddsmith.design.matrices import Entries, as_matrix, without_residue
 from oddsmith.design.matrix import Design
 from oddsmith.design.population import Population
-from oddsmith.effects.term_subsets import TermSubset, as_matrix
+from oddsmith.effects.term_subsets import TermSubset
 from oddsmith.execution.threads import thread_map
 from oddsmith.families import Link
 from oddsmith.families.domain import Domain

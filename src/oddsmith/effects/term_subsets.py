@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from copy import copy
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask, Matrix
 from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import Entries
+from oddsmith.design.matrices import Entries, as_matrix
 from oddsmith.design.matrix import Design
 from oddsmith.design.schema import Schema
 from oddsmith.prediction.linear_predictor import open_directions
@@ -72,21 +72,3 @@ class TermSubset:
     def moves(self, design: Design) -> Matrix:
         """How the rows move along the directions that the fit leaves open, or None if none are."""
         return None if self._directions is None else design.moves(self._directions)
-
-
-def as_matrix(entries: Entries, sparse: bool) -> Matrix:
-    """The entries as a SciPy or a NumPy matrix."""
-    if not sparse:
-        return entries.array()
-    from scipy.sparse import csr_array
-
-    return csr_array((entries.values, (entries.rows, entries.columns)), entries.shape)
-
-
-def stack(matrices: Sequence[Matrix]) -> Matrix:
-    """Matrices of one kind, one above another."""
-    if isinstance(matrices[0], np.ndarray):
-        return np.vstack(matrices)
-    from scipy.sparse import vstack
-
-    return vstack(matrices, format="csr")

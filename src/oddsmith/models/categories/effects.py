@@ -11,14 +11,14 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.core.parameters import Parameters
-from oddsmith.design.matrices import Entries
+from oddsmith.design.matrices import Entries, as_matrix, stack
 from oddsmith.design.matrix import Design
 from oddsmith.design.population import Population
 from oddsmith.effects.averages import Averages
 from oddsmith.effects.contrasts import Effects
 from oddsmith.effects.slopes import Slopes
 from oddsmith.effects.standardisation import Run, Standardiser, defined
-from oddsmith.effects.term_subsets import TermSubset, as_matrix, stack
+from oddsmith.effects.term_subsets import TermSubset
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import domain_of
 from oddsmith.formula.derivatives import Slope

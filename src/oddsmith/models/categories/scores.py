@@ -11,10 +11,9 @@ import numpy as np
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.design.blocks import Block
 from oddsmith.design.clusters import Clusters
-from oddsmith.design.matrices import as_array, selection
+from oddsmith.design.matrices import as_array, as_matrix, selection, stack
 from oddsmith.design.stacked import StackedEncoding
 from oddsmith.design.training import TrainingData
-from oddsmith.effects.term_subsets import as_matrix, stack
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import sandwich
 from oddsmith.inference.cluster_totals import cluster_totals
