@@ -1,4 +1,4 @@
-"""Checks of arguments. Each error names the argument."""
+"""Validation of arguments. Each function gives the clean value, or an error that names it."""
 
 import math
 import reprlib

@@ -61,7 +61,7 @@ class CountedError(DataError):
 
 @contextmanager
 def uncounted() -> Iterator[None]:
-    """For work on parts of the data, in which a count would not be that of the whole."""
+    """For work on chunks of the data, in which a count would not be that of the whole."""
     try:
         yield
     except CountedError as error:

@@ -8,7 +8,7 @@ BASIS_SIZE = 500
 # Numbers that one `seq` makes, and in a list that takes part in arithmetic.
 SEQUENCE = 1_000
 DESIGN_COLUMNS = 50_000
-# The largest factor is solved for level by level. The other columns share a square matrix.
+# The largest factor is absorbed. The other columns form a dense information matrix.
 COUPLED_COLUMNS = 10_000
 # Clusters of a CR2 covariance, and their number times the square of that of the coefficients.
 CR2_CLUSTERS = 2_000
@@ -17,7 +17,7 @@ CR2_VALUES = 10_000_000
 IDENTIFIER_LEVELS = 500
 # Categories of a multinomial or ordinal response.
 CATEGORIES = 200
-# Coefficients of a model that gives each category its own. They share a square matrix.
+# Coefficients of a model that gives each category its own. Their information matrix is dense.
 CATEGORY_COEFFICIENTS = 5_000
 # Rows of one table of effects.
 EFFECTS = 500_000
@@ -48,8 +48,8 @@ STRATIFIED_LEVELS = 30
 # Strata times those levels, in a test of homogeneity where zeros make an estimate infinite.
 HOMOGENEITY_COLUMNS = 4_000
 MOSAIC_TILES = 5_000
-# Rows times coefficients times epochs of `online_logistic`, and the values held at once.
+# Rows times coefficients times epochs of `online_logistic`, and the values in memory at once.
 ONLINE_WORK = 20_000_000_000
 ONLINE_VALUES = 100_000_000
-# Rows times columns of a sparse matrix that a scikit-learn estimator writes out, which is 2 GB.
+# Rows times columns of a sparse matrix that a scikit-learn estimator makes dense, which is 2 GB.
 SPARSE_VALUES = 250_000_000

@@ -1,4 +1,4 @@
-"""Work on a long run of items, a few at a time here or spread over a cluster. Knows no data."""
+"""Threads, streams, Dask and the memory budget. Nothing here knows what the items are."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence

@@ -1,6 +1,6 @@
-"""Keeping BLAS to one thread for a while, and leaving its setting as it was found.
+"""Limiting BLAS to one thread temporarily.
 
-The setting is the whole process's with some libraries and each thread's with others, and
+The setting is per process in some libraries and per thread in others, and
 threadpoolctl 3.8 lets only the thread that lowered it raise it again. So the thread that lowers it
 always restores it, and one that finds it lowered leaves it alone.
 """

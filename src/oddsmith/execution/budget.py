@@ -12,7 +12,7 @@ from oddsmith.execution import container
 from oddsmith.execution.threads import thread_count
 
 _DEFAULT = 10**9
-_LEAST = 10**5
+_MINIMUM = 10**5
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", re.IGNORECASE)
 
 
@@ -23,7 +23,7 @@ class MemoryBudget:
     size: float
     # Whether the user chose it. Work that needs all the rows at once may exceed the default.
     is_binding: bool
-    # Whether even small data are read in parts, as they are on a cluster that was asked for.
+    # Whether even small data are read in chunks, as they are on a cluster that was asked for.
     always_divides: bool = False
 
     @classmethod
@@ -40,7 +40,7 @@ class MemoryBudget:
         if isinstance(memory, str) and (match := _SIZE.fullmatch(memory)):
             power = " kmgt".index(match[2].lower() or " ")
             size = float(match[1]) * (1024 if match[3] else 1000) ** power
-        if not _LEAST <= size < math.inf:
+        if not _MINIMUM <= size < math.inf:
             raise OddsmithError(
                 f"{name} is {memory!r}. Give a size such as 500MB or 4GB, and at least 100kB."
             )
@@ -48,12 +48,12 @@ class MemoryBudget:
 
     @property
     def window(self) -> int:
-        """How many parts are in hand at once."""
+        """How many chunks are in memory at once."""
         return thread_count() + 1
 
     @property
     def part(self) -> int:
-        """The bytes in one part. Each is copied a few times on its way to a sum."""
+        """The bytes in one chunk. Each is copied a few times on its way to a sum."""
         return int(min(self.size / (12 * max(self.window, 4)), 32e6))
 
     def holds(self, n_bytes: float) -> bool:
@@ -61,15 +61,15 @@ class MemoryBudget:
         return 4 * n_bytes <= self.size and not self.always_divides
 
     def require(self, n_bytes: float, purpose: str) -> None:
-        """Refuse work that cannot be done a part at a time, unless there is room for it."""
-        room = self.size if self.is_binding else max(self.size, _machine_memory() / 2)
-        if n_bytes > room:
+        """Refuse work that cannot be done a chunk at a time, unless there is room for it."""
+        allowed = self.size if self.is_binding else max(self.size, _machine_memory() / 2)
+        if n_bytes > allowed:
             limit = "the budget" if self.is_binding else "half of this machine's memory"
             raise OddsmithError(
                 Advice(
-                    f"{purpose} needs its rows in memory all at once: {_in_words(n_bytes)} or "
-                    f"more, where {limit} is {_in_words(room)}. Fit again with a larger memory=, "
-                    "or to a sample of the rows.",
+                    f"{purpose} needs its rows in memory all at once: {_as_text(n_bytes)} or "
+                    f"more, where {limit} is {_as_text(allowed)}. Fit again with a larger "
+                    "memory=, or to a sample of the rows.",
                     memory=None,
                 )
             )
@@ -82,5 +82,5 @@ def _machine_memory() -> float:
     return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), container.memory_limit())
 
 
-def _in_words(n_bytes: float) -> str:
+def _as_text(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.3g} MB"

@@ -36,7 +36,7 @@ class _Failure:
 
 @dataclass(frozen=True, eq=False)
 class ClusterStream(Stream[T]):
-    """What some steps make of each of a list of futures."""
+    """A list of futures, with a pipeline of steps to apply to each."""
 
     client: Any
     futures: Callable[[], list[Any]]
@@ -46,14 +46,14 @@ class ClusterStream(Stream[T]):
 
     @classmethod
     def of(cls, client: Any, submit: Callable[[], list[Any]]) -> ClusterStream[Any]:
-        """The stream of futures that are submitted in each call of the library, and then let go."""
+        """The stream of futures that each call of the library submits, and then releases."""
         return cls(client, lambda: for_this_call(submit, lambda: nullcontext(submit())))
 
     @classmethod
     def of_pieces(
         cls, client: Any, pieces: Callable[[], Iterable[Callable[[], Any]]]
     ) -> ClusterStream[Any]:
-        """The stream of what each piece reads on a worker."""
+        """The stream of the chunks that the functions from `pieces` read, each on a worker."""
 
         def submit() -> list[Any]:
             graph = _named("read", [(_call, cloudpickle.dumps(piece)) for piece in pieces()])
@@ -70,18 +70,18 @@ class ClusterStream(Stream[T]):
     @computing()
     def kept(self) -> ClusterStream[T]:
         """The items stay on the workers for as long as the new stream exists."""
-        graph = self._graph("keep")
+        graph = self._graph("persist")
         futures = _submit(self.client, graph, list(graph))
         return ClusterStream(self.client, lambda: futures)
 
     @computing()
     def each(self, function: Callable[[T], R]) -> Iterator[R]:
-        graph = self.map(function)._graph("part")
+        graph = self.map(function)._graph("chunk")
         return iter(self._results(graph, list(graph)))
 
     @computing()
     def fold(self, function: Callable[[T], R], add: Callable[[R, R], R]) -> R:
-        level = graph = self.map(function)._graph("part")
+        level = graph = self.map(function)._graph("chunk")
         adding = cloudpickle.dumps(add)
         while len(keys := list(level)) > 1:
             groups = (keys[k : k + BRANCHING] for k in range(0, len(keys), BRANCHING))
@@ -90,9 +90,9 @@ class ClusterStream(Stream[T]):
         return self._results(graph, keys)[0]
 
     def fork(
-        self, function: Callable[[T], R], *asides: Callable[[T], Any]
+        self, function: Callable[[T], R], *side_outputs: Callable[[T], Any]
     ) -> tuple[list[R], list[Stream[Any]]]:
-        streams: list[Stream[Any]] = [self.map(aside).kept() for aside in asides]
+        streams: list[Stream[Any]] = [self.map(output).kept() for output in side_outputs]
         return list(self.each(function)), streams
 
     def _graph(self, name: str) -> dict[Any, Any]:
@@ -114,8 +114,8 @@ def spread(client: Any, function: Callable[[T], R], items: Sequence[T]) -> Itera
     n_tasks = min(len(items), 8 * max(sum(client.nthreads().values()), 1))
     edges = [len(items) * k // n_tasks for k in range(n_tasks + 1)]
     shared = _named("function", [(bytes, cloudpickle.dumps(function))])
-    shares = (pickle.dumps(items[edges[k] : edges[k + 1]]) for k in range(n_tasks))
-    graph = _named("replicates", [(_map, *shared, share) for share in shares])
+    batches = (pickle.dumps(items[edges[k] : edges[k + 1]]) for k in range(n_tasks))
+    graph = _named("replicates", [(_map, *shared, batch) for batch in batches])
     for future in _submit(client, shared | graph, list(graph)):
         yield from _gather(client, [future])[0]
 
@@ -126,12 +126,12 @@ def _named(name: str, tasks: list[Any]) -> dict[Any, Any]:
 
 
 def _submit(client: Any, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
-    with _reaching(client):
+    with _connected(client):
         return client.get(graph, keys, sync=False)
 
 
 def _gather(client: Any, futures: list[Any]) -> list[Any]:
-    with _reaching(client):
+    with _connected(client):
         results = client.gather(futures)
     for result in results:
         if isinstance(result, _Failure):
@@ -140,7 +140,7 @@ def _gather(client: Any, futures: list[Any]) -> list[Any]:
 
 
 @contextmanager
-def _reaching(client: Any) -> Iterator[None]:
+def _connected(client: Any) -> Iterator[None]:
     if is_inherited(client):
         raise after_fork("This fit's rows are reached through a Dask client")
     if client.status != "running":

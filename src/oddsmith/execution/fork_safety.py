@@ -1,6 +1,6 @@
-"""What a fork breaks. The child has the parent's pools and locks, but none of its other threads.
+"""Safety after a fork. The child has the parent's pools and locks, but none of its other threads.
 
-Polars cannot start its pool again, and would wait for it for ever. So every way into Polars asks
+Polars cannot start its pool again, and would wait for it for ever. So every use of Polars checks
 here first.
 """
 

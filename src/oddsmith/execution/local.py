@@ -12,12 +12,12 @@ from oddsmith.execution.spill import SpillFile
 from oddsmith.execution.stream import R, Stream, T, V, begin_pass
 from oddsmith.execution.threads import bounded_thread_map, computing, for_this_call, is_computing
 
-# Makes an item, and gives it with the number of the data's rows behind it.
+# Computes an item, and gives it with the number of rows that it came from.
 _Task = Callable[[], tuple[int, Any]]
 
 
 @dataclass
-class _Extent:
+class _RowCount:
     """The rows in a pass, once one has ended. Streams made from one another share it."""
 
     n_rows: int | None
@@ -25,12 +25,12 @@ class _Extent:
 
 @dataclass(frozen=True, eq=False)
 class LocalStream(Stream[T]):
-    """Items that are made anew on each pass."""
+    """Items that are recomputed on each pass."""
 
     tasks: Callable[[], Iterable[_Task]]
     budget: MemoryBudget
-    # None where a pass is too light to show.
-    extent: _Extent | None
+    # None where a pass is too quick to need a progress bar.
+    row_count: _RowCount | None
     # Called when something comes to rely on the order of the rows within items.
     on_zip: Callable[[], None]
 
@@ -42,13 +42,13 @@ class LocalStream(Stream[T]):
         n_rows: int | None,
         on_zip: Callable[[], None] = lambda: None,
     ) -> LocalStream[Any]:
-        """The stream of what each piece reads."""
+        """The stream of the chunks that the functions from `pieces` read."""
 
         def counted(piece: Callable[[], Sized]) -> tuple[int, Any]:
             return len(item := piece()), item
 
         tasks = lambda: (partial(counted, piece) for piece in pieces())  # noqa: E731
-        return cls(tasks, budget, _Extent(n_rows), on_zip)
+        return cls(tasks, budget, _RowCount(n_rows), on_zip)
 
     def map(self, function: Callable[[T], R]) -> LocalStream[R]:
         return self._with(lambda: (partial(_then, task, function) for task in self.tasks()))
@@ -62,11 +62,11 @@ class LocalStream(Stream[T]):
         return self._with(tasks)
 
     def kept(self) -> LocalStream[T]:
-        """The items go on a shelf, which lasts for one call of the library."""
+        """The items go in a spill file, which lasts for one call of the library."""
 
         def tasks() -> Iterator[_Task]:
-            shelf = self._shelf()
-            results = shelf if shelf.is_full else shelf.fill(self._run())
+            file = self._spill_file()
+            results = file if file.is_complete else file.fill(self._run())
             return (lambda own=result: own for result in results)
 
         return self._with(tasks)
@@ -82,36 +82,36 @@ class LocalStream(Stream[T]):
         return reduce(add, self.each(function))
 
     def fork(
-        self, function: Callable[[T], R], *asides: Callable[[T], Any]
+        self, function: Callable[[T], R], *side_outputs: Callable[[T], Any]
     ) -> tuple[list[R], list[Stream[Any]]]:
-        streams = [self.map(aside) for aside in asides]
-        shelves, results = [stream._shelf() for stream in streams], []
-        for result, *made in self.each(lambda item: [f(item) for f in (function, *asides)]):
+        streams = [self.map(output) for output in side_outputs]
+        files, results = [stream._spill_file() for stream in streams], []
+        for result, *made in self.each(lambda item: [f(item) for f in (function, *side_outputs)]):
             results.append(result)
-            for shelf, item in zip(shelves, made, strict=True):
-                shelf.put((0, item))
-        for shelf in shelves:
-            shelf.is_full = True
-        return results, [replace(stream.kept(), extent=None) for stream in streams]
+            for file, item in zip(files, made, strict=True):
+                file.put((0, item))
+        for file in files:
+            file.is_complete = True
+        return results, [replace(stream.kept(), row_count=None) for stream in streams]
 
     def _with(self, tasks: Callable[[], Iterable[_Task]]) -> LocalStream[Any]:
         return replace(self, tasks=tasks)
 
-    def _shelf(self) -> SpillFile:
+    def _spill_file(self) -> SpillFile:
         return for_this_call(self, lambda: SpillFile(int(self.budget.size / 10)))
 
     def _run(self) -> Iterator[tuple[int, T]]:
         return bounded_thread_map(self.tasks(), self.budget.window)
 
     def _pass(self) -> Iterator[T]:
-        if self.extent is None:
+        if self.row_count is None:
             yield from (item for _, item in self._run())
             return
-        shown = begin_pass(self.extent.n_rows)
+        bar = begin_pass(self.row_count.n_rows)
         for n_rows, item in self._run():
-            shown.advance(n_rows)
+            bar.advance(n_rows)
             yield item
-        self.extent.n_rows = shown.done
+        self.row_count.n_rows = bar.done
 
 
 def _then(task: _Task, function: Callable[..., Any]) -> tuple[int, Any]:

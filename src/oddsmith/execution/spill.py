@@ -1,4 +1,4 @@
-"""Items put aside between passes."""
+"""Items cached between passes, spilling to disk."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from oddsmith.errors import DataError
 
 
 class SpillFile:
-    """Items in memory up to an allowance, and beyond it in the temporary folder.
+    """Items in memory up to `max_bytes`, and beyond it in the temporary folder.
 
     The file there has no name, so nothing else can write to it, and it goes with the process
     however that ends.
     """
 
-    def __init__(self, allowance: int) -> None:
-        self._file = tempfile.SpooledTemporaryFile(allowance, prefix="oddsmith-")  # noqa: SIM115
+    def __init__(self, max_bytes: int) -> None:
+        self._file = tempfile.SpooledTemporaryFile(max_bytes, prefix="oddsmith-")  # noqa: SIM115
         self._starts = [0]
-        self.is_full = False
+        self.is_complete = False
 
     def __enter__(self) -> Self:
         return self
@@ -38,12 +38,12 @@ class SpillFile:
             self._starts.append(self._file.tell())
 
     def fill(self, items: Iterable[Any]) -> Iterator[Any]:
-        """Give the items, keeping each. What an unfinished pass left is written over."""
+        """Give the items, keeping each. Those of an unfinished pass are overwritten."""
         del self._starts[1:]
         for item in items:
             self.put(item)
             yield item
-        self.is_full = True
+        self.is_complete = True
 
     def __getitem__(self, index: int) -> Any:
         with _on_disk():

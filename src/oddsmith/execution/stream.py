@@ -1,4 +1,4 @@
-"""What is asked of items that are too many to hold at once."""
+"""The interface of a lazy sequence that is too large for memory."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from oddsmith.execution.progress import Meter, meter
+from oddsmith.execution.progress import ProgressBar, progress_bar
 from oddsmith.execution.threads import for_this_call
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ class Stream(ABC, Generic[T]):
 
     @abstractmethod
     def map(self, function: Callable[[T], R]) -> Stream[R]:
-        """The results of a function, worked out whenever they are wanted."""
+        """The results of a function, computed lazily on each pass."""
 
     @abstractmethod
     def zipped(self, values: Sequence[V]) -> Stream[tuple[T, V]]:
@@ -30,7 +30,7 @@ class Stream(ABC, Generic[T]):
 
     @abstractmethod
     def kept(self) -> Stream[T]:
-        """The same items, made only once."""
+        """The same items, computed once and cached."""
 
     @abstractmethod
     def each(self, function: Callable[[T], R]) -> Iterator[R]:
@@ -42,18 +42,18 @@ class Stream(ABC, Generic[T]):
 
     @abstractmethod
     def fork(
-        self, function: Callable[[T], R], *asides: Callable[[T], Any]
+        self, function: Callable[[T], R], *side_outputs: Callable[[T], Any]
     ) -> tuple[list[R], list[Stream[Any]]]:
-        """Like `each`, and in the same pass a kept stream of what each aside makes."""
+        """Like `each`, and in the same pass a cached stream of each side output."""
 
 
-def pass_meter() -> Meter:
+def pass_meter() -> ProgressBar:
     """The progress bar of this call's passes."""
-    return for_this_call(pass_meter, meter)
+    return for_this_call(pass_meter, progress_bar)
 
 
-def begin_pass(n_rows: int | None) -> Meter:
+def begin_pass(n_rows: int | None) -> ProgressBar:
     """Show on the progress bar that another pass over the rows has begun."""
-    shown = pass_meter()
-    shown.begin(f"Pass {shown.stages + 1}, rows", n_rows)
-    return shown
+    bar = pass_meter()
+    bar.begin(f"Pass {bar.stages + 1}, rows", n_rows)
+    return bar

@@ -38,20 +38,20 @@ def thread_count() -> int:
 
 @contextmanager
 def computing() -> Iterator[None]:
-    """The setting for numerical work; also a decorator.
+    """The context for numerical work; also a decorator.
 
-    Overflow and the like pass quietly, since what matters of them is tested for. All the calls of
+    Floating-point warnings are off, since results are checked where it matters. All the calls of
     `thread_map` inside share one pool, which is started only if one needs it.
     """
     if is_computing():
         yield
         return
     with ExitStack() as _local.resources, np.errstate(all="ignore"):
-        _local.held, _local.holds_blas = {}, False
+        _local.by_key, _local.limits_blas = {}, False
         try:
             yield
         finally:
-            _local.resources = _local.held = None
+            _local.resources = _local.by_key = None
 
 
 def is_computing() -> bool:
@@ -66,19 +66,19 @@ def is_worker() -> bool:
 
 def for_this_call(key: object, make: Callable[[], AbstractContextManager[T]]) -> T:
     """A resource that is made when it is first wanted, and closed when `computing` ends."""
-    if key not in _local.held:
-        _local.held[key] = _local.resources.enter_context(make())
-    return _local.held[key]
+    if key not in _local.by_key:
+        _local.by_key[key] = _local.resources.enter_context(make())
+    return _local.by_key[key]
 
 
 def hold_blas() -> None:
-    """Keep BLAS to one thread until `computing` ends, or its workers spin on our cores."""
-    if not _local.holds_blas and blas.is_threaded():
-        _local.holds_blas = _local.resources.enter_context(blas.single_threaded())
+    """Limit BLAS to one thread until `computing` ends, so that its idle threads do not spin."""
+    if not _local.limits_blas and blas.is_threaded():
+        _local.limits_blas = _local.resources.enter_context(blas.single_threaded())
 
 
 def hold_blas_for(n_rows: int, n_columns: int) -> None:
-    """Hold BLAS for passes over a design that it would share out, but is too narrow to gain."""
+    """Limit BLAS for a design that it would use threads on, but that is too narrow to gain."""
     if n_columns < 200 and n_rows * n_columns > 10_000 and is_computing():
         hold_blas()
 
@@ -116,7 +116,7 @@ def _task(function: Callable[..., R], *arguments: Any) -> R:
 
 
 def _workers() -> Any:
-    hold_blas()  # on each pass, since an overlapping call that held it may have ended
+    hold_blas()  # on each pass, since an overlapping call that limited it may have ended
     return for_this_call(_pool, _pool)
 
 
@@ -133,7 +133,7 @@ def _pool() -> Iterator[Any]:
 
 @contextmanager
 def as_worker() -> Iterator[None]:
-    """The setting for a task in another library's pool, which has a thread for each core."""
+    """The context for a task in another library's pool, which has a thread for each core."""
     was_worker, _local.is_worker = is_worker(), True
     try:
         with computing():
@@ -163,4 +163,4 @@ def _forget_threads() -> None:
     global _settings_lock
     _settings_lock = threading.RLock()
     if is_computing():  # a user's function, called in the course of some work, has forked
-        _local.held.pop(_pool, None)
+        _local.by_key.pop(_pool, None)

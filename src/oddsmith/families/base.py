@@ -1,4 +1,4 @@
-"""What a family must say about itself, and the derivatives that follow from that."""
+"""The interface of a family, and the log-likelihood's derivatives that follow from it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 EachBlock = Callable[[Callable[["WeightedResponses"], Any]], Iterable[Any]]
 
 
-class Likelihood(NamedTuple):
+class LogLikelihood(NamedTuple):
     """A log-likelihood, and the dispersion inside it."""
 
     loglik: float
@@ -79,18 +79,21 @@ class Family(ABC):
 
     @abstractmethod
     def variance(self, mu: Floats) -> Floats:
-        """The variance function V(μ)."""
+        """The variance function V(μ) at each of the means `mu`."""
 
     @abstractmethod
     def deviance(self, y: Floats, mu: Floats) -> Floats:
-        """The deviance of each row, at weight 1."""
+        """The unit deviance of each response `y` at its mean `mu`."""
 
     def log_density(self, y: Floats, mu: Floats, dispersion: float) -> Floats:
-        """The log-density of each row. Without one, the log-likelihood and AIC are NaN."""
+        """The log-density of each `y`, given its mean `mu` and the `dispersion`.
+
+        Without one, the log-likelihood and AIC are NaN.
+        """
         return np.full_like(y, np.nan)
 
     def variance_slope(self, mu: Floats) -> Floats | float:
-        """dV/dμ. It steers the iterations, and has no effect on where they end."""
+        """dV/dμ at `mu`. It affects the speed of convergence, and not the estimates."""
         step = 1e-6 * np.abs(mu) + 1e-300
         return (self.variance(mu + step) - self.variance(mu - step)) / (2 * step)
 
@@ -124,7 +127,7 @@ class Family(ABC):
         return link.has_heavy_tails
 
     def admits(self, y: Floats) -> Mask:
-        """Which responses are possible."""
+        """Which of the responses `y` are in the support."""
         return (y >= self.means[0]) & (y <= self.means[1])
 
     def describe_range(self) -> str:
@@ -133,20 +136,20 @@ class Family(ABC):
         return f"{low:g} or more" if high == INF else f"between {low:g} and {high:g}"
 
     def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
-        """Rows at given values of the linear predictor."""
+        """The likelihood of responses `y` at the linear predictor `eta`, under `link`."""
         return PointwiseLikelihood(self, link, y, eta)
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
-        """Means near the responses but off the ends of their range, to start from."""
+        """Starting means: the responses `y`, moved off the boundary towards their `mean`."""
         return 0.8 * y + 0.2 * mean
 
-    def log_likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
-        """The log-likelihood of a fit with this deviance."""
+    def log_likelihood(self, each: EachBlock, deviance: float) -> LogLikelihood:
+        """The log-likelihood of a fit with this `deviance` to the responses behind `each`."""
         dispersion = deviance / sum(each(self.sample_size)) if self.estimates_dispersion else 1.0
         if dispersion == 0:
-            return Likelihood(math.nan, 0.0)
+            return LogLikelihood(math.nan, 0.0)
         saturated = sum(each(lambda rows: self.saturated_loglik(rows, dispersion)))
-        return Likelihood(saturated - deviance / (2 * dispersion), dispersion)
+        return LogLikelihood(saturated - deviance / (2 * dispersion), dispersion)
 
     def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         """The log-likelihood with μ = y. That of a fit is less by deviance / (2 dispersion)."""
@@ -162,7 +165,7 @@ class Family(ABC):
         return int(self.estimates_dispersion)
 
     def held_fixed(self) -> Family:
-        """The family with any parameter of its own held at its estimate."""
+        """The family with any parameter of its own fixed at its estimate."""
         return self
 
     def settings(self) -> dict[str, float]:
@@ -175,7 +178,7 @@ class Family(ABC):
 
 @dataclass(frozen=True)
 class WeightedResponses:
-    """Responses with the weights that a likelihood tells apart."""
+    """Responses with their kinds of weight, which a log-likelihood treats differently."""
 
     y: Floats
     # The product of prior weight, trials and frequency.
@@ -202,23 +205,26 @@ class PointwiseLikelihood:
         self.mu = link.inverse(eta)
         self.slope = link.derivative(eta)
         variance = family.variance(self.mu)
-        self.gain = self.slope / variance
+        # μ′/V, which turns a residual into a score.
+        self.score_factor = self.slope / variance
         if not np.all(variance):
             # A mean that rounds to the end of its range, with the response there too.
-            self.gain = np.where((variance == 0) & (y == self.mu), 0.0, self.gain)
-        self.score: Floats = (y - self.mu) * self.gain
+            self.score_factor = np.where((variance == 0) & (y == self.mu), 0.0, self.score_factor)
+        self.score: Floats = (y - self.mu) * self.score_factor
 
     def deviance(self) -> Floats:
         return self.family.deviance(self.y, self.mu)
 
     def expected(self) -> Floats:
         """The expected information: the working weight μ′²/V."""
-        return self.slope * self.gain
+        return self.slope * self.score_factor
 
     def observed(self) -> Floats:
         """The observed information, which can be negative."""
-        turn = self.link.bend(self.eta) - self.family.variance_slope(self.mu) * self.gain
-        return self.expected() - self.score * turn
+        log_factor_slope = (
+            self.link.bend(self.eta) - self.family.variance_slope(self.mu) * self.score_factor
+        )
+        return self.expected() - self.score * log_factor_slope
 
     def pearson(self) -> Floats:
         """Squared Pearson residuals."""

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.families.base import Family, PointwiseLikelihood, WeightedResponses
 from oddsmith.families.links import LINKS, Link, Logit
-from oddsmith.families.special import log_ratio_loss, stirling_remainder
+from oddsmith.families.special import log_ratio_deviance, stirling_remainder
 
 if TYPE_CHECKING:
     from oddsmith.families.distributions import Distribution
@@ -40,7 +40,7 @@ class Binomial(Family):
         return _deviance(y, *LINKS["identity"].log_tails(mu))
 
     def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
-        return (_LogitPoint if type(link) is Logit else _BinomialPoint)(link, y, eta)
+        return (_LogitLikelihood if type(link) is Logit else _BinomialLikelihood)(link, y, eta)
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         size = np.clip(weights, 1, 1e6)
@@ -74,34 +74,35 @@ def _is_binary(y: Floats) -> bool:
     return not y @ (1 - y)
 
 
-def _deviance(y: Floats, log_mu: Floats, log_rest: Floats) -> Floats:
-    ends = np.where(y == 0, log_rest, log_mu)
+def _deviance(y: Floats, log_mu: Floats, log_complement: Floats) -> Floats:
+    ends = np.where(y == 0, log_complement, log_mu)
     if _is_binary(y):
         return -2 * ends
-    successes = y * log_ratio_loss(log_mu - np.log(y))
-    failures = (1 - y) * log_ratio_loss(log_rest - np.log1p(-y))
+    successes = y * log_ratio_deviance(log_mu - np.log(y))
+    failures = (1 - y) * log_ratio_deviance(log_complement - np.log1p(-y))
     return 2 * np.where((y == 0) | (y == 1), -ends, successes + failures)
 
 
-class _BinomialPoint(PointwiseLikelihood):
+class _BinomialLikelihood(PointwiseLikelihood):
     def __init__(self, link: Link, y: Floats, eta: Floats) -> None:
         self.link, self.y, self.eta = link, y, eta
-        self.up, self.down = link.hazards(eta)
-        self.score = y * self.up - (1 - y) * self.down
+        # The score of one success, and minus that of one failure.
+        self.success_score, self.failure_score = link.hazards(eta)
+        self.score = y * self.success_score - (1 - y) * self.failure_score
 
     def deviance(self) -> Floats:
         return _deviance(self.y, *self.link.log_tails(self.eta))
 
     def expected(self) -> Floats:
-        return self.up * self.down
+        return self.success_score * self.failure_score
 
     def observed(self) -> Floats:
         bend = self.link.bend(self.eta)
-        successes, failures = self.y * self.up, (1 - self.y) * self.down
-        return successes * (self.up - bend) + failures * (self.down + bend)
+        successes, failures = self.y * self.success_score, (1 - self.y) * self.failure_score
+        return successes * (self.success_score - bend) + failures * (self.failure_score + bend)
 
 
-class _LogitPoint(_BinomialPoint):
+class _LogitLikelihood(_BinomialLikelihood):
     """The commonest case, from a single exponential."""
 
     def __init__(self, link: Link, y: Floats, eta: Floats) -> None:
@@ -110,13 +111,13 @@ class _LogitPoint(_BinomialPoint):
         self.larger = 1 / (1 + self.odds)
         self.smaller = self.odds * self.larger
         # y less the likelier outcome is exact, so a tiny residual keeps all its digits.
-        self.miss = y - ~np.signbit(eta)
-        self.score = self.miss + np.copysign(self.smaller, eta)
+        self.misclassified = y - ~np.signbit(eta)
+        self.score = self.misclassified + np.copysign(self.smaller, eta)
 
     def deviance(self) -> Floats:
         if not _is_binary(self.y):
             return super().deviance()
-        return 2 * (np.log1p(self.odds) - self.miss * self.eta)
+        return 2 * (np.log1p(self.odds) - self.misclassified * self.eta)
 
     def expected(self) -> Floats:
         return self.smaller * self.larger

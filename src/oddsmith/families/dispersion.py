@@ -18,11 +18,11 @@ from oddsmith.arrays import Floats
 # Bins in each unit of log size. The error in a row's log-density is then about 1e-10.
 _BINS = 128
 _DIFFERENCE = 1e-3
-_MOST_STEPS = 100
+_MAX_STEPS = 100
 
 
 @dataclass(frozen=True)
-class Sizes:
+class SizeHistogram:
     """A fine histogram of log sizes, with the count, sum and sum of squares in each bin."""
 
     bins: Floats
@@ -30,37 +30,37 @@ class Sizes:
     moments: Floats
 
     @classmethod
-    def of(cls, log_sizes: Floats, frequency: Floats) -> Sizes:
+    def of(cls, log_sizes: Floats, frequency: Floats) -> SizeHistogram:
         bins = np.round(log_sizes * _BINS)
         distance = log_sizes - bins / _BINS
         return cls._summed(bins, np.array([frequency * distance**k for k in range(3)]))
 
     @classmethod
-    def _summed(cls, bins: Floats, moments: Floats) -> Sizes:
+    def _summed(cls, bins: Floats, moments: Floats) -> SizeHistogram:
         if not len(bins):
             return cls(bins, moments)
-        places = (bins - bins.min()).astype(np.intp)
-        totals = np.array([np.bincount(places, row) for row in moments], np.float64)
+        index = (bins - bins.min()).astype(np.intp)
+        totals = np.array([np.bincount(index, row) for row in moments], np.float64)
         used = np.flatnonzero(totals[0])
         return cls(used + bins.min(), totals[:, used])
 
-    def __add__(self, other: Sizes) -> Sizes:
+    def __add__(self, other: SizeHistogram) -> SizeHistogram:
         return self._summed(
             np.append(self.bins, other.bins), np.hstack([self.moments, other.moments])
         )
 
     def quadrature(self) -> tuple[Floats, Floats]:
-        """Sizes and their frequencies: one or two to a bin, with its mean and variance."""
+        """SizeHistogram and their frequencies: one or two to a bin, with its mean and variance."""
         count, mean = self.moments[0], self.moments[1] / self.moments[0]
         spread = np.sqrt(np.maximum(self.moments[2] / count - mean**2, 0))
         centre, is_wide = self.bins / _BINS + mean, spread > 1e-8
-        share = count / (1 + is_wide)
+        weights = count / (1 + is_wide)
         log_sizes = np.append(centre - spread * is_wide, (centre + spread)[is_wide])
-        return np.exp(log_sizes), np.append(share, share[is_wide])
+        return np.exp(log_sizes), np.append(weights, weights[is_wide])
 
 
-def best_dispersion(
-    log_density: Callable[[Floats], Floats], sizes: Sizes, deviance: float, is_gamma: bool
+def maximise_dispersion(
+    log_density: Callable[[Floats], Floats], sizes: SizeHistogram, deviance: float, is_gamma: bool
 ) -> tuple[float, float]:
     """The φ that maximises Σ log_density(size / φ) − deviance / 2φ, and that maximum.
 
@@ -72,21 +72,21 @@ def best_dispersion(
         precision = math.exp(-log_dispersion)
         return float(frequency @ log_density(values * precision)) - deviance * precision / 2
 
-    # Newton's method in log φ, from the saddlepoint approximation's estimate.
-    place = math.log(deviance / frequency.sum())
-    height = loglik(place)
+    # Newton's method in log φ, from the saddlepoint estimate. A small fit must not load SciPy.
+    log_phi = math.log(deviance / frequency.sum())
+    value = loglik(log_phi)
     if is_gamma and len(values) == 1:
-        return math.exp(place), height
-    for _ in range(_MOST_STEPS):
-        below, above = loglik(place - _DIFFERENCE), loglik(place + _DIFFERENCE)
+        return math.exp(log_phi), value
+    for _ in range(_MAX_STEPS):
+        below, above = loglik(log_phi - _DIFFERENCE), loglik(log_phi + _DIFFERENCE)
         slope = (above - below) / (2 * _DIFFERENCE)
-        curvature = (2 * height - above - below) / _DIFFERENCE**2
+        curvature = (2 * value - above - below) / _DIFFERENCE**2
         step = slope / max(curvature, abs(slope), 1e-300)
-        while abs(step) > 1e-7 and not (found := loglik(place + step)) >= height:
+        while abs(step) > 1e-7 and not (found := loglik(log_phi + step)) >= value:
             step /= 2
         if not abs(step) > 1e-7:
             break
-        place, height = place + step, found
+        log_phi, value = log_phi + step, found
         if abs(step) < 1e-4:
             break
-    return math.exp(place), height
+    return math.exp(log_phi), value

@@ -1,4 +1,4 @@
-"""The law of each row's response: its distribution function, quantiles and random draws.
+"""The distribution of each row's response: its distribution function, quantiles and random draws.
 
 Everything is on the scale of the mean, so a binomial response is a proportion. A row of weight w
 (prior weight times trials, but not frequency) is the average of w observations: its variance is
@@ -15,13 +15,13 @@ import numpy as np
 from scipy import special
 
 from oddsmith.arrays import Floats
-from oddsmith.families.special import ratio_loss, stirling_remainder
+from oddsmith.families.special import ratio_deviance, stirling_remainder
 
 
 class Distribution(ABC):
-    """One law for each row. `scale` is the dispersion over the weight."""
+    """One distribution for each row. `scale` is the dispersion over the weight."""
 
-    # Whether some single values have a chance of their own.
+    # Whether any single value has positive probability.
     has_atoms = False
 
     def __init__(self, mu: Floats, scale: Floats) -> None:
@@ -47,14 +47,14 @@ class Distribution(ABC):
         """The least y with P(Y ≤ y) ≥ p, for p strictly between 0 and 1."""
         from scipy.optimize.elementwise import bracket_root, find_root
 
-        # A search on log y, which serves any law of positive amounts.
+        # A search on log y, which serves any distribution of positive amounts.
         p, result = np.broadcast_to(p, self.mu.shape), np.zeros_like(self.mu)
         rows = np.flatnonzero(~(self.cdf(result) >= p))
 
         def excess(log_ratio: Floats, some: Floats) -> Floats:
-            law, at = copy(self), some.astype(np.intp)
-            vars(law).update({k: v[at] for k, v in vars(self).items() if np.ndim(v)})
-            return law.cdf(law.mu * np.exp(log_ratio)) - p[at]
+            subset, at = copy(self), some.astype(np.intp)
+            vars(subset).update({k: v[at] for k, v in vars(self).items() if np.ndim(v)})
+            return subset.cdf(subset.mu * np.exp(log_ratio)) - p[at]
 
         if len(rows):
             bracket = bracket_root(excess, -1.0, 1.0, args=(rows,), maxiter=12).bracket
@@ -100,7 +100,7 @@ class _InverseGaussian(Distribution):
 
 
 class _CompoundPoisson(Distribution):
-    """The Tweedie law for a power between 1 and 2: a Poisson number of gamma jumps."""
+    """The Tweedie distribution for a power between 1 and 2: a Poisson number of gamma jumps."""
 
     has_atoms = True
 
@@ -112,20 +112,20 @@ class _CompoundPoisson(Distribution):
 
     def tails(self, y: Floats) -> tuple[Floats, Floats]:
         # Only numbers of jumps near those that y suggests add to the tail on y's side of the
-        # mean. Where they are many, every few stand for their neighbours.
+        # mean. Where they are many, summing every few is accurate enough.
         centre = y ** (2 - self.power) / (self.scale * (2 - self.power))
         stride = np.maximum(1, np.floor(np.sqrt(centre * (self.power - 1)) / 1.5))
-        reach = np.ceil(8 * np.sqrt(centre) + 10)
-        first = np.maximum(1, np.round(centre) - reach)
-        n_terms = np.where(y > 0, (centre + reach - first) / stride, -1)
+        half_width = np.ceil(8 * np.sqrt(centre) + 10)
+        first = np.maximum(1, np.round(centre) - half_width)
+        n_terms = np.where(y > 0, (centre + half_width - first) / stride, -1)
         is_low, x = y <= self.mu, y / self.jump_scale
         tail = np.where(is_low, np.exp(-self.jumps), 0.0)
         for side, gamma_tail in ((is_low, special.gammainc), (~is_low, special.gammaincc)):
             rows, term = np.flatnonzero(side & (n_terms >= 0)), 0
             while len(rows):
                 n = first[rows] + term * stride[rows]
-                chance = np.exp(-n * ratio_loss(self.jumps[rows] / n) - stirling_remainder(n))
-                tail[rows] += stride[rows] * chance * gamma_tail(n * self.shape, x[rows])
+                mass = np.exp(-n * ratio_deviance(self.jumps[rows] / n) - stirling_remainder(n))
+                tail[rows] += stride[rows] * mass * gamma_tail(n * self.shape, x[rows])
                 term += 1
                 rows = rows[n_terms[rows] >= term]
         return np.where(is_low, tail, 1 - tail), np.where(is_low, 1 - tail, tail)
@@ -139,7 +139,7 @@ class _CompoundPoisson(Distribution):
 
 
 class CountDistribution(Distribution):
-    """A law whose responses are whole multiples of `scale`."""
+    """A distribution whose responses are whole multiples of `scale`."""
 
     has_atoms = True
 

@@ -35,7 +35,7 @@ class Domain:
 
     @cached_property
     def _finite_ends(self) -> list[tuple[float, float, bool]]:
-        # Mostly a mean at the end suits only an equal response; a normal one, say, suits any.
+        # Mostly a mean at the end suits only an equal response; in the normal family it suits any.
         means = np.array(self.means)
         for_all = np.isfinite(self.family.deviance(np.full(2, 0.5), means)).tolist()
         ends = zip(self.ends, self.means, for_all, strict=True)

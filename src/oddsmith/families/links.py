@@ -36,15 +36,15 @@ class Link(ABC):
 
     @abstractmethod
     def link(self, mu: Floats) -> Floats:
-        """η from μ."""
+        """The linear predictor η for each of the means `mu`."""
 
     @abstractmethod
     def inverse(self, eta: Floats) -> Floats:
-        """μ from η."""
+        """The mean μ for each value of the linear predictor `eta`."""
 
     @abstractmethod
     def derivative(self, eta: Floats) -> Floats:
-        """dμ/dη."""
+        """dμ/dη at each value of `eta`."""
 
     def bend(self, eta: Floats) -> Floats | float:
         """μ″/μ′, the slope of log |dμ/dη|."""
@@ -85,8 +85,8 @@ class Logit(Link):
         return 2 / (1 + np.exp(eta)) - 1
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
-        shortfall = np.log1p(np.exp(-np.abs(eta)))
-        return np.minimum(eta, 0) - shortfall, np.minimum(-eta, 0) - shortfall
+        softplus = np.log1p(np.exp(-np.abs(eta)))
+        return np.minimum(eta, 0) - softplus, np.minimum(-eta, 0) - softplus
 
     def hazards(self, eta: Floats) -> tuple[Floats, Floats]:
         return self.inverse(-eta), self.inverse(eta)
@@ -133,7 +133,7 @@ class Probit(Link):
 
 
 def _by_side(eta: Floats, of_smaller: Floats, of_larger: Floats) -> tuple[Floats, Floats]:
-    """Hand values for the two tails of a symmetric link to μ and to 1 − μ."""
+    """Assign values for the smaller and larger tails of a symmetric link to μ and 1 − μ."""
     below = eta < 0
     return np.where(below, of_smaller, of_larger), np.where(below, of_larger, of_smaller)
 

@@ -11,7 +11,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.families.base import Family, PointwiseLikelihood, WeightedResponses, is_finite_number
 from oddsmith.families.links import INF, Link, Log
 from oddsmith.families.power import Poisson
-from oddsmith.families.special import digamma_gap, ratio_loss, stirling_remainder
+from oddsmith.families.special import digamma_minus_log, ratio_deviance, stirling_remainder
 
 if TYPE_CHECKING:
     from oddsmith.families.distributions import Distribution
@@ -67,15 +67,15 @@ class NegativeBinomial(Family):
         theta = self.theta
         if theta == INF:
             return _POISSON.deviance(y, mu)
-        # A sum of two losses, neither of them negative, in place of a difference of large logs.
+        # A sum of two non-negative terms, in place of a difference of large logs.
         shrink = (y + theta) / (mu + theta)
-        positive = y * ratio_loss(shrink * mu / y) + theta * ratio_loss(shrink)
+        positive = y * ratio_deviance(shrink * mu / y) + theta * ratio_deviance(shrink)
         return 2 * np.where(y > 0, positive, theta * np.log1p(mu / theta))
 
     def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
         if self.theta == INF:
             return _POISSON.at(link, y, eta)
-        return _LogPoint(self, y, eta) if type(link) is Log else super().at(link, y, eta)
+        return _LogLinkLikelihood(self, y, eta) if type(link) is Log else super().at(link, y, eta)
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         return _POISSON.first_guess(y, weights, mean)
@@ -91,13 +91,13 @@ class NegativeBinomial(Family):
     def theta_score(self, y: Floats, mu: Floats) -> Floats:
         """Each row's derivative of the log-likelihood in θ."""
         theta = self.theta
-        top = y.max()
+        largest = y.max()
         # Counts take few values, so the digamma function is looked up where they are whole.
-        if top < len(y) and np.array_equal(whole := y.astype(np.intp), y):
-            gap = digamma_gap(np.arange(top + 1) + theta).take(whole)
+        if largest < len(y) and np.array_equal(whole := y.astype(np.intp), y):
+            digammas = digamma_minus_log(np.arange(largest + 1) + theta).take(whole)
         else:
-            gap = digamma_gap(y + theta)
-        return gap - digamma_gap(theta) - ratio_loss((y + theta) / (mu + theta))
+            digammas = digamma_minus_log(y + theta)
+        return digammas - digamma_minus_log(theta) - ratio_deviance((y + theta) / (mu + theta))
 
     @property
     def extra_parameters(self) -> int:
@@ -107,14 +107,14 @@ class NegativeBinomial(Family):
         return {"theta": self.theta}
 
 
-class _LogPoint(PointwiseLikelihood):
+class _LogLinkLikelihood(PointwiseLikelihood):
     family: NegativeBinomial
 
     def __init__(self, family: NegativeBinomial, y: Floats, eta: Floats) -> None:
         self.family, self.y, self.mu = family, y, np.exp(eta)
-        self.gain = family.theta / (family.theta + self.mu)
+        self.score_factor = family.theta / (family.theta + self.mu)
         self.slope = self.mu
-        self.score = (y - self.mu) * self.gain
+        self.score = (y - self.mu) * self.score_factor
 
     def observed(self) -> Floats:
-        return self.expected() * self.gain * (1 + self.y / self.family.theta)
+        return self.expected() * self.score_factor * (1 + self.y / self.family.theta)

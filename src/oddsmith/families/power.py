@@ -1,4 +1,4 @@
-"""Families whose variance is a power of the mean: Gaussian, Poisson, gamma and their kin."""
+"""Families whose variance is a power of the mean: Gaussian, Poisson, gamma and Tweedie."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from oddsmith.errors import OddsmithError
 from oddsmith.families.base import (
     EachBlock,
     Family,
-    Likelihood,
+    LogLikelihood,
     PointwiseLikelihood,
     WeightedResponses,
     is_finite_number,
 )
-from oddsmith.families.dispersion import Sizes, best_dispersion
+from oddsmith.families.dispersion import SizeHistogram, maximise_dispersion
 from oddsmith.families.links import INF, Link, Log
-from oddsmith.families.special import log_ratio_loss, ratio_loss, stirling_remainder
+from oddsmith.families.special import log_ratio_deviance, ratio_deviance, stirling_remainder
 
 if TYPE_CHECKING:
     from oddsmith.families.distributions import Distribution
@@ -83,13 +83,13 @@ class _PowerFamily(Family):
     def deviance(self, y: Floats, mu: Floats) -> Floats:
         power = self.power
         if power == 2:
-            return 2 * ratio_loss(y / mu)
+            return 2 * ratio_deviance(y / mu)
         if power == 3:
             return np.square(y / mu - 1) / y
         if power == 1:
             # Adding `zero` keeps the logarithm finite, and is far quicker than choosing by a mask.
             zero = (y == 0).astype(np.float64)
-            return 2 * (y * ratio_loss((mu + zero) / (y + zero)) + zero * mu)
+            return 2 * (y * ratio_deviance((mu + zero) / (y + zero)) + zero * mu)
         a, b, log_ratio = 1 - power, 2 - power, np.log(mu / y)
         positive = y**b * (np.expm1(b * log_ratio) / b - np.expm1(a * log_ratio) / a)
         return 2 * np.where(y > 0, positive, mu**b / b)
@@ -101,31 +101,35 @@ class _PowerFamily(Family):
         return "0 or more" if self.power < 2 else "above 0"
 
     def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
-        return _LogPoint(self, y, eta) if type(link) is Log else super().at(link, y, eta)
+        return _LogLinkLikelihood(self, y, eta) if type(link) is Log else super().at(link, y, eta)
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         return y if self.power >= 2 else y + 0.3 * (min(mean, 1.0) if self.power == 1 else mean)
 
-    def log_likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
-        """That of dispersion / weight in each row, at its maximum over the dispersion."""
+    def log_likelihood(self, each: EachBlock, deviance: float) -> LogLikelihood:
+        """The log-likelihood with dispersion / weight in each row, maximised in the dispersion."""
         power = self.power
         if not (deviance > 0 and (1 < power <= 2 or power == 3)):
-            return Likelihood(math.nan, deviance / sum(each(self.sample_size)))
+            return LogLikelihood(math.nan, deviance / sum(each(self.sample_size)))
 
-        def summarise(rows: WeightedResponses) -> tuple[Sizes, float]:
-            # The chance of an exact zero is all in its deviance.
+        def summarise(rows: WeightedResponses) -> tuple[SizeHistogram, float]:
+            # The log-probability of an exact zero is entirely in its deviance.
             positive = rows.y > 0 if power < 2 else slice(None)
             log_y, frequency = np.log(rows.y[positive]), rows.each_frequency[positive]
             if power == 2 and not np.ndim(rows.weights):  # every row has size 1
-                return Sizes.of(np.zeros(1), frequency.sum(keepdims=True)), float(log_y.sum())
+                return SizeHistogram.of(np.zeros(1), frequency.sum(keepdims=True)), float(
+                    log_y.sum()
+                )
             log_sizes = np.log(rows.each_weight[positive]) + (2 - power) * log_y
-            return Sizes.of(log_sizes, frequency), float(frequency @ log_y)
+            return SizeHistogram.of(log_sizes, frequency), float(frequency @ log_y)
 
         sizes, log_y = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), each(summarise))
         if not len(sizes.bins):
-            return Likelihood(math.nan, math.nan)
-        dispersion, loglik = best_dispersion(self._log_density_at_one, sizes, deviance, power == 2)
-        return Likelihood(loglik - log_y, dispersion)
+            return LogLikelihood(math.nan, math.nan)
+        dispersion, loglik = maximise_dispersion(
+            self._log_density_at_one, sizes, deviance, power == 2
+        )
+        return LogLikelihood(loglik - log_y, dispersion)
 
     def _log_density_at_one(self, precision: Floats) -> Floats:
         """The log-density at y = μ = 1, where the dispersion is 1 / precision."""
@@ -151,7 +155,7 @@ class Poisson(_PowerFamily):
     def _distribution(self, mu: Floats, scale: Floats) -> Distribution | None:
         return None if self.estimates_dispersion else super()._distribution(mu, scale)
 
-    def log_likelihood(self, each: EachBlock, deviance: float) -> Likelihood:
+    def log_likelihood(self, each: EachBlock, deviance: float) -> LogLikelihood:
         """Weights on whole counts repeat them, as in R. On rates, they are the exposure."""
         if self.estimates_dispersion:
             return super().log_likelihood(each, deviance)
@@ -161,7 +165,7 @@ class Poisson(_PowerFamily):
 
         are_rates = sum(each(lambda rows: bool(np.ndim(rows.weights) and np.any(rows.y % 1))))
         saturated = each(of_counts if are_rates else lambda rows: self.saturated_loglik(rows, 1.0))
-        return Likelihood(sum(saturated) - deviance / 2, 1.0)
+        return LogLikelihood(sum(saturated) - deviance / 2, 1.0)
 
     def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         return -float(np.sum(rows.weights * stirling_remainder(rows.y)))
@@ -202,7 +206,7 @@ class InverseGaussian(_PowerFamily):
 
 
 class Tweedie(_PowerFamily):
-    """Variance proportional to μ^power. Between 1 and 2 the response may be exactly zero."""
+    """Variance proportional to μ^`power`, of 1 or more. Below 2 the response may be zero."""
 
     name = "tweedie"
     models_rates = True
@@ -219,7 +223,7 @@ class Tweedie(_PowerFamily):
         return {"power": self.power}
 
 
-class _LogPoint(PointwiseLikelihood):
+class _LogLinkLikelihood(PointwiseLikelihood):
     """Under the log link the score is y μ^(1−p) − μ^(2−p), with no quotient to underflow."""
 
     family: _PowerFamily
@@ -227,32 +231,34 @@ class _LogPoint(PointwiseLikelihood):
     def __init__(self, family: _PowerFamily, y: Floats, eta: Floats) -> None:
         self.family, self.y, self.eta = family, y, eta
         if family.power == 1:
-            self.pull, self.push = y, np.exp(eta)
+            self.y_term, self.mu_term = y, np.exp(eta)
         elif family.power == 2:
-            self.pull, self.push = y * np.exp(-eta), np.ones_like(eta)
+            self.y_term, self.mu_term = y * np.exp(-eta), np.ones_like(eta)
         else:
-            self.pull = np.where(y > 0, y * np.exp((1 - family.power) * eta), 0.0)
-            self.push = np.exp((2 - family.power) * eta)
-        self.score = self.pull - self.push
+            self.y_term = np.where(y > 0, y * np.exp((1 - family.power) * eta), 0.0)
+            self.mu_term = np.exp((2 - family.power) * eta)
+        self.score = self.y_term - self.mu_term
 
     def deviance(self) -> Floats:
         power = self.family.power
         if power == 2:
-            return 2 * ratio_loss(self.pull)
+            return 2 * ratio_deviance(self.y_term)
         if power != 1:
             return self.family.deviance(self.y, np.exp(self.eta))
-        deviance = self.family.deviance(self.y, self.push)
-        if self.push.min() < 1e-200:
-            far = (self.push < 1e-200) & (self.y > 0)
-            deviance[far] = 2 * self.y[far] * log_ratio_loss(self.eta[far] - np.log(self.y[far]))
+        deviance = self.family.deviance(self.y, self.mu_term)
+        if self.mu_term.min() < 1e-200:
+            far = (self.mu_term < 1e-200) & (self.y > 0)
+            deviance[far] = (
+                2 * self.y[far] * log_ratio_deviance(self.eta[far] - np.log(self.y[far]))
+            )
         return deviance
 
     def expected(self) -> Floats:
-        return self.push
+        return self.mu_term
 
     def observed(self) -> Floats:
         power = self.family.power
-        return self.pull if power == 2 else (power - 1) * self.pull + (2 - power) * self.push
+        return self.y_term if power == 2 else (power - 1) * self.y_term + (2 - power) * self.mu_term
 
 
 def _compound_poisson_log_density_at_one(precision: Floats, power: float) -> Floats:
@@ -262,12 +268,12 @@ def _compound_poisson_log_density_at_one(precision: Floats, power: float) -> Flo
     centre = precision[:, None] / (2 - power)  # their expected number
     shape = (2 - power) / (power - 1)  # of one jump
     # The terms fall off as a normal density around the expected number. Where that is wide,
-    # every few terms stand for their neighbours with an error far below rounding.
+    # summing every few terms gives an error far below rounding.
     stride = np.maximum(1, np.floor(np.sqrt(centre * (power - 1)) / 1.5))
     counts = np.maximum(1, np.round(centre) - 36 * stride) + stride * np.arange(73)
     terms = (
         np.log(shape * counts)
-        - (1 + shape) * counts * ratio_loss(centre / counts)
+        - (1 + shape) * counts * ratio_deviance(centre / counts)
         - stirling_remainder(counts)
         - stirling_remainder(shape * counts)
     )

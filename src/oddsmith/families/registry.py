@@ -37,12 +37,12 @@ def resolve_family(family: str | Family | type[Family]) -> Family:
         return family
     if match := _WITH_PARAMETER.fullmatch(str(family).lower().replace(" ", "")):
         return (Tweedie if match[1] == "tweedie" else NegativeBinomial)(float(match[2]))
-    return choose("family", _plain(family), FAMILIES)()
+    return choose("family", _normalised(family), FAMILIES)()
 
 
 def family_name(family: object) -> str:
     """The name of a family that is given by name or as an object."""
-    return family.name if isinstance(family, Family) else str(_plain(family))
+    return family.name if isinstance(family, Family) else str(_normalised(family))
 
 
 def resolve_link(link: str | Link | type[Link] | None, family: Family) -> Link:
@@ -51,7 +51,7 @@ def resolve_link(link: str | Link | type[Link] | None, family: Family) -> Link:
     if isinstance(link, type) and issubclass(link, Link):
         link = link()
     if not isinstance(link, Link):
-        link = choose("link", _plain(link), LINKS)
+        link = choose("link", _normalised(link), LINKS)
     if link.means[1] == 1 and family.means[1] > 1:
         raise OddsmithError(
             f"The {link.name} link is for probabilities, and does not suit the {family.name} "
@@ -67,12 +67,12 @@ def is_built_in(part: Family | Link) -> bool:
     return type(part).__module__.startswith("oddsmith.")
 
 
-def _plain(name: object) -> object:
+def _normalised(name: object) -> object:
     return re.sub(r"[-. ]", "_", name.lower()) if isinstance(name, str) else name
 
 
 def _check_consistency(family: Family, link: Link) -> None:
-    """A slip in a user's own formulas would give wrong numbers with no other sign."""
+    """A mistake in a user's own formulas would give wrong numbers with no other sign."""
     low = max(family.means[0], link.means[0], 0.0)
     high = min(family.means[1], link.means[1], low + 1.0)
     mu, y = low + (high - low) * np.array([[0.2, 0.45, 0.7], [0.3, 0.6, 0.5]])
@@ -88,6 +88,6 @@ def _check_consistency(family: Family, link: Link) -> None:
             -2 * (y - mu) / family.variance(mu),
         ),
     }
-    for complaint, (found, wanted) in checks.items():
+    for message, (found, wanted) in checks.items():
         if not np.allclose(found, wanted, rtol=1e-4, atol=0):
-            raise OddsmithError(f"{complaint}. Check the formulas.")
+            raise OddsmithError(f"{message}. Check the formulas.")

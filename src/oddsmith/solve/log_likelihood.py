@@ -10,13 +10,13 @@ from oddsmith.design.exposure import Exposure
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Family, Link
-from oddsmith.families.base import Likelihood
+from oddsmith.families.base import LogLikelihood
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 
 
-def _likelihood(encoded: EncodedDesign, family: Family, deviance: float) -> Likelihood:
+def _likelihood(encoded: EncodedDesign, family: Family, deviance: float) -> LogLikelihood:
     blocks = encoded.blocks.responses
     return family.log_likelihood(
         lambda f: blocks.each(lambda block: f(block.weighted_responses())), deviance
