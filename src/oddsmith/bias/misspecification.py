@@ -16,8 +16,7 @@ from oddsmith.diagnostics.explanations import explain_misspecification
 from oddsmith.diagnostics.fitted_rows import is_whole
 from oddsmith.diagnostics.tables import checked_replicates
 from oddsmith.families.distributions import has_distribution
-from oddsmith.inference import sandwich as robust
-from oddsmith.inference.case_control import with_known_prevalence
+from oddsmith.inference.covariance import with_cov
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.result import Result
@@ -42,11 +41,8 @@ class Misspecification(Result):
         seed = arguments.whole("seed", seed, 0)
         self.formula, self.aic, self.rank = fit.formula, fit.aic, fit.rank
         clusters = training.clusters
-        sandwich = robust.sandwich(training, solution, "HC0", fit.dispersion).estimates
-        sandwich = with_known_prevalence(sandwich, training, solution, robust=True)
-        model = with_known_prevalence(solution.estimates, training, solution, robust=False)
-        model_se = np.sqrt(fit.dispersion * model.variances())
-        sandwich_se = np.sqrt(sandwich.variances())
+        model_se = with_cov(fit, "model", False).std_errors
+        sandwich_se = np.sqrt(with_cov(fit, "HC0").record.estimates.variances())
         columns = {
             "model_se": model_se,
             "sandwich_se": sandwich_se,

@@ -63,6 +63,13 @@ class Likelihood:
         self.training, self.solution, self.dispersion = training, solution, dispersion
         self.encoded = solution.problem.coordinates.encoded
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is given a method for streamed blocks needs none of the rest."""
+        if "training" not in vars(self) or self.training.streamed is None:
+            return vars(self)
+        unused: Any = dict.fromkeys(["estimates", "separated", "boundary_rows", "inverse"])
+        return {"solution": replace(self.solution, **unused), "dispersion": self.dispersion}
+
     @cached_property
     def objective(self) -> Objective:
         """What gives the deviance, score and information at a position, with any penalty."""
@@ -80,6 +87,12 @@ class Likelihood:
     def why_not(self, statistic: Statistic) -> str | None:
         """Why a kind of test is unavailable, if it is. Profile intervals go with "lr"."""
         return None
+
+    def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
+        """Why a smaller model cannot be tested against this one, whatever its columns are."""
+        families = (each.solution.problem.family for each in (smaller, self))
+        first, second = ((f.name, f.settings(), f.estimates_theta) for f in families)
+        return None if type(smaller) is type(self) and first == second else "their families differ"
 
     @cached_property
     def aliasing(self) -> Aliasing:

@@ -1,6 +1,6 @@
 """The covariance of a case-control fit whose intercept is corrected to a known prevalence.
 
-The correction is worked out from the numbers of cases and controls, so it cancels the part of the
+The correction is computed from the numbers of cases and controls, so it cancels the part of the
 intercept's error that those numbers explain. With a = 1/cases + 1/controls, a row's influence on
 the intercept loses a(y − p) + a(p − p̄). The first part is a combination of the scores, and the
 second is uncorrelated with them. The model-based variance falls by a (Prentice and Pyke, 1979).
@@ -52,46 +52,48 @@ def with_known_prevalence(
     # The intercept's row of the information. The solver may have put columns of its own in front.
     row = problem.blocks.sum(information)[0][-to_stored.shape[0] :] @ to_stored
     a = 1 / sample.cases + 1 / sample.controls
-    spread = _spread(training, solution, sample) if robust else max(1 / a - row[0], 0.0)
+    variance = (
+        _variance_of_total(training, solution, sample) if robust else max(1 / a - row[0], 0.0)
+    )
     root = np.hstack([root, np.zeros((size, 1))])
     root[0] -= a * (row @ root)
-    root[0, -1] = a * np.sqrt(spread)
+    root[0, -1] = a * np.sqrt(variance)
     return replace(estimates, root=root, diagonal=np.zeros(size))
 
 
-def _spread(training: TrainingData, solution: Solution, sample: CaseControl) -> float:
+def _variance_of_total(training: TrainingData, solution: Solution, sample: CaseControl) -> float:
     """The variance of the total of the fitted probabilities, over independent rows or clusters."""
     encoded, clusters = training.encoded, training.clusters
     coef = encoded.to_stored @ (encoded.shift(+1) @ solution.estimates.finite)
     blocks, separated, share = encoded.blocks, solution.separated, sample.share
 
-    def gaps(block: Block) -> Floats:
+    def deviations(block: Block) -> Floats:
         return LINKS["logit"].inverse(block.eta(coef)) - share
 
     if clusters is None:
 
-        def squares(block: Block, gaps: Floats) -> tuple[float]:
-            # A row with several trials is so many people, whose number the covariates decide.
+        def squares(block: Block, deviations: Floats) -> tuple[float]:
+            # A row with several trials is that many independent people.
             is_single = block.y * (1 - block.y) == 0
             each = block.weighted_responses().each_weight
             each = np.where(is_single, each, 1) if block.trials is None else each / block.trials
-            return (block.total(each * gaps**2),)
+            return (block.total(each * deviations**2),)
 
         if separated is None:
-            return blocks.sum(lambda block: squares(block, gaps(block)))[0]
-        finite = blocks.select(~separated).sum(lambda block: squares(block, gaps(block)))[0]
+            return blocks.sum(lambda block: squares(block, deviations(block)))[0]
+        finite = blocks.select(~separated).sum(lambda block: squares(block, deviations(block)))[0]
         return finite + blocks.select(separated).sum(lambda b: squares(b, b.y - share))[0]
     if training.streamed is not None and separated is not None:
-        return _spread(held(training, "A clustered covariance"), solution, sample)
+        return _variance_of_total(held(training, "A clustered covariance"), solution, sample)
     if training.streamed is not None:
         tables = cluster_totals(
             blocks,
-            lambda block, members: members @ block.weigh(gaps(block))[:, None],
+            lambda block, members: members @ block.weigh(deviations(block))[:, None],
             1,
             training.streamed.source.budget,
         )
         return sum(float(np.square(table).sum()) for table in tables)
-    each = blocks.join(gaps)
+    each = blocks.join(deviations)
     if separated is not None:
         each = np.where(separated, blocks.join(lambda block: block.y) - share, each)
     each = encoded.by_row(each * blocks.join(lambda block: block.weighted_responses().each_weight))

@@ -1,7 +1,7 @@
 """Sums within clusters whose rows may be anywhere in a stream of blocks.
 
-Clusters are known by scrambled keys. A pass adds up as many as memory allows, from the lowest key
-on, and the next takes up where it had to stop.
+Clusters are identified by 64-bit hashes. A pass adds up as many as memory allows, in the order of
+their hashes, and the next pass continues from the first that did not fit.
 """
 
 from __future__ import annotations
@@ -33,16 +33,16 @@ def cluster_totals(
 
     `totals` is given a block, and a sparse matrix that marks the rows of some of its clusters.
     """
-    room, floor = max(int(budget.size / (8 * _COPIES * (width + 2))), 100), 0
+    capacity, floor = max(int(budget.size / (8 * _COPIES * (width + 2))), 100), 0
     while floor < _END:
 
         def of_block(block: Block, floor: int = floor) -> tuple[_Totals]:
-            distinct, members, ceiling = _members(keys(block), floor, _END, room)
-            return (_Totals([(distinct, totals(block, members))], ceiling, room),)
+            distinct, members, ceiling = _members(keys(block), floor, _END, capacity)
+            return (_Totals([(distinct, totals(block, members))], ceiling, capacity),)
 
-        (found,) = blocks.sum(of_block)
-        found.merge()
-        if _MOST_PASSES * (found.ceiling - floor) < _END and found.ceiling < _END and not floor:
+        (summed,) = blocks.sum(of_block)
+        summed.merge()
+        if _MOST_PASSES * (summed.ceiling - floor) < _END and summed.ceiling < _END and not floor:
             raise OddsmithError(
                 Advice(
                     "There are so many clusters that adding them up would take over "
@@ -52,11 +52,11 @@ def cluster_totals(
                     cov="HC1",
                 )
             )
-        yield found.pieces[0][1]
-        floor = found.ceiling
+        yield summed.pieces[0][1]
+        floor = summed.ceiling
 
 
-def _members(keys: Any, floor: int, ceiling: int, room: int) -> tuple[Any, Matrix, int]:
+def _members(keys: Any, floor: int, ceiling: int, capacity: int) -> tuple[Any, Matrix, int]:
     """The lowest distinct keys in a range, the rows of each, and where the rest begin."""
     from scipy.sparse import csr_array
 
@@ -64,8 +64,8 @@ def _members(keys: Any, floor: int, ceiling: int, room: int) -> tuple[Any, Matri
     rows = rows[keys[rows].argsort()]
     ordered = keys[rows]
     starts = np.flatnonzero(np.append(len(rows) > 0, ordered[1:] != ordered[:-1]))
-    edges = np.append(starts, len(rows))[: room + 1]
-    if len(starts) > room:
+    edges = np.append(starts, len(rows))[: capacity + 1]
+    if len(starts) > capacity:
         ceiling = int(ordered[edges[-1]])
     shape = len(edges) - 1, len(keys)
     members = csr_array((np.ones(edges[-1]), rows[: edges[-1]], edges), shape)
@@ -75,8 +75,8 @@ def _members(keys: Any, floor: int, ceiling: int, room: int) -> tuple[Any, Matri
 class _Totals:
     """Keys with their totals so far. Those from `ceiling` on are left to a later pass."""
 
-    def __init__(self, pieces: list[tuple[Any, Floats]], ceiling: int, room: int) -> None:
-        self.pieces, self.ceiling, self.room = pieces, ceiling, room
+    def __init__(self, pieces: list[tuple[Any, Floats]], ceiling: int, capacity: int) -> None:
+        self.pieces, self.ceiling, self.capacity = pieces, ceiling, capacity
 
     def __iadd__(self, other: _Totals) -> _Totals:
         self.pieces += other.pieces
@@ -89,5 +89,5 @@ class _Totals:
 
     def merge(self) -> None:
         keys, totals = map(np.concatenate, zip(*self.pieces, strict=True))
-        distinct, members, self.ceiling = _members(keys, 0, self.ceiling, self.room)
+        distinct, members, self.ceiling = _members(keys, 0, self.ceiling, self.capacity)
         self.pieces = [(distinct, members @ totals)]

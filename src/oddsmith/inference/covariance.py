@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from oddsmith.arrays import Floats
+from oddsmith.core.covariance import Reason
 from oddsmith.core.model import FittedModel
-from oddsmith.core.record import Reason, Record, Robust
-from oddsmith.design.blocks import Block
+from oddsmith.core.record import Record
 from oddsmith.design.clusters import cluster_input, clusters_of
-from oddsmith.design.outcome import COUNT_FAMILIES
 from oddsmith.design.spec import argument_node
 from oddsmith.design.training import TrainingData
 from oddsmith.design.weights import outcome_weights, prior_weights
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
-from oddsmith.inference import sandwich
-from oddsmith.inference.clustered import Members, members_of
 from oddsmith.solve.solution import Solution
 
 if TYPE_CHECKING:
     from oddsmith.design.sampling import Sampling
+    from oddsmith.inference.clustered import Members
+    from oddsmith.inference.sandwich import Observations
+
+M = TypeVar("M", bound=FittedModel)
+
+_KINDS = {kind: kind for kind in ("model", "HC0", "HC1", "HC2", "HC3", "CR2")}
+# How many independent observations a row stands for: its trials, or else its whole weight.
+_OBSERVATIONS: dict[Reason | None, Observations] = {
+    "sampling weights": lambda block: 1.0 if block.trials is None else block.trials,
+    "binary outcome": prior_weights,
+}
 
 
 @computing()
-def with_cov(fit: FittedModel, cov: str | None = None, cluster: Any = None) -> FittedModel:
-    """The same fit with another covariance, which every interval and test then uses."""
+def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
+    """The same fit with another covariance, which every interval and test then uses.
+
+    The arguments are those of `Fit.with_cov`.
+    """
     is_named = cluster is None or cluster is False or isinstance(cluster, str)
     training, solution = fit.require_data("Another covariance", chunked=is_named)
     if cov is None and (cluster is None or cluster is False):
@@ -48,9 +57,8 @@ def with_cov(fit: FittedModel, cov: str | None = None, cluster: Any = None) -> F
         clusters = clusters_of(cluster_input(cluster, source), training.kept, source)
     training = replace(training, clusters=clusters)
     choice = choose_covariance(kind_of(cov, clusters), training)
-    record = with_covariance(fit.record, training, solution, choice)
-    known = {k: v for k, v in vars(fit).items() if k in ("null_deviance", "loglik")}
-    return type(fit)(record, (training, solution), **known)
+    record = replace(fit.record, estimates=solution.estimates, robust=None, weight_total=None)
+    return with_covariance(_rebuilt(fit, record, training, solution), choice)
 
 
 def residual_scale(fit: FittedModel) -> float:
@@ -63,25 +71,26 @@ def residual_scale(fit: FittedModel) -> float:
 
 def robust_units(fit: FittedModel) -> Members | bool:
     """The clusters of a clustered fit, or else whether its covariance is robust."""
-    training, solution = fit.require_data("A robust test")
-    if training.clusters:
-        return members_of(training, solution, training.clusters)
-    return fit.record.robust is not None
+    from oddsmith.inference.clustered import members_of
+
+    if fit.covariance.n_clusters:
+        return members_of(fit.likelihood("A robust test", chunked=False))
+    return not fit.covariance.allows_likelihood
 
 
 def sampling_of(fit: FittedModel, purpose: str) -> Sampling:
     """The fitted rows, with the units that the fit's covariance takes to be independent."""
     from oddsmith.design.sampling import Sampling
 
-    described = fit.record.robust
-    observations = _OBSERVATIONS[described.reason] if described and described.reason else None
-    return Sampling(fit.require_data(purpose)[0], fit.link, described is not None, observations)
+    robust = fit.record.robust
+    observations = _OBSERVATIONS.get(robust.reason) if robust else None
+    return Sampling(fit.require_data(purpose)[0], fit.link, robust is not None, observations)
 
 
 class Choice(NamedTuple):
     """Which covariance a model is to have."""
 
-    # "model", one of `sandwich.KINDS`, or None for the one that suits the number of clusters.
+    # "model", a sandwich such as "HC1", or None for the one that suits the number of clusters.
     kind: str | None = "model"
     reason: Reason | None = None
     # The total of weights that are taken as counts of observations.
@@ -99,8 +108,7 @@ def kind_of(cov: str | None, clusters: object) -> str | None:
     """The covariance that `cov=` names, or None for the default."""
     if cov is None:
         return None
-    kinds = {kind: kind for kind in ("model", *sandwich.KINDS)}
-    kind = choose("cov", cov.upper() if str(cov).upper() in kinds else cov, kinds)
+    kind = choose("cov", cov.upper() if str(cov).upper() in _KINDS else cov, _KINDS)
     if kind == "model" and clusters is not None:
         raise OddsmithError(
             'cov="model" takes the rows to be independent, and cluster= says that they are not. '
@@ -126,42 +134,35 @@ def choose_covariance(kind: str | None, training: TrainingData) -> Choice:
     if training.clusters:
         return Choice(kind)
     if kind is None:
-        models_risk = training.outcome.kind == "binary" and family.name in COUNT_FAMILIES
+        models_risk = training.outcome.kind == "binary" and family.is_unbounded_count
         kind, reason = ("HC0", "binary outcome") if models_risk else ("model", None)
     are_counts = reason or (kind == "model" and not family.estimates_dispersion)
     return Choice(kind, reason, weights.total if weights and are_counts else None)
 
 
-def with_covariance(
-    record: Record, training: TrainingData, solution: Solution, choice: Choice
-) -> Record:
-    """The record with the chosen covariance, over the training's clusters if it has any."""
-    estimates, described = solution.estimates, None
+def with_covariance(fit: M, choice: Choice) -> M:
+    """Give a newly estimated model the chosen covariance in place of the model-based one."""
+    training, solution = fit.require_data("A covariance", chunked=True)
+    if choice == Choice() and training.spec.case_control is None:
+        return fit
+    estimates, robust = solution.estimates, None
     if choice.kind != "model":
-        observations = choice.reason and _OBSERVATIONS[choice.reason]
-        found = sandwich.sandwich(training, solution, choice.kind, record.dispersion, observations)
-        estimates, name = found.estimates, training.clusters.name if training.clusters else ""
-        counts = found.n_clusters, found.exact_rows
-        described = Robust(found.kind, name, *counts, choice.reason, found.degrees_of_freedom)
+        from oddsmith.inference.sandwich import sandwich
+
+        observations = _OBSERVATIONS.get(choice.reason)
+        estimates, robust = sandwich(fit.likelihood("A covariance"), choice.kind, observations)
+        robust = replace(robust, reason=choice.reason)
+    if training.spec.case_control is not None:
+        from oddsmith.inference.case_control import with_known_prevalence
+
+        estimates = with_known_prevalence(estimates, training, solution, robust is not None)
     record = replace(
-        record, estimates=estimates, robust=described, weight_total=choice.weight_total
+        fit.record, estimates=estimates, robust=robust, weight_total=choice.weight_total
     )
-    return _corrected(record, training, solution)
+    return _rebuilt(fit, record, training, solution)
 
 
-# How many independent observations a row stands for: its trials, or else its whole weight.
-_OBSERVATIONS: dict[Reason, Callable[[Block], Floats | float]] = {
-    "sampling weights": lambda block: 1.0 if block.trials is None else block.trials,
-    "binary outcome": prior_weights,
-}
-
-
-def _corrected(record: Record, training: TrainingData, solution: Solution) -> Record:
-    """A known prevalence takes some of the variance from a case-control fit's intercept."""
-    if training.spec.case_control is None:
-        return record
-    from oddsmith.inference.case_control import with_known_prevalence
-
-    is_robust = record.robust is not None
-    estimates = with_known_prevalence(record.estimates, training, solution, is_robust)
-    return replace(record, estimates=estimates)
+def _rebuilt(fit: M, record: Record, training: TrainingData, solution: Solution) -> M:
+    """A model of the same kind that keeps the statistics that are already computed."""
+    known = {k: v for k, v in vars(fit).items() if k in ("null_deviance", "loglik")}
+    return type(fit)(record, (training, solution), **known)

@@ -34,5 +34,4 @@ def fitted_model(
     model_class: type[M], record: Record, training: TrainingData, solution: Solution, choice: Choice
 ) -> M:
     """The model with its chosen covariance."""
-    record = with_covariance(record, training, solution, choice)
-    return model_class(record, (training, solution)).with_statistics()
+    return with_covariance(model_class(record, (training, solution)), choice).with_statistics()

@@ -1,0 +1,190 @@
+"""The meat of the sandwich: the sum of the outer products of the independent units' scores.
+
+Each result is in the solution's coordinates, where nearly collinear columns have been replaced.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Matrix
+from oddsmith.core.likelihood import Likelihood, RowScores
+from oddsmith.design.blocks import Block
+from oddsmith.design.matrices import as_array
+from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.execution.threads import thread_map
+from oddsmith.inference.cluster_totals import cluster_totals
+from oddsmith.inference.clustered import ClusterSizes, members_of
+
+
+def of_rows(
+    likelihood: Likelihood, scores_of: Callable[[Block], tuple[RowScores, Floats]]
+) -> tuple[Floats, Floats]:
+    """The meat for independent rows, and the total of the counts that come with their scores."""
+
+    def products(block: Block) -> Sequence[Any]:
+        scores, counts = scores_of(block)
+        frequency = likelihood.observations(block).weighted_responses().frequency
+        terms = zip(scores.designs, scores.derivatives, strict=True)
+        pairs = combinations_with_replacement(terms, 2)
+        return counts, *(_cross_product(a, b, u * v * frequency) for (a, u), (b, v) in pairs)
+
+    counts, *parts = likelihood.solution.problem.blocks.sum(products)
+    size = int((2 * len(parts)) ** 0.5)
+    grid = np.empty((size, size), object)
+    for j, k, part in zip(*np.triu_indices(size), map(_dense, parts), strict=True):
+        grid[j, k], grid[k, j] = part, part.T
+    return _in_coordinates(np.block(grid.tolist()), _stored(likelihood)), counts
+
+
+def _cross_product(left: Design, right: Design, weights: Floats) -> StoredGram | Floats:
+    """AᵀWB for two designs."""
+    if left is right:
+        return left.gram(weights)
+    if left.n_slots and right.n_slots:
+        return as_array(left.sparse().T @ (right.sparse() * weights[:, None]))
+    if left.n_slots:
+        return _dense(_cross_product(right, left, weights)).T
+    if not right.n_slots:
+        return (left.dense * weights) @ right.dense.T
+    products = [right.transpose_times(column * weights) for column in left.dense]
+    return np.reshape(products, (-1, len(right.dense) + right.n_slots))
+
+
+def _dense(product: StoredGram | Floats) -> Floats:
+    if isinstance(product, np.ndarray):
+        return product
+    core, cross, diagonal = product.parts()
+    return np.block([[core, cross], [cross.T, np.diag(diagonal)]]) if len(diagonal) else core
+
+
+def _stored(likelihood: Likelihood) -> Matrix:
+    return likelihood.solution.problem.coordinates.stored
+
+
+def _in_coordinates(products: Floats, stored: Matrix) -> Floats:
+    return stored.T @ (stored.T @ products).T
+
+
+def of_clusters(likelihood: Likelihood) -> Floats:
+    """The meat for clusters in memory. The totals are made one column of the design at a time."""
+    cluster, row, repeats = members_of(likelihood)
+    blocks = list(likelihood.solution.problem.blocks.each(likelihood.row_scores))
+    designs, count = blocks[0].designs, int(cluster.max()) + 1
+    scores = [
+        np.concatenate([block.derivatives[k] for block in blocks])[row] * repeats
+        for k in range(len(designs))
+    ]
+
+    def column(k: int, field: str, index: int) -> Any:
+        return np.concatenate([getattr(block.designs[k], field)[index] for block in blocks])[row]
+
+    def entry(k: int, index: int) -> Floats:
+        has_values = index < len(designs[k].values)
+        return scores[k] * column(k, "values", index) if has_values else scores[k]
+
+    def dense_total(k: int, index: int) -> Any:
+        return np.bincount(cluster, scores[k] * column(k, "dense", index), count)
+
+    def coded_total(k: int, index: int) -> Any:
+        width = designs[k].n_slots
+        cells = cluster * width + column(k, "codes", index)
+        return np.bincount(cells, entry(k, index), count * width).reshape(count, width).T
+
+    dense = [(k, index) for k, design in enumerate(designs) for index in range(len(design.dense))]
+    coded = [(k, index) for k, design in enumerate(designs) for index in range(len(design.codes))]
+    starts = np.cumsum([0, *(design.n_slots for design in designs)])
+    apply, n_slots = thread_map if len(blocks) > 1 else map, starts[-1]
+    totals = np.array(list(apply(lambda at: dense_total(*at), dense))).reshape(-1, count)
+    if count * n_slots <= 4 * len(cluster) * len(designs):
+        by_slot = np.zeros((n_slots, count))
+        for (k, _), total in zip(coded, apply(lambda at: coded_total(*at), coded), strict=True):
+            by_slot[starts[k] : starts[k + 1]] += total
+        totals = np.vstack([totals, by_slot]) if n_slots else totals
+        products = totals @ totals.T
+    else:
+        # Many small clusters, each of which has few of the factors' levels.
+        from oddsmith.design.kernels import cluster_products
+
+        slots = np.column_stack([column(k, "codes", index) + starts[k] for k, index in coded])
+        # The kernel repeats the last column, so the last design's indicators need only one.
+        last = len(designs) - 1, len(designs[-1].values)
+        entries = np.column_stack([entry(*at) for at in coded if at <= last])
+        cross, half = np.zeros((n_slots, len(totals))), np.zeros((n_slots, n_slots))
+        cluster_products(cluster, slots, entries, totals.T.copy(), cross, half)
+        both = half + half.T - np.diag(half.diagonal())
+        products = np.block([[totals @ totals.T, cross.T], [cross, both]])
+    # The products have the dense columns of every design first.
+    is_slot = np.concatenate([np.repeat([0, 1], [len(d.dense), d.n_slots]) for d in designs])
+    return _in_coordinates(products, _stored(likelihood)[is_slot.argsort(kind="stable")])
+
+
+def unit_products(likelihood: Likelihood, scores: Floats) -> Floats:
+    """The meat of any scores, for a fit in memory: over its clusters, or else over its rows.
+
+    `scores` has a row for each statistic and a column for each row of the solution's blocks. Like
+    `RowScores`, it includes prior weights but not frequencies.
+    """
+    if likelihood.training.clusters is None:
+        frequency = likelihood.solution.problem.blocks.join(
+            lambda block: np.broadcast_to(block.weighted_responses().frequency, len(block))
+        )
+        return (scores * frequency) @ scores.T
+    cluster, row, repeats = members_of(likelihood)
+    totals = np.array([np.bincount(cluster, score[row] * repeats) for score in scores])
+    return totals @ totals.T
+
+
+def of_streamed_clusters(likelihood: Likelihood) -> tuple[Floats, ClusterSizes]:
+    """The meat for clusters whose rows may be in any chunk, and the clusters' sizes."""
+
+    def totals(block: Block, members: Matrix) -> list[Floats]:
+        scores, parts = likelihood.row_scores(block), []
+        for design, derivative in zip(scores.designs, scores.derivatives, strict=True):
+            weighted = members.copy()
+            weighted.data *= derivative[members.indices]
+            parts.append(
+                as_array(weighted @ (design.sparse() if design.n_slots else design.dense.T))
+            )
+        return parts
+
+    stored = _stored(likelihood)
+    products, sizes = streamed_products(likelihood, totals, stored.shape[0], lambda table: table)
+    return _in_coordinates(products, stored), sizes
+
+
+def streamed_products(
+    likelihood: Likelihood,
+    totals: Callable[[Block, Matrix], list[Floats]],
+    width: int,
+    scores_of: Callable[[Floats], Floats],
+) -> tuple[Floats, ClusterSizes]:
+    """The sum of the outer products of streamed clusters' scores, and the clusters' sizes.
+
+    Args:
+        likelihood: That of a streamed fit with clusters.
+        totals: Given a block, and a sparse matrix of each cluster's frequency of each row, the
+            columns to add up within clusters.
+        width: The number of those columns.
+        scores_of: Turns complete totals into scores, with a row for each cluster.
+    """
+    streamed = likelihood.training.streamed
+    assert streamed is not None
+
+    def with_sizes(block: Block, members: Matrix) -> Floats:
+        if (frequency := likelihood.observations(block).frequency) is not None:
+            members.data *= frequency[members.indices]
+        return np.column_stack([*totals(block, members), members.sum(axis=1)])
+
+    def keys(block: Block) -> Any:
+        return likelihood.observations(block).cluster
+
+    blocks, products, sizes = likelihood.solution.problem.blocks, np.zeros(()), ClusterSizes()
+    for table in cluster_totals(blocks, with_sizes, width + 1, streamed.source.budget, keys):
+        scores = scores_of(table[:, :-1])
+        products, sizes = products + scores.T @ scores, sizes.including(table[:, -1])
+    return products, sizes
