@@ -132,7 +132,7 @@ def fit_firth(search: Search) -> NewtonResult:
     return NewtonResult(Stop.CONVERGED, root.position, 0, root.inverse, root.deviance, root.pearson)
 
 
-def with_pseudo_counts(family: Family, y: Floats, count: Floats) -> Floats:
+def with_pseudo_counts(family: Family, y: Floats, count: Floats | float) -> Floats:
     """Responses with `count` added, half as events. As in brglm2, their estimate always exists."""
     return (y + count / 2) / (1 + count * family.has_trials)
 
