@@ -167,7 +167,10 @@ class Search:
     def _remove_separated(self, step: Floats | None) -> bool:
         """Set separated rows aside, if there are any. With no step, every row is tested."""
         self._overlap_proven |= step is None
-        candidates = separation.candidate_rows(self.problem, step)
+        return self._set_aside(separation.candidate_rows(self.problem, step))
+
+    def _set_aside(self, candidates: Mask) -> bool:
+        """Set aside those candidates that can go to their limits while no other row changes."""
         raw = replace(self._raw, family=self.problem.family)
         found = separation.separated_rows(raw, self.position, candidates)
         if found is None:
