@@ -9,7 +9,6 @@ from oddsmith.families import Family, Link
 from oddsmith.fit import Fit
 from oddsmith.models.fitting import given, open_data
 from oddsmith.models.registry import choose_kind, kind_named
-from oddsmith.storage import model_file
 
 
 def glm(
@@ -100,6 +99,9 @@ def load(
     Returns:
         The fit, without its data.
     """
-    record, known = model_file.read(path, family, link)
-    name = record.family.name if record.outcome.kind == "categories" else "glm"
-    return as_fit(resolve_name(kind_named(name).model_class)(record, None, **known))
+    from oddsmith.storage import model_file
+
+    def class_of_kind(name: str) -> type[FittedModel]:
+        return resolve_name(kind_named(name).model_class)
+
+    return as_fit(model_file.load(path, class_of_kind, family, link))

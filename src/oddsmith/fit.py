@@ -138,7 +138,7 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its data, as JSON that `om.load` opens."""
-        from oddsmith.storage.saving import save
+        from oddsmith.storage.model_file import save
 
         save(self._model, path)
 

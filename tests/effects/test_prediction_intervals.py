@@ -170,7 +170,7 @@ def test_dates_are_flagged_and_exposures_are_not():
 def test_a_saved_model_holds_rounded_bounds_and_no_rows_value(tmp_path):
     data = {"income": [20_345.67, 51_000, 43_000, 987_654.32], "y": [0, 1, 0, 0]}
     om.glm("y ~ income", data).save(path := tmp_path / "model.json")
-    saved = json.loads(path.read_text())["model"]["recipe"]["memory"]["ranges"]
+    saved = json.loads(path.read_text())["model"]["record"]["design"]["state"]["ranges"]
     assert saved == {"income": [20_000, 988_000]}
     assert om.load(path).extrapolates({"income": [19_000, 20_345.67]}).tolist() == [True, False]
 

@@ -148,7 +148,8 @@ def test_a_saved_model_keeps_its_degrees_of_freedom(model, tmp_path):
 def test_a_saved_model_does_not_give_away_a_cluster_of_one_row(tmp_path):
     fit = MODELS["gaussian"](DATA, cluster="k")
     fit.save(path := tmp_path / "model.json")
-    roots = np.array(json.loads(path.read_text())["model"]["robust"]["degrees_of_freedom"]["roots"])
+    robust = json.loads(path.read_text())["model"]["record"]["robust"]
+    roots = np.array(robust["satterthwaite"]["cluster_roots"])
     assert min(np.linalg.matrix_rank(root, 1e-6) for root in roots) >= 3
     for saved in (om.load(path), fit.without_data()):
         assert_same(saved.table(), fit.table(), 1e-12)

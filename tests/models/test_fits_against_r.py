@@ -25,7 +25,7 @@ def test_fit_agrees_with_r(case, storage):
         # Where the null model has no valid mean, R gives Inf or NaN and Oddsmith gives NaN.
         assert_close(getattr(fit, name), "NaN" if value == "Inf" else value, what=name)
     if case["theta_se"]:
-        assert_close(fit.record.theta_se, case["theta_se"], what="theta_se")
+        assert_close(fit._model.record.details.theta_se, case["theta_se"], what="theta_se")
 
     rows = case["rows"]
     on_link = fit.predict(data[rows], "link", "confidence")

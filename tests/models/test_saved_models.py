@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import threading
+from dataclasses import astuple
 from functools import cache
 
 import numpy as np
@@ -117,11 +118,8 @@ def test_the_rows_that_bound_a_separation_are_not_saved(path):
     X, new = np.random.default_rng(0).normal(size=(2, 300, 3))
     fit = om.glm_arrays(X, X[:, 0] > 0)
     fit.save(path)
-    assert json.loads(path.read_text())["model"]["estimates"]["cone"].keys() == {
-        "margin",
-        "inside",
-        "slack",
-    }
+    cone = json.loads(path.read_text())["model"]["record"]["estimates"]["recession_cone"]
+    assert cone.keys() == {"margin", "interior_point", "tolerance"}
     with pytest.warns(om.OddsmithWarning, match="between separated groups"):
         exact = fit.predict(np.vstack([X, new]))
     with pytest.warns(om.OddsmithWarning):
@@ -260,7 +258,8 @@ def edit_and_use(folder, name, place, junk):
 
 
 def test_an_edit_with_its_checksum_is_read(folder):
-    assert len(edit_and_use(folder, "gamma", 0, "time ~ other words")) == 18
+    keys = [key for _, key in places(json.loads((folder / "gamma").read_text())["model"])]
+    assert len(edit_and_use(folder, "gamma", keys.index("formula"), "time ~ other words")) == 18
 
 
 @settings(max_examples=500)
@@ -311,4 +310,4 @@ def test_version_1_files(name, new, wanted):
 )
 def test_version_1_outcomes_are_migrated_and_saved_again(name, wanted, tmp_path):
     om.load(VERSION_1 / f"{name}.json").save(tmp_path / "again.json")
-    assert tuple(vars(om.load(tmp_path / "again.json").record.outcome).values()) == wanted
+    assert astuple(om.load(tmp_path / "again.json")._model.record.outcome) == wanted

@@ -25,7 +25,6 @@ from oddsmith.prediction import predict as predicting
 from oddsmith.results.vector import Vector
 from oddsmith.solve import log_likelihood
 from oddsmith.solve.solution import Solution, Status
-from oddsmith.storage import model_file
 
 if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
@@ -56,6 +55,8 @@ class FittedModel:
     details_type: ClassVar[Any] = None
     # False for a kind that `load` rebuilds from its details alone.
     saves_record: ClassVar[bool] = True
+    # The cached properties that need the data, and that a saved model therefore holds.
+    saved_statistics: ClassVar[tuple[str, ...]] = ("null_deviance", "loglik", "sample_size")
     # Why this kind of model lacks each capability that it lacks, and what to do instead.
     unsupported: ClassVar[Mapping[Capability, str]] = {}
 
@@ -88,11 +89,11 @@ class FittedModel:
     @computing()
     def without_data(self) -> Self:
         """The fit as `save` and `om.load` would leave it, with none of its rows."""
-        return type(self)(model_file.without_rows(self.record), None, **self._statistics())
+        return type(self)(self.record.without_rows(), None, **self.statistics())
 
-    def _statistics(self) -> dict[str, float]:
-        """Those that need the rows, and that a saved model therefore holds."""
-        return {name: getattr(self, name) for name in model_file.STATISTICS}
+    def statistics(self) -> dict[str, float]:
+        """The values of the `saved_statistics`."""
+        return {name: getattr(self, name) for name in self.saved_statistics}
 
     def dump(self) -> Any:
         """What a saved file holds of this kind, beside the record: a `details_type`."""
@@ -154,7 +155,7 @@ class FittedModel:
     def with_statistics(self) -> Self:
         """The fit, with a streamed one's summary worked out, for the library's own use."""
         if self.data is not None and self.data[0].streamed is not None:
-            self._statistics()
+            self.statistics()
         return self
 
     @property

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from oddsmith.arrays import Integers, Mask
 from oddsmith.core.covariance import Reason as Reason
 from oddsmith.core.covariance import Robust as Robust
 from oddsmith.core.parameters import Parameters
-from oddsmith.design.blocks import Blocks
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.training import TrainingData
 from oddsmith.families import Family, Link
+from oddsmith.solve.recession_cone import RecessionCone
 from oddsmith.solve.solution import Estimates, Solution, Status
 
 _ROWS_NAMED = 8
@@ -55,14 +55,11 @@ class Record:
     dispersion: float
     nobs: int
     df_resid: int
-    theta_se: float | None
     separated: RowSet | None
     boundary_rows: RowSet | None
     robust: Robust | None = None
     # For a model chosen from a larger one that takes a matrix, the names of that matrix's columns.
     matrix_columns: tuple[str, ...] = ()
-    # 0 or 1 if every response is that, in a fit that it has sent to a limit or that Firth's holds.
-    constant_response: int | None = None
     # Where the weights of a 0/1 or categorical outcome are taken as counts, their total.
     weight_total: float | None = None
     # What only this kind of model has: an instance of its `FittedModel.details_type`.
@@ -72,6 +69,24 @@ class Record:
     def has_sampling_weights(self) -> bool:
         """Whether the likelihood is a pseudo-likelihood, whose scale is that of the weights."""
         return self.robust is not None and self.robust.reason == "sampling weights"
+
+    if not TYPE_CHECKING:  # TRANSITIONAL
+        theta_se = property(lambda self: getattr(self.details, "theta_se", None))
+        constant_response = property(lambda self: getattr(self.details, "constant_response", None))
+
+    def without_rows(self) -> Record:
+        """The record less anything that could reveal a row, such as a recession cone's faces."""
+        estimates, schema = self.estimates, self.spec.schema
+        cone, robust = estimates.cone, self.robust
+        if isinstance(cone, RecessionCone):
+            # The last entry is for ancillary parameters, whose term is -1.
+            is_numeric = ~np.array([*map(schema.is_categorical, schema.terms), True])
+            moves = estimates.recession_directions[is_numeric[self.parameters.terms]]
+            cone = cone.without_rows(moves.any(axis=0))
+        if robust and (df := robust.degrees_of_freedom):
+            robust = replace(robust, degrees_of_freedom=df.without_rows())
+        estimates = replace(estimates, cone=cone, find_signs=estimates.signs.copy)
+        return replace(self, estimates=estimates, robust=robust)
 
 
 def matrix_columns(record: Record) -> tuple[str, ...]:
@@ -97,6 +112,7 @@ def make_record(
     solution: Solution,
     has_constant: bool,
     parameters: Parameters | None = None,
+    details: Any = None,
 ) -> Record:
     """Gather the results of a fit. By default it has one linear predictor."""
 
@@ -118,7 +134,6 @@ def make_record(
     df_resid, dispersion = informative - finite, 1.0
     if family.estimates_dispersion:
         dispersion = (solution.pearson or 0.0) / df_resid if df_resid > 0 else np.nan
-    is_ordinary = solution.status == "converged" and method == "ml"
     return Record(
         formula=formula,
         method=method,
@@ -138,13 +153,7 @@ def make_record(
         dispersion=dispersion,
         nobs=nobs,
         df_resid=df_resid,
-        theta_se=solution.theta_se,
         separated=row_set(solution.separated),
         boundary_rows=row_set(solution.boundary_rows),
-        constant_response=None if is_ordinary else _constant_response(blocks.responses),
+        details=details,
     )
-
-
-def _constant_response(blocks: Blocks) -> int | None:
-    lows, highs = zip(*blocks.each(lambda block: (block.y.min(), block.y.max())), strict=True)
-    return int(min(lows)) if min(lows) == max(highs) and min(lows) in (0, 1) else None

@@ -97,8 +97,8 @@ class CategoryModel(FittedModel):
     @classmethod
     def load(cls, details: Any, record: Record, statistics: Mapping[str, float]) -> Self:
         cls.check_design(record.spec)
-        if record.link.name not in cls.family_class.links:
-            raise ValueError("link")
+        if record.link.name not in cls.family_class.links or record.outcome.kind != "categories":
+            raise ValueError("not a model of categories")
         return super().load(details, record, statistics)
 
     @classmethod

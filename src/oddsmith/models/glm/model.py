@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from oddsmith.core.model import FittedModel
 from oddsmith.core.record import make_record
+from oddsmith.design.blocks import Blocks
 from oddsmith.design.training import TrainingData
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
@@ -23,10 +25,21 @@ if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
 
 
+@dataclass(frozen=True)
+class GlmDetails:
+    """What only a generalized linear model records."""
+
+    # The standard error of an estimated negative binomial θ.
+    theta_se: float | None
+    # The value of every response, if they are all 0 or all 1 and the fit is not an ordinary one.
+    constant_response: Literal[0, 1] | None
+
+
 class GeneralizedLinearModel(FittedModel):
     """One linear predictor, and a response from an exponential dispersion family."""
 
     kind = "glm"
+    details_type: ClassVar[Any] = GlmDetails
 
     def likelihood_type(self) -> type[Likelihood]:
         from oddsmith.models.glm.likelihood import FirthLikelihood, GLMLikelihood
@@ -48,7 +61,10 @@ class GeneralizedLinearModel(FittedModel):
         problem = Problem(encoded.blocks, training.family, link, Coordinates.of(encoded))
         solution = solve(problem, firth=method == "firth")
         has_constant |= training.spec.schema.intercept
-        record = make_record(formula, method, training, solution, has_constant)
+        is_ordinary = solution.status == "converged" and method == "ml"
+        constant = None if is_ordinary else _constant_response(encoded.blocks.responses)
+        details = GlmDetails(solution.theta_se, constant)
+        record = make_record(formula, method, training, solution, has_constant, details=details)
         return fitted_model(cls, record, training, solution, choice)
 
     def fit_to(self, formula: str, training: TrainingData) -> Self:
@@ -77,3 +93,8 @@ class GeneralizedLinearModel(FittedModel):
     def loglik(self) -> float:
         encoded = self.require_data("The log-likelihood", chunked=True)[0].encoded
         return log_likelihood.log_likelihood(encoded, self.family, self.deviance)
+
+
+def _constant_response(blocks: Blocks) -> Any:
+    lows, highs = zip(*blocks.each(lambda block: (block.y.min(), block.y.max())), strict=True)
+    return int(min(lows)) if min(lows) == max(highs) and min(lows) in (0, 1) else None
