@@ -146,7 +146,7 @@ class Problem:
         )
 
     def calibrated(self) -> Problem:
-        """With `mean` set, and as `unit` the change in η that moves it by about its own size."""
+        """With `mean` set, and `unit` the change in η that moves it by about its own size."""
         size = mean = self.typical_mean()
         if min(self.domain.means) == -math.inf or math.isnan(self.domain.means[0]):
             size = self._mean_absolute_response() or 1.0

@@ -24,7 +24,7 @@ _MAX_DENSE = 2000
 
 @dataclass(frozen=True)
 class RecessionCone:
-    """The likelihood nears its supremum along every t with `walls @ t > 0`, and along no other."""
+    """The directions t, with `walls @ t > 0`, in which the likelihood nears its supremum."""
 
     # A sparse matrix with rows of length 1, and one t inside the cone.
     walls: Matrix
