@@ -1,7 +1,7 @@
 import pytest
 
 import oddsmith as om
-from oddsmith.summary.summary import notes
+from oddsmith.core.notes import fit_notes
 
 DATA = {
     "b": [0, 1, 1, 0, 1, 0, 0, 1, 1, 0, 1, 1],
@@ -40,7 +40,7 @@ def test_baselines_are_not_shown_as_ratios(terms, blank):
 )
 def test_a_response_that_never_varies(value, options, words, tmp_path):
     fit = om.glm("b ~ x", DATA | {"b": [value] * 12}, **options)
-    assert next(notes(fit)).startswith(words)
+    assert next(fit_notes(fit._model)).startswith(words)
     fit.save(tmp_path / "model.json")
     assert "perfectly" not in str(fit) + str(om.load(tmp_path / "model.json"))
 

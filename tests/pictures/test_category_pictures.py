@@ -49,5 +49,5 @@ def test_ordinal_curves_add_up_and_lean_the_right_way(tmp_path):
     assert curves[2, 0] < curves[2, -1]
     assert "is higher at higher x" in reported(reloaded(fit, tmp_path), tmp_path)["Findings"]
     for kind, options in (("roc", {}), ("curve", {"by": "g"})):
-        with pytest.raises(om.OddsmithError, match=r"only these plots|no by="):
+        with pytest.raises(om.OddsmithError, match=r"not available for this model|no by="):
             drawn(fit, kind, **options)

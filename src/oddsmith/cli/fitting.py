@@ -7,8 +7,8 @@ import typer
 from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
 from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.core.notes import fit_notes
 from oddsmith.results.files import protect_inputs
-from oddsmith.summary.summary import notes
 
 
 @command(data=data_file, settings=model_settings)
@@ -30,4 +30,4 @@ def fit(
         fitted.save(save)
     emit({Format.json: fitted, Format.csv: fitted.table()}.get(form) or fitted.summary(), form)
     if form is Format.csv:
-        tell_notes(list(notes(fitted)))
+        tell_notes(list(fit_notes(fitted._model)))

@@ -110,6 +110,10 @@ class Covariance:
         """The number of clusters, or 0 if the rows are taken to be independent."""
         return 0
 
+    def options(self) -> dict[str, str]:
+        """The keywords that ask for it in a fit, such as `cov` and `cluster`."""
+        return {}
+
     def cautions(self) -> Iterator[str]:
         """What a reader must know before trusting it."""
         return iter(())
@@ -207,6 +211,10 @@ class SandwichCovariance(Covariance):
     @property
     def n_clusters(self) -> int:
         return self.estimator.n_clusters
+
+    def options(self) -> dict[str, str]:
+        clusters = {"cluster": self.estimator.cluster} if self.n_clusters else {}
+        return {"cov": self.estimator.kind, **clusters}
 
     def cautions(self) -> Iterator[str]:
         return self.estimator.cautions()

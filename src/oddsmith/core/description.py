@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from oddsmith.core.record import Record
 from oddsmith.core.scale import Scale
 from oddsmith.errors import OddsmithError
-from oddsmith.families import Family, is_built_in
+from oddsmith.families import is_built_in
 from oddsmith.results import text
 from oddsmith.results.explanation import Equation, Paragraph
 from oddsmith.results.table import Table
@@ -46,6 +46,9 @@ class AssumptionTest(NamedTuple):
 class Description:
     """What a fitted model says about itself. It is cheap to make, and reads no rows unasked."""
 
+    # Whether the estimates maximise a penalised likelihood, so that two deviances give no test.
+    is_penalised = False
+
     def __init__(self, record: Record) -> None:
         self.record = record
 
@@ -54,7 +57,7 @@ class Description:
     @property
     def title(self) -> str:
         """Such as "Poisson regression"."""
-        return f"{text.capitalised(family_name(self.record.family))} regression"
+        return f"{text.capitalised(self.record.family.label)} regression"
 
     @property
     def is_risk(self) -> bool:
@@ -89,7 +92,9 @@ class Description:
             mean = "proportion" if kind == "proportion" else "probability"
         else:
             mean = "count" if kind == "count" else "mean"
-        return [Scale.of(record.family, record.link, mean, self.event)]
+        return [Scale.of(record.family, record.link, mean, self.event)] * len(
+            record.parameters.labels
+        )
 
     def scale_of(self, position: int) -> Scale | None:
         """The scale of one coefficient, or None for an ancillary parameter such as log theta."""
@@ -134,7 +139,7 @@ class Description:
 
     def random_component(self) -> Iterable[Paragraph]:
         """What is assumed of each response."""
-        yield f"In this model, each response is from the {family_name(self.record.family)} family."
+        yield f"In this model, each response is from the {self.record.family.label} family."
 
     def link(self) -> Iterable[Paragraph]:
         """How the means follow from the linear predictors."""
@@ -167,14 +172,6 @@ class Description:
     def plots(self) -> Mapping[str, Callable[..., Plot]]:
         """This kind's own plots, by name. Each takes its options as keywords."""
         return {}
-
-
-def family_name(family: Family) -> str:
-    """The family's name as it is written in a sentence."""
-    words = family.name.replace("_", " ").replace("quasi", "quasi-")
-    for name in ("Poisson", "Gaussian", "Tweedie"):
-        words = words.replace(name.lower(), name)
-    return words
 
 
 def explain_link(scale: Scale, mean: str) -> Iterator[str]:

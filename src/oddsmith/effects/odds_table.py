@@ -12,6 +12,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.core.description import Description
+from oddsmith.core.interpretation import interpret_terms, is_basis, parts_of
+from oddsmith.core.ratio_notes import interaction_notes, part_notes
 from oddsmith.core.record import Record
 from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Factor, Numbers
@@ -31,9 +34,6 @@ from oddsmith.models.categories.refusing import refuse_categories
 from oddsmith.models.glm.fitting import glm, on_same_rows
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
-from oddsmith.summary.comparisons import is_basis, readings
-from oddsmith.summary.ratios import conditioning_note, interaction_notes
-from oddsmith.summary.summary import is_risk, mean_name, ratio_name
 
 Term = tuple[TermVariable, ...]
 _RATIO = ("estimate", "conf_low", "conf_high", "p_value")
@@ -113,11 +113,11 @@ def _matched(fit: Fit, interval: str | None, test: str | None) -> tuple[str, str
 
 
 def _ratio_of(fit: Fit) -> str:
-    ratio, schema = ratio_name(fit.record), fit.record.spec.schema
-    if ratio is None or not is_risk(fit.record):
+    ratio, schema = fit.description.scales[0].ratio, fit.record.spec.schema
+    if ratio is None or not fit.description.is_risk:
         raise OddsmithError(
             "An odds table needs the probability of a yes/no outcome, under the logit, log or "
-            f"cloglog link. This is a model of the {mean_name(fit.record)}, with the "
+            f"cloglog link. This is a model of the {fit.description.mean}, with the "
             f"{fit.link.name} link. Use fit.confint or fit.effects."
         )
     if not schema.intercept or len(schema.terms) < 2:
@@ -294,13 +294,15 @@ class _Study:
         }
         if nested := [label for label, count in comparisons.items() if count == 1]:
             yield f"The entries for {listing(nested)} are {ratio}s within each level shown."
-        yield from interaction_notes(readings(self._relabelled(adjusted)), ratio)
+        yield from interaction_notes(
+            interpret_terms(Description(self._relabelled(adjusted))), ratio
+        )
         if any(len(term) > 1 for term in terms):
             yield "The crude ratio of one variable is from a model with no interaction."
         if ratio != "risk ratio" and len(terms) > 1:
             yield f"Crude {ratio}s are marginal; adjusted ones are conditional on the other terms."
         else:
-            yield from conditioning_note(record, ratio)
+            yield from part_notes(record.spec, parts_of(self.fit.description)[0])
         if aliased := self.fit.aliased:
             yield (
                 f"Aliased: {listing(aliased)}. These have no adjusted ratio, nor have the columns "

@@ -39,7 +39,6 @@ from oddsmith.models.categories.families import Categories
 from oddsmith.prediction import linear_predictor
 from oddsmith.results.table import Table, free_name
 from oddsmith.solve.recession_cone import CircularCone
-from oddsmith.summary.summary import is_risk, mean_name
 
 if TYPE_CHECKING:
     from oddsmith.core.model import FittedModel
@@ -60,7 +59,7 @@ def effects_table(
     """One row for each variable, contrast, value in `at`, group and category, in that order."""
     title = choose("measure", measure, TITLES)
     critical_value(level, fit.df_test)
-    if measure == "odds_ratio" and not is_risk(fit.record):
+    if measure == "odds_ratio" and not fit.description.is_risk:
         raise OddsmithError(
             Advice(f'A {fit.family.name} mean has no odds. Use measure="ratio".', measure="ratio")
         )
@@ -87,7 +86,7 @@ def effects_table(
         words = np.array([(found[0][k].term, found[0][k].labels[c]) for k, c in cases], object)
         names["term"], names["value" if measure == "prediction" else "contrast"] = words[case].T
     places = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
-    outcome, mean, which = fit.record.outcome, mean_name(fit.record), {}
+    outcome, mean, which = fit.record.outcome, fit.description.mean, {}
     if categories:
         mean = f"probability of each category of {outcome}"
         which = {"category": np.array(categories, object)[category]}

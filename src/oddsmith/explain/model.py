@@ -1,46 +1,49 @@
-"""`Fit.explain`: a model's three its equation, and how it was found."""
+"""`Fit.explain`: a model's components, its fitted equation, and how it was estimated."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
+from oddsmith.core.interpretation import are_ratios, interpret_terms
 from oddsmith.core.model import FittedModel
+from oddsmith.core.notes import fit_notes
+from oddsmith.core.ratio_notes import part_notes
 from oddsmith.errors import OddsmithError
 from oddsmith.explain import equations
-from oddsmith.explain.coefficients import Reader
+from oddsmith.explain.coefficients import explain_coefficients
 from oddsmith.inference.explanations import Procedure
 from oddsmith.inference.significance import Method
-from oddsmith.inference.tests import columns_named, tester_of
-from oddsmith.models.categories.families import Categories
+from oddsmith.inference.tests import columns_named, hypothesis_test, tester_of
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
-from oddsmith.summary import summary
-from oddsmith.summary.ratios import conditioning_note
+from oddsmith.summary.summary import title_of
 
-_MOST_READ = 12
+_MOST_EXPLAINED = 12
 
 
 def explain(fit: FittedModel, term: str | None) -> Explanation:
-    """Every section that applies."""
+    """Every section that applies. With a `term`, only its coefficients are explained."""
+    description = fit.description
     sections = {
-        "Cautions": summary.notes(fit),
-        "Random component": [*fit.description.random_component(), *_sampling(fit)],
+        "Cautions": fit_notes(fit),
+        "Random component": [*description.random_component(), *_sampling(fit)],
         "Linear predictor": equations.linear_predictor(fit),
-        "Link": fit.description.link(),
+        "Link": description.link(),
         "Fitted equation": equations.fitted_equation(fit),
         "Coefficients": _coefficients(fit, term),
         "Hypothesis": _hypothesis(fit),
         "Degrees of freedom": _degrees_of_freedom(fit),
-        "Iterations": fit.description.estimation(),
+        "Iterations": description.estimation(),
     }
-    return Explanation(fit.summary().title, sections)
+    return Explanation(title_of(fit), sections)
 
 
 def _sampling(fit: FittedModel) -> Iterator[str]:
-    record = fit.record
+    record, covariance = fit.record, fit.covariance
     if "weights" in record.spec.arguments:
         yield "A row of weight w counts w times as much in the fit."
     if "frequency" in record.spec.arguments:
@@ -50,36 +53,36 @@ def _sampling(fit: FittedModel) -> Iterator[str]:
             f"The rows were sampled on the outcome, which adds {sample.offset:.4g} to their log "
             "odds. That is taken off the intercept, so p is the probability in the population."
         )
-    robust = record.robust
-    if robust and robust.n_clusters:
-        yield f"Rows with the same {robust.cluster} may be related; the clusters are independent."
+    if cluster := covariance.options().get("cluster"):
+        yield f"Rows with the same {cluster} may be related; the clusters are independent."
     else:
         yield "The observations are taken to be independent."
-    if robust:
+    if not covariance.allows_likelihood:
         yield (
-            f"The covariance is {robust}. So the model's variance only weights the rows: the "
-            "standard errors come from the residuals, and in large samples hold regardless."
+            f"The covariance is {covariance.label}. So the model's variance only weights the rows: "
+            "the standard errors come from the residuals, and in large samples hold regardless."
         )
 
 
 def _coefficients(fit: FittedModel, term: str | None) -> Iterator[str]:
     chosen = np.arange(len(fit.names)) if term is None else columns_named(fit, term)
-    reader = Reader(fit)
-    yield from map(reader.read, chosen[:_MOST_READ].tolist())
-    if (ratio := summary.ratio_name(fit.record)) and reader.is_ratio[chosen].any():
-        yield from conditioning_note(fit.record, ratio)
-    if len(chosen) > _MOST_READ:
-        following = fit.names[chosen[_MOST_READ]]
-        yield f"There are {len(chosen) - _MOST_READ:,} more. Name one, as in term={following!r}."
+    yield from explain_coefficients(fit, chosen[:_MOST_EXPLAINED].tolist())
+    for part, terms in groupby(interpret_terms(fit.description), lambda term: term.part):
+        if are_ratios(fit.record, terms)[chosen].any():
+            yield from part_notes(fit.record.spec, part)
+    if (rest := len(chosen) - _MOST_EXPLAINED) > 0:
+        following = fit.names[chosen[_MOST_EXPLAINED]]
+        yield f"There are {rest:,} more. Name one, as in term={following!r}."
 
 
-def _tested(fit: FittedModel) -> int:
-    """The coefficients that the null model lacks."""
-    return fit.rank - fit.record.has_constant * len(fit.record.parameters.labels)
+def _n_tested(fit: FittedModel) -> int:
+    """The number of estimated coefficients that the null model lacks."""
+    parameters = fit.record.parameters
+    return fit.rank - fit.record.has_constant * len(parameters.labels) - len(parameters.ancillary)
 
 
 def _hypothesis(fit: FittedModel) -> Iterator[str]:
-    record, df = fit.record, _tested(fit)
+    record, df = fit.record, _n_tested(fit)
     if df < 1:
         yield "The model has no terms to test."
         return
@@ -90,16 +93,13 @@ def _hypothesis(fit: FittedModel) -> Iterator[str]:
         f"The null hypothesis is that every coefficient {null}. The alternative is that at least "
         "one of them is not 0."
     )
-    if record.robust or record.method == "firth":
+    if fit.description.is_penalised or not fit.covariance.allows_likelihood:
         try:
-            test = fit.test()
+            (row,) = hypothesis_test(fit, None, None).to_dicts()
         except OddsmithError as error:
             yield f"It cannot be tested here. {error}"
             return
-        procedure, row = (
-            Procedure.of(fit, tester_of(fit, None, "A test").method),
-            test.to_dicts()[0],
-        )
+        procedure = Procedure.of(fit, tester_of(fit, None, "A test").method)
     else:
         # The two deviances are known, even of a saved model, so no refit is needed.
         method, rise = Method("lr", fit.df_test), max(fit.null_deviance - fit.deviance, 0.0)
@@ -113,14 +113,15 @@ def _degrees_of_freedom(fit: FittedModel) -> Iterator[str]:
     count, rank = text.count(fit.nobs, "observation"), text.count(fit.rank, "coefficient")
     if fit.record.outcome.kind == "successes":
         count += " (each is a group of trials)"
-    if (each := (fit.df_resid + fit.rank) // fit.nobs) > 1 and isinstance(fit.family, Categories):
-        count += f", each with {each} free probabilities,"
-    if fit.separation and not isinstance(fit.family, Categories):
+    n_free = max((fit.df_resid + fit.rank) // fit.nobs, 1)
+    if n_free > 1:
+        count += f", each with {n_free} free probabilities,"
+    if fit.separation and fit.df_resid != fit.nobs * n_free - fit.rank:
         yield (
             f"There are {count} and {rank}. Leaving out the separated rows, and the coefficients "
             f"that only they decide, gives {fit.df_resid:,} residual df."
         )
     else:
         yield f"{count} less {rank} leave {fit.df_resid:,} residual df."
-    if (df := _tested(fit)) > 0:
+    if (df := _n_tested(fit)) > 0:
         yield f"The test above has {df:,} df: one for each estimated coefficient that it sets to 0."

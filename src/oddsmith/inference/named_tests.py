@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.explain.vocabulary import figure
 from oddsmith.inference.distributions import upper_tail
 from oddsmith.inference.explanations import Row, verdict
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
+from oddsmith.results.text import figure
 
 # For each `method` but χ², what the statistic is compared with.
 _REFERENCE_DISTRIBUTIONS = {

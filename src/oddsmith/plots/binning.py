@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.diagnostics.residuals import Residuals
 
-# Any cuts make honest groups, so they are taken from about this many rows.
+# Any cut points give valid groups, so they are estimated from about this many rows.
 _CUTTING_ROWS = 50_000
 # Order statistics that are kept from each tail, and from between.
 _IN_TAIL, _BETWEEN = 150, 500
@@ -18,7 +18,7 @@ _MOST_OBSERVATIONS = 2_000_000
 
 
 def groups_along(x: Floats, weights: Floats, count: int) -> Integers:
-    """Each row's group, of up to `count` of like weight. Few distinct values get one each."""
+    """Each row's group, of up to `count` of similar weight. Few distinct values get one each."""
     every = slice(None, None, len(x) // _CUTTING_ROWS + 1)
     cuts = np.unique(x[every])
     if len(cuts) > count:
@@ -34,7 +34,9 @@ def group_means(groups: Integers, weights: Floats, *columns: Floats) -> list[Flo
     return [size[used], *(np.bincount(groups, weights * c)[used] / size[used] for c in columns)]
 
 
-def moved(observed: Floats, fitted: Floats, target: Floats, means: tuple[float, float]) -> Floats:
+def adjusted(
+    observed: Floats, fitted: Floats, target: Floats, means: tuple[float, float]
+) -> Floats:
     """Responses that stand to `target` as they stood to `fitted`: in odds, ratio or difference."""
     if means == (0, 1):
         events = observed * (1 - fitted) * target
@@ -69,12 +71,12 @@ class Observations(Residuals):
     @classmethod
     def of(cls, found: Residuals, frequency: Floats | None) -> Observations:
         observations = cls(found.encoded, found.solution, found.dispersion, frequency)
-        vars(observations)["fitted"] = found.fitted  # which is too dear to work out again
+        vars(observations)["fitted"] = found.fitted  # which is costly to recompute
         return observations
 
     @cached_property
     def rows(self) -> Integers | slice:
-        """Each observation's place among the rows used."""
+        """Each observation's position among the rows used."""
         if self.frequency is None:
             return slice(None)
         totals = self.frequency.cumsum()

@@ -1,4 +1,4 @@
-"""The layout of a curve: what moves along the axis, and what tells several curves apart."""
+"""The layout of a curve: what varies along the axis, and what tells several curves apart."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.core.model import FittedModel
 from oddsmith.data import Column, Numbers
 from oddsmith.design.population import take
 from oddsmith.design.ranges import outside
@@ -16,7 +17,7 @@ from oddsmith.effects.focal_variable import FocalVariable, labels_of, read_value
 from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.formula import Name
 from oddsmith.formula.values import Times
-from oddsmith.plots.drawing.curves import Scale
+from oddsmith.plots.curve_drawing import Axis
 from oddsmith.plots.reference_grid import ReferenceGrid
 from oddsmith.results.plot_style import COLOURS
 from oddsmith.results.table import Table
@@ -25,30 +26,29 @@ MOST_LEVELS = 40
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What moves along the axis, what tells the curves apart, and where all else is held."""
+class CurveLayout:
+    """What varies along the axis, what tells the curves apart, and where all else is held."""
 
-    holding: ReferenceGrid
+    grid: ReferenceGrid
     x: FocalVariable
-    scale: Scale
+    axis: Axis
     by: FocalVariable | None
     held: dict[str, Column]
-    # Those of a response that has several, each of which gets a curve.
+    # The labels of an output that has several values, each of which gets a curve.
     categories: tuple[str, ...]
 
     @classmethod
     def of(
-        cls, holding: ReferenceGrid, x: object, by: object, xlim: Any, categories: tuple[str, ...]
-    ) -> Plan:
-        if not holding.names:
+        cls, grid: ReferenceGrid, x: object, by: object, xlim: Any, categories: tuple[str, ...]
+    ) -> CurveLayout:
+        if not grid.names:
             raise OddsmithError("A model with no predictors has no curve. Try the profile plot.")
-        free = [name for name in holding.names if name != by and name not in holding.at]
+        free = [name for name in grid.names if name != by and name not in grid.at]
         if x is None and free:
-            foci = (holding.focus(name) for name in free)
-            x = next((focus.term for focus in foci if focus.values is None), free[0])
-        if x is None or x == by or (isinstance(x, str) and x in holding.at):
+            x = next((name for name in free if grid.variable(name).values is None), free[0])
+        if x is None or x == by or (isinstance(x, str) and x in grid.at):
             raise OddsmithError("x must be a variable that is in neither by= nor at=.")
-        along = holding.focus(x)
+        along = grid.variable(x)
         if categories and (by or len(categories) > len(COLOURS)):
             raise OddsmithError(
                 Advice(
@@ -57,10 +57,10 @@ class Plan:
                     at=None,
                 )
             )
-        by = _companion(holding, along) if by is None and not categories else by
-        apart = None if by is None or by is False else _curves_of(holding, holding.focus(by))
-        held = holding.others([along.term, *([apart.term] if apart else [])])
-        return cls(holding, along, _scale(holding, along, xlim), apart, held, categories)
+        by = _default_by(grid, along) if by is None and not categories else by
+        grouping = None if by is None or by is False else _by_values(grid, grid.variable(by))
+        held = grid.others([along.term, *([grouping.term] if grouping else [])])
+        return cls(grid, along, _axis(grid, along, xlim), grouping, held, categories)
 
     @property
     def labels(self) -> list[str]:
@@ -68,68 +68,73 @@ class Plan:
 
     @property
     def exposures(self) -> list[str]:
-        labels = (node.children[0] for node in self.holding.exposures)
+        labels = (node.children[0] for node in self.grid.exposures)
         return [n.name.removesuffix("=") if isinstance(n, Name) else n.label for n in labels]
 
-    def values(self, index: int, places: Floats) -> dict[str, Column]:
-        """Every column, at these places on one of the curves."""
+    def values(self, index: int, positions: Floats) -> dict[str, Column]:
+        """Every column, at these positions on one of the curves."""
         values = dict(self.held)
         if self.x.values is None:
-            values[self.x.term] = replace(self.holding.quantity(self.x), values=places)
+            values[self.x.term] = replace(self.grid.numbers(self.x), values=positions)
         else:
-            values[self.x.term] = take(self.x.values, places.round().astype(np.intp))
+            values[self.x.term] = take(self.x.values, positions.round().astype(np.intp))
         if self.by and self.by.values:
             values[self.by.term] = take(self.by.values, np.array([index]))
         return values
 
-    def predict(self, fit: Any, index: int, places: Floats, level: float = 0.95) -> Table:
+    def predict(
+        self, fit: FittedModel, index: int, positions: Floats, level: float = 0.95
+    ) -> Table:
         category = index if self.categories else 0
-        return self.holding.predict(fit, self.values(index, places), level, category)
+        return self.grid.predict(fit, self.values(index, positions), level, category)
 
     def notes(self, level: float | None) -> Iterator[str]:
-        scale = self.scale
+        axis = self.axis
         if level:
-            marks = "Bars" if scale.levels else "Bands"
+            marks = "Bars" if axis.levels else "Bands"
             yield f"{marks} are {100 * level:g}% Wald confidence intervals."
-        if scale.places[0] < scale.seen[0] or scale.places[-1] > scale.seen[1]:
+        if (
+            axis.positions[0] < axis.observed_range[0]
+            or axis.positions[-1] > axis.observed_range[1]
+        ):
             yield "Dashes are extrapolated."
         given = self.held | ({self.by.term: self.by.values} if self.by and self.by.values else {})
-        ranges = self.holding.population.spec.state.ranges
+        ranges = self.grid.population.spec.state.ranges
         if beyond := [name for name, value in given.items() if outside(ranges, name, value).any()]:
             yield f"The fit is extrapolated in {listing(beyond)}."
-        spent = self.holding.in_exposures
+        in_exposures = self.grid.in_exposures
         held = [
             f"{n.removesuffix('=')} = {labels_of(v, n)[0]}"
             for n, v in self.held.items()
-            if n not in spent
+            if n not in in_exposures
         ]
         if held := held + [f"{name} = 1" for name in self.exposures]:
             yield f"Held at {listing(held, 6)}."
 
 
-def _companion(holding: ReferenceGrid, x: FocalVariable) -> str | None:
+def _default_by(grid: ReferenceGrid, x: FocalVariable) -> str | None:
     """A variable that x interacts with, or else the only other one if it has few levels."""
-    rows, others = holding.population, [name for name in holding.names if name != x.term]
+    rows, others = grid.population, [name for name in grid.names if name != x.term]
     terms = [{i for i, _ in term} for term in rows.spec.schema.terms if len(term) > 1]
     crossed = set().union(*(term for term in terms if term.intersection(rows.users(x.term))))
     for name in others:
         is_crossed = bool(crossed.intersection(rows.users(name)))
-        if name not in holding.at and (is_crossed or len(others) == 1):
-            count = len(holding.focus(name).labels)
+        if name not in grid.at and (is_crossed or len(others) == 1):
+            count = len(grid.variable(name).labels)
             if count <= 6 if is_crossed else 0 < count <= 4:
                 return name
     return None
 
 
-def _curves_of(holding: ReferenceGrid, by: FocalVariable) -> FocalVariable:
+def _by_values(grid: ReferenceGrid, by: FocalVariable) -> FocalVariable:
     """The values that get a curve each: those asked for, the levels, or else the quartiles."""
-    rows, values = holding.population, by.values
-    if by.term in holding.at:
-        values = read_values(rows, by.term, holding.at[by.term])
+    rows, values = grid.population, by.values
+    if by.term in grid.at:
+        values = read_values(rows, by.term, grid.at[by.term])
     elif values is None:
-        own, shares = holding.quantity(by).values, [0.25, 0.5, 0.75]
+        own, shares = grid.numbers(by).values, [0.25, 0.5, 0.75]
         quartiles = np.quantile(own, shares, weights=rows.weights, method="inverted_cdf")
-        values = holding.rounded(by, np.unique(quartiles))
+        values = grid.rounded(by, np.unique(quartiles))
     if len(values) > len(COLOURS):
         raise OddsmithError(
             f"{by.term!r} would make {len(values):,} curves, and a plot holds {len(COLOURS)}. "
@@ -138,32 +143,32 @@ def _curves_of(holding: ReferenceGrid, by: FocalVariable) -> FocalVariable:
     return replace(by, values=values, labels=labels_of(values, by.term))
 
 
-def _scale(holding: ReferenceGrid, x: FocalVariable, xlim: Any) -> Scale:
+def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> Axis:
     if x.values is not None:
         if xlim is not None:
-            raise OddsmithError(f"xlim is for a quantity, and {x.term!r} has levels.")
+            raise OddsmithError(f"xlim is for a continuous variable, and {x.term!r} has levels.")
         if len(x.labels) > MOST_LEVELS:
             raise OddsmithError(
                 f"{x.term!r} has {len(x.labels):,} levels, and a curve's axis holds {MOST_LEVELS}. "
                 "Try the forest plot."
             )
-        return Scale(np.arange(float(len(x.labels))), x.labels)
-    column = holding.quantity(x)
+        return Axis(np.arange(float(len(x.labels))), x.labels)
+    column = grid.numbers(x)
     finite = column.values[np.isfinite(column.values)]
     seen = finite.min(), finite.max()
-    if not holding.is_real:
-        low, high = holding.population.spec.state.ranges[x.term]
+    if not grid.has_data:
+        low, high = grid.population.spec.state.ranges[x.term]
         seen = low, high
     if xlim is None and seen[0] == seen[1]:
         raise OddsmithError(f"{x.term!r} has only one value, so there is no curve against it.")
     ends = np.array(seen)
     if xlim is not None:
-        given = read_values(holding.population, x.term, xlim)
+        given = read_values(grid.population, x.term, xlim)
         assert isinstance(given, Numbers)
         ends = given.values
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise OddsmithError(
             Advice(f"Give xlim= as two values of {x.term!r}, the lower first.", xlim=None)
         )
-    places = np.union1d(np.linspace(ends[0], ends[1], 300), np.clip(seen, ends[0], ends[1]))
-    return Scale(places, (), seen, column.seconds_per_unit if isinstance(column, Times) else None)
+    positions = np.union1d(np.linspace(ends[0], ends[1], 300), np.clip(seen, ends[0], ends[1]))
+    return Axis(positions, (), seen, column.seconds_per_unit if isinstance(column, Times) else None)

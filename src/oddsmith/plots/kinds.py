@@ -4,60 +4,58 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
+from oddsmith.core.interpretation import interpret_terms, variables_of
+from oddsmith.core.model import FittedModel
 from oddsmith.effects.entry import effects
 from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.execution.threads import computing
-from oddsmith.models.categories.families import Categories
-from oddsmith.plots import curve, estimates, residuals, validation
+from oddsmith.plots import curve, forest, profile, residuals, validation
 from oddsmith.plots.curve_layout import MOST_LEVELS
 from oddsmith.results.plot import Plot
-from oddsmith.summary.comparisons import readings, variables_of
 
-if TYPE_CHECKING:
-    from oddsmith.core.model import FittedModel
-
+# A plot that a kind of model cannot have is refused by the analysis behind it.
 KINDS: dict[str, Callable[..., Plot]] = {
     "curve": curve.curve,
-    "forest": estimates.forest,
-    "effects": estimates.effects,
+    "forest": forest.forest,
+    "effects": forest.effects,
     "residuals": residuals.residuals,
     "quantile": residuals.quantile,
     "binned": validation.binned,
     "influence": residuals.influence,
     "roc": validation.roc,
     "calibration": validation.calibration,
-    "profile": estimates.profile,
+    "profile": profile.profile,
 }
-_FOR_CATEGORIES = ("curve", "forest", "effects", "profile")
 
 
 @computing()
 def make_plot(fit: FittedModel, kind: str | None, options: Mapping[str, Any]) -> Plot:
     """The plot of this kind, or of the one that suits the model and the options."""
+    makers = {name: partial(make, fit) for name, make in KINDS.items()} | {
+        **fit.description.plots()
+    }
+
+    def options_of(kind: str) -> list[str]:
+        # The plot of effects passes its options on.
+        maker = partial(effects, fit) if kind == "effects" else makers[kind]
+        return list(inspect.signature(maker).parameters)
+
     if kind is None:
-        preferred = [_usual_kind(fit), "curve", "forest"]
-        kind = next((k for k in preferred if set(options) <= set(_options(k))), preferred[0])
+        preferred = [_default_kind(fit), "curve", "forest"]
+        kind = next((k for k in preferred if set(options) <= set(options_of(k))), preferred[0])
     kind = "quantile" if kind == "qq" else kind
-    make, known = choose("kind of plot", kind, KINDS), _options(kind)
-    if isinstance(fit.family, Categories) and kind not in _FOR_CATEGORIES:
-        raise OddsmithError(
-            f"The {fit.family.name} family has only these plots: {', '.join(_FOR_CATEGORIES)}."
-        )
+    make, known = choose("kind of plot", kind, makers), options_of(kind)
     for name in options:
         if name not in known:
             hint = suggest(name, known, "options")
             raise OddsmithError(f"The {kind} plot has no option {name!r}. {hint}".strip())
-    return make(fit, **options)
+    return make(**options)
 
 
-def _options(kind: str) -> list[str]:
-    taker = effects if kind == "effects" else KINDS[kind]
-    return list(inspect.signature(taker).parameters)[1:]
-
-
-def _usual_kind(fit: FittedModel) -> str:
+def _default_kind(fit: FittedModel) -> str:
     spec = fit.record.spec
     if not fit.names:
         return "calibration"
@@ -65,4 +63,6 @@ def _usual_kind(fit: FittedModel) -> str:
         return "profile"
     is_many_levels = max(len(p.levels) for p in spec.schema.predictors) > MOST_LEVELS
     is_large = len(variables_of(spec)) > 2 or is_many_levels
-    return "forest" if is_large and any(r.comparisons for r in readings(fit.record)) else "curve"
+    return (
+        "forest" if is_large and any(t.order for t in interpret_terms(fit.description)) else "curve"
+    )

@@ -1,4 +1,4 @@
-"""A model's variables, held at typical values while one or two of them move."""
+"""A model's variables, held at typical values while one or two of them vary."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.interpretation import variables_of
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Column, Numbers
 from oddsmith.data.frames import Columns
@@ -26,29 +27,28 @@ from oddsmith.execution.threads import exclusively
 from oddsmith.formula import Call, Name, column_names, parse_expression
 from oddsmith.formula.values import Times, as_factor
 from oddsmith.results.table import Table
-from oddsmith.summary.comparisons import variables_of
 
 _ARRAYS = {"offset": 0.0, "exposure": 1.0}
 
 
-def reference_grid(fit: FittedModel, at: Any) -> ReferenceGrid:
-    """The fitted rows if they can be had, and else stand-ins for them."""
+def reference_grid(fit: FittedModel, at: Any, scale: str = "response") -> ReferenceGrid:
+    """The fitted rows if they can be had, and else synthetic ones, for predictions on a `scale`."""
     at = {} if at is None else at
     if not isinstance(at, Mapping):
         raise OddsmithError('at= gives values by name, as in at={"age": 30}.')
     try:
         training = fit.require_data("A curve")[0]
     except OddsmithError:
-        return ReferenceGrid(_stand_in_rows(fit.record.spec, at), at, False)
+        return ReferenceGrid(_synthetic_rows(fit.record.spec, at), at, scale, False)
     rows = representative_rows(training, {})
     exposure = Exposure.of(rows.spec, fit.family, fit.link)
     if exposure is None or not exposure.scales_mean:
-        return ReferenceGrid(rows, at, True)
+        return ReferenceGrid(rows, at, scale, True)
     sizes = np.exp(exposure.logarithm(rows))
-    return ReferenceGrid(replace(rows, weights=rows.weights * sizes), at, True, sizes)
+    return ReferenceGrid(replace(rows, weights=rows.weights * sizes), at, scale, True, sizes)
 
 
-def _stand_in_rows(spec: DesignSpec, at: Mapping[str, Any]) -> Population:
+def _synthetic_rows(spec: DesignSpec, at: Mapping[str, Any]) -> Population:
     """For a model without its data: rows that span each range and have every level."""
     state, columns = spec.state, {}
     names = [name for name in spec.column_names if name in state.kinds]
@@ -91,14 +91,16 @@ class ReferenceGrid:
 
     population: Population
     at: Mapping[str, Any]
+    # The output that is predicted.
+    scale: str
     # Whether those are the fitted rows.
-    is_real: bool
+    has_data: bool
     # Each row's exposure, which its weight includes.
     sizes: Floats | float = 1.0
 
     def __post_init__(self) -> None:
         for name in self.at:
-            self.focus(name, [*self.population.columns])
+            self.variable(name, [*self.population.columns])
 
     @cached_property
     def names(self) -> list[str]:
@@ -118,29 +120,29 @@ class ReferenceGrid:
         """The columns that those are made from."""
         return {name for node in self.exposures for name in column_names(node)}
 
-    def focus(self, name: object, among: list[str] | None = None) -> FocalVariable:
-        """A column with its levels, or with none if it is a quantity."""
+    def variable(self, name: object, among: list[str] | None = None) -> FocalVariable:
+        """A column with its levels, or with none if it is continuous."""
         among = self.names if among is None else among
         if name not in among:
             hint = suggest(name, among, "variables")
             raise OddsmithError(f"The model has no variable {name!r}. {hint}".strip())
         return focal_variable(self.population, name)
 
-    def quantity(self, focus: FocalVariable) -> Numbers:
+    def numbers(self, variable: FocalVariable) -> Numbers:
         """The column of a variable that has no levels."""
-        column = self.population.columns[focus.term]
+        column = self.population.columns[variable.term]
         assert isinstance(column, Numbers)
         return column
 
-    def codes(self, focus: FocalVariable) -> Integers:
+    def codes(self, variable: FocalVariable) -> Integers:
         """Each row's position among a variable's levels."""
-        factor = as_factor(self.population.columns[focus.term], focus.term)
-        return factor.recode(focus.labels).codes.astype(np.intp)
+        factor = as_factor(self.population.columns[variable.term], variable.term)
+        return factor.recode(variable.labels).codes.astype(np.intp)
 
-    def rounded(self, focus: FocalVariable, values: Floats) -> Column:
-        """Values of a quantity, to three digits of its range, so that a label can be exact."""
-        column = self.quantity(focus)
-        low, high = self.population.spec.state.ranges.get(focus.term, (0.0, 0.0))
+    def rounded(self, variable: FocalVariable, values: Floats) -> Column:
+        """Continuous values, to three digits of its range, so that labels are exact."""
+        column = self.numbers(variable)
+        low, high = self.population.spec.state.ranges.get(variable.term, (0.0, 0.0))
         span = min(high - low or math.inf, np.abs(values).max() or math.inf)
         places = 2 - math.floor(math.log10(span)) if span < math.inf else 0
         places = min(places, 0) if isinstance(column, Times) else places
@@ -161,25 +163,29 @@ class ReferenceGrid:
             isinstance(n := node.children[0], Name) and n.name == name for node in self.exposures
         ):
             return Numbers(np.ones(1))
-        if (focus := focal_variable(rows, name)).values is not None:
+        if (variable := focal_variable(rows, name)).values is not None:
             # A formula such as addNA(x) keeps rows that have no level.
-            sizes = np.bincount(self.codes(focus) + 1, rows.weights, 2)[1:] if self.is_real else 1
+            sizes = (
+                np.bincount(self.codes(variable) + 1, rows.weights, 2)[1:] if self.has_data else 1
+            )
             commonest = np.argmax(sizes)
-            return take(focus.values, np.array([commonest]))
-        if not self.is_real and rows.spec.state.ranges.get(name) == [0, 1]:
+            return take(variable.values, np.array([commonest]))
+        if not self.has_data and rows.spec.state.ranges.get(name) == [0, 1]:
             return Numbers(np.zeros(1))  # most likely an indicator, which has no middle
-        column = self.quantity(focus)
+        column = self.numbers(variable)
         finite = np.isfinite(column.values)
         mean = np.dot(column.values[finite], rows.weights[finite]) / rows.weights[finite].sum()
-        return self.rounded(focus, np.array([mean]))
+        return self.rounded(variable, np.array([mean]))
 
-    def others(self, moving: list[str]) -> dict[str, Column]:
+    def others(self, varying: list[str]) -> dict[str, Column]:
         """The value of every column but these."""
         rows = self.population
         names = dict.fromkeys(rows.spellings(name)[0] for name in rows.columns)
-        return {name: self.typical(name) for name in names if name not in moving}
+        return {name: self.typical(name) for name in names if name not in varying}
 
-    def predict(self, fit: Any, values: Mapping[str, Column], level: float, category: int) -> Table:
+    def predict(
+        self, fit: FittedModel, values: Mapping[str, Column], level: float, category: int
+    ) -> Table:
         """Means at an exposure of 1, with intervals, and NaN where the formula takes no value."""
         size = max(map(len, values.values()))
         rows = self.population.take(np.zeros(size, np.intp)).having(values)
@@ -190,15 +196,19 @@ class ReferenceGrid:
         numbers = {name: np.full(size, np.nan) for name in ("estimate", "conf_low", "conf_high")}
         if len(usable):
             with exclusively(warnings.catch_warnings(action="ignore", category=OddsmithWarning)):
-                found = fit.predict(data, interval="confidence", level=level, **arrays)
+                found = fit.predict(
+                    data, scale=self.scale, interval="confidence", level=level, **arrays
+                )
             for name, column in numbers.items():
                 own = found[name].reshape(len(usable), -1)[:, category]
                 column[usable] = np.where(np.isinf(own), np.nan, own)
             # An exposure such as exit - entry is not 1 at its columns' typical values.
-            if shift := replace(rows, offsets=tuple(self.exposures)).offset()[usable[0]]:
+            output = fit.predictor.scales[self.scale]
+            shift = replace(rows, offsets=tuple(self.exposures)).offset()[usable[0]]
+            if shift and (output.has_rates or fit.predictor.is_single(output)):
                 with np.errstate(divide="ignore"):
                     numbers = {
-                        name: fit.link.inverse(fit.link.link(column) - shift)
+                        name: output.link.inverse(output.link.link(column) - shift)
                         for name, column in numbers.items()
                     }
         return Table(numbers)

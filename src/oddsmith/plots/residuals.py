@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.core.model import FittedModel
 from oddsmith.data import Numbers
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.diagnostics.fitted_rows import NotApplicableError
@@ -17,16 +18,13 @@ from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.diagnostics.tables import fitted_rows_of, residuals_of, row_residuals
 from oddsmith.errors import OddsmithError, suggest
 from oddsmith.inference.distributions import critical_value
+from oddsmith.plots import residual_drawing as drawing
 from oddsmith.plots.binning import Observations, group_means, groups_along, normal_order
-from oddsmith.plots.drawing import residuals as plots
 from oddsmith.results import text
 from oddsmith.results.plot import Plot
 
-if TYPE_CHECKING:
-    from oddsmith.fit import Fit
 
-
-class _Found(NamedTuple):
+class _Plotted(NamedTuple):
     """The residuals that exist, their kind, and each one's row among those used."""
 
     values: Floats
@@ -36,8 +34,8 @@ class _Found(NamedTuple):
     notes: list[str]
 
 
-def _checked(fit: Fit, purpose: str) -> Residuals:
-    """The fit's residuals, if there are any to speak of."""
+def _require_residuals(fit: FittedModel, purpose: str) -> Residuals:
+    """The fit's residuals, unless every row is fitted exactly."""
     found = row_residuals(fit, purpose)
     found.fitted.require_freedom(purpose)
     if found.fitted.is_exact:
@@ -45,9 +43,9 @@ def _checked(fit: Fit, purpose: str) -> Residuals:
     return found
 
 
-def _residuals(fit: Fit, kind: str | None, seed: int | None) -> _Found:
+def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted:
     """By default quantile residuals, which alone show no pattern in small counts."""
-    found, values = _checked(fit, "A plot of residuals"), None
+    found, values = _require_residuals(fit, "A plot of residuals"), None
     each = Observations.of(found, fit.require_data("A plot")[0].frequency)
     if kind is None:
         with suppress(NotApplicableError):
@@ -60,14 +58,14 @@ def _residuals(fit: Fit, kind: str | None, seed: int | None) -> _Found:
     eta = each.spread(each.fitted.eta)
     usable = np.isfinite(values) & _is_free(each)
     notes = _left_out(int((~usable).sum())) + survival_note(fit)
-    if kind == "quantile" and (fit.family.counts or fit.family.name == "tweedie"):
+    if kind == "quantile" and (fit.family.counts or fit.family.models_rates):
         notes.append("The residuals of counts and exact zeros are randomised.")
     if each.frequency is not None and len(rows) < fit.nobs:
         notes.append(f"An even sample of {len(rows):,} of the {fit.nobs:,} observations.")
-    return _Found(values[usable], kind, rows[usable], eta[usable], notes)
+    return _Plotted(values[usable], kind, rows[usable], eta[usable], notes)
 
 
-def survival_note(fit: Fit) -> list[str]:
+def survival_note(fit: FittedModel) -> list[str]:
     """A warning for the plots that judge each row by its mean."""
     spec = fit.record.spec
     has_offset = spec.offsets or {"exposure", "offset"} & spec.arguments.keys()
@@ -78,7 +76,7 @@ def survival_note(fit: Fit) -> list[str]:
 
 
 def _is_free(found: Residuals) -> Mask:
-    """The rows that are neither separated nor held at a boundary."""
+    """The rows that are neither separated nor on the boundary."""
     return found.spread(np.ones(len(found.fitted))) == 1
 
 
@@ -88,7 +86,7 @@ def _left_out(count: int) -> list[str]:
 
 
 def residuals(
-    fit: Fit, x: str | None = None, residual: str | None = None, seed: int | None = 0
+    fit: FittedModel, x: str | None = None, residual: str | None = None, seed: int | None = 0
 ) -> Plot:
     """Residuals against the linear predictor, or against a numeric column of the model."""
     found = _residuals(fit, residual, seed)
@@ -112,7 +110,7 @@ def residuals(
         notes.insert(0, words)
     notes += _shading(len(along))
     return Plot(
-        partial(plots.scatter, along, values, trend),
+        partial(drawing.scatter, along, values, trend),
         f"Residuals against {x or 'the fit'}",
         x or f"Linear predictor ({fit.link.name} scale)",
         f"{found.kind.capitalize()} residual",
@@ -121,11 +119,11 @@ def residuals(
 
 
 def _shading(count: int) -> list[str]:
-    return ["Darker cells hold more rows, on a log scale."] * (count > plots.MOST_POINTS)
+    return ["Darker cells hold more rows, on a log scale."] * (count > drawing.MOST_POINTS)
 
 
 def quantile(
-    fit: Fit, residual: str | None = None, seed: int | None = 0, level: float = 0.95
+    fit: FittedModel, residual: str | None = None, seed: int | None = 0, level: float = 0.95
 ) -> Plot:
     """Residuals against the quantiles of a standard normal sample."""
     critical_value(level, math.inf)
@@ -134,7 +132,7 @@ def quantile(
     if found.kind != "quantile":
         notes.append("Even under a correct model, these residuals need not be normal.")
     return Plot(
-        partial(plots.quantiles, *normal_order(found.values, level)),
+        partial(drawing.quantiles, *normal_order(found.values, level)),
         "Normal quantile plot",
         "Normal quantile",
         f"{found.kind.capitalize()} residual",
@@ -142,9 +140,9 @@ def quantile(
     )
 
 
-def influence(fit: Fit) -> Plot:
+def influence(fit: FittedModel) -> Plot:
     """Each row's leverage, standardized residual and Cook's distance."""
-    found = _checked(fit, "A plot of influence")
+    found = _require_residuals(fit, "A plot of influence")
     if not len(found.fitted.position):
         raise NotApplicableError("A model with no coefficients has none for a row to influence.")
     columns = np.array([found.leverage(), found.standardized(), found.cooks_distance()])
@@ -157,7 +155,7 @@ def influence(fit: Fit) -> Plot:
         "The largest have their row numbers, counted from 1."
     )
     return Plot(
-        partial(plots.influence, leverage, residual, cook, numbers),
+        partial(drawing.influence, leverage, residual, cook, numbers),
         "Influence",
         "Leverage",
         "Standardized residual",

@@ -35,7 +35,7 @@ class Report:
     tests: Sequence[Table]
     statistics: Facts
     checks: Sequence[Table]
-    pictures: Sequence[Plot]
+    plots: Sequence[Plot]
     methods: str
     # Each thing that is absent, and why.
     left_out: Facts
@@ -72,9 +72,9 @@ def _columns(table: Table) -> list[dict[str, Any]]:
     ]
 
 
-def _png(picture: Plot) -> str:
+def _png(plot: Plot) -> str:
     """Pixels show no more of the data than the eye sees, where SVG would hold every digit."""
     from matplotlib import style
 
     with exclusively(style.context("default")):
-        return base64.b64encode(picture.png_for_page()).decode()
+        return base64.b64encode(plot.png_for_page()).decode()

@@ -6,20 +6,20 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from oddsmith.core.interpretation import interpret_terms, variables_of
+from oddsmith.core.model import FittedModel
 from oddsmith.design.spec import DesignSpec
 from oddsmith.diagnostics.check_table import Check
-from oddsmith.diagnostics.fitted_rows import direction_of
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.interval_methods import interval_name
 from oddsmith.inference.tests import lacks_likelihood, method_of, name_of
-from oddsmith.models.categories.families import Multinomial
 from oddsmith.plots import estimates
 from oddsmith.plots.kinds import KINDS, make_plot
 from oddsmith.plots.reference_grid import reference_grid
@@ -31,12 +31,9 @@ from oddsmith.results import text
 from oddsmith.results.files import as_path, protect_data, protect_inputs, write_whole
 from oddsmith.results.plot import Plot
 from oddsmith.results.table import Table
-from oddsmith.summary import summary as describing
-from oddsmith.summary.comparisons import readings, variables_of
+from oddsmith.summary.summary import summarise
 
-if TYPE_CHECKING:
-    from oddsmith.core.model import FittedModel
-
+_UNCHECKED = "The model has not been checked against its data. See what is left out."
 _MOST_CURVES = 6
 _OTHER_FORMATS = (".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".png", ".jpg", ".svg")
 _PLOTS = {
@@ -55,7 +52,7 @@ _PLOTS = {
 def write_report(
     fit: FittedModel, path: str | os.PathLike[str], title: str | None, level: float
 ) -> None:
-    """Nothing is written until the whole page is made."""
+    """Write the HTML report, with intervals at `level`. Nothing is written until all is made."""
     critical_value(level, math.inf)
     source = fit.data[0].source if fit.data else None
     target = as_path(path, OddsmithError)
@@ -73,52 +70,50 @@ def write_report(
 
 @computing()
 def _report(fit: FittedModel, title: str | None, level: float, call: str) -> Report:
-    record, summary, terms, left_out = fit.record, fit.summary(), readings(fit.record), Omissions()
-    measure, is_ratio = estimates.measure_name(fit), bool(describing.ratio_name(fit.record))
+    record, description, left_out = fit.record, fit.description, Omissions()
+    summary, terms, scales = summarise(fit), interpret_terms(description), description.scales
+    measure, is_ratio = estimates.common_measure(scales)
     method = estimates.interval_method(fit, len(fit.names))
-    kind = f"{100 * level:g}% {interval_name(fit, method)}"
+    interval = f"{100 * level:g}% {interval_name(fit, method)}"
     with progress("Reporting", 3 + len(KINDS)) as advance:
-        intervals = estimates.intervals(fit, method, level, None, is_ratio)
+        numbers, interval_notes = estimates.intervals(fit, method, level, None)
         advance()
         tests = left_out.attempt("Term tests", partial(tables.term_tests, fit))
         advance()
-        check = left_out.attempt("Checks", partial(tables.checks, fit))
+        checked = left_out.attempt("Checks", partial(tables.checks, fit))
+        check, check_warnings = checked or (None, [_UNCHECKED])
         performance = list(tables.performance(fit, level, left_out))
         advance()
-        pictures = list(_pictures(fit, method, level, left_out, advance))
-    numbers = np.column_stack([intervals[name] for name in ("estimate", "conf_low", "conf_high")])
+        plots = list(_plots(fit, method, level, left_out, advance))
+    # The findings give each term's own measure, and the table one that they all share.
+    measures = numbers.copy()
+    for term in terms:
+        if term.scale.ratio:
+            measures[term.positions] = np.exp(numbers[term.positions])
     p_values = dict(zip(tests["term"], tests["p_value"], strict=True)) if tests else {}
-    direction = direction_of(fit.link, fit.link.link(np.array([0.5])))
-    subject = f"the {describing.mean_name(record)}"
-    if measure == "rate ratio":
-        subject = f"the rate of {record.outcome}"
-    elif isinstance(fit.family, Multinomial):
-        subject = f"the distribution of {record.outcome}"
-        if len(fit.family.levels) == 2:
-            subject = f"the probability of {record.outcome} = {fit.family.levels[1]}"
-    scale = measure, float(is_ratio), direction
-    findings = Findings(subject, *scale, fit.names, numbers, p_values, level, kind)
-    warnings = [*summary.notes, *tables.complaints(check)]
-    how = [*provenance.how_fitted(fit), *_how_judged(fit, kind, tests, method, check)]
+    findings = Findings(fit.names, measures, p_values, level, interval)
+    subjects = {scale.subject for scale in scales}
+    subject = subjects.pop() if len(subjects) == 1 else f"the distribution of {record.outcome}"
+    coefficients = []
+    if fit.names:
+        shown = summary.table, measures if is_ratio else numbers, interval, interval_notes
+        coefficients.append(tables.coefficients(fit, terms, *shown, left_out))
+    methods = [*provenance.how_fitted(fit), *_how_tested(fit, interval, tests, method, check)]
     return Report(
-        title=f"{describing.model_name(record)} of {record.outcome}"
-        if title is None
-        else str(title),
+        title=f"{description.title} of {record.outcome}" if title is None else str(title),
         subtitle=" ".join(fit.formula.split()),
         opening=_opening(record.spec, fit.nobs, subject),
-        warnings=list(dict.fromkeys(warnings)),
+        warnings=list(dict.fromkeys([*summary.notes, *check_warnings])),
         findings=list(findings.of(terms)),
         data=[*summary.before, *tables.response(fit)],
         variables=tables.variables(record.spec),
         measure=f"{measure.capitalize()}s" if is_ratio else "Coefficients",
-        estimates=[tables.coefficients(fit, terms, numbers, kind, intervals.notes, left_out)]
-        if fit.names
-        else [],
+        estimates=coefficients,
         tests=[tests] if tests else [],
         statistics=[*summary.after, *performance],
         checks=[] if check is None else [check],
-        pictures=pictures,
-        methods=" ".join(how),
+        plots=plots,
+        methods=" ".join(methods),
         left_out=left_out.merged(),
         call=call,
         versions=provenance.versions(),
@@ -138,11 +133,11 @@ def _opening(spec: DesignSpec, nobs: int, subject: str) -> str:
     )
 
 
-def _pictures(
+def _plots(
     fit: FittedModel, method: str, level: float, left_out: Omissions, advance: Callable[[], None]
 ) -> Iterator[Plot]:
-    holding = left_out.attempt("Fitted curves", partial(reference_grid, fit, None))
-    names = holding.names if holding else []
+    grid = left_out.attempt("Fitted curves", partial(reference_grid, fit, None))
+    names = grid.names if grid else []
     wanted: list[tuple[str, str, dict[str, Any]]] = [
         (f"Curve against {name}", "curve", {"x": name}) for name in names[:_MOST_CURVES]
     ]
@@ -156,16 +151,16 @@ def _pictures(
         options |= {"interval": method} if kind == "forest" else {}
         if kind == "profile" and estimates.is_slow(fit, 1):
             left_out.append((what, 'It is slow for so large a model. Use fit.plot("profile").'))
-        elif picture := left_out.attempt(what, partial(make_plot, fit, kind, options)):
-            yield picture
+        elif plot := left_out.attempt(what, partial(make_plot, fit, kind, options)):
+            yield plot
         if kind != "curve":
             advance()
 
 
-def _how_judged(
-    fit: FittedModel, kind: str, tests: Table | None, method: str, check: Table | None
+def _how_tested(
+    fit: FittedModel, interval: str, tests: Table | None, method: str, check: Table | None
 ) -> Iterator[str]:
-    yield f"Coefficients have {kind} intervals."
+    yield f"Coefficients have {interval} intervals."
     if method == "wald" and not lacks_likelihood(fit):
         yield "Profiling a model of this size is slow, and is left to fit.confint()."
     if tests:

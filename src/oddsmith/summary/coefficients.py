@@ -1,22 +1,28 @@
 """The coefficient table."""
 
+from typing import Any
+
 from oddsmith.core.model import FittedModel
+from oddsmith.core.ratio_notes import exponentiated_notes
 from oddsmith.execution.threads import computing
 from oddsmith.inference.wald import wald_columns
 from oddsmith.results.table import Table
-from oddsmith.summary import summary as describing
 
 
 @computing()
+def wald_table(fit: FittedModel, exponentiate: bool, level: float = 0.95) -> dict[str, Any]:
+    """The columns of `coefficient_table`."""
+    coef, df = fit.record.estimates.coef, fit.covariance.degrees_of_freedom.coefficients
+    return {"term": fit.names, **wald_columns(coef, fit.std_errors, df, level, exponentiate)}
+
+
 def coefficient_table(fit: FittedModel, exponentiate: bool = False, level: float = 0.95) -> Table:
-    """The coefficient table, with Wald intervals.
+    """The coefficients, with Wald tests and intervals at this confidence `level`.
 
     `exponentiate` turns the estimates and their limits into ratios; the standard errors stay
     on the link scale.
     """
-    coef, df = fit.record.estimates.coef, fit.degrees_of_freedom.coefficients
-    columns = wald_columns(coef, fit.std_errors, df, level, exponentiate)
+    columns = wald_table(fit, exponentiate, level)
     what = "Exponentiated coefficients" if exponentiate else "Coefficients"
-    title = f"{what}, with {100 * level:g}% Wald intervals"
-    notes = describing.exponentiated_notes(fit.record, fit.names) if exponentiate else ()
-    return Table({"term": fit.names, **columns}, title, list(notes))
+    notes = exponentiated_notes(fit.description, fit.names) if exponentiate else ()
+    return Table(columns, f"{what}, with {100 * level:g}% Wald intervals", list(notes))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from oddsmith.core.description import Call, Description, explain_link, family_name
+from oddsmith.core.description import Call, Description, explain_link
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice
 from oddsmith.families import Binomial, Family, Link, Tweedie, is_built_in
@@ -41,12 +41,12 @@ class GlmDescription(Description):
     def __init__(self, fit: FittedModel) -> None:
         super().__init__(fit.record)
         self.fit, self.family = fit, fit.family
-        self.is_firth = fit.record.method == "firth"
+        self.is_penalised = fit.record.method == "firth"
 
     @property
     def title(self) -> str:
         title = _TITLES.get((self.family.name, self.fit.link.name), super().title)
-        return title + " with Firth's bias reduction" * self.is_firth
+        return title + " with Firth's bias reduction" * self.is_penalised
 
     def family_line(self) -> str:
         power = self.family.settings().get("power")
@@ -84,7 +84,7 @@ class GlmDescription(Description):
         limits = (
             "Other estimates are their limits, and the degrees of freedom leave those rows out."
         )
-        if self.family.name not in ("binomial", "poisson"):
+        if not self.family.supports_firth:
             return limits * response_varies
         firth = Advice('For finite estimates, use method="firth".', method="firth")
         return f"{limits} " * response_varies + firth
@@ -139,9 +139,9 @@ class GlmDescription(Description):
 
     def methods(self) -> Iterator[str]:
         family = self.family
-        estimator = f"maximum {'quasi-' * family.name.startswith('quasi')}likelihood"
-        estimator = "Firth's mean bias reduction" if self.is_firth else estimator
-        model = f"generalized linear model of the {family_name(family)} family"
+        estimator = f"maximum {'quasi-' * family.is_quasi}likelihood"
+        estimator = "Firth's mean bias reduction" if self.is_penalised else estimator
+        model = f"generalized linear model of the {family.label} family"
         if isinstance(family, Tweedie):
             model += f", of variance power {family.settings()['power']:g},"
         yield f"A {model} with the {self.fit.link.name} link was fitted by {estimator}."
@@ -162,7 +162,7 @@ class GlmDescription(Description):
             keywords["event"] = repr(record.outcome.event)
         if sample := record.spec.case_control:
             keywords["prevalence"] = repr(sample.prevalence)
-        if self.is_firth:
+        if self.is_penalised:
             keywords["method"] = repr(record.method)
         return Call("glm", keywords)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from oddsmith.errors import listing
-from oddsmith.explain.vocabulary import series
 from oddsmith.formula import quote
+from oddsmith.results.text import series
 
 Margin = tuple[str, ...]
 # Two ordered variables, each with its levels' scores.

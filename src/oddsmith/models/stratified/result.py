@@ -15,7 +15,6 @@ from oddsmith.contingency.table import ContingencyTable, cell_columns
 from oddsmith.diagnostics.explanations import explain_diagnostics
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution.threads import computing
-from oddsmith.explain.vocabulary import figure, series
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.loglinear.comparison import chi_squared
@@ -25,6 +24,7 @@ from oddsmith.results.explanation import Explanation
 from oddsmith.results.result import Result, Tables
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table
+from oddsmith.results.text import figure, series
 
 _STRATA_PRINTED = 30
 _TESTS = {

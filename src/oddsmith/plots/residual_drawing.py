@@ -1,4 +1,4 @@
-"""Plots of residuals and influence, whose cost hardly grows with the rows."""
+"""Drawing residuals and influence, at a cost that hardly grows with the rows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # More points than this hide one another, and are counted in cells instead.
 MOST_POINTS = 3000
 _CELLS = 150, 100
-_NAMED = 3
+_LABELLED = 3
 # A step to the right and up, and the alignment of a label there.
 _SIDES = (
     (1, 0, "left", "center"),
@@ -28,7 +28,7 @@ _SIDES = (
 
 def scatter(x: Floats, y: Floats, trend: tuple[Floats, Floats] | None, ax: Axes) -> None:
     """Residuals, and the line through their means."""
-    _cloud(ax, x, y)
+    _points(ax, x, y)
     ax.axhline(0, **plot_style.GUIDE)
     if np.ptp(x) <= 1e-9 * abs(x[0]):
         ax.set_xlim(x[0] - (abs(x[0]) or 1), x[0] + (abs(x[0]) or 1))
@@ -36,13 +36,13 @@ def scatter(x: Floats, y: Floats, trend: tuple[Floats, Floats] | None, ax: Axes)
         ax.plot(*trend, ".-", color=plot_style.RED, linewidth=1.5, zorder=3)
 
 
-def quantiles(normal: Floats, found: Floats, low: Floats, high: Floats, ax: Axes) -> None:
+def quantiles(normal: Floats, ordered: Floats, low: Floats, high: Floats, ax: Axes) -> None:
     """Ordered residuals against normal quantiles, in the band that they should keep to."""
     ax.fill_between(normal, low, high, color="0.9", linewidth=0)
     ax.plot(normal[[0, -1]], normal[[0, -1]], **plot_style.GUIDE)
     size = 5 if len(normal) < 100 else 3
     ax.plot(
-        normal, found, "o", color=plot_style.BLUE, markersize=size, markeredgewidth=0, alpha=0.8
+        normal, ordered, "o", color=plot_style.BLUE, markersize=size, markeredgewidth=0, alpha=0.8
     )
 
 
@@ -50,31 +50,31 @@ def influence(leverage: Floats, residual: Floats, cook: Floats, rows: Integers, 
     """Each row as a bubble whose area is its Cook's distance. The largest have their numbers."""
     shown = np.arange(len(cook))
     if len(cook) > MOST_POINTS:
-        _cloud(ax, leverage, residual)
-        shown = np.argpartition(cook, -_NAMED)[-_NAMED:]
+        _points(ax, leverage, residual)
+        shown = np.argpartition(cook, -_LABELLED)[-_LABELLED:]
     shown = shown[np.argsort(-cook[shown], kind="stable")]
     sizes = 8 + 260 * cook[shown] / (cook.max() or 1)
-    colours = np.where(np.arange(len(shown)) < _NAMED, plot_style.RED, plot_style.BLUE).tolist()
+    colours = np.where(np.arange(len(shown)) < _LABELLED, plot_style.RED, plot_style.BLUE).tolist()
     ax.scatter(leverage[shown], residual[shown], sizes, colours, alpha=0.55, linewidths=0)
     ax.axhline(0, **plot_style.GUIDE)
     ax.margins(x=0.12, y=0.1)
     ax.set_xlim(left=0)
     ax.locator_params(axis="x", nbins=6)
     # The numbers go to different sides, away from one another, in case their rows are close.
-    places = np.column_stack([leverage[shown[:_NAMED]], residual[shown[:_NAMED]]])
-    outward = (places - places.mean(axis=0)) / np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
+    centres = np.column_stack([leverage[shown[:_LABELLED]], residual[shown[:_LABELLED]]])
+    outward = (centres - centres.mean(axis=0)) / np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
     sides = max(
-        permutations(_SIDES, len(places)),
+        permutations(_SIDES, len(centres)),
         key=lambda chosen: float(np.sum(outward * [side[:2] for side in chosen])),
     )
-    look: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8}
-    look["bbox"] = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.8}
+    style: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8}
+    style["bbox"] = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.8}
     for row, size, (right, up, ha, va) in zip(shown, sizes, sides, strict=False):
         gap, place = 2 + size**0.5 / 2, (leverage[row], residual[row])
-        ax.annotate(str(rows[row]), place, (right * gap, up * gap), ha=ha, va=va, **look)
+        ax.annotate(str(rows[row]), place, (right * gap, up * gap), ha=ha, va=va, **style)
 
 
-def _cloud(ax: Axes, x: Floats, y: Floats) -> None:
+def _points(ax: Axes, x: Floats, y: Floats) -> None:
     if len(x) <= MOST_POINTS:
         size, alpha = (22, 0.7) if len(x) < 200 else (9, 0.4)
         ax.scatter(x, y, size, color=plot_style.BLUE, alpha=alpha, linewidths=0)
@@ -89,7 +89,7 @@ def _cloud(ax: Axes, x: Floats, y: Floats) -> None:
         cells = cells * count + ((values - low) * (count * (1 - 1e-9) / span)).astype(np.intp)
         extent += [low, low + span]
     counts = np.bincount(cells, minlength=_CELLS[0] * _CELLS[1]).reshape(_CELLS).T
-    # On a log scale that starts well short of white, a lone outlier still shows.
+    # On a log scale that starts well short of white, a single outlier still shows.
     image = ax.imshow(
         np.ma.masked_equal(counts, 0),
         LinearSegmentedColormap.from_list("rows", ["#8FBFDD", plot_style.BLUE, "#04263B"]),

@@ -1,4 +1,4 @@
-"""A fitted mean against one variable, with its band, over the data."""
+"""Drawing a fitted mean against one variable, with its band, over the data."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.results import plot_style
+from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from oddsmith.results.table import Table
 
 
 @dataclass(frozen=True)
@@ -28,23 +27,23 @@ class Points:
 
 @dataclass(frozen=True)
 class Series:
-    """One curve. `fitted` has an `estimate`, `conf_low` and `conf_high` for each place on x."""
+    """One curve. `fitted` has an `estimate`, `conf_low` and `conf_high` for each position on x."""
 
     label: str
     fitted: Table
     points: Points | None = None
-    # Yes/no rows, which are drawn as ticks.
+    # Binary responses, which are drawn as a rug.
     ticks: Points | None = None
 
 
 @dataclass(frozen=True)
-class Scale:
-    """The horizontal axis: the places of a quantity, or levels at 0, 1, 2 and so on."""
+class Axis:
+    """The horizontal axis: the values of a continuous variable, or levels at 0, 1, 2 and so on."""
 
-    places: Floats
+    positions: Floats
     levels: Sequence[str] = ()
     # The range of the fitted rows, beyond which a curve is dashed.
-    seen: tuple[float, float] = (-np.inf, np.inf)
+    observed_range: tuple[float, float] = (-np.inf, np.inf)
     # For dates and times, which count from 1970.
     seconds_per_unit: float | None = None
 
@@ -54,31 +53,33 @@ class Scale:
         return np.round(x * self.seconds_per_unit * 1e6).astype("datetime64[us]")
 
 
-def curves(scale: Scale, series: Sequence[Series], by: str, is_risk: bool, ax: Axes) -> None:
+def draw_curves(axis: Axis, series: Sequence[Series], by: str, is_risk: bool, ax: Axes) -> None:
     """Each series in its own colour. `by` is what tells them apart."""
     points = [each.points for each in series if each.points and len(each.points.x)]
-    heaviest = max((each.weight.max() for each in points), default=1.0)
+    max_weight = max((each.weight.max() for each in points), default=1.0)
     # Many points must be small, and equal ones need not be large.
     area = 14.0 if sum(len(each.x) for each in points) > 150 else 28
-    area *= 2.5 if any(each.weight.min() < heaviest / 2 for each in points) else 1
+    area *= 2.5 if any(each.weight.min() < max_weight / 2 for each in points) else 1
     entries = {}
     for index, each in enumerate(series):
         colour, shift = plot_style.COLOURS[index % len(plot_style.COLOURS)], 0.0
-        if scale.levels:
+        if axis.levels:
             shift = (index - (len(series) - 1) / 2) * min(0.25, 0.7 / len(series))
-            entries[each.label] = _bars(ax, scale.places + shift, each.fitted, colour)
-            shift += min(0.025 * len(scale.levels), 0.35 / len(series))
+            entries[each.label] = _bars(ax, axis.positions + shift, each.fitted, colour)
+            shift += min(0.025 * len(axis.levels), 0.35 / len(series))
         else:
-            entries[each.label] = _band(ax, scale, each.fitted, colour)
-        ink = colour if len(series) > 1 else plot_style.INK
+            entries[each.label] = _band(ax, axis, each.fitted, colour)
+        point_colour = colour if len(series) > 1 else plot_style.INK
         if each.points:
-            sizes = np.maximum(area * each.points.weight / heaviest, 10)
-            x = scale.shown(each.points.x + shift)
-            ax.scatter(x, each.points.y, sizes, color=ink, alpha=0.55, linewidths=0, zorder=3)
+            sizes = np.maximum(area * each.points.weight / max_weight, 10)
+            x = axis.shown(each.points.x + shift)
+            ax.scatter(
+                x, each.points.y, sizes, color=point_colour, alpha=0.55, linewidths=0, zorder=3
+            )
         if each.ticks:
-            x = scale.shown(each.ticks.x)
-            ax.plot(x, each.ticks.y, "|", color=ink, alpha=0.45, markersize=7)
-    _set_x(ax, scale)
+            x = axis.shown(each.ticks.x)
+            ax.plot(x, each.ticks.y, "|", color=point_colour, alpha=0.45, markersize=7)
+    _set_x(ax, axis)
     _set_y(ax, series, is_risk)
     ax.grid(axis="y", color="0.92")
     ax.set_axisbelow(True)
@@ -86,12 +87,12 @@ def curves(scale: Scale, series: Sequence[Series], by: str, is_risk: bool, ax: A
         plot_style.legend(ax, entries, by)
 
 
-def _band(ax: Axes, scale: Scale, fitted: Table, colour: str) -> Any:
-    x, places, (low, high) = scale.shown(scale.places), scale.places, scale.seen
+def _band(ax: Axes, axis: Axis, fitted: Table, colour: str) -> Any:
+    x, positions, (low, high) = axis.shown(axis.positions), axis.positions, axis.observed_range
     ax.fill_between(x, fitted["conf_low"], fitted["conf_high"], color=colour, alpha=0.16, lw=0)
-    inside = np.where((low <= places) & (places <= high), fitted["estimate"], np.nan)
+    inside = np.where((low <= positions) & (positions <= high), fitted["estimate"], np.nan)
     line = ax.plot(x, inside, color=colour, linewidth=2)[0]
-    for beyond in (places <= low, places >= high):
+    for beyond in (positions <= low, positions >= high):
         if beyond.sum() > 1:
             ax.plot(x[beyond], fitted["estimate"][beyond], "--", color=colour, linewidth=2)
     return line
@@ -107,16 +108,16 @@ def is_crowded(labels: Sequence[str]) -> bool:
     return (max(map(len, labels), default=0) + 1) * len(labels) > 64
 
 
-def _set_x(ax: Axes, scale: Scale) -> None:
-    if scale.levels:
-        labels, look = plot_style.short_apart(scale.levels, 20), plot_style.literal()
+def _set_x(ax: Axes, axis: Axis) -> None:
+    if axis.levels:
+        labels, style = plot_style.short_apart(axis.levels, 20), plot_style.literal()
         if is_crowded(labels):
-            look |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        ax.set_xticks(scale.places, labels, **look)
+            style |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(axis.positions, labels, **style)
         ax.set_xlim(-0.6, len(labels) - 0.4)
         return
     ax.margins(x=0.015)
-    if scale.seconds_per_unit is not None:
+    if axis.seconds_per_unit is not None:
         from matplotlib.dates import ConciseDateFormatter
 
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
@@ -134,7 +135,7 @@ def _set_y(ax: Axes, series: Sequence[Series], is_risk: bool) -> None:
     if is_risk:
         low, high = 0, min(1.1 * high or 1, max(high, 1))
     elif limits.size:
-        reach = max(1.5 * np.ptp(values), 2 * np.median(limits[1] - limits[0]))
-        low, high = max(low, values.min() - reach), min(high, values.max() + reach)
+        margin = max(1.5 * np.ptp(values), 2 * np.median(limits[1] - limits[0]))
+        low, high = max(low, values.min() - margin), min(high, values.max() + margin)
     if high > low:
         ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))

@@ -1,0 +1,97 @@
+"""The cautions that go with a fit: what a reader must know before using its numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import compress
+from typing import Literal, NamedTuple
+
+from oddsmith.core.model import FittedModel
+from oddsmith.design.schema import INTERCEPT
+from oddsmith.errors import Advice, listing
+from oddsmith.results import text
+
+
+class EstimateNote(NamedTuple):
+    """A note on estimates that are absent, infinite or constrained."""
+
+    kind: Literal["aliased", "separation", "boundary"]
+    words: str
+
+
+def fit_notes(fit: FittedModel) -> Iterator[str]:
+    """Every note that is printed under the summary."""
+    record, covariance = fit.record, fit.covariance
+    if constant := _constant_response(fit):
+        yield (
+            f"{constant}, so the data cannot show what changes the outcome. "
+            "Check the response, and which rows were used."
+        )
+    if not fit.names:
+        yield (
+            "The model has no coefficients, so its predictions are as the formula gives them. "
+            "See performance and calibration for how good they are."
+        )
+    yield from (note.words for note in estimate_notes(fit))
+    if not covariance.allows_likelihood and (unseen := record.estimates.variances() == 0).any():
+        yield (
+            f"There is no robust standard error for {listing(compress(fit.names, unseen))}: the "
+            "model fits each of the clusters or rows that bear on it exactly, so the residuals "
+            "show nothing of its variance."
+        )
+    if fit.family.estimates_dispersion and fit.df_resid == 0:
+        yield "No degrees of freedom are left for the dispersion, so there are no standard errors."
+    if record.weight_total is not None:
+        total = f"{record.weight_total:,.1f}".removesuffix(".0")
+        yield Advice(
+            f"The weights are taken as counts, so the rows stand for {total} observations. If they "
+            'are sampling weights, use cov="HC0".',
+            cov="HC0",
+        )
+    yield from covariance.cautions()
+    if record.fractional and covariance.allows_likelihood:
+        yield Advice(
+            f"The response has fractional counts, for which the {fit.family.name} standard errors "
+            "and AIC may not hold. For proportions or rates, give the denominator as weights=, "
+            "or use a quasi family.",
+            weights=None,
+        )
+    yield from fit.description.notes()
+
+
+def estimate_notes(fit: FittedModel) -> Iterator[EstimateNote]:
+    """The notes on aliasing, separation and boundaries."""
+    description = fit.description
+    if aliased := fit.aliased:
+        yield EstimateNote(
+            "aliased",
+            f"Aliased: {listing(aliased)}. Each is empty or follows from the columns before it, "
+            "so it has no coefficient of its own.",
+        )
+    if (rows := fit.record.separated) and (separation := fit.separation):
+        terms = [term for term in separation.terms if term != INTERCEPT] or [INTERCEPT]
+        varies, words = (
+            not _constant_response(fit),
+            "a response that never varies has no finite fit.",
+        )
+        if varies:
+            words = description.separation(text.rows(rows.count, rows.first), listing(terms))
+        if separation.infinite:
+            words += f" The estimate is infinite for {listing(separation.infinite)}."
+        if separation.undetermined:
+            words += f" Not even the sign is determined for {listing(separation.undetermined)}."
+        if advice := description.separation_advice(varies):
+            words += " " + advice
+        yield EstimateNote("separation", "Separation: " + words)
+    for words in description.boundary_notes():
+        yield EstimateNote("boundary", words)
+
+
+def _constant_response(fit: FittedModel) -> str | None:
+    """Words for a response with no events, or with nothing else."""
+    record, is_risk = fit.record, fit.description.is_risk
+    if record.constant_response == 1 and is_risk:
+        return "Only events: every row used has the event"
+    if record.constant_response == 0 and (is_risk or record.outcome.kind == "count"):
+        return "No events: none of the rows used has one"
+    return None
