@@ -72,10 +72,8 @@ def test_the_table_of_tasks(tmp_path, monkeypatch):
 def test_the_reference_names_all_that_is_public():
     page = (ROOT / "docs/reference.md").read_text("utf-8")
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", page))))
-    own = {"record", "cov_scale"}
-    own |= {n for n in dir(om.Fit) if "library's own" in (getattr(om.Fit, n).__doc__ or "")}
-    public = {*om.__all__, *misspec.__all__, *(n for n in dir(om.Fit) if n[0] != "_")} - own
-    assert public - named == set()
+    members = {name for name in dir(om.Fit) if name[0] != "_"}
+    assert {*om.__all__, *misspec.__all__, *members} - named == set()
 
 
 COMMANDS = typer.main.get_command(app).commands

@@ -61,6 +61,7 @@ class Fit:
     df_resid: int = _of_model("df_resid")
     df_null: int = _of_model("df_null")
     df_test: float = _of_model("df_test")
+    df_dispersion: float = _of_model("df_dispersion")
     dispersion: float = _of_model("dispersion")
     theta: float | None = _of_model("theta")
     deviance: float = _of_model("deviance")
@@ -94,8 +95,14 @@ class Fit:
     def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
         """The coefficient table, with Wald intervals.
 
-        `exponentiate` turns the estimates and their limits into ratios; the standard errors stay
-        on the link scale.
+        Args:
+            exponentiate: Give the estimates and limits as ratios. Standard errors stay on the link
+                scale.
+            level: The intervals' coverage.
+
+        Returns:
+            For each `term`: `estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and
+            `conf_high`.
         """
         return coefficient_table(self._model, exponentiate, level)
 
@@ -121,23 +128,35 @@ class Fit:
         trials: Any = None,
         weights: Any = None,
     ) -> Any:
-        """The mean, or with `scale="link"` the linear predictor, for each row of new data.
+        """Predict the mean for each row of data. A row with a missing value gives NaN.
 
-        With no `new`, the rows are those of the fitted data. A row with a missing value gives NaN.
-        `interval="confidence"` gives a table with intervals for the mean, made on the link scale,
-        and `interval="prediction"` with intervals for a new observation of so many `trials`, or of
-        that prior weight. Both flag the rows that are extrapolated. `offset` to `weights` take the
-        place of the model's own.
+        Args:
+            new: The rows. The default is those of the fitted data.
+            scale: ``"response"``, or ``"link"`` for the linear predictor. With several categories
+                there is also ``"class"``, and if they are ordered ``"cumulative"``.
+            interval: ``"confidence"`` for the mean, made on the link scale, or ``"prediction"`` for
+                a new observation.
+            level: The intervals' coverage.
+            offset: In place of the model's own.
+            exposure: In place of the model's own; 1 gives rates.
+            trials: The trials of a new observation, in place of the model's own.
+            weights: The prior weight of a new observation, in place of the model's own.
 
-        With several categories there is a column for the probability of each, and a table has a
-        line for each row and category. `scale` may then be "class", or if ordinal "cumulative".
+        Returns:
+            An array, with a column for each category if there are several. With `interval`, a table
+            of the `estimate`, its limits and whether it is `extrapolated`, with a line for each row
+            and category.
         """
         overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
         require_row_order(self._model, "Predictions", new)
         return self._model._predict(new, scale, interval, level, overrides)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, without its data, as JSON that `om.load` opens."""
+        """Write the model, without its data, as JSON that `om.load` opens.
+
+        Args:
+            path: The file, which is replaced whole or not at all.
+        """
         from oddsmith.storage.model_file import save
 
         save(self._model, path)
@@ -156,6 +175,9 @@ class Fit:
             test: ``"lr"``, ``"wald"``, ``"score"`` or ``"f"``. The default is F where the
                 dispersion is estimated, and else likelihood ratio, or Wald if the covariance is
                 robust or the model was loaded from a file.
+
+        Returns:
+            One row, with the `statistic`, `df` and `p_value`.
         """
         from oddsmith.inference.tests import hypothesis_test
 
@@ -168,6 +190,9 @@ class Fit:
             type: 1 adds the terms in order. 2 tests each after all those that do not contain it.
                 3 tests each after all others, as if every factor had sum-to-zero contrasts.
             test: As for `Fit.test`.
+
+        Returns:
+            For each `term`, its `statistic`, `df` and `p_value`.
         """
         from oddsmith.inference.tests import anova
 
@@ -194,6 +219,9 @@ class Fit:
             exponentiate: Give ratios, such as odds ratios.
             replicates: The number of bootstrap resamples.
             seed: The same seed gives the same resamples.
+
+        Returns:
+            For each `term`: `estimate`, `conf_low` and `conf_high`.
         """
         from oddsmith.inference.intervals import confint
 
@@ -215,6 +243,9 @@ class Fit:
                 CR2 where they are few, and otherwise HC0.
             cluster: A column's name, ``"a:b"`` or an array: which rows belong together. A clustered
                 fit keeps its clusters unless this is False or `cov` is ``"model"``.
+
+        Returns:
+            A new fit with the same coefficients.
         """
         from oddsmith.inference.covariance import with_cov
 
@@ -252,6 +283,9 @@ class Fit:
             exposure: A number is the unit of the rates, such as 1000 for rates per 1,000. A column
                 or an array is each row's exposure, in place of the model's own.
             level: The intervals' level.
+
+        Returns:
+            For each `term` and `contrast`, the columns of `table`.
         """
         from oddsmith.effects.entry import effects
 
@@ -269,35 +303,53 @@ class Fit:
         )
 
     def extrapolates(self, new: Any) -> Mask:
-        """For each row of new data, whether a numeric column is outside its fitted range."""
+        """Find the rows in which a numeric column is outside its fitted range.
+
+        Args:
+            new: The rows.
+
+        Returns:
+            A Boolean for each row.
+        """
         from oddsmith.effects.entry import extrapolates
 
         return extrapolates(self._model, new)
 
     def residuals(self, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
-        """One residual for each row of the data, NaN where the row was not used.
+        """The residuals.
 
-        `kind` is "response", "pearson", "deviance", "standardized", "studentized" or "quantile".
-        Quantile residuals of counts are randomised, from `seed`.
+        Args:
+            kind: ``"response"``, ``"pearson"``, ``"deviance"``, ``"standardized"``,
+                ``"studentized"`` or ``"quantile"``.
+            seed: For quantile residuals of counts, which are randomised.
+
+        Returns:
+            One for each row of the data, NaN where the row was not used.
         """
         from oddsmith.diagnostics.tables import residuals
 
         return residuals(self._model, kind, seed=seed)
 
     def influence(self, dfbetas: bool | str | Sequence[str] = False) -> Table:
-        """The `leverage` and `cooks_distance` of each row of the data, NaN where it was not used.
+        """How much each row bears on the fit.
 
-        `dfbetas` is True, or names some coefficients. Each then gets a column such as
-        `dfbetas_age`: how far the row raises that coefficient, in standard errors.
+        Args:
+            dfbetas: True, or some coefficients. Each gets a column such as `dfbetas_age`: how far
+                the row raises that coefficient, in standard errors.
+
+        Returns:
+            The `leverage` and `cooks_distance` of each `row`, NaN where it was not used.
         """
         from oddsmith.diagnostics.tables import influence
 
         return influence(self._model, dfbetas)
 
     def vif(self) -> Table:
-        """Each term's generalised variance inflation factor, `gvif`.
+        """Generalised variance inflation factors.
 
-        `se_factor` is gvif^(1 / 2 df): how many times wider the other terms make its intervals.
+        Returns:
+            For each `term`: `gvif`, `df`, and `se_factor`, which is gvif^(1 / 2 df): how many times
+            wider the other terms make its intervals.
         """
         from oddsmith.diagnostics.tables import vif
 
@@ -309,36 +361,60 @@ class Fit:
         """The deviance, Pearson and Osius–Rojek tests, over the covariate patterns.
 
         The first two have a χ² p-value only where the expected counts allow one, and otherwise
-        that of a parametric bootstrap. `replicates` forces a bootstrap of that size, or with 0
-        rules one out. By default it has 999, and is left out where it would be slow.
+        that of a parametric bootstrap.
 
-        `pool=False` gives the textbook tests of the rows as they are: `deviance` and Pearson's
-        statistic on `df_resid` degrees of freedom, against χ² unless `replicates` is given.
+        Args:
+            pool: False gives the textbook tests of the rows as they are: `deviance` and Pearson's
+                statistic on `df_resid` degrees of freedom, against χ² unless `replicates` is given.
+            replicates: Forces a bootstrap of that size, or with 0 rules one out. By default it has
+                999, and is left out where it would be slow.
+            seed: The same seed gives the same bootstrap.
+
+        Returns:
+            For each `test`, its `statistic`, `df` and `p_value`, and the `method` of that.
         """
         from oddsmith.diagnostics.tables import goodness_of_fit
 
         return goodness_of_fit(self._model, pool=pool, replicates=replicates, seed=seed)
 
     def link_test(self) -> Table:
-        """Pregibon's test of the link: the score test for adding the square of η."""
+        """Pregibon's test of the link: the score test for adding the square of η.
+
+        Returns:
+            One row, as in `goodness_of_fit`.
+        """
         from oddsmith.diagnostics.tables import link_test
 
         return link_test(self._model)
 
     def linearity_test(self) -> Table:
-        """For each numeric term, the score test of a straight line against a natural spline."""
+        """For each numeric term, the score test of a straight line against a natural spline.
+
+        Returns:
+            For each `term`, its `statistic`, `df` and `p_value`.
+        """
         from oddsmith.diagnostics.tables import linearity_test
 
         return linearity_test(self._model)
 
     def overdispersion_test(self) -> Table:
-        """Whether counts vary more than their family allows. `estimate` is Pearson's χ² / df."""
+        """Test whether counts vary more than their family allows.
+
+        Returns:
+            One row, with Pearson's χ² / df as the `estimate`, and the `statistic`, `df` and
+            `p_value`.
+        """
         from oddsmith.diagnostics.tables import overdispersion_test
 
         return overdispersion_test(self._model)
 
     def zero_test(self) -> Table:
-        """Whether there are more zeros than the model expects."""
+        """Test whether there are more zeros than the model expects.
+
+        Returns:
+            One row, with the `observed` and `expected` zeros, and the `statistic`, `df` and
+            `p_value`.
+        """
         from oddsmith.diagnostics.tables import zero_test
 
         return zero_test(self._model)
@@ -347,8 +423,12 @@ class Fit:
     def check(self, alpha: float = 0.05) -> Check:
         """Run every check that applies, and say what is wrong and what to try.
 
-        The result is a table that also has `ok`, `problems` and `cautions`. `alpha` bounds the
-        chance that any of the tests finds a problem with a correct model.
+        Args:
+            alpha: Bounds the chance that any of the tests finds a problem with a correct model.
+
+        Returns:
+            A table with the `verdict` and `message` of each `check`, which also has `ok`,
+            `problems` and `cautions`.
         """
         from oddsmith.diagnostics.check import check
 
@@ -359,13 +439,31 @@ class Fit:
 
         On `new` data it adds the calibration intercept and slope, which are ideally 0 and 1.
         A model with no coefficients always has those, and its R² are against a constant.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            level: The intervals' coverage.
+            **given: For the new rows, any of `trials`, `weights`, `frequency`, `offset` and
+                `exposure` in place of the model's own, and the `prevalence` if they are a
+                case-control sample.
+
+        Returns:
+            For each `measure`, its `estimate`, and `conf_low` and `conf_high` where it has them.
         """
         from oddsmith.validation.tables import performance
 
         return performance(self._model, new, level=level, **given)
 
     def roc(self, new: Any = None, **given: Any) -> Table:
-        """The ROC curve: `sensitivity` and `specificity` at each `threshold` that matters."""
+        """The ROC curve.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            **given: As for `performance`.
+
+        Returns:
+            The `sensitivity` and `specificity` at each `threshold` that matters.
+        """
         from oddsmith.validation.tables import roc
 
         return roc(self._model, new, **given)
@@ -373,7 +471,17 @@ class Fit:
     def classification(
         self, new: Any = None, *, threshold: float | Sequence[float] = 0.5, **given: Any
     ) -> Table:
-        """The counts and rates from predicting an event at or above each threshold."""
+        """Classify each row as an event if its probability reaches a threshold.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            threshold: One probability, or several.
+            **given: As for `performance`.
+
+        Returns:
+            For each `threshold`, the four counts, such as `true_positive`, and `sensitivity`,
+            `specificity`, `ppv`, `npv` and `accuracy`.
+        """
         from oddsmith.validation.tables import classification
 
         return classification(self._model, new, threshold=threshold, **given)
@@ -381,16 +489,33 @@ class Fit:
     def calibration(
         self, new: Any = None, *, groups: int = 10, level: float = 0.95, **given: Any
     ) -> Table:
-        """The mean `predicted` and `observed` response, in groups of rising prediction.
+        """Compare predictions with outcomes, in groups of rising prediction.
 
-        With an exposure they are rates, and the groups have equal exposure, which is their `size`.
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            groups: How many groups.
+            level: The intervals' coverage.
+            **given: As for `performance`.
+
+        Returns:
+            For each `group`, its `size` and the mean `predicted` and `observed` response, with
+            limits. With an exposure they are rates, and the groups have equal exposure.
         """
         from oddsmith.validation.tables import calibration
 
         return calibration(self._model, new, groups=groups, level=level, **given)
 
     def hosmer_lemeshow(self, new: Any = None, *, groups: int = 10, **given: Any) -> Table:
-        """The Hosmer–Lemeshow test of the `calibration` table. New data keep all its df."""
+        """The Hosmer–Lemeshow test of the `calibration` table. New data keep all its df.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            groups: How many groups.
+            **given: As for `performance`.
+
+        Returns:
+            One row, as in `goodness_of_fit`.
+        """
         from oddsmith.validation.tables import hosmer_lemeshow
 
         return hosmer_lemeshow(self._model, new, groups=groups, **given)
@@ -413,6 +538,9 @@ class Fit:
                 residuals rule out is refused.
             correlation: Its correlation with the term, given the other covariates; likewise.
             level: That of the intervals.
+
+        Returns:
+            A result with the `table` of corrected estimates, the `tipping` points and a `plot`.
         """
         from oddsmith.bias.sensitivity import Sensitivity
 
@@ -422,8 +550,13 @@ class Fit:
     def misspecification(self, replicates: int | None = None, seed: int = 0) -> Misspecification:
         """Model-based and sandwich errors, White's information-matrix test, and Takeuchi's AIC.
 
-        The test's p-value comes from so many `replicates` of a parametric bootstrap, or with 0
-        from χ². By default it is simulated unless the data are large.
+        Args:
+            replicates: The size of the parametric bootstrap for the test's p-value, or 0 for χ². By
+                default it is simulated unless the data are large.
+            seed: The same seed gives the same bootstrap.
+
+        Returns:
+            A result with the `table` of errors, the test's `statistic` and `p_value`, and `tic`.
         """
         from oddsmith.bias.misspecification import Misspecification
 
@@ -462,7 +595,11 @@ class Fit:
     def explain(self, term: str | None = None) -> Explanation:
         """The model in words: its three components, its equation, its test and its iterations.
 
-        It reads the first few coefficients, or else the coefficient or `term` that is named.
+        Args:
+            term: The coefficient or term to interpret. The default is the first few.
+
+        Returns:
+            Text to print, which also has `to_markdown`, `to_latex` and `to_html`.
         """
         from oddsmith.explain.model import explain
 
@@ -484,7 +621,7 @@ class Fit:
         return sums_of_squares.r_squared(self._model, adjusted=True)
 
     def plot(self, kind: str | None = None, ax: Axes | None = None, **options: Any) -> Axes:
-        """Draw a plot on `ax`, or on a new figure, and return its Matplotlib axes.
+        """Draw a plot.
 
         The default is the curve for a model of one or two variables, and else the forest.
         A multinomial or ordinal fit has the curve, forest, effects and profile.
@@ -501,6 +638,11 @@ class Fit:
                 - ``"influence"``: leverage, residuals and Cook's distance
                 - ``"roc"``: the ROC curve; `new`, `level`
                 - ``"profile"``: the likelihood and its three tests; `term`, `null`, `level`
+            ax: The axes to draw on. The default is a new figure.
+            **options: Those of the kind.
+
+        Returns:
+            The Matplotlib axes.
         """
         from oddsmith.plots.kinds import make_plot
 
@@ -512,6 +654,11 @@ class Fit:
         """Write one HTML file with the findings, data, tests, checks, plots and methods.
 
         It needs no other file and no network, and says what it left out and why.
+
+        Args:
+            path: The file.
+            title: Its heading.
+            level: The intervals' coverage.
         """
         from oddsmith.report.report import write_report
 

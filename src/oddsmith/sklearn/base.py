@@ -19,7 +19,7 @@ from oddsmith.execution.threads import computing
 from oddsmith.results.table import free_name
 from oddsmith.sklearn.finite_coefficients import smallest_coefficients
 
-# Beside a slope's, what the intercept's size counts for where the smallest coefficients are sought.
+# The intercept's weight, relative to a slope's, in the norm that `smallest_coefficients` minimises.
 _INTERCEPT_WEIGHT = 1e-3
 
 
@@ -29,7 +29,7 @@ class EstimatorError(OddsmithError, ValueError):
 
 @contextmanager
 def fitting() -> Iterator[None]:
-    """The setting for a fit; also a decorator."""
+    """Run with the library's threads, and raise its errors as `ValueError`s. Also a decorator."""
     try:
         with computing():
             yield
@@ -51,7 +51,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickles are shipped, so unless asked they hold no training rows."""
+        """Pickles are shared, so by default they hold no training rows."""
         state = dict(super().__getstate__())
         if "fit_" in state and not self.pickle_data:
             state["fit_"] = state["fit_"].without_data()
@@ -69,7 +69,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if issparse(X):
             if (size := X.shape[0] * X.shape[1]) > limits.SPARSE_VALUES:
                 raise OddsmithError(
-                    f"A sparse X is written out in full, and this one has {size:,} values; the "
+                    f"A sparse X is made dense, and this one has {size:,} values; the "
                     f"limit is {limits.SPARSE_VALUES:,}. Give the factors to om.glm unencoded."
                 )
             X = X.toarray(order="F")
@@ -82,22 +82,23 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 raise OddsmithError("sample_weight cannot be negative, or be zero for every row.")
         return X, y, weights
 
-    def _model(self, X: Floats, response: Any) -> tuple[str, dict[str, Any]]:
-        """A formula and its data."""
+    def _formula_and_data(self, X: Floats, response: Any) -> tuple[str, dict[str, Any]]:
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
         columns = dict(zip(map(str, names), X.T, strict=True))
         left = free_name("y", columns)
         formula = f"{left} ~ ." if self.fit_intercept else f"{left} ~ 0 + ."
         return formula, columns | {left: response}
 
-    def _finite(self, fit: FittedModel, X: Floats, weights: Any, typical: float) -> Floats:
+    def _finite_coefficients(
+        self, fit: FittedModel, X: Floats, weights: Any, typical: float
+    ) -> Floats:
         """For each linear predictor, the intercept and then the slopes."""
         estimates = fit.record.estimates
         coef, count = estimates.finite, len(fit.record.parameters.labels)
         if estimates.null.size or estimates.recession_directions.size:
             # Each class's coefficients are measured from the mean of all, so none is a reference.
-            among = np.linalg.cholesky(np.eye(count) - 1 / (count + 1)).T
-            metric = np.kron(among, self._standardising(X, weights))
+            centring = np.linalg.cholesky(np.eye(count) - 1 / (count + 1)).T
+            metric = np.kron(centring, self._standardising(X, weights))
             coef = smallest_coefficients(fit.require_data("Predicting")[1], metric, typical)
         return np.pad(coef.reshape(count, -1), [(0, 0), (int(not self.fit_intercept), 0)])
 

@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from oddsmith.api import glm
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor
 from oddsmith.data.columns import label
@@ -16,11 +17,10 @@ from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.families.domain import domain_of
-from oddsmith.models.glm.fitting import glm
 from oddsmith.models.multinomial.fitting import multinomial
 from oddsmith.sklearn.base import Estimator, fitting
 
-_LEAST_LOG = np.log(np.finfo(float).tiny)
+_SMALLEST_LOG = np.log(np.finfo(float).tiny)
 
 
 class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -62,13 +62,21 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @fitting()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. `sample_weight` multiplies each row's log-likelihood."""
+        """Fit the model.
+
+        Args:
+            X: A matrix or frame of numbers.
+            y: Each row's class.
+            sample_weight: Multiplies each row's log-likelihood.
+
+        Returns:
+            The estimator.
+        """
         X, y, weights = self._read(X, y, sample_weight)
         classes, codes = _classes(y, weights)
         levels = tuple(map(label, classes.tolist()))
-        model = self._model(X, Factor(codes, levels))
+        model = self._formula_and_data(X, Factor(codes, levels))
         settings = {"weights": weights, "cov": self.cov}
-        fit: Any
         if len(classes) == 2:
             fit = glm(
                 *model, "binomial", self.link, event=levels[1], method=self.method, **settings
@@ -80,7 +88,7 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 f"Only binary classification is supported with link={self.link!r} and method="
                 f"{self.method!r}, but y has {len(classes)} classes. Use the defaults of those two."
             )
-        coef = self._finite(fit, X, weights, typical=0.5)
+        coef = self._finite_coefficients(fit._model, X, weights, typical=0.5)
         if len(classes) > 2:
             coef = np.pad(coef, [(1, 0), (0, 0)])
             coef -= coef.mean(axis=0)
@@ -116,7 +124,7 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         else:
             inside = np.clip(eta[:, 0], *domain_of(fit.family, fit.link).ends)
             logs = np.column_stack(fit.link.log_tails(inside)[::-1])
-        return np.maximum(logs, _LEAST_LOG)
+        return np.maximum(logs, _SMALLEST_LOG)
 
 
 def _classes(y: Any, weights: Floats | None) -> tuple[Any, Integers]:

@@ -1,4 +1,4 @@
-"""Finite coefficients to predict with, where aliasing or separation leaves the estimates open."""
+"""Finite coefficients to predict with, where aliasing or separation leaves them undetermined."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from oddsmith.families import Link
 from oddsmith.solve.linear_programs import shortest_point
 from oddsmith.solve.solution import Solution
 
-# A separated row's mean is left this share of the way from its limit to a typical mean.
+# A separated row is fitted at this fraction of the way from its limiting mean to a typical mean.
 SHORTFALL = 1e-8
 
 
 def smallest_coefficients(solution: Solution, metric: Floats, typical: float) -> Floats:
     """Of all that fit as well as the estimates, to within `SHORTFALL`, the least in |metric @ β|.
 
-    For wholly separated data that is the divide with the widest margin, which a vanishing ridge
+    For wholly separated data that is the separating hyperplane with the widest margin, which a vanishing ridge
     penalty also leads to. It depends on neither the order nor the repeats of the rows.
     """
     estimates = solution.estimates
@@ -34,12 +34,12 @@ def smallest_coefficients(solution: Solution, metric: Floats, typical: float) ->
         encoded.to_stored @ (encoded.shift(+1) @ np.column_stack([coef, directions]))
     )
 
-    def walls(block: Block) -> Floats:
+    def constraints(block: Block) -> Floats:
         moves = block.design.moves(stored).toarray()
         moves[:, 0] = _near_limit(problem.link, block.y, typical) - moves[:, 0]
         return moves * problem.domain.recession_sign(block.y)[:, None]
 
-    rows = encoded.blocks.select(solution.separated).join(walls)
+    rows = encoded.blocks.select(solution.separated).join(constraints)
     lengths = np.linalg.norm(rows[:, 1:], axis=1)
     return coef + directions @ shortest_point(rows[:, 1:] / lengths[:, None], rows[:, 0] / lengths)
 

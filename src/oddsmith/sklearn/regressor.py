@@ -11,13 +11,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
+from oddsmith.api import glm
 from oddsmith.arrays import Floats
 from oddsmith.design.response import require
 from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link, resolve_family
 from oddsmith.families.domain import domain_of
-from oddsmith.models.glm.fitting import glm
 from oddsmith.prediction.linear_predictor import mean_of
 from oddsmith.results import text
 from oddsmith.sklearn.base import Estimator, fitting
@@ -73,15 +73,27 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     @fitting()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. `sample_weight` gives its prior weights."""
+        """Fit the model.
+
+        Args:
+            X: A matrix or frame of numbers.
+            y: The response.
+            sample_weight: The prior weights.
+
+        Returns:
+            The estimator.
+        """
         X, y, weights = self._read(X, y, sample_weight, y_numeric=True)
-        model, family = self._model(X, y.astype(float, copy=False)), resolve_family(self.family)
+        model, family = (
+            self._formula_and_data(X, y.astype(float, copy=False)),
+            resolve_family(self.family),
+        )
         fit = glm(*model, family, self.link, weights=weights, method=self.method, cov=self.cov)
         typical = 0.0
-        if fit.record.separated:
-            training, solution = fit.require_data("Predicting")
+        if fit.status == "separated":
+            training, solution = fit._model.require_data("Predicting")
             typical = replace(solution.problem, blocks=training.encoded.blocks).typical_mean()
-        coef = self._finite(fit, X, weights, typical)[0]
+        coef = self._finite_coefficients(fit._model, X, weights, typical)[0]
         self.fit_, self.intercept_, self.coef_ = fit, float(coef[0]), coef[1:]
         self._extremes = None
         return self
@@ -91,11 +103,11 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         """The mean for each row. It is always finite."""
         eta, fit = self._linear_predictor(X), self.fit_
         mean = mean_of(eta, fit.link, domain_of(fit.family, fit.link))
-        if (endless := ~np.isfinite(mean)).any():
-            mean[endless] = np.where(mean[endless] > 0, *self._extreme_means())
+        if (infinite := ~np.isfinite(mean)).any():
+            mean[infinite] = np.where(mean[infinite] > 0, *self._extreme_means())
             warnings.warn(
                 f"The {fit.link.name} link gives no finite mean for "
-                f"{text.count(endless.sum(), 'row')}, so the most extreme fitted mean is used.",
+                f"{text.count(infinite.sum(), 'row')}, so the most extreme fitted mean is used.",
                 OddsmithWarning,
                 stacklevel=3,
             )
@@ -112,9 +124,9 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         counted = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
         weights = None if sample_weight is None else np.asarray(sample_weight)[counted]
         y, mean = y[counted], mean[counted]
-        left, total = (
+        residual, null = (
             np.average(np.where(y == mu, 0.0, family.deviance(y, mu)), weights=weights)
             for mu in (mean, np.full(len(y), np.average(y, weights=weights)))
         )
         # As in scikit-learn's R², a response that never varies scores 1 if matched, or else 0.
-        return float(1 - left / total) if y.min() < y.max() else float(left == 0)
+        return float(1 - residual / null) if y.min() < y.max() else float(residual == 0)

@@ -53,11 +53,18 @@ def glm_arrays(
     cov: str | None = None,
     cluster: Any = None,
 ) -> Fit:
-    """Fit a generalized linear model to a matrix of predictors, one row for each observation.
+    """Fit a generalized linear model to a matrix of predictors.
 
-    An intercept is added unless `X` has a constant column; `intercept` overrides that. The
-    columns are called `names`, or as a frame calls them, or else x0, x1 and so on. `y` may have
-    two columns, the successes and the failures. The other arguments are those of `glm`.
+    The arguments from `trials` on, and `family` and `link`, are those of `glm`.
+
+    Args:
+        X: A matrix or frame, with one row for each observation.
+        y: The response, or two columns with the successes and the failures.
+        intercept: Whether to add one. The default is to, unless `X` has a constant column.
+        names: Those of the columns. The default is a frame's own, or else x0, x1 and so on.
+
+    Returns:
+        The fit, whose `predict` takes a matrix.
     """
     names = None if names is None else [str(name) for name in names]
     beside = given(
