@@ -35,7 +35,9 @@ def prepare_again(old: TrainingData, formula: str) -> TrainingData:
     """Another formula, on the same rows with the same weights and clusters."""
     event, arguments = old.given
     arguments = {role: value for role, value in arguments.items() if role != "cluster"}
-    training = prepare(formula, old.source, old.family, event, arguments, old, old.has_log_link)
+    training = prepare(
+        formula, old.source, old.family, event, arguments, old, old.has_log_link, old.further
+    )
     if sample := old.spec.case_control:
         training = with_prevalence(training, sample.prevalence)
     return replace(training, clusters=old.clusters)

@@ -55,6 +55,8 @@ class TrainingData:
     # How to read data that are not held. Nothing above then has a value for each row.
     streamed: StreamedData | None = None
     has_log_link: bool = False
+    # The one-sided formulas of any other linear predictors.
+    further: tuple[str, ...] = ()
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle takes along only the columns that the model uses."""
@@ -86,7 +88,7 @@ def prepare(
     divided = source if isinstance(source, ChunkedSource) and not rows_of else None
     divided = divided if all(request.nodes.values()) else None
     if divided is not None and not divided.holds(names):
-        return _streamed(request, divided)
+        return _streamed(request, divided, further)
     source.expect(names)
     evaluator = Evaluator(source)
     inputs = request.read(evaluator)
@@ -97,7 +99,7 @@ def prepare(
     if divided is not None:
         layout = Layout(spec.schema, len(response.y))
         if not divided.budget.holds(4 * layout.n_rows * layout.n_dense):
-            return _streamed(request, divided)  # splines or interactions have made it too wide
+            return _streamed(request, divided, further)  # splines or interactions made it too wide
     encoded = encode(spec.schema, learned.variables, per_row)
     fractional = response.family.counts and any(encoded.blocks.each(has_fractions))
     clusters = clusters_of(inputs.grouping, kept, source) if inputs.grouping else None
@@ -116,6 +118,7 @@ def prepare(
         clusters,
         None,
         has_log_link,
+        tuple(further),
     )
 
 
@@ -134,10 +137,10 @@ def with_prevalence(training: TrainingData, prevalence: float) -> TrainingData:
     return replace(training, spec=spec, encoded=encoded, streamed=streamed)
 
 
-def _streamed(request: Request, source: ChunkedSource) -> TrainingData:
+def _streamed(request: Request, source: ChunkedSource, further: Sequence[str]) -> TrainingData:
     from oddsmith.design.streaming.prepare import prepare_streamed
 
-    return prepare_streamed(request, source)
+    return replace(prepare_streamed(request, source), further=tuple(further))
 
 
 class Learned(NamedTuple):
