@@ -156,7 +156,7 @@ def test_a_fork_while_another_thread_works_out_a_property():
     fit, has_lock, ended = om.glm("y ~ g", frame()), threading.Event(), threading.Event()
 
     def hold():
-        with om.Fit.null_deviance.lock:
+        with type(fit._model).null_deviance.lock:
             has_lock.set()
             ended.wait()
 

@@ -5,41 +5,26 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from importlib import import_module
 
-from oddsmith.cli import (
-    checking,
-    classroom,
-    effects,
-    fitting,
-    inference,
-    misspec,
-    plots,
-    predicting,
-    tables,
-)
 from oddsmith.cli.application import app, name_options
 from oddsmith.errors import OddsmithError
 from oddsmith.results.text import plain
 
-__all__ = [
-    "app",
-    "checking",
-    "classroom",
-    "effects",
-    "fitting",
-    "inference",
-    "main",
-    "misspec",
-    "plots",
-    "predicting",
-    "tables",
-]
+__all__ = ["app", "main"]
+
+# Each of these modules registers its commands as it is imported.
+for _module in (
+    *("fitting", "predicting", "checking", "inference", "effects"),
+    *("plots", "tables", "classroom", "misspec"),
+):
+    import_module(f"oddsmith.cli.{_module}")
 
 
 def main() -> None:
     """Run the command line. A user's mistake gives a short message and exit status 1."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _tell("Note", message)
+        warnings.showwarning = lambda message, *_, **__: _print_message("Note", message)
         try:
             _run()
         except OddsmithError as error:
@@ -70,7 +55,7 @@ def _run() -> None:
 def _fail(message: object) -> None:
     if message is not None:
         with suppress(OSError):
-            _tell("Error", message)
+            _print_message("Error", message)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
@@ -79,6 +64,6 @@ def _fail(message: object) -> None:
     sys.exit(1)
 
 
-def _tell(kind: str, message: object) -> None:
+def _print_message(kind: str, message: object) -> None:
     print(f"{kind}:", "\n".join(map(plain, str(message).split("\n"))), file=sys.stderr)
     name_options([message])

@@ -60,7 +60,11 @@ def _root(
 
 
 def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Register a command whose named parameters are each made by a group of shared options."""
+    """Register a command with groups of shared options.
+
+    Each keyword names a parameter of the command and a function. That function's parameters
+    become options, and its result is passed to the command.
+    """
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         members = {name: inspect.signature(group).parameters for name, group in groups.items()}
@@ -89,12 +93,15 @@ def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Cal
     return register
 
 
+def as_option(keyword: str, value: object = None) -> str:
+    """A keyword of the library as it is typed on the command line."""
+    return f"--{keyword.replace('_', '-')}" + f" {shlex.quote(str(value))}" * (value is not None)
+
+
 def name_options(messages: Iterable[object]) -> None:
     """Say how to type the keywords that the library's advice spells as in Python."""
     options = dict.fromkeys(
-        f"--{name.replace('_', '-')}" + ("" if value is None else f" {shlex.quote(str(value))}")
-        for message in messages
-        for name, value in options_in(message).items()
+        as_option(*item) for message in messages for item in options_in(message).items()
     )
     if options:
         print("On the command line:", text.plain(", ".join(options)), file=sys.stderr)

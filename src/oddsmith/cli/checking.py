@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.api import glm
-from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.cli.application import Format, FormatOption, as_option, command, emit, tell_notes
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings, option
 from oddsmith.errors import OddsmithError
 from oddsmith.fit import Fit
 from oddsmith.results.table import Table
@@ -33,7 +33,7 @@ class Show(StrEnum):
 
 
 _SCORES = [Show.performance, Show.calibration, Show.classification, Show.roc, Show.hosmer_lemeshow]
-# The tables that each option bears on.
+# The tables that each option applies to.
 _USES = {
     "alpha": [Show.checks],
     "seed": [Show.residuals, Show.goodness_of_fit],
@@ -59,13 +59,11 @@ def _table_options(
     replicates: Annotated[int | None, typer.Option(help="The size of the bootstrap.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of any random draws.")] = None,
     groups: Annotated[int | None, typer.Option(help="Groups of predictions.")] = None,
-    threshold: Annotated[
-        list[float] | None, typer.Option(metavar="P", help="A cut-off; repeatable.")
-    ] = None,
+    threshold: Annotated[list[float] | None, option("P", "A cut-off; repeatable.")] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' level.")] = None,
-    new: Annotated[str | None, typer.Option(metavar="FILE", help="Score these data.")] = None,
+    new: Annotated[str | None, option("FILE", "Score these data.")] = None,
     new_prevalence: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="If those are a case-control sample.")
+        float | None, option("SHARE", "If those are a case-control sample.")
     ] = None,
 ) -> dict[str, Any]:
     return {name: value for name, value in locals().items() if value not in (None, [])}
@@ -77,9 +75,7 @@ def check(
     formula: FormulaArgument,
     settings: dict[str, Any],
     options: dict[str, Any],
-    show: Annotated[
-        Show, typer.Option(metavar="TABLE", help=f"One of {', '.join(Show)}.")
-    ] = Show.checks,
+    show: Annotated[Show, option("TABLE", f"One of {', '.join(Show)}.")] = Show.checks,
     form: FormatOption = Format.text,
 ) -> None:
     """Check a model, and say what is wrong and what to try.
@@ -87,10 +83,9 @@ def check(
     \b
     oddsmith check examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
     """
-    for option in options:
-        if show not in _USES[option]:
-            name = option.replace("_", "-")
-            raise OddsmithError(f"--{name} goes with --show {' or '.join(_USES[option])}.")
+    for name in options:
+        if show not in _USES[name]:
+            raise OddsmithError(f"{as_option(name)} goes with --show {' or '.join(_USES[name])}.")
     if "new_prevalence" in options:
         options["prevalence"] = options.pop("new_prevalence")
     table = _table(glm(formula, data, **settings), show, options)

@@ -6,7 +6,7 @@ import typer
 
 from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings, option
 
 
 @command(data=data_file, settings=model_settings)
@@ -14,7 +14,7 @@ def explain(
     data: Any,
     formula: FormulaArgument,
     settings: dict[str, Any],
-    term: Annotated[str | None, typer.Option(metavar="NAME", help="The term to read.")] = None,
+    term: Annotated[str | None, option("NAME", "The term to read.")] = None,
     form: FormatOption = Format.text,
 ) -> None:
     """Fit a model, and explain it in words.
@@ -31,8 +31,8 @@ def online(
     formula: FormulaArgument,
     rate: Annotated[float, typer.Option(help="The learning rate.")] = 0.3,
     epochs: Annotated[int, typer.Option(help="Passes through the rows.")] = 1,
-    loss: Annotated[str, typer.Option(metavar="squared|log", help="What to descend.")] = "squared",
-    event: Annotated[str | None, typer.Option(metavar="VALUE", help="The success.")] = None,
+    loss: Annotated[str, option("squared|log", "What to descend.")] = "squared",
+    event: Annotated[str | None, option("VALUE", "The success.")] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print every step.")] = False,
     form: FormatOption = Format.text,
 ) -> None:

@@ -5,20 +5,22 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.api import glm, load
-from oddsmith.cli.application import Format, FormatOption, command, show
-from oddsmith.cli.inference import TestOption
-from oddsmith.cli.options import FormulaArgument, as_option, data_file, listed, model_settings
+from oddsmith.cli.application import Format, FormatOption, as_option, command, show
+from oddsmith.cli.options import (
+    FormulaArgument,
+    IntervalOption,
+    LevelOption,
+    TestOption,
+    data_file,
+    model_settings,
+    named_values,
+    option,
+    repeatable,
+)
 from oddsmith.errors import OddsmithError
 from oddsmith.fit import Fit
 
-LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
-IntervalOption = Annotated[str | None, typer.Option(help="profile, wald or bootstrap.")]
 _FOR_NEW_ROWS = ("weights", "offset", "exposure")
-
-
-def repeatable(metavar: str, description: str) -> Any:
-    """An option that may be given several times."""
-    return typer.Option(metavar=metavar, help=f"{description}; repeatable.")
 
 
 @command(data=data_file, settings=model_settings)
@@ -30,8 +32,7 @@ def effects(
         list[str] | None, repeatable("NAME[=A,B]", "Only this one, perhaps at these values")
     ] = None,
     measure: Annotated[
-        str,
-        typer.Option(metavar="NAME", help="slope, difference, ratio, odds_ratio or prediction."),
+        str, option("NAME", "slope, difference, ratio, odds_ratio or prediction.")
     ] = "slope",
     by: Annotated[list[str] | None, repeatable("COLUMN", "Average within its groups")] = None,
     at: Annotated[list[str] | None, repeatable("COLUMN=A,B", "Hold it at these values")] = None,
@@ -52,31 +53,18 @@ def effects(
                 f"{as_option(unused[0])} is for fitting, and a saved model is fitted already."
             )
         rows = {"data": data, **settings}
-    variables, held = variables_and_held(fit, variable, at)
-    show(fit.effects(variables, measure, by=by, at=held, level=level, **rows), form)
+    variables, fixed = variables_and_at(fit, variable, at)
+    show(fit.effects(variables, measure, by=by, at=fixed, level=level, **rows), form)
 
 
-def variables_and_held(fit: Fit, variable: list[str] | None, at: list[str] | None) -> list[Any]:
+def variables_and_at(fit: Fit, variable: list[str] | None, at: list[str] | None) -> list[Any]:
     """What --variable and --at ask for, or None for one that is not given."""
-    spec = fit.record.spec
+    spec = fit._model.record.spec
     known = {*spec.state.kinds, *(predictor.label for predictor in spec.schema.predictors)}
-    held = named_values(at or [], known)
-    if missing := [name for name, values in held.items() if values is None]:
+    fixed = named_values(at or [], known)
+    if missing := [name for name, values in fixed.items() if values is None]:
         raise OddsmithError(f"--at needs values, as in --at '{missing[0]}=1,2'.")
-    return [named_values(variable or [], known) or None, held or None]
-
-
-def named_values(options: list[str], known: set[str]) -> dict[str, list[str] | None]:
-    """Each NAME or NAME=A,B. A name may hold `=`, and a value in double quotes may hold commas."""
-    found: dict[str, list[str] | None] = {}
-    for option in options:
-        fitting = [name for name in known if f"{option}=".startswith(f"{name}=")]
-        name = max(fitting, key=len, default=option.partition("=")[0])
-        if option == name:
-            found.setdefault(name, None)
-        else:
-            found[name] = [*(found.get(name) or []), *listed(option[len(name) + 1 :])]
-    return found
+    return [named_values(variable or [], known) or None, fixed or None]
 
 
 @command(data=data_file, settings=model_settings)

@@ -2,11 +2,9 @@
 
 from typing import Annotated, Any
 
-import typer
-
 from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.cli.options import FormulaArgument, data_file, model_settings, option
 from oddsmith.core.notes import fit_notes
 from oddsmith.results.files import protect_inputs
 
@@ -17,7 +15,7 @@ def fit(
     formula: FormulaArgument,
     settings: dict[str, Any],
     form: FormatOption = Format.text,
-    save: Annotated[str | None, typer.Option(metavar="FILE", help="Save the model.")] = None,
+    save: Annotated[str | None, option("FILE", "Save the model.")] = None,
 ) -> None:
     """Fit a model and print its summary.
 

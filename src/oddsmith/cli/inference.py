@@ -6,13 +6,19 @@ import typer
 
 from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings
+from oddsmith.cli.options import (
+    FormulaArgument,
+    IntervalOption,
+    LevelOption,
+    TestOption,
+    data_file,
+    model_settings,
+    option,
+    repeatable,
+)
 from oddsmith.errors import OddsmithError
 from oddsmith.results.table import Table
 
-TestOption = Annotated[
-    str | None, typer.Option(metavar="lr|wald|score|f", help="The default suits the fit.")
-]
 ExplainOption = Annotated[bool, typer.Option("--explain", help="Explain the result in words.")]
 
 
@@ -21,10 +27,6 @@ def _report(table: Table, explain: bool, form: Format) -> None:
         emit(table.explain(), form)
     else:
         show(table, form)
-
-
-def _terms(description: str) -> Any:
-    return typer.Option(metavar="TERM", help=f"{description}; repeatable.")
 
 
 @command(data=data_file, settings=model_settings)
@@ -77,11 +79,9 @@ def confint(
     data: Any,
     formula: FormulaArgument,
     settings: dict[str, Any],
-    interval: Annotated[
-        str | None, typer.Option(metavar="profile|wald|bootstrap", help="The kind of interval.")
-    ] = None,
-    level: Annotated[float, typer.Option(help="The intervals' coverage.")] = 0.95,
-    term: Annotated[list[str] | None, _terms("Only this term or coefficient")] = None,
+    interval: IntervalOption = None,
+    level: LevelOption = 0.95,
+    term: Annotated[list[str] | None, repeatable("TERM", "Only this term or coefficient")] = None,
     exponentiate: Annotated[bool, typer.Option("--exponentiate", help="Give ratios.")] = False,
     replicates: Annotated[int, typer.Option(help="Bootstrap resamples.")] = 999,
     seed: Annotated[int, typer.Option(help="The bootstrap's seed.")] = 0,
@@ -130,15 +130,12 @@ def select(
     data: Any,
     formula: Annotated[str, typer.Argument(help="The largest model.")],
     settings: dict[str, Any],
-    direction: Annotated[
-        str, typer.Option(metavar="backward|forward|both|all", help="How to search.")
-    ] = "both",
+    direction: Annotated[str, option("backward|forward|both|all", "How to search.")] = "both",
     criterion: Annotated[
-        str | None,
-        typer.Option(metavar="aic|bic|test", help="What decides: aic, or test if robust."),
+        str | None, option("aic|bic|test", "What decides: aic, or test if robust.")
     ] = None,
-    keep: Annotated[list[str] | None, _terms("Never drop this")] = None,
-    start: Annotated[list[str] | None, _terms("Begin with this")] = None,
+    keep: Annotated[list[str] | None, repeatable("TERM", "Never drop this")] = None,
+    start: Annotated[list[str] | None, repeatable("TERM", "Begin with this")] = None,
     alpha: Annotated[float, typer.Option(help="The level, for --criterion test.")] = 0.05,
     test: TestOption = None,
     form: FormatOption = Format.text,

@@ -2,13 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
-from oddsmith.cli.options import SchedulerOption, connect
+from oddsmith.cli.options import SchedulerOption, connect, option
 from oddsmith.errors import OddsmithError
+from oddsmith.models.fitting import given
 from oddsmith.results.files import write_whole
 
 File = Annotated[str, typer.Argument(help="A TOML file with the truth and the fitted model.")]
@@ -17,15 +18,11 @@ Replicates = Annotated[int | None, typer.Option(help="The number of data sets.")
 Seed = Annotated[int | None, typer.Option(help="Makes the result repeatable.")]
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 @command()
 def least_false(
     description: File,
     n: Rows = None,
-    method: Annotated[str, typer.Option(metavar="exact|probit", help="The estimate.")] = "exact",
+    method: Annotated[str, option("exact|probit", "The estimate.")] = "exact",
     form: FormatOption = Format.text,
 ) -> None:
     """Print what a wrong model's coefficients converge to.
@@ -36,7 +33,7 @@ def least_false(
     from oddsmith.misspec.description import read_description
 
     found = read_description(description)
-    emit(found.truth.least_false(method=method, **found.fit | _given(n=n)), form)
+    emit(found.truth.least_false(method=method, **found.fit | given(n=n)), form)
 
 
 @command()
@@ -46,7 +43,7 @@ def simulate(
     replicates: Replicates = None,
     seed: Seed = None,
     scheduler: SchedulerOption = None,
-    method: Annotated[str | None, typer.Option(metavar="ml|firth", help="How to fit.")] = None,
+    method: Annotated[str | None, option("ml|firth", "How to fit.")] = None,
     form: FormatOption = Format.text,
 ) -> None:
     """Fit a wrong model to many data sets drawn from the truth.
@@ -58,7 +55,7 @@ def simulate(
 
     found = read_description(description)
     connect(scheduler)
-    options = _given(n=n, replicates=replicates, seed=seed, method=method)
+    options = given(n=n, replicates=replicates, seed=seed, method=method)
     result = found.truth.simulate(**found.fit | found.simulation | options)
     if form is Format.csv:  # which has no place for the count of separated replicates
         show(result.table(), form)
@@ -72,10 +69,8 @@ def study(
     replicates: Replicates = None,
     seed: Seed = None,
     scheduler: SchedulerOption = None,
-    plot: Annotated[str | None, typer.Option(metavar="FILE", help="A PNG, SVG or PDF.")] = None,
-    output: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Every figure, as CSV.")
-    ] = None,
+    plot: Annotated[str | None, option("FILE", "A PNG, SVG or PDF.")] = None,
+    output: Annotated[str | None, option("FILE", "Every figure, as CSV.")] = None,
     form: FormatOption = Format.text,
 ) -> None:
     """Run the simulation study of omitted covariates.
@@ -84,18 +79,18 @@ def study(
     oddsmith study --plot study.png --output study.csv
     """
     from oddsmith import misspec
-    from oddsmith.results import plot as picture
+    from oddsmith.results import plot as plotting
 
     # A mistake in a name should not cost the whole run.
     if plot is not None:
-        picture.image_format(plot)
-    for name in _given(plot=plot, output=output).values():
+        plotting.image_format(plot)
+    for name in given(plot=plot, output=output).values():
         if not os.access(Path(name).expanduser().parent, os.W_OK):
             raise OddsmithError(f"Cannot write {name!r}: its folder is missing or read-only.")
     connect(scheduler)
-    result = misspec.study(**_given(n=n or None, replicates=replicates, seed=seed))
+    result = misspec.study(**given(n=n or None, replicates=replicates, seed=seed))
     emit(result, form)
     if output is not None:
         write_whole(output, result.to_csv())
     if plot is not None:
-        picture.save(result.plot(), plot)
+        plotting.save(result.plot(), plot)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import CLEANUP
+from oddsmith.cli.application import CLEANUP, as_option
 from oddsmith.data import Source
 from oddsmith.errors import DataError, OddsmithError, require_extra
 from oddsmith.execution import MemoryBudget
@@ -45,6 +45,14 @@ def option(metavar: str, description: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=description)
 
 
+def repeatable(metavar: str, description: str) -> Any:
+    """An option that may be given several times."""
+    return option(metavar, f"{description}; repeatable.")
+
+
+LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
+IntervalOption = Annotated[str | None, option("profile|wald|bootstrap", "The kind of interval.")]
+TestOption = Annotated[str | None, option("lr|wald|score|f", "The default suits the fit.")]
 SchedulerOption = Annotated[str | None, option("ADDRESS", "Work on this Dask cluster.")]
 
 
@@ -73,7 +81,15 @@ def data_file(
     totals: Annotated[str | None, option("keep", "Rows that look like totals.")] = None,
     codes: Annotated[list[str] | None, option("COLUMN", "No value labels; repeatable.")] = None,
     memory: Annotated[str | None, option("SIZE", "Stream data beyond this, as in 2GB.")] = None,
-    scheduler: SchedulerOption = None,
+    scheduler: def repeatable(metavar: str, description: str) -> Any:
+    """An option that may be given several times."""
+    return option(metavar, f"{description}; repeatable.")
+
+
+LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
+IntervalOption = Annotated[str | None, option("profile|wald|bootstrap", "The kind of interval.")]
+TestOption = Annotated[str | None, option("lr|wald|score|f", "The default suits the fit.")]
+SchedulerOption = None,
 ) -> Source:
     """The data, opened with `om.read`."""
     options = {name: value for name, value in locals().items() if name not in ("data", "scheduler")}
@@ -142,12 +158,22 @@ def model_settings(
     return settings
 
 
-def as_option(keyword: str, value: str | None = None) -> str:
-    """A keyword as it is typed on the command line."""
-    return f"--{keyword.replace('_', '-')}" + ("" if value is None else f" {value}")
-
-
 def listed(values: str) -> list[str]:
     """Values with commas between them. One in double quotes may hold commas."""
     lines = csv.reader(values.splitlines(), skipinitialspace=True)
     return [value for line in lines for value in line]
+
+
+def named_values(options: list[str], known: set[str]) -> dict[str, list[str] | None]:
+    """Each NAME or NAME=A,B. A name may hold `=`, and a value in double quotes may hold commas."""
+    found: dict[str, list[str] | None] = {}
+    for option in options:
+        matching = [name for name in known if f"{option}=".startswith(f"{name}=")]
+        name = max(matching, key=len, default=option.partition("=")[0])
+        if option == name:
+            found.setdefault(name, None)
+        else:
+            found[name] = [*(found.get(name) or []), *listed(option[len(name) + 1 :])]
+    return found
+
+

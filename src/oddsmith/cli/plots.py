@@ -6,8 +6,17 @@ import typer
 
 from oddsmith.api import glm
 from oddsmith.cli.application import command
-from oddsmith.cli.effects import IntervalOption, LevelOption, repeatable, variables_and_held
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings, option
+from oddsmith.cli.effects import variables_and_at
+from oddsmith.cli.options import (
+    FormulaArgument,
+    IntervalOption,
+    LevelOption,
+    data_file,
+    model_settings,
+    option,
+    repeatable,
+)
+from oddsmith.models.fitting import given
 from oddsmith.results.files import protect_inputs
 
 _KINDS = (
@@ -32,7 +41,9 @@ def _plot_options(
         str | None, option("KIND", "The kind of residual, as in 'oddsmith check'.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of quantile residuals.")] = None,
-    groups: Annotated[int | None, typer.Option(help="How many groups of like predictions.")] = None,
+    groups: Annotated[
+        int | None, typer.Option(help="How many groups of similar predictions.")
+    ] = None,
     new: Annotated[str | None, option("FILE", "Judge the predictions on these data.")] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
 ) -> dict[str, Any]:
@@ -53,18 +64,17 @@ def plot(
     oddsmith plot examples/challenger.csv 'damage ~ temp' --trials 6 --xlim 29,85 --output rings.png
     """
     from oddsmith.plots.kinds import make_plot
-    from oddsmith.results import plot as picture
+    from oddsmith.results import plot as plotting
 
-    picture.image_format(output)
+    plotting.image_format(output)
     protect_inputs(output, *data.paths, options["new"])
     fit, kind = glm(formula, data, **settings), options.pop("kind")
-    asked = variables_and_held(fit, options.pop("variable"), options["at"])
+    asked = variables_and_at(fit, options.pop("variable"), options["at"])
     options["variables"], options["at"] = asked
     options["xlim"] = options["xlim"] and options["xlim"].split(",")
     if terms := options.pop("term"):
         options |= {"term": terms[0]} if kind == "profile" and not terms[1:] else {"terms": terms}
-    given = {name: value for name, value in options.items() if value is not None}
-    picture.save(make_plot(fit, kind, given).figure(), output)
+    plotting.save(make_plot(fit._model, kind, given(**options)).figure(), output)
 
 
 @command(data=data_file, settings=model_settings)

@@ -1,4 +1,4 @@
-"""Changes to the workings of a fit whose data are read a part at a time."""
+"""Changes to the training data and solution of a fit whose data are streamed in chunks."""
 
 from __future__ import annotations
 
@@ -19,24 +19,26 @@ from oddsmith.solve.solution import Solution
 def loaded(
     training: TrainingData, solution: Solution, purpose: str
 ) -> tuple[TrainingData, Solution]:
-    """The workings with all their rows in memory, if there is room."""
+    """The same with all the rows in memory, if there is room."""
     whole, own = held(training, purpose), training.encoded.blocks
-    return whole, _on(solution, lambda b: whole.encoded.blocks if b is own else in_memory(b))
+    return whole, _with_blocks(
+        solution, lambda b: whole.encoded.blocks if b is own else in_memory(b)
+    )
 
 
 def clustered(
     training: TrainingData, solution: Solution, cluster: Node
 ) -> tuple[TrainingData, Solution]:
-    """The workings with blocks that carry these clusters."""
+    """The same with blocks that carry these clusters."""
     assert training.streamed is not None
     streamed, own = training.streamed.clustered_by(cluster), training.encoded.blocks
     root = streamed.encoded()
     blocks = own.remade(lambda old: old.over(root))
     encoded, clusters = replace(training.encoded, blocks=blocks), Clusters.uncounted(cluster.label)
     training = replace(training, encoded=encoded, clusters=clusters, streamed=streamed)
-    return training, _on(solution, lambda old: blocks if old is own else old.over(root))
+    return training, _with_blocks(solution, lambda old: blocks if old is own else old.over(root))
 
 
-def _on(solution: Solution, change: Callable[[Any], Blocks]) -> Solution:
+def _with_blocks(solution: Solution, change: Callable[[Any], Blocks]) -> Solution:
     problem = solution.problem
     return replace(solution, problem=replace(problem, blocks=problem.blocks.remade(change)))

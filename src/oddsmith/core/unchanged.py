@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.training import TrainingData, prepare, with_prevalence
 from oddsmith.errors import DataError
 from oddsmith.formula.parser import parse_sides
-from oddsmith.inference.nesting import by_row
-
-if TYPE_CHECKING:
-    from oddsmith.core.model import FittedModel
 
 
-def check_unchanged(fit: FittedModel, purpose: str) -> None:
+class HasData(Protocol):
+    """What is needed here of a `FittedModel`, whose module imports this one."""
+
+    @property
+    def formula(self) -> str: ...
+
+    def require_data(self, purpose: str) -> tuple[TrainingData, object]: ...
+
+
+def check_unchanged(fit: HasData, purpose: str) -> None:
     """Call this before reading a fit's source again: its rows must still be those fitted."""
     training = fit.require_data(purpose)[0]
     fitted_rows(training, {})
@@ -44,10 +51,16 @@ def prepare_again(old: TrainingData, formula: str) -> TrainingData:
 
 
 def per_row(training: TrainingData) -> dict[str, Floats]:
-    """What each row that was used brings beside its predictors."""
+    """The response, weight and frequency of each row that was used."""
     encoded = training.encoded
-    response = by_row(encoded, lambda block: block.y, 0.0)
-    repeats = by_row(encoded, lambda block: block.frequency, 1.0)
-    weight = by_row(encoded, lambda block: block.weights, 1.0) / repeats
+
+    def by_row(values: Callable[[Block], Floats | None]) -> Floats:
+        """Undo the collapsing of identical rows. Values that a block lacks are 1."""
+        filled = encoded.blocks.join(lambda b: np.ones(len(b)) if values(b) is None else values(b))
+        return encoded.by_row(filled)
+
+    response = by_row(lambda block: block.y)
+    repeats = by_row(lambda block: block.frequency)
+    weight = by_row(lambda block: block.weights) / repeats
     frequency = np.ones(len(response)) if training.frequency is None else training.frequency
     return {"response": response, "weight": weight, "frequency": frequency}

@@ -19,8 +19,8 @@ SHORTFALL = 1e-8
 def smallest_coefficients(solution: Solution, metric: Floats, typical: float) -> Floats:
     """Of all that fit as well as the estimates, to within `SHORTFALL`, the least in |metric @ β|.
 
-    For wholly separated data that is the separating hyperplane with the widest margin, which a vanishing ridge
-    penalty also leads to. It depends on neither the order nor the repeats of the rows.
+    For wholly separated data that is the hyperplane with the widest margin, which a vanishing
+    ridge penalty also leads to. It depends on neither the order nor the repeats of the rows.
     """
     estimates = solution.estimates
     directions = np.hstack([estimates.null, estimates.recession_directions])
