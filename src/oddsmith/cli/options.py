@@ -81,15 +81,7 @@ def data_file(
     totals: Annotated[str | None, option("keep", "Rows that look like totals.")] = None,
     codes: Annotated[list[str] | None, option("COLUMN", "No value labels; repeatable.")] = None,
     memory: Annotated[str | None, option("SIZE", "Stream data beyond this, as in 2GB.")] = None,
-    scheduler: def repeatable(metavar: str, description: str) -> Any:
-    """An option that may be given several times."""
-    return option(metavar, f"{description}; repeatable.")
-
-
-LevelOption = Annotated[float, typer.Option(help="The intervals' coverage.")]
-IntervalOption = Annotated[str | None, option("profile|wald|bootstrap", "The kind of interval.")]
-TestOption = Annotated[str | None, option("lr|wald|score|f", "The default suits the fit.")]
-SchedulerOption = None,
+    scheduler: SchedulerOption = None,
 ) -> Source:
     """The data, opened with `om.read`."""
     options = {name: value for name, value in locals().items() if name not in ("data", "scheduler")}
@@ -175,5 +167,3 @@ def named_values(options: list[str], known: set[str]) -> dict[str, list[str] | N
         else:
             found[name] = [*(found.get(name) or []), *listed(option[len(name) + 1 :])]
     return found
-
-
