@@ -1,5 +1,6 @@
 # Writes the public data sets in data/. Run from this folder.
 sets <- list(
+  biochemists = pscl::bioChemists,
   birthwt = transform(MASS::birthwt, race = c("white", "black", "other")[race]),
   cereal = MASS::UScereal,
   clotting = data.frame(

@@ -12,6 +12,7 @@ KINDS = {
     "glm": "oddsmith.models.glm.kind",
     "multinomial": "oddsmith.models.multinomial.kind",
     "ordinal": "oddsmith.models.ordinal.kind",
+    "excess_zeros": "oddsmith.models.excess_zeros.kind",
 }
 
 

@@ -1,0 +1,1 @@
+"""Hurdle and zero-inflated models for Poisson and negative binomial counts."""

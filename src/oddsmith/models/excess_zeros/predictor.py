@@ -1,0 +1,85 @@
+"""What a hurdle or zero-inflated model predicts: the overall mean, and each part."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.predictor import InverseLink, Jacobian, Output, Predictor
+from oddsmith.core.record import Record
+from oddsmith.families import LINKS, Binomial, Poisson
+from oddsmith.families.domain import domain_of
+from oddsmith.models.excess_zeros.counts import COUNT, LOG_THETA, ZERO, Counts
+from oddsmith.models.excess_zeros.design import FAR
+from oddsmith.models.excess_zeros.zero_parts import ZERO_PARTS, logistic
+
+if TYPE_CHECKING:  # it loads SciPy
+    from oddsmith.families.distributions import Distribution
+
+_LOG, _LOGIT = LINKS["log"], LINKS["logit"]
+
+
+class ExcessZerosPredictor(Predictor):
+    """The scales "response", "count" (μ, before truncation) and "zero" (the zero part's own)."""
+
+    def outputs(self) -> dict[str, Output]:
+        mean, outcome = _OverallMean(self.record), self.record.outcome
+        count_name = f"count part's mean of {outcome}"
+        zero_name = f"probability of {mean.zero_part.event.format(outcome)}"
+        unit_interval = domain_of(Binomial(), _LOGIT)
+        return {
+            "response": mean,
+            "count": InverseLink(
+                slice(COUNT, COUNT + 1), _LOG, mean.domain, count_name, has_rates=True
+            ),
+            "zero": InverseLink(
+                slice(ZERO, ZERO + 1), _LOGIT, unit_interval, zero_name, is_probability=True
+            ),
+        }
+
+    def distribution(self, eta: Floats, weights: Floats) -> Distribution:
+        """Weights multiply the log-likelihood, and leave each row's distribution as it is."""
+        from oddsmith.models.excess_zeros.distribution import ZeroModified
+
+        mean = _OverallMean(self.record)
+        counts, factor = mean.parts(eta)
+        return ZeroModified(mean.value(eta)[0], counts, factor)
+
+
+class _OverallMean(Output):
+    """E(y) = c μ, where P(y) = c f(y) for y > 0."""
+
+    def __init__(self, record: Record) -> None:
+        self.zero_part, self.theta = ZERO_PARTS[record.details.keyword], record.family.theta
+        # Truncation makes a hurdle's mean other than proportional to the exposure.
+        super().__init__(_LOG, domain_of(Poisson(), _LOG), has_rates=not self.zero_part.truncates)
+
+    def parts(self, eta: Floats) -> tuple[Counts, Floats]:
+        """The count distribution f, and c."""
+        theta, has_theta = self.theta or math.inf, len(eta) > LOG_THETA
+        if has_theta and eta.size:
+            theta = math.exp(min(eta[LOG_THETA, 0], FAR))
+        counts = Counts(np.clip(eta[COUNT], -FAR, FAR), theta, has_theta)
+        factor = _LOGIT.inverse(np.clip(self.zero_part.sign * eta[ZERO], -FAR, FAR))
+        if self.zero_part.truncates:
+            factor = factor / -np.expm1(counts.log_probability(None, False).value)
+        return counts, np.where(self.zero_part.sign * eta[ZERO] == -np.inf, 0.0, factor)
+
+    def value(self, eta: Floats) -> Floats:
+        counts, factor = self.parts(eta)
+        mu = counts.mu if self.zero_part.truncates else np.exp(eta[COUNT])
+        mean = np.where(factor == 0, 0.0, factor * np.where(eta[COUNT] == np.inf, np.inf, mu))
+        return np.where(mu == 0, 0.0, mean)[None]
+
+    def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
+        sign = self.zero_part.sign
+        log_slopes = {COUNT: np.ones(eta.shape[1]), ZERO: sign * logistic(sign * eta[ZERO])[1]}
+        if self.zero_part.truncates:
+            zero = self.parts(eta)[0].log_probability(None, False)
+            for i, score in zero.score.items():
+                log_slopes[i] = log_slopes.get(i, 0.0) + score / np.expm1(-zero.value)
+        for i, slope in log_slopes.items():
+            yield 0, i, np.where(np.isinf(eta[i]) | (value[0] == 0), 0.0, value[0] * slope)

@@ -1,0 +1,113 @@
+"""The likelihood of a hurdle or zero-inflated model, as the solver sees it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self, cast
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.design.blocks import Block
+from oddsmith.families.domain import Domain
+from oddsmith.models.excess_zeros.counts import COUNT, LOG_THETA, ZERO, Counts, LogProbability
+from oddsmith.models.excess_zeros.design import FAR, TwoPartDesign
+from oddsmith.solve.newton import Detail, Evaluation
+from oddsmith.solve.problem import Problem
+
+# In an information matrix with a unit diagonal: a negative eigenvalue that is more than rounding,
+# and the least eigenvalue of the positive definite matrix that then replaces it.
+_NEGATIVE, _LEAST_EIGENVALUE = -1e-9, 1e-3
+
+
+class ExcessZerosProblem(Problem):
+    """The blocks are stacked, and the deviance is minus twice the log-likelihood.
+
+    The family gives θ unless the design has a column for it. The information is the observed one.
+    """
+
+    @cached_property
+    def domain(self) -> Domain:
+        """One whose recession sign is the stacked block's `y`."""
+        return Domain(self.family, (-math.inf, math.inf), (-1.0, 1.0))
+
+    @cached_property
+    def canonical(self) -> bool:
+        return True
+
+    @cached_property
+    def information_cost(self) -> float:
+        return 1.5 if self.blocks.is_streamed else 1.8 + self.blocks.n_dense / 30
+
+    def calibrated(self) -> Self:
+        return self
+
+    def typical_information(self) -> float:
+        return 0.1
+
+    def log_probability(
+        self, design: TwoPartDesign, coef: Floats, information: bool = False
+    ) -> LogProbability:
+        """That of a block's observations at some stored coefficients, at weight 1."""
+        eta, theta = design.eta(coef), self.family.theta or math.inf
+        if has_theta := len(eta) > LOG_THETA:
+            # Only the positive counts are sure to have θ, since a hurdle's zeros do not use it.
+            theta = math.exp(np.clip(eta[LOG_THETA, design.rows.y.argmax()], -FAR, FAR))
+        counts = Counts(eta[COUNT], theta, has_theta)
+        result = design.zero_part.log_probability(design.rows.y, counts, eta[ZERO], information)
+        if (alive := design.alive) is not None:
+            result.score = {i: values * alive[i] for i, values in result.score.items()}
+            for (i, j), values in result.information.items():
+                result.information[i, j] = values * (alive[i] & alive[j])
+        return result
+
+    def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
+        design = cast(TwoPartDesign, block.design)
+        with_gram = detail not in (Detail.SCORE, Detail.DEVIANCE)
+        rows, terms = design.rows, self.log_probability(design, coef, with_gram)
+        score = design.pull(rows.weigh(terms.score_table()))
+        weights = {pair: rows.weigh(values) for pair, values in terms.information.items()}
+        gram = design.coupled_gram(weights) if with_gram else None
+        return -2 * rows.total(terms.value), score, gram, None
+
+    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
+        """Where the likelihood is not concave, the information is modified to give an ascent."""
+        sums = super().evaluate(position, detail)
+        if sums is None or sums.information is None:
+            return sums
+        if not np.isfinite(matrix := sums.information.dense).all():
+            return None
+        return replace(sums, information=replace(sums.information, dense=_semidefinite(matrix)))
+
+    def first_guess(self) -> Floats:
+        """Least squares for the logarithms of the positive counts, and for which rows are zero."""
+
+        def targets(block: Block) -> tuple[Floats, Floats]:
+            design = cast(TwoPartDesign, block.design)
+            y, zero_part = design.rows.y, design.zero_part
+            table, weights = np.zeros(design.signs.shape), np.ones(design.signs.shape)
+            table[COUNT], weights[COUNT] = np.log(np.maximum(y, 0.5)), np.where(y > 0, 2.0, 0.1)
+            # Only some of the zeros are excess zeros.
+            table[ZERO] = zero_part.sign * np.where(
+                y > 0, 2.0, -2.0 if zero_part.truncates else -1.0
+            )
+            return design.flatten(table), design.flatten(design.rows.weigh(weights))
+
+        return self.least_squares(targets)
+
+
+def _semidefinite(matrix: Floats) -> Floats:
+    """The matrix, or if it has negative eigenvalues, one with their absolute values."""
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale == 0] = 1
+    scaled = matrix / scale / scale[:, None]
+    try:
+        np.linalg.cholesky(scaled - _NEGATIVE * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        vectors *= scale[:, None]
+        return (vectors * np.maximum(np.abs(values), _LEAST_EIGENVALUE)) @ vectors.T
+    return matrix

@@ -1,0 +1,131 @@
+"""The search for the supremum of a likelihood that is not concave.
+
+Besides separation, two limits are common: the inflation goes to 0 in some or all rows, and θ goes
+to ∞. Neither raises every row's likelihood, so no linear program can foresee them. Instead the
+search climbs until the likelihood is flat, and then sets aside the rows that have gone far.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.design.blocks import Block
+from oddsmith.errors import ConvergenceError
+from oddsmith.execution.threads import hold_blas_for
+from oddsmith.models.excess_zeros.counts import LOG_THETA, ZERO
+from oddsmith.models.excess_zeros.design import TwoPartDesign, with_signs
+from oddsmith.solve import separation
+from oddsmith.solve.newton import Detail, NewtonResult, Stop, step_size
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.search import Search
+from oddsmith.solve.solution import Solution, make_solution
+from oddsmith.solve.starting_values import starts
+
+# The likelihood is flat once a step would lower the deviance by less than this share.
+_FLAT = 1e-13
+# Log odds, or a log θ, of more than this size may be on the way to infinity.
+DIVERGED = 11.0
+_MOST_ROUNDS = 60
+
+
+def maximise(problem: Problem, start: Floats | None = None) -> Solution:
+    """Fit an `ExcessZerosProblem`, from `start` if an earlier fit gives one."""
+    hold_blas_for(problem.blocks.n_rows, len(problem.column_scale))
+    search = _LimitSearch(problem, start)
+    return make_solution(search, search.run())
+
+
+class _LimitSearch(Search):
+    def run(self) -> NewtonResult:
+        if self.problem.coordinates.idle.any():
+            self.ensure_full_rank()
+        if not self.has_start or self.problem.evaluate(self.position, Detail.SCORE) is None:
+            self.position = next(starts(self.problem))[0]
+        for _ in range(_MOST_ROUNDS):
+            if not self.problem.blocks.n_rows:
+                return NewtonResult(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
+            result = self._newton(_FLAT)
+            if (step := result.direction) is not None and (
+                step_size(self.problem, step, self.position) < 1e-4
+            ):
+                self.position = self.position + step
+                if (result := self._newton()).termination is Stop.CONVERGED:
+                    return result
+            if result.termination is Stop.INVALID_START:
+                break
+            if not self._full_rank:
+                self.ensure_full_rank()
+            elif not self._overlap_proven and self._remove_separated(None):
+                self.position = self.problem.first_guess()
+            elif self._theta_vanishes():
+                return self._as_it_stands(result)
+            elif result.termination is Stop.UNSTABLE and self._steadied(result):
+                pass
+            elif not self._set_aside_limits(step):
+                if (result := self._newton()).termination is Stop.CONVERGED:
+                    return result
+        raise ConvergenceError(
+            f"The fit did not converge in {self.steps} steps. These data may not tell the two "
+            "parts of the model apart. Use fewer terms in the zero part, or a hurdle model."
+        )
+
+    def _steadied(self, result: NewtonResult) -> bool:
+        before = self.problem
+        self.steady(result)
+        return self.problem is not before
+
+    def _theta_vanishes(self) -> bool:
+        """Whether θ goes to 0, as it can under a hurdle when the intercept goes to −∞ with it."""
+        coordinates = self.problem.coordinates
+        has_theta = coordinates.encoded.blocks.stacking.count > LOG_THETA
+        return has_theta and coordinates.to_centred(self.position)[-1] < -DIVERGED
+
+    def _as_it_stands(self, result: NewtonResult) -> NewtonResult:
+        sums = self.problem.evaluate(self.position, Detail.DEVIANCE)
+        assert sums is not None and sums.deviance is not None
+        return replace(result, termination=Stop.CONVERGED, deviance=sums.deviance)
+
+    def _set_aside_limits(self, step: Floats | None) -> bool:
+        """Set aside the rows that have gone far and are not turning back, if they can go on."""
+        coordinates = self.problem.coordinates
+        far_off = coordinates.to_centred(self.position)
+        if self.separated is not None:
+            # Rows that are already set aside must keep their signs, wherever the position has them.
+            cone, directions = separation.cone_of(
+                self.original, self.separated, self.recession_directions
+            )
+            far_off = far_off + 1e9 * directions @ cone.inside
+        turn = partial(_signed_as_at, coordinates.encoded.to_stored @ far_off)
+        coef = coordinates.to_stored(self.position)
+        change = 0 * coef if step is None else coordinates.stored @ step
+
+        def has_diverged(block: Block) -> Mask:
+            signs = turn(block).y
+            return (signs * block.eta(coef) > DIVERGED) & (
+                signs * block.design.times(change) > -0.1
+            )
+
+        before, candidates = (self.problem, self._raw), self.problem.blocks.join(has_diverged)
+        self._raw = replace(self._raw, blocks=self._raw.blocks.map(turn))
+        if before[0].blocks is before[1].blocks:
+            self.problem = self._raw
+        if not self._set_aside(candidates):
+            self.problem, self._raw = before
+            return False
+        self.original = replace(self.original, blocks=self.original.blocks.map(turn))
+        return True
+
+
+def _signed_as_at(coef: Floats, block: Block) -> Block:
+    """The block with the signs of the limits that these stored coefficients are heading for."""
+    design = cast(TwoPartDesign, block.design)
+    table, signs = design.table(np.append(np.zeros(len(design.dense)), coef)), design.signs.copy()
+    if not design.zero_part.truncates:
+        signs[ZERO] = np.where((design.rows.y == 0) & (table[ZERO] > 0), 1, -1)
+    signs[LOG_THETA:] = 1
+    return with_signs(block, signs)
