@@ -5,7 +5,6 @@ Analyses are imported on first use, so that a plain fit waits for neither them n
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from operator import attrgetter
@@ -112,9 +111,7 @@ class Fit:
 
     def to_json(self) -> str:
         """The results as strict JSON. To keep the model itself, use `save`."""
-        return json.dumps(
-            text.strict_json(describing.results(self._model)), indent=2, ensure_ascii=False
-        )
+        return text.to_json(describing.results(self._model))
 
     def predict(
         self,

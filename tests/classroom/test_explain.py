@@ -111,7 +111,7 @@ def test_firth_shows_what_it_maximises():
 def test_separated_and_boundary_fits():
     partly, wholly = om.glm("HG ~ NV + EH", TUMOURS), om.glm("split ~ x", SIX)
     assert "+ ∞·NV" in words(partly.explain()) and "odds" not in reading(partly, "NV")
-    assert "No finite coefficients reach the top" in words(wholly.explain())
+    assert "No finite coefficients reach the maximum" in words(wholly.explain())
     assert wholly.iterations()["loglik"][-1] == 0
     boundary_rows = om.glm("y ~ x", SIX, link="log")
     assert (
@@ -332,3 +332,9 @@ def test_an_offset_is_not_held_fixed_while_its_own_variable_changes(offset, opti
 
 def test_the_row_by_row_summary_is_plain_latex():
     assert om.online_logistic("y ~ x", SIX).summary().to_latex().isascii()
+
+
+def test_a_diff_contrast_is_explained_against_the_level_before():
+    data = {"g": list("aabbcc"), "y": [0.0, 2, 3, 5, 10, 12]}
+    said = words(om.glm("y ~ C(g, diff)", data, family="gaussian").explain())
+    assert "being c rather than b goes with a change of 7 in the mean" in said

@@ -238,7 +238,8 @@ def _change(predictor: PredictorVariable, own: int) -> str:
         return (
             f"1/{own + 2} of the step to {label} {levels[own + 1]} from its earlier levels' average"
         )
-    return f"{label} being {levels[own + 1]} rather than {levels[0]}"
+    reference = levels[own if predictor.contrast == "diff" else 0]
+    return f"{label} being {levels[own + 1]} rather than {reference}"
 
 
 def _begins_with_name(predictor: PredictorVariable) -> bool:

@@ -83,7 +83,7 @@ def profile(
         partial(_draw, curve, labels),
         f"Profile {likelihood} of {name}",
         f"Coefficient of {name}",
-        f"Log {likelihood}, from its peak",
+        f"Log {likelihood}, relative to its maximum",
         [*notes, *interval.notes],
         4.8,
     )

@@ -10,8 +10,8 @@ from typing import Any
 
 from oddsmith.execution.threads import exclusively
 from oddsmith.results import text
+from oddsmith.results.formats import Facts
 from oddsmith.results.plot import Plot
-from oddsmith.results.summary import Facts
 from oddsmith.results.table import Table
 
 _HEADINGS = {"p_value": "p-value"}
@@ -67,7 +67,7 @@ def _columns(table: Table) -> list[dict[str, Any]]:
     """The columns that hold something. A check's messages are among its notes."""
     return [
         {"name": _HEADINGS.get(name, name.replace("_", " ")), "cells": cells, "right": right}
-        for (name, *cells), right in zip(table._cells(str), table._right, strict=True)
+        for (name, *cells), right in zip(table._cells(), table._right, strict=True)
         if any(cells) and name != "message"
     ]
 

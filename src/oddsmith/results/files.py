@@ -58,7 +58,7 @@ def write_whole(
     content: str | bytes | Iterable[bytes],
     error: type[OddsmithError] = OddsmithError,
 ) -> None:
-    """Write beside the target and then rename, so that the file is never seen half written."""
+    """Write atomically: to a temporary file beside the target, which is then renamed."""
     target = as_path(path, error)
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     pieces = [data] if isinstance(data, bytes) else data
@@ -73,24 +73,24 @@ def write_whole(
 
 
 def _replace(target: Path, pieces: Iterable[bytes]) -> None:
-    draft = target.parent / f".{secrets.token_hex(8)}.tmp"
-    with _removed_after(draft):
-        with draft.open("xb") as file:
+    temporary = target.parent / f".{secrets.token_hex(8)}.tmp"
+    with _removed_after(temporary):
+        with temporary.open("xb") as file:
             if target.exists():
-                draft.chmod(target.stat().st_mode)
+                temporary.chmod(target.stat().st_mode)
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
 
 
 @contextmanager
-def _removed_after(draft: Path) -> Iterator[None]:
+def _removed_after(temporary: Path) -> Iterator[None]:
     """Remove a file when the block ends, even by a signal that would skip `finally` clauses."""
 
     def terminate(number: int, _: object) -> None:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
         raise SystemExit(128 + number)  # a container's first process survives that signal
@@ -106,4 +106,4 @@ def _removed_after(draft: Path) -> Iterator[None]:
     finally:
         for number in handled:
             signal.signal(number, signal.SIG_DFL)
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

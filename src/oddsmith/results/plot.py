@@ -25,7 +25,7 @@ _HALF_PAGE = 4.8, 3.15
 
 @dataclass(frozen=True)
 class Plot:
-    """`draw` makes the marks. The notes say what a reader must know to read them."""
+    """`draw` draws the data. The notes say what a reader must know to read them."""
 
     draw: Callable[[Axes], None]
     title: str
@@ -46,7 +46,7 @@ class Plot:
         return ax
 
     def figure(self) -> Figure:
-        """A figure that pyplot knows nothing of."""
+        """A figure that is not registered with pyplot."""
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(plot_style.WIDTH, self.height), layout="constrained")

@@ -18,13 +18,13 @@ from oddsmith.results import text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's, which the colour-blind tell apart too.
+# Okabe and Ito's palette, which is safe for colour-blind readers.
 COLOURS = BLUE, RED, GREEN, *_ = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7"),
     *("#E69F00", "#56B4E9", "#444444", "#8C6D31"),
 )
 INK, GREY = "0.15", "0.4"
-# A line to read the others against.
+# The style of a reference line.
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1.5}
 WIDTH, HEIGHT = 6.4, 4.2
 # Matplotlib's own font has no Chinese, Japanese or Korean.
@@ -66,13 +66,13 @@ def _installed_fallbacks() -> list[str]:
 
 
 def short(words: str, most: int) -> str:
-    """One line that has lost its middle if it is too long, since names differ at their ends."""
+    """One line, with its middle elided if it is too long, since names differ at their ends."""
     words, half = text.plain(words), most // 2
     return words if len(words) <= most else f"{words[: half - 1]}…{words[-half:]}"
 
 
 def short_apart(labels: Sequence[str], most: int) -> list[str]:
-    """Each made short. Those that would then read alike lose the ending that they share."""
+    """Each label shortened. Those that would then read alike lose the ending that they share."""
     shown, alike = [short(label, most) for label in labels], defaultdict(list)
     for k, words in enumerate(shown):
         alike[words].append(k)

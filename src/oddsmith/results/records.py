@@ -1,4 +1,4 @@
-"""Rows of data, with results beside them, as CSV at the speed of the disk."""
+"""Rows of data, with results beside them, as CSV written by Polars for speed."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def as_table(cells: pl.DataFrame, added: Mapping[str, Any]) -> Table:
 
 
 def as_csv(cells: pl.DataFrame, added: Mapping[str, Any], with_header: bool) -> bytes:
-    """What `as_table(...).to_csv()` says, for rows by the million."""
+    """The same text as `as_table(...).to_csv()`, fast enough for millions of rows."""
     results = (pl.Series(v.tolist() if v.dtype == object else v) for v in added.values())
     columns = [_writable(series).alias(str(k)) for k, series in enumerate([*cells, *results])]
     stream = io.BytesIO()
@@ -55,5 +55,5 @@ def _writable(series: pl.Series) -> pl.Series:
     if dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Date):
         series = pl.Series(_as_array(series).tolist(), dtype=pl.String)
     series = series.cast(pl.String)
-    is_live = series.str.contains(text.FORMULA) & ~series.str.contains(f"^{text.SIGNED_NUMBER}$")
-    return ("'" + series).zip_with(is_live, series) if is_live.any() else series
+    is_formula = series.str.contains(text.FORMULA) & ~series.str.contains(f"^{text.SIGNED_NUMBER}$")
+    return ("'" + series).zip_with(is_formula, series) if is_formula.any() else series

@@ -1,16 +1,16 @@
 """A result with one main table, printed and exported as a fit is."""
 
-import json
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 from oddsmith.results import text
+from oddsmith.results.formats import Format, Printable, paragraphs
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table
 
 
-class Result(ABC):
+class Result(Printable):
     """`print` it for a summary. `result["column"]` is a column of its table."""
 
     @abstractmethod
@@ -30,7 +30,7 @@ class Result(ABC):
 
     def to_json(self) -> str:
         """All the results, as strict JSON."""
-        return json.dumps(text.strict_json(self.to_dict()), indent=2, ensure_ascii=False)
+        return text.to_json(self.to_dict())
 
     def to_csv(self) -> str:
         """The main table as CSV."""
@@ -44,24 +44,8 @@ class Result(ABC):
         """The main table as a pandas frame."""
         return self.table().to_pandas()
 
-    def to_text(self) -> str:
-        """The summary for a terminal."""
-        return self.summary().to_text()
-
-    def to_markdown(self) -> str:
-        """The summary as Markdown."""
-        return self.summary().to_markdown()
-
-    def to_latex(self) -> str:
-        """The summary as LaTeX."""
-        return self.summary().to_latex()
-
-    def to_html(self) -> str:
-        """The summary as HTML."""
-        return self.summary().to_html()
-
-    __repr__ = to_text
-    _repr_html_ = to_html
+    def _render(self, form: Format) -> str:
+        return self.summary()._render(form)
 
 
 class Tables(Table):
@@ -71,14 +55,5 @@ class Tables(Table):
         super().__init__({})
         self.parts = parts
 
-    def to_text(self) -> str:
-        return "\n\n".join(part.to_text() for part in self.parts)
-
-    def to_markdown(self) -> str:
-        return "\n\n".join(part.to_markdown() for part in self.parts)
-
-    def to_latex(self) -> str:
-        return "\n\n".join(part.to_latex() for part in self.parts)
-
-    def to_html(self) -> str:
-        return "\n".join(part.to_html() for part in self.parts)
+    def _render(self, form: Format) -> str:
+        return paragraphs(*(part._render(form) for part in self.parts))

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import csv
-import html
-import json
-import textwrap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
@@ -15,22 +12,29 @@ import numpy as np
 
 from oddsmith.errors import NoSuchNameError, OddsmithError, require_extra, suggest
 from oddsmith.results import text
+from oddsmith.results.formats import LINE_WIDTH as LINE_WIDTH  # TRANSITIONAL
+from oddsmith.results.formats import Format, Printable
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-    from oddsmith.results.explanation import Explanation
-
-LINE_WIDTH = 88
 # A longer table prints only its ends. Its exports are always whole.
 _MOST_PRINTED = 200
 
 
-class Table:
-    """Named columns, with a title and notes. `table["estimate"]` is a NumPy array."""
+class Table(Printable):
+    """Named columns, with a title and notes. `table["estimate"]` is a NumPy array.
 
-    _explainer: Callable[[Table], Explanation] | None = None
+    Args:
+        columns: The values of each column, by name.
+        title: Printed above the table.
+        notes: Paragraphs printed under it.
+        right_aligned: Text columns that hold formatted numbers.
+        digits: The significant digits to print.
+    """
+
+    _explainer: Callable[[Table], Any] | None = None
 
     def __init__(
         self,
@@ -42,9 +46,8 @@ class Table:
     ) -> None:
         self._columns = {name: _as_array(values) for name, values in columns.items()}
         self.title, self.notes = title, tuple(notes)
-        # Text columns that hold formatted numbers.
         self._right_aligned = set(right_aligned)
-        self._significant = digits
+        self._digits = digits
 
     @classmethod
     def from_dicts(
@@ -55,7 +58,7 @@ class Table:
         columns: Sequence[str] = (),
         digits: int = 4,
     ) -> Table:
-        """A table from one dict for each row, with NaN for what a row lacks."""
+        """A table of these `columns` (by default all) of the `rows`, with NaN for gaps."""
         names = columns or dict.fromkeys(name for row in rows for name in row)
         values = {name: [row.get(name, np.nan) for row in rows] for name in names}
         return cls(values, title, notes, digits=digits)
@@ -77,13 +80,13 @@ class Table:
             raise NoSuchNameError(f"The table has no column {name!r}. {hint}")
         return self._columns[name]
 
-    def explained_by(self, explainer: Callable[[Table], Explanation]) -> Self:
+    def explained_by(self, explainer: Callable[[Table], Any]) -> Self:
         """Give a new table of tests the function behind `explain`, for the library's own use."""
         self._explainer = explainer
         return self
 
-    def explain(self) -> Explanation:
-        """The hypothesis, statistic, degrees of freedom and conclusion of a test, in words."""
+    def explain(self) -> Any:
+        """The hypothesis, statistic, degrees of freedom and conclusion, as an `Explanation`."""
         if self._explainer is None:
             raise OddsmithError(
                 "This table is not the result of a test. Call explain() on the fit, or on the "
@@ -109,19 +112,15 @@ class Table:
 
     def to_json(self) -> str:
         """A list of rows in strict JSON: NaN is null, and infinities are "inf" and "-inf"."""
-        return json.dumps(text.strict_json(self.to_dicts()), indent=2, ensure_ascii=False)
+        return text.to_json(self.to_dicts())
 
     def to_csv(self) -> str:
         """CSV with every digit. NaN is an empty cell, and no text cell can act as a formula."""
 
         def cell(value: Any) -> Any:
-            return (
-                text.spreadsheet(value)
-                if isinstance(value, str)
-                else value
-                if value == value
-                else ""
-            )
+            if isinstance(value, str):
+                return text.spreadsheet(value)
+            return value if value == value else ""
 
         lines: list[str] = []
         columns = (map(cell, [name, *values.tolist()]) for name, values in self._columns.items())
@@ -129,44 +128,8 @@ class Table:
         csv.writer(SimpleNamespace(write=lines.append)).writerows(zip(*columns, strict=True))
         return "".join(line[:-2] + "\n" for line in lines)
 
-    def to_text(self) -> str:
-        """Aligned text with every row."""
-        lines = ["  ".join(row).rstrip() for row in self._padded(text.plain)]
-        notes = [textwrap.fill(text.plain(note), LINE_WIDTH) for note in self.notes]
-        return _paragraphs(text.plain(self.title), "\n".join(lines), "\n".join(notes))
-
-    def to_markdown(self) -> str:
-        """A pipe table."""
-        header, *rows = self._padded(text.markdown)
-        dashes = ("-" * max(text.width(cell) - 1, 1) for cell in header)
-        rule = [d + ":" if right else ":" + d for d, right in zip(dashes, self._right, strict=True)]
-        body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-        title = self.title and f"**{text.markdown(self.title)}**"
-        return _paragraphs(title, body, *map(text.markdown, self.notes))
-
-    def to_latex(self) -> str:
-        """A `tabular` that needs no package."""
-        header, *rows = (" & ".join(row) + r" \\" for row in self._padded(text.latex))
-        opening = r"\begin{tabular}{" + "".join("lr"[right] for right in self._right) + "}"
-        body = "\n".join(
-            [opening, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
-        )
-        return _paragraphs(text.latex(self.title), body, *map(text.latex, self.notes))
-
-    def to_html(self) -> str:
-        """An HTML table."""
-
-        def row(cells: Sequence[str], tag: str) -> str:
-            pairs = zip(cells, ("right" if right else "left" for right in self._right), strict=True)
-            inner = "".join(f'<{tag} style="text-align:{side}">{c}</{tag}>' for c, side in pairs)
-            return f"<tr>{inner}</tr>"
-
-        header, *rows = zip(*self._cells(html.escape), strict=True)
-        caption = self.title and f"<caption>{html.escape(self.title)}</caption>"
-        body = "\n".join(row(cells, "td") for cells in rows)
-        notes = "".join(f"\n<p>{html.escape(note)}</p>" for note in self.notes)
-        head = row(header, "th")
-        return f"<table>{caption}\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>{notes}"
+    def _render(self, form: Format) -> str:
+        return form.table(self.title, self._cells(), self._right, self.notes)
 
     def __repr__(self) -> str:
         return self._abridged().to_text()
@@ -179,29 +142,16 @@ class Table:
             return self
         ends = {name: np.append(v[:10], v[-10:]) for name, v in self._columns.items()}
         note = f"The first and last 10 of {len(self):,} rows."
-        return Table(
-            ends, self.title, [note, *self.notes], list(self._right_aligned), self._significant
-        )
+        return Table(ends, self.title, [note, *self.notes], list(self._right_aligned), self._digits)
 
     @property
     def _right(self) -> list[bool]:
         items = self._columns.items()
         return [values.dtype != object or name in self._right_aligned for name, values in items]
 
-    def _cells(self, escape: Callable[[str], str]) -> list[list[str]]:
+    def _cells(self) -> list[list[str]]:
         """Each column as text, with its name first."""
-        return [
-            [escape(cell) for cell in (name, *_format(name, values, self._significant))]
-            for name, values in self._columns.items()
-        ]
-
-    def _padded(self, escape: Callable[[str], str]) -> list[tuple[str, ...]]:
-        columns = []
-        for cells, right in zip(self._cells(escape), self._right, strict=True):
-            full = max(map(text.width, cells))
-            gaps = (" " * (full - text.width(cell)) for cell in cells)
-            columns.append([g + c if right else c + g for g, c in zip(gaps, cells, strict=True)])
-        return list(zip(*columns, strict=True))
+        return [[name, *_format(name, v, self._digits)] for name, v in self._columns.items()]
 
 
 def free_name(name: str, taken: Container[str]) -> str:
@@ -232,7 +182,3 @@ def _format(name: str, values: Any, digits: int) -> list[str]:
     number = "{:.0f}".format if whole else partial(text.number, digits=digits)
     style = text.p_value if name == "p_value" else number
     return ["" if value != value else style(value) for value in values.tolist()]
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(part for part in parts if part)

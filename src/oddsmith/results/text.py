@@ -1,5 +1,6 @@
-"""Numbers as people read them, and users' text made harmless in each format."""
+"""Numbers as people read them, and users' text escaped for each format."""
 
+import json
 import math
 import re
 import unicodedata
@@ -58,8 +59,10 @@ def p_clause(value: float) -> str:
 
 def estimate_and_limits(values: Sequence[float], null: float) -> list[str]:
     """Three digits of each, or more until they differ from one another and from no effect."""
-    apart = {value for value in (*values, null) if math.isfinite(value)}
-    digits = next((d for d in range(3, 9) if len({number(v, d) for v in apart}) == len(apart)), 3)
+    distinct = {value for value in (*values, null) if math.isfinite(value)}
+    digits = next(
+        (d for d in range(3, 9) if len({number(v, d) for v in distinct}) == len(distinct)), 3
+    )
     return [number(value, digits).replace("+inf", "inf").replace("inf", "∞") for value in values]
 
 
@@ -145,8 +148,13 @@ def latex(text: str) -> str:
 
 def spreadsheet(text: str) -> str:
     """Text for a CSV cell, which a spreadsheet must not take for a formula."""
-    is_live = re.match(FORMULA, text) and not re.fullmatch(SIGNED_NUMBER, text)
-    return "'" + text if is_live else text
+    is_formula = re.match(FORMULA, text) and not re.fullmatch(SIGNED_NUMBER, text)
+    return "'" + text if is_formula else text
+
+
+def to_json(value: object) -> str:
+    """Strict JSON, indented."""
+    return json.dumps(strict_json(value), indent=2, ensure_ascii=False)
 
 
 def strict_json(value: object) -> object:

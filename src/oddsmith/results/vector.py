@@ -28,12 +28,12 @@ class Vector(NDArrayOperatorsMixin):
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        loose = {_loosely(name): index for index, name in enumerate(self.names)}
-        return loose | {name: index for index, name in enumerate(self.names)}
+        normalised = {_normalised(name): index for index, name in enumerate(self.names)}
+        return normalised | {name: index for index, name in enumerate(self.names)}
 
     def position(self, name: str) -> int:
         """The position of a name. Spaces, quotes and `**` for `^` make no difference."""
-        for spelling in (name, _loosely(name)):
+        for spelling in (name, _normalised(name)):
             if spelling in self._positions:
                 return self._positions[spelling]
         hint = suggest(name, self.names, "names")
@@ -87,5 +87,5 @@ class Vector(NDArrayOperatorsMixin):
         return repr(Table({"term": self.names, "value": self.values}))
 
 
-def _loosely(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[\s`'\"]", "", name).replace("**", "^").replace("(Intercept)", "Intercept")

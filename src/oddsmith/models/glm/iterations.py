@@ -21,7 +21,7 @@ _ENDS = 10
 
 def _path(fit: FittedModel) -> list[Iteration]:
     training, solution = fit.require_data(_PURPOSE, chunked=True)
-    return retrace(solution, training.family, fit.record.method == "firth")
+    return retrace(solution, training.family, fit.description.is_penalised)
 
 
 def _table(fit: FittedModel, steps: list[tuple[int, Iteration]], with_coefficients: bool) -> Table:
@@ -51,7 +51,7 @@ def iteration_table(fit: FittedModel) -> Table:
 
 def explain_estimation(fit: FittedModel) -> Iterator[Paragraph]:
     """What was maximised and how, with the table if the data are at hand."""
-    yield _aim(fit)
+    yield _objective(fit)
     if fit.data is None:
         end = f"a deviance of {figure(fit.deviance, 6)}"
         end += f" and a log-likelihood of {figure(fit.loglik, 6)}" * (not math.isnan(fit.loglik))
@@ -63,15 +63,15 @@ def explain_estimation(fit: FittedModel) -> Iterator[Paragraph]:
     shown = steps if len(steps) <= 2 * _ENDS else steps[:_ENDS] + steps[-_ENDS:]
     is_small = len(fit.names) <= _MOST_COEFFICIENTS
     yield _table(fit, shown, is_small)
-    said = list(_ending(fit, path))
+    remarks = list(_ending(fit, path))
     if len(shown) < len(steps) or not is_small:
-        said.append("iterations() gives every step, with every coefficient.")
-    if said:
-        yield " ".join(said)
+        remarks.append("iterations() gives every step, with every coefficient.")
+    if remarks:
+        yield " ".join(remarks)
 
 
-def _aim(fit: FittedModel) -> str:
-    if fit.record.method == "firth":
+def _objective(fit: FittedModel) -> str:
+    if fit.description.is_penalised:
         if fit.link.name != fit.family.canonical_link:
             return (
                 "Firth's estimates solve the likelihood equations with an adjustment that lessens "
@@ -97,29 +97,29 @@ def _method(fit: FittedModel) -> Iterator[str]:
             "Poisson, at θ = ∞. The search tries values on both sides of the best, so the "
             "log-likelihood need not rise each time; deviances at different θ are not comparable."
         )
-    elif fit.record.method == "firth":
+    elif fit.description.is_penalised:
         yield "Each step is one of Fisher scoring, adjusted for the bias. Line 0 is the start."
     elif is_linear(fit):
         yield "Here the deviance is the residual sum of squares, so this is least squares."
         yield "Each step solves one set of linear equations, and one step is enough."
     else:
         yield (
-            "Newton's method makes a quadratic from the slope and an estimate of the curvature, "
-            "steps towards its peak, and repeats. Line 0 is the start, from a rough first fit."
+            "Newton's method makes a quadratic from the gradient and an estimate of the curvature, "
+            "steps towards its maximum, and repeats. Line 0 is the start, from a rough first fit."
         )
 
 
 def _ending(fit: FittedModel, steps: list[Iteration]) -> Iterator[str]:
-    if barred := [number for number, step in enumerate(steps) if step.behind_barrier]:
+    if with_barrier := [number for number, step in enumerate(steps) if step.has_barrier]:
         yield (
-            f"In lines {barred[0]} to {barred[-1]} the search starts afresh, with a weakening "
+            f"In lines {with_barrier[0]} to {with_barrier[-1]} the search starts afresh, with a weakening "
             "barrier that keeps every mean within its range."
         )
-    if aside := [number for number, step in enumerate(steps) if step.rows_set_aside]:
+    if reduced := [number for number, step in enumerate(steps) if step.rows_excluded]:
         limit = "what is separated is at its limit, where it is fitted perfectly"
         if not fit.separation:
             limit = "some means are held at the end of their range"
-        drift = "No finite coefficients reach the top, so the steps would never end. "
-        yield f"{drift * bool(fit.separation)}From line {aside[0]}, {limit}."
+        drift = "No finite coefficients reach the maximum, so the steps would never end. "
+        yield f"{drift * bool(fit.separation)}From line {reduced[0]}, {limit}."
     elif not fit.family.estimates_theta:
         yield "The search stops when a further step would make no difference."

@@ -1,4 +1,4 @@
-"""The steps that the solver took, seen by solving the same problem again while watching."""
+"""The solver's iterations, recorded by solving the same problem again."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ from oddsmith.solve.solution import Solution
 
 
 class Iteration(NamedTuple):
-    """A place where the solver stood. Rows that it has set aside are at their limits."""
+    """One iterate. Excluded rows, which are separated or on the boundary, are at their limits."""
 
     family: Family
     deviance: float
     coef: Floats
     # The log-determinant of the information, where Firth's estimates maximise a penalty of it.
     penalty: float
-    behind_barrier: bool
-    rows_set_aside: bool
+    has_barrier: bool
+    rows_excluded: bool
 
 
 def retrace(fitted: Solution, family: Family, firth: bool) -> list[Iteration]:
@@ -37,70 +37,74 @@ def retrace(fitted: Solution, family: Family, firth: bool) -> list[Iteration]:
     The solver is deterministic, so a fit need not spend time or memory on keeping its path.
     """
     encoded, link = fitted.problem.coordinates.encoded, fitted.problem.link
-    whole = type(fitted.problem)(encoded.blocks, family, link, Coordinates.of(encoded))
-    seen: list[Iterate] = []
-    token = visits.set(seen)
+    full_problem = type(fitted.problem)(encoded.blocks, family, link, Coordinates.of(encoded))
+    iterates: list[Iterate] = []
+    token = visits.set(iterates)
     try:
-        solution = solve(whole, firth=firth)
+        solution = solve(full_problem, firth=firth)
     finally:
         visits.reset(token)
-    # Only the fit to a sample, which finds a start, has a ridge.
-    seen = [visit for visit in seen if _problem(visit).ridge is None]
+    # Only the fit to a subsample, which gives starting values, has a ridge penalty.
+    iterates = [iterate for iterate in iterates if _problem(iterate).ridge is None]
     if firth:
-        seen = _winning_run(seen, solution)
+        iterates = _best_run(iterates, solution)
     if family.estimates_theta:
-        tried = groupby(seen, lambda visit: _problem(visit).family)
-        seen = [list(run)[-1] for _, run in tried][:-1]
-    found: list[Iteration] = []
-    for before, visit in zip([None, *seen], seen, strict=False):
-        here = _iteration(visit, solution, whole)
+        tried = groupby(iterates, lambda iterate: _problem(iterate).family)
+        iterates = [list(run)[-1] for _, run in tried][:-1]
+    path: list[Iteration] = []
+    for before, iterate in zip([None, *iterates], iterates, strict=False):
+        current = _iteration(iterate, solution, full_problem)
         # The search often resumes where it stopped, in other coordinates.
-        stayed = before and (not visit.steps or visit.position is before.position)
-        if not (stayed and math.isclose(here.deviance, found[-1].deviance, rel_tol=1e-12)):
-            found.append(here)
+        is_repeat = before and (not iterate.steps or iterate.position is before.position)
+        if not (is_repeat and math.isclose(current.deviance, path[-1].deviance, rel_tol=1e-12)):
+            path.append(current)
     end = FirthObjective(solution.problem) if firth else solution.problem
-    last = _iteration(Iterate(end, 0, solution.position, 0.0), solution, whole)
-    found.append(last._replace(deviance=solution.deviance, coef=solution.estimates.coef))
-    return found
+    last = _iteration(Iterate(end, 0, solution.position, 0.0), solution, full_problem)
+    path.append(last._replace(deviance=solution.deviance, coef=solution.estimates.coef))
+    return path
 
 
-def _problem(visit: Iterate) -> Problem:
+def _problem(iterate: Iterate) -> Problem:
     problem = (
-        visit.objective.problem if isinstance(visit.objective, FirthObjective) else visit.objective
+        iterate.objective.problem
+        if isinstance(iterate.objective, FirthObjective)
+        else iterate.objective
     )
     assert isinstance(problem, Problem)
     return problem
 
 
-def _winning_run(seen: list[Iterate], solution: Solution) -> list[Iterate]:
+def _best_run(iterates: list[Iterate], solution: Solution) -> list[Iterate]:
     """Of Firth's runs from several starts, the one that gave the estimates."""
     runs: list[list[Iterate]] = []
-    for visit in (visit for visit in seen if isinstance(visit.objective, FirthObjective)):
-        if not visit.steps:
+    for iterate in (
+        iterate for iterate in iterates if isinstance(iterate.objective, FirthObjective)
+    ):
+        if not iterate.steps:
             runs.append([])
-        runs[-1].append(visit)
+        runs[-1].append(iterate)
     ends = np.array([_coef(run[-1], solution) for run in runs])
     sizes = solution.problem.coordinates.encoded.magnitude
-    misses = np.linalg.norm((ends - solution.estimates.finite) * sizes, axis=1)
-    return runs[int(np.argmax(misses <= misses.min() + 1e-6))]
+    distances = np.linalg.norm((ends - solution.estimates.finite) * sizes, axis=1)
+    return runs[int(np.argmax(distances <= distances.min() + 1e-6))]
 
 
-def _coef(visit: Iterate, solution: Solution) -> Floats:
+def _coef(iterate: Iterate, solution: Solution) -> Floats:
     """The model's coefficients, with those that are aliased at 0."""
-    coordinates, final = _problem(visit).coordinates, solution.estimates
-    coef = coordinates.encoded.shift(-1).dot(coordinates.to_centred(visit.position))
+    coordinates, final = _problem(iterate).coordinates, solution.estimates
+    coef = coordinates.encoded.shift(-1).dot(coordinates.to_centred(iterate.position))
     return coef - final.null @ coef[final.aliased]
 
 
-def _iteration(visit: Iterate, solution: Solution, whole: Problem) -> Iteration:
-    problem, deviance, penalty = _problem(visit), visit.deviance, math.nan
+def _iteration(iterate: Iterate, solution: Solution, full_problem: Problem) -> Iteration:
+    problem, deviance, penalty = _problem(iterate), iterate.deviance, math.nan
     if deviance is None or problem.barrier:
-        deviance = _deviance(replace(problem, barrier=0.0), visit.position)
-    if isinstance(visit.objective, FirthObjective) and problem.canonical:
-        penalised = _deviance(visit.objective, visit.position)
-        penalty = _deviance(problem, visit.position) - penalised
-    coef, final = _coef(visit, solution), solution.estimates
-    if set_aside := problem.blocks.n_rows < whole.blocks.n_rows:
+        deviance = _deviance(replace(problem, barrier=0.0), iterate.position)
+    if isinstance(iterate.objective, FirthObjective) and problem.canonical:
+        penalised = _deviance(iterate.objective, iterate.position)
+        penalty = _deviance(problem, iterate.position) - penalised
+    coef, final = _coef(iterate, solution), solution.estimates
+    if excluded := problem.blocks.n_rows < full_problem.blocks.n_rows:
         coef[final.signs != 0] = np.nan
         if (
             solution.boundary_rows is not None
@@ -108,7 +112,7 @@ def _iteration(visit: Iterate, solution: Solution, whole: Problem) -> Iteration:
         ):
             deviance += solution.deviance - _deviance(solution.problem, solution.position)
     coef[final.aliased] = np.nan
-    return Iteration(problem.family, deviance, coef, penalty, bool(problem.barrier), set_aside)
+    return Iteration(problem.family, deviance, coef, penalty, bool(problem.barrier), excluded)
 
 
 def _deviance(objective: Problem | FirthObjective, position: Floats) -> float:
