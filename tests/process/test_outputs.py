@@ -70,7 +70,7 @@ def test_no_command_writes_over_its_data(run):
 
 TERMINATED = """
 import os, signal
-from oddsmith.present.files import write_whole
+from oddsmith.results.files import write_whole
 def pieces():
     yield b"new" * 100_000
     os.kill(os.getpid(), signal.{})

@@ -81,6 +81,11 @@ class Description:
         """The response's categories, if a prediction is a probability for each."""
         return ()
 
+    @property
+    def constant_response(self) -> int | None:
+        """0 or 1 if every response is that, so that the fit can show nothing."""
+        return None
+
     # The linear predictors.
 
     @cached_property
@@ -188,7 +193,7 @@ def explain_link(scale: Scale, mean: str) -> Iterator[str]:
         remarks.append(f"Whatever η is, {symbol} stays between 0 and 1.")
     elif link.name == "log":
         remarks.append(f"Adding to η multiplies {symbol}, which stays above 0.")
-    if link.name == scale.family.canonical_link:
+    if link.name == scale.family.canonical_link and not scale.part:
         remarks.append("This is the family's canonical link.")
     if remarks:
         yield " ".join(remarks)

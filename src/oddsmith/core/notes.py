@@ -89,9 +89,9 @@ def estimate_notes(fit: FittedModel) -> Iterator[EstimateNote]:
 
 def _constant_response(fit: FittedModel) -> str | None:
     """Words for a response with no events, or with nothing else."""
-    record, is_risk = fit.record, fit.description.is_risk
-    if record.constant_response == 1 and is_risk:
+    value, is_risk = fit.description.constant_response, fit.description.is_risk
+    if value == 1 and is_risk:
         return "Only events: every row used has the event"
-    if record.constant_response == 0 and (is_risk or record.outcome.kind == "count"):
+    if value == 0 and (is_risk or fit.record.outcome.kind == "count"):
         return "No events: none of the rows used has one"
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -69,10 +69,6 @@ class Record:
     def has_sampling_weights(self) -> bool:
         """Whether the likelihood is a pseudo-likelihood, whose scale is that of the weights."""
         return self.robust is not None and self.robust.reason == "sampling weights"
-
-    if not TYPE_CHECKING:  # TRANSITIONAL
-        theta_se = property(lambda self: getattr(self.details, "theta_se", None))
-        constant_response = property(lambda self: getattr(self.details, "constant_response", None))
 
     def without_rows(self) -> Record:
         """The record less anything that could reveal a row, such as a recession cone's faces."""

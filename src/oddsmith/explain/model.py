@@ -93,7 +93,8 @@ def _hypothesis(fit: FittedModel) -> Iterator[str]:
         f"The null hypothesis is that every coefficient {null}. The alternative is that at least "
         "one of them is not 0."
     )
-    if fit.description.is_penalised or not fit.covariance.allows_likelihood:
+    has_deviances = not (fit.description.is_penalised or math.isnan(fit.null_deviance))
+    if not (has_deviances and fit.covariance.allows_likelihood):
         try:
             (row,) = hypothesis_test(fit, None, None).to_dicts()
         except OddsmithError as error:

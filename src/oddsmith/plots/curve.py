@@ -67,10 +67,8 @@ def curve(
         notes.append("Gaps are where the fit determines no valid mean.")
     if (np.isfinite(estimates) & ~has_band).any():
         notes.append("There is no interval where the fit is separated, exact or on a boundary.")
-    mean, by_name = (
-        text.capitalised(output.name or fit.description.mean),
-        layout.by.term if layout.by else "",
-    )
+    mean = text.capitalised(output.name or fit.description.mean)
+    by_name = layout.by.term if layout.by else ""
     by_category = categories and scale == "response"
     if by_category:
         by_name = fit.record.outcome.name
@@ -109,9 +107,8 @@ class _Observed:
         if sample := training.spec.case_control:
             y = sample.to_population(y)
         mu = fit.predict()
-        return cls(
-            fit, layout, x.astype(float), y, mu if training.kept is None else mu[training.kept]
-        )
+        mu = mu if training.kept is None else mu[training.kept]
+        return cls(fit, layout, x.astype(float), y, mu)
 
     @cached_property
     def _is_binary(self) -> bool:
@@ -121,10 +118,8 @@ class _Observed:
 
     @cached_property
     def _by_continuous(self) -> bool:
-        return (
-            self.layout.by is not None
-            and self.layout.grid.variable(self.layout.by.term).values is None
-        )
+        by = self.layout.by
+        return by is not None and self.layout.grid.variable(by.term).values is None
 
     @property
     def _is_adjusted(self) -> bool:
@@ -156,9 +151,8 @@ class _Observed:
             return None, None
         weights = self.layout.grid.population.weights[rows]
         x, y, mu = self.x[rows], self.y[rows], self.mu[rows]
-        if np.ndim(sizes := self.layout.grid.sizes) and (
-            self.layout.exposures or self._is_adjusted
-        ):
+        sizes = self.layout.grid.sizes
+        if np.ndim(sizes) and (self.layout.exposures or self._is_adjusted):
             y, mu = ((values / sizes)[rows] for values in (self.y, self.mu))
         if self.layout.categories:
             y, mu = 1.0 * (y == index), mu[:, index]

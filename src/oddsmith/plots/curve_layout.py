@@ -89,14 +89,11 @@ class CurveLayout:
         return self.grid.predict(fit, self.values(index, positions), level, category)
 
     def notes(self, level: float | None) -> Iterator[str]:
-        axis = self.axis
+        axis, (low, high) = self.axis, self.axis.observed_range
         if level:
             marks = "Bars" if axis.levels else "Bands"
             yield f"{marks} are {100 * level:g}% Wald confidence intervals."
-        if (
-            axis.positions[0] < axis.observed_range[0]
-            or axis.positions[-1] > axis.observed_range[1]
-        ):
+        if axis.positions[0] < low or axis.positions[-1] > high:
             yield "Dashes are extrapolated."
         given = self.held | ({self.by.term: self.by.values} if self.by and self.by.values else {})
         ranges = self.grid.population.spec.state.ranges
@@ -155,13 +152,13 @@ def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> Axis:
         return Axis(np.arange(float(len(x.labels))), x.labels)
     column = grid.numbers(x)
     finite = column.values[np.isfinite(column.values)]
-    seen = finite.min(), finite.max()
+    observed = finite.min(), finite.max()
     if not grid.has_data:
         low, high = grid.population.spec.state.ranges[x.term]
-        seen = low, high
-    if xlim is None and seen[0] == seen[1]:
+        observed = low, high
+    if xlim is None and observed[0] == observed[1]:
         raise OddsmithError(f"{x.term!r} has only one value, so there is no curve against it.")
-    ends = np.array(seen)
+    ends = np.array(observed)
     if xlim is not None:
         given = read_values(grid.population, x.term, xlim)
         assert isinstance(given, Numbers)
@@ -170,5 +167,7 @@ def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> Axis:
         raise OddsmithError(
             Advice(f"Give xlim= as two values of {x.term!r}, the lower first.", xlim=None)
         )
-    positions = np.union1d(np.linspace(ends[0], ends[1], 300), np.clip(seen, ends[0], ends[1]))
-    return Axis(positions, (), seen, column.seconds_per_unit if isinstance(column, Times) else None)
+    positions = np.union1d(np.linspace(ends[0], ends[1], 300), np.clip(observed, ends[0], ends[1]))
+    return Axis(
+        positions, (), observed, column.seconds_per_unit if isinstance(column, Times) else None
+    )

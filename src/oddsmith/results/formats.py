@@ -61,7 +61,10 @@ class Format:
 
 
 class _Markdown(Format):
-    escape = paragraph = staticmethod(text.markdown)
+    escape = staticmethod(text.markdown)
+
+    def paragraph(self, words: str) -> str:
+        return self.escape(words)
 
     def title(self, words: str) -> str:
         return self.heading(words, 0)
@@ -88,7 +91,10 @@ class _Markdown(Format):
 
 
 class _Latex(Format):
-    escape = paragraph = staticmethod(text.latex)
+    escape = staticmethod(text.latex)
+
+    def paragraph(self, words: str) -> str:
+        return self.escape(words)
 
     def title(self, words: str) -> str:
         return rf"\textbf{{{self.escape(words)}}}"

@@ -48,6 +48,10 @@ class GlmDescription(Description):
         title = _TITLES.get((self.family.name, self.fit.link.name), super().title)
         return title + " with Firth's bias reduction" * self.is_penalised
 
+    @property
+    def constant_response(self) -> int | None:
+        return self.record.details.constant_response
+
     def family_line(self) -> str:
         power = self.family.settings().get("power")
         of_power = "" if power is None else f" of power {power:g}"
@@ -59,7 +63,7 @@ class GlmDescription(Description):
             yield "Dispersion", text.number(fit.dispersion)
         yield from linear_facts(fit)
         if fit.theta is not None:
-            std_error = self.record.theta_se
+            std_error = self.record.details.theta_se
             how = "" if self.family.extra_parameters else " (fixed)"
             how += "" if std_error is None else f" (std. error {text.number(std_error)})"
             yield "Theta", text.number(fit.theta) + how

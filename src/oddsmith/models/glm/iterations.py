@@ -112,8 +112,8 @@ def _method(fit: FittedModel) -> Iterator[str]:
 def _ending(fit: FittedModel, steps: list[Iteration]) -> Iterator[str]:
     if with_barrier := [number for number, step in enumerate(steps) if step.has_barrier]:
         yield (
-            f"In lines {with_barrier[0]} to {with_barrier[-1]} the search starts afresh, with a weakening "
-            "barrier that keeps every mean within its range."
+            f"In lines {with_barrier[0]} to {with_barrier[-1]} the search starts afresh, with a "
+            "weakening barrier that keeps every mean within its range."
         )
     if reduced := [number for number, step in enumerate(steps) if step.rows_excluded]:
         limit = "what is separated is at its limit, where it is fitted perfectly"
