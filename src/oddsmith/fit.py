@@ -130,7 +130,8 @@ class Fit:
         Args:
             new: The rows. The default is those of the fitted data.
             scale: ``"response"``, or ``"link"`` for the linear predictor. With several categories
-                there is also ``"class"``, and if they are ordered ``"cumulative"``.
+                there is also ``"class"``, and if they are ordered ``"cumulative"``. A model of
+                excess zeros has ``"count"`` and ``"zero"`` for its parts.
             interval: ``"confidence"`` for the mean, made on the link scale, or ``"prediction"`` for
                 a new observation.
             level: The intervals' coverage.
@@ -144,9 +145,11 @@ class Fit:
             of the `estimate`, its limits and whether it is `extrapolated`, with a line for each row
             and category.
         """
+        from oddsmith.prediction.predict import predict
+
         overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
         require_row_order(self._model, "Predictions", new)
-        return self._model._predict(new, scale, interval, level, overrides)
+        return predict(self._model, new, scale, interval, level, overrides)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its data, as JSON that `om.load` opens.
@@ -253,6 +256,7 @@ class Fit:
         variables: Any = None,
         measure: str = "slope",
         *,
+        scale: str = "response",
         by: Any = None,
         at: Any = None,
         data: Any = None,
@@ -272,6 +276,7 @@ class Fit:
             measure: ``"slope"`` gives average marginal effects: derivatives, and differences
                 between levels. ``"difference"``, ``"ratio"`` and ``"odds_ratio"`` compare average
                 means between levels, or after adding 1. ``"prediction"`` gives those means.
+            scale: What the effects are on: any `scale` of `predict` but ``"class"``.
             by: Columns within whose groups to average.
             at: Values to hold columns at in every row, as in ``{"age": [30, 50]}``.
             data: The rows to average over, in place of the fitted ones.
@@ -290,6 +295,7 @@ class Fit:
             self._model,
             variables,
             measure,
+            scale=scale,
             by=by,
             at=at,
             data=data,
@@ -308,7 +314,7 @@ class Fit:
         Returns:
             A Boolean for each row.
         """
-        from oddsmith.effects.entry import extrapolates
+        from oddsmith.prediction.new_data import extrapolates
 
         return extrapolates(self._model, new)
 

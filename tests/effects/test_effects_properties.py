@@ -32,15 +32,16 @@ def sample(n=300, levels=3, seed=0, spread=0.5):
 
 def brute_force(fit, quantity):
     """A function of a fit, and its delta-method error from central differences."""
-    estimates = fit.record.estimates
+    model = fit._model
+    estimates = model.record.estimates
 
     def along(direction):
         moved = replace(estimates, finite=estimates.finite + direction)
-        return quantity(om.Fit(replace(fit.record, estimates=moved), None))
+        return quantity(om.Fit(type(model)(replace(model.record, estimates=moved), None)))
 
     diagonal = np.diag(np.sqrt(estimates.diagonal))[estimates.diagonal > 0]
     rises = [(along(1e-4 * d) - along(-1e-4 * d)) / 2e-4 for d in [*estimates.root.T, *diagonal]]
-    return quantity(fit), np.sqrt(fit.cov_scale * np.square(rises).sum(axis=0))
+    return quantity(fit), np.sqrt(model.covariance.scale * np.square(rises).sum(axis=0))
 
 
 def assert_same(table, estimate, std_error, rtol=1e-6):
@@ -244,7 +245,7 @@ def test_a_column_spelled_two_ways_changes_in_both(tmp_path):
 def test_aliased_columns_have_no_effects_of_their_own(storage):
     data = sample().assign(twice=lambda d: 2 * d.x)
     table = om.glm("y ~ x + twice + z + h", data).effects()
-    assert np.isnan(table["estimate"][:2]).all() and "NaN" in table.notes[0]
+    assert np.isnan(table["estimate"][:2]).all() and "is absent" in table.notes[0]
     wanted = om.glm("y ~ x + z + h", data).effects(["z", "h"])
     assert_same(wanted, table["estimate"][2:], table["std_error"][2:])
     # A column that is aliased only with a function of itself moves with it.

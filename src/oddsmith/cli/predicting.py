@@ -12,7 +12,7 @@ from oddsmith.cli.options import data_file, option
 from oddsmith.errors import OddsmithError, uncounted
 from oddsmith.execution import current_client
 from oddsmith.execution.threads import computing
-from oddsmith.prediction.predict import warning_once
+from oddsmith.prediction.undetermined import warning_once
 from oddsmith.results.files import protect_inputs, write_whole
 
 
@@ -22,7 +22,7 @@ def predict(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
     data: Any,
     scale: Annotated[
-        str, option("response|link", "For categories, also class or cumulative.")
+        str, option("response|link", "Or one of the model's own, such as class or zero.")
     ] = "response",
     interval: Annotated[
         str | None, option("confidence|prediction", "Limits for the mean, or for a new row.")
@@ -44,6 +44,7 @@ def predict(
     \b
     oddsmith predict model.json examples/challenger.csv --interval confidence
     """
+    from oddsmith.prediction.predict import wide_columns
     from oddsmith.results.records import as_table
 
     protect_inputs(output, model, *data.paths)
@@ -53,15 +54,7 @@ def predict(
     overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
 
     def results(rows: Any) -> dict[str, Any]:
-        if hasattr(fitted, "categories"):
-            from oddsmith.models.categories.predicting import columns_beside
-
-            found = columns_beside(fitted._model, rows, scale, interval, level, overrides)
-        else:
-            found = fitted.predict(rows, scale, interval, level=level, **overrides)
-            if not interval:
-                return {"estimate": found, "extrapolated": fitted.extrapolates(rows)}
-        return {name: found[name] for name in found}
+        return wide_columns(fitted._model, rows, scale, interval, level, overrides)
 
     if form is not Format.csv:
         table = as_table(data.cells(), results(data))
@@ -74,7 +67,7 @@ def predict(
 
 
 def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[bytes]:
-    """The CSV, a part of the data at a time."""
+    """The CSV, a chunk of the data at a time."""
     import polars as pl
 
     from oddsmith.data.files.several import Files

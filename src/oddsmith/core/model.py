@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -21,7 +21,6 @@ from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing, hold_blas_for
 from oddsmith.families import Family, Link
-from oddsmith.prediction import predict as predicting
 from oddsmith.results.vector import Vector
 from oddsmith.solve import log_likelihood
 from oddsmith.solve.solution import Solution, Status
@@ -63,7 +62,6 @@ class FittedModel:
     record: Record
     data: tuple[TrainingData, Solution] | None
     _positions = staticmethod(positions_of)
-    _predict: Callable[..., Any] = predicting.predict
 
     def __init__(
         self, record: Record, data: tuple[TrainingData, Solution] | None, **known: float

@@ -70,6 +70,11 @@ class Parameters:
     def __len__(self) -> int:
         return self.n_coefficients + len(self.ancillary)
 
+    @property
+    def is_single(self) -> bool:
+        """Whether there is just one linear predictor, and a parameter for each of its columns."""
+        return self.labels == ("",) and not self.ancillary
+
     @cached_property
     def n_coefficients(self) -> int:
         """The number of parameters that are not ancillary."""

@@ -86,7 +86,8 @@ class Output(ABC):
         eta = finite.copy() if limits else finite
         for (k, j), signs in limits.items():
             if k == 0:
-                eta[j - 1] += np.where(signs == 0, 0.0, signs * np.inf)
+                at_limit = (signs != 0) & ~np.isnan(eta[j - 1])
+                eta[j - 1, at_limit] = signs[at_limit] * np.inf
         return eta
 
 
@@ -121,7 +122,11 @@ class InverseLink(Output):
 
     def jacobian_derivative(self, eta: Floats, value: Floats, direction: Floats) -> Jacobian:
         for k, j, slope in self.jacobian(eta, value):
-            yield k, j, np.where(slope == 0, 0.0, slope * self.link.bend(eta[j])) * direction[j]
+            yield k, j, self.second_derivative(eta[j], slope) * direction[j]
+
+    def second_derivative(self, eta: Floats, slope: Floats) -> Floats:
+        """That of the inverse link, given its first."""
+        return np.where(slope == 0, 0.0, slope * self.link.bend(eta))
 
 
 class Predictor(ABC):
@@ -149,6 +154,11 @@ class Predictor(ABC):
             labels if any(labels) else (),
         )
         return {**self.outputs(), "link": link}
+
+    @property
+    def label_heading(self) -> str:
+        """The heading of the column that has an output's labels, in a table."""
+        return "category" if self.categories else "part"
 
     def is_single(self, output: Output) -> bool:
         """Whether the output is the inverse link of the model's only linear predictor."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.model import FittedModel
+from oddsmith.core.predictor import Output
 from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Column, Factor, Source
 from oddsmith.design.exposure import Rates
@@ -20,37 +22,39 @@ from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution import Stream
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.values import as_factor, distinct_values, missing_rows
-from oddsmith.prediction.predict import new_source
+from oddsmith.prediction.new_data import new_source
 from oddsmith.results import text
-
-if TYPE_CHECKING:
-    from oddsmith.core.model import FittedModel
 
 NO_ROWS = "No rows are left to average over: each lacks a value or has no weight."
 _SIZES = ("weights", "trials", "frequency")
 
 
 @dataclass(frozen=True)
-class Averaged:
+class TargetPopulation:
     """A population, the value of each `by` column in each of its groups, and how it was made."""
 
     population: Population
     groups: dict[str, Column]
     notes: list[str]
-    # For data that are not held, the rows of each part. `population` then has only examples.
-    parts: Stream[Population] | None = None
+    # For data that are streamed, the rows of each chunk. `population` then has only examples.
+    chunks: Stream[Population] | None = None
     # How the rows were turned into rates, if the model has an exposure.
     rates: Rates | None = None
 
+    @property
+    def n_groups(self) -> int:
+        return 1 if (groups := self.population.groups) is None else len(groups.levels)
 
-def averaged_rows(
+
+def target_population(
     fit: FittedModel,
+    output: Output,
     data: Any,
     by: Any,
     given: Mapping[str, Any],
-    varied: Collection[str] = (),
-    held: Collection[str] = (),
-) -> Averaged:
+    varied: Collection[str],
+    held: Collection[str],
+) -> TargetPopulation:
     """The fitted rows, or those of `data`. `given` has the weights, offset and exposure.
 
     `varied` has the columns whose effects are wanted, and `held` those to be held at a value.
@@ -58,13 +62,14 @@ def averaged_rows(
     names = [] if by is None else [by] if isinstance(by, str) else by
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise OddsmithError('by= names one or more columns, as in by="sex".')
-    rates = Rates.of(fit.record.spec, fit.family, fit.link, given, varied, held)
+    spec = fit.record.spec
+    rates = Rates.of(spec, fit.family, fit.link, given, varied, held) if output.has_rates else None
     given = rates.overrides(given) if rates else given
     streamed = fit.data[0].streamed if fit.data and data is None else None
     if streamed and all(isinstance(v, str | int | float | None) for v in given.values()):
-        from oddsmith.effects.streamed_averaging import averaged_parts
+        from oddsmith.effects.streamed_averaging import streamed_population
 
-        return averaged_parts(streamed, fit.formula, list(names), given, rates)
+        return streamed_population(streamed, fit.formula, list(names), given, rates)
     notes: list[str] = []
     population, read = _fitted(fit, given) if data is None else _new(fit, data, given, rates, notes)
     if rates:
@@ -73,14 +78,14 @@ def averaged_rows(
     population, columns, _, lost = usable(population, columns)
     notes += lost_note(lost)
     if data is None:
-        notes += case_control_note(fit.record.spec, given["weights"] is None)
+        notes += case_control_note(spec, given["weights"] is None)
     if not len(population):
         raise DataError(NO_ROWS)
     if columns:
         codes, examples = groups_of(columns)
         columns = {name: take(column, examples) for name, column in columns.items()}
         population = replace(population, groups=Factor(codes, ("",) * len(examples)))
-    return Averaged(population.collapsed(), columns, notes, rates=rates)
+    return TargetPopulation(population.collapsed(), columns, notes, rates=rates)
 
 
 class Usable(NamedTuple):
@@ -96,14 +101,14 @@ def usable(population: Population, columns: dict[str, Column]) -> Usable:
     """The rows with a weight, an offset and a value in each of these columns."""
     # As in a fit, a row of no weight or no exposure counts for nothing.
     offset = population.offset()
-    is_void = (population.weights == 0) | (offset == -np.inf)
-    is_usable = ~is_void & np.isfinite(population.weights + offset)
+    is_weightless = (population.weights == 0) | (offset == -np.inf)
+    is_usable = ~is_weightless & np.isfinite(population.weights + offset)
     for column in columns.values():
         if (missing := missing_rows(column)) is not None:
             is_usable &= ~missing
     if is_usable.all():
         return Usable(population, columns, slice(None), 0)
-    rows, lost = np.flatnonzero(is_usable), int(np.count_nonzero(~is_usable & ~is_void))
+    rows, lost = np.flatnonzero(is_usable), int(np.count_nonzero(~is_usable & ~is_weightless))
     return Usable(population.take(rows), {n: take(c, rows) for n, c in columns.items()}, rows, lost)
 
 

@@ -1,14 +1,35 @@
-"""What a fit says on the scale of the response: effects, and where its predictions reach."""
+"""`Fit.effects`: which effects are asked for, and their computation at each setting of `at`."""
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Callable, Mapping
+from itertools import product
 from typing import Any
 
-from oddsmith.arrays import Mask
+import numpy as np
+
+from oddsmith import limits
 from oddsmith.core.model import FittedModel
-from oddsmith.core.row_order import require_row_order
+from oddsmith.core.predictor import Predictor
+from oddsmith.data import Column
+from oddsmith.design.population import Population, take
+from oddsmith.effects.averaging import target_population
+from oddsmith.effects.contrasts import Effects
+from oddsmith.effects.focal_variable import (
+    FocalVariable,
+    default_variables,
+    focal_variable,
+    read_values,
+)
+from oddsmith.effects.pooling import Pool
+from oddsmith.effects.standardisation import Standardiser
+from oddsmith.effects.table import TITLES, Request, effects_table
+from oddsmith.errors import Advice, OddsmithError, choose, suggest
+from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
-from oddsmith.prediction import predict
+from oddsmith.inference.distributions import critical_value
 from oddsmith.results.table import Table
 
 
@@ -18,6 +39,7 @@ def effects(
     variables: Any = None,
     measure: str = "slope",
     *,
+    scale: str = "response",
     by: Any = None,
     at: Any = None,
     data: Any = None,
@@ -26,22 +48,100 @@ def effects(
     exposure: Any = None,
     level: float = 0.95,
 ) -> Table:
-    """Effects on the mean, averaged over rows, with delta-method intervals."""
-    from oddsmith.effects.averaging import averaged_rows
-    from oddsmith.effects.table import effects_table
-
+    """Effects on one of the model's outputs. `Fit.effects` documents the arguments."""
+    predictor = fit.predictor
+    output = choose("scale", scale, predictor.scales)
     given = {"weights": weights, "offset": offset, "exposure": exposure}
-    over = averaged_rows(fit, data, by, given, _names(variables), _names(at))
-    return effects_table(fit, over, variables, measure, at, level)
+    target = target_population(fit, output, data, by, given, _names(variables), _names(at))
+    choose("measure", measure, TITLES)
+    critical_value(level, fit.df_test)
+    if measure == "odds_ratio" and not output.is_probability:
+        what = f"The {output.name}" if output.name else f"A {fit.family.name} mean"
+        raise OddsmithError(Advice(f'{what} has no odds. Use measure="ratio".', measure="ratio"))
+    held = _held(target.population, at)
+    focal = _focal_variables(target.population, variables, measure, held)
+    shape = [len(column) for column in held.values()]
+    count = math.prod(shape) * (len(output.labels) or 1) * target.n_groups
+    count *= max(1, sum(len(variable.labels) or 1 for variable in focal))
+    if count > limits.EFFECTS:
+        raise OddsmithError(
+            f"That asks for about {count:,} effects; the limit is {limits.EFFECTS:,}. "
+            "Name fewer variables, groups or values."
+        )
+    grid = np.array(list(product(*map(range, shape))), np.intp)
+    request = Request(output, measure, focal, held, grid, level)
+    if target.chunks is not None:
+        pool = target.chunks.fold(lambda rows: _pool(predictor, request, rows), operator.add)
+    else:
+        with progress("Effects", len(grid) * len(focal)) as advance:
+            pool = _pool(predictor, request, target.population, advance)
+    return effects_table(fit, request, target, pool)
 
 
-def extrapolates(fit: FittedModel, new: Any) -> Mask:
-    """For each row of new data, whether a numeric column is outside its fitted range."""
-    require_row_order(fit, "The results", new)
-    with computing():
-        return predict.extrapolation(fit, predict.new_source(fit, new))[0]
+def _pool(
+    predictor: Predictor,
+    request: Request,
+    population: Population,
+    advance: Callable[[], None] = lambda: None,
+) -> Pool:
+    """The effects in some rows, for each point of the grid and each variable."""
+    found, out_of_range, held = [], False, request.held
+    for point in request.grid if len(population) else ():
+        values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
+        changed = population.having(values) if values else population
+        effects = Effects(Standardiser(changed, predictor, request.output), request.measure)
+        found += [] if request.focal else [effects.overall()]
+        for variable in request.focal:
+            found.append(effects.of(variable))
+            advance()
+        out_of_range |= effects.rows.out_of_range
+    return Pool(found, Pool.weights_of(population), out_of_range)
 
 
 def _names(columns: Any) -> list[str]:
     """The names in a list or a dict, or the one name."""
     return list(map(str, columns if isinstance(columns, list | tuple | set | dict) else [columns]))
+
+
+def _held(population: Population, at: Any) -> dict[str, Column]:
+    if at is None:
+        return {}
+    if not isinstance(at, Mapping):
+        raise OddsmithError('at= gives values by name, as in at={"age": [30, 50]}.')
+    for name in at:
+        if name not in population.columns:
+            hint = suggest(name, list(population.columns), "columns")
+            raise OddsmithError(f"The model has no column {name!r} to hold fixed. {hint}".strip())
+    return {name: read_values(population, name, values) for name, values in at.items()}
+
+
+def _focal_variables(
+    population: Population, variables: Any, measure: str, held: Mapping[str, Column]
+) -> list[FocalVariable]:
+    if variables is None:
+        if measure == "prediction":
+            return []
+        focal = [focal_variable(population, name) for name in default_variables(population)]
+        focal = [each for each in focal if each.values is None or each.target not in held]
+    else:
+        if not isinstance(variables, Mapping):
+            is_single = isinstance(variables, str) or not hasattr(variables, "__iter__")
+            variables = dict.fromkeys(map(str, [variables] if is_single else variables))
+        focal = [focal_variable(population, name, values) for name, values in variables.items()]
+    for each in focal:
+        if each.values is not None and each.target in held:
+            raise OddsmithError(
+                Advice(
+                    f"{each.term!r} cannot be compared across its values and held at one too. "
+                    "Leave it out of at=, or use by= for its effect within each of its groups.",
+                    by=None,
+                )
+            )
+    if not focal and measure != "prediction":
+        raise OddsmithError(
+            Advice(
+                'There is no variable to give an effect of. Try measure="prediction".',
+                measure="prediction",
+            )
+        )
+    return focal

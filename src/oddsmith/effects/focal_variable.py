@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,15 +11,15 @@ import numpy as np
 from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.frames import Columns
-from oddsmith.design.population import Population, take
+from oddsmith.design.population import Population
 from oddsmith.errors import DataError, OddsmithError, suggest
 from oddsmith.formula import Call, Name, Node, column_names
 from oddsmith.formula.derivatives import Derivative, Slope
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import Times, as_factor, is_complete, used_levels
 
-_LABELLING = ("factor", "as.factor", "ordered", "relevel", "C", "as.character")
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_FACTOR_FUNCTIONS = ("factor", "as.factor", "ordered", "relevel", "C", "as.character")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class FocalVariable:
     term: str
     # The column to change. A factor such as `cut(age, 3)` is instead set directly, by position.
     target: str | int
-    # The values to set it to, of which the first is the reference. None for a quantity.
+    # The values to set it to, of which the first is the reference. None if it is continuous.
     values: Column | None = None
     labels: list[str] = field(default_factory=list)
 
@@ -45,14 +45,14 @@ def default_variables(population: Population) -> list[str]:
 
 
 def focal_variable(population: Population, name: object, values: Any = None) -> FocalVariable:
-    """The focus on a column or a derived factor, at the given values or else its natural ones."""
+    """A column or a derived factor, at the given values or else at its levels."""
     predictors = population.spec.schema.predictors
     if name not in population.columns:
         derived = {p.label: k for k, p in enumerate(predictors) if p.levels}
         if not isinstance(name, str) or name not in derived:
             hint = suggest(name, default_variables(population), "variables")
             raise OddsmithError(f"The model has no variable {name!r}. {hint}".strip())
-        return _derived_focus(population, derived[name], values)
+        return _derived_factor(population, derived[name], values)
     assert isinstance(name, str)
     levels = _levels(population, name)
     if values is None and levels is None:
@@ -63,7 +63,7 @@ def focal_variable(population: Population, name: object, values: Any = None) -> 
     return FocalVariable(name, name, column, labels_of(column, name))
 
 
-def _derived_focus(population: Population, position: int, values: Any) -> FocalVariable:
+def _derived_factor(population: Population, position: int, values: Any) -> FocalVariable:
     predictor, node = population.spec.schema.predictors[position], population.nodes[position]
     if (name := labelled_column(node)) is not None:
         return focal_variable(population, name, values)
@@ -80,7 +80,7 @@ def _derived_focus(population: Population, position: int, values: Any) -> FocalV
 
 def labelled_column(node: Node) -> str | None:
     """The column, if the expression is only that or its use as a factor."""
-    while isinstance(node, Call) and node.function in _LABELLING and not _relabels(node):
+    while isinstance(node, Call) and node.function in _FACTOR_FUNCTIONS and not _relabels(node):
         node = node.children[0]
     return node.name if isinstance(node, Name) else None
 
@@ -156,7 +156,7 @@ def read_values(population: Population, name: str, values: Any) -> Column:
     kind = state.kinds.get(name, "number")
     try:
         if kind == "logical":
-            items = [_TRUTH[label(item).lower()] for item in items]
+            items = [_BOOLEANS[label(item).lower()] for item in items]
         elif kind in ("days", "seconds"):
             items = [np.datetime64(item) if isinstance(item, str) else item for item in items]
         else:
@@ -191,13 +191,6 @@ def shown(column: Column, name: str) -> Any:
     return np.array(labels_of(column, name), object)
 
 
-def settings(population: Population, focus: FocalVariable) -> Iterator[Population]:
-    """The population with the column at each of the focus's values."""
-    assert focus.values is not None and isinstance(focus.target, str)
-    for index in range(len(focus.values)):
-        yield population.having({focus.target: take(focus.values, np.array([index]))})
-
-
 def one_more(population: Population, name: str) -> Population:
     """The population with 1 added to a column."""
     column = population.columns[name]
@@ -205,7 +198,7 @@ def one_more(population: Population, name: str) -> Population:
     return population.having({name: replace(column, values=column.values + 1)})
 
 
-def derivatives(population: Population, name: str) -> tuple[Mapping[int, Slope], Slope, bool]:
+def derivatives_in(population: Population, name: str) -> tuple[Mapping[int, Slope], Slope, bool]:
     """In a column: the predictors' derivatives, the offset's, and whether anything jumps."""
     derivative = Derivative(population.evaluator(), population.spellings(name))
     slopes = {k: derivative.of(population.nodes[k]) for k in population.users(name)}

@@ -1,4 +1,4 @@
-"""A smooth function at many points, from its values at a few.
+"""Piecewise Chebyshev interpolation: a smooth function at many points, from its values at a few.
 
 Setting a factor to each of 2,000 levels moves every row's η by 2,000 amounts. The average is one
 smooth function of that amount, so some tens of passes over the rows give them all.
@@ -17,17 +17,17 @@ from oddsmith.arrays import Floats, Integers
 T = TypeVar("T")
 
 _NODES = 16
-# The size of a series' last terms, beside the least value, at which it is taken to have converged.
+# The size of a series' last terms, relative to the least value, at which it has converged.
 _TOLERANCE = 1e-9
 
 
 def interpolate(
-    function: Callable[[Floats], T], watched: Callable[[T], Floats], points: Floats
+    function: Callable[[Floats], T], monitored: Callable[[T], Floats], points: Floats
 ) -> Iterator[tuple[Integers, Floats | None, T]]:
     """Yield positions in `points`, a matrix, and a result that it turns into their values.
 
     The matrix is None where the result is for those very points.
-    `watched` picks from a result the numbers that must converge, with one row for each node.
+    `monitored` picks from a result the numbers that must converge, with one row for each node.
     """
     pending = [np.arange(len(points))]
     while pending:
@@ -43,7 +43,7 @@ def interpolate(
         nodes = chebyshev.chebpts2(_NODES)
         to_series = np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
         result = function(middle + half * nodes)
-        values = watched(result)
+        values = monitored(result)
         values = values[:, np.isfinite(values).any(axis=0)]
         tail = np.abs(to_series[-2:] @ values).max(axis=0)
         if np.isfinite(tail).all() and (tail <= _TOLERANCE * np.abs(values).min(axis=0)).all():

@@ -1,4 +1,4 @@
-"""The effects in several populations, pooled into those of all their rows together."""
+"""The effects in the chunks of a population, pooled into those of all the rows together."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from oddsmith.effects.contrasts import Effect
 
 @dataclass(frozen=True)
 class Pool:
-    """Unfinished effects, which are means, and the weight of each group behind them."""
+    """Effects, which until they are contrasted are means, and the weight of each group."""
 
     effects: list[Effect]
     weights: Floats
-    # Whether some row's mean has left the family's range.
-    strayed: bool
+    # Whether some row's mean is outside the family's range.
+    out_of_range: bool
 
     @staticmethod
     def weights_of(population: Population) -> Floats:
@@ -31,17 +31,16 @@ class Pool:
         if not (self.effects and other.effects):
             return self if self.effects else other
         weights = self.weights + other.weights
-        shares = [np.nan_to_num(pool.weights / weights) for pool in (self, other)]
+        ours, theirs = (np.nan_to_num(pool.weights / weights) for pool in (self, other))
 
-        def pooled(*pair: Effect) -> Effect:
-            ours, theirs = (_scaled(e.averages, s) for e, s in zip(pair, shares, strict=True))
-            averages = Averages(ours.value + theirs.value, ours.gradient + theirs.gradient)
-            return replace(pair[0], averages=averages, jumps=pair[0].jumps or pair[1].jumps)
+        def pooled(first: Effect, second: Effect) -> Effect:
+            averages = _scaled(first.averages, ours) + _scaled(second.averages, theirs)
+            return replace(first, averages=averages, jumps=first.jumps or second.jumps)
 
         effects = list(map(pooled, self.effects, other.effects))
-        return Pool(effects, weights, self.strayed or other.strayed)
+        return Pool(effects, weights, self.out_of_range or other.out_of_range)
 
 
 def _scaled(averages: Averages, shares: Floats) -> Averages:
     shares = np.resize(shares, len(averages.value))  # groups vary fastest
-    return averages.through(np.where(shares > 0, averages.value * shares, 0.0), shares)
+    return averages.transformed(np.where(shares > 0, averages.value * shares, 0.0), shares)

@@ -1,36 +1,38 @@
-"""A model applied to a population: what its mean and slope are averaged over.
+"""Standardisation (g-computation): averages of a model's output over the rows of a population.
 
 Every average has one value for each group of the population.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
+from oddsmith.core.predictor import InverseLink, Limits, Output, Predictor
 from oddsmith.data import Factor
-from oddsmith.design.matrices import Entries, as_matrix, without_residue
+from oddsmith.design.matrices import Entries, as_matrix, stack
 from oddsmith.design.matrix import Design
 from oddsmith.design.population import Population
+from oddsmith.effects.averages import Averages
 from oddsmith.effects.term_subsets import TermSubset
 from oddsmith.execution.threads import thread_map
-from oddsmith.families import Link
-from oddsmith.families.domain import Domain
 from oddsmith.formula.values import Variable, is_complete
-from oddsmith.prediction import linear_predictor
-from oddsmith.solve.solution import Estimates
+from oddsmith.prediction.linear_predictors import MOST_DENSE
 
-# With more coefficients than this, gradients are sparse matrices.
-_MOST_DENSE = 400
+# A block's share of some gradients, by the subset of terms whose stored columns they are in (None
+# for an ancillary parameter), the output's value, and the row of `eta`.
+GradientParts = dict[tuple[TermSubset | None, int, int], Matrix]
+# A subset of terms, and its design for the rows of a block.
+Encoded = tuple[TermSubset, Design]
 
 
-@dataclass(frozen=True)
-class Run:
+@dataclass(frozen=True, eq=False)
+class PopulationBlock:
     """Some rows, encoded, with each one's share of its group's weight."""
 
     rows: slice
@@ -40,137 +42,141 @@ class Run:
     n_groups: int
 
     def mean(self, values: Floats) -> Any:
+        """The block's share of each group's mean."""
         if self.groups is None:
             return np.array([self.share.dot(values)])
         return np.bincount(self.groups, self.share * values, self.n_groups)
 
-    def mean_row(self, values: Floats, design: Design | None = None) -> Matrix:
-        """For each group, the mean of the values times the rows of a design, by default its own."""
+    def mean_row(self, values: Floats, design: Design) -> Matrix:
+        """Its share of each group's mean of the values times the rows of a design."""
         weighted = self.share * values
         if not np.isfinite(weighted.sum()):
             weighted[~np.isfinite(weighted)] = 0  # the average itself shows that it is unknown
         if self.groups is None:
-            return (self.design if design is None else design).transpose_times(weighted)[None]
+            return design.transpose_times(weighted)[None]
         shape = self.n_groups, len(values)
         members = as_matrix(Entries(self.groups, np.arange(len(values)), weighted, shape), True)
-        return members @ (self._sparse if design is None else design.sparse())
+        return members @ (self._sparse if design is self.design else design.sparse())
 
     @cached_property
     def _sparse(self) -> Matrix:
         return self.design.sparse()
 
 
-class Standardiser:
-    """A population, encoded, and the model's response to each of its rows."""
+class Evaluated(NamedTuple):
+    """An output at some rows."""
 
-    def __init__(
-        self, population: Population, estimates: Estimates, link: Link, domain: Domain, unit: float
-    ) -> None:
-        self.population, self.estimates = population, estimates
-        self.link, self.domain, self.slack = link, domain, 1e-9 * unit
+    eta: Floats
+    value: Floats
+    limits: Limits
+
+
+class Standardiser:
+    """A population, encoded, and one of a model's outputs to average over it."""
+
+    def __init__(self, population: Population, predictor: Predictor, output: Output) -> None:
+        self.population, self.predictor, self.output = population, predictor, output
+        self.parameters = predictor.record.parameters
         self.n_groups, codes, weights = 1, None, population.weights
         if (groups := population.groups) is not None:
             self.n_groups, codes = len(groups.levels), groups.codes.astype(np.intp)
         share = weights / (weights.sum() if codes is None else np.bincount(codes, weights)[codes])
-        self.sparse = groups is not None or len(estimates.finite) > _MOST_DENSE
-        # Whether some row's mean has left the family's range.
-        self.strayed = False
-        self.whole = self.piece(None)
+        self.sparse = groups is not None or len(self.parameters) > MOST_DENSE
+        # Whether some row's mean has been outside the family's range.
+        self.out_of_range = False
+        self.all_terms = self.terms_with(None)
         variables, self.undefined = defined(dict(enumerate(population.variables)))
         self.variables = list(variables.values())
         self.offset = population.offset() + self.undefined
 
-        def run(rows: slice) -> Run:
-            design = self.whole.layout.encode(self.variables, rows)
+        def block(rows: slice) -> PopulationBlock:
+            design = self.all_terms.layout.encode(self.variables, rows)
             own = None if codes is None else codes[rows]
-            return Run(rows, design, share[rows], own, self.n_groups)
+            return PopulationBlock(rows, design, share[rows], own, self.n_groups)
 
-        self.runs = list(thread_map(run, self.whole.layout.slices()))
+        self.blocks = list(thread_map(block, self.all_terms.layout.slices()))
 
-    def piece(self, predictors: Collection[int] | None) -> TermSubset:
-        """The terms that hold any of these predictors."""
-        schema, n_rows = self.population.spec.schema, len(self.population)
-        return TermSubset(schema, self.estimates, n_rows, self.sparse, predictors)
+    def terms_with(self, variables: Collection[int] | None) -> TermSubset:
+        """The terms that contain any of these variables."""
+        n_rows = len(self.population)
+        return TermSubset.of(self.predictor, self.output, n_rows, self.sparse, variables)
 
     def replaced(self, changes: Mapping[int, Variable]) -> list[Variable]:
+        """The variables, with some of them changed."""
         return [changes.get(k, variable) for k, variable in enumerate(self.variables)]
 
-    def sum(self, function: Callable[[Run], Sequence[Any]]) -> Sequence[Any]:
-        """Add up, part by part, what `function` makes of each run."""
-        results = thread_map(function, self.runs)
-        totals = next(results)
-        for result in results:
-            totals = [total + part for total, part in zip(totals, result, strict=True)]
-        return totals
-
-    def finite_eta(self, piece: TermSubset) -> Floats:
-        """The offset and a piece of η, with the part of the coefficients that is finite."""
-        parts = thread_map(lambda run: run.design.times(piece.coef), self.runs)
-        return np.concatenate(list(parts)) + self.offset
-
-    def moves(self, piece: TermSubset) -> Matrix:
-        """`TermSubset.moves` for all the rows."""
-        if not piece.is_open:
-            return None
-        from scipy.sparse import vstack
-
-        return vstack(list(thread_map(lambda run: piece.moves(run.design), self.runs)), "csr")
+    def evaluate(self, finite: Floats, limits: Limits) -> Evaluated:
+        """The output, from the finite part of `eta` and its limits."""
+        output, eta = self.output, self.output.at_limits(finite, limits)
+        if isinstance(output, InverseLink) and output.domain.bounded:
+            outside = output.domain.outside(eta[output.rows], 1e-9 * self.predictor.record.unit)
+            # Straight lines and exponentials continue smoothly, and other links' means do not.
+            if output.link.is_identity or output.link.is_log:
+                self.out_of_range |= bool(outside.any())
+            else:
+                eta = np.where(outside.any(axis=0), np.nan, eta)
+        return Evaluated(eta, output.value(eta), limits)
 
     @cached_property
-    def eta(self) -> Floats:
-        """The linear predictor of the rows as they are."""
-        return at_limits(self.finite_eta(self.whole), self.limits(self.moves(self.whole)))
+    def observed(self) -> dict[PopulationBlock, Evaluated]:
+        """The output for the rows as they are."""
+        terms = self.all_terms
 
-    def limits(self, *moves: Matrix) -> Floats | None:
-        """Where the sum of some moves sends each row: 0 for nowhere, ±1 for ±∞, or NaN."""
-        if not (parts := [part for part in moves if part is not None]):
-            return None
-        total = parts[0]
-        if len(parts) > 1:
-            total = without_residue(sum(parts[1:], total), sum(map(abs, parts[1:]), abs(total)))
-        moving = np.flatnonzero(abs(total).sum(axis=1))
-        limits = np.zeros(total.shape[0])
-        if len(moving):
-            limits[moving] = linear_predictor.limits_of(self.estimates, total.tocsr()[moving])
-        return limits
+        def of_block(block: PopulationBlock) -> Evaluated:
+            finite = terms.finite(terms.product(block.design), self.offset[block.rows])
+            return self.evaluate(finite, terms.limits(terms.moves(block.design)))
 
-    def response(self, eta: Floats) -> tuple[Floats, Floats]:
-        """μ and dμ/dη."""
-        if (
-            self.domain.bounded
-            and (beyond := linear_predictor.outside(eta, self.domain, self.slack)).any()
-        ):
-            # Straight lines and exponentials carry on smoothly, and other links' means do not.
-            if self.link.name in ("identity", "log"):
-                self.strayed = True
-            else:
-                eta = np.where(beyond, np.nan, eta)
-        mu, slope = self.link.inverse(eta), self.link.derivative(eta)
-        if np.isfinite(eta.sum()):
-            return mu, slope
-        finite = np.isfinite(eta)
-        mu = np.where(finite, mu, linear_predictor.mean_of(eta, self.link, self.domain))
-        return mu, np.where(finite, slope, 0 * mu)
+        return dict(zip(self.blocks, thread_map(of_block, self.blocks), strict=True))
 
+    def gradient_parts(
+        self, block: PopulationBlock, entry: tuple[int, int, Floats], *designs: Encoded
+    ) -> GradientParts:
+        """What an entry of a Jacobian adds to the gradient, through each of some designs."""
+        k, j, derivative = entry
+        if j >= len(self.parameters.labels):
+            return {(None, k, j): block.mean(np.nan_to_num(derivative))}
+        return {(terms, k, j): block.mean_row(derivative, design) for terms, design in designs}
 
-def at_limits(eta: Floats, limits: Floats | None) -> Floats:
-    """η with the rows that `Standardiser.limits` sends away sent there."""
-    return eta if limits is None else eta + np.where(limits == 0, 0.0, limits * np.inf)
+    def average(
+        self, function: Callable[[PopulationBlock], tuple[Floats, GradientParts]]
+    ) -> Averages:
+        """The means of the values that a function gives for each block, with their gradients."""
+
+        def of_block(block: PopulationBlock) -> tuple[Floats, GradientParts]:
+            values, parts = function(block)
+            return np.array([block.mean(row) for row in values]), parts
+
+        results = thread_map(of_block, self.blocks)
+        means, totals = next(results)
+        for own, parts in results:
+            means, totals = means + own, {key: totals[key] + parts[key] for key in totals}
+        gradients: list[list[Matrix]] = [[] for _ in means]
+        for (terms, k, j), total in totals.items():
+            # The ancillary parameters are last, both in `eta` and among the parameters.
+            position = self.parameters.n_coefficients + j - len(self.parameters.labels)
+            gradients[k].append(terms.gradient(total, j) if terms else self.column(position, total))
+        return Averages(means.ravel(), stack([sum(own[1:], own[0]) for own in gradients]))
+
+    def column(self, position: int, values: Floats) -> Matrix:
+        """Each group's gradient, where only one parameter has a derivative."""
+        groups, shape = np.arange(self.n_groups), (self.n_groups, len(self.parameters))
+        entries = Entries(groups, np.full_like(groups, position), values, shape)
+        return as_matrix(entries, self.sparse)
 
 
 def defined(variables: Mapping[int, Variable]) -> tuple[dict[int, Variable], Any]:
-    """The variables with zeros for any values that they lack, and NaN to add to η in those rows."""
+    """The variables with zeros for their missing values, and NaN to add to η in those rows."""
     usable = dict(variables)
-    penalty: Any = 0.0
-    lacking: Any
+    undefined: Any = 0.0
+    missing: Any
     for position, variable in variables.items():
         if is_complete(variable):
             continue
         if isinstance(variable, Factor):
-            lacking = variable.codes < 0
+            missing = variable.codes < 0
             usable[position] = replace(variable, codes=np.maximum(variable.codes, 0))
         else:
-            lacking = ~np.isfinite(np.atleast_2d(variable.values)).all(axis=0)
-            usable[position] = replace(variable, values=np.where(lacking, 0.0, variable.values))
-        penalty = penalty + np.where(lacking, np.nan, 0.0)
-    return usable, penalty
+            missing = ~np.isfinite(np.atleast_2d(variable.values)).all(axis=0)
+            usable[position] = replace(variable, values=np.where(missing, 0.0, variable.values))
+        undefined = undefined + np.where(missing, np.nan, 0.0)
+    return usable, undefined

@@ -1,4 +1,4 @@
-"""The rows that `Fit.effects` averages over, for a fit to data that are read a part at a time."""
+"""The rows that `Fit.effects` averages over, for a fit to data that are read in chunks."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from oddsmith.design.sizes import read_sizes
 from oddsmith.design.streaming.chunks import ChunkReader, StreamedData
 from oddsmith.effects.averaging import (
     NO_ROWS,
-    Averaged,
+    TargetPopulation,
     Usable,
     case_control_note,
     groups_of,
@@ -30,22 +30,22 @@ from oddsmith.formula import column_names, parse_expression
 
 
 @uncounted()
-def averaged_parts(
+def streamed_population(
     streamed: StreamedData,
     formula: str,
     by: list[str],
     given: Mapping[str, Any],
     rates: Rates | None,
-) -> Averaged:
+) -> TargetPopulation:
     """Examples of the rows, and a stream of them all. `given` holds no arrays."""
     source, texts = streamed.source, [v for v in given.values() if isinstance(v, str)]
     named = ([t] if source.find(t) else column_names(parse_expression(t)) for t in texts)
-    parts = streamed.chunks([*by, *(name for names in named for name in names)])
+    chunks = streamed.chunks([*by, *(name for names in named for name in names)])
     rows = _Rows(streamed.reader, formula, by, given, rates, {})
     groups: dict[str, Column] = {}
     notes: list[str] = []
     if by or texts:
-        excerpts, lost = zip(*parts.each(rows.examples), strict=True)
+        excerpts, lost = zip(*chunks.each(rows.examples), strict=True)
         if not (found := [excerpt for excerpt in excerpts if len(excerpt)]):
             raise DataError(NO_ROWS)
         examples = joined(found)
@@ -57,54 +57,56 @@ def averaged_parts(
     if by:
         population = replace(population, groups=rows.numbered(np.zeros(len(population), np.intp)))
     notes += case_control_note(streamed.reader.spec, given["weights"] is None)
-    return Averaged(population, groups, notes, parts.map(rows.population), rates)
+    return TargetPopulation(population, groups, notes, chunks.map(rows.population), rates)
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """Reads the rows of one part."""
+    """Reads the rows of one chunk."""
 
     reader: ChunkReader
     formula: str
     by: list[str]
     given: Mapping[str, Any]
     rates: Rates | None
-    # The value of each `by` column in each of the groups of all the parts, once that is known.
+    # The value of each `by` column in each of the groups of all the chunks, once that is known.
     groups: Mapping[str, Column]
 
-    def read(self, part: Source) -> Usable:
+    def read(self, chunk: Source) -> Usable:
         spec, given = self.reader.spec, self.given
-        _, inputs, per_row = self.reader.rows(part)
-        kept = np.arange(len(part)) if inputs.kept is None else inputs.kept
+        _, inputs, per_row = self.reader.rows(chunk)
+        kept = np.arange(len(chunk)) if inputs.kept is None else inputs.kept
         sizes = [per_row[role] for role in ("weights", "trials", "frequency") if role in per_row]
         if spec.case_control and len(kept):
             sizes.append(spec.case_control.weights(per_row["y"]))
         if given["weights"] is not None:
-            own: Any = read_sizes(spec, self.formula, part, ["weights"], given)["weights"]
+            own: Any = read_sizes(spec, self.formula, chunk, ["weights"], given)["weights"]
             sizes = [own[kept], per_row.get("frequency", np.ones(len(kept)))]
         weights = np.prod([np.ones(len(kept)), *sizes], axis=0)
-        population = read_population(spec, part, given, inputs.kept, weights)
+        population = read_population(spec, chunk, given, inputs.kept, weights)
         if self.rates:
             population = self.rates.applied(population, reweight=given["weights"] is None)
-        found = usable(population, {name: take(self._labels(part, name), kept) for name in self.by})
+        found = usable(
+            population, {name: take(self._labels(chunk, name), kept) for name in self.by}
+        )
         return found._replace(rows=kept[found.rows])
 
-    def _labels(self, part: Source, name: str) -> Column:
+    def _labels(self, chunk: Source, name: str) -> Column:
         known = self.groups.get(name)
         if not (isinstance(known, Factor) and known.kind == "text"):
-            return part.labels(name)
-        column = part.text(name, known.levels)
-        is_loose = part.overlooks_case and isinstance(column, Factor)
+            return chunk.labels(name)
+        column = chunk.text(name, known.levels)
+        is_loose = chunk.overlooks_case and isinstance(column, Factor)
         return column.in_case_of(known.levels) if is_loose else column  # type: ignore[union-attr]
 
-    def examples(self, part: Source) -> tuple[Source, int]:
+    def examples(self, chunk: Source) -> tuple[Source, int]:
         """A row of each group, and how many rows cannot be used."""
-        found = self.read(part)
+        found = self.read(chunk)
         rows = groups_of(found.columns)[1] if self.by and len(found.rows) else slice(1)
-        return part.excerpt(found.rows[rows], self.by), found.lost
+        return chunk.excerpt(found.rows[rows], self.by), found.lost
 
-    def population(self, part: Source) -> Population:
-        found = self.read(part)
+    def population(self, chunk: Source) -> Population:
+        found = self.read(chunk)
         if not (self.by and len(found.rows)):
             return found.population.collapsed() if len(found.rows) else found.population
         codes, examples = groups_of(found.columns)

@@ -1,74 +1,62 @@
-"""A part of the linear predictor: some of a model's terms, encoded on their own."""
+"""Some of a model's terms, encoded on their own, and what they add to the linear predictors."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Mask, Matrix
+from oddsmith.arrays import Mask, Matrix
+from oddsmith.core.predictor import Output, Predictor
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries, as_matrix
-from oddsmith.design.matrix import Design
-from oddsmith.design.schema import Schema
-from oddsmith.prediction.linear_predictor import open_directions
-from oddsmith.solve.solution import Estimates
+from oddsmith.prediction.linear_predictors import LinearPredictors
 
 
-class TermSubset:
-    """The terms that hold any of some predictors, or else all the terms."""
+class TermSubset(LinearPredictors):
+    """The linear predictors, counting only the model's `columns`, for designs of this layout."""
 
     def __init__(
-        self,
-        schema: Schema,
-        estimates: Estimates,
+        self, predictor: Predictor, output: Output, layout: Layout, to_stored: Matrix, columns: Mask
+    ) -> None:
+        super().__init__(predictor, output, to_stored)
+        self.layout, self.columns = layout, columns
+        self.sparse = not isinstance(to_stored, np.ndarray)
+
+    @classmethod
+    def of(
+        cls,
+        predictor: Predictor,
+        output: Output,
         n_rows: int,
         sparse: bool,
-        predictors: Collection[int] | None = None,
-    ) -> None:
+        variables: Collection[int] | None = None,
+    ) -> TermSubset:
+        """The terms that contain any of the schema's `variables`, or else all the terms."""
+        schema = predictor.record.spec.schema
         chosen = [
-            predictors is None or any(part.predictor in predictors for part in term)
+            variables is None or any(part.predictor in variables for part in term)
             for term in schema.terms
         ]
         terms = tuple(term for term, wanted in zip(schema.terms, chosen, strict=True) if wanted)
-        self.layout = Layout(replace(schema, terms=terms), n_rows)
-        self.estimates, self.sparse = estimates, sparse
-        # Which of the model's columns are among them.
-        self.columns: Mask = np.repeat(np.array(chosen, bool), schema.widths)
-        own = Entries.of(self.layout.to_stored())
-        places = np.flatnonzero(self.columns)[own.columns]
-        self._use(Entries(own.rows, places, own.values, (own.shape[0], len(self.columns))))
-
-    def _use(self, entries: Entries) -> None:
-        self._entries = entries
-        # From all the model's coefficients to those of the piece's stored columns.
-        self.to_stored = as_matrix(entries, self.sparse)
-        self.coef: Floats = self.to_stored @ self.estimates.finite
-        self._directions = open_directions(self.estimates, self.to_stored)
-        self.is_open = self._directions is not None
+        layout = Layout(replace(schema, terms=terms), n_rows)
+        columns = np.repeat(np.array(chosen, bool), schema.widths)
+        rows, own, values, (height, _) = Entries.of(layout.to_stored())
+        entries = Entries(rows, np.flatnonzero(columns)[own], values, (height, len(columns)))
+        return cls(predictor, output, layout, as_matrix(entries, sparse), columns)
 
     def without(self, other: TermSubset) -> TermSubset:
-        """The same designs, with the other piece's terms counting for nothing."""
-        rows, columns, values, shape = self._entries
-        kept = ~other.columns[columns]
-        rest = copy(self)
-        rest._use(Entries(rows[kept], columns[kept], values[kept], shape))
-        return rest
+        """The same layout, with the other subset's terms contributing nothing."""
+        columns, to_stored = self.columns & ~other.columns, self.to_stored * ~other.columns
+        if self.sparse:
+            to_stored = as_matrix(Entries.of(to_stored), sparse=True)
+        return TermSubset(self.predictor, self.output, self.layout, to_stored, columns)
 
-    def in_model(self, rows: Matrix) -> Matrix:
-        """Rows over the stored columns, as rows over the model's."""
+    def gradient(self, rows: Matrix, position: int = 0) -> Matrix:
+        """From gradients in a linear predictor's stored coefficients to those in the parameters."""
         if self.sparse:
             from scipy.sparse import csr_array
 
             rows = csr_array(rows)
-        return rows @ self.to_stored
-
-    def rows(self, design: Design) -> Matrix:
-        """The design in the model's columns."""
-        return self.in_model(design.sparse() if design.n_slots else design.dense.T)
-
-    def moves(self, design: Design) -> Matrix:
-        """How the rows move along the directions that the fit leaves open, or None if none are."""
-        return None if self._directions is None else design.moves(self._directions)
+        return rows @ self.maps[position]

@@ -28,6 +28,10 @@ class Domain:
     def contains(self, eta: Floats) -> bool:
         return bool(self.ends[0] < eta.min() and eta.max() < self.ends[1])
 
+    def outside(self, eta: Floats, tolerance: float) -> Mask:
+        """Where η gives no mean that the family allows."""
+        return (eta < self.ends[0] - tolerance) | (eta > self.ends[1] + tolerance)
+
     def reachable_ends(self, y: Floats) -> Iterator[tuple[float, Mask]]:
         """Each finite end, with the rows whose likelihood stays positive there."""
         for end, mean, for_all in self._finite_ends:

@@ -9,7 +9,7 @@ Arrays have one row for each predictor, margin or category, and one column for e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,8 +27,6 @@ from oddsmith.families.binomial import Binomial
 from oddsmith.families.links import Link
 from oddsmith.formula.values import used_levels
 
-# The entries of a derivative that are not zero: the category, the predictor, and each row's value.
-Derivative = Iterator[tuple[int, int, Floats]]
 # Odds up to the exponential of this can be added up with no fear of overflow.
 LARGEST_LOG_ODDS = 500.0
 
@@ -105,26 +103,9 @@ class Categories(Binomial, FactorResponse):
         """The linear predictors that give the categories these probabilities."""
         raise NotImplementedError
 
-    def probabilities(self, link: Link, eta: Floats) -> Floats:
-        """Each category's, from `inference.categories.predictors.Predictors.eta`."""
-        raise NotImplementedError
-
-    def jacobian(self, link: Link, eta: Floats, probabilities: Floats) -> Derivative:
-        """The derivatives of the probabilities in the linear predictors."""
-        raise NotImplementedError
-
-    def jacobian_slope(
-        self, link: Link, eta: Floats, probabilities: Floats, rise: Floats
-    ) -> Derivative:
-        """How fast those change as the linear predictors change at the rates `rise`."""
-        raise NotImplementedError
-
 
 class Multinomial(Categories):
-    """Each category's log odds against the first has its own coefficients.
-
-    Its `eta` has a first row for the reference, so that any category can be ruled out by −∞.
-    """
+    """Each category's log odds against the first has its own coefficients."""
 
     name = "multinomial"
 
@@ -145,24 +126,6 @@ class Multinomial(Categories):
 
     def predictors_of(self, link: Link, shares: Floats) -> Floats:
         return np.log(shares[1:] / shares[0])
-
-    def probabilities(self, link: Link, eta: Floats) -> Floats:
-        odds = np.exp(eta - eta.max(axis=0))
-        return np.where(eta == -np.inf, 0.0, odds / odds.sum(axis=0))
-
-    def jacobian(self, link: Link, eta: Floats, probabilities: Floats) -> Derivative:
-        for j, own in enumerate(probabilities[1:]):
-            for k, other in enumerate(probabilities):
-                yield k, j, own * rest_of(probabilities, k) if k == j + 1 else -own * other
-
-    def jacobian_slope(
-        self, link: Link, eta: Floats, probabilities: Floats, rise: Floats
-    ) -> Derivative:
-        rise = np.vstack([np.zeros(rise.shape[1]), rise])
-        slopes = probabilities * (rise - (probabilities * rise).sum(axis=0))
-        for j, (own, own_slope) in enumerate(zip(probabilities[1:], slopes[1:], strict=True)):
-            for k, (other, slope) in enumerate(zip(probabilities, slopes, strict=True)):
-                yield k, j, ((k == j + 1) - own) * slope - other * own_slope
 
 
 class Ordinal(Categories):
@@ -194,25 +157,6 @@ class Ordinal(Categories):
     def predictors_of(self, link: Link, shares: Floats) -> Floats:
         return link.link(np.cumsum(shares)[:-1])
 
-    def probabilities(self, link: Link, eta: Floats) -> Floats:
-        below, above = (np.exp(tail) for tail in link.log_tails(eta))
-        below[eta == np.inf], above[eta == np.inf] = 1, 0
-        below[eta == -np.inf], above[eta == -np.inf] = 0, 1
-        from_below = np.diff(below, axis=0, prepend=0, append=1)
-        from_above = -np.diff(above, axis=0, prepend=1, append=0)
-        # Differences of the smaller tails keep the digits of a small probability.
-        is_high = np.vstack([np.zeros(eta.shape[1], bool), below > 0.5])
-        is_high[-1] = True
-        return np.maximum(np.where(is_high, from_above, from_below), 0) + 0.0
-
-    def jacobian(self, link: Link, eta: Floats, probabilities: Floats) -> Derivative:
-        return _between(np.where(np.isinf(eta), 0.0, link.derivative(eta)))
-
-    def jacobian_slope(
-        self, link: Link, eta: Floats, probabilities: Floats, rise: Floats
-    ) -> Derivative:
-        return _between(np.where(np.isinf(eta), 0.0, link.derivative(eta) * link.bend(eta) * rise))
-
 
 class NonProportional(Ordinal):
     """Cumulative links with their own coefficients, against which proportional odds are tested."""
@@ -224,15 +168,3 @@ class NonProportional(Ordinal):
 
 CATEGORY_FAMILIES: dict[str, type[Categories]] = {"multinomial": Multinomial, "ordinal": Ordinal}
 _UPPER_LOWER = np.array([[1.0], [-1.0]])
-
-
-def rest_of(probabilities: Floats, category: int) -> Floats:
-    """1 less a category's probability, with all its digits."""
-    return probabilities[:category].sum(axis=0) + probabilities[category + 1 :].sum(axis=0)
-
-
-def _between(changes: Floats) -> Derivative:
-    """What a threshold's category gains, the next one loses."""
-    for j, change in enumerate(changes):
-        yield j, j, change
-        yield j + 1, j, -change

@@ -133,11 +133,6 @@ class CategoryModel(FittedModel):
         """The residual degrees of freedom of the null model."""
         return _total_df(self.record) - self.record.has_constant * (len(self.categories) - 1)
 
-    def _predict(self, *arguments: Any) -> Any:
-        from oddsmith.models.categories.predicting import predict
-
-        return predict(self, *arguments)
-
     @staticmethod
     def _positions(training: TrainingData, rows: Mask) -> Integers:
         return positions_of(training, _separated_rows(training, rows))

@@ -17,8 +17,8 @@ from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import method_of, name_of, refits_of, test_notes, tester_of
 from oddsmith.models.categories.families import NonProportional
-from oddsmith.models.categories.linear_predictors import Predictors
 from oddsmith.models.categories.model import CategoryModel
+from oddsmith.prediction.linear_predictors import LinearPredictors
 from oddsmith.results.table import Table
 from oddsmith.solve.driver import solve
 
@@ -100,12 +100,14 @@ def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float
         )
     else:
         estimates = solve(refits.problem(hypothesis)).estimates
-    model = Predictors.on_fitted_rows(general.family, general.record.parameters, estimates, encoded)
-    link = general.link
+    predictor = type(general.predictor)(replace(general.record, estimates=estimates))
+    output = predictor.scales["response"]
+    linear = LinearPredictors.of_fitted(predictor, output, encoded)
 
     def of_block(block: Block) -> tuple[float]:
-        eta = model.eta(model.finite(block.design, block.offset), model.limits(block.design))
-        total = np.nansum(model.family.probabilities(link, eta), axis=0)
+        finite = linear.finite(linear.product(block.design), block.offset)
+        eta = output.at_limits(finite, linear.limits(linear.moves(block.design)))
+        total = np.nansum(output.value(eta), axis=0)
         return (2 * block.total(np.log(np.maximum(total, 1))),)
 
     return float(encoded.blocks.sum(of_block)[0])

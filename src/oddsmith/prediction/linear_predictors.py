@@ -1,0 +1,180 @@
+"""A fit's linear predictors for given rows, with their limits under separation and aliasing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations
+from typing import Self, TypeVar
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask, Matrix
+from oddsmith.core.predictor import Limits, Output, Predictor
+from oddsmith.design.blocks import Block
+from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.layout import Layout
+from oddsmith.design.matrices import Entries, as_matrix, clean_product, without_residue
+from oddsmith.design.matrix import Design
+from oddsmith.design.spec import NewRows
+from oddsmith.execution.threads import thread_map
+from oddsmith.solve.solution import Estimates
+
+T = TypeVar("T")
+# For the pairs in `Limits`, a sparse matrix with the change in each row's ηⱼ − ηₖ along each null
+# direction and direction of recession.
+Moves = dict[tuple[int, int], Matrix]
+# A function of a block's design, the finite part of its `eta`, and its limits.
+BlockFunction = Callable[[Design, Floats, Limits], T]
+# With more parameters than this, the matrices that have a column for each are sparse.
+MOST_DENSE = 400
+
+
+class LinearPredictors:
+    """The estimates, as coefficients of a design's stored columns in each linear predictor.
+
+    `to_stored` maps the design matrix's columns to the stored ones.
+    """
+
+    def __init__(self, predictor: Predictor, output: Output, to_stored: Matrix) -> None:
+        self.predictor, self.output, self.to_stored = predictor, output, to_stored
+        self.parameters, self.estimates = predictor.record.parameters, predictor.record.estimates
+        # For each linear predictor, the matrix from the parameters to its stored coefficients.
+        self.maps = [to_stored] if self.parameters.is_single else self._maps(to_stored)
+        self._coef = np.array([each @ self.estimates.finite for each in self.maps]).T
+
+    @classmethod
+    def of_fitted(cls, predictor: Predictor, output: Output, encoded: EncodedDesign) -> Self:
+        """For the fit's own blocks, which aliasing cannot leave undetermined."""
+        linear = cls(predictor, output, encoded.to_stored @ encoded.shift(+1))
+        if linear.estimates.null.size:
+            linear.estimates = replace(linear.estimates, null=linear.estimates.null[:, :0])
+        return linear
+
+    def _maps(self, to_stored: Matrix) -> list[Matrix]:
+        rows, columns, values, (height, _) = Entries.of(to_stored)
+        size, maps = len(self.parameters), []
+        sparse = size > MOST_DENSE or not isinstance(to_stored, np.ndarray)
+        for places, signs in zip(self.parameters.places, self.parameters.signs, strict=True):
+            kept = signs[columns] != 0
+            own = rows[kept], places[columns[kept]], (values * signs[columns])[kept]
+            maps.append(as_matrix(Entries(*own, (height, size)), sparse))
+        return maps
+
+    def product(self, design: Design) -> Floats:
+        """Xβ for each linear predictor, from the finite part of the coefficients."""
+        if len(self.maps) == 1:
+            return design.times(self._coef[:, 0])[None]
+        return np.ascontiguousarray(design.times(self._coef).T)
+
+    def finite(self, product: Floats, offset: Floats | None) -> Floats:
+        """The finite part of `eta`: a `product`, changed in place, and the ancillary parameters."""
+        if offset is not None:
+            for row, multiple in zip(product, self.parameters.offsets, strict=True):
+                # A missing offset makes every linear predictor missing. An infinite one need not.
+                scaled = offset if multiple == 1 else multiple * offset
+                row += scaled if multiple else np.where(np.isnan(offset), np.nan, 0.0)
+        if not self.parameters.ancillary:
+            return product
+        ancillary = self.estimates.coef[self.parameters.n_coefficients :, None]
+        return np.vstack([product, ancillary.repeat(product.shape[1], axis=1)])
+
+    def moves(self, design: Design) -> Moves:
+        """How the rows move along the directions that the fit leaves undetermined."""
+        return {pair: design.moves(directions) for pair, directions in self._directions.items()}
+
+    def limits(self, *moves: Moves) -> Limits:
+        """The limits of rows whose `moves` are the sum of these."""
+        limits = {}
+        for pair in dict.fromkeys(pair for each in moves for pair in each):
+            total, *others = (each[pair] for each in moves if pair in each)
+            if others:
+                total = without_residue(sum(others, total), sum(map(abs, others), abs(total)))
+            limits[pair] = np.zeros(total.shape[0])
+            if len(moving := np.flatnonzero(abs(total).sum(axis=1))):
+                limits[pair][moving] = limits_of(self.estimates, total.tocsr()[moving])
+        return limits
+
+    @cached_property
+    def _directions(self) -> dict[tuple[int, int], Matrix]:
+        """The undetermined directions, in the stored columns of each pair that they may move."""
+        estimates = self.estimates
+        if not (estimates.null.size or estimates.recession_directions.size):
+            return {}
+        from scipy.sparse import csr_array
+
+        directions = csr_array(np.hstack([estimates.null, estimates.recession_directions]))
+        maps = dict(enumerate(map(csr_array, self.maps), 1))
+        found = {(0, j): clean_product(own, directions) for j, own in maps.items()}
+        if self.output.needs_differences and estimates.cone is not None:
+            for k, j in combinations(maps, 2):
+                found[k, j] = clean_product(maps[j] - maps[k], directions)
+        return {pair: own for pair, own in found.items() if len(maps) == 1 or own.count_nonzero()}
+
+    def map_new(self, layout: Layout, rows: NewRows, function: BlockFunction[T]) -> Iterable[T]:
+        """Apply a function to each block of the complete rows of new data."""
+
+        def of_block(span: slice) -> T:
+            design = layout.encode(rows.variables, span)
+            offset = None if rows.offset is None else rows.offset[span]
+            finite = self.finite(self.product(design), offset)
+            return function(design, finite, self.limits(self.moves(design)))
+
+        return thread_map(of_block, layout.slices())
+
+    def map_fitted(
+        self, encoded: EncodedDesign, separated: Mask | None, function: BlockFunction[T]
+    ) -> Iterable[T]:
+        """Apply a function to each of the fit's own blocks, given the solver's mask of them."""
+
+        def of_block(block: Block, mask: Mask | None = None) -> T:
+            design = block.design
+            limits: Limits | None = {}
+            if mask is not None:
+                limits = self.predictor.fitted_limits(self.output, block.y, mask.ravel())
+            if limits is None:
+                limits = self.limits(self.moves(design))
+            return function(design, self.finite(self.product(design), block.offset), limits)
+
+        if separated is None:
+            return encoded.blocks.each(of_block)
+        blocks = encoded.blocks.gather(lambda block: block, "Predicting the fitted rows")
+        ends = np.cumsum([len(block) for block in blocks])
+        pairs = zip(blocks, np.split(separated.reshape(ends[-1], -1), ends[:-1]), strict=True)
+        return thread_map(lambda pair: of_block(*pair), list(pairs))
+
+    def eta(self, design: Design, finite: Floats, limits: Limits) -> Floats:
+        """The block function that gives what the output takes."""
+        return self.output.at_limits(finite, limits)
+
+
+def layout_of(predictor: Predictor, rows: NewRows) -> Layout:
+    """The layout for the complete rows of new data."""
+    return Layout(
+        predictor.record.spec.schema, rows.n_given if rows.kept is None else len(rows.kept)
+    )
+
+
+def on_new_rows(predictor: Predictor, rows: NewRows) -> Floats:
+    """The `eta` of the "response" output for the complete rows of new data."""
+    layout = layout_of(predictor, rows)
+    linear = LinearPredictors(predictor, predictor.scales["response"], layout.to_stored())
+    return np.hstack(list(linear.map_new(layout, rows, linear.eta)))
+
+
+def on_fitted_rows(predictor: Predictor, encoded: EncodedDesign, separated: Mask | None) -> Floats:
+    """The `eta` of the "response" output for the rows of the fit's own blocks."""
+    linear = LinearPredictors.of_fitted(predictor, predictor.scales["response"], encoded)
+    return np.hstack(list(linear.map_fitted(encoded, separated, linear.eta)))
+
+
+def limits_of(estimates: Estimates, moves: Matrix) -> Floats:
+    """The limit of each row of `moves`: 0 if it is finite, ±1 for ±∞, or NaN."""
+    n_null = estimates.null.shape[1]
+    limits = np.where(abs(moves[:, :n_null]).sum(axis=1) > 0, np.nan, 0.0)
+    if estimates.cone is not None:
+        # A direction's own rounding error also moves the rows that it should leave alone.
+        receding = moves[:, n_null:]
+        limits += estimates.signs_of(receding * (abs(receding) > estimates.cone.slack / 200))
+    return limits

@@ -1,0 +1,84 @@
+"""New data to predict: opening them, reading them in chunks, and finding extrapolation."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.core.model import FittedModel
+from oddsmith.core.record import matrix_columns
+from oddsmith.core.row_order import require_row_order
+from oddsmith.data import Source, as_source
+from oddsmith.data.chunked import ChunkedSource
+from oddsmith.data.columns import label
+from oddsmith.data.frames import matrix_source
+from oddsmith.design import ranges
+from oddsmith.errors import listing, uncounted
+from oddsmith.execution.threads import computing
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.results import text
+
+
+def new_source(fit: FittedModel, new: Any) -> Source:
+    """New data, which for a model fitted to a matrix may be another matrix."""
+    is_matrix = isinstance(new, np.ndarray | list) or hasattr(new, "toarray")
+    if is_matrix and (names := matrix_columns(fit.record)):
+        return matrix_source(new, names)
+    if isinstance(new, str | os.PathLike):
+        from oddsmith.data.files import read
+
+        # One prediction for each record, as the command gives.
+        return read(new).with_blank_records()
+    return as_source(new)
+
+
+def by_chunks(
+    fit: FittedModel, source: Source, function: Callable[[Source], Sequence[Any]]
+) -> Sequence[Any]:
+    """The arrays that a function makes of the model's columns, in chunks if the data are large."""
+    names = list(dict.fromkeys(filter(None, map(source.find, fit.record.spec.state.kinds))))
+    if not isinstance(source, ChunkedSource) or not names or source.holds(names):
+        return function(source)
+    with uncounted():
+        results = list(source.chunks(names, source.chunk_rows(len(names))).each(function))
+    return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
+
+
+def in_place(values: Floats, kept: Integers | None, n_given: int) -> Floats:
+    """Values for the rows used, spread over all the rows given, with NaN for the others."""
+    if kept is None:
+        return values
+    result = np.full((n_given, *values.shape[1:]), np.nan)
+    result[kept] = values
+    return result
+
+
+@computing()
+def extrapolates(fit: FittedModel, new: Any) -> Mask:
+    """For each row of new data, whether a numeric column is outside its fitted range."""
+    require_row_order(fit, "The results", new)
+    return extrapolation(fit, new_source(fit, new))[0]
+
+
+def extrapolation(fit: FittedModel, source: Source) -> tuple[Mask, list[str]]:
+    """The rows with a numeric column outside its fitted range, and a note that says which."""
+    state = fit.record.spec.state
+
+    def of_chunk(chunk: Source) -> tuple[Mask, Mask]:
+        evaluator, beyond, found = Evaluator(chunk, state), np.zeros(len(chunk), bool), []
+        for name in state.ranges:
+            beyond |= (rows := ranges.outside(state.ranges, name, evaluator.column(name)))
+            found.append(rows.any())
+        return beyond, np.array([found], bool)
+
+    (beyond, found), causes = by_chunks(fit, source, of_chunk), []
+    for (name, (low, high)), is_cause in zip(state.ranges.items(), found.any(axis=0), strict=True):
+        if is_cause:
+            is_time = state.kinds[name] != "number"
+            causes.append(name if is_time else f"{name} ({label(low)} to {label(high)})")
+    note = f"{text.count(beyond.sum(), 'row')} outside the fitted range of {listing(causes)}."
+    return beyond, [f"Extrapolated: {note}"] if causes else []

@@ -1,0 +1,131 @@
+"""An output's value for each row, with its delta-method variance and confidence interval."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.covariance import Covariance
+from oddsmith.core.predictor import InverseLink, Jacobian, Limits, Output, mean_of
+from oddsmith.design.matrix import Design
+from oddsmith.families import Link
+from oddsmith.families.domain import Domain
+from oddsmith.prediction.linear_predictors import LinearPredictors
+
+# How many entries of the gradients' product with the covariance's root are held at once.
+_PRODUCT_VALUES = 1 << 20
+
+
+class RowEstimator:
+    """A block function that gives estimates and, with a covariance, their variances and any df.
+
+    Each has a row for each observation and a column for each of the output's values. For an
+    `InverseLink` they are on the link scale, which keeps its precision where the mean does not.
+    """
+
+    def __init__(self, linear: LinearPredictors, covariance: Covariance | None) -> None:
+        self.linear, self.output, self.covariance = linear, linear.output, covariance
+        # The covariance of the stored coefficients of each linear predictor that is needed.
+        self.stored: list[Covariance] = []
+        if covariance is not None:
+            rows = self.output.rows if isinstance(self.output, InverseLink) else slice(None)
+            self.stored = [covariance.transformed(each) for each in linear.maps[rows]]
+
+    def __call__(self, design: Design, finite: Floats, limits: Limits) -> list[Floats]:
+        output, eta = self.output, self.output.at_limits(finite, limits)
+        is_linked = isinstance(output, InverseLink)
+        estimate = eta[output.rows] if isinstance(output, InverseLink) else output.value(eta)
+        if self.covariance is None:
+            return [estimate.T]
+        if is_linked:
+            spread = np.stack([_spread(own, design) for own in self.stored], axis=1)
+        else:
+            spread = np.concatenate(list(self._by_chain_rule(design, eta, estimate)), axis=2)
+        if limits:
+            # An estimate that is at its limit has no standard error.
+            centre = estimate if is_linked else output.on_link_scale(estimate)
+            has_limit = np.any([signs != 0 for signs in limits.values()], axis=0)
+            spread[:, has_limit & ~np.isfinite(centre)] = np.nan
+        return [estimate.T, *spread.mT]
+
+    def _by_chain_rule(self, design: Design, eta: Floats, value: Floats) -> Iterator[Floats]:
+        assert self.covariance is not None
+        size = max(16, _PRODUCT_VALUES // (len(value) * max(len(self.linear.parameters), 1)))
+        for start in range(0, max(len(design), 1), size):
+            rows = slice(start, start + size)
+            jacobian = partial(self.output.jacobian, eta[:, rows], value[:, rows])
+            gradients = _Gradients(self, design.take(rows), len(value), jacobian)
+            spread = _spread(self.covariance, gradients)
+            yield spread.reshape(len(spread), *value[:, rows].shape)
+
+
+def _spread(covariance: Covariance, gradients: Design | _Gradients) -> Floats:
+    """The variances and, if each has its own, the degrees of freedom."""
+    variance = covariance.variance(gradients)
+    if covariance.degrees_of_freedom.varies:
+        return np.array([variance, covariance.df(gradients)])
+    return variance[None]
+
+
+@dataclass(frozen=True)
+class _Gradients:
+    """The gradients of `count` values for each row of a design, as an implicit matrix."""
+
+    estimator: RowEstimator
+    design: Design
+    count: int
+    jacobian: Callable[[], Jacobian]
+
+    def times(self, coef: Floats) -> Floats:
+        return self._times([each @ coef for each in self.estimator.linear.maps], coef)
+
+    def _times(self, stored: list[Floats], coef: Floats) -> Floats:
+        products = [*map(self.design.times, stored), *self._ancillary(coef)]
+        result = np.zeros((self.count, *products[0].shape))
+        for k, j, derivative in self.jacobian():
+            result[k] += derivative[:, None] * products[j]
+        return result.reshape(self.count * len(self.design), coef.shape[1])
+
+    def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
+        stored = self.estimator.stored  # which hold this root and diagonal, already transformed
+        product = self._times([own.root for own in stored], root)
+        result = np.einsum("ij,ij->i", product, product)
+        if not diagonal.any():
+            return result
+        # A large factor's part. Linear predictors that share it add their derivatives.
+        squares = self.design.entrywise(np.square)
+        is_shared = self.estimator.linear.parameters.shared
+        variances = [squares.times(own.diagonal) for own in stored[: 1 if is_shared else None]]
+        variances += self._ancillary(diagonal)
+        derivatives = np.zeros((len(variances), self.count, len(self.design)))
+        for k, j, derivative in self.jacobian():
+            derivatives[max(j + 1 - len(stored), 0) if is_shared else j, k] += derivative
+        return result + sum(d**2 * v for d, v in zip(derivatives, variances, strict=True)).ravel()
+
+    def _ancillary(self, rows: Floats) -> list[Floats]:
+        return list(rows[self.estimator.linear.parameters.n_coefficients :])
+
+
+def confidence_limits(
+    output: Output, centre: Floats, std_error: Floats, critical: Floats | float
+) -> tuple[Floats, Floats]:
+    """Limits about centres on the link scale, from standard errors on the output's own scale."""
+    slope = np.where(np.isinf(centre), 1, np.abs(output.link.derivative(centre)))
+    return mean_interval(centre, critical * std_error / slope, output.link, output.domain)
+
+
+def mean_interval(
+    eta: Floats, half_width: Floats, link: Link, domain: Domain
+) -> tuple[Floats, Floats]:
+    """The limits of an interval that is symmetric on the link scale, as means."""
+    ends = mean_of(eta - half_width, link, domain), mean_of(eta + half_width, link, domain)
+    low, high = np.minimum(*ends), np.maximum(*ends)
+    if np.isnan(domain.means[0]):
+        # An interval for 1/μ that contains zero leaves μ unbounded.
+        spans_zero = np.abs(eta) <= half_width
+        low[spans_zero], high[spans_zero] = -np.inf, np.inf
+    return low, high
