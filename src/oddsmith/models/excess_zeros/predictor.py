@@ -40,6 +40,11 @@ class ExcessZerosPredictor(Predictor):
             ),
         }
 
+    def variance(self, eta: Floats) -> Floats:
+        overall = _OverallMean(self.record)
+        counts, mean = overall.parts(eta)[0], overall.value(eta)[0]
+        return np.where(mean == 0, 0.0, mean * (1 - mean + counts.mu * (1 + 1 / counts.theta)))
+
     def distribution(self, eta: Floats, weights: Floats) -> Distribution:
         """Weights multiply the log-likelihood, and leave each row's distribution as it is."""
         from oddsmith.models.excess_zeros.distribution import ZeroModified

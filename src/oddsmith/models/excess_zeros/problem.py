@@ -83,17 +83,17 @@ class ExcessZerosProblem(Problem):
         return replace(sums, information=replace(sums.information, dense=_semidefinite(matrix)))
 
     def first_guess(self) -> Floats:
-        """Least squares for the logarithms of the positive counts, and for which rows are zero."""
+        return self.guess(1.0, -2.0, 0.0)
+
+    def guess(self, if_zero: float, if_positive: float, log_theta: float) -> Floats:
+        """Least squares for the logarithms of the counts, log θ, and these log odds of a zero."""
 
         def targets(block: Block) -> tuple[Floats, Floats]:
             design = cast(TwoPartDesign, block.design)
-            y, zero_part = design.rows.y, design.zero_part
-            table, weights = np.zeros(design.signs.shape), np.ones(design.signs.shape)
+            y = design.rows.y
+            table, weights = np.full(design.signs.shape, log_theta), np.ones(design.signs.shape)
             table[COUNT], weights[COUNT] = np.log(np.maximum(y, 0.5)), np.where(y > 0, 2.0, 0.1)
-            # Only some of the zeros are excess zeros.
-            table[ZERO] = zero_part.sign * np.where(
-                y > 0, 2.0, -2.0 if zero_part.truncates else -1.0
-            )
+            table[ZERO] = -design.zero_part.sign * np.where(y > 0, if_positive, if_zero)
             return design.flatten(table), design.flatten(design.rows.weigh(weights))
 
         return self.least_squares(targets)

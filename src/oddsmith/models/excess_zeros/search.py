@@ -7,6 +7,7 @@ search climbs until the likelihood is flat, and then sets aside the rows that ha
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -19,6 +20,7 @@ from oddsmith.errors import ConvergenceError
 from oddsmith.execution.threads import hold_blas_for
 from oddsmith.models.excess_zeros.counts import LOG_THETA, ZERO
 from oddsmith.models.excess_zeros.design import TwoPartDesign, with_signs
+from oddsmith.models.excess_zeros.problem import ExcessZerosProblem
 from oddsmith.solve import separation
 from oddsmith.solve.newton import Detail, NewtonResult, Stop, step_size
 from oddsmith.solve.problem import Problem
@@ -30,31 +32,51 @@ from oddsmith.solve.starting_values import starts
 _FLAT = 1e-13
 # Log odds, or a log θ, of more than this size may be on the way to infinity.
 DIVERGED = 11.0
-_MOST_ROUNDS = 60
+_MAX_ROUNDS = 60
+# The arguments of `ExcessZerosProblem.guess`, and the most stacked rows for which they are tried.
+_OTHER_STARTS = (0.0, 0.0, 2.0), (-4.0, -1.0, 0.0), (6.0, -6.0, -1.0)
+_MULTISTART_ROWS = 30_000
 
 
 def maximise(problem: Problem, start: Floats | None = None) -> Solution:
     """Fit an `ExcessZerosProblem`, from `start` if an earlier fit gives one."""
     hold_blas_for(problem.blocks.n_rows, len(problem.column_scale))
+    best = _solve(problem, start)
+    is_small = problem.blocks.n_rows <= _MULTISTART_ROWS
+    if best.separated is not None and is_small and all(problem.blocks.each(_is_mixture)):
+        # A limit may be only a local supremum, so it is not reported before others are sought.
+        for targets in _OTHER_STARTS:
+            with suppress(ConvergenceError):
+                rival = _solve(problem, cast(ExcessZerosProblem, problem).guess(*targets))
+                best = rival if rival.deviance < (1 - 1e-9) * best.deviance else best
+    return best
+
+
+def _is_mixture(block: Block) -> bool:
+    return not cast(TwoPartDesign, block.design).zero_part.truncates
+
+
+def _solve(problem: Problem, start: Floats | None) -> Solution:
     search = _LimitSearch(problem, start)
     return make_solution(search, search.run())
 
 
 class _LimitSearch(Search):
+    """Each round climbs until the likelihood is flat, and then applies one remedy."""
+
     def run(self) -> NewtonResult:
         if self.problem.coordinates.idle.any():
             self.ensure_full_rank()
         if not self.has_start or self.problem.evaluate(self.position, Detail.SCORE) is None:
             self.position = next(starts(self.problem))[0]
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             if not self.problem.blocks.n_rows:
                 return NewtonResult(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
             result = self._newton(_FLAT)
-            if (step := result.direction) is not None and (
-                step_size(self.problem, step, self.position) < 1e-4
-            ):
+            step = result.direction
+            if step is not None and step_size(self.problem, step, self.position) < 1e-4:
                 self.position = self.position + step
-                if (result := self._newton()).termination is Stop.CONVERGED:
+                if self._is_maximum(result := self._newton()):
                     return result
             if result.termination is Stop.INVALID_START:
                 break
@@ -64,19 +86,27 @@ class _LimitSearch(Search):
                 self.position = self.problem.first_guess()
             elif self._theta_vanishes():
                 return self._as_it_stands(result)
-            elif result.termination is Stop.UNSTABLE and self._steadied(result):
-                pass
-            elif not self._set_aside_limits(step):
-                if (result := self._newton()).termination is Stop.CONVERGED:
+            elif not (self._steadied(result) or self._set_aside_limits(step)):
+                # The likelihood is flat but has no limit here, so the way back may be uphill.
+                result = self._newton()
+                if self._is_maximum(result):
                     return result
         raise ConvergenceError(
             f"The fit did not converge in {self.steps} steps. These data may not tell the two "
-            "parts of the model apart. Use fewer terms in the zero part, or a hurdle model."
+            "parts of the model apart. Use fewer terms, or a hurdle in place of zero inflation."
         )
 
+    def _is_maximum(self, result: NewtonResult) -> bool:
+        """Whether it converged, and not merely where rounding error hides the slope."""
+        if result.termination is not Stop.CONVERGED or result.inverse is None:
+            return False
+        return np.abs(result.inverse.root * self.problem.column_scale).max(initial=0) < 1e10
+
     def _steadied(self, result: NewtonResult) -> bool:
+        """Orthogonalise any columns that have become collinear, and say whether there were any."""
         before = self.problem
-        self.steady(result)
+        if result.termination is Stop.UNSTABLE:
+            self.steady(result)
         return self.problem is not before
 
     def _theta_vanishes(self) -> bool:
@@ -86,6 +116,7 @@ class _LimitSearch(Search):
         return has_theta and coordinates.to_centred(self.position)[-1] < -DIVERGED
 
     def _as_it_stands(self, result: NewtonResult) -> NewtonResult:
+        """A result with the deviance, which is all that a test or a profile needs."""
         sums = self.problem.evaluate(self.position, Detail.DEVIANCE)
         assert sums is not None and sums.deviance is not None
         return replace(result, termination=Stop.CONVERGED, deviance=sums.deviance)
