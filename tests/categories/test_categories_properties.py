@@ -12,7 +12,8 @@ from support import assert_close, dataset
 
 import oddsmith as om
 from oddsmith.design import layout
-from oddsmith.models.categories import encoding, kernels
+from oddsmith.models.multinomial import kernels
+from oddsmith.models.multinomial import model as multinomial_model
 from oddsmith.solve import starting_values
 
 KINDS = pytest.mark.parametrize("function", [om.multinomial, om.ordinal])
@@ -93,7 +94,7 @@ def test_blocks_codes_and_a_sampled_start_change_nothing(function, monkeypatch):
 def test_the_compiled_passes(monkeypatch, terms, options):
     fit = partial(om.multinomial, f"y ~ {terms}", draw(1100), **options)
     wanted = fit()
-    monkeypatch.setattr(encoding, "_MUCH_WORK", 0)
+    monkeypatch.setattr(multinomial_model, "_COMPILED_OPERATIONS", 0)
     assert_same(fit(), wanted, 1e-8)
 
 

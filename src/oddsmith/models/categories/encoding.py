@@ -11,14 +11,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import Entries, assemble, identity
 from oddsmith.design.stacked import StackedBlocks, StackedDesign, StackedEncoding, Stacking
-from oddsmith.families import Family
-from oddsmith.models.categories.baseline import Baseline
-from oddsmith.models.categories.cumulative import Cumulative, Proportional
-from oddsmith.models.categories.families import Multinomial
 from oddsmith.models.categories.margins import Margins
-
-# A design with up to so many columns, and so much work for XᵀWX, repays loading a compiled kernel.
-_NARROW, _MUCH_WORK = 64, 1e9
 
 
 def _margin_block(kind: type[Margins], n_predictors: int, stacked: StackedDesign) -> Block:
@@ -31,7 +24,7 @@ def _margin_block(kind: type[Margins], n_predictors: int, stacked: StackedDesign
     return Block(design, np.broadcast_to(1.0, len(design)), offset=offset)
 
 
-def as_margins(rows: EncodedDesign, family: Family, parameters: Parameters) -> StackedEncoding:
+def as_margins(rows: EncodedDesign, parameters: Parameters, kind: type[Margins]) -> StackedEncoding:
     """The margins of encoded rows whose response holds class codes."""
     count, own = len(parameters.labels), Entries.of(rows.to_stored)
     to_stored, n_diagonal = identity(count).kron(own), 0
@@ -39,7 +32,6 @@ def as_margins(rows: EncodedDesign, family: Family, parameters: Parameters) -> S
         n_diagonal, slopes = rows.n_diagonal, Entries.of(rows.to_stored[:, 1:])
         pieces = [(0, 0, identity(count)), (count, count, slopes)]
         to_stored = assemble((count + own.shape[0], len(parameters)), pieces)
-    kind = _kind(rows, family, parameters)
     return StackedEncoding(
         StackedBlocks(
             rows.blocks, Stacking(kind.count(count), partial(_margin_block, kind, count))
@@ -53,15 +45,3 @@ def as_margins(rows: EncodedDesign, family: Family, parameters: Parameters) -> S
         places=parameters.places,
         signs=parameters.signs,
     )
-
-
-def _kind(rows: EncodedDesign, family: Family, parameters: Parameters) -> type[Margins]:
-    if not isinstance(family, Multinomial):
-        return Proportional if parameters.shared else Cumulative
-    is_narrow = rows.to_stored.shape[0] == rows.blocks.n_dense <= _NARROW
-    is_long = rows.blocks.n_rows * len(parameters) ** 2 > _MUCH_WORK
-    if is_narrow and is_long and len(parameters.labels) > 2:
-        from oddsmith.models.categories.kernels import CompiledBaseline
-
-        return CompiledBaseline
-    return Baseline

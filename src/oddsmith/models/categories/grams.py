@@ -1,4 +1,4 @@
-"""XᵀWX over margins, in pieces that are added up over the blocks and only then put together."""
+"""XᵀWX over margins, in pieces that are summed over the blocks and only then assembled."""
 
 from __future__ import annotations
 
@@ -14,21 +14,22 @@ Parts = tuple[Floats, Floats, Floats]
 
 
 @dataclass
-class _Bordered:
-    # The rows of the columns that were put in front.
+class BorderedGram:
+    """A part of XᵀWX, and the rows of any leading columns, as for a score test."""
+
     border: list[Floats]
 
-    def _add_border(self, other: _Bordered) -> None:
+    def _add_border(self, other: BorderedGram) -> None:
         self.border = [
             ours + theirs for ours, theirs in zip(self.border, other.border, strict=True)
         ]
 
     def _with_border(self, parts: Parts) -> Parts:
-        return _bordered(np.array(self.border), *parts) if self.border else parts
+        return add_border_rows(np.array(self.border), *parts) if self.border else parts
 
 
 @dataclass
-class PairGrams(_Bordered):
+class PairGrams(BorderedGram):
     """One ordinary XᵀWX for the difference between each of some pairs of predictors."""
 
     grams: dict[tuple[int, int], StoredGram]
@@ -58,25 +59,7 @@ class PairGrams(_Bordered):
         return self._with_border((core, core[:, :0], np.zeros(0)))
 
 
-@dataclass
-class ThresholdGram(_Bordered):
-    """The thresholds' rows, and an ordinary XᵀWX for the coefficients that they share."""
-
-    thresholds: Floats
-    shared: StoredGram
-
-    def __iadd__(self, other: ThresholdGram) -> Self:
-        self._add_border(other)
-        self.thresholds += other.thresholds
-        self.shared += other.shared
-        return self
-
-    def parts(self) -> Parts:
-        """As `StoredGram.parts`."""
-        return self._with_border(_bordered(self.thresholds, *self.shared.parts()))
-
-
-def _bordered(rows: Floats, core: Floats, cross: Floats, diagonal: Floats) -> Parts:
-    """The parts of a symmetric matrix with more rows and columns in front."""
+def add_border_rows(rows: Floats, core: Floats, cross: Floats, diagonal: Floats) -> Parts:
+    """The parts of a symmetric matrix with more leading rows and columns."""
     corner, side, far = np.split(rows, [len(rows), len(rows) + len(core)], axis=1)
     return np.block([[corner, side], [side.T, core]]), np.vstack([far, cross]), diagonal

@@ -1,4 +1,4 @@
-"""A block's margins as the rows of a design that is never written out.
+"""A block's margins as the rows of a design that is never formed.
 
 A margin is one linear predictor less another, where predictor 0 is zero: its row is
 x ⊗ (e_y − e_k) in a multinomial model. In these rows, aliasing and separation are what they are
@@ -20,7 +20,7 @@ from oddsmith.design.matrices import clean_product
 from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.design.stacked import StackedDesign
 from oddsmith.models.categories.families import Coupling
-from oddsmith.models.categories.grams import PairGrams, ThresholdGram
+from oddsmith.models.categories.grams import BorderedGram, PairGrams
 
 # Two predictors, and each observation's weight on the square of their difference.
 Pairs = Iterator[tuple[int, int, Floats]]
@@ -28,12 +28,12 @@ Pairs = Iterator[tuple[int, int, Floats]]
 
 @dataclass(slots=True)
 class Margins(StackedDesign):
-    """The stored columns are any put in front, which are `dense`, and then each predictor's."""
+    """The stored columns are any leading ones, which are `dense`, and then each predictor's."""
 
     classes: Integers
     n_predictors: int
     # Whether the gap between the predictors behind two margins is their sum or their difference.
-    _facing: ClassVar[int]
+    _gap_sign: ClassVar[int]
 
     @classmethod
     def count(cls, n_predictors: int) -> int:
@@ -41,7 +41,7 @@ class Margins(StackedDesign):
         raise NotImplementedError
 
     def ends(self) -> tuple[Integers, Integers]:
-        """Tables of the predictor that each margin adds, and the one that it takes off."""
+        """Tables of the predictor that each margin adds, and the one that it subtracts."""
         raise NotImplementedError
 
     def outer(self, table: Floats) -> Coupling:
@@ -49,7 +49,7 @@ class Margins(StackedDesign):
         raise NotImplementedError
 
     def contrast(self, eta: Floats) -> Floats:
-        """The table of margins, from all the predictors, which it may write over."""
+        """The table of margins, from all the predictors, which it may overwrite."""
         plus, minus = self.ends()
         return np.take_along_axis(eta, plus, 0) - np.take_along_axis(eta, minus, 0)
 
@@ -60,7 +60,7 @@ class Margins(StackedDesign):
     def _pairs(self, coupling: Coupling) -> Pairs:
         raise NotImplementedError
 
-    def quick_sums(self, coef: Floats, deviance: bool, gram: bool) -> Sequence[Any] | None:
+    def compiled_sums(self, coef: Floats, deviance: bool, gram: bool) -> Sequence[Any] | None:
         """The deviance if asked, the score, and the information if asked, if a kernel has them."""
         return None
 
@@ -72,44 +72,32 @@ class Margins(StackedDesign):
         return table
 
     def offset(self) -> Floats | float:
-        """The offset's part of the margins. As in R, it is taken off each threshold."""
+        """The offset's part of the margins. As in R, it is subtracted from each threshold."""
         if self.rows.offset is None:
             return 0.0
         plus, minus = self.ends()
         return self.rows.offset * (np.sign(minus) - np.sign(plus))
 
-    def fill_lacking(self, table: Floats, value: float) -> Floats:
-        """Write over the entries for margins that play no part in the likelihood."""
-        lacking = np.equal(*self.ends())
-        table[lacking if self.alive is None else lacking | ~self.alive] = value
+    def fill_absent(self, table: Floats, value: float) -> Floats:
+        """Overwrite the entries for margins that play no part in the likelihood."""
+        absent = np.equal(*self.ends())
+        table[absent if self.alive is None else absent | ~self.alive] = value
         return table
 
     def pull(self, table: Floats) -> Floats:
-        """Xᵀv, for a table that is zero where margins are lacking."""
+        """Xᵀv, for a table that is zero where margins are absent."""
         own = self._own_pull(table)
         return np.append(self.dense.dot(self.flatten(table)), own) if len(self.dense) else own
 
     def coupled_gram(self, coupling: Coupling) -> Any:
-        """XᵀWX, for weights that are zero where margins are lacking."""
+        """XᵀWX, for weights that are zero where margins are absent."""
         diagonal, left, right = coupling
         gram = self._own_gram(coupling)
         for column in map(self.unflatten, self.dense):
             pulled = column * (right.sum(axis=0) - right)
-            pulled += self._facing * ((right * column).sum(axis=0) - right * column)
+            pulled += self._gap_sign * ((right * column).sum(axis=0) - right * column)
             gram.border.append(self.pull(diagonal * column + left * pulled))
         return gram
-
-    def grouped(self, table: Floats, members: Matrix) -> Matrix:
-        """`pull` for each group of observations. `members` is sparse, with a row for each group."""
-        from scipy.sparse import hstack
-
-        design = self.rows.design
-        rows = design.sparse() if design.n_slots else np.ascontiguousarray(design.dense.T)
-        in_front = [(self.unflatten(column) * table).sum(axis=0) for column in self.dense]
-        alone, with_rows = self._own_scores(table)
-        parts = [members @ np.reshape([*in_front, *alone], (-1, len(design))).T]
-        parts += [(members * values).tocsr() @ rows for values in with_rows]
-        return hstack(parts, format="csr") if design.n_slots else np.hstack(parts)
 
     def _own_scores(self, table: Floats) -> tuple[Floats, Floats]:
         """Each observation's part of `_own_pull`: plain entries, then multiples of its row."""
@@ -121,19 +109,21 @@ class Margins(StackedDesign):
         return self.flatten(self.table(coef))
 
     def transpose_times(self, vector: Floats) -> Floats:
-        return self.pull(self.fill_lacking(self.unflatten(vector).copy(), 0))
+        return self.pull(self.fill_absent(self.unflatten(vector).copy(), 0))
 
     def gram(self, weights: Floats) -> StoredGram:
-        table = self.fill_lacking(self.unflatten(weights).copy(), 0)
+        table = self.fill_absent(self.unflatten(weights).copy(), 0)
         return self.coupled_gram(Coupling(table, *np.zeros((2, *table.shape))))
 
     def moves(self, directions: Matrix) -> Matrix:
         plus, minus = (self.flatten(end) for end in self.ends())  # type: ignore[arg-type]
         owners = np.broadcast_to(np.arange(len(self.rows)), self.ends()[0].shape)
         rows = self.rows.design.sparse()[self.flatten(owners)]  # type: ignore[arg-type]
-        return clean_product(self._placed(rows, plus) - self._placed(rows, minus), directions)
+        return clean_product(
+            self._expanded_rows(rows, plus) - self._expanded_rows(rows, minus), directions
+        )
 
-    def _placed(self, rows: Matrix, predictors: Any) -> Matrix:
+    def _expanded_rows(self, rows: Matrix, predictors: Any) -> Matrix:
         """Sparse rows of the ordinary design, each among the columns of its own predictor."""
         from scipy.sparse import csr_array
 
@@ -152,9 +142,9 @@ class Margins(StackedDesign):
         return self.contrast(eta)
 
     def _own_pull(self, table: Floats) -> Floats:
-        return each_pulled(self.rows.design, self.by_predictor(table)).ravel()
+        return transpose_times_each(self.rows.design, self.by_predictor(table)).ravel()
 
-    def _own_gram(self, coupling: Coupling) -> PairGrams | ThresholdGram:
+    def _own_gram(self, coupling: Coupling) -> BorderedGram:
         return self._pair_grams(self._pairs(coupling))
 
     def _pair_grams(self, pairs: Pairs) -> PairGrams:
@@ -162,7 +152,7 @@ class Margins(StackedDesign):
         return PairGrams([], grams, self.n_predictors)
 
 
-def each_pulled(design: Design, vectors: Floats) -> Floats:
+def transpose_times_each(design: Design, vectors: Floats) -> Floats:
     """Xᵀv for each row v."""
     if design.n_slots:
         return np.array([design.transpose_times(vector) for vector in vectors])

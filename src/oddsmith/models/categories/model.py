@@ -15,6 +15,7 @@ from oddsmith.arrays import Integers, Mask
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.record import Record, make_record, positions_of
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.schema import Schema
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.training import TrainingData
@@ -26,6 +27,7 @@ from oddsmith.inference.tests import null_hypothesis, refits_of
 from oddsmith.models.categories.encoding import as_margins
 from oddsmith.models.categories.families import Categories
 from oddsmith.models.categories.likelihood import CategoryLikelihood
+from oddsmith.models.categories.margins import Margins
 from oddsmith.models.categories.problem import CategoryProblem, category_totals
 from oddsmith.models.fitting import fitted_model
 from oddsmith.solve.coordinates import Coordinates
@@ -67,7 +69,8 @@ class CategoryModel(FittedModel):
                 f"{limits.CATEGORY_COEFFICIENTS:,}. Merge rare categories or levels, or remove "
                 "terms."
             )
-        encoded = as_margins(training.encoded, family, parameters)
+        margins_type = cls.margins_type(training.encoded, parameters)
+        encoded = as_margins(training.encoded, parameters, margins_type)
         solution = solve(CategoryProblem(encoded.blocks, family, link, Coordinates.of(encoded)))
         rows = None if solution.separated is None else _separated_rows(training, solution.separated)
         record = make_record(
@@ -100,6 +103,11 @@ class CategoryModel(FittedModel):
         if record.link.name not in cls.family_class.links or record.outcome.kind != "categories":
             raise ValueError("not a model of categories")
         return super().load(details, record, statistics)
+
+    @classmethod
+    def margins_type(cls, rows: EncodedDesign, parameters: Parameters) -> type[Margins]:
+        """The class that turns a block of these rows into its margins."""
+        raise NotImplementedError
 
     @classmethod
     def check_design(cls, spec: DesignSpec) -> None:

@@ -1,4 +1,4 @@
-"""The likelihood of a response with several categories, for the one solver to climb."""
+"""The likelihood of a response with several categories, as a problem for the solver."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.problem import Problem
 
-# How much more a start heeds the gaps between thresholds than their places, if it must.
-_GAPS_FIRST = 1e3
+# In starting values whose thresholds were out of order, the extra weight on their spacing.
+_SPACING_WEIGHT = 1e3
 
 
 class CategoryProblem(Problem):
@@ -54,22 +54,26 @@ class CategoryProblem(Problem):
     def information_cost(self) -> float:
         if self.blocks.is_streamed:
             return 1.5
-        return 2.0 if self.family.ranked else 2 + len(self.family.levels) * self.blocks.n_dense / 20
+        return (
+            2.0
+            if self.family.is_ordered
+            else 2 + len(self.family.levels) * self.blocks.n_dense / 20
+        )
 
     def at(self, design: Margins, coef: Floats) -> MarginLikelihood:
         """A block's observations at some stored coefficients."""
         margins = design.table(coef)
         if design.rows.offset is not None:
             margins += design.offset()
-        return self.family.likelihood(self.link, design.fill_lacking(margins, np.inf))
+        return self.family.likelihood(self.link, design.fill_absent(margins, np.inf))
 
     def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
         design = cast(Margins, block.design)
         with_deviance = detail is not Detail.SCORE
         with_gram = with_deviance and detail is not Detail.DEVIANCE
         is_damped = detail is Detail.DAMPED
-        if not is_damped and (quick := design.quick_sums(coef, with_deviance, with_gram)):
-            return *quick, None
+        if not is_damped and (compiled := design.compiled_sums(coef, with_deviance, with_gram)):
+            return *compiled, None
         rows, (score, log_probability, diagonal) = design.rows, self.at(design, coef)
         weighted, deviance, gram = rows.weigh(score), None, None
         if with_deviance:
@@ -86,24 +90,26 @@ class CategoryProblem(Problem):
         # A sample may lack a category.
         shares = np.where(totals > 0, totals, totals[totals > 0].min() / 2)
         shares /= shares.sum()
-        position = self._closest(self.family.predictors_of(self.link, shares), np.zeros(count))
-        if not self.family.ranked or self.evaluate(position, Detail.SCORE):
+        position = self._least_squares(
+            self.family.predictors_of(self.link, shares), np.zeros(count)
+        )
+        if not self.family.is_ordered or self.evaluate(position, Detail.SCORE):
             return position
         # An offset or a constraint has put the thresholds out of order.
-        return self._closest(np.arange(count - 1) - count / 2 + 1, _GAPS_FIRST / shares)
+        return self._least_squares(np.arange(count - 1) - count / 2 + 1, _SPACING_WEIGHT / shares)
 
-    def _closest(self, predictors: Floats, gap_weights: Floats) -> Floats:
-        """Least squares in the margins, and with each category's weight in the sum of its two."""
+    def _least_squares(self, predictors: Floats, gap_weights: Floats) -> Floats:
+        """Fit the margins to those of these predictors, and their sums with `gap_weights`."""
         origin = self.coordinates.to_stored(np.zeros(len(self.coordinates)))
 
         def sums(block: Block) -> Sequence[Any]:
             design = cast(Margins, block.design)
-            wanted = design.contrast(np.append(0, predictors)[:, None].repeat(len(design.rows), 1))
-            present = design.fill_lacking(np.ones_like(wanted), 0)
-            misses = (wanted - design.table(origin) - design.offset()) * present
-            both = gap_weights[design.classes] * present.prod(axis=0)
-            gram = design.coupled_gram(Coupling(present, both * present, present))
-            return design.pull(misses + both * misses.sum(axis=0)), gram
+            target = design.contrast(np.append(0, predictors)[:, None].repeat(len(design.rows), 1))
+            present = design.fill_absent(np.ones_like(target), 0)
+            residuals = (target - design.table(origin) - design.offset()) * present
+            gap_weight = gap_weights[design.classes] * present.prod(axis=0)
+            gram = design.coupled_gram(Coupling(present, gap_weight * present, present))
+            return design.pull(residuals + gap_weight * residuals.sum(axis=0)), gram
 
         right, gram = self.blocks.sum(sums)
         information = self.coordinates.information(gram)

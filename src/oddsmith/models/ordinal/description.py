@@ -71,7 +71,7 @@ class OrdinalDescription(CategoryDescription):
         return Call("ordinal", {"link": repr(self.record.link.name), "order": order})
 
     def assumption_test(self) -> AssumptionTest:
-        from oddsmith.models.categories.proportionality import proportionality_table
+        from oddsmith.models.ordinal.proportional_odds import proportionality_table
 
         table = proportionality_table(self.fit, None)
         warning = (

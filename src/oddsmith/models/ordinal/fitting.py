@@ -29,7 +29,7 @@ class OrdinalFit(CategoryFit):
         Returns:
             A row that frees all the terms to differ between thresholds, and one for each term.
         """
-        from oddsmith.models.categories.proportionality import proportionality_table
+        from oddsmith.models.ordinal.proportional_odds import proportionality_table
 
         return proportionality_table(self._model, test)
 

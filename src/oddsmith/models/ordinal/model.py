@@ -1,10 +1,13 @@
 """A fitted ordinal model."""
 
+from oddsmith.core.parameters import Parameters
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import OddsmithError
-from oddsmith.models.categories.families import Ordinal
 from oddsmith.models.categories.model import CategoryModel
 from oddsmith.models.ordinal.description import OrdinalDescription
+from oddsmith.models.ordinal.family import Ordinal
+from oddsmith.models.ordinal.margins import CumulativeMargins, ProportionalMargins
 from oddsmith.models.ordinal.predictor import OrdinalPredictor
 
 
@@ -13,6 +16,10 @@ class OrdinalModel(CategoryModel):
 
     kind = "ordinal"
     family_class = Ordinal
+
+    @classmethod
+    def margins_type(cls, rows: EncodedDesign, parameters: Parameters) -> type[CumulativeMargins]:
+        return ProportionalMargins if parameters.shared else CumulativeMargins
 
     @classmethod
     def check_design(cls, spec: DesignSpec) -> None:

@@ -16,15 +16,15 @@ from oddsmith.inference.explanations import Procedure
 from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import method_of, name_of, refits_of, test_notes, tester_of
-from oddsmith.models.categories.families import NonProportional
 from oddsmith.models.categories.model import CategoryModel
+from oddsmith.models.ordinal.family import NonProportional
 from oddsmith.prediction.linear_predictors import LinearPredictors
 from oddsmith.results.table import Table
 from oddsmith.solve.driver import solve
 
 _PURPOSE = "The test of proportional odds"
-# The share of a statistic that may come of negative probabilities, as at a few extreme rows.
-_MOST_UNDUE = 0.25
+# The share of a statistic that may come from negative probabilities, as at a few extreme rows.
+_MAX_CROSSING_SHARE = 0.25
 
 
 def proportionality_table(fit: CategoryModel, test: str | None) -> Table:
@@ -37,14 +37,16 @@ def proportionality_table(fit: CategoryModel, test: str | None) -> Table:
     general = fit.fit_to(fit.formula, training)
     tester, places = tester_of(general, test, _PURPOSE), general.record.parameters.places
 
-    def proportional(held: list[int]) -> Hypothesis:
-        tied = places[:, terms.columns(held)]
+    def proportional(constrained: list[int]) -> Hypothesis:
+        tied = places[:, terms.columns(constrained)]
         rows = np.zeros((tied[1:].size, places.size))
         rows[np.arange(len(rows)), tied[1:].ravel()] = 1
         rows[np.arange(len(rows)), tied[:-1].ravel()] = -1
         return Hypothesis.that(rows)
 
-    freed = {terms.schema.term_labels[term]: _span(terms, term) for term in terms.effects}
+    freed = {
+        terms.schema.term_labels[term]: _with_lower_terms(terms, term) for term in terms.effects
+    }
     cases = [("all terms", terms.effects), *freed.items()] if len(freed) > 1 else [*freed.items()]
     fitted, rows = proportional(terms.effects), []
     crossed: list[str] = []
@@ -53,13 +55,13 @@ def proportionality_table(fit: CategoryModel, test: str | None) -> Table:
             larger = proportional([term for term in terms.effects if term not in free])
             result = tester.between(fitted, larger)
             if method.statistic != "wald" and result["df"]:
-                undue = _gain_from_crossing(general, larger)
-                if undue > _MOST_UNDUE * max(result["statistic"], result["df"]):
+                gain = _gain_from_crossing(general, larger)
+                if gain > _MAX_CROSSING_SHARE * max(result["statistic"], result["df"]):
                     result = method.result(math.nan, int(result["df"]))
                     crossed.append(name)
             rows.append({"term": name, **result})
             advance()
-    what = "proportional odds" if fit.link.name == "logit" else "parallel lines"
+    what = "proportional odds" if fit.link.is_logit else "parallel lines"
     title = f"{name_of(fit, method)} tests of {what}"
     notes = [
         "A small p-value says that a term's coefficients differ between thresholds. "
@@ -76,7 +78,7 @@ def proportionality_table(fit: CategoryModel, test: str | None) -> Table:
     return table.explained_by(partial(explain_proportionality, Procedure.of(fit, method)))
 
 
-def _span(terms: Terms, term: int) -> list[int]:
+def _with_lower_terms(terms: Terms, term: int) -> list[int]:
     """A term with those that hold its reference levels, so that no test depends on the coding."""
     predictors = terms.schema.predictors
     numeric = {k for k in terms.variables[term] if not predictors[k].levels}
@@ -85,10 +87,8 @@ def _span(terms: Terms, term: int) -> list[int]:
 
 def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float:
     """How much deviance a refit saves by letting the positive probabilities add up to over 1."""
-    encoded, refits = (
-        general.require_data(_PURPOSE, chunked=True)[0].encoded,
-        refits_of(general, _PURPOSE),
-    )
+    encoded = general.require_data(_PURPOSE, chunked=True)[0].encoded
+    refits = refits_of(general, _PURPOSE)
     refit, estimates = refits.under(hypothesis), general.record.estimates
     if refit.separated is None:
         finite = refits.encoded.shift(-1) @ refit.centred

@@ -10,38 +10,40 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.kernels import compiled
 from oddsmith.design.matrix import StoredGram
-from oddsmith.models.categories.baseline import Baseline
-from oddsmith.models.categories.families import LARGEST_LOG_ODDS
 from oddsmith.models.categories.grams import PairGrams
 from oddsmith.models.categories.margins import Pairs
+from oddsmith.models.multinomial.family import LARGEST_LOG_ODDS
+from oddsmith.models.multinomial.margins import BaselineMargins
 
 # Sets of weights that share the work on each product of two columns.
-_TOGETHER = 5
+_BATCH = 5
 # Rows worked on at once, so that all their columns stay in the cache.
-_RUN, _SHORT_RUN = 512, 256
+_SCORE_TILE, _GRAM_TILE = 512, 256
 # log 2 in two parts, of which the first has exact multiples.
 _LOG_2_HIGH, _LOG_2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _SERIES = np.array([1 / math.factorial(power) for power in range(14)])
 # Adding in another order is what lets the sums use vector instructions.
-_ANY_ORDER = {"reassoc", "contract"}
+_REASSOCIATE = {"reassoc", "contract"}
 
 
-class CompiledBaseline(Baseline):
+class CompiledMargins(BaselineMargins):
     """For a design with no coded columns."""
 
-    def quick_sums(self, coef: Floats, deviance: bool, gram: bool) -> Sequence[Any] | None:
+    def compiled_sums(self, coef: Floats, deviance: bool, gram: bool) -> Sequence[Any] | None:
         if len(self.dense) or self.alive is not None:
             return None
         rows, count = self.rows, self.n_predictors
         dense, coef = np.ascontiguousarray(rows.design.dense), coef.reshape(count, -1)
         weights = rows.weigh(np.ones(len(rows)))
-        chances, against = np.empty((count + 1, len(rows) * gram)), np.empty(len(rows))
+        probabilities, against = np.empty((count + 1, len(rows) * gram)), np.empty(len(rows))
         score = np.zeros_like(coef)
-        _add_scores(dense, self.classes, weights, coef, chances, against, score)
+        _add_scores(dense, self.classes, weights, coef, probabilities, against, score)
         if not against.max() < math.exp(LARGEST_LOG_ODDS - 1):
             return None
-        weighted = rows.weigh(chances) if gram else chances
-        pairs = ((k, j, weighted[k] * chances[j]) for k, j in combinations(range(count + 1), 2))
+        weighted = rows.weigh(probabilities) if gram else probabilities
+        pairs = (
+            (k, j, weighted[k] * probabilities[j]) for k, j in combinations(range(count + 1), 2)
+        )
         return (
             2 * rows.total(np.log1p(against)) if deviance else None,
             score.ravel(),
@@ -51,12 +53,12 @@ class CompiledBaseline(Baseline):
     def _pair_grams(self, pairs: Pairs) -> PairGrams:
         dense, grams = np.ascontiguousarray(self.rows.design.dense), {}
         below = np.tri(len(dense), dtype=bool)
-        while some := list(islice(pairs, _TOGETHER)):
-            weights = [own for _, _, own in some]
-            halves = np.zeros((_TOGETHER, len(dense), len(dense)))
-            _add_lower_halves(dense, tuple((weights * _TOGETHER)[:_TOGETHER]), halves)
-            for (k, j, _), half in zip(some, halves, strict=False):
-                grams[k, j] = StoredGram(np.where(below, half, half.T))
+        while batch := list(islice(pairs, _BATCH)):
+            weights = [own for _, _, own in batch]
+            triangles = np.zeros((_BATCH, len(dense), len(dense)))
+            _add_lower_triangles(dense, tuple((weights * _BATCH)[:_BATCH]), triangles)
+            for (k, j, _), triangle in zip(batch, triangles, strict=False):
+                grams[k, j] = StoredGram(np.where(below, triangle, triangle.T))
         return PairGrams([], grams, self.n_predictors)
 
 
@@ -83,18 +85,22 @@ def _scores(
     classes: Integers,
     weights: Floats,
     coef: Floats,
-    chances: Floats,
+    probabilities: Floats,
     against: Floats,
     score: Floats,
 ) -> None:
-    """Add to `score`. Fill in the odds `against` each row's category, and `chances` if wanted."""
+    """Add to `score`. Fill the odds `against` each row's category, and any `probabilities`."""
     count, last = len(coef) + 1, len(dense) - 1
-    table, spare, shares = np.empty((count, _RUN)), np.empty(_RUN), np.empty(_RUN)
-    for start in range(0, len(classes), _RUN):
-        rows = slice(start, start + _RUN)
+    table, scratch, shares = (
+        np.empty((count, _SCORE_TILE)),
+        np.empty(_SCORE_TILE),
+        np.empty(_SCORE_TILE),
+    )
+    for start in range(0, len(classes), _SCORE_TILE):
+        rows = slice(start, start + _SCORE_TILE)
         y, w, others = classes[rows], weights[rows], against[rows]
-        table[:] = spare[:] = others[:] = 0
-        # Four columns at a time share the loads and stores. Past the last, it stands in for them.
+        table[:] = scratch[:] = others[:] = 0
+        # Four columns at a time share the loads and stores. The last column pads the last four.
         for j in range(0, len(dense), 4):
             a, b = dense[j][rows], dense[min(j + 1, last)][rows]
             c, d = dense[min(j + 2, last)][rows], dense[min(j + 3, last)][rows]
@@ -111,18 +117,18 @@ def _scores(
             odds = table[k][: len(y)]
             for i in range(len(y)):
                 odds[i] -= shares[i]
-            _exponentiate(odds, spare)
+            _exponentiate(odds, scratch)
             for i in range(len(y)):
                 others[i] += odds[i] * (y[i] != k)
         for i in range(len(y)):
             shares[i] = 1 / (1 + others[i])
         for k in range(count):
-            odds, wanted = table[k], chances[k][rows]
+            odds, wanted = table[k], probabilities[k][rows]
             for i in range(len(wanted)):
                 wanted[i] = odds[i] * shares[i]
             for i in range(len(y)):
-                mine, theirs = others[i], -odds[i]
-                odds[i] = (mine if y[i] == k else theirs) * shares[i] * w[i]
+                observed, other = others[i], -odds[i]
+                odds[i] = (observed if y[i] == k else other) * shares[i] * w[i]
         for j in range(0, len(dense), 4):
             a, b = dense[j][rows], dense[min(j + 1, last)][rows]
             c, d = dense[min(j + 2, last)][rows], dense[min(j + 3, last)][rows]
@@ -139,13 +145,13 @@ def _scores(
                         score[k - 1, j + place] += total
 
 
-_add_scores = compiled(_scores, fastmath=_ANY_ORDER, error_model="numpy")
+_add_scores = compiled(_scores, fastmath=_REASSOCIATE, error_model="numpy")
 
 
-def _lower_halves(dense: Floats, weights: tuple[Floats, ...], out: Floats) -> None:
+def _lower_triangles(dense: Floats, weights: tuple[Floats, ...], out: Floats) -> None:
     """Add XᵀWX for each set of weights, on and below the diagonal."""
-    for start in range(0, dense.shape[1], _SHORT_RUN):
-        rows = slice(start, start + _SHORT_RUN)
+    for start in range(0, dense.shape[1], _GRAM_TILE):
+        rows = slice(start, start + _GRAM_TILE)
         a, b, c = weights[0][rows], weights[1][rows], weights[2][rows]
         d, e = weights[3][rows], weights[4][rows]
         for j in range(len(dense)):
@@ -168,4 +174,4 @@ def _lower_halves(dense: Floats, weights: tuple[Floats, ...], out: Floats) -> No
                         out[which, j, k + 1] += total
 
 
-_add_lower_halves = compiled(_lower_halves, fastmath=_ANY_ORDER)
+_add_lower_triangles = compiled(_lower_triangles, fastmath=_REASSOCIATE)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
+from oddsmith.design.matrix import StoredGram
 from oddsmith.models.categories.families import Coupling
-from oddsmith.models.categories.grams import ThresholdGram
-from oddsmith.models.categories.margins import Margins, Pairs, each_pulled
+from oddsmith.models.categories.grams import BorderedGram, Parts, add_border_rows
+from oddsmith.models.categories.margins import Margins, Pairs, transpose_times_each
 
 
-class Cumulative(Margins):
+class CumulativeMargins(Margins):
     """The margins are the predictor above the row's category, and minus the one below."""
 
-    _facing = 1
+    _gap_sign = 1
 
     @classmethod
     def count(cls, n_predictors: int) -> int:
@@ -46,7 +48,7 @@ class Cumulative(Margins):
             yield j, j + 1, coupling.left[0] * coupling.right[1] * (self.classes == j)
 
 
-class Proportional(Cumulative):
+class ProportionalMargins(CumulativeMargins):
     """The predictors are θⱼ − xβ. The stored columns are the thresholds, and then the design's."""
 
     def _own_table(self, coef: Floats) -> Floats:
@@ -70,11 +72,29 @@ class Proportional(Cumulative):
         gaps = self._totals(coupling.left[0] * coupling.right[1])
         own = self._totals(above)[:-1] + self._totals(below)[1:] + gaps[:-1] + gaps[1:]
         own = np.diag(own) - np.diag(gaps[1:-1], 1) - np.diag(gaps[1:-1], -1)
-        cross = -each_pulled(design, self._at_thresholds(above, below))
+        cross = -transpose_times_each(design, self._at_thresholds(above, below))
         return ThresholdGram([], np.hstack([own, cross]), design.gram(above + below))
 
-    def _placed(self, rows: Matrix, predictors: Any) -> Matrix:
+    def _expanded_rows(self, rows: Matrix, predictors: Any) -> Matrix:
         from scipy.sparse import eye_array, hstack
 
         thresholds = eye_array(self.n_predictors + 1, format="csr")[predictors, 1:]
         return hstack([thresholds, rows * -np.sign(predictors)[:, None]], format="csr")
+
+
+@dataclass
+class ThresholdGram(BorderedGram):
+    """The thresholds' rows, and an ordinary XᵀWX for the coefficients that they share."""
+
+    thresholds: Floats
+    shared: StoredGram
+
+    def __iadd__(self, other: ThresholdGram) -> Self:
+        self._add_border(other)
+        self.thresholds += other.thresholds
+        self.shared += other.shared
+        return self
+
+    def parts(self) -> Parts:
+        """As `StoredGram.parts`."""
+        return self._with_border(add_border_rows(self.thresholds, *self.shared.parts()))

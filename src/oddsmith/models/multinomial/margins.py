@@ -12,13 +12,13 @@ from oddsmith.models.categories.families import Coupling
 from oddsmith.models.categories.margins import Margins, Pairs
 
 
-class Baseline(Margins):
+class BaselineMargins(Margins):
     """The margins are the predictor of the row's own category less that of each other one.
 
     Those are in the order of the predictors, with the reference in the place of the row's own.
     """
 
-    _facing = -1
+    _gap_sign = -1
 
     @classmethod
     def count(cls, n_predictors: int) -> int:
@@ -48,7 +48,7 @@ class Baseline(Margins):
         result.reshape(-1)[self._own] = table.sum(axis=0)
         return result[1:]
 
-    def fill_lacking(self, table: Floats, value: float) -> Floats:
+    def fill_absent(self, table: Floats, value: float) -> Floats:
         if self.alive is not None:
             table[~self.alive] = value
         return table
