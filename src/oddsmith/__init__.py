@@ -9,7 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from oddsmith.api import glm, load
+from oddsmith.api import glm, load, odds_table
 from oddsmith.errors import (
     ConvergenceError,
     DataError,
@@ -38,7 +38,6 @@ from oddsmith.version import __version__
 
 if TYPE_CHECKING:
     from oddsmith.data.files import read
-    from oddsmith.effects.odds_table import odds_table
     from oddsmith.inference.comparison import compare
     from oddsmith.inference.selection import select
     from oddsmith.models.loglinear.model import loglinear
@@ -88,7 +87,6 @@ _HOMES = {
     "compare": "inference.comparison",
     "loglinear": "models.loglinear.model",
     "multinomial": "models.multinomial.fitting",
-    "odds_table": "effects.odds_table",
     "online_logistic": "models.online.logistic",
     "ordinal": "models.ordinal.fitting",
     "read": "data.files",

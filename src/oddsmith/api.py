@@ -2,13 +2,17 @@
 
 import os
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oddsmith.core.model import FittedModel
+from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.fit import Fit
 from oddsmith.models.fitting import given, open_data
 from oddsmith.models.registry import choose_kind, kind_named
+
+if TYPE_CHECKING:
+    from oddsmith.effects.odds_layout import OddsTable
 
 
 def glm(
@@ -78,6 +82,46 @@ def glm(
     if kind.is_family:
         del keywords["family"]
     return resolve_name(kind.function)(formula, open_data(formula, data, memory), **keywords)
+
+
+def odds_table(
+    model: Fit | str,
+    data: Any = None,
+    *,
+    interval: str | None = None,
+    test: str | None = None,
+    level: float = 0.95,
+    digits: int = 2,
+    **settings: Any,
+) -> "OddsTable":
+    """The table for a paper: each term's counts, crude and adjusted odds ratios, and p-values.
+
+    Every crude model is fitted to the rows of the adjusted one, in the same way.
+
+    Args:
+        model: The adjusted model: a fit, or else a formula with `data` and any of `om.glm`'s
+            `settings`. With the log link, as for Poisson on a 0/1 outcome, it has risk ratios.
+        data: The data for a formula.
+        interval: The `method` of `Fit.confint`.
+        test: As for `Fit.test`. The default is the test that goes with the interval. Each
+            `p_value` tests the ratio in its row, and `term_p_value` is that of `Fit.anova`.
+        level: The intervals' coverage.
+        digits: The decimals that are printed, unless an interval is too narrow for so few.
+
+    Returns:
+        A row for each level of each term. It prints in the layout of a paper.
+    """
+    from oddsmith.core.unchanged import check_unchanged
+    from oddsmith.effects.odds_table import odds_table
+
+    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
+        raise OddsmithError("Give om.odds_table either a fit alone, or a formula with its data.")
+    if not (isinstance(digits, int) and 0 <= digits <= 15):
+        raise OddsmithError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
+    if isinstance(model, Fit):
+        check_unchanged(model._model, "An odds table")
+    fit = model if isinstance(model, Fit) else glm(model, data, **settings)
+    return odds_table(fit._model, interval, test, level, digits)
 
 
 def as_fit(model: FittedModel) -> Fit:

@@ -63,7 +63,7 @@ def wide():
         (lambda: ranked(cov="HC3"), 'Use cov="HC1"'),
         (lambda: ranked("y ~ 1").proportional_odds(), "a term to test"),
         (lambda: om.select(ranked()), "no om.select for ordinal models"),
-        (lambda: om.odds_table(om.multinomial("y ~ x", ROWS)), "no om.odds_table for multinomial"),
+        (lambda: om.odds_table(om.multinomial("y ~ x", ROWS)), "odds table is not available"),
         (lambda: ranked().check(), "needs a single linear predictor"),
         (lambda: ranked().residuals(), "needs a single linear predictor"),
         (lambda: ranked().confint("bootstrap"), "no bootstrap"),

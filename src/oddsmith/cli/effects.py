@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.api import glm, load
+from oddsmith import api
 from oddsmith.cli.application import Format, FormatOption, as_option, command, show
 from oddsmith.cli.options import (
     FormulaArgument,
@@ -34,6 +34,9 @@ def effects(
     measure: Annotated[
         str, option("NAME", "slope, difference, ratio, odds_ratio or prediction.")
     ] = "slope",
+    scale: Annotated[
+        str, typer.Option(metavar="NAME", help="response, link, or a model's own, such as zero.")
+    ] = "response",
     by: Annotated[list[str] | None, repeatable("COLUMN", "Average within its groups")] = None,
     at: Annotated[list[str] | None, repeatable("COLUMN=A,B", "Hold it at these values")] = None,
     level: LevelOption = 0.95,
@@ -45,16 +48,16 @@ def effects(
     oddsmith effects examples/births.csv 'low ~ age + race * smoke' --measure ratio
     """
     if "~" in model:
-        fit, rows = glm(model, data, **settings), {}
+        fit, rows = api.glm(model, data, **settings), {}
     else:
-        fit = load(model)
+        fit = api.load(model)
         if unused := [name for name in settings if name not in _FOR_NEW_ROWS]:
             raise OddsmithError(
                 f"{as_option(unused[0])} is for fitting, and a saved model is fitted already."
             )
         rows = {"data": data, **settings}
     variables, fixed = variables_and_at(fit, variable, at)
-    show(fit.effects(variables, measure, by=by, at=fixed, level=level, **rows), form)
+    show(fit.effects(variables, measure, scale=scale, by=by, at=fixed, level=level, **rows), form)
 
 
 def variables_and_at(fit: Fit, variable: list[str] | None, at: list[str] | None) -> list[Any]:
@@ -83,7 +86,5 @@ def odds_table(
     \b
     oddsmith odds-table examples/births.csv 'low ~ age + race + smoke' --format markdown
     """
-    from oddsmith.effects import odds_table as odds
-
-    fit = glm(formula, data, **settings)
-    show(odds.odds_table(fit, interval=interval, test=test, level=level, digits=digits), form)
+    options: dict[str, Any] = {"interval": interval, "test": test, "level": level, "digits": digits}
+    show(api.odds_table(formula, data, **options, **settings), form)

@@ -13,10 +13,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.core.description import Description
+from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.interpretation import interpret_terms, is_basis, parts_of
+from oddsmith.core.model import FittedModel
 from oddsmith.core.ratio_notes import interaction_notes, part_notes
 from oddsmith.core.record import Record
-from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Factor, Numbers
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.schema import TermVariable
@@ -24,16 +25,15 @@ from oddsmith.effects.odds_layout import OddsTable
 from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
-from oddsmith.fit import Fit
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.interval_methods import interval_name, usual_interval
-from oddsmith.inference.tests import method_of, name_of, tester_of
-from oddsmith.models.categories.refusing import refuse_categories
-from oddsmith.models.glm.fitting import glm, on_same_rows
+from oddsmith.inference.intervals import confint
+from oddsmith.inference.tests import anova, method_of, name_of, tester_of
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
+from oddsmith.summary.coefficients import coefficient_table
 
 Term = tuple[TermVariable, ...]
 _RATIO = ("estimate", "conf_low", "conf_high", "p_value")
@@ -41,54 +41,27 @@ _RATIO = ("estimate", "conf_low", "conf_high", "p_value")
 
 @computing()
 def odds_table(
-    model: Fit | str,
-    data: Any = None,
-    *,
-    interval: str | None = None,
-    test: str | None = None,
-    level: float = 0.95,
-    digits: int = 2,
-    **settings: Any,
+    fit: FittedModel, interval: str | None, test: str | None, level: float, digits: int
 ) -> OddsTable:
-    """The table for a paper: each term's counts, crude and adjusted odds ratios, and p-values.
-
-    Every crude model is fitted to the rows of the adjusted one, in the same way.
-
-    Args:
-        model: The adjusted model: a fit, or else a formula with `data` and any of `om.glm`'s
-            `settings`. With the log link, as for Poisson on a 0/1 outcome, it has risk ratios.
-        interval: The `method` of `Fit.confint`.
-        test: As for `Fit.test`. The default is the test that goes with the interval. Each
-            `p_value` tests the ratio in its row, and `term_p_value` is that of `Fit.anova`.
-        level: The intervals' coverage.
-        digits: The decimals that are printed, unless an interval is too narrow for so few.
-    """
-    refuse_categories(model, "om.odds_table")
-    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
-        raise OddsmithError("Give om.odds_table either a fit alone, or a formula with its data.")
-    if not (isinstance(digits, int) and 0 <= digits <= 15):
-        raise OddsmithError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
-    fit = model if isinstance(model, Fit) else glm(model, data, **settings)
-    if fit is model:
-        check_unchanged(fit, "An odds table")
-    ratio, study = _ratio_of(fit), _Study(fit)
-    interval, test = _matched(fit, interval, test)
-    terms, statuses = study.schema.terms[1:], set()
+    """`om.odds_table`, which documents the arguments, for a fit whose data have not changed."""
+    ratio, models = _ratio_of(fit), _Submodels(fit)
+    interval, test = _matching_methods(fit, interval, test)
+    terms, statuses = models.schema.terms[1:], set()
     rows: list[dict[str, Any]] = []
     with progress("Tabulating", len(terms) + 1) as advance:
-        adjusted = _Results(study.model(terms), interval, test, level)
+        adjusted = _Ratios(models.model(terms), interval, test, level)
         advance()
         for term in terms:
-            own = study.crude_terms(term)
-            crude = adjusted if own == terms else _Results(study.model(own), interval, test, level)
-            rows += study.rows(term, crude, adjusted)
+            own = models.crude_terms(term)
+            crude = adjusted if own == terms else _Ratios(models.model(own), interval, test, level)
+            rows += models.rows(term, crude, adjusted)
             statuses |= {crude.fit.status, adjusted.fit.status}
             advance()
     methods = (
         f"Intervals: {100 * level:g}% {interval_name(fit, interval)}. "
         f"P-values: {name_of(fit, method_of(fit, test))} tests."
     )
-    notes = [methods, *study.notes(ratio, adjusted.fit.record), *adjusted.tests.notes]
+    notes = [methods, *models.notes(ratio, adjusted.fit.record), *adjusted.tests.notes]
     if "separated" in statuses:
         notes.append(
             Advice(
@@ -103,7 +76,9 @@ def odds_table(
     return OddsTable(columns, title, notes, heading, digits).explained_by(explainer)
 
 
-def _matched(fit: Fit, interval: str | None, test: str | None) -> tuple[str, str | None]:
+def _matching_methods(
+    fit: FittedModel, interval: str | None, test: str | None
+) -> tuple[str, str | None]:
     """Where only one is chosen, the other is the one that agrees with it on a ratio of 1."""
     if interval is None:
         is_wald = method_of(fit, test).statistic == "wald"
@@ -112,7 +87,8 @@ def _matched(fit: Fit, interval: str | None, test: str | None) -> tuple[str, str
     return interval, "wald" if needs_wald else test
 
 
-def _ratio_of(fit: Fit) -> str:
+def _ratio_of(fit: FittedModel) -> str:
+    fit.require("working_weights", "An odds table")
     ratio, schema = fit.description.scales[0].ratio, fit.record.spec.schema
     if ratio is None or not fit.description.is_risk:
         raise OddsmithError(
@@ -125,13 +101,13 @@ def _ratio_of(fit: Fit) -> str:
     return ratio
 
 
-class _Results:
+class _Ratios:
     """One model's ratios and tests, by the expressions in each term."""
 
-    def __init__(self, fit: Fit, interval: str, test: str | None, level: float) -> None:
+    def __init__(self, fit: FittedModel, interval: str, test: str | None, level: float) -> None:
         self.fit, schema = fit, fit.record.spec.schema
-        self.tests = fit.anova(2, test)
-        intervals = fit.confint(interval, level, terms=fit.names[1:], exponentiate=True)
+        self.tests = anova(fit, 2, test)
+        intervals = confint(fit, interval, level, terms=fit.names[1:], exponentiate=True)
         ratios = np.column_stack([*(intervals[name] for name in _RATIO[:3]), self._p_values(test)])
         # Aliasing makes these stand for other comparisons than their names say.
         ratios[np.asarray(fit.record.estimates.null.any(axis=1))[1:]] = math.nan
@@ -149,13 +125,11 @@ class _Results:
 
     def _p_values(self, test: str | None) -> Floats:
         """The test of each coefficient alone, but for the intercept."""
-        from oddsmith.inference.hypotheses import Hypothesis
-
         fit, schema = self.fit, self.fit.record.spec.schema
         tester = tester_of(fit, test, "An odds table")
         if tester.method.statistic == "wald":
-            return np.array(fit.table()["p_value"][1:])
-        terms, count = fit.record.parameters.terms, len(fit.names)
+            return np.array(coefficient_table(fit)["p_value"][1:])
+        terms, count = fit.parameters.terms, len(fit.names)
         p_values = np.array(self.tests["p_value"][terms[1:] - 1])
         has_interaction = any(len(term) > 1 for term in schema.terms)
         for k in np.setdiff1d(np.arange(1, count), fit.record.estimates.aliased):
@@ -172,10 +146,10 @@ class _Results:
 
 
 @dataclass
-class _Study:
+class _Submodels:
     """A fit's rows and terms, and the smaller models that can be made of them."""
 
-    fit: Fit
+    fit: FittedModel
 
     def __post_init__(self) -> None:
         training = self.fit.require_data("An odds table")[0]
@@ -191,7 +165,7 @@ class _Study:
             set(column_names(node)) & set(self.population.columns) for node in self.population.nodes
         ]
 
-    def model(self, terms: tuple[Term, ...]) -> Fit:
+    def model(self, terms: tuple[Term, ...]) -> FittedModel:
         fit, spec = self.fit, self.fit.record.spec
         is_recoded = any(p.contrast != "treatment" for p in self.schema.predictors)
         if terms == self.schema.terms[1:] and not is_recoded:
@@ -203,7 +177,7 @@ class _Study:
         right = " + ".join(
             [f"{order} - {order}", *written, *(f"offset({o})" for o in spec.offsets)]
         )
-        return on_same_rows(fit, f"{parse_sides(fit.formula)[0].text} ~ {right}")
+        return fit.refit(f"{parse_sides(fit.formula)[0].text} ~ {right}")
 
     def _relatives(self, term: Term) -> set[int]:
         """The predictors made from the same columns as one of the term's, as x is with I(x^2)."""
@@ -211,23 +185,23 @@ class _Study:
         return {k for k, columns in enumerate(self.sources) if columns in own}
 
     def crude_terms(self, term: Term) -> tuple[Term, ...]:
-        """The term, with its margins. One that shows no ratio has the rest of its curve too."""
+        """The term and the lower-order terms in it, or for part of a curve, the whole curve."""
         relatives = self._relatives(term) if self.is_curve(term) else {i for i, _ in term}
         return tuple(t for t in self.schema.terms[1:] if all(i in relatives for i, _ in t))
 
     def is_curve(self, term: Term) -> bool:
         """Whether it is part of a curve, so that none of its coefficients is a ratio to report."""
         for part in term:
-            family = [self.schema.predictors[k] for k in self._relatives((part,))]
-            is_joint = len(family) > 1 and not all(p.levels for p in family)
-            if is_joint or any(map(is_basis, family)):
+            related = [self.schema.predictors[k] for k in self._relatives((part,))]
+            is_joint = len(related) > 1 and not all(p.levels for p in related)
+            if is_joint or any(map(is_basis, related)):
                 return True
         return False
 
     def label(self, term: Term) -> str:
         return self.schema.term_labels[self.schema.terms.index(term)]
 
-    def rows(self, term: Term, crude: _Results, adjusted: _Results) -> Iterator[dict[str, Any]]:
+    def rows(self, term: Term, crude: _Ratios, adjusted: _Ratios) -> Iterator[dict[str, Any]]:
         """The term's rows of the table. Each carries the p-values of the whole term too."""
         parts = [(self.texts[i], contrasted) for i, contrasted in term]
         results = {"crude_": crude.of(parts), "": adjusted.of(parts)}

@@ -19,6 +19,7 @@ from oddsmith.plots.binning import adjusted, group_means, groups_along
 from oddsmith.plots.curve_drawing import Points, Series, draw_curves, is_crowded
 from oddsmith.plots.curve_layout import CurveLayout
 from oddsmith.plots.reference_grid import reference_grid
+from oddsmith.prediction.predict import predict
 from oddsmith.results import text
 from oddsmith.results.plot import Plot
 
@@ -106,7 +107,7 @@ class _Observed:
         y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
         if sample := training.spec.case_control:
             y = sample.to_population(y)
-        mu = fit.predict()
+        mu = predict(fit)
         mu = mu if training.kept is None else mu[training.kept]
         return cls(fit, layout, x.astype(float), y, mu)
 

@@ -26,6 +26,7 @@ from oddsmith.errors import Advice, OddsmithError, OddsmithWarning, suggest
 from oddsmith.execution.threads import exclusively
 from oddsmith.formula import Call, Name, column_names, parse_expression
 from oddsmith.formula.values import Times, as_factor
+from oddsmith.prediction.predict import predict
 from oddsmith.results.table import Table
 
 _ARRAYS = {"offset": 0.0, "exposure": 1.0}
@@ -196,9 +197,7 @@ class ReferenceGrid:
         numbers = {name: np.full(size, np.nan) for name in ("estimate", "conf_low", "conf_high")}
         if len(usable):
             with exclusively(warnings.catch_warnings(action="ignore", category=OddsmithWarning)):
-                found = fit.predict(
-                    data, scale=self.scale, interval="confidence", level=level, **arrays
-                )
+                found = predict(fit, data, self.scale, "confidence", level, arrays)
             for name, column in numbers.items():
                 own = found[name].reshape(len(usable), -1)[:, category]
                 column[usable] = np.where(np.isinf(own), np.nan, own)

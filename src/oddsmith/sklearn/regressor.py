@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from oddsmith.api import glm
 from oddsmith.arrays import Floats
+from oddsmith.core.predictor import mean_of
 from oddsmith.design.response import require
 from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link, resolve_family
 from oddsmith.families.domain import domain_of
-from oddsmith.prediction.linear_predictor import mean_of
 from oddsmith.results import text
 from oddsmith.sklearn.base import Estimator, fitting
 
