@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.core.covariance import Covariance
 from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import InverseLink, Output, Predictor, mean_of
 from oddsmith.data import Source
 from oddsmith.design.spec import read_new_rows
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
-from oddsmith.inference.distributions import critical_value
 from oddsmith.prediction.linear_predictors import LinearPredictors, layout_of
 from oddsmith.prediction.new_data import by_chunks, extrapolation, in_place, new_source
-from oddsmith.prediction.row_estimates import RowEstimator, confidence_limits, mean_interval
+from oddsmith.prediction.row_estimates import RowEstimator, mean_interval
 from oddsmith.prediction.undetermined import UNDETERMINED, warn_of_nan, warn_of_saved_limits
 from oddsmith.results.table import Table
 from oddsmith.solve.recession_cone import CircularCone
 
+_NUMBERS = ("estimate", "std_error", "conf_low", "conf_high")
 _INTERVALS = {"confidence": "Wald confidence", "prediction": "prediction"}
 
 
@@ -50,7 +50,7 @@ def predict(
         columns["row"] = np.arange(1, n_rows + 1).repeat(n_values)
         columns[predictor.label_heading] = np.tile(np.array(labels, object), n_rows)
     columns |= {name: values.ravel() for name, values in numbers.items()}
-    columns["extrapolated"] = beyond.repeat(n_values)
+    columns["extrapolated"] = beyond.repeat(n_values) if labels else beyond
     return Table(columns, f"{100 * level:g}% {_INTERVALS[interval]} intervals", notes)
 
 
@@ -94,43 +94,32 @@ def _numbers(
     """The output's labels, and the estimates with any intervals: a column for each label."""
     given = {role: value for role, value in overrides.items() if value is not None}
     output = _chosen_output(predictor, scale, interval, given)
-    link, domain, record = output.link, output.domain, fit.record
     covariance = None if interval is None else fit.covariance
-    unknown, estimate, *spread = _row_estimates(fit, predictor, output, covariance, source, given)
+    estimator = partial(RowEstimator, covariance=covariance, level=level)
+    unknown, *arrays = _row_estimates(fit, predictor, output, estimator, source, given)
     warn_of_nan(unknown, UNDETERMINED)
-
-    is_linked, cone = isinstance(output, InverseLink), record.estimates.cone
-    centre = estimate
-    if not is_linked and (spread or isinstance(cone, CircularCone)):
-        centre = output.on_link_scale(estimate.T).T
-    if isinstance(cone, CircularCone) and np.isinf(centre).any():
+    is_linked = isinstance(output, InverseLink)
+    is_saved = isinstance(fit.record.estimates.cone, CircularCone)
+    if is_saved and np.isinf(arrays[0] if is_linked else output.on_link_scale(arrays[0].T)).any():
         warn_of_saved_limits()
-    if is_linked and domain.bounded:
-        rounding = 1e-9 * (np.abs(centre[np.isfinite(centre)]).max(initial=0) + record.unit)
-        invalid = domain.outside(centre, rounding)
-        reason = f"the {link.name} link gives them no valid {fit.family.name} mean"
-        warn_of_nan(invalid.any(axis=1), reason)
-        centre[invalid] = np.nan
-    if is_linked and scale != "link":
-        estimate = mean_of(centre, link, domain)
-    if covariance is None:
-        return output.labels, {"estimate": estimate}
-
-    std_error = np.sqrt(spread[0])
-    df = spread[1] if len(spread) > 1 else covariance.degrees_of_freedom.overall
-    critical = critical_value(level, df)
-    if interval == "prediction":
-        from oddsmith.prediction.prediction_intervals import observation_limits
-
-        low, high = observation_limits(fit, source, given, centre, critical * std_error, level)
-    elif is_linked:
-        low, high = mean_interval(centre, critical * std_error, link, domain)
-    else:
-        low, high = confidence_limits(output, centre, std_error, critical)
     if is_linked:
-        std_error *= np.abs(link.derivative(centre))
-    numbers = {"estimate": estimate, "std_error": std_error, "conf_low": low, "conf_high": high}
-    return output.labels, numbers
+        (eta, *spread), link, domain = arrays, output.link, output.domain
+        if domain.bounded:
+            rounding = 1e-9 * (np.abs(eta[np.isfinite(eta)]).max(initial=0) + fit.record.unit)
+            eta[invalid := domain.outside(eta, rounding)] = np.nan
+            reason = f"the {link.name} link gives them no valid {fit.family.name} mean"
+            warn_of_nan(invalid.any(axis=1), reason)
+        arrays = [eta if scale == "link" else mean_of(eta, link, domain)]
+        if interval is not None:
+            std_error, half_width = spread
+            arrays.append(std_error * np.abs(link.derivative(eta)))
+        if interval == "confidence":
+            arrays += mean_interval(eta, half_width, link, domain)
+        elif interval == "prediction":
+            from oddsmith.prediction.prediction_intervals import observation_limits
+
+            arrays += list(observation_limits(fit, source, given, eta, half_width, level))
+    return output.labels, dict(zip(_NUMBERS, arrays, strict=False))
 
 
 def _chosen_output(
@@ -160,7 +149,7 @@ def _row_estimates(
     fit: FittedModel,
     predictor: Predictor,
     output: Output,
-    covariance: Covariance | None,
+    estimator: Callable[[LinearPredictors], RowEstimator],
     source: Source | None,
     given: Mapping[str, Any],
 ) -> Iterable[Any]:
@@ -171,7 +160,7 @@ def _row_estimates(
         rows = read_new_rows(spec, chunk, given)
         layout = layout_of(predictor, rows)
         linear = LinearPredictors(predictor, output, layout.to_stored())
-        blocks = linear.map_new(layout, rows, RowEstimator(linear, covariance))
+        blocks = linear.map_new(layout, rows, estimator(linear))
         return _placed(map(np.concatenate, zip(*blocks, strict=True)), rows.kept, rows.n_given)
 
     if source is not None:
@@ -181,13 +170,13 @@ def _row_estimates(
     training, solution = fit.require_data("Predicting the fitted rows")
     encoded = training.encoded
     linear = LinearPredictors.of_fitted(predictor, output, encoded)
-    estimator = RowEstimator(linear, covariance)
+    estimate = estimator(linear)
     # A case-control fit's own rows carry the offset of the sample, and not of the population.
     shift = spec.case_control.offset if spec.case_control else None
     blocks = linear.map_fitted(
         encoded,
         solution.separated,
-        lambda design, eta, limits: estimator(design, eta - shift if shift else eta, limits),
+        lambda design, eta, limits: estimate(design, eta - shift if shift else eta, limits),
     )
     arrays = (encoded.by_row(np.concatenate(each)) for each in zip(*blocks, strict=True))
     return _placed(arrays, training.kept, fit.record.row_counts.given)
@@ -196,5 +185,6 @@ def _row_estimates(
 def _placed(arrays: Iterable[Floats], kept: Integers | None, n_given: int) -> list[Any]:
     estimate, *spread = arrays
     unknown = np.zeros(n_given, bool)
-    unknown[slice(None) if kept is None else kept] = np.isnan(estimate).any(axis=1)
+    if np.isnan(estimate).any():
+        unknown[slice(None) if kept is None else kept] = np.isnan(estimate).any(axis=1)
     return [unknown, *(in_place(values, kept, n_given) for values in (estimate, *spread))]

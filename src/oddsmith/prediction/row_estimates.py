@@ -1,4 +1,4 @@
-"""An output's value for each row, with its delta-method variance and confidence interval."""
+"""An output's value for each row, with its delta-method standard error and confidence interval."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from oddsmith.core.predictor import InverseLink, Jacobian, Limits, Output, mean_
 from oddsmith.design.matrix import Design
 from oddsmith.families import Link
 from oddsmith.families.domain import Domain
+from oddsmith.inference.distributions import critical_value
 from oddsmith.prediction.linear_predictors import LinearPredictors
 
 # How many entries of the gradients' product with the covariance's root are held at once.
@@ -21,36 +22,43 @@ _PRODUCT_VALUES = 1 << 20
 
 
 class RowEstimator:
-    """A block function that gives estimates and, with a covariance, their variances and any df.
+    """A block function that gives arrays with a row for each observation, and a column per value.
 
-    Each has a row for each observation and a column for each of the output's values. For an
-    `InverseLink` they are on the link scale, which keeps its precision where the mean does not.
+    They are the estimates and, with a covariance, their standard errors and confidence limits. For
+    an `InverseLink` they are η, its standard error and the half-width of its interval, which keep
+    their precision where the mean does not.
     """
 
-    def __init__(self, linear: LinearPredictors, covariance: Covariance | None) -> None:
-        self.linear, self.output, self.covariance = linear, linear.output, covariance
+    def __init__(
+        self, linear: LinearPredictors, covariance: Covariance | None, level: float
+    ) -> None:
+        self.linear, self.output = linear, linear.output
+        self.covariance, self.level = covariance, level
+        self.linked = self.output.rows if isinstance(self.output, InverseLink) else None
         # The covariance of the stored coefficients of each linear predictor that is needed.
-        self.stored: list[Covariance] = []
-        if covariance is not None:
-            rows = self.output.rows if isinstance(self.output, InverseLink) else slice(None)
-            self.stored = [covariance.transformed(each) for each in linear.maps[rows]]
+        maps = linear.maps[self.linked or slice(None)]
+        self.stored = [covariance.transformed(each) for each in maps] if covariance else []
 
     def __call__(self, design: Design, finite: Floats, limits: Limits) -> list[Floats]:
         output, eta = self.output, self.output.at_limits(finite, limits)
-        is_linked = isinstance(output, InverseLink)
-        estimate = eta[output.rows] if isinstance(output, InverseLink) else output.value(eta)
+        estimate = eta[self.linked] if self.linked else output.value(eta)
         if self.covariance is None:
             return [estimate.T]
-        if is_linked:
-            spread = np.stack([_spread(own, design) for own in self.stored], axis=1)
+        if self.linked:
+            centre, spread = estimate, np.stack([_spread(c, design) for c in self.stored], axis=1)
         else:
+            centre = output.on_link_scale(estimate)
             spread = np.concatenate(list(self._by_chain_rule(design, eta, estimate)), axis=2)
         if limits:
             # An estimate that is at its limit has no standard error.
-            centre = estimate if is_linked else output.on_link_scale(estimate)
             has_limit = np.any([signs != 0 for signs in limits.values()], axis=0)
             spread[:, has_limit & ~np.isfinite(centre)] = np.nan
-        return [estimate.T, *spread.mT]
+        degrees, std_error = self.covariance.degrees_of_freedom, spread[0]
+        critical = critical_value(self.level, spread[1] if degrees.varies else degrees.overall)
+        if self.linked:
+            return [estimate.T, std_error.T, (critical * std_error).T]
+        low, high = confidence_limits(output, centre, std_error, critical)
+        return [estimate.T, std_error.T, low.T, high.T]
 
     def _by_chain_rule(self, design: Design, eta: Floats, value: Floats) -> Iterator[Floats]:
         assert self.covariance is not None
@@ -64,11 +72,11 @@ class RowEstimator:
 
 
 def _spread(covariance: Covariance, gradients: Design | _Gradients) -> Floats:
-    """The variances and, if each has its own, the degrees of freedom."""
-    variance = covariance.variance(gradients)
+    """The standard errors and, if each has its own, the degrees of freedom."""
+    std_error = np.sqrt(covariance.variance(gradients))
     if covariance.degrees_of_freedom.varies:
-        return np.array([variance, covariance.df(gradients)])
-    return variance[None]
+        return np.array([std_error, covariance.df(gradients)])
+    return std_error[None]
 
 
 @dataclass(frozen=True)
