@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -37,16 +37,19 @@ def reference_grid(fit: FittedModel, at: Any, scale: str = "response") -> Refere
     at = {} if at is None else at
     if not isinstance(at, Mapping):
         raise OddsmithError('at= gives values by name, as in at={"age": 30}.')
+    output = fit.predictor.scales[scale]
+    per_unit = output.has_rates or fit.predictor.is_single(output)
+    grid = partial(ReferenceGrid, at=at, scale=scale, per_unit=per_unit)
     try:
         training = fit.require_data("A curve")[0]
     except OddsmithError:
-        return ReferenceGrid(_synthetic_rows(fit.record.spec, at), at, scale, False)
+        return grid(_synthetic_rows(fit.record.spec, at), has_data=False)
     rows = representative_rows(training, {})
     exposure = Exposure.of(rows.spec, fit.family, fit.link)
-    if exposure is None or not exposure.scales_mean:
-        return ReferenceGrid(rows, at, scale, True)
+    if exposure is None or not (exposure.scales_mean and output.has_rates):
+        return grid(rows)
     sizes = np.exp(exposure.logarithm(rows))
-    return ReferenceGrid(replace(rows, weights=rows.weights * sizes), at, scale, True, sizes)
+    return grid(replace(rows, weights=rows.weights * sizes), sizes=sizes)
 
 
 def _synthetic_rows(spec: DesignSpec, at: Mapping[str, Any]) -> Population:
@@ -94,8 +97,10 @@ class ReferenceGrid:
     at: Mapping[str, Any]
     # The output that is predicted.
     scale: str
-    # Whether those are the fitted rows.
-    has_data: bool
+    # Whether that output can be given at an exposure of 1. If not, the exposure is held as usual.
+    per_unit: bool
+    # Whether the population is the fitted rows.
+    has_data: bool = True
     # Each row's exposure, which its weight includes.
     sizes: Floats | float = 1.0
 
@@ -114,7 +119,7 @@ class ReferenceGrid:
         """The offsets that are logarithms of what is neither a predictor nor held by `at`."""
         logs = (n for n in self.population.offsets if isinstance(n, Call) and n.function == "log")
         taken = {*self.names, *self.at}
-        return [node for node in logs if taken.isdisjoint(column_names(node))]
+        return [node for node in logs if self.per_unit and taken.isdisjoint(column_names(node))]
 
     @cached_property
     def in_exposures(self) -> set[str]:
@@ -202,12 +207,11 @@ class ReferenceGrid:
                 own = found[name].reshape(len(usable), -1)[:, category]
                 column[usable] = np.where(np.isinf(own), np.nan, own)
             # An exposure such as exit - entry is not 1 at its columns' typical values.
-            output = fit.predictor.scales[self.scale]
-            shift = replace(rows, offsets=tuple(self.exposures)).offset()[usable[0]]
-            if shift and (output.has_rates or fit.predictor.is_single(output)):
+            if shift := replace(rows, offsets=tuple(self.exposures)).offset()[usable[0]]:
+                link = fit.predictor.scales[self.scale].link
                 with np.errstate(divide="ignore"):
                     numbers = {
-                        name: output.link.inverse(output.link.link(column) - shift)
+                        name: link.inverse(link.link(column) - shift)
                         for name, column in numbers.items()
                     }
         return Table(numbers)
