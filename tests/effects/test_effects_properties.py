@@ -309,7 +309,7 @@ def test_a_separating_quantity_has_no_slope(tmp_path):
     assert fit.effects({"x": [0, 7]}, "odds_ratio")["estimate"][0] == np.inf
     fit.save(tmp_path / "model.json")
     table = om.load(tmp_path / "model.json").effects({"x": [0, 7]}, data={"x": 1})
-    assert table["estimate"][0] == 1 and "divide" in table.notes[-1]
+    assert table["estimate"][0] == 1 and "separating hyperplane" in table.notes[-1]
 
 
 def test_means_outside_the_range_are_noted_or_left_out():

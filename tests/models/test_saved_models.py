@@ -66,7 +66,7 @@ def path(tmp_path):
     return tmp_path / "model.json"
 
 
-@pytest.mark.filterwarnings("ignore:These are the limits along the middle")
+@pytest.mark.filterwarnings("ignore:These are the limits for one central")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_model_is_the_same(name, path):
     fit, data = fitted(name)

@@ -56,7 +56,8 @@ class Parameters:
         if present is None:
             present = np.ones((len(labels), sum(schema.widths)), bool)
         places = np.where(present, present.cumsum().reshape(present.shape) - 1, -1)
-        return cls(schema, tuple(labels), places, 1.0 * present, tuple(offsets), tuple(ancillary))
+        signs = present.astype(np.float64)
+        return cls(schema, tuple(labels), places, signs, tuple(offsets), tuple(ancillary))
 
     @classmethod
     def parallel(cls, schema: Schema, labels: Sequence[str]) -> Parameters:

@@ -6,7 +6,7 @@ for one setting's groups are together.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -101,7 +101,7 @@ def _shifted(
 ) -> tuple[Averages, Floats]:
     """With each amount added to η: the mean μ, its gradient through `terms`, and the mean dμ/dη."""
 
-    def of_block(block: PopulationBlock) -> list[Any]:
+    def of_block(block: PopulationBlock) -> Sequence[Any]:
         parts = []
         for amount in amounts:
             at = rows.evaluate(eta[:, block.rows] + amount, {})

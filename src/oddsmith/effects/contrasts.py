@@ -8,7 +8,6 @@ import numpy as np
 
 from oddsmith.design.population import Population, repeated, take
 from oddsmith.effects.additive_means import additive_means
-from oddsmith.effects.adjusted_means import changed_means, observed_means
 from oddsmith.effects.averages import Averages
 from oddsmith.effects.focal_variable import FocalVariable, derivatives_in, one_more
 from oddsmith.effects.slopes import Slopes
@@ -53,7 +52,7 @@ class Effects:
 
     def overall(self) -> Effect:
         """The mean, with nothing changed."""
-        return Effect("", [""], observed_means(self.rows))
+        return Effect("", [""], self.rows.observed_means())
 
     def of(self, focal: FocalVariable) -> Effect:
         """The effect of one variable."""
@@ -85,12 +84,12 @@ class Effects:
                 slopes = self.slopes.average(derivatives, of_offset)
                 return Effect(term, ["slope"], slopes, jumps=jumps)
         increased = self._changed(one_more(population, focal.target), focal.target)
-        means = Averages.concatenate([observed_means(self.rows), increased])
+        means = Averages.concatenate([self.rows.observed_means(), increased])
         return Effect(term, ["+1"], means, compares=True)
 
     def _changed(self, changed: Population, name: str) -> Averages:
         offset = changed.offset() if changed.shifts_with(name) else None
-        return changed_means(self.rows, changed.evaluate(changed.users(name)), offset)
+        return self.rows.changed_means(changed.evaluate(changed.users(name)), offset)
 
     def _means(self, focal: FocalVariable) -> Averages:
         """The mean with every row given each of the values in turn."""
@@ -102,7 +101,7 @@ class Effects:
             if self._is_additive([target]):
                 return additive_means(rows, {target: values})
             changes = ({target: repeated(value, len(population))} for value in each)
-            return Averages.concatenate([changed_means(rows, change, None) for change in changes])
+            return Averages.concatenate([rows.changed_means(change, None) for change in changes])
         users, names = population.users(target), population.spellings(target)
         read = {name for k in users for name in column_names(population.nodes[k])}
         is_alone = read.intersection(population.columns) <= set(names)

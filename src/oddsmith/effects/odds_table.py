@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -27,13 +27,13 @@ from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
+from oddsmith.inference.distributions import two_sided_p
 from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.interval_methods import interval_name, usual_interval
 from oddsmith.inference.intervals import confint
 from oddsmith.inference.tests import anova, method_of, name_of, tester_of
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
-from oddsmith.summary.coefficients import coefficient_table
 
 Term = tuple[TermVariable, ...]
 _RATIO = ("estimate", "conf_low", "conf_high", "p_value")
@@ -128,7 +128,8 @@ class _Ratios:
         fit, schema = self.fit, self.fit.record.spec.schema
         tester = tester_of(fit, test, "An odds table")
         if tester.method.statistic == "wald":
-            return np.array(coefficient_table(fit)["p_value"][1:])
+            z = fit.record.estimates.coef / fit.std_errors
+            return two_sided_p(z, fit.covariance.degrees_of_freedom.coefficients)[1:]
         terms, count = fit.parameters.terms, len(fit.names)
         p_values = np.array(self.tests["p_value"][terms[1:] - 1])
         has_interaction = any(len(term) > 1 for term in schema.terms)
@@ -145,14 +146,11 @@ class _Ratios:
         return ratios if own == parts else None, p_value
 
 
-@dataclass
 class _Submodels:
     """A fit's rows and terms, and the smaller models that can be made of them."""
 
-    fit: FittedModel
-
-    def __post_init__(self) -> None:
-        training = self.fit.require_data("An odds table")[0]
+    def __init__(self, fit: FittedModel) -> None:
+        self.fit, training = fit, fit.require_data("An odds table")[0]
         self.schema, self.population = training.spec.schema, fitted_rows(training, {})
         y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
         self.events = self.population.weights * y
@@ -179,20 +177,20 @@ class _Submodels:
         )
         return fit.refit(f"{parse_sides(fit.formula)[0].text} ~ {right}")
 
-    def _relatives(self, term: Term) -> set[int]:
+    def _related(self, term: Term) -> set[int]:
         """The predictors made from the same columns as one of the term's, as x is with I(x^2)."""
         own = [self.sources[i] for i, _ in term]
         return {k for k, columns in enumerate(self.sources) if columns in own}
 
     def crude_terms(self, term: Term) -> tuple[Term, ...]:
         """The term and the lower-order terms in it, or for part of a curve, the whole curve."""
-        relatives = self._relatives(term) if self.is_curve(term) else {i for i, _ in term}
-        return tuple(t for t in self.schema.terms[1:] if all(i in relatives for i, _ in t))
+        related = self._related(term) if self.is_curve(term) else {i for i, _ in term}
+        return tuple(t for t in self.schema.terms[1:] if all(i in related for i, _ in t))
 
     def is_curve(self, term: Term) -> bool:
         """Whether it is part of a curve, so that none of its coefficients is a ratio to report."""
         for part in term:
-            related = [self.schema.predictors[k] for k in self._relatives((part,))]
+            related = [self.schema.predictors[k] for k in self._related((part,))]
             is_joint = len(related) > 1 and not all(p.levels for p in related)
             if is_joint or any(map(is_basis, related)):
                 return True
@@ -268,9 +266,8 @@ class _Submodels:
         }
         if nested := [label for label, count in comparisons.items() if count == 1]:
             yield f"The entries for {listing(nested)} are {ratio}s within each level shown."
-        yield from interaction_notes(
-            interpret_terms(Description(self._relabelled(adjusted))), ratio
-        )
+        interpreted = interpret_terms(Description(self._relabelled(adjusted)))
+        yield from interaction_notes(interpreted, ratio)
         if any(len(term) > 1 for term in terms):
             yield "The crude ratio of one variable is from a model with no interaction."
         if ratio != "risk ratio" and len(terms) > 1:

@@ -42,7 +42,7 @@ class Slopes:
             eta, value, limits = observed[block]
             designs = [(terms, terms.layout.encode(own, block.rows)) for terms, own in changes]
             direction = self._eta_slope(designs, offset[block.rows], limits)
-            slopes, parts = np.zeros_like(value), {}
+            slopes, parts = np.zeros_like(value), GradientParts()
             for k, j, derivative in output.jacobian(eta, value):
                 if j < len(rows.parameters.labels):
                     slopes[k] += derivative * direction[j]

@@ -128,6 +128,39 @@ class Standardiser:
 
         return dict(zip(self.blocks, thread_map(of_block, self.blocks), strict=True))
 
+    def observed_means(self) -> Averages:
+        """The mean of the rows as they are."""
+        observed, terms = self.observed, self.all_terms
+        return self.average(lambda b: self._with_gradient(b, observed[b], (terms, b.design)))
+
+    def changed_means(self, changes: Mapping[int, Variable], offset: Floats | None) -> Averages:
+        """The mean with some variables, and perhaps the offset, replaced in every row.
+
+        Only the terms that contain those variables are encoded again.
+        """
+        terms = self.terms_with(changes)
+        rest = self.all_terms.without(terms)
+        changes, undefined = defined(changes)
+        variables = self.replaced(changes)
+        offset = (self.offset if offset is None else offset + self.undefined) + undefined
+
+        def of_block(block: PopulationBlock) -> tuple[Floats, GradientParts]:
+            design = terms.layout.encode(variables, block.rows)
+            product = rest.product(block.design) + terms.product(design)
+            limits = rest.limits(rest.moves(block.design), terms.moves(design))
+            at = self.evaluate(rest.finite(product, offset[block.rows]), limits)
+            return self._with_gradient(block, at, (rest, block.design), (terms, design))
+
+        return self.average(of_block)
+
+    def _with_gradient(
+        self, block: PopulationBlock, at: Evaluated, *designs: Encoded
+    ) -> tuple[Floats, GradientParts]:
+        parts: GradientParts = {}
+        for entry in self.output.jacobian(at.eta, at.value):
+            parts |= self.gradient_parts(block, entry, *designs)
+        return at.value, parts
+
     def gradient_parts(
         self, block: PopulationBlock, entry: tuple[int, int, Floats], *designs: Encoded
     ) -> GradientParts:

@@ -132,8 +132,8 @@ def _notes(
         )
     if isinstance(fit.record.estimates.cone, CircularCone):
         yield (
-            "A saved model knows only the middle of the divide between separated rows, so an "
-            "estimate that rests on rows close to it may prove undetermined with the data."
+            "A saved model knows only one central separating hyperplane, so an estimate that "
+            "rests on rows close to it may prove undetermined with the data."
         )
     if fit.record.boundary_rows:
         yield "The fit is on a boundary, where the delta method does not apply."

@@ -108,7 +108,7 @@ def _numbers(
             rounding = 1e-9 * (np.abs(eta[np.isfinite(eta)]).max(initial=0) + fit.record.unit)
             eta[invalid := domain.outside(eta, rounding)] = np.nan
             reason = f"the {link.name} link gives them no valid {fit.family.name} mean"
-            warn_of_nan(invalid.any(axis=1), reason)
+            warn_of_nan(np.logical_or.reduce(invalid, axis=1), reason)
         arrays = [eta if scale == "link" else mean_of(eta, link, domain)]
         if interval is not None:
             std_error, half_width = spread

@@ -112,7 +112,9 @@ class _Gradients:
         derivatives = np.zeros((len(variances), self.count, len(self.design)))
         for k, j, derivative in self.jacobian():
             derivatives[max(j + 1 - len(stored), 0) if is_shared else j, k] += derivative
-        return result + sum(d**2 * v for d, v in zip(derivatives, variances, strict=True)).ravel()
+        for derivative, variance in zip(derivatives, variances, strict=True):
+            result += (derivative**2 * variance).ravel()
+        return result
 
     def _ancillary(self, rows: Floats) -> list[Floats]:
         return list(rows[self.estimator.linear.parameters.n_coefficients :])

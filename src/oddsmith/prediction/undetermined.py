@@ -40,9 +40,9 @@ def warn_of_nan(rows: Mask, reason: str) -> None:
 def warn_of_saved_limits() -> None:
     """Say that a saved model knows only one of the hyperplanes that separate its rows."""
     warnings.warn(
-        "These are the limits along the middle of the divide between separated rows. Its edges "
-        "would reveal rows, so they are not saved; with the data, a prediction close to the "
-        "divide may prove undetermined.",
+        "These are the limits for one central separating hyperplane. The others would reveal "
+        "rows, so they are not saved; with the data, a prediction close to it may prove "
+        "undetermined.",
         OddsmithWarning,
         stacklevel=_STACK_LEVEL,
     )
