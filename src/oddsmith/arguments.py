@@ -1,5 +1,7 @@
 """Validation of arguments. Each function gives the clean value, or an error that names it."""
 
+from __future__ import annotations
+
 import math
 import reprlib
 from collections.abc import Sequence
@@ -30,6 +32,18 @@ def whole(name: str, value: Any, least: int) -> int:
             f"{name} must be a whole number of {least:,} or more, not {reprlib.repr(value)}."
         )
     return int(value)
+
+
+def replicates(value: Any) -> int | None:
+    """The size of a parametric bootstrap, or None for the default."""
+    if value is not None and (value := whole("replicates", value, 0)) > limits.RESAMPLES:
+        raise OddsmithError(f"The limit for replicates is {limits.RESAMPLES:,}. Ask for fewer.")
+    return value
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """Random numbers from `seed`, or with None different ones each time."""
+    return np.random.default_rng(None if seed is None else whole("seed", seed, 0))
 
 
 def numbers(name: str, values: Any, size: int | None = None) -> Floats:

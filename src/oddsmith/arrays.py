@@ -10,3 +10,10 @@ Integers: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 # A NumPy matrix while it is small and a SciPy sparse array beyond, used through `@` and `.T`.
 Matrix: TypeAlias = Any
+
+
+def is_whole(values: Floats) -> bool:
+    """Whether these are whole numbers, but for the rounding of a printed rate."""
+    nearest = values.round()
+    # Tiny weights are not zeros.
+    return bool(np.all(np.abs(values - nearest) <= 1e-3 * (nearest != 0)))

@@ -329,7 +329,7 @@ class Fit:
         Returns:
             One for each row of the data, NaN where the row was not used.
         """
-        from oddsmith.diagnostics.tables import residuals
+        from oddsmith.diagnostics.residuals import residuals
 
         return residuals(self._model, kind, seed=seed)
 
@@ -343,7 +343,7 @@ class Fit:
         Returns:
             The `leverage` and `cooks_distance` of each `row`, NaN where it was not used.
         """
-        from oddsmith.diagnostics.tables import influence
+        from oddsmith.diagnostics.influence import influence
 
         return influence(self._model, dfbetas)
 
@@ -354,7 +354,7 @@ class Fit:
             For each `term`: `gvif`, `df`, and `se_factor`, which is gvif^(1 / 2 df): how many times
             wider the other terms make its intervals.
         """
-        from oddsmith.diagnostics.tables import vif
+        from oddsmith.diagnostics.collinearity import vif
 
         return vif(self._model)
 
@@ -376,7 +376,7 @@ class Fit:
         Returns:
             For each `test`, its `statistic`, `df` and `p_value`, and the `method` of that.
         """
-        from oddsmith.diagnostics.tables import goodness_of_fit
+        from oddsmith.diagnostics.goodness_of_fit import goodness_of_fit
 
         return goodness_of_fit(self._model, pool=pool, replicates=replicates, seed=seed)
 
@@ -386,7 +386,7 @@ class Fit:
         Returns:
             One row, as in `goodness_of_fit`.
         """
-        from oddsmith.diagnostics.tables import link_test
+        from oddsmith.diagnostics.score_tests import link_test
 
         return link_test(self._model)
 
@@ -396,7 +396,7 @@ class Fit:
         Returns:
             For each `term`, its `statistic`, `df` and `p_value`.
         """
-        from oddsmith.diagnostics.tables import linearity_test
+        from oddsmith.diagnostics.score_tests import linearity_test
 
         return linearity_test(self._model)
 
@@ -407,7 +407,7 @@ class Fit:
             One row, with Pearson's χ² / df as the `estimate`, and the `statistic`, `df` and
             `p_value`.
         """
-        from oddsmith.diagnostics.tables import overdispersion_test
+        from oddsmith.diagnostics.count_tests import overdispersion_test
 
         return overdispersion_test(self._model)
 
@@ -418,7 +418,7 @@ class Fit:
             One row, with the `observed` and `expected` zeros, and the `statistic`, `df` and
             `p_value`.
         """
-        from oddsmith.diagnostics.tables import zero_test
+        from oddsmith.diagnostics.count_tests import zero_test
 
         return zero_test(self._model)
 
@@ -446,14 +446,14 @@ class Fit:
         Args:
             new: Data with the response, in place of the fitted rows.
             level: The intervals' coverage.
-            **given: For the new rows, any of `trials`, `weights`, `frequency`, `offset` and
-                `exposure` in place of the model's own, and the `prevalence` if they are a
-                case-control sample.
+            **given: For the new rows, any of `trials`, `weights`, `frequency`, `offset`,
+                `exposure` and `cluster` in place of the model's own, and the `prevalence` if they
+                are a case-control sample.
 
         Returns:
             For each `measure`, its `estimate`, and `conf_low` and `conf_high` where it has them.
         """
-        from oddsmith.validation.tables import performance
+        from oddsmith.validation.performance import performance
 
         return performance(self._model, new, level=level, **given)
 
@@ -467,7 +467,7 @@ class Fit:
         Returns:
             The `sensitivity` and `specificity` at each `threshold` that matters.
         """
-        from oddsmith.validation.tables import roc
+        from oddsmith.validation.discrimination import roc
 
         return roc(self._model, new, **given)
 
@@ -485,7 +485,7 @@ class Fit:
             For each `threshold`, the four counts, such as `true_positive`, and `sensitivity`,
             `specificity`, `ppv`, `npv` and `accuracy`.
         """
-        from oddsmith.validation.tables import classification
+        from oddsmith.validation.discrimination import classification
 
         return classification(self._model, new, threshold=threshold, **given)
 
@@ -504,7 +504,7 @@ class Fit:
             For each `group`, its `size` and the mean `predicted` and `observed` response, with
             limits. With an exposure they are rates, and the groups have equal exposure.
         """
-        from oddsmith.validation.tables import calibration
+        from oddsmith.validation.calibration import calibration
 
         return calibration(self._model, new, groups=groups, level=level, **given)
 
@@ -519,7 +519,7 @@ class Fit:
         Returns:
             One row, as in `goodness_of_fit`.
         """
-        from oddsmith.validation.tables import hosmer_lemeshow
+        from oddsmith.validation.calibration import hosmer_lemeshow
 
         return hosmer_lemeshow(self._model, new, groups=groups, **given)
 

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import oddsmith as om
 from oddsmith.cli import app
-from oddsmith.diagnostics import moments
+from oddsmith.diagnostics import count_tests, moments
 from oddsmith.diagnostics.fitted_rows import FittedRows
 from oddsmith.execution.threads import computing
 
@@ -86,7 +86,7 @@ FAULTS = [
     ("Osius-Rojek", "closer", lambda r, x, z: r.binomial(4, 0.5, 500), "poisson", {}),
     (
         "excess zeros",
-        "logistic",
+        "zero_inflation=",
         lambda r, x, z: r.poisson(6, 500) * (r.random(500) > 0.1),
         "negative_binomial",
         {},
@@ -211,7 +211,7 @@ def test_moments_of_squared_residuals(family, with_linear):
     r = (counts - 2) / law.std()
     t = 3 * (r * r - 1 - (0 if with_linear else law.stats("s") * r))
     wanted = [law.pmf(counts) @ product for product in (t * r, t * t, t * r * r, t * t * r, t**3)]
-    found = moments._squares(FittedRows.of(fit.require_data("")[1]), 3.0, with_linear)
+    found = moments.squared_residuals(FittedRows.of(fit.require_data("")[1]), 3.0, with_linear)
     assert_close([part[0] for part in found[1:]], wanted, atol=1e-7)
 
 
@@ -221,7 +221,7 @@ def test_information_for_theta(mu, theta):
     counts, family = np.arange(60_000.0), om.NegativeBinomial(theta)
     score = family.theta_score(counts, np.full_like(counts, mu))
     wanted = stats.nbinom.pmf(counts, theta, theta / (theta + mu)) @ score**2
-    assert_close(moments._theta_information(np.array([mu]), theta), wanted, rtol=1e-4)
+    assert_close(count_tests._theta_information(np.array([mu]), theta), wanted, rtol=1e-4)
 
 
 def test_the_auc_interval_covers():
@@ -266,3 +266,46 @@ def test_a_term_is_not_called_collinear_with_its_own_interaction():
     fit = om.glm("y ~ age * g + z", data)
     assert fit.vif()["gvif"][1] > 100
     assert not fit.check().cautions
+
+
+@pytest.mark.parametrize("test", ["goodness_of_fit", "overdispersion_test", "zero_test"])
+@pytest.mark.parametrize("settings", [{}, {"cov": "model"}, {"exposure": 2}])
+def test_a_risk_model_is_not_held_to_poisson_variation(test, settings):
+    fit = om.glm("low ~ race + smoke", dataset("birthwt"), "poisson", **settings)
+    with pytest.raises(om.OddsmithError, match="assumes Poisson variation"):
+        getattr(fit, test)()
+
+
+def test_the_quantile_residuals_of_a_risk_model_are_normal():
+    fit = fit_to(lambda r, x, z: r.binomial(1, np.exp(-0.5 + x / 20)), "poisson", 0, 3000)
+    assert stats.kstest(fit.residuals("quantile"), "norm").pvalue > 0.05
+
+
+def weighted_counts():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 3, 200)
+    return {"x": x, "w": 0.1 + x**3, "y": rng.poisson(np.exp(np.sin(x)))}
+
+
+def test_the_linearity_test_places_its_knots_as_a_formula_does():
+    knots = "knots=quantile(x, c(0.35, 0.65)), Boundary.knots=quantile(x, c(0.05, 0.95))"
+    line, curve = (
+        om.glm(formula, weighted_counts(), "gaussian", weights="w")
+        for formula in ("y ~ x", f"y ~ ns(x, {knots})")
+    )
+    assert_close(line.linearity_test()["statistic"], om.compare(line, curve)["statistic"][-1:])
+
+
+def test_splitting_a_weighted_row_moves_no_knot():
+    data = weighted_counts()
+    low = data["x"] < 1
+    halved = data | {"w": data["w"] / (1 + low)}
+    split = {name: np.append(values, values[low]) for name, values in halved.items()}
+    fits = [om.glm("y ~ x", rows, "negative_binomial(2)", weights="w") for rows in (data, split)]
+    assert_close(*(fit.linearity_test()["statistic"] for fit in fits))
+
+
+def test_excess_zeros_point_to_the_models_for_them():
+    fit = fit_to(lambda r, x, z: r.poisson(3, 500) * (r.random(500) > 0.3), "poisson", 0, 500)
+    (message,) = (problem for problem in fit.check().problems if "is zero in" in problem)
+    assert message.options == {"zero_inflation": "~ 1", "hurdle": "~ 1"}

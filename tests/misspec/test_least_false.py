@@ -234,7 +234,7 @@ TIGHT = np.full((3, 3), -0.495) + 1.495 * np.eye(3)
         (lambda: Uniform(TIGHT), "copula"),
         (lambda: make([1, 2, 3]), "coef has 3 values, but the size of cov is 2"),
         (lambda: make(["a", 1]), "coef must hold"),
-        (lambda: make(law="normal"), "covariates must be a law"),
+        (lambda: make(law="normal"), "covariates must be a distribution"),
         (lambda: make(intercept=None), "either the intercept or the prevalence"),
         (lambda: make(prevalence=0.1), "give it once"),
         (lambda: make(intercept=None, prevalence=1), "prevalence must be .* between 0 and 1"),

@@ -29,8 +29,8 @@ added <- function(m, columns) {
   f <- (before - after) / df / (after / larger$df.residual)
   c(f, df, pf(f, df, larger$df.residual, lower.tail = FALSE))
 }
-spline_of <- function(x, repeats) {
-  shares <- c(.05, .35, .65, .95); k <- quantile(rep(x, rep_len(repeats, length(x))), shares)
+spline_of <- function(x, repeats, type) {
+  shares <- c(.05, .35, .65, .95); k <- quantile(rep(x, repeats), shares, type = type)
   if (anyDuplicated(k)) k <- quantile(unique(x), shares)
   ns(x, knots = k[2:3], Boundary.knots = k[c(1, 4)])
 }
@@ -58,8 +58,9 @@ case <- function(data, formula, name, family, link = NULL, weights = NULL, curve
   # R divides a negative binomial's studentised residuals by a scale, though its dispersion is 1.
   student <- rstudent(m) * if (is.null(family)) influence(m)$sigma else 1
   log_exposure <- if (is.null(m$offset) || m$family$link != "log") 0 else m$offset
-  # Knots go by the trials.
-  repeats <- if (grepl("binomial", m$family$family)) m$prior.weights else 1
+  # Knots go by the weights. Those that are not trials invert the distribution function.
+  repeats <- m$prior.weights
+  type <- if (is.null(weights) || grepl("binomial", m$family$family)) 7 else 2
   several <- length(attr(terms(m), "term.labels")) > 1 && !anyNA(coef(m))
   list(
     data = data, formula = formula, family = name, link = link, weights = weights,
@@ -72,7 +73,7 @@ case <- function(data, formula, name, family, link = NULL, weights = NULL, curve
     bounds = lapply(bounds(m, name), unname),
     gvif = if (several) as.matrix(suppressMessages(car::vif(m)))[, 1],
     link_test = added(m, (m$linear.predictors - log_exposure)^2),
-    linearity = sapply(curved, function(x) added(m, spline_of(eval(str2lang(x), d), repeats)), simplify = FALSE))
+    linearity = sapply(curved, function(x) added(m, spline_of(eval(str2lang(x), d), repeats, type)), simplify = FALSE))
 }
 
 births <- "low ~ age + lwt + race + smoke"

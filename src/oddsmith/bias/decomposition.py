@@ -1,28 +1,52 @@
-"""`Fit.decompose`."""
+"""`Fit.decompose`: the change between nested fits, as confounding and non-collapsibility."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.bias.decomposition_table import DecompositionTable
-from oddsmith.bias.standardisation import COLLAPSIBLE, Decomposition, Steps
+from oddsmith.bias.standardisation import Decomposition, Steps
 from oddsmith.core.model import FittedModel
 from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, OddsmithError, listing, suggest
 from oddsmith.inference.covariance import sampling_of
 from oddsmith.inference.distributions import critical_value
+from oddsmith.results import text
+from oddsmith.results.formatted import Formatted
 from oddsmith.results.table import Table
 from oddsmith.solve.coordinates import Coordinates
-from oddsmith.solve.driver import solve
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
 _PURPOSE = "Splitting a change in coefficients"
+_STAGES = ("unadjusted", "marginal", "adjusted")
+_STEPS = ("confounding", "non_collapsibility")
+
+
+class DecompositionTable(Formatted):
+    """Three values of each coefficient and the two steps between them, printed with intervals."""
+
+    def __init__(
+        self, columns: Mapping[str, Any], title: str, notes: Sequence[str], null: float
+    ) -> None:
+        super().__init__(columns, title, notes)
+        self._null = null
+
+    def formatted(self) -> Table:
+        """The cells as they are printed."""
+        columns: dict[str, Any] = {name: self[name] for name in ("term", *_STAGES)}
+        for name in _STEPS:
+            rows = zip(*(self[name + end] for end in ("", "_conf_low", "_conf_high")), strict=True)
+            # A collapsible effect has no step, and so no interval.
+            columns[name] = [
+                f"{row[0]:g}" if row[1] == row[2] else text.with_interval(row, self._null)
+                for row in rows
+            ]
+        return Table(columns, self.title, self.notes, right_aligned=list(columns)[1:])
 
 
 def decompose(
@@ -36,7 +60,7 @@ def decompose(
     small, large = sorted((one, other), key=lambda fit: len(fit.names))
     _check(small, large)
     wanted = _places(names := _wanted(small, terms), large)
-    df = np.broadcast_to(large.degrees_of_freedom.coefficients, len(large.names))
+    df = np.broadcast_to(large.covariance.degrees_of_freedom.coefficients, len(large.names))
     critical = np.array([critical_value(level, each) for each in df[wanted].tolist()])
     columns = np.sort(_places([n for n in small.names if n not in small.aliased], large))
     solution, sampling = large.require_data(_PURPOSE)[1], sampling_of(large, _PURPOSE)
@@ -104,7 +128,7 @@ def _refit(small: FittedModel, large: FittedModel) -> Solution:
     columns, crude = _places(names, large), small.coef[names]
     coordinates = Coordinates.of(encoded).select(np.sort(columns))
     problem = Problem(encoded.blocks, small.family.held_fixed(), large.link, coordinates)
-    again = solve(problem, firth=small.record.method == "firth")
+    again = large.likelihood(_PURPOSE, chunked=False).estimate(problem)
     gaps = np.abs(again.estimates.coef[columns] - crude)
     if not np.all(gaps <= 1e-5 * (np.sqrt(again.estimates.variances()[columns]) + np.abs(crude))):
         raise OddsmithError(
@@ -115,7 +139,7 @@ def _refit(small: FittedModel, large: FittedModel) -> Solution:
 
 
 def _notes(sampling: Sampling, modified: Sequence[str], lost: Sequence[str]) -> Iterator[str]:
-    if sampling.link.name in COLLAPSIBLE:
+    if sampling.link.is_collapsible:
         yield f"The {sampling.link.name} link is collapsible."
     if sampling.is_rate and not sampling.robust:
         yield Advice(

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.bias.influence_functions import direction_of, score_slope
+from oddsmith.bias.influence_functions import influence_directions, score_slope
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.distribution import Distribution
 from oddsmith.design.encoding import Encoder, column_extremes
@@ -54,10 +54,10 @@ class Independence:
         self._encoder.block(
             distribution.population.variables, {"y": sampling.mass}, slice(0, layout.n_rows)
         )
-        reach = [
+        extremes = [
             column_extremes(block) for k in range(len(distribution)) for block in self._rows(k)
         ]
-        self._encoded = self._encoder.finish(Blocks([]), np.max(reach, axis=0))
+        self._encoded = self._encoder.finish(Blocks([]), np.max(extremes, axis=0))
         self._to_stored = self._encoded.to_stored @ self._encoded.shift(+1)
         self._coef = self._to_stored @ coef
 
@@ -85,11 +85,8 @@ class Independence:
 
     def _blocks(self) -> Blocks:
         """The rows at every value. Where they are too many to hold, each pass makes them again."""
-        layout, indices, budget = (
-            self._layout,
-            range(len(self._distribution)),
-            MemoryBudget.of(None),
-        )
+        layout, budget = self._layout, MemoryBudget.of(None)
+        indices = range(len(self._distribution))
         if budget.holds(8 * len(indices) * layout.n_rows * (layout.n_dense + 4)):
             return Blocks([b for k in indices for b in self._observed(k).each(lambda b: b)])
         stream: LocalStream[Blocks] = LocalStream(
@@ -111,7 +108,7 @@ class Independence:
             raise ConvergenceError("The smaller model has no fit to the standardised rows.")
         problem, sample = solution.problem, sampling.training.spec.case_control
         coef = problem.coordinates.to_stored(solution.position)
-        directions = direction_of(solution, as_array(solution.to_model[wanted]))
+        directions = influence_directions(solution, as_array(solution.to_model[wanted]))
         gradient = np.zeros((len(wanted), len(self._coef)))
         by_row = np.zeros((len(wanted), len(sampling.rows)))
         by_group = np.zeros((len(wanted), len(distribution)))
@@ -126,15 +123,11 @@ class Independence:
                     risk = link.inverse(eta)
                     slope *= (1 - risk) / sample.case_weight + risk / sample.control_weight
                 for k, direction in enumerate(directions):
-                    leverage = block.design.times(direction)
-                    gradient[k] += own.design.transpose_times(own.weigh(leverage * slope))
-                    by_row[k, rows] += leverage * score
-                    by_group[k, index] += leverage @ score
+                    influence = block.design.times(direction)
+                    gradient[k] += own.design.transpose_times(own.weigh(influence * slope))
+                    by_row[k, rows] += influence * score
+                    by_group[k, index] += influence @ score
         # A row brings its other covariates to every value, and its own value to every row.
         by_row += (by_group / distribution.mass)[:, distribution.group] * sampling.mass
-        parts = (
-            solution.estimates.coef[wanted],
-            gradient @ self._to_stored,
-            by_row / sampling.weights,
-        )
-        return [Marginal(*each) for each in zip(*parts, strict=True)]
+        estimates, gradient = solution.estimates.coef[wanted], gradient @ self._to_stored
+        return list(map(Marginal, estimates, gradient, by_row / sampling.weights))

@@ -10,6 +10,8 @@ from oddsmith.arrays import Floats
 from oddsmith.design.matrices import as_array
 from oddsmith.design.sampling import Sampling
 from oddsmith.families import Family, Link
+from oddsmith.inference.clustered import Members
+from oddsmith.inference.meat import products_by_cluster
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Solution
@@ -40,17 +42,18 @@ def score_slope(family: Family, link: Link, eta: Floats) -> Floats:
     return np.divide(information, derivative, np.zeros(len(eta)), where=derivative != 0)
 
 
-def direction_of(solution: Solution, gradients: Floats) -> list[Floats]:
-    """Stored coefficients for each gradient's product with the inverse observed information.
+def observed_inverse(solution: Solution) -> Inverse | None:
+    """The inverse observed information, which unlike the expected is the bread of a wrong model."""
+    sums = solution.problem.evaluate(solution.position, Detail.OBSERVED)
+    return Inverse(sums.information) if sums and sums.information else None
 
-    Unlike the expected information, that holds for a model that is wrong.
-    """
-    problem, inverse = solution.problem, solution.inverse
-    sums = None if problem.canonical else problem.evaluate(solution.position, Detail.OBSERVED)
-    if sums and sums.information and (observed := Inverse(sums.information)).trusted:
-        inverse = observed
+
+def influence_directions(solution: Solution, gradients: Floats) -> list[Floats]:
+    """Each gradient's product with the bread, as stored coefficients."""
+    observed = None if solution.problem.canonical else observed_inverse(solution)
+    inverse = observed if observed and observed.trusted else solution.inverse
     assert inverse is not None
-    return [problem.coordinates.stored @ inverse.solve(gradient) for gradient in gradients]
+    return [solution.problem.coordinates.stored @ inverse.solve(row) for row in gradients]
 
 
 class Linearised:
@@ -68,7 +71,7 @@ class Linearised:
     def influence(self, gradient: Floats) -> Influence:
         """That of a function of the coefficients, with this gradient."""
         solution = self._solution
-        (direction,) = direction_of(solution, as_array(gradient[None] @ solution.to_model))
+        (direction,) = influence_directions(solution, as_array(gradient[None] @ solution.to_model))
         slope = self._slope * solution.problem.blocks.join(lambda b: b.design.times(direction))
         return Influence(slope, slope * self._bias)
 
@@ -101,5 +104,5 @@ def variance_of(influence: Influence, sampling: Sampling, mu: Floats, noise: Flo
         return rows.total(sampling.unit_weight * (each**2 + within))
     each *= rows.weighted_responses().each_weight
     repeats = 1 if training.frequency is None else training.frequency
-    totals = np.bincount(training.clusters.codes, each[sampling.row_of] * repeats)
-    return float(totals @ totals)
+    members = Members(training.clusters.codes, sampling.row_of, repeats)
+    return float(products_by_cluster(members, each[None])[0, 0])

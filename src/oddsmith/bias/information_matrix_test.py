@@ -16,14 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.bias.influence_functions import observed_inverse
+from oddsmith.core.likelihood import Likelihood
 from oddsmith.design.blocks import Block
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import hold_blas, thread_map
-from oddsmith.families import Binomial, Family
-from oddsmith.families.distributions import distribution_of
 from oddsmith.solve.batch import Batch, batch_spans
-from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Detail
 from oddsmith.solve.replicates import fit_replicates
 from oddsmith.solve.solution import Solution
 
@@ -44,33 +42,26 @@ class WhiteTest(NamedTuple):
     replicates: int = 0
 
 
-def takeuchi_trace(solution: Solution) -> float:
+def takeuchi_trace(likelihood: Likelihood) -> float:
     """tr(A⁻¹B) at dispersion 1, with A the observed information. It is the rank if A = B."""
-    problem = solution.problem
+    solution = likelihood.solution
     if not len(solution.position):
         return 0.0
-    sums = problem.evaluate(solution.position, Detail.OBSERVED)
-    if sums is None or sums.information is None:
+    if (inverse := observed_inverse(solution)) is None or not inverse.trusted:
         return math.nan
-    if not (inverse := Inverse(sums.information)).trusted:
-        return math.nan
-    variance = problem.coordinates.variance_of_eta(inverse)
-    coef = problem.coordinates.to_stored(solution.position)
+    variance = solution.problem.coordinates.variance_of_eta(inverse)
 
     def trace(block: Block) -> tuple[float]:
-        score = block.weigh(problem.family.at(problem.link, block.y, block.eta(coef)).score)
-        squares = score**2 / block.weighted_responses().frequency
-        return (float(squares @ variance(block.design)),)
+        (score,) = likelihood.row_scores(block).derivatives
+        return (score**2 * block.weighted_responses().frequency @ variance(block.design),)
 
-    return problem.blocks.sum(trace)[0]
+    return float(solution.problem.blocks.sum(trace)[0])
 
 
-def white_test(
-    solution: Solution, dispersion: float, firth: bool, replicates: int | None, seed: int
-) -> WhiteTest:
+def white_test(likelihood: Likelihood, replicates: int | None, seed: int) -> WhiteTest:
     """The test. With `replicates` of None, the p-value is simulated unless the data are large."""
-    problem = solution.problem
-    moments = _Moments(solution)
+    solution, dispersion = likelihood.solution, likelihood.dispersion
+    problem, moments = solution.problem, _Moments(solution)
 
     def of_block(block: Block) -> Sequence[Any]:
         frequency = np.ones(len(block)) if block.frequency is None else block.frequency
@@ -87,7 +78,7 @@ def white_test(
         is_tiny = n * (100 + width**2) < 1e6
         replicates = 999 if is_tiny else 199 if is_small else 0
     if replicates:
-        simulated = _simulate(solution, moments, dispersion, firth, replicates, seed)
+        simulated = _simulate(likelihood, moments, replicates, seed)
         replicates = len(simulated)
         # Ties are common where the covariates are discrete.
         p_value = (1 + np.sum(simulated <= p_value * (1 + 1e-6))) / (1 + replicates)
@@ -123,7 +114,9 @@ class _Moments:
         )
         bend, excess = batch.link.bend(eta), score * score - observed
         # The excess is `bend` times the score, plus `expected` times an uncorrelated remainder.
-        remainder = 2 + dispersion * _curvature(batch.family, mu) / batch.weigh(np.ones(eta.size))
+        remainder = 2 + dispersion * batch.family.variance_curvature(mu) / batch.weigh(
+            np.ones(eta.size)
+        )
         x = self.whiten @ batch.columns
         products = replace(batch, columns=x[self.pairs[0]] * x[self.pairs[1]])
         size, first = len(x), self.n_estimated
@@ -161,14 +154,6 @@ class _Moments:
         return statistic, counted.sum(axis=1), chdtrc(counted.sum(axis=1), statistic)
 
 
-def _curvature(family: Family, mu: Floats) -> Floats | float:
-    """d²V/dμ²."""
-    if isinstance(family, Binomial):
-        return -2.0
-    step = 1e-4 * np.abs(mu) + 1e-300
-    return (family.variance_slope(mu + step) - family.variance_slope(mu - step)) / (2 * step)
-
-
 def _whitener(cov: Floats) -> Floats:
     """W with W cov Wᵀ = I, but for rows of zeros in the directions that have no variance."""
     sd = np.sqrt(cov.diagonal(0, 1, 2))
@@ -177,14 +162,13 @@ def _whitener(cov: Floats) -> Floats:
     return np.where(variances > 1e-8, variances**-0.5, 0.0)[..., None] * axes.mT * scale
 
 
-def _simulate(
-    solution: Solution, moments: _Moments, dispersion: float, firth: bool, count: int, seed: int
-) -> Floats:
+def _simulate(likelihood: Likelihood, moments: _Moments, count: int, seed: int) -> Floats:
     """The χ² p-values of data drawn from the fitted model."""
+    solution = likelihood.solution
     block = solution.problem.blocks.merged()
     repeats = np.ones(len(block)) if block.frequency is None else block.frequency
     weights = block.weighted_responses().each_weight
-    eta = block.eta(solution.problem.coordinates.to_stored(solution.position))
+    eta = block.eta(likelihood.stored_coef)
     # In a fixed order, frequencies draw the same data as repeated rows.
     order = np.lexsort((weights, eta))
     order = order.repeat(repeats[order].astype(np.intp))
@@ -196,10 +180,10 @@ def _simulate(
 
         def run(span: slice) -> Floats:
             means = np.tile(mu, (span.stop - span.start, 1))
-            law = distribution_of(base.family, means, dispersion, weights[order])
-            assert law is not None
-            batch = replace(base, y=law.draw(np.random.default_rng([seed, span.start])))
-            fits = fit_replicates(batch, solution.position, firth)
+            distribution = base.family.distribution(means, likelihood.dispersion, weights[order])
+            assert distribution is not None
+            batch = replace(base, y=distribution.draw(np.random.default_rng([seed, span.start])))
+            fits = fit_replicates(batch, solution.position, likelihood.is_penalised)
             advance()
             if not (kept := fits.converged).any():
                 return np.zeros(0)

@@ -8,21 +8,28 @@ from typing import Any
 import numpy as np
 
 from oddsmith import arguments
+from oddsmith.arrays import is_whole
 from oddsmith.bias import information_matrix_test
 from oddsmith.bias.information_matrix_test import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest
 from oddsmith.core.model import FittedModel
 from oddsmith.design.blocks import Block
-from oddsmith.diagnostics.explanations import explain_misspecification
-from oddsmith.diagnostics.fitted_rows import is_whole
-from oddsmith.diagnostics.tables import checked_replicates
-from oddsmith.families.distributions import has_distribution
 from oddsmith.inference.covariance import with_cov
+from oddsmith.inference.explanations import verdict
+from oddsmith.inference.named_tests import NamedTest
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.result import Result
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table
 from oddsmith.solve import log_likelihood
+
+_WHITE = NamedTest(
+    "information matrix",
+    "the model is right, so that the log-likelihood's curvature and the variance of its slope "
+    "are two estimates of one matrix",
+    "White's measure of the gap between the two",
+    "the number of independent entries that are compared",
+)
 
 
 class Misspecification(Result):
@@ -36,31 +43,23 @@ class Misspecification(Result):
 
     def __init__(self, fit: FittedModel, replicates: int | None, seed: int) -> None:
         fit.require("working_weights", "Checking for misspecification")
-        training, solution = fit.require_data("Checking for misspecification")
-        replicates = checked_replicates(replicates)
+        likelihood = fit.likelihood("Checking for misspecification", chunked=False)
+        replicates = arguments.replicates(replicates)
         seed = arguments.whole("seed", seed, 0)
         self.formula, self.aic, self.rank = fit.formula, fit.aic, fit.rank
-        clusters = training.clusters
         model_se = with_cov(fit, "model", False).std_errors
         sandwich_se = np.sqrt(with_cov(fit, "HC0").record.estimates.variances())
-        columns = {
-            "model_se": model_se,
-            "sandwich_se": sandwich_se,
-            "ratio": sandwich_se / model_se,
-        }
-        self._table = Table({"term": fit.names, "estimate": fit.coef.values, **columns})
+        columns = {"term": fit.names, "estimate": fit.coef.values, "model_se": model_se}
+        self._table = Table(columns | {"sandwich_se": sandwich_se, "ratio": sandwich_se / model_se})
 
         self._notes, test = [], WhiteTest()
         if obstacle := _obstacle(fit):
             self._notes.append(f"There is no information-matrix test, since {obstacle}.")
         else:
-            firth = fit.record.method == "firth"
-            test = information_matrix_test.white_test(
-                solution, fit.dispersion, firth, replicates, seed
-            )
+            test = information_matrix_test.white_test(likelihood, replicates, seed)
             if not test.df:
                 self._notes.append("The model is saturated, which leaves nothing to test.")
-            elif len(solution.position) > ALL_PRODUCTS:
+            elif len(likelihood.solution.position) > ALL_PRODUCTS:
                 self._notes.append("With so many columns, the test uses their squares alone.")
         self.statistic, self.df, self.p_value, self.replicates = test
         if test.p_value < 0.05:
@@ -71,7 +70,7 @@ class Misspecification(Result):
             )
         elif test.df:
             self._notes.append("The test has little power against an omitted covariate.")
-        if clusters:
+        if clusters := likelihood.training.clusters:
             self._notes.append(
                 f"The sandwich is clustered by {clusters.name}, but the test and Takeuchi's "
                 "criterion take the rows to be independent."
@@ -103,7 +102,10 @@ class Misspecification(Result):
     def explain(self) -> Explanation:
         """White's test, in words."""
         method = "bootstrap" if self.replicates else "chi-squared"
-        return explain_misspecification(self.to_dict() | {"method": method}, self._notes)
+        said = [*_WHITE.sentences(vars(self), method), verdict(self.p_value)] if self.df else []
+        return Explanation(
+            "Misspecification", {"Information matrix": said, "Cautions": self._notes}
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """All the results, as plain values."""
@@ -115,13 +117,13 @@ class Misspecification(Result):
 def _obstacle(fit: FittedModel) -> str | None:
     """Why the test cannot be made, if it cannot."""
     training, solution = fit.require_data("The test")
-    if not has_distribution(fit.family):
+    if not fit.family.has_distribution:
         return f"the {fit.family.name} family has no likelihood"
-    blocks, is_binomial = training.encoded.blocks, fit.family.name == "binomial"
-    if fit.record.fractional or (is_binomial and not all(blocks.each(_has_whole_trials))):
+    blocks = training.encoded.blocks
+    if fit.record.fractional or (fit.family.has_trials and not all(blocks.each(_has_whole_trials))):
         return "the counts or their weights are not whole numbers"
     if fit.status == "boundary" or not solution.problem.blocks.n_rows or not fit.dispersion > 0:
-        return "the estimates are at the edge of what the model allows"
+        return "the estimates are on the boundary of the parameter space"
     if not 0 < len(solution.position) <= MOST_COLUMNS:
         return f"it is for models of 1 to {MOST_COLUMNS} coefficients"
     return None
@@ -132,11 +134,11 @@ def _has_whole_trials(block: Block) -> bool:
 
 
 def _effective_parameters(fit: FittedModel) -> float:
-    training, solution = fit.require_data("Takeuchi's criterion")
+    likelihood = fit.likelihood("Takeuchi's criterion", chunked=False)
     if fit.status == "boundary":
         return math.nan
     # The dispersion is the one inside the log-likelihood.
-    scale = log_likelihood.dispersion_in(training.encoded, fit.family, fit.deviance)
+    scale = log_likelihood.dispersion_in(likelihood.encoded, fit.family, fit.deviance)
     # An infinite coefficient has no score, and counts as it does in the AIC.
-    infinite = fit.rank - len(solution.position)
-    return information_matrix_test.takeuchi_trace(solution) / (scale or math.nan) + infinite
+    infinite = fit.rank - len(likelihood.solution.position)
+    return information_matrix_test.takeuchi_trace(likelihood) / (scale or math.nan) + infinite

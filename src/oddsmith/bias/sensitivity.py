@@ -9,18 +9,17 @@ import numpy as np
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats
-from oddsmith.bias.unmeasured_confounder import SUPPORTED, Adjustment, most_noise
+from oddsmith.bias.unmeasured_confounder import SUPPORTED, Adjustment, max_sigma
 from oddsmith.core.model import FittedModel
 from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.execution.threads import computing
-from oddsmith.families import Binomial
 from oddsmith.inference.covariance import sampling_of
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.wald import wald_columns
-from oddsmith.prediction.linear_predictor import mean_of, on_fitted_rows
-from oddsmith.results import text
+from oddsmith.prediction.linear_predictors import on_fitted_rows
+from oddsmith.results import plot_style, text
 from oddsmith.results.result import Result, Tables
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table
@@ -28,42 +27,48 @@ from oddsmith.results.table import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_PURPOSE = "A sensitivity analysis"
 _STRENGTHS = np.array([0, 0.25, 0.5, 1, 1.5, 2])
 _CORRELATIONS = np.array([-0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6])
-# On a link scale without units. It is an odds ratio of 22,000 for each standard deviation.
+# The limit on a link scale without units: an odds ratio of 22,000 for each standard deviation.
 _STRONGEST = 10
 _MOST_VALUES = 1000
 _RULED_OUT = "A blank is ruled out: U alone would leave more variance than the residuals have."
 
 
 class Sensitivity(Result):
-    """A coefficient with an unmeasured covariate allowed for, over a grid."""
+    """A coefficient with an unmeasured covariate U allowed for, over a grid.
+
+    Attributes:
+        term: The coefficient's name. `estimate` and `std_error` are as fitted.
+        strength: The grid's values of U's coefficient, and `correlation` those of its correlation.
+    """
 
     def __init__(
         self, fit: FittedModel, term: str, strength: Any, correlation: Any, level: float
     ) -> None:
-        fit.require("working_weights", "A sensitivity analysis")
-        training, solution = fit.require_data("A sensitivity analysis")
+        fit.require("working_weights", _PURPOSE)
+        sampling = sampling_of(fit, _PURPOSE)
         column = _column(fit, term)
-        df = fit.degrees_of_freedom.of_coefficient(column)
+        df = fit.covariance.degrees_of_freedom.of_coefficient(column)
         self.term, self.level, self._df = fit.names[column], level, df
         self.estimate, self.std_error = fit.coef[column], fit.se[column]
-        self._reach, self._link = critical_value(level, df), fit.link.name
-        sampling = sampling_of(fit, "A sensitivity analysis")
-        default, self._most_noise = _default_strengths(fit, sampling)
-        strongest = math.inf if self._link == "identity" else _STRONGEST
+        self._critical, self._link = critical_value(level, df), fit.link.name
+        default, self._max_sigma = _default_strengths(fit, sampling)
+        strongest = math.inf if fit.link.is_identity else _STRONGEST
         self.strength = _grid("strength", strength, default, strongest)
         self.correlation = _grid("correlation", correlation, _CORRELATIONS, 1)
-        firth, top = fit.record.method == "firth", float(np.abs(self.strength).max())
-        if top > (allowed := self._most_noise / math.sqrt(1 - np.square(self.correlation).max())):
+        top = float(np.abs(self.strength).max())
+        if top > (allowed := self._max_sigma / math.sqrt(1 - np.square(self.correlation).max())):
             raise OddsmithError(
                 f"The residuals rule out a strength of {top:g}: U alone would leave more variance "
                 f"than the fit does. At these correlations it can be at most {allowed:.3g}."
             )
+        likelihood = fit.likelihood(_PURPOSE, chunked=False)
         self._adjust = Adjustment(
-            sampling, solution, column, self.std_error, firth, top, self._most_noise
+            sampling, likelihood, column, self.std_error, top, self._max_sigma
         )
-        self._prevalence = sample.prevalence if (sample := training.spec.case_control) else None
+        self._prevalence = sample.prevalence if (sample := fit.record.spec.case_control) else None
         self._is_exposure_fixed = sampling.is_rate and not sampling.robust
 
     @computing()
@@ -84,21 +89,47 @@ class Sensitivity(Result):
         columns = {
             "strength": strength,
             "to_zero": self._adjust.tipping(strength, 0),
-            "to_nonsignificance": self._adjust.tipping(strength, self._reach),
+            "to_nonsignificance": self._adjust.tipping(strength, self._critical),
         }
         return Table(columns, "Tipping points: the correlation that it takes (blank if none does)")
 
     @computing()
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Contours of the adjusted coefficient, with the tipping points drawn over them."""
-        from oddsmith.plots.drawing.misspec import sensitivity_contours
+        """Contours of the adjusted coefficient, with the tipping points drawn over them.
 
-        strength, correlation = np.meshgrid(_axis(self.strength), _axis(self.correlation))
-        estimate, std_error = self._adjust(strength, correlation)
-        limit = estimate - math.copysign(self._reach, self.estimate) * std_error
-        return sensitivity_contours(
-            strength, correlation, estimate, limit, self.term, self.level, ax
+        Args:
+            ax: The Matplotlib axes to draw on, or None for a new figure.
+
+        Returns:
+            The axes.
+        """
+        from matplotlib.ticker import MaxNLocator
+
+        ax, grid = plot_style.axes(ax), np.meshgrid(_axis(self.strength), _axis(self.correlation))
+        # Where the data rule U out, there is nothing to draw.
+        estimate, std_error = map(np.ma.masked_invalid, self._adjust(*grid))
+        limit = estimate - math.copysign(self._critical, self.estimate) * std_error
+        ticks = MaxNLocator(10).tick_values(estimate.min(), estimate.max())
+        levels = [tick for tick in ticks if abs(tick) > 1e-12 * np.abs(estimate).max()]
+        lines = ax.contour(*grid, estimate, levels, colors="0.55", linewidths=0.8, linestyles="-")
+        ax.clabel(lines, fontsize=8, fmt="%g")
+        entries = {}
+        for values, label, colour, dashes in (
+            (estimate, "Estimate reaches 0", plot_style.RED, "-"),
+            (limit, f"{100 * self.level:g}% interval reaches 0", plot_style.BLUE, "--"),
+        ):
+            if values.min() < 0 < values.max():
+                ax.contour(*grid, values, [0], colors=colour, linestyles=dashes, linewidths=2)
+                entries[label] = ax.plot([], [], dashes, color=colour, linewidth=2, label=label)[0]
+        if entries:
+            plot_style.legend(ax, entries, loc="lower left")
+        plot_style.name_axes(
+            ax,
+            f"The coefficient of {self.term}, with U included",
+            "Strength: the coefficient of U for one standard deviation",
+            f"Correlation of U with {self.term}",
         )
+        return ax
 
     def summary(self) -> Summary:
         """What is printed."""
@@ -159,20 +190,19 @@ def _column(fit: FittedModel, term: str) -> int:
 
 
 def _default_strengths(fit: FittedModel, sampling: Sampling) -> tuple[Floats, float]:
-    """Strengths that suit the fit, and the largest deviation of U's noise that it allows."""
-    training, solution = fit.require_data("A sensitivity analysis")
-    if fit.link.name in ("logit", "probit"):
+    """Strengths that suit the fit, and the largest σ, U's residual effect, that it allows."""
+    training, solution = fit.require_data(_PURPOSE)
+    if not fit.link.is_collapsible:
         return _STRENGTHS, math.inf
-    rows, domain = sampling.rows, solution.problem.domain
-    eta = on_fitted_rows(solution.estimates, training.encoded, domain, solution.separated, None).eta
-    mu = mean_of(eta, fit.link, domain)
+    rows, eta = sampling.rows, on_fitted_rows(fit.predictor, training.encoded, solution.separated)
+    mu = fit.predictor.scales["response"].value(eta)[0]
     # The variance of an observation of average weight, or of one trial.
     residual = fit.dispersion * rows.total(fit.family.variance(mu)) / rows.weight()
-    if not isinstance(fit.family, Binomial):
+    if not fit.family.has_trials:
         residual *= fit.nobs / rows.weight()
-    top = bound = most_noise(solution, rows, mu, residual)
-    if fit.link.name == "identity":
-        # Strengths have the response's units. A rate has no deviation of its own to measure by.
+    top = bound = max_sigma(solution, rows, mu, residual)
+    if fit.link.is_identity:
+        # Strengths have the response's units. A rate has no standard deviation, so take its mean.
         top = rows.total(mu) / rows.weight() if sampling.is_rate else math.sqrt(residual)
     elif bound >= _STRENGTHS[-1]:
         return _STRENGTHS, bound

@@ -22,9 +22,6 @@ from oddsmith.errors import ConvergenceError, OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.solve.solution import Solution
 
-# Under these links an average of means keeps the effect that each of them has.
-COLLAPSIBLE = ("log", "identity")
-
 
 class Steps(NamedTuple):
     """One coefficient's marginal value, and the variances of that and of the steps around it."""
@@ -96,7 +93,7 @@ class Decomposition:
         )
 
     def _is_collapsible(self, term: int) -> bool:
-        return self._sampling.link.name in COLLAPSIBLE and not self._is_modified(term)
+        return self._sampling.link.is_collapsible and not self._is_modified(term)
 
     def _check_size(self, term: int, passes: int) -> None:
         if passes * len(self._noise) > limits.STANDARDISED_VALUES:
@@ -123,8 +120,8 @@ class Decomposition:
         variance = variance_of(influence, sampling, mu, self._noise)
         if sampling.robust or not sampling.is_rate:
             return variance
-        # The covariates were sampled with people, whom exposure does not count. So each is given
-        # the exposure of one event, which no splitting changes, or a row if that errs wider.
+        # Covariates are sampled with people, whose number is unknown. So a person is taken to be
+        # the exposure of one event, which no splitting of rows changes, or a row if that is wider.
         rows, squares = sampling.rows, influence.level**2
         per_event = sampling.mass.sum() / rows.total(mu**2 / self._noise)
         by_event = per_event * rows.total(squares * sampling.weights / sampling.mass)

@@ -18,14 +18,14 @@ from numpy.polynomial import Chebyshev
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.bias.influence_functions import of_population, variance_of
+from oddsmith.core.likelihood import Likelihood
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.matrices import as_array
 from oddsmith.design.sampling import Sampling
 from oddsmith.execution.progress import progress
-from oddsmith.families import LINKS, Binomial, Gaussian, Link
+from oddsmith.families import LINKS, Link
 from oddsmith.inference.projection import project
 from oddsmith.solve.coordinates import Coordinates
-from oddsmith.solve.driver import solve
 from oddsmith.solve.solution import Solution
 
 # The links for which the effect of normal noise is known here.
@@ -34,8 +34,8 @@ _LOGIT = LINKS["logit"]
 _PIECES = 400
 
 
-class BlurredLogit(Link):
-    """μ = E expit(η + σε), held as a spline of logit μ, which is linear in both tails.
+class LogitNormalLink(Link):
+    """μ = E expit(η + σε), stored as a spline of logit μ, which is linear in both tails.
 
     Sampling on the outcome adds `offset` to the log odds, but only after ε has been averaged out.
     """
@@ -95,36 +95,34 @@ class Adjustment:
     def __init__(
         self,
         sampling: Sampling,
-        solution: Solution,
+        likelihood: Likelihood,
         column: int,
         std_error: float,
-        firth: bool,
         strongest: float,
-        most_noise: float,
+        max_sigma: float,
     ) -> None:
-        """`most_noise` is the largest σ that the data allow. Results beyond it are NaN."""
-        self.sd, self.sd_variance = _own_spread(sampling, column)
-        self._most_noise = most_noise
+        """`max_sigma` is the largest σ that the data allow. Results beyond it are NaN."""
+        self.sd, self.sd_variance = _residual_sd(sampling, column)
+        self._max_sigma, solution = max_sigma, likelihood.solution
         self._estimate, self._std_error = solution.estimates.coef[column], std_error
-        self._link = link = solution.problem.link.name
+        self._link = link = solution.problem.link
         # Exposure may be divided at will, and then each small part of it has its own U.
         is_allowed_for = sampling.robust or sampling.is_rate
-        self._overdispersion = 0.0 if is_allowed_for else _overdispersion(solution, column)
+        self._overdispersion = 0.0 if is_allowed_for else _overdispersion(likelihood, column)
         # How fast the coefficients grow with σ: exactly, but for the logit.
-        self._rate = {"logit": 0.6, "probit": 1.0}.get(link, 0.0)
+        self._rate = {"logit": 0.6, "probit": 1.0}.get(link.name, 0.0)
         # The estimate and its standard error over the growth, as functions of the growth.
         self._ratios: list[Any] = [Chebyshev([self._estimate]), Chebyshev([std_error])]
-        if link == "logit" and strongest:
-            self._refit(sampling, solution, column, firth, strongest)
+        if link.is_logit and strongest:
+            self._refit(likelihood, column, strongest)
 
     def _growth(self, sigma: Floats | float) -> Floats:
         return np.hypot(1, self._rate * sigma)
 
-    def _refit(
-        self, sampling: Sampling, solution: Solution, column: int, firth: bool, strongest: float
-    ) -> None:
+    def _refit(self, likelihood: Likelihood, column: int, strongest: float) -> None:
         """Refit at a few values of σ. Both results are close to linear in the growth."""
-        encoded, sample = sampling.training.encoded, sampling.training.spec.case_control
+        training, solution = likelihood.training, likelihood.solution
+        encoded, sample = training.encoded, training.spec.case_control
         top = float(self._growth(max(strongest, 0.1)))
         growths = 1 + (top - 1) * (1 - np.cos(np.linspace(0, np.pi, 7 + int(2 * strongest)))) / 2
         problem = replace(
@@ -135,11 +133,11 @@ class Adjustment:
         with progress("Refitting", len(growths) - 1) as advance:
             for before, growth in itertools.pairwise(growths):
                 start = encoded.shift(+1) @ estimates.finite * (growth / before)
-                link = BlurredLogit(
+                link = LogitNormalLink(
                     math.sqrt(growth**2 - 1) / self._rate, sample.offset if sample else 0
                 )
                 warm = start if solution.status == "converged" else None
-                estimates = solve(replace(problem, link=link), warm, firth).estimates
+                estimates = likelihood.estimate(replace(problem, link=link), warm).estimates
                 found.append((estimates.coef[column], estimates.variances()[column]))
                 advance()
         coef, variance = np.transpose(found)
@@ -153,21 +151,21 @@ class Adjustment:
         estimate, std_error = (ratio(growth) * growth for ratio in self._ratios)
         confounding = strength * correlation / self.sd
         variance = std_error**2 + confounding**2 * self.sd_variance
-        variance += self._overdispersion * (np.expm1(sigma**2) if self._link == "log" else sigma**2)
-        ruled_out = np.where(np.abs(sigma) > self._most_noise, np.nan, 0.0)
+        variance += self._overdispersion * (np.expm1(sigma**2) if self._link.is_log else sigma**2)
+        ruled_out = np.where(np.abs(sigma) > self._max_sigma, np.nan, 0.0)
         return estimate - confounding + ruled_out, np.sqrt(variance) + ruled_out
 
-    def tipping(self, strength: Floats, reach: float) -> Floats:
+    def tipping(self, strength: Floats, critical: float) -> Floats:
         """For each strength, the least correlation that brings the estimate to zero, or NaN.
 
-        With a `reach`, it is the limit so many standard errors nearer zero that gets there.
+        With a `critical` value, it is the nearer confidence limit that is brought to zero.
         """
         side = math.copysign(1, self._estimate)
         toward = side * np.sign(strength)
 
         def crossed(size: Floats) -> Mask:
             estimate, std_error = self(strength, toward * size)
-            return side * estimate <= reach * std_error
+            return side * estimate <= critical * std_error
 
         sizes = np.linspace(0, 1, 201)
         hits = crossed(sizes[:, None])
@@ -180,45 +178,42 @@ class Adjustment:
         return np.where(hits.any(axis=0), toward * high + 0.0, np.nan)
 
 
-def _overdispersion(solution: Solution, column: int) -> float:
+def _overdispersion(likelihood: Likelihood, column: int) -> float:
     """What the estimate's variance gains for each unit of the variance that U gives the means.
 
     Under the log link that variance is relative. A binary outcome cannot be overdispersed, and an
     estimated dispersion or θ has already taken it up.
     """
-    problem = solution.problem
-    family, link = problem.family, problem.link
-    if family.extra_parameters or isinstance(family, Binomial):
+    solution = likelihood.solution
+    problem, family = solution.problem, solution.problem.family
+    if family.extra_parameters or family.has_trials:
         return 0.0
     assert solution.inverse is not None
-    moves = problem.coordinates.stored @ solution.inverse.solve(as_array(solution.to_model)[column])
-    coef = problem.coordinates.to_stored(solution.position)
+    direction = problem.coordinates.stored @ solution.inverse.solve(
+        as_array(solution.to_model)[column]
+    )
 
     def total(block: Block) -> tuple[float]:
         # Under either link, a change in the mean moves the score by the working weight.
-        weights = block.weigh(family.at(link, block.y, block.eta(coef)).expected())
-        return (
-            np.sum(
-                (weights * block.design.times(moves)) ** 2 / block.weighted_responses().frequency
-            ),
-        )
+        changes = block.design.times(direction) * likelihood.row_scores(block).working_weights
+        return (np.sum(changes**2 * block.weighted_responses().frequency),)
 
     # V(1) is 1, or 1 + 1/θ.
     return float(problem.blocks.sum(total)[0] * family.variance(np.ones(1))[0])
 
 
-def most_noise(solution: Solution, rows: Block, mu: Floats, residual: float) -> float:
+def max_sigma(solution: Solution, rows: Block, mu: Floats, residual: float) -> float:
     """The largest σ that fits within a Gaussian fit's residuals, which have this variance."""
     problem = solution.problem
-    if not isinstance(problem.family, Gaussian) or not residual >= 0:
+    if not problem.family.is_normal or not residual >= 0:
         return math.inf
-    if problem.link.name == "identity":
+    if problem.link.is_identity:
         return math.sqrt(residual)
     return math.sqrt(math.log1p(residual * rows.weight() / rows.total(mu**2)))
 
 
-def _own_spread(sampling: Sampling, column: int) -> tuple[float, float]:
-    """A column's deviation in the population, net of the others, and its relative variance."""
+def _residual_sd(sampling: Sampling, column: int) -> tuple[float, float]:
+    """A column's population standard deviation given the others, and its relative variance."""
     encoded, mass, rows = sampling.training.encoded, sampling.mass, sampling.rows
     old = list(encoded.blocks.each(lambda block: block))
     parts = np.split(mass, np.cumsum([len(block) for block in old])[:-1])

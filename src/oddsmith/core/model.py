@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
 
 # What some analyses need and some kinds of model lack.
-Capability = Literal["working_weights", "resampling"]
+Capability = Literal["mean", "working_weights", "resampling"]
 
 
 @dataclass(frozen=True)

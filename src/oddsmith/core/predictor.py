@@ -171,6 +171,10 @@ class Predictor(ABC):
         """That of each row's response at its prior weight, or None if the model states none."""
         return None
 
+    def variance(self, eta: Floats) -> Floats:
+        """That of each row's response at weight 1, for Pearson residuals, unless `is_single`."""
+        return np.full(eta.shape[1], np.nan)
+
     def fitted_limits(self, output: Output, y: Floats, separated: Mask) -> Limits | None:
         """The limits of fitted rows, if their responses and the solver's mask decide them.
 

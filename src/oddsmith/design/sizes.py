@@ -8,6 +8,7 @@ from oddsmith.arrays import Floats
 from oddsmith.data import Source
 from oddsmith.design.response import require
 from oddsmith.design.spec import DesignSpec, argument_input, argument_node, numeric_input
+from oddsmith.errors import OddsmithError
 from oddsmith.formula import Call, Chain, Node, Unary, column_names, parse_expression
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.parser import parse_sides
@@ -19,10 +20,12 @@ def read_sizes(
     source: Source,
     roles: Iterable[str],
     given: Mapping[str, object],
+    required: bool = False,
 ) -> dict[str, Floats | None]:
     """The numbers for each role that is given, or that the model was fitted with.
 
-    They are None where the model's came as an array, or from columns that the source lacks.
+    They are None where the model's came as an array, or from columns that the source lacks. If
+    they are `required`, that is an error.
     """
     nodes = {role: text and parse_expression(text) for role, text in spec.arguments.items()}
     response = parse_sides(formula)[0]
@@ -34,8 +37,12 @@ def read_sizes(
             item = argument_input(Evaluator(source), role, value, argument_node(value, source))
         elif role not in nodes:
             continue
-        elif (node := nodes[role]) and all(map(source.find, column_names(node))):
+        elif (node := nodes[role]) and (required or all(map(source.find, column_names(node)))):
             item = numeric_input(Evaluator(source, spec.state), node)
+        elif required:
+            raise OddsmithError(
+                f"The model's {role}= was given as an array, so give it for the new rows too."
+            )
         else:
             sizes[role] = None
             continue

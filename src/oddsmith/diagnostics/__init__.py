@@ -1,1 +1,1 @@
-"""Whether a model is adequate: residuals, influence, tests of fit and predictive performance."""
+"""Whether a model is adequate: residuals, influence, tests of fit, and `check`."""

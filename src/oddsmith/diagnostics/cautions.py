@@ -5,23 +5,19 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oddsmith.core.model import FittedModel
 from oddsmith.design.training import TrainingData
 from oddsmith.diagnostics.check_table import Finding
 from oddsmith.diagnostics.collinearity import inflation_factors
 from oddsmith.diagnostics.fitted_rows import FittedRows
 from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.errors import Advice, listing
-from oddsmith.families import Binomial
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.results import text
 from oddsmith.summary import summary
-
-if TYPE_CHECKING:
-    from oddsmith.core.model import FittedModel
 
 # The usual rules of thumb.
 _LARGEST_DISTANCE = 1
@@ -60,15 +56,19 @@ def about_poisson_risks(fit: FittedModel, fitted: FittedRows) -> Iterator[Findin
             cov="HC3",
             link="cloglog",
         )
-    yield finding if fit.record.robust else finding._replace(verdict=verdict, message=words)
+    yield (
+        finding._replace(verdict=verdict, message=words)
+        if fit.covariance.allows_likelihood
+        else finding
+    )
 
 
 def about_data(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
     """Weaknesses that the data of a correct model can have too."""
     fitted = residuals.fitted
     if fitted.df_resid > 0 and len(fitted.position):
-        yield from _influence(fit, residuals, is_overdispersed)
-        yield from _collinearity(fit, residuals)
+        yield from _influence(residuals, is_overdispersed)
+        yield from _collinearity(fit, fitted)
         yield from _events(fit, fitted)
 
 
@@ -76,25 +76,26 @@ def _caution(finding: Finding, is_due: bool, words: str) -> Finding:
     return finding._replace(verdict="caution", message=words) if is_due else finding
 
 
-def _influence(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
+def _influence(residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
     fitted = residuals.fitted
-    # With few rows for each coefficient, as in a table, the estimates must lean on every one.
+    # With few rows for each coefficient, as in a table, every row is influential.
     if fitted.is_exact or fitted.count < 3 * len(fitted.position):
         return
     distances = np.nan_to_num(residuals.cooks_distance())
     row = int(distances.argmax())
-    scale = fitted.total(np.square(fitted.pearson)) / fitted.df_resid if is_overdispersed else 1
+    scale = fitted.pearson_chi2 / fitted.df_resid if is_overdispersed else 1
     words = Advice(
-        f"The estimates lean heavily on {row_name(fit.require_data('A row')[0], row)}, whose Cook's "
+        f"The estimates lean heavily on {row_name(residuals.training, row)}, whose Cook's "
         f"distance is {text.number(distances[row], 3)}. See influence(), and compare the fit "
         "without it.",
         show="influence",
     )
     is_due = distances[row] > _LARGEST_DISTANCE * max(scale, 1)
-    yield _caution(Finding("influence", None, distances[row]), is_due, words)
+    basis = "the largest Cook's distance: how far one row moves the estimates"
+    yield _caution(Finding("influence", None, distances[row], basis=basis), is_due, words)
 
 
-def _collinearity(fit: FittedModel, residuals: Residuals) -> Iterator[Finding]:
+def _collinearity(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
     schema = fit.record.spec.schema
     if len(schema.terms) < 3 or not schema.intercept:
         return
@@ -102,10 +103,9 @@ def _collinearity(fit: FittedModel, residuals: Residuals) -> Iterator[Finding]:
     reads = [set(column_names(parse_expression(p.expression))) for p in schema.predictors]
     columns = [{name for i, _ in term for name in reads[i]} for term in schema.terms]
     uses = Counter(name for names in columns for name in names)
-    factors = inflation_factors(residuals.fitted, residuals.solution.estimates, schema)
     inflations = {
         schema.term_labels[term]: math.exp(log_gvif / df)
-        for term, log_gvif, df in factors
+        for term, (log_gvif, df) in inflation_factors(fit, fitted).items()
         if math.isfinite(log_gvif) and all(uses[name] == 1 for name in columns[term])
     }
     if inflations:
@@ -117,12 +117,14 @@ def _collinearity(fit: FittedModel, residuals: Residuals) -> Iterator[Finding]:
             "See vif(), and drop or combine such terms.",
             show="vif",
         )
-        yield _caution(Finding("collinearity", worst, inflations[worst]), bool(inflated), words)
+        basis = "the largest factor by which the other terms inflate one term's variance"
+        finding = Finding("collinearity", worst, inflations[worst], basis=basis)
+        yield _caution(finding, bool(inflated), words)
 
 
 def _events(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
     slopes = len(fitted.position) - fit.record.has_constant
-    if isinstance(fit.family, Binomial) and slopes > 0 and fitted.has_whole_counts:
+    if fit.family.has_trials and slopes > 0 and fitted.has_whole_counts:
         rarer = min(fitted.total(fitted.weights * y) for y in (fitted.y, 1 - fitted.y))
         words = Advice(
             f"The rarer outcome occurs only {text.count(rarer, 'time')}, for "
@@ -130,5 +132,7 @@ def _events(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
             'terms, or method="firth".',
             method="firth",
         )
-        is_due = rarer < _FEWEST_EVENTS * slopes and fit.record.method != "firth"
-        yield _caution(Finding("events per coefficient", None, rarer / slopes), is_due, words)
+        is_due = rarer < _FEWEST_EVENTS * slopes and not fit.likelihood("A check").is_penalised
+        basis = "the count of the rarer outcome over the number of slopes"
+        finding = Finding("events per coefficient", None, rarer / slopes, basis=basis)
+        yield _caution(finding, is_due, words)

@@ -1,14 +1,17 @@
-"""The result of `Fit.check`."""
+"""The result of `Fit.check`, and its explanation."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from oddsmith.inference.named_tests import NamedTest, heading
 from oddsmith.results import text
+from oddsmith.results.explanation import Explanation
 from oddsmith.results.formatted import Formatted
 from oddsmith.results.table import LINE_WIDTH, Table
 
@@ -23,16 +26,25 @@ class Finding(NamedTuple):
     p_value: float = np.nan
     verdict: str = "ok"
     message: str | None = None
+    # The test that gave the statistic, or what a statistic that is no test measures.
+    basis: NamedTest | str | None = None
 
 
 class Check(Formatted):
-    """A table of checks. For reading, the messages follow it; JSON and CSV keep them a column."""
+    """A table of checks. For reading, the messages follow it; JSON and CSV keep them a column.
 
-    def __init__(self, findings: Sequence[Finding], title: str, notes: Sequence[str]) -> None:
+    Attributes:
+        problems: The message of each check that failed.
+        cautions: The messages about weaknesses that a correct model can have too.
+    """
+
+    def __init__(
+        self, findings: Sequence[Finding], title: str, notes: Sequence[str], alpha: float
+    ) -> None:
         numeric = ("statistic", "df", "p_value")
         columns = {
             name: np.array([row[k] for row in findings], float if name in numeric else object)
-            for k, name in enumerate(Finding._fields)
+            for k, name in enumerate(Finding._fields[:-1])
         }
         self.problems, self.cautions = (
             tuple(row.message for row in findings if row.verdict == verdict and row.message)
@@ -41,6 +53,7 @@ class Check(Formatted):
         words = ["Problem: " + message for message in self.problems]
         words += ["Caution: " + message for message in self.cautions]
         super().__init__(columns, title, [*words, *notes])
+        self.explained_by(partial(_explain, findings, alpha))
 
     @property
     def ok(self) -> bool:
@@ -61,3 +74,24 @@ class Check(Formatted):
 
     def _abridged(self) -> Table:
         return self
+
+
+def _explain(findings: Sequence[Finding], alpha: float, table: Table) -> Explanation:
+    sections = {
+        "Level": [
+            "Each p-value is the chance of a statistic at least as extreme if its null hypothesis "
+            f"is true. The tests share a {100 * alpha:g}% chance of a false alarm, so with several "
+            f"a p-value must be well below {alpha:g} to count."
+        ]
+    }
+    for row in findings:
+        said = []
+        if isinstance(row.basis, NamedTest):
+            outcome = "does not count" if row.verdict == "ok" else "counts"
+            what = "Bonferroni bound on the p-value" if row.check == "outlier" else "p-value"
+            p_value = f"The {what} is {text.p_value(row.p_value)}, which {outcome} against it."
+            said = [*row.basis.sentences(row._asdict(), "none"), p_value]
+        elif row.basis:
+            said = [f"This is no test. {text.figure(row.statistic)} is {row.basis}."]
+        sections[heading(row.check, row.term)] = [*said, row.message] if row.message else said
+    return Explanation(table.title, sections)

@@ -2,38 +2,42 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.schema import Schema
-from oddsmith.diagnostics.fitted_rows import FittedRows
+from oddsmith.core.model import FittedModel
+from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
+from oddsmith.execution.threads import computing
+from oddsmith.results.table import Table
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.information import Information
-from oddsmith.solve.solution import Estimates
 
 
-class Inflation(NamedTuple):
-    """A term's factor, as a logarithm: that of a large factor can overflow."""
+@computing()
+def vif(fit: FittedModel) -> Table:
+    """The table of `Fit.vif`."""
+    schema = fit.record.spec.schema
+    factors = inflation_factors(fit, fitted_rows_of(fit, "Variance inflation"))
+    logs, df = np.array([*factors.values()]).reshape(-1, 2).T
+    terms = np.array([schema.term_labels[term] for term in factors], object)
+    columns = {"term": terms, "gvif": np.exp(logs), "df": df, "se_factor": np.exp(logs / df / 2)}
+    notes = ["With no intercept, these also reflect how far each column's mean is from zero."]
+    return Table(columns, "Variance inflation", [] if schema.intercept else notes)
 
-    term: int
-    log_gvif: float
-    df: int
 
+def inflation_factors(fit: FittedModel, fitted: FittedRows) -> dict[int, tuple[float, int]]:
+    """For each term, the logarithm of its factor, which itself can overflow, and its df.
 
-def inflation_factors(fitted: FittedRows, estimates: Estimates, schema: Schema) -> list[Inflation]:
-    """For each term, the volume of its confidence region against that with the term alone.
-
-    That is det(covariance) × det(information net of the intercept), of the term's own columns.
+    The factor is det(covariance) × det(information net of the intercept), of the term's columns.
     Aliased columns are left out, and a term with an infinite coefficient gives NaN.
     """
+    schema, estimates = fit.record.spec.schema, fit.require_data("Variance inflation")[1].estimates
     information = None
     if len(fitted):
         columns_of_model = Coordinates.of(fitted.problem.coordinates.encoded)
         information = columns_of_model.information(fitted.gram(fitted.own_design))
     known, base = np.isfinite(estimates.variances()), np.arange(int(schema.intercept))
-    factors, stops = [], np.cumsum(schema.widths)
+    factors, stops = {}, np.cumsum(schema.widths)
     for term in range(len(base), len(stops)):
         columns = np.arange(stops[term] - schema.widths[term], stops[term])
         columns, log_gvif = np.setdiff1d(columns, estimates.aliased), np.nan
@@ -43,7 +47,7 @@ def inflation_factors(fitted: FittedRows, estimates: Estimates, schema: Schema) 
                 + _log_det_information(information, np.append(base, columns))
                 - _log_det_information(information, base)
             )
-        factors.append(Inflation(term, log_gvif, len(columns)))
+        factors[term] = log_gvif, len(columns)
     return factors
 
 

@@ -1,4 +1,4 @@
-"""A solution row by row, which is what every diagnostic starts from."""
+"""The fitted values, working weights and leverages that every diagnostic starts from."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
 from operator import iadd
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block
+from oddsmith.arrays import Floats, is_whole
+from oddsmith.core.model import FittedModel
+from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.errors import NotApplicableError
 from oddsmith.execution.threads import thread_map
-from oddsmith.families import Binomial, Link, NegativeBinomial, Poisson
-from oddsmith.inference.distributions import upper_tail
+from oddsmith.inference.named_tests import meets_cochran
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
@@ -24,33 +24,19 @@ from oddsmith.solve.solution import Solution
 R = TypeVar("R")
 
 
-class Test(NamedTuple):
-    """A test's result. `estimate` is the size of the departure, where there is a natural one."""
-
-    name: str
-    statistic: float
-    df: float
-    p_value: float
-    method: str
-    estimate: float = np.nan
-
-    @classmethod
-    def by_chi_squared(cls, name: str, statistic: float, df: float) -> Test:
-        return cls(name, statistic, df, upper_tail(statistic, df), "chi-squared")
-
-
 class FittedRows:
-    """The rows of a solved problem, which has no separated or pinned rows and no aliased columns.
+    """The rows of a solved problem: none is separated or on a boundary, and no column aliased.
 
     Each value is that of one observation: a row that stands for several has its `frequency`.
     """
 
     def __init__(self, problem: Problem, position: Floats, inverse: Inverse | None) -> None:
         self.problem, self.position, self.last_inverse = problem, position, inverse
+        self.family, self.link = problem.family, problem.link
         blocks = list(problem.blocks.each(lambda block: block))
         stops = np.cumsum([len(block) for block in blocks]).tolist()
         self._pieces = [(b, slice(end - len(b), end)) for b, end in zip(blocks, stops, strict=True)]
-        # Pearson residuals are signed here by whether the response asks for a larger η.
+        # Pearson residuals have the sign of the score here. See `direction`.
         self.eta, self.working, self.pearson, self.deviances = np.empty((4, len(self)))
         coef = problem.coordinates.to_stored(position)
 
@@ -66,6 +52,11 @@ class FittedRows:
     @classmethod
     def of(cls, solution: Solution) -> FittedRows:
         return cls(solution.problem, solution.position, solution.inverse)
+
+    def regrouped(self, change: Callable[[Block, slice], Block]) -> FittedRows:
+        """The same fit, with the rows of each block pooled or repeated."""
+        problem = replace(self.problem, blocks=Blocks(list(self.each(change))))
+        return FittedRows(problem, self.position, self.last_inverse)
 
     def __len__(self) -> int:
         return self.problem.blocks.n_rows
@@ -104,7 +95,7 @@ class FittedRows:
 
     @cached_property
     def mu(self) -> Floats:
-        return self.collect(lambda _, rows: self.problem.link.inverse(self.eta[rows]))
+        return self.collect(lambda _, rows: self.link.inverse(self.eta[rows]))
 
     @cached_property
     def offset(self) -> Floats:
@@ -113,8 +104,7 @@ class FittedRows:
     @property
     def models_rates(self) -> bool:
         """Whether the mean is a count that any offset multiplies."""
-        family, link = self.problem.family, self.problem.link
-        return isinstance(family, Poisson | NegativeBinomial) and link.name == "log"
+        return self.family.is_unbounded_count and self.link.is_log
 
     @cached_property
     def may_be_survival(self) -> bool:
@@ -122,14 +112,28 @@ class FittedRows:
 
         Such an exposure is part of the outcome, so rows must not be judged by their means.
         """
-        family = self.problem.family
-        if not family.counts or isinstance(family, Binomial) or self.problem.link.name != "log":
-            return False
-        return bool(len(self) and not np.any(self.y * (1 - self.y)) and np.ptp(self.offset))
+        return self._is_zero_or_one and self.link.is_log and bool(np.ptp(self.offset))
+
+    @cached_property
+    def _is_zero_or_one(self) -> bool:
+        is_count = self.family.counts and self.family.is_unbounded_count
+        return bool(is_count and len(self) and not np.any(self.y * (1 - self.y)))
+
+    def models_risk(self, has_event: bool) -> bool:
+        """Whether a count family was fitted to a yes/no outcome, whose event may be named."""
+        if not self._is_zero_or_one or has_event:
+            return self._is_zero_or_one
+        # Rare counts are all 0 or 1 by chance, unless many larger ones were to be expected.
+        return self.total(-np.expm1(-self.mu) - self.mu * np.exp(-self.mu)) > 6
 
     @cached_property
     def direction(self) -> float:
-        return direction_of(self.problem.link, self.eta)
+        """What gives `pearson` the sign of y − μ."""
+        return self.link.direction(self.eta)
+
+    @cached_property
+    def pearson_chi2(self) -> float:
+        return self.total(np.square(self.pearson))
 
     @cached_property
     def count(self) -> int:
@@ -156,7 +160,7 @@ class FittedRows:
 
     @cached_property
     def inverse(self) -> Inverse | None:
-        """The solver's own is one step old: too rough to tell a leverage of 1 from one near it."""
+        """The inverse information. The solver's is one step old: too rough for leverages near 1."""
         if self.last_inverse is None:
             return None
         gram = self.gram(lambda block: block.design)
@@ -198,13 +202,10 @@ class FittedRows:
 
     def require_counts(self, what: str) -> None:
         """Refuse all but whole counts from a family whose variance follows from its mean."""
-        family = self.problem.family
-        if family.estimates_dispersion or not isinstance(
-            family, Binomial | Poisson | NegativeBinomial
-        ):
+        if self.family.estimates_dispersion or not self.family.counts:
             raise NotApplicableError(
                 f"{what} is for the binomial, Poisson and negative binomial families, whose "
-                f"variance is known, not for {family.name}. Use link_test and linearity_test."
+                f"variance is known, not for {self.family.name}. Use link_test and linearity_test."
             )
         if not self.has_whole_counts:
             raise NotApplicableError(
@@ -215,7 +216,7 @@ class FittedRows:
     @cached_property
     def is_binary(self) -> bool:
         """Whether each row is a single trial. Weights on 0s and 1s count separate cases."""
-        if not isinstance(self.problem.family, Binomial) or self.y.dot(1 - self.y):
+        if not self.family.has_trials or self.y.dot(1 - self.y):
             return False
         return all(block.trials is None or block.trials.max() <= 1 for block, _ in self._pieces)
 
@@ -227,17 +228,34 @@ class FittedRows:
 
     @cached_property
     def has_whole_counts(self) -> bool:
-        is_binomial = isinstance(self.problem.family, Binomial)
-        return is_whole(self.y * self.weights) and (not is_binomial or is_whole(self.weights))
+        has_whole_trials = not self.family.has_trials or is_whole(self.weights)
+        return has_whole_trials and is_whole(self.y * self.weights)
+
+    @property
+    def has_large_counts(self) -> bool:
+        """Whether the expected counts, of failures too, meet Cochran's rule."""
+        means = [self.mu, 1 - self.mu] if self.family.has_trials else [self.mu]
+        return meets_cochran(self.weights * np.array(means), self.frequency)
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        return bool(np.any(self.weights != 1))
 
 
-def direction_of(link: Link, eta: Floats) -> float:
-    """+1 if the mean rises with η, and -1 if it falls."""
-    return -1.0 if (link.derivative(eta[:100]) < 0).any() else 1.0
+def fitted_rows_of(fit: FittedModel, purpose: str) -> FittedRows:
+    """Those of a fit, for an analysis that needs working weights."""
+    fit.require("working_weights", purpose)
+    return FittedRows.of(fit.require_data(purpose)[1])
 
 
-def is_whole(values: Floats) -> bool:
-    """Whether these are whole numbers, but for the rounding of a printed rate."""
-    nearest = values.round()
-    # Tiny weights are not zeros.
-    return bool(np.all(np.abs(values - nearest) <= 1e-3 * (nearest != 0)))
+def fitted_counts_of(fit: FittedModel, purpose: str) -> FittedRows:
+    """Like `fitted_rows_of`, for a test that takes the response to have its family's variance."""
+    fitted, outcome = fitted_rows_of(fit, purpose), fit.record.outcome
+    has_event = outcome.kind == "binary" or outcome.event is not None
+    if fitted.models_risk(has_event) and not fitted.may_be_survival:
+        raise NotApplicableError(
+            f"{purpose} assumes {fit.family.label} variation, but the response is only ever 0 or "
+            "1, which varies less. For a model of risks, use link_test, linearity_test and "
+            "calibration."
+        )
+    return fitted

@@ -1,4 +1,4 @@
-"""The deviance and Pearson tests, over covariate patterns or over the rows as given."""
+"""The deviance, Pearson and Osius–Rojek tests, over covariate patterns or the rows as given."""
 
 from __future__ import annotations
 
@@ -8,34 +8,111 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith import arguments
 from oddsmith.arrays import Floats
+from oddsmith.core.likelihood import Likelihood
+from oddsmith.core.model import FittedModel
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.diagnostics.fitted_rows import FittedRows, NotApplicableError, Test
-from oddsmith.diagnostics.moments import counts_are_large, osius_rojek, shape_of
+from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_counts_of
+from oddsmith.diagnostics.moments import residual_shape, skewed_tail, squared_residuals, total_of
 from oddsmith.diagnostics.patterns import pooled
-from oddsmith.errors import ConvergenceError
+from oddsmith.errors import Advice, ConvergenceError, NotApplicableError, OddsmithError
 from oddsmith.execution.progress import progress
-from oddsmith.families import Binomial
-from oddsmith.families.distributions import distribution_of
-from oddsmith.inference.distributions import upper_tail
+from oddsmith.execution.threads import computing
+from oddsmith.inference.named_tests import NamedTest, Test, tests_table
+from oddsmith.results.table import Table
 from oddsmith.solve.batch import Batch, batch_spans, suits_batches
-from oddsmith.solve.driver import solve
 from oddsmith.solve.replicates import fit_replicates
 
-REPLICATES = 999
+_WHAT = "A goodness-of-fit test"
+_NULL = "the model gives the right mean and variance for every covariate pattern"
+_DF = "the number of covariate patterns (rows, if not pooled) less the coefficients"
+_GAIN = "twice the log-likelihood that would be gained by fitting each pattern perfectly"
+_DEVIANCE = NamedTest("deviance", _NULL, _GAIN, _DF)
+_PEARSON = NamedTest(
+    "Pearson", _NULL, "the sum over patterns of (observed − expected)² / variance", _DF
+)
+_OSIUS_ROJEK = NamedTest(
+    "Osius-Rojek", _NULL, "Pearson's statistic less its mean, over its standard deviation"
+)
 # Patterns times coefficients, beyond which a bootstrap is run only if it is asked for.
 _QUICK = 250_000
-_MOST_WRITTEN_OUT = 2_000_000
+_MOST_EXPANDED = 2_000_000
+
+
+@computing()
+def goodness_of_fit(
+    fit: FittedModel, *, pool: bool = True, replicates: int | None = None, seed: int | None = 0
+) -> Table:
+    """The table of `Fit.goodness_of_fit`."""
+    asked = arguments.replicates(replicates)
+    if not isinstance(pool, bool | np.bool_):
+        raise OddsmithError(f"pool must be True or False, not {pool!r}.")
+    patterns = patterns_of(fitted_counts_of(fit, _WHAT), pool)
+    if not (pool or asked):
+        return _textbook_table(patterns)
+    patterns = _expanded(patterns)
+    holds, notes = _chi_squared_holds(patterns), []
+    if not all(holds):
+        notes.append("The expected counts are too small or skewed for a chi-squared p-value.")
+    is_quick = len(patterns) * max(len(patterns.position), 10) <= _QUICK
+    replicates = 999 if asked is None and is_quick and not all(holds) else asked or 0
+    simulated = _bootstrap(patterns, fit.likelihood(_WHAT), replicates, arguments.generator(seed))
+    tests, df = [], patterns.df_resid
+    for k, (kind, value) in enumerate(
+        zip((_DEVIANCE, _PEARSON), _statistics(patterns), strict=True)
+    ):
+        if holds[k] and not asked:
+            tests.append(kind.chi_squared(value, df))
+        elif len(simulated) and not (kind is _DEVIANCE and _has_single_trials(patterns)):
+            as_large = np.sum(simulated[:, k] >= value * (1 - 1e-7) - 1e-9)
+            tests.append(kind.result(value, (1 + as_large) / (1 + len(simulated)), "bootstrap", df))
+        else:
+            tests.append(kind.result(value, math.nan, "none", df))
+    with suppress(NotApplicableError):
+        tests.append(_osius_rojek(patterns))
+    if is_single := _has_single_trials(patterns):
+        notes.append("With one trial to a pattern, the deviance says nothing about the fit.")
+    if asked is None and any(test.method == "none" for test in tests[is_single:]):
+        words = "A bootstrap of so many patterns is slow; replicates=999 runs one."
+        notes.append(Advice(words, replicates=999))
+    units = "covariate patterns" if pool else "rows, as given"
+    return tests_table(tests, f"Goodness of fit over {len(patterns):,} {units}", notes)
+
+
+def _textbook_table(rows: FittedRows) -> Table:
+    """The residual deviance and Pearson's statistic against χ², whatever the expected counts."""
+    pairs = zip((_DEVIANCE, _PEARSON), _statistics(rows), strict=True)
+    tests, notes = [kind.chi_squared(value, rows.df_resid) for kind, value in pairs], []
+    if _has_single_trials(rows):
+        tests = [test._replace(p_value=math.nan, method="none") for test in tests]
+        notes.append(
+            "With one trial to a row, neither statistic follows the chi-squared distribution. "
+            "Pool the rows, or use the Hosmer-Lemeshow test."
+        )
+    elif not all(_chi_squared_holds(rows)):
+        words = (
+            "The expected counts are too small or skewed for these p-values to be trusted. "
+            "replicates=999 gives those of a bootstrap."
+        )
+        notes.append(Advice(words, replicates=999))
+    return tests_table(tests, f"Goodness of fit over {rows.count:,} rows, as given", notes)
+
+
+def quick_test(patterns: FittedRows) -> Test:
+    """Pearson's statistic with no bootstrap: against χ² if that holds, or else standardised."""
+    if not _chi_squared_holds(patterns)[1]:
+        return _osius_rojek(patterns)
+    return _PEARSON.chi_squared(patterns.pearson_chi2, patterns.df_resid)
 
 
 def patterns_of(fitted: FittedRows, pool: bool = True) -> FittedRows:
     """The covariate patterns, or else the rows, if there is a test to be made on them."""
-    what = "A goodness-of-fit test"
-    fitted.require_counts(what)
-    fitted.require_freedom(what)
-    if fitted.problem.family.extra_parameters:
+    fitted.require_counts(_WHAT)
+    fitted.require_freedom(_WHAT)
+    if fitted.family.extra_parameters:
         raise NotApplicableError(
-            f"{what} cannot follow an estimate of theta, which absorbs any lack of fit. "
+            f"{_WHAT} cannot follow an estimate of theta, which absorbs any lack of fit. "
             "Use link_test, linearity_test and zero_test."
         )
     patterns = pooled(fitted) if pool else fitted
@@ -48,69 +125,40 @@ def patterns_of(fitted: FittedRows, pool: bool = True) -> FittedRows:
 
 
 def _statistics(patterns: FittedRows) -> Floats:
-    return np.array([patterns.total(patterns.deviances), patterns.total(patterns.pearson**2)])
+    return np.array([patterns.total(patterns.deviances), patterns.pearson_chi2])
 
 
-def chi_squared_holds(patterns: FittedRows) -> tuple[bool, bool]:
-    """Whether the χ² law holds for the deviance, and for Pearson's statistic."""
-    if not counts_are_large(patterns):
+def _chi_squared_holds(patterns: FittedRows) -> tuple[bool, bool]:
+    """Whether χ² is a good approximation for the deviance, and for Pearson's statistic."""
+    if not patterns.has_large_counts:
         return False, False
-    # Each pattern's small error in the deviance's mean adds up when there are many, and a
-    # negative binomial count stays skewed however large it is.
-    (skew, bow), df = shape_of(patterns), patterns.df_resid
-    drift, widening = (
-        patterns.total(skew**2 / 6 - bow / 2),
-        patterns.total(skew**2 / 2 + bow) / patterns.count,
-    )
-    return bool(abs(drift) < 0.25 * math.sqrt(2 * df)), bool(widening < 0.2)
+    # The small bias of each pattern's deviance adds up when there are many, and a negative
+    # binomial count stays skewed however large it is.
+    skew, k = residual_shape(patterns)
+    bias = patterns.total(skew**2 / 6 - k / 2)
+    extra_variance = patterns.total(skew**2 / 2 + k) / patterns.count
+    return abs(bias) < 0.25 * math.sqrt(2 * patterns.df_resid), extra_variance < 0.2
 
 
-def deviance_is_mute(patterns: FittedRows) -> bool:
-    """With one trial to a pattern, the deviance only restates the fitted probabilities."""
-    return isinstance(patterns.problem.family, Binomial) and bool(patterns.weights.max() < 1.5)
+def _has_single_trials(patterns: FittedRows) -> bool:
+    """With one trial to a pattern, the deviance is a function of the fitted probabilities."""
+    return patterns.family.has_trials and bool(patterns.weights.max() < 1.5)
 
 
-def goodness_of_fit(
-    patterns: FittedRows, firth: bool, replicates: int | None, rng: np.random.Generator
-) -> list[Test]:
-    """The deviance, Pearson and Osius–Rojek tests. `replicates=None` leaves the choice here."""
-    observed, df, holds = _statistics(patterns), patterns.df_resid, chi_squared_holds(patterns)
-    if replicates is None:
-        is_quick = len(patterns) * max(len(patterns.position), 10) <= _QUICK
-        replicates = REPLICATES if is_quick and not all(holds) else 0
-    elif replicates:
-        holds = False, False
-    simulated = _bootstrap(patterns, firth, replicates, rng)
-    tests = []
-    for k, name in enumerate(("deviance", "Pearson")):
-        p_value, method = math.nan, "none"
-        if holds[k]:
-            p_value, method = upper_tail(observed[k], df), "chi-squared"
-        elif len(simulated) and not (name == "deviance" and deviance_is_mute(patterns)):
-            as_large = np.sum(simulated[:, k] >= observed[k] * (1 - 1e-7) - 1e-9)
-            p_value, method = (1 + as_large) / (1 + len(simulated)), "bootstrap"
-        tests.append(Test(name, observed[k], df, p_value, method))
-    with suppress(NotApplicableError):
-        tests.append(osius_rojek(patterns))
-    return tests
+def _osius_rojek(patterns: FittedRows) -> Test:
+    """Pearson's statistic over many patterns, standardised by its own mean and variance."""
+    total = total_of(patterns, squared_residuals(patterns, 1.0, True), "The Osius–Rojek test")
+    p_value = 2 * skewed_tail(abs(total.z), math.copysign(1, total.z) * total.skewness)
+    return _OSIUS_ROJEK.result(total.z, p_value, "normal")
 
 
-def textbook_tests(rows: FittedRows) -> list[Test]:
-    """The residual deviance and Pearson's statistic against χ², whatever the expected counts."""
-    pairs = zip(("deviance", "Pearson"), _statistics(rows), strict=True)
-    tests = [Test.by_chi_squared(name, statistic, rows.df_resid) for name, statistic in pairs]
-    if deviance_is_mute(rows):
-        return [test._replace(p_value=math.nan, method="none") for test in tests]
-    return tests
-
-
-def written_out(rows: FittedRows) -> FittedRows:
-    """The same fit with each row repeated by its frequency, so that each can be drawn anew."""
+def _expanded(rows: FittedRows) -> FittedRows:
+    """The same fit with each row repeated by its frequency, so that each can be simulated."""
     if rows.count == len(rows):
         return rows
-    if rows.count > _MOST_WRITTEN_OUT:
+    if rows.count > _MOST_EXPANDED:
         raise NotApplicableError(
-            f"The limit for a bootstrap of repeated rows is {_MOST_WRITTEN_OUT:,} observations. "
+            f"The limit for a bootstrap of repeated rows is {_MOST_EXPANDED:,} observations. "
             "Leave out replicates, or pool the rows."
         )
 
@@ -118,36 +166,28 @@ def written_out(rows: FittedRows) -> FittedRows:
         copies = np.repeat(np.arange(len(block)), rows.frequency[place].astype(np.intp))
         return replace(block.take(copies), weights=rows.weights[place][copies], frequency=None)
 
-    problem = replace(rows.problem, blocks=Blocks(list(rows.each(repeated))))
-    return FittedRows(problem, rows.position, rows.last_inverse)
-
-
-def quick_test(patterns: FittedRows) -> Test:
-    """Pearson's statistic with no bootstrap: against χ² if that holds, or else standardised."""
-    if not chi_squared_holds(patterns)[1]:
-        return osius_rojek(patterns)
-    return Test.by_chi_squared("Pearson", _statistics(patterns)[1], patterns.df_resid)
+    return rows.regrouped(repeated)
 
 
 def _bootstrap(
-    patterns: FittedRows, firth: bool, replicates: int, rng: np.random.Generator
+    patterns: FittedRows, likelihood: Likelihood, replicates: int, rng: np.random.Generator
 ) -> Floats:
     """Both statistics, from refits to responses drawn from the fitted model."""
-    problem, results = patterns.problem, []
-    law = distribution_of(problem.family, patterns.mu, weights=patterns.weights)
-    assert law is not None
+    problem, start, results = patterns.problem, patterns.position, []
+    distribution = problem.family.distribution(patterns.mu, weights=patterns.weights)
+    assert distribution is not None
 
     def refitted(y: Floats) -> FittedRows:
         blocks = Blocks(list(patterns.each(lambda block, rows: replace(block, y=y[rows]))))
-        return FittedRows.of(solve(replace(problem, blocks=blocks), patterns.position, firth))
+        return FittedRows.of(likelihood.estimate(replace(problem, blocks=blocks), start))
 
     with progress("Bootstrap", replicates) as advance:
-        for span in batch_spans(replicates, len(patterns), len(patterns.position)):
-            ys = np.array([law.draw(rng) for _ in range(replicates)[span]])
+        for span in batch_spans(replicates, len(patterns), len(start)):
+            ys = np.array([distribution.draw(rng) for _ in range(replicates)[span]])
             found = np.full((len(ys), 2), np.nan)
             if suits_batches(problem):
                 batch = replace(Batch.of(problem), y=ys)
-                fits = fit_replicates(batch, patterns.position, firth, settle=False)
+                fits = fit_replicates(batch, start, likelihood.is_penalised, settle=False)
                 pearson = batch.weigh(batch.at(batch.eta(fits.coef)).pearson()).sum(axis=1)
                 found = np.column_stack([fits.deviance, pearson])
             for y, pair in zip(ys, found, strict=True):

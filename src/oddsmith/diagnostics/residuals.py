@@ -1,90 +1,115 @@
-"""Residuals and measures of influence, for the rows that a fit used."""
+"""Residuals and measures of influence.
+
+Response, Pearson and quantile residuals need only a model's `Predictor`. The others need working
+weights too.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith import arguments
+from oddsmith.arrays import Floats, Integers, is_whole
+from oddsmith.core.model import FittedModel
+from oddsmith.core.row_order import for_each_row
 from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.diagnostics.fitted_rows import FittedRows, NotApplicableError, is_whole
-from oddsmith.errors import Advice
+from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
+from oddsmith.errors import Advice, NotApplicableError, choose
 from oddsmith.families import Binomial
-from oddsmith.prediction.linear_predictor import mean_of, on_fitted_rows
-from oddsmith.solve.solution import Solution
+from oddsmith.inference.covariance import residual_scale
+from oddsmith.prediction.linear_predictors import on_fitted_rows
+from oddsmith.prediction.predict import in_place
+
+_KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
 
 
-@dataclass(frozen=True)
+@for_each_row("Residuals")
+def residuals(fit: FittedModel, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
+    """The result of `Fit.residuals`."""
+    found = Residuals(fit, "A residual")
+    return found.in_place(found.of_kind(kind, seed))
+
+
 class Residuals:
-    """Each result has one value for each row used, in their order."""
+    """Each result has one value for each row that the fit used, in their order."""
 
-    encoded: EncodedDesign
-    solution: Solution
-    dispersion: float
+    def __init__(self, fit: FittedModel, purpose: str) -> None:
+        fit.require("working_weights" if fit.predictor.categories else "mean", purpose)
+        self.fit, self.purpose, self._mean = fit, purpose, fit.predictor.scales["response"]
+        self.training, self.solution = fit.require_data(purpose)
+        self.dispersion = residual_scale(fit)
 
     @cached_property
     def fitted(self) -> FittedRows:
-        return FittedRows.of(self.solution)
+        return fitted_rows_of(self.fit, self.purpose)
 
-    @cached_property
-    def _free(self) -> Mask | None:
-        masks = [m for m in (self.solution.separated, self.solution.boundary_rows) if m is not None]
-        return ~np.logical_or.reduce(masks) if masks else None
+    def of_kind(self, kind: str, seed: int | None) -> Floats:
+        """The residuals of the kind that a user named."""
+        spelled = kind.lower().replace("ised", "ized") if isinstance(kind, str) else kind
+        name = choose("kind of residual", spelled, dict(zip(_KINDS, _KINDS, strict=True)))
+        return self.quantile(seed) if name == "quantile" else getattr(self, name)()
+
+    def in_place(self, values: Floats) -> Floats:
+        """From the rows used to all the data's rows, with NaN for the others."""
+        return in_place(values, self.training.kept, self.fit.record.row_counts.given)
 
     @cached_property
     def _origins(self) -> Integers:
-        return self.encoded.by_row(np.arange(self.encoded.blocks.n_rows))
+        return self.training.encoded.by_row(np.arange(self.training.encoded.blocks.n_rows))
 
     def _by_row(self, values: Floats) -> Floats:
-        return values if self.encoded.keys is None else values[self._origins]
+        """From the blocks, where identical rows are collapsed, to the rows used."""
+        return values if self.training.encoded.keys is None else values[self._origins]
 
-    def spread(self, values: Floats, boundary_rows: Floats | float = np.nan) -> Floats:
-        """From the solver's rows to all those used. Separated rows are fitted exactly: 0."""
-        if self._free is not None:
-            values, free = np.zeros((len(self._free), *values.shape[1:])), values
-            values[self._free] = free
+    def spread(self, values: Floats, on_boundary: Floats | float = np.nan) -> Floats:
+        """From the rows of `fitted` to those used. Separated rows are fitted exactly: 0."""
+        if (excluded := self.fit.likelihood(self.purpose, chunked=False).excluded_rows) is not None:
+            values, included = np.zeros((len(excluded), *values.shape[1:])), values
+            values[~excluded] = included
             if self.solution.boundary_rows is not None:
-                values[self.solution.boundary_rows] = boundary_rows
+                values[self.solution.boundary_rows] = on_boundary
         return self._by_row(values)
 
     @cached_property
-    def _all(self) -> tuple[Floats, Floats, Floats]:
-        """The responses, means and weights of all the encoded rows."""
-        if self._free is None:
-            return self.fitted.y, self.fitted.mu, self.fitted.weights
-        solution, blocks, domain = self.solution, self.encoded.blocks, self.solution.problem.domain
-        eta = on_fitted_rows(solution.estimates, self.encoded, domain, solution.separated, None).eta
-        if solution.boundary_rows is not None:
-            ends, held = np.array(domain.ends), eta[solution.boundary_rows]
-            eta[solution.boundary_rows] = ends[np.abs(held[:, None] - ends).argmin(axis=1)]
-        weights = blocks.join(lambda block: block.weighted_responses().each_weight)
-        return blocks.join(lambda b: b.y), mean_of(eta, solution.problem.link, domain), weights
+    def _eta(self) -> Floats:
+        """The linear predictors of all the blocks' rows."""
+        eta = on_fitted_rows(self.fit.predictor, self.training.encoded, self.solution.separated)
+        if (rows := self.solution.boundary_rows) is not None:
+            ends = np.array(self._mean.domain.ends)
+            eta[0, rows] = ends[np.abs(eta[0, rows, None] - ends).argmin(axis=1)]
+        return eta
 
-    def _at_pinned(self, deviance: bool) -> Floats | float:
+    @cached_property
+    def _responses(self) -> tuple[Floats, Floats, Floats]:
+        """The responses, means and prior weights of all the blocks' rows."""
+        blocks = self.training.encoded.blocks
+        weights = blocks.join(lambda block: block.weighted_responses().each_weight)
+        return blocks.join(lambda block: block.y), self._mean.value(self._eta)[0], weights
+
+    def _on_boundary(self, deviance: bool) -> Floats | float:
         if self.solution.boundary_rows is None:
             return 0.0
-        y, mu, weights = (values[self.solution.boundary_rows] for values in self._all)
-        family = self.solution.problem.family
+        y, mu, weights = (values[self.solution.boundary_rows] for values in self._responses)
+        family = self.fit.family
         squares = family.deviance(y, mu) if deviance else np.square(y - mu) / family.variance(mu)
         return np.where(y == mu, 0.0, np.sign(y - mu) * np.sqrt(weights * squares))
 
     @cached_property
     def _deviance(self) -> Floats:
-        """Deviance residuals, with the sign of the Pearson ones: that of the pull on η."""
+        """Deviance residuals, with the sign of the score."""
         return np.copysign(np.sqrt(self.fitted.deviances), self.fitted.pearson)
 
     @cached_property
     def _inflation(self) -> Floats:
-        """1 / (1 − h). A row of leverage 1 has no residual to speak of."""
+        """1 / (1 − h), or NaN for a row of leverage 1, whose residual is always zero."""
         inflation = 1 / (1 - self.fitted.leverage)
         inflation[np.isinf(inflation)] = np.nan
         return inflation
 
     @cached_property
-    def _scale_without(self) -> Floats:
+    def _deleted_scale(self) -> Floats:
         """The root of the mean deviance once each row is left out, to first order."""
         fitted = self.fitted
         if fitted.df_resid <= 1:
@@ -93,14 +118,21 @@ class Residuals:
         return np.sqrt((self.solution.deviance - own) / (fitted.df_resid - 1))
 
     def response(self) -> Floats:
-        y, mu, _ = self._all
+        y, mu, _ = self._responses
         return self._by_row(y - mu)
 
     def pearson(self) -> Floats:
-        return self.spread(self.fitted.direction * self.fitted.pearson, self._at_pinned(False))
+        if self.fit.predictor.is_single(self._mean):
+            # These come from the score, which keeps its precision where μ rounds to a limit.
+            return self.spread(
+                self.fitted.direction * self.fitted.pearson, self._on_boundary(False)
+            )
+        y, mu, weights = self._responses
+        variance = self.fit.predictor.variance(self._eta) / weights
+        return self._by_row(np.where(y == mu, 0.0, (y - mu) / np.sqrt(variance)))
 
     def deviance(self) -> Floats:
-        return self.spread(self.fitted.direction * self._deviance, self._at_pinned(True))
+        return self.spread(self.fitted.direction * self._deviance, self._on_boundary(True))
 
     def standardized(self) -> Floats:
         scale = self.fitted.direction / np.sqrt(self.dispersion)
@@ -110,48 +142,41 @@ class Residuals:
         """Williams's approximation to the fall in deviance from leaving the row out."""
         fitted = self.fitted
         fall = fitted.deviances + np.square(fitted.pearson) * fitted.leverage * self._inflation
-        residuals = np.copysign(np.sqrt(fall), fitted.direction * fitted.pearson)
-        if fitted.problem.family.estimates_dispersion:
-            residuals /= self._scale_without
-        else:
-            residuals /= np.sqrt(self.dispersion)
-        return self.spread(residuals)
+        is_estimated = fitted.family.estimates_dispersion
+        scale = self._deleted_scale if is_estimated else np.sqrt(self.dispersion)
+        return self.spread(np.copysign(np.sqrt(fall), fitted.direction * fitted.pearson) / scale)
 
-    def quantile(self, rng: np.random.Generator) -> Floats:
-        """Dunn and Smyth's residuals, worked out from whichever tail is the smaller."""
+    def quantile(self, seed: int | None) -> Floats:
+        """Dunn and Smyth's residuals, computed from whichever tail is the smaller."""
         from scipy.special import ndtri
 
-        from oddsmith.families.distributions import CountDistribution, distribution_of
+        from oddsmith.families.distributions import CountDistribution
 
-        (y, mu, weights), family = self._all, self.solution.problem.family
-        law = distribution_of(family, mu, self.dispersion, weights)
-        if law is None:
-            raise NotApplicableError(
-                Advice(
-                    f"Quantile residuals need a distribution, but this {family.name} family gives "
-                    'only a mean and a variance. Use kind="standardized".',
-                    kind="standardized",
-                )
+        (y, mu, weights), family = self._responses, self.fit.family
+        distribution = self.fit.predictor.distribution(self._eta, weights)
+        if self._mean.is_probability and family.counts and family.is_unbounded_count:
+            # A count family was fitted for risk ratios, but each response is a single trial.
+            distribution = Binomial().distribution(np.minimum(mu, 1))
+        if distribution is None:
+            raise _no_quantiles(
+                f"a distribution, but this {family.name} family gives only a mean and a variance"
             )
-        if isinstance(law, CountDistribution):
-            counts = y / law.scale
-            if not is_whole(counts) or (isinstance(family, Binomial) and not is_whole(weights)):
-                raise NotApplicableError(
-                    Advice(
-                        "Quantile residuals need whole counts, but the response times its "
-                        'weight, or a binomial weight, is fractional. Use kind="standardized".',
-                        kind="standardized",
-                    )
+        if isinstance(distribution, CountDistribution):
+            counts = y / distribution.scale
+            if not is_whole(counts) or (family.has_trials and not is_whole(weights)):
+                raise _no_quantiles(
+                    "whole counts, but the response times its weight, or a binomial weight, is "
+                    "fractional"
                 )
-            y = counts.round() * law.scale
-        at = law.tails(y)
-        before = law.tails_before(y) if law.has_atoms else at
+            y = counts.round() * distribution.scale
+        at = distribution.tails(y)
+        before = distribution.tails_before(y) if distribution.has_atoms else at
         (lower, upper), (below, above) = (map(self._by_row, pair) for pair in (at, before))
-        share = rng.random(len(lower))
+        share = arguments.generator(seed).random(len(lower))
         left, right = below + share * (lower - below), upper + (1 - share) * (above - upper)
         residuals = ndtri(np.minimum(left, right)) * np.where(left < right, 1, -1)
-        if (lost := np.isinf(residuals)).any():
-            # So far out that the tail underflows, the deviance residual is its leading term.
+        if (lost := np.isinf(residuals)).any() and self.fit.predictor.is_single(self._mean):
+            # Where the tail underflows, the deviance residual is its leading term.
             residuals[lost] = self.deviance()[lost] / np.sqrt(self.dispersion)
         return residuals
 
@@ -159,28 +184,30 @@ class Residuals:
         return self.spread(self.fitted.leverage)
 
     def cooks_distance(self) -> Floats:
-        estimates = self.solution.estimates
-        rank = len(estimates.finite) - len(estimates.aliased)
         distance = np.square(self.fitted.pearson * self._inflation)
         distance *= self.fitted.leverage
-        distance /= self.dispersion * rank
+        distance /= self.dispersion * self.fit.rank
         return self.spread(distance)
 
     def dfbetas(self, columns: Integers) -> Floats:
         """How far leaving each row out lowers these coefficients, in standard errors."""
-        estimates, encoded, fitted = self.solution.estimates, self.encoded, self.fitted
+        estimates, encoded, fitted = self.solution.estimates, self.training.encoded, self.fitted
         covariance = estimates.root @ estimates.root[columns].T
-        own = columns, np.arange(len(columns))
-        covariance[own] += estimates.diagonal[columns]
+        covariance[columns, np.arange(len(columns))] += estimates.diagonal[columns]
         errors = np.sqrt(estimates.variances()[columns])
         stored = encoded.to_stored @ (encoded.shift(+1) @ covariance) / errors
-        pull = self._deviance * np.sqrt(fitted.working) * self._inflation / self._scale_without
+        size = self._deviance * np.sqrt(fitted.working) * self._inflation / self._deleted_scale
         result = np.empty((len(fitted), len(columns)))
 
         def fill(block: Block, rows: slice) -> None:
-            np.multiply(fitted.own_design(block).times(stored), pull[rows, None], out=result[rows])
+            np.multiply(fitted.own_design(block).times(stored), size[rows, None], out=result[rows])
 
         list(fitted.each(fill))
         result = self.spread(result)
         result[:, np.isnan(errors)] = np.nan
         return result
+
+
+def _no_quantiles(need: str) -> NotApplicableError:
+    words = f'Quantile residuals need {need}. Use kind="standardized".'
+    return NotApplicableError(Advice(words, kind="standardized"))

@@ -14,6 +14,7 @@ from oddsmith.core.predictor import Output
 from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Column, Factor, Source
 from oddsmith.design.exposure import Rates
+from oddsmith.design.new_responses import read_responses
 from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import given_rows, representative_rows
 from oddsmith.design.sizes import read_sizes
@@ -180,8 +181,6 @@ def _study_weights(fit: FittedModel, source: Source, weights: Floats, rows: Any)
     record = fit.record
     if (sample := record.spec.case_control) is None:
         return None
-    from oddsmith.validation.new_responses import read_responses
-
     try:
         y = read_responses(fit.formula, record.outcome, fit.family, record.spec, source, {})["y"]
     except OddsmithError:  # a target population need have no response

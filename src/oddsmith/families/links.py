@@ -52,6 +52,10 @@ class Link(ABC):
         ratio = self.derivative(eta + step) / self.derivative(eta - step)
         return np.nan_to_num(np.log(ratio), posinf=0, neginf=0) / (2 * step)
 
+    def direction(self, eta: Floats) -> float:
+        """+1 if the mean rises with η at these values, and -1 if it falls."""
+        return -1.0 if (self.derivative(eta[:100]) < 0).any() else 1.0
+
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
         """log μ and log(1 − μ), for a probability μ."""
         mu = self.inverse(eta)

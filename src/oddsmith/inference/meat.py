@@ -18,7 +18,7 @@ from oddsmith.design.matrices import as_array
 from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference.cluster_totals import cluster_totals
-from oddsmith.inference.clustered import ClusterSizes, members_of
+from oddsmith.inference.clustered import ClusterSizes, Members, members_of
 
 
 def of_rows(
@@ -134,7 +134,12 @@ def unit_products(likelihood: Likelihood, scores: Floats) -> Floats:
             lambda block: np.broadcast_to(block.weighted_responses().frequency, len(block))
         )
         return (scores * frequency) @ scores.T
-    cluster, row, repeats = members_of(likelihood)
+    return products_by_cluster(members_of(likelihood), scores)
+
+
+def products_by_cluster(members: Members, scores: Floats) -> Floats:
+    """Like `unit_products`, for scores whose columns are the rows that `members` refers to."""
+    cluster, row, repeats = members
     totals = np.array([np.bincount(cluster, score[row] * repeats) for score in scores])
     return totals @ totals.T
 

@@ -1,4 +1,4 @@
-"""Laws of the covariates. Each gives random rows, and rows that stand for the whole law."""
+"""Distributions of the covariates. Each gives random rows, and points to integrate over."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaincinv, ndtr, ndtri
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats
@@ -16,15 +17,15 @@ from oddsmith.data.frames import matrix_source
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.misspec.rows import Rows
 
-# Independent scramblings of the Sobol points, whose scatter gives the error of an integral.
+# Independent scramblings of the Sobol points, whose spread gives the error of an integral.
 SCRAMBLINGS = 8
 _BITS = 30
 
 
 class CovariateDistribution(ABC):
-    """A joint law of covariates."""
+    """A joint distribution of covariates."""
 
-    # The covariates' names, if the law has its own.
+    # The covariates' names, if the distribution has its own.
     names: list[str] | None = None
     scramblings = SCRAMBLINGS
 
@@ -62,7 +63,7 @@ def _normals(rng: np.random.Generator, size: int, count: int) -> Floats:
 
 
 class Parametric(CovariateDistribution):
-    """A law that is given by its covariance and its mean."""
+    """A distribution that is given by its covariance and its mean."""
 
     def __init__(self, cov: Any, mean: Any = None, names: Sequence[str] | None = None) -> None:
         self.cov = arguments.covariance(cov)
@@ -93,12 +94,12 @@ class Parametric(CovariateDistribution):
 
 
 class Elliptical(Parametric):
-    """The normal law, or the multivariate t."""
+    """The normal distribution, or the multivariate t."""
 
     df = math.inf
 
     def spherical(self, rng: np.random.Generator, size: int, count: int) -> Floats:
-        """Draws of the same law with `size` uncorrelated covariates of variance 1."""
+        """Draws of the same distribution with `size` uncorrelated covariates of variance 1."""
         values = _normals(rng, size, count)
         if self.df < math.inf:
             values *= np.sqrt((self.df / 2 - 1) / rng.standard_gamma(self.df / 2, count))
@@ -108,21 +109,28 @@ class Elliptical(Parametric):
         return self.root @ self.spherical(rng, len(self.root), count)
 
     def _centred_points(self, count: int) -> Floats:
-        from scipy.special import gammaincinv, ndtri
-
         if self.df == math.inf:
             return self.root @ ndtri(_sobol(len(self.root), count))
         cube = _sobol(len(self.root) + 1, count)
-        stretch = np.sqrt((self.df / 2 - 1) / gammaincinv(self.df / 2, cube[0]))
-        return self.root @ ndtri(cube[1:]) * stretch
+        mixing = np.sqrt((self.df / 2 - 1) / gammaincinv(self.df / 2, cube[0]))
+        return self.root @ ndtri(cube[1:]) * mixing
 
 
 class Normal(Elliptical):
-    """Jointly normal covariates."""
+    """Jointly normal covariates.
+
+    Args:
+        cov: Their covariance matrix.
+        mean: Their means, which by default are zero.
+        names: Their names, if they are not to be the keys of the truth's `coef`, or x0, x1, ….
+    """
 
 
 class StudentT(Elliptical):
-    """Multivariate t covariates. `cov` is their covariance, not the scale matrix."""
+    """Multivariate t covariates, with `df` above 2. The other arguments are as for `Normal`.
+
+    So `cov` is their covariance, and not the scale matrix.
+    """
 
     def __init__(
         self, cov: Any, df: float, mean: Any = None, names: Sequence[str] | None = None
@@ -135,7 +143,7 @@ class StudentT(Elliptical):
 
 
 class Uniform(Parametric):
-    """Uniform covariates with a given covariance, joined by a Gaussian copula."""
+    """Uniform covariates, joined by a Gaussian copula. The arguments are as for `Normal`."""
 
     def __init__(self, cov: Any, mean: Any = None, names: Sequence[str] | None = None) -> None:
         super().__init__(cov, mean, names)
@@ -150,21 +158,17 @@ class Uniform(Parametric):
             ) from None
 
     def _from_normals(self, normals: Floats) -> Floats:
-        from scipy.special import ndtr
-
         return (ndtr(self._copula @ normals) - 0.5) * self._widths
 
     def centred(self, rng: np.random.Generator, count: int) -> Floats:
         return self._from_normals(_normals(rng, len(self.cov), count))
 
     def _centred_points(self, count: int) -> Floats:
-        from scipy.special import ndtri
-
         return self._from_normals(ndtri(_sobol(len(self.cov), count)))
 
 
 class Sampler(CovariateDistribution):
-    """Your own law, as a function that turns uniform numbers into covariates.
+    """Your own distribution, as a function that turns uniform numbers into covariates.
 
     `transform` is given an array with `dimension` columns of independent uniforms on (0, 1). It
     returns a frame, a dict of columns or a matrix with as many rows, and may be called from
@@ -196,7 +200,7 @@ class Sampler(CovariateDistribution):
 
 
 class Sample(CovariateDistribution):
-    """The rows of a frame, a dict of columns, a matrix or a file, each as likely as the next."""
+    """The empirical distribution of `frame`: a data frame, dict of columns, matrix or file."""
 
     scramblings = 0
 

@@ -14,7 +14,12 @@ from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.misspec.covariates import CovariateDistribution, Normal, Sample, StudentT, Uniform
 from oddsmith.misspec.truth import Truth
 
-_LAWS: dict[str, Any] = {"normal": Normal, "t": StudentT, "uniform": Uniform, "sample": Sample}
+_KINDS: dict[str, Any] = {
+    "normal": Normal,
+    "t": StudentT,
+    "uniform": Uniform,
+    "sample": Sample,
+}
 _KEYS = {
     "covariates": ["law", "cov", "mean", "names", "df", "data"],
     "truth": [name for name in inspect.signature(Truth).parameters if name != "covariates"],
@@ -34,7 +39,7 @@ class Description:
 
 
 def read_description(path: str | os.PathLike[str]) -> Description:
-    """Read and check a description. A sample's file is sought beside it."""
+    """Read and check a description. A sample's file is relative to its folder."""
     name = os.fspath(path)
     try:
         with open(path, "rb") as file:
@@ -53,15 +58,15 @@ def read_description(path: str | os.PathLike[str]) -> Description:
         if not isinstance(entries, dict):
             raise OddsmithError(f"{section} must be a section, which starts with [{section}].")
         _require_known(entries, _KEYS[section], f"[{section}]")
-    law = _law(sections.get("covariates", {}), Path(path).parent)
+    distribution = _distribution(sections.get("covariates", {}), Path(path).parent)
     _require(sections.get("truth", {}), ["coef"], "[truth]")
-    truth = Truth(covariates=law, **sections["truth"])
+    truth = Truth(covariates=distribution, **sections["truth"])
     return Description(truth, sections.get("fit", {}), sections.get("simulation", {}))
 
 
-def _law(entries: dict[str, Any], folder: Path) -> CovariateDistribution:
+def _distribution(entries: dict[str, Any], folder: Path) -> CovariateDistribution:
     name = entries.pop("law", "sample" if "data" in entries else "normal")
-    kind, place = choose("law", name, _LAWS), f"[covariates] with law = {name!r}"
+    kind, place = choose("law", name, _KINDS), f"[covariates] with law = {name!r}"
     needed = {"sample": ["data"], "t": ["cov", "df"]}.get(name, ["cov"])
     _require_known(entries, needed + ["mean", "names"] * (kind is not Sample), place)
     _require(entries, needed, place)
@@ -71,11 +76,10 @@ def _law(entries: dict[str, Any], folder: Path) -> CovariateDistribution:
 def _require_known(entries: dict[str, Any], known: Collection[str], place: str) -> None:
     for key in entries:
         if key not in known:
-            homes = [f"[{section}]" for section, keys in _KEYS.items() if key in keys]
-            is_astray = homes and not place.startswith(tuple(homes))
-            hint = (
-                f"It belongs in {' or '.join(homes)}." if is_astray else suggest(key, known, "keys")
-            )
+            sections = [f"[{section}]" for section, keys in _KEYS.items() if key in keys]
+            is_misplaced = sections and not place.startswith(tuple(sections))
+            belongs = f"It belongs in {' or '.join(sections)}."
+            hint = belongs if is_misplaced else suggest(key, known, "keys")
             raise OddsmithError(f"Unknown key {key!r} in {place}. {hint}")
 
 

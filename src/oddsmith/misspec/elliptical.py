@@ -18,10 +18,9 @@ from scipy.optimize import root
 from scipy.special import expit
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.misspec.closed_form import shrinkage
 from oddsmith.misspec.covariates import Elliptical, Parametric
-from oddsmith.misspec.limit import Limit, Projection
-from oddsmith.misspec.quadrature import rising_root, rule, spread_across
+from oddsmith.misspec.limit import Limit, Projection, shrinkage
+from oddsmith.misspec.quadrature import conditional_variance, increasing_root, rule
 
 
 @dataclass(frozen=True)
@@ -32,25 +31,29 @@ class Split:
     mean: Floats
     cov: Floats
     slopes: Floats
-    # The mean of the predictor in each arm.
+    # The mean of the predictor in each arm of a trial, or its one mean.
     levels: Floats
     # The standard deviations of the two parts.
     explained: float
     omitted: float
 
     @classmethod
-    def of(cls, law: Parametric, coef: Floats, levels: Floats, kept: Sequence[int]) -> Split:
+    def of(cls, covariates: Parametric, coef: Floats, levels: Floats, kept: Sequence[int]) -> Split:
         """`levels` has the intercept of each arm."""
         order = [*kept, *(j for j in range(len(coef)) if j not in kept)]
-        size, cov = len(kept), law.cov[np.ix_(order, order)]
-        # In the covariates made uncorrelated in this order, nothing cancels.
+        size, cov = len(kept), covariates.cov[np.ix_(order, order)]
+        # Orthogonalising the covariates in this order avoids cancellation.
         lower = np.linalg.cholesky(cov)
-        loads = coef[order] @ lower
-        borrowed = coef[order][size:] @ lower[size:, :size]
-        slopes = coef[order][:size] + np.linalg.solve(lower[:size, :size].T, borrowed)
-        sizes = (float(np.linalg.norm(part)) for part in (loads[:size], loads[size:]))
+        loadings = coef[order] @ lower
+        through_omitted = coef[order][size:] @ lower[size:, :size]
+        slopes = coef[order][:size] + np.linalg.solve(lower[:size, :size].T, through_omitted)
+        sizes = (float(np.linalg.norm(part)) for part in (loadings[:size], loadings[size:]))
         return cls(
-            law.mean[order][:size], cov[:size, :size], slopes, levels + coef @ law.mean, *sizes
+            covariates.mean[order][:size],
+            cov[:size, :size],
+            slopes,
+            levels + coef @ covariates.mean,
+            *sizes,
         )
 
     def coefficients(self, levels: Floats, factor: float) -> Floats:
@@ -73,10 +76,10 @@ class Split:
         matrix[0, 1 : len(self.slopes) + 1] = -self.mean
         return matrix
 
-    def gram(self, u: Floats, arm: Integers | int, weights: Floats, sideways: Floats) -> Floats:
+    def gram(self, u: Floats, arm: Integers | int, weights: Floats, orthogonal: Floats) -> Floats:
         """E[w xxᵀ] for centred covariates, from nodes of u = bᵀX / s.
 
-        `sideways` is each node's weight times the variance there in the other directions.
+        `orthogonal` is each node's weight times the variance there in the other directions.
         """
         # The kept covariates' regression on u. If b is zero, any direction serves.
         size = len(self.slopes)
@@ -85,7 +88,7 @@ class Split:
         arms = np.full((len(self.levels) - 1, len(u)), arm)
         x = np.vstack([np.ones_like(u), np.outer(along, u), arms])
         matrix = (x * weights) @ x.T
-        matrix[1 : size + 1, 1 : size + 1] += sideways.sum() * (self.cov - np.outer(along, along))
+        matrix[1 : size + 1, 1 : size + 1] += orthogonal.sum() * (self.cov - np.outer(along, along))
         return matrix
 
     def limit(
@@ -105,10 +108,10 @@ class Split:
 
 
 class _Moments(NamedTuple):
-    """For each arm: the log odds of the outcome, and E[τ p(1 − p)]."""
+    """For each arm: the log odds of the outcome, and E[τ p(1 − p)] for Stein's kernel τ."""
 
     log_odds: Floats
-    steepness: Floats
+    mean_variance: Floats
 
 
 def _moments(df: float, levels: Floats, slope: float) -> _Moments:
@@ -116,7 +119,7 @@ def _moments(df: float, levels: Floats, slope: float) -> _Moments:
     eta = levels[:, None] + slope * z
     events, others = weights * expit(eta), expit(-eta)
     log_odds = np.log(events.sum(axis=1) / (weights * others).sum(axis=1))
-    return _Moments(log_odds, (events * others * spread_across(df, z * z)).sum(axis=1))
+    return _Moments(log_odds, (events * others * conditional_variance(df, z * z)).sum(axis=1))
 
 
 def prevalence(df: float, levels: Floats, slope: float) -> float:
@@ -131,27 +134,27 @@ def _solve(df: float, split: Split) -> tuple[Floats, float]:
     def gaps(unknown: Floats) -> Floats:
         # By Stein's identity the slope's equation is c E[τ w*] = E[τ w], which holds at s = 0 too.
         fitted = _moments(df, unknown[:-1], np.exp(unknown[-1]) * s)
-        ratio = fitted.steepness.sum() / true.steepness.sum()
+        ratio = fitted.mean_variance.sum() / true.mean_variance.sum()
         return np.append(fitted.log_odds - true.log_odds, unknown[-1] + np.log(ratio))
 
     def profile(log_c: float) -> Floats:
         def level(odds: float) -> float:
             slope = np.exp(log_c) * s
-            return rising_root(lambda a: _moments(df, np.array([a]), slope).log_odds[0] - odds)
+            return increasing_root(lambda a: _moments(df, np.array([a]), slope).log_odds[0] - odds)
 
         return np.array([*map(level, true.log_odds), log_c])
 
     shrunk = shrinkage(split.omitted**2, "logit")
     found = root(gaps, np.append(split.levels * shrunk, math.log(shrunk)), tol=1e-13).x
     if not np.abs(gaps(found)).max() < 1e-10:
-        # Far from the closed form, one unknown at a time is slower but sure.
-        found = profile(rising_root(lambda log_c: gaps(profile(log_c))[-1]))
+        # Far from the closed form, nested bracketing is slower but always converges.
+        found = profile(increasing_root(lambda log_c: gaps(profile(log_c))[-1]))
     return found[:-1], math.exp(found[-1])
 
 
-def limit(law: Elliptical, split: Split, names: list[str]) -> Limit:
+def limit(covariates: Elliptical, split: Split, names: list[str]) -> Limit:
     """The limit, and what follows from it."""
-    df, s, t = law.df, split.explained, split.total
+    df, s, t = covariates.df, split.explained, split.total
     levels, factor = _solve(df, split)
     coef = split.coefficients(levels, factor)
     # At the limit the fitted model's cross-entropy is its own entropy.
@@ -175,12 +178,12 @@ def _covariances(df: float, split: Split, levels: Floats, factor: float) -> tupl
         u, weights = rule(df, level, factor * s, order=8)
         u, weights = u[weights > 0], weights[weights > 0] / len(levels)
         p, q = expit(level + factor * s * u), expit(-level - factor * s * u)
-        spread = spread_across(df, u * u)
+        spread = conditional_variance(df, u * u)
         shift, slope = true_level + s * u, split.omitted * np.sqrt(spread)
         z, inner = rule(df + 1, shift, slope, order=6)
         eta = shift[:, None] + slope[:, None] * z
         squares = inner * (expit(eta) * q[:, None] ** 2 + expit(-eta) * p[:, None] ** 2)
-        wider = spread_across(df, u[:, None] ** 2 + spread[:, None] * z * z, given=2)
+        wider = conditional_variance(df, u[:, None] ** 2 + spread[:, None] * z * z, given=2)
         bread += split.gram(u, arm, weights * p * q, weights * p * q * spread)
         meat += split.gram(
             u, arm, weights * squares.sum(axis=1), weights * (squares * wider).sum(axis=1)

@@ -8,15 +8,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.execution.threads import computing
-from oddsmith.families import Binomial
 from oddsmith.inference.distributions import critical_value
 from oddsmith.misspec import trials
-from oddsmith.misspec.closed_form import SCALES, shrinkage
-from oddsmith.misspec.limit import Limit, Model
+from oddsmith.misspec.limit import PROBIT_SCALES, Limit, Model, shrinkage
 from oddsmith.misspec.mechanism import Mechanism
 from oddsmith.results import text
 from oddsmith.results.result import Result, Tables
@@ -61,8 +60,10 @@ class LeastFalse(Result):
     ) -> None:
         self.truth, self.model, self.method, self.n, self.level = truth, model, method, n, level
         link = model.link.name
-        is_binary = all(isinstance(m.family, Binomial) for m in (model, truth.model))
-        self._has_closed_form = is_binary and link in SCALES and link == truth.model.link.name
+        is_binary = all(m.family.has_trials for m in (model, truth.model))
+        self._has_closed_form = (
+            is_binary and link in PROBIT_SCALES and link == truth.model.link.name
+        )
         if method == "probit" and not self._has_closed_form:
             raise OddsmithError(
                 Advice(
@@ -109,19 +110,19 @@ class LeastFalse(Result):
         return self._standard_errors(1)
 
     def _coverage(self, se: Vector) -> Vector:
-        from scipy.special import ndtr
-
-        reach, bias = critical_value(self.level, math.inf) * se, np.abs(self.bias)
-        return ndtr((reach - bias) / self.sandwich_se) - ndtr((-reach - bias) / self.sandwich_se)
+        half_width, bias = critical_value(self.level, math.inf) * se, np.abs(self.bias)
+        return ndtr((half_width - bias) / self.sandwich_se) - ndtr(
+            (-half_width - bias) / self.sandwich_se
+        )
 
     @property
     def coverage(self) -> Vector:
-        """How often the usual Wald interval will hold the true coefficient."""
+        """How often the usual Wald interval will cover the true coefficient."""
         return self._coverage(self.model_se)
 
     @property
     def sandwich_coverage(self) -> Vector:
-        """The same for an interval from the sandwich, which mends the width but not the bias."""
+        """The same for an interval from the sandwich, which corrects the width but not the bias."""
         return self._coverage(self.sandwich_se)
 
     def table(self) -> Table:
@@ -143,7 +144,7 @@ class LeastFalse(Result):
     def setting(self) -> list[tuple[str, str]]:
         """The truth and the fitted model, in words."""
         truth = self.truth
-        mean = "Prevalence" if isinstance(truth.model.family, Binomial) else "Mean"
+        mean = "Prevalence" if truth.model.family.has_trials else "Mean"
         return [
             ("Truth", str(truth.model)),
             ("Fitted", str(self.model)),

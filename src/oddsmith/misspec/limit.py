@@ -1,7 +1,8 @@
-"""The fitted model, and what is known of its limit however that was found."""
+"""A model, and the limit of its estimates as the sample grows, however that was computed."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,14 @@ from oddsmith.design.spec import DesignSpec
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import domain_of
 
+# The closed form replaces the inverse link by Φ(ku), with this k. For the probit that is exact.
+PROBIT_SCALES = {"logit": 16 * math.sqrt(3) / (15 * math.pi), "probit": 1.0}
+
+
+def shrinkage(omitted: float, link: str) -> float:
+    """The closed form's factor on a projection that leaves out a normal part of this variance."""
+    return 1 / math.sqrt(1 + PROBIT_SCALES[link] ** 2 * omitted)
+
 
 class Model(NamedTuple):
     """The right side of a formula, a family and a link."""
@@ -21,12 +30,12 @@ class Model(NamedTuple):
     terms: str
     family: Family
     link: Link
-    # The covariates that it holds, where it is no more than their main effects and the treatment.
+    # Its covariates, if it is no more than their main effects and the treatment.
     covariates: list[str] | None
 
     @property
     def is_logistic(self) -> bool:
-        return self.family.name in ("binomial", "quasibinomial") and self.link.name == "logit"
+        return self.family.has_trials and self.link.is_logit
 
     @property
     def is_unbounded(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,13 @@ from oddsmith.design.schema import INTERCEPT
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.threads import computing
-from oddsmith.families import Binomial, Family, Gaussian, Link, resolve_family, resolve_link
+from oddsmith.families import Family, Gaussian, Link, resolve_family, resolve_link
 from oddsmith.families.domain import domain_of
-from oddsmith.misspec import population
+from oddsmith.misspec import elliptical, normal, population
 from oddsmith.misspec.covariates import CovariateDistribution, Elliptical, Parametric, StudentT
+from oddsmith.misspec.elliptical import Split
 from oddsmith.misspec.limit import Limit, Model
-from oddsmith.misspec.quadrature import rising_root
+from oddsmith.misspec.quadrature import increasing_root
 from oddsmith.misspec.rows import (
     TREATMENT,
     Rows,
@@ -34,12 +35,9 @@ from oddsmith.misspec.rows import (
 from oddsmith.misspec.tails import Tails
 from oddsmith.results.vector import Vector
 
-if TYPE_CHECKING:
-    from oddsmith.misspec.elliptical import Split
-
 
 class Mechanism:
-    """What `Truth` stands on."""
+    """The data-generating mechanism. `Truth` documents its arguments, and adds the analyses."""
 
     @computing()
     def __init__(
@@ -58,8 +56,9 @@ class Mechanism:
     ) -> None:
         if not isinstance(covariates, CovariateDistribution):
             raise OddsmithError(
-                f"covariates must be a law, not a {type(covariates).__name__}: Normal(cov), "
-                "StudentT(cov, df), Uniform(cov), Sample(frame) or Sampler(transform, dimension)."
+                f"covariates must be a distribution, not a {type(covariates).__name__}: "
+                "Normal(cov), StudentT(cov, df), Uniform(cov), Sample(frame) or "
+                "Sampler(transform, dimension)."
             )
         named = None
         if hasattr(coef, "items"):
@@ -75,11 +74,14 @@ class Mechanism:
             self.treatment_effect = arguments.number("treatment_effect", treatment_effect)
         keys = None if named is None else list(named)
         values = arguments.numbers("coef", coef if named is None else list(named.values()))
-        # The covariates' names, unless the law is to call them x0, x1 and so on.
+        # The covariates' names, unless the distribution is to call them x0, x1 and so on.
         self._labels = covariates.names
         if formula is None:
             self._labels = self._labels or keys or [f"x{j}" for j in range(len(values))]
-            self._require_size(len(values))
+            if isinstance(covariates, Parametric) and (size := len(covariates.cov)) != len(values):
+                raise OddsmithError(
+                    f"coef has {len(values)} values, but the size of cov is {size}."
+                )
             # Of a sample's or a sampler's columns, a dict may name just some.
             used = self._labels if isinstance(covariates, Parametric) else keys or self._labels
             self.model = self._main_effects(used, *_resolve(family, link))
@@ -92,7 +94,7 @@ class Mechanism:
             self.intercept = arguments.number("intercept", intercept)
         else:
             self.intercept = self._solve_intercept(arguments.number("prevalence", prevalence, 0, 1))
-        if isinstance(covariates, StudentT) and not self._is_plain:
+        if isinstance(covariates, StudentT) and not self._has_known_moments:
             self._tails(covariates).require_mean()
 
     @property
@@ -117,16 +119,11 @@ class Mechanism:
     def _arm(self) -> list[str]:
         return [] if self.treatment_effect is None else [TREATMENT]
 
-    def _require_size(self, size: int) -> None:
-        law = self.covariates
-        if isinstance(law, Parametric) and size != len(law.cov):
-            raise OddsmithError(f"coef has {size} values, but the size of cov is {len(law.cov)}.")
-
     def _check_model(self) -> None:
         family = self.model.family
         if self.dispersion != 1 and not family.estimates_dispersion:
             raise OddsmithError(f"The {family.name} family has no dispersion to set.")
-        if isinstance(self.covariates, StudentT) and self.model.link.name == "log":
+        if isinstance(self.covariates, StudentT) and self.model.link.is_log:
             raise OddsmithError(
                 "Under the log link, t covariates give the outcome an infinite mean. "
                 "Use normal or bounded covariates."
@@ -139,10 +136,10 @@ class Mechanism:
 
     def _by_column(self, keys: list[str] | None, values: Floats) -> dict[str, float]:
         """The slopes by name, in the order of the true design's columns."""
-        if self._is_plain:
+        if self._has_known_moments:
             columns = [*map(label_of, self.names), *self._arm]
         else:
-            first, *columns = self._recipe.schema.names or ("",)
+            first, *columns = self._spec.schema.names or ("",)
             if first != INTERCEPT:
                 raise OddsmithError("The true formula needs its intercept. Give intercept=0.")
         own = [name for name in columns if name not in self._arm]
@@ -157,7 +154,7 @@ class Mechanism:
         return {name: given.get(name, self.treatment_effect or 0.0) for name in columns}
 
     @property
-    def _is_plain(self) -> bool:
+    def _has_known_moments(self) -> bool:
         """Whether the predictor is linear in covariates whose moments are known."""
         return isinstance(self.covariates, Parametric) and self.model.covariates is not None
 
@@ -195,9 +192,7 @@ class Mechanism:
 
     def split(self, model: Model, intercept: float | None = None) -> Split | None:
         """The true predictor by kept and omitted parts, where the moments give that exactly."""
-        from oddsmith.misspec.elliptical import Split
-
-        if not self._is_plain or model.covariates is None:
+        if not self._has_known_moments or model.covariates is None:
             return None
         assert isinstance(self.covariates, Parametric)
         slopes, size = np.array(list(self._slopes.values())), len(self.names)
@@ -207,33 +202,30 @@ class Mechanism:
 
     def limit(self, model: Model) -> Limit:
         """Where the model's coefficients converge."""
-        from oddsmith.misspec import elliptical, normal
-
-        law, split = self.covariates, self.split(model)
+        covariates, split = self.covariates, self.split(model)
         is_logistic = self.model.is_logistic and model.is_logistic and self.dispersion == 1
-        if split and isinstance(law, Elliptical):
+        if split and isinstance(covariates, Elliptical):
             names = [INTERCEPT, *map(label_of, model.covariates or ()), *self._arm]
-            if is_logistic and type(model.family) is Binomial:
-                return elliptical.limit(law, split, names)
-            if law.df == np.inf and self.model.is_unbounded and model.is_unbounded:
+            if is_logistic and not model.family.estimates_dispersion:
+                return elliptical.limit(covariates, split, names)
+            if covariates.df == np.inf and self.model.is_unbounded and model.is_unbounded:
                 return normal.limit(split, names, self.model, self.dispersion, model)
         eta = self.intercept + self._eta
         truth = eta, self.mean_at(eta), self.model.family, self.dispersion
-        rows = population.PopulationFit(
-            self._rows, *truth, law.scramblings, isinstance(law, Elliptical)
-        )
+        is_unbounded = isinstance(covariates, Elliptical)
+        rows = population.PopulationFit(self._rows, *truth, covariates.scramblings, is_unbounded)
         found = population.limit(rows, model)
-        if isinstance(law, StudentT):
-            found = self._tails(law).checked(found, model)
+        if isinstance(covariates, StudentT):
+            found = self._tails(covariates).checked(found, model)
         return replace(found, projection=split.projection) if split else found
 
-    def _tails(self, law: StudentT) -> Tails:
-        return Tails(law, self._labels, self.model, self._recipe, self.coef.values)
+    def _tails(self, covariates: StudentT) -> Tails:
+        return Tails(covariates, self._labels, self.model, self._spec, self.coef.values)
 
     def column(self, name: str) -> Floats:
-        """A column of the true design, over the rows that stand for the law."""
+        """A column of the true design, over the rows that represent the distribution."""
         pick = 1.0 * (np.array(self.coef.names) == name)
-        return design_times(self._recipe, self._rows, pick)[0]
+        return design_times(self._spec, self._rows, pick)[0]
 
     def mean_at(self, eta: Floats) -> Floats:
         """The true mean at values of the true predictor."""
@@ -254,27 +246,31 @@ class Mechanism:
 
     def predictor(self, rows: Source) -> Floats:
         """The true linear predictor, without the intercept."""
-        eta, offset = design_times(self._recipe, rows, np.array([0, *self._slopes.values()]))
+        eta, offset = design_times(self._spec, rows, np.array([0, *self._slopes.values()]))
         return eta if offset is None else eta + offset
 
     @cached_property
     def _rows(self) -> Source:
-        """Rows that stand for the law. With a treatment, each is put in both arms."""
-        law = self.covariates
-        size = len(law.cov) if isinstance(law, Parametric) else getattr(law, "dimension", 1)
+        """Rows that represent the distribution. With a treatment, each is put in both arms."""
+        covariates = self.covariates
+        size = (
+            len(covariates.cov)
+            if isinstance(covariates, Parametric)
+            else getattr(covariates, "dimension", 1)
+        )
         if size * self._n_points > 10 * limits.SIMULATED_VALUES:
             raise OddsmithError(
                 f"{self._n_points:,} points of {size} covariates are more than the limit of "
                 f"{10 * limits.SIMULATED_VALUES:,} values. Ask for fewer points."
             )
-        rows = Rows(law.points(self._n_points, self._labels))
+        rows = Rows(covariates.points(self._n_points, self._labels))
         if not self._arm:
             return rows
         both = np.arange(2 * len(rows))
         return Rows(rows, both // 2, {TREATMENT: (both % 2).astype(np.float64)})
 
     @cached_property
-    def _recipe(self) -> DesignSpec:
+    def _spec(self) -> DesignSpec:
         return encode(self.model.terms, self._rows, np.zeros(len(self._rows)), Gaussian()).spec
 
     @cached_property
@@ -282,20 +278,18 @@ class Mechanism:
         return self.predictor(self._rows)
 
     def _mean_outcome(self, intercept: float) -> float:
-        from oddsmith.misspec import elliptical, normal
-
-        law, split = self.covariates, self.split(self.model, intercept)
-        if split and isinstance(law, Elliptical):
+        covariates, split = self.covariates, self.split(self.model, intercept)
+        if split and isinstance(covariates, Elliptical):
             if self.model.is_logistic:
-                return elliptical.prevalence(law.df, split.levels, split.explained)
-            if law.df == np.inf and self.model.is_unbounded:
+                return elliptical.prevalence(covariates.df, split.levels, split.explained)
+            if covariates.df == np.inf and self.model.is_unbounded:
                 return normal.mean_outcome(self.model, split.levels, split.explained)
         return float(self.model.link.inverse(intercept + self._eta).mean())
 
     def _solve_intercept(self, prevalence: float) -> float:
-        if not isinstance(self.model.family, Binomial):
+        if not self.model.family.has_trials:
             raise OddsmithError("A prevalence is for a binary outcome. Give the intercept.")
-        return rising_root(lambda intercept: self._mean_outcome(intercept) - prevalence)
+        return increasing_root(lambda intercept: self._mean_outcome(intercept) - prevalence)
 
     def __repr__(self) -> str:
         return f"Truth {self.model}, over {self.covariates} covariates\n\n{self.coef!r}"

@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.bias.influence_functions import score_slope
 from oddsmith.errors import OddsmithError
 from oddsmith.misspec import population
 from oddsmith.misspec.elliptical import Split
@@ -21,7 +22,7 @@ from oddsmith.solve.batch import Batch
 from oddsmith.solve.driver import solve
 
 # Nodes of less weight are beyond 21 standard deviations.
-_LIGHTEST = 1e-100
+_NEGLIGIBLE_WEIGHT = 1e-100
 
 
 def mean_outcome(true: Model, levels: Floats, slope: float) -> float:
@@ -32,8 +33,8 @@ def mean_outcome(true: Model, levels: Floats, slope: float) -> float:
 
 def _nodes(shift: Floats, slope: Floats) -> tuple[Floats, Floats]:
     z, weights = rule(math.inf, shift, slope)
-    felt = weights > _LIGHTEST
-    return z * felt, weights * felt
+    kept = weights > _NEGLIGIBLE_WEIGHT
+    return z * kept, weights * kept
 
 
 def limit(split: Split, names: list[str], true: Model, dispersion: float, model: Model) -> Limit:
@@ -63,7 +64,7 @@ def limit(split: Split, names: list[str], true: Model, dispersion: float, model:
 
     def covariances() -> tuple[Floats, Floats]:
         point = family.at(link, y, eta)
-        gain = population.score_gain(family, link, eta)
+        gain = score_slope(family, link, eta)
         noise = dispersion * true.family.variance(means) + (means - y[:, None]) ** 2
         squares = point.score**2 + gain**2 * (inner * noise).sum(axis=1)
         expected, observed, meat = (

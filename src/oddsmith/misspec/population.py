@@ -10,35 +10,34 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
+from oddsmith.bias.influence_functions import influence_directions, score_slope
 from oddsmith.data import Source
 from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array
 from oddsmith.errors import Advice, OddsmithError
-from oddsmith.families import Family, Link
+from oddsmith.families import Family
 from oddsmith.inference.projection import project
 from oddsmith.misspec.limit import Limit, Model, Projection
 from oddsmith.misspec.rows import encode
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
-from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Detail
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
-# How many equal shares a variance must in effect be made of, for the points to determine it.
+# The least effective number of points from which a variance is reported.
 _FEWEST_POINTS = 25
 
 
 @dataclass(frozen=True)
 class PopulationFit:
-    """Rows that stand for the law of the covariates, and the truth at each."""
+    """Rows that represent the distribution of the covariates, and the truth at each."""
 
     rows: Source
     eta: Floats
     mean: Floats
     family: Family
     dispersion: float
-    # The number of equal, independent sets of quasi-random rows, or 0 if the rows are the law.
+    # The number of equal, independent sets of quasi-random rows, or 0 if the rows are exact.
     scramblings: int
     # Whether the covariates can take any value.
     unbounded: bool
@@ -80,8 +79,10 @@ def limit(population: PopulationFit, model: Model) -> Limit:
     coef, error = solution.estimates.coef, np.zeros(len(schema.names))
     how = f"a fit to {count:,} rows"
     if population.scramblings:
-        # The points have 30 bits, which no scatter would show.
-        error = fit.scatter(np.split(places, population.scramblings)) + 1e-9 * np.abs(coef)
+        # The points have only 30 bits, which the spread between sets does not show.
+        error = fit.integration_error(np.split(places, population.scramblings)) + 1e-9 * np.abs(
+            coef
+        )
         how = f"quasi-Monte Carlo on {count:,} points"
     sums = encoded.blocks.sum(lambda b: (b.design.transpose_times(b.weigh(np.ones(len(b)))),))
     centre = (encoded.to_stored.T @ sums[0] / count + encoded.centre) * schema.intercept
@@ -126,15 +127,9 @@ def divergence(true: Family, dispersion: float, fitted: Family, deviance: float)
     """The Kullback–Leibler divergence for each observation, where the deviance gives it."""
     if (true.name, true.settings()) != (fitted.name, fitted.settings()):
         return math.nan
-    if true.name == "gaussian":
+    if true.is_normal:
         return 0.5 * math.log1p(deviance / dispersion)  # the variance takes up the rest
     return math.nan if true.estimates_dispersion else deviance / 2
-
-
-def score_gain(family: Family, link: Link, eta: Floats) -> Floats:
-    """The slope of the score in y, in which it is linear."""
-    at_one, at_zero = (family.at(link, np.full_like(eta, y), eta).score for y in (1, 0))
-    return at_one - at_zero
 
 
 class _Influence:
@@ -145,13 +140,9 @@ class _Influence:
         self.true, self.dispersion = population.family, population.dispersion
         self.is_sampled = population.scramblings > 0
         self.coef = self.problem.coordinates.to_stored(solution.position)
-        sums = self.problem.evaluate(solution.position, Detail.OBSERVED)
-        assert sums is not None and sums.information is not None
-        inverse = Inverse(sums.information)
-        moves = np.array([inverse.solve(row) for row in as_array(solution.to_model)])
-        self.moves: Floats = self.problem.coordinates.stored @ moves.T
+        self.directions = np.transpose(influence_directions(solution, as_array(solution.to_model)))
 
-    def scatter(self, sets: list[Floats]) -> Floats:
+    def integration_error(self, sets: list[Floats]) -> Floats:
         """The standard error of the coefficients, from where each set of rows alone puts them."""
         block = self.problem.blocks.merged()
         score = self.problem.family.at(self.problem.link, block.y, block.eta(self.coef)).score
@@ -159,7 +150,7 @@ class _Influence:
             block.design.transpose_times(score * np.bincount(rows, None, len(block)))
             for rows in sets
         ]
-        return (np.array(totals) @ self.moves).std(axis=0, ddof=1) * math.sqrt(len(sets))
+        return (np.array(totals) @ self.directions).std(axis=0, ddof=1) * math.sqrt(len(sets))
 
     def covariances(self, count: int) -> tuple[Floats, Floats]:
         """n times the limits of the model-based and the sandwich covariance."""
@@ -168,18 +159,18 @@ class _Influence:
         def sums(block: Block) -> tuple[Floats, float, Floats]:
             eta = block.eta(self.coef)
             point = family.at(link, block.y, eta)
-            gain = score_gain(family, link, eta)
+            gain = score_slope(family, link, eta)
             squares = point.score**2 + gain**2 * self.dispersion * self.true.variance(block.y)
-            moves = block.design.times(self.moves)
+            influence = block.design.times(self.directions)
             pearson = block.total(np.where(squares > 0, squares / point.expected(), 0.0))
-            unevenness = block.weigh(squares**2) @ moves**4
-            return (moves.T * block.weigh(squares)) @ moves, pearson, unevenness
+            fourth_powers = block.weigh(squares**2) @ influence**4
+            return (influence.T * block.weigh(squares)) @ influence, pearson, fourth_powers
 
-        sandwich, pearson, unevenness = self.problem.blocks.sum(sums)
+        sandwich, pearson, fourth_powers = self.problem.blocks.sum(sums)
         if self.is_sampled:
             # A variance that a few far points make up is infinite, or lies beyond all the points.
-            unsettled = sandwich.diagonal() ** 2 < _FEWEST_POINTS * unevenness
-            sandwich[unsettled] = sandwich[:, unsettled] = np.nan
+            is_unstable = sandwich.diagonal() ** 2 < _FEWEST_POINTS * fourth_powers
+            sandwich[is_unstable] = sandwich[:, is_unstable] = np.nan
         model = self.solution.estimates.covariance()
         scale = pearson if family.estimates_dispersion else count
         return scale * model, np.where(np.isnan(model), np.nan, count * sandwich)

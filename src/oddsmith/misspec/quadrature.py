@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betaln
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import ConvergenceError
@@ -21,7 +23,7 @@ def rule(df: float, shift: Floats | float, slope: Floats | float, order: int = 1
     Gauss–Legendre panels follow both the density and the sigmoid, so that neither a steep sigmoid
     nor one far out in a tail is missed.
     """
-    fixed, log_peak = _density(df)
+    fixed, log_constant = _density(df)
     slope = np.maximum(slope, 1e-300)[..., None]
     moving = np.clip((_AROUND_SIGMOID - np.asarray(shift)[..., None]) / slope, fixed[0], fixed[-1])
     shape = moving.shape[:-1]
@@ -30,7 +32,7 @@ def rule(df: float, shift: Floats | float, slope: Floats | float, order: int = 1
     half = np.diff(edges)[..., None] / 2
     z = (edges[..., :-1, None] + half * (1 + places)).reshape(*shape, -1)
     log_shape = -z * z / 2 if df == math.inf else -(df + 1) / 2 * np.log1p(z * z / (df - 2))
-    weights = (half * shares).reshape(z.shape) * np.exp(log_peak + log_shape)
+    weights = (half * shares).reshape(z.shape) * np.exp(log_constant + log_shape)
     if df < 4:
         # Near 2 degrees of freedom much of the variance lies beyond any panel. There every
         # sigmoid is flat, so the outermost nodes can carry it.
@@ -40,10 +42,8 @@ def rule(df: float, shift: Floats | float, slope: Floats | float, order: int = 1
     return np.array([z, weights])
 
 
-def rising_root(function: Callable[[float], float]) -> float:
-    """Where a rising function of a log odds, or of a logarithm, is zero."""
-    from scipy.optimize import brentq
-
+def increasing_root(function: Callable[[float], float]) -> float:
+    """Where an increasing function of a log odds, or of a logarithm, is zero."""
     near, side = 0.0, 1.0 if function(0.0) < 0 else -1.0
     for far in side * 2.0 ** np.arange(60):
         if side * function(far) >= 0:
@@ -55,7 +55,7 @@ def rising_root(function: Callable[[float], float]) -> float:
     )
 
 
-def spread_across(df: float, squares: Floats, given: int = 1) -> Floats:
+def conditional_variance(df: float, squares: Floats, given: int = 1) -> Floats:
     """The variance in a new direction, given so many others with this sum of squares.
 
     With one given, this is also Stein's kernel τ, for which E[Z g(Z)] = E[τ g′(Z)].
@@ -65,13 +65,11 @@ def spread_across(df: float, squares: Floats, given: int = 1) -> Floats:
 
 @cache
 def _density(df: float) -> tuple[Floats, float]:
-    """The ends of the panels that follow the density, and the log of its peak."""
+    """The ends of the panels that follow the density, and the log of its normalising constant."""
     outward = np.concatenate([np.arange(1, 9) * 1.25, 10 * 1.25 ** np.arange(1, 7)])
-    log_peak = -0.5 * math.log(2 * math.pi)
+    log_constant = -0.5 * math.log(2 * math.pi)
     if df < math.inf:
-        from scipy.special import betaln
-
         tail = outward[-1] * 2.5 ** np.arange(1, min(30, 3 + 90 // (df - 1)))
         outward = np.append(outward, tail) * math.sqrt(1 - 2 / df)
-        log_peak = -betaln(df / 2, 0.5) - 0.5 * math.log(df - 2)
-    return np.concatenate([-outward[::-1], [0], outward]), log_peak
+        log_constant = -betaln(df / 2, 0.5) - 0.5 * math.log(df - 2)
+    return np.concatenate([-outward[::-1], [0], outward]), log_constant

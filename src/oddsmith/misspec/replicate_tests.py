@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import entr
 
 from oddsmith.arrays import Floats
-from oddsmith.families import Binomial
 from oddsmith.solve.batch import Batch
 from oddsmith.solve.replicates import Fits, fit_replicates, trusted_inverse
 
@@ -19,13 +19,13 @@ def statistics(batch: Batch, fits: Fits, tested: list[int], start: Floats, firth
     the null model is separated. Under Firth's method the likelihood and the score are penalised.
     """
     precision = trusted_inverse(fits.cov[:, tested][:, :, tested])
-    pull = (precision @ fits.coef[:, tested, None])[..., 0]
-    wald = (pull * fits.coef[:, tested]).sum(axis=1)
+    weighted = (precision @ fits.coef[:, tested, None])[..., 0]
+    wald = (weighted * fits.coef[:, tested]).sum(axis=1)
     if not firth and _null_is_one_proportion(batch, tested):
         deviance, score = _one_proportion(batch)
     else:
         # The maximum of the quadratic approximation under the null.
-        near = fits.coef - (fits.cov[:, :, tested] @ pull[..., None])[..., 0]
+        near = fits.coef - (fits.cov[:, :, tested] @ weighted[..., None])[..., 0]
         near = np.where(np.isfinite(near).all(axis=1, keepdims=True), near, start)
         near[:, tested] = 0
         deviance, score = (_penalised if firth else _restricted)(batch, tested, near)
@@ -38,7 +38,7 @@ def statistics(batch: Batch, fits: Fits, tested: list[int], start: Floats, firth
 def _null_is_one_proportion(batch: Batch, tested: list[int]) -> bool:
     return (
         sorted(tested) == list(range(1, batch.n_columns))
-        and type(batch.family) is Binomial
+        and batch.family.has_trials
         and batch.weights is None
         and batch.offset is None
         and bool((batch.columns[..., 0, :] == 1).all() and ((batch.y == 0) | (batch.y == 1)).all())
@@ -47,8 +47,6 @@ def _null_is_one_proportion(batch: Batch, tested: list[int]) -> bool:
 
 def _one_proportion(batch: Batch) -> tuple[Floats, Floats]:
     """With only an intercept and binary responses, the null fit is known under any link."""
-    from scipy.special import entr
-
     y = np.broadcast_to(batch.y, batch.shape)
     share, gram = y.mean(axis=1), batch.gram(np.ones(batch.shape))
     score = batch.transpose_times(y) - share[:, None] * gram[:, 0]

@@ -9,8 +9,6 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import OddsmithError
-from oddsmith.families import Binomial
-from oddsmith.families.distributions import distribution_of, has_distribution
 from oddsmith.misspec.covariates import Elliptical, Parametric
 from oddsmith.misspec.elliptical import Split
 from oddsmith.misspec.least_false import LeastFalse
@@ -22,18 +20,18 @@ from oddsmith.solve.batch import Batch
 _Drawn = tuple[Floats, Floats, Floats | None]
 
 
-def _tosses(rng: np.random.Generator, chances: Floats) -> Floats:
+def _bernoulli(rng: np.random.Generator, chances: Floats) -> Floats:
     return (rng.random(chances.shape) < chances).astype(np.float64)
 
 
-class Drawer:
+class DataGenerator:
     """Draws data sets of n rows. In a trial, every other row is treated."""
 
     def __init__(self, target: LeastFalse, n: int) -> None:
         self.truth, self.model, self.limit, self.n = target.truth, target.model, target.limit, n
         self.arms = np.arange(n) % 2.0
         family = self.truth.model.family
-        if not has_distribution(family):
+        if not family.has_distribution:
             raise OddsmithError(
                 f"The {family.name} family gives only a mean and a variance, so no data can be "
                 "drawn from it. Give the truth a full distribution."
@@ -53,27 +51,27 @@ class Drawer:
         true = self.truth.model
         if true.is_logistic:
             # Single precision is right to a millionth of each probability.
-            return _tosses(rng, true.link.inverse(eta.astype(np.float32)))
+            return _bernoulli(rng, true.link.inverse(eta.astype(np.float32)))
         mean = self.truth.mean_at(eta)
-        if isinstance(true.family, Binomial):
-            return _tosses(rng, mean)
-        law = distribution_of(true.family, mean, self.truth.dispersion)
-        assert law is not None
-        return law.draw(rng)
+        if true.family.has_trials:
+            return _bernoulli(rng, mean)
+        distribution = true.family.distribution(mean, self.truth.dispersion)
+        assert distribution is not None
+        return distribution.draw(rng)
 
     def _linear(self, split: Split, rng: np.random.Generator, count: int) -> _Drawn:
-        law, size, total = self.truth.covariates, len(split.slopes), count * self.n
+        covariates, size, total = self.truth.covariates, len(split.slopes), count * self.n
         columns = np.empty((len(self.limit.names), count, self.n))
         kept = columns[1 : size + 1].reshape(size, total)
-        if isinstance(law, Elliptical):
+        if isinstance(covariates, Elliptical):
             # However many covariates are omitted, their part of the predictor is one more draw.
-            draws = law.spherical(rng, size + bool(split.omitted), total)
+            draws = covariates.spherical(rng, size + bool(split.omitted), total)
             root = np.linalg.cholesky(split.cov)
             np.matmul(root, draws[:size], out=kept)
             eta = np.append(split.slopes @ root, split.omitted)[: len(draws)] @ draws
         else:
-            assert isinstance(law, Parametric) and self.model.covariates is not None
-            draws = law.centred(rng, total)
+            assert isinstance(covariates, Parametric) and self.model.covariates is not None
+            draws = covariates.centred(rng, total)
             kept[:] = draws[[self.truth.names.index(name) for name in self.model.covariates]]
             eta = self.truth.coef.values[1 : len(draws) + 1] @ draws
         columns[0], columns[size + 1 :] = 1, self.arms - 0.5

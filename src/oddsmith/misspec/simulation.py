@@ -21,6 +21,7 @@ from oddsmith.inference.distributions import critical_value, upper_point
 from oddsmith.misspec.least_false import LeastFalse
 from oddsmith.misspec.replicate_tests import TESTS, statistics
 from oddsmith.misspec.rows import TREATMENT
+from oddsmith.misspec.sampling import DataGenerator
 from oddsmith.results import text
 from oddsmith.results.result import Result, Tables
 from oddsmith.results.summary import Summary
@@ -46,19 +47,17 @@ def simulate(
     target: LeastFalse, n: int, replicates: Any, seed: Any, method: str, test: Any
 ) -> Simulation:
     """Run a simulation. Each batch has its own stream of random numbers."""
-    from oddsmith.misspec.sampling import Drawer
-
     firth = choose("method", method, {"ml": False, "firth": True})
     replicates = arguments.whole("replicates", replicates, 2)
     seed = secrets.randbits(32) if seed is None else arguments.whole("seed", seed, 0)
     _check(target, n, replicates, firth)
-    tested, drawer = _tested(target, test), Drawer(target, n)
+    tested, generator = _tested(target, test), DataGenerator(target, n)
     spans = batch_spans(replicates, n, len(target.names))
     hold_blas()
 
     def run(span: slice) -> Replicates:
         rng = np.random.Generator(np.random.SFC64([seed, span.start]))
-        return _fit(drawer.draw(rng, span.stop - span.start), target, tested, firth)
+        return _fit(generator.draw(rng, span.stop - span.start), target, tested, firth)
 
     batches = []
     with progress("Simulating", len(spans)) as advance:
@@ -81,8 +80,8 @@ def _check(target: LeastFalse, n: int, replicates: int, firth: bool) -> None:
             )
     if aliased := [name for name, value in target.exact.items() if math.isnan(value)]:
         raise OddsmithError(f"The other columns determine {listing(aliased)}. Remove that term.")
-    kind = family.name, target.model.link.name
-    if firth and kind not in (("binomial", "logit"), ("poisson", "log")):
+    is_canonical = target.model.link.name == family.canonical_link
+    if firth and not (family.supports_firth and is_canonical):
         raise OddsmithError('A simulation by method="firth" is for logistic and log-linear models.')
 
 
@@ -123,7 +122,13 @@ def _fit(batch: Batch, target: LeastFalse, tested: list[int], firth: bool) -> Re
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Simulation(Result):
-    """How the wrong model behaved. `table()` has the estimates, and `tests()` the tests."""
+    """How the wrong model behaved. `table()` has the estimates, and `tests()` the tests.
+
+    Attributes:
+        least_false: The limit that the estimates are compared with.
+        n: The rows in each data set. `seed` and `method` are likewise as in `Truth.simulate`.
+        tested: The coefficients that were tested for being zero together.
+    """
 
     least_false: LeastFalse
     n: int
@@ -187,8 +192,8 @@ class Simulation(Result):
             return values.sum(axis=0) / count
 
         def coverage(value: Vector, se: Floats) -> Floats:
-            reach = critical_value(target.level, self._df) * se
-            return mean(np.abs(estimates - value.values) <= reach)
+            half_width = critical_value(target.level, self._df) * se
+            return mean(np.abs(estimates - value.values) <= half_width)
 
         average, limit = mean(estimates), np.where(target.limit.is_zero, np.nan, target.exact)
         spread = np.sqrt(mean((estimates - average) ** 2) * count / (count - 1))
@@ -219,8 +224,8 @@ class Simulation(Result):
         A test whose statistic does not exist is `undefined`, and does not reject.
         """
         level, df, found = self.least_false.level, len(self.tested), self.each.statistics
-        bar = upper_point(1 - level, df, self._df) * (1 if self._df == math.inf else df)
-        rate = (found > bar).mean(axis=0)
+        critical = upper_point(1 - level, df, self._df) * (1 if self._df == math.inf else df)
+        rate = (found > critical).mean(axis=0)
         is_size = all(
             self.least_false.limit.is_zero[self.least_false.names.index(t)] for t in self.tested
         )

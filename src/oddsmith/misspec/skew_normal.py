@@ -1,9 +1,10 @@
-"""The extended skew-normal law, on which the closed form rests."""
+"""The extended skew-normal distribution, on which the closed form rests."""
 
 import math
 from typing import Any
 
 import numpy as np
+from scipy.special import erfcx, log_ndtr, ndtri_exp
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats
@@ -12,14 +13,13 @@ from oddsmith.misspec.covariates import Normal
 
 
 class ExtendedSkewNormal:
-    """The law of a normal X given Y = 1, where P(Y = 1 | X) = Φ(shift + slantᵀ(X − location)).
+    """A normal X given Y = 1, where P(Y = 1 | X) = Φ(shift + slantᵀ(X − location)).
 
-    `scale` and `location` are the covariance and mean of X before that selection.
+    `scale` and `location` are the covariance and mean of X before that selection, and the
+    attributes `cov` and `mean` are those after it.
     """
 
     def __init__(self, scale: Any, slant: Any, shift: float = 0.0, location: Any = None) -> None:
-        from scipy.special import erfcx, log_ndtr
-
         self._normal = normal = Normal(scale, location)
         self.slant = arguments.numbers("slant", slant, len(normal.cov))
         self.shift = arguments.number("shift", shift)
@@ -38,8 +38,6 @@ class ExtendedSkewNormal:
 
     def logpdf(self, x: Any) -> Any:
         """The log of the density at a point, or at each row of a matrix."""
-        from scipy.special import log_ndtr
-
         points, root = np.asarray(x, np.float64), self._normal.root
         if len(root) == 1 and points.ndim < 2:
             points = points[..., None]
@@ -55,11 +53,9 @@ class ExtendedSkewNormal:
         return np.exp(self.logpdf(x))
 
     def sample(self, n: int, seed: int | None = None) -> Floats:
-        """A matrix of n draws. None is rejected, so a rare selection costs no more."""
-        from scipy.special import ndtri_exp
-
+        """A matrix of `n` draws from `seed`. None is rejected, so rare selection costs no more."""
         n = arguments.whole("n", n, 1)
-        rng = np.random.default_rng(None if seed is None else arguments.whole("seed", seed, 0))
+        rng = arguments.generator(seed)
         x = self._normal.centred(rng, n).T
         free = (x @ self.slant + rng.standard_normal(n)) / self._spread
         selected = -ndtri_exp(self._log_probability - rng.standard_exponential(n))

@@ -16,8 +16,8 @@ from oddsmith.errors import OddsmithError
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.misspec.covariates import CovariateDistribution, Normal, StudentT, Uniform
+from oddsmith.misspec.study_plot import study_panels
 from oddsmith.misspec.truth import Truth
-from oddsmith.plots.drawing.misspec import study_panels
 from oddsmith.results.result import Result, Tables
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table
@@ -31,7 +31,7 @@ KEEP = (0, 1)
 PATTERNS = ((0.2, 0.2, 0.4), (0.8, 0.7, 0.9), (0.2, -0.2, -0.2))
 VARIANCES = (0.1, 1.5)
 PREVALENCES = (0.1, 0.6)
-_LAWS: tuple[Callable[[Floats], CovariateDistribution], ...] = (
+_DISTRIBUTIONS: tuple[Callable[[Floats], CovariateDistribution], ...] = (
     Normal,
     partial(StudentT, df=200),
     partial(StudentT, df=5),
@@ -46,25 +46,32 @@ def study(
     seed: int = 1,
     points: int = 2**18,
 ) -> Study:
-    """Simulate every law, correlation pattern, variance and prevalence at each sample size.
+    """Simulate every distribution, correlation pattern, variance and prevalence.
 
-    `points` is the number of quasi-Monte Carlo points for the uniform law.
+    Args:
+        n: One or more sample sizes.
+        replicates: The number of data sets in each setting.
+        seed: The same seed gives the same study.
+        points: The number of quasi-Monte Carlo points for uniform covariates.
+
+    Returns:
+        The results, which have a `table` and a `plot`.
     """
     sizes = [*dict.fromkeys(arguments.whole("n", v, 4) for v in arguments.numbers("n", n).tolist())]
     seed = arguments.whole("seed", seed, 0)
     if not sizes:
         raise OddsmithError("n must have at least one sample size.")
-    settings = list(product(_LAWS, PATTERNS, VARIANCES, PREVALENCES))
+    settings = list(product(_DISTRIBUTIONS, PATTERNS, VARIANCES, PREVALENCES))
     rows = []
     with progress("Study", len(settings) * len(sizes)) as advance:
-        for index, (make_law, pattern, variance, prevalence) in enumerate(settings):
-            law = make_law(variance * _correlations(*pattern))
-            truth = Truth(COEF, law, prevalence=prevalence, points=points)
+        for index, (make, pattern, variance, prevalence) in enumerate(settings):
+            distribution = make(variance * _correlations(*pattern))
+            truth = Truth(COEF, distribution, prevalence=prevalence, points=points)
             for size in sizes:
                 own_seed = int(np.random.SeedSequence([seed, index, size]).generate_state(1)[0])
                 found = truth.simulate(KEEP, size, replicates, own_seed)
                 setting = {
-                    "law": str(law),
+                    "law": str(distribution),
                     "pattern": ", ".join(map("{:g}".format, pattern)),
                     "variance": variance,
                     "prevalence": prevalence,
@@ -99,20 +106,20 @@ class Study(Result):
         return self.results
 
     def tables(self) -> list[Table]:
-        """For each law and sample size, the slopes' ratios and the closed form's error."""
+        """For each distribution and sample size, the slopes' ratios and the closed form's error."""
         results, tables = self.results, []
-        for law, size in dict.fromkeys(zip(results["law"], results["n"].tolist(), strict=True)):
-            cell = (results["law"] == law) & (results["n"] == size)
+        for name, size in dict.fromkeys(zip(results["law"], results["n"].tolist(), strict=True)):
+            cell = (results["law"] == name) & (results["n"] == size)
             first, last = (cell & (results["term"] == f"x{j}") for j in KEEP)
             settings = "pattern", "variance", "prevalence"
-            columns = {name: list(map(str, results[name][first])) for name in settings}
+            columns = {key: list(map(str, results[key][first])) for key in settings}
             for term, rows in (("x0", first), ("x1", last)):
                 pairs = zip(results["ratio"][rows], results["ratio_mc_error"][rows], strict=True)
                 columns[term] = [f"{ratio:.3f} ({error:.3f})" for ratio, error in pairs]
             errors = results["probit"][last] / results["least_false"][last] - 1
             columns["closed_form"] = [f"{error:+.1%}" for error in errors]
             columns["separated"] = results["separated"][last]
-            tables.append(Table(columns, f"Covariates {law}, n = {size:,}", (), list(columns)[1:]))
+            tables.append(Table(columns, f"Covariates {name}, n = {size:,}", (), list(columns)[1:]))
         return tables
 
     def plot(self) -> Figure:

@@ -1,6 +1,6 @@
 """Which expectations are infinite under t covariates, where any set of points makes them finite.
 
-A quantity has a mean only if it grows as a power of the distance that is less than the degrees of
+A function has a mean only if it grows as a power of the distance that is less than the degrees of
 freedom. That power is read from its size at two distances, far out along the same rays.
 """
 
@@ -26,19 +26,24 @@ from oddsmith.misspec.rows import TREATMENT, Rows
 _RAYS = 512
 # In standard deviations.
 _NEAR, _FAR = 1e5, 1e10
-# What is this large at the nearer distance is an exponential that a link has kept finite.
+# A value this large at the nearer distance is an exponential that the link has clipped.
 _CAPPED = 1e120
 
 
 class Tails:
-    """The truth far from the centre of a t law."""
+    """The truth far from the centre of a t distribution."""
 
     def __init__(
-        self, law: StudentT, names: list[str] | None, true: Model, spec: DesignSpec, coef: Floats
+        self,
+        covariates: StudentT,
+        names: list[str] | None,
+        true: Model,
+        spec: DesignSpec,
+        coef: Floats,
     ) -> None:
-        self.law, self.true = law, true
-        rays = law.centred(np.random.default_rng(0), _RAYS).T
-        rows = matrix_source(np.vstack([_NEAR * rays, _FAR * rays]) + law.mean, names)
+        self.covariates, self.true = covariates, true
+        rays = covariates.centred(np.random.default_rng(0), _RAYS).T
+        rows = matrix_source(np.vstack([_NEAR * rays, _FAR * rays]) + covariates.mean, names)
         arms = {} if TREATMENT in rows.names else {TREATMENT: np.tile([0.0, 1.0], _RAYS)}
         self.rows = Rows(rows, added=arms)
         self.eta = sum(self._evaluate(spec, coef), np.zeros(len(rows)))
@@ -48,8 +53,9 @@ class Tails:
         """Refuse a truth whose outcome has no mean."""
         if self._lacks_mean(self.mean):
             raise OddsmithError(
-                f"With {self.law} covariates, the true terms grow so fast that the outcome has no "
-                "finite mean. Use lower powers, more degrees of freedom, or normal covariates."
+                f"With {self.covariates} covariates, the true terms grow so fast that the "
+                "outcome has no finite mean. Use lower powers, more degrees of freedom, or normal "
+                "covariates."
             )
 
     def checked(self, found: Limit, model: Model) -> Limit:
@@ -70,10 +76,10 @@ class Tails:
         is_right = is_spanned and model.link.name == self.true.link.name
         if not is_right and self._lacks_mean(size * point.score):
             raise OddsmithError(
-                f"With {self.law} covariates, this wrong model has no least-false value to find: "
-                f"under the {model.link.name} link its score has no finite mean, so the farthest "
-                "rows rule the fit at any n. Use normal or bounded covariates, or terms that grow "
-                "more slowly."
+                f"With {self.covariates} covariates, this wrong model has no least-false value to "
+                f"find: under the {model.link.name} link its score has no finite mean, so the "
+                "farthest rows dominate the fit at any n. Use normal or bounded covariates, or "
+                "terms that grow more slowly."
             )
         if not is_spanned:
             left = self.eta - projected
@@ -96,7 +102,7 @@ class Tails:
         """Rays on which a term is undefined say nothing."""
         near, far = np.fmax.reduce(np.abs(values).reshape(2, _RAYS), axis=1, initial=1e-300)
         power = np.log(far / near) / math.log(_FAR / _NEAR)
-        return bool(near > _CAPPED or power.round(1) >= self.law.df)
+        return bool(near > _CAPPED or power.round(1) >= self.covariates.df)
 
     def _evaluate(self, spec: DesignSpec, coef: Floats) -> tuple[Floats, Floats]:
         """Xβ and the offset. Unlike those of new data, the terms may overflow or be undefined."""

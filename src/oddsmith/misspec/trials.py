@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from oddsmith.errors import listing
 from oddsmith.inference.distributions import critical_value
@@ -14,8 +15,6 @@ from oddsmith.results.table import Table
 
 def compare(truth: Mechanism, model: Model, n: int | None, power: float, alpha: float) -> Table:
     """One row for each analysis. The test divides by the model-based standard error."""
-    from scipy.special import ndtr, ndtri
-
     analyses = {"nothing": truth.fitted([], None, model.family, model.link)}
     if model.covariates and set(model.covariates) != set(truth.model.covariates or ()):
         analyses[listing(model.covariates)] = model
@@ -26,16 +25,15 @@ def compare(truth: Mechanism, model: Model, n: int | None, power: float, alpha: 
         sds = (math.sqrt(cov[at, at]) for cov in limit.covariances)
         rows.append([0.0 if limit.is_zero[at] else limit.coef[at], *sds])
     effect, reported, real = np.array(rows).T
-    bar = critical_value(1 - alpha, math.inf) * reported
-    ratio = {"logit": "odds_ratio", "log": "ratio", "cloglog": "hazard_ratio"}
+    critical = critical_value(1 - alpha, math.inf) * reported
     columns = {"adjusted_for": list(analyses), "estimate": effect}
-    if name := ratio.get(model.link.name):
-        columns[name] = np.exp(effect)
+    if name := model.link.ratio_name:
+        columns[name.replace(" ", "_")] = np.exp(effect)
     if n is not None:
         signal = np.abs(effect) * math.sqrt(n)
         columns["std_error"] = reported / math.sqrt(n)
-        columns["power"] = ndtr((signal - bar) / real) + ndtr((-signal - bar) / real)
-    columns["sample_size"] = 2 * np.ceil(((bar + ndtri(power) * real) / effect) ** 2 / 2)
+        columns["power"] = ndtr((signal - critical) / real) + ndtr((-signal - critical) / real)
+    columns["sample_size"] = 2 * np.ceil(((critical + ndtri(power) * real) / effect) ** 2 / 2)
     note = (
         f"sample_size is over both arms, for {100 * power:g}% power in a two-sided Wald test of "
         f"size {alpha:g}." + (f" std_error and power are at n = {n:,}." if n else "")

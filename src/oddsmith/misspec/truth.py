@@ -1,4 +1,4 @@
-"""A true model over a law of covariates, and the questions that can be put to it."""
+"""A true model over a distribution of covariates, and the questions that can be put to it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Truth(Mechanism):
 
     Args:
         coef: The true slopes, as a list or as a dict by name, which may hold the `Intercept`.
-        covariates: Their law: `Normal`, `StudentT`, `Uniform`, `Sample` or `Sampler`.
+        covariates: Their distribution: `Normal`, `StudentT`, `Uniform`, `Sample` or `Sampler`.
         intercept: The true intercept, at covariates of zero.
         prevalence: The mean of a binary outcome, over both arms, in place of the intercept.
         treatment_effect: The coefficient of a randomised 0/1 `treatment`, given to half the rows.
@@ -55,6 +55,9 @@ class Truth(Mechanism):
             link: The fitted link, if it is not the true one.
             n: A sample size, at which to give standard errors and coverage.
             level: That of the intervals whose coverage is given.
+
+        Returns:
+            The values, with their bias split into confounding and attenuation.
         """
         choose("method", method, dict.fromkeys(["exact", "probit"]))
         n = None if n is None else arguments.whole("n", n, 1)
@@ -87,6 +90,9 @@ class Truth(Mechanism):
             test: The coefficients tested for being zero together. By default that is the
                 treatment if there is one, and otherwise all the slopes.
             level: That of the intervals. The tests' size is 1 − level.
+
+        Returns:
+            The estimates' bias, spread and coverage, and the tests' rejection rates.
         """
         n = arguments.whole("n", n, 2)
         target = self.least_false(keep, formula=formula, family=family, link=link, n=n, level=level)
@@ -98,9 +104,14 @@ class Truth(Mechanism):
     ) -> Table:
         """The treatment's odds ratio, and what it takes to detect it, with and without adjustment.
 
-        The rows are the analyses that adjust for nothing, for `keep`, and for everything. Each has
-        the sample size, over both arms, at which a two-sided Wald test of size `alpha` has the
-        given `power`, and the power at `n`.
+        Args:
+            keep: As in `least_false`.
+            n: A sample size, over both arms, at which to give the power.
+            power: The power for which to give the sample size.
+            alpha: The size of the two-sided Wald test.
+
+        Returns:
+            A row for each analysis: adjusted for nothing, for `keep`, and for everything.
         """
         if self.treatment_effect is None:
             raise OddsmithError("The truth has no randomised arm. Give it a treatment_effect.")

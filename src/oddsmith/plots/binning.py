@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -62,24 +61,15 @@ def normal_order(residuals: Floats, level: float) -> tuple[Floats, Floats, Float
     return ndtri((ranks + 0.5) / n), np.sort(residuals)[ranks], low, high
 
 
-@dataclass(frozen=True)
 class Observations(Residuals):
     """Residuals with a row repeated by its frequency, or in proportion if that makes too many."""
-
-    frequency: Floats | None
-
-    @classmethod
-    def of(cls, found: Residuals, frequency: Floats | None) -> Observations:
-        observations = cls(found.encoded, found.solution, found.dispersion, frequency)
-        vars(observations)["fitted"] = found.fitted  # which is costly to recompute
-        return observations
 
     @cached_property
     def rows(self) -> Integers | slice:
         """Each observation's position among the rows used."""
-        if self.frequency is None:
+        if self.training.frequency is None:
             return slice(None)
-        totals = self.frequency.cumsum()
+        totals = self.training.frequency.cumsum()
         count = int(min(totals[-1], max(_MOST_OBSERVATIONS, len(totals))))
         return totals.searchsorted((np.arange(count) + 0.5) * (totals[-1] / count))
 

@@ -13,10 +13,9 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Numbers
 from oddsmith.design.rereading import fitted_rows
-from oddsmith.diagnostics.fitted_rows import NotApplicableError
+from oddsmith.diagnostics.fitted_rows import fitted_rows_of
 from oddsmith.diagnostics.residuals import Residuals
-from oddsmith.diagnostics.tables import fitted_rows_of, residuals_of, row_residuals
-from oddsmith.errors import OddsmithError, suggest
+from oddsmith.errors import NotApplicableError, OddsmithError, suggest
 from oddsmith.inference.distributions import critical_value
 from oddsmith.plots import residual_drawing as drawing
 from oddsmith.plots.binning import Observations, group_means, groups_along, normal_order
@@ -34,24 +33,23 @@ class _Plotted(NamedTuple):
     notes: list[str]
 
 
-def _require_residuals(fit: FittedModel, purpose: str) -> Residuals:
-    """The fit's residuals, unless every row is fitted exactly."""
-    found = row_residuals(fit, purpose)
+def _require_residuals(found: Residuals) -> None:
+    """Refuse a fit in which every row is fitted exactly."""
+    purpose = found.purpose
     found.fitted.require_freedom(purpose)
     if found.fitted.is_exact:
         raise NotApplicableError(f"{purpose} has nothing to show: every row is fitted exactly.")
-    return found
 
 
 def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted:
     """By default quantile residuals, which alone show no pattern in small counts."""
-    found, values = _require_residuals(fit, "A plot of residuals"), None
-    each = Observations.of(found, fit.require_data("A plot")[0].frequency)
+    each, values = Observations(fit, "A plot of residuals"), None
+    _require_residuals(each)
     if kind is None:
         with suppress(NotApplicableError):
-            values, kind = residuals_of(each, "quantile", seed), "quantile"
+            values, kind = each.of_kind("quantile", seed), "quantile"
     kind = kind or "standardized"
-    values = residuals_of(each, kind, seed) if values is None else values
+    values = each.of_kind(kind, seed) if values is None else values
     kind = kind.lower()
     row_counts = fit.record.row_counts
     rows = np.arange(row_counts.given - row_counts.incomplete - row_counts.weightless)[each.rows]
@@ -60,7 +58,7 @@ def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted
     notes = _left_out(int((~usable).sum())) + survival_note(fit)
     if kind == "quantile" and (fit.family.counts or fit.family.models_rates):
         notes.append("The residuals of counts and exact zeros are randomised.")
-    if each.frequency is not None and len(rows) < fit.nobs:
+    if each.training.frequency is not None and len(rows) < fit.nobs:
         notes.append(f"An even sample of {len(rows):,} of the {fit.nobs:,} observations.")
     return _Plotted(values[usable], kind, rows[usable], eta[usable], notes)
 
@@ -142,7 +140,8 @@ def quantile(
 
 def influence(fit: FittedModel) -> Plot:
     """Each row's leverage, standardized residual and Cook's distance."""
-    found = _require_residuals(fit, "A plot of influence")
+    found = Residuals(fit, "A plot of influence")
+    _require_residuals(found)
     if not len(found.fitted.position):
         raise NotApplicableError("A model with no coefficients has none for a row to influence.")
     columns = np.array([found.leverage(), found.standardized(), found.cooks_distance()])

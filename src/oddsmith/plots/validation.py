@@ -16,7 +16,9 @@ from oddsmith.errors import OddsmithError
 from oddsmith.results import plot_style, text
 from oddsmith.results.plot import Plot
 from oddsmith.results.table import Table
-from oddsmith.validation import tables
+from oddsmith.validation import discrimination
+from oddsmith.validation.calibration import calibration as calibration_table
+from oddsmith.validation.performance import performance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +30,7 @@ _OPTIMISM = "A model tends to do better on the rows that it was fitted to than o
 
 def roc(fit: FittedModel, new: Any = None, level: float = 0.95) -> Plot:
     """The ROC curve, with the area under it."""
-    table, measures = tables.roc(fit, new), tables.performance(fit, new, level=level).to_dicts()
+    table, measures = discrimination.roc(fit, new), performance(fit, new, level=level).to_dicts()
     _, *area = next(row for row in measures if row["measure"] == "auc").values()
     label = f"AUC {text.with_interval(area)}"
     return Plot(
@@ -36,7 +38,7 @@ def roc(fit: FittedModel, new: Any = None, level: float = 0.95) -> Plot:
         table.title,
         "1 − specificity",
         "Sensitivity",
-        [_OPTIMISM] * (new is None) + _notes(fit, table),
+        [_OPTIMISM] * (new is None) + list(table.notes),
         4.8,
     )
 
@@ -79,19 +81,14 @@ def _predicted(fit: FittedModel) -> str:
 
 
 def _groups(fit: FittedModel, new: Any, groups: int, level: float) -> tuple[Table, list[str]]:
-    table = tables.calibration(fit, new, groups=groups, level=level)
+    table = calibration_table(fit, new, groups=groups, level=level)
     if len(table) > limits.PLOTTED_GROUPS:
         raise OddsmithError(f"A plot holds {limits.PLOTTED_GROUPS:,} groups. Ask for fewer.")
     note = (
         f"{text.count(len(table), 'group')} of like predictions. "
         f"Intervals that miss the line are red, as about {100 * (1 - level):g}% do by chance."
     )
-    return table, [note, *_notes(fit, table)]
-
-
-def _notes(fit: FittedModel, table: Table) -> list[str]:
-    caveat = "Intervals here use the model's own variance, and take the rows to be independent."
-    return [*table.notes, *[caveat] * (not fit.covariance.allows_likelihood)]
+    return table, [note, *table.notes]
 
 
 def _draw_roc(false_rate: Floats, true_rate: Floats, label: str, ax: Axes) -> None:

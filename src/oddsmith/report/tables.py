@@ -24,7 +24,8 @@ from oddsmith.inference.tests import anova
 from oddsmith.plots import estimates
 from oddsmith.results import text
 from oddsmith.results.table import Table
-from oddsmith.validation import tables as validation
+from oddsmith.validation.calibration import calibration
+from oddsmith.validation.performance import performance as performance_table
 
 T = TypeVar("T")
 _MOST_ROWS = 400
@@ -79,7 +80,7 @@ def variables(spec: DesignSpec) -> list[Table]:
 
 def response(fit: FittedModel) -> Iterator[tuple[str, str]]:
     """The events or the mean, if the rows are at hand."""
-    if whole := Omissions().attempt("", partial(validation.calibration, fit, groups=1)):
+    if whole := Omissions().attempt("", partial(calibration, fit, groups=1)):
         size, mean = whole["size"][0], whole["observed"][0]
         weighted = " (weighted)" * ("weights" in fit.record.spec.arguments)
         if fit.description.is_risk:
@@ -91,7 +92,7 @@ def response(fit: FittedModel) -> Iterator[tuple[str, str]]:
 
 def performance(fit: FittedModel, level: float, left_out: Omissions) -> Iterator[tuple[str, str]]:
     """The best-known measures of fit."""
-    table = left_out.attempt("Performance", partial(validation.performance, fit, level=level))
+    table = left_out.attempt("Performance", partial(performance_table, fit, level=level))
     for name, *numbers in (row.values() for row in table.to_dicts()) if table else ():
         if name in _MEASURES and math.isfinite(numbers[0]):
             is_rounding = name.startswith("r2") and abs(numbers[0]) < 1e-10

@@ -1,1 +1,1 @@
-"""Predictive performance: discrimination and calibration."""
+"""How well a model predicts, on the fitted rows or on new data."""

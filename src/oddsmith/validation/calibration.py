@@ -2,23 +2,74 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from oddsmith import arguments
 from oddsmith.arrays import Floats, Integers
-from oddsmith.diagnostics.fitted_rows import NotApplicableError, Test
-from oddsmith.diagnostics.moments import meets_cochran
-from oddsmith.errors import ConvergenceError
-from oddsmith.families import Binomial
-from oddsmith.solve.coordinates import Coordinates
-from oddsmith.solve.driver import solve
-from oddsmith.solve.problem import Problem
-from oddsmith.validation.discrimination import Measure, wilson
-from oddsmith.validation.outcomes import Outcomes, encoded_with
+from oddsmith.core.model import FittedModel
+from oddsmith.errors import NotApplicableError
+from oddsmith.execution.threads import computing
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.named_tests import NamedTest, Test, meets_cochran, tests_table
+from oddsmith.results.table import Table
+from oddsmith.validation.outcomes import Outcomes
+from oddsmith.validation.reading import outcomes_of
+from oddsmith.validation.units import Units
+
+_HOSMER_LEMESHOW = NamedTest(
+    "Hosmer-Lemeshow",
+    "the predicted probabilities are right",
+    "the sum of (observed − expected)² / expected, over events and non-events in groups of "
+    "rising prediction",
+    "the number of groups (but for any of certain outcome), less 2 on the fitted data",
+)
+_OF_RATES = "These are rates for each unit of exposure, and a group's size is its exposure."
+
+
+@computing()
+def calibration(
+    fit: FittedModel, new: Any = None, *, groups: int = 10, level: float = 0.95, **given: Any
+) -> Table:
+    """The table of `Fit.calibration`."""
+    critical_value(level, np.inf)
+    outcomes = outcomes_of(fit, new, given)
+    grouped = Groups.of(outcomes, arguments.whole("groups", groups, 1))
+    size, predicted, observed = grouped.means
+    limits = grouped.intervals(level)
+    if sample := outcomes.case_control:
+        weights = sample.weights(outcomes.y)
+        predicted = grouped.total(weights * sample.to_population(outcomes.mu))
+        predicted /= grouped.total(weights)
+        # Within a group, reweighting multiplies the odds by a constant, and so their limits too.
+        observed, *limits = map(sample.to_population, (observed, *limits))
+    names = "group", "size", "predicted", "observed", "conf_low", "conf_high"
+    columns = np.arange(1.0, len(size) + 1), size, predicted, observed, *limits
+    kind = "score" if fit.family.means[0] == 0 else "Wald"
+    notes = outcomes.notes + [_OF_RATES] * outcomes.has_rates
+    notes.append(
+        f"{100 * level:g}% {kind} intervals, for the observed means{outcomes.variance_note}."
+    )
+    if outcomes.units and np.isnan(limits[0]).any():
+        notes.append("A group with a single cluster or row has no interval. Use fewer groups.")
+    return Table(dict(zip(names, columns, strict=True)), f"Calibration on {outcomes.label}", notes)
+
+
+@computing()
+def hosmer_lemeshow(fit: FittedModel, new: Any = None, *, groups: int = 10, **given: Any) -> Table:
+    """The table of `Fit.hosmer_lemeshow`."""
+    outcomes = outcomes_of(fit, new, given)
+    grouped = Groups.of(outcomes, arguments.whole("groups", groups, 3))
+    (test, is_valid), notes = grouped.hosmer_lemeshow(), outcomes.notes
+    if not is_valid:
+        notes.append("Some expected counts are small, so the p-value is rough. Use fewer groups.")
+    if outcomes.units:
+        notes.append("Unlike the intervals of calibration, this takes all trials as independent.")
+    title = f"Hosmer-Lemeshow test on {outcomes.label}, in {len(grouped.starts):,} groups"
+    return tests_table([test], title, notes)
 
 
 @dataclass(frozen=True)
@@ -26,13 +77,14 @@ class Groups:
     """Rows cut at quantiles of their predictions. Equal predictions stay together."""
 
     outcomes: Outcomes
+    # Where each group starts among the distinct predictions.
     starts: Integers
 
     @classmethod
     def of(cls, outcomes: Outcomes, count: int) -> Groups:
         # Binomial trials count one each, so grouped data give what their single trials would.
         ones = np.ones(len(outcomes.y))
-        if isinstance(outcomes.family, Binomial):
+        if outcomes.fit.family.has_trials:
             sizes = np.maximum(outcomes.by_rank(ones / outcomes.trial_weights).round(), 1)
             shares = np.arange(1, min(count, int(sizes.sum()))) / min(count, sizes.sum())
             # The rank of the value at or just below each of R's quantiles.
@@ -51,74 +103,71 @@ class Groups:
         every = np.broadcast_to(values, self.outcomes.y.shape)
         return np.add.reduceat(self.outcomes.by_rank(every), self.starts)
 
+    @cached_property
+    def means(self) -> tuple[Floats, Floats, Floats]:
+        """Each group's weight × exposure, and its mean prediction and response for each unit."""
+        size = self.total(self.outcomes.exposure)
+        return size, self.total(self.outcomes.mu) / size, self.total(self.outcomes.y) / size
 
-def calibration_table(groups: Groups, dispersion: float, z: float) -> dict[str, Floats]:
-    """Each group's mean prediction and mean response, with an interval for the latter.
+    def intervals(self, level: float) -> list[Floats]:
+        """The limits for the observed means: score intervals, which suit small counts too.
 
-    With an exposure they are rates, and `size` is the group's exposure.
-    """
-    outcomes, family = groups.outcomes, groups.outcomes.family
-    size = groups.total(outcomes.exposure)
-    predicted, observed = groups.total(outcomes.mu) / size, groups.total(outcomes.y) / size
-    if isinstance(family, Binomial):
-        effective = size**2 / groups.total(outcomes.trial_weights) / dispersion
-        low, high = wilson(observed * effective, effective, z)
-    else:
-        variance = dispersion * groups.total(family.variance(outcomes.mu)) / size**2
-        centre, spread = observed, variance
-        if family.means[0] == 0:
-            # A score interval, with variance in proportion to the mean, suits small counts too.
-            unit = np.where(predicted > 0, variance / predicted, dispersion / size)
-            centre, spread = observed + unit * z * z / 2, unit * (observed + unit * z * z / 4)
-        reach = z * np.sqrt(spread)
-        low, high = np.maximum(centre - reach, family.means[0]), centre + reach
-    columns = {"size": size, "predicted": predicted, "observed": observed}
-    return {"group": np.arange(1.0, len(size) + 1), **columns, "conf_low": low, "conf_high": high}
+        A mean m has the variance `scale` × (a + bm + cm²): m(1 − m) for a proportion, which gives
+        Wilson's interval, m for any other mean that is positive, and otherwise 1.
+        """
+        fit, outcomes, (size, predicted, observed) = self.outcomes.fit, self.outcomes, self.means
+        is_proportion = fit.family.has_trials or bool(outcomes.units and fit.description.is_risk)
+        b, c = float(fit.family.means[0] == 0 or is_proportion), -float(is_proportion)
+        shape, df = 1 - b + b * observed + c * observed**2, fit.df_dispersion
+        if outcomes.units:
+            scale, df = self._sandwich_scale(outcomes.units, shape)
+        elif is_proportion:
+            scale = fit.dispersion * self.total(outcomes.trial_weights) / size**2
+        else:
+            scale = fit.dispersion * self.total(fit.family.variance(outcomes.mu)) / size**2
+            scale = (
+                np.where(predicted > 0, scale / predicted, fit.dispersion / size) if b else scale
+            )
+        k = scale * critical_value(level, df) ** 2
+        centre, half_width = observed + b * k / 2, np.sqrt(k * (np.maximum(shape, 0) + b * k / 4))
+        ends = (0, 1) if is_proportion else fit.family.means
+        return [np.clip((centre + sign * half_width) / (1 - c * k), *ends) for sign in (-1, 1)]
 
+    def _sandwich_scale(self, units: Units, shape: Floats) -> tuple[Floats, Floats]:
+        """The sandwich variance of each group's mean residual, over `shape`; and its df."""
+        outcomes, (size, predicted, observed) = self.outcomes, self.means
+        group = self.starts.searchsorted(outcomes.ranks[units.row], "right") - 1
+        exposure = np.broadcast_to(outcomes.exposure, outcomes.y.shape)[units.row]
+        residuals = units.y - outcomes.mu[units.row] - (observed - predicted)[group] * exposure
+        variance, df = units.mean_variance(residuals, exposure, group)
+        # A group with no events, or only events, shows no variance. It gets Kish's effective size
+        # and the design effect of the other groups.
+        kish = np.bincount(group, units.count * units.weight**2 * exposure) / size**2
+        varies = shape > 1e-12 * shape.max()
+        known = varies & np.isfinite(variance)
+        effect = variance[known].sum() / (kish * shape)[known].sum() if known.any() else 1.0
+        return np.where(varies, variance / shape, effect * kish), df
 
-def hosmer_lemeshow(groups: Groups, is_new: bool) -> tuple[Test, bool]:
-    """The test, and whether its expected counts are large enough to trust it."""
-    what, outcomes = "The Hosmer–Lemeshow test", groups.outcomes
-    if outcomes.family.estimates_dispersion or not isinstance(outcomes.family, Binomial):
-        raise NotApplicableError(
-            f"{what} is for the binomial family, not {outcomes.family.name}. Use calibration."
+    def hosmer_lemeshow(self) -> tuple[Test, bool]:
+        """The test, and whether its expected counts are large enough to trust it."""
+        what, outcomes, family = "The Hosmer–Lemeshow test", self.outcomes, self.outcomes.fit.family
+        if family.estimates_dispersion or not family.has_trials:
+            raise NotApplicableError(
+                f"{what} is for the binomial family, not {family.name}. Use calibration."
+            )
+        if np.any(outcomes.trial_weights != 1):
+            raise NotApplicableError(
+                f"{what} needs counts, not fractional weights. Use calibration."
+            )
+        observed, expected = (
+            np.array([self.total(p), self.total(1 - p)]) for p in (outcomes.y, outcomes.mu)
         )
-    if np.any(outcomes.trial_weights != 1):
-        raise NotApplicableError(f"{what} needs counts, not fractional weights. Use calibration.")
-    observed, expected = (
-        np.array([groups.total(p), groups.total(1 - p)]) for p in (outcomes.y, outcomes.mu)
-    )
-    # A group of separated rows is certain of its outcome, and has no freedom.
-    free = expected.min(axis=0) > 0
-    df = int(free.sum()) - (0 if is_new else 2)
-    if df < 1:
-        raise NotApplicableError(
-            f"{what} needs at least three groups of predictions, but there are {free.sum()}."
-        )
-    statistic = np.sum(np.square(observed - expected) / expected, where=observed != expected)
-    test = Test.by_chi_squared("Hosmer-Lemeshow", statistic, df)
-    return test, meets_cochran(expected[:, free])
-
-
-def recalibration(outcomes: Outcomes, z: float) -> Iterator[Measure]:
-    """What would correct the predictions: a shift of η, and a factor on it. Ideally 0 and 1."""
-    finite = np.isfinite(outcomes.eta)
-    rows, eta = outcomes.rows.take(finite), outcomes.eta[finite]
-    # An exposure is known, and no part of the prediction that is to be corrected.
-    offset = None if outcomes.log_exposure is None else outcomes.log_exposure[finite]
-    ones, own = np.ones(len(eta)), eta if offset is None else eta - offset
-    for name, block, columns, start in (
-        ("calibration_intercept", replace(rows, offset=eta), [ones], [0.0]),
-        ("calibration_slope", replace(rows, offset=offset), [ones, own], [0.0, 1.0]),
-    ):
-        estimate = std_error = math.nan
-        if len(eta) > len(start):
-            encoded, family = encoded_with(block, np.array(columns)), outcomes.family.held_fixed()
-            problem = Problem(encoded.blocks, family, outcomes.link, Coordinates.of(encoded))
-            with suppress(ConvergenceError):
-                solution = solve(problem, np.array(start))
-                variance = solution.estimates.variances()[-1]
-                if family.estimates_dispersion:
-                    variance *= (solution.pearson or 0.0) / (block.count() - len(start))
-                estimate, std_error = solution.estimates.coef[-1], np.sqrt(variance)
-        yield Measure(name, estimate, estimate - z * std_error, estimate + z * std_error)
+        # A group of separated rows is certain of its outcome, and adds no degree of freedom.
+        free = expected.min(axis=0) > 0
+        df = int(free.sum()) - (0 if outcomes.is_out_of_sample else 2)
+        if df < 1:
+            raise NotApplicableError(
+                f"{what} needs at least three groups of predictions, but there are {free.sum()}."
+            )
+        statistic = np.sum(np.square(observed - expected) / expected, where=observed != expected)
+        return _HOSMER_LEMESHOW.chi_squared(statistic, df), meets_cochran(expected[:, free])

@@ -2,89 +2,103 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats
-from oddsmith.diagnostics.fitted_rows import NotApplicableError, is_whole
+from oddsmith.arrays import Floats, is_whole
+from oddsmith.core.model import FittedModel
+from oddsmith.errors import NotApplicableError, OddsmithError
+from oddsmith.execution.threads import computing
+from oddsmith.inference.distributions import critical_value
+from oddsmith.results.table import Table
 from oddsmith.validation.outcomes import Outcomes
+from oddsmith.validation.reading import outcomes_of
 
 
-class Measure(NamedTuple):
-    """An estimate, with its interval if it has one."""
-
-    name: str
-    estimate: float
-    conf_low: float = np.nan
-    conf_high: float = np.nan
-
-
-def _classes(outcomes: Outcomes, what: str) -> tuple[Floats, Floats]:
+def _classes(outcomes: Outcomes, what: str, needs_both: bool = True) -> tuple[Floats, Floats]:
     """The events and the non-events at each distinct prediction."""
-    outcomes.require_binomial(what)
+    if not (family := outcomes.fit.family).has_trials:
+        raise NotApplicableError(
+            f"{what} is for the binomial and quasibinomial families, not {family.name}. "
+            "Use performance or calibration."
+        )
     events, others = outcomes.by_rank(outcomes.y), outcomes.by_rank(1 - outcomes.y)
-    if not (events.any() and others.any()):
+    if needs_both and not (events.any() and others.any()):
         raise NotApplicableError(f"{what} needs both events and non-events; these data lack one.")
     return events, others
 
 
-def roc(outcomes: Outcomes) -> dict[str, Floats]:
-    """The curve, from calling nothing an event to calling everything one."""
+@computing()
+def roc(fit: FittedModel, new: Any = None, **given: Any) -> Table:
+    """The table of `Fit.roc`, from calling nothing an event to calling everything one."""
+    sample = outcomes_of(fit, new, given)
+    outcomes = sample.population
     events, others = (np.append(0, c[::-1].cumsum()) for c in _classes(outcomes, "A ROC curve"))
     order, starts = outcomes.ranking
-    return {
+    columns = {
         "threshold": np.append(np.inf, np.minimum.reduceat(outcomes.mu[order], starts)[::-1]),
         "sensitivity": events / events[-1],
         "specificity": 1 - others / others[-1],
     }
+    return Table(columns, f"ROC curve on {sample.label}", sample.notes)
 
 
-def auc(outcomes: Outcomes, z: float) -> Measure:
-    """The chance that an event outranks a non-event, with DeLong's interval."""
+def auc(outcomes: Outcomes, level: float) -> Floats:
+    """The chance that an event outranks a non-event, and its confidence limits."""
     events, others = _classes(outcomes, "The AUC")
-    # For an event, the share of non-events that it outranks; and the reverse.
+    # The placement values: for an event, the share of non-events that it outranks; and the reverse.
     below = (others.cumsum() - others / 2) / others.sum()
     above = 1 - (events.cumsum() - events / 2) / events.sum()
-    area, variance = events.dot(below) / events.sum(), 0.0
-    for counts, y, places in ((events, outcomes.y, below), (others, 1 - outcomes.y, above)):
-        squared_weights = outcomes.by_rank(y * outcomes.trial_weights)
-        pairs = counts.sum() ** 2 - squared_weights.sum()
-        spread = squared_weights.dot(np.square(places - area))
-        variance += spread / pairs if pairs > 1e-9 * squared_weights.sum() else np.nan
-    low, high = np.clip(area + z * np.sqrt(variance) * np.array([-1, 1]), 0, 1)
-    return Measure("auc", area, low, high)
+    area, variance, df = events.dot(below) / events.sum(), 0.0, math.inf
+    if units := outcomes.units:
+        ranks, shares = (
+            outcomes.ranks[units.row],
+            [units.y / events.sum(), (1 - units.y) / others.sum()],
+        )
+        influence = shares[0] * (below[ranks] - area) + shares[1] * (above[ranks] - area)
+        (variance,), (df,) = units.mean_variance(influence, (shares[0] + shares[1]) / 2)
+    else:
+        # DeLong's variance.
+        for counts, y, placements in ((events, outcomes.y, below), (others, 1 - outcomes.y, above)):
+            squared_weights = outcomes.by_rank(y * outcomes.trial_weights)
+            pairs = counts.sum() ** 2 - squared_weights.sum()
+            spread = squared_weights.dot(np.square(placements - area))
+            variance += spread / pairs if pairs > 1e-9 * squared_weights.sum() else np.nan
+    half_width = critical_value(level, df) * np.sqrt(variance)
+    return np.clip([area, area - half_width, area + half_width], 0, 1)
 
 
-def wilson(successes: Floats, size: Floats, z: float) -> tuple[Floats, Floats]:
-    """Wilson's interval for a proportion."""
-    centre = successes + z * z / 2
-    reach = z * np.sqrt(np.maximum(successes * (1 - successes / size), 0) + z * z / 4)
-    total = size + z * z
-    return np.maximum((centre - reach) / total, 0), np.minimum((centre + reach) / total, 1)
-
-
-def classification(outcomes: Outcomes, thresholds: Floats) -> dict[str, Floats]:
-    """For each threshold, what comes of predicting an event at that probability or above."""
-    outcomes.require_binomial("A classification table")
-    order, starts = outcomes.ranking
-    cuts = np.maximum.reduceat(outcomes.mu[order], starts).searchsorted(thresholds * (1 - 1e-12))
-    events, others = (
-        np.append(0, outcomes.by_rank(y).cumsum()) for y in (outcomes.y, 1 - outcomes.y)
-    )
+@computing()
+def classification(
+    fit: FittedModel, new: Any = None, *, threshold: float | Sequence[float] = 0.5, **given: Any
+) -> Table:
+    """The table of `Fit.classification`."""
+    at = np.ravel(threshold)
+    if at.dtype.kind not in "fi" or not (len(at) and ((at >= 0) & (at <= 1)).all()):
+        raise OddsmithError(f"threshold must be from 0 to 1, such as 0.5, not {threshold!r}.")
+    sample = outcomes_of(fit, new, given)
+    outcomes = sample.population
+    classes = _classes(outcomes, "A classification table", needs_both=False)
+    events, others = (np.append(0, counts.cumsum()) for counts in classes)
     if is_whole(both := np.array([events, others])) and np.all(outcomes.trial_weights == 1):
         events, others = both.round()
-    missed, cleared = events[cuts], others[cuts]
-    found, false_alarms = events[-1] - missed, others[-1] - cleared
-    return {
-        "threshold": thresholds,
-        "true_positive": found,
-        "false_positive": false_alarms,
-        "false_negative": missed,
-        "true_negative": cleared,
-        "sensitivity": found / events[-1],
-        "specificity": cleared / others[-1],
-        "ppv": found / (found + false_alarms),
-        "npv": cleared / (cleared + missed),
-        "accuracy": (found + cleared) / (events[-1] + others[-1]),
+    order, starts = outcomes.ranking
+    cuts = np.maximum.reduceat(outcomes.mu[order], starts).searchsorted(at * (1 - 1e-12))
+    false_negative, true_negative = events[cuts], others[cuts]
+    true_positive, false_positive = events[-1] - false_negative, others[-1] - true_negative
+    columns = {
+        "threshold": at.astype(float),
+        "true_positive": true_positive,
+        "false_positive": false_positive,
+        "false_negative": false_negative,
+        "true_negative": true_negative,
+        "sensitivity": true_positive / events[-1],
+        "specificity": true_negative / others[-1],
+        "ppv": true_positive / (true_positive + false_positive),
+        "npv": true_negative / (true_negative + false_negative),
+        "accuracy": (true_positive + true_negative) / (events[-1] + others[-1]),
     }
+    return Table(columns, f"Classification of {sample.label}", sample.notes)

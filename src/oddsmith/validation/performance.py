@@ -2,54 +2,155 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import entr
 
-from oddsmith.diagnostics.fitted_rows import NotApplicableError, is_whole
-from oddsmith.families import Binomial
-from oddsmith.validation.discrimination import Measure, auc
+from oddsmith.arrays import Floats, is_whole
+from oddsmith.core.model import FittedModel
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.encoding import EncodedDesign
+from oddsmith.errors import ConvergenceError, NotApplicableError
+from oddsmith.execution.threads import computing
+from oddsmith.inference.distributions import critical_value
+from oddsmith.results.table import Table
+from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.driver import solve
+from oddsmith.solve.log_likelihood import null_deviance
+from oddsmith.solve.problem import Problem
+from oddsmith.validation.discrimination import auc
 from oddsmith.validation.outcomes import Outcomes
+from oddsmith.validation.reading import outcomes_of
+
+_OF_ROWS = (
+    "The errors are those of each row's rate, weighted by its exposure. They and the pseudo R² "
+    "compare models of the same rows only."
+)
 
 
-def measures(outcomes: Outcomes, null_deviance: float, z: float) -> Iterator[Measure]:
+class _Measure(NamedTuple):
+    measure: str
+    estimate: float
+    conf_low: float = math.nan
+    conf_high: float = math.nan
+
+
+@computing()
+def performance(fit: FittedModel, new: Any = None, *, level: float = 0.95, **given: Any) -> Table:
+    """The table of `Fit.performance`."""
+    critical_value(level, math.inf)
+    outcomes = outcomes_of(fit, new, given)
+    found = [*_measures(outcomes, level)]
+    found += _recalibration(outcomes, level) if outcomes.is_out_of_sample else []
+    columns = dict(zip(_Measure._fields, zip(*found, strict=True), strict=True))
+    notes = outcomes.notes + [_OF_ROWS] * outcomes.has_rates
+    if not outcomes.is_glm:
+        notes.append(f"The deviance is the {fit.family.label} one, which scores the mean alone.")
+    if np.isfinite(columns["conf_low"]).any():
+        variance = outcomes.variance_note or "; that of an AUC has DeLong's variance"
+        notes.append(f"{100 * level:g}% Wald intervals{variance}.")
+    return Table(columns, f"Performance on {outcomes.label}", notes)
+
+
+def _null_deviance(outcomes: Outcomes) -> float:
+    """That of the null model, fitted to these rows."""
+    fit, population = outcomes.fit, outcomes.population
+    if outcomes.is_glm and not outcomes.is_out_of_sample and population is outcomes:
+        return fit.null_deviance
+    rows, constant = population.rows, fit.record.has_constant
+    if not fit.names:  # or the model would be measured against itself
+        rows, constant = replace(rows, offset=population.log_exposure), True
+    return null_deviance(_encoded(rows, rows.design.dense), fit.family, fit.link, constant, False)
+
+
+def _measures(sample: Outcomes, level: float) -> Iterator[_Measure]:
     """Every measure that the family has."""
-    y, mu, rows, family = outcomes.y, outcomes.mu, outcomes.rows, outcomes.family
-    size, deviance = np.sum(outcomes.weights * outcomes.exposure), np.float64(outcomes.deviance)
-    is_binomial = isinstance(family, Binomial)
-    if is_binomial:
+    outcomes, family, null = sample.population, sample.fit.family, _null_deviance(sample)
+    y, mu, rows, weights = outcomes.y, outcomes.mu, outcomes.rows, outcomes.weights
+    size, deviance = np.sum(weights * outcomes.exposure), np.float64(outcomes.deviance)
+    saturated, within_rows, responses = math.nan, 0.0, rows.weighted_responses()
+    if family.has_trials:
         # That of the single trials, so that it makes no difference how they are grouped.
         saturated = -rows.total(entr(y) + entr(1 - y))
+        # Grouping trials takes the same amount from both deviances. A true fraction has no trials.
+        if rows.trials is not None or is_whole(y * responses.each_weight):
+            within_rows = -2 * saturated
     elif family.counts:
-        saturated = family.log_likelihood(
-            lambda function: [function(rows.weighted_responses())], 0.0
-        ).loglik
-    else:
-        saturated = np.nan
-    # Grouping trials takes the same amount from both deviances. A true fraction has no trials.
-    are_trials = is_binomial and (
-        rows.trials is not None or is_whole(y * rows.weighted_responses().each_weight)
-    )
-    within_rows = -2 * saturated if are_trials else 0.0
-    yield Measure("r2_deviance", 1 - (deviance + within_rows) / (null_deviance + within_rows))
-    if family.counts:
-        null_loglik, gain = saturated - null_deviance / 2, null_deviance - deviance
-        n = size if is_binomial else rows.count()
+        saturated = family.log_likelihood(lambda function: [function(responses)], 0.0).loglik
+    yield _Measure("r2_deviance", 1 - (deviance + within_rows) / (null + within_rows))
+    if family.counts and outcomes.is_glm:
+        null_loglik, gain = saturated - null / 2, null - deviance
+        n = size if family.has_trials else rows.count()
         cox_snell = -np.expm1(-gain / n)
-        yield Measure("r2_mcfadden", -gain / 2 / null_loglik)
-        yield Measure("r2_cox_snell", cox_snell)
-        yield Measure("r2_nagelkerke", cox_snell / -np.expm1(2 * null_loglik / n))
-    if is_binomial:
-        weights = outcomes.weights
+        yield _Measure("r2_mcfadden", -gain / 2 / null_loglik)
+        yield _Measure("r2_cox_snell", cox_snell)
+        yield _Measure("r2_nagelkerke", cox_snell / -np.expm1(2 * null_loglik / n))
+    if family.has_trials:
         means = [(weights * part).dot(mu) / weights.dot(part) for part in (y, 1 - y)]
-        yield Measure("r2_tjur", means[0] - means[1])
+        yield _Measure("r2_tjur", means[0] - means[1])
         with suppress(NotApplicableError):
-            yield auc(outcomes, z)
-        yield Measure("brier", rows.total(np.square(y - mu) + y * (1 - y)) / size)
-        yield Measure("log_loss", (deviance / 2 - saturated) / size)
+            yield _Measure("auc", *auc(sample, level))  # reweighting cases does not change it
+        yield _Measure("brier", rows.total(np.square(y - mu) + y * (1 - y)) / size)
+        yield _Measure("log_loss", (deviance / 2 - saturated) / size)
     else:
-        yield Measure("mean_deviance", deviance / size)
-        yield Measure("rmse", np.sqrt(rows.total(np.square(y - mu) / outcomes.exposure) / size))
-        yield Measure("mae", rows.total(np.abs(y - mu)) / size)
+        yield _Measure("mean_deviance", deviance / size)
+        yield _Measure("rmse", np.sqrt(rows.total(np.square(y - mu) / outcomes.exposure) / size))
+        yield _Measure("mae", rows.total(np.abs(y - mu)) / size)
+
+
+def _recalibration(outcomes: Outcomes, level: float) -> Iterator[_Measure]:
+    """What would correct the predictions: a shift of η, and a factor on it. Ideally 0 and 1."""
+    ones, eta, exposure = np.ones(len(outcomes.y)), outcomes.eta, outcomes.log_exposure
+    # An exposure is known, and no part of the prediction that is to be corrected.
+    log_exposure = 0 * ones if exposure is None else exposure
+    for name, columns, offset, start in (
+        ("calibration_intercept", [ones], eta, [0.0]),
+        ("calibration_slope", [ones, eta - log_exposure], log_exposure, [0.0, 1.0]),
+    ):
+        estimate = half_width = math.nan
+        if np.isfinite(eta).sum() > len(start):
+            with suppress(ConvergenceError):
+                estimate, variance, df = _last_coef(outcomes, np.array(columns), offset, start)
+                half_width = critical_value(level, df) * np.sqrt(variance)
+        yield _Measure(name, estimate, estimate - half_width, estimate + half_width)
+
+
+def _last_coef(
+    outcomes: Outcomes, columns: Floats, offset: Floats, start: list[float]
+) -> tuple[float, float, float]:
+    """In a fit of these columns to the rows of finite η, the last estimate, variance and df."""
+    family, link, finite = (
+        outcomes.fit.family.held_fixed(),
+        outcomes.fit.link,
+        np.isfinite(outcomes.eta),
+    )
+    rows = replace(outcomes.rows, offset=offset).take(finite)
+    encoded = _encoded(rows, columns.compress(finite, axis=1))
+    solution = solve(
+        Problem(encoded.blocks, family, link, Coordinates.of(encoded)), np.array(start)
+    )
+    coef, variance = solution.estimates.coef, solution.estimates.variances()[-1]
+    if (units := outcomes.units) is None or not np.isfinite(variance):
+        if family.estimates_dispersion:
+            variance *= (solution.pearson or 0.0) / (rows.count() - len(start))
+        return coef[-1], variance, math.inf
+    point = family.at(link, units.y, (coef @ columns + offset)[units.row])
+    parts = point.score, point.expected(), columns[-1, units.row]
+    score, working, x = (np.where(finite[units.row], part, 0.0) for part in parts)
+    if len(start) > 1:
+        # Net of the intercept, a slope is a weighted mean too.
+        x -= np.average(x, weights=units.count * units.weight * working)
+    variance, df = units.mean_variance(score * x, working * x * x)
+    return coef[-1], variance[0], df[0]
+
+
+def _encoded(rows: Block, columns: Floats) -> EncodedDesign:
+    """The same responses with other columns, to fit a small model to."""
+    blocks, size = Blocks([rows.with_columns(columns)]), len(columns)
+    column_scale = np.abs(columns).max(axis=1, initial=0)
+    return EncodedDesign(blocks, np.eye(size), np.zeros(size), column_scale, 0, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Mask
 from oddsmith.contingency.table import ContingencyTable, cell_columns
-from oddsmith.diagnostics.explanations import explain_diagnostics
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.named_tests import NamedTest, explain_tests
 from oddsmith.inference.wald import wald_columns
 from oddsmith.models.loglinear.comparison import chi_squared
 from oddsmith.models.stratified import homogeneity, statistics
@@ -27,12 +27,35 @@ from oddsmith.results.table import Table
 from oddsmith.results.text import figure, series
 
 _STRATA_PRINTED = 30
+_CMH = NamedTest(
+    "Cochran-Mantel-Haenszel",
+    "the outcome and the exposure are independent within every stratum",
+    "the squared sum over strata of observed less expected counts, relative to its variance",
+    "(outcomes − 1) · (exposures − 1), if every level counts",
+)
+_BRESLOW_DAY = NamedTest(
+    "Breslow-Day",
+    "every stratum has the same odds ratio",
+    "the sum over strata of (observed − expected)² / variance, at the common odds ratio",
+    "one less than the number of strata that say anything of it",
+)
 _TESTS = {
-    "cmh": "Cochran-Mantel-Haenszel",
-    "cmh_corrected": "Cochran-Mantel-Haenszel, continuity corrected",
-    "breslow_day": "Breslow-Day",
-    "tarone": "Breslow-Day, Tarone's correction",
-    "homogeneity": "likelihood ratio of homogeneity",
+    "cmh": _CMH,
+    "cmh_corrected": _CMH._replace(
+        name=f"{_CMH.name}, continuity corrected",
+        statistic=f"{_CMH.statistic}, with the sum first moved 1/2 towards 0 if it is that far off",
+    ),
+    "breslow_day": _BRESLOW_DAY,
+    "tarone": _BRESLOW_DAY._replace(
+        name="Breslow-Day, Tarone's correction",
+        statistic=f"{_BRESLOW_DAY.statistic}, less an allowance for how that ratio was estimated",
+    ),
+    "homogeneity": NamedTest(
+        "likelihood ratio of homogeneity",
+        "the association of the outcome and the exposure is the same in every stratum",
+        "the deviance of the log-linear model with no three-way term",
+        "the number of cells with a fitted count above 0, less the parameters that they determine",
+    ),
 }
 
 
@@ -136,8 +159,9 @@ class Stratified(Result):
 
     def tests(self) -> Table:
         """The tests of association and of homogeneity."""
-        rows = [{"test": _TESTS[name], **test} for name, test in self._tests().items()]
-        return Table.from_dicts(rows, notes=list(self._notes())).explained_by(explain_diagnostics)
+        rows = [{"test": _TESTS[name].name, **test} for name, test in self._tests().items()]
+        table = Table.from_dicts(rows, notes=list(self._notes()))
+        return table.explained_by(partial(explain_tests, list(_TESTS.values())))
 
     def explain(self) -> Explanation:
         """The comparison and its tests, in words."""

@@ -12,10 +12,11 @@ from oddsmith.data.order import event_in_new_data
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.response import require
 from oddsmith.design.rows import Input
-from oddsmith.design.spec import DesignSpec, argument_input, argument_node, input_of, numeric_input
+from oddsmith.design.sizes import read_sizes
+from oddsmith.design.spec import DesignSpec, input_of, numeric_input
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Family
-from oddsmith.formula import Call, parse_expression
+from oddsmith.formula import Call
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.parser import parse_sides
 from oddsmith.formula.values import as_factor
@@ -30,43 +31,23 @@ def read_responses(
     given: Mapping[str, object],
 ) -> dict[str, Floats]:
     """`y`, and any `trials`, `weights` and `frequency`, for every row. NaN is missing."""
-    evaluator, fields = Evaluator(source, spec.state), {}
-
-    def amounts(item: Input, role: str) -> Floats:
-        values = item.numbers
-        rule = f"The {role} must be finite, and 0 or more."
-        require(~((values < 0) | np.isinf(values)), values, item.name, source.where, rule)
-        return values
-
-    for role in ("trials", "weights", "frequency"):
-        if (value := given.get(role)) is not None:
-            item = argument_input(Evaluator(source), role, value, argument_node(value, source))
-        elif (text := spec.arguments.get(role)) is not None:
-            item = numeric_input(evaluator, parse_expression(text))
-        elif role in spec.arguments:
-            raise OddsmithError(
-                f"The model's {role}= was given as an array, so give it for the new rows too."
-            )
-        else:
-            continue
-        fields[role] = values = amounts(item, role)
-        if role == "frequency":
-            rule: str = Advice(
-                "A frequency is a whole number of repeats. For other weights, use weights=.",
-                weights=None,
-            )
-            require(~(values % 1 > 0), values, item.name, source.where, rule)
-
-    node = parse_sides(formula)[0]
-    if "trials" in fields and "trials" not in spec.arguments:
+    if given.get("trials") is not None and "trials" not in spec.arguments:
         raise OddsmithError("The model was fitted without trials=, so leave it out here.")
-    if isinstance(node, Call) and node.function == "cbind":
-        y, failures = (amounts(numeric_input(evaluator, part), "count") for part in node.children)
-        fields["trials"] = y + failures
-    elif "trials" in fields:
-        item = numeric_input(evaluator, node)
-        y, rule = amounts(item, "count"), "Successes cannot be more than the trials."
-        require(~(y > fields["trials"]), y, item.name, source.where, rule)
+    sizes = read_sizes(spec, formula, source, ("trials", "weights", "frequency"), given, True)
+    fields = {role: values for role, values in sizes.items() if values is not None}
+    if "frequency" in fields:
+        rule: str = Advice(
+            "A frequency is a whole number of repeats. For other weights, use weights=.",
+            weights=None,
+        )
+        name = spec.arguments.get("frequency") or "frequency"
+        require(~(fields["frequency"] % 1 > 0), fields["frequency"], name, source.where, rule)
+    evaluator, node = Evaluator(source, spec.state), parse_sides(formula)[0]
+    if "trials" in fields:
+        is_cbind = isinstance(node, Call) and node.function == "cbind"
+        item = numeric_input(evaluator, node.children[0] if is_cbind else node)
+        y, rule = item.numbers, "Successes must be 0 or more, and cannot be more than the trials."
+        require(~((y < 0) | (y > fields["trials"])), y, item.name, source.where, rule)
     elif outcome.event is not None:
         y = _events(input_of(evaluator, node), outcome.event)
     else:

@@ -1,0 +1,172 @@
+"""The outcomes on which a fit is validated: its own rows, or new data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, is_whole
+from oddsmith.core.model import FittedModel
+from oddsmith.data import Source, as_source
+from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.case_control import CaseControl, check_prevalence
+from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
+from oddsmith.design.exposure import Exposure
+from oddsmith.design.matrix import Design
+from oddsmith.design.new_responses import read_responses
+from oddsmith.design.rereading import fitted_rows, read_population
+from oddsmith.design.response import require
+from oddsmith.design.spec import read_new_rows
+from oddsmith.errors import DataError, OddsmithError, choose
+from oddsmith.formula.values import missing_rows
+from oddsmith.prediction.linear_predictors import on_fitted_rows, on_new_rows
+from oddsmith.results import text
+from oddsmith.validation.outcomes import Outcomes
+from oddsmith.validation.units import Units
+
+_ROLES = ("trials", "weights", "frequency", "offset", "exposure", "prevalence", "cluster")
+
+
+def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcomes:
+    """The fitted rows, or else `new` ones, for which `given` has the weights, offset and so on."""
+    fit.require("working_weights" if fit.predictor.categories else "mean", "Measuring predictions")
+    for role in given:
+        choose("argument", role, dict.fromkeys(_ROLES))
+    given = {role: value for role, value in given.items() if value is not None}
+    if new is None:
+        if given:
+            raise OddsmithError(f"{next(iter(given))}= goes with new data, so give those too.")
+        return _fitted_outcomes(fit)
+    if (prevalence := given.pop("prevalence", None)) is not None:
+        check_prevalence(prevalence, fit.family, fit.link)
+    outcomes, study = _new_outcomes(fit, as_source(new), given), fit.record.spec.case_control
+    if prevalence is None and study and study.matches(outcomes.y, outcomes.weights):
+        prevalence = study.prevalence
+    if prevalence is not None:
+        # The rows were sampled on the outcome, so the predictions must be those for such rows.
+        sample = CaseControl.of(Blocks([outcomes.rows]), float(prevalence))
+        rows, eta = sample.sampled(outcomes.rows), outcomes.eta + sample.offset
+        return replace(outcomes, rows=rows, eta=eta, case_control=sample)
+    if study:
+        share = outcomes.rows.total(outcomes.y) / outcomes.rows.weight()
+        note = (
+            f"The new rows, of which {100 * share:.3g}% are cases, are taken as a sample of the "
+            "population. If they were sampled on the outcome too, give their prevalence= "
+            "(--new-prevalence)."
+        )
+        return replace(outcomes, remarks=(*outcomes.remarks, note))
+    return outcomes
+
+
+def _on_link_scale(fit: FittedModel, eta: Floats) -> Floats:
+    """The link of the mean, from all the linear predictors."""
+    mean = fit.predictor.scales["response"]
+    return eta[0] if fit.predictor.is_single(mean) else mean.on_link_scale(mean.value(eta))[0]
+
+
+def _fitted_outcomes(fit: FittedModel) -> Outcomes:
+    training, solution = fit.require_data("Measuring the fitted rows")
+    encoded, exposure = training.encoded, Exposure.of(training.spec, fit.family, fit.link)
+    eta = _on_link_scale(fit, on_fitted_rows(fit.predictor, encoded, solution.separated))
+    rows = encoded.blocks.map(lambda block: block.with_columns(np.zeros((0, len(block))))).merged()
+    places, log_exposure = encoded.by_row(np.arange(len(eta))), rows.offset if exposure else None
+    if exposure and exposure.has_other_offsets:
+        # The blocks hold only the sum of the offsets, and may have collapsed rows that share it.
+        population = fitted_rows(training, {})
+        rows = replace(rows.take(places), weights=population.weights, frequency=training.frequency)
+        eta, log_exposure = eta[places], exposure.logarithm(population)
+        places = np.arange(len(eta))
+    units = _units(fit, rows, places, training.frequency, training.clusters)
+    return Outcomes(fit, rows, eta, log_exposure, units, False, training.spec.case_control)
+
+
+def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Outcomes:
+    """The rows of new data that have a response and a prediction."""
+    spec, cluster = fit.record.spec, given.pop("cluster", None)
+    new = read_new_rows(spec, source, given)
+    eta, offset = np.full((2, len(source)), np.nan)
+    place = slice(None) if new.kept is None else new.kept
+    if len(eta[place]):
+        eta[place] = _on_link_scale(fit, on_new_rows(fit.predictor, new))
+        offset[place] = 0.0 if new.offset is None else new.offset
+    fields = read_responses(fit.record.formula, fit.record.outcome, fit.family, spec, source, given)
+    y = fields.pop("y")
+    weights = np.prod([np.ones(len(y)), *fields.values()], axis=0)
+    usable = (weights > 0) & ~np.isnan(eta) & ~np.isnan(y)
+    rule = "With no exposure the response must be 0. Correct or remove the row."
+    is_possible = ~usable | np.isfinite(offset) | (y == 0)
+    require(is_possible, y, fit.record.outcome.name, source.where, rule)
+    kept = np.flatnonzero(usable & np.isfinite(offset))  # as in a fit, zero exposure is left out
+    if not len(kept):
+        raise DataError(
+            f"None of the {len(source):,} new rows has a response, a prediction and some weight."
+        )
+    none, remarks = np.zeros((0, len(kept))), []
+    rows = Block(
+        Design(none, none.astype(np.uint32), none, 0, 0),
+        y[kept],
+        weights[kept] if fields else None,
+        None if new.offset is None else offset[kept],
+        **{role: fields[role][kept] for role in ("frequency", "trials") if role in fields},
+    )
+    if len(kept) < len(source):
+        remarks.append(
+            f"Left out: {text.count(len(source) - len(kept), 'row')} with a missing value, no "
+            "weight, or no prediction from this fit."
+        )
+    clusters, log_exposure = None if cluster is None else _clusters(cluster, source, kept), None
+    if clusters is None and fit.covariance.n_clusters:
+        with suppress(OddsmithError):
+            clusters = _clusters(fit.record.robust.cluster, source, kept)
+        if clusters is None:
+            remarks.append(
+                f"The new rows do not have several clusters of {fit.record.robust.cluster}, so "
+                "any intervals take them to be independent. If they are not, give cluster=."
+            )
+    if exposure := Exposure.of(spec, fit.family, fit.link):
+        log_exposure = exposure.logarithm(read_population(spec, source, given, kept))
+    units = _units(fit, rows, np.arange(len(kept)), rows.frequency, clusters)
+    return Outcomes(fit, rows, eta[kept], log_exposure, units, True, None, tuple(remarks))
+
+
+def _clusters(cluster: Any, source: Source, kept: Integers) -> Clusters:
+    """The clusters of the kept rows. A row with no label is a cluster of its own."""
+    item = cluster_input(cluster, source)
+    missing = missing_rows(item.variable)
+    unlabelled = np.zeros(len(kept), bool) if missing is None else missing[kept]
+    found = clusters_of(item, kept[~unlabelled], source)
+    codes = found.count - 1 + unlabelled.cumsum()
+    codes[~unlabelled] = found.codes
+    return Clusters(found.name, codes, found.count + int(unlabelled.sum()))
+
+
+def _units(
+    fit: FittedModel,
+    rows: Block,
+    places: Integers,
+    frequency: Floats | None,
+    clusters: Clusters | None,
+) -> Units | None:
+    """The data's rows, which are at `places` in `rows`; or None if the family's variance holds."""
+    predictor, covariance = fit.predictor, fit.covariance
+    if (
+        not clusters
+        and covariance.allows_likelihood
+        and predictor.is_single(predictor.scales["response"])
+    ):
+        return None
+    y, weight = rows.y[places], rows.weighted_responses().each_weight[places]
+    units = Units(places, y, weight, np.ones(len(y)) if frequency is None else frequency, clusters)
+    if clusters:
+        return units
+    if fit.family.has_trials and np.all(weight == 1) and is_whole(y):
+        return None  # the mean of a single trial fixes its variance
+    if getattr(fit.record.robust, "reason", None) == "binary outcome" and is_whole(weight):
+        return units._replace(weight=np.ones(len(y)), count=units.count * weight)
+    if getattr(fit.record.robust, "reason", None) and rows.trials is not None:
+        return units.by_trial(rows.trials[places])
+    return units

@@ -1,0 +1,59 @@
+"""The sandwich variance of a weighted mean, from the differences between independent units."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.clusters import Clusters
+
+
+class Units(NamedTuple):
+    """Observations that are independent, or else their clusters are. Each occurs `count` times."""
+
+    # Where to find each one's prediction.
+    row: Integers
+    y: Floats
+    weight: Floats
+    count: Floats
+    clusters: Clusters | None = None
+
+    def by_trial(self, trials: Floats) -> Units:
+        """Proportions of so many trials, split into their events and their non-events."""
+        taken, is_event, share = split_trials(self.y)
+        weight, count = (self.weight / trials)[taken], (self.count * trials)[taken] * share
+        return Units(self.row[taken], is_event, weight, count)
+
+    def mean_variance(
+        self, residuals: Floats, sizes: Floats, group: Integers | int = 0
+    ) -> tuple[Floats, Floats]:
+        """In each group, the variance of Σ weight × residual / Σ weight × size, and its df.
+
+        A group may lie in a few clusters even if the data have many, so these are always CR2 and
+        Satterthwaite's, which for a mean have a closed form. Both are NaN with a single unit.
+        """
+        scores, sizes, count = self.weight * residuals, self.weight * sizes, self.count
+        groups = np.broadcast_to(group, len(scores))
+        if clusters := self.clusters:
+            cells, cell = np.unique(groups * clusters.count + clusters.codes, return_inverse=True)
+            scores, sizes = (np.bincount(cell, count * v).astype(float) for v in (scores, sizes))
+            groups, count = cells // clusters.count, np.ones(len(cells))
+
+        def total(values: Floats) -> Floats:
+            return np.bincount(groups, count * values).astype(float)
+
+        size = total(sizes)
+        leverage = sizes / size[groups]
+        inflation = np.where(leverage < 1 - 1e-9, 1 / (1 - leverage), np.nan)
+        a = leverage**2 * inflation
+        df = 1 / (total(leverage**2) + total(a) ** 2 - total(a**2))
+        return total(scores**2 * inflation) / size**2, df
+
+
+def split_trials(y: Floats) -> tuple[Integers, Floats, Floats]:
+    """For the events and then the non-events of some proportions: the row, 1 or 0, and share."""
+    events, others = np.flatnonzero(y > 0), np.flatnonzero(y < 1)
+    is_event = np.repeat([1.0, 0.0], [len(events), len(others)])
+    return np.append(events, others), is_event, np.append(y[events], 1 - y[others])
