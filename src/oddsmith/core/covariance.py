@@ -75,6 +75,10 @@ class DegreesOfFreedom:
         """For an F test of `count` contrasts: a factor for the statistic, and its second df."""
         return 1.0, self.overall
 
+    def working_root(self) -> Floats | None:
+        """A root of the model-based covariance under which they were derived, if they were."""
+        return None
+
     def transformed(self, matrix: Matrix) -> Self:
         """The same, for contrasts of `matrix @ β`."""
         return self

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.core.parameters import Parameters
 from oddsmith.design.matrices import as_array, clean_product, without_residue
 
 _DEPENDENT = 1e-9
@@ -15,7 +14,7 @@ _DEPENDENT = 1e-9
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """That the coefficients `zeros` are 0, and that `rows @ β = values`. None repeats another.
+    """That the coefficients `zeros` are 0, and that `rows @ β = values`. No equation is redundant.
 
     The zeros are kept apart so that leaving out a large factor needs no square matrix.
     """
@@ -41,16 +40,6 @@ class Hypothesis:
         """With the aliased coefficients at 0, as the coefficient table has them."""
         return replace(self, zeros=np.union1d(self.zeros, aliased))
 
-    def in_every(self, parameters: Parameters) -> Hypothesis:
-        """What this says of some terms' columns, said of their coefficients in every predictor."""
-        places = parameters.places[:1] if parameters.shared else parameters.places
-        rows = np.zeros((len(places), len(self.rows), len(parameters)))
-        for own, columns in zip(rows, places, strict=True):
-            own[:, columns] = self.rows
-        values = np.tile(self.values, len(places))
-        zeros = places[:, self.zeros].ravel()
-        return Hypothesis(zeros, rows.reshape(len(values), len(parameters)), values)
-
     def times(self, matrix: Matrix) -> Floats:
         """Every left side, applied to each column of a matrix."""
         return np.vstack([as_array(matrix[self.zeros]), self.rows @ matrix])
@@ -67,7 +56,7 @@ class Hypothesis:
 
 
 class Aliasing:
-    """The changes to the coefficients that no row feels, and so no data can test."""
+    """The null space of the design matrix, and so which hypotheses are estimable."""
 
     def __init__(self, null: Floats, magnitude: Floats) -> None:
         self._sizes = np.where(magnitude > 0, magnitude, 1.0)
@@ -77,30 +66,30 @@ class Aliasing:
         """By how much the hypothesis lowers the model's rank."""
         if not hypothesis.feels(self._null):
             return len(hypothesis)
-        moves = self._moves(hypothesis)[0]
-        return len(hypothesis) - int(np.linalg.matrix_rank(moves, _DEPENDENT))
+        changes = self._along_null(hypothesis)[0]
+        return len(hypothesis) - int(np.linalg.matrix_rank(changes, _DEPENDENT))
 
     def testable(self, hypothesis: Hypothesis) -> Hypothesis:
-        """The same restriction of η, from those combinations that the data determine."""
+        """The same restriction of η, from its estimable combinations."""
         if not hypothesis.feels(self._null):
             return hypothesis
-        moves, lengths = self._moves(hypothesis)
+        changes, lengths = self._along_null(hypothesis)
         zeros, n_zeros = hypothesis.zeros, len(hypothesis.zeros)
-        tied = moves[:n_zeros].any(axis=1)
+        tied = changes[:n_zeros].any(axis=1)
         mixed = np.append(tied, np.ones(len(hypothesis.rows), bool))
         units = np.zeros((int(tied.sum()), len(self._sizes)))
         units[np.arange(len(units)), zeros[tied]] = 1
         rows = np.vstack([units, hypothesis.rows])
-        mixtures = left_null_space(moves[mixed]) / lengths[mixed]
-        values = mixtures[:, len(units) :] @ hypothesis.values
-        return Hypothesis(zeros[~tied], clean_product(mixtures, rows), values)
+        combinations = left_null_space(changes[mixed]) / lengths[mixed]
+        values = combinations[:, len(units) :] @ hypothesis.values
+        return Hypothesis(zeros[~tied], clean_product(combinations, rows), values)
 
-    def _moves(self, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
-        """The left sides along the null directions, in units that the columns' own do not sway."""
+    def _along_null(self, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
+        """The left sides along the null directions, free of the columns' units."""
         zeros, rows = hypothesis.zeros, hypothesis.rows
         lengths = np.append(1 / self._sizes[zeros], np.linalg.norm(rows / self._sizes, axis=1))
-        moves = np.vstack([self._null[zeros], clean_product(rows, self._null)])
-        return moves / lengths[:, None], lengths
+        changes = np.vstack([self._null[zeros], clean_product(rows, self._null)])
+        return changes / lengths[:, None], lengths
 
 
 def left_null_space(matrix: Floats) -> Floats:

@@ -118,6 +118,10 @@ class Likelihood:
         problem = type(fitted)(encoded.blocks, fitted.family.held_fixed(), fitted.link, coordinates)
         return problem.holding(rows, values)[0] if len(rows) else problem
 
+    def submodel(self, hypothesis: Hypothesis) -> Problem:
+        """Like `restricted`, as a model in its own right, which estimates θ again."""
+        return replace(self.restricted(hypothesis), family=self.training.family)
+
     def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
         """Apply the fit's estimator to a submodel or a resample, with a penalty of its own."""
         return solve(problem, start)

@@ -9,16 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.hypothesis import Hypothesis
+from oddsmith.core.likelihood import Likelihood
 from oddsmith.design.blocks import Blocks
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import ConvergenceError
 from oddsmith.execution import spread
 from oddsmith.solve.batch import Batch, batch_spans, suits_batches
-from oddsmith.solve.coordinates import Coordinates
-from oddsmith.solve.driver import solve
-from oddsmith.solve.problem import Problem
 from oddsmith.solve.replicates import fit_replicates
-from oddsmith.solve.solution import Solution
 
 # Up to this many observations are drawn one by one, so that a frequency gives the very same
 # resamples as repeated rows. Beyond it they are drawn by the row, with the same distribution.
@@ -26,32 +24,34 @@ _ONE_BY_ONE = 100_000
 
 
 def resampled_coefficients(
-    training: TrainingData,
-    solution: Solution,
-    firth: bool,
+    likelihood: Likelihood,
     columns: Integers,
     replicates: int,
     seed: int,
     advance: Callable[[int], None],
 ) -> Floats:
     """A row for each resample: ±inf where it is separated, and NaN where it determines nothing."""
-    encoded, estimates = training.encoded, solution.estimates
-    size, draw = len(estimates.finite), _sampler(training)
-    coordinates = Coordinates.of(encoded).select(np.setdiff1d(np.arange(size), estimates.aliased))
-    problem = Problem(encoded.blocks, training.family, solution.problem.link, coordinates)
+    training, solution, encoded = (
+        likelihood.training,
+        likelihood.solution,
+        likelihood.training.encoded,
+    )
+    size, aliased = len(solution.estimates.finite), solution.estimates.aliased
+    draw, correction = _sampler(training), _prior_correction(training)
+    problem = likelihood.submodel(Hypothesis.without(aliased, size))
+    # Streamed rows have been loaded, but `submodel` still refers to the stream.
+    problem = replace(problem, blocks=problem.blocks.remade(lambda _: encoded.blocks))
     start = None
-    if solution.status == "converged":
-        centred = solution.problem.coordinates.to_centred(solution.position)
-        start = None if len(estimates.aliased) else centred
-
-    correction = _prior_correction(training)
+    if solution.status == "converged" and not len(aliased):
+        start = solution.problem.coordinates.to_centred(solution.position)
 
     def replicate(index: int) -> Floats:
-        # Each has a stream of its own, so the order in which threads take them does not matter.
+        # Each has its own generator, so the order in which threads take them does not matter.
         counts = draw(np.random.default_rng([seed, index]))
         coef = np.full(size, np.nan)
         try:
-            found = solve(replace(problem, blocks=_repeated(encoded.blocks, counts)), start, firth)
+            blocks = problem.blocks.remade(lambda _: _repeated(encoded.blocks, counts))
+            found = likelihood.estimate(replace(problem, blocks=blocks), start)
         except ConvergenceError:
             pass
         else:
@@ -67,15 +67,16 @@ def resampled_coefficients(
             advance(len(batch))
         return np.vstack(rows)
 
-    if start is None or not suits_batches(problem):
+    if start is None or not (likelihood.has_working_weights and suits_batches(problem)):
         return collected(spread(lambda index: replicate(index)[None], range(replicates)))
     base, block = Batch.of(problem), encoded.blocks.merged()
     once: Floats = block.weigh(np.ones(len(block))) / block.weighted_responses().frequency
 
-    def together(span: slice) -> Floats:
+    def as_batch(span: slice) -> Floats:
         indices = range(replicates)[span]
         counts: Floats = np.array([draw(np.random.default_rng([seed, k])) for k in indices])
-        fits = fit_replicates(replace(base, weights=once * counts), start, firth, settle=False)
+        batch = replace(base, weights=once * counts)
+        fits = fit_replicates(batch, start, likelihood.is_penalised, settle=False)
         coef = (encoded.shift(-1) @ fits.coef.T).T
         coef[:, 0] -= correction(counts)
         coef = coef[:, columns]
@@ -84,7 +85,7 @@ def resampled_coefficients(
                 coef[row] = replicate(index)
         return coef
 
-    return collected(spread(together, batch_spans(replicates, len(block), size)))
+    return collected(spread(as_batch, batch_spans(replicates, len(block), size)))
 
 
 def percentile_limits(draws: Floats, level: float) -> tuple[Floats, Floats]:

@@ -3,67 +3,50 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from oddsmith.core.likelihood import Statistic
+from oddsmith.core.model import FittedModel
 from oddsmith.core.unchanged import per_row
-from oddsmith.errors import DataError, OddsmithError
+from oddsmith.errors import DataError
 from oddsmith.execution.threads import computing
-from oddsmith.fit import Fit
 from oddsmith.inference.explanations import Procedure, Step, explain_comparison
 from oddsmith.inference.nesting import Span
-from oddsmith.inference.significance import Method
 from oddsmith.inference.sums_of_squares import is_linear
-from oddsmith.inference.tests import method_of, name_of, refits_of, tester_of
-from oddsmith.models.categories.families import Categories
-from oddsmith.models.loglinear import comparison as tables
-from oddsmith.models.loglinear.model import LogLinear
+from oddsmith.inference.tests import method_of, name_of, tester_of
 from oddsmith.results.table import Table
 
 _PURPOSE = "Comparing models"
 
 
 @computing()
-def compare(*fits: Any, test: str | None = None) -> Table:
-    """Each model's deviance, AIC and BIC, and its test against the one before if they are nested.
+def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
+    """Two or more models' criteria, and tests between neighbours. See `om.compare`."""
+    fits = [fits[0], *(_aligned(fit, fits[0], n) for n, fit in enumerate(fits[1:], 2))]
+    span = cache(lambda fit: Span(fit.likelihood(_PURPOSE)))
 
-    The fits must be of the same rows. `test` is as for `Fit.test`, and follows the covariance of
-    the larger model of each pair. Log-linear models must be of the same table.
-    """
-    if len(fits) == 1 and isinstance(fits[0], list | tuple):
-        fits = tuple(fits[0])
-    if len(fits) > 1 and any(isinstance(fit, LogLinear) for fit in fits):
-        if not all(isinstance(fit, LogLinear) for fit in fits):
-            raise OddsmithError("A log-linear model can be compared only with others of its table.")
-        return tables.compare(fits, test)
-    if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
-        raise OddsmithError("Give two or more fits, as in om.compare(small, large).")
-    for number, fit in enumerate(fits[1:], 2):
-        check_same_rows(fits[0], fit, number)
-    span = cache(lambda fit: Span(refits_of(fit, _PURPOSE)))
-
-    def contains(larger: Fit, smaller: Fit) -> bool:
-        return larger is smaller or span(larger).contains(refits_of(smaller, _PURPOSE).encoded)
+    def contains(larger: FittedModel, smaller: FittedModel) -> bool:
+        return larger is smaller or span(larger).contains(smaller.likelihood(_PURPOSE).encoded)
 
     largest = max(fits, key=_size)
     rows = [_description(fit) for fit in fits]
     notes = list(_cautions(fits))
-    if (n := max(fit.sample_size for fit in fits)) > min(
-        fit.sample_size for fit in fits
-    ) * 1.000001:
+    sample_sizes = [fit.sample_size for fit in fits]
+    if (n := max(sample_sizes)) > min(sample_sizes) * 1.000001:
         # As where only some of the models have an exposure, and so count events.
         for row, fit in zip(rows, fits, strict=True):
-            row["bic"] = fit.aic + (math.log(n) - 2) * (fit.rank + fit.family.extra_parameters)
+            row["bic"] = fit.aic + (math.log(n) - 2) * fit.effective_df
         notes.append(f"So that they can be compared, every BIC has n = {n:,.6g}.")
     names, steps = [], []
     for number, pair in enumerate(pairwise(fits), 2):
         smaller, larger = sorted(pair, key=_size)
         method = method_of(larger, test)
-        reason = _obstacle(smaller, larger, method)
+        reason = _obstacle(smaller, larger, method.statistic)
         if not reason and not contains(larger, smaller):
             reason = "neither is nested in the other"
         elif not reason and _size(smaller) == _size(larger):
@@ -73,20 +56,26 @@ def compare(*fits: Any, test: str | None = None) -> Table:
             continue
         # As in R, one dispersion serves a whole chain of models: that of the largest.
         shared = method.statistic != "wald" and _by_deviance(largest)
-        shared = shared and not _obstacle(larger, largest, method)
+        shared = shared and not _obstacle(larger, largest, method.statistic)
         reference = largest if shared and contains(largest, larger) else larger
         result = nested_test(smaller, larger, test, span(larger), reference)
-        if is_linear(larger) and not larger.record.robust:
+        if is_linear(larger) and larger.covariance.allows_likelihood:
             result["sum_sq"] = max(smaller.deviance - larger.deviance, 0.0)
         rows[number - 1] |= result
         procedure = Procedure.of(reference, method_of(reference, test))
-        steps.append(Step.of(number, pair, larger, procedure))
-        robust = larger.record.robust
-        names.append(name_of(larger, method) + (f" with covariance {robust}" if robust else ""))
-        if smaller.family.name != larger.family.name:
+        if procedure.theta and method.statistic == "lr":
+            procedure = procedure._replace(theta="own")
+        numbers = (number - 1, number) if larger is pair[1] else (number, number - 1)
+        steps.append(Step(*numbers, procedure, _is_on_boundary(smaller, larger)))
+        name, covariance = name_of(larger, method), larger.covariance
+        names.append(
+            name if covariance.allows_likelihood else f"{name} with covariance {covariance.label}"
+        )
+        if _is_on_boundary(smaller, larger):
             notes.append(
                 f"Between models {number - 1} and {number}, the Poisson is at the edge of the "
-                "negative binomial, so the p-value is from an equal mixture of two χ² laws."
+                "negative binomial, so the p-value is from an equal mixture of two χ² "
+                "distributions."
             )
     if names:
         kinds = "; ".join(dict.fromkeys(names))
@@ -94,28 +83,35 @@ def compare(*fits: Any, test: str | None = None) -> Table:
     has_f = any("df_dispersion" in row for row in rows)
     columns = [*_description(fits[0]), "statistic", "df", *["df_dispersion"] * has_f, "p_value"]
     columns += ["sum_sq"] * any("sum_sq" in row for row in rows)
-    table = Table.from_dicts(rows, f"Models of the same {fits[0].nobs:,} rows", notes, columns)
+    title = f"Models of the same {fits[0].nobs:,} {fits[0].observation_noun}"
+    table = Table.from_dicts(rows, title, notes, columns)
     return table.explained_by(partial(explain_comparison, steps))
 
 
 def nested_test(
-    smaller: Fit, larger: Fit, test: str | None, span: Span | None, reference: Fit
+    smaller: FittedModel,
+    larger: FittedModel,
+    test: str | None,
+    span: Span | None,
+    reference: FittedModel,
 ) -> dict[str, float]:
     """The test of a model against one that contains it, at the reference's dispersion."""
     method = method_of(reference, test)
-    df = _size(larger) - _size(smaller)
+    df = larger.df_against(smaller)
     if method.statistic == "lr" and _by_deviance(larger):
         rise = (smaller.deviance - larger.deviance) / np.float64(reference.dispersion)
         if larger.family.estimates_theta:
             rise = np.float64(2 * (larger.loglik - smaller.loglik))
         result = method.result(float(np.maximum(rise, 0)), df)
-        if smaller.family.name != larger.family.name:
+        if not df:
+            result["statistic"] = 0.0
+        if _is_on_boundary(smaller, larger):
             fewer = method.result(result["statistic"], df - 1)["p_value"] if df > 1 else rise < 1e-9
             result["p_value"] = (result["p_value"] + float(fewer)) / 2
     else:
         tester = tester_of(larger, test, _PURPOSE)
-        span = span or Span(refits_of(larger, _PURPOSE))
-        hypothesis = span.restriction(refits_of(smaller, _PURPOSE).encoded)
+        span = span or Span(larger.likelihood(_PURPOSE))
+        hypothesis = span.restriction(smaller.likelihood(_PURPOSE).encoded)
         result = tester.between(hypothesis)
         if method.statistic == "score":
             rescaled = result["statistic"] * larger.dispersion / np.float64(reference.dispersion)
@@ -123,58 +119,62 @@ def nested_test(
     return {"df_dispersion" if name == "df_resid" else name: v for name, v in result.items()}
 
 
-def _by_deviance(fit: Fit) -> bool:
-    return not fit.record.robust and fit.record.method != "firth"
+def _by_deviance(fit: FittedModel) -> bool:
+    """Whether a likelihood-ratio test is the difference of two fits' own deviances."""
+    return fit.covariance.allows_likelihood and not fit.likelihood_type().is_penalised
 
 
-def _size(fit: Fit) -> int:
+def _is_on_boundary(smaller: FittedModel, larger: FittedModel) -> bool:
+    """Whether the smaller model is the larger at θ = ∞, the boundary of its parameter space."""
+    return larger.family.estimates_theta and not smaller.family.estimates_theta
+
+
+def _size(fit: FittedModel) -> int:
     return fit.rank + fit.family.estimates_theta
 
 
-def _levels(fit: Fit) -> tuple[str, ...]:
-    return fit.family.levels if isinstance(fit.family, Categories) else ()
-
-
-def _description(fit: Fit) -> dict[str, Any]:
+def _description(fit: FittedModel) -> dict[str, Any]:
     statistics = {name: getattr(fit, name) for name in ("df_resid", "deviance", "aic", "bic")}
     return {"model": " ".join(fit.formula.split()), **statistics}
 
 
-def _obstacle(smaller: Fit, larger: Fit, method: Method) -> str | None:
+def _obstacle(smaller: FittedModel, larger: FittedModel, statistic: Statistic) -> str | None:
     """Why two fits cannot be tested against each other, whatever their columns are."""
     if smaller.link.name != larger.link.name:
         return "their links differ"
-    if smaller.record.method != larger.record.method:
+    ours, theirs = smaller.likelihood(_PURPOSE), larger.likelihood(_PURPOSE)
+    if ours.is_penalised != theirs.is_penalised:
         return "only one is a Firth fit"
-    if smaller.record.robust and not larger.record.robust:
+    if larger.covariance.allows_likelihood and not smaller.covariance.allows_likelihood:
         return "only the smaller has a robust covariance, and the test would use the larger's"
-    ours, theirs = smaller.family, larger.family
-    if theirs.estimates_theta and ours.name == "poisson":
-        return None if method.statistic == "lr" else "theta has only a likelihood-ratio test"
-    if theirs.estimates_theta and ours.estimates_theta:
-        return None
-    if ours.name == theirs.name and _levels(smaller) != _levels(larger):
-        return "their categories are in different orders"
-    first, second = ((f.name, f.settings(), f.estimates_theta) for f in (ours, theirs))
-    return None if first == second else "their families differ"
+    return theirs.why_not_nested(ours, statistic)
 
 
-def _cautions(fits: tuple[Fit, ...]) -> Iterator[str]:
+def _cautions(fits: Sequence[FittedModel]) -> Iterator[str]:
     if len({(fit.family.name, fit.link.name) for fit in fits}) > 1:
         families = (f"{fit.family.name} ({fit.link.name})" for fit in fits)
         yield f"The families are, in order: {', '.join(families)}."
     with_likelihood = [fit for fit in fits if not math.isnan(fit.loglik)]
-    if len({fit.family.counts or bool(_levels(fit)) for fit in with_likelihood}) > 1:
+    if len({fit.family.counts or bool(fit.description.categories) for fit in with_likelihood}) > 1:
         yield "The AIC and BIC of counts cannot be compared with those of a continuous response."
     if any(fit.record.has_sampling_weights for fit in fits):
         yield "With sampling weights there is no AIC or BIC, and deviances have the weights' scale."
-    elif any(fit.record.robust for fit in fits):
+    elif not all(fit.covariance.allows_likelihood for fit in fits):
         yield "The AIC and BIC take no account of a robust covariance."
-    if any(fit.record.separated or fit.record.boundary_rows for fit in fits):
+    if any(fit.status != "converged" for fit in fits):
         yield "Some estimates are infinite or on a boundary, so the p-values are only a guide."
 
 
-def check_same_rows(first: Fit, other: Fit, number: int) -> None:
+def _aligned(fit: FittedModel, first: FittedModel, number: int) -> FittedModel:
+    """The model of this number, ready to be compared with the first."""
+    if fit.kind != first.kind:
+        first.aligned_with(fit, number)  # either kind may refuse the other
+    fit = fit.aligned_with(first, number)
+    _check_same_rows(first, fit, number)
+    return fit
+
+
+def _check_same_rows(first: FittedModel, other: FittedModel, number: int) -> None:
     """Refuse the model of this number unless it has the first one's responses and weights."""
     ours, theirs = first.require_data(_PURPOSE)[0], other.require_data(_PURPOSE)[0]
     which = f"Models 1 and {number}"
@@ -195,8 +195,9 @@ def check_same_rows(first: Fit, other: Fit, number: int) -> None:
             + " both to the same data."
         )
     wanted, found = per_row(ours), per_row(theirs)
-    if _levels(other) and set(_levels(other)) == set(_levels(first)):
-        codes = np.array([_levels(first).index(level) for level in _levels(other)], float)
+    levels, reordered = first.description.categories, other.description.categories
+    if levels and set(levels) == set(reordered):
+        codes = np.array([levels.index(level) for level in reordered], float)
         found["response"] = codes[found["response"].astype(np.intp)]
     for (what, left), right in zip(wanted.items(), found.values(), strict=True):
         if (differs := ~np.isclose(left, right, rtol=1e-12, atol=0)).any():

@@ -124,6 +124,9 @@ class Satterthwaite(BetweenClusters):
         own = gradients @ self.roots.mT
         return own, (own / np.sqrt(1 - self._leverages)[:, None]) @ self.roots
 
+    def working_root(self) -> Floats:
+        return self.model_root
+
     def transformed(self, matrix: Matrix) -> Self:
         return replace(self, model_root=matrix @ self.model_root, known=None)
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.hypotheses import Hypothesis
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?(?![\w.\[:])")
 _SYMBOL = re.compile(r"==|[-+*/=(),;<>!]")
@@ -27,14 +27,14 @@ def read_hypothesis(
     """The hypothesis that equations state. An expression with no `=` is set equal to 0."""
     if len(text) > limits.FORMULA_LENGTH:
         raise OddsmithError(f"A hypothesis may have at most {limits.FORMULA_LENGTH:,} characters.")
-    reader = _Reader(text, list(_tokens(text, names)), lookup, len(magnitude))
-    reader.read()
-    zeros = np.unique(np.array(reader.zeros, np.intp))
+    parser = _Parser(text, list(_tokens(text, names)), lookup, len(magnitude))
+    parser.read()
+    zeros = np.unique(np.array(parser.zeros, np.intp))
     sizes = np.where(magnitude > 0, magnitude, 1.0)
     kept: list[Floats] = []
-    # Each equation less what the earlier ones explain of it, with its constant last.
+    # Each equation made orthogonal to the earlier ones, with its constant last.
     reduced: list[Floats] = []
-    for form in reader.forms:
+    for form in parser.forms:
         if not form[:-1].any():
             raise OddsmithError(f"An equation of {text!r} involves no coefficient. {_EXAMPLE}")
         if not np.isfinite(form).all():
@@ -95,7 +95,7 @@ def _loose_name(text: str, start: int) -> str:
     return text[start:]
 
 
-class _Reader:
+class _Parser:
     """Recursive descent. A value is a linear form: a weight on each coefficient, and a constant."""
 
     def __init__(self, text: str, tokens: list[tuple[str, str]], lookup: Lookup, size: int) -> None:

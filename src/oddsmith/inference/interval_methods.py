@@ -12,5 +12,5 @@ def usual_interval(fit: FittedModel) -> str:
 
 def interval_name(fit: FittedModel, method: str) -> str:
     """What to call the intervals that a method gives."""
-    profile = "penalised " * (fit.record.method == "firth") + "profile-likelihood"
+    profile = "penalised " * fit.likelihood_type().is_penalised + "profile-likelihood"
     return choose("method", method, {"profile": profile, "wald": "Wald", "bootstrap": "bootstrap"})

@@ -14,11 +14,12 @@ from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.interval_methods import interval_name, usual_interval
+from oddsmith.inference.profile import Profile
 from oddsmith.inference.tests import columns_named, lacks_likelihood, refits_of
 from oddsmith.results.table import Table
 from oddsmith.summary.summary import exponentiated_notes
 
-# A fall in deviance of this share of the dispersion is more than the error of a refit.
+# A drop in deviance of this share of the dispersion is more than the error of a refit.
 _BETTER = 1e-4
 _FEW_TO_RESAMPLE = 30
 # An intercept whose error has shrunk to this share is the prevalence's log odds and nothing else.
@@ -36,7 +37,7 @@ def confint(
     replicates: int = 999,
     seed: int = 0,
 ) -> Table:
-    """Confidence intervals for the coefficients."""
+    """Confidence intervals for the coefficients. The arguments are those of `Fit.confint`."""
     reason = lacks_likelihood(fit)
     method = usual_interval(fit) if method is None else method
     title, critical = interval_name(fit, method), critical_value(level, fit.df_test)
@@ -44,12 +45,11 @@ def confint(
     if terms is not None:
         wanted = terms if isinstance(terms, list | tuple) else [terms]
         columns = np.concatenate([columns[:0], *(columns_named(fit, str(n)) for n in wanted)])
-    estimate, notes = fit.record.estimates.coef[columns], []
+    estimate = fit.record.estimates.coef[columns]
     if method == "wald":
-        reach = critical_value(level, fit.degrees_of_freedom.coefficients) * fit.std_errors
-        low, high = (estimate + side * reach[columns] for side in (-1, 1))
-        if robust := fit.record.robust:
-            notes += [f"The covariance is {robust}.", *robust.cautions()]
+        df = fit.covariance.degrees_of_freedom.coefficients
+        half_width = (critical_value(level, df) * fit.std_errors)[columns]
+        low, high, notes = estimate - half_width, estimate + half_width, fit.covariance.notes()
     elif method == "bootstrap":
         low, high, notes = _bootstrap(fit, columns, level, replicates, seed)
     elif reason:
@@ -63,7 +63,7 @@ def confint(
     if lost.any() and fit.status != "converged" and method != "profile":
         notes.append(
             f"There is no {title} interval for {listing(names[lost])}, since an estimate is "
-            "infinite or on a boundary. A profile interval serves there."
+            "infinite or on a boundary. A profile interval applies there."
         )
     if exponentiate:
         notes += exponentiated_notes(fit.record, names.tolist())
@@ -76,10 +76,9 @@ def confint(
 def _profile(
     fit: FittedModel, columns: Integers, critical: float
 ) -> tuple[Floats, Floats, list[str]]:
-    from oddsmith.inference.profile import Profile
-
     refits, found = refits_of(fit, "A profile interval"), np.empty((2, len(columns)))
-    names, lost, fall, notes = fit.names, [], refits.fall_elsewhere(), []
+    likelihood = refits.likelihood
+    names, lost, drop, notes = fit.names, [], refits.drop_from_restarts(), []
     with progress("Profiling", found.size) as advance:
         for index, side in np.ndindex(len(columns), 2):
             column = int(columns[index])
@@ -89,25 +88,25 @@ def _profile(
             except ConvergenceError:
                 found[side, index] = np.nan
                 lost.append(f"{names[columns[index]]} ({'upper' if side else 'lower'})")
-            fall = max(fall, profile.fall)
+            drop = max(drop, profile.drop)
             advance()
     if lost:
         notes.append(
             f"No limit was found for {listing(lost)}: the model could not be fitted with the "
             "coefficient held so far from its estimate. The limit may be infinite."
         )
-    if fall > _BETTER * fit.dispersion + 1e-9 * abs(refits.deviance):
+    if drop > _BETTER * fit.dispersion + 1e-9 * abs(likelihood.deviance):
         notes.append(
-            f"Profiling met coefficients with a {'penalised ' * refits.firth}deviance lower by "
-            f"{fall:.3g} than the fit's own. The likelihood has several peaks, and neither the "
-            "estimates nor these limits can be trusted. Look for extreme values, or simplify "
-            "the model."
+            f"Profiling met coefficients with a {'penalised ' * likelihood.is_penalised}deviance "
+            f"lower by {drop:.3g} than the fit's own. The likelihood has several local maxima, and "
+            "neither the estimates nor these limits can be trusted. Look for extreme values, or "
+            "simplify the model."
         )
     return found[0], found[1], notes
 
 
 def _narrowing(fit: FittedModel, column: int) -> float:
-    """A standard error over the likelihood's own, which knows nothing of a prevalence."""
+    """The factor by which a known prevalence shrinks a coefficient's standard error."""
     if column or fit.record.spec.case_control is None or not np.isfinite(fit.std_errors[0]):
         return 1.0
     own = fit.require_data("A profile interval", chunked=True)[1].estimates.variances()[0]
@@ -121,8 +120,8 @@ def _bootstrap(
     from oddsmith.inference import bootstrap
 
     fit.require("resampling", "The bootstrap")
-
-    training, solution = fit.require_data("The bootstrap")
+    likelihood = fit.likelihood("The bootstrap", chunked=False)
+    clusters = likelihood.training.clusters
     if not (isinstance(seed, int | np.integer) and seed >= 0):
         raise OddsmithError(f"seed must be a whole number, 0 or more, not {seed!r}.")
     if not (
@@ -135,17 +134,14 @@ def _bootstrap(
             f"{np.ceil(2 / (1 - level) - 1 - 1e-6):,.0f} to {limits.RESAMPLES:,}, "
             f"not {replicates!r}."
         )
-    firth = fit.record.method == "firth"
     with progress("Resampling", replicates) as advance:
-        draws = bootstrap.resampled_coefficients(
-            training, solution, firth, columns, replicates, seed, advance
-        )
+        draws = bootstrap.resampled_coefficients(likelihood, columns, replicates, seed, advance)
     # Every resample of separated rows is separated too, which says nothing of the limit.
     exists = np.isfinite(fit.record.estimates.coef[columns])
     low, high = np.where(exists, bootstrap.percentile_limits(draws, level), np.nan)
-    units = "rows" if training.clusters is None else f"clusters of {training.clusters.name}"
+    units = "rows" if clusters is None else f"clusters of {clusters.name}"
     notes = [f"Percentiles of {replicates:,} resamples of the {units}, with seed {seed}."]
-    if training.clusters and training.clusters.count < _FEW_TO_RESAMPLE:
+    if clusters and clusters.count < _FEW_TO_RESAMPLE:
         notes.append("Resamples of so few clusters give too narrow an interval. Use Wald's.")
     if flawed := int((~np.isfinite(draws[:, exists])).any(axis=1).sum()):
         notes.append(

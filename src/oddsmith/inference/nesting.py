@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.core.hypothesis import Hypothesis, left_null_space
+from oddsmith.core.likelihood import Likelihood
 from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import as_array
-from oddsmith.inference.hypotheses import Hypothesis, left_null_space
-from oddsmith.inference.refits import Refits
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.rank import reduce_rank
 
@@ -34,10 +34,10 @@ def by_row(
 class Span:
     """The linear predictors that a model can give."""
 
-    def __init__(self, refits: Refits) -> None:
-        self._encoded, self._null = refits.encoded, refits.solution.estimates.null
+    def __init__(self, likelihood: Likelihood) -> None:
+        self._encoded, self._null = likelihood.encoded, likelihood.solution.estimates.null
         size = len(self._encoded.column_scale)
-        whole = refits.problem(Hypothesis.without([], size))
+        whole = likelihood.restricted(Hypothesis.without([], size))
         reduced = reduce_rank(whole, np.zeros(size)).problem
         self._blocks, self._coordinates = reduced.blocks, reduced.coordinates
         self._rows = self._encoded.by_row(np.arange(self._blocks.n_rows))
@@ -46,35 +46,35 @@ class Span:
         self._offset = by_row(self._encoded, lambda block: block.offset, 0.0)
 
     def contains(self, other: EncodedDesign) -> bool:
-        """Whether it can give all that another model can. One random mixture stands for all."""
+        """Whether it can give all that another model can. A random combination tests all."""
         sizes = np.where(other.column_scale > 0, other.column_scale, np.inf)
-        mixture = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
-        probe, offset = _column(other, mixture), by_row(other, lambda block: block.offset, 0.0)
+        combination = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
+        probe, offset = _column(other, combination), by_row(other, lambda block: block.offset, 0.0)
         size = np.abs([offset, self._offset]).max()
-        return self._express(probe)[1] <= _SPANNED * np.abs(probe).max() and (
-            not size or self._express(offset - self._offset)[1] <= _SPANNED * size
+        return self._project(probe)[1] <= _SPANNED * np.abs(probe).max() and (
+            not size or self._project(offset - self._offset)[1] <= _SPANNED * size
         )
 
     def restriction(self, other: EncodedDesign) -> Hypothesis:
         """The hypothesis on this model's coefficients that leaves a model that it contains."""
         encoded = self._encoded
-        found = (self._express(_column(other, unit))[0] for unit in np.eye(len(other.column_scale)))
+        found = (self._project(_column(other, unit))[0] for unit in np.eye(len(other.column_scale)))
         sizes = np.where(encoded.column_scale > 0, encoded.column_scale, 1.0)
         free = np.column_stack([*found, encoded.shift(+1) @ self._null]) * sizes[:, None]
         lengths = np.linalg.norm(free, axis=0)
         rows = left_null_space(free[:, lengths > 0] / lengths[lengths > 0]) * sizes
-        origin = self._express(by_row(other, lambda block: block.offset, 0.0) - self._offset)[0]
+        origin = self._project(by_row(other, lambda block: block.offset, 0.0) - self._offset)[0]
         return Hypothesis.that(as_array(rows @ encoded.shift(+1)), rows @ origin)
 
-    def _express(self, values: Floats) -> tuple[Floats, float]:
-        """The centred coefficients that come closest to these values, and the largest miss."""
+    def _project(self, values: Floats) -> tuple[Floats, float]:
+        """The centred coefficients that come closest to these values, and the largest residual."""
         blocks, coordinates = self._blocks, self._coordinates
         target = np.empty(blocks.n_rows)
         target[self._rows] = values
         designs = list(blocks.each(lambda block: block.design))
         edges = np.cumsum([len(design) for design in designs])[:-1]
         position, fitted = np.zeros(len(coordinates)), np.zeros(len(target))
-        for _ in range(2):  # the second round removes what the normal equations lost
+        for _ in range(2):  # iterative refinement recovers what the normal equations lose
             parts = zip(designs, np.split(target - fitted, edges), strict=True)
             products = np.sum([design.transpose_times(part) for design, part in parts], axis=0)
             position += self._inverse.solve(coordinates.pull(products))

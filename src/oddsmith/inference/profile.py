@@ -1,4 +1,4 @@
-"""Profile-likelihood limits: where holding a coefficient raises the deviance by a set amount."""
+"""Profile-likelihood limits: where fixing a coefficient raises the deviance by a set amount."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import math
 
 import numpy as np
 
+from oddsmith.core.hypothesis import Hypothesis
+from oddsmith.core.likelihood import Likelihood
 from oddsmith.design.matrices import as_array
 from oddsmith.errors import ConvergenceError
-from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.refits import TOLERANCE, Refits
 from oddsmith.solve.constrained import furthest
 from oddsmith.solve.linear_programs import furthest_point
 
-# A profile that is still below the cut-off after this many growing strides has levelled off.
-_MOST_STRIDES = 24
-# Refits that may fail, each followed by a shorter stride.
+# A profile that is still below the cut-off after this many growing steps has levelled off.
+_MOST_STEPS = 24
+# Refits that may fail, each followed by a shorter step.
 _MOST_FAILURES = 5
 
 
@@ -23,21 +24,24 @@ class Profile:
     """The least deviance at each value of one coefficient."""
 
     def __init__(self, refits: Refits, column: int, critical: float) -> None:
-        self.refits, self.column, self.rise = refits, column, critical**2 * refits.dispersion
+        self.refits, self.column = refits, column
+        self.rise = critical**2 * refits.likelihood.dispersion
         self._rises: dict[float, float] = {}
 
     @property
-    def fall(self) -> float:
+    def drop(self) -> float:
         """How far below the fit's own deviance the profile has been seen to go."""
         return -min(self._rises.values(), default=0.0)
 
     def excess(self, value: float) -> float:
-        """The root of the rise over that of the cut-off, less 1: nearly straight in the value."""
+        """The root of the rise over that of the cut-off, less 1: nearly linear in the value."""
         if value not in self._rises:
             refits, estimates = self.refits, self.refits.solution.estimates
-            held = Hypothesis.that(np.eye(1, len(estimates.finite), self.column), np.array([value]))
-            deviance = refits.under(held.holding(estimates.aliased)).deviance
-            self._rises[value] = deviance - refits.deviance
+            fixed = Hypothesis.that(
+                np.eye(1, len(estimates.finite), self.column), np.array([value])
+            )
+            deviance = refits.under(fixed.holding(estimates.aliased)).deviance
+            self._rises[value] = deviance - refits.likelihood.deviance
         return math.sqrt(max(self._rises[value], 0) / self.rise) - 1
 
     def limit(self, side: int) -> float:
@@ -53,61 +57,62 @@ class Profile:
         near = 0.0 if sign else float(estimates.finite[column])
         if not sign:
             self._rises[near] = 0.0
-        stride = solution.problem.unit / refits.encoded.magnitude[column]
+        step = solution.problem.unit / refits.likelihood.encoded.magnitude[column]
         if solution.inverse and not sign:
             row = as_array(solution.to_model[[column]])[0]
             wald = math.sqrt(rise * max(row @ solution.inverse.solve(row), 0))
-            stride = min(wald, 1e3 * stride) if wald > 1e-6 * stride else stride
+            step = min(wald, 1e3 * step) if wald > 1e-6 * step else step
             tolerance = 0.01 * TOLERANCE * rise
             known = refits.optimum
-            if found := known and furthest(refits.objective, known, side * row, rise, tolerance):
+            objective = refits.likelihood.objective
+            if found := known and furthest(objective, known, side * row, rise, tolerance):
                 near += float(row @ (found.position - solution.position))
-                if not refits.may_mislead(found) or excess(near) > -1e-6:
+                if not refits.may_be_local(found) or excess(near) > -1e-6:
                     return near
-        # From 0, the one limit of an infinite estimate may lie either way.
-        near, stride = self._bracket(near, stride * (-side if excess(near) > 0 else side))
-        if math.isinf(stride):
-            return stride
-        inside, outside = sorted((near, near + stride), key=excess)
+        # From 0, the one limit of an infinite estimate may lie in either direction.
+        near, step = self._bracket(near, step * (-side if excess(near) > 0 else side))
+        if math.isinf(step):
+            return step
+        inside, outside = sorted((near, near + step), key=excess)
         if excess(outside) == math.inf:
-            edge = _edge(refits, column, side)
-            outside = edge - side * 1e-6 * abs(stride)
+            edge = _feasible_limit(refits.likelihood, column, side)
+            outside = edge - side * 1e-6 * abs(step)
             if side * (outside - inside) <= 0 or excess(outside) <= 0:
                 return edge
         from scipy.optimize import brentq
 
-        return float(brentq(lambda v: min(excess(v), 10), inside, outside, xtol=1e-9 * abs(stride)))
+        return float(brentq(lambda v: min(excess(v), 10), inside, outside, xtol=1e-9 * abs(step)))
 
-    def _bracket(self, near: float, stride: float) -> tuple[float, float]:
-        """A value and a stride from it that crosses the cut-off, which is infinite if none does."""
+    def _bracket(self, near: float, step: float) -> tuple[float, float]:
+        """A value and a step from it that crosses the cut-off, which is infinite if none does."""
         failures, steepest = 0, 0.0
-        for count in range(_MOST_STRIDES):
+        for count in range(_MOST_STEPS):
             here = self.excess(near)
             try:
-                there = self.excess(near + stride)
+                there = self.excess(near + step)
             except ConvergenceError:
                 if (failures := failures + 1) > _MOST_FAILURES:
                     raise
-                stride /= 3
+                step /= 3
                 continue
             if (there > 0) != (here > 0):
-                return near, stride
+                return near, step
             steepest = max(steepest, abs(there - here))
             if here > -0.999 and abs(there - here) < 1e-8 * steepest:
-                return near, math.copysign(math.inf, stride)
-            near, stride = near + stride, stride * (1.5 if count < 4 or failures else 3)
+                return near, math.copysign(math.inf, step)
+            near, step = near + step, step * (1.5 if count < 4 or failures else 3)
         if failures:
             raise ConvergenceError("The profile could not be followed to its limit.")
-        return near, math.copysign(math.inf, stride)
+        return near, math.copysign(math.inf, step)
 
 
-def _edge(refits: Refits, column: int, side: int) -> float:
+def _feasible_limit(likelihood: Likelihood, column: int, side: int) -> float:
     """The furthest that a coefficient can go with every row's mean still a possible one."""
-    size, unit = len(refits.encoded.column_scale), refits.solution.problem.unit
-    problem = refits.problem(Hypothesis.without(refits.solution.estimates.aliased, size))
+    size, unit = len(likelihood.encoded.column_scale), likelihood.solution.problem.unit
+    problem = likelihood.restricted(Hypothesis.without(likelihood.solution.estimates.aliased, size))
     coordinates, block = problem.coordinates, problem.blocks.merged()
     scales = unit / coordinates.column_scale
-    row = as_array((refits.encoded.shift(-1) @ coordinates.centred)[[column]])[0] * scales
+    row = as_array((likelihood.encoded.shift(-1) @ coordinates.centred)[[column]])[0] * scales
     offset = block.eta(coordinates.to_stored(np.zeros(len(scales))))
     low, high = ((end - offset) / unit for end in problem.domain.ends)
     rows = block.design.sparse() @ (coordinates.stored * (scales / unit))

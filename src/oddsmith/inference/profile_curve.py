@@ -14,17 +14,17 @@ from oddsmith.errors import ConvergenceError
 from oddsmith.inference.profile import Profile
 from oddsmith.inference.refits import Refits
 
-# With many rows the signed root of the profile is all but straight, and each refit is dear.
+# With many rows the signed root of the profile is almost linear, and refits are slow.
 _MANY_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class ProfileCurve:
-    """Log-likelihoods are measured from the peak, so they are 0 or less."""
+    """Log-likelihoods are measured from the maximum, so they are 0 or less."""
 
     values: Floats
     loglik: Floats
-    # The parabola that the Wald test takes the profile for.
+    # The quadratic approximation that the Wald test uses.
     wald: Floats
     estimate: float
     limits: Floats
@@ -51,10 +51,12 @@ def profile_curve(
     anchors = anchors[np.isfinite(anchors)]
     span = np.ptp(anchors) or 1.0
     # An infinite limit gets room for the profile to level off in.
-    reach = max(span, 2 * refits.solution.problem.unit / refits.encoded.magnitude[column])
-    before, after = np.where(np.isinf(limits), 2 * reach, 0.15 * span)
+    margin = max(
+        span, 2 * refits.solution.problem.unit / refits.likelihood.encoded.magnitude[column]
+    )
+    before, after = np.where(np.isinf(limits), 2 * margin, 0.15 * span)
     ends = anchors.min() - before, anchors.max() + after
-    count = 7 if refits.encoded.blocks.n_rows > _MANY_ROWS else 33
+    count = 7 if refits.likelihood.encoded.blocks.n_rows > _MANY_ROWS else 33
     step = 1e-3 * (ends[1] - ends[0])
     spaced = np.linspace(*ends, count)
     spaced = spaced[np.abs(spaced[:, None] - anchors).min(axis=1) > 2 * step]

@@ -9,19 +9,20 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
+from oddsmith.core.covariance import Covariance
+from oddsmith.core.hypothesis import Aliasing, Hypothesis
+from oddsmith.core.likelihood import Statistic
 from oddsmith.errors import Advice, OddsmithError
-from oddsmith.inference.degrees_of_freedom import DegreesOfFreedom, Satterthwaite
 from oddsmith.inference.distributions import upper_tail
-from oddsmith.inference.hypotheses import Aliasing, Hypothesis
 from oddsmith.inference.refits import TOLERANCE, Refit, Refits
 from oddsmith.solve.solution import Estimates
 
 
 @dataclass(frozen=True)
 class Method:
-    """Which statistic, "lr", "wald" or "score", and whether it is referred to F or to χ²."""
+    """Which statistic, and whether it is referred to F or to χ²."""
 
-    statistic: str
+    statistic: Statistic
     df_resid: float = math.inf
 
     def result(self, chi_squared: float, df: int) -> dict[str, float]:
@@ -34,16 +35,13 @@ class Method:
 
 @dataclass
 class Tester:
-    """Tests on one fit. It remembers each model, since neighbouring tests share them."""
+    """Tests on one fit. It caches each restricted fit, since neighbouring tests share them."""
 
     method: Method
     aliasing: Aliasing
     dispersion: float
-    # With the covariance that Wald tests use, which is to be multiplied by `cov_scale`.
     estimates: Estimates
-    cov_scale: float
-    n_clusters: int
-    degrees_of_freedom: DegreesOfFreedom
+    covariance: Covariance
     # None for a saved model, which can have only Wald tests.
     refits: Refits | None
     _known: dict[bytes, Refit] = field(default_factory=dict)
@@ -75,19 +73,17 @@ class Tester:
         return self._known[key]
 
     def _wald_test(self, smaller: Hypothesis, larger: Hypothesis, df: int) -> dict[str, float]:
-        degrees = self.degrees_of_freedom
-        if isinstance(degrees, Satterthwaite) and len(larger):
+        degrees = self.covariance.degrees_of_freedom
+        if (root := degrees.working_root()) is not None and len(larger):
             # A few clusters cannot estimate the covariance of all that both hypotheses restrict.
-            smaller = _beyond(
-                smaller, larger, degrees.model_root, self.estimates.recession_directions
-            )
+            smaller = _increment(smaller, larger, root, self.estimates.recession_directions)
             value = self._wald(smaller)
         else:
             value = self._wald(smaller) - self._wald(larger)
-        value = float(np.maximum(value / self.cov_scale, 0.0))
+        value = float(np.maximum(value / self.covariance.scale, 0.0))
         if self.method.df_resid == math.inf:
             return self.method.result(value, df)
-        if math.isnan(value) and isinstance(degrees, Satterthwaite):
+        if math.isnan(value) and degrees.varies:
             factor = df_resid = math.nan
         else:
             factor, df_resid = degrees.joint(smaller.times, df)
@@ -110,28 +106,28 @@ class Tester:
         model = self.refits.solution.estimates if self.refits else self.estimates
         if not len(hypothesis):
             return 0.0
-        too_many = 0 < self.n_clusters <= len(hypothesis)
+        too_many = 0 < self.covariance.n_clusters <= len(hypothesis)
         if (
             too_many
             or hypothesis.feels(model.recession_directions)
             or np.isnan(model.diagonal).any()
         ):
             return math.nan
-        triangle = np.asarray(np.linalg.qr(spread(hypothesis, model).T, "r")).T
+        triangle = np.asarray(np.linalg.qr(_root_of(hypothesis, model).T, "r")).T
         if triangle.shape[1] < len(hypothesis) or not triangle.diagonal().all():
             return math.nan
         gaps = np.linalg.solve(triangle, hypothesis.gaps(model.finite))
-        if self.estimates is model:
+        if self.covariance.root is model.root:
             return float(gaps @ gaps)
-        # Beside the model's covariance, it is plain where a robust one has no variance at all.
-        relative = np.linalg.solve(triangle, spread(hypothesis, self.estimates))
+        # Relative to the model-based covariance, a singular robust one is easy to detect.
+        relative = np.linalg.solve(triangle, _root_of(hypothesis, self.covariance))
         axes, sizes, _ = np.linalg.svd(relative, full_matrices=False)
         if len(sizes) < len(gaps) or sizes[-1] < 1e-6 * math.sqrt(self.dispersion):
             return math.nan
         return float(np.square(gaps @ axes / sizes).sum())
 
 
-def _beyond(
+def _increment(
     smaller: Hypothesis, larger: Hypothesis, root: Floats, recession_directions: Floats
 ) -> Hypothesis:
     """What the smaller model adds: its equations that are uncorrelated with the larger's."""
@@ -139,17 +135,17 @@ def _beyond(
         return smaller
     axes, triangle = np.linalg.qr(smaller.times(root).T)
     overlap = np.linalg.qr(larger.times(root).T)[0].T @ axes
-    mixtures = np.linalg.solve(triangle, np.linalg.svd(overlap)[2][len(larger) :].T).T
-    values = mixtures[:, len(smaller.zeros) :] @ smaller.values
-    return Hypothesis.that(mixtures @ smaller.times(np.eye(len(root))), values)
+    combinations = np.linalg.solve(triangle, np.linalg.svd(overlap)[2][len(larger) :].T).T
+    values = combinations[:, len(smaller.zeros) :] @ smaller.values
+    return Hypothesis.that(combinations @ smaller.times(np.eye(len(root))), values)
 
 
-def spread(hypothesis: Hypothesis, estimates: Estimates) -> Floats:
-    """A root of the covariance of the hypothesis's left sides."""
+def _root_of(hypothesis: Hypothesis, covariance: Covariance | Estimates) -> Floats:
+    """A root of the covariance of the hypothesis's left sides, without its scale."""
     used = np.asarray(hypothesis.rows.any(axis=0))
     used[hypothesis.zeros] = True
-    absorbed = np.flatnonzero(used & (estimates.diagonal != 0))
+    absorbed = np.flatnonzero(used & (covariance.diagonal != 0))
     own = np.vstack([hypothesis.zeros[:, None] == absorbed, hypothesis.rows[:, absorbed]])
     return np.hstack(
-        [hypothesis.times(estimates.root), own * np.sqrt(estimates.diagonal[absorbed])]
+        [hypothesis.times(covariance.root), own * np.sqrt(covariance.diagonal[absorbed])]
     )

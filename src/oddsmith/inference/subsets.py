@@ -1,4 +1,4 @@
-"""Searches among sets of terms that keep every interaction's parts with it."""
+"""Searches among sets of terms that respect marginality: an interaction keeps its main effects."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _TIE = 1e-7
 
 
 class Scope:
-    """The terms that may come and go."""
+    """The terms that may be added and dropped."""
 
     def __init__(self, terms: Terms, keep: Subset) -> None:
         self._above = {term: frozenset(terms.above(term)) for term in terms.effects}
@@ -35,7 +35,7 @@ class Scope:
     def additions(self, subset: Subset) -> list[Subset]:
         return [subset | {t} for t in self._free if t not in subset and self._below[t] <= subset]
 
-    def everything(self) -> list[Subset]:
+    def all_models(self) -> list[Subset]:
         """All the models, largest first."""
         subsets = [self.smallest]
         for term in self._free:  # an interaction comes after its parts
@@ -57,21 +57,24 @@ class Criterion:
     """−2 log-likelihood plus a penalty, for each model."""
 
     def __init__(
-        self, misfit: Callable[[Subset], float], penalty: Callable[[Subset], float], monotone: bool
+        self,
+        lack_of_fit: Callable[[Subset], float],
+        penalty: Callable[[Subset], float],
+        monotone: bool,
     ) -> None:
-        self._misfit, self.penalty = misfit, penalty
+        self._lack_of_fit, self.penalty = lack_of_fit, penalty
         # Whether a model never fits better than one that contains it, which spares many fits.
         self.monotone = monotone
-        self.misfits: dict[Subset, float] = {}
+        self.evaluated: dict[Subset, float] = {}
 
     def __call__(self, subset: Subset) -> float:
-        if subset not in self.misfits:
-            self.misfits[subset] = self._misfit(subset)
-        return self.misfits[subset] + self.penalty(subset)
+        if subset not in self.evaluated:
+            self.evaluated[subset] = self._lack_of_fit(subset)
+        return self.evaluated[subset] + self.penalty(subset)
 
-    def floor(self, subset: Subset) -> float:
+    def lower_bound(self, subset: Subset) -> float:
         """A value that the criterion is known not to be below."""
-        larger = (misfit for other, misfit in self.misfits.items() if subset <= other)
+        larger = (lack_of_fit for other, lack_of_fit in self.evaluated.items() if subset <= other)
         return max(larger, default=-math.inf) + self.penalty(subset) if self.monotone else -math.inf
 
 
@@ -93,17 +96,22 @@ class Moves:
 def steps_by_criterion(start: Subset, moves: Moves, criterion: Criterion) -> Iterator[Subset]:
     """Each model on the way, as the best single change is made for as long as one helps."""
 
-    def handicap(subset: Subset) -> float:
+    def tie_break(subset: Subset) -> float:
         return _TIE * len(subset)
 
     here = None
     best = start
     while best != here:
         yield (here := best)
-        lowest = criterion(here) + handicap(here)
-        floors = {s: criterion.floor(s) for s in (*moves.drops(here), *moves.additions(here))}
-        for subset in sorted(floors, key=floors.__getitem__):
-            if floors[subset] < lowest and (value := criterion(subset) + handicap(subset)) < lowest:
+        lowest = criterion(here) + tie_break(here)
+        lower_bounds = {
+            s: criterion.lower_bound(s) for s in (*moves.drops(here), *moves.additions(here))
+        }
+        for subset in sorted(lower_bounds, key=lower_bounds.__getitem__):
+            if (
+                lower_bounds[subset] < lowest
+                and (value := criterion(subset) + tie_break(subset)) < lowest
+            ):
                 best, lowest = subset, value
 
 
@@ -140,21 +148,21 @@ def best_subsets(
     scope: Scope, criterion: Criterion, count: int, advance: Callable[[], None]
 ) -> list[Subset]:
     """The best few of all the models. One is not fitted if a larger one shows it to be worse."""
-    everything = scope.everything()
+    everything = scope.all_models()
     # A stepwise search finds good models early, against which most others are ruled out.
     list(steps_by_criterion(scope.largest, Moves(scope, True, True), criterion))
 
     def ranked(subsets: list[Subset]) -> list[Subset]:
         return sorted(subsets, key=lambda subset: criterion(subset) + _TIE * len(subset))[:count]
 
-    best = ranked(list(criterion.misfits))
-    floors: dict[Subset, float] = {}
+    best = ranked(list(criterion.evaluated))
+    lower_bounds: dict[Subset, float] = {}
     for subset in everything:
         larger = scope.additions(subset) if criterion.monotone else []
-        floor = max((floors[other] for other in larger), default=-math.inf)
-        hopeful = len(best) < count or floor + criterion.penalty(subset) < criterion(best[-1])
-        if hopeful and subset not in criterion.misfits:
+        lower_bound = max((lower_bounds[other] for other in larger), default=-math.inf)
+        may_win = len(best) < count or lower_bound + criterion.penalty(subset) < criterion(best[-1])
+        if may_win and subset not in criterion.evaluated:
             best = ranked([*best, subset])
-        floors[subset] = criterion.misfits.get(subset, floor)
+        lower_bounds[subset] = criterion.evaluated.get(subset, lower_bound)
         advance()
     return best

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-
-from oddsmith.families import Gaussian
+from oddsmith.core.model import FittedModel
 from oddsmith.results import text
-from oddsmith.results.table import Table
-
-if TYPE_CHECKING:
-    from oddsmith.core.model import FittedModel
-    from oddsmith.inference.hypotheses import Hypothesis
-    from oddsmith.inference.significance import Tester
 
 
 def is_linear(fit: FittedModel) -> bool:
     """Whether the deviance is a sum of squares that the terms split up."""
-    return type(fit.family) is Gaussian and fit.link.name == "identity"
+    return fit.family.is_normal and fit.link.is_identity
 
 
 def _varies(fit: FittedModel) -> bool:
@@ -42,11 +33,11 @@ def r_squared(fit: FittedModel, adjusted: bool = False) -> float | None:
 
 
 def overall_f(fit: FittedModel) -> dict[str, float] | None:
-    """The F test of all the terms, unless a robust covariance has disowned it."""
+    """The F test of all the terms, unless a robust covariance makes it invalid."""
     from oddsmith.inference.significance import Method
 
     df = fit.df_null - fit.df_resid
-    if fit.record.robust or not (df and fit.dispersion > 0 and _varies(fit)):
+    if not (fit.covariance.allows_likelihood and df and fit.dispersion > 0 and _varies(fit)):
         return None
     explained = max(fit.null_deviance - fit.deviance, 0.0)
     return Method("lr", fit.df_resid).result(explained / fit.dispersion, df)
@@ -71,22 +62,3 @@ def linear_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if test := found["f_test"]:
         on = f"on {test['df']:,} and {fit.df_resid:,} df"
         yield "F", f"{text.number(test['statistic'])} {on}, p-value {text.p_value(test['p_value'])}"
-
-
-def with_sums_of_squares(
-    fit: FittedModel, tests: Table, tester: Tester, pairs: Iterable[tuple[Hypothesis, Hypothesis]]
-) -> Table:
-    """The analysis of variance, if these tests between pairs of models are a linear model's Fs."""
-    if not is_linear(fit) or fit.record.robust or tester.method.df_resid == math.inf:
-        return tests
-    from oddsmith.inference.anova_table import AnovaTable
-
-    sums = tests["statistic"] * tests["df"] * fit.dispersion
-    if not fit.dispersion > 0:
-        # An exact fit has no F, but at dispersion 1 Wald's statistic is the sum of squares.
-        wald = replace(tester.method, statistic="wald", df_resid=math.inf)
-        unscaled = replace(tester, method=wald, dispersion=1.0, cov_scale=1.0)
-        sums = np.array([unscaled.between(*pair)["statistic"] for pair in pairs])
-    residual = fit.deviance if fit.df_resid else 0.0
-    residuals = {"df": fit.df_resid, "sum_sq": residual, "mean_sq": fit.dispersion}
-    return AnovaTable(tests, np.where(tests["df"] > 0, sums, 0.0), residuals)

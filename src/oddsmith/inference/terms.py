@@ -1,4 +1,4 @@
-"""What each type of analysis of deviance compares, for each term."""
+"""A model's terms: which contain which, and the hypotheses of each type of ANOVA."""
 
 from __future__ import annotations
 
@@ -8,27 +8,50 @@ from functools import reduce
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.hypothesis import Hypothesis
+from oddsmith.core.parameters import Parameters
 from oddsmith.design.matrices import Entries, identity
-from oddsmith.design.schema import Schema
-from oddsmith.inference.hypotheses import Hypothesis
 
 
 class Terms:
-    """A schema's terms by position, with their columns and which contain which."""
+    """The terms of a model's formula, by their positions in its schema.
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-        self._starts = np.cumsum([0, *schema.widths])
-        self.variables = [frozenset(part.predictor for part in term) for term in schema.terms]
+    Hypotheses are about every linear predictor, or only the `part` that has its own formula.
+    """
+
+    def __init__(self, parameters: Parameters, part: int | None = None) -> None:
+        self.schema = schema = parameters.schema
+        self._size, self._starts = len(parameters), np.cumsum([0, *schema.widths])
+        self.variables = [frozenset(each.predictor for each in term) for term in schema.terms]
+        self.labels = list(schema.term_labels)
+        self._places = parameters.places[:1] if parameters.shared else parameters.places
+        present: Iterable[int] = range(len(schema.terms))
+        if part is not None:
+            self.labels = [f"{parameters.labels[part]}:{label}" for label in self.labels]
+            self._places, present = parameters.places[[part]], schema.formulas[part]
         # All but the intercept.
-        self.effects = [index for index, term in enumerate(schema.terms) if term]
+        self.effects = [term for term in present if schema.terms[term]]
+
+    @classmethod
+    def by_formula(cls, parameters: Parameters) -> list[Terms]:
+        """Those of each of a model's formulas, beginning with the main one."""
+        parts = range(len(parameters.schema.formulas))
+        return [cls(parameters, part) for part in parts] or [cls(parameters)]
+
+    @property
+    def n_predictors(self) -> int:
+        """How many coefficients a column has."""
+        return len(self._places)
 
     def columns(self, terms: Iterable[int]) -> Integers:
+        """The columns of the design matrix that some terms have."""
         spans = (np.arange(*self._starts[term : term + 2]) for term in sorted(terms))
         return np.concatenate([self._starts[:0], *spans])
 
     def without(self, terms: Iterable[int]) -> Hypothesis:
-        return Hypothesis.without(self.columns(terms), int(self._starts[-1]))
+        """That some terms' coefficients are all zero."""
+        places = self._places[:, self.columns(terms)]
+        return Hypothesis.without(places[places >= 0], self._size)
 
     def above(self, term: int) -> list[int]:
         """The interactions that contain a term."""
@@ -39,7 +62,7 @@ class Terms:
         return [other for other in self.effects if self.variables[other] < self.variables[term]]
 
     def comparison(self, term: int, kind: int) -> tuple[Hypothesis, Hypothesis]:
-        """The smaller and the larger model that a test of type 1, 2 or 3 sets side by side."""
+        """The smaller and the larger model that a test of type 1, 2 or 3 compares."""
         if kind == 3:
             return self._averaged(term), self.without([])
         absent = self.above(term) if kind == 2 else [t for t in self.effects if t > term]
@@ -51,12 +74,13 @@ class Terms:
         if not any(share is not None and share.any() for share in shares.values()):
             return self.without([term])
         own = self.columns([term])
-        rows = np.zeros((len(own), self._starts[-1]))
-        rows[np.arange(len(own)), own] = 1
-        for other, share in shares.items():
-            if share is not None:
-                rows[:, self.columns([other])] = share
-        return Hypothesis.that(rows)
+        rows = np.zeros((len(self._places), len(own), self._size))
+        for of_predictor, places in zip(rows, self._places, strict=True):
+            of_predictor[np.arange(len(own)), places[own]] = 1
+            for other, share in shares.items():
+                if share is not None:
+                    of_predictor[:, places[self.columns([other])]] = share
+        return Hypothesis.that(rows.reshape(-1, self._size))
 
     def _share(self, source: int, target: int) -> Floats | None:
         """What one term's coefficients add to another's, averaged over the former's own factors."""

@@ -9,11 +9,11 @@ from typing import Any, cast
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.core.likelihood import Likelihood, RowScores, SubsetSums
+from oddsmith.core.likelihood import Likelihood, RowScores, Statistic, SubsetSums
 from oddsmith.design.blocks import Block
 from oddsmith.design.stacked import StackedEncoding
 from oddsmith.errors import ConvergenceError
-from oddsmith.models.categories.families import Coupling, MarginLikelihood
+from oddsmith.models.categories.families import Categories, Coupling, MarginLikelihood
 from oddsmith.models.categories.margins import Margins
 from oddsmith.models.categories.problem import CategoryProblem, category_totals
 from oddsmith.solve.problem import Problem
@@ -31,6 +31,12 @@ class CategoryLikelihood(Likelihood):
         if (separated := self.solution.separated) is None:
             return None
         return cast(StackedEncoding, self.encoded).by_observation(separated).all(axis=1)
+
+    def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
+        ours, theirs = (cast(Categories, each.training.family) for each in (smaller, self))
+        if ours.name == theirs.name and ours.levels != theirs.levels:
+            return "their categories are in different orders"
+        return super().why_not_nested(smaller, statistic)
 
     def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
         problem = cast(CategoryProblem, problem)

@@ -34,6 +34,15 @@ class GLMLikelihood(Likelihood):
     def _loglik(self) -> float:
         return log_likelihood(self.encoded, self.solution.problem.family, self.solution.deviance)
 
+    def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
+        family = smaller.training.family
+        if self.training.family.estimates_theta and type(smaller) is type(self):
+            if family.estimates_theta:
+                return None
+            if family.name == "poisson":
+                return None if statistic == "lr" else "theta has only a likelihood-ratio test"
+        return super().why_not_nested(smaller, statistic)
+
     def row_scores(self, block: Block) -> RowScores:
         problem = self.solution.problem
         point = problem.family.at(problem.link, block.y, block.eta(self.stored_coef))
