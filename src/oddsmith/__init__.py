@@ -9,7 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from oddsmith.api import glm, load, odds_table
+from oddsmith.api import compare, glm, load, odds_table, select
 from oddsmith.errors import (
     ConvergenceError,
     DataError,
@@ -38,8 +38,6 @@ from oddsmith.version import __version__
 
 if TYPE_CHECKING:
     from oddsmith.data.files import read
-    from oddsmith.inference.comparison import compare
-    from oddsmith.inference.selection import select
     from oddsmith.models.loglinear.model import loglinear
     from oddsmith.models.multinomial.fitting import multinomial
     from oddsmith.models.online.logistic import online_logistic
@@ -84,13 +82,11 @@ __all__ = [
 
 # These are imported on first use, so that a plain fit does not wait for them, or for Polars.
 _HOMES = {
-    "compare": "inference.comparison",
     "loglinear": "models.loglinear.model",
     "multinomial": "models.multinomial.fitting",
     "online_logistic": "models.online.logistic",
     "ordinal": "models.ordinal.fitting",
     "read": "data.files",
-    "select": "inference.selection",
     "stratified": "models.stratified.fitting",
 }
 

@@ -1,6 +1,10 @@
 """Entry points that take a fit, a formula or a file, whatever the kind of model."""
 
+from __future__ import annotations
+
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +14,13 @@ from oddsmith.families import Family, Link
 from oddsmith.fit import Fit
 from oddsmith.models.fitting import given, open_data
 from oddsmith.models.registry import choose_kind, kind_named
+from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
     from oddsmith.effects.odds_layout import OddsTable
+
+if TYPE_CHECKING:
+    from oddsmith.inference.selection import Selection
 
 
 def glm(
@@ -93,7 +101,7 @@ def odds_table(
     level: float = 0.95,
     digits: int = 2,
     **settings: Any,
-) -> "OddsTable":
+) -> OddsTable:
     """The table for a paper: each term's counts, crude and adjusted odds ratios, and p-values.
 
     Every crude model is fitted to the rows of the adjusted one, in the same way.
@@ -149,3 +157,72 @@ def load(
         return resolve_name(kind_named(name).model_class)
 
     return as_fit(model_file.load(path, class_of_kind, family, link))
+
+
+def compare(*fits: Fit | Sequence[Fit], test: str | None = None) -> Table:
+    """Compare models of the same rows, or log-linear models of the same table.
+
+    Args:
+        *fits: Two or more fits, or one list of them.
+        test: As for `Fit.test`. It follows the covariance of the larger model of each pair.
+
+    Returns:
+        Each model's deviance, AIC and BIC, and its test against the one before if they are nested.
+    """
+    from oddsmith.inference import comparison
+
+    listed = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
+    models = [fit._model for fit in listed if isinstance(fit, Fit)]
+    if len(models) < max(len(listed), 2):
+        raise OddsmithError("Give two or more fits, as in om.compare(small, large).")
+    return comparison.compare(models, test)
+
+
+def select(
+    model: Fit | str,
+    data: Any = None,
+    *,
+    direction: str = "both",
+    criterion: str | None = None,
+    keep: str | Sequence[str] = (),
+    start: str | Sequence[str] | None = None,
+    alpha: float = 0.05,
+    test: str | None = None,
+    **settings: Any,
+) -> Selection:
+    """Choose among a model's terms. An interaction is never kept without its parts.
+
+    Args:
+        model: The largest model, whose rows every other is fitted to: a fit, or else a formula.
+            A generating class, or a formula with no response, is for `om.loglinear`. A log-linear
+            model keeps its main effects.
+        data: The data, for a formula.
+        direction: ``"backward"``, ``"forward"``, ``"both"``, or ``"all"`` for every subset.
+        criterion: ``"aic"``, ``"bic"``, or ``"test"`` to keep what is significant at `alpha`.
+            The default is the AIC, or tests if the covariance is robust.
+        keep: Terms that stay whatever happens.
+        start: The terms to begin with. The default is all, or going forward those of `keep`.
+        alpha: The significance level of the tests.
+        test: As for `Fit.test`.
+        **settings: For a formula, any keywords of `om.glm` or `om.loglinear`.
+
+    Returns:
+        The chosen `fit`, its `formula`, and the `path` of the search.
+    """
+    from oddsmith.core.unchanged import check_unchanged
+    from oddsmith.inference import selection
+
+    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
+        raise OddsmithError("Give om.select either a fit alone, or a formula with its data.")
+
+    def largest() -> FittedModel:
+        if isinstance(model, Fit):
+            check_unchanged(model._model, "Selecting terms")
+            return model._model
+        is_table = isinstance(model, str) and model.lstrip().startswith(("[", "~"))
+        function = resolve_name(kind_named("loglinear").function) if is_table else glm
+        return function(model, data, **settings)._model
+
+    chosen = selection.select(largest, direction, criterion, keep, start, alpha, test)
+    is_unchanged = isinstance(model, Fit) and chosen.fit is model._model
+    return replace(chosen, fit=model if is_unchanged else as_fit(chosen.fit))

@@ -179,7 +179,7 @@ class Fit:
         Returns:
             One row, with the `statistic`, `df` and `p_value`.
         """
-        from oddsmith.inference.tests import hypothesis_test
+        from oddsmith.inference.linear_hypothesis import hypothesis_test
 
         return hypothesis_test(self._model, hypothesis, test)
 
@@ -194,7 +194,7 @@ class Fit:
         Returns:
             For each `term`, its `statistic`, `df` and `p_value`.
         """
-        from oddsmith.inference.tests import anova
+        from oddsmith.inference.anova import anova
 
         return anova(self._model, type, test)
 

@@ -1,4 +1,4 @@
-"""Profiles that level off, cannot be followed or have several peaks, against SciPy's optimiser."""
+"""Profiles that level off, cannot be followed or are multimodal, against SciPy's optimiser."""
 
 import numpy as np
 import pytest
@@ -68,7 +68,7 @@ def test_firth_limits_follow_the_highest_peak():
         rise = least_rise(penalised, data, fit, 2, table[side][2])
         assert rise == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-4)
     is_beaten = least_rise(penalised, data, fit) < -1e-3
-    assert ("several peaks" in " ".join(table.notes)) == is_beaten
+    assert ("several local maxima" in " ".join(table.notes)) == is_beaten
 
 
 def test_a_small_fit_reaches_the_higher_peak():

@@ -20,7 +20,7 @@ def case(request, storage):
 def route(request, monkeypatch):
     """Run a test with the quick refits, and again with the solver that they fall back on."""
     if request.param == "solver":
-        monkeypatch.setattr(refits.Refits, "_moves", lambda *_: None)
+        monkeypatch.setattr(refits.Refits, "_local_problem", lambda *_: None)
         monkeypatch.setattr("oddsmith.inference.profile.furthest", lambda *_: None)
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from oddsmith import api
 from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
 from oddsmith.cli.options import (
@@ -117,12 +118,10 @@ def compare(
     \b
     oddsmith compare examples/births.csv 'low ~ age' 'low ~ age + race + smoke'
     """
-    from oddsmith.inference import comparison
-
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
     fits = (glm(formula, data, **settings) for formula in formulas)
-    _report(comparison.compare(*fits, test=test), explain, form)
+    _report(api.compare(*fits, test=test), explain, form)
 
 
 @command(data=data_file, settings=model_settings)
@@ -145,9 +144,7 @@ def select(
     \b
     oddsmith select examples/births.csv 'low ~ age + lwt + race * smoke' --criterion bic
     """
-    from oddsmith.inference import selection
-
-    chosen = selection.select(
+    chosen = api.select(
         glm(formula, data, **settings),
         direction=direction,
         criterion=criterion,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -21,6 +21,7 @@ from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing, hold_blas_for
 from oddsmith.families import Family, Link
+from oddsmith.formula.parser import parse_sides
 from oddsmith.results.vector import Vector
 from oddsmith.solve import log_likelihood
 from oddsmith.solve.solution import Solution, Status
@@ -58,6 +59,11 @@ class FittedModel:
     saved_statistics: ClassVar[tuple[str, ...]] = ("null_deviance", "loglik", "sample_size")
     # Why this kind of model lacks each capability that it lacks, and what to do instead.
     unsupported: ClassVar[Mapping[Capability, str]] = {}
+
+    # What `nobs` counts.
+    observation_noun: ClassVar[str] = "rows"
+    # The positions of terms that `om.select` may not drop.
+    required_terms: frozenset[int] = frozenset()
 
     record: Record
     data: tuple[TrainingData, Solution] | None
@@ -123,6 +129,28 @@ class FittedModel:
         smaller = self.fit_to(formula, training)
         smaller.record = replace(smaller.record, matrix_columns=matrix_columns(self.record))
         return smaller
+
+    def submodel(self, terms: Collection[int]) -> Self:
+        """The model with only these terms, given by their positions in the schema."""
+        return self.refit(self.submodel_formula(terms))
+
+    def submodel_formula(self, terms: Collection[int]) -> str:
+        """The `formula` of a `submodel`."""
+        spec, schema = self.record.spec, self.record.spec.schema
+        parts = ["0"] * (not schema.intercept)
+        for term in sorted(terms):
+            parts.append(":".join(schema.predictors[i].expression for i, _ in schema.terms[term]))
+        parts = [*(parts or ["1"]), *(f"offset({text})" for text in spec.offsets)]
+        return f"{parse_sides(self.formula)[0].text} ~ {' + '.join(parts)}"
+
+    def aligned_with(self, first: FittedModel, number: int) -> FittedModel:
+        """For `om.compare`: this model, which has that number, in the first one's row order."""
+        return self
+
+    def df_against(self, smaller: FittedModel) -> int:
+        """The degrees of freedom of the test of a model that this one contains."""
+        added_theta = self.family.estimates_theta - smaller.family.estimates_theta
+        return self.rank - smaller.rank + added_theta
 
     def fit_to(self, formula: str, training: TrainingData) -> Self:
         """The same kind of model, with the same settings, fitted to other prepared data."""

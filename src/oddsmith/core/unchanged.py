@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.core.record import Record
 from oddsmith.design.blocks import Block
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.training import TrainingData, prepare, with_prevalence
@@ -21,7 +22,7 @@ class HasData(Protocol):
     """What is needed here of a `FittedModel`, whose module imports this one."""
 
     @property
-    def formula(self) -> str: ...
+    def record(self) -> Record: ...
 
     def require_data(self, purpose: str) -> tuple[TrainingData, object]: ...
 
@@ -31,7 +32,7 @@ def check_unchanged(fit: HasData, purpose: str) -> None:
     training = fit.require_data(purpose)[0]
     fitted_rows(training, {})
     with suppress(DataError):
-        again = prepare_again(training, f"{parse_sides(fit.formula)[0].text} ~ 1")
+        again = prepare_again(training, f"{parse_sides(fit.record.formula)[0].text} ~ 1")
         pairs = zip(per_row(training).values(), per_row(again).values(), strict=True)
         if all(np.allclose(then, now, rtol=1e-12, atol=0) for then, now in pairs):
             return

@@ -159,3 +159,12 @@ def test_notes(fit: FittedModel, rows: Sequence[dict[str, object]]) -> Iterator[
         yield f"There is no test of {listing(blank)}: {why}."
     elif fit.status != "converged":
         yield "Some estimates are infinite or on a boundary, so the p-values are only a guide."
+
+
+def __getattr__(name: str) -> object:  # TRANSITIONAL
+    if name not in ("anova", "hypothesis_test"):
+        raise AttributeError(name)
+    from importlib import import_module
+
+    module = "anova" if name == "anova" else "linear_hypothesis"
+    return getattr(import_module(f"oddsmith.inference.{module}"), name)

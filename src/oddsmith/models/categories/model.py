@@ -47,8 +47,6 @@ class CategoryModel(FittedModel):
     unsupported: ClassVar[Mapping[Capability, str]] = {
         "working_weights": "it needs a single linear predictor, and a multinomial or ordinal "
         "model has several. Fit one category against the others with om.glm.",
-        "resampling": 'multinomial and ordinal models have no bootstrap. Use "profile", or "wald" '
-        "with a robust covariance.",
     }
 
     details_type = CategoryDetails

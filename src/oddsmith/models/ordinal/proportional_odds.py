@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.design.blocks import Block
 from oddsmith.diagnostics.explanations import explain_proportionality
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.inference.explanations import Procedure
-from oddsmith.inference.hypotheses import Hypothesis
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import method_of, name_of, refits_of, test_notes, tester_of
 from oddsmith.models.categories.model import CategoryModel
@@ -30,7 +30,7 @@ _MAX_CROSSING_SHARE = 0.25
 def proportionality_table(fit: CategoryModel, test: str | None) -> Table:
     """The test for all the terms together, and for each with the others held proportional."""
     training = fit.require_data(_PURPOSE, chunked=True)[0]
-    terms, method = Terms(training.spec.schema), method_of(fit, test)
+    terms, method = Terms(fit.record.parameters), method_of(fit, test)
     if len(fit.categories) < 3 or not terms.effects:
         raise OddsmithError(f"{_PURPOSE} needs three or more categories, and a term to test.")
     training = replace(training, family=NonProportional(fit.family.levels))
@@ -91,7 +91,7 @@ def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float
     refits = refits_of(general, _PURPOSE)
     refit, estimates = refits.under(hypothesis), general.record.estimates
     if refit.separated is None:
-        finite = refits.encoded.shift(-1) @ refit.centred
+        finite = refits.likelihood.encoded.shift(-1) @ refit.centred
         estimates = replace(
             estimates,
             finite=finite,
@@ -99,7 +99,7 @@ def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float
             cone=None,
         )
     else:
-        estimates = solve(refits.problem(hypothesis)).estimates
+        estimates = solve(refits.likelihood.restricted(hypothesis)).estimates
     predictor = type(general.predictor)(replace(general.record, estimates=estimates))
     output = predictor.scales["response"]
     linear = LinearPredictors.of_fitted(predictor, output, encoded)
