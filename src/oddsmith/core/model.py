@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.covariance import Covariance, DegreesOfFreedom, SandwichCovariance
 from oddsmith.core.description import Description
 from oddsmith.core.parameters import Parameters
@@ -29,7 +29,8 @@ from oddsmith.solve.solution import Solution, Status
 if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
 
-# What some analyses need and some kinds of model lack.
+# What some analyses need and some kinds of model lack: the one linear predictor and the working
+# weights of a GLM, and refits to resampled rows.
 Capability = Literal["mean", "working_weights", "resampling"]
 
 
@@ -47,7 +48,11 @@ class Separation:
 
 
 class FittedModel:
-    """A model with its estimates. `Fit` is its public face."""
+    """A model with its estimates. `Fit` is its public face.
+
+    A kind of model sets `kind`, and defines `predictor`, `likelihood_type` and `fit_to`. All else
+    has a default.
+    """
 
     # The name of the model's `ModelKind`.
     kind: ClassVar[str]
@@ -67,13 +72,12 @@ class FittedModel:
 
     record: Record
     data: tuple[TrainingData, Solution] | None
-    _positions = staticmethod(positions_of)
 
     def __init__(
-        self, record: Record, data: tuple[TrainingData, Solution] | None, **known: float
+        self, record: Record, data: tuple[TrainingData, Solution] | None, **statistics: float
     ) -> None:
-        # `known` gives the statistics that would otherwise be worked out from the data.
-        vars(self).update(record=record, data=data, **known)
+        # `statistics` are values of the `saved_statistics`, which then need no data.
+        vars(self).update(record=record, data=data, **statistics)
 
     if not TYPE_CHECKING:  # TRANSITIONAL
 
@@ -162,7 +166,7 @@ class FittedModel:
             raise OddsmithError(f"{purpose} is not available for this model: {reason}")
 
     def require_data(self, purpose: str, chunked: bool = False) -> tuple[TrainingData, Solution]:
-        """The encoded data and the solver's result, for the library's own use.
+        """The encoded data and the solver's result. `purpose` begins the error if there are none.
 
         Streamed data are loaded, if there is room, unless the caller can work `chunked`.
         """
@@ -172,14 +176,14 @@ class FittedModel:
             )
         if chunked or self.data[0].streamed is None:
             return self.data
-        if "_held" not in vars(self):
+        if "_loaded" not in vars(self):
             from oddsmith.core.streamed import loaded
 
-            vars(self)["_held"] = loaded(*self.data, purpose)
-        return vars(self)["_held"]
+            vars(self)["_loaded"] = loaded(*self.data, purpose)
+        return vars(self)["_loaded"]
 
     def with_statistics(self) -> Self:
-        """The fit, with a streamed one's summary worked out, for the library's own use."""
+        """The model, with its statistics computed now if its data are streamed and may vanish."""
         if self.data is not None and self.data[0].streamed is not None:
             self.statistics()
         return self
@@ -238,10 +242,8 @@ class FittedModel:
     def covariance(self) -> Covariance:
         """The covariance of the coefficients, which every Wald test and interval uses."""
         estimates, robust = self.record.estimates, self.record.robust
-        parts, residual_df = (
-            (estimates.root, estimates.diagonal),
-            DegreesOfFreedom(self.df_dispersion),
-        )
+        parts = estimates.root, estimates.diagonal
+        residual_df = DegreesOfFreedom(self.df_dispersion)
         if robust is None:
             return Covariance(*parts, self.dispersion, residual_df)
         return SandwichCovariance(*parts, 1.0, robust.degrees_of_freedom or residual_df, robust)
@@ -289,16 +291,21 @@ class FittedModel:
             return None
         parameters, signs = self.record.parameters, self.record.estimates.signs
         pairs = list(zip(parameters.names, signs.tolist(), strict=True))
-        terms = [parameters.schema.term_labels[term] for term in parameters.terms[signs != 0]]
+        # An ancillary parameter belongs to no term.
+        terms = [parameters.schema.term_labels[k] for k in parameters.terms[signs != 0] if k >= 0]
         rows = None
         if self.data is not None and self.data[1].separated is not None:
-            rows = self._positions(self.data[0], self.data[1].separated)
+            rows = self.separated_positions(self.data[0], self.data[1].separated)
         return Separation(
             {name: int(sign) for name, sign in pairs if abs(sign) == 1},
             tuple(name for name, sign in pairs if math.isnan(sign)),
             tuple(dict.fromkeys(terms)),
             rows,
         )
+
+    def separated_positions(self, training: TrainingData, rows: Mask) -> Integers:
+        """The positions in the data of the separated `rows`, a mask over the solver's rows."""
+        return positions_of(training, rows)
 
     @property
     def nobs(self) -> int:

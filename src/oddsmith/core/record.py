@@ -1,4 +1,4 @@
-"""What a fit knows without its data. A saved model is this, with two statistics."""
+"""What a fit knows without its data. A saved model is this, with a few statistics."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from oddsmith.families import Family, Link
 from oddsmith.solve.recession_cone import RecessionCone
 from oddsmith.solve.solution import Estimates, Solution, Status
 
-_ROWS_NAMED = 8
+_ROWS_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Record:
     """A fitted model, with none of the rows that it was fitted to."""
 
     formula: str
+    # The estimator's name, for reports. Analyses ask the likelihood what it does.
     method: str
     family: Family
     link: Link
@@ -47,7 +48,7 @@ class Record:
     # Whether a binomial or count family was given counts that are not whole.
     fractional: bool
     estimates: Estimates
-    # The size of a change in η that matters.
+    # The scale of the linear predictor, against which changes in it are judged.
     unit: float
     status: Status
     steps: int
@@ -116,7 +117,7 @@ def make_record(
         if rows is None:
             return None
         positions = positions_of(training, rows)
-        return RowSet(len(positions), tuple(positions[:_ROWS_NAMED].tolist()))
+        return RowSet(len(positions), tuple(positions[:_ROWS_LISTED].tolist()))
 
     estimates, family, blocks = solution.estimates, solution.problem.family, training.encoded.blocks
     nobs = informative = blocks.count()

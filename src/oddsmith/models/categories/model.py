@@ -139,8 +139,7 @@ class CategoryModel(FittedModel):
         """The residual degrees of freedom of the null model."""
         return _total_df(self.record) - self.record.has_constant * (len(self.categories) - 1)
 
-    @staticmethod
-    def _positions(training: TrainingData, rows: Mask) -> Integers:
+    def separated_positions(self, training: TrainingData, rows: Mask) -> Integers:
         return positions_of(training, _separated_rows(training, rows))
 
 

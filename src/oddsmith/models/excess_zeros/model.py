@@ -112,7 +112,7 @@ class ExcessZerosModel(FittedModel):
         """The number of parameters that are not aliased. They include log θ."""
         return self.rank
 
-    def _positions(self, training: TrainingData, rows: Mask) -> Integers:
+    def separated_positions(self, training: TrainingData, rows: Mask) -> Integers:
         solution = self.require_data("The separated rows", chunked=True)[1]
         return positions_of(training, _rows_at_limits(solution, self.zero_part)[0])
 
