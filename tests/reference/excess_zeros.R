@@ -3,6 +3,8 @@ suppressMessages({library(pscl); library(sandwich); library(marginaleffects)})
 options(marginaleffects_safe = FALSE)
 read <- function(name) read.csv(file.path("data", paste0(name, ".csv")), stringsAsFactors = TRUE)
 students <- transform(read("biochemists"), w = 1 + kid5, years = 1 + ment %% 3, lab = seq_along(art) %% 60)
+# Given weights, zeroinfl stops short of the negative binomial's maximum, so rows are repeated.
+repeated <- rbind(students, students[rep(seq_len(nrow(students)), students$w - 1), ])
 quine <- read("quine")
 
 fit <- function(model, dist, formula, data, ...) {
@@ -30,8 +32,7 @@ for (model in c("hurdle", "zero_inflation")) for (dist in c("poisson", "negbin")
     probabilities = unname(predict(full, type = "prob", at = 0:60)[c(1, 500, 915), ]),
     effects = as.data.frame(avg_slopes(full, variables = c("fem", "ment")))[
       c("term", "estimate", "std.error")],
-    weighted = basics(fit(model, dist, art ~ fem * kid5 + offset(log(years)) | ment, students,
-                          weights = students$w)),
+    weighted = basics(fit(model, dist, art ~ fem * kid5 + offset(log(years)) | ment, repeated)),
     no_intercept = basics(fit(model, dist, art ~ 0 + mar + ment | 0 + phd + ment, students)),
     quine = basics(fit(model, dist, Days ~ Eth + Age + Lrn | Eth, quine)))
   # sandwich leaves out the score of log theta, so it is a reference for the Poisson alone.

@@ -167,6 +167,11 @@ class Predictor(ABC):
             len(parameters.labels) + len(parameters.ancillary) == 1
         )
 
+    @property
+    def has_prediction_intervals(self) -> bool:
+        """With several linear predictors, they need `distribution` to be one of counts."""
+        return self.is_single(self.scales["response"])
+
     def distribution(self, eta: Floats, weights: Floats) -> Distribution | None:
         """That of each row's response at its prior weight, or None if the model states none."""
         return None

@@ -143,7 +143,7 @@ class StackedEncoding(EncodedDesign):
         predictors, columns, amounts, _ = Entries.of(sign * self.signs * self.rows.centre)
         shape = (len(self.centre),) * 2
         added = Entries(
-            self.places[predictors, 0], self.places[predictors, columns], amounts, shape
+            self.intercepts[predictors], self.places[predictors, columns], amounts, shape
         )
         return assemble(shape, [(0, 0, identity(shape[0])), (0, 0, added)]).matrix()
 

@@ -96,6 +96,10 @@ def _numbers(
     output = _chosen_output(predictor, scale, interval, given)
     covariance = None if interval is None else fit.covariance
     estimator = partial(RowEstimator, covariance=covariance, level=level)
+    if interval == "prediction" and not predictor.is_single(output):
+        from oddsmith.prediction.predictive_mixture import PredictiveEstimator
+
+        estimator = partial(PredictiveEstimator, covariance=fit.covariance, level=level)
     unknown, *arrays = _row_estimates(fit, predictor, output, estimator, source, given)
     warn_of_nan(unknown, UNDETERMINED)
     is_linked = isinstance(output, InverseLink)
@@ -130,9 +134,11 @@ def _chosen_output(
     output = choose("scale", scale, predictor.scales | classes)
     if interval is not None:
         choose("interval", interval, _INTERVALS)
-    if interval == "prediction" and predictor.is_single(predictor.scales["response"]):
+    if interval == "prediction" and predictor.has_prediction_intervals:
         if scale != "response":
             raise OddsmithError(f'An observation has no {scale} scale. Leave out scale="{scale}".')
+        if not predictor.is_single(output) and given.keys() & {"trials", "weights"}:
+            raise OddsmithError("A new count of this model takes neither trials= nor weights=.")
     elif interval == "prediction" or (interval and scale == "class"):
         remark = ", and a class has none. The probabilities say how sure each class is"
         message = f'The only interval is interval="confidence"{remark * bool(classes)}.'

@@ -25,6 +25,8 @@ _LOG, _LOGIT = LINKS["log"], LINKS["logit"]
 class ExcessZerosPredictor(Predictor):
     """The scales "response", "count" (μ, before truncation) and "zero" (the zero part's own)."""
 
+    has_prediction_intervals = True
+
     def outputs(self) -> dict[str, Output]:
         mean, outcome = _OverallMean(self.record), self.record.outcome
         count_name = f"count part's mean of {outcome}"
