@@ -15,7 +15,7 @@ from oddsmith.results.files import protect_inputs
 from oddsmith.results.table import Table
 
 
-class Show(StrEnum):
+class TablePart(StrEnum):
     """What the command can print."""
 
     summary = "summary"
@@ -31,20 +31,20 @@ class Show(StrEnum):
 
 
 _STRATIFIED = {
-    Show.summary: ["event", "level"],
-    Show.strata: ["event", "level"],
-    Show.tests: ["event"],
+    TablePart.summary: ["event", "level"],
+    TablePart.strata: ["event", "level"],
+    TablePart.tests: ["event"],
 }
 # The options that each part takes, beside those that shape the model.
 _LOGLINEAR = {
-    Show.summary: [],
-    Show.cells: [],
-    Show.parameters: ["level"],
-    Show.odds_ratios: ["pair", "kind", "level"],
-    Show.anova: [],
-    Show.models: [],
-    Show.selection: ["direction", "criterion"],
-    Show.logit: ["response", "event"],
+    TablePart.summary: [],
+    TablePart.cells: [],
+    TablePart.parameters: ["level"],
+    TablePart.odds_ratios: ["pair", "kind", "level"],
+    TablePart.anova: [],
+    TablePart.models: [],
+    TablePart.selection: ["direction", "criterion"],
+    TablePart.logit: ["response", "event"],
 }
 _MODEL_OPTIONS = ["structural", "linear", "scores", "plot"]
 Pair = tuple[str, str] | None
@@ -91,7 +91,7 @@ def table(
     options: dict[str, Any],
     frequency: Annotated[str | None, typer.Option(metavar="COLUMN", help="The counts.")] = None,
     levels: Annotated[list[str] | None, repeatable("NAME=A,B", "The order of levels")] = None,
-    part: Annotated[Show | None, typer.Option("--show", help="What to print.")] = None,
+    part: Annotated[TablePart | None, typer.Option("--show", help="What to print.")] = None,
     form: FormatOption = Format.text,
 ) -> None:
     """Analyse a contingency table: log-linear, or within strata.
@@ -103,16 +103,22 @@ def table(
     from oddsmith.models.stratified.fitting import stratified
 
     implied = (
-        Show.odds_ratios if "pair" in options else Show.logit if "response" in options else None
+        TablePart.odds_ratios
+        if "pair" in options
+        else TablePart.logit
+        if "response" in options
+        else None
     )
-    part = part or implied or Show.summary
+    part = part or implied or TablePart.summary
     is_stratified = _has_strata(model)
     _check(part, options, is_stratified)
     protect_inputs(options.get("plot"), *data.paths)
     settings: dict[str, Any] = {"frequency": frequency, "levels": _lists("levels", levels, data)}
     if is_stratified:
         found = stratified(model, data, **settings, **options)
-        result: Any = {Show.strata: found.table, Show.tests: found.tests}.get(part, lambda: found)()
+        result: Any = {TablePart.strata: found.table, TablePart.tests: found.tests}.get(
+            part, lambda: found
+        )()
     else:
         result = _loglinear(model, data, settings, part, options)
     if form is Format.csv and not isinstance(result, Table):  # which has no place for notes
@@ -129,7 +135,7 @@ def _has_strata(model: str) -> bool:
     return isinstance(right, Chain) and right.rest[0][0] == "|"
 
 
-def _check(part: Show, options: dict[str, Any], is_stratified: bool) -> None:
+def _check(part: TablePart, options: dict[str, Any], is_stratified: bool) -> None:
     parts, what = (
         (_STRATIFIED, "stratified analysis") if is_stratified else (_LOGLINEAR, "log-linear model")
     )
@@ -139,7 +145,7 @@ def _check(part: Show, options: dict[str, Any], is_stratified: bool) -> None:
         if fitting := [name for name, taken in parts.items() if option in taken]:
             raise OddsmithError(f"--{option} goes with --show {' or '.join(fitting)}.")
         raise OddsmithError(f"--{option} is not for a {what}.")
-    for option, needed in (("pair", Show.odds_ratios), ("response", Show.logit)):
+    for option, needed in (("pair", TablePart.odds_ratios), ("response", TablePart.logit)):
         if part is needed and option not in options:
             raise OddsmithError(f"--show {part} needs --{option}.")
     if "scores" in options and "linear" not in options:
@@ -154,10 +160,10 @@ def _lists(option: str, given: list[str] | None, data: Any) -> dict[str, Any]:
 
 
 def _loglinear(
-    model: str, data: Any, settings: dict[str, Any], part: Show, options: dict[str, Any]
+    model: str, data: Any, settings: dict[str, Any], part: TablePart, options: dict[str, Any]
 ) -> Any:
     from oddsmith.inference.selection import select
-    from oddsmith.models.loglinear.model import loglinear
+    from oddsmith.models.loglinear.fitting import loglinear
 
     structural, linear, scores, plot = (options.pop(name, None) for name in _MODEL_OPTIONS)
     fit = loglinear(model, data, **settings, structural=structural)
@@ -167,15 +173,15 @@ def _loglinear(
         except ValueError:
             raise OddsmithError("--scores takes numbers, as in --scores 'dose=0,1,5'.") from None
         fit = fit.linear_by_linear(linear[0], linear[1], numbers)
-    if part is Show.selection:
+    if part is TablePart.selection:
         chosen: Any = select(fit, **options)
         fit, result = chosen.fit, chosen.path
     else:
-        methods = {Show.cells: "table", Show.models: "compare_all"}
+        methods = {TablePart.cells: "table", TablePart.models: "compare_all"}
         pair = options.pop("pair", ())
         result = (
             fit
-            if part is Show.summary
+            if part is TablePart.summary
             else getattr(fit, methods.get(part, part.name))(*pair, **options)
         )
     if plot is not None:

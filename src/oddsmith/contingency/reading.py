@@ -88,7 +88,7 @@ class ArrayInput:
         values = array.astype(np.float64, order="C")
         values = values.filled(np.nan) if hasattr(values, "mask") else np.asarray(values)
         table = ContingencyTable(made, values, "an array")
-        _check_counts(values.ravel(), "count", lambda cell: f"the cell {table.cell(cell)}")
+        check_counts(values.ravel(), "count", lambda cell: f"the cell {table.cell(cell)}")
         return cls(checked_for_totals(table))
 
     @property
@@ -208,7 +208,7 @@ def _counts(evaluator: Evaluator, frequency: object, used: set[str]) -> Input:
     item = argument_input(evaluator, "frequency", frequency, node)
     if isinstance(node, Name) and source.resolve(node.name) in used:
         raise OddsmithError(f"{item.name!r} holds the counts, so it cannot be a variable.")
-    _check_counts(item.numbers, item.name, source.where)
+    check_counts(item.numbers, item.name, source.where)
     return item
 
 
@@ -240,7 +240,9 @@ def _add_up(
     return np.bincount(cells, numbers, size).astype(np.float64)
 
 
-def _check_counts(values: Floats, name: str, where: Where) -> None:
+def check_counts(values: Floats, name: str, where: Where) -> None:
+    """Refuse any value that is neither a count nor missing."""
+
     def are_counts(part: Floats) -> Mask:
         return (part >= 0) & (part <= 1e15) & (part == np.floor(part))
 

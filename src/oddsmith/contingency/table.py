@@ -95,6 +95,10 @@ class ContingencyTable:
     def names(self) -> list[str]:
         return [axis.name for axis in self.axes]
 
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        return {axis.name: axis.levels for axis in self.axes}
+
     @cached_property
     def present(self) -> Mask:
         return ~np.isnan(self.values)
@@ -130,6 +134,13 @@ class ContingencyTable:
         places = [self.index(name) for name in names]
         axes = tuple(self.axes[k] for k in places)
         return replace(self, axes=axes, values=self.values.transpose(places))
+
+    def is_same_table(self, other: ContingencyTable) -> bool:
+        """Whether the cells and counts agree, in whatever order the variables and levels are."""
+        ours, theirs = ({name: set(v) for name, v in t.levels.items()} for t in (self, other))
+        return ours == theirs and np.array_equal(
+            self.arranged(other.names).ordered(other.levels).values, other.values, equal_nan=True
+        )
 
     def take(self, index: int, positions: Integers) -> ContingencyTable:
         """The table with these levels of one variable."""

@@ -8,75 +8,71 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.models.loglinear.model import LogLinearModel
 from oddsmith.prediction.linear_predictor import limits_of
-from oddsmith.solve.solution import Estimates
 
-# A move along an open direction that is this small beside the direction itself is rounding.
+# A contrast of a direction that is this small, relative to the direction, is rounding error.
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class CellModel:
-    """A fitted model of a table."""
+def estimate_contrasts(
+    fit: LogLinearModel, across: Mapping[int, Floats], at: Sequence[int] = ()
+) -> tuple[Floats, Floats]:
+    """Estimates and standard errors, with one axis for each of the table's.
 
-    shape: tuple[int, ...]
-    # For each term, and each of its axes, the matrix from coefficients to the levels' effects.
-    terms: Sequence[Mapping[int, Floats]]
-    estimates: Estimates
+    `across` has, for some axes, rows of weights that sum to zero. They are taken at each level of
+    the axes in `at`, and averaged over the rest. Zeros may make a contrast ±∞, or undetermined (NaN).
+    """
+    contrasts, estimates = CellContrasts(fit, across, at), fit.record.estimates
+    estimate = contrasts.times(estimates.finite[:, None])[:, 0]
+    std_error = np.sqrt(fit.covariance.variance(contrasts))
+    if (directions := np.hstack([estimates.null, estimates.recession_directions])).size:
+        moves = contrasts.times(directions)
+        moves[np.abs(moves) < _ROUNDING * np.abs(directions).max(axis=0)] = 0
+        signs = limits_of(estimates, moves)
+        estimate[signs != 0], std_error[signs != 0] = signs[signs != 0] * np.inf, np.nan
+    return estimate.reshape(contrasts.shape), std_error.reshape(contrasts.shape)
 
-    @cached_property
-    def _directions(self) -> Floats:
-        return np.hstack([self.estimates.null, self.estimates.recession_directions])
 
-    def contrast(
-        self, across: Mapping[int, Floats], at: Sequence[int] = ()
-    ) -> tuple[Floats, Floats]:
-        """Estimates and standard errors, with one axis for each of the table's.
+class CellContrasts:
+    """The contrasts' gradients, as an implicit matrix for the delta method."""
 
-        `across` has, for some axes, rows of weights that sum to zero. They are taken at each level
-        of the axes in `at`, and averaged over the rest. A contrast that zeros send to infinity is
-        ±∞, and one that they leave open is NaN.
-        """
+    def __init__(self, fit: LogLinearModel, across: Mapping[int, Floats], at: Sequence[int]):
         weights = [
             across[k] if k in across else np.eye(n) if k in at else np.full((1, n), 1 / n)
-            for k, n in enumerate(self.shape)
+            for k, n in enumerate(fit.counts.values.shape)
         ]
-        estimates, shape = self.estimates, [len(rows) for rows in weights]
-        parts = (
-            estimates.finite[:, None],
-            estimates.root,
-            self._directions,
-            estimates.diagonal[:, None],
-        )
-        totals = [np.zeros((math.prod(shape), part.shape[1])) for part in parts]
-        stop = 0
-        for term in self.terms:
+        self.shape = [len(rows) for rows in weights]
+        # The coefficients and the Kronecker factors of each term that has all the contrasted axes.
+        self._terms, stop = [], 0
+        for term in fit.codings:
             start, stop = stop, stop + math.prod(coding.shape[1] for coding in term.values())
             if across.keys() <= term.keys():
-                maps = [
+                factors = [
                     rows @ term[k] if k in term else np.ones((len(rows), 1))
                     for k, rows in enumerate(weights)
                 ]
-                for total, part, power in zip(totals, parts, (1, 1, 1, 2), strict=True):
-                    total += _kronecker_times([m**power for m in maps], part[start:stop])
-        estimate, root, moves, variance = totals[0][:, 0], totals[1], totals[2], totals[3][:, 0]
-        std_error = np.sqrt(np.einsum("ij,ij->i", root, root) + variance)
-        if moves.size:
-            moves[np.abs(moves) < _ROUNDING * np.abs(self._directions).max(axis=0)] = 0
-            signs = limits_of(estimates, moves)
-            estimate[signs != 0], std_error[signs != 0] = signs[signs != 0] * np.inf, np.nan
-        return estimate.reshape(shape), std_error.reshape(shape)
+                self._terms.append((slice(start, stop), factors))
+
+    def times(self, columns: Floats, power: int = 1) -> Floats:
+        """The product with a matrix, after raising each gradient's entries to a power."""
+        total = np.zeros((math.prod(self.shape), columns.shape[1]))
+        for span, factors in self._terms:
+            total += _kronecker_times([factor**power for factor in factors], columns[span])
+        return total
+
+    def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
+        product = self.times(root)
+        return np.einsum("ij,ij->i", product, product) + self.times(diagonal[:, None], 2)[:, 0]
 
 
-def _kronecker_times(maps: Sequence[Floats], columns: Floats) -> Floats:
+def _kronecker_times(factors: Sequence[Floats], columns: Floats) -> Floats:
     """Coefficients have the first axis changing fastest, and the result has the last."""
-    result = columns.T.reshape(columns.shape[1], *(m.shape[1] for m in reversed(maps))).T
-    for matrix in maps:
+    result = columns.T.reshape(columns.shape[1], *(m.shape[1] for m in reversed(factors))).T
+    for matrix in factors:
         result = np.tensordot(result, matrix, (0, 1))
-    return result.reshape(columns.shape[1], math.prod(map(len, maps))).T
+    return result.reshape(columns.shape[1], math.prod(map(len, factors))).T

@@ -3,87 +3,93 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice, OddsmithError
+from oddsmith.fit import Fit
 from oddsmith.formula import quote
 from oddsmith.models.glm.fitting import glm
-from oddsmith.models.loglinear.comparison import nested_test
+from oddsmith.models.loglinear.comparison import likelihood_ratio
+from oddsmith.models.loglinear.model import LogLinearModel
 from oddsmith.models.loglinear.poisson import centred, linear_columns, right_side
 from oddsmith.models.loglinear.structure import Structure
-from oddsmith.models.loglinear.summary import in_a_line
+from oddsmith.models.loglinear.summary import format_test
 from oddsmith.models.multinomial.fitting import multinomial
 from oddsmith.results import text
 from oddsmith.results.result import Result
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table, free_name
 
-if TYPE_CHECKING:
-    from oddsmith.models.loglinear.model import LogLinear
-
 
 class ImpliedLogit(Result):
     """A logit model, beside the log-linear model `loglinear` that is equivalent to it.
 
     A logit model takes the margin of the other variables as given, so `loglinear` has that margin
-    even if the model that was asked lacks it. `fit` is the logistic or multinomial regression,
+    even if the original model lacks it. `fit` is the logistic or multinomial regression,
     fitted on its own, and `agrees` says whether it has the same G² and fitted probabilities.
     """
 
-    def __init__(self, given: LogLinear, response: str, event: object) -> None:
-        names, model = given.counts.names, given.model
+    def __init__(
+        self,
+        given: LogLinearModel,
+        response: str,
+        event: object,
+        fit_with: Callable[[Structure], Any],
+    ) -> None:
+        names, model = given.counts.names, given.structure
         position = given.counts.index(response)
         self._given, self._axis = given, given.counts.axes[position]
         name = self._axis.name
         self._others = [other for other in names if other != name]
-        self.loglinear = given.refit(
-            Structure.of(names, [*model.margins, self._others], model.linear)
-        )
+        self.loglinear = fit_with(Structure.of(names, [*model.margins, self._others], model.linear))
+        self._equivalent: LogLinearModel = self.loglinear._model
         margins = [tuple(n for n in m if n != name) for m in model.margins if name in m]
         used = [other for other in self._others if any(other in margin for margin in margins)]
-        right = right_side([*used, *linear_columns(self.loglinear.model)], margins)
+        right = right_side([*used, *linear_columns(self._equivalent.structure)], margins)
         self.formula = f"{quote(name)} ~ {right}"
 
-        self.fit: Any
         table = given.counts.arranged([*self._others, name])
         # Where structural zeros leave one response possible, there is nothing to explain.
         rows = (table.present.sum(axis=-1) > 1) & (table.values > 0).any(axis=-1)
         first_cells = rows[..., None] & (np.arange(len(self._axis)) == 0)
         patterns, counts = table.columns(first_cells), table.values[rows]
         if len(self._axis) == 2:
-            self.fit, chances = self._binomial(right, patterns, counts, self._axis.event(event))
+            self.fit, probabilities = self._binomial(
+                right, patterns, counts, self._axis.event(event)
+            )
         else:
-            self.fit, chances = self._multinomial(patterns, counts, event)
+            self.fit, probabilities = self._multinomial(patterns, counts, event)
 
         totals = counts.sum(axis=1, keepdims=True)
-        self.deviance = max(2 * float(np.nansum(counts * np.log(counts / totals / chances))), 0.0)
+        self.deviance = max(
+            2 * float(np.nansum(counts * np.log(counts / totals / probabilities))), 0.0
+        )
         theirs = np.moveaxis(self.loglinear.fitted, position, -1)[rows] / totals
-        self._gap = float(np.abs(chances - theirs).max())
+        self._gap = float(np.abs(probabilities - theirs).max())
         same_g2 = math.isclose(self.deviance, self.loglinear.deviance, rel_tol=1e-6, abs_tol=1e-4)
         self.agrees = same_g2 and self._gap < 1e-6
 
     def _binomial(
         self, right: str, patterns: dict[str, Any], counts: Floats, event: int
-    ) -> tuple[FittedModel, Floats]:
+    ) -> tuple[Fit, Floats]:
         self._outcome = f"{self._axis.name} = {self._axis.levels[event]}"
-        for term, pair in linear_columns(self.loglinear.model).items():
+        for term, pair in linear_columns(self._equivalent.structure).items():
             scores = dict(pair)
             own, (other, theirs) = scores.pop(self._axis.name), scores.popitem()
             patterns[term] = (own[event] - own[1 - event]) * centred(theirs)[patterns[other].codes]
         yes, no = (free_name(word, patterns) for word in ("events", "others"))
         data = patterns | {yes: counts[:, event], no: counts[:, 1 - event]}
         fit = glm(f"cbind({yes}, {no}) ~ {right}", data)
-        chance = fit.predict()[:, None]
-        return fit, np.where(np.arange(2) == event, chance, 1 - chance)
+        probability = fit.predict()[:, None]
+        return fit, np.where(np.arange(2) == event, probability, 1 - probability)
 
     def _multinomial(
         self, patterns: dict[str, Any], counts: Floats, event: object
-    ) -> tuple[FittedModel, Floats]:
+    ) -> tuple[Fit, Floats]:
         axis = self._axis
         self._outcome = f"each level of {axis.name} against {axis.levels[0]}"
         if event is not None:
@@ -94,7 +100,7 @@ class ImpliedLogit(Result):
                     levels=None,
                 )
             )
-        if self.loglinear.model.linear or np.isnan(counts).any():
+        if self._equivalent.structure.linear or np.isnan(counts).any():
             raise OddsmithError(
                 f"Baseline-category logits cannot follow structural zeros or scores among the "
                 f"{len(axis):,} levels of {axis.name!r}. Use the model's odds_ratios instead."
@@ -110,13 +116,13 @@ class ImpliedLogit(Result):
         return self.fit.table(exponentiate, level)
 
     def _notes(self) -> Iterator[str]:
-        if self.loglinear is not self._given:
+        if self._equivalent is not self._given:
             yield (
                 f"A logit model takes the margin {':'.join(self._others)} as given, which "
                 f"{self._given.formula} does not, so their estimates may differ. The test of the "
-                f"added terms is {in_a_line(nested_test(self._given, self.loglinear))}."
+                f"added terms is {format_test(likelihood_ratio(self._given, self._equivalent))}."
             )
-        for term, pair in linear_columns(self.loglinear.model).items():
+        for term, pair in linear_columns(self._equivalent.structure).items():
             other = next(name for name in dict(pair) if name != self._axis.name)
             yield (
                 f"The variable {term} is the score of {other} less the mean of its scores, times "

@@ -1,143 +1,122 @@
-"""`om.loglinear`: hierarchical models of a contingency table."""
+"""A fitted log-linear model. To the shared analyses it is a Poisson regression on the cells."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.contingency.reading import table_input
 from oddsmith.contingency.table import ContingencyTable
-from oddsmith.errors import FormulaError, OddsmithError, choose
+from oddsmith.core.description import Call, Description
+from oddsmith.core.model import Capability, FittedModel
+from oddsmith.errors import DataError, OddsmithError, choose, listing
 from oddsmith.execution.threads import computing
 from oddsmith.fit import Fit
-from oddsmith.models.loglinear import comparison, parameters
-from oddsmith.models.loglinear import summary as describing
-from oddsmith.models.loglinear.explanations import explain_loglinear
-from oddsmith.models.loglinear.logit import ImpliedLogit
-from oddsmith.models.loglinear.poisson import fit_poisson, rank_on
-from oddsmith.models.loglinear.specification import specify
+from oddsmith.inference.named_tests import meets_cochran
+from oddsmith.models.glm.model import GeneralizedLinearModel
+from oddsmith.models.loglinear.mosaic import mosaic
+from oddsmith.models.loglinear.poisson import centred, fit_poisson, rank_on
+from oddsmith.models.loglinear.saving import SavedLogLinear
 from oddsmith.models.loglinear.structure import Structure
-from oddsmith.results.explanation import Explanation
-from oddsmith.results.result import Result
-from oddsmith.results.summary import Summary
-from oddsmith.results.table import Table
-from oddsmith.results.vector import Vector
+from oddsmith.results import text
+from oddsmith.results.plot import Plot
 from oddsmith.solve.solution import Status
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+_NOT_SAMPLED = (
+    "a log-linear model's rows are the cells of a table, not a sample of observations. Use "
+    "odds_ratios() or logit(), or `poisson` to treat the cells as rows."
+)
 
 
-@computing()
-def loglinear(
-    formula: str,
-    data: Any,
-    *,
-    frequency: Any = None,
-    axes: Sequence[str] | Mapping[str, Sequence[object]] | None = None,
-    levels: Mapping[str, Sequence[object]] | None = None,
-    structural: Any = None,
-) -> LogLinear:
-    """Fit a hierarchical log-linear model to the table of the variables that it names.
+class LogLinearModel(GeneralizedLinearModel):
+    """A table with a structure. Its arrays have an axis for each variable."""
 
-    Args:
-        formula: ``"n ~ a * b + c"`` for counts in `n`, ``"~ a * b + c"`` for raw rows or an
-            array, or a generating class such as ``"[AB][C]"`` or ``"[age, sex][region]"``.
-        data: Rows, as for `om.glm`; or an array, an xarray, or a pandas crosstab or series.
-        frequency: The counts, if they are not before the ``~``: a column's name or an array.
-        axes: For an array, the names of its axes, or a dict from each name to its levels.
-        levels: The order of some variables' levels.
-        structural: Cells to leave out: a condition such as ``"father == son"``, or a list of
-            dicts of levels. A cell whose count is missing is left out too.
-    """
-    if not isinstance(formula, str):
-        raise FormulaError(
-            "Give the model first, as text such as 'n ~ a * b + c' or '[AB][C]', and then the data."
-        )
-    opened = table_input(data, axes)
-    counted = opened.count_column if frequency is None else frequency
-    stated = specify(formula, opened.source, counted)
-    if stated.counts is not None and frequency is not None:
-        raise OddsmithError("The counts are named before the '~', so leave out frequency=.")
-    table = opened.tabulate(stated.variables, stated.counts or frequency)
-    table = table.ordered(levels).without_cells(structural).without_empty_levels()
-    return LogLinear(table, Structure.of(table.names, stated.terms))
+    kind = "loglinear"
+    details_type = SavedLogLinear
+    saves_record = False
+    observation_noun = "observations"
+    unsupported: ClassVar[Mapping[Capability, str]] = {
+        "resampling": _NOT_SAMPLED,
+        "sampled_rows": _NOT_SAMPLED,
+    }
+    # These need a fit to every cell, which the statistics below often avoid.
+    record: Any = property(lambda self: self.poisson._model.record)
+    data: Any = property(lambda self: self.poisson._model.data)
 
-
-class LogLinear(Result):
-    """A fitted log-linear model. Its arrays have an axis for each variable in `levels`."""
-
-    def __init__(self, counts: ContingencyTable, model: Structure) -> None:
-        self.counts, self.model = counts, model
-        # An empty margin's cells are fitted as zero, and a saturated model's as they are. Leaving
+    def __init__(self, counts: ContingencyTable, structure: Structure) -> None:
+        self.counts, self.structure = counts, structure
+        # Cells in a zero margin are fitted as zero, and a saturated model's as they are. Leaving
         # them out spares the solver a search that only the signs of infinite coefficients need.
         self._cells = counts.present
-        for margin in model.margins if not counts.min_count > 0 else ():
+        for margin in structure.margins if not counts.min_count > 0 else ():
             self._cells = self._cells & ~counts.in_zero_margin(margin)
-        self._is_whole = np.array_equal(self._cells, counts.present)
+        self._has_zero_margin = not np.array_equal(self._cells, counts.present)
         rest = replace(counts, values=np.where(self._cells, counts.values, np.nan))
-        self._fit = None if model.is_saturated else fit_poisson(rest, model)
+        self._fit = None if structure.is_saturated else fit_poisson(rest, structure)
 
     @cached_property
     def poisson(self) -> Fit:
-        """The Poisson regression on the cells, which has all the methods of any other fit."""
-        return self._fit if self._fit and self._is_whole else fit_poisson(self.counts, self.model)
+        """The Poisson regression on all the cells that are present."""
+        if self._fit and not self._has_zero_margin:
+            return self._fit
+        return fit_poisson(self.counts, self.structure)
 
-    def refit(self, model: Structure) -> LogLinear:
-        """Another model of the same table, for the library's own use."""
-        return self if model == self.model else LogLinear(self.counts, model)
+    def with_structure(self, structure: Structure) -> LogLinearModel:
+        """Another model of the same table."""
+        return self if structure == self.structure else LogLinearModel(self.counts, structure)
+
+    @cached_property
+    def codings(self) -> list[dict[int, Floats]]:
+        """For each term, and each of its axes, the matrix from coefficients to levels' effects."""
+        table, n_axes, codings = self.counts, len(self.counts.axes), []
+        for term in self.record.spec.schema.terms:
+            if term and term[0].predictor >= n_axes:
+                pair = self.structure.linear[term[0].predictor - n_axes]
+                codings.append({table.index(name): centred(s)[:, None] for name, s in pair})
+            else:
+                codings.append({k: np.eye(len(table.axes[k]))[:, 1:] for k, _ in term})
+        return codings
+
+    # Statistics.
 
     @property
     def formula(self) -> str:
-        """The generating class, followed by any linear-by-linear terms."""
-        return str(self.model)
-
-    @property
-    def structure(self) -> str:
-        """The name of the structure, such as "conditional independence"."""
-        return self.model.in_words(not self.counts.present.all())[0]
-
-    @property
-    def levels(self) -> dict[str, tuple[str, ...]]:
-        """Each variable's levels."""
-        return {axis.name: axis.levels for axis in self.counts.axes}
+        return str(self.structure)
 
     @property
     def status(self) -> Status:
-        """Either "converged", or "separated" if zeros force some fitted counts to zero."""
-        if not self._is_whole:
+        if self._has_zero_margin:
             return "separated"
         return self._fit.status if self._fit else "converged"
 
     @cached_property
     def rank(self) -> int:
         """The number of parameters, counting those that sampling zeros make infinite."""
-        if self._fit and self._is_whole:
+        if self._fit and not self._has_zero_margin:
             return self._fit.rank
         if self._fit and self.counts.present.all():
             return len(self._fit.names)
-        return rank_on(self.counts, self.model, self.counts.present)
+        return rank_on(self.counts, self.structure, self.counts.present)
+
+    @property
+    def effective_df(self) -> float:
+        return self.rank
 
     @property
     def nobs(self) -> int:
-        """The number of observations: the sum of the counts."""
+        return self.counts.total
+
+    @cached_property
+    def sample_size(self) -> float:
         return self.counts.total
 
     @property
     def deviance(self) -> float:
-        """The likelihood-ratio statistic, G²."""
         return self._fit.deviance if self._fit and self.df_resid else 0.0
-
-    @property
-    def pearson(self) -> float:
-        """Pearson's statistic, X²."""
-        return float(np.nansum(self.residuals("pearson") ** 2))
 
     @property
     def df_resid(self) -> int:
@@ -145,49 +124,34 @@ class LogLinear(Result):
         return self._fit.df_resid if self._fit else 0
 
     @property
-    def p_value(self) -> float:
-        """That of G², against the saturated model."""
-        return comparison.chi_squared(self.deviance, self.df_resid)["p_value"]
+    def df_null(self) -> int:
+        return int(self.counts.present.sum()) - 1
 
     @cached_property
     def loglik(self) -> float:
-        """The Poisson log-likelihood."""
         from scipy.special import gammaln, xlogy
 
         counts = self.counts.values[self._cells]
-        return float(
-            np.sum(xlogy(counts, counts) - counts - gammaln(counts + 1)) - self.deviance / 2
-        )
+        saturated = np.sum(xlogy(counts, counts) - counts - gammaln(counts + 1))
+        return float(saturated - self.deviance / 2)
 
     @property
     def aic(self) -> float:
-        """Akaike's information criterion."""
         return 2 * self.rank - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion, for `nobs` observations."""
-        return math.log(self.nobs) * self.rank - 2 * self.loglik
+        return float(np.log(self.nobs)) * self.rank - 2 * self.loglik
 
     @property
-    def coef(self) -> Vector:
-        """The coefficients measured from each first level. `parameters()` gives the λs."""
-        return self.poisson.coef
-
-    @property
-    def se(self) -> Vector:
-        """The standard errors of `coef`."""
-        return self.poisson.se
-
-    @property
-    def observed(self) -> Floats:
-        """The counts, NaN in a cell that is left out."""
-        return self.counts.values.copy()
+    def pearson(self) -> float:
+        """Pearson's statistic, X²."""
+        return float(np.nansum(self.residuals("pearson") ** 2))
 
     @cached_property
     def fitted(self) -> Floats:
-        """The fitted counts, NaN in a cell that is left out."""
-        fitted = self.observed
+        """The fitted counts, NaN in an excluded cell."""
+        fitted = self.counts.values.copy()
         if self._fit and self.df_resid:
             fitted[self._cells] = self._fit.predict()
         fitted.flags.writeable = False
@@ -195,95 +159,149 @@ class LogLinear(Result):
 
     @computing()
     def residuals(self, kind: str = "adjusted") -> Floats:
-        """The "adjusted", "pearson", "deviance" or "response" residuals.
-
-        An adjusted residual is observed less fitted over its standard error. It is NaN in a cell
-        that the model must fit exactly.
-        """
+        """One kind of residual for each cell."""
         kinds = {"adjusted": "pearson"} | {k: k for k in ("pearson", "deviance", "response")}
         of_fit = choose("kind of residual", kind, kinds)
-        found = np.where(self.counts.present & (kind != "adjusted"), 0.0, np.nan)
+        residuals = np.where(self.counts.present & (kind != "adjusted"), 0.0, np.nan)
         if self._fit and self.df_resid:
             cells = self._fit.residuals(of_fit)
             if kind == "adjusted":
-                room = 1 - self._fit.influence()["leverage"]
-                is_free = (room > 0) & (self.fitted[self._cells] > 0)
-                cells = np.where(is_free, cells / np.sqrt(room), np.nan)
-            found[self._cells] = cells
-        return found
+                variance = 1 - self._fit.influence()["leverage"]
+                is_free = (variance > 0) & (self.fitted[self._cells] > 0)
+                cells = np.where(is_free, cells / np.sqrt(variance), np.nan)
+            residuals[self._cells] = cells
+        return residuals
 
-    def table(self) -> Table:
-        """Each cell's observed and fitted count, and its Pearson and adjusted residual."""
-        return describing.cells(self)
+    @property
+    def counts_suffice(self) -> bool:
+        """Cochran's rule, for the cells that are free to vary."""
+        return meets_cochran(self.fitted[self.fitted > 0][None])
 
-    def goodness_of_fit(self) -> Table:
-        """G² and X², with a note on whether the expected counts allow their p-values."""
-        return describing.goodness_of_fit(self)
+    # Words.
 
-    @computing()
-    def parameters(self, level: float = 0.95) -> Table:
-        """The λ parameters of every term, which sum to zero over each of its variables."""
-        return parameters.lambdas(self, level)
+    @property
+    def description(self) -> Any:
+        return LogLinearDescription(self)
 
-    @computing()
-    def odds_ratios(
-        self, first: str, second: str, kind: str = "local", level: float = 0.95
-    ) -> Table:
-        """The fitted odds ratios of two variables, conditional on all the others.
+    def in_words(self) -> tuple[str, str]:
+        """The structure's name, and what it says of the variables."""
+        return self.structure.in_words(not self.counts.present.all())
 
-        They are between neighbouring levels, or with `kind="reference"` against the first levels.
+    @property
+    def heading(self) -> str:
+        return f"{self.in_words()[0].capitalize()}: {self.formula}"
+
+    def notes(self) -> Iterator[str]:
+        """What a reader must know of the table's zeros and small counts."""
+        table = self.counts
+        yield from table.notes
+        if absent := int(np.sum(~table.present)):
+            yield (
+                f"Left out, as structural zeros or for a missing count: "
+                f"{text.count(absent, 'cell')}. The degrees of freedom allow for that."
+            )
+        if zeros := int(np.sum(self.fitted == 0)):
+            empty = [":".join(m) for m in self.structure.margins if table.in_zero_margin(m).any()]
+            cause = f"Zeros in the margin of {listing(empty)}" if empty else "The table's zeros"
+            yield (
+                f"{cause} force the fitted count of {text.count(zeros, 'cell')} to zero, so "
+                "some parameters are infinite. The degrees of freedom leave out those cells, and "
+                "the parameters that rest on them."
+            )
+        if self.df_resid and not self.counts_suffice:
+            yield (
+                "The p-values of G2 and X2 need every expected count to reach 1, and four in five "
+                "to reach 5. Tests between nested models need much less."
+            )
+
+    # Comparison and selection.
+
+    def df_against(self, smaller: Any) -> int:
+        """Cells that the smaller model fits as zero are zero here too, and test no parameter.
+
+        The difference of the residual df would be wrong wherever this model alone has zeros.
         """
-        return parameters.odds_ratios(self, first, second, kind, level)
+        rank, positive = self.rank, smaller.fitted > 0
+        if smaller.status == "separated":
+            rank = rank_on(self.counts, self.structure, positive)
+        return rank - (int(positive.sum()) - smaller.df_resid)
 
-    def anova(self) -> Table:
-        """The likelihood-ratio test of each association that no other term contains."""
-        return comparison.anova(self)
+    def aligned_with(self, first: FittedModel, number: int) -> LogLinearModel:
+        """This model, with its variables and levels in the order of the first model's table."""
+        if not isinstance(first, LogLinearModel):
+            raise OddsmithError("A log-linear model can be compared only with others of its table.")
+        ours, theirs = self.counts, first.counts
+        if not ours.is_same_table(theirs):
+            raise DataError(
+                f"Models 1 and {number} are of different tables ({theirs.describe()} with "
+                f"{first.nobs:,} observations, and {ours.describe()} with {self.nobs:,}), so they "
+                "cannot be compared. Give both the same data, variables and structural zeros."
+            )
+        if list(ours.levels.items()) == list(theirs.levels.items()):
+            return self
 
-    def compare_all(self) -> Table:
-        """Every hierarchical model of this table that has all the main effects."""
-        return comparison.compare_all(self)
+        def reordered(name: str, scores: tuple[float, ...]) -> tuple[str, tuple[float, ...]]:
+            return name, tuple(scores[ours.levels[name].index(k)] for k in theirs.levels[name])
 
-    @computing()
-    def linear_by_linear(
-        self, first: str, second: str, scores: Mapping[str, Any] | None = None
-    ) -> LogLinear:
-        """This model, with the association of two ordered variables in proportion to scores.
+        linear = [tuple(reordered(*scored) for scored in pair) for pair in self.structure.linear]
+        return first.with_structure(Structure.of(theirs.names, self.structure.margins, linear))
 
-        `scores` has, for either variable, a list in the levels' order or a dict by level. The
-        default is the levels themselves if they are numbers, and otherwise 1, 2, 3 and so on.
-        """
-        pair = parameters.scored(self.counts, first, second, scores)
-        rest = self.model.without(dict(pair))
-        return self.refit(Structure.of(rest.names, rest.margins, [*rest.linear, pair]))
+    @property
+    def required_terms(self) -> frozenset[int]:
+        """The main effects, which follow the intercept."""
+        return frozenset(range(1, len(self.counts.axes) + 1))
 
-    @computing()
-    def logit(self, response: str, event: object = None) -> ImpliedLogit:
-        """The logit model for one variable given the others, checked against this one."""
-        return ImpliedLogit(self, response, event)
+    def submodel(self, terms: Collection[int]) -> LogLinearModel:
+        return self.with_structure(self._structure_of(terms))
 
-    def plot(
-        self, order: Sequence[str] = (), residuals: str = "adjusted", ax: Axes | None = None
-    ) -> Axes:
-        """A mosaic of the counts, shaded by residual. `order` names what to split first."""
-        from oddsmith.models.loglinear.mosaic import mosaic
+    def submodel_formula(self, terms: Collection[int]) -> str:
+        return str(self._structure_of(terms))
 
-        kind = choose("kind of residual", residuals, describing.SHADINGS)
-        names = [order] if isinstance(order, str) else order
-        splits = list(dict.fromkeys(map(self.counts.index, [*names, *self.counts.names])))
-        counts, shades = (a.transpose(splits) for a in (self.observed, self.residuals(residuals)))
-        levels = {self.counts.names[k]: self.counts.axes[k].levels for k in splits}
-        return mosaic(
-            counts, shades, levels, f"{self.structure.capitalize()}: {self.formula}", kind, ax
+    def _structure_of(self, terms: Collection[int]) -> Structure:
+        # The regression's variables are the table's, and then the linear-by-linear columns.
+        names, schema = self.counts.names, self.record.spec.schema
+        chosen = [[part.predictor for part in schema.terms[term]] for term in terms]
+        margins = ([names[k] for k in term if k < len(names)] for term in chosen)
+        linear = (pair for k, pair in enumerate(self.structure.linear, len(names)) if [k] in chosen)
+        return Structure.of(names, margins, linear)
+
+    # Saving. The counts are the model's sufficient statistics and its data, so they are kept.
+
+    def dump(self) -> SavedLogLinear:
+        return SavedLogLinear.of(self.counts, self.structure)
+
+    @classmethod
+    def load(cls, details: SavedLogLinear, record: Any, statistics: Any) -> LogLinearModel:
+        return cls(details.table(), details.structure)
+
+    def without_data(self) -> LogLinearModel:
+        return self
+
+
+class LogLinearDescription(Description):
+    """What the shared plots and the report say of a log-linear model."""
+
+    title = "Log-linear model"
+
+    def __init__(self, fit: LogLinearModel) -> None:
+        super().__init__(fit.record)
+        self.fit = fit
+
+    def statistics(self) -> Iterator[tuple[str, str]]:
+        yield "Table", self.fit.counts.describe()
+        yield "Structure", ": ".join(self.fit.in_words())
+
+    def notes(self) -> Iterator[str]:
+        return self.fit.notes()
+
+    def methods(self) -> Iterator[str]:
+        yield (
+            f"The hierarchical log-linear model {self.fit.formula} was fitted by maximum "
+            "likelihood, as a Poisson regression with a row for each cell of the table."
         )
 
-    def explain(self) -> Explanation:
-        """The model's structure and its tests of fit, in words."""
-        return explain_loglinear(self)
+    def call(self) -> Call:
+        return Call("loglinear", {})
 
-    def summary(self) -> Summary:
-        """What is printed."""
-        return describing.summarise(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """All the results, as plain values."""
-        return describing.results(self)
+    def plots(self) -> dict[str, Callable[..., Plot]]:
+        return {"mosaic": partial(mosaic, self.fit.counts, self.fit.residuals, self.fit.heading)}

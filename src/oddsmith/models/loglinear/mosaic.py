@@ -3,45 +3,68 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
-from oddsmith.errors import OddsmithError
+from oddsmith.contingency.table import ContingencyTable
+from oddsmith.errors import OddsmithError, choose
 from oddsmith.results import plot_style, text
+from oddsmith.results.plot import Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Orange for too few and blue for too many, which the colour-blind can tell apart.
 _SHADES = (plot_style.RED, "#F3C3A0", "#E8E8E8", "#A6CEE6", plot_style.BLUE)
+# The residuals that are on the scale of a standard normal.
+_LEGENDS = {kind: f"{kind.capitalize()} residual" for kind in ("adjusted", "pearson", "deviance")}
 _BREAKS = (-4, -2, 2, 4)
 _SIDES = ("top", "left", "bottom", "right")
 _FONT = 8.5
 _LONGEST_LABEL = 24
 
 
+class MosaicPlot(Plot):
+    """A plot with labels on every side, so that its title must be placed clear of them."""
+
+    def on(self, ax: Axes | None) -> Axes:
+        ax = plot_style.axes(ax, (8, self.height))
+        self.draw(ax)
+        ax.set_title(plot_style.short(self.title, 80), size=10, pad=10, **plot_style.literal())
+        return ax
+
+
 def mosaic(
-    counts: Floats,
-    residuals: Floats,
-    levels: Mapping[str, Sequence[str]],
+    table: ContingencyTable,
+    residuals_of: Callable[[str], Floats],
     title: str,
-    legend: str,
-    ax: Axes | None,
-) -> Axes:
+    order: Sequence[str] = (),
+    residuals: str = "adjusted",
+) -> Plot:
     """A tile for each cell, of area in proportion to its count. A ring marks a count of zero."""
+    legend = choose("kind of residual", residuals, _LEGENDS)
+    if table.values.size > limits.MOSAIC_TILES:
+        raise OddsmithError(
+            f"A mosaic of {table.values.size:,} cells cannot be read, and the limit is "
+            f"{limits.MOSAIC_TILES:,}. Plot a model of fewer variables or levels."
+        )
+    first = [order] if isinstance(order, str) else order
+    axes = list(dict.fromkeys(map(table.index, [*first, *table.names])))
+    table, shades = table.arranged([table.names[k] for k in axes]), residuals_of(residuals)
+    draw = partial(_draw, table, shades.transpose(axes), legend)
+    return MosaicPlot(draw, title, "", "", height=5.5, is_wide=True)
+
+
+def _draw(table: ContingencyTable, residuals: Floats, legend: str, ax: Axes) -> None:
     from matplotlib.collections import PolyCollection
     from matplotlib.colors import BoundaryNorm, ListedColormap
 
-    if counts.size > limits.MOSAIC_TILES:
-        raise OddsmithError(
-            f"A mosaic of {counts.size:,} cells cannot be read, and the limit is "
-            f"{limits.MOSAIC_TILES:,}. Plot a model of fewer variables or levels."
-        )
-    ax = plot_style.axes(ax, (8, 5.5))
+    counts = table.values
     boxes = _split(np.nan_to_num(counts))
     x, y, width, height = boxes[-1][:, counts > 0]
     corners = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]])
@@ -73,11 +96,9 @@ def mosaic(
     bar.ax.tick_params(labelsize=_FONT, length=0)
     depths = dict.fromkeys(_SIDES, 0.0)
     # Where variables share a side, the one that makes the finer split is nearer the tiles.
-    for index, (name, names) in reversed(list(enumerate(levels.items()))):
+    for index, (name, names) in reversed(list(enumerate(table.levels.items()))):
         side = _SIDES[index % 4]
         depths[side] += _label(ax, side, depths[side], name, names, boxes[index])
-    ax.set_title(plot_style.short(title, 80), size=10, pad=10, **plot_style.literal())
-    return ax
 
 
 def _split(counts: Floats) -> list[Floats]:
@@ -101,7 +122,7 @@ def _split(counts: Floats) -> list[Floats]:
 def _label(
     ax: Axes, side: str, depth: float, name: str, levels: Sequence[str], boxes: Floats
 ) -> float:
-    """Name the boxes along one side, `depth` points out. Gives the depth that this takes."""
+    """Label the boxes along one side, at an offset of `depth` points. Returns the space used."""
     along = int(side in ("left", "right"))
     edge = 0 if side in ("top", "left") else -1
     touching = boxes[:, *(slice(None) if k % 2 == along else edge for k in range(boxes.ndim - 1))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,18 +14,15 @@ from oddsmith.contingency.table import Axis, ContingencyTable, by_variable, cell
 from oddsmith.data.columns import label
 from oddsmith.errors import Advice, DataError, OddsmithError, choose, listing
 from oddsmith.inference.wald import wald_columns
-from oddsmith.models.loglinear.poisson import cell_model
+from oddsmith.models.loglinear.cell_contrasts import estimate_contrasts
+from oddsmith.models.loglinear.model import LogLinearModel
 from oddsmith.models.loglinear.structure import Scored
 from oddsmith.results.table import Table
 
-if TYPE_CHECKING:
-    from oddsmith.models.loglinear.model import LogLinear
 
-
-def lambdas(fit: LogLinear, level: float) -> Table:
+def lambdas(fit: LogLinearModel, level: float) -> Table:
     """Every term's effects, for all of its levels."""
-    table, schema = fit.counts, fit.poisson.record.spec.schema
-    cells = cell_model(table, fit.model, fit.poisson)
+    table, schema = fit.counts, fit.record.spec.schema
     names, found = [], []
     for term, name in zip(schema.terms, schema.term_labels, strict=True):
         if any(k >= len(table.axes) for k, _ in term):
@@ -36,20 +33,20 @@ def lambdas(fit: LogLinear, level: float) -> Table:
         parts = ([f"{axis.name}[{level}]" for level in axis.levels] for axis in axes.values())
         names += [":".join(cell) or name for cell in product(*parts)]
         centring = {k: np.eye(len(axis)) - 1 / len(axis) for k, axis in axes.items()}
-        found.append(np.reshape(cells.contrast(centring), (2, -1)))
+        found.append(np.reshape(estimate_contrasts(fit, centring), (2, -1)))
     estimate, std_error = np.hstack(found)
     columns = {"term": names, **wald_columns(estimate, std_error, np.inf, level)}
     notes = ["Each term's parameters sum to zero over each of its variables.", _wald_note(level)]
     return Table(columns, f"Parameters of {fit.formula}", notes + _zeros_note(estimate))
 
 
-def odds_ratios(fit: LogLinear, first: str, second: str, kind: str, level: float) -> Table:
+def odds_ratios(fit: LogLinearModel, first: str, second: str, kind: str, level: float) -> Table:
     """One row for each pair of contrasts, at each level of whatever they vary with."""
     table, is_local = fit.counts, choose("kind", kind, {"local": True, "reference": False})
     pair = _pair(table, first, second)
     names = [table.names[k] for k in pair]
     others = [k for k in range(len(table.axes)) if k not in pair]
-    at = [k for k in others if fit.model.has([*names, table.names[k]])]
+    at = [k for k in others if fit.structure.has([*names, table.names[k]])]
     labels = {table.names[k]: list(table.axes[k].levels) for k in at}
     across = {}
     for k in pair:
@@ -61,7 +58,7 @@ def odds_ratios(fit: LogLinear, first: str, second: str, kind: str, level: float
         raise OddsmithError(
             f"There are {size:,} odds ratios, and the limit is {limits.EFFECTS:,}. Merge levels."
         )
-    found = cell_model(table, fit.model, fit.poisson).contrast(across, at)
+    found = estimate_contrasts(fit, across, at)
     shown = [*at, *pair]
     estimate, std_error = (np.moveaxis(a, shown, range(len(shown))).ravel() for a in found)
     numbers = wald_columns(estimate, std_error, np.inf, level, exponentiate=True)

@@ -17,11 +17,10 @@ from oddsmith.errors import DataError
 from oddsmith.fit import Fit
 from oddsmith.formula import parse_formula, quote
 from oddsmith.models.glm.fitting import glm
-from oddsmith.models.loglinear.cell_contrasts import CellModel
 from oddsmith.models.loglinear.structure import Margin, Scored, Structure, linear_name
 from oddsmith.results.table import free_name
 
-# No design of a table this small can pass the limit.
+# The design matrix of a table this small cannot exceed the limit on its size.
 _FEW_CELLS = 1_000
 
 
@@ -60,18 +59,6 @@ def linear_columns(structure: Structure) -> dict[str, Scored]:
 def centred(scores: Sequence[float]) -> Floats:
     """Scores less their mean, so that their product adds nothing to any main effect."""
     return np.subtract(scores, np.mean(scores))
-
-
-def cell_model(table: ContingencyTable, structure: Structure, fit: Fit) -> CellModel:
-    """The fit, as a function on the whole table."""
-    n_axes, terms = len(table.axes), []
-    for term in fit.record.spec.schema.terms:
-        if term and term[0].predictor >= n_axes:
-            pair = structure.linear[term[0].predictor - n_axes]
-            terms.append({table.index(name): centred(scores)[:, None] for name, scores in pair})
-        else:
-            terms.append({k: np.eye(len(table.axes[k]))[:, 1:] for k, _ in term})
-    return CellModel(table.values.shape, terms, fit.record.estimates)
 
 
 def _check_size(table: ContingencyTable, formula: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.diagnostics.moments import meets_cochran
-from oddsmith.models.loglinear.model import loglinear
+from oddsmith.models.loglinear.fitting import loglinear
 from oddsmith.models.stratified import statistics
 
 _SPARSE = (
