@@ -1,0 +1,80 @@
+"""Examples of every kind of model, on one data set. A new kind needs a line in `EXAMPLES`."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+import oddsmith as om
+
+
+@cache
+def data():
+    """Responses of each type that depend on `x` and `g`, with frequencies `f` and clusters."""
+    rng, n = np.random.default_rng(3), 240
+    x, g = rng.normal(1, 1, n).round(2), rng.choice(list("abc"), n)
+    eta = 0.6 * x - 0.5 + 0.5 * (g == "b")
+    counts = rng.negative_binomial(3, 3 / (3 + np.exp(1 + eta / 2)))
+    return pl.DataFrame(
+        {
+            "x": x,
+            "g": g,
+            "h": rng.choice(list("uv"), n),
+            "binary": (eta + rng.logistic(size=n) > 0).astype(int),
+            "events": counts,
+            "sparse": counts * (rng.random(n) < 0.7),
+            "amount": rng.gamma(4, np.exp(eta / 2)),
+            "grade": np.digitize(eta + rng.logistic(size=n), [-0.5, 1]),
+            "f": rng.integers(1, 4, n),
+            "site": rng.integers(0, 20, n),
+        }
+    )
+
+
+@dataclass(frozen=True)
+class Example:
+    """A model with the term `g`. `smaller` is a formula that is nested in it."""
+
+    kind: str
+    formula: str
+    smaller: str
+    options: dict = field(default_factory=dict, hash=False)
+
+    def fit(self, rows=None, formula=None, **options):
+        function = om.loglinear if self.kind == "loglinear" else om.glm
+        rows = data() if rows is None else rows
+        return function(formula or self.formula, rows, **self.options, **options)
+
+
+def regression(kind, response, **options):
+    return Example(kind, f"{response} ~ x + g", f"{response} ~ x", options)
+
+
+# The first of each kind is its representative in the slower tests.
+EXAMPLES = {
+    "logistic": regression("glm", "binary"),
+    "gamma": regression("glm", "amount", family="gamma", link="log"),
+    "linear": regression("glm", "amount", family="gaussian"),
+    "negative_binomial": regression("glm", "events", family="negative_binomial"),
+    "firth": regression("glm", "binary", method="firth"),
+    "clustered": regression("glm", "events", family="poisson", cluster="site"),
+    "multinomial": regression("multinomial", "grade", family="multinomial"),
+    "ordinal": regression("ordinal", "grade", family="ordinal"),
+    "ordinal_probit": regression("ordinal", "grade", family="ordinal", link="probit"),
+    "inflated": regression(
+        "excess_zeros", "sparse", family="negative_binomial", zero_inflation="~ h"
+    ),
+    "hurdle": regression("excess_zeros", "sparse", family="poisson", hurdle="~ x"),
+    "loglinear": Example("loglinear", "~ g * grade + h", "~ g + grade + h"),
+}
+REPRESENTATIVES = {example.kind: name for name, example in reversed(EXAMPLES.items())}
+
+every_example = pytest.mark.parametrize("name", EXAMPLES)
+every_kind = pytest.mark.parametrize("name", REPRESENTATIVES.values())
+
+
+@cache
+def fitted(name):
+    return EXAMPLES[name].fit()
