@@ -38,7 +38,7 @@ from oddsmith.version import __version__
 
 if TYPE_CHECKING:
     from oddsmith.data.files import read
-    from oddsmith.models.loglinear.model import loglinear
+    from oddsmith.models.loglinear.fitting import loglinear
     from oddsmith.models.multinomial.fitting import multinomial
     from oddsmith.models.online.logistic import online_logistic
     from oddsmith.models.ordinal.fitting import ordinal
@@ -82,7 +82,7 @@ __all__ = [
 
 # These are imported on first use, so that a plain fit does not wait for them, or for Polars.
 _HOMES = {
-    "loglinear": "models.loglinear.model",
+    "loglinear": "models.loglinear.fitting",
     "multinomial": "models.multinomial.fitting",
     "online_logistic": "models.online.logistic",
     "ordinal": "models.ordinal.fitting",

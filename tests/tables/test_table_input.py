@@ -197,7 +197,7 @@ def test_bad_requests():
         (lambda: fit.logit("dept", "A"), "has 6"),
         (lambda: fit.linear_by_linear("admit", "dept", {"dept": {"A": 1}}), "one score for each"),
         (lambda: om.compare(fit, om.loglinear("[AG]", BERKELEY)), "different tables"),
-        (lambda: om.select(fit, criterion="test", test="wald"), "likelihood ratio"),
+        (lambda: om.compare(fit.poisson, fit), "only with others of its table"),
         (lambda: om.loglinear("~ .", np.ones([2] * 5)).compare_all(), "om.select"),
         (lambda: om.loglinear("~ .", np.ones((80, 80))).plot(), "limit is 5,000"),
     ]:

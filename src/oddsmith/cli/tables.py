@@ -162,7 +162,7 @@ def _lists(option: str, given: list[str] | None, data: Any) -> dict[str, Any]:
 def _loglinear(
     model: str, data: Any, settings: dict[str, Any], part: TablePart, options: dict[str, Any]
 ) -> Any:
-    from oddsmith.inference.selection import select
+    from oddsmith.api import select
     from oddsmith.models.loglinear.fitting import loglinear
 
     structural, linear, scores, plot = (options.pop(name, None) for name in _MODEL_OPTIONS)

@@ -13,6 +13,7 @@ KINDS = {
     "multinomial": "oddsmith.models.multinomial.kind",
     "ordinal": "oddsmith.models.ordinal.kind",
     "excess_zeros": "oddsmith.models.excess_zeros.kind",
+    "loglinear": "oddsmith.models.loglinear.kind",
 }
 
 

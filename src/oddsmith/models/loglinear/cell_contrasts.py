@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.models.loglinear.model import LogLinearModel
-from oddsmith.prediction.linear_predictor import limits_of
+from oddsmith.prediction.linear_predictors import limits_of
 
 # A contrast of a direction that is this small, relative to the direction, is rounding error.
 _ROUNDING = 1e-9
@@ -25,7 +25,7 @@ def estimate_contrasts(
     """Estimates and standard errors, with one axis for each of the table's.
 
     `across` has, for some axes, rows of weights that sum to zero. They are taken at each level of
-    the axes in `at`, and averaged over the rest. Zeros may make a contrast ±∞, or undetermined (NaN).
+    the axes in `at`, and averaged over the rest. Zeros may make a contrast ±∞ or NaN.
     """
     contrasts, estimates = CellContrasts(fit, across, at), fit.record.estimates
     estimate = contrasts.times(estimates.finite[:, None])[:, 0]
