@@ -68,6 +68,14 @@ def uncounted() -> Iterator[None]:
         raise DataError(error.args[1]) from None
 
 
+class UnsupportedError(OddsmithError):
+    """A kind of model cannot have an analysis. `reason` says why, without naming the analysis."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 class NotApplicableError(OddsmithError):
     """The analysis has no meaning for this model or these data."""
 

@@ -18,7 +18,7 @@ from oddsmith.core.predictor import Predictor
 from oddsmith.core.record import Record, matrix_columns, positions_of
 from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, UnsupportedError
 from oddsmith.execution.threads import computing, hold_blas_for
 from oddsmith.families import Family, Link
 from oddsmith.formula.parser import parse_sides
@@ -163,7 +163,7 @@ class FittedModel:
     def require(self, capability: Capability, purpose: str) -> None:
         """Refuse an analysis that needs what this kind of model lacks."""
         if reason := self.unsupported.get(capability):
-            raise OddsmithError(f"{purpose} is not available for this model: {reason}")
+            raise UnsupportedError(f"{purpose} is not available for this model: {reason}", reason)
 
     def require_data(self, purpose: str, chunked: bool = False) -> tuple[TrainingData, Solution]:
         """The encoded data and the solver's result. `purpose` begins the error if there are none.

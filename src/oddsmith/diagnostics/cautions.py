@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from oddsmith.core.model import FittedModel
+from oddsmith.core.notes import estimate_notes
 from oddsmith.design.training import TrainingData
 from oddsmith.diagnostics.check_table import Finding
 from oddsmith.diagnostics.collinearity import inflation_factors
@@ -17,7 +18,6 @@ from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.errors import Advice, listing
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.results import text
-from oddsmith.summary import summary
 
 # The usual rules of thumb.
 _LARGEST_DISTANCE = 1
@@ -34,7 +34,7 @@ def about_estimates(fit: FittedModel) -> Iterator[Finding]:
     """The summary's own notes on estimates that are infinite, constrained or absent."""
     boundary = "problem" if fit.record.boundary_rows else "caution"
     verdicts = {"separation": "problem", "boundary": boundary, "aliased": "caution"}
-    for kind, words in summary.estimate_notes(fit):
+    for kind, words in estimate_notes(fit):
         yield Finding(kind, verdict=verdicts[kind], message=words)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from oddsmith.inference.named_tests import NamedTest, heading
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
+from oddsmith.results.formats import LINE_WIDTH
 from oddsmith.results.formatted import Formatted
-from oddsmith.results.table import LINE_WIDTH, Table
+from oddsmith.results.table import Table
 
 
 class Finding(NamedTuple):

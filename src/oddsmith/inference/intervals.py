@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.model import FittedModel
+from oddsmith.core.ratio_notes import exponentiated_notes
 from oddsmith.errors import ConvergenceError, OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
@@ -17,7 +18,6 @@ from oddsmith.inference.interval_methods import interval_name, usual_interval
 from oddsmith.inference.profile import Profile
 from oddsmith.inference.tests import columns_named, lacks_likelihood, refits_of
 from oddsmith.results.table import Table
-from oddsmith.summary.summary import exponentiated_notes
 
 # A drop in deviance of this share of the dispersion is more than the error of a refit.
 _BETTER = 1e-4
@@ -66,7 +66,7 @@ def confint(
             "infinite or on a boundary. A profile interval applies there."
         )
     if exponentiate:
-        notes += exponentiated_notes(fit.record, names.tolist())
+        notes += exponentiated_notes(fit.description, names.tolist())
     scale = np.exp if exponentiate else np.asarray
     numbers = {"estimate": scale(estimate), "conf_low": scale(low), "conf_high": scale(high)}
     title = f"{100 * level:g}% {title} intervals" + ", exponentiated" * bool(exponentiate)

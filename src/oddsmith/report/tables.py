@@ -18,7 +18,7 @@ from oddsmith.data.columns import label
 from oddsmith.design.spec import DesignSpec
 from oddsmith.diagnostics.check import check
 from oddsmith.effects.focal_variable import labelled_column
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import OddsmithError, UnsupportedError, listing
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.inference.tests import anova
 from oddsmith.plots import estimates
@@ -46,9 +46,11 @@ class Omissions(list[tuple[str, str]]):
         """The result, or None with the reason kept."""
         try:
             return make()
+        except UnsupportedError as error:
+            self.append((what, f"Not available for this model: {error.reason}"))
         except OddsmithError as error:
             self.append((what, str(error)))
-            return None
+        return None
 
     def merged(self) -> list[tuple[str, str]]:
         """The same list, with the entries that share a reason joined."""

@@ -12,7 +12,6 @@ import numpy as np
 
 from oddsmith.errors import NoSuchNameError, OddsmithError, require_extra, suggest
 from oddsmith.results import text
-from oddsmith.results.formats import LINE_WIDTH as LINE_WIDTH  # TRANSITIONAL
 from oddsmith.results.formats import Format, Printable
 
 if TYPE_CHECKING:

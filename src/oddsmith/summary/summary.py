@@ -139,12 +139,3 @@ def _statistics(fit: FittedModel) -> Iterator[tuple[str, str]]:
     yield from fit.description.statistics()
     if not math.isnan(fit.aic):
         yield "AIC", f"{shown(fit.aic)} (BIC {shown(fit.bic)}, log-likelihood {shown(fit.loglik)})"
-
-
-# TRANSITIONAL
-from oddsmith.core import ratio_notes as _r  # noqa
-from oddsmith.core.notes import estimate_notes  # noqa
-
-
-def exponentiated_notes(record, names):  # noqa
-    return _r.exponentiated_notes(_r.Description(record), names)

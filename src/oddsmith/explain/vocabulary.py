@@ -1,1 +1,0 @@
-from oddsmith.results.text import figure, series, signed_sum  # noqa: F401  TRANSITIONAL
