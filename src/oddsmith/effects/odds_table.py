@@ -27,11 +27,12 @@ from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.formula import column_names
 from oddsmith.formula.parser import parse_sides
+from oddsmith.inference.anova import anova
 from oddsmith.inference.distributions import two_sided_p
 from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.interval_methods import interval_name, usual_interval
 from oddsmith.inference.intervals import confint
-from oddsmith.inference.tests import anova, method_of, name_of, tester_of
+from oddsmith.inference.tests import method_of, name_of, tester_of
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
 

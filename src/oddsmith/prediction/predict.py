@@ -22,6 +22,7 @@ from oddsmith.prediction.undetermined import UNDETERMINED, warn_of_nan, warn_of_
 from oddsmith.results.table import Table
 from oddsmith.solve.recession_cone import CircularCone
 
+_Estimator = Callable[[LinearPredictors], RowEstimator]
 _NUMBERS = ("estimate", "std_error", "conf_low", "conf_high")
 _INTERVALS = {"confidence": "Wald confidence", "prediction": "prediction"}
 
@@ -95,7 +96,7 @@ def _numbers(
     given = {role: value for role, value in overrides.items() if value is not None}
     output = _chosen_output(predictor, scale, interval, given)
     covariance = None if interval is None else fit.covariance
-    estimator = partial(RowEstimator, covariance=covariance, level=level)
+    estimator: _Estimator = partial(RowEstimator, covariance=covariance, level=level)
     if interval == "prediction" and not predictor.is_single(output):
         from oddsmith.prediction.predictive_mixture import PredictiveEstimator
 
@@ -155,7 +156,7 @@ def _row_estimates(
     fit: FittedModel,
     predictor: Predictor,
     output: Output,
-    estimator: Callable[[LinearPredictors], RowEstimator],
+    estimator: _Estimator,
     source: Source | None,
     given: Mapping[str, Any],
 ) -> Iterable[Any]:

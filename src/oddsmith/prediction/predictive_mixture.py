@@ -27,7 +27,7 @@ class PredictiveEstimator(RowEstimator):
 
     def __init__(self, linear: LinearPredictors, covariance: Covariance, level: float) -> None:
         super().__init__(linear, covariance, level)
-        self.level, self.scale = level, covariance.scale
+        self.scale = covariance.scale
         self.ancillary_root = covariance.root[linear.parameters.n_coefficients :]
 
     def __call__(self, design: Design, finite: Floats, limits: Limits) -> list[Floats]:
@@ -52,7 +52,7 @@ class PredictiveEstimator(RowEstimator):
         covariance = self.scale * reversed_roots @ reversed_roots.mT
         # A parameter at its limit has no variance, which the factorisation needs it to have.
         covariance += np.eye(len(roots)) * (1e-10 * covariance + 1e-30)
-        return np.linalg.cholesky(covariance)[:, ::-1, ::-1]
+        return np.asarray(np.linalg.cholesky(covariance), np.float64)[:, ::-1, ::-1]
 
 
 class _Mixture(CountDistribution):
