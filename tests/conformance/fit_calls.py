@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from kind_examples import EXAMPLES, data, fitted
+from kind_examples import EXAMPLES, fitted, new_rows
 
 import oddsmith as om
 
@@ -13,11 +13,11 @@ import oddsmith as om
 # called with none. Each takes the fit and its example.
 CALLS = {
     "predict": lambda fit, _: fit.predict(),
-    "predict new": lambda fit, _: fit.predict(data()[:9]),
-    "predict link": lambda fit, _: fit.predict(data()[:9], "link"),
-    "predict confidence": lambda fit, _: fit.predict(data()[:9], interval="confidence"),
-    "predict prediction": lambda fit, _: fit.predict(data()[:9], interval="prediction"),
-    "extrapolates": lambda fit, _: fit.extrapolates(data()[:9]),
+    "predict new": lambda fit, _: fit.predict(new_rows()),
+    "predict link": lambda fit, _: fit.predict(new_rows(), "link"),
+    "predict confidence": lambda fit, _: fit.predict(new_rows(), interval="confidence"),
+    "predict prediction": lambda fit, _: fit.predict(new_rows(), interval="prediction"),
+    "extrapolates": lambda fit, _: fit.extrapolates(new_rows()),
     "test": lambda fit, _: fit.test(),
     "test wald": lambda fit, _: fit.test("g", "wald"),
     "test lr": lambda fit, _: fit.test("g", "lr"),
@@ -31,11 +31,11 @@ CALLS = {
     "with_cov HC3": lambda fit, _: fit.with_cov("HC3").se,
     "with_cov clusters": lambda fit, _: fit.with_cov("CR2", "site").se,
     "effects": lambda fit, _: fit.effects(),
-    "effects new": lambda fit, _: fit.effects("g", "ratio", data=data()[:40]),
+    "effects new": lambda fit, _: fit.effects("g", "ratio", data=new_rows()),
     "residuals": lambda fit, _: fit.residuals(),
     "residuals quantile": lambda fit, _: fit.residuals("quantile"),
     "goodness_of_fit": lambda fit, _: fit.goodness_of_fit(),
-    "performance new": lambda fit, _: fit.performance(data()),
+    "performance new": lambda fit, _: fit.performance(new_rows()),
     "sensitivity": lambda fit, _: fit.sensitivity("g[b]", 0.1, 0.2),
     "misspecification": lambda fit, _: fit.misspecification(0),
     "decompose": lambda fit, example: fit.decompose(example.fit(formula=example.smaller)),

@@ -33,6 +33,10 @@ def data():
     )
 
 
+def new_rows():
+    return data()[:60].with_columns(f=1)
+
+
 @dataclass(frozen=True)
 class Example:
     """A model with the term `g`. `smaller` is a formula that is nested in it."""

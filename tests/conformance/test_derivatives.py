@@ -85,11 +85,15 @@ def test_the_jacobian_of_each_output(name):
     direction = np.random.default_rng(0).normal(size=eta.shape)
     for scale, output in fit._model.predictor.scales.items():
 
-        def jacobian(at, output=output):
-            return dense(output.jacobian(at, value := output.value(at)), at, value)
+        def evaluate(at, output=output):
+            """The output's own form of `eta`, and its value there."""
+            return (own := output.at_limits(at, {})), output.value(own)
 
-        value, wanted = output.value(eta), differences(output.value, eta)
+        def jacobian(at, output=output):
+            return dense(output.jacobian(*evaluate(at)), at, evaluate(at)[1])
+
+        wanted = differences(lambda at: evaluate(at)[1], eta)
         np.testing.assert_allclose(jacobian(eta), wanted, 1e-6, 1e-8, err_msg=scale)
-        second = dense(output.jacobian_derivative(eta, value, direction), eta, value)
+        second = dense(output.jacobian_derivative(*evaluate(eta), direction), eta, wanted[0])
         wanted = (jacobian(eta + STEP * direction) - jacobian(eta - STEP * direction)) / (2 * STEP)
         np.testing.assert_allclose(second, wanted, 1e-5, 1e-7, err_msg=scale)

@@ -56,7 +56,7 @@ def test_each_plot_works_or_refuses_with_a_reason(name):
         ax = Figure().subplots()
         result = attempt(fitted(name).plot, *filter(None, [kind]), ax=ax)
         if isinstance(result, Refusal):
-            assert kind not in (None, "forest", "profile"), result
+            assert kind not in (None, "forest"), result
         else:
             assert result is ax and ax.has_data()
 

@@ -49,6 +49,7 @@ def effects(
     level: float = 0.95,
 ) -> Table:
     """Effects on one of the model's outputs. `Fit.effects` documents the arguments."""
+    fit.require("sampled_rows", "An average effect")
     predictor = fit.predictor
     output = choose("scale", scale, predictor.scales)
     given = {"weights": weights, "offset": offset, "exposure": exposure}

@@ -37,6 +37,7 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
 
     The arguments are those of `Fit.with_cov`.
     """
+    fit.require("sampled_rows", "Another covariance")
     is_named = cluster is None or cluster is False or isinstance(cluster, str)
     training, solution = fit.require_data("Another covariance", chunked=is_named)
     if cov is None and (cluster is None or cluster is False):

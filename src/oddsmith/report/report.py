@@ -146,6 +146,9 @@ def _plots(
         left_out.append((f"Curves against {listing(rest, 5)}", why))
     others: list[Any] = [(what, kind, {}) for kind, what in _PLOTS.items()]
     wanted = [*others[:2], *wanted, *others[2:]]
+    for kind in fit.description.plots():
+        if plot := left_out.attempt(f"{kind.capitalize()} plot", partial(make_plot, fit, kind, {})):
+            yield plot
     for what, kind, options in wanted:
         options |= {} if kind in ("residuals", "influence") else {"level": level}
         options |= {"interval": method} if kind == "forest" else {}

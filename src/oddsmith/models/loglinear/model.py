@@ -191,7 +191,7 @@ class LogLinearModel(GeneralizedLinearModel):
     def heading(self) -> str:
         return f"{self.in_words()[0].capitalize()}: {self.formula}"
 
-    def notes(self) -> Iterator[str]:
+    def cautions(self) -> Iterator[str]:
         """What a reader must know of the table's zeros and small counts."""
         table = self.counts
         yield from table.notes
@@ -292,7 +292,7 @@ class LogLinearDescription(Description):
         yield "Structure", ": ".join(self.fit.in_words())
 
     def notes(self) -> Iterator[str]:
-        return self.fit.notes()
+        return self.fit.cautions()
 
     def methods(self) -> Iterator[str]:
         yield (

@@ -40,12 +40,12 @@ def cells(fit: LogLinearModel) -> Table:
     columns = cell_columns(
         fit.counts.levels, {name: values.flatten() for name, values in numbers.items()}
     )
-    return Table(columns, f"Cells under {fit.formula}", list(fit.notes()))
+    return Table(columns, f"Cells under {fit.formula}", list(fit.cautions()))
 
 
 def goodness_of_fit(fit: LogLinearModel) -> Table:
     """The two tests against the saturated model."""
-    notes = [f"Expected counts: {_expected(fit)}.", *fit.notes()]
+    notes = [f"Expected counts: {_expected(fit)}.", *fit.cautions()]
     table = Table.from_dicts(_tests(fit), f"Goodness of fit of {fit.formula}", notes)
     return table.explained_by(partial(explain_tests, _TESTS))
 
@@ -82,7 +82,7 @@ def summarise(fit: LogLinearModel) -> Summary:
         ("AIC", f"{fit.aic:.2f} (BIC {fit.bic:.2f})"),
     ]
     tests = Table.from_dicts(_tests(fit))
-    return Summary(f"Log-linear model: {fit.formula}", before, tests, after, list(fit.notes()))
+    return Summary(f"Log-linear model: {fit.formula}", before, tests, after, list(fit.cautions()))
 
 
 @computing()
@@ -93,7 +93,7 @@ def results(fit: LogLinearModel) -> dict[str, Any]:
         "expected_counts_suffice": fit.counts_suffice,
         "parameters": lambdas(fit, 0.95).to_dicts(),
         "cells": cells(fit).to_dicts(),
-        "notes": list(fit.notes()),
+        "notes": list(fit.cautions()),
     }
 
 
