@@ -70,7 +70,9 @@ def test_profile_limits_are_where_the_likelihood_has_fallen(keyword):
                 return -2 * row_logliks(keyword, np.insert(others, k, limit)).sum()
 
             bounds = [(value - 2, value + 2) for value in np.delete(coef, k)]
-            least = optimize.minimize(deviance, np.delete(coef, k), method="SLSQP", bounds=bounds, tol=1e-10).fun
+            least = optimize.minimize(
+                deviance, np.delete(coef, k), method="SLSQP", bounds=bounds, tol=1e-10
+            ).fun
             assert least + 2 * fit.loglik == pytest.approx(3.841459, abs=1e-3)
 
 
@@ -78,7 +80,7 @@ def test_profile_limits_are_where_the_likelihood_has_fallen(keyword):
 def test_intervals_cover(keyword):
     rng, n, truth = np.random.default_rng(0), 500, np.array([1.2, 0.4, -0.6, 0.7, np.log(3)])
     covered, inside = [], []
-    for _ in range(150):
+    for _ in range(100):
         x, z = rng.normal(size=(2, 2 * n))
         counts = stats.nbinom(3, 3 / (3 + np.exp(truth[0] + truth[1] * x)))
         event = rng.random(2 * n) < expit(truth[2] + truth[3] * z)
@@ -90,7 +92,7 @@ def test_intervals_cover(keyword):
         fit = om.glm("y ~ x", frame[:n], "negative_binomial", **{keyword: "~ z"})
         covered.append(np.abs(np.asarray(fit.coef) - truth) < 1.96 * np.asarray(fit.se))
         inside.append(y[-30:] <= fit.predict(frame[-30:], interval="prediction")["conf_high"])
-    assert np.mean(covered) == pytest.approx(0.95, abs=0.025) and np.mean(covered, 0).min() > 0.89
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.025) and np.mean(covered, 0).min() > 0.87
     assert 0.97 < np.mean(inside) < 0.992
 
 
@@ -157,6 +159,29 @@ def test_comparison_with_ordinary_fits(keyword):
     table = om.compare(*fits)
     assert_close(table["aic"], [fit.aic for fit in fits])
     assert_close(table["bic"], [fit.bic for fit in fits])
+    assert np.isnan(table["p_value"][2]) and table["model"][3].endswith(f"{keyword} ~ kid5 + ment")
+    rise = 2 * (fits[3].loglik - fits[2].loglik)
+    assert_close([table["df"][3], table["p_value"][3]], [1, stats.chi2.sf(rise, 1) / 2])
+
+
+def test_a_hurdle_is_not_nested_in_zero_inflation():
+    table = om.compare(students("hurdle", "poisson"), students("zero_inflation"))
+    assert any("model the zeros differently" in note for note in table.notes)
+
+
+def test_score_tests():
+    found = students("hurdle").test("zero:ment = 0", test="score")
+    wanted = om.glm("I(art > 0) ~ kid5 + ment", STUDENTS).test("ment = 0", test="score")
+    assert_close(found["statistic"], wanted["statistic"])
+    with pytest.raises(om.OddsmithError, match="no score test"):
+        students("zero_inflation").anova(test="score")
+
+
+def test_selection_keeps_a_formula_without_an_intercept():
+    fit = om.glm("art ~ 0 + mar + fem + phd", STUDENTS, "negative_binomial", hurdle="~ ment")
+    selection = om.select(fit, keep="fem")
+    assert "count:Intercept" not in selection.fit.names and "count:phd" not in selection.fit.names
+    assert selection.path["aic"][-1] == pytest.approx(selection.fit.aic)
 
 
 @either

@@ -108,6 +108,10 @@ class Description:
 
     # The summary.
 
+    def formulas(self) -> str:
+        """What tells the model from others of the same data, as in a comparison."""
+        return self.record.formula
+
     def outcome_line(self) -> str:
         """The summary's "Outcome"."""
         return str(self.record.outcome)

@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.hypothesis import Aliasing, Hypothesis
 from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrix import Design
 from oddsmith.design.training import TrainingData
 from oddsmith.families import Family
@@ -93,6 +94,10 @@ class Likelihood:
         families = (each.solution.problem.family for each in (smaller, self))
         first, second = ((f.name, f.settings(), f.estimates_theta) for f in families)
         return None if type(smaller) is type(self) and first == second else "their families differ"
+
+    def embedded(self, smaller: Likelihood) -> EncodedDesign:
+        """The design of a model that may be nested in this one, with the same rows as `encoded`."""
+        return smaller.encoded
 
     @cached_property
     def aliasing(self) -> Aliasing:

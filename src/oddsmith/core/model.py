@@ -141,7 +141,7 @@ class FittedModel:
     def submodel_formula(self, terms: Collection[int]) -> str:
         """The `formula` of a `submodel`."""
         spec, schema = self.record.spec, self.record.spec.schema
-        parts = ["0"] * (not schema.intercept)
+        parts = ["0"] * (not schema.main_intercept)
         for term in sorted(terms):
             parts.append(":".join(schema.predictors[i].expression for i, _ in schema.terms[term]))
         parts = [*(parts or ["1"]), *(f"offset({text})" for text in spec.offsets)]

@@ -96,6 +96,11 @@ class Schema:
     def intercept(self) -> bool:
         return self.terms[:1] == ((),)
 
+    @property
+    def main_intercept(self) -> bool:
+        """Whether the first of several formulas, or the only one, has the intercept."""
+        return self.intercept and (not self.formulas or 0 in self.formulas[0])
+
     @cached_property
     def widths(self) -> list[int]:
         """The number of columns in each term."""

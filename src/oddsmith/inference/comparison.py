@@ -13,6 +13,7 @@ import numpy as np
 from oddsmith.core.likelihood import Statistic
 from oddsmith.core.model import FittedModel
 from oddsmith.core.unchanged import per_row
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import computing
 from oddsmith.inference.explanations import Procedure, Step, explain_comparison
@@ -31,7 +32,7 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
     span = cache(lambda fit: Span(fit.likelihood(_PURPOSE)))
 
     def contains(larger: FittedModel, smaller: FittedModel) -> bool:
-        return larger is smaller or span(larger).contains(smaller.likelihood(_PURPOSE).encoded)
+        return larger is smaller or span(larger).contains(_embedded(smaller, larger))
 
     largest = max(fits, key=_size)
     rows = [_description(fit) for fit in fits]
@@ -111,12 +112,16 @@ def nested_test(
     else:
         tester = tester_of(larger, test, _PURPOSE)
         span = span or Span(larger.likelihood(_PURPOSE))
-        hypothesis = span.restriction(smaller.likelihood(_PURPOSE).encoded)
+        hypothesis = span.restriction(_embedded(smaller, larger))
         result = tester.between(hypothesis)
         if method.statistic == "score":
             rescaled = result["statistic"] * larger.dispersion / np.float64(reference.dispersion)
             result = method.result(float(rescaled), df)
     return {"df_dispersion" if name == "df_resid" else name: v for name, v in result.items()}
+
+
+def _embedded(smaller: FittedModel, larger: FittedModel) -> EncodedDesign:
+    return larger.likelihood(_PURPOSE).embedded(smaller.likelihood(_PURPOSE))
 
 
 def _by_deviance(fit: FittedModel) -> bool:
@@ -130,12 +135,12 @@ def _is_on_boundary(smaller: FittedModel, larger: FittedModel) -> bool:
 
 
 def _size(fit: FittedModel) -> int:
-    return fit.rank + fit.family.estimates_theta
+    return fit.rank + (fit.family.estimates_theta and not fit.parameters.ancillary)
 
 
 def _description(fit: FittedModel) -> dict[str, Any]:
     statistics = {name: getattr(fit, name) for name in ("df_resid", "deviance", "aic", "bic")}
-    return {"model": " ".join(fit.formula.split()), **statistics}
+    return {"model": " ".join(fit.description.formulas().split()), **statistics}
 
 
 def _obstacle(smaller: FittedModel, larger: FittedModel, statistic: Statistic) -> str | None:
@@ -154,6 +159,8 @@ def _cautions(fits: Sequence[FittedModel]) -> Iterator[str]:
     if len({(fit.family.name, fit.link.name) for fit in fits}) > 1:
         families = (f"{fit.family.name} ({fit.link.name})" for fit in fits)
         yield f"The families are, in order: {', '.join(families)}."
+    if len({fit.kind for fit in fits}) > 1:
+        yield "Deviances of different kinds of model cannot be compared, but the AIC and BIC can."
     with_likelihood = [fit for fit in fits if not math.isnan(fit.loglik)]
     if len({fit.family.counts or bool(fit.description.categories) for fit in with_likelihood}) > 1:
         yield "The AIC and BIC of counts cannot be compared with those of a continuous response."

@@ -49,12 +49,14 @@ class Procedure(NamedTuple):
     @classmethod
     def of(cls, fit: FittedModel, method: Method) -> Procedure:
         covariance, family = fit.covariance, fit.family
+        # As an ancillary parameter, θ is estimated again under every restriction.
+        holds_theta = family.estimates_theta and not fit.parameters.ancillary
         return cls(
             method,
             dispersion=fit.dispersion if family.estimates_dispersion else None,
             robust=None if covariance.allows_likelihood else covariance.label,
             penalised=fit.likelihood_type().is_penalised,
-            theta="fixed" if family.estimates_theta and method.statistic != "wald" else None,
+            theta="fixed" if holds_theta and method.statistic != "wald" else None,
             clustered=covariance.degrees_of_freedom.needs_f_test,
         )
 

@@ -167,7 +167,7 @@ class _Submodels:
         """Whether leaving columns out gives the model of the formula, as it nearly always does."""
         terms = [self.schema.terms[term] for term in sorted(subset)]
         variables = [tuple(part.predictor for part in term) for term in terms]
-        alone = learn_schema(self.schema.predictors, variables, self.schema.intercept)
+        alone = learn_schema(self.schema.predictors, variables, self.schema.main_intercept)
         return [term for term in alone.terms if term] == terms
 
     def rank(self, subset: Subset) -> int:

@@ -39,6 +39,9 @@ class ExcessZerosDescription(Description):
             Scale.of(Binomial(), LINKS["logit"], "probability", self.zero_event, "π", "zero"),
         ]
 
+    def formulas(self) -> str:
+        return f"{self.record.formula}, {self.zero_part.keyword} {self.details.formula}"
+
     def family_line(self) -> str:
         truncated = ", truncated at 0" * self.zero_part.truncates
         return f"{self.family.name}{truncated}, log link"

@@ -7,7 +7,6 @@ part, and last the one column of log θ.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self, cast
 
 import numpy as np
@@ -18,7 +17,9 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import Entries, assemble, clean_product, identity
 from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.design.schema import Schema
 from oddsmith.design.stacked import StackedBlocks, StackedDesign, StackedEncoding, Stacking
+from oddsmith.families import Family
 from oddsmith.models.excess_zeros.counts import COUNT, LOG_THETA, ZERO
 from oddsmith.models.excess_zeros.zero_parts import ZeroPart
 
@@ -160,6 +161,12 @@ class TwoPartGram:
         return total, total[:, :0], np.zeros(0)
 
 
+def parameters_of(schema: Schema, family: Family) -> Parameters:
+    """The coefficients of the count part, those of the zero part, and log θ if it is estimated."""
+    present, ancillary = schema.columns_by_formula(), ["log(theta)"] * family.estimates_theta
+    return Parameters.separate(schema, ["count", "zero"], [1.0, 0.0], present, ancillary)
+
+
 def stack(rows: EncodedDesign, parameters: Parameters, zero_part: ZeroPart) -> StackedEncoding:
     """The stacked encoding of rows that are encoded with the joint schema."""
     present, n_ancillary = parameters.signs != 0, len(parameters.ancillary)
@@ -176,7 +183,7 @@ def stack(rows: EncodedDesign, parameters: Parameters, zero_part: ZeroPart) -> S
     pieces.append((2 * height, parameters.n_coefficients, identity(n_ancillary)))
     count = len(present) + n_ancillary
     return StackedEncoding(
-        StackedBlocks(rows.blocks, Stacking(count, partial(_stacked_block, zero_part, count))),
+        StackedBlocks(rows.blocks, Stacking(count, TwoPartBlockMaker(zero_part, count))),
         assemble((2 * height + n_ancillary, len(parameters)), pieces).matrix(),
         np.append(centre[present], np.zeros(n_ancillary)),
         np.append(scale[present], np.ones(n_ancillary)),
@@ -188,15 +195,21 @@ def stack(rows: EncodedDesign, parameters: Parameters, zero_part: ZeroPart) -> S
     )
 
 
-def _stacked_block(zero_part: ZeroPart, count: int, stacked: StackedDesign) -> Block:
-    """The block's `y` holds the recession signs, which is all that the solver asks of it."""
-    rows, none = stacked.rows, stacked.dense
-    signs = zero_part.recession_signs(rows.y, count)
-    design = TwoPartDesign(none, stacked.codes, none, 0, 0, rows, stacked.alive, zero_part, signs)
-    offset = None
-    if rows.offset is not None:
-        offset = design.flatten(np.outer(np.arange(count) == COUNT, rows.offset))
-    return Block(design, design.flatten(cast(Floats, signs)), offset=offset)
+@dataclass(frozen=True)
+class TwoPartBlockMaker:
+    """A stacked block's `y` holds the recession signs, which is all that the solver asks of it."""
+
+    zero_part: ZeroPart
+    count: int
+
+    def __call__(self, stacked: StackedDesign) -> Block:
+        rows, none, part = stacked.rows, stacked.dense, self.zero_part
+        signs = part.recession_signs(rows.y, self.count)
+        design = TwoPartDesign(none, stacked.codes, none, 0, 0, rows, stacked.alive, part, signs)
+        offset = None
+        if rows.offset is not None:
+            offset = design.flatten(np.outer(np.arange(self.count) == COUNT, rows.offset))
+        return Block(design, design.flatten(cast(Floats, signs)), offset=offset)
 
 
 def with_signs(block: Block, signs: Integers) -> Block:

@@ -8,10 +8,11 @@ from typing import Any, cast
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.core.likelihood import Likelihood, RowScores, SubsetSums
+from oddsmith.core.likelihood import Likelihood, RowScores, Statistic, SubsetSums
 from oddsmith.design.blocks import Block
+from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.stacked import StackedEncoding
-from oddsmith.models.excess_zeros.design import TwoPartDesign
+from oddsmith.models.excess_zeros.design import TwoPartDesign, parameters_of, stack
 from oddsmith.models.excess_zeros.problem import ExcessZerosProblem
 from oddsmith.models.excess_zeros.search import maximise
 from oddsmith.solve.problem import Problem
@@ -20,6 +21,11 @@ from oddsmith.solve.solution import Solution
 
 class ExcessZerosLikelihood(Likelihood):
     """θ is one of its parameters, so every refit estimates it again."""
+
+    @property
+    def problem(self) -> ExcessZerosProblem:
+        """The problem as it was solved."""
+        return cast(ExcessZerosProblem, self.solution.problem)
 
     def observations(self, block: Block) -> Block:
         return cast(TwoPartDesign, block.design).rows
@@ -31,12 +37,35 @@ class ExcessZerosLikelihood(Likelihood):
         return cast(StackedEncoding, self.encoded).by_observation(separated).all(axis=1)
 
     def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
-        return maximise(problem, start)
+        return maximise(cast(ExcessZerosProblem, problem), start)
+
+    def why_not(self, statistic: Statistic) -> str | None:
+        if statistic != "score" or self.problem.zero_part.truncates:
+            return None
+        return (
+            "A zero-inflated model has no score test, since its observed information can be "
+            "negative under the hypothesis"
+        )
+
+    def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
+        if not isinstance(smaller, ExcessZerosLikelihood) or (
+            smaller.problem.zero_part.keyword != self.problem.zero_part.keyword
+        ):
+            return "they model the zeros differently"
+        family = smaller.training.family
+        if self.training.family.estimates_theta and family.theta is None:
+            return None if statistic == "lr" else "theta has only a likelihood-ratio test"
+        same_theta = family.estimates_theta == self.training.family.estimates_theta
+        return super().why_not_nested(smaller, statistic) if same_theta else "their families differ"
+
+    def embedded(self, smaller: Likelihood) -> EncodedDesign:
+        """A Poisson model lacks the rows of log θ, so it is stacked again with them."""
+        parameters = parameters_of(smaller.training.spec.schema, self.training.family)
+        return stack(smaller.training.encoded, parameters, self.problem.zero_part)
 
     def row_scores(self, block: Block) -> RowScores:
         design = cast(TwoPartDesign, block.design)
-        problem = cast(ExcessZerosProblem, self.solution.problem)
-        table = problem.log_probability(design, self.stored_coef).score_table()
+        table = self.problem.log_probability(design, self.stored_coef).score_table()
         table *= design.rows.weighted_responses().each_weight
         if not len(design.dense):
             return RowScores(design.designs, list(table))
@@ -47,8 +76,7 @@ class ExcessZerosLikelihood(Likelihood):
 
     def subset_sums(self, block: Block) -> SubsetSums:
         design = cast(TwoPartDesign, block.design)
-        problem = cast(ExcessZerosProblem, self.solution.problem)
-        terms = problem.log_probability(design, self.stored_coef, information=True)
+        terms = self.problem.log_probability(design, self.stored_coef, information=True)
         scores, each_weight = terms.score_table(), design.rows.weighted_responses().each_weight
 
         def sums(chosen: Integers, repeats: Floats) -> Sequence[Any]:

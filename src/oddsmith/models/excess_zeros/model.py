@@ -22,7 +22,7 @@ from oddsmith.families import LINKS, Family, NegativeBinomial, Poisson
 from oddsmith.inference.covariance import Choice
 from oddsmith.models.excess_zeros.counts import LOG_THETA, ZERO
 from oddsmith.models.excess_zeros.description import ExcessZerosDescription
-from oddsmith.models.excess_zeros.design import stack
+from oddsmith.models.excess_zeros.design import parameters_of, stack
 from oddsmith.models.excess_zeros.predictor import ExcessZerosPredictor
 from oddsmith.models.excess_zeros.problem import ExcessZerosProblem
 from oddsmith.models.excess_zeros.search import DIVERGED, maximise
@@ -44,7 +44,7 @@ class ExcessZerosModel(FittedModel):
     details_type = ZeroPartDetails
     unsupported: ClassVar[Mapping[Capability, str]] = {
         "working_weights": "it needs a single linear predictor, and a hurdle or zero-inflated "
-        "model has two. Look at its quantile residuals, or compare it with other models.",
+        "model has two. Use its quantile or Pearson residuals, or compare it with other models.",
         "resampling": 'hurdle and zero-inflated models have no bootstrap. Use "profile", or "wald" '
         "with a robust covariance.",
     }
@@ -55,7 +55,7 @@ class ExcessZerosModel(FittedModel):
     ) -> Self:
         """Fit data that were prepared with the zero part's formula as their further one."""
         schema, family = training.spec.schema, training.family
-        parameters = cls.load_parameters(None, schema, family)
+        parameters = parameters_of(schema, family)
         _check_size(parameters)
         encoded = stack(training.encoded, parameters, zero_part)
         problem = ExcessZerosProblem(
@@ -85,9 +85,7 @@ class ExcessZerosModel(FittedModel):
     def load_parameters(cls, details: object, schema: Schema, family: Family) -> Parameters:
         if len(schema.formulas) != 2 or type(family) not in COUNT_FAMILIES:
             raise ValueError("formulas or family")
-        ancillary = ["log(theta)"] * family.estimates_theta
-        present = schema.columns_by_formula()
-        return Parameters.separate(schema, ["count", "zero"], [1.0, 0.0], present, ancillary)
+        return parameters_of(schema, family)
 
     @property
     def zero_part(self) -> ZeroPart:
@@ -111,6 +109,17 @@ class ExcessZerosModel(FittedModel):
     def effective_df(self) -> float:
         """The number of parameters that are not aliased. They include log θ."""
         return self.rank
+
+    def df_against(self, smaller: FittedModel) -> int:
+        return self.rank - smaller.rank
+
+    @property
+    def df_null(self) -> int:
+        """The residual degrees of freedom with no parameters but the intercepts and θ."""
+        intercepts = self.parameters.schema.intercept * np.count_nonzero(
+            self.parameters.signs[:, 0]
+        )
+        return self.nobs - intercepts - len(self.parameters.ancillary)
 
     def separated_positions(self, training: TrainingData, rows: Mask) -> Integers:
         solution = self.require_data("The separated rows", chunked=True)[1]

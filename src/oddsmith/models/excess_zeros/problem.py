@@ -12,9 +12,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
+from oddsmith.design.stacked import StackedBlocks, Stacking
 from oddsmith.families.domain import Domain
 from oddsmith.models.excess_zeros.counts import COUNT, LOG_THETA, ZERO, Counts, LogProbability
-from oddsmith.models.excess_zeros.design import FAR, TwoPartDesign
+from oddsmith.models.excess_zeros.design import FAR, TwoPartBlockMaker, TwoPartDesign
+from oddsmith.models.excess_zeros.zero_parts import ZeroPart
 from oddsmith.solve.newton import Detail, Evaluation
 from oddsmith.solve.problem import Problem
 
@@ -41,6 +43,15 @@ class ExcessZerosProblem(Problem):
     @cached_property
     def information_cost(self) -> float:
         return 1.5 if self.blocks.is_streamed else 1.8 + self.blocks.n_dense / 30
+
+    @property
+    def zero_part(self) -> ZeroPart:
+        """Which of the two models this is."""
+        return cast(TwoPartBlockMaker, self.stacking.make).zero_part
+
+    @property
+    def stacking(self) -> Stacking:
+        return cast(StackedBlocks, self.blocks).stacking
 
     def calibrated(self) -> Self:
         return self

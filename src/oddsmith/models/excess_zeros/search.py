@@ -38,22 +38,18 @@ _OTHER_STARTS = (0.0, 0.0, 2.0), (-4.0, -1.0, 0.0), (6.0, -6.0, -1.0)
 _MULTISTART_ROWS = 30_000
 
 
-def maximise(problem: Problem, start: Floats | None = None) -> Solution:
-    """Fit an `ExcessZerosProblem`, from `start` if an earlier fit gives one."""
+def maximise(problem: ExcessZerosProblem, start: Floats | None = None) -> Solution:
+    """Fit a problem, from `start` if an earlier fit gives one."""
     hold_blas_for(problem.blocks.n_rows, len(problem.column_scale))
     best = _solve(problem, start)
     is_small = problem.blocks.n_rows <= _MULTISTART_ROWS
-    if best.separated is not None and is_small and all(problem.blocks.each(_is_mixture)):
+    if best.separated is not None and is_small and not problem.zero_part.truncates:
         # A limit may be only a local supremum, so it is not reported before others are sought.
         for targets in _OTHER_STARTS:
             with suppress(ConvergenceError):
-                rival = _solve(problem, cast(ExcessZerosProblem, problem).guess(*targets))
+                rival = _solve(problem, problem.guess(*targets))
                 best = rival if rival.deviance < (1 - 1e-9) * best.deviance else best
     return best
-
-
-def _is_mixture(block: Block) -> bool:
-    return not cast(TwoPartDesign, block.design).zero_part.truncates
 
 
 def _solve(problem: Problem, start: Floats | None) -> Solution:
@@ -111,9 +107,9 @@ class _LimitSearch(Search):
 
     def _theta_vanishes(self) -> bool:
         """Whether θ goes to 0, as it can under a hurdle when the intercept goes to −∞ with it."""
-        coordinates = self.problem.coordinates
-        has_theta = coordinates.encoded.blocks.stacking.count > LOG_THETA
-        return has_theta and coordinates.to_centred(self.position)[-1] < -DIVERGED
+        problem = cast(ExcessZerosProblem, self.problem)
+        has_theta = problem.stacking.count > LOG_THETA
+        return has_theta and problem.coordinates.to_centred(self.position)[-1] < -DIVERGED
 
     def _as_it_stands(self, result: NewtonResult) -> NewtonResult:
         """A result with the deviance, which is all that a test or a profile needs."""
