@@ -178,8 +178,7 @@ def _places(names: list[str], large: FittedModel) -> Integers:
 
 
 def _check(small: FittedModel, large: FittedModel) -> None:
-    settings = [(fit.family.name, fit.link.name, fit.record.method) for fit in (small, large)]
-    if settings[0] != settings[1]:
+    if len({(fit.family.name, fit.link.name, fit.record.method) for fit in (small, large)}) > 1:
         raise OddsmithError("The two fits must have the same family, link and method.")
     if small.nobs != large.nobs:
         raise OddsmithError(

@@ -51,7 +51,7 @@ def takeuchi_trace(likelihood: Likelihood) -> float:
         return math.nan
     variance = solution.problem.coordinates.variance_of_eta(inverse)
 
-    def trace(block: Block) -> tuple[float]:
+    def trace(block: Block) -> tuple[Any]:
         (score,) = likelihood.row_scores(block).derivatives
         return (score**2 * block.weighted_responses().frequency @ variance(block.design),)
 

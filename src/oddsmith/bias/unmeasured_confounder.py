@@ -195,7 +195,8 @@ def _overdispersion(likelihood: Likelihood, column: int) -> float:
 
     def total(block: Block) -> tuple[float]:
         # Under either link, a change in the mean moves the score by the working weight.
-        changes = block.design.times(direction) * likelihood.row_scores(block).working_weights
+        weights: Any = likelihood.row_scores(block).working_weights
+        changes = weights * block.design.times(direction)
         return (np.sum(changes**2 * block.weighted_responses().frequency),)
 
     # V(1) is 1, or 1 + 1/θ.

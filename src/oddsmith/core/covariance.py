@@ -114,6 +114,16 @@ class Covariance:
         """The number of clusters, or 0 if the rows are taken to be independent."""
         return 0
 
+    @property
+    def cluster_name(self) -> str:
+        """The column or expression that gave the clusters, if there are any."""
+        return ""
+
+    @property
+    def reason(self) -> Reason | None:
+        """Why this covariance was chosen, if the data and not the user chose it."""
+        return None
+
     def options(self) -> dict[str, str]:
         """The keywords that ask for it in a fit, such as `cov` and `cluster`."""
         return {}
@@ -215,6 +225,14 @@ class SandwichCovariance(Covariance):
     @property
     def n_clusters(self) -> int:
         return self.estimator.n_clusters
+
+    @property
+    def cluster_name(self) -> str:
+        return self.estimator.cluster
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.estimator.reason
 
     def options(self) -> dict[str, str]:
         clusters = {"cluster": self.estimator.cluster} if self.n_clusters else {}

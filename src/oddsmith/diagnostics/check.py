@@ -169,10 +169,8 @@ class _Checks:
 
     @property
     def is_overdispersed(self) -> bool:
-        return (
-            self._overdispersion is not None
-            and self._overdispersion.p_value < self.alpha / _MOST_KINDS
-        )
+        test = self._overdispersion
+        return test is not None and test.p_value < self.alpha / _MOST_KINDS
 
     def _estimates_dispersion(self) -> bool:
         """Whether the tests of the mean must estimate the dispersion."""

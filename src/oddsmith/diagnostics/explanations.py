@@ -2,22 +2,10 @@
 
 from functools import partial
 
-from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.named_tests import NamedTest, explain_tests
-from oddsmith.results.explanation import Explanation
-from oddsmith.results.table import Table
 
 _CELLS = "the number of cells with a fitted count above 0, less the parameters that they determine"
 _NULL = "the table has the model's structure"
 _G2 = NamedTest("likelihood ratio (G2)", _NULL, "2 Σ observed · log(observed / fitted)", _CELLS)
 _X2 = NamedTest("Pearson (X2)", _NULL, "Σ (observed − fitted)² / fitted", _CELLS)
 explain_diagnostics = partial(explain_tests, [_G2, _X2])
-
-
-def explain_proportionality(procedure: Procedure, table: Table) -> Explanation:
-    """For an ordinal model's `proportional_odds`."""
-    hypothesis = (
-        "Each row tests the null hypothesis that its terms have the same coefficients at every "
-        "threshold, as the model assumes. The alternative lets those terms, and no others, differ."
-    )
-    return explain_by_row(procedure, hypothesis, table, table.to_dicts())

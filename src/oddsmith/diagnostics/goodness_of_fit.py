@@ -58,10 +58,8 @@ def goodness_of_fit(
     is_quick = len(patterns) * max(len(patterns.position), 10) <= _QUICK
     replicates = 999 if asked is None and is_quick and not all(holds) else asked or 0
     simulated = _bootstrap(patterns, fit.likelihood(_WHAT), replicates, arguments.generator(seed))
-    tests, df = [], patterns.df_resid
-    for k, (kind, value) in enumerate(
-        zip((_DEVIANCE, _PEARSON), _statistics(patterns), strict=True)
-    ):
+    tests, df, statistics = [], patterns.df_resid, _statistics(patterns)
+    for k, (kind, value) in enumerate(zip((_DEVIANCE, _PEARSON), statistics, strict=True)):
         if holds[k] and not asked:
             tests.append(kind.chi_squared(value, df))
         elif len(simulated) and not (kind is _DEVIANCE and _has_single_trials(patterns)):

@@ -20,7 +20,8 @@ from oddsmith.errors import Advice, NotApplicableError, choose
 from oddsmith.families import Binomial
 from oddsmith.inference.covariance import residual_scale
 from oddsmith.prediction.linear_predictors import on_fitted_rows
-from oddsmith.prediction.predict import in_place
+from oddsmith.prediction.new_data import in_place
+from oddsmith.validation.reading import link_of_mean
 
 _KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
 
@@ -28,7 +29,7 @@ _KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "qua
 @for_each_row("Residuals")
 def residuals(fit: FittedModel, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
     """The result of `Fit.residuals`."""
-    found = Residuals(fit, "A residual")
+    found = Residuals(fit, f"A {kind} residual")
     return found.in_place(found.of_kind(kind, seed))
 
 
@@ -36,10 +37,10 @@ class Residuals:
     """Each result has one value for each row that the fit used, in their order."""
 
     def __init__(self, fit: FittedModel, purpose: str) -> None:
-        fit.require("working_weights" if fit.predictor.categories else "mean", purpose)
+        fit.require("mean", purpose)
         self.fit, self.purpose, self._mean = fit, purpose, fit.predictor.scales["response"]
         self.training, self.solution = fit.require_data(purpose)
-        self.dispersion = residual_scale(fit)
+        self.dispersion, self.is_glm = residual_scale(fit), fit.predictor.is_single(self._mean)
 
     @cached_property
     def fitted(self) -> FittedRows:
@@ -117,22 +118,26 @@ class Residuals:
         own = np.where(fitted.leverage < 1, fitted.deviances * self._inflation, 0.0)
         return np.sqrt((self.solution.deviance - own) / (fitted.df_resid - 1))
 
+    def linear_predictor(self) -> Floats:
+        """The link of the mean. It is not finite for a row that is separated or on a boundary."""
+        eta, on_boundary = link_of_mean(self.fit, self._eta), self.solution.boundary_rows
+        return self._by_row(eta if on_boundary is None else np.where(on_boundary, np.nan, eta))
+
     def response(self) -> Floats:
         y, mu, _ = self._responses
         return self._by_row(y - mu)
 
     def pearson(self) -> Floats:
-        if self.fit.predictor.is_single(self._mean):
+        if self.is_glm:
             # These come from the score, which keeps its precision where μ rounds to a limit.
-            return self.spread(
-                self.fitted.direction * self.fitted.pearson, self._on_boundary(False)
-            )
+            values = self.fitted.direction * self.fitted.pearson
+            return self.spread(values, self._on_boundary(deviance=False))
         y, mu, weights = self._responses
         variance = self.fit.predictor.variance(self._eta) / weights
         return self._by_row(np.where(y == mu, 0.0, (y - mu) / np.sqrt(variance)))
 
     def deviance(self) -> Floats:
-        return self.spread(self.fitted.direction * self._deviance, self._on_boundary(True))
+        return self.spread(self.fitted.direction * self._deviance, self._on_boundary(deviance=True))
 
     def standardized(self) -> Floats:
         scale = self.fitted.direction / np.sqrt(self.dispersion)
@@ -175,7 +180,7 @@ class Residuals:
         share = arguments.generator(seed).random(len(lower))
         left, right = below + share * (lower - below), upper + (1 - share) * (above - upper)
         residuals = ndtri(np.minimum(left, right)) * np.where(left < right, 1, -1)
-        if (lost := np.isinf(residuals)).any() and self.fit.predictor.is_single(self._mean):
+        if (lost := np.isinf(residuals)).any() and self.is_glm:
             # Where the tail underflows, the deviance residual is its leading term.
             residuals[lost] = self.deviance()[lost] / np.sqrt(self.dispersion)
         return residuals

@@ -76,10 +76,8 @@ class ScoreTests:
 
     def __init__(self, fit: FittedModel, fitted: FittedRows, estimate_dispersion: bool) -> None:
         self.fitted, self.schema = fitted, fit.record.spec.schema
-        self.estimate_dispersion, self.is_robust = (
-            estimate_dispersion,
-            not fit.covariance.allows_likelihood,
-        )
+        self.estimate_dispersion = estimate_dispersion
+        self.is_robust = not fit.covariance.allows_likelihood
         self.likelihood = fit.likelihood("A score test", chunked=False)
 
     def link(self) -> Test:
@@ -139,12 +137,11 @@ class ScoreTests:
 
     def _tests(self, kind: NamedTest, sets: Sequence[_Columns]) -> list[Test]:
         """Test each set of columns on its own."""
-        if not self.is_robust:
-            return [self._test(kind, *score) for score in _rao_statistics(self.fitted, sets)]
-        whole = (np.hstack(list(self.fitted.each(columns))) for columns in sets)
-        return [
-            self._test(kind, *_robust_statistic(self.fitted, c, self.likelihood)) for c in whole
-        ]
+        if self.is_robust:
+            whole = (np.hstack(list(self.fitted.each(columns))) for columns in sets)
+            found = (_robust_statistic(self.fitted, columns, self.likelihood) for columns in whole)
+            return [self._test(kind, *score) for score in found]
+        return [self._test(kind, *score) for score in _rao_statistics(self.fitted, sets)]
 
     def _test(self, kind: NamedTest, statistic: float, df: int) -> Test:
         """By χ², or with an estimated dispersion by an F test that is exact for a linear model."""

@@ -28,6 +28,8 @@ class CovariateDistribution(ABC):
     # The covariates' names, if the distribution has its own.
     names: list[str] | None = None
     scramblings = SCRAMBLINGS
+    # The number of values that make one point.
+    dimension = 1
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int, names: list[str] | None) -> Source:
@@ -67,7 +69,7 @@ class Parametric(CovariateDistribution):
 
     def __init__(self, cov: Any, mean: Any = None, names: Sequence[str] | None = None) -> None:
         self.cov = arguments.covariance(cov)
-        size = len(self.cov)
+        self.dimension = size = len(self.cov)
         self.mean = np.zeros(size) if mean is None else arguments.numbers("mean", mean, size)
         self.root = np.linalg.cholesky(self.cov)
         if names is not None:

@@ -111,9 +111,8 @@ class LeastFalse(Result):
 
     def _coverage(self, se: Vector) -> Vector:
         half_width, bias = critical_value(self.level, math.inf) * se, np.abs(self.bias)
-        return ndtr((half_width - bias) / self.sandwich_se) - ndtr(
-            (-half_width - bias) / self.sandwich_se
-        )
+        low, high = (ndtr((end - bias) / self.sandwich_se) for end in (-half_width, half_width))
+        return high - low
 
     @property
     def coverage(self) -> Vector:

@@ -252,18 +252,13 @@ class Mechanism:
     @cached_property
     def _rows(self) -> Source:
         """Rows that represent the distribution. With a treatment, each is put in both arms."""
-        covariates = self.covariates
-        size = (
-            len(covariates.cov)
-            if isinstance(covariates, Parametric)
-            else getattr(covariates, "dimension", 1)
-        )
+        size = self.covariates.dimension
         if size * self._n_points > 10 * limits.SIMULATED_VALUES:
             raise OddsmithError(
                 f"{self._n_points:,} points of {size} covariates are more than the limit of "
                 f"{10 * limits.SIMULATED_VALUES:,} values. Ask for fewer points."
             )
-        rows = Rows(covariates.points(self._n_points, self._labels))
+        rows = Rows(self.covariates.points(self._n_points, self._labels))
         if not self._arm:
             return rows
         both = np.arange(2 * len(rows))

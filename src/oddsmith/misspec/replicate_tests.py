@@ -7,7 +7,7 @@ from scipy.special import entr
 
 from oddsmith.arrays import Floats
 from oddsmith.solve.batch import Batch
-from oddsmith.solve.replicates import Fits, fit_replicates, trusted_inverse
+from oddsmith.solve.replicates import Fits, fit_replicates, modified_score, trusted_inverse
 
 TESTS = ("wald", "lr", "score")
 
@@ -74,8 +74,7 @@ def _penalised(batch: Batch, tested: list[int], start: Floats) -> tuple[Floats, 
     point = batch.at(eta)
     weights = batch.weigh(point.expected())
     cov = trusted_inverse(batch.gram(weights))
-    adjustment = 0.5 * weights * batch.quadratic(cov) * batch.link.bend(eta)
-    score = batch.transpose_times(batch.weigh(point.score) + adjustment)
+    score = modified_score(batch, eta, batch.weigh(point.score), weights * batch.quadratic(cov))
     return null.deviance + np.linalg.slogdet(cov)[1], _quadratic(cov, score)
 
 

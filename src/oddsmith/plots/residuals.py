@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.arrays import Floats, Integers
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Numbers
 from oddsmith.design.rereading import fitted_rows
@@ -44,7 +44,8 @@ def _require_residuals(found: Residuals) -> None:
 def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted:
     """By default quantile residuals, which alone show no pattern in small counts."""
     each, values = Observations(fit, "A plot of residuals"), None
-    _require_residuals(each)
+    if each.is_glm:
+        _require_residuals(each)
     if kind is None:
         with suppress(NotApplicableError):
             values, kind = each.of_kind("quantile", seed), "quantile"
@@ -53,8 +54,8 @@ def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted
     kind = kind.lower()
     row_counts = fit.record.row_counts
     rows = np.arange(row_counts.given - row_counts.incomplete - row_counts.weightless)[each.rows]
-    eta = each.spread(each.fitted.eta)
-    usable = np.isfinite(values) & _is_free(each)
+    eta = each.linear_predictor()
+    usable = np.isfinite(values) & np.isfinite(eta)
     notes = _left_out(int((~usable).sum())) + survival_note(fit)
     if kind == "quantile" and (fit.family.counts or fit.family.models_rates):
         notes.append("The residuals of counts and exact zeros are randomised.")
@@ -71,11 +72,6 @@ def survival_note(fit: FittedModel) -> list[str]:
         if has_offset and fitted_rows_of(fit, "A plot").may_be_survival:
             return ["If exposures end at the event, even a correct model looks bad here."]
     return []
-
-
-def _is_free(found: Residuals) -> Mask:
-    """The rows that are neither separated nor on the boundary."""
-    return found.spread(np.ones(len(found.fitted))) == 1
 
 
 def _left_out(count: int) -> list[str]:
@@ -145,7 +141,7 @@ def influence(fit: FittedModel) -> Plot:
     if not len(found.fitted.position):
         raise NotApplicableError("A model with no coefficients has none for a row to influence.")
     columns = np.array([found.leverage(), found.standardized(), found.cooks_distance()])
-    usable = np.isfinite(columns).all(axis=0) & _is_free(found)
+    usable = np.isfinite(columns).all(axis=0) & np.isfinite(found.linear_predictor())
     kept = fit.require_data("A plot")[0].kept
     numbers = 1 + (np.flatnonzero(usable) if kept is None else kept[usable])
     leverage, residual, cook = columns[:, usable]

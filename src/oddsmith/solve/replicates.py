@@ -110,6 +110,11 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: 
     return fits
 
 
+def modified_score(batch: Batch, eta: Floats, scores: Floats, leverage: Floats) -> Floats:
+    """Firth's score for each replicate, from the weighted scores and the leverage of its rows."""
+    return batch.transpose_times(scores + 0.5 * leverage * batch.link.bend(eta))
+
+
 def _firth_start(batch: Batch, start: Floats) -> Floats:
     """The full solver's start: from elsewhere, an outlier can lead to another root.
 
@@ -198,7 +203,7 @@ class _BatchNewton:
             eta_limit = None
             if firth:
                 leverage = weights * batch.quadratic(cov)
-                score = batch.transpose_times(scores + 0.5 * leverage * link.bend(eta))
+                score = modified_score(batch, eta, scores, leverage)
                 # The adjustment acts as extra data, whose information stops overshooting.
                 extra = leverage * point.expected().reshape(batch.shape) if canonical else 0.0
                 inverse = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)

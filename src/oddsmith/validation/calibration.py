@@ -118,16 +118,16 @@ class Groups:
         fit, outcomes, (size, predicted, observed) = self.outcomes.fit, self.outcomes, self.means
         is_proportion = fit.family.has_trials or bool(outcomes.units and fit.description.is_risk)
         b, c = float(fit.family.means[0] == 0 or is_proportion), -float(is_proportion)
-        shape, df = 1 - b + b * observed + c * observed**2, fit.df_dispersion
+        shape = 1 - b + b * observed + c * observed**2
+        df: Any = fit.df_dispersion
         if outcomes.units:
             scale, df = self._sandwich_scale(outcomes.units, shape)
         elif is_proportion:
             scale = fit.dispersion * self.total(outcomes.trial_weights) / size**2
         else:
             scale = fit.dispersion * self.total(fit.family.variance(outcomes.mu)) / size**2
-            scale = (
-                np.where(predicted > 0, scale / predicted, fit.dispersion / size) if b else scale
-            )
+            if b:
+                scale = np.where(predicted > 0, scale / predicted, fit.dispersion / size)
         k = scale * critical_value(level, df) ** 2
         centre, half_width = observed + b * k / 2, np.sqrt(k * (np.maximum(shape, 0) + b * k / 4))
         ends = (0, 1) if is_proportion else fit.family.means
@@ -142,7 +142,7 @@ class Groups:
         variance, df = units.mean_variance(residuals, exposure, group)
         # A group with no events, or only events, shows no variance. It gets Kish's effective size
         # and the design effect of the other groups.
-        kish = np.bincount(group, units.count * units.weight**2 * exposure) / size**2
+        kish = np.bincount(group, units.frequency * units.weight**2 * exposure) / size**2
         varies = shape > 1e-12 * shape.max()
         known = varies & np.isfinite(variance)
         effect = variance[known].sum() / (kish * shape)[known].sum() if known.any() else 1.0

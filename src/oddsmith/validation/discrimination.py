@@ -54,10 +54,8 @@ def auc(outcomes: Outcomes, level: float) -> Floats:
     above = 1 - (events.cumsum() - events / 2) / events.sum()
     area, variance, df = events.dot(below) / events.sum(), 0.0, math.inf
     if units := outcomes.units:
-        ranks, shares = (
-            outcomes.ranks[units.row],
-            [units.y / events.sum(), (1 - units.y) / others.sum()],
-        )
+        ranks = outcomes.ranks[units.row]
+        shares = units.y / events.sum(), (1 - units.y) / others.sum()
         influence = shares[0] * (below[ranks] - area) + shares[1] * (above[ranks] - area)
         (variance,), (df,) = units.mean_variance(influence, (shares[0] + shares[1]) / 2)
     else:

@@ -99,10 +99,8 @@ class Outcomes:
     @cached_property
     def deviance(self) -> float:
         y, mu, family, link = self.y, self.mu, self.fit.family, self.fit.link
-        deviances, (low, high) = (
-            family.at(link, y, self.eta).deviance(),
-            domain_of(family, link).ends,
-        )
+        deviances = family.at(link, y, self.eta).deviance()
+        low, high = domain_of(family, link).ends
         if (at_end := (self.eta <= low) | (self.eta >= high)).any():
             exact, limit = y[at_end] == mu[at_end], family.deviance(y[at_end], mu[at_end])
             deviances[at_end] = np.where(exact, 0.0, np.where(np.isnan(limit), np.inf, limit))

@@ -124,16 +124,12 @@ def _last_coef(
     outcomes: Outcomes, columns: Floats, offset: Floats, start: list[float]
 ) -> tuple[float, float, float]:
     """In a fit of these columns to the rows of finite η, the last estimate, variance and df."""
-    family, link, finite = (
-        outcomes.fit.family.held_fixed(),
-        outcomes.fit.link,
-        np.isfinite(outcomes.eta),
-    )
+    family, link = outcomes.fit.family.held_fixed(), outcomes.fit.link
+    finite = np.isfinite(outcomes.eta)
     rows = replace(outcomes.rows, offset=offset).take(finite)
     encoded = _encoded(rows, columns.compress(finite, axis=1))
-    solution = solve(
-        Problem(encoded.blocks, family, link, Coordinates.of(encoded)), np.array(start)
-    )
+    problem = Problem(encoded.blocks, family, link, Coordinates.of(encoded))
+    solution = solve(problem, np.array(start))
     coef, variance = solution.estimates.coef, solution.estimates.variances()[-1]
     if (units := outcomes.units) is None or not np.isfinite(variance):
         if family.estimates_dispersion:
@@ -144,7 +140,7 @@ def _last_coef(
     score, working, x = (np.where(finite[units.row], part, 0.0) for part in parts)
     if len(start) > 1:
         # Net of the intercept, a slope is a weighted mean too.
-        x -= np.average(x, weights=units.count * units.weight * working)
+        x -= np.average(x, weights=units.frequency * units.weight * working)
     variance, df = units.mean_variance(score * x, working * x * x)
     return coef[-1], variance[0], df[0]
 

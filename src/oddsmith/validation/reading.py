@@ -33,7 +33,7 @@ _ROLES = ("trials", "weights", "frequency", "offset", "exposure", "prevalence", 
 
 def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcomes:
     """The fitted rows, or else `new` ones, for which `given` has the weights, offset and so on."""
-    fit.require("working_weights" if fit.predictor.categories else "mean", "Measuring predictions")
+    fit.require("mean", "Measuring predictions")
     for role in given:
         choose("argument", role, dict.fromkeys(_ROLES))
     given = {role: value for role, value in given.items() if value is not None}
@@ -62,7 +62,7 @@ def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcome
     return outcomes
 
 
-def _on_link_scale(fit: FittedModel, eta: Floats) -> Floats:
+def link_of_mean(fit: FittedModel, eta: Floats) -> Floats:
     """The link of the mean, from all the linear predictors."""
     mean = fit.predictor.scales["response"]
     return eta[0] if fit.predictor.is_single(mean) else mean.on_link_scale(mean.value(eta))[0]
@@ -71,7 +71,7 @@ def _on_link_scale(fit: FittedModel, eta: Floats) -> Floats:
 def _fitted_outcomes(fit: FittedModel) -> Outcomes:
     training, solution = fit.require_data("Measuring the fitted rows")
     encoded, exposure = training.encoded, Exposure.of(training.spec, fit.family, fit.link)
-    eta = _on_link_scale(fit, on_fitted_rows(fit.predictor, encoded, solution.separated))
+    eta = link_of_mean(fit, on_fitted_rows(fit.predictor, encoded, solution.separated))
     rows = encoded.blocks.map(lambda block: block.with_columns(np.zeros((0, len(block))))).merged()
     places, log_exposure = encoded.by_row(np.arange(len(eta))), rows.offset if exposure else None
     if exposure and exposure.has_other_offsets:
@@ -91,7 +91,7 @@ def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Ou
     eta, offset = np.full((2, len(source)), np.nan)
     place = slice(None) if new.kept is None else new.kept
     if len(eta[place]):
-        eta[place] = _on_link_scale(fit, on_new_rows(fit.predictor, new))
+        eta[place] = link_of_mean(fit, on_new_rows(fit.predictor, new))
         offset[place] = 0.0 if new.offset is None else new.offset
     fields = read_responses(fit.record.formula, fit.record.outcome, fit.family, spec, source, given)
     y = fields.pop("y")
@@ -121,10 +121,10 @@ def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Ou
     clusters, log_exposure = None if cluster is None else _clusters(cluster, source, kept), None
     if clusters is None and fit.covariance.n_clusters:
         with suppress(OddsmithError):
-            clusters = _clusters(fit.record.robust.cluster, source, kept)
+            clusters = _clusters(fit.covariance.cluster_name, source, kept)
         if clusters is None:
             remarks.append(
-                f"The new rows do not have several clusters of {fit.record.robust.cluster}, so "
+                f"The new rows do not have several clusters of {fit.covariance.cluster_name}, so "
                 "any intervals take them to be independent. If they are not, give cluster=."
             )
     if exposure := Exposure.of(spec, fit.family, fit.link):
@@ -152,12 +152,8 @@ def _units(
     clusters: Clusters | None,
 ) -> Units | None:
     """The data's rows, which are at `places` in `rows`; or None if the family's variance holds."""
-    predictor, covariance = fit.predictor, fit.covariance
-    if (
-        not clusters
-        and covariance.allows_likelihood
-        and predictor.is_single(predictor.scales["response"])
-    ):
+    covariance, mean = fit.covariance, fit.predictor.scales["response"]
+    if not clusters and covariance.allows_likelihood and fit.predictor.is_single(mean):
         return None
     y, weight = rows.y[places], rows.weighted_responses().each_weight[places]
     units = Units(places, y, weight, np.ones(len(y)) if frequency is None else frequency, clusters)
@@ -165,8 +161,8 @@ def _units(
         return units
     if fit.family.has_trials and np.all(weight == 1) and is_whole(y):
         return None  # the mean of a single trial fixes its variance
-    if getattr(fit.record.robust, "reason", None) == "binary outcome" and is_whole(weight):
-        return units._replace(weight=np.ones(len(y)), count=units.count * weight)
-    if getattr(fit.record.robust, "reason", None) and rows.trials is not None:
+    if covariance.reason == "binary outcome" and is_whole(weight):
+        return units._replace(weight=np.ones(len(y)), frequency=units.frequency * weight)
+    if covariance.reason and rows.trials is not None:
         return units.by_trial(rows.trials[places])
     return units

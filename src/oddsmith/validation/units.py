@@ -11,19 +11,19 @@ from oddsmith.design.clusters import Clusters
 
 
 class Units(NamedTuple):
-    """Observations that are independent, or else their clusters are. Each occurs `count` times."""
+    """Observations that are independent, or else their clusters are. Each has a `frequency`."""
 
     # Where to find each one's prediction.
     row: Integers
     y: Floats
     weight: Floats
-    count: Floats
+    frequency: Floats
     clusters: Clusters | None = None
 
     def by_trial(self, trials: Floats) -> Units:
         """Proportions of so many trials, split into their events and their non-events."""
         taken, is_event, share = split_trials(self.y)
-        weight, count = (self.weight / trials)[taken], (self.count * trials)[taken] * share
+        weight, count = (self.weight / trials)[taken], (self.frequency * trials)[taken] * share
         return Units(self.row[taken], is_event, weight, count)
 
     def mean_variance(
@@ -34,7 +34,7 @@ class Units(NamedTuple):
         A group may lie in a few clusters even if the data have many, so these are always CR2 and
         Satterthwaite's, which for a mean have a closed form. Both are NaN with a single unit.
         """
-        scores, sizes, count = self.weight * residuals, self.weight * sizes, self.count
+        scores, sizes, count = self.weight * residuals, self.weight * sizes, self.frequency
         groups = np.broadcast_to(group, len(scores))
         if clusters := self.clusters:
             cells, cell = np.unique(groups * clusters.count + clusters.codes, return_inverse=True)

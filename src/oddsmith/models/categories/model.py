@@ -45,6 +45,8 @@ class CategoryModel(FittedModel):
     """A model of a response with several categories."""
 
     unsupported: ClassVar[Mapping[Capability, str]] = {
+        "mean": "it needs a single mean, and a multinomial or ordinal model has a probability for "
+        "each category. Fit one category against the others with om.glm.",
         "working_weights": "it needs a single linear predictor, and a multinomial or ordinal "
         "model has several. Fit one category against the others with om.glm.",
     }

@@ -10,15 +10,15 @@ import numpy as np
 
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.design.blocks import Block
-from oddsmith.diagnostics.explanations import explain_proportionality
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
-from oddsmith.inference.explanations import Procedure
+from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import method_of, name_of, refits_of, test_notes, tester_of
 from oddsmith.models.categories.model import CategoryModel
 from oddsmith.models.ordinal.family import NonProportional
 from oddsmith.prediction.linear_predictors import LinearPredictors
+from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
 from oddsmith.solve.driver import solve
 
@@ -111,3 +111,12 @@ def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float
         return (2 * block.total(np.log(np.maximum(total, 1))),)
 
     return float(encoded.blocks.sum(of_block)[0])
+
+
+def explain_proportionality(procedure: Procedure, table: Table) -> Explanation:
+    """For an ordinal model's `proportional_odds`."""
+    hypothesis = (
+        "Each row tests the null hypothesis that its terms have the same coefficients at every "
+        "threshold, as the model assumes. The alternative lets those terms, and no others, differ."
+    )
+    return explain_by_row(procedure, hypothesis, table, table.to_dicts())
