@@ -64,7 +64,7 @@ def wide():
         (lambda: ranked("y ~ 1").proportional_odds(), "a term to test"),
         (lambda: om.odds_table(om.multinomial("y ~ x", ROWS)), "odds table is not available"),
         (lambda: ranked().check(), "needs a single linear predictor"),
-        (lambda: ranked().residuals(), "needs a single linear predictor"),
+        (lambda: ranked().residuals(), "needs a single mean"),
         (lambda: ranked().predict(ROWS, interval="prediction"), "only interval"),
         (lambda: ranked().predict(ROWS, exposure="x"), "no use for exposure="),
     ],

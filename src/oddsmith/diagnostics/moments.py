@@ -16,7 +16,6 @@ from scipy import special
 from oddsmith.arrays import Floats
 from oddsmith.diagnostics.fitted_rows import FittedRows
 from oddsmith.errors import NotApplicableError
-from oddsmith.inference.named_tests import meets_cochran  # noqa: F401  TRANSITIONAL
 
 
 class Summand(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
-from oddsmith.diagnostics.moments import meets_cochran
+from oddsmith.inference.named_tests import meets_cochran
 from oddsmith.models.loglinear.fitting import loglinear
 from oddsmith.models.stratified import statistics
 
