@@ -56,7 +56,7 @@ def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted
     rows = np.arange(row_counts.given - row_counts.incomplete - row_counts.weightless)[each.rows]
     eta = each.linear_predictor()
     usable = np.isfinite(values) & np.isfinite(eta)
-    notes = _left_out(int((~usable).sum())) + survival_note(fit)
+    notes = _left_out(int((~usable).sum())) + _survival_note(fit)
     if kind == "quantile" and (fit.family.counts or fit.family.models_rates):
         notes.append("The residuals of counts and exact zeros are randomised.")
     if each.training.frequency is not None and len(rows) < fit.nobs:
@@ -64,7 +64,7 @@ def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted
     return _Plotted(values[usable], kind, rows[usable], eta[usable], notes)
 
 
-def survival_note(fit: FittedModel) -> list[str]:
+def _survival_note(fit: FittedModel) -> list[str]:
     """A warning for the plots that judge each row by its mean."""
     spec = fit.record.spec
     has_offset = spec.offsets or {"exposure", "offset"} & spec.arguments.keys()
@@ -103,10 +103,11 @@ def residuals(
             words += " If it is level but off 0, suspect the family more than the terms."
         notes.insert(0, words)
     notes += _shading(len(along))
+    what = "Linear predictor" if len(fit.parameters.labels) == 1 else "Fitted mean"
     return Plot(
         partial(drawing.scatter, along, values, trend),
         f"Residuals against {x or 'the fit'}",
-        x or f"Linear predictor ({fit.link.name} scale)",
+        x or f"{what} ({fit.link.name} scale)",
         f"{found.kind.capitalize()} residual",
         notes,
     )
