@@ -36,7 +36,7 @@ class Hypothesis:
     def __len__(self) -> int:
         return len(self.zeros) + len(self.rows)
 
-    def holding(self, aliased: Integers) -> Hypothesis:
+    def with_zeros(self, aliased: Integers) -> Hypothesis:
         """With the aliased coefficients at 0, as the coefficient table has them."""
         return replace(self, zeros=np.union1d(self.zeros, aliased))
 
@@ -48,7 +48,7 @@ class Hypothesis:
         """How far each left side must move from its value at `coef`."""
         return np.append(-coef[self.zeros], self.values - self.rows @ coef)
 
-    def feels(self, directions: Floats) -> bool:
+    def changes_along(self, directions: Floats) -> bool:
         """Whether any left side changes along any of the directions."""
         if not directions.size:
             return False
@@ -64,14 +64,14 @@ class Aliasing:
 
     def df(self, hypothesis: Hypothesis) -> int:
         """By how much the hypothesis lowers the model's rank."""
-        if not hypothesis.feels(self._null):
+        if not hypothesis.changes_along(self._null):
             return len(hypothesis)
         changes = self._along_null(hypothesis)[0]
         return len(hypothesis) - int(np.linalg.matrix_rank(changes, _DEPENDENT))
 
     def testable(self, hypothesis: Hypothesis) -> Hypothesis:
         """The same restriction of η, from its estimable combinations."""
-        if not hypothesis.feels(self._null):
+        if not hypothesis.changes_along(self._null):
             return hypothesis
         changes, lengths = self._along_null(hypothesis)
         zeros, n_zeros = hypothesis.zeros, len(hypothesis.zeros)

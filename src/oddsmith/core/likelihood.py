@@ -112,7 +112,7 @@ class Likelihood:
         encoded, fitted = self.encoded, self.solution.problem
         if len(hypothesis.rows):
             aliased = self.solution.estimates.aliased
-            hypothesis = self.aliasing.testable(hypothesis).holding(aliased)
+            hypothesis = self.aliasing.testable(hypothesis).with_zeros(aliased)
         zeros, rows, values = hypothesis.zeros, hypothesis.rows, hypothesis.values
         size = len(encoded.column_scale)
         # Centring mixes the slopes into an intercept, so its column cannot simply be left out.

@@ -30,8 +30,7 @@ from oddsmith.formula.parser import parse_sides
 from oddsmith.inference.anova import anova
 from oddsmith.inference.distributions import two_sided_p
 from oddsmith.inference.explanations import Procedure, explain_by_row
-from oddsmith.inference.interval_methods import interval_name, usual_interval
-from oddsmith.inference.intervals import confint
+from oddsmith.inference.intervals import confint, interval_name, usual_interval
 from oddsmith.inference.tests import method_of, name_of, tester_of
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
@@ -137,7 +136,7 @@ class _Ratios:
         for k in np.setdiff1d(np.arange(1, count), fit.record.estimates.aliased):
             if has_interaction or schema.widths[terms[k]] > 1:  # or else the term's test is its own
                 alone = Hypothesis.that(np.eye(1, count, k), np.zeros(1))
-                result = tester.between(alone.holding(fit.record.estimates.aliased))
+                result = tester.between(alone.with_zeros(fit.record.estimates.aliased))
                 p_values[k - 1] = result["p_value"]
         return p_values
 

@@ -16,8 +16,10 @@ from oddsmith.errors import OddsmithError
 from oddsmith.explain import equations
 from oddsmith.explain.coefficients import explain_coefficients
 from oddsmith.inference.explanations import Procedure
+from oddsmith.inference.linear_hypothesis import hypothesis_test
+from oddsmith.inference.lookup import columns_named
 from oddsmith.inference.significance import Method
-from oddsmith.inference.tests import columns_named, hypothesis_test, tester_of
+from oddsmith.inference.tests import tester_of
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
 from oddsmith.summary.summary import title_of

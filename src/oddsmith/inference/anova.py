@@ -19,11 +19,7 @@ from oddsmith.inference.explanations import MOST_EXPLAINED, P_VALUES, Procedure
 from oddsmith.inference.significance import Tester
 from oddsmith.inference.sums_of_squares import is_linear
 from oddsmith.inference.terms import Terms
-from oddsmith.inference.tests import (
-    name_of,
-    test_notes,
-    tester_of,
-)
+from oddsmith.inference.tests import name_of, test_notes, tester_of
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.formatted import Formatted
 from oddsmith.results.table import Table

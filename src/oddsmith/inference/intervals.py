@@ -10,13 +10,13 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.model import FittedModel
 from oddsmith.core.ratio_notes import exponentiated_notes
-from oddsmith.errors import ConvergenceError, OddsmithError, listing
+from oddsmith.errors import ConvergenceError, OddsmithError, choose, listing
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
-from oddsmith.inference.interval_methods import interval_name, usual_interval
+from oddsmith.inference.lookup import columns_named
 from oddsmith.inference.profile import Profile
-from oddsmith.inference.tests import columns_named, lacks_likelihood, refits_of
+from oddsmith.inference.tests import lacks_likelihood, refits_of
 from oddsmith.results.table import Table
 
 # A drop in deviance of this share of the dispersion is more than the error of a refit.
@@ -24,6 +24,17 @@ _BETTER = 1e-4
 _FEW_TO_RESAMPLE = 30
 # An intercept whose error has shrunk to this share is the prevalence's log odds and nothing else.
 _EXACT = 1e-3
+
+
+def usual_interval(fit: FittedModel) -> str:
+    """The method that `confint` takes by default."""
+    return "wald" if lacks_likelihood(fit) else "profile"
+
+
+def interval_name(fit: FittedModel, method: str) -> str:
+    """What to call the intervals that a method gives."""
+    profile = "penalised " * fit.likelihood_type().is_penalised + "profile-likelihood"
+    return choose("method", method, {"profile": profile, "wald": "Wald", "bootstrap": "bootstrap"})
 
 
 @computing()

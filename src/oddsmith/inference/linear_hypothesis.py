@@ -16,15 +16,9 @@ from oddsmith.errors import Advice, OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.inference.explanations import Procedure
 from oddsmith.inference.hypothesis_parser import read_hypothesis
+from oddsmith.inference.lookup import columns_named, null_hypothesis
 from oddsmith.inference.terms import Terms
-from oddsmith.inference.tests import (
-    column_sizes,
-    columns_named,
-    name_of,
-    null_hypothesis,
-    test_notes,
-    tester_of,
-)
+from oddsmith.inference.tests import column_sizes, name_of, test_notes, tester_of
 from oddsmith.results.explanation import Equation, Explanation
 from oddsmith.results.table import Table
 from oddsmith.results.text import capitalised, figure, series, signed_sum
@@ -41,7 +35,7 @@ def hypothesis_test(
         row: dict[str, object] = {"term": "all terms", **tester.between(stated)}
     else:
         label, stated = _read(fit, hypothesis)
-        if fit.record.spec.case_control and stated.feels(np.eye(len(fit.names), 1)):
+        if fit.record.spec.case_control and stated.changes_along(np.eye(len(fit.names), 1)):
             if test is not None and tester.method.statistic != "wald":
                 raise OddsmithError(
                     Advice(
@@ -51,7 +45,7 @@ def hypothesis_test(
                     )
                 )
             tester = tester_of(fit, "wald", "A test")
-        result = tester.between(stated.holding(fit.record.estimates.aliased))
+        result = tester.between(stated.with_zeros(fit.record.estimates.aliased))
         row = {"term": label, **(_estimate(fit, stated) if len(stated) == 1 else {}), **result}
     title = capitalised(f"{name_of(fit, tester.method)} test")
     facts = Procedure.of(fit, tester.method), fit.record.parameters, fit.deviance, stated
@@ -81,7 +75,7 @@ def _read(fit: FittedModel, hypothesis: str | Sequence[str]) -> tuple[str, Hypot
 def _estimate(fit: FittedModel, stated: Hypothesis) -> dict[str, float]:
     """The left side of one equation less the right, with its standard error."""
     estimates = fit.record.estimates
-    if stated.feels(estimates.recession_directions):
+    if stated.changes_along(estimates.recession_directions):
         from scipy.sparse import csr_array
 
         sign = estimates.signs_of(csr_array(stated.times(estimates.recession_directions)))[0]

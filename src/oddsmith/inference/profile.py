@@ -40,7 +40,7 @@ class Profile:
             fixed = Hypothesis.that(
                 np.eye(1, len(estimates.finite), self.column), np.array([value])
             )
-            deviance = refits.under(fixed.holding(estimates.aliased)).deviance
+            deviance = refits.under(fixed.with_zeros(estimates.aliased)).deviance
             self._rises[value] = deviance - refits.likelihood.deviance
         return math.sqrt(max(self._rises[value], 0) / self.rise) - 1
 

@@ -126,7 +126,7 @@ class Refits:
             return None
         hypothesis = self.likelihood.aliasing.testable(hypothesis)
         # Separated rows are still fitted exactly unless a direction of recession is restricted.
-        if hypothesis.feels(estimates.recession_directions):
+        if hypothesis.changes_along(estimates.recession_directions):
             return None
         rows, gaps = hypothesis.times(self.solution.to_model), hypothesis.gaps(estimates.finite)
         return self.likelihood.objective, self.optimum, rows, gaps

@@ -18,10 +18,11 @@ from oddsmith.execution.threads import computing
 from oddsmith.inference import subsets
 from oddsmith.inference.comparison import nested_test
 from oddsmith.inference.explanations import Procedure, explain_by_row
+from oddsmith.inference.lookup import constant_column, term_named
 from oddsmith.inference.refits import Refits
 from oddsmith.inference.subsets import Criterion, Moves, Scope, Subset
 from oddsmith.inference.terms import Terms
-from oddsmith.inference.tests import constant_column, method_of, name_of, term_named, tester_of
+from oddsmith.inference.tests import method_of, name_of, tester_of
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
 

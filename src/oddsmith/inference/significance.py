@@ -109,7 +109,7 @@ class Tester:
         too_many = 0 < self.covariance.n_clusters <= len(hypothesis)
         if (
             too_many
-            or hypothesis.feels(model.recession_directions)
+            or hypothesis.changes_along(model.recession_directions)
             or np.isnan(model.diagonal).any()
         ):
             return math.nan
@@ -131,7 +131,7 @@ def _increment(
     smaller: Hypothesis, larger: Hypothesis, root: Floats, recession_directions: Floats
 ) -> Hypothesis:
     """What the smaller model adds: its equations that are uncorrelated with the larger's."""
-    if smaller.feels(recession_directions):
+    if smaller.changes_along(recession_directions):
         return smaller
     axes, triangle = np.linalg.qr(smaller.times(root).T)
     overlap = np.linalg.qr(larger.times(root).T)[0].T @ axes

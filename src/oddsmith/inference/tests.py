@@ -1,21 +1,19 @@
-"""Which test a fit gets, what it is called, and which coefficients a name stands for."""
+"""Which test a fit gets, what it is called, and the notes on its results."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
-from oddsmith.core.hypothesis import Aliasing, Hypothesis
+from oddsmith.arrays import Floats
+from oddsmith.core.hypothesis import Aliasing
 from oddsmith.core.likelihood import Statistic
 from oddsmith.core.model import FittedModel
-from oddsmith.errors import Advice, NoSuchNameError, OddsmithError, choose, listing
+from oddsmith.errors import Advice, OddsmithError, choose, listing
 from oddsmith.inference.refits import Refits
 from oddsmith.inference.significance import Method, Tester
-from oddsmith.results.vector import Vector
 
 
 def refits_of(fit: FittedModel, purpose: str) -> Refits:
@@ -36,60 +34,6 @@ def column_sizes(fit: FittedModel) -> Floats:
     if fit.data:
         return fit.data[1].problem.coordinates.encoded.magnitude
     return np.nan_to_num(1 / fit.std_errors, nan=1.0, posinf=1.0)
-
-
-def columns_named(fit: FittedModel, name: str) -> Integers:
-    """The positions of a coefficient, or of a term's."""
-    parameters = fit.record.parameters
-    try:
-        return np.array([fit.coef.position(name)])
-    except NoSuchNameError as error:
-        with suppress(NoSuchNameError):
-            return np.flatnonzero(parameters.terms == term_named(fit, name))
-        # With several categories, a column has a coefficient for each.
-        with suppress(NoSuchNameError):
-            column = Vector(parameters.schema.names, parameters.signs[0]).position(name)
-            return np.flatnonzero(parameters.columns == column)
-        raise error from None
-
-
-def null_hypothesis(fit: FittedModel) -> Hypothesis:
-    """That every coefficient is zero, except intercepts and ancillary parameters."""
-    columns = fit.record.parameters.columns
-    others = np.flatnonzero(~np.isin(columns, [-1, *constant_column(fit)]))
-    return Hypothesis.without(others, len(columns))
-
-
-def term_named(fit: FittedModel, name: object) -> int:
-    """The position of a term. The order of an interaction's variables makes no difference."""
-    labels = fit.record.spec.schema.term_labels
-
-    def variables(label: str) -> frozenset[str]:
-        return frozenset(part.strip(" `") for part in label.split(":"))
-
-    if (name := str(name)) not in labels:
-        name = {variables(label): label for label in labels}.get(variables(name), name)
-    try:
-        return Vector(labels, np.zeros(len(labels))).position(name)
-    except NoSuchNameError:
-        raise NoSuchNameError(
-            f"The model has no term {name!r}. Its terms are {listing(map(repr, labels), 20)}."
-        ) from None
-
-
-def constant_column(fit: FittedModel) -> list[int]:
-    """The position of the intercept, or of a constant column given to `glm_arrays` as one."""
-    schema = fit.record.spec.schema
-    if schema.intercept or not fit.record.has_constant:
-        return [0] * schema.intercept
-    encoded = fit.require_data("The null model")[0].encoded
-
-    def is_constant(column: int) -> bool:
-        stored = encoded.to_stored @ np.eye(1, len(schema.names), column)[0]
-        values = encoded.blocks.join(lambda block: block.design.times(stored))
-        return bool(values[0] and (values == values[0]).all())
-
-    return [next(filter(is_constant, range(len(schema.names))))]
 
 
 def lacks_likelihood(fit: FittedModel) -> str | None:
@@ -159,12 +103,3 @@ def test_notes(fit: FittedModel, rows: Sequence[dict[str, object]]) -> Iterator[
         yield f"There is no test of {listing(blank)}: {why}."
     elif fit.status != "converged":
         yield "Some estimates are infinite or on a boundary, so the p-values are only a guide."
-
-
-def __getattr__(name: str) -> object:  # TRANSITIONAL
-    if name not in ("anova", "hypothesis_test"):
-        raise AttributeError(name)
-    from importlib import import_module
-
-    module = "anova" if name == "anova" else "linear_hypothesis"
-    return getattr(import_module(f"oddsmith.inference.{module}"), name)

@@ -22,8 +22,8 @@ from oddsmith.core.ratio_notes import part_notes
 from oddsmith.data.columns import label
 from oddsmith.effects.entry import effects as average_effects
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.inference.interval_methods import interval_name
-from oddsmith.inference.tests import columns_named
+from oddsmith.inference.intervals import interval_name
+from oddsmith.inference.lookup import columns_named
 from oddsmith.plots import estimates
 from oddsmith.results import plot_style, text
 from oddsmith.results.plot import Plot

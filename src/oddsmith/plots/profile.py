@@ -64,7 +64,7 @@ def profile(
     for test, (called, feature) in tests.items():
         words = f"{text.capitalised(called)}, the {feature}"
         result = tester_of(fit, test, "A test").between(
-            stated.holding(fit.record.estimates.aliased)
+            stated.with_zeros(fit.record.estimates.aliased)
         )
         if math.isfinite(result["statistic"]):
             statistic = text.number(result["statistic"], 3)

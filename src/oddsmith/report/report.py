@@ -18,7 +18,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
-from oddsmith.inference.interval_methods import interval_name
+from oddsmith.inference.intervals import interval_name
 from oddsmith.inference.tests import lacks_likelihood, method_of, name_of
 from oddsmith.plots import estimates
 from oddsmith.plots.kinds import KINDS, make_plot

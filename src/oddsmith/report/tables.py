@@ -20,7 +20,7 @@ from oddsmith.diagnostics.check import check
 from oddsmith.effects.focal_variable import labelled_column
 from oddsmith.errors import OddsmithError, UnsupportedError, listing
 from oddsmith.formula import column_names, parse_expression
-from oddsmith.inference.tests import anova
+from oddsmith.inference.anova import anova
 from oddsmith.plots import estimates
 from oddsmith.results import text
 from oddsmith.results.table import Table

@@ -54,7 +54,7 @@ class CategoryLikelihood(Likelihood):
         margins, likelihood, weights = self._at_estimates(block)
         table = likelihood.score * weights
         leading = [(margins.unflatten(column) * table).sum(axis=0) for column in margins.dense]
-        thresholds, derivatives = margins._own_scores(table)
+        thresholds, derivatives = margins.predictor_scores(table)
         designs = [margins.rows.design] * len(derivatives)
         if not (plain := [*leading, *thresholds]):
             return RowScores(designs, list(derivatives))

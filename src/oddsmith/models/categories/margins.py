@@ -44,10 +44,6 @@ class Margins(StackedDesign):
         """Tables of the predictor that each margin adds, and the one that it subtracts."""
         raise NotImplementedError
 
-    def outer(self, table: Floats) -> Coupling:
-        """The square of each observation's weighted sum of margins."""
-        raise NotImplementedError
-
     def contrast(self, eta: Floats) -> Floats:
         """The table of margins, from all the predictors, which it may overwrite."""
         plus, minus = self.ends()
@@ -99,7 +95,7 @@ class Margins(StackedDesign):
             gram.border.append(self.pull(diagonal * column + left * pulled))
         return gram
 
-    def _own_scores(self, table: Floats) -> tuple[Floats, Floats]:
+    def predictor_scores(self, table: Floats) -> tuple[Floats, Floats]:
         """Each observation's part of `_own_pull`: plain entries, then multiples of its row."""
         return table[:0], self.by_predictor(table)
 

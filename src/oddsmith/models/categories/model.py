@@ -23,7 +23,8 @@ from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link
 from oddsmith.inference.covariance import Choice
-from oddsmith.inference.tests import null_hypothesis, refits_of
+from oddsmith.inference.lookup import null_hypothesis
+from oddsmith.inference.tests import refits_of
 from oddsmith.models.categories.encoding import as_margins
 from oddsmith.models.categories.families import Categories
 from oddsmith.models.categories.likelihood import CategoryLikelihood

@@ -34,9 +34,6 @@ class BaselineMargins(Margins):
         """Where each observation's category is in an array with a row for every category."""
         return self.classes * len(self.classes) + np.arange(len(self.classes))
 
-    def outer(self, table: Floats) -> Coupling:
-        return Coupling(table * table.sum(axis=0), -table, table)
-
     def contrast(self, eta: Floats) -> Floats:
         own = eta.take(self._own)
         eta.reshape(-1)[self._own] = 0

@@ -30,9 +30,6 @@ class CumulativeMargins(Margins):
     def _above(self) -> Integers:
         return np.where(self.classes < self.n_predictors, self.classes + 1, 0)
 
-    def outer(self, table: Floats) -> Coupling:
-        return Coupling(table * (table - table[::-1]), table, table)
-
     def by_predictor(self, table: Floats) -> Floats:
         return self._at_thresholds(table[0], -table[1])
 
@@ -64,7 +61,7 @@ class ProportionalMargins(CumulativeMargins):
         thresholds = self._totals(table[0])[:-1] - self._totals(table[1])[1:]
         return np.append(thresholds, self.rows.design.transpose_times(table[1] - table[0]))
 
-    def _own_scores(self, table: Floats) -> tuple[Floats, Floats]:
+    def predictor_scores(self, table: Floats) -> tuple[Floats, Floats]:
         return self.by_predictor(table), table[1:] - table[:1]
 
     def _own_gram(self, coupling: Coupling) -> ThresholdGram:
