@@ -116,9 +116,7 @@ class ExcessZerosModel(FittedModel):
     @property
     def df_null(self) -> int:
         """The residual degrees of freedom with no parameters but the intercepts and θ."""
-        intercepts = self.parameters.schema.intercept * np.count_nonzero(
-            self.parameters.signs[:, 0]
-        )
+        intercepts = self.parameters.schema.intercept * int(self.parameters.signs[:, 0].sum())
         return self.nobs - intercepts - len(self.parameters.ancillary)
 
     def separated_positions(self, training: TrainingData, rows: Mask) -> Integers:
