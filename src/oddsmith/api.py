@@ -169,13 +169,11 @@ def compare(*fits: Fit | Sequence[Fit], test: str | None = None) -> Table:
     Returns:
         Each model's deviance, AIC and BIC, and its test against the one before if they are nested.
     """
-    from oddsmith.inference import comparison
-
     listed = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
-    models = [fit._model for fit in listed if isinstance(fit, Fit)]
-    if len(models) < max(len(listed), 2):
+    checked = [fit for fit in listed if isinstance(fit, Fit)]
+    if len(checked) < max(len(listed), 2):
         raise OddsmithError("Give two or more fits, as in om.compare(small, large).")
-    return comparison.compare(models, test)
+    return checked[0]._compare([fit._model for fit in checked], test)
 
 
 def select(

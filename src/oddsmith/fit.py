@@ -91,6 +91,12 @@ class Fit:
     def _repr_html_(self) -> str:
         return self.summary().to_html()
 
+    def _compare(self, models: Sequence[FittedModel], test: str | None) -> Table:
+        """`om.compare`, where this is the first of the models."""
+        from oddsmith.inference.comparison import compare
+
+        return compare(models, test)
+
     def table(self, exponentiate: bool = False, level: float = 0.95) -> Table:
         """The coefficient table, with Wald intervals.
 

@@ -46,7 +46,8 @@ def test_each_member_works_or_refuses_with_a_reason(name):
         result = usual_answer(name, call)
         assert not (call in core and isinstance(result, Refusal)), result
 
-    assert set(core) <= set(calls := calls_for(fitted(name)))
+    calls = calls_for(fitted(name))
+    assert set(core) <= set(calls)
     for_each(calls, check)
 
 

@@ -88,7 +88,9 @@ def test_a_two_way_layout_is_not_taken_for_raw_rows():
 
 def test_dropped_rows_of_counts_say_how_many_observations_they_held():
     data = {"a": [*"xxyy", None], "b": [*"uvuvu"], "n": [3, 4, 5, 6, 100]}
-    assert "1 more, with 100 observations, dropped" in om.loglinear("n ~ .", data)._model.counts.origin
+    assert (
+        "1 more, with 100 observations, dropped" in om.loglinear("n ~ .", data)._model.counts.origin
+    )
 
 
 @pytest.mark.parametrize("axes", [["a", "b"], dict.fromkeys("ab", tuple("lkjihgfedcba"))])

@@ -57,6 +57,7 @@ def decompose(
         raise OddsmithError(f"decompose takes another fit, not a {type(other).__name__}.")
     for fit in (one, other):
         fit.require("working_weights", _PURPOSE)
+        fit.require("sampled_rows", _PURPOSE)
     small, large = sorted((one, other), key=lambda fit: len(fit.names))
     _check(small, large)
     wanted = _places(names := _wanted(small, terms), large)

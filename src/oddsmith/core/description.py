@@ -34,6 +34,8 @@ class Call(NamedTuple):
 
     function: str
     keywords: dict[str, str]
+    # Lines of Python to show instead, for a model that is not fitted to the rows as given.
+    script: Sequence[str] = ()
 
 
 class AssumptionTest(NamedTuple):

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
 
 # What some analyses need and some kinds of model lack: the one linear predictor and the working
-# weights of a GLM, and refits to resampled rows.
-Capability = Literal["mean", "working_weights", "resampling"]
+# weights of a GLM, refits to resampled rows, and rows that are a sample of observations.
+Capability = Literal["mean", "working_weights", "resampling", "sampled_rows"]
 
 
 @dataclass(frozen=True)

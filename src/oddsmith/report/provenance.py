@@ -52,7 +52,9 @@ def call(fit: FittedModel, source: Source | None) -> str:
     """Python that fits the model again. It names a file, but not the folder that held it."""
     spec, row_counts, covariance = fit.record.spec, fit.record.row_counts, fit.covariance.options()
     cluster = covariance.pop("cluster", None)
-    lines = ["import oddsmith as om", ""]
+    lines, (function, keywords, script) = ["import oddsmith as om", ""], fit.description.call()
+    if script:
+        return "\n".join([*lines, *script])
     path, options = getattr(source, "opened", None) or ("-", None)
     if path == "-":
         lines.append(f"# data: the {row_counts.given:,} rows that the model was given")
@@ -64,7 +66,7 @@ def call(fit: FittedModel, source: Source | None) -> str:
     read |= {cluster, *cluster.split(":")} if cluster else set()
     if elsewhere := [name for name in row_counts.missing if name not in read]:
         lines.append(f"# First drop the rows that lack {listing(map(repr, elsewhere))}.")
-    (function, keywords), columns = fit.description.call(), dict(spec.arguments)
+    columns = dict(spec.arguments)
     keywords |= {name: repr(value) for name, value in covariance.items()}
     if cluster:
         is_array = cluster == "cluster" and not (source and source.find("cluster"))

@@ -34,6 +34,7 @@ _ROLES = ("trials", "weights", "frequency", "offset", "exposure", "prevalence", 
 def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcomes:
     """The fitted rows, or else `new` ones, for which `given` has the weights, offset and so on."""
     fit.require("mean", "Measuring predictions")
+    fit.require("sampled_rows", "Measuring predictions")
     for role in given:
         choose("argument", role, dict.fromkeys(_ROLES))
     given = {role: value for role, value in given.items() if value is not None}

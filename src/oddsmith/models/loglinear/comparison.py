@@ -1,15 +1,17 @@
-"""Tests that are particular to log-linear models: of each association, and of every model."""
+"""Likelihood-ratio tests between log-linear models of one table."""
 
 from __future__ import annotations
 
 import math
-from itertools import combinations
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations, pairwise
 from operator import itemgetter
 
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.inference.distributions import upper_tail
-from oddsmith.inference.explanations import Procedure, explain_by_row
+from oddsmith.inference.explanations import Procedure, Step, explain_by_row, explain_comparison
 from oddsmith.inference.significance import Method
 from oddsmith.models.loglinear.model import LogLinearModel
 from oddsmith.models.loglinear.structure import Structure, linear_name
@@ -18,6 +20,7 @@ from oddsmith.results.table import Table
 
 # Four variables have 114 models, and five have 6,894.
 _MOST_VARIABLES = 4
+_TEST = "statistic", "df", "p_value"
 _LIKELIHOOD_RATIO = Procedure(Method("lr"), dispersion=None, robust=None, penalised=False)
 
 
@@ -43,7 +46,7 @@ def anova(fit: LogLinearModel) -> Table:
     ]
     notes = [] if rows else ["The model has no association to test."]
     title = f"Likelihood-ratio tests of dropping each term from {fit.formula}"
-    table = Table.from_dicts(rows, title, notes, ["term", "statistic", "df", "p_value"])
+    table = Table.from_dicts(rows, title, notes, ["term", *_TEST])
     return table.explained_by(_explain_anova)
 
 
@@ -53,6 +56,34 @@ def _explain_anova(table: Table) -> Explanation:
         "other terms."
     )
     return explain_by_row(_LIKELIHOOD_RATIO, hypothesis, table, table.to_dicts())
+
+
+def compare(given: Sequence[LogLinearModel]) -> Table:
+    """`om.compare` by likelihood ratio, from the structures and the deviances alone.
+
+    The shared analysis would fit a saturated model's coefficients, which can take far longer.
+    """
+    fits = [fit.aligned_with(given[0], number) for number, fit in enumerate(given, 1)]
+    criteria = "df_resid", "deviance", "aic", "bic"
+    rows = [{"model": fit.formula} | {n: getattr(fit, n) for n in criteria} for fit in fits]
+    notes, steps = [], []
+    for a, b in pairwise(range(len(fits))):
+        smaller, larger = (a, b) if fits[b].structure.contains(fits[a].structure) else (b, a)
+        if fits[larger].structure.contains(fits[smaller].structure):
+            rows[b] = {**rows[b], **likelihood_ratio(fits[smaller], fits[larger])}
+            steps.append(Step(smaller + 1, larger + 1, _LIKELIHOOD_RATIO, at_edge=False))
+        else:
+            notes.append(
+                f"There is no test between models {a + 1} and {b + 1}: neither is nested in the "
+                "other."
+            )
+    notes[:0] = ["Each likelihood-ratio test is against the model above it."] if steps else []
+    table = Table.from_dicts(rows, _title(fits[0]), notes, ["model", *criteria, *_TEST])
+    return table.explained_by(partial(explain_comparison, steps))
+
+
+def _title(fit: LogLinearModel) -> str:
+    return f"Models of {fit.counts.describe()}, with {fit.nobs:,} observations"
 
 
 def compare_all(fit: LogLinearModel) -> Table:
@@ -85,8 +116,8 @@ def compare_all(fit: LogLinearModel) -> Table:
     ]
     if sparse:
         notes.append(f"Expected counts are too small to trust the p-value of {listing(sparse, 4)}.")
-    title = f"Models of {fit.counts.describe()}, with {fit.nobs:,} observations"
-    return Table.from_dicts(rows, title, [*notes, *fit.counts.notes]).explained_by(_explain_all)
+    table = Table.from_dicts(rows, _title(fit), [*notes, *fit.counts.notes])
+    return table.explained_by(_explain_all)
 
 
 def _explain_all(table: Table) -> Explanation:

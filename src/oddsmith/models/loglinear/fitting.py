@@ -148,6 +148,11 @@ class LogLinearFit(Result, Fit):
             return comparison.anova(self._model)
         return super().anova(2 if type is None else type, test)
 
+    def _compare(self, models: Sequence[Any], test: str | None) -> Table:
+        if test not in (None, "lr") or not all(isinstance(m, LogLinearModel) for m in models):
+            return super()._compare(models, test)
+        return comparison.compare(models)
+
     def compare_all(self) -> Table:
         """Every hierarchical model of this table that has all the main effects."""
         return comparison.compare_all(self._model)

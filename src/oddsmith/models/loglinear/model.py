@@ -24,6 +24,7 @@ from oddsmith.models.loglinear.saving import SavedLogLinear
 from oddsmith.models.loglinear.structure import Structure
 from oddsmith.results import text
 from oddsmith.results.plot import Plot
+from oddsmith.results.table import free_name
 from oddsmith.solve.solution import Status
 
 _NOT_SAMPLED = (
@@ -301,7 +302,16 @@ class LogLinearDescription(Description):
         )
 
     def call(self) -> Call:
-        return Call("loglinear", {})
+        counts, model = self.fit.counts, self.fit.structure
+        margins, levels = str(replace(model, linear=())), counts.levels
+        n = free_name("count", levels)
+        script = [
+            f"# data: a row for each cell, with its count in {n!r} (missing if it is left out)",
+            f"fit = om.loglinear({margins!r}, data, frequency={n!r}, levels={levels!r})",
+        ]
+        for pair in model.linear:
+            script += ["fit = fit.linear_by_linear({!r}, {!r}, {})".format(*dict(pair), dict(pair))]
+        return Call("loglinear", {}, script)
 
     def plots(self) -> dict[str, Callable[..., Plot]]:
         return {"mosaic": partial(mosaic, self.fit.counts, self.fit.residuals, self.fit.heading)}
