@@ -259,7 +259,7 @@ OF_ROWS = {
     "residuals influence plot:residuals plot:quantile plot:influence": "a value for each row",
     "nobs df_resid df_null df_test df_dispersion separation": "counts or positions of rows",
     "deviance null_deviance r_squared adj_r_squared": "measured from a perfect fit to each row",
-    "dispersion cov_scale theta overdispersion_test": "how much rows vary about their means",
+    "dispersion theta overdispersion_test": "how much rows vary about their means",
     "with_cov degrees_of_freedom misspecification": "the spread of the rows' or clusters' scores",
     "confint:bootstrap": "resamples the rows",
     "goodness_of_fit:pool=False": "tests the rows as given",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Protocol, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -28,16 +28,6 @@ _REASONS = {
     "binary outcome": "A 0/1 outcome varies less than a count does, so the model's own standard "
     "errors would be too large.",
 }
-
-
-class Gradients(Protocol):
-    """A matrix G with a gradient in each row that is never written out, such as a `Design`."""
-
-    def times(self, coef: Floats, /) -> Floats:
-        """G @ coef."""
-
-    def quadratic(self, root: Floats, diagonal: Floats, /) -> Floats:
-        """gᵀCg for each row g, where C is `root @ root.T + diag(diagonal)`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,11 +132,12 @@ class Covariance:
         """Those of the coefficients. They mean nothing where an estimate is not finite."""
         return np.sqrt(self.scale * (np.einsum("ij,ij->i", self.root, self.root) + self.diagonal))
 
-    def variance(self, gradients: Matrix | Gradients) -> Floats:
+    def variance(self, gradients: Matrix) -> Floats:
         """The delta method: the variance of each of some functions of the coefficients.
 
         Args:
-            gradients: A dense, sparse or implicit matrix with a row for each function.
+            gradients: A matrix with a row for each function. It may be dense, sparse, or implicit
+                like a `Design`, with the methods `times` and `quadratic`.
 
         Returns:
             The variances, with the dispersion included. All are NaN for a fit on a boundary.
@@ -160,7 +151,7 @@ class Covariance:
             variance[start : start + chunk] += np.einsum("ij,ij->i", product, product)
         return variance * (math.nan if np.isnan(self.diagonal).any() else self.scale)
 
-    def df(self, gradients: Matrix | Gradients) -> Floats | float:
+    def df(self, gradients: Matrix) -> Floats | float:
         """The degrees of freedom that go with `variance`: one number, or one for each row."""
         times = gradients.times if hasattr(gradients, "times") else gradients.__matmul__
         return self.degrees_of_freedom.of(times)

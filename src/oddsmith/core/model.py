@@ -233,11 +233,6 @@ class FittedModel:
         """The coefficients: NaN where aliased, and ±inf where the estimate is infinite."""
         return Vector(self.record.parameters.names, self.record.estimates.coef)
 
-    @property
-    def cov_scale(self) -> float:
-        """What turns the covariance in `record.estimates` into that of the coefficients."""
-        return 1.0 if self.record.robust else self.dispersion
-
     @cached_property
     def covariance(self) -> Covariance:
         """The covariance of the coefficients, which every Wald test and interval uses."""
@@ -344,12 +339,6 @@ class FittedModel:
     def df_dispersion(self) -> float:
         """The degrees of freedom of the dispersion, or infinity where it is fixed."""
         return self.df_resid if self.family.estimates_dispersion else math.inf
-
-    @property
-    def degrees_of_freedom(self) -> DegreesOfFreedom:
-        """What gives those of any contrast, for the library's own use."""
-        robust = self.record.robust
-        return (robust and robust.degrees_of_freedom) or DegreesOfFreedom(self.df_dispersion)
 
     @property
     def dispersion(self) -> float:

@@ -1,1 +1,1 @@
-"""Functions of a problem and its solution that return numbers."""
+"""Tests, intervals, sandwich covariances, comparison and selection, for any kind of model."""

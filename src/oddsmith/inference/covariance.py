@@ -18,7 +18,6 @@ from oddsmith.solve.solution import Solution
 
 if TYPE_CHECKING:
     from oddsmith.design.sampling import Sampling
-    from oddsmith.inference.clustered import Members
     from oddsmith.inference.sandwich import Observations
 
 M = TypeVar("M", bound=FittedModel)
@@ -70,22 +69,13 @@ def residual_scale(fit: FittedModel) -> float:
     return weights.mean if weights else 1.0
 
 
-def robust_units(fit: FittedModel) -> Members | bool:
-    """The clusters of a clustered fit, or else whether its covariance is robust."""
-    from oddsmith.inference.clustered import members_of
-
-    if fit.covariance.n_clusters:
-        return members_of(fit.likelihood("A robust test", chunked=False))
-    return not fit.covariance.allows_likelihood
-
-
 def sampling_of(fit: FittedModel, purpose: str) -> Sampling:
     """The fitted rows, with the units that the fit's covariance takes to be independent."""
     from oddsmith.design.sampling import Sampling
 
-    robust = fit.record.robust
-    observations = _OBSERVATIONS.get(robust.reason) if robust else None
-    return Sampling(fit.require_data(purpose)[0], fit.link, robust is not None, observations)
+    covariance, training = fit.covariance, fit.require_data(purpose)[0]
+    observations = _OBSERVATIONS.get(covariance.reason)
+    return Sampling(training, fit.link, not covariance.allows_likelihood, observations)
 
 
 class Choice(NamedTuple):

@@ -31,7 +31,7 @@ def of_rows(likelihood: Likelihood, inverse: Inverse, power: float) -> tuple[Flo
         score = np.where(
             rest > EXACT, score / rest**power, np.sqrt(likelihood.dispersion * weights)
         )
-        counts = np.array([np.sum(rest <= EXACT), np.sum(rest <= _CLOSE)])
+        counts = np.array([np.sum(rest <= EXACT), np.sum(rest <= _CLOSE)], float)
         return RowScores([block.design], [score]), counts
 
     return meat.of_rows(likelihood, inflated)

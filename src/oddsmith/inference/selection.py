@@ -223,7 +223,8 @@ class _Submodels:
         fit = self.fitted(larger)
         advance()
         # Where rows are fitted exactly, only the two fits together give the df.
-        needs_both = fit.status == "separated" and method_of(fit, test).statistic == "lr"
+        is_separated = fit.status == "separated" and not fit.family.estimates_theta
+        needs_both = is_separated and method_of(fit, test).statistic == "lr"
         if needs_both or not (self._keeps_coding(smaller) and self._keeps_coding(larger)):
             return nested_test(self._fitted(smaller), fit, test, None, fit)
         (term,), terms = larger - smaller, _main_terms(fit)
