@@ -121,7 +121,7 @@ class Groups:
         shape = 1 - b + b * observed + c * observed**2
         df: Any = fit.df_dispersion
         if outcomes.units:
-            scale, df = self._sandwich_scale(outcomes.units, shape)
+            scale, df = self._sandwich_scale(outcomes.units, shape, is_proportion)
         elif is_proportion:
             scale = fit.dispersion * self.total(outcomes.trial_weights) / size**2
         else:
@@ -133,7 +133,9 @@ class Groups:
         ends = (0, 1) if is_proportion else fit.family.means
         return [np.clip((centre + sign * half_width) / (1 - c * k), *ends) for sign in (-1, 1)]
 
-    def _sandwich_scale(self, units: Units, shape: Floats) -> tuple[Floats, Floats]:
+    def _sandwich_scale(
+        self, units: Units, shape: Floats, is_proportion: bool
+    ) -> tuple[Floats, Floats]:
         """The sandwich variance of each group's mean residual, over `shape`; and its df."""
         outcomes, (size, predicted, observed) = self.outcomes, self.means
         group = self.starts.searchsorted(outcomes.ranks[units.row], "right") - 1
@@ -142,11 +144,17 @@ class Groups:
         variance, df = units.mean_variance(residuals, exposure, group)
         # A group with no events, or only events, shows no variance. It gets Kish's effective size
         # and the design effect of the other groups.
-        kish = np.bincount(group, units.frequency * units.weight**2 * exposure) / size**2
+        # With clusters, the design effect alone allows for weights, however trials are grouped.
+        squares = np.bincount(group, units.frequency * units.weight**2 * exposure)
+        kish = 1 / size if units.clusters else squares / size**2
         varies = shape > 1e-12 * shape.max()
         known = varies & np.isfinite(variance)
         effect = variance[known].sum() / (kish * shape)[known].sum() if known.any() else 1.0
-        return np.where(varies, variance / shape, effect * kish), df
+        scale = np.where(varies, variance / shape, effect * kish)
+        if is_proportion and not units.clusters:
+            # A few events that happen to have small weights would understate the variance.
+            scale = np.maximum(scale, effect * kish)
+        return scale, df
 
     def hosmer_lemeshow(self) -> tuple[Test, bool]:
         """The test, and whether its expected counts are large enough to trust it."""

@@ -107,10 +107,10 @@ def _recalibration(outcomes: Outcomes, level: float) -> Iterator[_Measure]:
     """What would correct the predictions: a shift of η, and a factor on it. Ideally 0 and 1."""
     ones, eta, exposure = np.ones(len(outcomes.y)), outcomes.eta, outcomes.log_exposure
     # An exposure is known, and no part of the prediction that is to be corrected.
-    log_exposure = 0 * ones if exposure is None else exposure
+    slope_column = eta if exposure is None else eta - exposure
     for name, columns, offset, start in (
         ("calibration_intercept", [ones], eta, [0.0]),
-        ("calibration_slope", [ones, eta - log_exposure], log_exposure, [0.0, 1.0]),
+        ("calibration_slope", [ones, slope_column], exposure, [0.0, 1.0]),
     ):
         estimate = half_width = math.nan
         if np.isfinite(eta).sum() > len(start):
@@ -121,7 +121,7 @@ def _recalibration(outcomes: Outcomes, level: float) -> Iterator[_Measure]:
 
 
 def _last_coef(
-    outcomes: Outcomes, columns: Floats, offset: Floats, start: list[float]
+    outcomes: Outcomes, columns: Floats, offset: Floats | None, start: list[float]
 ) -> tuple[float, float, float]:
     """In a fit of these columns to the rows of finite η, the last estimate, variance and df."""
     family, link = outcomes.fit.family.held_fixed(), outcomes.fit.link
@@ -135,7 +135,8 @@ def _last_coef(
         if family.estimates_dispersion:
             variance *= (solution.pearson or 0.0) / (rows.count() - len(start))
         return coef[-1], variance, math.inf
-    point = family.at(link, units.y, (coef @ columns + offset)[units.row])
+    eta = coef @ columns + (0.0 if offset is None else offset)
+    point = family.at(link, units.y, eta[units.row])
     parts = point.score, point.expected(), columns[-1, units.row]
     score, working, x = (np.where(finite[units.row], part, 0.0) for part in parts)
     if len(start) > 1:
