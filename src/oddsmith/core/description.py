@@ -29,7 +29,7 @@ _LINK_REMARKS = {
 }
 
 
-class Call(NamedTuple):
+class FittingCall(NamedTuple):
     """The function of `oddsmith` that fits a model, and its own keywords as Python source."""
 
     function: str
@@ -171,10 +171,12 @@ class Description:
         """Sentences on the model and its estimation, for a paper's methods section."""
         yield f"{self.title} was fitted by maximum likelihood."
 
-    def call(self) -> Call:
+    def call(self) -> FittingCall:
         """What fits the model again. The report adds the formula, data, weights and covariance."""
         record = self.record
-        return Call("glm", {"family": repr(record.family.name), "link": repr(record.link.name)})
+        return FittingCall(
+            "glm", {"family": repr(record.family.name), "link": repr(record.link.name)}
+        )
 
     def assumption_test(self) -> AssumptionTest | None:
         """A test that the report gives in place of `check`, such as that of proportional odds."""

@@ -25,7 +25,7 @@ from oddsmith.effects.focal_variable import (
 )
 from oddsmith.effects.pooling import Pool
 from oddsmith.effects.standardisation import Standardiser
-from oddsmith.effects.table import TITLES, Request, effects_table
+from oddsmith.effects.table import TITLES, EffectsRequest, effects_table
 from oddsmith.errors import Advice, OddsmithError, choose, suggest
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
@@ -70,7 +70,7 @@ def effects(
             "Name fewer variables, groups or values."
         )
     grid = np.array(list(product(*map(range, shape))), np.intp)
-    request = Request(output, measure, focal, held, grid, level)
+    request = EffectsRequest(output, measure, focal, held, grid, level)
     if target.chunks is not None:
         pool = target.chunks.fold(lambda rows: _pool(predictor, request, rows), operator.add)
     else:
@@ -81,7 +81,7 @@ def effects(
 
 def _pool(
     predictor: Predictor,
-    request: Request,
+    request: EffectsRequest,
     population: Population,
     advance: Callable[[], None] = lambda: None,
 ) -> Pool:

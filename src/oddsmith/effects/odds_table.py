@@ -44,7 +44,7 @@ def odds_table(
     fit: FittedModel, interval: str | None, test: str | None, level: float, digits: int
 ) -> OddsTable:
     """`om.odds_table`, which documents the arguments, for a fit whose data have not changed."""
-    ratio, models = _ratio_of(fit), _Submodels(fit)
+    ratio, models = _ratio_of(fit), _OddsSubmodels(fit)
     interval, test = _matching_methods(fit, interval, test)
     terms, statuses = models.schema.terms[1:], set()
     rows: list[dict[str, Any]] = []
@@ -146,7 +146,7 @@ class _Ratios:
         return ratios if own == parts else None, p_value
 
 
-class _Submodels:
+class _OddsSubmodels:
     """A fit's rows and terms, and the smaller models that can be made of them."""
 
     def __init__(self, fit: FittedModel) -> None:

@@ -33,7 +33,7 @@ TITLES = {
 }
 
 
-class Request(NamedTuple):
+class EffectsRequest(NamedTuple):
     """The effects that are asked for."""
 
     output: Output
@@ -46,7 +46,7 @@ class Request(NamedTuple):
 
 
 def effects_table(
-    fit: FittedModel, request: Request, target: TargetPopulation, pool: Pool
+    fit: FittedModel, request: EffectsRequest, target: TargetPopulation, pool: Pool
 ) -> Table:
     """One row for each variable, contrast, value in `at`, group and category, in that order."""
     output, measure, focal, held, grid, level = request
@@ -82,7 +82,7 @@ def _output_name(fit: FittedModel, output: Output, target: TargetPopulation) -> 
     return f"{output.name or f'rate of {fit.record.outcome}'}{per}"
 
 
-def _numbers(fit: FittedModel, request: Request, averages: Averages) -> dict[str, Floats]:
+def _numbers(fit: FittedModel, request: EffectsRequest, averages: Averages) -> dict[str, Floats]:
     covariance, estimate, output = fit.covariance, averages.value, request.output
     std_error, df = (
         np.sqrt(covariance.variance(averages.gradient)),
@@ -100,7 +100,11 @@ def _numbers(fit: FittedModel, request: Request, averages: Averages) -> dict[str
 
 
 def _notes(
-    fit: FittedModel, request: Request, target: TargetPopulation, pool: Pool, estimate: Floats
+    fit: FittedModel,
+    request: EffectsRequest,
+    target: TargetPopulation,
+    pool: Pool,
+    estimate: Floats,
 ) -> Iterator[str]:
     seen, held = fit.record.spec.state.ranges, request.held
     given = [*held.items(), *((f.term, f.values) for f in request.focal if f.values is not None)]

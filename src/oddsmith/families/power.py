@@ -101,7 +101,9 @@ class _PowerFamily(Family):
         return "0 or more" if self.power < 2 else "above 0"
 
     def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
-        return _LogLinkLikelihood(self, y, eta) if type(link) is Log else super().at(link, y, eta)
+        return (
+            _LogLinkPowerLikelihood(self, y, eta) if type(link) is Log else super().at(link, y, eta)
+        )
 
     def first_guess(self, y: Floats, weights: Floats | float, mean: float) -> Floats:
         return y if self.power >= 2 else y + 0.3 * (min(mean, 1.0) if self.power == 1 else mean)
@@ -223,7 +225,7 @@ class Tweedie(_PowerFamily):
         return {"power": self.power}
 
 
-class _LogLinkLikelihood(PointwiseLikelihood):
+class _LogLinkPowerLikelihood(PointwiseLikelihood):
     """Under the log link the score is y μ^(1−p) − μ^(2−p), with no quotient to underflow."""
 
     family: _PowerFamily

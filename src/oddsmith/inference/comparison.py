@@ -16,7 +16,7 @@ from oddsmith.core.unchanged import per_row
 from oddsmith.design.encoding import EncodedDesign
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import computing
-from oddsmith.inference.explanations import Procedure, Step, explain_comparison
+from oddsmith.inference.explanations import ComparisonStep, Procedure, explain_comparison
 from oddsmith.inference.nesting import Span
 from oddsmith.inference.sums_of_squares import is_linear
 from oddsmith.inference.tests import method_of, name_of, tester_of
@@ -67,7 +67,7 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
         if procedure.theta and method.statistic == "lr":
             procedure = procedure._replace(theta="own")
         numbers = (number - 1, number) if larger is pair[1] else (number, number - 1)
-        steps.append(Step(*numbers, procedure, _is_on_boundary(smaller, larger)))
+        steps.append(ComparisonStep(*numbers, procedure, _is_on_boundary(smaller, larger)))
         name, covariance = name_of(larger, method), larger.covariance
         names.append(
             name if covariance.allows_likelihood else f"{name} with covariance {covariance.label}"

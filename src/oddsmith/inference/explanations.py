@@ -150,7 +150,7 @@ P_VALUES = (
 )
 
 
-class Step(NamedTuple):
+class ComparisonStep(NamedTuple):
     """A test in a comparison, between models that are numbered from 1."""
 
     smaller: int
@@ -160,7 +160,7 @@ class Step(NamedTuple):
     at_edge: bool
 
 
-def explain_comparison(steps: Sequence[Step], table: Table) -> Explanation:
+def explain_comparison(steps: Sequence[ComparisonStep], table: Table) -> Explanation:
     """`explain` for the result of `om.compare`."""
     rows = table.to_dicts()
     sections = {

@@ -27,7 +27,7 @@ def read_hypothesis(
     """The hypothesis that equations state. An expression with no `=` is set equal to 0."""
     if len(text) > limits.FORMULA_LENGTH:
         raise OddsmithError(f"A hypothesis may have at most {limits.FORMULA_LENGTH:,} characters.")
-    parser = _Parser(text, list(_tokens(text, names)), lookup, len(magnitude))
+    parser = _HypothesisParser(text, list(_tokens(text, names)), lookup, len(magnitude))
     parser.read()
     zeros = np.unique(np.array(parser.zeros, np.intp))
     sizes = np.where(magnitude > 0, magnitude, 1.0)
@@ -95,7 +95,7 @@ def _loose_name(text: str, start: int) -> str:
     return text[start:]
 
 
-class _Parser:
+class _HypothesisParser:
     """Recursive descent. A value is a linear form: a weight on each coefficient, and a constant."""
 
     def __init__(self, text: str, tokens: list[tuple[str, str]], lookup: Lookup, size: int) -> None:

@@ -30,7 +30,7 @@ _LARGEST_FILE = 10_000_000
 
 
 @dataclass(frozen=True)
-class Description:
+class TruthDescription:
     """The truth, and the keyword arguments for its `least_false` and `simulate`."""
 
     truth: Truth
@@ -38,7 +38,7 @@ class Description:
     simulation: dict[str, Any]
 
 
-def read_description(path: str | os.PathLike[str]) -> Description:
+def read_description(path: str | os.PathLike[str]) -> TruthDescription:
     """Read and check a description. A sample's file is relative to its folder."""
     name = os.fspath(path)
     try:
@@ -61,7 +61,7 @@ def read_description(path: str | os.PathLike[str]) -> Description:
     distribution = _distribution(sections.get("covariates", {}), Path(path).parent)
     _require(sections.get("truth", {}), ["coef"], "[truth]")
     truth = Truth(covariates=distribution, **sections["truth"])
-    return Description(truth, sections.get("fit", {}), sections.get("simulation", {}))
+    return TruthDescription(truth, sections.get("fit", {}), sections.get("simulation", {}))
 
 
 def _distribution(entries: dict[str, Any], folder: Path) -> CovariateDistribution:

@@ -107,19 +107,19 @@ class Split:
         return Limit(names, coef, np.zeros(len(coef)), *described, None, centre, sizes)
 
 
-class _Moments(NamedTuple):
+class _ArmMoments(NamedTuple):
     """For each arm: the log odds of the outcome, and E[τ p(1 − p)] for Stein's kernel τ."""
 
     log_odds: Floats
     mean_variance: Floats
 
 
-def _moments(df: float, levels: Floats, slope: float) -> _Moments:
+def _moments(df: float, levels: Floats, slope: float) -> _ArmMoments:
     z, weights = rule(df, levels, np.full(len(levels), slope))
     eta = levels[:, None] + slope * z
     events, others = weights * expit(eta), expit(-eta)
     log_odds = np.log(events.sum(axis=1) / (weights * others).sum(axis=1))
-    return _Moments(log_odds, (events * others * conditional_variance(df, z * z)).sum(axis=1))
+    return _ArmMoments(log_odds, (events * others * conditional_variance(df, z * z)).sum(axis=1))
 
 
 def prevalence(df: float, levels: Floats, slope: float) -> float:

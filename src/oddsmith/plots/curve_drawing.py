@@ -37,7 +37,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Axis:
+class CurveAxis:
     """The horizontal axis: the values of a continuous variable, or levels at 0, 1, 2 and so on."""
 
     positions: Floats
@@ -53,7 +53,9 @@ class Axis:
         return np.round(x * self.seconds_per_unit * 1e6).astype("datetime64[us]")
 
 
-def draw_curves(axis: Axis, series: Sequence[Series], by: str, is_risk: bool, ax: Axes) -> None:
+def draw_curves(
+    axis: CurveAxis, series: Sequence[Series], by: str, is_risk: bool, ax: Axes
+) -> None:
     """Each series in its own colour. `by` is what tells them apart."""
     points = [each.points for each in series if each.points and len(each.points.x)]
     max_weight = max((each.weight.max() for each in points), default=1.0)
@@ -87,7 +89,7 @@ def draw_curves(axis: Axis, series: Sequence[Series], by: str, is_risk: bool, ax
         plot_style.legend(ax, entries, by)
 
 
-def _band(ax: Axes, axis: Axis, fitted: Table, colour: str) -> Any:
+def _band(ax: Axes, axis: CurveAxis, fitted: Table, colour: str) -> Any:
     x, positions, (low, high) = axis.shown(axis.positions), axis.positions, axis.observed_range
     ax.fill_between(x, fitted["conf_low"], fitted["conf_high"], color=colour, alpha=0.16, lw=0)
     inside = np.where((low <= positions) & (positions <= high), fitted["estimate"], np.nan)
@@ -108,7 +110,7 @@ def is_crowded(labels: Sequence[str]) -> bool:
     return (max(map(len, labels), default=0) + 1) * len(labels) > 64
 
 
-def _set_x(ax: Axes, axis: Axis) -> None:
+def _set_x(ax: Axes, axis: CurveAxis) -> None:
     if axis.levels:
         labels, style = plot_style.short_apart(axis.levels, 20), plot_style.literal()
         if is_crowded(labels):

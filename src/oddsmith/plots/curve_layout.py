@@ -17,7 +17,7 @@ from oddsmith.effects.focal_variable import FocalVariable, labels_of, read_value
 from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.formula import Name
 from oddsmith.formula.values import Times
-from oddsmith.plots.curve_drawing import Axis
+from oddsmith.plots.curve_drawing import CurveAxis
 from oddsmith.plots.reference_grid import ReferenceGrid
 from oddsmith.results.plot_style import COLOURS
 from oddsmith.results.table import Table
@@ -31,7 +31,7 @@ class CurveLayout:
 
     grid: ReferenceGrid
     x: FocalVariable
-    axis: Axis
+    axis: CurveAxis
     by: FocalVariable | None
     held: dict[str, Column]
     # The labels of an output that has several values, each of which gets a curve.
@@ -140,7 +140,7 @@ def _by_values(grid: ReferenceGrid, by: FocalVariable) -> FocalVariable:
     return replace(by, values=values, labels=labels_of(values, by.term))
 
 
-def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> Axis:
+def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> CurveAxis:
     if x.values is not None:
         if xlim is not None:
             raise OddsmithError(f"xlim is for a continuous variable, and {x.term!r} has levels.")
@@ -149,7 +149,7 @@ def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> Axis:
                 f"{x.term!r} has {len(x.labels):,} levels, and a curve's axis holds {MOST_LEVELS}. "
                 "Try the forest plot."
             )
-        return Axis(np.arange(float(len(x.labels))), x.labels)
+        return CurveAxis(np.arange(float(len(x.labels))), x.labels)
     column = grid.numbers(x)
     finite = column.values[np.isfinite(column.values)]
     observed = finite.min(), finite.max()
@@ -168,6 +168,6 @@ def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> Axis:
             Advice(f"Give xlim= as two values of {x.term!r}, the lower first.", xlim=None)
         )
     positions = np.union1d(np.linspace(ends[0], ends[1], 300), np.clip(observed, ends[0], ends[1]))
-    return Axis(
+    return CurveAxis(
         positions, (), observed, column.seconds_per_unit if isinstance(column, Times) else None
     )

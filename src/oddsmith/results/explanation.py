@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from oddsmith.errors import NoSuchNameError, suggest
 from oddsmith.results import text
-from oddsmith.results.formats import Format, Printable
+from oddsmith.results.formats import Printable, TextFormat
 from oddsmith.results.table import Table
 
 Paragraph = str | Table
@@ -49,7 +49,7 @@ class Explanation(Printable):
         headings = list(self.sections)
         return Table({"section": headings, "text": [self[name] for name in headings]}).to_csv()
 
-    def _render(self, form: Format) -> str:
+    def _render(self, form: TextFormat) -> str:
         blocks = [form.heading(self.title, 0)]
         for name, parts in self.sections.items():
             blocks.append(form.heading(name, 1))

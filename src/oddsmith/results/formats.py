@@ -15,7 +15,7 @@ Facts = Sequence[tuple[str, str]]
 Columns = Sequence[Sequence[str]]
 
 
-class Format:
+class TextFormat:
     """Plain text, and the base of the other formats. Every method escapes the text it is given."""
 
     escape: Callable[[str], str] = staticmethod(text.plain)
@@ -60,7 +60,7 @@ class Format:
         return list(zip(*padded, strict=True))
 
 
-class _Markdown(Format):
+class _Markdown(TextFormat):
     escape = staticmethod(text.markdown)
 
     def paragraph(self, words: str) -> str:
@@ -90,7 +90,7 @@ class _Markdown(Format):
         return paragraphs(title and f"**{self.escape(title)}**", body, *map(self.escape, notes))
 
 
-class _Latex(Format):
+class _Latex(TextFormat):
     escape = staticmethod(text.latex)
 
     def paragraph(self, words: str) -> str:
@@ -119,7 +119,7 @@ class _Latex(Format):
         return paragraphs(self.escape(title), "\n".join(lines), *map(self.escape, notes))
 
 
-class _Html(Format):
+class _Html(TextFormat):
     escape = staticmethod(html.escape)
 
     def title(self, words: str) -> str:
@@ -158,12 +158,12 @@ class Printable(ABC):
     """A result that can be written in every format."""
 
     @abstractmethod
-    def _render(self, form: Format) -> str:
+    def _render(self, form: TextFormat) -> str:
         """The whole result in one format."""
 
     def to_text(self) -> str:
         """The result as aligned text for a terminal."""
-        return self._render(Format())
+        return self._render(TextFormat())
 
     def to_markdown(self) -> str:
         """The result as Markdown."""

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from oddsmith.results.formats import Format
+from oddsmith.results.formats import TextFormat
 from oddsmith.results.table import Table
 
 
@@ -13,7 +13,7 @@ class Formatted(Table):
     def formatted(self) -> Table:
         """The table as it is printed."""
 
-    def _render(self, form: Format) -> str:
+    def _render(self, form: TextFormat) -> str:
         return self.formatted()._render(form)
 
     def _abridged(self) -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oddsmith.results import text
-from oddsmith.results.formats import Format, Printable, paragraphs
+from oddsmith.results.formats import Printable, TextFormat, paragraphs
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table
 
@@ -44,7 +44,7 @@ class Result(Printable):
         """The main table as a pandas frame."""
         return self.table().to_pandas()
 
-    def _render(self, form: Format) -> str:
+    def _render(self, form: TextFormat) -> str:
         return self.summary()._render(form)
 
 
@@ -55,5 +55,5 @@ class Tables(Table):
         super().__init__({})
         self.parts = parts
 
-    def _render(self, form: Format) -> str:
+    def _render(self, form: TextFormat) -> str:
         return paragraphs(*(part._render(form) for part in self.parts))

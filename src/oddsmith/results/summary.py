@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oddsmith.results.formats import Facts, Format, Printable, paragraphs
+from oddsmith.results.formats import Facts, Printable, TextFormat, paragraphs
 from oddsmith.results.table import Table
 
 
@@ -19,7 +19,7 @@ class Summary(Printable):
     after: Facts
     notes: Sequence[str]
 
-    def _render(self, form: Format) -> str:
+    def _render(self, form: TextFormat) -> str:
         indent = max((len(label) for label, _ in (*self.before, *self.after)), default=0) + 2
         return paragraphs(
             form.title(self.title),

@@ -12,7 +12,7 @@ import numpy as np
 
 from oddsmith.errors import NoSuchNameError, OddsmithError, require_extra, suggest
 from oddsmith.results import text
-from oddsmith.results.formats import Format, Printable
+from oddsmith.results.formats import Printable, TextFormat
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,7 +127,7 @@ class Table(Printable):
         csv.writer(SimpleNamespace(write=lines.append)).writerows(zip(*columns, strict=True))
         return "".join(line[:-2] + "\n" for line in lines)
 
-    def _render(self, form: Format) -> str:
+    def _render(self, form: TextFormat) -> str:
         return form.table(self.title, self._cells(), self._right, self.notes)
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from oddsmith.core.description import Call, Description
+from oddsmith.core.description import Description, FittingCall
 from oddsmith.core.model import FittedModel
 from oddsmith.core.scale import Scale
 from oddsmith.families import LINKS, Binomial
@@ -111,8 +111,10 @@ class ExcessZerosDescription(Description):
             )
             yield f"The negative binomial's θ was {how}."
 
-    def call(self) -> Call:
+    def call(self) -> FittingCall:
         family = repr(self.family.name)
         if self.fit.theta is not None and not self.family.estimates_theta:
             family = f"om.NegativeBinomial({self.fit.theta!r})"
-        return Call("glm", {"family": family, self.zero_part.keyword: repr(self.details.formula)})
+        return FittingCall(
+            "glm", {"family": family, self.zero_part.keyword: repr(self.details.formula)}
+        )

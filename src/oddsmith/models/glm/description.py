@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from oddsmith.core.description import Call, Description, explain_link
+from oddsmith.core.description import Description, FittingCall, explain_link
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice
 from oddsmith.families import Binomial, Family, Link, Tweedie, is_built_in
@@ -155,7 +155,7 @@ class GlmDescription(Description):
             how = "estimated, and then held at that value" if family.extra_parameters else "given"
             yield f"The negative binomial's θ was {how}."
 
-    def call(self) -> Call:
+    def call(self) -> FittingCall:
         record, family = self.record, self.family
         keywords = {"family": _source(family), "link": _source(record.link)}
         if isinstance(family, Tweedie):
@@ -168,7 +168,7 @@ class GlmDescription(Description):
             keywords["prevalence"] = repr(sample.prevalence)
         if self.is_penalised:
             keywords["method"] = repr(record.method)
-        return Call("glm", keywords)
+        return FittingCall("glm", keywords)
 
 
 def _source(part: Family | Link) -> str:

@@ -11,7 +11,12 @@ from operator import itemgetter
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.inference.distributions import upper_tail
-from oddsmith.inference.explanations import Procedure, Step, explain_by_row, explain_comparison
+from oddsmith.inference.explanations import (
+    ComparisonStep,
+    Procedure,
+    explain_by_row,
+    explain_comparison,
+)
 from oddsmith.inference.significance import Method
 from oddsmith.models.loglinear.model import LogLinearModel
 from oddsmith.models.loglinear.structure import Structure, linear_name
@@ -71,7 +76,7 @@ def compare(given: Sequence[LogLinearModel]) -> Table:
         smaller, larger = (a, b) if fits[b].structure.contains(fits[a].structure) else (b, a)
         if fits[larger].structure.contains(fits[smaller].structure):
             rows[b] = {**rows[b], **likelihood_ratio(fits[smaller], fits[larger])}
-            steps.append(Step(smaller + 1, larger + 1, _LIKELIHOOD_RATIO, at_edge=False))
+            steps.append(ComparisonStep(smaller + 1, larger + 1, _LIKELIHOOD_RATIO, at_edge=False))
         else:
             notes.append(
                 f"There is no test between models {a + 1} and {b + 1}: neither is nested in the "

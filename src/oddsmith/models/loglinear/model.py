@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.contingency.table import ContingencyTable
-from oddsmith.core.description import Call, Description
+from oddsmith.core.description import Description, FittingCall
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.errors import DataError, OddsmithError, choose, listing
 from oddsmith.execution.threads import computing
@@ -301,7 +301,7 @@ class LogLinearDescription(Description):
             "likelihood, as a Poisson regression with a row for each cell of the table."
         )
 
-    def call(self) -> Call:
+    def call(self) -> FittingCall:
         counts, model = self.fit.counts, self.fit.structure
         margins, levels = str(replace(model, linear=())), counts.levels
         n = free_name("count", levels)
@@ -311,7 +311,7 @@ class LogLinearDescription(Description):
         ]
         for pair in model.linear:
             script += ["fit = fit.linear_by_linear({!r}, {!r}, {})".format(*dict(pair), dict(pair))]
-        return Call("loglinear", {}, script)
+        return FittingCall("loglinear", {}, script)
 
     def plots(self) -> dict[str, Callable[..., Plot]]:
         return {"mosaic": partial(mosaic, self.fit.counts, self.fit.residuals, self.fit.heading)}

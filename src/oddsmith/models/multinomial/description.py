@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from oddsmith.core.description import Call
+from oddsmith.core.description import FittingCall
 from oddsmith.core.scale import Scale
 from oddsmith.errors import listing
 from oddsmith.models.categories.description import CategoryDescription
@@ -57,5 +57,5 @@ class MultinomialDescription(CategoryDescription):
     def methods(self) -> Iterator[str]:
         yield "A baseline-category model with the logit link was fitted by maximum likelihood."
 
-    def call(self) -> Call:
-        return Call("multinomial", {"reference": repr(self.categories[0])})
+    def call(self) -> FittingCall:
+        return FittingCall("multinomial", {"reference": repr(self.categories[0])})

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from oddsmith.core.description import AssumptionTest, Call
+from oddsmith.core.description import AssumptionTest, FittingCall
 from oddsmith.core.scale import Scale
 from oddsmith.models.categories.description import CategoryDescription
 from oddsmith.results.explanation import Equation
@@ -66,9 +66,9 @@ class OrdinalDescription(CategoryDescription):
         yield f"A cumulative model with the {link} link was fitted by maximum likelihood."
         yield "Each coefficient is for being above a threshold, and is the same for all of them."
 
-    def call(self) -> Call:
+    def call(self) -> FittingCall:
         order = repr(list(self.categories))
-        return Call("ordinal", {"link": repr(self.record.link.name), "order": order})
+        return FittingCall("ordinal", {"link": repr(self.record.link.name), "order": order})
 
     def assumption_test(self) -> AssumptionTest:
         from oddsmith.models.ordinal.proportional_odds import proportionality_table
