@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.cli.application import Format, FormatOption, command, emit, show
-from oddsmith.cli.effects import named_values, repeatable
-from oddsmith.cli.options import data_file
+from oddsmith.cli.options import data_file, named_values, repeatable
 from oddsmith.errors import FormulaError, OddsmithError
 from oddsmith.formula import Chain
 from oddsmith.formula.parser import parse_sides

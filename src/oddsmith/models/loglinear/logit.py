@@ -58,18 +58,14 @@ class ImpliedLogit(Result):
         first_cells = rows[..., None] & (np.arange(len(self._axis)) == 0)
         patterns, counts = table.columns(first_cells), table.values[rows]
         if len(self._axis) == 2:
-            self.fit, probabilities = self._binomial(
-                right, patterns, counts, self._axis.event(event)
-            )
+            self.fit, fitted = self._binomial(right, patterns, counts, self._axis.event(event))
         else:
-            self.fit, probabilities = self._multinomial(patterns, counts, event)
+            self.fit, fitted = self._multinomial(patterns, counts, event)
 
         totals = counts.sum(axis=1, keepdims=True)
-        self.deviance = max(
-            2 * float(np.nansum(counts * np.log(counts / totals / probabilities))), 0.0
-        )
+        self.deviance = max(2 * float(np.nansum(counts * np.log(counts / totals / fitted))), 0.0)
         theirs = np.moveaxis(self.loglinear.fitted, position, -1)[rows] / totals
-        self._gap = float(np.abs(probabilities - theirs).max())
+        self._gap = float(np.abs(fitted - theirs).max())
         same_g2 = math.isclose(self.deviance, self.loglinear.deviance, rel_tol=1e-6, abs_tol=1e-4)
         self.agrees = same_g2 and self._gap < 1e-6
 

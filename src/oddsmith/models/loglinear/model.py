@@ -50,6 +50,7 @@ class LogLinearModel(GeneralizedLinearModel):
 
     def __init__(self, counts: ContingencyTable, structure: Structure) -> None:
         self.counts, self.structure = counts, structure
+        self.required_terms = frozenset(range(1, len(counts.axes) + 1))  # the main effects
         # Cells in a zero margin are fitted as zero, and a saturated model's as they are. Leaving
         # them out spares the solver a search that only the signs of infinite coefficients need.
         self._cells = counts.present
@@ -247,11 +248,6 @@ class LogLinearModel(GeneralizedLinearModel):
         linear = [tuple(reordered(*scored) for scored in pair) for pair in self.structure.linear]
         return first.with_structure(Structure.of(theirs.names, self.structure.margins, linear))
 
-    @property
-    def required_terms(self) -> frozenset[int]:
-        """The main effects, which follow the intercept."""
-        return frozenset(range(1, len(self.counts.axes) + 1))
-
     def submodel(self, terms: Collection[int]) -> LogLinearModel:
         return self.with_structure(self._structure_of(terms))
 
@@ -274,6 +270,9 @@ class LogLinearModel(GeneralizedLinearModel):
     @classmethod
     def load(cls, details: SavedLogLinear, record: Any, statistics: Any) -> LogLinearModel:
         return cls(details.table(), details.structure)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self)
 
     def without_data(self) -> LogLinearModel:
         return self

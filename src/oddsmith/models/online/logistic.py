@@ -19,7 +19,7 @@ from oddsmith.execution.threads import computing
 from oddsmith.families import LINKS, Binomial, Gaussian
 from oddsmith.fit import Fit
 from oddsmith.inference.covariance import Choice
-from oddsmith.models.glm.fitting import solved
+from oddsmith.models.glm.model import GeneralizedLinearModel
 from oddsmith.models.online.descent import GradientDescent
 from oddsmith.results import text
 from oddsmith.results.result import Result
@@ -85,20 +85,18 @@ def online_logistic(
         )
     n_rows, width = training.encoded.blocks.count(), max(len(names), 10)
     _check_limit(n_rows * width * epochs, limits.ONLINE_WORK, "Rows × coefficients × epochs")
-    _check_limit(
-        max(n_rows, epochs) * width, limits.ONLINE_VALUES, "Rows, or epochs, × coefficients"
-    )
+    n_values = max(n_rows, epochs) * width
+    _check_limit(n_values, limits.ONLINE_VALUES, "Rows, or epochs, × coefficients")
     if training.streamed is not None:
         # The steps need the rows in memory, and a fit knows how to load them within the budget.
-        training = _maximum_likelihood(formula, training).require_data("The row-by-row procedure")[
-            0
-        ]
+        model = _maximum_likelihood(formula, training)
+        training, _ = model.require_data("The row-by-row procedure")
     descent = GradientDescent(*_rows(training), rate, squared)
     return OnlineLogistic(formula, training, descent, first, epochs)
 
 
-def _maximum_likelihood(formula: str, training: TrainingData) -> Fit:
-    return solved(formula, training, _LOGIT, "ml", Choice(), False)
+def _maximum_likelihood(formula: str, training: TrainingData) -> GeneralizedLinearModel:
+    return GeneralizedLinearModel.estimate(formula, training, _LOGIT, Choice())
 
 
 def _check_limit(size: int, most: int, what: str) -> None:
@@ -143,7 +141,7 @@ class OnlineLogistic(Result):
     @computing()
     def fit(self) -> Fit:
         """The maximum-likelihood fit to the same rows."""
-        return _maximum_likelihood(self.formula, self._training)
+        return Fit(_maximum_likelihood(self.formula, self._training))
 
     @cached_property
     def loss(self) -> float:
@@ -159,11 +157,9 @@ class OnlineLogistic(Result):
     def status(self) -> str:
         """One of "converged", "stalled", "separated", "overshooting" and "unfinished"."""
         minimum, is_known = self._minimum
-        gap, tolerance = (
-            self.loss - minimum,
-            min(_RELATIVE_TOLERANCE * minimum, _ABSOLUTE_TOLERANCE),
-        )
-        if self.separated and gap <= max(tolerance, _ABSOLUTE_TOLERANCE):
+        gap = self.loss - minimum
+        tolerance = min(_RELATIVE_TOLERANCE * minimum, _ABSOLUTE_TOLERANCE)
+        if self.separated and gap <= _ABSOLUTE_TOLERANCE:
             return "separated"
         if is_known and gap <= tolerance:
             return "converged"
@@ -233,7 +229,7 @@ class OnlineLogistic(Result):
         # The squared loss is a normal deviance under the logit link. It can have several minima.
         encoded, found = self._training.encoded, [(self._fit_loss, False)]
         problem = Problem(encoded.blocks, Gaussian(), _LOGIT, Coordinates.of(encoded))
-        for start in (self.fit.record.estimates.finite, self.coef.values):
+        for start in (self.fit._model.record.estimates.finite, self.coef.values):
             with suppress(ConvergenceError):
                 best = solve(problem, encoded.shift(+1) @ start)
                 found.append((best.deviance * (1 - 1e-9), best.status == "converged"))
@@ -309,7 +305,7 @@ class OnlineLogistic(Result):
             )
         descent.run(self.coef.values, 1, steps := np.empty((1, len(margins), 2)))
         if math.sqrt(np.mean(np.square(steps[0, :, 0] - margins * (2 * descent.y - 1)))) > 1e-4:
-            return "The rows' steps undo each other, so it goes round in a circle. Lower the rate."
+            return "The rows' steps undo each other, so it cycles. Lower the rate."
         return "The steps are too small. Raise the rate, or centre and scale the columns."
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Mask
 from oddsmith.contingency.table import ContingencyTable, cell_columns
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution.threads import computing
@@ -265,7 +264,7 @@ class Stratified(Result):
         if self._homogeneity.caution:
             yield self._homogeneity.caution
 
-    def _name_strata(self, chosen: Mask) -> str:
+    def _name_strata(self, chosen: Any) -> str:
         axes, at = self.counts.axes[2:], np.flatnonzero(chosen)
         cells = zip(*np.unravel_index(at[:6], self.counts.values.shape[2:] or (1,)), strict=True)
         names = ["/".join(a.levels[k] for a, k in zip(axes, c, strict=False)) for c in cells]
