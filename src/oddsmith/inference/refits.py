@@ -94,8 +94,8 @@ class Refits:
         return min(refits, key=lambda refit: refit.deviance)
 
     def may_be_local(self, found: Optimum) -> bool:
-        """Whether a maximum may not be the global one. A canonical link allows only one."""
-        is_concave = self.solution.problem.canonical and not self.likelihood.is_penalised
+        """Whether a maximum may not be the global one. A concave likelihood has only one."""
+        is_concave = self.solution.problem.is_concave and not self.likelihood.is_penalised
         return self._needs_restarts or (found.bent and not is_concave)
 
     def drop_from_restarts(self) -> float:

@@ -69,6 +69,11 @@ class Problem:
         return 1 + dense / 100 if self.blocks.is_streamed else 3.5 + dense / 35
 
     @property
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood is known to be concave, so that any maximum is global."""
+        return self.canonical
+
+    @property
     def may_be_multimodal(self) -> bool:
         """Whether a small sample should be fitted from several starts."""
         return not self.canonical and self.family.may_be_multimodal(self.link)

@@ -32,7 +32,7 @@ from oddsmith.solve.starting_values import starts
 _FLAT = 1e-13
 # Log odds, or a log θ, of more than this size may be on the way to infinity.
 DIVERGED = 11.0
-_MAX_ROUNDS = 60
+_MAX_ROUNDS, _MAX_STEPS = 40, 650
 # The arguments of `ExcessZerosProblem.guess`, and the most stacked rows for which they are tried.
 _OTHER_STARTS = (0.0, 0.0, 2.0), (-4.0, -1.0, 0.0), (6.0, -6.0, -1.0)
 _MULTISTART_ROWS = 30_000
@@ -74,7 +74,7 @@ class _LimitSearch(Search):
                 self.position = self.position + step
                 if self._is_maximum(result := self._newton()):
                     return result
-            if result.termination is Stop.INVALID_START:
+            if result.termination is Stop.INVALID_START or self.steps > _MAX_STEPS:
                 break
             if not self._full_rank:
                 self.ensure_full_rank()
