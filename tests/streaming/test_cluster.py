@@ -61,6 +61,16 @@ def test_a_frame_and_its_analyses(client):
         assert_same_table(analysis(found), analysis(wanted))
 
 
+def test_excess_zeros(client):
+    frame = table().with_columns(
+        count=pl.col("count") * ((pl.col("g") != "last") & ~pl.col("flag"))
+    )
+    options = {"family": "negative_binomial", "hurdle": "~ I(g == 'last')"}
+    found, wanted = both("count ~ x + h", partitioned(frame), frame, **options)
+    assert found.status == "separated"
+    assert_same_table(*(fit.with_cov(cluster="site").table() for fit in (found, wanted)))
+
+
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_workers_read_the_files(client, tmp_path, suffix):
     pattern = write_files(table(), tmp_path, suffix)
