@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from oddsmith.arrays import Integers, Mask
 from oddsmith.core.description import Description
 from oddsmith.core.record import Record
 from oddsmith.core.scale import Scale
-from oddsmith.design.schema import PredictorVariable, TermVariable
+from oddsmith.design.schema import PredictorVariable, Schema
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import listing
 from oddsmith.formula import Call, column_names, parse_expression
-
-Term = tuple[TermVariable, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +29,18 @@ class Part:
     # The positions of its variables among the schema's predictors.
     variables: set[int]
     has_offset: bool
+    has_exposure: bool
+
+
+class Comparison(NamedTuple):
+    """What one coefficient multiplies."""
+
+    # The variables that change, each with the position of its own column or contrast.
+    changes: list[tuple[PredictorVariable, int]]
+    # Factors that are coded in full compare nothing, and only say where it holds: "race is white".
+    within: list[str]
+    # That of its linear predictor's scale.
+    qualifier: str
 
 
 @dataclass(frozen=True)
@@ -38,43 +48,65 @@ class Interpretation:
     """How to read the coefficients of one term, in one part of a model."""
 
     part: Part
-    # The term's label, and that label prefixed with the part's name if it has one.
-    term: str
-    label: str
+    name: str
     positions: list[int]
+    # Each of its variables, and whether that is a factor coded by contrasts.
+    variables: list[tuple[PredictorVariable, bool]]
+    # The variables that must be at their `baseline` for no other term to add to its comparisons.
+    partners: list[PredictorVariable]
     # 1 for a ratio or difference, more for a ratio of ratios, and 0 for neither.
-    order: int = 0
+    order: int
     # Why it compares nothing, as in "is a curve". Empty for an intercept.
-    reason: str = ""
-    # What each coefficient compares: "for each unit of age", "for smoke yes against no".
-    contrasts: list[str] = field(default_factory=list)
-    # Such as "where age is 0", for a term that an interaction contains.
-    condition: str = ""
-    # Of a term that is one factor, or one column that runs from 0 to 1.
-    levels: tuple[str, ...] = ()
+    reason: str
+    # Whether its columns cannot change one at a time.
+    is_tied: bool
     # Whether some of its coefficients absorb those of aliased columns.
-    absorbs_aliased: bool = False
+    absorbs_aliased: bool
     # Whether no other term is made from any of its columns.
-    stands_alone: bool = False
-    is_main_effect: bool = False
+    stands_alone: bool
     # Whether it is a factor that would compare levels, were no other term made from its column.
-    is_step: bool = False
+    is_step: bool
 
     @property
     def scale(self) -> Scale:
-        """That of its part."""
         return self.part.scales[0]
+
+    @property
+    def label(self) -> str:
+        """Its name, after that of its part if that has one."""
+        return f"{self.scale.part}:{self.name}" if self.scale.part else self.name
 
     @property
     def compares(self) -> bool:
         """Whether its coefficients are ratios or differences of some order."""
         return self.order > 0 or self.is_step
 
+    @property
+    def condition(self) -> str:
+        """Such as "where age is 0", if an interaction changes its comparisons elsewhere."""
+        if not (self.order and self.partners):
+            return ""
+        if len(self.partners) > 4:
+            return f"at the baselines of {listing((p.label for p in self.partners), 4)}"
+        return f"where {' and '.join(map(baseline, self.partners))}"
+
+    def comparison(self, position: int) -> Comparison:
+        """That of one of its coefficients."""
+        sizes = [*(p.size - contrasted for p, contrasted in self.variables), len(self.part.scales)]
+        *columns, k = map(int, np.unravel_index(self.positions.index(position), sizes, order="F"))
+        comparison = Comparison([], [], self.part.scales[k].qualifier)
+        for (predictor, contrasted), column in zip(self.variables, columns, strict=True):
+            if predictor.levels and not contrasted:
+                comparison.within.append(f"{predictor.label} is {predictor.levels[column]}")
+            else:
+                comparison.changes.append((predictor, column))
+        return comparison
+
 
 def parts_of(description: Description) -> list[Part]:
     """A model's linear predictors, grouped by `Scale.part`."""
     parameters, scales = description.record.parameters, description.scales
-    schema, parts = parameters.schema, []
+    schema, spec, parts = parameters.schema, description.record.spec, []
     for name in dict.fromkeys(scale.part for scale in scales):
         own = [k for k, scale in enumerate(scales) if scale.part == name]
         by_term: list[Integers] = np.split(parameters.places[own], np.cumsum(schema.widths), axis=1)
@@ -84,83 +116,104 @@ def parts_of(description: Description) -> list[Part]:
             if (places >= 0).all()
         }
         variables = {i for index in terms for i, _ in schema.terms[index]}
-        parts.append(
-            Part([scales[k] for k in own], terms, variables, parameters.offsets[own[0]] != 0)
-        )
+        takes_offsets = parameters.offsets[own[0]] != 0
+        has_offset = takes_offsets and bool(spec.offsets or "offset" in spec.arguments)
+        has_exposure = takes_offsets and "exposure" in spec.arguments
+        parts.append(Part([scales[k] for k in own], terms, variables, has_offset, has_exposure))
     return parts
 
 
 def interpret_terms(description: Description) -> list[Interpretation]:
     """How to read each term of each part of a model."""
-    record = description.record
-    return [term for part in parts_of(description) for term in _interpret(record, part)]
+    return [term for part in parts_of(description) for term in _interpret(description.record, part)]
 
 
 def _interpret(record: Record, part: Part) -> Iterator[Interpretation]:
     spec, estimates, schema = record.spec, record.estimates, record.spec.schema
     predictors, terms = schema.predictors, [schema.terms[index] for index in part.terms]
-    is_aliased = np.isin(np.arange(len(estimates.finite)), estimates.aliased)
-    # Aliased coefficients, and those that they are collinear with.
-    is_collinear = np.asarray(estimates.null.any(axis=1))
+    is_collinear = are_collinear(record)
+    absorbs_aliased = is_collinear & ~np.isin(np.arange(len(is_collinear)), estimates.aliased)
     sources = {i: source_columns(spec, predictors[i].expression) for i in part.variables}
     # An exposure only turns a mean into a rate. Any other offset moves the mean with its column.
     shifts = [*spec.offsets, spec.arguments.get("offset")] * part.has_offset
-    offsets = [source_columns(spec, text) for text in shifts if text and not _is_log(text)]
+    offsets = [source_columns(spec, text) for text in shifts if text and not _calls(text, "log")]
     column_uses = Counter(name for names in (*sources.values(), *offsets) for name in names)
     variable_uses = Counter(i for term in terms for i, _ in term)
-    interactions = [term for term in terms if len(term) > 1]
+    interactions = [index for index in part.terms if len(schema.terms[index]) > 1]
     has_baseline = record.has_constant or any(
         schema.is_categorical(term) and not any(c for _, c in term) for term in terms
     )
-    name = part.scales[0].part
     for term, (index, positions) in zip(terms, part.terms.items(), strict=True):
-        label = schema.term_labels[index]
-        identity = part, label, f"{name}:{label}" if name else label, positions
-        if all(_is_constant(spec, predictors[i].label) for i, _ in term):
-            yield Interpretation(*identity)
-            continue
-        compared = [v for v in term if v.contrasted or not predictors[v.predictor].levels]
+        variables = [(predictors[i], contrasted) for i, contrasted in term]
+        compared = {i for i, contrasted in term if contrasted or not predictors[i].levels}
         shared = [c for i, _ in term for c in sorted(sources[i]) if column_uses[c] > 1]
-        codings = {predictors[i].contrast for i, contrasted in term if contrasted} - {"treatment"}
-        reason, is_alone = "", not shared and all(variable_uses[i] == 1 for i, _ in term)
+        codings = {p.contrast for p, contrasted in variables if contrasted} - {"treatment"}
+        is_curve = any(is_basis(p) for p, _ in variables)
+        is_constant = all(_is_constant(spec, p.label) for p, _ in variables)
+        is_unrepeated = all(variable_uses[i] == 1 for i, _ in term)
         # With no baseline, columns of 0 and 1 may be the dummies of every level.
-        if not compared or (
-            not has_baseline and all(_levels(spec, predictors[i]) for i, _ in term)
-        ):
-            reason, is_alone = "gives each of its levels a baseline", False
-        elif any(is_basis(predictors[i]) for i, _ in term):
+        are_dummies = not has_baseline and all(levels_of(spec, p) for p, _ in variables)
+        is_contrasted_factor = [contrasted for _, contrasted in term] == [True]
+        if is_constant:
+            reason = ""
+        elif is_curve:
             reason = "is a curve"
-        elif shared:
+        elif compared and shared:
             reason = f"cannot change apart from the other terms that are made from {shared[0]}"
+        elif not compared or are_dummies:
+            reason, is_unrepeated = "gives each of its levels a baseline", False
         elif codings == {"diff"}:
             reason = "has diff contrasts, which compare each level with the one before it"
         elif codings:
             reason = f"has {min(codings)} contrasts, which compare no two levels"
-        elif is_collinear[positions].all():
-            reason = "cannot be told apart from other terms in these data"
-        if reason:
-            is_step = bool(shared and not codings and len(compared) == len(term) == 1)
-            is_step &= schema.is_categorical(term) and variable_uses[term[0].predictor] == 1
-            yield Interpretation(*identity, reason=reason, stands_alone=is_alone, is_step=is_step)
-            continue
-        contrasts = [
-            f"{qualifier}, {contrast}" if qualifier else contrast
-            for qualifier in dict.fromkeys(scale.qualifier for scale in part.scales)
-            for contrast in _contrasts(spec, term)
-        ]
-        if (collinear := is_collinear[positions]).any():
-            caveat = " (which aliasing mixes with other comparisons)"
-            contrasts = [c + caveat * bool(k) for c, k in zip(contrasts, collinear, strict=True)]
+        else:
+            is_lost = is_collinear[positions].all()
+            reason = "cannot be told apart from other terms in these data" if is_lost else ""
         yield Interpretation(
-            *identity,
-            order=len(compared),
-            contrasts=contrasts,
-            condition=_condition(predictors, term, compared, interactions),
-            levels=_levels(spec, predictors[term[0].predictor]) if len(term) == 1 else (),
-            absorbs_aliased=bool((collinear & ~is_aliased[positions]).any()),
-            stands_alone=is_alone,
-            is_main_effect=len(term) == 1,
+            part,
+            schema.term_labels[index],
+            positions,
+            variables,
+            # Only an interaction can contain a term that compares something.
+            _partners(schema, index, compared, interactions if compared else part.terms),
+            order=0 if reason or is_constant else len(compared),
+            reason=reason,
+            is_tied=is_curve or bool(compared and shared),
+            absorbs_aliased=bool(absorbs_aliased[positions].any()),
+            stands_alone=is_unrepeated and not shared,
+            is_step=is_contrasted_factor and is_unrepeated and bool(shared) and not codings,
         )
+
+
+def _partners(
+    schema: Schema, index: int, compared: set[int], others: Iterable[int]
+) -> list[PredictorVariable]:
+    """The other variables of those terms that contain all the ones that a term compares."""
+    own, predictors = dict(schema.terms[index]), schema.predictors
+    containing = (schema.terms[k] for k in others if compared <= dict(schema.terms[k]).keys())
+    # A factor that is coded in full has no level at which its columns are all 0.
+    found = (i for term in containing for i, coded in term if coded or not predictors[i].levels)
+    return [predictors[i] for i in dict.fromkeys(found) if i not in own]
+
+
+def baseline(predictor: PredictorVariable) -> str:
+    """The condition under which a variable's columns are 0, such as "age is 0"."""
+    name = predictor.label
+    if not predictor.levels:
+        return f"{name} is 0" if predictor.n_columns == 1 else f"every column of {name} is 0"
+    if predictor.contrast == "treatment":
+        return f"{name} is {predictor.levels[0]}"
+    return f"the levels of {name} are averaged"
+
+
+def levels_of(spec: DesignSpec, predictor: PredictorVariable) -> tuple[str, ...]:
+    """Those of a factor, or of a column that runs from 0 to 1."""
+    return predictor.levels or ("0", "1") * (spec.state.ranges.get(predictor.label) == [0, 1])
+
+
+def are_collinear(record: Record) -> Mask:
+    """For each parameter, whether it is aliased, or is collinear with one that is."""
+    return np.asarray(record.estimates.null.any(axis=1))
 
 
 def are_comparisons(record: Record, terms: Iterable[Interpretation]) -> Mask:
@@ -168,7 +221,7 @@ def are_comparisons(record: Record, terms: Iterable[Interpretation]) -> Mask:
     compares = np.zeros(len(record.parameters), bool)
     for term in terms:
         compares[term.positions] = term.compares
-    return compares & ~np.asarray(record.estimates.null.any(axis=1))
+    return compares & ~are_collinear(record)
 
 
 def are_ratios(record: Record, terms: Iterable[Interpretation]) -> Mask:
@@ -176,20 +229,18 @@ def are_ratios(record: Record, terms: Iterable[Interpretation]) -> Mask:
     return are_comparisons(record, (term for term in terms if term.scale.ratio))
 
 
-def _is_log(expression: str) -> bool:
-    return isinstance(node := parse_expression(expression), Call) and node.function == "log"
+def by_position(terms: Iterable[Interpretation]) -> dict[int, Interpretation]:
+    """The term of each coefficient. An ancillary parameter has none."""
+    return {position: term for term in terms for position in term.positions}
 
 
 def is_basis(predictor: PredictorVariable) -> bool:
     """Whether its columns are those of a spline or polynomial, whose unit means nothing."""
-    node = parse_expression(predictor.expression)
-    is_call = isinstance(node, Call) and node.function in ("poly", "ns", "bs")
-    return predictor.n_columns > 1 or is_call
+    return predictor.n_columns > 1 or _calls(predictor.expression, "poly", "ns", "bs")
 
 
-def by_position(terms: Iterable[Interpretation]) -> dict[int, Interpretation]:
-    """The term of each coefficient. An ancillary parameter has none."""
-    return {position: term for term in terms for position in term.positions}
+def _calls(expression: str, *functions: str) -> bool:
+    return isinstance(node := parse_expression(expression), Call) and node.function in functions
 
 
 def variables_of(spec: DesignSpec) -> list[str]:
@@ -206,54 +257,3 @@ def source_columns(spec: DesignSpec, expression: str) -> set[str]:
 def _is_constant(spec: DesignSpec, name: str) -> bool:
     ends = spec.state.ranges.get(name)
     return not spec.schema.intercept and ends is not None and ends[0] == ends[1]
-
-
-def _condition(
-    predictors: tuple[PredictorVariable, ...],
-    term: Term,
-    compared: list[TermVariable],
-    interactions: list[Term],
-) -> str:
-    """Where a term's comparisons hold, if other terms change them elsewhere."""
-    own, changing = {i for i, _ in term}, {i for i, _ in compared}
-    above = (other for other in interactions if changing <= {i for i, _ in other})
-    partners = dict.fromkeys(part for other in above for part in other if part[0] not in own)
-    baselines = dict.fromkeys(_baseline(predictors[i], contrasted) for i, contrasted in partners)
-    if len(baselines) > 4:
-        names = dict.fromkeys(predictors[i].label for i, _ in partners)
-        return f"at the baselines of {listing(names, 4)}"
-    return f"where {' and '.join(baselines)}" if baselines else ""
-
-
-def _baseline(predictor: PredictorVariable, contrasted: bool) -> str:
-    """The value of a variable at which its interactions vanish."""
-    name = predictor.label
-    if not predictor.levels:
-        return f"{name} is 0" if predictor.n_columns == 1 else f"every column of {name} is 0"
-    if not contrasted:
-        return f"{name} is at its baseline"
-    if predictor.contrast == "treatment":
-        return f"{name} is {predictor.levels[0]}"
-    return f"the levels of {name} are averaged"
-
-
-def _levels(spec: DesignSpec, predictor: PredictorVariable) -> tuple[str, ...]:
-    return predictor.levels or ("0", "1") * (spec.state.ranges.get(predictor.label) == [0, 1])
-
-
-def _contrasts(spec: DesignSpec, term: Term) -> list[str]:
-    def phrases(predictor: PredictorVariable, contrasted: bool) -> list[str]:
-        name, levels = predictor.label, _levels(spec, predictor)
-        if not levels:
-            unit = {"days": "day", "seconds": "second"}.get(spec.state.kinds.get(name, ""))
-            return [f"for each {unit or 'unit'} of {name}"]
-        if contrasted or not predictor.levels:
-            return [f"for {name} {level} against {levels[0]}" for level in levels[1:]]
-        return [f"where {name} is {level}" for level in levels]
-
-    predictors = spec.schema.predictors
-    choices = [phrases(predictors[i], contrasted) for i, contrasted in reversed(term)]
-    # What is compared comes before where it holds.
-    is_condition = [bool(predictors[i].levels) and not contrasted for i, contrasted in term]
-    order = sorted(range(len(term)), key=is_condition.__getitem__)
-    return [", ".join(picked[-1 - k] for k in order) for picked in product(*choices)]

@@ -76,9 +76,8 @@ def part_notes(spec: DesignSpec, part: Part) -> Iterator[str]:
         yield f"The {scale.part} part gives the {scale.measure} for {scale.outcome}."
     if not scale.ratio or scale.link.is_collapsible:
         return
-    has_offset = part.has_offset and bool(spec.offsets or "offset" in spec.arguments)
     is_adjusted = len(set(variables_of(spec))) > 1 and len(part.variables) > 1
-    fixed = ["the other variables"] * is_adjusted + ["the offset"] * has_offset
+    fixed = ["the other variables"] * is_adjusted + ["the offset"] * part.has_offset
     if fixed:
         yield f"{text.capitalised(scale.ratio)}s are conditional on {' and '.join(fixed)}."
     elif not scale.part:

@@ -4,49 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.core.interpretation import Part, are_ratios, by_position, interpret_terms
+from oddsmith.core.interpretation import (
+    Interpretation,
+    Part,
+    are_ratios,
+    baseline,
+    by_position,
+    interpret_terms,
+    source_columns,
+)
 from oddsmith.core.model import FittedModel
 from oddsmith.core.scale import Scale
-from oddsmith.design.schema import PredictorVariable, Schema
+from oddsmith.design.schema import PredictorVariable
 from oddsmith.design.spec import DesignSpec
 from oddsmith.families.domain import domain_of
-from oddsmith.formula import column_names, parse_expression
 from oddsmith.results import text
 from oddsmith.results.text import figure, series
 from oddsmith.summary.coefficients import coefficient_table
 
 _TRENDS = ("linear", "quadratic", "cubic")
-
-
-class _Column(NamedTuple):
-    term: int
-    # The predictors that it is a change in, each with the position of its own column.
-    changes: dict[int, int]
-    # Factors that are coded in full compare nothing: they only say where it holds.
-    within: list[str]
-
-
-def _decode(schema: Schema, position: int) -> _Column:
-    """The term and levels of a column of the design matrix."""
-    term = int(np.searchsorted(np.cumsum(schema.widths), position, "right"))
-    rest, column = position - sum(schema.widths[:term]), _Column(term, {}, [])
-    for index, contrasted in schema.terms[term]:
-        predictor = schema.predictors[index]
-        rest, own = divmod(rest, predictor.size - contrasted)
-        if predictor.levels and not contrasted:
-            column.within.append(f"{predictor.label} is {predictor.levels[own]}")
-        else:
-            column.changes[index] = own
-    return column
-
-
-def _sources(expression: str) -> set[str]:
-    return set(column_names(parse_expression(expression)))
 
 
 def explain_coefficients(fit: FittedModel, positions: Iterable[int]) -> Iterator[str]:
@@ -71,147 +50,89 @@ def explain_coefficients(fit: FittedModel, positions: Iterable[int]) -> Iterator
                 "limit as the fit improves, so they give it a direction but no size."
             )
         else:
+            term = term_at[position]
             if absorbed := estimates.aliased[estimates.null[position] != 0].tolist():
                 names = series(parameters.names[k] for k in absorbed)
                 meaning = f"It also takes up the part of {names}, so it has no meaning alone."
-            else:
-                part, decoded = term_at[position].part, _decode(parameters.schema, column)
-                coefficient = _Coefficient(record.spec, part, scale, decoded, value)
-                meaning = coefficient.meaning(is_ratio[position])
+            elif not (meaning := _caveat(record.spec, term)):
+                meaning = _meaning(record.spec, term, position, scale, value, is_ratio[position])
             yield " ".join([stated, meaning, *_wald_test(rows[position], fit.df_test)])
 
 
-@dataclass(frozen=True)
-class _Coefficient:
-    """A finite estimate, and what it multiplies."""
-
-    spec: DesignSpec
-    part: Part
-    scale: Scale
-    column: _Column
-    value: float
-
-    def meaning(self, is_ratio: bool) -> str:
-        column, scale, value = self.column, self.scale, self.value
-        predictors, conditions = self.spec.schema.predictors, self._conditions()
-        if caveat := self._no_plain_meaning(conditions is not None):
-            return caveat
-        where = f"where {series(conditions)}" if conditions else ""
-        if not column.changes:
-            return self._baseline(where, conditions is not None)
-        first, *others = (_change(predictors[i], own) for i, own in column.changes.items())
-        where = f"{text.capitalised(where)}, " if where else ""
-        has_ratio, ratio = is_ratio and scale.exponentiated, figure(np.exp(value))
-        if len(others) > 1:
+def _caveat(spec: DesignSpec, term: Interpretation) -> str:
+    """Why a term's coefficients are not changes that go with its variables, if they are not."""
+    if term.variables and not (term.order or term.reason):
+        return "Its column never varies, so it plays the part of an intercept."
+    offsets = [*spec.offsets, *map(spec.arguments.get, ("offset", "exposure"))]
+    offsets *= term.part.has_offset or term.part.has_exposure
+    in_offsets = {name for offset in offsets if offset for name in source_columns(spec, offset)}
+    for predictor, _ in term.comparison(term.positions[0]).changes:
+        if in_offsets & source_columns(spec, predictor.expression):
             return (
-                f"{f'{where}it' if where else 'It'} is what {series([first, *others])} add to "
-                f"{scale.name} together, beyond all that they add in smaller groups."
+                f"It has no meaning alone, since the offset changes with {predictor.label} "
+                "too. It is what its column adds beyond the offset."
             )
-        if others:
-            effect = f"{figure(abs(value))} {'lower' if value < 0 else 'higher'} with {others[0]}"
-            words = f"{where}the change in {scale.name} that goes with {first} is {effect}"
-            words += f", which multiplies its {scale.ratio} by {ratio}" if has_ratio else ""
-            return f"{text.capitalised(words)}."
-        if not where and not any(_begins_with_name(predictors[i]) for i in column.changes):
-            first = text.capitalised(first)
-        words = f"{where}{first} goes with a change of {figure(value)} in {scale.name}"
-        words += self._held_fixed()
-        if has_ratio:
-            return (
-                f"{words}. That multiplies {scale.exponentiated} by exp({figure(value)}) = "
-                f"{ratio}, which is the {scale.ratio}."
-            )
-        return f"{words}." + self._direction() * (not scale.exponentiated)
+    if term.is_tied:
+        return f"It has no meaning alone: {term.name} {term.reason}. Compare predictions instead."
+    return ""
 
-    def _no_plain_meaning(self, has_conditions: bool) -> str | None:
-        """Why the coefficient is no change that goes with one variable, if it is not."""
-        spec, column, predictors = self.spec, self.column, self.spec.schema.predictors
-        offsets = [*spec.offsets, *map(spec.arguments.get, ("offset", "exposure"))]
-        others = [predictors[i] for i in sorted(self.part.variables)]
-        for index in column.changes:
-            predictor, source = predictors[index], _sources(predictors[index].expression)
-            related = [other.label for other in others if _sources(other.expression) & source]
-            low, high = spec.state.ranges.get(predictor.label, (0, 1))
-            if low == high and len(column.changes) == 1 and not column.within:
-                return "Its column never varies, so it plays the part of an intercept."
-            if len(related) > 1 or predictor.n_columns > 1:
-                return (
-                    f"It has no meaning alone, since the columns of {series(related)} change "
-                    "together. Compare predictions instead."
-                )
-            if self.part.has_offset and any(source & _sources(o) for o in offsets if o):
-                return (
-                    f"It has no meaning alone, since the offset changes with {predictor.label} "
-                    "too. It is what its column adds beyond the offset."
-                )
-            if not has_conditions:
-                return f"It is the change in {self.scale.name} for a rise of 1 in its column."
-        return None
 
-    def _conditions(self) -> list[str] | None:
-        """Where the other terms that would add to this change are 0, if they ever all are."""
-        schema, column = self.spec.schema, self.column
-        own = dict(schema.terms[column.term])
-        conditions: dict[int, str] = {}
-        for index in self.part.terms:
-            term = schema.terms[index]
-            if index != column.term and column.changes.keys() <= dict(term).keys():
-                others = [(i, schema.predictors[i], c) for i, c in term if i not in own]
-                zeros = {
-                    i: self._zero(p) for i, p, contrasted in others if contrasted or not p.levels
-                }
-                if not zeros:
-                    return None
-                conditions |= zeros
-        return [*column.within, *conditions.values()]
+def _meaning(
+    spec: DesignSpec,
+    term: Interpretation,
+    position: int,
+    scale: Scale,
+    value: float,
+    is_ratio: bool,
+) -> str:
+    """What a finite estimate is a change in, and where that holds."""
+    part, (changes, conditions, _) = term.part, term.comparison(position)
+    for partner in term.partners:
+        low, high = spec.state.ranges.get(partner.label, (0, 0))
+        is_outside = not (partner.levels or low <= 0 <= high)
+        conditions.append(baseline(partner) + " (which is outside the data)" * is_outside)
+    where = f"where {series(conditions)}" if conditions else ""
+    if not changes:
+        return _intercept(part, scale, value, where)
+    first, *others = (_change(*change) for change in changes)
+    where = f"{text.capitalised(where)}, " if where else ""
+    has_ratio, ratio = is_ratio and scale.exponentiated, figure(np.exp(value))
+    if len(others) > 1:
+        return text.capitalised(
+            f"{where}it is what {series([first, *others])} add to {scale.name} together, beyond "
+            "all that they add in smaller groups."
+        )
+    if others:
+        effect = f"{figure(abs(value))} {'lower' if value < 0 else 'higher'} with {others[0]}"
+        words = f"{where}the change in {scale.name} that goes with {first} is {effect}"
+        words += f", which multiplies its {scale.ratio} by {ratio}" if has_ratio else ""
+        return f"{text.capitalised(words)}."
+    # The words for a level begin with the user's name, which keeps its case.
+    if not where and (not changes[0][0].levels or changes[0][0].contrast == "poly"):
+        first = text.capitalised(first)
+    fixed = ["the other variables"] * (len(part.variables) > len(term.variables))
+    fixed += ["the offset"] * part.has_offset + ["the exposure"] * part.has_exposure
+    words = f"{where}{first} goes with a change of {figure(value)} in {scale.name}"
+    words += f", with {series(fixed)} held fixed." if fixed else "."
+    if has_ratio:
+        product = f"{scale.exponentiated} by exp({figure(value)}) = {ratio}"
+        return f"{words} That multiplies {product}, which is the {scale.ratio}."
+    low, high = domain_of(scale.family, scale.link).means
+    if scale.exponentiated or scale.link.is_identity or math.isnan(low) or not value:
+        return words
+    way = "rises" if (value > 0) == (high > low) else "falls"
+    return f"{words} So {scale.symbol} {way}, by an amount that depends on where it starts."
 
-    def _zero(self, predictor: PredictorVariable) -> str:
-        """The condition under which a variable's columns are 0."""
-        label = predictor.label
-        if predictor.contrast != "treatment" and predictor.levels:
-            return f"η is averaged over the levels of {label}"
-        if predictor.levels:
-            return f"{label} is {predictor.levels[0]}"
-        if predictor.n_columns > 1:
-            return f"every column of {label} is 0"
-        low, high = self.spec.state.ranges.get(label, (0, 0))
-        return f"{label} is 0" + " (which is outside the data)" * (not low <= 0 <= high)
 
-    @property
-    def _has_offset(self) -> bool:
-        return self.part.has_offset and bool(self.spec.offsets or "offset" in self.spec.arguments)
-
-    @property
-    def _has_exposure(self) -> bool:
-        return self.part.has_offset and "exposure" in self.spec.arguments
-
-    def _baseline(self, where: str, is_attained: bool) -> str:
-        scale = self.scale
-        if not is_attained:
-            return f"It is a constant in {scale.name}, which the other coefficients add to."
-        words = f"It is {scale.name} {where}".rstrip()
-        words += ", at an offset of 0" * self._has_offset
-        words += ", for an exposure of 1" * self._has_exposure
-        low, high = domain_of(scale.family, scale.link).ends
-        if scale.link.is_identity or not (scale.inverse and low < self.value < high):
-            return f"{words}."
-        mean = float(scale.link.inverse(np.array([self.value]))[0])
-        shown = f"1 − {figure(1 - mean)}" if scale.symbol == "p" and 0.9999 < mean < 1 else None
-        return f"{words}. That gives {scale.symbol} = {shown or figure(mean)}."
-
-    def _held_fixed(self) -> str:
-        has_others = len(self.part.variables) > len(self.spec.schema.terms[self.column.term])
-        fixed = ["the other variables"] * has_others
-        fixed += ["the offset"] * self._has_offset + ["the exposure"] * self._has_exposure
-        return f", with {series(fixed)} held fixed" if fixed else ""
-
-    def _direction(self) -> str:
-        scale = self.scale
-        low, high = domain_of(scale.family, scale.link).means
-        if scale.link.is_identity or math.isnan(low) or not self.value:
-            return ""
-        way = "rises" if (self.value > 0) == (high > low) else "falls"
-        return f" So {scale.symbol} {way}, by an amount that depends on where it starts."
+def _intercept(part: Part, scale: Scale, value: float, where: str) -> str:
+    words = f"It is {scale.name} {where}".rstrip()
+    words += ", at an offset of 0" * part.has_offset + ", for an exposure of 1" * part.has_exposure
+    low, high = domain_of(scale.family, scale.link).ends
+    if scale.link.is_identity or not (scale.inverse and low < value < high):
+        return f"{words}."
+    mean = float(scale.link.inverse(np.array([value]))[0])
+    shown = f"1 − {figure(1 - mean)}" if scale.symbol == "p" and 0.9999 < mean < 1 else None
+    return f"{words}. That gives {scale.symbol} = {shown or figure(mean)}."
 
 
 def _wald_test(row: Mapping[str, float], df: float) -> Iterator[str]:
@@ -240,8 +161,3 @@ def _change(predictor: PredictorVariable, own: int) -> str:
         )
     reference = levels[own if predictor.contrast == "diff" else 0]
     return f"{label} being {levels[own + 1]} rather than {reference}"
-
-
-def _begins_with_name(predictor: PredictorVariable) -> bool:
-    """Whether the words for its change begin with the user's name, which keeps its case."""
-    return bool(predictor.levels) and predictor.contrast != "poly"

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.interpretation import Interpretation
+from oddsmith.core.interpretation import Interpretation, are_collinear, levels_of
+from oddsmith.core.record import Record
 from oddsmith.results import text
 
 _MOST_TERMS = 12
@@ -20,7 +21,7 @@ _MOST_LISTED = 5
 class Findings:
     """What the sentences are made from."""
 
-    names: Sequence[str]
+    record: Record
     # Each coefficient's estimate and limits, on the scale of its term's measure.
     numbers: Floats
     p_values: Mapping[str, float]
@@ -55,7 +56,9 @@ class Findings:
         if np.isnan(self.numbers[term.positions, 0]).all():
             yield f"The data do not determine its {term.scale.measure}."
             return
-        if term.condition and term.order == 1 and term.is_main_effect:
+        is_main_effect = len(term.variables) == 1
+        levels = levels_of(self.record.spec, term.variables[0][0])
+        if term.condition and is_main_effect:
             yield self._evidence(term, f"{term.scale.subject} varies with it, interactions aside")
         if term.condition:
             yield f"As it is part of an interaction, what follows holds only {term.condition}."
@@ -63,10 +66,10 @@ class Findings:
             other = "the other" if term.order == 2 else "the others in combination"
             claim = f"the {term.scale.measure} for one variable differs with {other}"
             yield "" if term.condition else self._evidence(term, claim)
-        elif len(term.positions) == 1 and term.is_main_effect:
-            yield self._direction(term)
-        elif term.is_main_effect and not term.condition:
-            how = "differs between its levels" if term.levels else "varies with it"
+        elif len(term.positions) == 1 and is_main_effect:
+            yield self._direction(term, levels)
+        elif is_main_effect and not term.condition:
+            how = "differs between its levels" if levels else "varies with it"
             yield self._evidence(term, f"{term.scale.subject} {how}")
         yield self._sizes(term)
 
@@ -76,13 +79,13 @@ class Findings:
         strength = "evidence" if p < 1 - self.level else "no clear evidence"
         return f"There is {strength} that {claim} ({text.p_clause(p)})."
 
-    def _direction(self, term: Interpretation) -> str:
+    def _direction(self, term: Interpretation, levels: Sequence[str]) -> str:
         _, low, high = self.numbers[term.positions[0]]
         if math.isnan(low) or math.isnan(high) or term.absorbs_aliased:
             return ""
-        where = f"at higher {term.term}"
-        if term.levels:
-            where = f"where {term.term} is {term.levels[1]} than where it is {term.levels[0]}"
+        where = f"at higher {term.name}"
+        if levels:
+            where = f"where {term.name} is {levels[1]} than where it is {levels[0]}"
         null, link = float(bool(term.scale.ratio)), term.scale.link
         if low <= null <= high:
             return (
@@ -94,22 +97,33 @@ class Findings:
         return f"{text.capitalised(term.scale.subject)} is {side} {where}."
 
     def _sizes(self, term: Interpretation) -> str:
-        measure, contrasts = term.scale.measure, term.contrasts
-        null = float(bool(term.scale.ratio))
+        measure, null = term.scale.measure, float(bool(term.scale.ratio))
         if term.order > 1:
-            is_ratio = null and term.order == 2
-            measure = f"ratio of {measure}s" if is_ratio else "interaction"
-            contrasts = [f"for {self.names[k]}" for k in term.positions]
-        rows = [
-            (self.numbers[k], contrast)
-            for k, contrast in zip(term.positions, contrasts, strict=True)
-            if not math.isnan(self.numbers[k, 0])
+            measure = f"ratio of {measure}s" if null and term.order == 2 else "interaction"
+        shown = [k for k in term.positions if not math.isnan(self.numbers[k, 0])]
+        if is_many := len(shown) > _MOST_LISTED:
+            shown = [extreme(shown, key=lambda k: self.numbers[k, 0]) for extreme in (min, max)]
+        parts = [
+            f"{text.with_interval(self.numbers[k], null, self.interval * (i == 0))} "
+            + self._contrast(term, k)
+            for i, k in enumerate(shown)
         ]
-        is_many = len(rows) > _MOST_LISTED
-        if is_many:
-            rows = [extreme(rows, key=lambda row: row[0][0]) for extreme in (min, max)]
-        parts = [f"{text.with_interval(values, null)} {words}" for values, words in rows]
-        parts[0] = f"{text.with_interval(rows[0][0], null, self.interval)} {rows[0][1]}"
         if is_many:
             return f"The {measure} runs from {parts[0]} to {parts[1]}."
         return f"The {measure} is {'; '.join(parts)}."
+
+    def _contrast(self, term: Interpretation, position: int) -> str:
+        """Such as "for each unit of age" or "for smoke yes against no"."""
+        if term.order > 1:
+            return f"for {self.record.parameters.names[position]}"
+        spec, ([(predictor, column)], within, qualifier) = (
+            self.record.spec,
+            term.comparison(position),
+        )
+        unit = {"days": "day", "seconds": "second"}.get(spec.state.kinds.get(predictor.label, ""))
+        change = f"for each {unit or 'unit'} of {predictor.label}"
+        if levels := levels_of(spec, predictor):
+            change = f"for {predictor.label} {levels[column + 1]} against {levels[0]}"
+        words = ", ".join(filter(None, [qualifier, change, *(f"where {w}" for w in within)]))
+        caveat = " (which aliasing mixes with other comparisons)"
+        return words + caveat if are_collinear(self.record)[position] else words

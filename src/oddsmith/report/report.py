@@ -91,7 +91,7 @@ def _report(fit: FittedModel, title: str | None, level: float, call: str) -> Rep
         if term.scale.ratio:
             measures[term.positions] = np.exp(numbers[term.positions])
     p_values = dict(zip(tests["term"], tests["p_value"], strict=True)) if tests else {}
-    findings = Findings(fit.names, measures, p_values, level, interval)
+    findings = Findings(record, measures, p_values, level, interval)
     subjects = {scale.subject for scale in scales}
     subject = subjects.pop() if len(subjects) == 1 else f"the distribution of {record.outcome}"
     coefficients = []
