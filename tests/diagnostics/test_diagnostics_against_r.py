@@ -8,7 +8,6 @@ from support import CHALLENGER, assert_close, dataset, fixture, numbers
 
 import oddsmith as om
 from oddsmith.execution.threads import computing
-from oddsmith.families.distributions import distribution_of
 
 R = fixture("diagnostics")
 BIRTHS = "low ~ age + lwt + race + smoke"
@@ -163,7 +162,7 @@ def test_performance_of_counts_on_new_data():
 @computing()
 def test_distributions(family, mu, dispersion, weight):
     law, wanted = (
-        distribution_of(family, np.full(4, mu), dispersion, weight),
+        family.distribution(np.full(4, mu), dispersion, weight),
         R["laws"][family.name],
     )
     if family.name == "tweedie":
@@ -171,7 +170,7 @@ def test_distributions(family, mu, dispersion, weight):
         assert_close(law.quantile(numbers(wanted) - 1e-9), [0, 0.1, 3, 30], rtol=1e-4)
     else:
         assert_close(law.quantile(numbers(R["laws"]["p"])), wanted)
-    many = distribution_of(family, np.full(50_000, mu), dispersion, weight)
+    many = family.distribution(np.full(50_000, mu), dispersion, weight)
     y = many.draw(np.random.default_rng(0))
     variance = dispersion * family.variance(np.array([mu]))[0] / weight
     assert_close([y.mean(), y.var()], [mu, variance], rtol=0.04)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -216,14 +215,3 @@ def tweedie_distribution(mu: Floats, scale: Floats, power: float) -> Distributio
     if power == 2:
         return _Gamma(mu, scale)
     return _InverseGaussian(mu, scale) if power == 3 else None
-
-
-# TRANSITIONAL: ask the family.
-def has_distribution(family: Any) -> bool:
-    """`Family.has_distribution`."""
-    return bool(family.has_distribution)
-
-
-def distribution_of(family: Any, *args: Any, **options: Any) -> Any:
-    """`Family.distribution`."""
-    return family.distribution(*args, **options)
