@@ -135,8 +135,9 @@ def methods(frame, folder):
             lambda: smf.negativebinomial(f"I(visits * (1 + ill)) ~ {PLAIN}", whole).fit(disp=0),
         ),
     }
+    model = fit._model
     alone = {
-        "summary": lambda: str(om.Fit(fit.record, fit.require_data(""))),
+        "summary": lambda: str(om.Fit(type(model)(model.record, model.data))),
         "anova": fit.anova,
         "test": lambda: fit.test("age = score"),
         "confint": fit.confint,

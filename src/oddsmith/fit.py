@@ -78,13 +78,6 @@ class Fit:
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
 
-    if not TYPE_CHECKING:  # TRANSITIONAL
-
-        def __getattr__(self, name):
-            if name == "_model" or name.startswith("__"):
-                raise AttributeError(name)
-            return object.__getattribute__(self._model, name)
-
     def __repr__(self) -> str:
         return self.summary().to_text()
 
@@ -598,7 +591,8 @@ class Fit:
         """
         from oddsmith.bias.decomposition import decompose
 
-        return decompose(self._model, getattr(other, "_model", other), exponentiate, terms, level)
+        model: Any = other._model if isinstance(other, Fit) else other  # which is then refused
+        return decompose(self._model, model, exponentiate, terms, level)
 
     @computing()
     def explain(self, term: str | None = None) -> Explanation:

@@ -58,7 +58,7 @@ def test_signs_in_cones_with_dependent_walls(seed):
 def test_the_likelihood_ratio_of_the_last_term(seed):
     formula, data, _, model = hard_case(seed)
     fit = fit_case(formula, data, model)
-    smaller = replace(model, x=model.x[:, : -fit.record.spec.schema.widths[-1]])
+    smaller = replace(model, x=model.x[:, : -fit._model.record.spec.schema.widths[-1]])
     last = fit.anova(1).to_dicts()[-1]
     assert last["df"] == model.rank() - smaller.rank()
     if last["df"]:

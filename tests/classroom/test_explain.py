@@ -74,7 +74,7 @@ def test_each_iteration_has_the_likelihood_of_its_coefficients():
     temp, damage = (data.column(name).values for name in ("temp", "damage"))
     p = 1 / (1 + np.exp(-steps["Intercept"][:, None] - steps["temp"][:, None] * temp))
     assert_close(steps["loglik"], stats.binom.logpmf(damage, 6, p).sum(axis=1), rtol=1e-10)
-    assert len(steps) == RINGS.record.steps + 1 and steps["loglik"][0] < RINGS.loglik - 1
+    assert len(steps) == RINGS._model.record.steps + 1 and steps["loglik"][0] < RINGS.loglik - 1
     assert (np.diff(steps["loglik"]) > -1e-12).all()
 
 

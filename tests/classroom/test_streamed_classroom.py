@@ -22,7 +22,7 @@ def test_a_streamed_fit_is_explained_without_loading_it(formula, settings, monke
     monkeypatch.delattr("oddsmith.core.streamed.loaded")
     found = om.glm(formula, BIRTHS.lazy(), memory=IN_PARTS, **settings)
     wanted = om.glm(formula, BIRTHS, **settings)
-    assert found.require_data("The test", chunked=True)[0].streamed is not None
+    assert found._model.require_data("The test", chunked=True)[0].streamed is not None
     ours, theirs = found.explain(), wanted.explain()
     for heading in theirs.sections.keys() - {"Iterations"}:
         assert ours[heading] == theirs[heading]

@@ -211,7 +211,9 @@ def test_moments_of_squared_residuals(family, with_linear):
     r = (counts - 2) / law.std()
     t = 3 * (r * r - 1 - (0 if with_linear else law.stats("s") * r))
     wanted = [law.pmf(counts) @ product for product in (t * r, t * t, t * r * r, t * t * r, t**3)]
-    found = moments.squared_residuals(FittedRows.of(fit.require_data("")[1]), 3.0, with_linear)
+    found = moments.squared_residuals(
+        FittedRows.of(fit._model.require_data("")[1]), 3.0, with_linear
+    )
     assert_close([part[0] for part in found[1:]], wanted, atol=1e-7)
 
 

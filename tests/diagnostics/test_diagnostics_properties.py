@@ -77,7 +77,7 @@ def test_frequencies_equal_repeated_rows(formula, family):
 def test_collapsing_and_blocks_change_nothing(formula, family, monkeypatch):
     data = simulated(5000)
     collapsed = om.glm(formula, data, family)
-    assert collapsed.require_data("")[0].encoded.keys is not None
+    assert collapsed._model.require_data("")[0].encoded.keys is not None
     monkeypatch.setattr(patterns, "FEWEST_ROWS", 10**9)
     monkeypatch.setattr(layout, "BLOCK_ROWS", 900)
     monkeypatch.setattr(layout, "SMALL_WORK", 0)
@@ -90,7 +90,7 @@ def test_collapsing_and_blocks_change_nothing(formula, family, monkeypatch):
 def test_a_large_factor_gives_what_its_dummies_do(monkeypatch):
     data = simulated(2500, levels=140)
     coded = om.glm("I(c + 1) ~ x + z + g", data, "poisson")
-    assert coded.record.estimates.diagonal.any()
+    assert coded._model.record.estimates.diagonal.any()
     monkeypatch.setattr(layout, "SMALL_WORK", 1e30)
     dense = om.glm("I(c + 1) ~ x + z + g", data, "poisson")
     assert_close(by_row(coded), by_row(dense), atol=1e-8)

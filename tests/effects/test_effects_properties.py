@@ -152,7 +152,7 @@ def test_many_levels_agree_with_one_at_a_time(response, family, link, storage):
 def test_a_factor_solved_level_by_level():
     data = sample(14_000, 450).astype({"g": "category", "h": "category"})
     fit = om.glm("I(count + 3) ~ x * h + g", data, "poisson", "sqrt")
-    assert fit.record.estimates.diagonal.any()
+    assert fit._model.record.estimates.diagonal.any()
     # The linear predictor is the square root of the mean, so its gradient is known.
     dummies = pd.get_dummies(data.g, dtype=float).to_numpy()[:, 1:]
     b = (data.h == "b").to_numpy(float)
@@ -180,7 +180,7 @@ def test_frequencies_trials_and_repeated_rows_agree(measure):
     repeated = data.loc[data.index.repeat(data.z)]
     wanted = om.glm(formula, repeated).effects(**options)
     counted = om.glm(formula, data, frequency="z")
-    assert counted.require_data("")[0].encoded.keys is not None
+    assert counted._model.require_data("")[0].encoded.keys is not None
     assert_equal_tables(counted.effects(**options), wanted)
     assert_equal_tables(counted.effects(data=data, **options), wanted)
     assert_equal_tables(counted.effects(weights=1, **options), wanted)

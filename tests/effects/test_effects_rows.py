@@ -18,7 +18,7 @@ def arrays(n=300):
 
 def test_the_fit_keeps_no_copy_of_the_columns():
     data = arrays()
-    population = fitted_rows(om.glm("y ~ log(x) + g", data).require_data("")[0], {})
+    population = fitted_rows(om.glm("y ~ log(x) + g", data)._model.require_data("")[0], {})
     assert np.shares_memory(population.columns["x"].values, data["x"])
 
 
@@ -45,7 +45,7 @@ def test_a_change_is_noticed_in_collapsed_rows_and_in_a_large_column():
     data = arrays(5000)
     data["x"] = data["x"].round() + 1e9
     fit = om.glm("y ~ x + g", data)
-    assert fit.require_data("")[0].encoded.keys is not None
+    assert fit._model.require_data("")[0].encoded.keys is not None
     fit.effects()
     data["x"][17] += 1
     with pytest.raises(om.DataError, match="'x' have changed"):
@@ -70,7 +70,7 @@ def test_a_frame_is_held_as_it_was_and_lists_are_checked():
 def test_rows_of_no_exposure_count_for_nothing():
     data = dataset("ships")
     fit = om.glm("incidents ~ type + year", data, "poisson", exposure="service")
-    assert fit.record.row_counts.weightless
+    assert fit._model.record.row_counts.weightless
     assert_equal_tables(fit.effects(data=data), fit.effects())
     assert_equal_tables(fit.effects(exposure="service"), fit.effects())
 

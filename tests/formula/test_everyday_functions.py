@@ -75,8 +75,8 @@ def parts(request, tmp_path_factory):
 def test_parts_give_the_fit_of_the_whole(terms, parts):
     found = om.glm(f"y ~ {terms}", parts, memory="100kB")
     wanted = om.glm(f"y ~ {terms}", DATA)
-    assert found.require_data("The test", chunked=True)[0].streamed is not None
-    assert found.record.row_counts == wanted.record.row_counts
+    assert found._model.require_data("The test", chunked=True)[0].streamed is not None
+    assert found._model.record.row_counts == wanted._model.record.row_counts
     assert_same_fit(found, wanted)
     if terms in (TERMS[0], TERMS[7], TERMS[10]):
         np.testing.assert_allclose(*(fit.effects()["estimate"] for fit in (found, wanted)), 1e-6)

@@ -127,7 +127,7 @@ def test_rows_repeated_or_streamed(model, tmp_path):
     repeated.sample(fraction=1, shuffle=True, seed=0).write_parquet(path := tmp_path / "d.parquet")
     wanted = MODELS[model](counted, cluster="k", frequency="times")
     streamed = MODELS[model](path, cluster="k", memory="100kB")
-    assert streamed.require_data("", chunked=True)[0].streamed
+    assert streamed._model.require_data("", chunked=True)[0].streamed
     for fit in (MODELS[model](repeated, cluster="k"), streamed):
         assert_same(fit.table(), wanted.table(), 1e-5)
 
@@ -163,10 +163,10 @@ def test_other_kinds_and_many_clusters_use_one_less_than_the_clusters(monkeypatc
     assert_close(table["p_value"], 2 * stats.t.sf(np.abs(table["statistic"]), 9))
     assert fit.test("g")["df_resid"][0] == 8
     many = fit.with_cov(cluster=np.arange(len(DATA)))
-    assert (many.record.robust.kind, many.df_test) == ("HC0", len(DATA) - 1)
+    assert (many._model.record.robust.kind, many.df_test) == ("HC0", len(DATA) - 1)
     assert_close(many.with_cov("CR2").se, many.with_cov("HC2").se)
     monkeypatch.setattr(limits, "CR2_VALUES", 100)
-    assert fit.with_cov(cluster="k").record.robust.kind == "HC3"
+    assert fit.with_cov(cluster="k")._model.record.robust.kind == "HC3"
     with pytest.raises(om.OddsmithError, match="limits are"):
         fit.with_cov("CR2")
 
@@ -181,8 +181,8 @@ def test_many_clusters_of_which_one_holds_half_the_rows_count_as_few(model, tmp_
             MODELS[model](rows, cluster="k"),
             MODELS[model](path, cluster="k", memory="200kB"),
         )
-        assert streamed.require_data("", chunked=True)[0].streamed
-        assert held.record.robust.kind == streamed.record.robust.kind == kind
+        assert streamed._model.require_data("", chunked=True)[0].streamed
+        assert held._model.record.robust.kind == streamed._model.record.robust.kind == kind
         assert_same(streamed.table(), held.table(), 1e-5)
 
 

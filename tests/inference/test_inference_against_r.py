@@ -72,7 +72,7 @@ def test_profile_intervals(case, route):
 
 def test_robust_covariance(case):
     fit, wanted = case
-    groups = np.arange(1, fit.record.row_counts.given + 1) % 11
+    groups = np.arange(1, fit._model.record.row_counts.given + 1) % 11
     for key, cluster in (("hc", None), ("clustered", groups)):
         for kind, matrix in wanted[key].items():
             scale = np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))

@@ -219,7 +219,7 @@ def test_a_leverage_of_one_is_recognised(kind, family):
         rng = np.random.default_rng(seed)
         data = {"x": rng.normal(size=30), "alone": np.arange(30) == 0, "y": 1 + rng.poisson(3, 30)}
         fit = om.glm("y ~ x + alone", data, family, "log", cov=kind)
-        assert fit.record.robust.exact_rows == 1
+        assert fit._model.record.robust.exact_rows == 1
 
 
 def test_advice_names_the_commands_options(monkeypatch, capsys):

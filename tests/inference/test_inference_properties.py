@@ -41,7 +41,7 @@ def test_frequencies_are_repeated_rows(times, cluster):
         om.glm("y ~ x + g", data, "quasipoisson", frequency="f", cluster=cluster),
         om.glm("y ~ x + g", rows, "quasipoisson", cluster=cluster),
     ]
-    assert (fits[1].require_data("")[0].encoded.keys is not None) == (times > 1)
+    assert (fits[1]._model.require_data("")[0].encoded.keys is not None) == (times > 1)
     for result in (
         *(lambda fit, kind=kind: fit.with_cov(kind).se for kind in ("HC0", "HC1", "HC2", "HC3")),
         lambda fit: fit.anova()["p_value"],
@@ -106,7 +106,7 @@ def test_everything_follows_the_robust_covariance(tmp_path):
     assert_close(limits(loaded.confint()), limits(fit.table()))
     assert_close(loaded.anova()["statistic"], fit.anova()["statistic"])
     assert str(fit.with_cov("model")) == str(model)
-    assert fit.with_cov("HC1").record.robust.n_clusters == 24
+    assert fit.with_cov("HC1")._model.record.robust.n_clusters == 24
     assert_close(fit.with_cov("HC1", cluster=False).se, model.with_cov("HC1").se)
 
 
@@ -115,7 +115,7 @@ def test_rows_with_no_cluster_are_dropped_at_the_fit():
     fit = om.glm("low ~ .", data.select("low", "lwt", "id"), cluster="id")
     known = data.drop_nulls()
     arrays = om.glm_arrays(known["lwt"].to_numpy(), known["low"], cluster=known["id"])
-    assert fit.record.row_counts.missing == {"id": len(data) - len(known)}
+    assert fit._model.record.row_counts.missing == {"id": len(data) - len(known)}
     assert_close(fit.se, arrays.se)
     with pytest.raises(om.DataError, match="'id' is missing in row"):
         om.glm("low ~ lwt", data).with_cov(cluster="id")
@@ -279,7 +279,7 @@ def test_selection_by_test_ends_with_significant_terms(direction, settings):
     found = om.select(fit, direction=direction, criterion="test", keep="ftv", alpha=0.1)
     final = {row["term"]: row["p_value"] for row in found.fit.anova().to_dicts()}
     assert final.pop("ftv") > 0.1 >= max(final.values())
-    assert found.fit.record.robust == fit.record.robust
+    assert found.fit._model.record.robust == fit._model.record.robust
     if direction == "backward":
         assert found.path["p_value"][1] in fit.anova()["p_value"]
 

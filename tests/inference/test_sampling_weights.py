@@ -84,10 +84,12 @@ def test_grouped_trials_are_their_individual_rows():
 
 
 def test_proportions_and_amounts_keep_the_covariance_of_the_model():
-    assert not om.glm("grade / 2 ~ x", DATA, "binomial", weights="w").record.robust
-    assert not om.glm("grade ~ x", DATA, "quasibinomial", trials=2, weights="w").record.robust
-    assert not om.glm("x ~ g", DATA, "gaussian", weights="w").record.robust
-    assert not om.glm("grade ~ x", DATA, "poisson", weights="w").record.robust
+    assert not om.glm("grade / 2 ~ x", DATA, "binomial", weights="w")._model.record.robust
+    assert not om.glm(
+        "grade ~ x", DATA, "quasibinomial", trials=2, weights="w"
+    )._model.record.robust
+    assert not om.glm("x ~ g", DATA, "gaussian", weights="w")._model.record.robust
+    assert not om.glm("grade ~ x", DATA, "poisson", weights="w")._model.record.robust
 
 
 @pytest.mark.parametrize("model", ["binomial", "poisson", "firth", "multinomial", "ordinal"])

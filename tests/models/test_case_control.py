@@ -37,7 +37,7 @@ def fit(request, tmp_path):
     if request.param == "stream":
         PEOPLE.write_csv(path := tmp_path / "people.csv")
         streamed = om.glm("y ~ x + z", path, prevalence=PREVALENCE, memory=STREAMED)
-        assert streamed.require_data("", chunked=True)[0].streamed
+        assert streamed._model.require_data("", chunked=True)[0].streamed
         return streamed
     return {
         "grouped": lambda: om.glm(STUDY, CELLS, prevalence=PREVALENCE),

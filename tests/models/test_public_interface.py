@@ -7,14 +7,18 @@ from pathlib import Path
 import pytest
 
 import oddsmith as om
+from oddsmith.models.registry import KINDS
 
-MANUAL = " ".join(page.read_text("utf-8") for page in Path(__file__).parents[2].glob("docs/*.md"))
+ROOT = Path(__file__).parents[2]
+MANUAL = " ".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
 DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL))))
 ROWS = {"y": [0, 1, 2, 0, 2, 1, 0, 2, 1, 0], "x": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}
 FITS = {
     "glm": lambda: om.glm("y ~ x", ROWS, "poisson"),
     "multinomial": lambda: om.multinomial("y ~ x", ROWS),
     "ordinal": lambda: om.ordinal("y ~ x", ROWS),
+    "excess_zeros": lambda: om.glm("y ~ x", ROWS, "poisson", hurdle="~ 1"),
+    "loglinear": lambda: om.loglinear("[AG][D]", ROOT / "examples/berkeley.csv"),
 }
 
 
@@ -32,20 +36,22 @@ def undocumented(function):
     return missing if text else ["everything"]
 
 
-@pytest.mark.parametrize("kind", FITS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_fit_shows_only_what_the_manual_documents(kind):
     fit = FITS[kind]()
     assert isinstance(fit, om.Fit) and fit._model.kind == kind
     assert set(public(fit)) - DOCUMENTED == set()
 
 
-@pytest.mark.parametrize("kind", FITS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_methods_document_their_arguments_and_results(kind):
     fit = FITS[kind]()
     methods = [name for name in public(fit) if inspect.isfunction(getattr(type(fit), name, None))]
     assert {name: found for name in methods if (found := undocumented(getattr(fit, name)))} == {}
 
 
-@pytest.mark.parametrize("name", ["glm", "multinomial", "ordinal", "load"])
+@pytest.mark.parametrize(
+    "name", ["glm", "multinomial", "ordinal", "load", "select", "compare", "odds_table"]
+)
 def test_functions_document_their_arguments_and_results(name):
     assert undocumented(getattr(om, name)) == []

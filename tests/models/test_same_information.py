@@ -43,7 +43,7 @@ class Form:
         if "memory" not in self.settings:
             return self.model(self.formula(terms), self.data, **self.settings)
         fit = self.model(self.formula(terms), self.data.lazy(), **self.settings)
-        assert fit.require_data("", chunked=True)[0].streamed
+        assert fit._model.require_data("", chunked=True)[0].streamed
         return fit
 
 

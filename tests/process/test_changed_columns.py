@@ -39,7 +39,7 @@ def assert_refused(fit):
 def test_a_column_written_over(kind):
     data = dict(frame(200)) | {"k": CONTAINERS[kind](LABELS.copy())}
     fit = om.glm("y ~ g", data)
-    assert fit.with_cov(cluster="k").record.robust.n_clusters == 50
+    assert fit.with_cov(cluster="k")._model.record.robust.n_clusters == 50
     data["k"][4001], data["k"][4002] = data["k"][4002], data["k"][4001]
     assert_refused(fit)
 

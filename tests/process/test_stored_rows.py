@@ -54,7 +54,7 @@ def test_a_named_index_is_used_only_by_name(memory):
     assert_right(om.glm("y ~ .", "d.csv", memory=memory))
     for data in ("d.parquet", pa.table(rows)):
         assert_right(om.glm("y ~ .", data, memory=memory))
-        assert om.glm("y ~ g", data, cluster="patient").record.robust.n_clusters == 70
+        assert om.glm("y ~ g", data, cluster="patient")._model.record.robust.n_clusters == 70
 
 
 def test_working_files_are_no_parts():

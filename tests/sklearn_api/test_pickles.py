@@ -40,7 +40,7 @@ def test_a_pickle_predicts_the_same_and_holds_no_rows(name):
     assert sizes[1] < sizes[0] + 100
     with pytest.raises(om.OddsmithError, match="needs the data"):
         shipped.fit_.iterations()
-    assert model.fit_.require_data("The original")
+    assert model.fit_._model.require_data("The original")
 
 
 def test_a_pickle_keeps_the_rows_if_asked():

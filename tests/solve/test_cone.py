@@ -19,7 +19,7 @@ def test_signs_in_a_sparse_table(seed, monkeypatch):
     counts = np.random.default_rng(seed).poisson(0.17, (8, 8, 8))
     cells = dict(zip("abc", np.indices(counts.shape).reshape(3, -1).astype(str), strict=True))
     cells["n"] = counts.ravel()
-    estimates = om.glm("n ~ .^2", cells, "poisson").record.estimates
+    estimates = om.glm("n ~ .^2", cells, "poisson")._model.record.estimates
     moving, walls = estimates.recession_directions.any(axis=1), estimates.cone.walls.toarray()
     wanted = [
         sign_by_programs(f / np.abs(f).max(), walls) for f in estimates.recession_directions[moving]

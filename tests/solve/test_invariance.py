@@ -123,7 +123,7 @@ def test_collapsing_identical_rows(family, monkeypatch):
     data = make("binomial" if family == "binomial" else "poisson", 20_000)
     data["x"] = np.round(data["x"]) - 3
     fit = om.glm("y ~ g * h + x", data, family)
-    assert fit.require_data("")[0].encoded.blocks.n_rows < 2000
+    assert fit._model.require_data("")[0].encoded.blocks.n_rows < 2000
     monkeypatch.setattr(patterns, "FEWEST_ROWS", np.inf)
     plain = om.glm("y ~ g * h + x", data, family)
     assert_same(fit, plain)
@@ -152,7 +152,7 @@ def test_a_refit_with_coefficients_held_needs_no_new_encoding(small_work, monkey
     monkeypatch.setattr(layout, "LARGE_FACTOR", 4)
     data = make("poisson")
     data["x"] += 100
-    solution = om.glm("y ~ k + x + z", data, "poisson").require_data("")[1]
+    solution = om.glm("y ~ k + x + z", data, "poisson")._model.require_data("")[1]
     with computing():
         problem, kept = solution.problem.holding(np.eye(9)[[7, 8]], np.array([0.25, 0]))
         refit = solve(problem, solution.position[kept])

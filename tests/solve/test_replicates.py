@@ -102,7 +102,7 @@ def test_a_fit_as_a_batch():
         "t": rng.uniform(1, 2, 80),
     }
     fit = om.glm("y ~ x + g", data | {"y": rng.poisson(2, 80)}, "poisson", exposure="t")
-    solution = fit.require_data("")[1]
+    solution = fit._model.require_data("")[1]
     assert suits_batches(solution.problem)
     assert not suits_batches(replace(solution.problem, family=om.NegativeBinomial()))
     fits = fit_replicates(Batch.of(solution.problem), np.zeros(4))

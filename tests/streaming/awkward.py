@@ -63,7 +63,7 @@ def write_files(frame, folder, suffix):
 
 
 def is_streamed(fit):
-    return fit.require_data("The test", chunked=True)[0].streamed is not None
+    return fit._model.require_data("The test", chunked=True)[0].streamed is not None
 
 
 def assert_same_table(found, wanted, rtol=1e-7):
@@ -81,8 +81,8 @@ def assert_same_table(found, wanted, rtol=1e-7):
 def assert_same_fit(found, wanted):
     assert is_streamed(found)
     assert (found.names, found.status, found.nobs) == (wanted.names, wanted.status, wanted.nobs)
-    assert found.record.row_counts == wanted.record.row_counts
-    assert found.record.spec.state.ranges == wanted.record.spec.state.ranges
+    assert found._model.record.row_counts == wanted._model.record.row_counts
+    assert found._model.record.spec.state.ranges == wanted._model.record.spec.state.ranges
     np.testing.assert_allclose(found.coef, wanted.coef, 1e-8, 1e-10)
     np.testing.assert_allclose(found.se, wanted.se, 1e-8)
     for name in ("deviance", "null_deviance", "loglik", "df_resid", "dispersion"):

@@ -56,13 +56,13 @@ def test_analyses(fits, name, never_loads):
 def test_robust_covariances(fits, kind, cluster, never_loads):
     found, wanted = (fit.with_cov(kind, cluster=cluster) for fit in fits)
     np.testing.assert_allclose(found.cov, wanted.cov, 1e-6, 1e-12)
-    assert found.record.robust == wanted.record.robust
+    assert found._model.record.robust == wanted._model.record.robust
 
 
 def test_clusters_that_take_several_passes(files, storage, never_loads):
     found = om.glm(FORMULA, files, cluster="person", memory=replace(SMALL, size=2e6))
     wanted = om.glm(FORMULA, table(), cluster="person")
-    assert found.record.robust == wanted.record.robust
+    assert found._model.record.robust == wanted._model.record.robust
     assert_same_table(found.anova(), wanted.anova())
 
 

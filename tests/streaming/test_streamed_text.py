@@ -106,7 +106,7 @@ CLUSTERS = {
 def test_a_cluster_is_the_same_in_every_part(tmp_path, name):
     cell, count = CLUSTERS[name]
     found, wanted = in_both_ways(tmp_path, text(cell), cluster="s", case="merge")
-    assert found.record.robust.n_clusters == wanted.record.robust.n_clusters == count
+    assert found._model.record.robust.n_clusters == wanted._model.record.robust.n_clusters == count
 
 
 @pytest.mark.parametrize("formula", ["y ~ log(x)", "x ~ y"])

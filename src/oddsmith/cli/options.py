@@ -37,7 +37,7 @@ FormulaArgument = Annotated[
     typer.Argument(callback=_not_a_file, help="The model, in quotes, as in 'died ~ age * sex'."),
 ]
 _FAMILY_NAMES = [*FAMILIES, *(kind.name for kind in all_kinds() if kind.is_family)]
-_FAMILY_PARAMETERS = {"power": Tweedie, "theta": NegativeBinomial}
+_FAMILY_PARAMETERS: dict[str, Any] = {"power": Tweedie, "theta": NegativeBinomial}
 
 
 def option(metavar: str, description: str, *names: str) -> Any:
@@ -120,8 +120,8 @@ def _with_options_of_kinds(function: Callable[..., Any]) -> Callable[..., Any]:
     """Put the options of every kind of model in the place of a function's `**keywords`."""
     *own, _ = signature(function).parameters.values()
     for name, item in all_options().items():
-        typed = (str if item.type is list else item.type) | None
-        annotation = Annotated[typed, option(item.metavar, item.help)]
+        value_type = str if item.type is list else item.type
+        annotation: Any = Annotated[value_type | None, option(item.metavar, item.help)]  # type: ignore[valid-type]
         own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
     function.__signature__ = Signature(own)  # type: ignore[attr-defined]
     return function

@@ -79,15 +79,6 @@ class FittedModel:
         # `statistics` are values of the `saved_statistics`, which then need no data.
         vars(self).update(record=record, data=data, **statistics)
 
-    if not TYPE_CHECKING:  # TRANSITIONAL
-
-        def __getattr__(self, name):
-            if name.startswith("_") or hasattr(type(self), name):
-                return object.__getattribute__(self, name)
-            from oddsmith.api import as_fit
-
-            return getattr(as_fit(self), name)
-
     def __getstate__(self) -> dict[str, object]:
         """A pickle of a fit to streamed data is like a saved model."""
         if self.data is None or self.data[0].streamed is None:

@@ -47,7 +47,7 @@ def from_version_1(model: Json, own_family: Family | None) -> Json:
         outcome = _outcome(model, numeric_kind(restored))
     estimates = _renamed(model["estimates"])
     estimates["recession_cone"] = _renamed(estimates["recession_cone"] or {}) or None
-    record = {"robust": None, "matrix_columns": [], "weight_total": None} | _renamed(model)
+    record: Json = {"robust": None, "matrix_columns": [], "weight_total": None, **_renamed(model)}
     record |= {"outcome": outcome, "design": _renamed(model["recipe"]), "estimates": estimates}
     statistics = {"sample_size": model["nobs"]} | model["statistics"]
     return {"kind": kind, "details": details, "record": record, "statistics": statistics}

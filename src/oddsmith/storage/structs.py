@@ -147,7 +147,7 @@ class SavedEstimates(Struct):
             SavedMatrix.of(estimates.null),
             estimates.aliased.tolist(),
             SavedMatrix.of(estimates.recession_directions),
-            estimates.cone and SavedCone.of(estimates.cone),
+            SavedCone.of(estimates.cone) if estimates.cone else None,
         )
 
     def restore(self, size: int) -> Estimates:
@@ -265,7 +265,7 @@ class SavedRecord(_PlainFields):
             family=SavedFamily.of(record.family),
             link=SavedLink(record.link.name, is_built_in(record.link)),
             estimates=SavedEstimates.of(record.estimates),
-            robust=record.robust and SavedRobust.of(record.robust),
+            robust=SavedRobust.of(record.robust) if record.robust else None,
         )
 
     def restore(self, family: Family, link: Link, parameters: Parameters, details: Any) -> Record:

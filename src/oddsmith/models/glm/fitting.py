@@ -7,31 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.data import Numbers, Source, as_source
+from oddsmith.data import Numbers, as_source
 from oddsmith.data.frames import Columns, check_same_order, matrix_source
 from oddsmith.design.case_control import check_prevalence
-from oddsmith.design.training import TrainingData, prepare, with_prevalence
+from oddsmith.design.training import prepare, with_prevalence
 from oddsmith.design.weights import unit_mean_weights
 from oddsmith.errors import Advice, DataError, OddsmithError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.fit import Fit
-from oddsmith.inference.covariance import Choice, choose_covariance, kind_of
-from oddsmith.models.fitting import given, open_data
+from oddsmith.inference.covariance import choose_covariance, kind_of
+from oddsmith.models.fitting import given
 from oddsmith.models.glm.model import GeneralizedLinearModel
-
-
-def glm(
-    formula: str,
-    data: Any,
-    family: str | Family | None = None,
-    link: str | Link | None = None,
-    *,
-    memory: str | float | None = None,
-    **settings: Any,
-) -> Fit:
-    """The part of `om.glm` that fits a generalized linear model."""
-    return _fit(formula, open_data(formula, data, memory), family, link, **given(**settings))
 
 
 def glm_arrays(
@@ -67,10 +54,10 @@ def glm_arrays(
         The fit, whose `predict` takes a matrix.
     """
     names = None if names is None else [str(name) for name in names]
-    beside = given(
+    per_row = given(
         y=y, trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
     ) | given(cluster=cluster)
-    for role, values in beside.items():
+    for role, values in per_row.items():
         check_same_order(X, values, role)
     predictors = as_source(X) if hasattr(X, "columns") and not names else matrix_source(X, names)
     columns: dict[str, Any] = {name: predictors.column(name) for name in predictors.names}
@@ -89,9 +76,9 @@ def glm_arrays(
     else:
         left = _add(columns, "y", y)
     formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
-    arguments = {role: values for role, values in beside.items() if role != "y"}
+    arguments = {role: values for role, values in per_row.items() if role != "y"}
     settings = given(event=event, prevalence=prevalence, method=method, cov=cov) | arguments
-    return _fit(formula, Columns(columns), family, link, has_constant=has_constant, **settings)
+    return fit_glm(formula, Columns(columns), family, link, has_constant=has_constant, **settings)
 
 
 def _shape(y: Any) -> tuple[int, ...]:
@@ -116,11 +103,11 @@ def _is_constant(column: Any) -> bool:
     return bool(values[0] and (values[:50] == values[0]).all() and (values == values[0]).all())
 
 
-def _fit(
+def fit_glm(
     formula: str,
-    source: Source,
-    family: str | Family | None,
-    link: str | Link | None,
+    data: Any,
+    family: str | Family | None = None,
+    link: str | Link | None = None,
     *,
     event: object = None,
     prevalence: float | None = None,
@@ -129,6 +116,8 @@ def _fit(
     has_constant: bool = False,
     **arguments: Any,
 ) -> Fit:
+    """`om.glm` for this kind of model. `arguments` has the weights, the offset and so on."""
+    source = as_source(data)
     firth = choose("method", method, {"ml": False, "firth": True})
     kind = kind_of(cov, arguments.get("cluster"))
     with computing():
@@ -140,7 +129,7 @@ def _fit(
         training = prepare(formula, source, chosen, event, arguments, has_log_link=resolved.is_log)
         choice = choose_covariance(kind, training)
         if firth and kind != "model" and (rescaled := unit_mean_weights(training)) is not None:
-            # Beside the penalty, the scale of sampling weights would change the estimates.
+            # With Firth's penalty, the scale of sampling weights would change the estimates.
             training = prepare(formula, source, chosen, event, arguments | {"weights": rescaled})
         if prevalence is not None:
             if not training.spec.schema.intercept:
@@ -149,19 +138,8 @@ def _fit(
                     "-1 from the formula, or the constant column or intercept=False from a matrix."
                 )
             training = with_prevalence(training, float(prevalence))
-        return solved(formula, training, resolved, method, choice, has_constant)
-
-
-def on_same_rows(fit: Fit, formula: str) -> Fit:  # TRANSITIONAL
-    """Use `fit.refit`."""
-    return Fit(getattr(fit, "_model", fit).refit(formula))
-
-
-def solved(  # TRANSITIONAL
-    formula: str, training: TrainingData, link: Link, method: str, choice: Choice, constant: bool
-) -> Fit:
-    """Use `GeneralizedLinearModel.estimate`."""
-    return Fit(GeneralizedLinearModel.estimate(formula, training, link, choice, method, constant))
+        estimate = GeneralizedLinearModel.estimate
+        return Fit(estimate(formula, training, resolved, choice, method, has_constant))
 
 
 def _check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from oddsmith.families import LINKS
 
 KIND = ModelKind(
     name="glm",
-    function="oddsmith.models.glm.fitting:glm",
+    function="oddsmith.models.glm.fitting:fit_glm",
     model_class="oddsmith.models.glm.model:GeneralizedLinearModel",
     options=(
         Option("link", str, "NAME", ", ".join(LINKS) + "."),

@@ -12,7 +12,7 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.fit import Fit
 from oddsmith.formula import quote
-from oddsmith.models.glm.fitting import glm
+from oddsmith.models.glm.fitting import fit_glm
 from oddsmith.models.loglinear.comparison import likelihood_ratio
 from oddsmith.models.loglinear.model import LogLinearModel
 from oddsmith.models.loglinear.poisson import centred, linear_columns, right_side
@@ -79,7 +79,7 @@ class ImpliedLogit(Result):
             patterns[term] = (own[event] - own[1 - event]) * centred(theirs)[patterns[other].codes]
         yes, no = (free_name(word, patterns) for word in ("events", "others"))
         data = patterns | {yes: counts[:, event], no: counts[:, 1 - event]}
-        fit = glm(f"cbind({yes}, {no}) ~ {right}", data)
+        fit = fit_glm(f"cbind({yes}, {no}) ~ {right}", data)
         probability = fit.predict()[:, None]
         return fit, np.where(np.arange(2) == event, probability, 1 - probability)
 

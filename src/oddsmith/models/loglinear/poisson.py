@@ -16,7 +16,7 @@ from oddsmith.design.schema import PredictorVariable, learn_schema
 from oddsmith.errors import DataError
 from oddsmith.fit import Fit
 from oddsmith.formula import parse_formula, quote
-from oddsmith.models.glm.fitting import glm
+from oddsmith.models.glm.fitting import fit_glm
 from oddsmith.models.loglinear.structure import Margin, Scored, Structure, linear_name
 from oddsmith.results.table import free_name
 
@@ -35,7 +35,9 @@ def fit_poisson(table: ContingencyTable, structure: Structure) -> Fit:
     for name, pair in linear.items():
         first, second = (centred(scores)[columns[variable].codes] for variable, scores in pair)
         columns[name] = first * second
-    return glm(formula, columns | {response: table.values[table.present]}, "poisson", cov="model")
+    return fit_glm(
+        formula, columns | {response: table.values[table.present]}, "poisson", cov="model"
+    )
 
 
 def rank_on(table: ContingencyTable, structure: Structure, cells: Mask) -> int:
