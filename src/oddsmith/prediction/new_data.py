@@ -57,11 +57,11 @@ def in_place(values: Floats, kept: Integers | None, n_given: int) -> Floats:
     return result
 
 
-@computing()
 def extrapolates(fit: FittedModel, new: Any) -> Mask:
     """For each row of new data, whether a numeric column is outside its fitted range."""
     require_row_order(fit, "The results", new)
-    return extrapolation(fit, new_source(fit, new))[0]
+    with computing():  # only now, since the check passes inside it
+        return extrapolation(fit, new_source(fit, new))[0]
 
 
 def extrapolation(fit: FittedModel, source: Source) -> tuple[Mask, list[str]]:
