@@ -11,7 +11,9 @@ from oddsmith.models.registry import KINDS
 
 ROOT = Path(__file__).parents[2]
 MANUAL = " ".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+# The names in inline code, and the methods that examples call.
 DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL))))
+DOCUMENTED |= set(re.findall(r"\.(\w+)\(", MANUAL))
 ROWS = {"y": [0, 1, 2, 0, 2, 1, 0, 2, 1, 0], "x": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}
 FITS = {
     "glm": lambda: om.glm("y ~ x", ROWS, "poisson"),

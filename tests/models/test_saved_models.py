@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support import REFERENCE, assert_close, dataset
 
 import oddsmith as om
+from oddsmith.models.registry import KINDS
 
 CELLS = {"y": [0, 0, 0, 1, 3, 2, 5, 4], "g": list("aaabbccc"), "x": [1, 2, 3, 1, 2, 3, 1, 4]}
 RISING = {"y": [0, 0, 1, 0, 1, 1, 1, 1], "x": [1, 2, 3, 4, 5, 6, 7, 8]}
@@ -311,3 +312,49 @@ def test_version_1_files(name, new, wanted):
 def test_version_1_outcomes_are_migrated_and_saved_again(name, wanted, tmp_path):
     om.load(VERSION_1 / f"{name}.json").save(tmp_path / "again.json")
     assert astuple(om.load(tmp_path / "again.json")._model.record.outcome) == wanted
+
+
+# Nor are these. The numbers are from numbers.R beside them.
+VERSION_2 = REFERENCE / "version_2"
+# For each kind of model: a coefficient, its estimate and standard error, and the log-likelihood.
+PINNED = {
+    "glm": ("smoke", 0.650187204, 0.32792897, -111.98041),
+    "multinomial": ("High:Cont[Low]", -0.217446665, 0.115282833, -1821.8759),
+    "ordinal": ("Cont[Low]", -0.165070506, 0.0913103445, -1822.80408),
+    "excess_zeros": ("zero:smoke", -0.526378037, 0.302578044, -229.25838),
+    "loglinear": ("Infl[Low]", 0.462060776, 0.0642381653, -315.597771),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_version_2_files(kind):
+    fit, (name, *wanted) = om.load(VERSION_2 / f"{kind}.json"), PINNED[kind]
+    assert fit._model.kind == kind and repr(fit)
+    assert_close([fit.coef[name], fit.se[name], fit.loglik], wanted, 1e-6)
+
+
+def test_version_2_keeps_knots_clusters_and_separation():
+    assert_close(
+        om.load(VERSION_2 / "glm.json").predict({"lwt": 100, "smoke": 1}), [0.507754935], 1e-6
+    )
+    smoke = om.load(VERSION_2 / "clustered.json").table().to_dicts()[1]
+    assert_close([smoke["std_error"], smoke["df"]], [0.309067906, 15.8417887], 1e-6)
+    separated = om.load(VERSION_2 / "separated.json")
+    assert_close(separated.predict({"NV": [0, 1], "EH": [1.5, 1.5]}), [0.31785942, 1], 1e-6)
+
+
+def leaves(value, path=()):
+    """Each value in some JSON that is no container, with the keys that lead to it."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+@pytest.mark.parametrize("file", sorted(VERSION_2.glob("*.json")), ids=lambda file: file.stem)
+def test_no_key_of_version_2_is_ignored(file, path):
+    """A renamed field that has a default would otherwise lose its saved value in silence."""
+    om.load(file).save(path)
+    old, new = (dict(leaves(json.loads(each.read_text())["model"])) for each in (file, path))
+    assert old == pytest.approx({key: new.get(key, "absent") for key in old})

@@ -108,10 +108,14 @@ class LogLinearFit(Result, Fit):
         return self._model.fitted
 
     def residuals(self, kind: str = "adjusted") -> Floats:  # type: ignore[override]
-        """An array of the "adjusted", "pearson", "deviance" or "response" residuals.
+        """The residuals of the cells.
 
-        An adjusted residual is observed less fitted over its standard error. It is NaN in a cell
-        that the model must fit exactly.
+        Args:
+            kind: "adjusted", "pearson", "deviance" or "response". An adjusted residual is observed
+                less fitted over its standard error, or NaN in a cell that is fitted exactly.
+
+        Returns:
+            An array with an axis for each variable.
         """
         return self._model.residuals(kind)
 
@@ -125,7 +129,11 @@ class LogLinearFit(Result, Fit):
 
     @computing()
     def parameters(self, level: float = 0.95) -> Table:
-        """Every term's λs, which sum to zero over each variable, with intervals at this `level`."""
+        """Every term's λs, which sum to zero over each variable.
+
+        Returns:
+            A row for each λ, with its interval at this `level`.
+        """
         return parameters.lambdas(self._model, level)
 
     @computing()
@@ -134,8 +142,14 @@ class LogLinearFit(Result, Fit):
     ) -> Table:
         """The fitted odds ratios of two variables, conditional on all the others.
 
-        They are between neighbouring levels, or with `kind="reference"` against the first levels.
-        `level` is the coverage of their Wald intervals.
+        Args:
+            first: One variable's name.
+            second: The other's.
+            kind: "local" between neighbouring levels, or "reference" against the first levels.
+            level: The coverage of their Wald intervals.
+
+        Returns:
+            A row for each odds ratio.
         """
         return parameters.odds_ratios(self._model, first, second, kind, level)
 
@@ -143,6 +157,9 @@ class LogLinearFit(Result, Fit):
         """The likelihood-ratio test of each association that no other term contains.
 
         With a `type` or a `test`, it is the analysis of deviance of every term, as for any fit.
+
+        Returns:
+            A row for each term that is tested.
         """
         if type is None and test is None:
             return comparison.anova(self._model)
@@ -163,8 +180,14 @@ class LogLinearFit(Result, Fit):
     ) -> LogLinearFit:
         """This model, with the association of two ordered variables in proportion to scores.
 
-        `scores` has, for either variable, a list in the levels' order or a dict by level. The
-        default is the levels themselves if they are numbers, and otherwise 1, 2, 3 and so on.
+        Args:
+            first: One variable's name.
+            second: The other's.
+            scores: For either, a list in the levels' order or a dict by level. The default is the
+                levels themselves if they are numbers, and otherwise 1, 2, 3 and so on.
+
+        Returns:
+            The new fit.
         """
         pair = parameters.scored(self._model.counts, first, second, scores)
         rest = self._model.structure.without(dict(pair))
@@ -175,6 +198,9 @@ class LogLinearFit(Result, Fit):
         """The logit model for the variable `response` given the others, checked against this one.
 
         `event` is the level to model, if there are two.
+
+        Returns:
+            The logit model.
         """
         return ImpliedLogit(self._model, response, event, self._with)
 
@@ -189,12 +215,15 @@ class LogLinearFit(Result, Fit):
         ax: Axes | None = None,
         **options: Any,
     ) -> Axes:
-        """Draw a mosaic of the counts on `ax`, or on a new figure, and return its axes.
+        """Draw a mosaic of the counts on `ax`, or on a new figure.
 
         Args:
             order: The variables to split by first. In their place, the name of a plot of any fit,
                 such as ``"forest"``, draws that with its `options`.
             residuals: The kind that shades the tiles: "adjusted", "pearson" or "deviance".
+
+        Returns:
+            The Matplotlib axes.
         """
         from oddsmith.plots.kinds import KINDS
 
