@@ -38,7 +38,7 @@ def test_fits_and_their_analyses(keyword, zeros, status, tmp_path):
 
 def test_a_fraction_in_a_late_chunk_is_refused(tmp_path):
     frame = table().with_columns(count=pl.col("count") + 0.5 * (pl.int_range(6000) == 5000))
-    with pytest.raises(om.DataError, match="whole counts.* row 5,?000"):
+    with pytest.raises(om.DataError, match=r"whole counts.* row 5,?000"):
         om.glm(
             "count ~ z", write_files(frame, tmp_path, "csv"), "poisson", hurdle="~ 1", memory=SMALL
         )

@@ -120,9 +120,9 @@ class TwoPartDesign(StackedDesign):
         from scipy.sparse import block_diag
 
         rows = block_diag([design.sparse() for design in self.designs], format="csr")
-        order = self.flatten(np.arange(self.signs.size).reshape(self.signs.shape))
+        order = self.flatten(np.arange(float(self.signs.size)).reshape(self.signs.shape))
         present = self.flatten(self._masked(np.ones(self.signs.shape)))
-        return clean_product((rows[order] * present[:, None]).tocsr(), directions)
+        return clean_product((rows[order.astype(np.intp)] * present[:, None]).tocsr(), directions)
 
 
 @dataclass
