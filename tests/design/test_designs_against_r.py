@@ -11,8 +11,8 @@ import oddsmith as om
 from oddsmith.data import as_source
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import as_array
-from oddsmith.design.spec import read_new_rows
-from oddsmith.design.training import prepare
+from oddsmith.design.new_data import read_new_rows
+from oddsmith.design.prepare import prepare
 from oddsmith.execution.threads import computing
 from oddsmith.families import Gaussian
 

@@ -182,7 +182,7 @@ def test_swapped_arguments():
         ({"dose": 1, "arm": ["a", "c"]}, {}, ["'arm' has the level 'c' in row 2", "'a', 'b'"]),
         ({"dose": 1, "arm": "A"}, {}, ["level 'A'", "Did you mean 'a'?"]),
         ({"dose": "1", "arm": "a"}, {}, ["'dose' held numbers", "now holds text"]),
-        ({"dose": True, "arm": "a"}, {}, ["'dose' held numbers", "truth values"]),
+        ({"dose": True, "arm": "a"}, {}, ["'dose' held numbers", "Boolean values"]),
         ({"dose": 1, "arm": 1}, {}, ["'arm' held text", "now holds numbers"]),
         ({"dose": np.datetime64("2020"), "arm": "a"}, {}, ["now holds dates"]),
         ({"dose": [1, np.inf], "arm": "a"}, {}, ["'dose' is infinite in row 2"]),

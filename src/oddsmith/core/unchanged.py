@@ -12,8 +12,9 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.core.record import Record
 from oddsmith.design.blocks import Block
+from oddsmith.design.prepare import prepare, with_prevalence
 from oddsmith.design.rereading import fitted_rows
-from oddsmith.design.training import TrainingData, prepare, with_prevalence
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import DataError
 from oddsmith.formula.parser import parse_sides
 
@@ -41,11 +42,10 @@ def check_unchanged(fit: HasData, purpose: str) -> None:
 
 def prepare_again(old: TrainingData, formula: str) -> TrainingData:
     """Another formula, on the same rows with the same weights and clusters."""
-    event, arguments = old.given
-    arguments = {role: value for role, value in arguments.items() if role != "cluster"}
-    training = prepare(
-        formula, old.source, old.family, event, arguments, old, old.has_log_link, old.further
-    )
+    given = old.definition
+    arguments = {role: value for role, value in given.arguments.items() if role != "cluster"}
+    options = given.has_log_link, given.other_formulas
+    training = prepare(formula, old.source, old.family, given.event, arguments, old, *options)
     if sample := old.spec.case_control:
         training = with_prevalence(training, sample.prevalence)
     return replace(training, clusters=old.clusters)

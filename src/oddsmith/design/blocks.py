@@ -79,7 +79,7 @@ class Block:
 
 
 class Blocks:
-    """Blocks held in memory. The solver reaches its rows through these methods alone."""
+    """Blocks in memory. The solver reads its rows through these methods alone."""
 
     # Whether a pass costs far more than the arithmetic in it.
     is_streamed = False
@@ -95,7 +95,7 @@ class Blocks:
         return thread_map(function, self._blocks)
 
     def sum(self, function: Callable[[Block], Sequence[Any]]) -> Sequence[Any]:
-        """Add up, part by part, what `function` makes of each block. A part may be None."""
+        """Add up, element by element, the tuples that `function` gives. An element may be None."""
         if self.n_blocks == 1:
             return function(self._blocks[0])
         return reduce(add_parts, self.each(function))
@@ -105,7 +105,7 @@ class Blocks:
         return list(self.each(function))
 
     def remade(self, change: Callable[[Any], Blocks]) -> Blocks:
-        """These blocks, with a change made to those that hold the rows."""
+        """Apply `change` to the blocks that hold the rows: these, unless they are a view."""
         return change(self)
 
     @property
@@ -114,7 +114,7 @@ class Blocks:
         return self
 
     def __sizeof__(self) -> int:
-        """Dask goes by this in deciding what to move, and what to write to disk."""
+        """Dask uses this to decide what to move, and what to write to disk."""
         return sum(map(Block.__sizeof__, self._blocks))
 
     def count(self) -> int:
@@ -158,7 +158,7 @@ class Blocks:
 
 
 def add_parts(totals: Sequence[Any], result: Sequence[Any]) -> Sequence[Any]:
-    """The sum, part by part, made in place where it can be. No parts at all stand for zero."""
+    """The element-wise sum of two tuples, in place where possible. An empty one is zero."""
     if not (totals and result):
         return totals or result
     totals = list(totals)

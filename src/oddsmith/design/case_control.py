@@ -20,7 +20,7 @@ from oddsmith.families import Family, Link
 
 
 def check_prevalence(prevalence: float, family: Family, link: Link) -> None:
-    """Refuse a prevalence that is no share, or a model for which it has no meaning."""
+    """Refuse a prevalence that is not a proportion, or a model for which it has no meaning."""
     try:
         arguments.number("prevalence", prevalence, 0, 1)
     except OddsmithError as error:
@@ -35,7 +35,7 @@ def check_prevalence(prevalence: float, family: Family, link: Link) -> None:
 
 @dataclass(frozen=True)
 class CaseControl:
-    """The population's share of cases, and the sample's total weight of cases and of controls."""
+    """The population's prevalence, and the sample's total weight of cases and of controls."""
 
     prevalence: float
     cases: float
@@ -59,13 +59,13 @@ class CaseControl:
         return cls(prevalence, *totals)
 
     def matches(self, y: Floats, weights: Floats) -> bool:
-        """Whether some rows have just these cases and controls, as the study given again has."""
+        """Whether some rows have the same totals, as the training data do if given as new data."""
         totals = np.nansum(weights * y), np.nansum(weights * (1 - y))
         return bool(np.allclose(totals, (self.cases, self.controls), rtol=1e-9, atol=0))
 
     @property
     def share(self) -> float:
-        """The sample's share of cases."""
+        """The sample's proportion of cases."""
         return self.cases / (self.cases + self.controls)
 
     @property
@@ -76,7 +76,7 @@ class CaseControl:
 
     @property
     def case_weight(self) -> float:
-        """What a case counts for in a population of the sample's size."""
+        """The weight of a case in a population of the sample's size."""
         return self.prevalence / self.share
 
     @property
@@ -84,11 +84,11 @@ class CaseControl:
         return (1 - self.prevalence) * (self.cases + self.controls) / self.controls
 
     def weights(self, y: Floats) -> Floats:
-        """What each trial counts for in the population, in rows with this share of cases."""
+        """The population weight of each trial, in rows with this proportion of cases."""
         return y * self.case_weight + (1 - y) * self.control_weight
 
     def to_population(self, share: Floats) -> Floats:
-        """The share of cases in the population, for a group with this share in the sample."""
+        """The proportion of cases in the population, for a group with this share in the sample."""
         return share * self.case_weight / self.weights(share)
 
     def sampled(self, block: Block) -> Block:

@@ -11,13 +11,12 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
 from oddsmith.data.chunked import row_keys, value_keys
-from oddsmith.design.rows import Input
-from oddsmith.design.spec import argument_node, input_of
+from oddsmith.design.variables import Input, argument_node, input_of
 from oddsmith.errors import Advice, DataError
 from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.functions.factors import FUNCTIONS as FACTOR_FUNCTIONS
-from oddsmith.formula.functions.registry import LEARNERS
+from oddsmith.formula.functions.registry import STATEFUL
 from oddsmith.formula.values import Variable, distinct_values, missing_rows, used_levels
 
 
@@ -92,10 +91,10 @@ def _numbered(name: str, labels: Variable) -> tuple[Integers, int]:
     if isinstance(labels, Numbers) and abs(labels.values).max(initial=0) < 2**53:
         distinct, codes = distinct_values(labels.values)
         return codes.astype("intp"), len(distinct)
-    raise _unfit(name)
+    raise _invalid_labels(name)
 
 
-def _unfit(name: str) -> DataError:
+def _invalid_labels(name: str) -> DataError:
     return DataError(f"The values of {name!r} cannot name clusters. Convert them to text.")
 
 
@@ -129,27 +128,27 @@ def _in_rows_used(item: Input, kept: Integers | None, source: Source) -> Variabl
     return labels
 
 
-def cluster_keys(node: Node, part: Source, kept: Integers | None, texts: Collection[str]) -> Any:
-    """For each row used of one part of the data, a number that its cluster has in every part.
+def cluster_keys(node: Node, chunk: Source, kept: Integers | None, texts: Collection[str]) -> Any:
+    """For each row used of a chunk, a key that its cluster has in every chunk.
 
-    `texts` are the columns that hold text in some part, though this one may show only numerals.
+    `texts` are the columns that hold text in some chunk, though this one may show only numerals.
     """
     keys = []
     for grouping in _groupings(node):
-        if _learns(grouping):
+        if _depends_on_other_rows(grouping):
             raise DataError(
                 f"With data this large, the clusters cannot be {grouping.label!r}, which depends "
                 "on all the rows. Put the labels in a column."
             )
-        item = _labels(grouping, part)
+        item = _labels(grouping, chunk)
         if isinstance(grouping, Name) and grouping.name in texts:
-            item = replace(item, variable=part.identities(grouping.name))
-        if isinstance(labels := _in_rows_used(item, kept, part), Factor):
+            item = replace(item, variable=chunk.identities(grouping.name))
+        if isinstance(labels := _in_rows_used(item, kept, chunk), Factor):
             keys.append(value_keys(labels))
         elif isinstance(labels, Numbers) and abs(labels.values).max() < 2**53:
             keys.append(value_keys(Numbers(labels.values + 0.0)))  # which turns −0 into 0
         else:
-            raise _unfit(item.name)
+            raise _invalid_labels(item.name)
     return row_keys(keys)
 
 
@@ -162,11 +161,12 @@ def _groupings(node: Node) -> list[Node]:
     return [node]
 
 
-def _learns(node: Node) -> bool:
-    is_learner = isinstance(node, Call) and node.function in LEARNERS
-    # The position of a level depends on which others there are.
-    is_position = isinstance(node, Call) and node.function in ("as.integer", "as.numeric")
-    is_position = is_position and any(
-        isinstance(child, Call) and child.function in FACTOR_FUNCTIONS for child in node.children
-    )
-    return is_learner or is_position or any(map(_learns, node.children))
+def _depends_on_other_rows(node: Node) -> bool:
+    if isinstance(node, Call):
+        # The position of a level depends on which other levels there are.
+        is_position = node.function in ("as.integer", "as.numeric") and any(
+            isinstance(arg, Call) and arg.function in FACTOR_FUNCTIONS for arg in node.children
+        )
+        if is_position or node.function in STATEFUL:
+            return True
+    return any(map(_depends_on_other_rows, node.children))

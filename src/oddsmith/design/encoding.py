@@ -1,4 +1,4 @@
-"""Variables to centred blocks: the form in which a fit, and every refit, holds its data."""
+"""Encode variables as centred blocks, which is how a fit and every refit hold their data."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ class EncodedDesign:
     blocks: Blocks
     # From the coefficients of the centred columns to the stored ones.
     to_stored: Matrix
-    # The value taken off each of the model's columns, and the largest size left in it.
+    # The value subtracted from each of the model's columns, and the largest absolute value left.
     centre: Floats
     column_scale: Floats
     n_diagonal: int
     # Where identical rows were collapsed: the keys of the blocks' rows, and of the original rows.
     keys: tuple[Integers, Integers] | None
-    # The least and greatest value of each predictor that is one dense column as it stands.
+    # The least and greatest value of each predictor that is a single dense column.
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @cached_property
@@ -56,7 +56,7 @@ class EncodedDesign:
         return matrix + Entries.of(sign * self.centre[None])._replace(shape=matrix.shape).matrix()
 
     def by_row(self, values: Matrix) -> Matrix:
-        """Values for the blocks' rows, spread over the rows that they stand for."""
+        """Expand values for the blocks' rows to the original rows, which undoes any collapsing."""
         if self.keys is None:
             return values
         table = np.empty((int(self.keys[0][-1]) + 1, *values.shape[1:]), values.dtype)
@@ -84,8 +84,8 @@ def encode(
         block = encoder.block(variables, per_row, rows)
         return block, column_extremes(block)
 
-    blocks, reaches = zip(make(first), *thread_map(make, others), strict=True)
-    return encoder.finish(Blocks(blocks), np.max(reaches, axis=0) if others else reaches[0], keys)
+    blocks, extremes = zip(make(first), *thread_map(make, others), strict=True)
+    return encoder.finish(Blocks(blocks), np.max(extremes, axis=0) if others else extremes[0], keys)
 
 
 class Encoder:
@@ -93,43 +93,45 @@ class Encoder:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self._columns = layout.numeric_columns() if layout.schema.intercept else ([], [])
+        self._in_model, self._in_dense = (
+            layout.numeric_columns() if layout.schema.intercept else ([], [])
+        )
         self._centre: Floats | None = None
 
     def block(
         self, variables: Sequence[Variable], per_row: dict[str, Floats], rows: slice
     ) -> Block:
         """Some rows, in a block that shares no memory with them."""
-        design, centred = self.layout.encode(variables, rows), self._columns[1]
+        design, centred = self.layout.encode(variables, rows), self._in_dense
         if self._centre is None:
             self._centre = np.zeros((self.layout.n_dense, 1))
-            # A middle value, unlike a mean, is not dragged off by one wild point.
-            glance = np.sort(design.dense[:, :: len(design) // 16 + 1][centred])
-            self._centre[centred, 0] = glance[:, glance.shape[1] // 2]
+            # A median, unlike a mean, is robust to an outlier.
+            subsample = np.sort(design.dense[:, :: len(design) // 16 + 1][centred])
+            self._centre[centred, 0] = subsample[:, subsample.shape[1] // 2]
         if centred:
             design.dense -= self._centre
         block = Block(design, **{name: array[rows].copy() for name, array in per_row.items()})
         return _with_total_weights(block)
 
     def finish(
-        self, blocks: Blocks, reaches: Floats, keys: tuple[Integers, Integers] | None = None
+        self, blocks: Blocks, extremes: Floats, keys: tuple[Integers, Integers] | None = None
     ) -> EncodedDesign:
         """All the blocks, given the greatest of their `column_extremes`."""
         assert self._centre is not None
-        layout, (up, down), dense_centre = self.layout, reaches, self._centre[:, 0]
+        layout, (up, down), dense_centre = self.layout, extremes, self._centre[:, 0]
         column_scale = np.maximum(up, down)
         to_stored = layout.to_stored()
         if layout.coded:
-            slots = layout.slot_scale(column_scale[layout.n_dense :])
-            entries = Entries.of(to_stored)
-            sizes = (
-                np.abs(entries.values)
-                * np.append(column_scale[: layout.n_dense], slots)[entries.rows]
+            dense, coded = np.split(column_scale, [layout.n_dense])
+            stored_scale, entries = (
+                np.append(dense, layout.cell_scale(coded)),
+                Entries.of(to_stored),
             )
+            sizes = np.abs(entries.values) * stored_scale[entries.rows]
             column_scale = np.zeros(layout.n_columns)
             np.maximum.at(column_scale, entries.columns, sizes)
         centre = np.zeros(layout.n_columns)
-        centre[self._columns[0]] = dense_centre[self._columns[1]]
+        centre[self._in_model] = dense_centre[self._in_dense]
         _check_magnitudes(layout.schema, column_scale + np.abs(centre))
         ranges = {
             text: (dense_centre[k] - down[k], dense_centre[k] + up[k])
@@ -146,7 +148,7 @@ def _with_total_weights(block: Block) -> Block:
 
 
 def column_extremes(block: Block) -> Floats:
-    """How far each stored column reaches up, and how far down."""
+    """Two rows: the maximum of each stored column, and minus its minimum."""
     dense, values = block.design.dense, block.design.values
     return np.hstack([[a.max(axis=1), -a.min(axis=1)] for a in (dense, values)])
 

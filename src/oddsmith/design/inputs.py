@@ -1,36 +1,43 @@
-"""What a formula and its arguments ask of the data, and the values that some rows give."""
+"""A model's formula and arguments, and their values in some rows: R's model frame."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
 from oddsmith.design.clusters import cluster_input
-from oddsmith.design.exposure import is_log
-from oddsmith.design.response import Response, Where, read_counts, read_response, require
-from oddsmith.design.rows import Input, RowCounts, usable_rows
-from oddsmith.design.spec import (
+from oddsmith.design.response import Response, read_counts, read_response
+from oddsmith.design.rows import RowCounts, usable_rows
+from oddsmith.design.variables import (
+    Input,
+    Where,
     argument_input,
     argument_node,
     input_of,
     numeric_input,
-    total_offset,
+    require,
+    require_whole_frequency,
 )
-from oddsmith.errors import Advice, OddsmithError
+from oddsmith.errors import OddsmithError
 from oddsmith.families import Family
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
 from oddsmith.formula.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
-class Request:
-    """A parsed formula, with the arguments that came with it."""
+class ModelDefinition:
+    """The parsed formulas of a model, with the arguments that came with them."""
 
-    formula: Formula
+    # One for each linear predictor, the main one first. They all have the same `variables`.
+    formulas: Sequence[Formula]
+    # The one-sided text, such as "~ z", of those after the first.
+    other_formulas: Sequence[str]
     family: Family | None
     event: object
     # The weights, offset, cluster and so on, and the expression of each, or None for an array.
@@ -38,11 +45,9 @@ class Request:
     nodes: Mapping[str, Node | None]
     # Whether an offset may be the logarithm of an exposure.
     has_log_link: bool
-    # The formulas of any other linear predictors. All formulas have the same `variables`.
-    further: tuple[Formula, ...] = ()
 
     @classmethod
-    def of(
+    def parse(
         cls,
         text: str,
         source: Source,
@@ -50,153 +55,190 @@ class Request:
         event: object,
         arguments: Mapping[str, object],
         has_log_link: bool,
-        further: Sequence[str] = (),
-    ) -> Request:
+        others: Sequence[str],
+    ) -> ModelDefinition:
         nodes = {role: argument_node(value, source) for role, value in arguments.items()}
         argument_nodes = [node for node in nodes.values() if node is not None]
-        formula = _parse(text, source, argument_nodes)
-        others = [_parse(f"{formula.response.text} {t}", source, argument_nodes) for t in further]
+        formulas = [main := _parse(text, source, argument_nodes)]
         if others:
-            formula, *others = _with_joint_variables([formula, *others], source)
-        return cls(formula, family, event, arguments, nodes, has_log_link, tuple(others))
+            formulas += [
+                _parse(f"{main.response.text} {t}", source, argument_nodes) for t in others
+            ]
+            formulas = _with_joint_variables(formulas, source)
+        return cls(formulas, others, family, event, arguments, nodes, has_log_link)
 
     @property
-    def used(self) -> list[int]:
-        """The positions of the formula's variables that some term holds."""
-        terms = (term for formula in (self.formula, *self.further) for term in formula.terms)
-        return sorted({position for term in terms for position in term})
+    def predictors(self) -> dict[int, Node]:
+        """The variables that are in some term, by their position in `Formula.variables`."""
+        used = {k for formula in self.formulas for term in formula.terms for k in term}
+        return {k: self.formulas[0].variables[k] for k in sorted(used)}
 
-    def expressions(self) -> Iterator[Node]:
-        """All that is evaluated but the clusters, in the order in which `read` does it."""
-        yield from (node for role, node in self.nodes.items() if node and role != "cluster")
-        yield self.formula.response
-        yield from self.formula.offsets
-        yield from (self.formula.variables[position] for position in self.used)
+    def stages(self) -> list[Sequence[Node]]:
+        """The expressions of the arguments, the response, the offsets and the predictors."""
+        arguments = [node for role, node in self.nodes.items() if node and role != "cluster"]
+        main = self.formulas[0]
+        return [arguments, [main.response], main.offsets, list(self.predictors.values())]
 
     def names_in(self, source: Source) -> list[str]:
         """The columns that are mentioned, as the source spells them. `pi` need not be one."""
-        nodes = [*self.expressions(), *filter(None, [self.nodes.get("cluster")])]
+        nodes = filter(None, chain(*self.stages(), [self.nodes.get("cluster")]))
         found = (source.find(name) for node in nodes for name in column_names(node))
         return list(dict.fromkeys(filter(None, found)))
 
-    def read(self, evaluator: Evaluator) -> Inputs:
-        """Evaluate everything on the evaluator's source, and find the rows that can be used."""
-        source, formula, arguments = evaluator.source, self.formula, self.arguments
-        grouping = cluster_input(arguments["cluster"], source) if "cluster" in arguments else None
-        extras = {
-            role: argument_input(evaluator, role, arguments[role], node)
+    def evaluate_stages(self, evaluator: Evaluator) -> Iterator[Any]:
+        """The values of each of `stages`. Each sets the weights for the transforms in the next."""
+        main = self.formulas[0]
+        arguments = {
+            role: argument_input(evaluator, role, self.arguments[role], node)
             for role, node in self.nodes.items()
             if role != "cluster"
         }
-        evaluator.counts = counts = _counts(extras, source.where)
-        outcomes = _outcome_inputs(formula.response, evaluator, extras, self.event)
-        weightless = _weightless(outcomes, extras)
-        if weightless is not None:
-            evaluator.counts = np.where(weightless, 0.0, 1.0 if counts is None else counts)
-        offsets = [numeric_input(evaluator, node) for node in formula.offsets]
-        evaluator.sizes = lambda: self._sizes(outcomes, offsets, extras)
-        predictors = [input_of(evaluator, formula.variables[position]) for position in self.used]
-        everything = [*outcomes, *predictors, *offsets, *extras.values()]
-        kept, row_counts = usable_rows([*everything, *filter(None, [grouping])], weightless, source)
-        return Inputs(
-            outcomes, predictors, offsets, extras, grouping, kept, row_counts, source.where
-        )
+        _check_weights(arguments, evaluator.source.where)
+        if "frequency" in arguments:
+            evaluator.frequency = np.nan_to_num(arguments["frequency"].numbers, posinf=1)
+        yield arguments
+        responses = _responses(main.response, evaluator, arguments, self.event)
+        if (weightless := _weightless(responses, arguments)) is not None:
+            frequency = 1.0 if evaluator.frequency is None else evaluator.frequency
+            evaluator.frequency = np.where(weightless, 0.0, frequency)
+        yield responses, weightless
+        offsets = [numeric_input(evaluator, node) for node in main.offsets]
+        evaluator.quantile_weights = lambda: self._quantile_weights(responses, offsets, arguments)
+        yield offsets
+        yield [input_of(evaluator, node) for node in self.predictors.values()]
 
-    def _sizes(
-        self, outcomes: list[Input], offsets: list[Input], extras: dict[str, Input]
+    def read(self, evaluator: Evaluator) -> ModelFrame:
+        """Evaluate everything on the evaluator's source, and find the rows that can be used."""
+        source, given = evaluator.source, self.arguments
+        cluster = cluster_input(given["cluster"], source) if "cluster" in given else None
+        arguments, (responses, weightless), offsets, predictors = self.evaluate_stages(evaluator)
+        variables = [*responses, *predictors, *offsets, *arguments.values()]
+        rows = usable_rows([*variables, *filter(None, [cluster])], weightless, source)
+        return ModelFrame(responses, predictors, offsets, arguments, cluster, *rows, source.where)
+
+    def _quantile_weights(
+        self, responses: list[Input], offsets: list[Input], arguments: dict[str, Input]
     ) -> tuple[Floats | None, bool]:
-        """What adds up when rows are pooled, and whether it is an amount and not a count."""
-        sizes = [extras["trials"].numbers] if "trials" in extras else []
-        if len(outcomes) > 1:
-            sizes = [outcomes[0].numbers + outcomes[1].numbers]
-        is_amount = self.family is not None and not self.family.has_trials
-        # Weights of 0 and 1 only choose rows.
-        if (item := extras.get("weights")) and np.any((item.numbers > 0) & (item.numbers != 1)):
-            sizes.append(item.numbers)
-            is_amount |= bool(np.any(item.numbers % 1 > 0))
+        """What adds up when rows are aggregated, and whether it is continuous and not a count."""
+        factors = [] if (trials := _trials(responses, arguments)) is None else [trials]
+        is_continuous = self.family is not None and not self.family.has_trials
+        # Weights of 0 and 1 only select rows.
+        if (item := arguments.get("weights")) and np.any((item.numbers > 0) & (item.numbers != 1)):
+            factors.append(item.numbers)
+            is_continuous |= bool(np.any(item.numbers % 1 > 0))
         if self.family is not None and self.family.pools_exposure and self.has_log_link:
-            sizes += [extras["exposure"].numbers] if "exposure" in extras else []
-            nodes = [*self.formula.offsets, self.nodes.get("offset")]
-            pairs = zip(nodes, [*offsets, extras.get("offset")], strict=True)
-            given = [(node, item) for node, item in pairs if item]
-            logs = [item for node, item in given if node and is_log(node)]
-            if not logs and "exposure" not in extras:
-                # A column of logarithms, by the rule of `Exposure.of`.
-                terms = {n for k in self.used for n in column_names(self.formula.variables[k])}
-                logs = [
-                    item for node, item in given if not node or terms.isdisjoint(column_names(node))
-                ]
-            sizes += [np.exp(item.numbers) for item in logs]
-        if not sizes:
+            nodes: list[Node | None] = list(self.formulas[0].offsets)
+            if "offset" in arguments:
+                nodes, offsets = [*nodes, self.nodes["offset"]], [*offsets, arguments["offset"]]
+            columns = {name for node in self.predictors.values() for name in column_names(node)}
+            exposure = arguments.get("exposure")
+            factors += [exposure.numbers] if exposure else []
+            logs = log_exposures(nodes, columns, allow_plain=not exposure)
+            factors += [np.exp(offsets[k].numbers) for k in logs]
+        if not factors:
             return None, False
-        return np.nan_to_num(np.prod(sizes, axis=0), posinf=0), is_amount
+        return np.nan_to_num(np.prod(factors, axis=0), posinf=0), is_continuous
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """The value of each expression in some rows."""
+class ModelFrame:
+    """The value of each of a model's variables in some rows."""
 
     # The response, or the successes and failures.
-    outcomes: list[Input]
+    responses: list[Input]
     predictors: list[Input]
     offsets: list[Input]
-    extras: dict[str, Input]
-    grouping: Input | None
+    # Any weights, frequency, trials, offset and exposure.
+    arguments: dict[str, Input]
+    cluster: Input | None
     # The positions of the rows to use, or None for all.
     kept: Integers | None
     row_counts: RowCounts
     where: Where
 
-    def usable(self) -> Inputs:
-        """The rows to use, and no others. The grouping stays as it is."""
+    def usable(self) -> ModelFrame:
+        """The frame of only the rows to use. `cluster` still has all the rows."""
         if (kept := self.kept) is None:
             return self
         return replace(
             self,
-            outcomes=[item.take(kept) for item in self.outcomes],
+            responses=[item.take(kept) for item in self.responses],
             predictors=[item.take(kept) for item in self.predictors],
             offsets=[item.take(kept) for item in self.offsets],
-            extras={role: item.take(kept) for role, item in self.extras.items()},
+            arguments={role: item.take(kept) for role, item in self.arguments.items()},
             where=lambda row: self.where(int(kept[row])),
         )
 
+    @property
+    def trials(self) -> Floats | None:
+        return _trials(self.responses, self.arguments)
+
     def count_observations(self) -> float:
-        """The `usable` rows, each counted by its trials and frequency."""
-        repeats = [self.extras[r].numbers for r in ("trials", "frequency") if r in self.extras]
-        if len(self.outcomes) > 1:
-            repeats.append(self.outcomes[0].numbers + self.outcomes[1].numbers)
+        """The rows of a `usable` frame, each counted by its trials and frequency."""
+        repeats = [] if (trials := self.trials) is None else [trials]
+        repeats += [item.numbers] if (item := self.arguments.get("frequency")) else []
         return float(np.prod(repeats, axis=0).sum()) if repeats else self.row_counts.used
 
     def response(self, family: Family | None, event: object) -> Response:
         """The response as numbers that suit the family."""
-        first, last, where = self.outcomes[0], self.outcomes[-1], self.where
-        if (trials := self.extras.get("trials")) is not None:
-            names = [first.name, trials.name]
-            return read_counts(names, first.numbers, trials.numbers, family, where)
-        if first is last:
+        first, last, where = self.responses[0], self.responses[-1], self.where
+        if (trials := self.trials) is None:
             response = read_response(first.name, first.variable, family, event, where)
-            if self.offsets or self.extras.keys() & {"offset", "exposure"}:
+            if self.offsets or self.arguments.keys() & {"offset", "exposure"}:
                 return replace(response, outcome=response.outcome.with_offset(response.family))
             return response
-        rule = "A count of failures cannot be negative."
-        require(last.numbers >= 0, last.numbers, last.name, where, rule)
-        total = last.name.removesuffix(f" - {first.name}")
-        names = [first.name, total if total != last.name else f"{first.name} + {last.name}"]
-        return read_counts(names, first.numbers, first.numbers + last.numbers, family, where)
+        if first is last:
+            total = self.arguments["trials"].name
+        else:
+            rule = "A count of failures cannot be negative."
+            require(last.numbers >= 0, last.numbers, last.name, where, rule)
+            total = last.name.removesuffix(f" - {first.name}")
+            total = total if total != last.name else f"{first.name} + {last.name}"
+        return read_counts([first.name, total], first.numbers, trials, family, where)
 
     def per_row(self, y: Floats, trials: Floats | None) -> dict[str, Floats]:
         """The fields of a `Block` other than its design."""
-        extras, exposure = self.extras, None
-        if (item := extras.get("exposure")) is not None:
-            exposure = item.numbers
+        arguments = self.arguments
+        if exposure := arguments.get("exposure"):
             rule = "With no exposure the response must be 0. Correct or remove the row."
-            require(exposure > 0, exposure, item.name, self.where, rule)
-        parts = [item.numbers for item in (*self.offsets, extras.get("offset")) if item is not None]
-        fields = {"y": y, "trials": trials, "offset": total_offset(parts, exposure)}
-        fields |= {
-            role: extras[role].numbers for role in ("weights", "frequency") if role in extras
-        }
+            require(exposure.numbers > 0, exposure.numbers, exposure.name, self.where, rule)
+        offset = total_offset([*self.offsets, *filter(None, [arguments.get("offset")])], exposure)
+        fields = {"y": y, "trials": trials, "offset": offset}
+        fields |= {r: arguments[r].numbers for r in ("weights", "frequency") if r in arguments}
         return {name: values for name, values in fields.items() if values is not None}
+
+
+def total_offset(offsets: list[Input], exposure: Input | None) -> Floats | None:
+    """The sum of the offsets and the log of the exposure."""
+    parts = [item.numbers for item in offsets] + ([np.log(exposure.numbers)] if exposure else [])
+    return sum(parts[1:], parts[0]) if parts else None
+
+
+def log_exposures(
+    offsets: Sequence[Node | None], predictor_columns: Collection[str], allow_plain: bool
+) -> dict[int, str]:
+    """The exposure's label for each offset, by position, that is the logarithm of one.
+
+    Those are the offsets written as log(t). If there is none and `allow_plain`, they are the
+    arrays (None) and the offsets that share no column with a predictor.
+    """
+    labels = {
+        k: node.children[0].label
+        for k, node in enumerate(offsets)
+        if isinstance(node, Call) and node.function == "log" and len(node.children) == 1
+    }
+    if labels or not allow_plain:
+        return labels
+    return {
+        k: f"exp({node.text if node else 'offset'})"
+        for k, node in enumerate(offsets)
+        if node is None or set(column_names(node)).isdisjoint(predictor_columns)
+    }
+
+
+def is_cbind(response: Node) -> bool:
+    """Whether a response is written as cbind(successes, failures)."""
+    return isinstance(response, Call) and response.function == "cbind"
 
 
 def _parse(text: str, source: Source, argument_nodes: list[Node]) -> Formula:
@@ -239,47 +281,42 @@ def _with_joint_variables(formulas: list[Formula], source: Source) -> list[Formu
     return list(map(renumbered, formulas))
 
 
-def _counts(extras: dict[str, Input], where: Where) -> Floats | None:
-    """Check the weights, and give the number of times that each row counts in learning."""
-    counts = None
+def _check_weights(arguments: dict[str, Input], where: Where) -> None:
     for role in ("frequency", "weights", "trials", "exposure"):
-        if (item := extras.get(role)) is None:
-            continue
-        values = item.numbers
-        rule = f"The {role} cannot be negative. Correct or remove the row."
-        require(~(values < 0), values, item.name, where, rule)
-        if role == "frequency":
-            rule = Advice(
-                "A frequency is a whole number of repeats. For other weights, use weights=.",
-                weights=None,
-            )
-            require(~(values % 1 > 0), values, item.name, where, rule)
-            counts = np.nan_to_num(values, posinf=1)
-    return counts
+        if item := arguments.get(role):
+            rule = f"The {role} cannot be negative. Correct or remove the row."
+            require(~(item.numbers < 0), item.numbers, item.name, where, rule)
+            if role == "frequency":
+                require_whole_frequency(item.numbers, item.name, where)
 
 
-def _outcome_inputs(
-    node: Node, evaluator: Evaluator, extras: dict[str, Input], event: object
+def _responses(
+    node: Node, evaluator: Evaluator, arguments: dict[str, Input], event: object
 ) -> list[Input]:
     """The response, or the successes and failures."""
-    is_pair = isinstance(node, Call) and node.function == "cbind"
-    if not is_pair and "trials" not in extras:
+    if not is_cbind(node) and "trials" not in arguments:
         return [input_of(evaluator, node)]
     if event is not None:
         raise OddsmithError("event= is for a response of labels, not for counts of successes.")
-    if not is_pair:
+    if not is_cbind(node):
         return [numeric_input(evaluator, node)]
     if len(node.children) != 2:
         raise node.place.error("cbind() takes two columns: the successes and the failures.")
-    if "trials" in extras:
+    if "trials" in arguments:
         raise OddsmithError("cbind() already gives the trials, so leave out trials=.")
     return [numeric_input(evaluator, child) for child in node.children]
 
 
-def _weightless(outcomes: list[Input], extras: dict[str, Input]) -> Mask | None:
-    """Rows that carry no information: no weight, or nothing seen in no trials or exposure."""
-    masks = [extras[role].numbers == 0 for role in ("weights", "frequency") if role in extras]
-    sizes = [*outcomes[1:], *(extras[role] for role in ("trials", "exposure") if role in extras)]
-    if sizes and not isinstance(outcomes[0].variable, Factor):
-        masks += [(item.numbers == 0) & (outcomes[0].numbers == 0) for item in sizes]
+def _trials(responses: list[Input], arguments: dict[str, Input]) -> Floats | None:
+    if len(responses) > 1:
+        return responses[0].numbers + responses[1].numbers
+    return arguments["trials"].numbers if "trials" in arguments else None
+
+
+def _weightless(responses: list[Input], arguments: dict[str, Input]) -> Mask | None:
+    """The rows with no information: zero weight, or no events in zero trials or exposure."""
+    masks = [arguments[r].numbers == 0 for r in ("weights", "frequency") if r in arguments]
+    sizes = [*responses[1:], *(arguments[r] for r in ("trials", "exposure") if r in arguments)]
+    if sizes and not isinstance(responses[0].variable, Factor):
+        masks += [(item.numbers == 0) & (responses[0].numbers == 0) for item in sizes]
     return np.logical_or.reduce(masks) if any(mask.any() for mask in masks) else None

@@ -1,6 +1,6 @@
 """Compiled gathers and scatters over factor codes. Only large designs import this.
 
-`codes[a, i]` is the slot that row i occupies in coded column a. The row's entry there is
+`codes[a, i]` is the cell of row i in coded column a. The row's entry there is
 `values[a, i]` for the first `len(values)` coded columns, and 1 for the others.
 """
 
@@ -18,14 +18,14 @@ from oddsmith.execution.fork_safety import hold_across_forks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Rows worked on at once, so that their codes and weights stay in the fastest cache.
+# Rows processed at once, so that their codes and weights stay in the fastest cache.
 _RUN = 1024
 
 hold_across_forks(global_compiler_lock)
 
 
 def compiled(function: F, **options: Any) -> F:
-    """The function in machine code, which lets go of the GIL."""
+    """The function in machine code, which releases the GIL."""
     try:
         kernel = numba.njit(nogil=True, cache=True, **options)(function)
     except RuntimeError:  # a read-only install with no folder for the cache
@@ -45,13 +45,13 @@ def _unless_disk_is_full(save: Callable[..., None], *arguments: Any) -> None:
 def gather(codes: Integers, values: Floats, table: Floats, out: Floats) -> None:
     """Add the coded columns' part of Xβ to `out`."""
     for a in range(len(codes)):
-        slots = codes[a]
+        cells = codes[a]
         if a < len(values):
             for i in range(len(out)):
-                out[i] += table[slots[i]] * values[a, i]
+                out[i] += table[cells[i]] * values[a, i]
         else:
             for i in range(len(out)):
-                out[i] += table[slots[i]]
+                out[i] += table[cells[i]]
 
 
 @compiled
@@ -74,14 +74,14 @@ def gather_quadratic(
     for i in range(len(out)):
         total = 0.0
         for a in range(len(codes)):
-            slot, entry = first + codes[a, i], values[a, i] if a < len(values) else 1.0
+            cell, entry = first + codes[a, i], values[a, i] if a < len(values) else 1.0
             earlier = 0.0
             for j in range(first):
-                earlier += matrix[slot, j] * dense[j, i]
+                earlier += matrix[cell, j] * dense[j, i]
             for b in range(a):
-                other = matrix[slot, first + codes[b, i]]
+                other = matrix[cell, first + codes[b, i]]
                 earlier += other * values[b, i] if b < len(values) else other
-            total += entry * (2 * earlier + entry * matrix[slot, slot])
+            total += entry * (2 * earlier + entry * matrix[cell, cell])
         out[i] += total
 
 
@@ -103,60 +103,60 @@ def scatter_gram(
     dense: Floats,
     weights: Floats,
     with_dense: Floats,
-    with_slots: Floats,
+    with_cells: Floats,
 ) -> None:
     """Add the coded columns' parts of XᵀWX.
 
-    A row of `with_dense` gets a slot's product with itself, then those with the dense columns.
-    A row of `with_slots` gets its products with the slots of earlier coded columns.
+    A row of `with_dense` gets a cell's product with itself, then those with the dense columns.
+    A row of `with_cells` gets its products with the cells of earlier coded columns.
     """
     for start in range(0, len(weights), _RUN):
         stop = start + _RUN
         for a in range(len(codes)):
-            slots, w = codes[a, start:stop], weights[start:stop]
+            cells, w = codes[a, start:stop], weights[start:stop]
             squares = w
             if a < len(values):
                 w = w * values[a, start:stop]
                 squares = w * values[a, start:stop]
-            # Several sums at a time share the load of each slot and weight.
+            # Several sums at a time share the load of each cell and weight.
             j = len(dense) % 2
             if j:
                 x = dense[0, start:stop]
                 for i in range(len(w)):
-                    slot, v = slots[i], w[i]
-                    with_dense[slot, 0] += squares[i]
-                    with_dense[slot, 1] += v * x[i]
+                    cell, v = cells[i], w[i]
+                    with_dense[cell, 0] += squares[i]
+                    with_dense[cell, 1] += v * x[i]
             else:
                 for i in range(len(w)):
-                    with_dense[slots[i], 0] += squares[i]
+                    with_dense[cells[i], 0] += squares[i]
             while j < len(dense):
                 x, z = dense[j, start:stop], dense[j + 1, start:stop]
                 first, second = numba.uint64(j + 1), numba.uint64(j + 2)
                 for i in range(len(w)):
-                    slot, v = slots[i], w[i]
-                    with_dense[slot, first] += v * x[i]
-                    with_dense[slot, second] += v * z[i]
+                    cell, v = cells[i], w[i]
+                    with_dense[cell, first] += v * x[i]
+                    with_dense[cell, second] += v * z[i]
                 j += 2
             for b in range(a):
                 others = codes[b, start:stop]
                 both = w * values[b, start:stop] if b < len(values) else w
                 for i in range(len(w)):
-                    with_slots[slots[i], others[i]] += both[i]
+                    with_cells[cells[i], others[i]] += both[i]
 
 
 @compiled
 def cluster_products(
     cluster: Integers,
-    slots: Integers,
+    cells: Integers,
     entries: Floats,
     dense: Floats,
     with_dense: Floats,
-    with_slots: Floats,
+    with_cells: Floats,
 ) -> None:
-    """Add the products of each cluster's totals by slot, with its `dense` totals and themselves.
+    """Add the products of each cluster's totals by cell, with its `dense` totals and themselves.
 
-    Here `slots`, `entries` and `dense` have a row for each observation or cluster. The last
-    column of `entries` serves all later slots. A pair of slots is added on one side of the
+    Here `cells`, `entries` and `dense` have a row for each observation or cluster. The last
+    column of `entries` serves all later cells. A pair of cells is added on one side of the
     diagonal only.
     """
     ends = np.zeros(len(dense) + 1, np.intp)
@@ -166,22 +166,22 @@ def cluster_products(
     for i, g in enumerate(cluster):
         order[ends[g]] = i
         ends[g] += 1
-    place, start = np.full(len(with_slots), -1), 0
+    place, start = np.full(len(with_cells), -1), 0
     touched, totals = np.empty(len(place), np.intp), np.empty(len(place))
     for g in range(len(dense)):
         count = 0
         for i in order[start : ends[g]]:
-            for a in range(slots.shape[1]):
-                slot = slots[i, a]
-                if place[slot] < 0:
-                    place[slot], touched[count], totals[count] = count, slot, 0.0
+            for a in range(cells.shape[1]):
+                cell = cells[i, a]
+                if place[cell] < 0:
+                    place[cell], touched[count], totals[count] = count, cell, 0.0
                     count += 1
-                totals[place[slot]] += entries[i, min(a, entries.shape[1] - 1)]
+                totals[place[cell]] += entries[i, min(a, entries.shape[1] - 1)]
         start = ends[g]
         for k in range(count):
-            slot, total = touched[k], totals[k]
-            place[slot] = -1
+            cell, total = touched[k], totals[k]
+            place[cell] = -1
             for j in range(dense.shape[1]):
-                with_dense[slot, j] += total * dense[g, j]
+                with_dense[cell, j] += total * dense[g, j]
             for j in range(k + 1):
-                with_slots[slot, touched[j]] += total * totals[j]
+                with_cells[cell, touched[j]] += total * totals[j]

@@ -1,4 +1,10 @@
-"""How a schema's columns are stored: which are written out in full, and which stay as codes."""
+"""How the design matrix is stored.
+
+A *dense* term has its columns written out. A *coded* term, such as a large factor, has one integer
+code for each row, which picks a *cell*: a combination of levels. The *stored* columns are the dense
+ones followed by an indicator for each cell. Contrasts are applied to the coefficients instead, by
+the matrix `to_stored`, so that they do not make the rows dense.
+"""
 
 from __future__ import annotations
 
@@ -18,26 +24,26 @@ from oddsmith.formula.values import Variable
 
 # Below this much work for XᵀX, dummy columns cost less than loading the compiled kernels.
 SMALL_WORK = 3e7
-# A factor with this many cells is solved for level by level.
+# A factor with more cells than this has its diagonal block of XᵀWX eliminated separately.
 LARGE_FACTOR = 128
 # A block's dense part should fit in cache, yet be large beside Python's cost for each call.
 BLOCK_VALUES = 3 << 19
 BLOCK_ROWS = 1 << 15
 
 
-class _Placed(NamedTuple):
+class _TermColumns(NamedTuple):
     term: tuple[TermVariable, ...]
     column: int  # its first column in the model
     width: int
-    stored: int  # its first dense column
+    first_dense: int  # its first stored column, if it is dense
 
 
-class _Coded(NamedTuple):
-    """One term, or several small ones crossed, with a slot for each cell."""
+class _CodedTerm(NamedTuple):
+    """One term, or several small ones crossed, with a stored indicator for each cell."""
 
-    members: list[_Placed]
-    term: tuple[TermVariable, ...]  # the parts of all the members
-    first_slot: int
+    members: list[_TermColumns]
+    term: tuple[TermVariable, ...]  # the variables of all the members
+    first_cell: int
 
 
 class Layout:
@@ -47,27 +53,27 @@ class Layout:
         self.schema, self.n_rows = schema, n_rows
         self.n_columns = sum(schema.widths)
         small = n_rows * self.n_columns**2 <= SMALL_WORK
-        self.dense: list[_Placed] = []
+        self.dense: list[_TermColumns] = []
         coded = []
         self.n_dense = column = 0
         for term, width in zip(schema.terms, schema.widths, strict=True):
-            if small or not self._is_worth_coding(term, width):
-                self.dense.append(_Placed(term, column, width, self.n_dense))
+            if small or not self._is_sparse(term, width):
+                self.dense.append(_TermColumns(term, column, width, self.n_dense))
                 self.n_dense += width
             else:
-                coded.append(_Placed(term, column, width, 0))
+                coded.append(_TermColumns(term, column, width, 0))
             column += width
-        self.coded: list[_Coded] = []
+        self.coded: list[_CodedTerm] = []
         self.n_slots = self.n_diagonal = 0
         for members in self._grouped(coded):
-            term = tuple(part for placed in members for part in placed.term)
-            self.coded.append(_Coded(members, term, self.n_slots))
-            slots = self._cells(term)
-            self.n_slots += slots
-            self.n_diagonal = slots if slots > LARGE_FACTOR and schema.is_categorical(term) else 0
+            term = tuple(part for columns in members for part in columns.term)
+            self.coded.append(_CodedTerm(members, term, self.n_slots))
+            cells = self._cells(term)
+            self.n_slots += cells
+            self.n_diagonal = cells if cells > LARGE_FACTOR and schema.is_categorical(term) else 0
         self._codings = {
             part: schema.predictors[part.predictor].coding(part.contrasted).array().T.copy()
-            for part in {part for placed in self.dense for part in placed.term}
+            for part in {part for columns in self.dense for part in columns.term}
             if schema.predictors[part.predictor].levels
         }
 
@@ -77,23 +83,23 @@ class Layout:
     def _cells(self, term: tuple[TermVariable, ...]) -> int:
         return math.prod(self._sizes(term))
 
-    def _grouped(self, coded: list[_Placed]) -> list[list[_Placed]]:
+    def _grouped(self, coded: list[_TermColumns]) -> list[list[_TermColumns]]:
         """Small factors share a code, since XᵀWX costs the square of the number of codes.
 
         The kernels expect coded columns with values first, and the largest factor last.
         """
-        categorical = [placed for placed in coded if self.schema.is_categorical(placed.term)]
-        groups: list[list[_Placed]] = []
-        for placed in sorted(categorical, key=lambda placed: -placed.width):
+        categorical = [columns for columns in coded if self.schema.is_categorical(columns.term)]
+        groups: list[list[_TermColumns]] = []
+        for columns in sorted(categorical, key=lambda columns: -columns.width):
             for group in groups:
-                if math.prod(self._cells(p.term) for p in (*group, placed)) <= LARGE_FACTOR:
-                    group.append(placed)
+                if math.prod(self._cells(p.term) for p in (*group, columns)) <= LARGE_FACTOR:
+                    group.append(columns)
                     break
             else:
-                groups.append([placed])
+                groups.append([columns])
         return [[p] for p in coded if not self.schema.is_categorical(p.term)] + groups[::-1]
 
-    def _is_worth_coding(self, term: tuple[TermVariable, ...], width: int) -> bool:
+    def _is_sparse(self, term: tuple[TermVariable, ...], width: int) -> bool:
         numeric = math.prod(self.schema.predictors[i].n_columns for i, _ in term)
         return width >= 4 * numeric and self._cells(term) <= 8 * width
 
@@ -101,32 +107,34 @@ class Layout:
         """The matrix from the model's coefficients to those of the stored columns."""
         if not self.coded:
             return eye(self.n_columns)
-        pieces = [(placed.stored, placed.column, identity(placed.width)) for placed in self.dense]
+        pieces = [
+            (columns.first_dense, columns.column, identity(columns.width)) for columns in self.dense
+        ]
         for coded in self.coded:
-            for placed in coded.members:
+            for columns in coded.members:
                 codings = [
                     self.schema.predictors[i].coding(contrasted)
-                    if member is placed
+                    if member is columns
                     else Entries.of(np.ones((self.schema.predictors[i].size, 1)))
                     for member in coded.members
                     for i, contrasted in member.term
                 ]
                 coding = reduce(Entries.kron, codings[::-1])
-                pieces.append((self.n_dense + coded.first_slot, placed.column, coding))
+                pieces.append((self.n_dense + coded.first_cell, columns.column, coding))
         return assemble((self.n_dense + self.n_slots, self.n_columns), pieces).matrix()
 
     def numeric_columns(self) -> tuple[list[int], list[int]]:
         """Where the columns of terms with no factor are, in the model and among the dense."""
         pairs = [
-            (placed.column + k, placed.stored + k)
-            for placed in self.dense
-            if placed.term and not any(part in self._codings for part in placed.term)
-            for k in range(placed.width)
+            (columns.column + k, columns.first_dense + k)
+            for columns in self.dense
+            if columns.term and not any(part in self._codings for part in columns.term)
+            for k in range(columns.width)
         ]
         return [column for column, _ in pairs], [stored for _, stored in pairs]
 
     def plain_columns(self) -> dict[str, int]:
-        """The dense column of each predictor that is stored as it stands, by its expression."""
+        """The dense column of each predictor that is a single numeric column, by its expression."""
         return {
             self.schema.predictors[term[0].predictor].expression: stored
             for term, _, width, stored in self.dense
@@ -134,7 +142,7 @@ class Layout:
         }
 
     def slices(self, n_rows: int | None = None, most: int = BLOCK_ROWS) -> list[slice]:
-        """The blocks of all the rows, or of so many. They do not depend on the threads."""
+        """Split the rows into blocks, in a way that does not depend on the number of threads."""
         n_rows = self.n_rows if n_rows is None else n_rows
         rows = min(most, BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))
         # Each block has its own share of XᵀWX to clear and add, which must not outweigh its rows.
@@ -179,14 +187,14 @@ class Layout:
 
     def _encode_cells(
         self,
-        coded: _Coded,
+        coded: _CodedTerm,
         variables: Sequence[Variable],
         rows: slice,
         codes: list[Integers],
         values: list[Floats],
     ) -> None:
         """Add a coded column for each combination of the term's numeric columns."""
-        cell = np.full(rows.stop - rows.start, coded.first_slot, np.uint32)
+        cell = np.full(rows.stop - rows.start, coded.first_cell, np.uint32)
         shifts, numeric, stride = [0], [], 1
         for part, size in zip(coded.term, self._sizes(coded.term), strict=True):
             variable = variables[part.predictor]
@@ -200,15 +208,15 @@ class Layout:
         if numeric:
             values += list(reduce(_interact, numeric))
 
-    def slot_scale(self, value_reach: Floats) -> Floats:
-        """A bound on each slot's entries, from the bounds on the coded columns' values."""
+    def cell_scale(self, value_scale: Floats) -> Floats:
+        """A bound on each cell's entries, from the bounds on the coded columns' values."""
         column_scale, used = np.ones(self.n_slots), 0
         for coded in self.coded:
             if not self.schema.is_categorical(coded.term):
                 shape = [self.schema.predictors[i].n_columns for i, _ in reversed(coded.term)]
-                bounds = value_reach[used : used + math.prod(shape)].reshape(shape)
-                spread = np.broadcast_to(bounds, self._sizes(coded.term)[::-1]).ravel()
-                column_scale[coded.first_slot : coded.first_slot + len(spread)] = spread
+                bounds = value_scale[used : used + math.prod(shape)].reshape(shape)
+                by_cell = np.broadcast_to(bounds, self._sizes(coded.term)[::-1]).ravel()
+                column_scale[coded.first_cell : coded.first_cell + len(by_cell)] = by_cell
                 used += bounds.size
         return column_scale
 

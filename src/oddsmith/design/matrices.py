@@ -9,12 +9,12 @@ from oddsmith.arrays import Floats, Integers, Matrix
 
 # Up to this many rows a dense product is as quick, and SciPy need not be imported.
 _DENSE_UP_TO = 400
-# A sum this much smaller than its parts is what rounding leaves of zero.
+# A sum this much smaller than its terms is rounding error.
 CANCELLATION = 1e-12
 
 
 class Entries(NamedTuple):
-    """The nonzero entries of a matrix."""
+    """A sparse matrix in coordinate (COO) form, which needs no import of SciPy."""
 
     rows: Integers
     columns: Integers
@@ -27,8 +27,8 @@ class Entries(NamedTuple):
             rows, columns = matrix.nonzero()
             return cls(rows, columns, matrix[rows, columns], matrix.shape)
         listed = matrix.tocoo()
-        kept = listed.data != 0
-        return cls(listed.row[kept], listed.col[kept], listed.data[kept], matrix.shape)
+        nonzero = listed.data != 0
+        return cls(listed.row[nonzero], listed.col[nonzero], listed.data[nonzero], matrix.shape)
 
     def kron(self, inner: "Entries") -> "Entries":
         """The Kronecker product, in which the indices of `inner` vary fastest."""
@@ -60,7 +60,7 @@ def identity(size: int) -> Entries:
 
 
 def eye(size: int) -> Matrix:
-    """The identity matrix, as the kind that suits its size."""
+    """The identity matrix, dense or sparse according to its size."""
     return np.eye(size) if size <= _DENSE_UP_TO else identity(size).matrix()
 
 
@@ -85,7 +85,7 @@ def as_matrix(entries: Entries, sparse: bool) -> Matrix:
 
 
 def stack(matrices: Sequence[Matrix]) -> Matrix:
-    """Matrices of one kind, one above another."""
+    """Stack matrices, which are all dense or all sparse, vertically."""
     if isinstance(matrices[0], np.ndarray):
         return np.vstack(matrices)
     from scipy.sparse import vstack
@@ -94,17 +94,17 @@ def stack(matrices: Sequence[Matrix]) -> Matrix:
 
 
 def as_array(matrix: Matrix) -> Floats:
-    """A NumPy matrix from either kind."""
+    """A dense or sparse matrix as a dense one."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def compact(matrix: Matrix) -> Matrix:
-    """The same matrix, as the kind that suits its size."""
+    """The same matrix, dense or sparse according to its size."""
     return Entries.of(matrix).matrix()
 
 
 def without_residue(sums: Matrix, sizes: Matrix) -> Matrix:
-    """`sums` with exact zeros where they are mere rounding beside the `sizes` of their parts."""
+    """`sums` with exact zeros where they are rounding error beside the `sizes` of their terms."""
     return sums * (abs(sums) > CANCELLATION * sizes)
 
 

@@ -17,7 +17,7 @@ _local = threading.local()
 
 @dataclass(slots=True)
 class Design:
-    """Stored columns: first the dense ones, then one slot for each cell of each coded term.
+    """Stored columns: first the dense ones, then the cells of the coded terms. See `layout`.
 
     Every array has one row for each column, so that a column is contiguous.
     """
@@ -27,7 +27,7 @@ class Design:
     # The entries of the first coded columns, such as x in g:x. The others' entries are 1.
     values: Floats
     n_slots: int
-    # The last slots, if any, belong to one large factor, whose own block of XᵀWX is diagonal.
+    # The last cells, if any, belong to one large factor, whose own block of XᵀWX is diagonal.
     n_diagonal: int
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class Design:
 
     def transpose_times(self, vector: Floats) -> Floats:
         """Xᵀv."""
-        # `dot`, unlike `@`, lets go of the GIL however few entries the result has.
+        # `dot`, unlike `@`, releases the GIL however few entries the result has.
         dense = self.dense.dot(vector)
         if not self.n_slots:
             return dense
@@ -113,8 +113,8 @@ class Design:
         gather_quadratic(self.codes, self.values, self.dense, covariance, result)
         # Nearly collinear columns make the terms cancel, and only the root then keeps the digits.
         bound = self.entrywise(np.absolute).times(np.sqrt(covariance.diagonal()))
-        if (doubtful := result < 1e-6 * bound * bound).any():
-            result[doubtful] = self.take(doubtful)._quadratic_by_root(root)
+        if (inexact := result < 1e-6 * bound * bound).any():
+            result[inexact] = self.take(inexact)._quadratic_by_root(root)
         return result
 
     def sparse(self) -> Matrix:
@@ -135,10 +135,10 @@ class Design:
         A matrix with too few rows leaves out the first dense columns.
         """
         n_dense = directions.shape[0] - self.n_slots
-        touched = np.flatnonzero(np.diff(directions.indptr))
-        columns = touched[touched < n_dense]
+        nonzero_rows = np.flatnonzero(np.diff(directions.indptr))
+        columns = nonzero_rows[nonzero_rows < n_dense]
         part = replace(self, dense=self.dense[len(self.dense) - n_dense + columns])
-        if len(columns) == len(touched):
+        if len(columns) == len(nonzero_rows):
             part = Design(part.dense, self.codes[:0], self.values[:0], 0, 0)
         rows = np.append(columns, n_dense + np.arange(part.n_slots))
         return clean_product(part.sparse(), directions[rows])
@@ -148,7 +148,7 @@ def _dense_gram(dense: Floats, weights: Floats) -> Floats:
     # A matrix times its own transpose is half the work, if that repays the square roots.
     symmetric = len(dense) > 12 and weights.min() >= 0
     factors = np.sqrt(weights) if symmetric else weights
-    # Scaling a run at a time stays in cache, and asks the system for no fresh memory.
+    # Scaling a few rows at a time stays in cache, and allocates no memory.
     n_runs = 1 + dense.size // max(_PRODUCT_VALUES, 1500 * len(dense))
     run = -(-len(weights) // n_runs)
     total = np.zeros((len(dense), len(dense)))
@@ -160,12 +160,12 @@ def _dense_gram(dense: Floats, weights: Floats) -> Floats:
 
 
 def _scratch(height: int, width: int) -> Floats:
-    """Room that this thread uses again and again: a Dask worker gives back all that is freed."""
+    """A buffer that this thread reuses, since a Dask worker returns all freed memory at once."""
     if not hasattr(_local, "scratch") or len(_local.scratch) < height * width:
-        room = np.empty(max(height * width, _PRODUCT_VALUES))
-        if len(room) > 8 * _PRODUCT_VALUES:
-            return room.reshape(height, width)
-        _local.scratch = room
+        buffer = np.empty(max(height * width, _PRODUCT_VALUES))
+        if len(buffer) > 8 * _PRODUCT_VALUES:
+            return buffer.reshape(height, width)
+        _local.scratch = buffer
     return _local.scratch[: height * width].reshape(height, width)
 
 
@@ -180,18 +180,15 @@ class StoredGram:
     """XᵀWX over the stored columns, in parts that leave out a large factor's zeros."""
 
     dense: Floats
-    # One row for each slot: against itself and the dense columns, and against earlier slots.
+    # A row for each cell: its products with itself and the dense columns, and with earlier cells.
     with_dense: Floats | None = None
     with_slots: Floats | None = None
 
     def __iadd__(self, other: StoredGram) -> StoredGram:
         self.dense += other.dense
-        for ours, theirs in (
-            (self.with_dense, other.with_dense),
-            (self.with_slots, other.with_slots),
-        ):
-            if ours is not None and theirs is not None:
-                ours += theirs
+        if self.with_dense is not None and self.with_slots is not None:
+            self.with_dense += other.with_dense
+            self.with_slots += other.with_slots
         return self
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
@@ -199,10 +196,8 @@ class StoredGram:
         if self.with_dense is None or self.with_slots is None:
             return self.dense, self.dense[:, :0], self.dense.ravel()[:0]
         n_dense, n_small = len(self.dense), self.with_slots.shape[1]
-        lower, diagonal = (
-            np.hstack([self.with_dense[:, 1:], self.with_slots]),
-            self.with_dense[:, 0],
-        )
+        lower = np.hstack([self.with_dense[:, 1:], self.with_slots])
+        diagonal = self.with_dense[:, 0]
         core = np.zeros((n_dense + n_small, n_dense + n_small))
         core[n_dense:] = lower[:n_small]
         core += core.T

@@ -1,4 +1,4 @@
-"""What a model's response is, as data. Every sentence about it is written from this."""
+"""A typed description of a model's response, from which all text about it is written."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -6,7 +6,6 @@ from typing import Literal
 from oddsmith.families import Family
 
 Kind = Literal["binary", "successes", "proportion", "count", "amount", "categories"]
-COUNT_FAMILIES = ("poisson", "quasipoisson", "negative_binomial")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class OutcomeDescription:
         return self.name
 
     def with_offset(self, family: Family) -> "OutcomeDescription":
-        """Beside an exposure or offset, 0 and 1 count events: their mean is no probability."""
+        """Beside an exposure or offset, 0 and 1 count events: their mean is not a probability."""
         if self.kind == "binary" and family.means != (0, 1):
             return replace(self, kind=numeric_kind(family))
         return self

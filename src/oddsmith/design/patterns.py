@@ -11,7 +11,7 @@ from oddsmith.data import Factor, Numbers
 from oddsmith.execution.threads import thread_map
 from oddsmith.formula.values import Variable
 
-# With fewer rows than this, or fewer for each possible pattern, the search does not pay.
+# With fewer rows than this, or fewer for each possible pattern, the search saves no time.
 FEWEST_ROWS = 2_000
 _ROWS_PER_PATTERN = 2
 _CHUNK = 1 << 17
@@ -23,7 +23,7 @@ class Patterns:
 
     columns: list[Variable]
     frequency: Floats
-    # The patterns' keys in rising order, and each original row's key.
+    # The patterns' keys in increasing order, and each original row's key.
     keys: Integers
     row_keys: Integers
 

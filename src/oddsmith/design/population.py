@@ -12,7 +12,8 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor
 from oddsmith.data.frames import Columns
 from oddsmith.design.patterns import find_patterns
-from oddsmith.design.spec import DesignSpec, numeric_input
+from oddsmith.design.spec import DesignSpec
+from oddsmith.design.variables import numeric_input
 from oddsmith.formula import Node, column_names, parse_expression
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import Variable, is_complete
@@ -20,7 +21,7 @@ from oddsmith.formula.values import Variable, is_complete
 
 @dataclass(frozen=True)
 class Population:
-    """Weighted rows in numbered groups."""
+    """Weighted rows, perhaps in groups, over which predictions are averaged."""
 
     spec: DesignSpec
     columns: Mapping[str, Column]
@@ -28,7 +29,7 @@ class Population:
     offsets: tuple[Node, ...]
     weights: Floats
     groups: Factor | None = None
-    # Whether levels may be in another letter case than the model's, as those of a file may.
+    # Whether levels are matched to the model's case-insensitively, as those of a file are.
     overlooks_case: bool = False
 
     def __len__(self) -> int:
@@ -56,9 +57,8 @@ class Population:
         for k, value in values.items():
             if isinstance(value, Factor):
                 levels = predictors[k].levels
-                values[k] = (value.in_case_of(levels) if self.overlooks_case else value).recode(
-                    levels
-                )
+                value = value.in_case_of(levels) if self.overlooks_case else value
+                values[k] = value.recode(levels)
         return values
 
     def offset(self) -> Floats:
@@ -66,7 +66,7 @@ class Population:
         return sum((numeric_input(evaluator, n).numbers for n in self.offsets), np.zeros(len(self)))
 
     def spellings(self, name: str) -> list[str]:
-        """Every name by which the formula calls this column, as a file's header allows several."""
+        """Every name of this column in the formula. A file's names are case-insensitive."""
         return [other for other, column in self.columns.items() if column is self.columns[name]]
 
     def users(self, name: str) -> list[int]:
@@ -119,7 +119,7 @@ class Population:
 
 
 def take(column: Column, rows: Integers) -> Column:
-    """Some rows of a column, which keeps all else that is known about it."""
+    """Some rows of a column. Unlike `Numbers.take`, it keeps a subclass such as `Times`."""
     if isinstance(column, Factor):
         return column.take(rows)
     return replace(column, values=column.values[rows])

@@ -7,26 +7,28 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oddsmith.arrays import Integers, Mask
+from oddsmith.arrays import Mask
 from oddsmith.data import Column, Numbers
+from oddsmith.design.inputs import ModelFrame
 from oddsmith.formula import quote
 
-# A column's least and greatest values are some row's own, and a saved model must hold no row's.
-# So they are moved out to a grid, with this many digits of the distance between them.
+# A minimum or maximum is one row's value, which a saved model must not disclose. So both are
+# rounded outward, to this many significant digits of the distance between them.
 _DIGITS = 3
-# What rounding may have added to a value, in steps of the grid.
-_SLACK = 1e-9
+# The floating-point error allowed in a value, in units of the last digit kept.
+_TOLERANCE = 1e-9
 
 
-def learn_ranges(
-    columns: Mapping[str, Column], kept: Integers | None, known: Mapping[str, tuple[float, float]]
+def column_ranges(
+    frame: ModelFrame, known: Mapping[str, tuple[float, float]]
 ) -> dict[str, list[float]]:
-    """Bounds on the rows used. `known` has the extremes already found, by expression."""
+    """Bounds on the predictors' columns. `known` has the extremes already found, by expression."""
+    columns = {name: column for item in frame.predictors for name, column in item.columns.items()}
     ranges = {}
     for name, column in columns.items():
         if isinstance(column, Numbers):
             if (ends := known.get(quote(name))) is None:
-                values = column.values if kept is None else column.values[kept]
+                values = column.values if frame.kept is None else column.values[frame.kept]
                 ends = np.fmin.reduce(values), np.fmax.reduce(values)
                 if not math.isfinite(ends[1] - ends[0]):  # as `cut` and `pmin` allow
                     values = values[np.isfinite(values)]
@@ -39,7 +41,7 @@ def learn_ranges(
 def _rounded(low: float, high: float) -> list[float]:
     places = _DIGITS - 1 - math.floor(math.log10(max(high - low or abs(high) or 1, 1e-200)))
     scale = 10.0**places
-    ends = math.floor(low * scale + _SLACK), math.ceil(high * scale - _SLACK)
+    ends = math.floor(low * scale + _TOLERANCE), math.ceil(high * scale - _TOLERANCE)
     return [round(end / scale, places) for end in ends]
 
 
@@ -49,5 +51,5 @@ def outside(ranges: Mapping[str, list[float]], name: str, column: Column) -> Mas
         return np.zeros(len(column), bool)
     low, high = ranges[name]
     rounding = {16: 1e-3, 32: 1e-7}.get(column.bits, 1e-15)
-    slack = _SLACK * (high - low) + rounding * max(-low, high)
-    return (column.values < low - slack) | (column.values > high + slack)
+    tolerance = _TOLERANCE * (high - low) + rounding * max(-low, high)
+    return (column.values < low - tolerance) | (column.values > high + tolerance)

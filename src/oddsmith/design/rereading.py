@@ -1,6 +1,6 @@
-"""Populations, from the data of a fit or from new data.
+"""Read a `Population` from new data, or again from the training data.
 
-A fit holds its data by reference and no copy of them, so what is read again is checked against the
+A fit refers to the caller's data and keeps no copy, so what is read again is checked against the
 encoded blocks.
 """
 
@@ -14,18 +14,18 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.design.layout import Layout
+from oddsmith.design.new_data import offset_argument, read_new_rows
 from oddsmith.design.population import Population
-from oddsmith.design.response import require
-from oddsmith.design.spec import DesignSpec, argument_input, argument_node, read_new_rows
+from oddsmith.design.spec import DesignSpec
 from oddsmith.design.training import TrainingData
-from oddsmith.errors import DataError, OddsmithError
+from oddsmith.errors import DataError
 from oddsmith.execution.threads import thread_map
 from oddsmith.formula import column_names, parse_expression, quote
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import is_complete
 
-# How each argument enters η.
-_SHIFTS = {"offset": "{}", "exposure": "log({})"}
+# How each argument enters the linear predictor.
+_OFFSET_TEMPLATES = {"offset": "{}", "exposure": "log({})"}
 
 
 def given_rows(
@@ -43,13 +43,16 @@ def fitted_rows(training: TrainingData, overrides: Mapping[str, object]) -> Popu
     if encoded.keys is not None:
         weights = encoded.by_row(weights / encoded.blocks.join(lambda block: block.frequency))
         weights = weights if training.frequency is None else weights * training.frequency
-    arrays = {role: v for role, v in training.given[1].items() if spec.arguments.get(role) is None}
+    given = training.definition.arguments
+    arrays = {role: value for role, value in given.items() if spec.arguments.get(role) is None}
     population = read_population(spec, source, arrays, training.kept, weights)
-    if (name := _altered(population, training)) is not None:
+    if (name := _changed_term(population, training)) is not None:
         raise DataError(
             f"The data behind {name!r} have changed since the fit. Fit the model again."
         )
-    if others := {role: overrides[role] for role in _SHIFTS if overrides.get(role) is not None}:
+    if others := {
+        role: overrides[role] for role in _OFFSET_TEMPLATES if overrides.get(role) is not None
+    }:
         return read_population(spec, source, arrays | others, training.kept, weights)
     return population
 
@@ -72,19 +75,13 @@ def read_population(
 ) -> Population:
     """Some rows' columns, with any offset or exposure in `overrides` in place of the model's."""
     columns: dict[str, Column] = {}
-    texts = list(spec.offsets)
-    for role, pattern in _SHIFTS.items():
-        text = spec.arguments.get(role)
-        if (value := overrides.get(role)) is not None:
-            if role not in spec.arguments:
-                raise OddsmithError(f"The model was fitted without {role}=, so leave it out here.")
-            item = argument_input(Evaluator(source), role, value, argument_node(value, source))
-            if role == "exposure":
-                rule = "An exposure cannot be negative."
-                require(~(item.numbers < 0), item.numbers, item.name, source.where, rule)
+    texts, evaluator = list(spec.offsets), Evaluator(source, spec.state)
+    for role, template in _OFFSET_TEMPLATES.items():
+        text, is_given = spec.arguments.get(role), overrides.get(role) is not None
+        if is_given and (item := offset_argument(spec, evaluator, role, overrides)):
             columns[f"{role}="], text = Numbers(item.numbers), quote(f"{role}=")
-        texts += [] if text is None else [pattern.format(text)]
-    offsets, evaluator = tuple(map(parse_expression, texts)), Evaluator(source, spec.state)
+        texts += [] if text is None else [template.format(text)]
+    offsets = tuple(map(parse_expression, texts))
     for name in [*spec.column_names, *(name for node in offsets for name in column_names(node))]:
         if name in spec.state.kinds and source.find(name):
             columns[name] = evaluator.column(name)
@@ -93,38 +90,42 @@ def read_population(
     return rows if weights is None else replace(rows, weights=weights)
 
 
-def _altered(population: Population, training: TrainingData) -> str | None:
+def _changed_term(population: Population, training: TrainingData) -> str | None:
     """A term whose columns no longer give the design that was fitted, if there is one."""
     schema, encoded = training.spec.schema, training.encoded
     for predictor, variable in zip(schema.predictors, population.variables, strict=True):
         if isinstance(variable, Factor) and not is_complete(variable):
             return predictor.label
     if population.offsets:
-        then = encoded.by_row(encoded.blocks.join(lambda block: block.offset))
+        fitted = encoded.by_row(encoded.blocks.join(lambda block: block.offset))
         sampling = sample.offset if (sample := training.spec.case_control) else 0.0
-        if not (np.abs(population.offset() + sampling - then) <= 1e-13 * (1 + np.abs(then))).all():
+        if not np.allclose(population.offset() + sampling, fitted, rtol=1e-13, atol=1e-13):
             return " + ".join(node.label for node in population.offsets)
-    # Any change shows in a random mixture of the columns, however either design is stored.
+    # Any change shows in a random linear combination of the columns, whatever their layout.
     layout = Layout(schema, len(population))
     sizes = np.where(encoded.magnitude > 0, encoded.magnitude, 1)
-    mixture = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
+    combination = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
 
     def agrees(coef: Floats) -> bool:
         old, new = encoded.to_stored @ (encoded.shift(+1) @ coef), layout.to_stored() @ coef
-        then = encoded.by_row(encoded.blocks.join(lambda block: block.design.times(old)))
+        fitted = encoded.by_row(encoded.blocks.join(lambda block: block.design.times(old)))
 
-        def gap(rows: slice) -> float:
-            return np.abs(layout.encode(population.variables, rows).times(new) - then[rows]).max()
+        def discrepancy(rows: slice) -> float:
+            return np.abs(layout.encode(population.variables, rows).times(new) - fitted[rows]).max()
 
-        return bool(np.max(list(thread_map(gap, layout.slices()))) <= 1e-13 * len(schema.terms))
+        return bool(
+            np.max(list(thread_map(discrepancy, layout.slices()))) <= 1e-13 * len(schema.terms)
+        )
 
-    if agrees(mixture):
+    if agrees(combination):
         return None
     for predictor, variable in zip(schema.predictors, population.variables, strict=True):
         if not is_complete(variable):
             return predictor.label
     terms = np.repeat(np.arange(len(schema.terms)), schema.widths)
-    altered = (
-        label for k, label in enumerate(schema.term_labels) if not agrees(mixture * (terms == k))
+    changed = (
+        label
+        for k, label in enumerate(schema.term_labels)
+        if not agrees(combination * (terms == k))
     )
-    return next(altered, "the predictors")
+    return next(changed, "the predictors")

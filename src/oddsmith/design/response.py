@@ -1,20 +1,17 @@
 """The response as numbers that suit the family, with a description of what is modelled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Mask
+from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers, order
-from oddsmith.data.columns import label
 from oddsmith.design.outcome import OutcomeDescription, numeric_kind
+from oddsmith.design.variables import Where, require
 from oddsmith.errors import Advice, CountedError, DataError, OddsmithError, listing
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.formula.values import Variable, as_factor, used_levels
-
-Where = Callable[[int], str]
 
 
 @dataclass(frozen=True)
@@ -33,15 +30,6 @@ class FactorResponse(ABC):
     @abstractmethod
     def read_factor(self, name: str, factor: Factor) -> Response:
         """Code each level as a number. Of streamed data, `factor` is a sample of every level."""
-
-
-def require(valid: Mask, values: Floats, name: str, where: Where, rule: str) -> None:
-    """Raise an error that names the first row, if any, that breaks a rule."""
-    if not valid.all():
-        row, others = int(valid.argmin()), int((~valid).sum()) - 1
-        more = f" (and in {others:,} more)" if others else ""
-        found = f"{name!r} is {label(values[row])} in {where(row)}"
-        raise CountedError(f"{found}{more}. " + rule, f"{found}. " + rule)
 
 
 def read_counts(
@@ -80,16 +68,16 @@ def read_response(
     if isinstance(family, FactorResponse):
         return family.read_factor(name, as_factor(variable, name))
     if family is not None and not family.has_trials:
-        return _read_amounts(name, variable, family, event, where)
+        return _read_non_binomial(name, variable, family, event, where)
     if isinstance(variable, Numbers) and event is None:
         y = variable.values
         if not np.any((y != 0) & (y != 1)):
             return Response(y, family or Binomial(), OutcomeDescription(name, "binary", "1"))
         if family is not None and y.min() >= 0 and y.max() <= 1:
             return Response(y, family, OutcomeDescription(name, "proportion"))
-    factor = used_levels(whole := as_factor(variable, name))
+    factor = used_levels(with_unused := as_factor(variable, name))
     if len(factor.levels) <= 2:
-        level = order.event_level(name, whole, factor.levels, event)
+        level = order.event_level(name, with_unused, factor.levels, event)
         y = _indicator(factor, level)
         return Response(y, family or Binomial(), OutcomeDescription(name, "binary", level))
     if isinstance(variable, Factor) or event is not None:
@@ -117,7 +105,7 @@ def read_response(
     raise AssertionError("proportions were accepted above")
 
 
-def _read_amounts(
+def _read_non_binomial(
     name: str, variable: Numbers | Factor, family: Family, event: object, where: Where
 ) -> Response:
     if isinstance(variable, Numbers):

@@ -3,42 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Column, Factor, Source
+from oddsmith.arrays import Integers, Mask
+from oddsmith.data import Factor, Source
+from oddsmith.design.variables import Input
 from oddsmith.errors import CountedError, DataError, listing
 from oddsmith.execution.threads import thread_map
-from oddsmith.formula.values import Variable, is_complete, missing_rows
+from oddsmith.formula.values import is_complete, missing_rows
 
-_WORTH_THREADS = 50_000
-
-
-@dataclass(frozen=True)
-class Input:
-    """A value that each row needs, with the columns that it is made from."""
-
-    name: str
-    variable: Variable
-    columns: Mapping[str, Column]
-    # The rows that the expression itself makes missing, as ifelse(x == 99, NA, x) does.
-    made_missing: Mask | None = None
-
-    @property
-    def numbers(self) -> Floats:
-        assert not isinstance(self.variable, Factor)
-        return self.variable.values
-
-    def take(self, rows: Integers) -> Input:
-        return Input(self.name, self.variable.take(rows), {})
+_MIN_ROWS_FOR_THREADS = 50_000
 
 
 @dataclass(frozen=True)
 class RowCounts:
-    """What became of the rows."""
+    """How many rows were given, and why some were dropped. Part of the saved format."""
 
     given: int
     incomplete: int
@@ -60,21 +42,21 @@ class RowCounts:
 def usable_rows(
     inputs: Sequence[Input], weightless: Mask | None, source: Source
 ) -> tuple[Integers | None, RowCounts]:
-    """The positions of the rows to use (None for all), once no value there is unusable."""
+    """The positions of the complete rows with some weight (None for all). Refuses infinities."""
     n_rows = len(source)
-    shares = [inputs[k::4] for k in range(4)] if n_rows > _WORTH_THREADS else [inputs]
+    shares = [inputs[k::4] for k in range(4)] if n_rows > _MIN_ROWS_FOR_THREADS else [inputs]
     found = thread_map(lambda share: [id(i) for i in share if not is_complete(i.variable)], shares)
     incomplete_ids = {key for keys in found for key in keys}
-    flawed = [item for item in inputs if id(item) in incomplete_ids]
-    if n_rows and not flawed and weightless is None:
+    with_gaps = [item for item in inputs if id(item) in incomplete_ids]
+    if n_rows and not with_gaps and weightless is None:
         return None, RowCounts(n_rows, 0, {}, 0)
     missing: dict[str, Mask] = {}
-    for item in flawed:
+    for item in with_gaps:
         for name, rows in _missing_by_cause(item).items():
             missing[name] = missing.get(name, False) | rows
     incomplete = np.logical_or.reduce([np.zeros(n_rows, bool), *missing.values()])
     kept = ~incomplete if weightless is None else ~(incomplete | weightless)
-    for item in flawed:
+    for item in with_gaps:
         _refuse_non_finite(item, kept, source)
     n_incomplete, n_kept = int(incomplete.sum()), int(kept.sum())
     counts = {name: int(rows.sum()) for name, rows in missing.items()}
@@ -95,16 +77,16 @@ def require_rows(row_counts: RowCounts) -> None:
 
 
 def _missing_by_cause(item: Input) -> dict[str, Mask]:
-    if (blank := missing_rows(item.variable)) is None:
+    if (missing := missing_rows(item.variable)) is None:
         return {}
-    causes, unexplained = {}, blank
+    causes, unexplained = {}, missing
     for name, column in item.columns.items():
-        if (rows := missing_rows(column)) is not None and (rows := rows & blank).any():
+        if (rows := missing_rows(column)) is not None and (rows := rows & missing).any():
             causes[name] = rows
             unexplained = unexplained & ~rows
     # A value outside the breaks of `cut` is missing, as in R. The log of a negative number is not.
     if not isinstance(item.variable, Factor):
-        unexplained = unexplained & (False if item.made_missing is None else item.made_missing)
+        unexplained = unexplained & (False if item.set_missing is None else item.set_missing)
     if unexplained.any():
         causes[item.name] = unexplained
     return causes

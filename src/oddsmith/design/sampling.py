@@ -24,7 +24,7 @@ class Sampling:
     link: Link
     # A robust covariance declares that each row, or cluster, was sampled on its own.
     robust: bool
-    # Or, for a binary outcome, that each of so many observations in a row was.
+    # For a weighted binary outcome, the number of separately sampled observations in each row.
     observations: Callable[[Block], Floats | float] | None = None
 
     @cached_property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -14,15 +14,14 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Mask
 from oddsmith.data import Factor
-from oddsmith.data.order import reference_first
 from oddsmith.design.matrices import Entries, assemble, identity, selection
 from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Node, Term
-from oddsmith.formula.bases import Sample, polynomials
-from oddsmith.formula.values import Basis, Contrasted, Variable
+from oddsmith.formula.bases import polynomial_recurrence, polynomials
+from oddsmith.formula.statistics import WeightedValues
+from oddsmith.formula.values import Basis, Contrasted, Variable, in_coding_order
 
 INTERCEPT = "Intercept"
-CONTRASTS = ("treatment", "sum", "poly", "helmert", "diff")
 # Beyond these, polynomial contrasts lose their accuracy and the others fill a square matrix.
 _MOST_LEVELS = {"poly": 30, "helmert": 1000, "diff": 1000}
 
@@ -72,7 +71,8 @@ class PredictorVariable:
         if self.contrast == "diff":
             return Entries.of(np.arange(1, size) / size - np.triu(np.ones((size, size - 1))))
         ranks = np.arange(float(size))
-        return Entries.of(polynomials(ranks, **Sample(ranks).polynomials(size - 1)).T)
+        recurrence = polynomial_recurrence(WeightedValues(ranks), size - 1)
+        return Entries.of(polynomials(ranks, **recurrence).T)
 
 
 class TermVariable(NamedTuple):
@@ -84,10 +84,10 @@ class TermVariable(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """Everything that fixes the design's columns. It is learned once."""
+    """Everything that fixes the columns of the design matrix. Part of the saved format."""
 
     predictors: tuple[PredictorVariable, ...]
-    # The intercept is the term with no parts.
+    # The intercept is the term with no variables.
     terms: tuple[tuple[TermVariable, ...], ...]
     # In a model with several formulas, the positions in `terms` of each one's terms.
     formulas: tuple[tuple[int, ...], ...] = ()
@@ -156,15 +156,6 @@ def describe(node: Node, variable: Variable, n_rows: float) -> tuple[PredictorVa
     return PredictorVariable(node.text, node.label, variable.levels, contrast), variable
 
 
-def in_coding_order(factor: Factor) -> Factor:
-    """The factor with its reference first or, under sum contrasts, last."""
-    first = reference_first(factor)
-    is_sum = isinstance(factor, Contrasted) and factor.contrast == "sum"
-    if not is_sum or factor.reference not in factor.levels:
-        return first
-    return replace(first.recode([*first.levels[1:], first.levels[0]]), reference=None)
-
-
 def _check_levels(name: str, factor: Factor, n_rows: float) -> None:
     n_levels = len(factor.levels)
     if n_levels == 1:
@@ -185,7 +176,7 @@ def learn_schema(
     """Decide, as R does, which factors of which terms are coded by contrasts."""
     coded: list[tuple[TermVariable, ...]] = [()] if intercept else []
     # For each predictor, the bit set of the terms so far that hold it.
-    holders = [0] * len(predictors)
+    terms_with = [0] * len(predictors)
     spans_constant = intercept
     for index, term in enumerate(terms):
         parts = []
@@ -195,12 +186,12 @@ def learn_schema(
                 # Contrasts suffice when an earlier term holds all the other variables.
                 covering = -1
                 for other in set(term) - {position}:
-                    covering &= holders[other]
+                    covering &= terms_with[other]
                 # Without an intercept, the first factor takes its place.
                 contrasted, spans_constant = covering != 0 and spans_constant, True
             parts.append(TermVariable(position, contrasted))
         for position in term:
-            holders[position] |= 1 << index
+            terms_with[position] |= 1 << index
         coded.append(tuple(parts))
     schema = Schema(tuple(predictors), tuple(coded))
     _check_size(schema)
@@ -221,13 +212,16 @@ def _check_size(schema: Schema) -> None:
     total = sum(schema.widths)
     if total <= limits.COUPLED_COLUMNS:
         return
-    apart = [
+    diagonal_widths = [
         width
         for term, width in zip(schema.terms, schema.widths, strict=True)
         if schema.is_categorical(term)
         and all(schema.predictors[i].contrast == "treatment" or not c for i, c in term)
     ]
-    if total > limits.DESIGN_COLUMNS or total - max(apart, default=0) > limits.COUPLED_COLUMNS:
+    if (
+        total > limits.DESIGN_COLUMNS
+        or total - max(diagonal_widths, default=0) > limits.COUPLED_COLUMNS
+    ):
         width, label = max(zip(schema.widths, schema.term_labels, strict=True))
         raise FormulaError(
             f"The model has {total:,} columns, of which the term {label!r} makes {width:,}. "

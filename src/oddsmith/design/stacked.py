@@ -30,7 +30,7 @@ class StackedDesign(Design):
     """
 
     rows: Block
-    # A table of the stacked rows that have not been set aside as separated, or None for all.
+    # A table of the stacked rows that have not been dropped as separated, or None for all.
     alive: Mask | None
 
     def flatten(self, table: Floats) -> Floats:
@@ -38,7 +38,7 @@ class StackedDesign(Design):
         return table.T.ravel() if self.alive is None else table.T[self.alive.T]
 
     def unflatten(self, values: Floats) -> Floats:
-        """The inverse of `flatten`, with zeros for the rows that are set aside."""
+        """The inverse of `flatten`, with zeros for the rows that are dropped."""
         if self.alive is None:
             return values.reshape(len(self.rows), -1).T
         table = np.zeros(self.alive.shape)
@@ -54,7 +54,7 @@ class Stacking:
     count: int
     # Given a stacked design with no products, the block with the model's own design.
     make: Callable[[StackedDesign], Block]
-    # Once some rows are set aside, a bit for each of a block's, by the block's fingerprint.
+    # Once some rows are dropped, a bit for each of a block's, by the block's fingerprint.
     alive: dict[bytes, Any] | None = None
     changes: tuple[Callable[[Block], Block], ...] = ()
 
@@ -114,7 +114,7 @@ class StackedBlocks(Blocks):
         return StackedBlocks(blocks, replace(self.stacking, alive=by_block), alive)
 
     def sample(self, stride: int) -> Blocks:
-        """Where rows were set aside, the sample has them again; it serves only for a start."""
+        """The sample includes any dropped rows, since it serves only for starting values."""
         return StackedBlocks(self.rows.sample(stride), replace(self.stacking, alive=None))
 
 

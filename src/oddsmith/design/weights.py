@@ -8,11 +8,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.design.spec import argument_input
 from oddsmith.design.training import TrainingData
+from oddsmith.design.variables import argument_input
 from oddsmith.formula.evaluator import Evaluator
 
-# What arithmetic in single precision leaves of a whole number, as a share of it.
+# The relative error that single-precision arithmetic leaves in a whole number.
 _ROUNDING = 2e-7
 
 
@@ -32,7 +32,7 @@ def outcome_weights(training: TrainingData) -> OutcomeWeights | None:
     are_trials = kind == "successes" and not training.family.estimates_dispersion
     is_discrete = are_trials or kind in ("binary", "categories")
     has_offset = spec.offsets or {"offset", "exposure"} & spec.arguments.keys()
-    # Beside an exposure or trials, a count may yet be only ever 0 or 1.
+    # Beside an exposure or trials, a count may still take only the values 0 and 1.
     may_be_binary = kind == "successes" or (kind == "count" and has_offset)
     if "weights" not in spec.arguments or not (is_discrete or may_be_binary):
         return None
@@ -40,8 +40,8 @@ def outcome_weights(training: TrainingData) -> OutcomeWeights | None:
     def sums(block: Block) -> tuple[int, int, float, float]:
         others = 0 if is_discrete else int(np.sum((block.y != 0) & (block.y != 1)))
         weights, counts = prior_weights(block), block.weighted_responses().frequency
-        slack = np.minimum(_ROUNDING * weights, 1e-4)
-        fractional = int(np.sum(np.abs(weights - weights.round()) > slack))
+        tolerance = np.minimum(_ROUNDING * weights, 1e-4)
+        fractional = int(np.sum(np.abs(weights - weights.round()) > tolerance))
         counts = counts * (np.ones(len(block)) if block.trials is None else block.trials)
         return others, fractional, block.weight(), float(counts.sum())
 
@@ -55,7 +55,7 @@ def unit_mean_weights(training: TrainingData) -> str | Floats | None:
         return None
     if (text := training.spec.arguments["weights"]) is not None:
         return f"({text}) / {found.mean!r}"
-    given = training.given[1]["weights"]
+    given = training.definition.arguments["weights"]
     return argument_input(Evaluator(training.source), "weights", given, None).numbers / found.mean
 
 

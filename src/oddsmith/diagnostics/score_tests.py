@@ -18,7 +18,7 @@ from oddsmith.design.matrices import Entries
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
 from oddsmith.errors import NotApplicableError
 from oddsmith.execution.threads import computing, thread_map
-from oddsmith.formula.bases import Sample
+from oddsmith.formula.statistics import WeightedValues
 from oddsmith.inference.distributions import upper_tail
 from oddsmith.inference.meat import unit_products
 from oddsmith.inference.named_tests import NamedTest, Test, tests_table
@@ -123,7 +123,7 @@ class ScoreTests:
 
         def spline(place: int) -> _Columns | None:
             values = np.concatenate([design.dense[place] for design in designs])
-            if (knots := _knots(Sample(values, *weighting))) is None:
+            if (knots := _knots(WeightedValues(values, *weighting))) is None:
                 return None
             return lambda block, _: _spline_basis(fitted.own_design(block).dense[place], knots)
 
@@ -214,7 +214,7 @@ def _knot_weights(fitted: FittedRows) -> tuple[Floats | None, bool]:
     return (weights.round(), False) if are_trials else (weights, True)
 
 
-def _knots(sample: Sample) -> Floats | None:
+def _knots(sample: WeightedValues) -> Floats | None:
     knots = np.array(sample.quantiles(_KNOTS))
     if np.diff(knots).min() > 0:
         return knots
@@ -242,7 +242,7 @@ def variance_trend(fitted: FittedRows) -> Test:
         raise NotApplicableError(f"{what} needs means that vary, and residuals.")
     weights = fitted.frequency * (fitted.leverage < 1)
     squares = np.where(weights > 0, np.square(fitted.pearson) / (1 - fitted.leverage), 0.0)
-    low, high = Sample(fitted.eta, fitted.frequency).quantiles(_KNOTS[[0, -1]])
+    low, high = WeightedValues(fitted.eta, fitted.frequency).quantiles(_KNOTS[[0, -1]])
     means = fitted.direction * (np.clip(fitted.eta, low, high) if low < high else fitted.eta)
     x, y = (values - np.average(values, weights=weights) for values in (means, squares))
     # The larger of two variances: the second holds if kurtosis changes with the mean.

@@ -13,12 +13,11 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import Output
 from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Column, Factor, Source
-from oddsmith.design.exposure import Rates
-from oddsmith.design.new_responses import read_responses
+from oddsmith.design.new_data import read_responses, read_sizes
 from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import given_rows, representative_rows
-from oddsmith.design.sizes import read_sizes
 from oddsmith.design.spec import DesignSpec
+from oddsmith.effects.rates import Rates
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution import Stream
 from oddsmith.formula import column_names, parse_expression

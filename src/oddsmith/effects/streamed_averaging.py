@@ -10,10 +10,9 @@ import numpy as np
 
 from oddsmith.data import Column, Factor, Source
 from oddsmith.data.files.textfile import joined
-from oddsmith.design.exposure import Rates
+from oddsmith.design.new_data import read_sizes
 from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import read_population
-from oddsmith.design.sizes import read_sizes
 from oddsmith.design.streaming.chunks import ChunkReader, StreamedData
 from oddsmith.effects.averaging import (
     NO_ROWS,
@@ -25,6 +24,7 @@ from oddsmith.effects.averaging import (
     usable,
 )
 from oddsmith.effects.focal_variable import labels_of
+from oddsmith.effects.rates import Rates
 from oddsmith.errors import DataError, uncounted
 from oddsmith.formula import column_names, parse_expression
 

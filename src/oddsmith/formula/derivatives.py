@@ -1,13 +1,13 @@
 """Exact derivatives of a formula's expressions with respect to a column.
 
-No step size suits both log(dose) near zero and a spline in a timestamp, so none is used. At a
-corner the slope is the mean of those on either side.
+No finite-difference step suits both log(dose) near zero and a spline in a timestamp. At a kink,
+the derivative is the mean of the two one-sided derivatives.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,14 @@ from oddsmith.formula.functions.invocation import Invocation
 from oddsmith.formula.functions.registry import FUNCTIONS
 
 # An array with one entry for each row, perhaps for each of several columns; a number if that is
-# the same in every row; or None where the expression is flat, apart from any jumps.
+# the same in every row; or None where the expression is piecewise constant.
 Slope = Any
 
-# Functions whose value in a row stays as it is when that row's number changes.
-_FLAT = {*summaries.FUNCTIONS, *lists.FUNCTIONS, "is.na", "complete.cases"}
-# Any function that is in neither set moves only by steps.
+# Functions whose result in a row does not change with the number in that row.
+_CONSTANT = {*summaries.FUNCTIONS, *lists.FUNCTIONS, "is.na", "complete.cases"}
+# Any function that is in neither set is a step function.
 _SMOOTH = {*SMOOTH, *curves.FUNCTIONS}
-_SMOOTH |= {"I", "as.numeric", "ifelse", "log", "pmin", "pmax", "np.power", "np.clip"}
+_SMOOTH |= {"I", "as.numeric", "ifelse", "pmin", "pmax", "np.power", "np.clip"}
 
 
 class Derivative:
@@ -51,7 +51,7 @@ class Derivative:
                 return self._of_chain(node)
             case Unary(operator="!" | "~", operand=Call(function="is.na")):
                 return None
-            case Call() if node.function in _FLAT:
+            case Call() if node.function in _CONSTANT:
                 return None
             case Call() if node.function in _SMOOTH:
                 return self._of_call(node)
@@ -82,75 +82,62 @@ class Derivative:
 
     def _of_call(self, node: Call) -> Slope:
         call = Invocation(node, self.evaluator)
-        given = call.bind(FUNCTIONS[node.function]).arguments
-        given = {name: value for name, value in given.items() if value is not None}
+        bound = call.bind(FUNCTIONS[node.function]).arguments
+        given = {name: value for name, value in bound.items() if value is not None}
         if node.function in ("I", "as.numeric"):
             return self.of(given["x"])
         if node.function == "ifelse":
-            self.of(given["test"])
-            yes, no = self.of(given["yes"]), self.of(given["no"])
-            if yes is None and no is None:
-                return None
-            if isinstance(self.evaluator.evaluate(node), Factor):
-                self.jumps = True
-                return None
-            sides = (0.0 if side is None else side for side in (yes, no))
-            return np.where(self._numbers(given["test"]) != 0, *sides)
-        x = self._numbers(given["x"])
-        if node.function in ("pmin", "pmax"):
-            ahead = np.sign(x - self._numbers(given["y"])) * (1 if node.function == "pmax" else -1)
-            share = (1 + ahead) / 2
-            return _sum(
-                self._chain_rule(given["x"], share), self._chain_rule(given["y"], 1 - share)
-            )
-        if node.function == "np.power":
-            y = self._numbers(given["y"])
-            by_base, by_power = _partials("^", x, y, np.power(x, y))
-            return _sum(
-                self._chain_rule(given["x"], by_base), self._chain_rule(given["y"], by_power)
-            )
-        if node.function == "np.clip":
-            slope = self.of(given["x"])
-            for side, sign, pick in (("a_min", 1, np.maximum), ("a_max", -1, np.minimum)):
-                if side in given:
-                    bound = self._numbers(given[side])
-                    share = (1 + sign * np.sign(x - bound)) / 2
-                    slope = _sum(_scaled(slope, share), self._chain_rule(given[side], 1 - share))
-                    x = pick(x, bound)
-            return slope
-        if node.function == "log":
-            base = self._numbers(given["base"]) if "base" in given else math.e
-            slope = self._chain_rule(given["x"], 1 / (x * np.log(base)))
-            if "base" not in given:
+            return self._of_ifelse(node, given["test"], given["yes"], given["no"])
+        x, slope = self._numbers(given["x"]), self.of(given["x"])
+        match node.function:
+            case "pmin" | "pmax" | "np.clip":
+                limits = {"y": 1 if node.function == "pmax" else -1, "a_min": 1, "a_max": -1}
+                for name in filter(given.__contains__, limits):
+                    limit = self._numbers(given[name])
+                    share = (1 + limits[name] * np.sign(x - limit)) / 2
+                    slope = _sum(_scaled(slope, share), self._chain_rule(given[name], 1 - share))
+                    x = (np.maximum if limits[name] > 0 else np.minimum)(x, limit)
                 return slope
-            by_base = -np.log(x) / (base * np.log(base) ** 2)
-            return _sum(slope, self._chain_rule(given["base"], by_base))
-        if node.function in SMOOTH:
-            return self._chain_rule(given["x"], SMOOTH[node.function][1](x))
+            case "np.power":
+                y = self._numbers(given["y"])
+                by_base, by_power = _partials("^", x, y, np.power(x, y))
+                return _sum(_scaled(slope, by_base), self._chain_rule(given["y"], by_power))
+            case "log" if "base" in given:
+                base = self._numbers(given["base"])
+                by_x, by_base = 1 / (x * np.log(base)), -np.log(x) / (base * np.log(base) ** 2)
+                return _sum(_scaled(slope, by_x), self._chain_rule(given["base"], by_base))
+            case name if name in SMOOTH:
+                return _scaled(slope, SMOOTH[name][1](x))
         options = {key: call.argument(key, given[key]) for key in given.keys() - {"call", "x"}}
-        return self._chain_rule(given["x"], self._of_learned(node, x, options))
+        return _scaled(slope, self._of_transform(node, x, options))
 
-    def _of_learned(self, node: Call, x: Any, options: dict[str, Any]) -> Slope:
-        lesson: Any = self.evaluator.state.calls.get(node.text)
+    def _of_ifelse(self, node: Call, test: Node, *choices: Node) -> Slope:
+        self.of(test)  # to record its jumps
+        slopes = list(map(self.of, choices))
+        if all(slope is None for slope in slopes):
+            return None
+        if isinstance(self.evaluator.evaluate(node), Factor):
+            self.jumps = True
+            return None
+        return np.where(self._numbers(test) != 0, *(0.0 if s is None else s for s in slopes))
+
+    def _of_transform(self, node: Call, x: Any, options: dict[str, Any]) -> Slope:
+        state: Any = self.evaluator.state.calls.get(node.text)
         intercept = options.get("intercept", False)
         match node.function:
             case "scale" | "center" | "standardize":
-                return 1 / lesson[1]
+                return 1 / state[1]
             case "poly" if options.get("raw"):
                 powers = range(1, int(options.get("degree", 1)) + 1)
                 return np.array([power * x ** (power - 1) for power in powers])
             case "poly":
-                return bases.polynomial_slopes(x, **lesson)
+                return bases.polynomial_slopes(x, **state)
             case "ns":
-                return bases.natural_splines(x, **lesson, intercept=intercept, nu=1)
+                return bases.natural_splines(x, **state, intercept=intercept, nu=1)
             case "bs":
                 degree = int(options.get("degree", 3))
-                sides = (x, np.nextafter(x, -np.inf))
-                slopes = (
-                    bases.b_splines(side, **lesson, degree=degree, intercept=intercept, nu=1)
-                    for side in sides
-                )
-                return sum(slopes) / 2
+                slope = partial(bases.b_splines, **state, degree=degree, intercept=intercept, nu=1)
+                return (slope(x) + slope(np.nextafter(x, -np.inf))) / 2
         raise node.place.error(
             f'{node.function}() has no derivative. Use measure="difference" for its effect.'
         )
@@ -172,7 +159,7 @@ def _partials(operator: str, a: Any, b: Any, result: Any) -> tuple[Any, Any]:
 
 
 def _scaled(slope: Slope, factor: Any) -> Slope:
-    # A flat piece stays flat inside a function that is infinitely steep there.
+    # A zero derivative stays zero inside a function whose own derivative is infinite there.
     if slope is None:
         return None
     if np.ndim(slope) or np.ndim(factor):

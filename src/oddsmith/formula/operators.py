@@ -49,7 +49,7 @@ _MEMBERSHIPS = ("%in%", "in", "not in")
 
 
 def numeric(node: Node, value: Value) -> Floats | float:
-    """A value as numbers, with truth as 1 and 0."""
+    """A value as numbers, with TRUE and FALSE as 1 and 0."""
     if isinstance(value, Numbers):
         return value.values
     if isinstance(value, float | bool):
@@ -65,11 +65,11 @@ def numeric(node: Node, value: Value) -> Floats | float:
 
 
 def wrap(result: Any, *operands: Value) -> Value:
-    """The value for a result of NumPy's, with the precision of any operands."""
+    """A NumPy result as a value of the formula, with the precision of any operands."""
     return Numbers(result, bits=bits_of(*operands)) if np.ndim(result) else float(result)
 
 
-def _truth(result: Any, unknown: Any) -> Value:
+def _boolean(result: Any, unknown: Any) -> Value:
     return logical(result, unknown) if np.ndim(result) else bool(result)
 
 
@@ -79,19 +79,19 @@ def unary(node: Unary, value: Value) -> Value:
         return value
     if isinstance(value, tuple) and node.operator in "+-":
         return _on_lists(node, node.operator, 0.0, value)
-    if node.operator == "~" and not (_is_logical(value) or _is_blank(value)):
+    if node.operator == "~" and not (_is_logical(value) or _is_empty(value)):
         raise node.place.error(
-            f"'~' turns truth values round, and {node.operand.text} holds others. Write "
+            f"'~' negates Boolean values, and {node.operand.text} holds others. Write "
             "x == 0, or put a comparison in parentheses, as in ~(x > 1)."
         )
     x = numeric(node, value)
     if node.operator in "!~":
-        return _truth(x == 0, np.isnan(x))
+        return _boolean(x == 0, np.isnan(x))
     return wrap(-x if node.operator == "-" else x, value)
 
 
 def refuse_ambiguous(node: Chain, operator: str, left: Value, right: Value) -> None:
-    """Refuse what R and Python would read differently, or what neither reads as it is meant."""
+    """Refuse an operation that R and Python read differently, or that both would misread."""
     if operator in (*_COMPARISONS, "in", "not in") and len(node.rest) > 1:
         first, middle, last, *_ = (child.text for child in node.children)
         raise node.place.error(
@@ -102,7 +102,7 @@ def refuse_ambiguous(node: Chain, operator: str, left: Value, right: Value) -> N
         raise node.place.error("A comparison with a missing value has no answer. Write is.na(x).")
     if operator == "^" and _is_logical(left) and _is_logical(right):
         raise node.place.error("'^' is a power here. For an exclusive 'or', write xor(a, b).")
-    if operator in ("&", "|") and (_is_quantity(left) or _is_quantity(right)):
+    if operator in ("&", "|") and (_is_non_binary_number(left) or _is_non_binary_number(right)):
         raise node.place.error(
             f"'{operator}' joins conditions, but is given numbers that are not 0/1 values. Write "
             "each comparison in full, as in x != 0, or list values with x %in% c(1, 2)."
@@ -113,13 +113,13 @@ def _is_logical(value: Value) -> bool:
     return isinstance(value, bool) or (isinstance(value, Factor) and value.kind == "logical")
 
 
-def _is_quantity(value: Value) -> bool:
+def _is_non_binary_number(value: Value) -> bool:
     if isinstance(value, Numbers):
         return bool((np.abs(value.values * (value.values - 1)) > 0).any())
     return isinstance(value, float) and not is_na(value)
 
 
-def _is_blank(value: Value) -> bool:
+def _is_empty(value: Value) -> bool:
     """Whether a column has no value, so that its type is only a guess."""
     if isinstance(value, Factor):
         return not value.levels
@@ -149,7 +149,7 @@ def binary(node: Node, operator: str, left: Value, right: Value) -> Value:
         return _on_lists(node, operator, left, right)
     if operator in _COMPARISONS:
         a, b = _comparable(node, operator, left, right)
-        return _truth(_COMPARISONS[operator](a, b), np.isnan(a) | np.isnan(b))
+        return _boolean(_COMPARISONS[operator](a, b), np.isnan(a) | np.isnan(b))
     a, b = numeric(node, left), numeric(node, right)
     if operator in _ARITHMETIC:
         if operator in ("%%", "%/%"):
@@ -159,10 +159,10 @@ def binary(node: Node, operator: str, left: Value, right: Value) -> Value:
         if not (isinstance(a, float) and isinstance(b, float) and abs(b - a) < _LONGEST_RANGE):
             raise node.place.error("Inside a call, ':' makes a range of numbers such as 1:5.")
         return tuple((a + np.sign(b - a) * np.arange(int(abs(b - a) + 1e-10) + 1)).tolist())
-    # As in R, a missing operand matters only where the other does not settle the answer.
-    settling = operator == "|"
-    settled = (np.sign(np.abs(a)) == settling) | (np.sign(np.abs(b)) == settling)
-    return _truth(settled == settling, ~settled & (np.isnan(a) | np.isnan(b)))
+    # As in R, a missing operand matters only where the other does not decide the answer.
+    is_or = operator == "|"
+    decided = (np.sign(np.abs(a)) == is_or) | (np.sign(np.abs(b)) == is_or)
+    return _boolean(decided == is_or, ~decided & (np.isnan(a) | np.isnan(b)))
 
 
 def levels_compared(node: Node, operator: str, left: Value, right: Value) -> list[str]:
@@ -185,7 +185,7 @@ def levels_compared(node: Node, operator: str, left: Value, right: Value) -> lis
 
 
 def is_categorical(value: Value) -> bool:
-    """Whether a value is a factor of anything but truth values."""
+    """Whether a value is a factor of anything but Boolean values."""
     return isinstance(value, Factor) and value.kind != "logical"
 
 
@@ -197,12 +197,12 @@ def _comparable(node: Node, operator: str, left: Value, right: Value) -> tuple[A
         if len(times) == 2 or (times and str in (type(left), type(right))):
             return _seconds(node, left), _seconds(node, right)
         for column, other in ((left, right), (right, left)):
-            if isinstance(other, str) and _is_blank(column):
+            if isinstance(other, str) and _is_empty(column):
                 return numeric(node, column), 0.0
         bits = bits_of(left, right)
         return at_precision(numeric(node, left), bits), at_precision(numeric(node, right), bits)
-    ranked = all(factor.ordered and factor.levels == factors[0].levels for factor in factors)
-    if operator not in ("==", "!=") and not ranked:
+    is_ordered = all(factor.ordered and factor.levels == factors[0].levels for factor in factors)
+    if operator not in ("==", "!=") and not is_ordered:
         raise node.place.error(
             f"'{operator}' needs an order, and these categories have none. "
             'Use == or %in% c("a", "b").'
@@ -233,17 +233,16 @@ def _membership(node: Node, value: Value, members: tuple[Value, ...]) -> Value:
     if isinstance(value, Numbers | Factor) and any(map(is_na, members)):
         missing = value.codes < 0 if isinstance(value, Factor) else np.isnan(value.values)
         others = tuple(member for member in members if not is_na(member))
-        return binary(
-            node, "|", logical(missing), _membership(node, value, others) if others else False
-        )
-    # One pass, however long the list is. Only dates and mistakes are left for the loop.
+        among_others = _membership(node, value, others) if others else False
+        return binary(node, "|", logical(missing), among_others)
+    # These two cases take one pass, however long the list. The loop handles dates and errors.
     if isinstance(value, Numbers) and all(isinstance(member, float) for member in members):
         found = np.isin(*(at_precision(x, value.bits) for x in (value.values, np.array(members))))
-        return _truth(found, np.isnan(value.values))
+        return _boolean(found, np.isnan(value.values))
     if isinstance(value, Factor) and is_categorical(value) and isinstance(members[0], str | float):
         wanted = set(map(label, members))
         among = np.array([*(level in wanted for level in value.levels), False])
-        return _truth(among[value.codes], value.codes < 0)
+        return _boolean(among[value.codes], value.codes < 0)
     result: Value = False
     for member in members:
         result = binary(node, "|", result, binary(node, "==", value, member))

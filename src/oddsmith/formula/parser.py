@@ -69,14 +69,14 @@ def _parse_sides(text: str) -> tuple[Node, Node]:
     if parser.token.kind == "~":
         raise parser.error("The formula needs a response before the '~'.")
     left = parser.expression()
-    parser.takes_words = False  # whoever writes y ~ age and sex means a sum
+    parser.allows_word_operators = False  # y ~ age and sex is a mistake for a sum
     parser.expect("~", "'~' between the response and the predictors, as in 'y ~ x'")
     right = parser.expression()
     parser.expect("end", "an operator such as '+'")
     return left, right
 
 
-@lru_cache(maxsize=512)  # a model's are read again for every prediction
+@lru_cache(maxsize=512)  # every prediction parses the model's expressions again
 def parse_expression(text: str) -> Node:
     """The tree of one expression, such as `log(dose)`."""
     parser = _Parser(text)
@@ -94,7 +94,7 @@ class _Parser:
             )
         self.text = text
         self.depth = 0
-        self.takes_words = True
+        self.allows_word_operators = True
         self.token = self._scan(0)
 
     def _scan(self, start: int) -> _Token:
@@ -157,7 +157,7 @@ class _Parser:
     def _infix(self) -> str:
         """The operator that the token would be after an operand."""
         kind, text, start = self.token
-        if kind != "name" or not self.takes_words:
+        if kind != "name" or not self.allows_word_operators:
             return kind
         if text == "not" and self._scan(start + len(text)).text == "in":
             return "not in"
@@ -186,13 +186,13 @@ class _Parser:
         return Name(place, content) if kind == "quoted" else Literal(place, content)
 
     def _enclosed(self) -> Node:
-        outside, self.takes_words = self.takes_words, True
+        outside, self.allows_word_operators = self.allows_word_operators, True
         node = self.expression()
-        self.takes_words = outside
+        self.allows_word_operators = outside
         return node
 
     def _named(self, place: Place, text: str) -> Node:
-        if text == "not" and self.takes_words and self.token.kind in _OPERANDS:
+        if text == "not" and self.allows_word_operators and self.token.kind in _OPERANDS:
             return Unary(place, "!", self.expression(_PREFIX_PRECEDENCE["!"]))
         if self.token.kind == "(":
             self.advance()

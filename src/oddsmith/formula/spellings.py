@@ -3,24 +3,10 @@
 _R_PACKAGES = ("base", "stats", "splines", "MASS", "dplyr")
 # NumPy's functions that have the same name here.
 _SHARED = (
-    *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor", "trunc"),
-    *(
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asin",
-        "acos",
-        "atan",
-        "asinh",
-        "atanh",
-        "cbrt",
-    ),
-    *("mean", "median", "quantile", "min", "max", "sum"),
+    "log log2 log10 log1p exp expm1 sqrt cbrt abs sign floor trunc sin cos tan sinh cosh tanh "
+    "asin acos atan asinh atanh mean median quantile min max sum"
 )
-_NUMPY = {name: name for name in _SHARED} | {
+_NUMPY = {name: name for name in _SHARED.split()} | {
     **dict.fromkeys(["absolute", "fabs"], "abs"),
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "tanh")},
     **{f"nan{name}": name for name in ("mean", "median", "quantile", "min", "max", "sum")},

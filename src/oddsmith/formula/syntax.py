@@ -42,7 +42,7 @@ class Node:
     @cached_property
     def text(self) -> str:
         """The canonical spelling, which parses back to the same tree."""
-        return self._spell()
+        return self._deparse()
 
     @property
     def label(self) -> str:
@@ -53,7 +53,7 @@ class Node:
     def children(self) -> tuple[Node, ...]:
         return ()
 
-    def _spell(self) -> str:
+    def _deparse(self) -> str:
         raise NotImplementedError
 
 
@@ -69,7 +69,7 @@ class Name(Node):
         ambiguous = self.name in ("", "Intercept") or re.search(r":|\w[(\[]", self.name)
         return f"`{self.name}`" if ambiguous else self.name
 
-    def _spell(self) -> str:
+    def _deparse(self) -> str:
         return quote(self.name)
 
 
@@ -77,17 +77,17 @@ class Name(Node):
 class Dot(Node):
     """All the other columns."""
 
-    def _spell(self) -> str:
+    def _deparse(self) -> str:
         return "."
 
 
 @dataclass(frozen=True, eq=False)
 class Literal(Node):
-    """A number, a string or a truth value."""
+    """A number, a string or a Boolean."""
 
     value: float | str | bool
 
-    def _spell(self) -> str:
+    def _deparse(self) -> str:
         if isinstance(self.value, bool):
             return str(self.value).upper()
         if isinstance(self.value, str):
@@ -106,7 +106,7 @@ class Unary(Node):
     def children(self) -> tuple[Node, ...]:
         return (self.operand,)
 
-    def _spell(self) -> str:
+    def _deparse(self) -> str:
         return self.operator + self.operand.text + (")" if self.operator == "(" else "")
 
 
@@ -124,7 +124,7 @@ class Chain(Node):
     def children(self) -> tuple[Node, ...]:
         return (self.first, *(operand for _, operand in self.rest))
 
-    def _spell(self) -> str:
+    def _deparse(self) -> str:
         return self.first.text + "".join(
             (operator if operator in _TIGHT_OPERATORS else f" {operator} ") + operand.text
             for operator, operand in self.rest
@@ -148,7 +148,7 @@ class Call(Node):
     def children(self) -> tuple[Node, ...]:
         return tuple(value for _, value in self.arguments)
 
-    def _spell(self) -> str:
+    def _deparse(self) -> str:
         parts = (f"{key}={value.text}" if key else value.text for key, value in self.arguments)
         return f"{self.written}({', '.join(parts)})"
 

@@ -17,8 +17,8 @@ Term: TypeAlias = tuple[int, ...]
 # While expanding, a term is a bit set of those positions, and a dict is an ordered set of terms.
 _Terms: TypeAlias = dict[int, None]
 # Pairs of terms that may be multiplied in all, which bounds the time any formula can take.
-_WORK = 200 * limits.TERMS
-_JOINING = ("+", "-", "*", "/", ":")
+_MAX_PRODUCTS = 200 * limits.TERMS
+_TERM_OPERATORS = ("+", "-", "*", "/", ":")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def parse_formula(
     """
     response, right = parse_sides(text)
     expansion = _Expansion(lambda: other_columns(set(column_names(response))), spelling)
-    _refuse_swallowed_terms(right)
+    _refuse_bare_conditions(right)
     bit_sets = sorted(expansion.expand(right), key=int.bit_count)
     terms = tuple(_positions(bits) for bits in bit_sets)
     variables = tuple(expansion.variables)
@@ -59,7 +59,7 @@ def parse_formula(
     return Formula(text, response, expansion.intercept, variables, terms, offsets)
 
 
-def _refuse_swallowed_terms(node: Node) -> None:
+def _refuse_bare_conditions(node: Node) -> None:
     """A comparison binds less tightly than '+', so R reads `a + x > 5` as `(a + x) > 5`."""
     if not _is_operation(node):
         return
@@ -69,7 +69,7 @@ def _refuse_swallowed_terms(node: Node) -> None:
                 f"This condition takes in all of {child.text}, as arithmetic. Put the condition "
                 "inside I(...), as in a + I(x > 5)."
             )
-        _refuse_swallowed_terms(child)
+        _refuse_bare_conditions(child)
 
 
 def _is_operation(node: Node) -> bool:
@@ -78,13 +78,13 @@ def _is_operation(node: Node) -> bool:
 
 def _is_condition(node: Node) -> bool:
     if isinstance(node, Chain):  # '|' has a message of its own
-        return node.rest[0][0] not in (*_JOINING, "^", "%in%", "%%", "%/%", "%", "//", "|")
+        return node.rest[0][0] not in (*_TERM_OPERATORS, "^", "%in%", "%%", "%/%", "%", "//", "|")
     return isinstance(node, Unary) and node.operator == "!"
 
 
 def _joins_columns(node: Node) -> bool:
-    is_joining = isinstance(node, Chain) and node.rest[0][0] in _JOINING
-    return is_joining and any(column_names(node))
+    joins_terms = isinstance(node, Chain) and node.rest[0][0] in _TERM_OPERATORS
+    return joins_terms and any(column_names(node))
 
 
 def _positions(bits: int) -> Term:
@@ -104,7 +104,7 @@ class _Expansion:
         self.bits: dict[str, int] = {}
         self.offsets: dict[str, Node] = {}
         self.intercept = True
-        self.work = 0
+        self.n_products = 0
 
     def expand(self, node: Node, adding: bool = True, alone: bool = True) -> _Terms:
         """The terms of `node`, which is being added or removed, alone or within a product."""
@@ -119,7 +119,7 @@ class _Expansion:
                 )
             case Dot():
                 names = self.dot_columns()
-                return self._gather(node, (self._bit(Name(node.place, name)) for name in names))
+                return self._union(node, (self._bit(Name(node.place, name)) for name in names))
             case Call(function="offset"):
                 self._add_offset(node, adding and alone)
                 return {}
@@ -174,7 +174,7 @@ class _Expansion:
         terms = self.expand(node.first, adding, alone)
         for operator, operand in node.rest:
             if operator == "+":
-                self._gather(node, self.expand(operand, adding, alone), into=terms)
+                self._union(node, self.expand(operand, adding, alone), into=terms)
             else:
                 for term in self.expand(operand, not adding, alone):
                     terms.pop(term, None)
@@ -185,15 +185,15 @@ class _Expansion:
             raise node.place.error(f"'{operator}' needs a column on each side.")
         if operator == "%in%":
             outer = reduce(or_, right)
-            return self._gather(node, (term | outer for term in left))
+            return self._union(node, (term | outer for term in left))
         if operator == "/":
             outer = reduce(or_, left)
-            return self._gather(node, chain(left, (outer | term for term in right)))
+            return self._union(node, chain(left, (outer | term for term in right)))
         crossed = (a | b for a in left for b in right)
         if operator == ":":
-            return self._gather(node, crossed)
+            return self._union(node, crossed)
         if operator == "*":
-            return self._gather(node, chain(left, right, crossed))
+            return self._union(node, chain(left, right, crossed))
         raise node.place.error(f"'{operator}' is arithmetic. Put it inside I(...).")
 
     def _power(self, node: Chain, base: _Terms, exponent: Node) -> _Terms:
@@ -213,12 +213,12 @@ class _Expansion:
             terms = self._product(node, ":", base, terms)
         return terms
 
-    def _gather(self, node: Node, new: Iterable[int], into: _Terms | None = None) -> _Terms:
+    def _union(self, node: Node, new: Iterable[int], into: _Terms | None = None) -> _Terms:
         terms = {} if into is None else into
         for term in new:
             terms[term] = None
-            self.work += 1
-            if len(terms) > limits.TERMS or self.work > _WORK:
+            self.n_products += 1
+            if len(terms) > limits.TERMS or self.n_products > _MAX_PRODUCTS:
                 shown = node.text if len(node.text) <= 60 else node.text[:60] + "…"
                 raise node.place.error(
                     f"{shown} expands to too many terms; the limit is {limits.TERMS:,}. "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +10,10 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
+from oddsmith.data.order import reference_first
 from oddsmith.errors import DataError
+
+CONTRASTS = ("treatment", "sum", "poly", "helmert", "diff")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +60,12 @@ def listed(value: Value) -> tuple[Value, ...]:
 
 
 def bits_of(*operands: object) -> int:
-    """The precision that a frame would work in: its widest column's, whatever the constants."""
+    """The precision that a data frame would compute in: its widest column's, ignoring constants."""
     return max((value.bits for value in operands if isinstance(value, Numbers)), default=64)
 
 
 def at_precision(values: Any, bits: int) -> Any:
-    """Numbers rounded to floats of so many bits, and held as float64."""
+    """Numbers rounded to floats of `bits` bits, and returned as float64."""
     if bits == 64:
         return values
     with np.errstate(over="ignore"):
@@ -75,6 +78,12 @@ def missing_rows(variable: Variable) -> Mask | None:
         return variable.codes < 0 if len(variable) and variable.codes.min() < 0 else None
     missing = np.asarray(np.isnan(np.atleast_2d(variable.values)).any(axis=0))
     return missing if missing.any() else None
+
+
+def is_all_missing(variable: Variable) -> bool:
+    """Whether no row has a value, so that the variable's type is only a guess."""
+    missing = missing_rows(variable)
+    return not len(variable) or (missing is not None and bool(missing.all()))
 
 
 def is_complete(variable: Variable) -> bool:
@@ -104,7 +113,7 @@ def as_factor(column: Numbers | Factor, name: str) -> Factor:
 
 
 def distinct_values(values: Floats) -> tuple[Floats, Integers]:
-    """The distinct values in order, and each row's place among them or -1."""
+    """The distinct values in order, and each row's index among them, or -1 if missing."""
     if len(values) > 1000 and (span := values.max() - (low := values.min())) < len(values):
         # Codes such as years or region numbers are counted, which is far quicker than sorting.
         steps = (values - low).astype(np.intp)
@@ -121,12 +130,26 @@ def distinct_values(values: Floats) -> tuple[Floats, Integers]:
 def used_levels(factor: Factor) -> Factor:
     """The factor without the levels that no row has."""
     n_levels = len(factor.levels)
-    # A glance at some rows usually shows every level.
+    # A subsample of the rows usually has every level.
     for codes in (factor.codes[:: len(factor) // (100 * n_levels + 4000) + 1], factor.codes):
         counts = np.bincount(codes, minlength=n_levels)
         if counts.all():
             return factor
     return factor.recode([factor.levels[index] for index in np.flatnonzero(counts)])
+
+
+def observed_levels(factor: Factor) -> list[str]:
+    """The levels that occur in a factor that may have missing values."""
+    return list(used_levels(factor.take(factor.codes >= 0)).levels)
+
+
+def in_coding_order(factor: Factor) -> Factor:
+    """The factor with its reference first or, under sum contrasts, last."""
+    first = reference_first(factor)
+    is_sum = isinstance(factor, Contrasted) and factor.contrast == "sum"
+    if not is_sum or factor.reference not in factor.levels:
+        return first
+    return replace(first.recode([*first.levels[1:], first.levels[0]]), reference=None)
 
 
 def with_contrast(factor: Factor, contrast: str | None, reference: str | None) -> Contrasted:

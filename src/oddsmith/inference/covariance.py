@@ -9,8 +9,8 @@ from oddsmith.core.covariance import Reason
 from oddsmith.core.model import FittedModel
 from oddsmith.core.record import Record
 from oddsmith.design.clusters import cluster_input, clusters_of
-from oddsmith.design.spec import argument_node
 from oddsmith.design.training import TrainingData
+from oddsmith.design.variables import argument_node
 from oddsmith.design.weights import outcome_weights, prior_weights
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing

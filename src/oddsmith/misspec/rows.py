@@ -10,8 +10,10 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.design.layout import Layout
-from oddsmith.design.spec import DesignSpec, read_new_rows
-from oddsmith.design.training import TrainingData, prepare
+from oddsmith.design.new_data import read_new_rows
+from oddsmith.design.prepare import prepare
+from oddsmith.design.spec import DesignSpec
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families import Family
 from oddsmith.formula import parse_expression, quote

@@ -15,7 +15,8 @@ from oddsmith.arrays import Floats
 from oddsmith.data import Factor
 from oddsmith.data.frames import matrix_source
 from oddsmith.design.layout import Layout
-from oddsmith.design.spec import DesignSpec, numeric_input
+from oddsmith.design.spec import DesignSpec
+from oddsmith.design.variables import numeric_input
 from oddsmith.errors import OddsmithError
 from oddsmith.formula import parse_expression
 from oddsmith.formula.evaluator import Evaluator

@@ -17,7 +17,7 @@ from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries, as_matrix, clean_product, without_residue
 from oddsmith.design.matrix import Design
-from oddsmith.design.spec import NewRows
+from oddsmith.design.new_data import NewRows
 from oddsmith.execution.threads import thread_map
 from oddsmith.solve.solution import Estimates
 

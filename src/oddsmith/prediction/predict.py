@@ -12,7 +12,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import InverseLink, Output, Predictor, mean_of
 from oddsmith.data import Source
-from oddsmith.design.spec import read_new_rows
+from oddsmith.design.new_data import read_new_rows
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.prediction.linear_predictors import LinearPredictors, layout_of

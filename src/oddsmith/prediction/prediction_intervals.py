@@ -12,8 +12,8 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Source
 from oddsmith.design.blocks import Block
-from oddsmith.design.response import require
-from oddsmith.design.sizes import read_sizes
+from oddsmith.design.new_data import read_sizes
+from oddsmith.design.variables import require
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import NegativeBinomial
 from oddsmith.inference.distributions import critical_value

@@ -8,13 +8,13 @@ import numpy as np
 
 from oddsmith.core.record import Record
 from oddsmith.data import Factor, as_source
-from oddsmith.design.schema import CONTRASTS
-from oddsmith.design.spec import DesignSpec, numeric_input
+from oddsmith.design.spec import DesignSpec
+from oddsmith.design.variables import numeric_input
 from oddsmith.errors import OddsmithError
 from oddsmith.families import resolve_link
 from oddsmith.formula import parse_expression
 from oddsmith.formula.evaluator import Evaluator
-from oddsmith.formula.values import Basis
+from oddsmith.formula.values import CONTRASTS, Basis
 
 _LARGEST_COUNT = 2**1000
 

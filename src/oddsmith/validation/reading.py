@@ -17,10 +17,9 @@ from oddsmith.design.case_control import CaseControl, check_prevalence
 from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.matrix import Design
-from oddsmith.design.new_responses import read_responses
+from oddsmith.design.new_data import read_new_rows, read_responses
 from oddsmith.design.rereading import fitted_rows, read_population
-from oddsmith.design.response import require
-from oddsmith.design.spec import read_new_rows
+from oddsmith.design.variables import require
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.formula.values import missing_rows
 from oddsmith.prediction.linear_predictors import on_fitted_rows, on_new_rows

@@ -1,1 +1,1 @@
-"""The design of data that are read a part at a time. It gives what the whole data would."""
+"""The design of data that are read in chunks. It equals that of the same data in memory."""

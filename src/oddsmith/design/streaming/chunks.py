@@ -1,4 +1,4 @@
-"""One part of the data, read with the schema that all of them gave."""
+"""Read and encode one chunk, with the design specification of the whole data."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from oddsmith.data.chunked import ChunkedSource
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.clusters import cluster_keys
 from oddsmith.design.encoding import Encoder
-from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.inputs import ModelDefinition, ModelFrame
 from oddsmith.design.layout import BLOCK_ROWS
+from oddsmith.design.new_data import conformed
 from oddsmith.design.response import Response
-from oddsmith.design.spec import DesignSpec, conformed
+from oddsmith.design.spec import DesignSpec
 from oddsmith.design.streaming.blocks import responses_of, sample_of
 from oddsmith.execution import Stream
 from oddsmith.families import Family
@@ -26,17 +27,17 @@ from oddsmith.formula import Node, column_names
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import as_factor
 
-# Dask has its workers give freed memory back at once, unless it is in pieces of under 64 kB.
-# Getting it again would take three times as long as the arithmetic.
+# Dask workers return freed memory to the system at once, unless it is in pieces of under 64 kB.
+# Allocating it again would take three times as long as the arithmetic.
 _WORKER_BLOCK_ROWS = 8000
 
 
 class EncodedChunk(Blocks):
-    """A part's blocks, and what became of its rows."""
+    """A chunk's blocks, and which of its rows they hold."""
 
-    def __init__(self, blocks: Sequence[Block], inputs: Inputs, all_rows: int) -> None:
+    def __init__(self, blocks: Sequence[Block], frame: ModelFrame, all_rows: int) -> None:
         super().__init__(blocks)
-        row_counts, kept = inputs.row_counts, inputs.kept
+        row_counts, kept = frame.row_counts, frame.kept
         self.row_counts, self._used, self._all_rows = row_counts, None, all_rows
         if kept is not None:
             self._used = np.packbits(np.bincount(kept, minlength=row_counts.given))
@@ -58,9 +59,9 @@ class EncodedChunk(Blocks):
 
 @dataclass(frozen=True)
 class ChunkReader:
-    """All that a worker needs to encode a part."""
+    """All that a worker needs to encode a chunk."""
 
-    request: Request
+    definition: ModelDefinition
     spec: DesignSpec
     family: Family
     # The number that stands for each label of the response, unless it is used as it is.
@@ -68,51 +69,49 @@ class ChunkReader:
     encoder: Encoder
     # The expression whose values the blocks carry as clusters.
     cluster: Node | None = None
-    # Its columns that are text, whatever a single part makes of them.
+    # Those of its columns that are text, though a single chunk may have only numerals.
     texts: frozenset[str] = frozenset()
     block_rows: int = BLOCK_ROWS
 
-    def rows(self, part: Source) -> tuple[Evaluator, Inputs, dict[str, Floats]]:
-        """The usable rows' inputs, and their fields of a `Block`."""
-        evaluator = Evaluator(part, self.spec.state)
-        inputs = self.request.read(evaluator)
-        usable, (outcome, *others) = (usable := inputs.usable()), usable.outcomes
-        if not inputs.row_counts.used:
-            return evaluator, inputs, {}
-        if others or "trials" in inputs.extras:
+    def rows(self, chunk: Source) -> tuple[Evaluator, ModelFrame, dict[str, Floats]]:
+        """The chunk's evaluator and model frame, and its usable rows' fields of a `Block`."""
+        evaluator = Evaluator(chunk, self.spec.state)
+        frame = self.definition.read(evaluator)
+        if not frame.row_counts.used:
+            return evaluator, frame, {}
+        usable, item = frame.usable(), frame.responses[0]
+        if usable.trials is not None:
             response = usable.response(self.family, None)
-            return evaluator, inputs, usable.per_row(response.y, response.trials)
+            return evaluator, frame, usable.per_row(response.y, response.trials)
         if self.coding is None:
-            return evaluator, inputs, usable.per_row(outcome.numbers, None)
-        labels = as_factor(inputs.outcomes[0].variable, outcome.name)  # type: ignore[arg-type]
-        codes = evaluator.conform(labels, list(self.coding), outcome.name, inputs.kept).codes
+            return evaluator, frame, usable.per_row(usable.responses[0].numbers, None)
+        labels = as_factor(item.variable, item.name)  # type: ignore[arg-type]
+        codes = evaluator.conform(labels, list(self.coding), item.name, frame.kept).codes
         y = np.array(list(self.coding.values())).take(codes)
-        return evaluator, inputs, usable.per_row(y if inputs.kept is None else y[inputs.kept], None)
+        return evaluator, frame, usable.per_row(y if frame.kept is None else y[frame.kept], None)
 
-    def __call__(self, part: Source) -> EncodedChunk:
-        evaluator, inputs, per_row = self.rows(part)
-        if not inputs.row_counts.used:
-            return EncodedChunk([], inputs, 0)
-        variables = conformed(evaluator, self.spec.schema, inputs.predictors, inputs.kept)
+    def __call__(self, chunk: Source) -> EncodedChunk:
+        evaluator, frame, per_row = self.rows(chunk)
+        if not frame.row_counts.used:
+            return EncodedChunk([], frame, 0)
+        variables = conformed(evaluator, self.spec.schema, frame.predictors, frame.kept)
         if self.cluster is not None:
-            per_row["cluster"] = cluster_keys(self.cluster, part, inputs.kept, self.texts)
-        slices = self.encoder.layout.slices(inputs.row_counts.used, self.block_rows)
+            per_row["cluster"] = cluster_keys(self.cluster, chunk, frame.kept, self.texts)
+        slices = self.encoder.layout.slices(frame.row_counts.used, self.block_rows)
         blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
         if sample := self.spec.case_control:
             blocks = list(map(sample.sampled, blocks))
-        return EncodedChunk(blocks, inputs, self.encoder.layout.n_rows)
+        return EncodedChunk(blocks, frame, self.encoder.layout.n_rows)
 
 
-def coding_of(inputs: Inputs, response: Response) -> dict[str, float] | None:
-    """How the response of some rows, which have every label, was turned into numbers."""
-    outcome = inputs.usable().outcomes[0]
-    if response.trials is not None or not isinstance(
-        variable := outcome.variable, Numbers | Factor
-    ):
+def coding_of(frame: ModelFrame, response: Response) -> dict[str, float] | None:
+    """The number for each label of the response, from rows that have every label."""
+    item = frame.usable().responses[0]
+    if response.trials is not None or not isinstance(variable := item.variable, Numbers | Factor):
         return None
     if isinstance(variable, Numbers) and np.array_equal(variable.values, response.y):
         return None
-    labels = as_factor(variable, outcome.name)
+    labels = as_factor(variable, item.name)
     return dict(zip((labels.levels[k] for k in labels.codes), response.y.tolist(), strict=True))
 
 
@@ -124,30 +123,30 @@ class StreamedData:
     names: list[str]
     chunk_rows: int
     reader: ChunkReader
-    # The rows that the schema was learned from.
+    # The rows that determined the schema.
     excerpt: Source
 
     def chunks(self, others: Sequence[str] = ()) -> Stream[Source]:
-        """The parts of the data, with the model's columns and some others."""
+        """The chunks of the data, with the model's columns and some others."""
         names = dict.fromkeys([*self.names, *map(self.source.resolve, others)])
         return self.source.chunks(list(names), self.chunk_rows)
 
     def encoded(self) -> Stream[EncodedChunk]:
-        """The parts as blocks, which a cluster encodes once and keeps."""
+        """The chunks as blocks, which Dask workers encode once and keep."""
         cluster = self.reader.cluster
-        parts = self.chunks(list(column_names(cluster)) if cluster else [])
-        if parts.is_remote:
-            return parts.map(replace(self.reader, block_rows=_WORKER_BLOCK_ROWS)).kept()
-        return parts.map(self.reader)
+        chunks = self.chunks(list(column_names(cluster)) if cluster else [])
+        if chunks.is_remote:
+            return chunks.map(replace(self.reader, block_rows=_WORKER_BLOCK_ROWS)).kept()
+        return chunks.map(self.reader)
 
     def clustered_by(self, cluster: Node) -> StreamedData:
-        """The same rows with their clusters. A column that is typed by part takes a pass."""
+        """The same rows with their clusters. A column whose type may vary takes a pass."""
         names, texts = list(column_names(cluster)), frozenset[str]()
         if unsure := list(filter(self.source.is_typed_by_part, names)):
             texts = self.chunks(names).fold(partial(_texts_among, unsure), operator.or_)
         return replace(self, reader=replace(self.reader, cluster=cluster, texts=texts))
 
 
-def _texts_among(names: list[str], part: Source) -> frozenset[str]:
-    columns = {name: part.labels(name) for name in names}
+def _texts_among(names: list[str], chunk: Source) -> frozenset[str]:
+    columns = {name: chunk.labels(name) for name in names}
     return frozenset(n for n, c in columns.items() if isinstance(c, Factor) and c.levels)

@@ -1,4 +1,4 @@
-"""What needs a value for every row of data that are otherwise read a part at a time."""
+"""Load streamed data into memory, for the analyses that need a value for every row."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.design.streaming.chunks import EncodedChunk
 from oddsmith.design.training import TrainingData
 
-# The numbers for each row that such an analysis works with, beside the design's.
+# How many arrays of one value per row such an analysis needs, beside the design matrix.
 _WORKING_COLUMNS = 12
 
 
 def held(training: TrainingData, purpose: str) -> TrainingData:
-    """The training as it would be of data in memory, if there is room for that."""
+    """The training data as if they had not been streamed, if the memory budget allows."""
     streamed = cast(StreamedBlocks, training.encoded.blocks)
     width = 3 * streamed.n_dense + _WORKING_COLUMNS
     streamed.budget.require(8 * streamed.n_rows * width, purpose)
@@ -33,12 +33,13 @@ def held(training: TrainingData, purpose: str) -> TrainingData:
     if blocks.n_rows < training.row_counts.given:
         kept = positions(training, np.ones(blocks.n_rows, bool))
     encoded = replace(training.encoded, blocks=blocks)
-    whole = {"kept": kept, "frequency": frequency, "clusters": clusters, "streamed": None}
-    return replace(training, encoded=encoded, **whole)  # type: ignore[arg-type]
+    return replace(
+        training, encoded=encoded, kept=kept, frequency=frequency, clusters=clusters, streamed=None
+    )
 
 
 def in_memory(blocks: Blocks) -> Blocks:
-    """The same blocks, all here."""
+    """The same blocks, in memory."""
     return Blocks(list(blocks.each(lambda block: block)))
 
 

@@ -1,10 +1,11 @@
-"""`prepare` for data that are not held: one pass to learn the schema, and one to measure."""
+"""`prepare` for data that are not in memory: one pass for the schema, and one for summaries."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from operator import add, attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,107 +15,100 @@ from oddsmith.data.files.textfile import joined
 from oddsmith.design.blocks import Blocks, merge
 from oddsmith.design.clusters import Clusters
 from oddsmith.design.encoding import Encoder, column_extremes
-from oddsmith.design.inputs import Inputs, Request
+from oddsmith.design.inputs import ModelDefinition, ModelFrame
 from oddsmith.design.layout import Layout
-from oddsmith.design.ranges import learn_ranges
+from oddsmith.design.ranges import column_ranges
 from oddsmith.design.rows import RowCounts, require_rows
 from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.design.streaming.chunks import ChunkReader, EncodedChunk, StreamedData, coding_of
-from oddsmith.design.streaming.transform_state import learn_and_scan
-from oddsmith.design.training import TrainingData, has_fractions, learn
+from oddsmith.design.streaming.transform_state import TransformFitter
+from oddsmith.design.training import TrainingData, build_spec, has_fractions
 from oddsmith.errors import uncounted
 from oddsmith.formula.evaluator import Evaluator
 
-# A part whose responses collapse to so few rows sends them along with its sums.
+# A chunk whose responses collapse to this few rows returns them with its summary.
 _FEW_RESPONSES = 200
 
 
 @uncounted()
-def prepare_streamed(request: Request, source: ChunkedSource) -> TrainingData:
-    """Learn the schema from all the parts, and give blocks that read them again."""
-    names = request.names_in(source)
+def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> TrainingData:
+    """Find the schema from all the chunks, and give blocks that read them again on each pass."""
+    names = definition.names_in(source)
     chunk_rows = source.chunk_rows(len(names))
-    parts = source.chunks(names, chunk_rows)
-    state, found = learn_and_scan(request, source, parts)
-    require_rows(found.row_counts)
+    fitter = TransformFitter(definition, source, source.chunks(names, chunk_rows))
+    scan = fitter.fit_and_scan()
+    require_rows(scan.row_counts)
 
-    evaluator = Evaluator(excerpt := joined(found.excerpts))
-    evaluator.state.calls = dict(state.calls)
-    inputs = request.read(evaluator)
-    learned = learn(request, evaluator, inputs, found.n_observations)
-    spec, response = learned.spec, learned.response
-    spec.state.ranges = learn_ranges(learned.columns, inputs.kept, {})
-    encoder = Encoder(layout := Layout(spec.schema, found.row_counts.used))
-    encoder.block(learned.variables, learned.per_row, slice(0, len(response.y)))  # for the centres
-    if 2 * (narrower := source.chunk_rows(layout.n_dense)) < chunk_rows:
-        chunk_rows = narrower
+    evaluator = Evaluator(excerpt := joined(scan.excerpts))
+    (state := evaluator.state).calls = dict(fitter.state.calls)
+    frame = definition.read(evaluator)
+    spec, response, variables, per_row = build_spec(definition, state, frame, scan.n_observations)
+    state.ranges = column_ranges(frame, {})
+    encoder = Encoder(layout := Layout(spec.schema, scan.row_counts.used))
+    encoder.block(variables, per_row, slice(0, len(response.y)))  # which fixes the centres
+    if 2 * (fewer := source.chunk_rows(layout.n_dense)) < chunk_rows:
+        chunk_rows = fewer
 
-    coding, cluster = coding_of(inputs, response), request.nodes.get("cluster")
-    reader = ChunkReader(request, spec, response.family, coding, encoder)
+    reader = ChunkReader(definition, spec, response.family, coding_of(frame, response), encoder)
     streamed = StreamedData(source, names, chunk_rows, reader, excerpt)
-    streamed = streamed if cluster is None else streamed.clustered_by(cluster)
-    blocks, measures = measured(streamed)
-    encoded = encoder.finish(
-        blocks, np.max([m.column_scale for m in measures if m.column_scale is not None], axis=0)
-    )
-    fractional = response.family.counts and any(m.has_fractions for m in measures)
-    row_counts = _in_order(reduce(add, (m.row_counts for m in measures)), inputs)
-    described = response.family, response.outcome, fractional, row_counts
-    given = request.event, request.arguments
-    clusters = None if cluster is None else Clusters.uncounted(cluster.label)
+    if cluster := definition.nodes.get("cluster"):
+        streamed = streamed.clustered_by(cluster)
+    blocks, summaries = streamed_blocks(streamed)
+    extremes = np.max([s.extremes for s in summaries if s.extremes is not None], axis=0)
     return TrainingData(
-        spec,
-        encoded,
-        *described,
-        None,
+        definition,
         source,
-        given,
-        None,
-        clusters,
-        streamed,
-        request.has_log_link,
+        spec,
+        encoder.finish(blocks, extremes),
+        response.family,
+        response.outcome,
+        _in_formula_order(reduce(add, (s.row_counts for s in summaries)), frame),
+        fractional=response.family.counts and any(s.has_fractions for s in summaries),
+        clusters=Clusters.uncounted(cluster.label) if cluster else None,
+        streamed=streamed,
     )
 
 
-def _in_order(row_counts: RowCounts, inputs: Inputs) -> RowCounts:
-    """The missing columns as the formula has them, and not as the parts came upon them."""
-    items = [*inputs.outcomes, *inputs.predictors, *inputs.offsets, *inputs.extras.values()]
+def _in_formula_order(counts: RowCounts, frame: ModelFrame) -> RowCounts:
+    """List the columns with missing values as the formula does, not as the chunks met them."""
+    items = [*frame.responses, *frame.predictors, *frame.offsets, *frame.arguments.values()]
     order = (name for item in items for name in (*item.columns, item.name))
-    return replace(
-        row_counts, missing={n: 0 for n in order if n in row_counts.missing} | row_counts.missing
-    )
+    return replace(counts, missing={n: 0 for n in order if n in counts.missing} | counts.missing)
 
 
-@dataclass(frozen=True)
-class _Measure:
+class _ChunkSummary(NamedTuple):
     row_counts: RowCounts
-    n_rows: int
     n_sampled: int = 0
-    count: int = 0
-    column_scale: Floats | None = None
+    n_observations: int = 0
+    extremes: Floats | None = None
     has_fractions: bool = False
     responses: Blocks | None = None
 
 
-def _measure(part: EncodedChunk) -> _Measure:
-    if not part.n_rows:
-        return _Measure(part.row_counts, 0)
-    column_scale, responses = np.max(list(part.each(column_extremes)), axis=0), part.responses
-    counts = part.n_rows, part.sampled.n_rows, part.count()
-    found = _Measure(part.row_counts, *counts, column_scale, any(responses.each(has_fractions)))
-    return replace(found, responses=responses) if responses.n_rows <= _FEW_RESPONSES else found
+def _summarise(chunk: EncodedChunk) -> _ChunkSummary:
+    if not chunk.n_rows:
+        return _ChunkSummary(chunk.row_counts)
+    return _ChunkSummary(
+        chunk.row_counts,
+        chunk.sampled.n_rows,
+        chunk.count(),
+        np.max(list(chunk.each(column_extremes)), axis=0),
+        any(chunk.responses.each(has_fractions)),
+        chunk.responses if chunk.responses.n_rows <= _FEW_RESPONSES else None,
+    )
 
 
-def measured(streamed: StreamedData) -> tuple[StreamedBlocks, list[_Measure]]:
-    """The blocks, with all that the solver asks before its first step found in one pass."""
-    root, layout = streamed.encoded(), streamed.reader.encoder.layout
-    measures, (sample, responses) = root.fork(_measure, *map(attrgetter, ("sampled", "responses")))
-    sizes = [m.n_rows for m in measures]
-    blocks = StreamedBlocks(root, layout.n_dense, streamed.source.budget, sizes)
-    few = [m.responses for m in measures if m.n_rows]
-    blocks.known["count"] = sum(m.count for m in measures)
-    blocks.known["sample"] = blocks.aside(sample, [m.n_sampled for m in measures])
-    blocks.known["responses"] = blocks.bare(responses)
-    if all(own is not None for own in few):
-        blocks.known["responses"] = Blocks([merge([own.merged() for own in few if own])])
-    return blocks, measures
+def streamed_blocks(streamed: StreamedData) -> tuple[StreamedBlocks, list[_ChunkSummary]]:
+    """The blocks, with all that the solver needs before its first step computed in one pass."""
+    root, n_dense = streamed.encoded(), streamed.reader.encoder.layout.n_dense
+    side_outputs = attrgetter("sampled"), attrgetter("responses")
+    summaries, (sample, responses) = root.fork(_summarise, *side_outputs)
+    sizes = [s.row_counts.used for s in summaries]
+    blocks = StreamedBlocks(root, n_dense, streamed.source.budget, sizes)
+    few = [s.responses for s in summaries if s.row_counts.used]
+    blocks.cache["count"] = sum(s.n_observations for s in summaries)
+    blocks.cache["sample"] = blocks.from_sample(sample, [s.n_sampled for s in summaries])
+    blocks.cache["responses"] = blocks.from_responses(responses)
+    if None not in few:
+        blocks.cache["responses"] = Blocks([merge([own.merged() for own in few if own])])
+    return blocks, summaries

@@ -1,4 +1,4 @@
-"""The functions of a formula that make truth values, or choose by them."""
+"""The functions of a formula that test a condition, or choose by one."""
 
 from __future__ import annotations
 
@@ -16,17 +16,17 @@ from oddsmith.formula.functions.invocation import Invocation
 from oddsmith.formula.operators import binary, is_categorical, numeric
 from oddsmith.formula.values import Value, Variable, bits_of, is_na, missing_rows
 
-_TRUTH = {"true": 1.0, "t": 1.0, "1": 1.0, "false": 0.0, "f": 0.0, "0": 0.0}
+_BOOLEANS = {"true": 1.0, "t": 1.0, "1": 1.0, "false": 0.0, "f": 0.0, "0": 0.0}
 
 
 def _ifelse(call: Invocation, test: Value, yes: Value, no: Value) -> Value:
-    truth = call.numbers(test)
-    is_yes, unknown = truth != 0, np.isnan(truth)
+    condition = call.numbers(test)
+    is_yes, unknown = condition != 0, np.isnan(condition)
     if any(isinstance(choice, str) or is_categorical(choice) for choice in (yes, no)):
         return _choose_labels(call, is_yes, unknown, [yes, no])
     chosen = np.where(is_yes, numeric(call.node, yes), numeric(call.node, no))
     if is_na(yes) or is_na(no):
-        call.mark_missing(np.where(is_yes, is_na(yes), is_na(no)))
+        call.set_missing(np.where(is_yes, is_na(yes), is_na(no)))
     return Numbers(np.where(unknown, np.nan, chosen), bits=bits_of(yes, no))
 
 
@@ -71,7 +71,7 @@ def _complete(call: Invocation, x: Value, *others: Value) -> Value:
 def _as_logical(call: Invocation, x: Value) -> Value:
     if isinstance(x, Factor) and is_categorical(x):
         advice = 'Compare with the level that is true, as in x == "yes".'
-        x = call.parsed(x, lambda level: _TRUTH[level.lower()], "truth value", advice)
+        x = call.parsed(x, lambda level: _BOOLEANS[level.lower()], "Boolean value", advice)
     values = call.numbers(x)
     return logical(values != 0, np.isnan(values))
 

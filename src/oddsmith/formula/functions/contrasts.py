@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from oddsmith.data import Factor
 from oddsmith.data.columns import label
-from oddsmith.design.schema import CONTRASTS, in_coding_order
 from oddsmith.errors import suggest
 from oddsmith.formula import Call
 from oddsmith.formula.functions.factors import make_factor
 from oddsmith.formula.functions.invocation import Invocation
-from oddsmith.formula.values import Contrasted, Value, with_contrast
+from oddsmith.formula.values import CONTRASTS, Contrasted, Value, in_coding_order, with_contrast
 
 _OTHER_NAMES = {"polynomial": "poly", "sdif": "diff"}
-
-
-class _Coding(NamedTuple):
-    name: str | None
-    reference: Value | None = None
 
 
 def _contrast(
@@ -32,8 +25,8 @@ def _contrast(
     base: Value | None = None,
 ) -> Value:
     factor = in_coding_order(make_factor(call, categories, levels))
-    name, implied = _coding(call, contrast, factor)
-    numbered = None if base is None else _level_at(call, factor, call.whole(base, "base", 1) - 1)
+    name, implied = (None, None) if contrast is None else _coding(call, contrast, factor)
+    numbered = None if base is None else _level_at(call, factor, call.integer(base, "base", 1) - 1)
     if len(named := [level for level in (ref, implied, numbered) if level is not None]) > 1:
         raise call.error("the reference is given twice.")
     if not named:
@@ -42,31 +35,29 @@ def _contrast(
     if name not in (None, "treatment", "sum") or not isinstance(named[0], str | float | bool):
         raise call.error("ref must be one level, of treatment or sum contrasts.")
     reference = label(named[0])
-    if call.context.learning and reference not in factor.levels:
+    if call.env.is_training and reference not in factor.levels:
         hint = suggest(reference, factor.levels, "levels")
         raise call.error(f"there is no level {reference!r}. {hint}")
     return with_contrast(factor, name or "treatment", reference)
 
 
-def _coding(call: Invocation, contrast: Value | Call | None, factor: Factor) -> _Coding:
-    """What a name such as contr.sum, or a call such as Treatment("a"), asks for."""
-    if contrast is None:
-        return _Coding(None)
+def _coding(call: Invocation, contrast: Value | Call, factor: Factor) -> tuple[str, Value | None]:
+    """The contrast and reference level in a name like contr.sum, or a call like Treatment("a")."""
     written = contrast.function if isinstance(contrast, Call) else str(contrast)
     name = written.rpartition("::")[2].lower().removeprefix("contr.")
     name = _OTHER_NAMES.get(name, name)
     if name == "sas":
-        return _Coding("treatment", _level_at(call, factor, -1))
+        return "treatment", _level_at(call, factor, -1)
     if name not in CONTRASTS:
         raise call.error(
             "the contrast must be treatment, sum, poly, helmert or diff. For a reference, write "
             'ref="a".'
         )
     if not isinstance(contrast, Call):
-        return _Coding(name)
+        return name, None
 
     def r_treatment(inner: Invocation, n: Value, base: Value = 1.0) -> str | None:
-        return _level_at(inner, factor, inner.whole(base, "base", 1) - 1)
+        return _level_at(inner, factor, inner.integer(base, "base", 1) - 1)
 
     readers: dict[str, Callable[..., Value | None]] = {
         "Treatment": lambda inner, reference=None: _patsy_level(inner, factor, reference),
@@ -74,11 +65,11 @@ def _coding(call: Invocation, contrast: Value | Call | None, factor: Factor) -> 
         "contr.treatment": r_treatment,
     }
     plain = (lambda inner, n: None) if written.startswith("contr.") else (lambda inner: None)
-    return _Coding(name, Invocation(contrast, call.context).run(readers.get(written, plain)))
+    return name, Invocation(contrast, call.env).run(readers.get(written, plain))
 
 
 def _patsy_level(call: Invocation, factor: Factor, given: Value | None) -> Value | None:
-    """As in patsy, a whole number that is no level is a position, counted from 0."""
+    """As in patsy, a whole number that is not a level is a position, counted from 0."""
     if not (isinstance(given, float) and given.is_integer()):
         return given
     named = label(given)
@@ -90,8 +81,8 @@ def _patsy_level(call: Invocation, factor: Factor, given: Value | None) -> Value
 
 
 def _level_at(call: Invocation, factor: Factor, position: int) -> str | None:
-    """The level in that place. New rows may lack it, and get their order from the model."""
-    if not call.context.learning:
+    """The level at a position. None for new data, which get their level order from the model."""
+    if not call.env.is_training:
         return None
     if not -len(factor.levels) <= position < len(factor.levels):
         raise call.error(f"the factor has only {len(factor.levels):,} levels.")
@@ -101,7 +92,7 @@ def _level_at(call: Invocation, factor: Factor, position: int) -> str | None:
 def _relevel(call: Invocation, categories: Value, ref: Value) -> Value:
     """As in R, a number is a position among the levels, though it may look like one of them."""
     factor = call.factor(categories)
-    if call.context.learning and isinstance(ref, float) and ref.is_integer():
+    if call.env.is_training and isinstance(ref, float) and ref.is_integer():
         levels, named = in_coding_order(factor).levels, label(ref)
         if 1 <= ref <= len(levels):
             ref = levels[int(ref) - 1]

@@ -11,27 +11,23 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data import Numbers
 from oddsmith.formula import bases
-from oddsmith.formula.bases import Sample
 from oddsmith.formula.functions.invocation import Invocation
+from oddsmith.formula.statistics import WeightedValues
 from oddsmith.formula.values import Basis, Value
 
 
 def _scale(call: Invocation, x: Value, center: Value = True, scale: Value = True) -> Value:
-    def lesson(sample: Sample) -> list[float]:
+    def estimate(sample: WeightedValues) -> list[float]:
         if isinstance(center, tuple) or isinstance(scale, tuple):
             raise call.error("center and scale must each be TRUE, FALSE or one number.")
         shift = sample.mean() if center is True else call.constants(center or 0.0, "center")[0]
         if isinstance(scale, bool):
-            unit = sample.spread(shift) if scale else 1.0
-        elif (unit := call.constants(scale, "scale")[0]) == 0:
+            return [shift, math.sqrt(sample.variance(centre=shift)) if scale else 1.0]
+        if (unit := call.constants(scale, "scale")[0]) == 0:
             raise call.error("scale cannot be 0. To centre only, write scale=FALSE.")
-        if unit == 0:
-            raise call.error("the column is constant, so it cannot be scaled. Remove the term.")
         return [shift, unit]
 
-    values = call.numbers(x)
-    shift, unit = call.learn(values, lesson)
-    return Numbers((values - shift) / unit)
+    return _rescaled(call, call.numbers(x), estimate)
 
 
 def _standardize(
@@ -39,34 +35,38 @@ def _standardize(
 ) -> Value:
     """As in patsy, the unit is the standard deviation about the mean, with a divisor of n."""
 
-    def lesson(sample: Sample) -> list[float]:
-        variance = sample.variance(call.whole(ddof, "ddof", 0, 1))
-        if (unit := math.sqrt(variance) if call.flag(rescale, "rescale") else 1.0) == 0:
-            raise call.error("the column is constant, so it cannot be scaled. Remove the term.")
+    def estimate(sample: WeightedValues) -> list[float]:
+        variance = sample.variance(call.integer(ddof, "ddof", 0, 1))
+        unit = math.sqrt(variance) if call.flag(rescale, "rescale") else 1.0
         return [sample.mean() if call.flag(center, "center") else 0.0, unit]
 
-    values = call.numbers(x)
-    shift, unit = call.learn(values, lesson)
-    return Numbers((values - shift) / unit)
+    return _rescaled(call, call.numbers(x), estimate)
+
+
+def _rescaled(call: Invocation, x: Floats, estimate: Callable[[WeightedValues], Any]) -> Value:
+    shift, unit = call.state(x, estimate)
+    if unit == 0:
+        raise call.error("the column is constant, so it cannot be scaled. Remove the term.")
+    return Numbers((x - shift) / unit)
 
 
 def _poly(call: Invocation, x: Value, degree: Value = 1.0, raw: Value = False) -> Value:
-    values, order = call.numbers(x), call.whole(degree, "degree", 1, 30)
+    values, order = call.numbers(x), call.integer(degree, "degree", 1, 30)
     if call.flag(raw, "raw"):
         return Basis(np.array([values**power for power in range(1, order + 1)]))
 
-    def lesson(sample: Sample) -> dict[str, list[float]]:
+    def estimate(sample: WeightedValues) -> dict[str, list[float]]:
         if len(sample.distinct(order + 1)) <= order:
             raise call.error(f"degree {order} needs at least {order + 1} distinct values.")
-        return sample.polynomials(order)
+        return bases.polynomial_recurrence(sample, order)
 
-    return Basis(bases.polynomials(values, **call.learn(values, lesson)))
+    return Basis(bases.polynomials(values, **call.state(values, estimate)))
 
 
 def _knots(
     call: Invocation, x: Floats, df: Value | None, knots: Any, boundary: Any, least_df: int
 ) -> dict[str, list[float]]:
-    def lesson(sample: Sample) -> dict[str, list[float]]:
+    def estimate(sample: WeightedValues) -> dict[str, list[float]]:
         ends = sample.range() if boundary is None else call.constants(boundary, "Boundary.knots")
         inside = sample.within(ends[0], ends[-1])
         if len(ends) != 2 or not 0 < ends[1] - ends[0] < np.inf or not inside.size:
@@ -74,7 +74,7 @@ def _knots(
         if knots is not None:
             inner = call.constants(knots, "knots")
         else:
-            count = 0 if df is None else call.whole(df, "df", least_df) - least_df
+            count = 0 if df is None else call.integer(df, "df", least_df) - least_df
             inner = inside.quantiles(np.arange(1, count + 1) / (count + 1))
             if not (between := [knot for knot in inner if ends[0] < knot < ends[1]]) and inner:
                 raise call.error("nearly all values are at the ends of the range. Give knots.")
@@ -86,7 +86,7 @@ def _knots(
             raise call.error(f"knots must lie strictly between {ends[0]:g} and {ends[1]:g}.")
         return {"knots": inner, "boundary": ends}
 
-    return call.learn(x, lesson)
+    return call.state(x, estimate)
 
 
 def _bs(
@@ -98,7 +98,7 @@ def _bs(
     intercept: Value = False,
     boundary_knots: Value | None = None,
 ) -> Value:
-    values, order = call.numbers(x), call.whole(degree, "degree", 1, 10)
+    values, order = call.numbers(x), call.integer(degree, "degree", 1, 10)
     full = call.flag(intercept, "intercept")
     placed = _knots(call, values, df, knots, boundary_knots, order + full)
     return Basis(bases.b_splines(values, placed["knots"], placed["boundary"], order, full))

@@ -1,4 +1,4 @@
-"""The functions of a formula that take each row's numbers by themselves."""
+"""The functions of a formula that act on each row separately."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _Operation: TypeAlias = Callable[[Any], Any]
 
 # Each function with its derivative.
 SMOOTH: dict[str, tuple[_Operation, _Operation]] = {
+    "log": (np.log, lambda x: np.divide(1, x)),
     "log2": (np.log2, lambda x: 1 / (x * math.log(2))),
     "log10": (np.log10, lambda x: 1 / (x * math.log(10))),
     "log1p": (np.log1p, lambda x: 1 / (1 + x)),
@@ -66,7 +67,7 @@ def _log(call: Invocation, x: Value, base: Value | None = None) -> Value:
 
 def _round(call: Invocation, x: Value, digits: Value = 0.0) -> Value:
     values = at_precision(numeric(call.node, x), bits_of(x))
-    unit = 10.0 ** call.whole(digits, "digits", -15, 15)
+    unit = 10.0 ** call.integer(digits, "digits", -15, 15)
     # As in R, the nearer neighbour wins: 0.15 is stored a little under, and so rounds down.
     low, high = np.floor(values * unit) / unit, np.ceil(values * unit) / unit
     excess = (values - low) - (high - values)
@@ -74,7 +75,7 @@ def _round(call: Invocation, x: Value, digits: Value = 0.0) -> Value:
 
 
 def _numpy_round(call: Invocation, x: Value, decimals: Value = 0.0) -> Value:
-    unit = 10.0 ** call.whole(decimals, "decimals", -15, 15)
+    unit = 10.0 ** call.integer(decimals, "decimals", -15, 15)
     return wrap(np.rint(at_precision(numeric(call.node, x) * unit, bits_of(x))) / unit)
 
 
@@ -88,8 +89,8 @@ def _clip(
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "I": lambda call, x: x,
-    "log": _log,
     **{name: _smooth(operation) for name, (operation, _) in SMOOTH.items()},
+    "log": _log,  # which also takes a base
     **{name: _step(operation) for name, operation in _STEPS.items()},
     "round": _round,
     "np.round": _numpy_round,

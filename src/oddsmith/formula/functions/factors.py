@@ -49,34 +49,34 @@ def make_factor(
         if not all(isinstance(item, float | str | bool) for item in excluded):
             raise call.error('exclude must be a list of levels, as in c("a", "b").')
         factor = factor.recode([level for level in factor.levels if level not in left_out])
-        call.mark_missing(factor.codes < 0)
+        call.set_missing(factor.codes < 0)
     if exclude is None:
         factor = _with_missing_level(call, factor)
     if levels is not None:
         factor = _with_levels(call, factor, levels)
     if labels is not None:
-        known = factor if levels is not None else call.with_learned_levels(factor, False)
+        known = factor if levels is not None else call.with_training_levels(factor, False)
         factor = _relabelled(call, known, labels)
     if ordered is None:
         return factor
     # Only a factor that the formula itself makes ordered gets polynomial contrasts.
-    ranked = call.flag(ordered, "ordered")
-    factor = as_ranks(factor) if ranked else replace(factor, ordered=False)
-    return with_contrast(factor, "poly" if ranked else None, factor.reference)
+    is_ordered = call.flag(ordered, "ordered")
+    factor = as_ranks(factor) if is_ordered else replace(factor, ordered=False)
+    return with_contrast(factor, "poly" if is_ordered else None, factor.reference)
 
 
 def _with_levels(call: Invocation, factor: Factor, levels: Value) -> Factor:
     if isinstance(levels, tuple):
         levels = tuple(_MISSING_LEVEL if is_na(level) else level for level in levels)
     given = call.labels(levels, "levels")
-    if call.context.source.overlooks_case and not call.context.learning:
+    if call.env.source.overlooks_case and not call.env.is_training:
         factor = factor.in_case_of(given)
     recoded = factor.recode(given)
     if (lost := (recoded.codes < 0) & (factor.codes >= 0)).any():
         row = int(lost.argmax())
         raise call.error(
             f"levels leaves out {factor.levels[factor.codes[row]]!r}, which is in "
-            f"{call.context.source.where(row)}. Add it, or remove those rows."
+            f"{call.env.source.where(row)}. Add it, or remove those rows."
         )
     return replace(recoded, declared=True, stated=True, reference=None)
 
@@ -163,20 +163,20 @@ def _cut(
     if isinstance(breaks, tuple) and len(breaks) > 1:
         points = call.constants(breaks, "breaks")
     else:
-        count = call.whole(breaks, "breaks", 2)
-        points = call.learn(values, lambda sample: bases.equal_breaks(sample, count))
+        count = call.integer(breaks, "breaks", 2)
+        points = call.state(values, lambda sample: bases.equal_breaks(sample, count))
     if len(set(points)) < len(points):
         raise call.error(
             "the breaks must all be different. If they are tied quantiles, write "
             "unique(quantile(...))."
         )
     style = call.flag(right, "right"), call.flag(include_lowest, "include.lowest")
-    stored = at_precision(np.array(points), bits).tolist()
-    codes = bases.interval_codes(at_precision(values, bits), stored, *style)
-    call.mark_missing(codes < 0)
+    rounded = at_precision(np.array(points), bits).tolist()
+    codes = bases.interval_codes(at_precision(values, bits), rounded, *style)
+    call.set_missing(codes < 0)
     if labels is False:
         return Numbers(np.where(codes < 0, np.nan, codes + 1.0))
-    names = bases.interval_labels(points, *style, call.whole(dig_lab, "dig.lab", 1, 17))
+    names = bases.interval_labels(points, *style, call.integer(dig_lab, "dig.lab", 1, 17))
     factor = labelled_in_order(Factor(codes, tuple(names)))
     if labels is not None:
         if not isinstance(labels, tuple) or len(labels) != len(names):
@@ -190,11 +190,11 @@ def _as_numeric(call: Invocation, x: Value) -> Value:
     if not (isinstance(x, Factor) and is_categorical(x)):
         return wrap(np.positive(numeric(call.node, x)), x)
     node = call.first
-    is_made = isinstance(node, Call) and node.function not in ("as.character", "ifelse")
-    is_counted = call.has_learned_levels or is_made
-    if not is_counted and call.context.typing and isinstance(node, Name):
-        is_counted = _has_positions(call, node, x)
-    if not is_counted:
+    is_factor_call = isinstance(node, Call) and node.function not in ("as.character", "ifelse")
+    uses_positions = call.has_training_levels or is_factor_call
+    if not uses_positions and call.env.infers_types and isinstance(node, Name):
+        uses_positions = _has_positions(call, node, x)
+    if not uses_positions:
         advice = (
             "For the position of each level, give their order, as in "
             f'{call.node.written}(factor(x, levels=c("low", "high"))).'
@@ -202,7 +202,7 @@ def _as_numeric(call: Invocation, x: Value) -> Value:
         return call.parsed(x, float, "number", advice)
     call.note_categories(node, x)
     keeps_unused = x.declared and not (isinstance(node, Call) and _only_converts(node))
-    codes = call.with_learned_levels(reference_first(x), keeps_unused).codes
+    codes = call.with_training_levels(reference_first(x), keeps_unused).codes
     return Numbers(np.where(codes < 0, np.nan, codes + 1.0))
 
 
@@ -215,7 +215,7 @@ def _has_positions(call: Invocation, node: Name, column: Factor) -> bool:
     if not _are_numerals(column.levels):
         return is_chosen(column)
     positions = [str(k + 1) for k in range(len(column.levels))]
-    if column.declared and call.context.learning and list(column.levels) != positions:
+    if column.declared and call.env.is_training and list(column.levels) != positions:
         name, own = call.node.written, node.text
         raise call.error(
             f"the categories of {node.name!r} are numbers. For those numbers write "

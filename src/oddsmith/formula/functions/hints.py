@@ -4,8 +4,6 @@ import difflib
 
 from oddsmith.formula.functions.registry import FUNCTIONS
 
-_SMOOTH = "For a smooth curve, write ns(x, df=4), a natural spline of fixed degrees of freedom."
-_GROUPS = 'Give cluster="id" for standard errors that allow for groups, or add factor(id).'
 _ADVICE = {
     name: advice
     for names, advice in {
@@ -13,7 +11,9 @@ _ADVICE = {
             "A restricted cubic spline with k knots is ns(x, df=k - 1). For knots of your own, "
             "write ns(x, knots=c(inner ones), Boundary.knots=c(first, last))."
         ),
-        "s lo loess lowess pspline pb smooth.spline spline fp": _SMOOTH,
+        "s lo loess lowess pspline pb smooth.spline spline fp": (
+            "For a smooth curve, write ns(x, df=4), a natural spline of fixed degrees of freedom."
+        ),
         "te ti t2": "For a smooth surface, write ns(x, df=3) * ns(z, df=3).",
         "cc": "For a cycle, write sin(2*pi*x/12) + cos(2*pi*x/12), with its period for 12.",
         "lsp lspline": "For a linear spline, write bs(x, knots=c(...), degree=1).",
@@ -27,7 +27,9 @@ _ADVICE = {
             "Survival models are not offered. For a constant hazard, fit event ~ x with the "
             'poisson family and exposure="time"; split the follow-up into periods to let it vary.'
         ),
-        "cluster frailty Error re": _GROUPS,
+        "cluster frailty Error re": (
+            'Give cluster="id" for standard errors that allow for groups, or add factor(id).'
+        ),
         "weights": 'Give weights="w" beside the formula.',
         "i catg Categorical as_factor": "For a factor, write factor(x).",
         "fct_relevel reorder": 'Write relevel(x, ref="a"), or factor(x, levels=c("a", "b")).',

@@ -1,26 +1,28 @@
-"""One call in a formula: its arguments, their types, and what it learns from the data."""
+"""One call in a formula: its arguments, their types, and its state from the training data."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Column, Factor, Numbers, Source
+from oddsmith.arrays import Floats, Mask
+from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.errors import DataError, FormulaError
 from oddsmith.formula import Call, Name, Node
-from oddsmith.formula.bases import Sample
+from oddsmith.formula.environment import Environment
 from oddsmith.formula.operators import numeric
-from oddsmith.formula.values import Value, as_factor
+from oddsmith.formula.statistics import WeightedValues
+from oddsmith.formula.values import Value, as_factor, listed
 
 T = TypeVar("T")
+_NO_LEVEL = np.intp(-1)  # typed, so that it also widens unsigned codes
 
 # Keywords that Python reserves, that R lets one shorten, or that patsy and NumPy spell otherwise.
 _KEYWORDS = {
@@ -32,40 +34,19 @@ _KEYWORDS = {
     "include_intercept": "intercept",
 }
 
-# Knots and breaks change the fitted curve, so they must not move when rows are pooled. Centres and
-# polynomials change only its coefficients.
+# These are also weighted by trials and exposure. Knots and breaks change the fitted curve, so they
+# must not move when rows are aggregated. Centres and polynomials change only its coefficients.
 _QUANTILE_BASED = ("ns", "bs", "quantile", "median", "IQR", "np.percentile")
 
 
-class Context(Protocol):
-    """What a function needs of the evaluator."""
-
-    source: Source
-    learning: bool
-    typing: bool
-    counts: Floats | None
-    sizes: Callable[[], tuple[Floats | None, bool]]
-    state: Any
-    marked_missing: dict[str, Mask]
-
-    def evaluate(self, node: Node) -> Value: ...
-    def sample(self, call: Invocation, x: Floats) -> Sample: ...
-    def column(self, name: str, as_labels: bool = False) -> Column: ...
-    def constant(self, name: str) -> float | None: ...
-    def learn_levels(self, key: str, factor: Factor, keeps_unused: bool) -> list[str]: ...
-    def note_categories(self, name: str, factor: Factor) -> None: ...
-    def conform(
-        self, factor: Factor, levels: Sequence[str], name: str, rows: Integers | None = None
-    ) -> Factor: ...
-
-
 class Invocation:
-    """One call in a formula: binds its arguments, checks their types and remembers its state."""
+    """The first argument of every function in `FUNCTIONS`."""
 
-    def __init__(self, node: Call, context: Context) -> None:
-        self.node, self.context = node, context
+    def __init__(self, node: Call, env: Environment) -> None:
+        self.node, self.env = node, env
 
     def run(self, function: Callable[..., T]) -> T:
+        """Evaluate the arguments, and call the function."""
         bound = self.bind(function)
         for name, node in list(bound.arguments.items())[1:]:
             bound.arguments[name] = self.argument(name, node)
@@ -82,31 +63,29 @@ class Invocation:
         """The arguments by name, not yet evaluated."""
         positional = [value for key, value in self.node.arguments if key is None]
         named = [(k.lower().replace(".", "_"), value) for k, value in self.node.arguments if k]
-        names = (
-            _KEYWORDS | {"x": "categories"}
-            if "categories" in _signature(function).parameters
-            else _KEYWORDS
-        )
-        named = [(names.get(key, key), value) for key, value in named]
+        signature = _signature(function)
+        aliases = _KEYWORDS | ({"x": "categories"} if "categories" in signature.parameters else {})
+        named = [(aliases.get(key, key), value) for key, value in named]
         try:
             if len(dict(named)) < len(named):
                 raise TypeError("is given an argument twice")
-            bound = _signature(function).bind(self, *positional, **dict(named))
+            bound = signature.bind(self, *positional, **dict(named))
         except TypeError as problem:
-            accepted = ", ".join(list(_signature(function).parameters)[1:])
+            accepted = ", ".join(list(signature.parameters)[1:])
             advice = " To compare, write '=='." * any(
-                key in self.context.source.names for key, _ in self.node.arguments
+                key in self.env.source.names for key, _ in self.node.arguments
             )
             raise self.error(f"{problem}. Its arguments are: {accepted}.{advice}") from None
         for name, node in list(bound.arguments.items()):
             # NULL and None stand for an argument that is left out, or for nothing to exclude.
             if isinstance(node, Name) and node.name in ("NULL", "None"):
-                is_optional = bound.signature.parameters[name].default is None or name == "exclude"
-                if is_optional and self.context.constant(node.name) is not None:
+                is_optional = signature.parameters[name].default is None or name == "exclude"
+                if is_optional and self.env.constant(node.name) is not None:
                     bound.arguments[name] = None
         return bound
 
     def argument(self, name: str, node: Any) -> Any:
+        """Evaluate one argument. `categories` reads a column as labels; `contrast` is a name."""
         if isinstance(node, tuple):
             return tuple(self.argument(name if name == "categories" else "x", n) for n in node)
         if node is None or (name == "contrast" and isinstance(node, Call)):
@@ -115,10 +94,10 @@ class Invocation:
             if name == "contrast":
                 return node.name
             if name == "categories":
-                return self.context.column(node.name, as_labels=True)
-            if name != "x" and node.name in ("T", "F") and not self.context.source.find(node.name):
+                return self.env.column(node.name, as_labels=True)
+            if name != "x" and node.name in ("T", "F") and not self.env.source.find(node.name):
                 return node.name == "T"
-        return self.context.evaluate(node)
+        return self.env.evaluate(node)
 
     def error(self, message: str) -> FormulaError:
         return self.node.place.error(f"{self.node.function}(): {message}")
@@ -144,19 +123,19 @@ class Invocation:
                 values[code] = read(level)
             except (KeyError, ValueError):
                 if (rows := text.codes == code).any():
-                    where = self.context.source.where(int(rows.argmax()))
+                    where = self.env.source.where(int(rows.argmax()))
                     raise self.error(
-                        f"the categories include {level!r}, in {where}, which is no {kind}. "
+                        f"the categories include {level!r}, in {where}, which is not a {kind}. "
                         f"{advice}"
                     ) from None
         return Numbers(values.take(text.codes))
 
-    def mark_missing(self, rows: Mask) -> None:
-        """Say that these rows are meant to be missing, and are no failure of arithmetic."""
+    def set_missing(self, rows: Mask) -> None:
+        """Record that these rows are NA on purpose, and not from invalid arithmetic."""
         if rows.any():
-            self.context.marked_missing[self.node.text] = rows
+            self.env.set_missing[self.node.text] = rows
 
-    def whole(self, value: Value, name: str, least: int, most: int = limits.BASIS_SIZE) -> int:
+    def integer(self, value: Value, name: str, least: int, most: int = limits.BASIS_SIZE) -> int:
         if not (isinstance(value, float) and value.is_integer() and least <= value <= most):
             raise self.error(f"{name} must be a whole number from {least} to {most}.")
         return int(value)
@@ -166,13 +145,13 @@ class Invocation:
             raise self.error(f"{name} must be TRUE or FALSE.")
         return value
 
-    def constants(self, value: Value, name: str, rising: bool = True) -> list[float]:
+    def constants(self, value: Value, name: str, sort: bool = True) -> list[float]:
         """An argument that must be one or more numbers."""
-        items = value if isinstance(value, tuple) else (value,)
+        items = listed(value)
         numbers = [item for item in items if isinstance(item, float) and item == item]
         if not 0 < len(numbers) == len(items) <= limits.BASIS_SIZE:
             raise self.error(f"{name} must be up to {limits.BASIS_SIZE} numbers, as in c(1, 5).")
-        return sorted(numbers) if rising else numbers
+        return sorted(numbers) if sort else numbers
 
     def labels(self, value: Value, name: str) -> tuple[str, ...]:
         labels = tuple(map(label, value)) if isinstance(value, tuple) else ()
@@ -180,64 +159,64 @@ class Invocation:
             raise self.error(f'{name} must be a list with no repeats, as in c("a", "b").')
         return labels
 
-    def learn(self, x: Floats, lesson: Callable[[Sample], Any]) -> Any:
-        """What `lesson` makes of the fitted data. It is worked out once, and then recalled."""
-        calls, key = self.context.state.calls, self.node.text
-        if key not in calls:
-            if not (sample := self.context.sample(self, x)).size:
+    def state(self, x: Floats, estimate: Callable[[WeightedValues], Any]) -> Any:
+        """What `estimate` gives for the training data's `x`. New data reuse the result."""
+        calls, key = self.env.state.calls, self.node.text
+        if self.env.is_training and key not in calls:
+            if not (sample := self.sample(x)).size:
                 raise DataError(f"No rows are left for {key}: all its values are missing.")
-            calls[key] = learned = lesson(sample)
-            parts = learned.values() if isinstance(learned, dict) else [learned]
+            calls[key] = state = estimate(sample)
+            parts = state.values() if isinstance(state, dict) else [state]
             if not all(np.isfinite(part).all() for part in parts):
                 raise self.error("the values are too large or too small. Change their units.")
         return calls[key]
 
     @property
-    def has_learned_levels(self) -> bool:
-        return f"levels in {self.node.text}" in self.context.state.calls
+    def has_training_levels(self) -> bool:
+        return f"levels in {self.node.text}" in self.env.state.calls
 
-    def with_learned_levels(self, factor: Factor, keeps_unused: bool) -> Factor:
-        """The factor with the levels that it had in the fitted data, so that positions agree."""
-        context, key = self.context, f"levels in {self.node.text}"
-        counted = None if context.counts is None else context.counts > 0
-        if key not in context.state.calls:
-            seen = (
-                factor
-                if counted is None
-                else replace(factor, codes=np.where(counted, factor.codes, np.intp(-1)))
+    def with_training_levels(self, factor: Factor, keeps_unused: bool) -> Factor:
+        """The factor with its levels in the training data, so that their positions agree."""
+        env, key = self.env, f"levels in {self.node.text}"
+        has_weight = None if env.frequency is None else env.frequency > 0
+        if key not in env.state.calls:
+            codes = (
+                factor.codes
+                if has_weight is None
+                else np.where(has_weight, factor.codes, _NO_LEVEL)
             )
-            context.state.calls[key] = context.learn_levels(key, seen, keeps_unused)
-        rows = None if counted is None else np.flatnonzero(counted)
-        known = context.conform(factor, context.state.calls[key], self.first.label, rows)
-        # Only a row that counts for nothing can have lost its level, and any other will do for it.
-        codes = np.where(
-            (known.codes < 0) & (factor.codes >= 0) & bool(known.levels), 0, known.codes
-        )
-        self.mark_missing(codes < 0)
+            weighted = replace(factor, codes=codes)
+            env.state.calls[key] = env.training_levels(key, weighted, keeps_unused)
+        rows = None if has_weight is None else np.flatnonzero(has_weight)
+        known = env.conform(factor, env.state.calls[key], self.first.label, rows)
+        # Only a row of zero weight can have an unknown level here, so any level will do for it.
+        is_unknown = (known.codes < 0) & (factor.codes >= 0) & bool(known.levels)
+        codes = np.where(is_unknown, 0, known.codes)
+        self.set_missing(codes < 0)
         return replace(known, codes=codes)
 
     def note_categories(self, node: Node, factor: Factor) -> None:
-        """Remember that a column can take only these values, if `node` is one."""
+        """If `node` is a column, record that it can take only these values."""
         if isinstance(node, Call) and node.function in ("factor", "as.factor", "ordered", "C"):
             node = node.children[0] if len(node.children) == 1 else node
         if isinstance(node, Name) and factor.kind != "logical":
-            self.context.note_categories(node.name, factor)
+            self.env.note_categories(node.name, factor)
 
-    def sample(self, x: Floats) -> Sample:
-        """The values that count."""
-        counts, is_continuous = self.context.counts, False
+    def sample(self, x: Floats) -> WeightedValues:
+        """The values of `x` that are not missing and have some weight."""
+        counts, is_continuous = self.env.frequency, False
         if self.node.function in _QUANTILE_BASED:
-            sizes, is_continuous = self.context.sizes()
-            if sizes is not None:
-                counts = sizes if counts is None else counts * sizes
+            weights, is_continuous = self.env.quantile_weights()
+            if weights is not None:
+                counts = weights if counts is None else counts * weights
         if counts is None and len(x) and np.isfinite(x.sum()):
-            return Sample(x)
+            return WeightedValues(x)
         usable = ~np.isnan(x) if counts is None else ~np.isnan(x) & (counts > 0)
         if (infinite := np.isinf(x) & usable).any():
-            where = self.context.source.where(int(infinite.argmax()))
+            where = self.env.source.where(int(infinite.argmax()))
             name = self.node.children[0].label
             raise DataError(f"{name!r} is infinite in {where}. Correct or remove that row.")
-        return Sample(x[usable], None if counts is None else counts[usable], is_continuous)
+        return WeightedValues(x[usable], None if counts is None else counts[usable], is_continuous)
 
 
 @lru_cache(maxsize=256)

@@ -9,14 +9,14 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.formula.functions.invocation import Invocation
-from oddsmith.formula.values import Constant, Value
+from oddsmith.formula.values import Constant, Value, listed
 
-# What rounding may add to a count of steps, or take from it.
-_SLACK = 1e-10
+# The rounding error allowed in a count of steps.
+_TOLERANCE = 1e-10
 
 
 def _list(call: Invocation, *items: Value) -> tuple[Constant, ...]:
-    flat = [part for item in items for part in (item if isinstance(item, tuple) else (item,))]
+    flat = [part for item in items for part in listed(item)]
     constants = tuple(item for item in flat if isinstance(item, float | str | bool))
     if not 0 < len(constants) == len(flat) <= limits.DESIGN_COLUMNS:
         raise call.error("a list holds numbers or quoted text. For a factor, write C(x).")
@@ -38,8 +38,10 @@ def _seq(
             start, stop = 1.0, start
         start = 1.0 if start is None else start
         step = math.copysign(1, stop - start) if step is None else step
-        return _steps(call, start, step, math.floor(_span(call, start, stop, step) + _SLACK) + 1)
-    count = call.whole(length_out, "length.out", 1, limits.SEQUENCE)
+        return _steps(
+            call, start, step, math.floor(_span(call, start, stop, step) + _TOLERANCE) + 1
+        )
+    count = call.integer(length_out, "length.out", 1, limits.SEQUENCE)
     if start is not None and stop is not None:
         if step is not None:
             raise call.error("give by or length.out, not both.")
@@ -54,7 +56,7 @@ def _seq(
 def _arange(call: Invocation, start: Value, stop: Value | None = None, step: Value = 1.0) -> Value:
     first, end = (0.0, start) if stop is None else (start, stop)
     first, end, step = (_finite(call, value) for value in (first, end, step))
-    return _steps(call, first, step, math.ceil(_span(call, first, end, step) - _SLACK))
+    return _steps(call, first, step, math.ceil(_span(call, first, end, step) - _TOLERANCE))
 
 
 def _finite(call: Invocation, value: Value) -> float:
@@ -76,7 +78,7 @@ def _steps(call: Invocation, start: float, step: float, count: int) -> tuple[flo
     values = start + step * np.arange(count)
     if not np.isfinite(size := np.abs(values).max()):
         raise call.error("the numbers are too large. Change their units.")
-    # Three steps of 0.1 must be the 0.3 that the data hold, or a row would fall in the wrong band.
+    # Three steps of 0.1 must be the 0.3 that the data hold, or a row would fall in the wrong bin.
     places = 14 - math.floor(math.log10(size or 1))
     rounded = (round(value, places) + 0.0 for value in values[1:].tolist())
     return (start, *rounded)

@@ -18,5 +18,5 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     for module in (elementwise, conditions, lists, summaries, factors, contrasts, curves)
     for name, function in module.FUNCTIONS.items()
 }
-# Those that may learn from the numbers of their argument `x`.
-LEARNERS = frozenset({*summaries.FUNCTIONS, *curves.FUNCTIONS, "cut"})
+# Those whose result may depend on the training data's values of their argument `x`.
+STATEFUL = frozenset({*summaries.FUNCTIONS, *curves.FUNCTIONS, "cut"})

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from oddsmith.data import Source
-from oddsmith.design.training import prepare
+from oddsmith.design.prepare import prepare
 from oddsmith.errors import Advice, choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import LINKS, Link

@@ -9,7 +9,8 @@ import numpy as np
 from oddsmith.core.record import positions_of
 from oddsmith.data import Source
 from oddsmith.design.blocks import Block
-from oddsmith.design.training import TrainingData, prepare
+from oddsmith.design.prepare import prepare
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, DataError, FormulaError, OddsmithError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link, resolve_family, resolve_link

@@ -74,7 +74,9 @@ class ExcessZerosModel(FittedModel):
             family=family,
             status="boundary" if is_on_boundary else record.status,
             df_resid=max(record.nobs - len(parameters) + len(solution.estimates.aliased), 0),
-            details=ZeroPartDetails(zero_part.keyword, training.further[0], n_uninflated),
+            details=ZeroPartDetails(
+                zero_part.keyword, training.definition.other_formulas[0], n_uninflated
+            ),
         )
         return fitted_model(cls, record, training, solution, choice)
 

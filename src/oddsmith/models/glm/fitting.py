@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.data import Numbers, as_source
 from oddsmith.data.frames import Columns, check_same_order, matrix_source
 from oddsmith.design.case_control import check_prevalence
-from oddsmith.design.training import prepare, with_prevalence
+from oddsmith.design.prepare import prepare, with_prevalence
 from oddsmith.design.weights import unit_mean_weights
 from oddsmith.errors import Advice, DataError, OddsmithError, choose
 from oddsmith.execution.threads import computing

@@ -13,7 +13,8 @@ import numpy as np
 from oddsmith import arguments, limits
 from oddsmith.arrays import Floats
 from oddsmith.data import as_source
-from oddsmith.design.training import TrainingData, prepare
+from oddsmith.design.prepare import prepare
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, ConvergenceError, DataError, OddsmithError, choose, listing
 from oddsmith.execution.threads import computing
 from oddsmith.families import LINKS, Binomial, Gaussian

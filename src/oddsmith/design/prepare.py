@@ -1,0 +1,90 @@
+"""From a formula and a source to the training data, in memory or streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from oddsmith.data import Source
+from oddsmith.data.chunked import ChunkedSource
+from oddsmith.design.case_control import CaseControl
+from oddsmith.design.clusters import clusters_of
+from oddsmith.design.encoding import encode
+from oddsmith.design.inputs import ModelDefinition
+from oddsmith.design.layout import Layout
+from oddsmith.design.ranges import column_ranges
+from oddsmith.design.training import TrainingData, build_spec, has_fractions
+from oddsmith.families import Family
+from oddsmith.formula.evaluator import Evaluator
+
+
+def prepare(
+    text: str,
+    source: Source,
+    family: Family | None,
+    event: object,
+    arguments: Mapping[str, object],
+    rows_of: TrainingData | None = None,
+    has_log_link: bool = False,
+    others: Sequence[str] = (),
+) -> TrainingData:
+    """Build the design specification and encode the data. `arguments` has the weights and so on.
+
+    `rows_of` is a larger model of the same data, whose rows are to be used. `others` has the
+    one-sided formulas, such as "~ z", of any other linear predictors: see `Schema.formulas`.
+    """
+    definition = ModelDefinition.parse(text, source, family, event, arguments, has_log_link, others)
+    names = definition.names_in(source)
+    # An argument given as an array lines up only with rows that are all in memory.
+    may_stream = not rows_of and all(definition.nodes.values())
+    chunked = source if may_stream and isinstance(source, ChunkedSource) else None
+    if chunked is not None and not chunked.holds(names):
+        return _streamed(definition, chunked)
+    source.expect(names)
+    evaluator = Evaluator(source)
+    frame = definition.read(evaluator)
+    if rows_of is not None:
+        frame = replace(frame, kept=rows_of.kept, row_counts=rows_of.row_counts)
+    spec, response, variables, per_row = build_spec(definition, evaluator.state, frame)
+    if chunked is not None:
+        layout = Layout(spec.schema, len(response.y))
+        if not chunked.budget.holds(4 * layout.n_rows * layout.n_dense):
+            return _streamed(definition, chunked)  # splines or interactions made it too wide
+    encoded = encode(spec.schema, variables, per_row)
+    clusters = clusters_of(frame.cluster, frame.kept, source) if frame.cluster else None
+    spec.state.ranges = column_ranges(frame, encoded.ranges)
+    source.watch({source.find(name) or name for name in spec.state.kinds})
+    return TrainingData(
+        definition,
+        source,
+        spec,
+        encoded,
+        response.family,
+        response.outcome,
+        frame.row_counts,
+        fractional=response.family.counts and any(encoded.blocks.each(has_fractions)),
+        clusters=clusters,
+        kept=frame.kept,
+        frequency=per_row["frequency"].copy() if "frequency" in per_row else None,
+    )
+
+
+def _streamed(definition: ModelDefinition, source: ChunkedSource) -> TrainingData:
+    from oddsmith.design.streaming.prepare import prepare_streamed
+
+    return prepare_streamed(definition, source)
+
+
+def with_prevalence(training: TrainingData, prevalence: float) -> TrainingData:
+    """The data as a case-control sample, from a population with this share of cases."""
+    sample = CaseControl.of(training.encoded.blocks, prevalence)
+    spec, streamed = replace(training.spec, case_control=sample), training.streamed
+    if streamed is None:
+        blocks = training.encoded.blocks.map(sample.sampled)
+    else:
+        from oddsmith.design.streaming.prepare import streamed_blocks
+
+        streamed = replace(streamed, reader=replace(streamed.reader, spec=spec))
+        blocks = streamed_blocks(streamed)[0]
+    encoded = replace(training.encoded, blocks=blocks)
+    return replace(training, spec=spec, encoded=encoded, streamed=streamed)

@@ -1,0 +1,106 @@
+"""The variables of a model frame: expressions and arguments, evaluated and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.data import Column, Factor, Numbers, Source, as_column
+from oddsmith.data.columns import label
+from oddsmith.errors import Advice, CountedError, DataError, FormulaError
+from oddsmith.formula import Name, Node, column_names, parse_expression
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.operators import is_categorical, numeric
+from oddsmith.formula.syntax import Place
+from oddsmith.formula.values import Variable
+
+# Describes a row, given its position, for an error message.
+Where = Callable[[int], str]
+
+
+@dataclass(frozen=True)
+class Input:
+    """A variable's values, with the columns that it is computed from."""
+
+    name: str
+    variable: Variable
+    columns: Mapping[str, Column]
+    # The rows that the expression itself sets to NA, as ifelse(x == 99, NA, x) does.
+    set_missing: Mask | None = None
+
+    @property
+    def numbers(self) -> Floats:
+        assert not isinstance(self.variable, Factor)
+        return self.variable.values
+
+    def take(self, rows: Integers) -> Input:
+        return Input(self.name, self.variable.take(rows), {})
+
+
+def require(valid: Mask, values: Floats, name: str, where: Where, rule: str) -> None:
+    """Raise an error that names the first row, if any, that breaks a rule."""
+    if not valid.all():
+        row, others = int(valid.argmin()), int((~valid).sum()) - 1
+        more = f" (and in {others:,} more)" if others else ""
+        found = f"{name!r} is {label(values[row])} in {where(row)}"
+        raise CountedError(f"{found}{more}. " + rule, f"{found}. " + rule)
+
+
+def require_whole_frequency(values: Floats, name: str, where: Where) -> None:
+    """Refuse a `frequency=` with fractions."""
+    rule = "A frequency is a whole number of repeats. For other weights, use weights=."
+    require(~(values % 1 > 0), values, name, where, Advice(rule, weights=None))
+
+
+def input_of(evaluator: Evaluator, node: Node) -> Input:
+    """Evaluate a predictor or a response."""
+    variable = evaluator.variable(node)
+    if evaluator.is_training and isinstance(node, Name) and isinstance(variable, Factor):
+        evaluator.source.check_levels(node.name, variable)
+    return _with_columns(evaluator, node, variable)
+
+
+def numeric_input(evaluator: Evaluator, node: Node) -> Input:
+    """Evaluate an expression that must be numeric. A constant gives a constant column."""
+    value = evaluator.evaluate(node)
+    if is_categorical(value):
+        raise DataError(f"{node.label!r} must hold numbers, but holds text or categories.")
+    numbers = numeric(node, value)
+    if isinstance(numbers, float):
+        numbers = np.full(len(evaluator.source), numbers)
+    return _with_columns(evaluator, node, Numbers(numbers))
+
+
+def _with_columns(evaluator: Evaluator, node: Node, variable: Variable) -> Input:
+    read = evaluator.columns
+    columns = {name: read[name] for name in column_names(node) if name in read}
+    return Input(node.label, variable, columns, evaluator.rows_set_missing(node))
+
+
+def argument_node(value: object, source: Source) -> Node | None:
+    """The expression that an argument such as `weights=` stands for, or None for an array."""
+    if isinstance(value, int | float | np.integer | np.floating) and np.isfinite(value):
+        return parse_expression(repr(float(value)))
+    if not isinstance(value, str):
+        return None
+    if source.find(value) is None:
+        try:
+            return parse_expression(value)
+        except FormulaError:
+            pass  # more likely a mistyped name, which is reported as such when it is read
+    return Name(Place(value, 0), value)
+
+
+def argument_input(evaluator: Evaluator, role: str, value: object, node: Node | None) -> Input:
+    """The numbers that an argument such as `weights=` gives."""
+    if node is not None:
+        return numeric_input(evaluator, node)
+    column = as_column(value, role)
+    evaluator.source.check_beside(value, len(column), role)
+    if is_categorical(column):
+        raise DataError(f"{role}= must hold numbers, but holds text or categories.")
+    values = numeric(Name(Place(role, 0), role), column)
+    return Input(role, Numbers(np.asarray(values)), {role: column})

@@ -1,0 +1,71 @@
+"""Weighted means, variances and quantiles, from which the stateful transforms are fitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+
+
+@dataclass(frozen=True)
+class WeightedValues:
+    """Finite values, each repeated `counts` times. None stands for once each."""
+
+    values: Floats
+    counts: Floats | None = None
+    # Whether the counts are amounts of exposure, whose unit must make no difference.
+    is_continuous: bool = False
+
+    @cached_property
+    def size(self) -> float:
+        return len(self.values) if self.counts is None else float(self.counts.sum())
+
+    def total(self, term: Callable[[Floats], Floats]) -> Any:
+        """The sum of a function of the values, or of each row that it gives."""
+        terms = term(self.values)
+        return terms.sum(axis=-1) if self.counts is None else terms @ self.counts
+
+    def mean(self) -> float:
+        return float(self.total(lambda x: x) / self.size)
+
+    def variance(self, ddof: int = 1, centre: float | None = None) -> float:
+        """The sum of squares about `centre`, by default the mean, divided by `size - ddof`."""
+        about = self.mean() if centre is None else centre
+        return float(self.total(lambda x: np.square(x - about)) / max(self.size - ddof, 1))
+
+    def range(self) -> list[float]:
+        return [float(self.values.min(initial=np.inf)), float(self.values.max(initial=-np.inf))]
+
+    def within(self, low: float, high: float) -> "WeightedValues":
+        inside = (self.values >= low) & (self.values <= high)
+        counts = None if self.counts is None else self.counts[inside]
+        return WeightedValues(self.values[inside], counts, self.is_continuous)
+
+    def distinct(self, most: int) -> Floats:
+        """Up to `most` of the distinct values."""
+        found = np.unique(self.values[:1000])
+        return (found if len(found) >= most else np.unique(self.values))[:most]
+
+    def order_statistics(self, ranks: Floats) -> Floats:
+        """The values of these ranks, counted from 0 and with repeats."""
+        if self.counts is None:
+            return np.sort(self.values)[ranks.astype(np.intp)]
+        order = np.argsort(self.values)
+        return self.values[order[np.cumsum(self.counts[order]).searchsorted(ranks, "right")]]
+
+    def quantiles(self, probs: Floats) -> list[float]:
+        """R's default quantiles, or for exposures the inverse of their distribution function."""
+        if self.is_continuous:
+            # A probability that falls between two values, but for rounding, gets their mean.
+            ranks = np.minimum(np.add.outer([-1e-9, 1e-9], probs), 1 - 1e-9) * self.size
+            return self.order_statistics(np.maximum(ranks, 0)).mean(axis=0).tolist()
+        position = probs * (self.size - 1)
+        # A quantile that falls on a value must be that value, despite rounding.
+        nearest = np.rint(position)
+        position = np.where(np.abs(position - nearest) <= 1e-14 * nearest, nearest, position)
+        ranks = np.array([np.floor(position), np.ceil(position)])
+        low, high = self.order_statistics(ranks)
+        return (low + (position - ranks[0]) * (high - low)).tolist()
