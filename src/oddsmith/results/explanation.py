@@ -50,10 +50,12 @@ class Explanation(Printable):
         return Table({"section": headings, "text": [self[name] for name in headings]}).to_csv()
 
     def _render(self, form: TextFormat) -> str:
-        blocks = [form.heading(self.title, 0)]
+        blocks = [form.block("heading", self.title)]
         for name, parts in self.sections.items():
-            blocks.append(form.heading(name, 1))
+            blocks.append(form.block("subheading", name))
             for part in parts:
-                words = form.equation if isinstance(part, Equation) else form.paragraph
-                blocks.append(part._render(form) if isinstance(part, Table) else words(part))
+                kind = "equation" if isinstance(part, Equation) else "paragraph"
+                blocks.append(
+                    part._render(form) if isinstance(part, Table) else form.block(kind, part)
+                )
         return "\n\n".join(blocks)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import html
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
 
 from oddsmith.results import text
 
@@ -13,43 +14,31 @@ LINE_WIDTH = 88
 Facts = Sequence[tuple[str, str]]
 # The cells of each column, with its name first.
 Columns = Sequence[Sequence[str]]
+# Whether each column is aligned on the right.
+Alignment = Sequence[bool]
 
 
-class TextFormat:
-    """Plain text, and the base of the other formats. Every method escapes the text it is given."""
+class TextFormat(ABC):
+    """A way of writing results. Every method escapes the text that it is given."""
 
-    escape: Callable[[str], str] = staticmethod(text.plain)
+    escape: Callable[[str], str]
+    # The markup of a summary's "title", a document's "heading", a "subheading", a "paragraph", an
+    # "equation" and a labelled "fact", and what goes "between" facts.
+    templates: ClassVar[Mapping[str, str]]
 
-    def title(self, words: str) -> str:
-        """The first line of a summary."""
-        return self.escape(words)
-
-    def heading(self, words: str, level: int) -> str:
-        """A document's heading at level 0, and a section's at level 1."""
-        lines = wrap(words)
-        return f"{lines}\n{'=-'[level] * max(map(text.width, lines.splitlines()))}"
-
-    def paragraph(self, words: str) -> str:
-        """Running text."""
-        return wrap(words)
-
-    def equation(self, line: str) -> str:
-        """A line that is set apart."""
-        return wrap(line, " " * 4, " " * 8)
+    def block(self, kind: str, *words: str) -> str:
+        """Words in the template of this kind."""
+        return self.templates[kind].format(*map(self.escape, words))
 
     def facts(self, facts: Facts, indent: int) -> str:
         """Labelled lines. In plain text their words start at `indent`."""
-        return "\n".join(wrap(words, label.ljust(indent), " " * indent) for label, words in facts)
+        return self.templates["between"].join(self.block("fact", *fact) for fact in facts)
 
-    def table(
-        self, title: str, columns: Columns, right: Sequence[bool], notes: Sequence[str]
-    ) -> str:
-        """A table, in which `right` marks the columns to align on the right."""
-        body = "\n".join("  ".join(row).rstrip() for row in self._padded(columns, right))
-        wrapped = (textwrap.fill(self.escape(note), LINE_WIDTH) for note in notes)
-        return paragraphs(self.escape(title), body, "\n".join(wrapped))
+    @abstractmethod
+    def table(self, title: str, columns: Columns, right: Alignment, notes: Sequence[str]) -> str:
+        """A table, with its title and notes."""
 
-    def _padded(self, columns: Columns, right: Sequence[bool]) -> list[tuple[str, ...]]:
+    def _padded(self, columns: Columns, right: Alignment) -> list[tuple[str, ...]]:
         """The rows, escaped, with each cell as wide as its column."""
         padded = []
         for column, is_right in zip(columns, right, strict=True):
@@ -60,29 +49,40 @@ class TextFormat:
         return list(zip(*padded, strict=True))
 
 
-class _Markdown(TextFormat):
-    escape = staticmethod(text.markdown)
+class _Plain(TextFormat):
+    escape = staticmethod(text.plain)
 
-    def paragraph(self, words: str) -> str:
-        return self.escape(words)
-
-    def title(self, words: str) -> str:
-        return self.heading(words, 0)
-
-    def heading(self, words: str, level: int) -> str:
-        return f"{'#' * (3 + level)} {self.escape(words)}"
-
-    def equation(self, line: str) -> str:
-        return f"> {self.escape(line)}"
+    def block(self, kind: str, *words: str) -> str:
+        (line,) = words
+        if kind == "title":
+            return self.escape(line)
+        lines = _wrap(line, " " * 4, " " * 8) if kind == "equation" else _wrap(line)
+        if rule := {"heading": "=", "subheading": "-"}.get(kind):
+            lines += "\n" + rule * max(map(text.width, lines.splitlines()))
+        return lines
 
     def facts(self, facts: Facts, indent: int) -> str:
-        return "\n".join(
-            f"- **{self.escape(label)}**: {self.escape(words)}" for label, words in facts
-        )
+        return "\n".join(_wrap(words, label.ljust(indent), " " * indent) for label, words in facts)
 
-    def table(
-        self, title: str, columns: Columns, right: Sequence[bool], notes: Sequence[str]
-    ) -> str:
+    def table(self, title: str, columns: Columns, right: Alignment, notes: Sequence[str]) -> str:
+        body = "\n".join("  ".join(row).rstrip() for row in self._padded(columns, right))
+        wrapped = (textwrap.fill(self.escape(note), LINE_WIDTH) for note in notes)
+        return paragraphs(self.escape(title), body, "\n".join(wrapped))
+
+
+class _Markdown(TextFormat):
+    escape = staticmethod(text.markdown)
+    templates: ClassVar = {
+        "title": "### {}",
+        "heading": "### {}",
+        "subheading": "#### {}",
+        "paragraph": "{}",
+        "equation": "> {}",
+        "fact": "- **{}**: {}",
+        "between": "\n",
+    }
+
+    def table(self, title: str, columns: Columns, right: Alignment, notes: Sequence[str]) -> str:
         header, *rows = self._padded(columns, right)
         dashes = ("-" * max(text.width(cell) - 1, 1) for cell in header)
         rule = [d + ":" if is_right else ":" + d for d, is_right in zip(dashes, right, strict=True)]
@@ -92,27 +92,17 @@ class _Markdown(TextFormat):
 
 class _Latex(TextFormat):
     escape = staticmethod(text.latex)
+    templates: ClassVar = {
+        "title": r"\textbf{{{}}}",
+        "heading": r"\section*{{{}}}",
+        "subheading": r"\subsection*{{{}}}",
+        "paragraph": "{}",
+        "equation": r"\begin{{quote}}{}\end{{quote}}",
+        "fact": r"\textbf{{{}}}: {}",
+        "between": " \\\\\n",
+    }
 
-    def paragraph(self, words: str) -> str:
-        return self.escape(words)
-
-    def title(self, words: str) -> str:
-        return rf"\textbf{{{self.escape(words)}}}"
-
-    def heading(self, words: str, level: int) -> str:
-        return rf"\{'sub' * level}section*{{{self.escape(words)}}}"
-
-    def equation(self, line: str) -> str:
-        return rf"\begin{{quote}}{self.escape(line)}\end{{quote}}"
-
-    def facts(self, facts: Facts, indent: int) -> str:
-        return " \\\\\n".join(
-            f"{self.title(label)}: {self.escape(words)}" for label, words in facts
-        )
-
-    def table(
-        self, title: str, columns: Columns, right: Sequence[bool], notes: Sequence[str]
-    ) -> str:
+    def table(self, title: str, columns: Columns, right: Alignment, notes: Sequence[str]) -> str:
         header, *rows = (" & ".join(row) + r" \\" for row in self._padded(columns, right))
         opening = r"\begin{tabular}{" + "".join("lr"[is_right] for is_right in right) + "}"
         lines = [opening, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
@@ -121,26 +111,17 @@ class _Latex(TextFormat):
 
 class _Html(TextFormat):
     escape = staticmethod(html.escape)
+    templates: ClassVar = {
+        "title": "<h4>{}</h4>",
+        "heading": "<h4>{}</h4>",
+        "subheading": "<h5>{}</h5>",
+        "paragraph": "<p>{}</p>",
+        "equation": "<blockquote>{}</blockquote>",
+        "fact": "<div><b>{}</b>: {}</div>",
+        "between": "\n",
+    }
 
-    def title(self, words: str) -> str:
-        return self.heading(words, 0)
-
-    def heading(self, words: str, level: int) -> str:
-        return f"<h{4 + level}>{self.escape(words)}</h{4 + level}>"
-
-    def paragraph(self, words: str) -> str:
-        return f"<p>{self.escape(words)}</p>"
-
-    def equation(self, line: str) -> str:
-        return f"<blockquote>{self.escape(line)}</blockquote>"
-
-    def facts(self, facts: Facts, indent: int) -> str:
-        escape = self.escape
-        return "\n".join(f"<div><b>{escape(a)}</b>: {escape(b)}</div>" for a, b in facts)
-
-    def table(
-        self, title: str, columns: Columns, right: Sequence[bool], notes: Sequence[str]
-    ) -> str:
+    def table(self, title: str, columns: Columns, right: Alignment, notes: Sequence[str]) -> str:
         styles = [f'style="text-align:{"right" if is_right else "left"}"' for is_right in right]
 
         def row(cells: Sequence[str], tag: str) -> str:
@@ -151,7 +132,7 @@ class _Html(TextFormat):
         caption = title and f"<caption>{self.escape(title)}</caption>"
         head, body = row(header, "th"), "\n".join(row(cells, "td") for cells in rows)
         table = f"<table>{caption}\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>"
-        return "\n".join([table, *map(self.paragraph, notes)])
+        return "\n".join([table, *(self.block("paragraph", note) for note in notes)])
 
 
 class Printable(ABC):
@@ -163,7 +144,7 @@ class Printable(ABC):
 
     def to_text(self) -> str:
         """The result as aligned text for a terminal."""
-        return self._render(TextFormat())
+        return self._render(_Plain())
 
     def to_markdown(self) -> str:
         """The result as Markdown."""
@@ -189,7 +170,7 @@ def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def wrap(words: str, first: str = "", later: str = "") -> str:
+def _wrap(words: str, first: str = "", later: str = "") -> str:
     """A paragraph for a terminal, with indents for its first and later lines."""
     return textwrap.fill(
         text.plain(words),

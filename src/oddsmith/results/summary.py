@@ -22,9 +22,9 @@ class Summary(Printable):
     def _render(self, form: TextFormat) -> str:
         indent = max((len(label) for label, _ in (*self.before, *self.after)), default=0) + 2
         return paragraphs(
-            form.title(self.title),
+            form.block("title", self.title),
             form.facts(self.before, indent),
             self.table._render(form),
             form.facts(self.after, indent),
-            *map(form.paragraph, self.notes),
+            *(form.block("paragraph", note) for note in self.notes),
         )
