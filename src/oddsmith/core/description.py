@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from oddsmith.core.record import Record
 from oddsmith.core.scale import Scale
 from oddsmith.errors import OddsmithError
-from oddsmith.families import is_built_in
+from oddsmith.families import Family, Link, is_built_in
 from oddsmith.results import text
 from oddsmith.results.explanation import Equation, Paragraph
 from oddsmith.results.table import Table
@@ -99,9 +99,8 @@ class Description:
             mean = "proportion" if kind == "proportion" else "probability"
         else:
             mean = "count" if kind == "count" else "mean"
-        return [Scale.of(record.family, record.link, mean, self.event)] * len(
-            record.parameters.labels
-        )
+        scale = Scale.of(record.family, record.link, mean, self.event)
+        return [scale] * len(record.parameters.labels)
 
     def scale_of(self, position: int) -> Scale | None:
         """The scale of one coefficient, or None for an ancillary parameter such as log theta."""
@@ -173,10 +172,8 @@ class Description:
 
     def call(self) -> FittingCall:
         """What fits the model again. The report adds the formula, data, weights and covariance."""
-        record = self.record
-        return FittingCall(
-            "glm", {"family": repr(record.family.name), "link": repr(record.link.name)}
-        )
+        parts: dict[str, Family | Link] = {"family": self.record.family, "link": self.record.link}
+        return FittingCall("glm", {name: _source(part) for name, part in parts.items()})
 
     def assumption_test(self) -> AssumptionTest | None:
         """A test that the report gives in place of `check`, such as that of proportional odds."""
@@ -205,3 +202,12 @@ def explain_link(scale: Scale, mean: str) -> Iterator[str]:
         remarks.append("This is the family's canonical link.")
     if remarks:
         yield " ".join(remarks)
+
+
+def _source(part: Family | Link) -> str:
+    """Python for a family or link."""
+    if not is_built_in(part):
+        return f"{type(part).__name__}()"
+    if isinstance(part, Family) and part.settings() and not part.estimates_theta:
+        return f"om.{type(part).__name__}({', '.join(map(repr, part.settings().values()))})"
+    return repr(part.name)

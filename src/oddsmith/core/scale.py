@@ -76,19 +76,17 @@ class Scale:
         exponentiated = {"logit": "the odds", "log": noun, "cloglog": "the cumulative hazard"}
         quantity = "risk" if is_risk else "mean"
         subject = "probability" if mean == "probability" else "mean"
-        if mean == "count" and link.name == "log":
+        if mean == "count" and link.is_log:
             quantity = subject = "rate"
-        ratios = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": f"{quantity} ratio"}
+        ratio = f"{quantity} ratio" if link.is_log else link.ratio_name
         difference = f"difference on the {link.name} scale"
-        if link.name == "identity":
-            difference = f"{quantity} difference"
         return cls(
             family=family,
             link=link,
             outcome=outcome,
             subject=f"the {subject} of {outcome}",
-            ratio=ratios.get(link.name),
-            measure=ratios.get(link.name, difference),
+            ratio=ratio,
+            measure=ratio or (f"{quantity} difference" if link.is_identity else difference),
             symbol=symbol,
             formula=formula,
             inverse=inverse,

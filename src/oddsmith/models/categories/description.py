@@ -5,22 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oddsmith.core.description import Description
 from oddsmith.models.categories.model import CategoryModel
+from oddsmith.models.glm.description import IteratedDescription
 from oddsmith.results import text
-from oddsmith.results.explanation import Paragraph
-from oddsmith.results.table import Table
 
 
-class CategoryDescription(Description):
+class CategoryDescription(IteratedDescription):
     """A response that is one of several categories."""
 
+    fit: CategoryModel
     # Said after the list of categories.
     ordering = ""
-
-    def __init__(self, fit: CategoryModel) -> None:
-        super().__init__(fit.record)
-        self.fit = fit
 
     @property
     def categories(self) -> Sequence[str]:
@@ -41,13 +36,3 @@ class CategoryDescription(Description):
             f"{self.ordering}. It has a multinomial distribution with one trial: a probability "
             "for each, and they sum to 1."
         )
-
-    def estimation(self) -> Iterator[Paragraph]:
-        from oddsmith.models.glm.iterations import explain_estimation
-
-        return explain_estimation(self.fit)
-
-    def iterations(self) -> Table:
-        from oddsmith.models.glm.iterations import iteration_table
-
-        return iteration_table(self.fit)

@@ -104,17 +104,10 @@ class ExcessZerosDescription(Description):
         )
         yield f"Its zero part, {self.details.formula}, is for the log odds of {self.zero_event}."
         if self.fit.theta is not None:
-            how = (
-                "estimated jointly with the coefficients"
-                if self.family.estimates_theta
-                else "given"
-            )
+            jointly = "estimated jointly with the coefficients"
+            how = jointly if self.family.estimates_theta else "given"
             yield f"The negative binomial's θ was {how}."
 
     def call(self) -> FittingCall:
-        family = repr(self.family.name)
-        if self.fit.theta is not None and not self.family.estimates_theta:
-            family = f"om.NegativeBinomial({self.fit.theta!r})"
-        return FittingCall(
-            "glm", {"family": family, self.zero_part.keyword: repr(self.details.formula)}
-        )
+        family, zero_part = super().call().keywords["family"], repr(self.details.formula)
+        return FittingCall("glm", {"family": family, self.zero_part.keyword: zero_part})

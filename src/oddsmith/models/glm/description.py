@@ -9,7 +9,7 @@ from typing import Any
 from oddsmith.core.description import Description, FittingCall, explain_link
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice
-from oddsmith.families import Binomial, Family, Link, Tweedie, is_built_in
+from oddsmith.families import is_built_in
 from oddsmith.inference.sums_of_squares import linear_facts, linear_results
 from oddsmith.results import text
 from oddsmith.results.explanation import Paragraph
@@ -35,13 +35,27 @@ _DISTRIBUTIONS = {
 }
 
 
-class GlmDescription(Description):
-    """Adds the family's own parameters, Firth's method and the linear model's statistics."""
+class IteratedDescription(Description):
+    """Of a model whose solver's iterations can be retraced."""
 
     def __init__(self, fit: FittedModel) -> None:
         super().__init__(fit.record)
         self.fit, self.family = fit, fit.family
         self.is_penalised = fit.record.method == "firth"
+
+    def estimation(self) -> Iterator[Paragraph]:
+        from oddsmith.models.glm.iterations import explain_estimation
+
+        return explain_estimation(self.fit)
+
+    def iterations(self) -> Table:
+        from oddsmith.models.glm.iterations import iteration_table
+
+        return iteration_table(self.fit)
+
+
+class GlmDescription(IteratedDescription):
+    """Adds the family's own parameters, Firth's method and the linear model's statistics."""
 
     @property
     def title(self) -> str:
@@ -64,7 +78,7 @@ class GlmDescription(Description):
         yield from linear_facts(fit)
         if fit.theta is not None:
             std_error = self.record.details.theta_se
-            how = "" if self.family.extra_parameters else " (fixed)"
+            how = "" if self.family.estimates_theta else " (fixed)"
             how += "" if std_error is None else f" (std. error {text.number(std_error)})"
             yield "Theta", text.number(fit.theta) + how
 
@@ -78,7 +92,7 @@ class GlmDescription(Description):
                 "the very end of its range. The estimates are the constrained optimum, where Wald "
                 "standard errors do not apply. The family's default link avoids this."
             )
-        if self.fit.theta == math.inf and self.family.extra_parameters:
+        if self.fit.theta == math.inf and self.family.estimates_theta:
             yield (
                 "Boundary: the counts vary no more than Poisson counts do, so theta is infinite "
                 "and this is the Poisson fit."
@@ -115,7 +129,7 @@ class GlmDescription(Description):
             source = "the residual sum of squares" if name == "gaussian" else "Pearson's statistic"
             yield f"{symbol} is estimated as {text.figure(fit.dispersion)}: {source} over its df."
         if fit.theta is not None:
-            how = "estimated as" if family.extra_parameters else "fixed at"
+            how = "estimated as" if family.estimates_theta else "fixed at"
             theta = text.figure(fit.theta)
             yield f"θ is {how} {theta}. The larger it is, the closer this is to a Poisson."
 
@@ -131,45 +145,26 @@ class GlmDescription(Description):
             return f"one trial's probability of what {outcome.name} counts"
         return f"the mean of {outcome}"
 
-    def estimation(self) -> Iterator[Paragraph]:
-        from oddsmith.models.glm.iterations import explain_estimation
-
-        return explain_estimation(self.fit)
-
-    def iterations(self) -> Table:
-        from oddsmith.models.glm.iterations import iteration_table
-
-        return iteration_table(self.fit)
-
     def methods(self) -> Iterator[str]:
         family = self.family
         estimator = f"maximum {'quasi-' * family.is_quasi}likelihood"
         estimator = "Firth's mean bias reduction" if self.is_penalised else estimator
         model = f"generalized linear model of the {family.label} family"
-        if isinstance(family, Tweedie):
-            model += f", of variance power {family.settings()['power']:g},"
+        if (power := family.settings().get("power")) is not None:
+            model += f", of variance power {power:g},"
         yield f"A {model} with the {self.fit.link.name} link was fitted by {estimator}."
         if family.estimates_dispersion:
             yield "The dispersion was estimated from Pearson's statistic."
         if self.fit.theta is not None:
-            how = "estimated, and then held at that value" if family.extra_parameters else "given"
+            how = "estimated, and then held at that value" if family.estimates_theta else "given"
             yield f"The negative binomial's θ was {how}."
 
     def call(self) -> FittingCall:
-        record, family = self.record, self.family
-        keywords = {"family": _source(family), "link": _source(record.link)}
-        if isinstance(family, Tweedie):
-            keywords["family"] = f"om.Tweedie({family.settings()['power']!r})"
-        if self.fit.theta is not None and not family.extra_parameters:
-            keywords["family"] = f"om.NegativeBinomial({self.fit.theta!r})"
-        if isinstance(family, Binomial) and record.outcome.event not in (None, "1"):
+        record, family, keywords = self.record, self.family, super().call().keywords
+        if family.has_trials and record.outcome.event not in (None, "1"):
             keywords["event"] = repr(record.outcome.event)
         if sample := record.spec.case_control:
             keywords["prevalence"] = repr(sample.prevalence)
         if self.is_penalised:
             keywords["method"] = repr(record.method)
         return FittingCall("glm", keywords)
-
-
-def _source(part: Family | Link) -> str:
-    return repr(part.name) if is_built_in(part) else f"{type(part).__name__}()"

@@ -16,9 +16,7 @@ from oddsmith.results.explanation import Equation
 class MultinomialDescription(CategoryDescription):
     """Each linear predictor is one category's log odds against the reference."""
 
-    @property
-    def title(self) -> str:
-        return "Multinomial logistic regression"
+    title = "Multinomial logistic regression"
 
     @property
     def event(self) -> str:
