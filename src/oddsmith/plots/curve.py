@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Integers
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Numbers
 from oddsmith.errors import Advice, OddsmithError, choose, listing
@@ -43,12 +42,11 @@ def curve(
     """
     critical_value(level, fit.df_test)
     output = choose("scale", scale, fit.predictor.scales)
-    categories = output.labels
-    layout = CurveLayout.of(reference_grid(fit, at, scale), x, by, xlim, categories)
-    observed = _Observed.of(fit, layout) if layout.grid.has_data and scale == "response" else None
+    layout = CurveLayout(reference_grid(fit, at, scale), x, by, xlim)
+    observed = _Observed(fit, layout) if layout.grid.has_data and scale == "response" else None
     series = []
     for index, label in enumerate(layout.labels):
-        fitted = layout.predict(fit, index, layout.axis.positions, level)
+        fitted = layout.predict(index, layout.axis.positions, level)
         series.append(Series(label, fitted, *(observed.marks(index) if observed else ())))
     estimates = np.concatenate([each.fitted["estimate"] for each in series])
     if np.isnan(estimates).all():
@@ -70,7 +68,7 @@ def curve(
         notes.append("There is no interval where the fit is separated, exact or on a boundary.")
     mean = text.capitalised(output.name or fit.description.mean)
     by_name = layout.by.term if layout.by else ""
-    by_category = categories and scale == "response"
+    by_category = layout.categories and scale == "response"
     if by_category:
         by_name = fit.record.outcome.name
         mean = f"Probability of each category of {by_name}"
@@ -89,58 +87,33 @@ def curve(
     )
 
 
-@dataclass(frozen=True)
 class _Observed:
     """The fitted rows, as marks under each curve."""
 
-    fit: FittedModel
-    layout: CurveLayout
-    x: Floats
-    y: Floats
-    # For a response with several categories, `y` has their codes, and this a column for each.
-    mu: Floats
-
-    @classmethod
-    def of(cls, fit: FittedModel, layout: CurveLayout) -> _Observed:
-        training, grid = fit.require_data("A curve")[0], layout.grid
+    def __init__(self, fit: FittedModel, layout: CurveLayout) -> None:
+        self.fit, self.layout, grid, by = fit, layout, layout.grid, layout.by
+        training = fit.require_data("A curve")[0]
         x = grid.codes(layout.x) if layout.x.labels else grid.numbers(layout.x).values
-        y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
+        self.x = x.astype(float)
+        # For a response with several categories, `y` has their codes, and `mu` a column for each.
+        self.y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
         if sample := training.spec.case_control:
-            y = sample.to_population(y)
-        mu = predict(fit)
-        mu = mu if training.kept is None else mu[training.kept]
-        return cls(fit, layout, x.astype(float), y, mu)
-
-    @cached_property
-    def _is_binary(self) -> bool:
-        is_grouped = self.fit.record.outcome.kind == "successes"
-        is_single = not (is_grouped or self.layout.categories or np.any(self.y * (1 - self.y)))
-        return self.fit.description.is_risk and is_single
-
-    @cached_property
-    def _by_continuous(self) -> bool:
-        by = self.layout.by
-        return by is not None and self.layout.grid.variable(by.term).values is None
-
-    @property
-    def _is_adjusted(self) -> bool:
-        grid = self.layout.grid
+            self.y = sample.to_population(self.y)
+        self.mu = predict(fit) if training.kept is None else predict(fit)[training.kept]
+        is_single = fit.record.outcome.kind != "successes" and not layout.categories
+        self._is_binary = (
+            fit.description.is_risk and is_single and not np.any(self.y * (1 - self.y))
+        )
+        self._is_grouped = self._is_binary or bool(layout.categories) or fit.nobs > _MOST_ROWS
         in_rates = grid.in_exposures if np.ndim(grid.sizes) else set()
-        return bool(self.layout.held.keys() - in_rates or self._by_continuous)
-
-    @property
-    def _is_grouped(self) -> bool:
-        return self._is_binary or bool(self.layout.categories) or self.fit.nobs > _MOST_ROWS
-
-    @cached_property
-    def _curve(self) -> Integers:
-        """The curve that each row belongs to, or is nearest to, or -1."""
-        by, grid = self.layout.by, self.layout.grid
-        assert by is not None
-        if not self._by_continuous:
-            return grid.codes(by)
-        assert isinstance(by.values, Numbers)
-        return np.abs(grid.numbers(by).values[:, None] - by.values.values).argmin(axis=1)
+        self._is_adjusted = bool(layout.held.keys() - in_rates)
+        # The curve that each row belongs to, or is nearest to, or -1.
+        if by and grid.variable(by.term).values is None:
+            assert isinstance(by.values, Numbers)
+            distances = np.abs(grid.numbers(by).values[:, None] - by.values.values)
+            self._curve, self._is_adjusted = distances.argmin(axis=1), True
+        elif by:
+            self._curve = grid.codes(by)
 
     def marks(self, index: int) -> tuple[Points | None, Points | None]:
         """One curve's points, and its ticks if the rows are few and binary."""
@@ -167,7 +140,7 @@ class _Observed:
             groups = groups_along(x, weights, min(max(count, 4), 40))
         size, centre, observed, fitted = group_means(groups.ravel(), weights, x, y, mu)
         if self._is_adjusted:
-            target = self.layout.predict(self.fit, index, centre)["estimate"]
+            target = self.layout.predict(index, centre)["estimate"]
             observed = adjusted(observed, fitted, target, self.fit.family.means)
         has_ticks = self._is_binary and self.fit.nobs <= _MOST_ROWS and not self.layout.axis.levels
         # Ticks at 0 and 1 would show the sample's share of cases, and flatten a rare outcome.

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 
 from oddsmith.arrays import Floats
 from oddsmith.results import plot_style
 from oddsmith.results.table import Table
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-
-@dataclass(frozen=True)
-class Points:
+class Points(NamedTuple):
     """Observed values, and how much each counts for."""
 
     x: Floats
@@ -25,8 +22,7 @@ class Points:
     weight: Floats
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     """One curve. `fitted` has an `estimate`, `conf_low` and `conf_high` for each position on x."""
 
     label: str
@@ -36,8 +32,7 @@ class Series:
     ticks: Points | None = None
 
 
-@dataclass(frozen=True)
-class CurveAxis:
+class CurveAxis(NamedTuple):
     """The horizontal axis: the values of a continuous variable, or levels at 0, 1, 2 and so on."""
 
     positions: Floats
@@ -120,8 +115,6 @@ def _set_x(ax: Axes, axis: CurveAxis) -> None:
         return
     ax.margins(x=0.015)
     if axis.seconds_per_unit is not None:
-        from matplotlib.dates import ConciseDateFormatter
-
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
 
 

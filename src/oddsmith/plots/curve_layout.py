@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.model import FittedModel
-from oddsmith.data import Column, Numbers
+from oddsmith.data import Numbers
 from oddsmith.design.population import take
 from oddsmith.design.ranges import outside
 from oddsmith.effects.focal_variable import FocalVariable, labels_of, read_values
@@ -25,22 +24,12 @@ from oddsmith.results.table import Table
 MOST_LEVELS = 40
 
 
-@dataclass(frozen=True)
 class CurveLayout:
     """What varies along the axis, what tells the curves apart, and where all else is held."""
 
-    grid: ReferenceGrid
-    x: FocalVariable
-    axis: CurveAxis
-    by: FocalVariable | None
-    held: dict[str, Column]
-    # The labels of an output that has several values, each of which gets a curve.
-    categories: tuple[str, ...]
-
-    @classmethod
-    def of(
-        cls, grid: ReferenceGrid, x: object, by: object, xlim: Any, categories: tuple[str, ...]
-    ) -> CurveLayout:
+    def __init__(self, grid: ReferenceGrid, x: object, by: object, xlim: Any) -> None:
+        # An output that has several values gets a curve for each.
+        self.categories = categories = grid.fit.predictor.scales[grid.scale].labels
         if not grid.names:
             raise OddsmithError("A model with no predictors has no curve. Try the profile plot.")
         free = [name for name in grid.names if name != by and name not in grid.at]
@@ -48,7 +37,7 @@ class CurveLayout:
             x = next((name for name in free if grid.variable(name).values is None), free[0])
         if x is None or x == by or (isinstance(x, str) and x in grid.at):
             raise OddsmithError("x must be a variable that is in neither by= nor at=.")
-        along = grid.variable(x)
+        self.grid, self.x = grid, grid.variable(x)
         if categories and (by or len(categories) > len(COLOURS)):
             raise OddsmithError(
                 Advice(
@@ -57,22 +46,18 @@ class CurveLayout:
                     at=None,
                 )
             )
-        by = _default_by(grid, along) if by is None and not categories else by
-        grouping = None if by is None or by is False else _by_values(grid, grid.variable(by))
-        held = grid.others([along.term, *([grouping.term] if grouping else [])])
-        return cls(grid, along, _axis(grid, along, xlim), grouping, held, categories)
+        by = _default_by(grid, self.x) if by is None and not categories else by
+        self.by = None if by is None or by is False else _by_values(grid, grid.variable(by))
+        self.held = grid.others([self.x.term, *([self.by.term] if self.by else [])])
+        self.axis = _axis(grid, self.x, xlim)
+        self.labels = self.by.labels if self.by else list(categories) or [""]
+        logged = (node.children[0] for node in grid.exposures)
+        self.exposures = [
+            n.name.removesuffix("=") if isinstance(n, Name) else n.label for n in logged
+        ]
 
-    @property
-    def labels(self) -> list[str]:
-        return self.by.labels if self.by else list(self.categories) or [""]
-
-    @property
-    def exposures(self) -> list[str]:
-        labels = (node.children[0] for node in self.grid.exposures)
-        return [n.name.removesuffix("=") if isinstance(n, Name) else n.label for n in labels]
-
-    def values(self, index: int, positions: Floats) -> dict[str, Column]:
-        """Every column, at these positions on one of the curves."""
+    def predict(self, index: int, positions: Floats, level: float = 0.95) -> Table:
+        """The predictions at these positions on one of the curves."""
         values = dict(self.held)
         if self.x.values is None:
             values[self.x.term] = replace(self.grid.numbers(self.x), values=positions)
@@ -80,13 +65,7 @@ class CurveLayout:
             values[self.x.term] = take(self.x.values, positions.round().astype(np.intp))
         if self.by and self.by.values:
             values[self.by.term] = take(self.by.values, np.array([index]))
-        return values
-
-    def predict(
-        self, fit: FittedModel, index: int, positions: Floats, level: float = 0.95
-    ) -> Table:
-        category = index if self.categories else 0
-        return self.grid.predict(fit, self.values(index, positions), level, category)
+        return self.grid.predict(values, level, index if self.categories else 0)
 
     def notes(self, level: float | None) -> Iterator[str]:
         axis, (low, high) = self.axis, self.axis.observed_range

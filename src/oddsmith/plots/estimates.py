@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.interpretation import Interpretation
+from oddsmith.core.interpretation import Interpretation, Part
 from oddsmith.core.model import FittedModel
+from oddsmith.core.ratio_notes import part_notes
 from oddsmith.core.scale import Scale
-from oddsmith.inference.intervals import confint
 from oddsmith.inference.tests import lacks_likelihood
 from oddsmith.results.table import Table
 
@@ -37,14 +37,6 @@ def interval_method(fit: FittedModel, count: int) -> str:
     return "wald" if lacks_likelihood(fit) or is_slow(fit, 2 * count) else "profile"
 
 
-def intervals(
-    fit: FittedModel, method: str, level: float, names: list[str] | None
-) -> tuple[Floats, Sequence[str]]:
-    """The `estimates_and_limits` of these coefficients on the link scale, and their notes."""
-    table = confint(fit, method, level, terms=names)
-    return estimates_and_limits(table), table.notes
-
-
 def estimates_and_limits(table: Table) -> Floats:
     """A row for each estimate, with its lower and upper confidence limits."""
     return np.column_stack([table[name] for name in ("estimate", "conf_low", "conf_high")])
@@ -65,12 +57,16 @@ def footnote_mark(term: Interpretation | None, is_ratio: bool) -> str:
     return " †" if term.order > 1 else " *" * bool(term.condition)
 
 
-def footnotes(marks: Sequence[str], measure: str, is_ratio: bool) -> list[str]:
-    """What these marks mean."""
+def footnotes(
+    fit: FittedModel, parts: Iterable[Part], marks: Sequence[str], measure: str, is_ratio: bool
+) -> Iterator[str]:
+    """What the comparisons of these parts are, and what these marks mean."""
+    if measure != "coefficient":
+        yield from (note for part in parts for note in part_notes(fit.record.spec, part))
     interaction = f"ratio of {measure}s" if is_ratio else "difference of differences"
     meanings = {
         " *": "Only at the reference level, or 0, of what it interacts with.",
         " †": f"An interaction: a {interaction}.",
         " ‡": "A coefficient that is no plain comparison.",
     }
-    return [f"{mark.strip()} {words}" for mark, words in meanings.items() if mark in marks]
+    yield from (f"{mark.strip()} {words}" for mark, words in meanings.items() if mark in marks)

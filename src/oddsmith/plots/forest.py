@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
@@ -18,20 +20,17 @@ from oddsmith.core.interpretation import (
     interpret_terms,
 )
 from oddsmith.core.model import FittedModel
-from oddsmith.core.ratio_notes import part_notes
 from oddsmith.data.columns import label
 from oddsmith.effects.entry import effects as average_effects
+from oddsmith.effects.table import ON_THE_LOGARITHM
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.inference.intervals import interval_name
+from oddsmith.inference.intervals import confint, interval_name
 from oddsmith.inference.lookup import columns_named
 from oddsmith.plots import estimates
 from oddsmith.results import plot_style, text
 from oddsmith.results.plot import Plot
 from oddsmith.results.table import Table
 from oddsmith.summary.coefficients import coefficient_table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # The lines that a forest plot has unless more are asked for.
 MOST_LINES = 40
@@ -57,11 +56,10 @@ def forest(
         notes.append(f"Some of these have no {measure}, so the coefficients are shown.")
         is_ratio, measure = False, "coefficient"
     method = estimates.interval_method(fit, len(positions)) if interval is None else interval
-    numbers, interval_notes = estimates.intervals(fit, method, level, names)
+    intervals = confint(fit, method, level, terms=names)
+    numbers = estimates.estimates_and_limits(intervals)
     marks = [estimates.footnote_mark(term_at.get(k), is_ratio) for k in positions]
-    notes[:0] = estimates.footnotes(marks, measure, is_ratio)
-    if measure != "coefficient":
-        notes[:0] = [note for part in parts for note in part_notes(record.spec, part)]
+    notes[:0] = estimates.footnotes(fit, parts, marks, measure, is_ratio)
     schema, shown = record.spec.schema, set(record.parameters.terms[positions]) - {-1}
     factors = {
         schema.predictors[i].label for k in shown for i, contrasted in schema.terms[k] if contrasted
@@ -76,7 +74,7 @@ def forest(
         is_ratio,
         f"{text.capitalised(measure)} for {outcome}",
         f"{100 * level:g}% {interval_name(fit, method)}",
-        [*notes, *interval_notes],
+        [*notes, *intervals.notes],
     )
 
 
@@ -126,8 +124,6 @@ def _check_lines(count: int, option: str) -> None:
 
 def effects(fit: FittedModel, measure: str = "slope", level: float = 0.95, **options: Any) -> Plot:
     """The table of `Fit.effects`, whose arguments these are."""
-    from oddsmith.effects.table import ON_THE_LOGARITHM
-
     table = average_effects(fit, measure=measure, level=level, **options)
     rows: Integers = np.arange(len(table))
     notes: list[str] = []
@@ -215,8 +211,6 @@ def _axis_limits(x: Floats, is_ratio: bool) -> tuple[float, float]:
 
 
 def _log_scale(ax: Axes, left: float, right: float) -> None:
-    from matplotlib import ticker
-
     ax.set_xscale("log")
     decades = (right - left) / np.log(10)
     if decades < 0.8:

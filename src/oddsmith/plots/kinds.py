@@ -34,9 +34,8 @@ KINDS: dict[str, Callable[..., Plot]] = {
 @computing()
 def make_plot(fit: FittedModel, kind: str | None, options: Mapping[str, Any]) -> Plot:
     """The plot of this kind, or of the one that suits the model and the options."""
-    makers = {name: partial(make, fit) for name, make in KINDS.items()} | {
-        **fit.description.plots()
-    }
+    makers: dict[str, Callable[..., Plot]] = {k: partial(make, fit) for k, make in KINDS.items()}
+    makers |= fit.description.plots()
 
     def options_of(kind: str) -> list[str]:
         # The plot of effects passes its options on.
@@ -63,6 +62,5 @@ def _default_kind(fit: FittedModel) -> str:
         return "profile"
     is_many_levels = max(len(p.levels) for p in spec.schema.predictors) > MOST_LEVELS
     is_large = len(variables_of(spec)) > 2 or is_many_levels
-    return (
-        "forest" if is_large and any(t.order for t in interpret_terms(fit.description)) else "curve"
-    )
+    compares = is_large and any(term.order for term in interpret_terms(fit.description))
+    return "forest" if compares else "curve"

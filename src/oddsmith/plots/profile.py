@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from oddsmith import arguments
 from oddsmith.core.hypothesis import Hypothesis
@@ -20,9 +21,6 @@ from oddsmith.inference.profile_curve import ProfileCurve, profile_curve
 from oddsmith.inference.tests import lacks_likelihood, refits_of, tester_of
 from oddsmith.results import plot_style, text
 from oddsmith.results.plot import Plot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def profile(

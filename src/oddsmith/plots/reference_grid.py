@@ -40,7 +40,7 @@ def reference_grid(fit: FittedModel, at: Any, scale: str = "response") -> Refere
         raise OddsmithError('at= gives values by name, as in at={"age": 30}.')
     output = fit.predictor.scales[scale]
     per_unit = output.has_rates or fit.predictor.is_single(output)
-    grid = partial(ReferenceGrid, at=at, scale=scale, per_unit=per_unit)
+    grid = partial(ReferenceGrid, fit, at=at, scale=scale, per_unit=per_unit)
     try:
         training = fit.require_data("A curve")[0]
     except OddsmithError:
@@ -94,6 +94,7 @@ def _as_data(column: Column) -> Column:
 class ReferenceGrid:
     """The rows that typical values are taken from, and the values that were asked for instead."""
 
+    fit: FittedModel
     population: Population
     at: Mapping[str, Any]
     # The output that is predicted.
@@ -166,17 +167,15 @@ class ReferenceGrid:
                     )
                 )
             return value
-        if any(
-            isinstance(n := node.children[0], Name) and n.name == name for node in self.exposures
-        ):
+        logged = (node.children[0] for node in self.exposures)
+        if any(isinstance(node, Name) and node.name == name for node in logged):
             return Numbers(np.ones(1))
         if (variable := focal_variable(rows, name)).values is not None:
+            if not self.has_data:
+                return take(variable.values, np.array([0]))
             # A formula such as addNA(x) keeps rows that have no level.
-            sizes = (
-                np.bincount(self.codes(variable) + 1, rows.weights, 2)[1:] if self.has_data else 1
-            )
-            commonest = np.argmax(sizes)
-            return take(variable.values, np.array([commonest]))
+            sizes = np.bincount(self.codes(variable) + 1, rows.weights, 2)[1:]
+            return take(variable.values, np.array([sizes.argmax()]))
         if not self.has_data and rows.spec.state.ranges.get(name) == [0, 1]:
             return Numbers(np.zeros(1))  # most likely an indicator, which has no middle
         column = self.numbers(variable)
@@ -190,9 +189,7 @@ class ReferenceGrid:
         names = dict.fromkeys(rows.spellings(name)[0] for name in rows.columns)
         return {name: self.typical(name) for name in names if name not in varying}
 
-    def predict(
-        self, fit: FittedModel, values: Mapping[str, Column], level: float, category: int
-    ) -> Table:
+    def predict(self, values: Mapping[str, Column], level: float, category: int) -> Table:
         """Means at an exposure of 1, with intervals, and NaN where the formula takes no value."""
         size = max(map(len, values.values()))
         rows = self.population.take(np.zeros(size, np.intp)).having(values)
@@ -203,13 +200,13 @@ class ReferenceGrid:
         numbers = {name: np.full(size, np.nan) for name in ("estimate", "conf_low", "conf_high")}
         if len(usable):
             with exclusively(warnings.catch_warnings(action="ignore", category=OddsmithWarning)):
-                found = predict(fit, data, self.scale, "confidence", level, arrays)
+                found = predict(self.fit, data, self.scale, "confidence", level, arrays)
             for name, column in numbers.items():
                 own = found[name].reshape(len(usable), -1)[:, category]
                 column[usable] = np.where(np.isinf(own), np.nan, own)
             # An exposure such as exit - entry is not 1 at its columns' typical values.
             if shift := replace(rows, offsets=tuple(self.exposures)).offset()[usable[0]]:
-                link = fit.predictor.scales[self.scale].link
+                link = self.fit.predictor.scales[self.scale].link
                 with np.errstate(divide="ignore"):
                     numbers = {
                         name: link.inverse(link.link(column) - shift)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
@@ -19,9 +20,6 @@ from oddsmith.results.table import Table
 from oddsmith.validation import discrimination
 from oddsmith.validation.calibration import calibration as calibration_table
 from oddsmith.validation.performance import performance
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Corners of a curve that lie closer than this share of the axes cannot be seen.
 _RESOLUTION = 1e-3

@@ -18,14 +18,13 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
-from oddsmith.inference.intervals import interval_name
-from oddsmith.inference.tests import lacks_likelihood, method_of, name_of
+from oddsmith.inference.intervals import confint, interval_name
+from oddsmith.inference.tests import lacks_likelihood
 from oddsmith.plots import estimates
-from oddsmith.plots.kinds import KINDS, make_plot
+from oddsmith.plots.kinds import make_plot
 from oddsmith.plots.reference_grid import reference_grid
-from oddsmith.report import provenance, tables
+from oddsmith.report import page, provenance, tables
 from oddsmith.report.findings import Findings
-from oddsmith.report.page import Report
 from oddsmith.report.tables import Omissions
 from oddsmith.results import text
 from oddsmith.results.files import as_path, protect_data, protect_inputs, write_whole
@@ -65,59 +64,58 @@ def write_report(
     protect_data(target, b"<!doctype html>")
     given = f", title={title!r}" * (title is not None) + f", level={level}" * (level != 0.95)
     call = f"{provenance.call(fit, source)}\nfit.report({target.name!r}{given})"
-    write_whole(path, _report(fit, title, level, call).to_html(provenance.folders(source)))
+    write_whole(path, page.render(_sections(fit, title, level, call), provenance.folders(source)))
 
 
 @computing()
-def _report(fit: FittedModel, title: str | None, level: float, call: str) -> Report:
+def _sections(fit: FittedModel, title: str | None, level: float, call: str) -> dict[str, Any]:
+    """The variables of page.html."""
     record, description, left_out = fit.record, fit.description, Omissions()
     summary, terms, scales = summarise(fit), interpret_terms(description), description.scales
     measure, is_ratio = estimates.common_measure(scales)
     method = estimates.interval_method(fit, len(fit.names))
     interval = f"{100 * level:g}% {interval_name(fit, method)}"
-    with progress("Reporting", 3 + len(KINDS)) as advance:
-        numbers, interval_notes = estimates.intervals(fit, method, level, None)
+    with progress("Reporting", 3 + len(_PLOTS)) as advance:
+        intervals = confint(fit, method, level)
         advance()
-        tests = left_out.attempt("Term tests", partial(tables.term_tests, fit))
+        tested = left_out.attempt("Term tests", partial(tables.term_tests, fit))
+        tests, test_name = tested or (None, "")
         advance()
         checked = left_out.attempt("Checks", partial(tables.checks, fit))
         check, check_warnings = checked or (None, [_UNCHECKED])
         performance = list(tables.performance(fit, level, left_out))
         advance()
         plots = list(_plots(fit, method, level, left_out, advance))
+    p_values = dict(zip(tests["term"], tests["p_value"], strict=True)) if tests else {}
     # The findings give each term's own measure, and the table one that they all share.
-    measures = numbers.copy()
+    measures = estimates.estimates_and_limits(intervals)
     for term in terms:
         if term.scale.ratio:
-            measures[term.positions] = np.exp(numbers[term.positions])
-    p_values = dict(zip(tests["term"], tests["p_value"], strict=True)) if tests else {}
+            measures[term.positions] = np.exp(measures[term.positions])
     findings = Findings(record, measures, p_values, level, interval)
     subjects = {scale.subject for scale in scales}
     subject = subjects.pop() if len(subjects) == 1 else f"the distribution of {record.outcome}"
-    coefficients = []
-    if fit.names:
-        shown = summary.table, measures if is_ratio else numbers, interval, interval_notes
-        coefficients.append(tables.coefficients(fit, terms, *shown, left_out))
-    methods = [*provenance.how_fitted(fit), *_how_tested(fit, interval, tests, method, check)]
-    return Report(
-        title=f"{description.title} of {record.outcome}" if title is None else str(title),
-        subtitle=" ".join(fit.formula.split()),
-        opening=_opening(record.spec, fit.nobs, subject),
-        warnings=list(dict.fromkeys([*summary.notes, *check_warnings])),
-        findings=list(findings.of(terms)),
-        data=[*summary.before, *tables.response(fit)],
-        variables=tables.variables(record.spec),
-        measure=f"{measure.capitalize()}s" if is_ratio else "Coefficients",
-        estimates=coefficients,
-        tests=[tests] if tests else [],
-        statistics=[*summary.after, *performance],
-        checks=[] if check is None else [check],
-        plots=plots,
-        methods=" ".join(methods),
-        left_out=left_out.merged(),
-        call=call,
-        versions=provenance.versions(),
-    )
+    methods = [*provenance.how_fitted(fit), *_how_tested(fit, interval, test_name, method, check)]
+    coefficients = tables.coefficients(fit, terms, summary.table, intervals, interval, left_out)
+    return {
+        "title": f"{description.title} of {record.outcome}" if title is None else str(title),
+        "subtitle": " ".join(fit.formula.split()),
+        "opening": _opening(record.spec, fit.nobs, subject),
+        "warnings": list(dict.fromkeys([*summary.notes, *check_warnings])),
+        "findings": list(findings.of(terms)),
+        "data": [*summary.before, *tables.response(fit)],
+        "variables": tables.variables(record.spec),
+        "measure": f"{measure.capitalize()}s" if is_ratio else "Coefficients",
+        "estimates": coefficients,
+        "tests": tests,
+        "statistics": [*summary.after, *performance],
+        "check": check,
+        "plots": plots,
+        "methods": " ".join(methods),
+        "left_out": left_out.merged(),
+        "call": call,
+        "versions": provenance.versions(),
+    }
 
 
 def _opening(spec: DesignSpec, nobs: int, subject: str) -> str:
@@ -126,9 +124,8 @@ def _opening(spec: DesignSpec, nobs: int, subject: str) -> str:
     if not names:
         return f"This model of {subject}, from {rows}, has no predictors and so compares nothing."
     others = " Each is with the model's other terms held fixed." * (len(names) > 1)
-    listed = f"{listing(names[:-1])} and {names[-1]}" if 1 < len(names) <= 8 else listing(names, 8)
     return (
-        f"This model relates {subject} to {listed} in {rows}. Its "
+        f"This model relates {subject} to {text.series(names)} in {rows}. Its "
         f"findings are associations, and do not by themselves show a cause.{others}"
     )
 
@@ -144,8 +141,8 @@ def _plots(
     if rest := names[_MOST_CURVES:]:
         why = f'A report has {_MOST_CURVES}. Draw others with fit.plot("curve", x=...).'
         left_out.append((f"Curves against {listing(rest, 5)}", why))
-    others: list[Any] = [(what, kind, {}) for kind, what in _PLOTS.items()]
-    wanted = [*others[:2], *wanted, *others[2:]]
+    wanted += [(what, kind, {}) for kind, what in _PLOTS.items()]
+    wanted.sort(key=lambda plot: plot[1] not in ("forest", "effects"))
     for kind in fit.description.plots():
         if plot := left_out.attempt(f"{kind.capitalize()} plot", partial(make_plot, fit, kind, {})):
             yield plot
@@ -161,13 +158,12 @@ def _plots(
 
 
 def _how_tested(
-    fit: FittedModel, interval: str, tests: Table | None, method: str, check: Table | None
+    fit: FittedModel, interval: str, test: str, method: str, check: Table | None
 ) -> Iterator[str]:
     yield f"Coefficients have {interval} intervals."
     if method == "wald" and not lacks_likelihood(fit):
         yield "Profiling a model of this size is slow, and is left to fit.confint()."
-    if tests:
-        test = name_of(fit, method_of(fit, tables.term_test(fit)))
+    if test:
         yield f"Terms have type 2 {test} tests, of each term after all that do not contain it."
     yield "No interval or p-value allows for the number of terms, or for any search among models."
     if isinstance(check, Check):

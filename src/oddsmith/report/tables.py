@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from oddsmith.arrays import Floats
 from oddsmith.core.description import AssumptionTest
 from oddsmith.core.interpretation import Interpretation, are_comparisons, by_position, variables_of
 from oddsmith.core.model import FittedModel
-from oddsmith.core.ratio_notes import part_notes
 from oddsmith.data.columns import label
 from oddsmith.design.spec import DesignSpec
 from oddsmith.diagnostics.check import check
@@ -21,6 +19,7 @@ from oddsmith.effects.focal_variable import labelled_column
 from oddsmith.errors import OddsmithError, UnsupportedError, listing
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.inference.anova import anova
+from oddsmith.inference.tests import method_of, name_of
 from oddsmith.plots import estimates
 from oddsmith.results import text
 from oddsmith.results.table import Table
@@ -58,7 +57,7 @@ class Omissions(list[tuple[str, str]]):
         return [("; ".join(what for what, own in self if own == why), why) for why in reasons]
 
 
-def variables(spec: DesignSpec) -> list[Table]:
+def variables(spec: DesignSpec) -> Table:
     """Each predictor's levels, or its range rounded outward so that it shows no row's value."""
     state, rows = spec.state, {}
     known = set(variables_of(spec))
@@ -77,7 +76,7 @@ def variables(spec: DesignSpec) -> list[Table]:
     if len(rows) > len(names):
         notes.append(f"The first {len(names)} of {len(rows):,} variables.")
     columns = {"variable": names, "levels, or range rounded outward": [rows[n] for n in names]}
-    return [Table(columns, notes=notes)] if rows else []
+    return Table(columns, notes=notes)
 
 
 def response(fit: FittedModel) -> Iterator[tuple[str, str]]:
@@ -101,17 +100,12 @@ def performance(fit: FittedModel, level: float, left_out: Omissions) -> Iterator
             yield _MEASURES[name], "0" if is_rounding else text.with_interval(numbers)
 
 
-def term_tests(fit: FittedModel) -> Table:
-    """The usual tests, or Wald's where refits would be slow."""
-    if not any(fit.record.spec.schema.terms):
+def term_tests(fit: FittedModel) -> tuple[Table, str]:
+    """The usual tests, or Wald's where refits would be slow, and their name."""
+    if not (count := sum(map(bool, fit.record.spec.schema.terms))):
         raise OddsmithError("The model has no terms to test.")
-    return anova(fit, test=term_test(fit))
-
-
-def term_test(fit: FittedModel) -> str | None:
-    """The `test` that the report asks of `anova`."""
-    count = sum(map(bool, fit.record.spec.schema.terms))
-    return "wald" if estimates.is_slow(fit, count) else None
+    test = "wald" if estimates.is_slow(fit, count) else None
+    return anova(fit, test=test), name_of(fit, method_of(fit, test))
 
 
 def checks(fit: FittedModel) -> AssumptionTest:
@@ -126,33 +120,33 @@ def coefficients(
     fit: FittedModel,
     terms: list[Interpretation],
     printed: Table,
-    numbers: Floats,
+    intervals: Table,
     interval: str,
-    interval_notes: Sequence[str],
     left_out: Omissions,
 ) -> Table:
     """The measure for each coefficient that is one, beside the `printed` coefficient itself."""
     measure, is_ratio = estimates.common_measure(fit.description.scales)
+    numbers = estimates.estimates_and_limits(intervals)
+    numbers = np.exp(numbers) if is_ratio else numbers
     term_at, compares = by_position(terms), are_comparisons(fit.record, terms)
     # If there are too many, the factors with the most levels are left out.
     sizes = [len(term_at[k].positions) if k in term_at else 1 for k in range(len(numbers))]
     shown = sorted(np.argsort(sizes, kind="stable")[:_MOST_ROWS])
     if rest := len(sizes) - len(shown):
         left_out.append((text.count(rest, "coefficient"), "Too many to print. See fit.table()."))
-    rows, marks, names = [], [], fit.names
-    heading = f"{measure if is_ratio else 'estimate'} ({interval})"
+    cells, marks, printed_estimates = [], [], []
     for k in shown:
         order = term_at[k].order if k in term_at else 0
         has_measure = (order and compares[k]) or not is_ratio
-        cell = text.with_interval(numbers[k], is_ratio) if has_measure else ""
+        cells.append(text.with_interval(numbers[k], is_ratio) if has_measure else "")
         marks.append(estimates.footnote_mark(term_at[k], is_ratio) if order else "")
-        coefficient = printed["estimate"][k] if is_ratio or not cell else ""
-        rows.append((names[k] + marks[-1], cell, coefficient, printed["std. error"][k]))
-    headings = "term", heading, "coefficient", "std. error"
-    columns = dict(zip(headings, zip(*rows, strict=True), strict=True))
-    notes: list[str] = []
-    if any(columns[heading]) and measure != "coefficient":
-        parts = dict.fromkeys(term.part for term in terms)
-        notes += [note for part in parts for note in part_notes(fit.record.spec, part)]
-    notes += [*estimates.footnotes(marks, measure, is_ratio), *interval_notes]
-    return Table(columns, notes=notes, right_aligned=headings[1:])
+        printed_estimates.append(printed["estimate"][k] if is_ratio or not cells[-1] else "")
+    columns = {
+        "term": [printed["term"][k] + mark for k, mark in zip(shown, marks, strict=True)],
+        f"{measure if is_ratio else 'estimate'} ({interval})": cells,
+        "coefficient": printed_estimates,
+        "std. error": printed["std. error"][shown],
+    }
+    parts = dict.fromkeys(term.part for term in terms if any(cells))
+    notes = estimates.footnotes(fit, parts, marks, measure, is_ratio)
+    return Table(columns, notes=[*notes, *intervals.notes], right_aligned=list(columns)[1:])

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from oddsmith.core.interpretation import are_ratios, interpret_terms
 from oddsmith.core.model import FittedModel
 from oddsmith.core.notes import fit_notes
 from oddsmith.core.ratio_notes import common_ratio, ratio_notes
 from oddsmith.errors import listing
+from oddsmith.execution.threads import computing
 from oddsmith.results import text
 from oddsmith.results.summary import Summary
 from oddsmith.results.table import Table
-from oddsmith.summary.coefficients import coefficient_table, wald_table
+from oddsmith.summary.coefficients import coefficient_table
 
 
 def title_of(fit: FittedModel) -> str:
@@ -25,7 +28,7 @@ def title_of(fit: FittedModel) -> str:
 def summarise(fit: FittedModel) -> Summary:
     """What `print(fit)` shows."""
     header, statistics, notes = list(_header(fit)), list(_statistics(fit)), list(fit_notes(fit))
-    return Summary(title_of(fit), header, printed_coefficients(fit), statistics, notes)
+    return Summary(title_of(fit), header, _coefficients(fit), statistics, notes)
 
 
 def results(fit: FittedModel) -> dict[str, Any]:
@@ -86,45 +89,39 @@ def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:
         yield "Dates", f"{listing(times)} since 1970-01-01"
 
 
-def printed_coefficients(fit: FittedModel) -> Table:
+@computing()
+def _coefficients(fit: FittedModel) -> Table:
     """The coefficient table as text, with a column of ratios if the link gives any."""
-    record, ratio = fit.record, common_ratio(fit.description.scales)
-    rows, aliased = coefficient_table(fit).to_dicts(), set(fit.aliased)
-    intervals, has_interval, notes = rows, [True] * len(rows), []
-    if ratio:
-        terms = interpret_terms(fit.description)
-        intervals = Table(wald_table(fit, exponentiate=True)).to_dicts()
-        has_interval = are_ratios(record, terms).tolist()
-        notes = list(ratio_notes(record.spec, terms))
+    table, ratio = coefficient_table(fit), common_ratio(fit.description.scales)
+    terms = interpret_terms(fit.description) if ratio else []
+    has_interval = are_ratios(fit.record, terms) | (ratio is None)
+    limits = np.array([table["conf_low"], table["conf_high"]])
+    low, high = (np.exp(limits) if ratio else limits).tolist()
+    estimates, aliased = table["estimate"], set(fit.aliased)
 
-    def tested(cells: Iterable[str]) -> list[str]:
-        """The cells, left blank for coefficients that have no test."""
-        pairs = zip(rows, cells, strict=True)
-        return ["" if math.isnan(row["statistic"]) else cell for row, cell in pairs]
+    def cells(values: Any, shown: Any, style: Callable[[Any], str] = text.number) -> list[str]:
+        return [style(v) if is_shown else "" for v, is_shown in zip(values, shown, strict=True)]
 
-    def estimate(row: dict[str, Any]) -> str:
-        absent = "aliased" if row["term"] in aliased else "undetermined"
-        return absent if math.isnan(row["estimate"]) else text.number(row["estimate"])
-
+    is_known, is_tested = ~np.isnan(estimates), ~np.isnan(table["statistic"])
     columns = {
         "term": fit.names,
-        "estimate": [estimate(row) for row in rows],
-        "std. error": tested(text.number(row["std_error"]) for row in rows),
-        "z" if fit.df_test == math.inf else "t": tested(f"{row['statistic']:.2f}" for row in rows),
+        "estimate": [
+            cell or ("aliased" if name in aliased else "undetermined")
+            for name, cell in zip(fit.names, cells(estimates, is_known), strict=True)
+        ],
+        "std. error": cells(table["std_error"], is_tested),
+        "z" if fit.df_test == math.inf else "t": cells(
+            table["statistic"], is_tested, "{:.2f}".format
+        ),
     }
     if fit.covariance.degrees_of_freedom.varies:
-        columns["df"] = tested(text.degrees(row["df"]) for row in rows)
-    columns["p-value"] = tested(text.p_value(row["p_value"]) for row in rows)
-    shown = list(zip(intervals, has_interval, strict=True))
+        columns["df"] = cells(table["df"], is_tested, text.degrees)
+    columns["p-value"] = cells(table["p_value"], is_tested, text.p_value)
     if ratio:
-        columns[ratio] = [
-            text.number(row["estimate"]) if has and not math.isnan(row["estimate"]) else ""
-            for row, has in shown
-        ]
-    columns["95% Wald interval"] = tested(
-        f"{text.number(row['conf_low'])} to {text.number(row['conf_high'])}" * has
-        for row, has in shown
-    )
+        columns[ratio] = cells(np.exp(estimates), has_interval & is_known)
+    intervals = (f"{text.number(a)} to {text.number(b)}" for a, b in zip(low, high, strict=True))
+    columns["95% Wald interval"] = cells(intervals, has_interval & is_tested, str)
+    notes = list(ratio_notes(fit.record.spec, terms))
     return Table(columns, notes=notes, right_aligned=list(columns)[1:])
 
 
