@@ -72,7 +72,7 @@ def attempt(function, *arguments, **options):
     try:
         return function(*arguments, **options)
     except om.OddsmithError as error:
-        assert not isinstance(error, om.ConvergenceError | LookupError), error
+        assert not isinstance(error, om.ConvergenceError | om.FormulaError | LookupError), error
         assert len(str(error).split()) >= 6, f"no reason is given: {error}"
         return Refusal(error)
 

@@ -24,7 +24,7 @@ from oddsmith.models.loglinear.saving import SavedLogLinear
 from oddsmith.models.loglinear.structure import Structure
 from oddsmith.results import text
 from oddsmith.results.plot import Plot
-from oddsmith.results.table import free_name
+from oddsmith.results.table import Table, free_name
 from oddsmith.solve.solution import Status
 
 _NOT_SAMPLED = (
@@ -293,6 +293,9 @@ class LogLinearDescription(Description):
 
     def notes(self) -> Iterator[str]:
         return self.fit.cautions()
+
+    def iterations(self) -> Table:
+        return self.fit.poisson.iterations()
 
     def methods(self) -> Iterator[str]:
         yield (
