@@ -14,7 +14,8 @@ from oddsmith.design.new_data import read_sizes
 from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import read_population
 from oddsmith.design.streaming.chunks import ChunkReader, StreamedData
-from oddsmith.effects.averaging import (
+from oddsmith.effects.focal_variable import labels_of
+from oddsmith.effects.grouping import (
     NO_ROWS,
     TargetPopulation,
     Usable,
@@ -23,7 +24,6 @@ from oddsmith.effects.averaging import (
     lost_note,
     usable,
 )
-from oddsmith.effects.focal_variable import labels_of
 from oddsmith.effects.rates import Rates
 from oddsmith.errors import DataError, uncounted
 from oddsmith.formula import column_names, parse_expression

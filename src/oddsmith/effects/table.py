@@ -13,8 +13,8 @@ from oddsmith.core.predictor import Output
 from oddsmith.data import Column
 from oddsmith.design import ranges
 from oddsmith.effects.averages import Averages
-from oddsmith.effects.averaging import TargetPopulation
 from oddsmith.effects.focal_variable import FocalVariable, shown
+from oddsmith.effects.grouping import TargetPopulation
 from oddsmith.effects.pooling import Pool
 from oddsmith.errors import Advice, listing
 from oddsmith.inference.distributions import critical_value

@@ -72,7 +72,7 @@ def _sizes(
         if source is None and isinstance(given[role], str):
             check_unchanged(fit, "Predicting the fitted rows")
         source = fit.require_data("Predicting")[0].source if source is None else source
-        found = read_sizes(fit.record.spec, fit.formula, source, [wanted], given)
+        found = read_sizes(fit.record.spec, fit.record.formula, source, [wanted], given)
         sizes = found.get(wanted, np.ones(n_rows) if wanted == role else None)
         if sizes is None:
             raise OddsmithError(
