@@ -18,12 +18,11 @@ from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link
 from oddsmith.inference import sums_of_squares
 from oddsmith.results import text
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Summary
 from oddsmith.results.table import Table
 from oddsmith.results.vector import Vector
 from oddsmith.solve.solution import Status
-from oddsmith.summary import summary as describing
-from oddsmith.summary.coefficients import coefficient_table
+from oddsmith.summary import coefficient_table, results, summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,11 +105,11 @@ class Fit:
 
     def summary(self) -> Summary:
         """The summary, which has `to_text`, `to_markdown`, `to_latex` and `to_html`."""
-        return describing.summarise(self._model)
+        return summarise(self._model)
 
     def to_json(self) -> str:
         """The results as strict JSON. To keep the model itself, use `save`."""
-        return text.to_json(describing.results(self._model))
+        return text.to_json(results(self._model))
 
     def predict(
         self,

@@ -18,8 +18,7 @@ from oddsmith.inference.explanations import verdict
 from oddsmith.inference.named_tests import NamedTest
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
-from oddsmith.results.result import Result
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary
 from oddsmith.results.table import Table
 from oddsmith.solve import log_likelihood
 

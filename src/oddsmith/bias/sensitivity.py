@@ -20,8 +20,7 @@ from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.wald import wald_columns
 from oddsmith.prediction.linear_predictors import on_fitted_rows
 from oddsmith.results import plot_style, text
-from oddsmith.results.result import Result, Tables
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary, Tables
 from oddsmith.results.table import Table
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from oddsmith.design.spec import DesignSpec
 from oddsmith.families.domain import domain_of
 from oddsmith.results import text
 from oddsmith.results.text import figure, series
-from oddsmith.summary.coefficients import coefficient_table
+from oddsmith.summary import coefficient_table
 
 _TRENDS = ("linear", "quadratic", "cubic")
 

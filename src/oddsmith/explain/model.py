@@ -22,7 +22,7 @@ from oddsmith.inference.significance import Method
 from oddsmith.inference.tests import tester_of
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
-from oddsmith.summary.summary import title_of
+from oddsmith.summary import title_of
 
 _MOST_EXPLAINED = 12
 

@@ -18,8 +18,7 @@ from oddsmith.misspec import trials
 from oddsmith.misspec.limit import PROBIT_SCALES, Limit, Model, shrinkage
 from oddsmith.misspec.mechanism import Mechanism
 from oddsmith.results import text
-from oddsmith.results.result import Result, Tables
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary, Tables
 from oddsmith.results.table import Table
 from oddsmith.results.vector import Vector
 

@@ -23,8 +23,7 @@ from oddsmith.misspec.replicate_tests import TESTS, statistics
 from oddsmith.misspec.rows import TREATMENT
 from oddsmith.misspec.sampling import DataGenerator
 from oddsmith.results import text
-from oddsmith.results.result import Result, Tables
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary, Tables
 from oddsmith.results.table import Table
 from oddsmith.results.vector import Vector
 from oddsmith.solve.batch import Batch, batch_spans

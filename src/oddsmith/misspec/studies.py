@@ -18,8 +18,7 @@ from oddsmith.execution.threads import computing
 from oddsmith.misspec.covariates import CovariateDistribution, Normal, StudentT, Uniform
 from oddsmith.misspec.study_plot import study_panels
 from oddsmith.misspec.truth import Truth
-from oddsmith.results.result import Result, Tables
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary, Tables
 from oddsmith.results.table import Table
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ from oddsmith.plots import estimates
 from oddsmith.results import plot_style, text
 from oddsmith.results.plot import Plot
 from oddsmith.results.table import Table
-from oddsmith.summary.coefficients import coefficient_table
+from oddsmith.summary import coefficient_table
 
 # The lines that a forest plot has unless more are asked for.
 MOST_LINES = 40

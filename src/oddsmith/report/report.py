@@ -30,7 +30,7 @@ from oddsmith.results import text
 from oddsmith.results.files import as_path, protect_data, protect_inputs, write_whole
 from oddsmith.results.plot import Plot
 from oddsmith.results.table import Table
-from oddsmith.summary.summary import summarise
+from oddsmith.summary import summarise
 
 _UNCHECKED = "The model has not been checked against its data. See what is left out."
 _MOST_CURVES = 6

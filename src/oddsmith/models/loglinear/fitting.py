@@ -17,8 +17,7 @@ from oddsmith.models.loglinear.mosaic import mosaic
 from oddsmith.models.loglinear.specification import specify
 from oddsmith.models.loglinear.structure import Structure
 from oddsmith.results.explanation import Explanation
-from oddsmith.results.result import Result
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary
 from oddsmith.results.table import Table
 
 if TYPE_CHECKING:

@@ -20,8 +20,7 @@ from oddsmith.models.loglinear.structure import Structure
 from oddsmith.models.loglinear.summary import format_test
 from oddsmith.models.multinomial.fitting import multinomial
 from oddsmith.results import text
-from oddsmith.results.result import Result
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary
 from oddsmith.results.table import Table, free_name
 
 

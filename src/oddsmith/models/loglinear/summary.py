@@ -18,7 +18,7 @@ from oddsmith.models.loglinear.parameters import lambdas
 from oddsmith.models.loglinear.poisson import linear_columns
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Summary
 from oddsmith.results.table import Table
 
 _NULL = "the table has the model's structure"

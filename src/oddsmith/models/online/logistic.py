@@ -23,8 +23,7 @@ from oddsmith.inference.covariance import Choice
 from oddsmith.models.glm.model import GeneralizedLinearModel
 from oddsmith.models.online.descent import GradientDescent
 from oddsmith.results import text
-from oddsmith.results.result import Result
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary
 from oddsmith.results.table import Table, free_name
 from oddsmith.results.vector import Vector
 from oddsmith.solve.coordinates import Coordinates

@@ -20,8 +20,7 @@ from oddsmith.models.loglinear.comparison import chi_squared
 from oddsmith.models.stratified import homogeneity, statistics
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
-from oddsmith.results.result import Result, Tables
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Result, Summary, Tables
 from oddsmith.results.table import Table
 from oddsmith.results.text import figure, series
 

@@ -1,4 +1,4 @@
-"""A fit in words: its summary, and its results as plain data."""
+"""A fit's coefficient table, its printed summary, and its results as plain data."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import numpy as np
 from oddsmith.core.interpretation import are_ratios, interpret_terms
 from oddsmith.core.model import FittedModel
 from oddsmith.core.notes import fit_notes
-from oddsmith.core.ratio_notes import common_ratio, ratio_notes
+from oddsmith.core.ratio_notes import common_ratio, exponentiated_notes, ratio_notes
 from oddsmith.errors import listing
 from oddsmith.execution.threads import computing
+from oddsmith.inference.wald import wald_columns
 from oddsmith.results import text
-from oddsmith.results.summary import Summary
+from oddsmith.results.result import Summary
 from oddsmith.results.table import Table
-from oddsmith.summary.coefficients import coefficient_table
 
 
 def title_of(fit: FittedModel) -> str:
@@ -53,6 +53,20 @@ def results(fit: FittedModel) -> dict[str, Any]:
         "separation": separation and {k: v for k, v in vars(separation).items() if k != "rows"},
         "notes": list(fit_notes(fit)),
     }
+
+
+@computing()
+def coefficient_table(fit: FittedModel, exponentiate: bool = False, level: float = 0.95) -> Table:
+    """The coefficients, with Wald tests and intervals at this confidence `level`.
+
+    `exponentiate` turns the estimates and their limits into ratios; the standard errors stay
+    on the link scale.
+    """
+    coef, df = fit.record.estimates.coef, fit.covariance.degrees_of_freedom.coefficients
+    columns = {"term": fit.names, **wald_columns(coef, fit.std_errors, df, level, exponentiate)}
+    what = "Exponentiated coefficients" if exponentiate else "Coefficients"
+    notes = exponentiated_notes(fit.description, fit.names) if exponentiate else ()
+    return Table(columns, f"{what}, with {100 * level:g}% Wald intervals", list(notes))
 
 
 def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:

@@ -1,1 +1,0 @@
-"""The printed summary of a fit, and what its coefficients compare."""
