@@ -202,7 +202,7 @@ def test_views(keyword, tmp_path):
     assert json.loads(fit.to_json())[keyword] == "~ kid5 + ment"
     fit.report(tmp_path / "report.html")
     assert f"{keyword}=" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    for kind in ("curve", "forest", "effects"):
+    for kind in ("curve", "forest", "effects", "profile", "quantile"):
         axes = fit.plot(kind)
         assert axes.lines or axes.collections
         pyplot.close("all")

@@ -57,8 +57,9 @@ def profile(
     curve = profile_curve(refits_of(fit, "A profile"), column, fit.se[column], ends, critical, null)
     stated = Hypothesis.that(np.eye(1, len(coef), column), np.array([null]))
     tests = {"lr": ("likelihood ratio", "drop"), "wald": ("Wald", "distance")}
-    tests |= {} if is_penalised else {"score": ("score", "slope")}
-    labels, absent = {}, ["score"] * is_penalised
+    lacks_score = fit.likelihood("A profile").why_not("score") is not None
+    tests |= {} if lacks_score else {"score": ("score", "slope")}
+    labels, absent = {}, ["score"] * lacks_score
     for test, (called, feature) in tests.items():
         words = f"{text.capitalised(called)}, the {feature}"
         result = tester_of(fit, test, "A test").between(
