@@ -121,7 +121,7 @@ def _with_options_of_kinds(function: Callable[..., Any]) -> Callable[..., Any]:
     *own, _ = signature(function).parameters.values()
     for name, item in all_options().items():
         value_type = str if item.type is list else item.type
-        annotation: Any = Annotated[value_type | None, option(item.metavar, item.help)]  # type: ignore[valid-type]
+        annotation: Any = Annotated[value_type | None, option(item.metavar, item.help)]
         own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
     function.__signature__ = Signature(own)  # type: ignore[attr-defined]
     return function
