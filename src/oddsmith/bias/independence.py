@@ -16,8 +16,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.bias.influence_functions import influence_directions, score_slope
+from oddsmith.bias.term_distribution import TermDistribution
 from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.distribution import Distribution
 from oddsmith.design.encoding import Encoder, column_extremes
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import as_array
@@ -45,7 +45,7 @@ class Marginal(NamedTuple):
 class Independence:
     """The population in which a term's variables are independent of the other covariates."""
 
-    def __init__(self, sampling: Sampling, distribution: Distribution, coef: Floats) -> None:
+    def __init__(self, sampling: Sampling, distribution: TermDistribution, coef: Floats) -> None:
         """`coef` are the larger model's coefficients."""
         self._sampling, self._distribution = sampling, distribution
         self._layout = layout = Layout(sampling.training.spec.schema, len(sampling.rows))

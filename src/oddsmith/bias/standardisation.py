@@ -14,8 +14,8 @@ from oddsmith import limits
 from oddsmith.arrays import Integers
 from oddsmith.bias.independence import Independence, Marginal
 from oddsmith.bias.influence_functions import Influence, Linearised, of_population, variance_of
+from oddsmith.bias.term_distribution import TermDistribution, sources_of
 from oddsmith.data.columns import Factor
-from oddsmith.design.distribution import Distribution, sources_of
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.sampling import Sampling
 from oddsmith.errors import ConvergenceError, OddsmithError, listing
@@ -81,8 +81,8 @@ class Decomposition:
                     yield Steps(column, self._is_modified(term), *numbers)
                 advance()
 
-    def _distribution(self, term: int) -> Distribution:
-        return Distribution.of(self._population, self._predictors[term], self._sampling.mass)
+    def _distribution(self, term: int) -> TermDistribution:
+        return TermDistribution.of(self._population, self._predictors[term], self._sampling.mass)
 
     def _is_modified(self, term: int) -> bool:
         """Whether an added term uses every variable of this one, as x:z and I(x^2) do of x."""

@@ -1,1 +1,1 @@
-"""From columns to a design: the schema, the encoding, and the products Xβ, Xᵀv and XᵀWX."""
+"""From a formula and data to a design matrix. Start at `prepare`, or at `new_data`."""

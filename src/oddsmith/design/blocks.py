@@ -72,6 +72,10 @@ class Block:
         design = self.design
         return replace(self, design=Design(dense, design.codes[:0].copy(), dense[:0], 0, 0))
 
+    def without_columns(self) -> Block:
+        """The responses, weights and offsets alone."""
+        return self.with_columns(np.zeros((0, len(self))))
+
     def __sizeof__(self) -> int:
         design = self.design
         arrays = design.dense, design.codes, design.values, self.y, self.weights, self.offset

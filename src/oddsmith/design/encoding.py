@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.data import Numbers
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries, eye
-from oddsmith.design.patterns import find_patterns
+from oddsmith.design.patterns import collapse
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import thread_map
@@ -68,15 +67,7 @@ def encode(
     schema: Schema, variables: Sequence[Variable], per_row: dict[str, Floats]
 ) -> EncodedDesign:
     """Encode complete rows. `per_row` has the fields of `Block` other than its design."""
-    keys = None
-    frequency = per_row.get("frequency")
-    fields = [name for name in per_row if name != "frequency"]
-    columns = [*(Numbers(per_row[name]) for name in fields), *variables]
-    if patterns := find_patterns(columns, frequency):
-        variables, keys = patterns.columns[len(fields) :], (patterns.keys, patterns.row_keys)
-        per_row = {f: c.values for f, c in zip(fields, patterns.columns, strict=False)}  # type: ignore[union-attr]
-        per_row["frequency"] = patterns.frequency
-
+    variables, per_row, keys = collapse(variables, per_row)
     encoder = Encoder(Layout(schema, len(per_row["y"])))
     first, *others = encoder.layout.slices()
 
@@ -93,9 +84,8 @@ class Encoder:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self._in_model, self._in_dense = (
-            layout.numeric_columns() if layout.schema.intercept else ([], [])
-        )
+        centred = layout.numeric_columns() if layout.schema.intercept else ([], [])
+        self._in_model, self._in_dense = centred
         self._centre: Floats | None = None
 
     def block(
@@ -110,8 +100,10 @@ class Encoder:
             self._centre[centred, 0] = subsample[:, subsample.shape[1] // 2]
         if centred:
             design.dense -= self._centre
-        block = Block(design, **{name: array[rows].copy() for name, array in per_row.items()})
-        return _with_total_weights(block)
+        fields = {name: array[rows].copy() for name, array in per_row.items()}
+        if factors := [fields[r] for r in ("weights", "trials", "frequency") if r in fields]:
+            fields["weights"] = np.prod(factors, axis=0)
+        return Block(design, **fields)
 
     def finish(
         self, blocks: Blocks, extremes: Floats, keys: tuple[Integers, Integers] | None = None
@@ -123,11 +115,8 @@ class Encoder:
         to_stored = layout.to_stored()
         if layout.coded:
             dense, coded = np.split(column_scale, [layout.n_dense])
-            stored_scale, entries = (
-                np.append(dense, layout.cell_scale(coded)),
-                Entries.of(to_stored),
-            )
-            sizes = np.abs(entries.values) * stored_scale[entries.rows]
+            entries = Entries.of(to_stored)
+            sizes = abs(entries.values) * np.append(dense, layout.cell_scale(coded))[entries.rows]
             column_scale = np.zeros(layout.n_columns)
             np.maximum.at(column_scale, entries.columns, sizes)
         centre = np.zeros(layout.n_columns)
@@ -140,11 +129,6 @@ class Encoder:
         return EncodedDesign(
             blocks, to_stored, centre, column_scale, layout.n_diagonal, keys, ranges
         )
-
-
-def _with_total_weights(block: Block) -> Block:
-    factors = [a for a in (block.weights, block.trials, block.frequency) if a is not None]
-    return replace(block, weights=np.prod(factors, axis=0)) if factors else block
 
 
 def column_extremes(block: Block) -> Floats:

@@ -34,7 +34,7 @@ from oddsmith.formula.evaluator import Evaluator
 class ModelDefinition:
     """The parsed formulas of a model, with the arguments that came with them."""
 
-    # One for each linear predictor, the main one first. They all have the same `variables`.
+    # One for each linear predictor, the main one first. Each extends the previous `variables`.
     formulas: Sequence[Formula]
     # The one-sided text, such as "~ z", of those after the first.
     other_formulas: Sequence[str]
@@ -59,19 +59,22 @@ class ModelDefinition:
     ) -> ModelDefinition:
         nodes = {role: argument_node(value, source) for role, value in arguments.items()}
         argument_nodes = [node for node in nodes.values() if node is not None]
-        formulas = [main := _parse(text, source, argument_nodes)]
-        if others:
-            formulas += [
-                _parse(f"{main.response.text} {t}", source, argument_nodes) for t in others
-            ]
-            formulas = _with_joint_variables(formulas, source)
+        formulas = [_parse(text, source, argument_nodes, ())]
+        for other in others:
+            two_sided = f"{formulas[0].response.text} {other}"
+            formulas.append(_parse(two_sided, source, argument_nodes, formulas[-1].variables))
+            for offset in formulas[-1].offsets:
+                raise offset.place.error(
+                    "Only the main formula can have an offset. Move it there, or use its column "
+                    "as a predictor here."
+                )
         return cls(formulas, others, family, event, arguments, nodes, has_log_link)
 
     @property
     def predictors(self) -> dict[int, Node]:
         """The variables that are in some term, by their position in `Formula.variables`."""
         used = {k for formula in self.formulas for term in formula.terms for k in term}
-        return {k: self.formulas[0].variables[k] for k in sorted(used)}
+        return {k: self.formulas[-1].variables[k] for k in sorted(used)}
 
     def stages(self) -> list[Sequence[Node]]:
         """The expressions of the arguments, the response, the offsets and the predictors."""
@@ -241,44 +244,18 @@ def is_cbind(response: Node) -> bool:
     return isinstance(response, Call) and response.function == "cbind"
 
 
-def _parse(text: str, source: Source, argument_nodes: list[Node]) -> Formula:
+def _parse(text: str, source: Source, argument_nodes: list[Node], known: Sequence[Node]) -> Formula:
     def other_columns(in_response: set[str]) -> list[str]:
         # A column that serves as weights or exposure is not meant to be a predictor as well.
         taken = in_response.union(*map(column_names, argument_nodes))
         found = {source.find(name) for name in taken}
         return [name for name in source.variable_names if name not in found]
 
-    formula = parse_formula(text, other_columns, source.find)
+    formula = parse_formula(text, other_columns, source.find, known)
     for node in formula.variables:
         if isinstance(node, Name):
             source.resolve(node.name)  # even if only subtracted, where a typo would go unseen
     return formula
-
-
-def _with_joint_variables(formulas: list[Formula], source: Source) -> list[Formula]:
-    """The formulas, with terms that refer to one list of all their variables."""
-    for formula in formulas[1:]:
-        for offset in formula.offsets:
-            raise offset.place.error(
-                "Only the main formula can have an offset. Move it there, or use its column as a "
-                "predictor here."
-            )
-
-    def key(node: Node) -> object:
-        return (source.find(node.name),) if isinstance(node, Name) else node.text
-
-    nodes: dict[object, Node] = {}
-    for formula in formulas:
-        for node in formula.variables:
-            nodes.setdefault(key(node), node)
-    index = {name: position for position, name in enumerate(nodes)}
-
-    def renumbered(formula: Formula) -> Formula:
-        positions = [index[key(node)] for node in formula.variables]
-        terms = tuple(tuple(sorted(positions[k] for k in term)) for term in formula.terms)
-        return replace(formula, variables=tuple(nodes.values()), terms=terms)
-
-    return list(map(renumbered, formulas))
 
 
 def _check_weights(arguments: dict[str, Input], where: Where) -> None:

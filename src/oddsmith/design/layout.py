@@ -131,13 +131,13 @@ class Layout:
             if columns.term and not any(part in self._codings for part in columns.term)
             for k in range(columns.width)
         ]
-        return [column for column, _ in pairs], [stored for _, stored in pairs]
+        return [column for column, _ in pairs], [dense for _, dense in pairs]
 
     def plain_columns(self) -> dict[str, int]:
         """The dense column of each predictor that is a single numeric column, by its expression."""
         return {
-            self.schema.predictors[term[0].predictor].expression: stored
-            for term, _, width, stored in self.dense
+            self.schema.predictors[term[0].predictor].expression: first
+            for term, _, width, first in self.dense
             if len(term) == width == 1 and term[0] not in self._codings
         }
 
@@ -156,17 +156,17 @@ class Layout:
         """The design for some rows. It shares no memory with the variables."""
         n_rows = rows.stop - rows.start
         dense = np.empty((self.n_dense, n_rows))
-        for term, _, width, stored in self.dense:
+        for term, _, width, first in self.dense:
             only = variables[term[0].predictor] if len(term) == 1 else None
             if isinstance(only, Numbers):
-                dense[stored] = only.values[rows]
+                dense[first] = only.values[rows]
             elif isinstance(only, Factor):
                 # With this mode `take` writes in place, and the codes are known to be in range.
-                target = dense[stored : stored + width]
+                target = dense[first : first + width]
                 self._codings[term[0]].take(only.codes[rows], axis=1, out=target, mode="clip")
             else:
                 factors = [self._columns(part, variables[part.predictor], rows) for part in term]
-                dense[stored : stored + width] = reduce(_interact, factors) if term else 1.0
+                dense[first : first + width] = reduce(_interact, factors) if term else 1.0
         codes: list[Integers] = []
         values: list[Floats] = []
         for coded in self.coded:

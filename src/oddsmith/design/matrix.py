@@ -187,6 +187,7 @@ class StoredGram:
     def __iadd__(self, other: StoredGram) -> StoredGram:
         self.dense += other.dense
         if self.with_dense is not None and self.with_slots is not None:
+            assert other.with_dense is not None and other.with_slots is not None
             self.with_dense += other.with_dense
             self.with_slots += other.with_slots
         return self

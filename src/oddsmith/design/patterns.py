@@ -69,6 +69,19 @@ def find_patterns(columns: Sequence[Variable], frequency: Floats | None) -> Patt
     return Patterns(distinct, totals[keys], keys, row_keys)
 
 
+def collapse(
+    variables: Sequence[Variable], per_row: dict[str, Floats]
+) -> tuple[Sequence[Variable], dict[str, Floats], tuple[Integers, Integers] | None]:
+    """The distinct rows of some predictors and `Block` fields, with the keys of `Patterns`."""
+    fields = [name for name in per_row if name != "frequency"]
+    columns = [*(Numbers(per_row[name]) for name in fields), *variables]
+    if (found := find_patterns(columns, per_row.get("frequency"))) is None:
+        return variables, per_row, None
+    per_row = {f: c.values for f, c in zip(fields, found.columns, strict=False)}  # type: ignore[union-attr]
+    per_row["frequency"] = found.frequency
+    return found.columns[len(fields) :], per_row, (found.keys, found.row_keys)
+
+
 def _looks_discrete(column: Variable) -> bool:
     return isinstance(column, Factor) or (
         isinstance(column, Numbers) and not np.any(column.values[:100] % 1)

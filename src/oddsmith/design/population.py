@@ -1,4 +1,4 @@
-"""Rows kept as their raw columns, so that a column can be changed and the formula run again."""
+"""Rows as raw columns, so that a column can be changed and the formula evaluated again."""
 
 from __future__ import annotations
 

@@ -30,8 +30,7 @@ class Sampling:
     @cached_property
     def rows(self) -> Block:
         """The responses, weights and offsets."""
-        blocks = self.training.encoded.blocks
-        return blocks.map(lambda block: block.with_columns(np.zeros((0, len(block))))).merged()
+        return self.training.encoded.blocks.map(Block.without_columns).merged()
 
     @cached_property
     def row_of(self) -> Integers:

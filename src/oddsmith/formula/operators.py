@@ -21,6 +21,7 @@ from oddsmith.formula.values import (
     Variable,
     at_precision,
     bits_of,
+    is_all_missing,
     is_na,
     listed,
 )
@@ -120,10 +121,7 @@ def _is_non_binary_number(value: Value) -> bool:
 
 
 def _is_empty(value: Value) -> bool:
-    """Whether a column has no value, so that its type is only a guess."""
-    if isinstance(value, Factor):
-        return not value.levels
-    return isinstance(value, Numbers) and bool(np.isnan(value.values).all())
+    return isinstance(value, Numbers | Factor) and is_all_missing(value)
 
 
 def _on_lists(node: Node, operator: str, left: Value, right: Value) -> Value:

@@ -38,15 +38,18 @@ def parse_formula(
     text: str,
     other_columns: Callable[[set[str]], Sequence[str]],
     spelling: Callable[[str], str | None] = lambda name: name,
+    known: Sequence[Node] = (),
 ) -> Formula:
     """Read a formula.
 
     `other_columns` is given the response's columns and says what `.` means. Names with the same
-    `spelling` are one variable.
+    `spelling` are one variable. `known` are an earlier formula's, which keep their positions.
     """
     response, right = parse_sides(text)
     expansion = _Expansion(lambda: other_columns(set(column_names(response))), spelling)
     _refuse_bare_conditions(right)
+    for variable in known:
+        expansion.bit(variable)
     bit_sets = sorted(expansion.expand(right), key=int.bit_count)
     terms = tuple(_positions(bits) for bits in bit_sets)
     variables = tuple(expansion.variables)
@@ -119,7 +122,7 @@ class _Expansion:
                 )
             case Dot():
                 names = self.dot_columns()
-                return self._union(node, (self._bit(Name(node.place, name)) for name in names))
+                return self._union(node, (self.bit(Name(node.place, name)) for name in names))
             case Call(function="offset"):
                 self._add_offset(node, adding and alone)
                 return {}
@@ -149,14 +152,14 @@ class _Expansion:
                 )
             case Unary(operator="~"):
                 raise node.place.error("A formula has one '~'. For a logical 'not', write I(~a).")
-        return {self._bit(node): None}
+        return {self.bit(node): None}
 
     def identify(self, node: Node) -> str:
         if isinstance(node, Name):
             return "`" + (self.spelling(node.name) or node.name)
         return " " + node.text
 
-    def _bit(self, node: Node) -> int:
+    def bit(self, node: Node) -> int:
         key = self.identify(node)
         if key not in self.bits:
             self.bits[key] = 1 << len(self.variables)

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Mask
-from oddsmith.data import Numbers
 from oddsmith.design.blocks import Block, Blocks, R, add_parts, merge
-from oddsmith.design.patterns import find_patterns
+from oddsmith.design.patterns import collapse
 from oddsmith.execution import MemoryBudget, Stream
 
 _Step = Callable[[Stream[Any]], Stream[Any]]
@@ -134,16 +133,15 @@ def responses_of(chunk: Blocks) -> Blocks:
     """A chunk's rows with no predictors, and with identical ones collapsed if they are many."""
     if not chunk.n_rows:
         return chunk
-    block = merge(list(chunk.each(lambda block: block.with_columns(np.zeros((0, len(block)))))))
-    unrepeated = block.weights if block.frequency is None else block.weigh(1 / block.frequency)
-    fields = {"y": block.y, "weights": unrepeated, "offset": block.offset, "trials": block.trials}
-    columns = {name: Numbers(values) for name, values in fields.items() if values is not None}
-    if (patterns := find_patterns(list(columns.values()), block.frequency)) is None:
+    block = merge(list(chunk.each(Block.without_columns)))
+    fields = {name: getattr(block, name) for name in ("y", "weights", "offset", "trials")}
+    if block.frequency is not None:
+        fields |= {"weights": block.weigh(1 / block.frequency), "frequency": block.frequency}
+    _, distinct, keys = collapse([], {name: a for name, a in fields.items() if a is not None})
+    if keys is None:
         return Blocks([block])
-    distinct = {name: c.values for name, c in zip(columns, patterns.columns, strict=True)}  # type: ignore[union-attr]
-    distinct["weights"] = distinct.get("weights", 1.0) * patterns.frequency
-    design = block.design.take(slice(len(patterns.frequency)))
-    return Blocks([Block(design, frequency=patterns.frequency, **distinct)])
+    distinct["weights"] = distinct.get("weights", 1.0) * distinct["frequency"]
+    return Blocks([Block(block.design.take(slice(len(distinct["y"]))), **distinct)])
 
 
 def _selected(pair: tuple[Blocks, Any]) -> Blocks:

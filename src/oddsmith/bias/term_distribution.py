@@ -27,7 +27,7 @@ def sources_of(population: Population, predictors: Collection[int]) -> frozenset
 
 
 @dataclass(frozen=True)
-class Distribution:
+class TermDistribution:
     """Rows in groups with about the same values. Each group's median row stands for it."""
 
     population: Population
@@ -39,8 +39,10 @@ class Distribution:
     mass: Floats
 
     @classmethod
-    def of(cls, population: Population, predictors: Collection[int], mass: Floats) -> Distribution:
-        """That of some predictors, and of all others that are made from the same columns."""
+    def of(
+        cls, population: Population, predictors: Collection[int], mass: Floats
+    ) -> TermDistribution:
+        """The joint distribution of some predictors, and of others made from the same columns."""
         sources = [sources_of(population, [k]) for k in range(len(population.nodes))]
         factors: list[Integers] = []
         numbers: list[tuple[Floats, int]] = []
