@@ -33,8 +33,7 @@ def additive_means(rows: Standardiser, settings: Mapping[int, Variable]) -> Aver
     """The means with every row given each of the settings in turn."""
     settings, undefined = defined(settings)
     count, n_groups = len(next(iter(settings.values()))), rows.n_groups
-    terms = rows.terms_with(settings)
-    rest = rows.all_terms.without(terms)
+    terms, rest = rows.split(settings)
     design = terms.layout.encode(rows.replaced(settings), slice(0, count))
     (amounts,) = terms.product(design)
     of_amounts = terms.gradient(design.sparse() if design.n_slots else design.dense.T)
@@ -106,7 +105,7 @@ def _shifted(
         for amount in amounts:
             at = rows.evaluate(eta[:, block.rows] + amount, {})
             ((_, _, slope),) = rows.output.jacobian(at.eta, at.value)
-            gradient = block.mean_row(slope, block.design)
+            (gradient,) = block.mean_rows(slope, block.design)
             parts.append((block.mean(at.value[0]), block.mean(slope), gradient))
         means, slopes, gradients = zip(*parts, strict=True)
         return [np.concatenate(means), np.concatenate(slopes), stack(gradients)]

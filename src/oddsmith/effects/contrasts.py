@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from oddsmith.arrays import Floats
 from oddsmith.design.population import Population, repeated, take
 from oddsmith.effects.additive_means import additive_means
 from oddsmith.effects.averages import Averages
@@ -44,15 +45,39 @@ class Effect:
         return means.take(later) - means.take(later % width)
 
 
+@dataclass(frozen=True)
+class Pool:
+    """The effects in some rows, and the weight of each group. Those of chunks add up."""
+
+    effects: list[Effect]
+    weights: Floats
+    # Whether some row's mean is outside the family's range.
+    out_of_range: bool
+
+    def __add__(self, other: Pool) -> Pool:
+        if not (self.effects and other.effects):
+            return self if self.effects else other
+        weights = self.weights + other.weights
+        ours, theirs = (np.nan_to_num(pool.weights / weights) for pool in (self, other))
+
+        def pooled(first: Effect, second: Effect) -> Effect:
+            averages = _scaled(first.averages, ours) + _scaled(second.averages, theirs)
+            return replace(first, averages=averages, jumps=first.jumps or second.jumps)
+
+        effects = list(map(pooled, self.effects, other.effects))
+        return Pool(effects, weights, self.out_of_range or other.out_of_range)
+
+
+def _scaled(averages: Averages, shares: Floats) -> Averages:
+    shares = np.resize(shares, len(averages.value))  # groups vary fastest
+    return averages.transformed(np.where(shares > 0, averages.value * shares, 0.0), shares)
+
+
 class Effects:
     """The effects of a model's variables in one population."""
 
     def __init__(self, rows: Standardiser, measure: str) -> None:
         self.rows, self.measure, self.slopes = rows, measure, Slopes(rows)
-
-    def overall(self) -> Effect:
-        """The mean, with nothing changed."""
-        return Effect("", [""], self.rows.observed_means())
 
     def of(self, focal: FocalVariable) -> Effect:
         """The effect of one variable."""
@@ -106,9 +131,8 @@ class Effects:
         read = {name for k in users for name in column_names(population.nodes[k])}
         is_alone = read.intersection(population.columns) <= set(names)
         if is_alone and not population.shifts_with(target) and self._is_additive(users):
-            grid = Population(
-                population.spec, dict.fromkeys(names, values), (), np.ones(len(values))
-            )
+            settings = dict.fromkeys(names, values)
+            grid = Population(population.spec, settings, (), np.ones(len(values)))
             return additive_means(rows, grid.evaluate(users))
         changed = (population.having({target: value}) for value in each)
         return Averages.concatenate([self._changed(setting, target) for setting in changed])

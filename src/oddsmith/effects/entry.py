@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
@@ -16,14 +16,14 @@ from oddsmith.core.predictor import Predictor
 from oddsmith.data import Column
 from oddsmith.design.population import Population, take
 from oddsmith.effects.averaging import target_population
-from oddsmith.effects.contrasts import Effects
+from oddsmith.effects.contrasts import Effect, Effects, Pool
 from oddsmith.effects.focal_variable import (
     FocalVariable,
     default_variables,
     focal_variable,
+    listed,
     read_values,
 )
-from oddsmith.effects.pooling import Pool
 from oddsmith.effects.standardisation import Standardiser
 from oddsmith.effects.table import TITLES, EffectsRequest, effects_table
 from oddsmith.errors import Advice, OddsmithError, choose, suggest
@@ -53,7 +53,10 @@ def effects(
     predictor = fit.predictor
     output = choose("scale", scale, predictor.scales)
     given = {"weights": weights, "offset": offset, "exposure": exposure}
-    target = target_population(fit, output, data, by, given, _names(variables), _names(at))
+    if isinstance(variables, Iterator):
+        variables = list(variables)
+    names = (list(map(str, listed(columns))) for columns in (variables, at))
+    target = target_population(fit, output, data, by, given, *names)
     choose("measure", measure, TITLES)
     critical_value(level, fit.df_test)
     if measure == "odds_ratio" and not output.is_probability:
@@ -86,22 +89,18 @@ def _pool(
     advance: Callable[[], None] = lambda: None,
 ) -> Pool:
     """The effects in some rows, for each point of the grid and each variable."""
-    found, out_of_range, held = [], False, request.held
+    found, totals, out_of_range, held = [], np.zeros(0), False, request.held
     for point in request.grid if len(population) else ():
         values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
         changed = population.having(values) if values else population
-        effects = Effects(Standardiser(changed, predictor, request.output), request.measure)
-        found += [] if request.focal else [effects.overall()]
+        rows = Standardiser(changed, predictor, request.output)
+        effects = Effects(rows, request.measure)
+        found += [] if request.focal else [Effect("", [""], rows.observed_means())]
         for variable in request.focal:
             found.append(effects.of(variable))
             advance()
-        out_of_range |= effects.rows.out_of_range
-    return Pool(found, Pool.weights_of(population), out_of_range)
-
-
-def _names(columns: Any) -> list[str]:
-    """The names in a list or a dict, or the one name."""
-    return list(map(str, columns if isinstance(columns, list | tuple | set | dict) else [columns]))
+        totals, out_of_range = rows.totals, out_of_range or rows.out_of_range
+    return Pool(found, totals, out_of_range)
 
 
 def _held(population: Population, at: Any) -> dict[str, Column]:
@@ -126,8 +125,7 @@ def _focal_variables(
         focal = [each for each in focal if each.values is None or each.target not in held]
     else:
         if not isinstance(variables, Mapping):
-            is_single = isinstance(variables, str) or not hasattr(variables, "__iter__")
-            variables = dict.fromkeys(map(str, [variables] if is_single else variables))
+            variables = dict.fromkeys(map(str, listed(variables)))
         focal = [focal_variable(population, name, values) for name, values in variables.items()]
     for each in focal:
         if each.values is not None and each.target in held:

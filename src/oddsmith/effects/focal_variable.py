@@ -36,11 +36,8 @@ class FocalVariable:
 
 def default_variables(population: Population) -> list[str]:
     """Each column that a predictor is made from, or that predictor if it only bins the column."""
-    names = (
-        population.spellings(name)[0]
-        for name in population.spec.column_names
-        if name in population.columns
-    )
+    used = (name for name in population.spec.column_names if name in population.columns)
+    names = (population.spellings(name)[0] for name in used)
     return list(dict.fromkeys(_binning(population, name) or name for name in names))
 
 
@@ -72,7 +69,8 @@ def _derived_factor(population: Population, position: int, values: Any) -> Focal
             f"{predictor.label!r} cannot change by itself, as other terms are made from the same "
             f"column. Ask for {next(column_names(node))!r}, with the values to compare."
         )
-    labels = list(predictor.levels) if values is None else list(map(label, _listed(values)))
+    values = predictor.levels if values is None else values
+    labels = list(map(label, _at_least_one(predictor.label, values)))
     _require_levels(predictor.label, labels, predictor.levels)
     codes = np.array([predictor.levels.index(level) for level in labels])
     return FocalVariable(predictor.label, position, Factor(codes, predictor.levels), labels)
@@ -89,11 +87,9 @@ def _relabels(node: Call) -> bool:
     """Whether a call such as factor(x, labels=...) gives other levels than its column's values."""
     if node.function not in ("factor", "as.factor", "ordered"):
         return False
-    positional = [value for key, value in node.arguments if key is None]
+    further = [value.text for key, value in node.arguments if key is None][2:]
     is_named = any(key and key.lower() in ("labels", "exclude") for key, _ in node.arguments)
-    return is_named or any(
-        value.text not in ("TRUE", "FALSE", "T", "F") for value in positional[2:]
-    )
+    return is_named or not set(further) <= {"TRUE", "FALSE", "T", "F"}
 
 
 def _stands_alone(population: Population, position: int) -> bool:
@@ -135,9 +131,16 @@ def _is_indicator(population: Population, name: str) -> bool:
     return not np.any(np.abs(column.values * (1 - column.values)) > 0)
 
 
-def _listed(values: Any) -> list[Any]:
+def listed(values: Any) -> list[Any]:
+    """One value or several, as a list."""
     is_single = isinstance(values, str) or not hasattr(values, "__iter__")
     return [values] if is_single else list(values)
+
+
+def _at_least_one(name: str, values: Any) -> list[Any]:
+    if not (items := listed(values)):
+        raise OddsmithError(f"Give at least one value for {name!r}.")
+    return items
 
 
 def _require_levels(name: str, labels: list[str], levels: tuple[str, ...]) -> None:
@@ -146,13 +149,11 @@ def _require_levels(name: str, labels: list[str], levels: tuple[str, ...]) -> No
         if level not in known:
             hint = suggest(level, levels, "levels")
             raise DataError(f"The model has not seen the level {level!r} of {name!r}. {hint}")
-    if not labels:
-        raise OddsmithError(f"Give at least one value for {name!r}.")
 
 
 def read_values(population: Population, name: str, values: Any) -> Column:
     """Values for one of the model's columns, in its own type. They may be written as text."""
-    state, items = population.spec.state, _listed(values)
+    state, items = population.spec.state, _at_least_one(name, values)
     kind = state.kinds.get(name, "number")
     try:
         if kind == "logical":
@@ -165,8 +166,6 @@ def read_values(population: Population, name: str, values: Any) -> Column:
         raise DataError(
             f"{name!r} cannot take the values {values!r}. Give ones of its own type."
         ) from None
-    if not items:
-        raise OddsmithError(f"Give at least one value for {name!r}.")
     levels, own = _known_levels(population, name), population.columns[name]
     if isinstance(own, Factor) and kind != "logical":
         _require_levels(name, items, levels or own.levels)

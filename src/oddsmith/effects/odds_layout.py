@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -20,12 +20,7 @@ class OddsTable(Formatted):
     """Counts, and crude and adjusted ratios with their intervals."""
 
     def __init__(
-        self,
-        columns: Mapping[str, Any],
-        title: str,
-        notes: Sequence[str],
-        heading: str,
-        digits: int,
+        self, columns: Mapping[str, Any], title: str, notes: list[str], heading: str, digits: int
     ) -> None:
         super().__init__(columns, title, notes)
         self._heading, self._digits = heading, digits

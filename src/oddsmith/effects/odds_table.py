@@ -32,11 +32,15 @@ from oddsmith.inference.distributions import two_sided_p
 from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.intervals import confint, interval_name, usual_interval
 from oddsmith.inference.tests import method_of, name_of, tester_of
-from oddsmith.results.explanation import Explanation
-from oddsmith.results.table import Table
 
 Term = tuple[TermVariable, ...]
 _RATIO = ("estimate", "conf_low", "conf_high", "p_value")
+_HYPOTHESIS = (
+    "A p-value beside a ratio tests the null hypothesis that this ratio is 1. One with no ratio "
+    "beside it tests a whole term: that all of its ratios are 1, leaving aside any interactions "
+    "that contain it. A crude one is from a model of that term and its parts alone, and an "
+    "adjusted one allows for the other terms."
+)
 
 
 @computing()
@@ -57,22 +61,16 @@ def odds_table(
             rows += models.rows(term, crude, adjusted)
             statuses |= {crude.fit.status, adjusted.fit.status}
             advance()
-    methods = (
-        f"Intervals: {100 * level:g}% {interval_name(fit, interval)}. "
-        f"P-values: {name_of(fit, method_of(fit, test))} tests."
-    )
+    method, name = method_of(fit, test), interval_name(fit, interval)
+    methods = f"Intervals: {100 * level:g}% {name}. P-values: {name_of(fit, method)} tests."
     notes = [methods, *models.notes(ratio, adjusted.fit.record), *adjusted.tests.notes]
     if "separated" in statuses:
-        notes.append(
-            Advice(
-                'A ratio of 0 or inf comes from separation. method="firth" gives finite ones.',
-                method="firth",
-            )
-        )
+        advice = 'A ratio of 0 or inf comes from separation. method="firth" gives finite ones.'
+        notes.append(Advice(advice, method="firth"))
     heading = f"{ratio[0].upper()}R ({100 * level:g}% CI)"
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     title = f"{ratio.capitalize()}s for {fit.record.outcome}"
-    explainer = partial(explain_odds, Procedure.of(fit, method_of(fit, test)))
+    explainer = partial(explain_by_row, Procedure.of(fit, method), _HYPOTHESIS)
     return OddsTable(columns, title, notes, heading, digits).explained_by(explainer)
 
 
@@ -112,16 +110,10 @@ class _Ratios:
         # Aliasing makes these stand for other comparisons than their names say.
         ratios[np.asarray(fit.record.estimates.null.any(axis=1))[1:]] = math.nan
         pieces = np.split(ratios, np.cumsum(schema.widths[1:])[:-1])
-        self.by_term = {
-            frozenset(schema.predictors[i].expression for i, _ in term): (
-                [(schema.predictors[i].expression, contrasted) for i, contrasted in term],
-                piece,
-                float(p_value),
-            )
-            for term, piece, p_value in zip(
-                schema.terms[1:], pieces, self.tests["p_value"], strict=True
-            )
-        }
+        self.by_term = {}
+        for term, *results in zip(schema.terms[1:], pieces, self.tests["p_value"], strict=True):
+            parts = [(schema.predictors[i].expression, contrasted) for i, contrasted in term]
+            self.by_term[frozenset(dict(parts))] = parts, *results
 
     def _p_values(self, test: str | None) -> Floats:
         """The test of each coefficient alone, but for the intercept."""
@@ -135,15 +127,15 @@ class _Ratios:
         has_interaction = any(len(term) > 1 for term in schema.terms)
         for k in np.setdiff1d(np.arange(1, count), fit.record.estimates.aliased):
             if has_interaction or schema.widths[terms[k]] > 1:  # or else the term's test is its own
-                alone = Hypothesis.that(np.eye(1, count, k), np.zeros(1))
+                alone = Hypothesis.that(np.eye(1, count, k))
                 result = tester.between(alone.with_zeros(fit.record.estimates.aliased))
                 p_values[k - 1] = result["p_value"]
         return p_values
 
     def of(self, parts: list[tuple[str, bool]]) -> tuple[Floats | None, float]:
         """A term's ratios with their tests, if it is coded alike here, and its own p-value."""
-        own, ratios, p_value = self.by_term[frozenset(text for text, _ in parts)]
-        return ratios if own == parts else None, p_value
+        own, ratios, p_value = self.by_term[frozenset(dict(parts))]
+        return ratios if own == parts else None, float(p_value)
 
 
 class _OddsSubmodels:
@@ -172,9 +164,8 @@ class _OddsSubmodels:
         # Naming the variables first, in a term that is then removed, keeps their order.
         order = ":".join(self.texts[i] for i in used)
         written = [":".join(self.texts[i] for i, _ in term) for term in terms]
-        right = " + ".join(
-            [f"{order} - {order}", *written, *(f"offset({o})" for o in spec.offsets)]
-        )
+        offsets = [f"offset({text})" for text in spec.offsets]
+        right = " + ".join([f"{order} - {order}", *written, *offsets])
         return fit.refit(f"{parse_sides(fit.formula)[0].text} ~ {right}")
 
     def _related(self, term: Term) -> set[int]:
@@ -221,11 +212,8 @@ class _OddsSubmodels:
         weights, predictors = self.population.weights, self.schema.predictors
         totals = float(weights.sum()), float(self.events.sum())
         variable = self.population.variables[term[0].predictor]
-        if (
-            isinstance(variable, Numbers)
-            and np.isin(variable.values, (0, 1)).all()
-            and np.ptp(variable.values)
-        ):
+        is_binary = isinstance(variable, Numbers) and np.isin(variable.values, (0, 1)).all()
+        if isinstance(variable, Numbers) and is_binary and np.ptp(variable.values):
             variable = Factor(variable.values.astype(np.intp), ("0", "1"))
         if self.is_curve(term):
             yield "", None, *totals
@@ -287,14 +275,3 @@ class _OddsSubmodels:
         named = [replace(p, label=labels.get(p.expression, p.label)) for p in schema.predictors]
         spec = replace(adjusted.spec, schema=replace(schema, predictors=tuple(named)))
         return replace(adjusted, spec=spec)
-
-
-def explain_odds(procedure: Procedure, table: Table) -> Explanation:
-    """For `om.odds_table`."""
-    hypothesis = (
-        "A p-value beside a ratio tests the null hypothesis that this ratio is 1. One with no "
-        "ratio beside it tests a whole term: that all of its ratios are 1, leaving aside any "
-        "interactions that contain it. A crude one is from a model of that term and its parts "
-        "alone, and an adjusted one allows for the other terms."
-    )
-    return explain_by_row(procedure, hypothesis, table)

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.predictor import InverseLink, Limits
+from oddsmith.core.predictor import InverseLink, Jacobian, Limits
 from oddsmith.data import Numbers
 from oddsmith.effects.averages import Averages
-from oddsmith.effects.standardisation import Encoded, GradientParts, PopulationBlock, Standardiser
+from oddsmith.effects.standardisation import (
+    BlockValues,
+    Designs,
+    PopulationBlock,
+    Standardiser,
+)
 from oddsmith.formula.derivatives import Slope
 from oddsmith.formula.values import Basis, Variable
 
 
+@dataclass
 class Slopes:
     """The slopes in any of a model's columns."""
 
-    def __init__(self, rows: Standardiser) -> None:
-        self.rows = rows
+    rows: Standardiser
 
     def average(self, derivatives: Mapping[int, Slope], of_offset: Slope) -> Averages:
         """The mean slope in x, given the derivatives in x of the variables and of the offset."""
@@ -32,24 +38,29 @@ class Slopes:
                 return self._of_straight_line(self._straight_lines[position], derivative)
         # The design is linear in each variable, so the product rule gives a design for each.
         changes = [
-            (rows.terms_with([k]), rows.replaced({k: self._variable(derivative)}))
+            (rows.all_terms.subset([k]), rows.replaced({k: self._variable(derivative)}))
             for k, derivative in derivatives.items()
         ]
         offset = np.broadcast_to(0.0 if of_offset is None else of_offset, len(rows.population))
         observed = rows.observed
 
-        def of_block(block: PopulationBlock) -> tuple[Floats, GradientParts]:
+        def of_block(block: PopulationBlock) -> BlockValues:
             eta, value, limits = observed[block]
-            designs = [(terms, terms.layout.encode(own, block.rows)) for terms, own in changes]
+            designs = {terms: terms.layout.encode(own, block.rows) for terms, own in changes}
             direction = self._eta_slope(designs, offset[block.rows], limits)
-            slopes, parts = np.zeros_like(value), GradientParts()
-            for k, j, derivative in output.jacobian(eta, value):
-                if j < len(rows.parameters.labels):
-                    slopes[k] += derivative * direction[j]
-                    parts |= rows.gradient_parts(block, (k, j, derivative), *designs)
-            for entry in output.jacobian_derivative(eta, value, direction):
-                parts |= rows.gradient_parts(block, entry, (rows.all_terms, block.design))
-            return slopes, parts
+            slopes = np.zeros_like(value)
+
+            def summed() -> Jacobian:
+                for k, j, derivative in output.jacobian(eta, value):
+                    if j < len(rows.parameters.labels):
+                        slopes[k] += derivative * direction[j]
+                        yield k, j, derivative
+
+            parts = rows.gradient_parts(block, summed(), designs)
+            second = output.jacobian_derivative(eta, value, direction)
+            return slopes, parts | rows.gradient_parts(
+                block, second, {rows.all_terms: block.design}
+            )
 
         return rows.average(of_block)
 
@@ -58,13 +69,13 @@ class Slopes:
             return Basis(derivative)
         return Numbers(np.broadcast_to(derivative, len(self.rows.population)))
 
-    def _eta_slope(self, designs: list[Encoded], of_offset: Floats, limits: Limits) -> Floats:
+    def _eta_slope(self, designs: Designs, of_offset: Floats, limits: Limits) -> Floats:
         """The derivative of `eta` in x, from those of the design. It is NaN where undetermined."""
         parameters = self.rows.parameters
         slope = np.outer([*parameters.offsets, *[0] * len(parameters.ancillary)], of_offset)
-        for terms, design in designs:
+        for terms, design in designs.items():
             slope[: len(parameters.labels)] += terms.product(design)
-        moves = (terms.moves(design) for terms, design in designs)
+        moves = (terms.moves(design) for terms, design in designs.items())
         for pair, signs in self.rows.all_terms.limits(*moves).items():
             # A separated row has slope 0, unless x itself separates and makes the mean a step.
             is_flat = np.isnan(signs) & (limits.get(pair, 0) != 0)
@@ -105,10 +116,10 @@ class Slopes:
         """The mean of dμ/dη."""
         rows, output, observed = self.rows, cast(InverseLink, self.rows.output), self.rows.observed
 
-        def of_block(block: PopulationBlock) -> tuple[Floats, GradientParts]:
+        def of_block(block: PopulationBlock) -> BlockValues:
             eta, value, _ = observed[block]
             ((_, _, first),) = output.jacobian(eta, value)
             entry = 0, 0, output.second_derivative(eta[0], first)
-            return first[None], rows.gradient_parts(block, entry, (rows.all_terms, block.design))
+            return first[None], rows.gradient_parts(block, [entry], {rows.all_terms: block.design})
 
         return rows.average(of_block)

@@ -5,6 +5,7 @@ Every average has one value for each group of the population.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.core.predictor import InverseLink, Limits, Output, Predictor
+from oddsmith.core.predictor import InverseLink, Jacobian, Limits, Output, Predictor
 from oddsmith.data import Factor
+from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries, as_matrix, stack
 from oddsmith.design.matrix import Design
 from oddsmith.design.population import Population
@@ -27,8 +29,10 @@ from oddsmith.prediction.linear_predictors import MOST_DENSE
 # A block's share of some gradients, by the subset of terms whose stored columns they are in (None
 # for an ancillary parameter), the output's value, and the row of `eta`.
 GradientParts = dict[tuple[TermSubset | None, int, int], Matrix]
-# A subset of terms, and its design for the rows of a block.
-Encoded = tuple[TermSubset, Design]
+# Some values for each row of a block, and the block's share of the gradients of their means.
+BlockValues = tuple[Floats, GradientParts]
+# Some subsets of terms, with the design of each for the rows of a block.
+Designs = Mapping[TermSubset, Design]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +51,16 @@ class PopulationBlock:
             return np.array([self.share.dot(values)])
         return np.bincount(self.groups, self.share * values, self.n_groups)
 
-    def mean_row(self, values: Floats, design: Design) -> Matrix:
-        """Its share of each group's mean of the values times the rows of a design."""
+    def mean_rows(self, values: Floats, *designs: Design) -> list[Matrix]:
+        """Its share of each group's mean of the values times the rows of each design."""
         weighted = self.share * values
-        if not np.isfinite(weighted.sum()):
+        if not math.isfinite(self.share.dot(values)):
             weighted[~np.isfinite(weighted)] = 0  # the average itself shows that it is unknown
         if self.groups is None:
-            return design.transpose_times(weighted)[None]
+            return [design.transpose_times(weighted)[None] for design in designs]
         shape = self.n_groups, len(values)
         members = as_matrix(Entries(self.groups, np.arange(len(values)), weighted, shape), True)
-        return members @ (self._sparse if design is self.design else design.sparse())
+        return [members @ (self._sparse if d is self.design else d.sparse()) for d in designs]
 
     @cached_property
     def _sparse(self) -> Matrix:
@@ -77,29 +81,38 @@ class Standardiser:
     def __init__(self, population: Population, predictor: Predictor, output: Output) -> None:
         self.population, self.predictor, self.output = population, predictor, output
         self.parameters = predictor.record.parameters
-        self.n_groups, codes, weights = 1, None, population.weights
+        weights, codes = population.weights, None
+        # The weight of each group.
+        self.totals = weights.sum(keepdims=True)
         if (groups := population.groups) is not None:
-            self.n_groups, codes = len(groups.levels), groups.codes.astype(np.intp)
-        share = weights / (weights.sum() if codes is None else np.bincount(codes, weights)[codes])
+            codes = groups.codes.astype(np.intp)
+            self.totals = np.bincount(codes, weights, len(groups.levels)).astype(np.float64)
+        self.n_groups = len(self.totals)
+        share = weights / (self.totals if codes is None else self.totals[codes])
         self.sparse = groups is not None or len(self.parameters) > MOST_DENSE
         # Whether some row's mean has been outside the family's range.
         self.out_of_range = False
-        self.all_terms = self.terms_with(None)
+        layout = Layout(predictor.record.spec.schema, len(population))
+        to_stored = Entries.of(layout.to_stored())
+        self.all_terms = TermSubset(predictor, output, layout, to_stored, self.sparse)
+        self._splits: dict[frozenset[int], tuple[TermSubset, TermSubset]] = {}
         variables, self.undefined = defined(dict(enumerate(population.variables)))
         self.variables = list(variables.values())
         self.offset = population.offset() + self.undefined
 
         def block(rows: slice) -> PopulationBlock:
-            design = self.all_terms.layout.encode(self.variables, rows)
+            design = layout.encode(self.variables, rows)
             own = None if codes is None else codes[rows]
             return PopulationBlock(rows, design, share[rows], own, self.n_groups)
 
-        self.blocks = list(thread_map(block, self.all_terms.layout.slices()))
+        self.blocks = list(thread_map(block, layout.slices()))
 
-    def terms_with(self, variables: Collection[int] | None) -> TermSubset:
-        """The terms that contain any of these variables."""
-        n_rows = len(self.population)
-        return TermSubset.of(self.predictor, self.output, n_rows, self.sparse, variables)
+    def split(self, variables: Collection[int]) -> tuple[TermSubset, TermSubset]:
+        """The terms that contain any of these variables, and the rest."""
+        if (key := frozenset(variables)) not in self._splits:
+            terms = self.all_terms.subset(key)
+            self._splits[key] = terms, self.all_terms.without(terms)
+        return self._splits[key]
 
     def replaced(self, changes: Mapping[int, Variable]) -> list[Variable]:
         """The variables, with some of them changed."""
@@ -131,51 +144,50 @@ class Standardiser:
     def observed_means(self) -> Averages:
         """The mean of the rows as they are."""
         observed, terms = self.observed, self.all_terms
-        return self.average(lambda b: self._with_gradient(b, observed[b], (terms, b.design)))
+        return self.average(lambda b: self._with_gradient(b, observed[b], {terms: b.design}))
 
     def changed_means(self, changes: Mapping[int, Variable], offset: Floats | None) -> Averages:
         """The mean with some variables, and perhaps the offset, replaced in every row.
 
         Only the terms that contain those variables are encoded again.
         """
-        terms = self.terms_with(changes)
-        rest = self.all_terms.without(terms)
+        terms, rest = self.split(changes)
         changes, undefined = defined(changes)
         variables = self.replaced(changes)
         offset = (self.offset if offset is None else offset + self.undefined) + undefined
 
-        def of_block(block: PopulationBlock) -> tuple[Floats, GradientParts]:
+        def of_block(block: PopulationBlock) -> BlockValues:
             design = terms.layout.encode(variables, block.rows)
             product = rest.product(block.design) + terms.product(design)
             limits = rest.limits(rest.moves(block.design), terms.moves(design))
             at = self.evaluate(rest.finite(product, offset[block.rows]), limits)
-            return self._with_gradient(block, at, (rest, block.design), (terms, design))
+            return self._with_gradient(block, at, {rest: block.design, terms: design})
 
         return self.average(of_block)
 
     def _with_gradient(
-        self, block: PopulationBlock, at: Evaluated, *designs: Encoded
-    ) -> tuple[Floats, GradientParts]:
-        parts: GradientParts = {}
-        for entry in self.output.jacobian(at.eta, at.value):
-            parts |= self.gradient_parts(block, entry, *designs)
-        return at.value, parts
+        self, block: PopulationBlock, at: Evaluated, designs: Designs
+    ) -> BlockValues:
+        return at.value, self.gradient_parts(block, self.output.jacobian(at.eta, at.value), designs)
 
     def gradient_parts(
-        self, block: PopulationBlock, entry: tuple[int, int, Floats], *designs: Encoded
+        self, block: PopulationBlock, jacobian: Jacobian, designs: Designs
     ) -> GradientParts:
-        """What an entry of a Jacobian adds to the gradient, through each of some designs."""
-        k, j, derivative = entry
-        if j >= len(self.parameters.labels):
-            return {(None, k, j): block.mean(np.nan_to_num(derivative))}
-        return {(terms, k, j): block.mean_row(derivative, design) for terms, design in designs}
+        """What a Jacobian adds to the gradients, through each of some designs."""
+        parts: GradientParts = {}
+        for k, j, derivative in jacobian:
+            if j >= len(self.parameters.labels):
+                parts[None, k, j] = block.mean(np.nan_to_num(derivative))
+                continue
+            rows = block.mean_rows(derivative, *designs.values())
+            for terms, row in zip(designs, rows, strict=True):
+                parts[terms, k, j] = row
+        return parts
 
-    def average(
-        self, function: Callable[[PopulationBlock], tuple[Floats, GradientParts]]
-    ) -> Averages:
+    def average(self, function: Callable[[PopulationBlock], BlockValues]) -> Averages:
         """The means of the values that a function gives for each block, with their gradients."""
 
-        def of_block(block: PopulationBlock) -> tuple[Floats, GradientParts]:
+        def of_block(block: PopulationBlock) -> BlockValues:
             values, parts = function(block)
             return np.array([block.mean(row) for row in values]), parts
 

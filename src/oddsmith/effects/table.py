@@ -13,9 +13,9 @@ from oddsmith.core.predictor import Output
 from oddsmith.data import Column
 from oddsmith.design import ranges
 from oddsmith.effects.averages import Averages
+from oddsmith.effects.contrasts import Pool
 from oddsmith.effects.focal_variable import FocalVariable, shown
 from oddsmith.effects.grouping import TargetPopulation
-from oddsmith.effects.pooling import Pool
 from oddsmith.errors import Advice, listing
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.wald import wald_columns
@@ -84,10 +84,8 @@ def _output_name(fit: FittedModel, output: Output, target: TargetPopulation) -> 
 
 def _numbers(fit: FittedModel, request: EffectsRequest, averages: Averages) -> dict[str, Floats]:
     covariance, estimate, output = fit.covariance, averages.value, request.output
-    std_error, df = (
-        np.sqrt(covariance.variance(averages.gradient)),
-        covariance.df(averages.gradient),
-    )
+    gradient = averages.gradient
+    std_error, df = np.sqrt(covariance.variance(gradient)), covariance.df(gradient)
     # An estimate that is at its limit has no standard error.
     std_error[~np.isfinite(estimate) | ((std_error == 0) & (fit.status == "separated"))] = np.nan
     if request.measure != "prediction":

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from oddsmith.arrays import Mask, Matrix
+from oddsmith.arrays import Matrix
 from oddsmith.core.predictor import Output, Predictor
 from oddsmith.design.layout import Layout
 from oddsmith.design.matrices import Entries, as_matrix
@@ -15,43 +16,32 @@ from oddsmith.prediction.linear_predictors import LinearPredictors
 
 
 class TermSubset(LinearPredictors):
-    """The linear predictors, counting only the model's `columns`, for designs of this layout."""
+    """The linear predictors, counting only some of the terms, for designs of this layout."""
 
     def __init__(
-        self, predictor: Predictor, output: Output, layout: Layout, to_stored: Matrix, columns: Mask
+        self, predictor: Predictor, output: Output, layout: Layout, to_stored: Entries, sparse: bool
     ) -> None:
-        super().__init__(predictor, output, to_stored)
-        self.layout, self.columns = layout, columns
-        self.sparse = not isinstance(to_stored, np.ndarray)
+        super().__init__(predictor, output, as_matrix(to_stored, sparse))
+        self.layout, self.entries, self.sparse = layout, to_stored, sparse
 
-    @classmethod
-    def of(
-        cls,
-        predictor: Predictor,
-        output: Output,
-        n_rows: int,
-        sparse: bool,
-        variables: Collection[int] | None = None,
-    ) -> TermSubset:
-        """The terms that contain any of the schema's `variables`, or else all the terms."""
-        schema = predictor.record.spec.schema
-        chosen = [
-            variables is None or any(part.predictor in variables for part in term)
-            for term in schema.terms
-        ]
-        terms = tuple(term for term, wanted in zip(schema.terms, chosen, strict=True) if wanted)
-        layout = Layout(replace(schema, terms=terms), n_rows)
-        columns = np.repeat(np.array(chosen, bool), schema.widths)
+    def subset(self, variables: Collection[int]) -> TermSubset:
+        """The terms that contain any of the schema's `variables`, with a layout of their own."""
+        schema = self.layout.schema
+        chosen = [any(part.predictor in variables for part in term) for term in schema.terms]
+        layout = Layout(
+            replace(schema, terms=tuple(compress(schema.terms, chosen))), self.layout.n_rows
+        )
         rows, own, values, (height, _) = Entries.of(layout.to_stored())
-        entries = Entries(rows, np.flatnonzero(columns)[own], values, (height, len(columns)))
-        return cls(predictor, output, layout, as_matrix(entries, sparse), columns)
+        columns = np.flatnonzero(np.repeat(chosen, schema.widths))[own]
+        entries = Entries(rows, columns, values, (height, self.layout.n_columns))
+        return TermSubset(self.predictor, self.output, layout, entries, self.sparse)
 
     def without(self, other: TermSubset) -> TermSubset:
         """The same layout, with the other subset's terms contributing nothing."""
-        columns, to_stored = self.columns & ~other.columns, self.to_stored * ~other.columns
-        if self.sparse:
-            to_stored = as_matrix(Entries.of(to_stored), sparse=True)
-        return TermSubset(self.predictor, self.output, self.layout, to_stored, columns)
+        rows, columns, values, shape = self.entries
+        kept = np.bincount(other.entries.columns, minlength=shape[1])[columns] == 0
+        entries = Entries(rows[kept], columns[kept], values[kept], shape)
+        return TermSubset(self.predictor, self.output, self.layout, entries, self.sparse)
 
     def gradient(self, rows: Matrix, position: int = 0) -> Matrix:
         """From gradients in a linear predictor's stored coefficients to those in the parameters."""
