@@ -43,7 +43,7 @@ class Product(Output):
 class TwoParts(Predictor):
     def outputs(self):
         log, logit, family = LINKS["log"], LINKS["logit"], self.record.family
-        share = InverseLink(slice(1, 2), logit, domain_of(family, logit), "share")
+        share = InverseLink(logit, domain_of(family, logit), "share", rows=slice(1, 2))
         return {"response": Product(log, domain_of(family, log)), "share": share}
 
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.hypothesis import Aliasing, Hypothesis
-from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrix import Design
+from oddsmith.design.stacked import StackedDesign, StackedEncoding
 from oddsmith.design.training import TrainingData
 from oddsmith.families import Family
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
-from oddsmith.solve.newton import Detail, Objective
+from oddsmith.solve.newton import Objective
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
@@ -45,8 +46,8 @@ class RowScores(NamedTuple):
 class Likelihood:
     """A fit's likelihood, on a scale where the deviance is minus twice its logarithm.
 
-    A kind of model subclasses this and writes `row_scores`. The other methods have defaults in
-    terms of the `Problem` that was solved.
+    A kind of model subclasses this and writes `row_scores` and `subset_sums`. The other methods
+    have defaults in terms of the `Problem` that was solved.
 
     Attributes:
         training: The data.
@@ -91,9 +92,15 @@ class Likelihood:
 
     def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
         """Why a smaller model cannot be tested against this one, whatever its columns are."""
-        families = (each.solution.problem.family for each in (smaller, self))
+        is_same_kind, family = type(smaller) is type(self), smaller.training.family
+        if is_same_kind and self.training.family.estimates_theta:
+            if family.estimates_theta:
+                return None
+            if family.name == "poisson":  # the limit θ = ∞
+                return None if statistic == "lr" else "theta has only a likelihood-ratio test"
+        families = family, self.training.family
         first, second = ((f.name, f.settings(), f.estimates_theta) for f in families)
-        return None if type(smaller) is type(self) and first == second else "their families differ"
+        return None if is_same_kind and first == second else "their families differ"
 
     def embedded(self, smaller: Likelihood) -> EncodedDesign:
         """The design of a model that may be nested in this one, with the same rows as `encoded`."""
@@ -160,14 +167,32 @@ class Likelihood:
 
     def subset_sums(self, block: Block) -> SubsetSums:
         """The function that gives a cluster's score and information within a block, for CR2."""
-        problem, rows = self.solution.problem, self.observations(block)
-        each_weight = np.broadcast_to(rows.weighted_responses().each_weight, len(rows))
+        raise NotImplementedError
 
-        def sums(chosen: Integers, repeats: Floats) -> Sequence[Any]:
-            weights = each_weight[chosen] * repeats
-            subset = Blocks([replace(rows.take(chosen), weights=weights, frequency=repeats)])
-            return problem.blocks.remade(lambda _: subset).sum(
-                lambda part: problem._block_sums(part, self.stored_coef, Detail.EXPECTED)[1:3]
-            )
 
-        return sums
+class StackedLikelihood(Likelihood):
+    """That of a model whose problem has several rows for each observation: see `design.stacked`."""
+
+    def observations(self, block: Block) -> Block:
+        return cast(StackedDesign, block.design).rows
+
+    @property
+    def excluded_rows(self) -> Mask | None:
+        if (separated := self.solution.separated) is None:
+            return None
+        return cast(StackedEncoding, self.encoded).by_observation(separated).all(axis=1)
+
+
+def stacked_scores(
+    design: StackedDesign, table: Floats, own: RowScores, plain: Iterable[Floats] = ()
+) -> RowScores:
+    """The model's `own` scores, after those that are no multiple of a row of its designs.
+
+    Those are the scores of any columns that the solver put in front, which come from the `table`
+    of the stacked rows' scores, and then the `plain` ones.
+    """
+    first = [*((design.unflatten(column) * table).sum(axis=0) for column in design.dense), *plain]
+    if not first:
+        return own
+    columns = design.rows.with_columns(np.array(first)).design
+    return RowScores([columns, *own.designs], [np.ones(len(columns)), *own.derivatives])

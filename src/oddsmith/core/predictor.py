@@ -8,9 +8,10 @@ ancillary parameter. An entry is ±∞ under separation, and NaN where the fit d
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -30,33 +31,24 @@ Jacobian = Iterable[tuple[int, int, Floats]]
 Limits = dict[tuple[int, int], Floats]
 
 
+@dataclass(eq=False)
 class Output(ABC):
-    """One or more values for each row, such as a mean or the probability of each category.
+    """One or more values for each row, such as a mean or the probability of each category."""
 
-    Args:
-        link: The scale on which confidence intervals are symmetric.
-        domain: The range of that link, as from `domain_of`.
-        name: Such as "probability of a zero", for titles. The default is the model's mean.
-        labels: The name of each value. A single value has none.
-        is_probability: Whether the values have odds.
-        has_rates: Whether, in a model with an exposure, effects are given per unit of it.
-    """
-
+    # The scale on which confidence intervals are symmetric, and its range, as from `domain_of`.
+    link: Link
+    domain: Domain
+    # Such as "probability of a zero", for titles. The default is the model's mean.
+    name: str | None = None
+    # The name of each value. A single value has none.
+    labels: tuple[str, ...] = ()
+    _: KW_ONLY
+    # Whether the values have odds.
+    is_probability: bool = False
+    # Whether, in a model with an exposure, effects are given per unit of it.
+    has_rates: bool = False
     # Whether `at_limits` needs the limits of the differences between linear predictors too.
-    needs_differences = False
-
-    def __init__(
-        self,
-        link: Link,
-        domain: Domain,
-        name: str | None = None,
-        labels: Sequence[str] = (),
-        *,
-        is_probability: bool = False,
-        has_rates: bool = False,
-    ) -> None:
-        self.link, self.domain, self.name, self.labels = link, domain, name, tuple(labels)
-        self.is_probability, self.has_rates = is_probability, has_rates
+    needs_differences: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, eta: Floats) -> Floats:
@@ -91,20 +83,11 @@ class Output(ABC):
         return eta
 
 
+@dataclass(eq=False, kw_only=True)
 class InverseLink(Output):
-    """The inverse link of each linear predictor in `rows`. Other arguments are as for `Output`."""
+    """The inverse link of each linear predictor in `rows`."""
 
-    def __init__(
-        self,
-        rows: slice,
-        link: Link,
-        domain: Domain,
-        name: str | None = None,
-        labels: Sequence[str] = (),
-        **facts: bool,
-    ) -> None:
-        super().__init__(link, domain, name, labels, **facts)
-        self.rows = rows
+    rows: slice
 
     def value(self, eta: Floats) -> Floats:
         eta = eta[self.rows]
@@ -146,13 +129,9 @@ class Predictor(ABC):
     def scales(self) -> dict[str, Output]:
         """The model's own outputs, and its linear predictors."""
         labels, identity = self.record.parameters.labels, LINKS["identity"]
-        link = InverseLink(
-            slice(len(labels)),
-            identity,
-            domain_of(Gaussian(), identity),
-            f"linear predictor of {self.record.outcome}",
-            labels if any(labels) else (),
-        )
+        name, domain = f"linear predictor of {self.record.outcome}", domain_of(Gaussian(), identity)
+        named = labels if any(labels) else ()
+        link = InverseLink(identity, domain, name, named, rows=slice(len(labels)))
         return {**self.outputs(), "link": link}
 
     @property
@@ -162,10 +141,8 @@ class Predictor(ABC):
 
     def is_single(self, output: Output) -> bool:
         """Whether the output is the inverse link of the model's only linear predictor."""
-        parameters = self.record.parameters
-        return isinstance(output, InverseLink) and (
-            len(parameters.labels) + len(parameters.ancillary) == 1
-        )
+        n_rows = len(self.record.parameters.labels) + len(self.record.parameters.ancillary)
+        return isinstance(output, InverseLink) and n_rows == 1
 
     @property
     def has_prediction_intervals(self) -> bool:

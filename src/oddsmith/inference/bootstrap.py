@@ -31,11 +31,8 @@ def resampled_coefficients(
     advance: Callable[[int], None],
 ) -> Floats:
     """A row for each resample: ±inf where it is separated, and NaN where it determines nothing."""
-    training, solution, encoded = (
-        likelihood.training,
-        likelihood.solution,
-        likelihood.training.encoded,
-    )
+    training, solution = likelihood.training, likelihood.solution
+    encoded = training.encoded
     size, aliased = len(solution.estimates.finite), solution.estimates.aliased
     draw, correction = _sampler(training), _prior_correction(training)
     problem = likelihood.submodel(Hypothesis.without(aliased, size))
@@ -48,15 +45,13 @@ def resampled_coefficients(
     def replicate(index: int) -> Floats:
         # Each has its own generator, so the order in which threads take them does not matter.
         counts = draw(np.random.default_rng([seed, index]))
-        coef = np.full(size, np.nan)
         try:
             blocks = problem.blocks.remade(lambda _: _repeated(encoded.blocks, counts))
-            found = likelihood.estimate(replace(problem, blocks=blocks), start)
+            found = likelihood.estimate(replace(problem, blocks=blocks), start).estimates
         except ConvergenceError:
-            pass
-        else:
-            # Where a level was not drawn, coefficients measured from it mean something else.
-            coef = np.where(found.estimates.null.any(axis=1), np.nan, found.estimates.coef)
+            return np.full(len(columns), np.nan)
+        # Where a level was not drawn, coefficients measured from it mean something else.
+        coef = np.where(found.null.any(axis=1), np.nan, found.coef)
         coef[:1] -= correction(counts)
         return coef[columns]
 
@@ -70,7 +65,7 @@ def resampled_coefficients(
     if start is None or not (likelihood.has_working_weights and suits_batches(problem)):
         return collected(spread(lambda index: replicate(index)[None], range(replicates)))
     base, block = Batch.of(problem), encoded.blocks.merged()
-    once: Floats = block.weigh(np.ones(len(block))) / block.weighted_responses().frequency
+    once = block.weighted_responses().each_weight
 
     def as_batch(span: slice) -> Floats:
         indices = range(replicates)[span]
@@ -104,13 +99,9 @@ def _prior_correction(training: TrainingData) -> Callable[[Integers | Floats], F
     """What a resample's own numbers of cases and controls take from a case-control intercept."""
     if (sample := training.spec.case_control) is None:
         return lambda _: 0.0
-    blocks = training.encoded.blocks
-    cases = blocks.join(
-        lambda block: block.weighted_responses().each_weight * block.y / sample.cases
-    )
-    controls = blocks.join(
-        lambda b: b.weighted_responses().each_weight * (1 - b.y) / sample.controls
-    )
+    y = training.encoded.blocks.join(lambda block: block.y)
+    weights = training.encoded.blocks.join(lambda block: block.weighted_responses().each_weight)
+    cases, controls = weights * y / sample.cases, weights * (1 - y) / sample.controls
     return lambda counts: np.log(counts @ cases) - np.log(counts @ controls)
 
 

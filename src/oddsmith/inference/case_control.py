@@ -14,20 +14,19 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
+from oddsmith.core.likelihood import Likelihood
 from oddsmith.design.blocks import Block
-from oddsmith.design.case_control import CaseControl
 from oddsmith.design.streaming.loading import held
-from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError
 from oddsmith.families import LINKS
-from oddsmith.inference.cluster_totals import cluster_totals
-from oddsmith.solve.solution import Estimates, Solution
+from oddsmith.inference import meat
+from oddsmith.inference.clustered import members_of
+from oddsmith.solve.solution import Estimates
 
 
-def with_known_prevalence(
-    estimates: Estimates, training: TrainingData, solution: Solution, robust: bool
-) -> Estimates:
+def with_known_prevalence(estimates: Estimates, likelihood: Likelihood, robust: bool) -> Estimates:
     """The estimates with the intercept's row of their covariance corrected, if there is need."""
+    training, solution = likelihood.training, likelihood.solution
     sample, encoded = training.spec.case_control, training.encoded
     if sample is None or solution.inverse is None:
         return estimates
@@ -42,60 +41,49 @@ def with_known_prevalence(
         extra[diagonal, np.arange(len(diagonal))] = np.sqrt(estimates.diagonal[diagonal])
         root = np.hstack([root, extra])
     to_stored = encoded.to_stored @ encoded.shift(+1)
-    problem = solution.problem
-    coef = problem.coordinates.to_stored(solution.position)
 
     def information(block: Block) -> tuple[Floats]:
-        weights = block.weigh(LINKS["logit"].derivative(block.eta(coef)))
+        weights = block.weigh(LINKS["logit"].derivative(block.eta(likelihood.stored_coef)))
         return (block.design.transpose_times(weights),)
 
     # The intercept's row of the information. The solver may have put columns of its own in front.
-    row = problem.blocks.sum(information)[0][-to_stored.shape[0] :] @ to_stored
+    row = solution.problem.blocks.sum(information)[0][-to_stored.shape[0] :] @ to_stored
     a = 1 / sample.cases + 1 / sample.controls
-    variance = (
-        _variance_of_total(training, solution, sample) if robust else max(1 / a - row[0], 0.0)
-    )
+    variance = _variance_of_total(likelihood, sample.share) if robust else max(1 / a - row[0], 0.0)
     root = np.hstack([root, np.zeros((size, 1))])
     root[0] -= a * (row @ root)
     root[0, -1] = a * np.sqrt(variance)
     return replace(estimates, root=root, diagonal=np.zeros(size))
 
 
-def _variance_of_total(training: TrainingData, solution: Solution, sample: CaseControl) -> float:
-    """The variance of the total of the fitted probabilities, over independent rows or clusters."""
-    encoded, clusters = training.encoded, training.clusters
-    coef = encoded.to_stored @ (encoded.shift(+1) @ solution.estimates.finite)
-    blocks, separated, share = encoded.blocks, solution.separated, sample.share
+def _variance_of_total(likelihood: Likelihood, share: float) -> float:
+    """The variance of the total of the fitted probabilities: the meat of the scores p − p̄."""
+    training, solution = likelihood.training, likelihood.solution
+    blocks, separated = solution.problem.blocks, solution.separated
 
-    def deviations(block: Block) -> Floats:
-        return LINKS["logit"].inverse(block.eta(coef)) - share
+    def scores(block: Block, is_separated: bool = False) -> Floats:
+        eta = None if is_separated else block.eta(likelihood.stored_coef)
+        fitted = block.y if eta is None else LINKS["logit"].inverse(eta)
+        return block.weighted_responses().each_weight * (fitted - share)
 
-    if clusters is None:
+    def squares(block: Block, is_separated: bool = False) -> tuple[float]:
+        rows = block.weighted_responses()
+        # A row with several trials is that many independent people.
+        is_single = block.y * (1 - block.y) == 0
+        people = np.where(is_single, 1, rows.each_weight) if rows.trials is None else rows.trials
+        return (np.sum(rows.frequency * scores(block, is_separated) ** 2 / people),)
 
-        def squares(block: Block, deviations: Floats) -> tuple[float]:
-            # A row with several trials is that many independent people.
-            is_single = block.y * (1 - block.y) == 0
-            each = block.weighted_responses().each_weight
-            each = np.where(is_single, each, 1) if block.trials is None else each / block.trials
-            return (block.total(each * deviations**2),)
-
+    if training.clusters is None:
         if separated is None:
-            return blocks.sum(lambda block: squares(block, deviations(block)))[0]
-        finite = blocks.select(~separated).sum(lambda block: squares(block, deviations(block)))[0]
-        return finite + blocks.select(separated).sum(lambda b: squares(b, b.y - share))[0]
-    if training.streamed is not None and separated is not None:
-        return _variance_of_total(held(training, "A clustered covariance"), solution, sample)
+            return blocks.sum(squares)[0]
+        at_limits = training.encoded.blocks.select(separated)
+        return blocks.sum(squares)[0] + at_limits.sum(lambda block: squares(block, True))[0]
+    if training.streamed is not None and separated is None:
+        return meat.streamed_products(likelihood, lambda b, rows: [rows @ scores(b)], 1)[0].item()
     if training.streamed is not None:
-        tables = cluster_totals(
-            blocks,
-            lambda block, members: members @ block.weigh(deviations(block))[:, None],
-            1,
-            training.streamed.source.budget,
-        )
-        return sum(float(np.square(table).sum()) for table in tables)
-    each = blocks.join(deviations)
+        training = held(training, "A clustered covariance")
+    each = blocks.join(scores)
     if separated is not None:
-        each = np.where(separated, blocks.join(lambda block: block.y) - share, each)
-    each = encoded.by_row(each * blocks.join(lambda block: block.weighted_responses().each_weight))
-    repeats = 1 if training.frequency is None else training.frequency
-    return float(np.square(np.bincount(clusters.codes, each * repeats)).sum())
+        finite, each = each, training.encoded.blocks.join(lambda block: scores(block, True))
+        each[~separated] = finite
+    return meat.products_by_cluster(members_of(training, None), each[None]).item()

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
-from oddsmith.core.likelihood import Likelihood
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.clusters import require_several
 from oddsmith.design.training import TrainingData
 from oddsmith.inference.cluster_totals import cluster_totals
@@ -23,22 +22,9 @@ def count_clusters(training: TrainingData) -> int:
     return count
 
 
-class ClusterSizes(NamedTuple):
-    """The number of clusters, and the sums of their sizes and squared sizes."""
-
-    n_clusters: int = 0
-    total: float = 0.0
-    squares: float = 0.0
-
-    def including(self, sizes: Floats) -> ClusterSizes:
-        """With some more clusters."""
-        total, squares = self.total + sizes.sum(), self.squares + float(sizes @ sizes)
-        return ClusterSizes(self.n_clusters + len(sizes), total, squares)
-
-    @property
-    def effective(self) -> float:
-        """The number of equal clusters that would be as informative."""
-        return round(self.total**2 / self.squares, 6)
+def size_sums(sizes: Floats) -> Floats:
+    """The number of some clusters, and the sums of their sizes and of their squared sizes."""
+    return np.array([len(sizes), sizes.sum(), sizes @ sizes], float)
 
 
 class Members(NamedTuple):
@@ -49,9 +35,8 @@ class Members(NamedTuple):
     repeats: Floats | float
 
 
-def members_of(likelihood: Likelihood) -> Members:
-    """The rows of a clustered fit in memory, except those whose scores are zero."""
-    training, excluded = likelihood.training, likelihood.excluded_rows
+def members_of(training: TrainingData, excluded: Mask | None) -> Members:
+    """The rows of a clustered fit in memory, except the `excluded` rows of its blocks."""
     assert training.clusters is not None
     encoded, cluster, repeats = training.encoded, training.clusters.codes, training.frequency
     if encoded.keys is None and excluded is None:

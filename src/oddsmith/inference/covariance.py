@@ -106,13 +106,8 @@ def kind_of(cov: str | None, clusters: object) -> str | None:
             "Leave out one of the two."
         )
     if kind == "CR2" and clusters is None:
-        raise OddsmithError(
-            Advice(
-                'cov="CR2" needs cluster=. For independent rows, use cov="HC2".',
-                cov="CR2",
-                cluster=None,
-            )
-        )
+        message = 'cov="CR2" needs cluster=. For independent rows, use cov="HC2".'
+        raise OddsmithError(Advice(message, cov="CR2", cluster=None))
     return kind
 
 
@@ -146,7 +141,7 @@ def with_covariance(fit: M, choice: Choice) -> M:
     if training.spec.case_control is not None:
         from oddsmith.inference.case_control import with_known_prevalence
 
-        estimates = with_known_prevalence(estimates, training, solution, robust is not None)
+        estimates = with_known_prevalence(estimates, fit.likelihood("A covariance"), bool(robust))
     record = replace(
         fit.record, estimates=estimates, robust=robust, weight_total=choice.weight_total
     )

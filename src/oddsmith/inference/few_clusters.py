@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import iadd
 from typing import Any
 
@@ -51,28 +51,24 @@ class _Sums(dict[int, Any]):
 
 def _cluster_sums(likelihood: Likelihood) -> _Sums:
     def by_cluster(block: Block, keys: Any, rows: Integers, repeats: Floats) -> _Sums:
-        order, sums_of, sums = (
-            np.argsort(keys, kind="stable"),
-            likelihood.subset_sums(block),
-            _Sums(),
-        )
+        order, sums_of = np.argsort(keys, kind="stable"), likelihood.subset_sums(block)
         keys, rows, repeats = keys[order], rows[order], repeats[order]
         edges = [0, *np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)]
-        for start, stop in pairwise(edges):
-            own = repeats[start:stop]
-            sums[int(keys[start])] = [*sums_of(rows[start:stop], own), own.sum()]
-        return sums
+        return _Sums(
+            (int(keys[own.start]), [*sums_of(rows[own], repeats[own]), repeats[own].sum()])
+            for own in starmap(slice, pairwise(edges))
+        )
 
     def streamed(block: Block) -> tuple[_Sums]:
         rows = likelihood.observations(block)
-        repeats = np.broadcast_to(rows.weighted_responses().frequency, len(rows))
+        repeats = rows.weighted_responses().each_frequency
         return (by_cluster(block, rows.cluster, np.arange(len(rows)), repeats),)
 
     if likelihood.training.streamed is not None:
         return likelihood.solution.problem.blocks.sum(streamed)[0]
     blocks = list(likelihood.solution.problem.blocks.each(lambda block: block))
     starts = np.cumsum([0, *(len(likelihood.observations(block)) for block in blocks)])
-    cluster, row, repeats = members_of(likelihood)
+    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows)
     rows = np.arange(starts[-1])[row]
     order, each = np.argsort(rows, kind="stable"), np.broadcast_to(repeats, len(rows))
     members = np.split(order, np.searchsorted(rows[order], starts[1:-1]))

@@ -11,7 +11,7 @@ from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.blocks import Block
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference import meat
-from oddsmith.inference.clustered import ClusterSizes, members_of
+from oddsmith.inference.clustered import members_of
 from oddsmith.solve.information import Inverse
 
 # A leverage this close to 1 is 1: the residual is zero whatever the response.
@@ -28,9 +28,8 @@ def of_rows(likelihood: Likelihood, inverse: Inverse, power: float) -> tuple[Flo
         score, weights = _score_and_weights(likelihood, block)
         rest = 1 - weights * variance_of_eta(block.design)
         # A row of leverage 1 shows nothing of its own variance, so the model's is used.
-        score = np.where(
-            rest > EXACT, score / rest**power, np.sqrt(likelihood.dispersion * weights)
-        )
+        modelled = np.sqrt(likelihood.dispersion * weights)
+        score = np.where(rest > EXACT, score / rest**power, modelled)
         counts = np.array([np.sum(rest <= EXACT), np.sum(rest <= _CLOSE)], float)
         return RowScores([block.design], [score]), counts
 
@@ -41,7 +40,7 @@ def of_clusters(likelihood: Likelihood, inverse: Inverse, power: float) -> Float
     """The meat for clusters in memory. Clusters of one size are adjusted together."""
     block = likelihood.solution.problem.blocks.merged()
     score, weights = _score_and_weights(likelihood, block)
-    cluster, row, repeats = members_of(likelihood)
+    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows)
     row = np.arange(len(block))[row]
     scale = np.sqrt(weights[row] * repeats)
     residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)
@@ -74,8 +73,8 @@ def of_clusters(likelihood: Likelihood, inverse: Inverse, power: float) -> Float
 
 def of_streamed_clusters(
     likelihood: Likelihood, inverse: Inverse, power: float
-) -> tuple[Floats, ClusterSizes]:
-    """The meat for streamed clusters, from each one's score and information, and their sizes."""
+) -> tuple[Floats, Floats]:
+    """The meat for streamed clusters, from each one's score and information, and `size_sums`."""
     lower, whiten = _whitening(likelihood, inverse)
     size = len(lower)
 

@@ -18,7 +18,7 @@ from oddsmith.design.matrices import as_array
 from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference.cluster_totals import cluster_totals
-from oddsmith.inference.clustered import ClusterSizes, Members, members_of
+from oddsmith.inference.clustered import Members, members_of, size_sums
 
 
 def of_rows(
@@ -38,7 +38,7 @@ def of_rows(
     grid = np.empty((size, size), object)
     for j, k, part in zip(*np.triu_indices(size), map(_dense, parts), strict=True):
         grid[j, k], grid[k, j] = part, part.T
-    return _in_coordinates(np.block(grid.tolist()), _stored(likelihood)), counts
+    return _in_coordinates(likelihood, np.block(grid.tolist())), counts
 
 
 def _cross_product(left: Design, right: Design, weights: Floats) -> StoredGram | Floats:
@@ -62,17 +62,15 @@ def _dense(product: StoredGram | Floats) -> Floats:
     return np.block([[core, cross], [cross.T, np.diag(diagonal)]]) if len(diagonal) else core
 
 
-def _stored(likelihood: Likelihood) -> Matrix:
-    return likelihood.solution.problem.coordinates.stored
-
-
-def _in_coordinates(products: Floats, stored: Matrix) -> Floats:
+def _in_coordinates(likelihood: Likelihood, products: Floats, order: Any = slice(None)) -> Floats:
+    """From products of the stored columns, which are in this order."""
+    stored = likelihood.solution.problem.coordinates.stored[order]
     return stored.T @ (stored.T @ products).T
 
 
 def of_clusters(likelihood: Likelihood) -> Floats:
     """The meat for clusters in memory. The totals are made one column of the design at a time."""
-    cluster, row, repeats = members_of(likelihood)
+    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows)
     blocks = list(likelihood.solution.problem.blocks.each(likelihood.row_scores))
     designs, count = blocks[0].designs, int(cluster.max()) + 1
     scores = [
@@ -120,7 +118,7 @@ def of_clusters(likelihood: Likelihood) -> Floats:
         products = np.block([[totals @ totals.T, cross.T], [cross, both]])
     # The products have the dense columns of every design first.
     is_slot = np.concatenate([np.repeat([0, 1], [len(d.dense), d.n_slots]) for d in designs])
-    return _in_coordinates(products, _stored(likelihood)[is_slot.argsort(kind="stable")])
+    return _in_coordinates(likelihood, products, is_slot.argsort(kind="stable"))
 
 
 def unit_products(likelihood: Likelihood, scores: Floats) -> Floats:
@@ -130,11 +128,10 @@ def unit_products(likelihood: Likelihood, scores: Floats) -> Floats:
     `RowScores`, it includes prior weights but not frequencies.
     """
     if likelihood.training.clusters is None:
-        frequency = likelihood.solution.problem.blocks.join(
-            lambda block: np.broadcast_to(block.weighted_responses().frequency, len(block))
-        )
+        blocks = likelihood.solution.problem.blocks
+        frequency = blocks.join(lambda block: block.weighted_responses().each_frequency)
         return (scores * frequency) @ scores.T
-    return products_by_cluster(members_of(likelihood), scores)
+    return products_by_cluster(members_of(likelihood.training, likelihood.excluded_rows), scores)
 
 
 def products_by_cluster(members: Members, scores: Floats) -> Floats:
@@ -144,38 +141,33 @@ def products_by_cluster(members: Members, scores: Floats) -> Floats:
     return totals @ totals.T
 
 
-def of_streamed_clusters(likelihood: Likelihood) -> tuple[Floats, ClusterSizes]:
-    """The meat for clusters whose rows may be in any chunk, and the clusters' sizes."""
+def of_streamed_clusters(likelihood: Likelihood) -> tuple[Floats, Floats]:
+    """The meat for clusters whose rows may be in any chunk, and their `size_sums`."""
 
     def totals(block: Block, members: Matrix) -> list[Floats]:
         scores, parts = likelihood.row_scores(block), []
         for design, derivative in zip(scores.designs, scores.derivatives, strict=True):
             weighted = members.copy()
             weighted.data *= derivative[members.indices]
-            parts.append(
-                as_array(weighted @ (design.sparse() if design.n_slots else design.dense.T))
-            )
+            rows = design.sparse() if design.n_slots else design.dense.T
+            parts.append(as_array(weighted @ rows))
         return parts
 
-    stored = _stored(likelihood)
-    products, sizes = streamed_products(likelihood, totals, stored.shape[0], lambda table: table)
-    return _in_coordinates(products, stored), sizes
+    width = likelihood.solution.problem.coordinates.stored.shape[0]
+    products, sizes = streamed_products(likelihood, totals, width)
+    return _in_coordinates(likelihood, products), sizes
 
 
 def streamed_products(
     likelihood: Likelihood,
     totals: Callable[[Block, Matrix], list[Floats]],
     width: int,
-    scores_of: Callable[[Floats], Floats],
-) -> tuple[Floats, ClusterSizes]:
-    """The sum of the outer products of streamed clusters' scores, and the clusters' sizes.
+    scores_of: Callable[[Floats], Floats] = np.asarray,
+) -> tuple[Floats, Floats]:
+    """The sum of the outer products of streamed clusters' scores, and their `size_sums`.
 
-    Args:
-        likelihood: That of a streamed fit with clusters.
-        totals: Given a block, and a sparse matrix of each cluster's frequency of each row, the
-            columns to add up within clusters.
-        width: The number of those columns.
-        scores_of: Turns complete totals into scores, with a row for each cluster.
+    Given a block, and a sparse matrix of each cluster's frequency of each row, `totals` gives
+    `width` columns to add up within clusters. `scores_of` turns the complete totals into scores.
     """
     streamed = likelihood.training.streamed
     assert streamed is not None
@@ -188,8 +180,8 @@ def streamed_products(
     def keys(block: Block) -> Any:
         return likelihood.observations(block).cluster
 
-    blocks, products, sizes = likelihood.solution.problem.blocks, np.zeros(()), ClusterSizes()
+    blocks, products, sizes = likelihood.solution.problem.blocks, np.zeros(()), np.zeros(3)
     for table in cluster_totals(blocks, with_sizes, width + 1, streamed.source.budget, keys):
         scores = scores_of(table[:, :-1])
-        products, sizes = products + scores.T @ scores, sizes.including(table[:, -1])
+        products, sizes = products + scores.T @ scores, sizes + size_sums(table[:, -1])
     return products, sizes

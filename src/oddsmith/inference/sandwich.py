@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.blocks import Block
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import leverage, meat
-from oddsmith.inference.clustered import ClusterSizes, count_clusters
+from oddsmith.inference.clustered import count_clusters, size_sums
 from oddsmith.inference.degrees_of_freedom import BetweenClusters
 from oddsmith.inference.few_clusters import adjusted_covariance
 from oddsmith.solve.information import Inverse
@@ -25,7 +24,7 @@ from oddsmith.solve.solution import Estimates
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
 _POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "CR2": 0.5}
 # Up to this many clusters, or their equivalent where sizes differ, the default is CR2.
-FEW_CLUSTERS = 100
+_FEW_CLUSTERS = 100
 # A robust variance below this share of the model's is rounding error.
 _NEGLIGIBLE = 1e-13
 
@@ -33,23 +32,15 @@ _NEGLIGIBLE = 1e-13
 Observations = Callable[[Block], Floats | float]
 
 
-class Sandwich(NamedTuple):
-    """The estimates with a robust covariance, and how it was made."""
-
-    estimates: Estimates
-    estimator: Robust
-
-
 def sandwich(
     likelihood: Likelihood, kind: str | None, observations: Observations | None = None
-) -> Sandwich:
-    """The robust covariance of this kind or, with None, of the kind that suits the clusters."""
+) -> tuple[Estimates, Robust]:
+    """The estimates with this kind of covariance or, with None, the one that suits the clusters."""
     training, solution = likelihood.training, likelihood.solution
     inverse, clusters = solution.inverse, training.clusters
     if inverse is None or not inverse.size or solution.boundary_rows is not None:
         # There are no standard errors of any kind.
-        estimator = _described(likelihood, kind or "HC0", count_clusters(training))
-        return Sandwich(solution.estimates, estimator)
+        return solution.estimates, _described(likelihood, kind or "HC0", count_clusters(training))
     if inverse.size > limits.COUPLED_COLUMNS:
         raise OddsmithError(
             Advice(
@@ -66,25 +57,25 @@ def sandwich(
         )
     if clusters is None:
         return _of_rows(likelihood, inverse, kind or "HC0", observations)
-    first, count = None, clusters.count
+    first_kind, count = None, clusters.count
     if training.streamed is None:
-        sizes = np.bincount(clusters.codes, training.frequency).astype(float)
-        effective = ClusterSizes().including(sizes).effective
+        sizes = size_sums(np.bincount(clusters.codes, training.frequency).astype(float))
     else:
         # The pass that counts streamed clusters also gives the covariance, if they are many.
-        simple = kind if kind and not _needs_cluster_information(likelihood, kind) else "HC0"
-        first, counted = _of_clusters(likelihood, inverse, simple)
-        count, effective = first.estimator.n_clusters, counted.effective
-    kind = _clustered_kind(likelihood, kind, count, effective <= FEW_CLUSTERS)
+        first_kind = kind if kind and not _needs_cluster_information(likelihood, kind) else "HC0"
+        estimates, count, sizes = _of_clusters(likelihood, inverse, first_kind)
+    # The number of equal clusters that would be as informative.
+    effective = round(sizes[1] ** 2 / sizes[2], 6)
+    kind = _clustered_kind(likelihood, kind, count, effective <= _FEW_CLUSTERS)
+    estimator = _described(likelihood, kind, count)
     if _needs_cluster_information(likelihood, kind):
         root, degrees = adjusted_covariance(likelihood, count, _POWERS[kind])
-        estimator = _described(likelihood, kind, count)
+        estimates = _with_root(likelihood, root)
         if kind == "CR2":
             estimator = replace(estimator, degrees_of_freedom=degrees)
-        return Sandwich(_with_root(likelihood, root), estimator)
-    if first and first.estimator.kind == kind:
-        return first
-    return _of_clusters(likelihood, inverse, kind)[0]
+    elif kind != first_kind:
+        estimates = _of_clusters(likelihood, inverse, kind)[0]
+    return estimates, estimator
 
 
 def _needs_cluster_information(likelihood: Likelihood, kind: str) -> bool:
@@ -115,7 +106,7 @@ def _clustered_kind(likelihood: Likelihood, kind: str | None, count: int, are_fe
 
 def _of_rows(
     likelihood: Likelihood, inverse: Inverse, kind: str, observations: Observations | None
-) -> Sandwich:
+) -> tuple[Estimates, Robust]:
     """HC0 to HC3, with the small-sample factor of R's `vcovHC`."""
 
     def scores_of(block: Block) -> tuple[RowScores, Floats]:
@@ -142,16 +133,14 @@ def _of_rows(
     if kind == "HC1":
         n = likelihood.training.encoded.blocks.count()
         products = products * (n / (n - _rank(likelihood)))
-    return Sandwich(
-        _with_bread(likelihood, inverse, products), Robust(kind, "", 0, int(exact_rows))
-    )
+    return _with_bread(likelihood, inverse, products), Robust(kind, "", 0, int(exact_rows))
 
 
 def _of_clusters(
     likelihood: Likelihood, inverse: Inverse, kind: str
-) -> tuple[Sandwich, ClusterSizes]:
-    """HC0 to HC3, with the factors of R's `vcovCL`, and the sizes of any streamed clusters."""
-    training, sizes = likelihood.training, ClusterSizes()
+) -> tuple[Estimates, int, Floats]:
+    """HC0 to HC3 as in R's `vcovCL`, the number of clusters, and if streamed their `size_sums`."""
+    training, sizes = likelihood.training, np.zeros(3)
     if power := _POWERS[kind]:
         inverse = _at_estimates(likelihood, inverse)
         if training.streamed is None:
@@ -162,14 +151,13 @@ def _of_clusters(
         products = meat.of_clusters(likelihood)
     else:
         products, sizes = meat.of_streamed_clusters(likelihood)
-    if (count := sizes.n_clusters) < 2 or likelihood.solution.separated is not None:
+    if (count := int(sizes[0])) < 2 or likelihood.solution.separated is not None:
         count = count_clusters(training)
     factor = 1.0 if power else count / (count - 1)
     if kind == "HC1":
         n = training.encoded.blocks.count()
         factor *= (n - 1) / (n - _rank(likelihood))
-    estimates = _with_bread(likelihood, inverse, factor * products)
-    return Sandwich(estimates, _described(likelihood, kind, count)), sizes
+    return _with_bread(likelihood, inverse, factor * products), count, sizes
 
 
 def _described(likelihood: Likelihood, kind: str, count: int) -> Robust:
@@ -193,10 +181,8 @@ def _with_bread(likelihood: Likelihood, bread: Inverse, products: Floats) -> Est
 
 def _with_root(likelihood: Likelihood, root: Floats) -> Estimates:
     estimates = likelihood.solution.estimates
-    model_based = likelihood.dispersion * (
-        np.square(estimates.root).sum(axis=1) + estimates.diagonal
-    )
-    root[np.square(root).sum(axis=1) < _NEGLIGIBLE * model_based] = 0
+    model_based = np.square(estimates.root).sum(axis=1) + estimates.diagonal
+    root[np.square(root).sum(axis=1) < _NEGLIGIBLE * likelihood.dispersion * model_based] = 0
     return replace(estimates, root=root, diagonal=np.zeros(len(root)))
 
 

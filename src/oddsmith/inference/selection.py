@@ -20,7 +20,7 @@ from oddsmith.inference.comparison import nested_test
 from oddsmith.inference.explanations import Procedure, explain_by_row
 from oddsmith.inference.lookup import constant_column, term_named
 from oddsmith.inference.refits import Refits
-from oddsmith.inference.subsets import Criterion, Moves, Scope, Subset
+from oddsmith.inference.subsets import Criterion, Scope, Subset
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import method_of, name_of, tester_of
 from oddsmith.results.explanation import Explanation
@@ -35,6 +35,10 @@ _DIRECTIONS = {
     "all": (True, True),
 }
 _BEST_SHOWN = 10
+_HYPOTHESIS = (
+    "Each step tests the null hypothesis that one term adds nothing to the others then in the "
+    "model. A term is added if that is rejected, and dropped if it is not."
+)
 _CAUTION = (
     "The chosen model's intervals and p-values take no account of the search, and so overstate "
     "what is known."
@@ -84,26 +88,23 @@ def select(
     if criterion is not None:
         choose("criterion", criterion, dict.fromkeys(("aic", "bic", "test")))
     if criterion == "test" and direction == "all":
-        raise OddsmithError(
-            Advice(
-                'All subsets cannot be ranked by tests. Use criterion="aic" or "bic".',
-                criterion="aic",
-            )
-        )
+        message = 'All subsets cannot be ranked by tests. Use criterion="aic" or "bic".'
+        raise OddsmithError(Advice(message, criterion="aic"))
     alpha = arguments.number("alpha", alpha, 0, 1)
     models = _Submodels(fit := largest())
     if criterion is None:
         criterion = "aic" if fit.covariance.allows_likelihood or direction == "all" else "test"
-    by_test = criterion == "test"
-    scope = Scope(models.terms, models.named(keep) | models.required)
+    scope = Scope(models.terms, models.named(keep) | models.required, backward, forward)
     first = scope.largest if backward else scope.smallest
     if start is not None:
         first = scope.completed(models.named(start)) | scope.smallest
-    moves = Moves(scope, backward, forward)
-    if by_test:
-        how = f"{name_of(fit, method_of(fit, test))} tests at {alpha:g}"
+    explainer: Callable[[Table], Explanation] = _explain_criterion
+    if criterion == "test":
+        method = method_of(fit, test)
+        how = f"{name_of(fit, method)} tests at {alpha:g}"
+        explainer = partial(explain_by_row, Procedure.of(fit, method), _HYPOTHESIS)
         with progress(_PURPOSE) as advance:
-            tested = subsets.steps_by_test(first, moves, partial(models.test, test, advance), alpha)
+            tested = subsets.steps_by_test(first, scope, partial(models.test, test, advance), alpha)
             steps, columns = map(list, zip(*tested, strict=True))
         names = ["statistic", "df", "p_value"]
     else:
@@ -114,7 +115,7 @@ def select(
             if total:
                 steps = subsets.best_subsets(scope, measure, _BEST_SHOWN, advance)
             else:
-                steps = list(subsets.steps_by_criterion(first, moves, measure))
+                steps = list(subsets.steps_by_criterion(first, scope, measure))
         columns = [
             {"rank": models.rank(s), "deviance": models.deviances[s], criterion: measure(s)}
             for s in steps
@@ -130,8 +131,7 @@ def select(
     rows = [label | numbers for label, numbers in zip(labels, columns, strict=True)]
     notes = [f"Chosen, on {fit.nobs:,} {fit.observation_noun}: {best.formula}", _CAUTION]
     path = Table.from_dicts(rows, title, notes, [*labels[0], *names])
-    procedure = Procedure.of(fit, method_of(fit, test)) if by_test else None
-    return Selection(best, path.explained_by(partial(_explain, procedure)))
+    return Selection(best, path.explained_by(explainer))
 
 
 class _Submodels:
@@ -184,12 +184,8 @@ class _Submodels:
         fit, is_valid = self.fit, self.fit.covariance.allows_likelihood
         if not is_valid or math.isnan(fit.loglik):
             why = "does not exist" if is_valid else "cannot use a robust covariance"
-            raise OddsmithError(
-                Advice(
-                    f'The {name.upper()} of this fit {why}. Use criterion="test", step by step.',
-                    criterion="test",
-                )
-            )
+            message = f'The {name.upper()} of this fit {why}. Use criterion="test", step by step.'
+            raise OddsmithError(Advice(message, criterion="test"))
         charge = 2 if name == "aic" else math.log(fit.sample_size)
 
         def lack_of_fit(subset: Subset) -> float:
@@ -242,17 +238,10 @@ def _variables(terms: Terms, term: int) -> set[str]:
     return {terms.schema.predictors[index].expression for index in terms.variables[term]}
 
 
-def _explain(procedure: Procedure | None, table: Table) -> Explanation:
-    """For the path of `om.select`, by tests or else by a criterion."""
-    if procedure is None:
-        criterion = (
-            "No hypothesis is tested. Models are ranked by −2 log-likelihood plus a charge for "
-            "each parameter, of 2 in the AIC and log(n) in the BIC, where n counts the "
-            "observations, or the events in a model of rates. The lowest is preferred."
-        )
-        return Explanation(table.title, {"Criterion": [criterion], "Cautions": table.notes})
-    hypothesis = (
-        "Each step tests the null hypothesis that one term adds nothing to the others then in the "
-        "model. A term is added if that is rejected, and dropped if it is not."
+def _explain_criterion(table: Table) -> Explanation:
+    criterion = (
+        "No hypothesis is tested. Models are ranked by −2 log-likelihood plus a charge for each "
+        "parameter, of 2 in the AIC and log(n) in the BIC, where n counts the observations, or "
+        "the events in a model of rates. The lowest is preferred."
     )
-    return explain_by_row(procedure, hypothesis, table)
+    return Explanation(table.title, {"Criterion": [criterion], "Cautions": table.notes})

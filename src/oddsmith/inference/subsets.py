@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from oddsmith import limits
@@ -17,23 +17,25 @@ _TIE = 1e-7
 
 
 class Scope:
-    """The terms that may be added and dropped."""
+    """The terms that may be dropped, if the search goes `backward`, and added, if `forward`."""
 
-    def __init__(self, terms: Terms, keep: Subset) -> None:
+    def __init__(self, terms: Terms, keep: Subset, backward: bool, forward: bool) -> None:
         self._above = {term: frozenset(terms.above(term)) for term in terms.effects}
         self._below = {term: frozenset(terms.below(term)) for term in terms.effects}
         self.largest, self.smallest = frozenset(terms.effects), self.completed(keep)
         self._free = sorted(self.largest - self.smallest)
+        self._droppable, self._addable = self._free * backward, self._free * forward
 
     def completed(self, subset: Subset) -> Subset:
         """The terms with all that they contain."""
         return subset.union(*(self._below[term] for term in subset))
 
     def drops(self, subset: Subset) -> list[Subset]:
-        return [subset - {t} for t in self._free if t in subset and not self._above[t] & subset]
+        present = (term for term in self._droppable if term in subset)
+        return [subset - {term} for term in present if not self._above[term] & subset]
 
     def additions(self, subset: Subset) -> list[Subset]:
-        return [subset | {t} for t in self._free if t not in subset and self._below[t] <= subset]
+        return [subset | {t} for t in self._addable if t not in subset and self._below[t] <= subset]
 
     def all_models(self) -> list[Subset]:
         """All the models, largest first."""
@@ -53,65 +55,38 @@ class Scope:
         return sorted(subsets, key=len, reverse=True)
 
 
+@dataclass
 class Criterion:
     """−2 log-likelihood plus a penalty, for each model."""
 
-    def __init__(
-        self,
-        lack_of_fit: Callable[[Subset], float],
-        penalty: Callable[[Subset], float],
-        monotone: bool,
-    ) -> None:
-        self._lack_of_fit, self.penalty = lack_of_fit, penalty
-        # Whether a model never fits better than one that contains it, which spares many fits.
-        self.monotone = monotone
-        self.evaluated: dict[Subset, float] = {}
+    lack_of_fit: Callable[[Subset], float]
+    penalty: Callable[[Subset], float]
+    # Whether a model never fits better than one that contains it, which spares many fits.
+    monotone: bool
+    evaluated: dict[Subset, float] = field(default_factory=dict)
 
     def __call__(self, subset: Subset) -> float:
         if subset not in self.evaluated:
-            self.evaluated[subset] = self._lack_of_fit(subset)
+            self.evaluated[subset] = self.lack_of_fit(subset)
         return self.evaluated[subset] + self.penalty(subset)
 
+    def for_ranking(self, subset: Subset) -> float:
+        return self(subset) + _TIE * len(subset)
+
     def lower_bound(self, subset: Subset) -> float:
-        """A value that the criterion is known not to be below."""
         larger = (lack_of_fit for other, lack_of_fit in self.evaluated.items() if subset <= other)
         return max(larger, default=-math.inf) + self.penalty(subset) if self.monotone else -math.inf
 
 
-@dataclass(frozen=True)
-class Moves:
-    """The neighbours of a model that a search may go to."""
-
-    scope: Scope
-    backward: bool
-    forward: bool
-
-    def drops(self, subset: Subset) -> list[Subset]:
-        return self.scope.drops(subset) if self.backward else []
-
-    def additions(self, subset: Subset) -> list[Subset]:
-        return self.scope.additions(subset) if self.forward else []
-
-
-def steps_by_criterion(start: Subset, moves: Moves, criterion: Criterion) -> Iterator[Subset]:
+def steps_by_criterion(start: Subset, scope: Scope, criterion: Criterion) -> Iterator[Subset]:
     """Each model on the way, as the best single change is made for as long as one helps."""
-
-    def tie_break(subset: Subset) -> float:
-        return _TIE * len(subset)
-
-    here = None
-    best = start
+    here, best = None, start
     while best != here:
         yield (here := best)
-        lowest = criterion(here) + tie_break(here)
-        lower_bounds = {
-            s: criterion.lower_bound(s) for s in (*moves.drops(here), *moves.additions(here))
-        }
-        for subset in sorted(lower_bounds, key=lower_bounds.__getitem__):
-            if (
-                lower_bounds[subset] < lowest
-                and (value := criterion(subset) + tie_break(subset)) < lowest
-            ):
+        lowest = criterion.for_ranking(here)
+        bounds = {s: criterion.lower_bound(s) for s in (*scope.drops(here), *scope.additions(here))}
+        for subset in sorted(bounds, key=bounds.__getitem__):
+            if bounds[subset] < lowest and (value := criterion.for_ranking(subset)) < lowest:
                 best, lowest = subset, value
 
 
@@ -123,7 +98,7 @@ class Tested(NamedTuple):
 
 
 def steps_by_test(
-    start: Subset, moves: Moves, test: Callable[[Subset, Subset], dict[str, float]], alpha: float
+    start: Subset, scope: Scope, test: Callable[[Subset, Subset], dict[str, float]], alpha: float
 ) -> Iterator[Tested]:
     """Drop the weakest term if it is not significant, or else add the strongest if it is."""
 
@@ -137,10 +112,10 @@ def steps_by_test(
     while step is not None:
         yield step
         seen.add(here := step.subset)
-        drops = (Tested(s, test(s, here)) for s in moves.drops(here) if s not in seen)
+        drops = (Tested(s, test(s, here)) for s in scope.drops(here) if s not in seen)
         step = min((s for s in drops if -strength(s)[0] > alpha), key=strength, default=None)
         if step is None:
-            more = (Tested(s, test(here, s)) for s in moves.additions(here) if s not in seen)
+            more = (Tested(s, test(here, s)) for s in scope.additions(here) if s not in seen)
             step = max((s for s in more if -strength(s)[0] <= alpha), key=strength, default=None)
 
 
@@ -150,19 +125,15 @@ def best_subsets(
     """The best few of all the models. One is not fitted if a larger one shows it to be worse."""
     everything = scope.all_models()
     # A stepwise search finds good models early, against which most others are ruled out.
-    list(steps_by_criterion(scope.largest, Moves(scope, True, True), criterion))
-
-    def ranked(subsets: list[Subset]) -> list[Subset]:
-        return sorted(subsets, key=lambda subset: criterion(subset) + _TIE * len(subset))[:count]
-
-    best = ranked(list(criterion.evaluated))
+    list(steps_by_criterion(scope.largest, scope, criterion))
+    best = sorted(criterion.evaluated, key=criterion.for_ranking)[:count]
     lower_bounds: dict[Subset, float] = {}
     for subset in everything:
         larger = scope.additions(subset) if criterion.monotone else []
         lower_bound = max((lower_bounds[other] for other in larger), default=-math.inf)
         may_win = len(best) < count or lower_bound + criterion.penalty(subset) < criterion(best[-1])
         if may_win and subset not in criterion.evaluated:
-            best = ranked([*best, subset])
+            best = sorted([*best, subset], key=criterion.for_ranking)[:count]
         lower_bounds[subset] = criterion.evaluated.get(subset, lower_bound)
         advance()
     return best

@@ -8,10 +8,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.core.likelihood import Likelihood, RowScores, Statistic, SubsetSums
+from oddsmith.arrays import Floats, Integers
+from oddsmith.core.likelihood import (
+    Likelihood,
+    RowScores,
+    StackedLikelihood,
+    Statistic,
+    SubsetSums,
+    stacked_scores,
+)
 from oddsmith.design.blocks import Block
-from oddsmith.design.stacked import StackedEncoding
 from oddsmith.errors import ConvergenceError
 from oddsmith.models.categories.families import Categories, Coupling, MarginLikelihood
 from oddsmith.models.categories.margins import Margins
@@ -20,17 +26,8 @@ from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
 
-class CategoryLikelihood(Likelihood):
+class CategoryLikelihood(StackedLikelihood):
     """That of a multinomial or ordinal model."""
-
-    def observations(self, block: Block) -> Block:
-        return cast(Margins, block.design).rows
-
-    @property
-    def excluded_rows(self) -> Mask | None:
-        if (separated := self.solution.separated) is None:
-            return None
-        return cast(StackedEncoding, self.encoded).by_observation(separated).all(axis=1)
 
     def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
         ours, theirs = (cast(Categories, each.training.family) for each in (smaller, self))
@@ -47,20 +44,15 @@ class CategoryLikelihood(Likelihood):
     def _at_estimates(self, block: Block) -> tuple[Margins, MarginLikelihood, Floats]:
         """A block's margins, their likelihood, and the weight of one repeat of each row."""
         margins, problem = cast(Margins, block.design), cast(CategoryProblem, self.solution.problem)
-        weights = np.broadcast_to(margins.rows.weighted_responses().each_weight, len(margins.rows))
+        weights = margins.rows.weighted_responses().each_weight
         return margins, problem.at(margins, self.stored_coef), weights
 
     def row_scores(self, block: Block) -> RowScores:
         margins, likelihood, weights = self._at_estimates(block)
         table = likelihood.score * weights
-        leading = [(margins.unflatten(column) * table).sum(axis=0) for column in margins.dense]
         thresholds, derivatives = margins.predictor_scores(table)
-        designs = [margins.rows.design] * len(derivatives)
-        if not (plain := [*leading, *thresholds]):
-            return RowScores(designs, list(derivatives))
-        # These scores are no multiple of the row's design, so they are a design of their own.
-        own = margins.rows.with_columns(np.array(plain)).design
-        return RowScores([own, *designs], [np.ones(len(own)), *derivatives])
+        own = RowScores([margins.rows.design] * len(derivatives), list(derivatives))
+        return stacked_scores(margins, table, own, thresholds)
 
     def subset_sums(self, block: Block) -> SubsetSums:
         margins, likelihood, weights = self._at_estimates(block)

@@ -27,14 +27,9 @@ class Probabilities(Output):
 
     def __init__(self, predictor: CategoryPredictor) -> None:
         record, logit = predictor.record, LINKS["logit"]
-        super().__init__(
-            logit,
-            domain_of(record.family, logit),
-            f"probability of each category of {record.outcome}",
-            predictor.categories,
-            is_probability=True,
-            has_rates=True,
-        )
+        name = f"probability of each category of {record.outcome}"
+        domain, labels = domain_of(record.family, logit), predictor.categories
+        super().__init__(logit, domain, name, labels, is_probability=True, has_rates=True)
         self.model_link = record.link
 
     def on_link_scale(self, value: Floats) -> Floats:

@@ -32,14 +32,11 @@ class ExcessZerosPredictor(Predictor):
         count_name = f"count part's mean of {outcome}"
         zero_name = f"probability of {mean.zero_part.event.format(outcome)}"
         unit_interval = domain_of(Binomial(), _LOGIT)
+        count, zero = slice(COUNT, COUNT + 1), slice(ZERO, ZERO + 1)
         return {
             "response": mean,
-            "count": InverseLink(
-                slice(COUNT, COUNT + 1), _LOG, mean.domain, count_name, has_rates=True
-            ),
-            "zero": InverseLink(
-                slice(ZERO, ZERO + 1), _LOGIT, unit_interval, zero_name, is_probability=True
-            ),
+            "count": InverseLink(_LOG, mean.domain, count_name, rows=count, has_rates=True),
+            "zero": InverseLink(_LOGIT, unit_interval, zero_name, rows=zero, is_probability=True),
         }
 
     def variance(self, eta: Floats) -> Floats:

@@ -34,15 +34,6 @@ class GLMLikelihood(Likelihood):
     def _loglik(self) -> float:
         return log_likelihood(self.encoded, self.solution.problem.family, self.solution.deviance)
 
-    def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
-        family = smaller.training.family
-        if self.training.family.estimates_theta and type(smaller) is type(self):
-            if family.estimates_theta:
-                return None
-            if family.name == "poisson":
-                return None if statistic == "lr" else "theta has only a likelihood-ratio test"
-        return super().why_not_nested(smaller, statistic)
-
     def row_scores(self, block: Block) -> RowScores:
         problem = self.solution.problem
         point = problem.family.at(problem.link, block.y, block.eta(self.stored_coef))
@@ -66,10 +57,8 @@ class GLMLikelihood(Likelihood):
         assert weights is not None
 
         def sums(chosen: Integers, repeats: Floats) -> Sequence[Any]:
-            part = design.take(chosen)
-            return part.transpose_times(score[chosen] * repeats), part.gram(
-                weights[chosen] * repeats
-            )
+            part, own = design.take(chosen), score[chosen] * repeats
+            return part.transpose_times(own), part.gram(weights[chosen] * repeats)
 
         return sums
 

@@ -20,7 +20,7 @@ class GlmPredictor(Predictor):
         family, link = self.record.family, self.record.link
         is_risk = Description(self.record).is_risk
         domain = domain_of(family, link)
-        mean = InverseLink(slice(1), link, domain, is_probability=is_risk, has_rates=True)
+        mean = InverseLink(link, domain, rows=slice(1), is_probability=is_risk, has_rates=True)
         return {"response": mean}
 
     def distribution(self, eta: Floats, weights: Floats) -> Distribution | None:

@@ -37,14 +37,9 @@ class OrdinalPredictor(CategoryPredictor):
 
     def outputs(self) -> dict[str, Output]:
         record, labels = self.record, self.categories[:-1]
-        cumulative = InverseLink(
-            slice(len(labels)),
-            record.link,
-            domain_of(record.family, record.link),
-            f"cumulative probability of each category of {record.outcome}",
-            labels,
-            is_probability=True,
-        )
+        name = f"cumulative probability of each category of {record.outcome}"
+        domain, rows = domain_of(record.family, record.link), slice(len(labels))
+        cumulative = InverseLink(record.link, domain, name, labels, rows=rows, is_probability=True)
         return {"response": CumulativeDifferences(self), "cumulative": cumulative}
 
 
