@@ -202,8 +202,9 @@ def test_passes_over_the_files(tmp_path, monkeypatch, suffix):
     x = rng.normal(size=400_000)
     frame = pl.DataFrame({"x": x, "y": rng.random(len(x)) < 1 / (1 + np.exp(1 - x / 2))})
     getattr(frame, f"write_{suffix}")(tmp_path / "long")
-    readings, passes, pieces, begin = [], [], Files._pieces, local.begin_pass
-    monkeypatch.setattr(Files, "_pieces", lambda *a, **k: readings.append(1) or pieces(*a, **k))
+    readings, passes, pieces, begin = [], [], Files._chunk_readers, local.begin_pass
+    counted = lambda *a, **k: readings.append(1) or pieces(*a, **k)  # noqa: E731
+    monkeypatch.setattr(Files, "_chunk_readers", counted)
     monkeypatch.setattr(local, "begin_pass", lambda n: passes.append(n) or begin(n))
     str(om.glm("y ~ x", tmp_path / "long", memory="24MB"))
     assert len(passes) <= 6 and passes[-1] == len(x)

@@ -16,7 +16,7 @@ from oddsmith.contingency.table import Axis, ContingencyTable, check_size
 from oddsmith.contingency.totals import checked_for_totals, refuse_summed_totals
 from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
-from oddsmith.data.frames import is_instance
+from oddsmith.data.conversion import is_instance
 from oddsmith.data.order import labelled_in_order, reference_first
 from oddsmith.design.response import Where, require
 from oddsmith.design.rows import Input, require_rows, usable_rows

@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from oddsmith.data import as_source
-from oddsmith.data.frames import is_instance
+from oddsmith.data.conversion import is_instance
 from oddsmith.execution.threads import computing, is_computing
 
 F = TypeVar("F", bound=Callable[..., Any])

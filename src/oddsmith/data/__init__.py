@@ -5,24 +5,22 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from oddsmith.data.chunked import ChunkedSource
 from oddsmith.data.columns import Column, Factor, Numbers
-from oddsmith.data.frames import Columns, Frame, as_column, is_instance
+from oddsmith.data.conversion import as_column, is_instance
+from oddsmith.data.frames import Columns, Frame
 from oddsmith.data.source import Source
 from oddsmith.errors import DataError
+from oddsmith.execution import MemoryBudget
 
 __all__ = ["Column", "Factor", "Numbers", "Source", "as_column", "as_source"]
 
 
 def as_source(data: Any, memory: str | float | None = None) -> Source:
     """Wrap whatever the user passed as `data`. `memory` is the budget for data not yet loaded."""
-    if memory is not None:
-        from oddsmith.data.chunked import ChunkedSource
-        from oddsmith.execution import MemoryBudget
-
-        budget = MemoryBudget.of(memory)
-        if not isinstance(data, str | os.PathLike):
-            source = as_source(data)
-            return source.within(budget) if isinstance(source, ChunkedSource) else source
+    if memory is not None and not isinstance(data, str | os.PathLike):
+        budget, source = MemoryBudget.of(memory), as_source(data)
+        return source.within(budget) if isinstance(source, ChunkedSource) else source
     if isinstance(data, Source):
         return data
     if is_instance(data, "pandas", "DataFrame"):
@@ -31,11 +29,11 @@ def as_source(data: Any, memory: str | float | None = None) -> Source:
     if is_instance(data, "polars", "DataFrame"):
         return Frame(data.clone(), data.columns, len(data), weakref.ref(data))
     if is_instance(data, "polars", "LazyFrame"):
-        from oddsmith.data.queries import LazyQuery
+        from oddsmith.data.queries.polars import PolarsQuery
 
-        return LazyQuery(data)
+        return PolarsQuery(data)
     if is_instance(data, "dask.dataframe", "DataFrame"):
-        from oddsmith.data.dask_frames import DaskQuery
+        from oddsmith.data.queries.dask import DaskQuery
 
         return DaskQuery(data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):

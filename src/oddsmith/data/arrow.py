@@ -1,7 +1,5 @@
 """Arrow columns as Polars series. Polars fails, or panics, on some types that Arrow allows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import polars as pl
@@ -29,11 +27,6 @@ def as_series(values: Any) -> pl.Series | None:
     elif types.is_decimal(kind) and not types.is_decimal128(kind):
         values = values.cast(pa.float64())
     return pl.Series(values)
-
-
-def as_text(values: Any) -> pl.Series:
-    """Any column, for showing."""
-    return pl.Series([None if v is None else str(v) for v in values.to_pylist()], dtype=pl.String)
 
 
 def _is_text(kind: Any) -> bool:

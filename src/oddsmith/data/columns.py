@@ -26,7 +26,7 @@ OBVIOUS_PAIRS = (
     ("negative", "positive"),
     ("absent", "present"),
 )
-# What stands for no value in a file.
+# The spellings of a missing value in a file.
 # Words that are as often an answer ("None", "Na", "-", "unknown") are left out on purpose.
 USUAL_MISSING = (
     *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaT"),
@@ -42,7 +42,7 @@ class Numbers:
     """Numbers in float64, NaN where missing. The array may be the caller's: never write to it."""
 
     values: Floats
-    # Dates and times are held as seconds since 1970.
+    # Dates and times are stored as seconds since 1970.
     is_time: bool = False
     # The precision that the source stored them in, in which they are compared and labelled.
     bits: int = field(default=64, kw_only=True)
@@ -60,11 +60,11 @@ class Factor:
 
     codes: Integers
     levels: tuple[str, ...]
-    # What the levels were before they became labels.
+    # The type of the values that the levels are labels of.
     kind: Literal["text", "logical", "number"] = "text"
     # The source stores the levels in this order. `order.is_chosen` says whether the user chose it.
     declared: bool = False
-    # The levels are ranks, which compare with `<`.
+    # An ordered factor, whose levels compare with `<`.
     ordered: bool = False
     # The order was given for this analysis, as by `levels=`, and is followed whatever it is.
     stated: bool = False
@@ -146,7 +146,7 @@ def label(value: object) -> str:
 
 
 def logical(values: Mask, missing: Mask | None = None) -> Factor:
-    """Truth values as the factor False, True."""
+    """Boolean values as the factor False, True."""
     codes = values.astype(np.int8)
     if missing is not None:
         codes[missing] = -1

@@ -1,102 +1,76 @@
-"""Sources that are put together from others."""
-
-from __future__ import annotations
+"""Concatenating sources, and reconciling the types and levels of their columns."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
 from oddsmith.data.columns import Column, Factor, Numbers
-from oddsmith.data.source import Source
+from oddsmith.data.source import ReadAs, Source
 from oddsmith.errors import DataError
 
-_KIND_WORDS = {"text": "text", "logical": "truth values", "number": "numbered categories"}
+_KIND_NAMES = {"text": "text", "logical": "Booleans", "number": "numbered categories"}
 
 
-class Seams:
-    """Where each of several sources starts when they are laid end to end."""
-
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources = list(sources)
-        self.starts = [0, *accumulate(map(len, sources))]
-
-    def where(self, row: int) -> str:
-        index = bisect_right(self.starts, row) - 1
-        return self.sources[index].where(row - self.starts[index])
-
-
-class Stack(Source):
+class Concatenation(Source):
     """The rows of several sources, one after another."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         super().__init__(list(dict.fromkeys(name for s in sources for name in s.names)))
-        self._seams = Seams([source for source in sources if len(source)] or sources[:1])
+        self._sources = [source for source in sources if len(source)] or sources[:1]
+        self._starts = [0, *accumulate(map(len, self._sources))]
         self.overlooks_case = all(source.overlooks_case for source in sources)
 
     def __len__(self) -> int:
-        return self._seams.starts[-1]
+        return self._starts[-1]
 
     def where(self, row: int) -> str:
-        return self._seams.where(row)
+        index = bisect_right(self._starts, row) - 1
+        return self._sources[index].where(row - self._starts[index])
 
-    def text(self, name: str, levels: Sequence[str]) -> Column:
-        return self._joined(name, lambda source: source.text(name, levels))
-
-    def labels(self, name: str) -> Column:
-        return self._joined(name, lambda source: source.labels(name))
-
-    def _read(self, name: str, as_text: bool) -> Column:
-        return self._joined(name, lambda source: source.column(name, as_text))
-
-    def _joined(self, name: str, read: Callable[[Source], Column]) -> Column:
-        sources = self._seams.sources
-        return stacked(name, list(map(read, sources)), lambda k, row: sources[k].where(row))
-
-
-def stacked(name: str, columns: Sequence[Column], where: Callable[[int, int], str]) -> Column:
-    """Columns end to end. `where` finds a row of one of them, for a message."""
-    known = [np.flatnonzero(_is_known(column))[:1] for column in columns]
-    # A column with no value has no type of its own.
-    typed = [k for k, rows in enumerate(known) if len(rows)] or [0]
-    model = columns[typed[0]]
-    for k in typed:
-        if _held(columns[k]) != _held(model):
-            places = (where(j, int(known[j][0])) for j in (typed[0], k))
-            raise DataError(
-                f"Column {name!r} holds {_held(model)} in {next(places)}, but "
-                f"{_held(columns[k])} in {next(places)}. Give it the same type throughout."
+    def read(self, name: str, read_as: ReadAs) -> Column:
+        columns = [source.read(name, read_as) for source in self._sources]
+        # A column with no value has no type of its own.
+        typed = [k for k, column in enumerate(columns) if _is_present(column).any()] or [0]
+        first = columns[typed[0]]
+        if conflicting := [k for k in typed if _type_name(columns[k]) != _type_name(first)]:
+            one, other = (
+                f"{_type_name(columns[k])} in "
+                + self._sources[k].where(int(_is_present(columns[k]).argmax()))
+                for k in (typed[0], conflicting[0])
             )
-    if isinstance(model, Numbers):
-        parts = (c.values if isinstance(c, Numbers) else np.full(len(c), np.nan) for c in columns)
-        bits = min(c.bits for k in typed if isinstance(c := columns[k], Numbers))
-        return replace(model, values=np.concatenate(list(parts)), bits=bits)
-    model = with_all_levels(name, [c for k in typed if isinstance(c := columns[k], Factor)])
-    codes = (
-        c.recode(model.levels).codes if isinstance(c, Factor) else np.full(len(c), -1, np.int8)
-        for c in columns
-    )
-    return replace(model, codes=np.concatenate([_signed(part) for part in codes]))
+            raise DataError(
+                f"Column {name!r} holds {one}, but {other}. Give it the same type throughout."
+            )
+        if isinstance(first, Numbers):
+            values = [
+                c.values if isinstance(c, Numbers) else np.full(len(c), np.nan) for c in columns
+            ]
+            bits = min(c.bits for k in typed if isinstance(c := columns[k], Numbers))
+            return replace(first, values=np.concatenate(values), bits=bits)
+        factor = union_of_levels(name, [c for k in typed if isinstance(c := columns[k], Factor)])
+        codes = [
+            c.recode(factor.levels).codes if isinstance(c, Factor) else np.full(len(c), -1, np.int8)
+            for c in columns
+        ]
+        signed = [own if own.dtype.kind == "i" else own.astype(np.int32) for own in codes]
+        return replace(factor, codes=np.concatenate(signed))
 
 
-def _signed(codes: np.ndarray) -> np.ndarray:
-    return codes if codes.dtype.kind == "i" else codes.astype(np.int32)
+def _is_present(column: Column) -> np.ndarray:
+    return column.codes >= 0 if isinstance(column, Factor) else ~np.isnan(column.values)
 
 
-def _is_known(column: Column) -> np.ndarray:
-    return column.codes >= 0 if isinstance(column, Factor) else column.values == column.values
-
-
-def _held(column: Column) -> str:
+def _type_name(column: Column) -> str:
     if isinstance(column, Factor):
-        return _KIND_WORDS[column.kind]
+        return _KIND_NAMES[column.kind]
     return "dates" if column.is_time else "numbers"
 
 
-def with_all_levels(name: str, factors: Sequence[Factor]) -> Factor:
-    """A factor of no rows whose levels are in the order that the parts agree on, or else sorted."""
+def union_of_levels(name: str, factors: Sequence[Factor]) -> Factor:
+    """A factor of no rows whose levels are in the order that `factors` agree on, or else sorted."""
     declared = [factor for factor in factors if factor.declared]
     levels = tuple(dict.fromkeys(level for factor in factors for level in factor.levels))
     widest = max(declared or factors, key=lambda f: (len(f.levels), f.ordered)).take(slice(0))
@@ -107,13 +81,13 @@ def with_all_levels(name: str, factors: Sequence[Factor]) -> Factor:
         return all(list(own) == sorted(own, key=place.__getitem__) for own in orders)
 
     ordered = [factor for factor in declared if factor.ordered]
-    is_whole = declared and len(widest.levels) == len(levels)
-    if not (is_whole and all_follow(widest, ordered or declared)):
-        # Parts that made their own categories have each arranged those that they saw.
+    has_all = declared and len(widest.levels) == len(levels)
+    if not (has_all and all_follow(widest, ordered or declared)):
+        # Each source has only ordered the levels that it contains, so no order was chosen.
         widest = widest.in_order(levels)
     if not all_follow(widest, ordered):
         raise DataError(
-            f"The parts of the data do not agree on the order of the levels of {name!r}. "
+            f"The files or chunks do not agree on the order of the levels of {name!r}. "
             "Declare the same levels in all of them."
         )
     return widest

@@ -1,4 +1,4 @@
-"""The index of a pandas or Dask frame, stored as columns. It is no variable, so `.` skips it."""
+"""What pandas records when it stores a frame: its index, which `.` skips, and its categoricals."""
 
 import json
 import re
@@ -25,3 +25,15 @@ def pandas_index(metadata: str | bytes | None) -> frozenset[str]:
         return frozenset(c for c in json.loads(metadata or "")["index_columns"] if type(c) is str)
     except (ValueError, LookupError, TypeError):
         return frozenset()
+
+
+def pandas_categoricals(metadata: str | bytes | None) -> dict[str, bool]:
+    """For each column that pandas describes as categorical, whether it is ordered."""
+    try:
+        return {
+            str(column.get("field_name", column["name"])): bool(column["metadata"]["ordered"])
+            for column in json.loads(metadata or "")["columns"]
+            if column["pandas_type"] == "categorical"
+        }
+    except (ValueError, LookupError, TypeError):
+        return {}

@@ -1,10 +1,8 @@
 """Which level of a factor is the event, the reference or the lowest, for every kind of model.
 
-Sources report the levels as they are stored. Libraries sort levels unasked, so a stored order is
+Sources report the levels as they are stored. Libraries sort levels by default, so a stored order is
 taken for the user's choice only if the column is marked as ordered, or no sorting explains it.
 """
-
-from __future__ import annotations
 
 import operator
 import re
@@ -17,7 +15,7 @@ from typing import Any
 from oddsmith.data.columns import OBVIOUS_PAIRS, Column, Factor, dictionary_key, folded, label
 from oddsmith.errors import DataError, listing, suggest
 
-# Where locales put the letters that are more than a plain letter with an accent.
+# How some locales sort the letters that they do not treat as a plain letter with an accent.
 _ALPHABETS = [
     str.maketrans(letters)
     for letters in (
@@ -34,11 +32,11 @@ _PUNCTUATION = re.compile(r"[\W_]")
 # The code before a value label, as in "1. Yes".
 _CODE = re.compile(r"^[0-9]+[ .:=)-]+(?=[a-z])")
 
-# Labels that are no obvious pair, but of which few would model the first: it denies the second.
-_DENIAL = re.compile(
+# Negations and opposites, which suggest the event among labels that are not in `OBVIOUS_PAIRS`.
+_NEGATION = re.compile(
     r"(?:no|not|non|none|never|without|nein|nicht|kein|keine|nee|niet|nej|nei|nie|nao|não|нет)\b"
 )
-_DENYING_PREFIXES = ("un", "non", "in", "dis")
+_NEGATING_PREFIXES = ("un", "non", "in", "dis")
 _OPPOSITES = (
     ({"alive", "living"}, {"dead", "died", "death", "deceased"}),
     ({"healthy", "well"}, {"ill", "sick", "diseased"}),
@@ -68,7 +66,7 @@ def is_chosen(factor: Factor) -> bool:
         return factor.stated
     if factor.kind == "number" and not factor.ordered:
         with suppress(ValueError):  # dates are labelled as text
-            return not _rises(factor.levels, float)
+            return not _is_sorted(factor.levels, float)
     return factor.ordered or not (_is_alphabetical(factor.levels) or _is_natural(factor.levels))
 
 
@@ -78,7 +76,7 @@ def is_scale(factor: Factor) -> bool:
 
 
 def labelled_in_order(factor: Factor) -> Factor:
-    """A factor whose labels were given for rising values, which is no choice of an event."""
+    """A factor whose labels were given for ascending values, which is no choice of an event."""
     is_reversed = _is_reversed(factor.levels)
     return replace(factor, declared=True, stated=not is_reversed)
 
@@ -132,7 +130,7 @@ def event_in_new_data(name: str, used: Sequence[str], event: str) -> list[str]:
     """The spellings of a model's event among the labels of new data, which may have one other."""
     found = [event] if event in used else [x for x in used if x.casefold() == event.casefold()]
     others = [level for level in used if level not in found]
-    # Rows that are all "Y" are no sample of non-events for a model of "yes".
+    # Rows that are all "Y" are not a sample of non-events for a model of "yes".
     is_recoded = others and not found and all(_obvious_event([x]) == x for x in (event, *others))
     if len(others) > 1 or is_recoded:
         raise DataError(
@@ -150,7 +148,7 @@ def has_obvious_event(levels: Sequence[str]) -> bool:
 def baseline_order(
     name: str, factor: Factor, used: Sequence[str], reference: str | None
 ) -> tuple[str, ...]:
-    """The categories of a response, beginning with the one that the others are set against."""
+    """The categories of a response, beginning with the one that the others are compared with."""
     first = next(level for level in (reference, factor.reference, used[0]) if level is not None)
     _require_used(name, first, used)
     return first, *(level for level in used if level != first)
@@ -168,9 +166,9 @@ def scale_order(
             )
         return tuple(level for level in order if level in used)
     if not is_scale(factor) and (factor.reference is None or len(used) > 2):
-        held = "merely sorted," if factor.declared else "text"
+        state = "merely sorted," if factor.declared else "text"
         raise DataError(
-            f"The categories of {name!r} ({listing(map(repr, used))}) are {held} with no stated "
+            f"The categories of {name!r} ({listing(map(repr, used))}) are {state} with no stated "
             "order. List them from lowest to highest, as in order=['low', 'medium', 'high'] or "
             "--order low,medium,high."
         )
@@ -209,18 +207,18 @@ def _is_reversed(levels: Sequence[str]) -> bool:
         return obvious == levels[0]
     first, second = (_CODE.sub("", folded(level).strip()) for level in levels)
     return (
-        bool(_DENIAL.match(second) and not _DENIAL.match(first))
-        or any(second == prefix + first for prefix in _DENYING_PREFIXES)
+        bool(_NEGATION.match(second) and not _NEGATION.match(first))
+        or any(second == prefix + first for prefix in _NEGATING_PREFIXES)
         or any(first in events and second in others for others, events in _OPPOSITES)
     )
 
 
-def _rises(levels: Sequence[str], key: Callable[[str], Any]) -> bool:
+def _is_sorted(levels: Sequence[str], key: Callable[[str], Any]) -> bool:
     return all(starmap(operator.le, pairwise(map(key, levels))))
 
 
 def _is_alphabetical(levels: Sequence[str]) -> bool:
-    return any(_rises(levels, key) for key in _collations(levels))
+    return any(_is_sorted(levels, key) for key in _collations(levels))
 
 
 def _collations(levels: Sequence[str]) -> Iterator[Callable[[str], Any]]:
@@ -238,11 +236,11 @@ def _collations(levels: Sequence[str]) -> Iterator[Callable[[str], Any]]:
 def _is_natural(levels: Sequence[str]) -> bool:
     """Whether the levels are sorted with the numbers in them compared as numbers."""
 
-    def rises(numbers: re.Pattern[str], text_key: Callable[[str], str]) -> bool:
+    def is_sorted(numbers: re.Pattern[str], text_key: Callable[[str], str]) -> bool:
         def key(level: str) -> list[Any]:
             pieces = enumerate(numbers.split(level))
             return [float(piece) if k % 2 else text_key(piece) for k, piece in pieces]
 
-        return _rises(levels, key)
+        return _is_sorted(levels, key)
 
-    return any(rises(n, key) for n in (_DIGITS, _DECIMALS) for key in (str, dictionary_key))
+    return any(is_sorted(n, key) for n in (_DIGITS, _DECIMALS) for key in (str, dictionary_key))

@@ -1,11 +1,12 @@
-"""What the rest of the library asks of any data: named columns, read on demand."""
+"""The interface of all data: named columns, read on demand."""
 
 import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -15,16 +16,21 @@ from oddsmith.data.indexes import is_unnamed_index
 from oddsmith.errors import DataError, suggest
 
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
-# Fewer different numbers than this may well be grades, as in 1, 2, 3, 4+.
+# Up to this many distinct numbers may be grades, as in 1, 2, 3, 4+.
 _MANY_NUMBERS = 10
+
+
+# How to read a column: with the type inferred from its values; for use as a factor, so that a mix
+# of numbers and text is allowed; or as text, given the labels that are not to be read as missing.
+ReadAs: TypeAlias = Literal["inferred", "factor"] | tuple[str, ...]
 
 
 class Source(ABC):
     """Named columns of equal length. Only those that a model uses are ever converted."""
 
-    # Whether letter case is taken for an accident of typing, as it is in files.
+    # Whether names and labels match regardless of letter case, as they do in files.
     overlooks_case = False
-    # Whether labels that differ only in that way can never be two levels.
+    # Whether labels that differ only in letter case can never be separate levels.
     merges_case = False
     # The columns that were stored as a frame's index. They are used only if they are named.
     index_names: frozenset[str] = frozenset()
@@ -38,8 +44,8 @@ class Source(ABC):
         """The number of rows."""
 
     @abstractmethod
-    def _read(self, name: str, as_text: bool) -> Column:
-        """Convert the column with exactly this name."""
+    def read(self, name: str, read_as: ReadAs) -> Column:
+        """Resolve the name and convert the column. Sources with typed columns ignore `read_as`."""
 
     @property
     def variable_names(self) -> list[str]:
@@ -47,38 +53,35 @@ class Source(ABC):
         return [n for n in self.names if n not in self.index_names and not is_unnamed_index(n)]
 
     def column(self, name: str, as_text: bool = False) -> Column:
-        """The column called `name`.
-
-        `as_text` asks a source that infers types from text to keep the cells as labels.
-        """
-        return self._read(self.resolve(name), as_text)
+        """The column called `name`. `as_text` keeps a text file's cells as labels."""
+        return self.read(name, () if as_text else "inferred")
 
     def text(self, name: str, levels: Sequence[str]) -> Column:
         """The column as text, in which `levels` are labels even if they look missing."""
-        return self.column(name, as_text=True)
-
-    def expect(self, names: Iterable[str]) -> None:  # noqa: B027
-        """Say which columns are about to be read, so that they may be converted together."""
-
-    def watch(self, used: Collection[str]) -> None:  # noqa: B027
-        """Say that a model was fitted to these columns, so that no other may change unnoticed."""
-
-    def require_fixed_order(self, purpose: str, advice: str = "") -> None:  # noqa: B027
-        """Refuse to pair anything with the rows by position, if they come in no fixed order."""
+        return self.read(name, tuple(levels))
 
     def labels(self, name: str) -> Column:
-        """The column, for use as a factor: a mix of numbers and text is then no mistake."""
-        return self.column(name)
+        """The column for use as a factor, which may mix numbers and text."""
+        return self.read(name, "factor")
 
     def identities(self, name: str) -> Factor:
-        """The column as text, with each label spelled as it is in any other part of the data."""
+        """The column as text, with each label spelled the same way in every chunk of the data."""
         if isinstance(column := self.text(name, ()), Factor):
             return column.renamed(folded) if self.merges_case else column
         distinct, codes = np.unique(column.values, return_inverse=True)
         return Factor(np.where(np.isnan(column.values), -1, codes), tuple(map(label, distinct)))
 
+    def expect(self, names: Iterable[str]) -> None:  # noqa: B027
+        """A hint that these columns are about to be read, so that they may be loaded together."""
+
+    def watch(self, used: Collection[str]) -> None:  # noqa: B027
+        """Start to detect changes in the columns other than those that a model has `used`."""
+
+    def require_fixed_order(self, purpose: str, advice: str = "") -> None:  # noqa: B027
+        """Refuse to pair anything with the rows by position, if they come in no fixed order."""
+
     def find(self, name: str) -> str | None:
-        """The source's own spelling of a name. Files overlook case and spaces, if only one fits."""
+        """The source's own spelling of a name. Files ignore case and spaces, if only one fits."""
         if name in self._counts:
             return name
         spellings = self._spellings.get(fold_name(name), ()) if self.overlooks_case else ()
@@ -105,11 +108,11 @@ class Source(ABC):
         return found
 
     def check_levels(self, name: str, column: Factor) -> None:
-        """Refuse to take text for categories where it is numbers with a stray, such as '>5'."""
+        """Refuse text as a factor if it is numbers with a few other values, such as '>5'."""
         if column.declared or len(column.levels) <= _MANY_NUMBERS:
             return
         if not any(map(_NUMBER.fullmatch, column.levels[: 3 * len(column.levels) // 10 + 1])):
-            return  # too few are left to make up the share below
+            return  # fewer than 70% of the levels are numbers
         is_number = np.array([bool(_NUMBER.fullmatch(level)) for level in column.levels])
         if is_number.all() or is_number.sum() < max(_MANY_NUMBERS, 0.7 * len(is_number)):
             return
@@ -123,20 +126,45 @@ class Source(ABC):
         )
 
     def check_beside(self, values: object, length: int, role: str) -> None:
-        """Make sure that an array given apart from the data lines up with its rows."""
+        """Check that an array passed separately, such as weights, lines up with the rows."""
         if length != len(self):
             raise DataError(f"{role}= has {length:,} values, but the data have {len(self):,} rows.")
 
     def where(self, row: int) -> str:
-        """Words that let the user find the row at this position."""
+        """A description of the row at this position, for messages."""
         return f"row {row + 1} (position {row})"
 
     def excerpt(self, rows: Integers, names: Iterable[str]) -> "Source":
-        """A few rows of some columns, which still know where they are from."""
-        columns = {self.resolve(name): self.labels(name).take(rows) for name in names}
-        excerpt = _Excerpt(columns, list(map(self.where, rows.tolist())))
-        excerpt.overlooks_case = self.overlooks_case
-        return excerpt
+        """A copy of a few rows of some columns, whose `where` still refers to this source."""
+        columns = {self.resolve(n): _drop_unused(self.labels(n).take(rows)) for n in names}
+        places = list(map(self.where, rows.tolist()))
+        subset = ConvertedColumns(columns, len(rows), places.__getitem__)
+        subset.overlooks_case = self.overlooks_case
+        return subset
+
+
+class ConvertedColumns(Source):
+    """Columns that were converted from another source, whose rows `where` describes."""
+
+    def __init__(
+        self, columns: dict[str, Column], n_rows: int, where: Callable[[int], str]
+    ) -> None:
+        super().__init__(list(columns))
+        self._columns, self._n_rows, self._where = columns, n_rows, where
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def __sizeof__(self) -> int:
+        """Dask uses this to decide what to move between workers and what to spill to disk."""
+        columns = self._columns.values()
+        return sum((c.codes if isinstance(c, Factor) else c.values).nbytes for c in columns)
+
+    def read(self, name: str, read_as: ReadAs) -> Column:
+        return self._columns[self.resolve(name)]
+
+    def where(self, row: int) -> str:
+        return self._where(row)
 
 
 def fold_name(name: str) -> str:
@@ -144,22 +172,7 @@ def fold_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-class _Excerpt(Source):
-    def __init__(self, columns: dict[str, Column], places: list[str]) -> None:
-        super().__init__(list(columns))
-        self._columns, self._places = {name: _pruned(c) for name, c in columns.items()}, places
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def _read(self, name: str, as_text: bool) -> Column:
-        return self._columns[name]
-
-    def where(self, row: int) -> str:
-        return self._places[row]
-
-
-def _pruned(column: Column) -> Column:
+def _drop_unused(column: Column) -> Column:
     if not isinstance(column, Factor) or column.declared:
         return column
     return column.recode([column.levels[k] for k in np.unique(column.codes) if k >= 0])

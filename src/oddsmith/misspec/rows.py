@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
+from oddsmith.data.source import ReadAs
 from oddsmith.design.layout import Layout
 from oddsmith.design.new_data import read_new_rows
 from oddsmith.design.prepare import prepare
@@ -32,7 +33,7 @@ class Rows(Source):
     ) -> None:
         self.base, self.picked, self.added = base, picked, added or {}
         super().__init__([*(name for name in base.names if name not in self.added), *self.added])
-        self._converted: dict[tuple[str, bool | None], Column] = {}
+        self._converted: dict[tuple[str, ReadAs], Column] = {}
 
     def __len__(self) -> int:
         return len(self.base if self.picked is None else self.picked)
@@ -43,21 +44,15 @@ class Rows(Source):
     def where(self, row: int) -> str:
         return self.base.where(row if self.picked is None else int(self.picked[row]))
 
-    def _read(self, name: str, as_text: bool) -> Column:
-        return self._get(name, as_text, lambda: self.base.column(name, as_text))
-
-    def labels(self, name: str) -> Column:
-        return self._get(name, None, lambda: self.base.labels(name))
-
-    def _get(self, name: str, way: bool | None, convert: Callable[[], Column]) -> Column:
-        if name in self.added:
+    def read(self, name: str, read_as: ReadAs) -> Column:
+        if (name := self.resolve(name)) in self.added:
             return Numbers(self.added[name])
-        if (name, way) not in self._converted:
-            column = convert()
+        if (key := (name, read_as)) not in self._converted:
+            column = self.base.read(name, read_as)
             if not isinstance(self.base, Rows):
                 self._require_complete(name, column)
-            self._converted[name, way] = column if self.picked is None else column.take(self.picked)
-        return self._converted[name, way]
+            self._converted[key] = column if self.picked is None else column.take(self.picked)
+        return self._converted[key]
 
     def _require_complete(self, name: str, column: Column) -> None:
         gaps = column.codes < 0 if isinstance(column, Factor) else ~np.isfinite(column.values)

@@ -1,7 +1,7 @@
 """Data files as people save them: text, workbooks, Parquet, Stata, SPSS and SAS, gzipped or not.
 
-Text and sheets go through the same steps: bytes, a `Grid` of text cells, a `Table` under its
-header, and a type for each column when it is first used.
+Text files and sheets take the same steps (see `text/`): bytes, a `Grid` of text cells, a
+`CellTable` under its header, and a type for each column when it is first used.
 """
 
 import glob
@@ -11,8 +11,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from oddsmith.data.files.datafile import DataFile
-from oddsmith.data.files.opening import Entry, matches, open_bytes, reading
-from oddsmith.data.files.options import Options, as_texts
+from oddsmith.data.files.input_file import InputFile, reading
+from oddsmith.data.files.opening import is_parquet, matching_files, open_file
+from oddsmith.data.files.options import Options
 from oddsmith.data.files.several import TEXT_GROWTH, Files
 from oddsmith.errors import DataError
 from oddsmith.execution import MemoryBudget
@@ -49,6 +50,7 @@ def read(
     is ambiguous raises a `DataError` that names the one to use.
 
     Args:
+        path: A file's path, a glob pattern, or "-".
         sheet: The sheet of a workbook, by name or counted from 1.
         delimiter: The character between cells, or "tab".
         decimal: The decimal mark, "." or ",". The other one may then group thousands.
@@ -67,27 +69,12 @@ def read(
         drop_rows: Labels, such as "Subtotal" or "* total", whose rows are left out.
         totals: "keep" reads rows that look like totals as data.
         codes: Columns of a Stata, SPSS or SAS file to read without their value labels.
-        memory: The budget, such as "500MB". Data too large for it are read a part at a time.
+        memory: The budget, such as "500MB". Data too large for it are read in chunks.
+
+    Returns:
+        The opened file, which can be passed wherever data are wanted.
     """
-    options = Options(
-        sheet=sheet,
-        delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        missing=as_texts(missing),
-        text=as_texts(text),
-        dates=dates,
-        case=case,
-        skip=skip,
-        skip_footer=skip_footer,
-        ragged=ragged,
-        duplicates=duplicates,
-        header=header,
-        label_rows=label_rows,
-        drop_rows=as_texts(drop_rows),
-        totals=totals,
-        codes=as_texts(codes),
-    )
+    options = Options.of(locals())
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Expected the path of a file, not a {type(path).__name__}.")
     require_polars("Reading a file")
@@ -97,29 +84,26 @@ def read(
 
 
 def _open(path: str | os.PathLike[str], options: Options, budget: MemoryBudget) -> DataFile:
+    name, origin = os.path.expanduser(path), repr(os.fspath(path))
+    if not os.path.exists(name) and any(mark in name for mark in "*?["):
+        if not (
+            files := [InputFile.on_disk(own, repr(own), options) for own in matching_files(name)]
+        ):
+            raise DataError(f"There is no file {origin}, and none matches it as a pattern.")
+        return Files(files, origin, budget, os.path.join(glob.escape(os.getcwd()), name))
     if path == "-":
         if sys.stdin is None:
             raise DataError("Standard input is closed. Give the name of a file.")
-        with reading("standard input"):
-            data = sys.stdin.buffer.read()
-        file = open_bytes(data, "standard input", options)
-        file.paths = ["/dev/stdin"]  # which the shell may have redirected from a file
-        return file
-    name, origin = os.path.expanduser(path), repr(os.fspath(path))
-    if not os.path.exists(name) and any(mark in name for mark in "*?["):
-        if not (entries := [Entry.of(match, repr(match), options) for match in matches(name)]):
-            raise DataError(f"There is no file {origin}, and none matches it as a pattern.")
-        file = Files(entries, origin, budget, os.path.join(glob.escape(os.getcwd()), name))
-        file.paths = [str(entry.path) for entry in entries]
-        return file
-    if os.path.isfile(name):
-        entry = Entry.of(name, origin, options)
-        is_small = not entry.is_parquet and budget.holds(TEXT_GROWTH * entry.size)
-        pattern = glob.escape(str(entry.path))
-        file = entry.open() if is_small else Files([entry], origin, budget, pattern)
+        # The shell may have redirected it from a file, which no output may then replace.
+        name, origin = "/dev/stdin", "standard input"
+    if path != "-" and os.path.isfile(name):
+        file = InputFile.on_disk(name, origin, options)
+        if is_parquet(file) or not budget.holds(TEXT_GROWTH * file.size):
+            return Files([file], origin, budget, glob.escape(str(file.source)))
     else:
         with reading(origin):  # a pipe, which can be read only once
-            data = Path(name).read_bytes()
-        file = open_bytes(data, origin, options)
-    file.paths = [str(Path(name).absolute())]
-    return file
+            data = sys.stdin.buffer.read() if path == "-" else Path(name).read_bytes()
+        file = InputFile.in_memory(data, origin, options)
+    opened = open_file(file)
+    opened.paths = [str(Path(name).absolute())]
+    return opened

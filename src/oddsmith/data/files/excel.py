@@ -2,19 +2,22 @@
 
 import datetime
 import io
+import re
+import zipfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import islice, pairwise
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 import python_calamine as calamine
 
-from oddsmith.data.files.extent import SparseSheetError, refuse_sparse
-from oddsmith.data.files.grid import Grid
-from oddsmith.data.files.header import ROWS_SEEN, find_header
 from oddsmith.data.files.options import Options, option
+from oddsmith.data.files.text.grid import Grid
+from oddsmith.data.files.text.header import ROWS_SEEN, find_header
 from oddsmith.errors import DataError, listing
 
 # More empty rows than this set a cell apart from the table.
@@ -22,6 +25,10 @@ _LONGEST_GAP = 100
 # Excel's day 0, for the dates of early 1900.
 _EPOCH = datetime.datetime(1899, 12, 31)
 _DAY = datetime.timedelta(1)
+# The reader allocates every cell of the rectangle around a sheet's values, at 32 bytes each.
+_MOST_CELLS = 10_000_000
+_DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)([0-9]+)"')
+_FILLED_CELL = re.compile(rb'c [^>]*?\br="([A-Z]+)([0-9]+)"[^>]*(?<!/)>\s*<(?:\w+:)?(?:v|is|f)\b')
 
 # The rows that are not empty, by their positions in the sheet.
 _Rows = dict[int, list[Any]]
@@ -34,7 +41,12 @@ def read_sheet(data: bytes, origin: str, options: Options) -> Grid:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         name = _choose_sheet(book, data, origin, options.sheet)
         origin = f"sheet {name!r} in {origin}"
-        refuse_sparse(data, name, origin)
+        if stray := _stray_cells(data, name):
+            raise DataError(
+                f"Cannot read {origin}: it is nearly empty, but reaches as far as cell {stray}. "
+                "Delete the stray cells there, even if they look blank, or copy the table to a "
+                "new sheet."
+            )
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             merged = sheet.merged_cell_ranges
@@ -45,7 +57,7 @@ def read_sheet(data: bytes, origin: str, options: Options) -> Grid:
             f"Cannot read {origin} as a workbook: {error}. It may be cut short, protected by a "
             "password, or a zip archive that needs unpacking; or have a stray cell far away."
         ) from None
-    rows = {k: row for k, row in _filled_rows(sheet).items() if k >= (options.skip or 0)}
+    rows = _filled_rows(sheet, options.skip or 0)
     if merged and rows:
         _fill_merged(rows, merged, sheet.start[1] if sheet.start else 0, options)
     if options.skip_footer is None:
@@ -69,11 +81,8 @@ def _choose_sheet(
         )
 
     def has_data(name: str) -> bool:
-        try:
-            refuse_sparse(data, name, origin)
-        except SparseSheetError:
-            return True
-        return book.get_sheet_by_name(name, load_merged_cells=False).height > 0
+        is_sparse = bool(_stray_cells(data, name))
+        return is_sparse or book.get_sheet_by_name(name, load_merged_cells=False).height > 0
 
     if len(names) > 1:
         names = list(filter(has_data, names)) or names[:1]
@@ -85,9 +94,14 @@ def _choose_sheet(
     return names[0]
 
 
-def _filled_rows(sheet: calamine.CalamineSheet) -> _Rows:
+def _filled_rows(sheet: calamine.CalamineSheet, skip: int) -> _Rows:
     rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True) if sheet.height else ()
-    return {k: r for k, r in enumerate(rows) if r.count(None) < len(r) and any(map(_is_filled, r))}
+    return {
+        k: row
+        for k, row in islice(enumerate(rows), skip, None)
+        # The first two tests are quick, and settle most rows.
+        if float in map(type, row) or (row.count(None) < len(row) and any(map(_is_filled, row)))
+    }
 
 
 def _is_filled(cell: object) -> bool:
@@ -112,7 +126,7 @@ def _fill_merged(rows: _Rows, merged: Sequence[Any], first_column: int, options:
 
 
 def _refuse_far_cells(rows: _Rows, origin: str) -> None:
-    """A lone cell far below the table would be read as one more row of it."""
+    """A single cell far below the table would be read as one more row of it."""
     for count, (k, above) in enumerate(pairwise(reversed(rows)), 1):
         cells = list(filter(_is_filled, rows[k]))
         if len(cells) > 1:
@@ -128,15 +142,18 @@ def _refuse_far_cells(rows: _Rows, origin: str) -> None:
 def _as_grid(rows: _Rows, origin: str, decimal: str | None) -> Grid:
     columns = [c for c in zip(*rows.values(), strict=True) if any(map(_is_filled, c))]
     cells = pl.DataFrame([_as_texts(c, decimal).alias(str(k)) for k, c in enumerate(columns)])
-    filled = lines = np.array(list(rows), np.int64) + 1
+    lines = np.fromiter(rows, np.int64) + 1
+    grid = Grid(cells, lines, np.full(len(cells), cells.width), origin)
     # Empty rows keep their places, for the sake of predictions and of tables of one column.
-    if gaps := [range(a + 2, b + 1) for a, b in pairwise(rows) if 1 < b - a <= _LONGEST_GAP]:
-        lines = np.concatenate([filled, *gaps])
-        cells = pl.concat([cells, cells.clear(len(lines) - len(filled))])[lines.argsort()]
-    return Grid(cells, np.sort(lines), np.full(len(cells), cells.width), origin)
+    steps = np.diff(lines)
+    gaps = np.flatnonzero((steps > 1) & (steps <= _LONGEST_GAP))
+    blank = [np.arange(lines[k] + 1, lines[k + 1]) for k in gaps]
+    return grid.with_blank_rows(np.concatenate(blank)) if blank else grid
 
 
 def _as_texts(cells: Sequence[Any], decimal: str | None) -> pl.Series:
+    if type(cells[-1]) is str and set(map(type, cells)) <= {str, type(None)}:
+        return pl.Series(cells, dtype=pl.String)
     # Polars writes the numbers, which are most of the cells.
     numbers = pl.Series([c if type(c) is float else None for c in cells], dtype=pl.Float64)
     texts = numbers.cast(pl.String).str.strip_suffix(".0")
@@ -166,3 +183,43 @@ def _since_epoch(date: datetime.date) -> datetime.timedelta | str:
     if days.days == 59:
         return "59 or 60 days: give the column the format [h]:mm"
     return days + _DAY * (days.days > 59)
+
+
+def _stray_cells(data: bytes, name: str) -> str | None:
+    """The addresses of the farthest cells, if an .xlsx sheet is too sparse to be loaded."""
+    # Other formats, and damaged files, are left to the reader.
+    with (
+        suppress(zipfile.BadZipFile, KeyError, ElementTree.ParseError),
+        zipfile.ZipFile(io.BytesIO(data)) as archive,
+    ):
+        member = archive.getinfo(_sheet_members(archive)[name])
+        most = max(_MOST_CELLS, member.file_size)
+        with archive.open(member) as stream:
+            stated = _DIMENSION.search(stream.read(4096))
+        if stated and _column_number(stated[1]) * int(stated[2]) <= most:
+            return None
+        # The stated size also counts cells that are merely formatted.
+        right = bottom = (b"A", b"1")
+        for cell in _FILLED_CELL.finditer(archive.read(member)):
+            bottom = cell[1], cell[2]
+            right = bottom if (len(cell[1]), cell[1]) >= (len(right[0]), right[0]) else right
+        if _column_number(right[0]) * int(bottom[1]) > most:
+            return " and ".join(dict.fromkeys(b"".join(c).decode() for c in (right, bottom)))
+    return None
+
+
+def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
+    """The member of the archive that holds each sheet."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    return {
+        sheet.attrib["name"]: "xl/" + targets[link].removeprefix("/xl/")
+        for sheet in sheets
+        for key, link in sheet.items()
+        if key.endswith("}id")
+    }
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**k for k, letter in enumerate(reversed(letters)))

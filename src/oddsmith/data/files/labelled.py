@@ -3,9 +3,8 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import fields, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,17 @@ import numpy as np
 import polars as pl
 
 from oddsmith.data.columns import Column, Factor, label
-from oddsmith.data.files.datafile import DataFile
-from oddsmith.data.files.grid import trim
-from oddsmith.data.files.numbers import cast_numbers
-from oddsmith.data.files.options import Options, as_levels_advice, option
-from oddsmith.data.frames import from_polars
+from oddsmith.data.conversion import from_polars
+from oddsmith.data.files.datafile import DataFile, as_series
+from oddsmith.data.files.input_file import InputFile
+from oddsmith.data.files.options import as_levels_advice, option
+from oddsmith.data.files.text.grid import trim
+from oddsmith.data.files.text.numbers import cast_numbers
+from oddsmith.data.source import ReadAs
 from oddsmith.errors import DataError, listing
 from oddsmith.execution.fork_safety import require_polars
 
-# How each format starts, and the program that writes it, by the name that ReadStat gives it.
+# By ReadStat's name for each format: its signature, and the program that writes it.
 _FORMATS = {
     "dta": (rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", "Stata"),
     "sav": (rb"\$FL[23]", "SPSS"),
@@ -31,7 +32,7 @@ _FORMATS = {
     "xport": (rb"HEADER RECORD\*{7}LIB", "SAS"),
 }
 _DAY = 86_400
-# The seconds from each program's first day to 1970.
+# The seconds from each program's epoch to 1970.
 _EPOCHS = {"Stata": 3653 * _DAY, "SAS": 3653 * _DAY, "SPSS": 141_428 * _DAY}
 # The display formats of times: each pattern, the seconds in a unit, and whether it is a date.
 # ReadStat's own conversion knows few of these, and wraps a duration at 24 hours.
@@ -48,74 +49,50 @@ _OPTIONS = ("encoding", "missing", "text", "codes")
 
 
 def labelled_format(start: bytes) -> str | None:
-    """Which of the formats a file has, if any, going by its first 512 bytes."""
+    """Which of the formats a file has, if any, judged by its first 512 bytes."""
     return next((name for name, (mark, _) in _FORMATS.items() if re.match(mark, start)), None)
 
 
 class LabelledFile(DataFile):
     """A file on disk or in memory. Only the columns in use are read."""
 
-    def __init__(
-        self,
-        source: Path | bytes,
-        form: str,
-        origin: str,
-        options: Options,
-        guard: Callable[[], AbstractContextManager[None]] = nullcontext,
-    ) -> None:
-        self._source, self._form, self._program = source, form, _FORMATS[form][1]
-        self._options, self._guard, self.origin = options, guard, origin
-        others = (field.name for field in fields(options) if field.name not in _OPTIONS)
-        options.refuse(others, f"{origin}, which is a {self._program} file")
-        self._about = self._parse(form, source, metadataonly=True)[1]
-        super().__init__(self._about.column_names, origin)
+    def __init__(self, file: InputFile, form: str) -> None:
+        self._file, self._form, self._program = file, form, _FORMATS[form][1]
+        self._options = options = file.options
+        others = (name for name in vars(options) if name not in _OPTIONS)
+        options.refuse(others, f"{file.origin}, which is a {self._program} file")
+        self._metadata = self._parse(form, file.source, metadataonly=True)[1]
+        super().__init__(self._metadata.column_names, file.origin)
+        self._types = self._metadata.readstat_variable_types
         self._values: dict[str, pl.Series] = {}
         self._as_codes = set(map(self.resolve, options.codes))
         self._as_labels = set(map(self.resolve, options.text))
-        if self.names[:1] == ["index"] and self._about.readstat_variable_types["index"] == "int32":
+        if self.names[:1] == ["index"] and self._types["index"] == "int32":
             self.index_names = frozenset(self.names[:1])  # as pandas saves one with no name
 
     def __len__(self) -> int:
-        if not self._values:
-            if self._about.number_rows:
-                return int(self._about.number_rows)
-            self.expect(self.names[:1])
-        return next(map(len, self._values.values()), 0)
-
-    def where(self, row: int) -> str:
-        """The row, counted from 1."""
-        return f"row {row + 1} of {self.origin}"
+        if not (self._values or self._metadata.number_rows):
+            self.expect(self.names[:1])  # not every format records the number of rows
+        return next(map(len, self._values.values()), int(self._metadata.number_rows or 0))
 
     def expect(self, names: Iterable[str]) -> None:
         require_polars("Reading a file")
         found = dict.fromkeys(filter(None, map(self.find, names)))
         if new := [name for name in found if name not in self._values]:
-            columns, _ = self._parse(
-                self._form, self._source, usecols=new, disable_datetime_conversion=True
-            )
+            settings = {"usecols": new, "disable_datetime_conversion": True}
+            columns, _ = self._parse(self._form, self._file.source, **settings)
             self._values |= {name: self._typed(name, columns.pop(name)) for name in new}
-
-    def labels(self, name: str) -> Column:
-        """The column for use as a factor, in which a code with no label stands for itself."""
-        name = self.resolve(name)
-        return self.column(name, as_text=self._is_labelled(name))
 
     def cells(self) -> pl.DataFrame:
         """The rows with labels in place of their codes."""
         self.expect(self.names)
-        columns = {name: self._values[name] for name in self.names}
-        for name in filter(self._is_labelled, self.names):
-            factor = self._as_factor(name)
-            columns[name] = pl.Series([None, *factor.levels]).gather(factor.codes.astype(int) + 1)
-        return pl.DataFrame(columns)
+        labelled = {n: as_series(self._as_factor(n)) for n in self.names if self._is_labelled(n)}
+        return pl.DataFrame({name: labelled.get(name, self._values[name]) for name in self.names})
 
-    def to_polars(self) -> pl.DataFrame:
-        """Every column with its type, as a model would see it."""
-        self.expect(self.names)
-        return super().to_polars()
-
-    def _convert(self, name: str, as_text: bool) -> Column:
+    def _convert(self, name: str, read_as: ReadAs) -> Column:
         is_labelled, values = self._is_labelled(name), self._values[name]
+        # In a factor, a code with no label is a level of its own.
+        as_text = is_labelled if read_as == "factor" else read_as != "inferred"
         if name in self._as_labels or (as_text and values.dtype.is_numeric()):
             return self._as_factor(name)
         if not is_labelled:
@@ -142,7 +119,7 @@ class LabelledFile(DataFile):
         return bool(labels) and (not values.count() or values.is_in(list(labels)).any())
 
     def _as_factor(self, name: str) -> Factor:
-        """The levels are in the order of their codes, with those that no row has."""
+        """The levels are in the order of their codes, including those that no row has."""
         values, labels = self._values[name], self._labels(name)
         codes = sorted({*labels, *values.drop_nulls().unique()})
         texts = [labels.get(code, label(code)) for code in codes]
@@ -159,14 +136,14 @@ class LabelledFile(DataFile):
         """The labels of a column's values, other than those that are missing."""
         if name in self._as_codes or self._values[name].dtype.is_temporal():
             return {}
-        labels = self._declared(name)
+        labels = self._declared_labels(name)
         codes = self._without_missing(name, pl.Series(list(labels), dtype=self._values[name].dtype))
         return {c: text for c, text in zip(codes, labels.values(), strict=True) if c is not None}
 
-    def _declared(self, name: str) -> dict[Any, str]:
+    def _declared_labels(self, name: str) -> dict[Any, str]:
         """The file's labels, without those of Stata's .a and SAS's .A."""
-        labels = self._label_sets.get(self._about.variable_to_label.get(name), {})
-        is_text = self._about.readstat_variable_types[name] == "string"
+        labels = self._label_sets.get(self._metadata.variable_to_label.get(name), {})
+        is_text = self._types[name] == "string"
         return {
             code.strip() if is_text else float(code): text.strip()
             for code, text in labels.items()
@@ -176,19 +153,19 @@ class LabelledFile(DataFile):
     @cached_property
     def _label_sets(self) -> dict[str | None, dict[Any, str]]:
         """SAS keeps its labels in a catalog beside the data."""
-        if self._program == "SAS" and isinstance(path := self._source, Path):
+        if self._program == "SAS" and isinstance(path := self._file.source, Path):
             for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
                 if catalog.is_file():
                     return self._parse("sas7bcat", catalog)[1].value_labels
-        return self._about.value_labels
+        return self._metadata.value_labels
 
     def _typed(self, name: str, cells: list[Any]) -> pl.Series:
-        stored = self._about.readstat_variable_types[name]
+        stored = self._types[name]
         if stored == "string":
             return self._without_missing(name, trim(pl.Series(name, cells, pl.String)))
         values = pl.Series(name, np.array(cells, np.float64), nan_to_null=True)
         values = self._without_missing(name, values)
-        shown = self._about.original_variable_types.get(name) or ""
+        shown = self._metadata.original_variable_types.get(name) or ""
         for pattern, unit, is_date in _TIME_FORMATS[self._program]:
             if re.match(pattern, shown):
                 seconds = values * unit - is_date * _EPOCHS[self._program]
@@ -201,9 +178,11 @@ class LabelledFile(DataFile):
         """Null for the codes that SPSS declares missing, or the option names by code or label."""
         missing = pl.Series(self._options.missing, dtype=pl.String)
         codes = (cast_numbers(missing) if values.dtype.is_numeric() else missing).to_list()
-        codes += [c for c, text in self._declared(name).items() if text in self._options.missing]
+        codes += [
+            c for c, text in self._declared_labels(name).items() if text in self._options.missing
+        ]
         is_missing = values.is_in(pl.Series(codes, dtype=values.dtype).to_list())
-        for span in self._about.missing_ranges.get(name, ()):
+        for span in self._metadata.missing_ranges.get(name, ()):
             is_missing |= (values >= span["lo"]) & (values <= span["hi"])
         return values.set(is_missing.fill_null(False), None) if is_missing.any() else values
 
@@ -217,10 +196,11 @@ class LabelledFile(DataFile):
             settings["user_missing"] = True
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         try:
-            with self._guard():
+            with self._file.unchanged():
                 return getattr(pyreadstat, f"read_{form}")(file, output_format="dict", **settings)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             raise DataError(
-                f"Cannot read {self.origin} as a {self._program} file: {error}. It may be damaged "
-                f"or cut short, or need its encoding named, such as {option('encoding', 'cp1252')}."
+                f"Cannot read {self._file.origin} as a {self._program} file: {error}. It may be "
+                "damaged or cut short, or need its encoding named, such as "
+                f"{option('encoding', 'cp1252')}."
             ) from None

@@ -1,9 +1,10 @@
-"""The options that settle what a file leaves open, and how messages spell them."""
+"""The options of `read`, and how messages quote them."""
 
 import json
 import shlex
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from oddsmith.errors import DataError
 
@@ -19,7 +20,7 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `read`, checked. None leaves the matter to the file."""
+    """The keywords of `read`, checked. None means that it is detected from the file."""
 
     sheet: str | int | None
     delimiter: str | None
@@ -39,6 +40,15 @@ class Options:
     totals: str | None
     codes: tuple[str, ...]
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """The options among the arguments of `read`."""
+        given = {field.name: arguments[field.name] for field in fields(cls)}
+        given |= {n: _as_texts(given[n]) for n in ("missing", "text", "drop_rows", "codes")}
+        if given["delimiter"] in ("tab", "\\t"):
+            given["delimiter"] = "\t"
+        return cls(**given)
+
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             self._require(name, getattr(self, name) in choices, " or ".join(map(repr, choices)))
@@ -57,8 +67,8 @@ class Options:
         """Whether rows that look like totals are data."""
         return self.totals == "keep" or self.skip_footer == 0
 
-    def _require(self, name: str, holds: bool, expected: str) -> None:
-        if getattr(self, name) is not None and not holds:
+    def _require(self, name: str, is_valid: bool, expected: str) -> None:
+        if getattr(self, name) is not None and not is_valid:
             raise DataError(f"The option {name} must be {expected}, not {getattr(self, name)!r}.")
 
     def refuse(self, names: Iterable[str], file: str) -> None:
@@ -68,7 +78,7 @@ class Options:
                 raise DataError(f"The option {name} does not apply to {file}. Leave it out.")
 
 
-def as_texts(values: object) -> tuple[str, ...]:
+def _as_texts(values: object) -> tuple[str, ...]:
     """An option that takes one value or several, as trimmed text."""
     if values is None:
         return ()

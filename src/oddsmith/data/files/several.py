@@ -1,25 +1,30 @@
-"""Files that may be too many or too large to load: they are opened whole only on request."""
+"""Files that may be too many or too large to load. They are loaded whole only on request."""
 
-from __future__ import annotations
-
+import threading
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from copy import copy
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import polars as pl
 
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.data.columns import Column, Factor
-from oddsmith.data.files.chunks import ChunkFile, LongText
 from oddsmith.data.files.datafile import DataFile
-from oddsmith.data.files.layout import NoRowsError, Shape
-from oddsmith.data.files.opening import START_BYTES, Entry
+from oddsmith.data.files.input_file import InputFile
+from oddsmith.data.files.opening import START_BYTES, first_lines, matching_files, open_file
+from oddsmith.data.files.options import Options
 from oddsmith.data.files.parquet import ParquetFile
-from oddsmith.data.files.telling import TellingCells
+from oddsmith.data.files.text.chunks import RawChunk, TextChunk, TextSplitter
+from oddsmith.data.files.text.dates import date_order_examples
+from oddsmith.data.files.text.grid import TableLayout, trim
+from oddsmith.data.files.text.layout import NoRowsError
+from oddsmith.data.files.text.numbers import decimal_mark_examples
 from oddsmith.data.files.textfile import TextFile, joined
-from oddsmith.data.source import Source, fold_name
+from oddsmith.data.source import ReadAs, Source, fold_name
 from oddsmith.errors import DataError, listing, suggest
 from oddsmith.execution import MemoryBudget, Stream, current_client
 from oddsmith.execution.fork_safety import require_polars
@@ -27,74 +32,67 @@ from oddsmith.execution.local import LocalStream
 
 # Text takes about this many times its size on disk once it is split into cells.
 TEXT_GROWTH = 2
+# Chunks that are read in parallel meet the same ambiguity, and one search serves them all.
+_searching = threading.Lock()
 
 
 class Files(DataFile, ChunkedSource):
-    """The rows of some files, one file after another. Those with no rows are passed over."""
+    """The rows of some files, one file after another. Files with no rows are skipped."""
 
     _keeps_blanks = False
 
     def __init__(
-        self, entries: Sequence[Entry], origin: str, budget: MemoryBudget, pattern: str
+        self, files: Sequence[InputFile], origin: str, budget: MemoryBudget, pattern: str
     ) -> None:
-        # Only an outline is kept of text, since there may be thousands of files.
-        self._names: dict[Entry, list[str]] = {}
-        self._shapes: dict[Entry, Shape] = {}
-        self._parquets: dict[Entry, ParquetFile] = {}
+        # No cells of text files are kept, since there may be thousands of files.
+        self._names: dict[InputFile, list[str]] = {}
+        self._layouts: dict[InputFile, TableLayout] = {}
+        self._parquets: dict[InputFile, ParquetFile] = {}
         self._n_typed_rows = 0
-        for entry, head in _heads(entries):
-            self._names[entry] = head.names
-            self.index_names |= head.index_names
-            if isinstance(head, TextFile):
-                self._shapes[entry] = head.shape
+        for file, preview in _previews(files):
+            self._names[file] = preview.names
+            self.index_names |= preview.index_names
+            if isinstance(preview, TextFile):
+                self._layouts[file] = preview.table.layout
             else:
-                self._n_typed_rows += len(head)
-            if isinstance(head, ParquetFile):
-                self._parquets[entry] = head
+                self._n_typed_rows += len(preview)
+            if isinstance(preview, ParquetFile):
+                self._parquets[file] = preview
         if not self._names:
             raise DataError(f"There are no rows of data in {origin}.")
-        super().__init__(_all_names(self._names.values()), origin)
-        self.budget, self._resolved = budget, set[str]()
-        self._elsewhere = TellingCells(pattern, entries[0].options, budget.part)
+        # The first file's names, and then any others that are not just spelled differently.
+        first, *others = self._names.values()
+        known = set(map(fold_name, first))
+        extra = (name for names in others for name in names if fold_name(name) not in known)
+        super().__init__([*first, *dict.fromkeys(extra)], origin)
+        self.budget, self.paths = budget, [str(file.source) for file in files]
+        self._resolved: set[str] = set()
+        self._examples = _FormatExamples(pattern, files[0].options, budget.part)
 
     def __repr__(self) -> str:
-        rows = "" if self._shapes else f"{self._n_typed_rows:,} "
+        rows = "" if self._layouts else f"{self._n_typed_rows:,} "
         return f"<DataFile {self.origin}: {rows}rows of {listing(self.names)}>"
 
     def resolve(self, name: str) -> str:
         """Like `find`, but every file must have the column."""
         if (found := super().resolve(name)) in self._resolved:
             return found
-        for entry, names in self._names.items():
-            if found not in names and self._spelling(found, names) is None:
+        for file, names in self._names.items():
+            if found not in names and found not in map(self.find, names):
                 raise DataError(
-                    f"The file {entry.origin} has no column {found!r}, as other files have. "
+                    f"The file {file.origin} has no column {found!r}, as other files have. "
                     f"{suggest(found, names, 'columns')} Add it, or leave that file out."
                 )
         self._resolved.add(found)
         return found
 
-    def _spelling(self, name: str, names: Sequence[str]) -> str | None:
-        return next((own for own in names if self.find(own) == name), None)
-
     def holds(self, names: Sequence[str]) -> bool:
-        text = sum(entry.size for entry in self._shapes)
-        numbers = 8 * len(names) * self._n_typed_rows
-        return self.budget.holds(TEXT_GROWTH * text + numbers)
-
-    def _stream(self, names: list[str], n_rows: int) -> Stream[Any]:
-        pieces = partial(self._pieces, list(map(self.resolve, names)), n_rows)
-        if client := current_client():
-            from oddsmith.execution.dask import ClusterStream
-
-            return ClusterStream.of_pieces(client, partial(pieces, bounded_thread_map=False))
-        total = None if self._shapes else self._n_typed_rows
-        stream = LocalStream.of(partial(pieces, bounded_thread_map=True), self.budget, total)
-        return stream.kept() if len(self._parquets) < len(self._names) and names else stream
+        text_bytes = TEXT_GROWTH * sum(file.size for file in self._layouts)
+        return self.budget.holds(text_bytes + 8 * len(names) * self._n_typed_rows)
 
     def is_typed_by_part(self, name: str) -> bool:
         types = {file.dtype(name).is_numeric() for file in self._parquets.values()}
-        return bool(self._shapes) or len(types) > 1
+        return bool(self._layouts) or len(types) > 1
 
     def with_blank_records(self) -> DataFile:
         other = copy(self)
@@ -102,27 +100,38 @@ class Files(DataFile, ChunkedSource):
         other._keeps_blanks, other._columns, other._streams = True, {}, {}
         return other
 
-    def _pieces(
-        self, names: list[str], n_rows: int, bounded_thread_map: bool
+    def _stream(self, names: list[str], n_rows: int) -> Stream[Any]:
+        readers = partial(self._chunk_readers, list(map(self.resolve, names)), n_rows)
+        if client := current_client():
+            from oddsmith.execution.dask import ClusterStream
+
+            return ClusterStream.of_pieces(client, partial(readers, sequential=False))
+        total = None if self._layouts else self._n_typed_rows
+        stream = LocalStream.of(partial(readers, sequential=True), self.budget, total)
+        # Only Parquet is quick enough to read again on every pass.
+        return stream.kept() if len(self._parquets) < len(self._names) and names else stream
+
+    def _chunk_readers(
+        self, names: list[str], n_rows: int, sequential: bool
     ) -> Iterator[Callable[[], DataFile]]:
         require_polars("Reading a file")
-        for entry in self._names:
-            if (file := self._parquets.get(entry)) is not None:
-                yield from file.pieces(names, n_rows, bounded_thread_map)
-            elif lines := entry.lines():
+        for file in self._names:
+            if file in self._parquets:
+                yield from self._parquets[file].chunk_readers(names, n_rows, sequential)
+            elif lines := first_lines(file):
                 size = min(n_rows * (len(lines) // lines.count(b"\n")), self.budget.part)
-                for chunk in LongText(entry, size, self._shapes[entry], self._elsewhere).chunks():
-                    yield partial(ChunkFile, chunk, names, self._keeps_blanks)
+                for chunk in TextSplitter(file, size, self._layouts[file], self._examples).chunks():
+                    yield partial(TextChunk, chunk, names, self._keeps_blanks)
             else:
-                yield partial(_whole_file, entry, names, self._elsewhere, self._keeps_blanks)
+                yield partial(_open_whole, file, names, self._examples, self._keeps_blanks)
 
     @cached_property
     def _whole(self) -> Source:
-        return joined(self._opened())
+        return joined(self._open_all())
 
-    def _opened(self) -> list[DataFile]:
+    def _open_all(self) -> list[DataFile]:
         require_polars("Reading a file")
-        files = (self._parquets[e] if e in self._parquets else e.open() for e in self._names)
+        files = (self._parquets[f] if f in self._parquets else open_file(f) for f in self._names)
         return [file.with_blank_records() if self._keeps_blanks else file for file in files]
 
     def __len__(self) -> int:
@@ -134,63 +143,80 @@ class Files(DataFile, ChunkedSource):
     def expect(self, names: Iterable[str]) -> None:
         self._whole.expect(names)
 
-    def text(self, name: str, levels: Sequence[str]) -> Column:
-        return self._whole.text(self.resolve(name), levels)
-
-    def labels(self, name: str) -> Column:
-        return self._whole.labels(self.resolve(name))
-
     def check_levels(self, name: str, column: Factor) -> None:
         self._whole.check_levels(name, column)
 
-    def _convert(self, name: str, as_text: bool) -> Column:
-        return self._whole.column(name, as_text)
+    def _convert(self, name: str, read_as: ReadAs) -> Column:
+        return self._whole.read(name, read_as)
 
     def cells(self) -> pl.DataFrame:
         """The rows of data as the files have them, with nulls where a file lacks a column."""
-        return pl.concat(map(self.cells_of, self._opened()), how="diagonal_relaxed")
+        return pl.concat(map(self.cells_of, self._open_all()), how="diagonal_relaxed")
 
-    def cells_of(self, part: DataFile) -> pl.DataFrame:
-        """The cells of one file, or of a part of it, under the first file's spelling of names."""
-        cells = part.cells()
+    def cells_of(self, chunk: DataFile) -> pl.DataFrame:
+        """The cells of one file or chunk, under the first file's spelling of the names."""
+        cells = chunk.cells()
         names = [self.find(name) or name for name in cells.columns]
         if len(set(names)) == len(names):
             cells.columns = names
         return cells
 
     def to_polars(self) -> pl.DataFrame:
-        """Every column with its type, as a model would see it."""
         return self.cells() if len(self._parquets) == len(self._names) else super().to_polars()
 
 
-def _whole_file(
-    entry: Entry, names: list[str], elsewhere: TellingCells, keeps_blanks: bool
-) -> DataFile:
-    file = entry.open()
-    file.expect(names)
-    if isinstance(file, TextFile):
-        file.elsewhere = elsewhere
-    return file.with_blank_records() if keeps_blanks else file
-
-
-def _heads(entries: Sequence[Entry]) -> Iterator[tuple[Entry, DataFile]]:
-    """Enough of each file to show its columns. One with no rows counts only if all are so."""
+def _previews(files: Sequence[InputFile]) -> Iterator[tuple[InputFile, DataFile]]:
+    """Enough of each file to show its columns. Files with no rows count only if all are empty."""
     empty, has_rows = [], False
-    for entry in entries:
+    for file in files:
         with suppress(NoRowsError):
-            is_long = entry.size > START_BYTES and entry.lines()
-            head = next(LongText(entry, START_BYTES).chunks()).parse() if is_long else entry.open()
+            is_long = file.size > START_BYTES and first_lines(file)
+            with closing(TextSplitter(file, START_BYTES).chunks()) as chunks:
+                head = next(chunks).parse() if is_long else open_file(file)
             if len(head):
                 has_rows = True
-                yield entry, head
+                yield file, head
             else:
-                empty.append((entry, head))
+                empty.append((file, head))
     yield from () if has_rows else empty
 
 
-def _all_names(headers: Iterable[list[str]]) -> list[str]:
-    """The first file's names, and then any others that are no mere respellings."""
-    first, *others = headers
-    known = set(map(fold_name, first))
-    extra = (name for names in others for name in names if fold_name(name) not in known)
-    return [*first, *dict.fromkeys(extra)]
+@dataclass(frozen=True)
+class _FormatExamples:
+    """Searches all the files for cells that show a column's decimal mark or order of dates."""
+
+    # Every chunk is pickled with this, so it has the pattern and not a list of the files.
+    pattern: str
+    options: Options
+    chunk_bytes: int
+    # Keeps cached results from being used when the same files are opened again.
+    token: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    def __call__(self, name: str) -> list[str]:
+        with _searching:
+            return _search(self, name)
+
+
+@lru_cache
+def _search(examples: _FormatExamples, name: str) -> list[str]:
+    found: dict[str, str] = {}
+    for path in matching_files(examples.pattern):
+        file = InputFile.on_disk(path, repr(path), examples.options)
+        chunks = map(RawChunk.parse, TextSplitter(file, examples.chunk_bytes).chunks())
+        with suppress(NoRowsError):
+            for chunk in chunks if first_lines(file) else [open_file(file)]:
+                if isinstance(chunk, TextFile):
+                    cells = trim(chunk.raw_cells(name))
+                    found = decimal_mark_examples(cells) | date_order_examples(cells) | found
+    return list(found.values())
+
+
+def _open_whole(
+    file: InputFile, names: list[str], find_examples: _FormatExamples, keeps_blanks: bool
+) -> DataFile:
+    """A file that cannot be split, such as a workbook, as one chunk."""
+    opened = open_file(file)
+    opened.expect(names)
+    if isinstance(opened, TextFile):
+        opened.find_examples = find_examples
+    return opened.with_blank_records() if keeps_blanks else opened

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from oddsmith.data.files.grid import Doubt, TwoReadings
 from oddsmith.data.files.options import option
+from oddsmith.data.files.text.grid import AmbiguousCell, AmbiguousFormat
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -42,17 +42,19 @@ def parse_dates(cells: pl.Series, order: str | None) -> pl.Series:
         differs = (other != best).fill_null(False)
         if other.count() == best.count() and differs.any():
             orders = (f"{_ORDER_NAMES[r.name]}, {option('dates', r.name)}" for r in (best, other))
-            raise TwoReadings(
+            raise AmbiguousFormat(
                 distinct.filter(differs)[0],
                 f"which can be read as two dates. Name the order: {'; '.join(orders)}.",
             )
     if not best.count() and (spaced.str.contains(_DATE) & spaced.str.contains(_YEAR)).all():
         asked = f" in the order {order!r}" if order else ""
-        raise Doubt(distinct[0], f"which is not a date{asked}. Correct it.", may_be_level=True)
+        raise AmbiguousCell(
+            distinct[0], f"which is not a date{asked}. Correct it.", may_be_level=True
+        )
     return cells.replace_strict(distinct, best, default=None, return_dtype=pl.Float64)
 
 
-def telling_dates(cells: pl.Series) -> dict[str, str]:
+def date_order_examples(cells: pl.Series) -> dict[str, str]:
     """For each order that some date cannot be in, such a date."""
     distinct = cells.drop_nulls().unique(maintain_order=True)
     parts = _spaced(distinct).str.extract_groups(_DATE).struct.unnest()

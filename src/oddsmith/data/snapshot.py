@@ -1,10 +1,8 @@
-"""Noticing that a column which a model did not use has changed since the fit.
+"""Detecting that a column which a model did not use has changed since the fit.
 
 Such a column is read only when `cluster=` or `by=` names it, and the design has nothing to check
 it against.
 """
-
-from __future__ import annotations
 
 import copy
 import sys
@@ -15,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from oddsmith.data.chunked import value_keys
-from oddsmith.data.frames import as_column, is_instance
+from oddsmith.data.conversion import as_column, is_instance
 from oddsmith.errors import DataError
 
-# Continuous columns name no groups, so a checksum of so many of their rows will do.
+# A continuous column is no grouping variable, so a checksum of this many rows is enough.
 _SAMPLE = 4096
 
 
-class Watch:
+class Snapshot:
     """The state of a frame's other columns at the time of a fit."""
 
     def __init__(
@@ -34,7 +32,7 @@ class Watch:
         self._states = {name: _state(data[keys[name]]) for name in others}
 
     def check(self, name: str) -> None:
-        """Refuse a column that was written to, or that the caller's frame now has another of."""
+        """Refuse a column that was written to, or replaced in the caller's frame."""
         if name not in self._used and (self._is_overwritten(name) or self._is_replaced(name)):
             raise DataError(
                 f"The data behind {name!r} have changed since the fit. Fit the model again."
@@ -47,7 +45,7 @@ class Watch:
         return then is not None and not _are_equal(then, values)
 
     def _is_replaced(self, name: str) -> bool:
-        """Where the model's own columns differ too, as after a sort, the copy is what is meant."""
+        """False if the model's own columns differ too, as after a sort: the copy is then right."""
         if (now := self._original()) is None:
             return False
 
@@ -71,7 +69,7 @@ def _shares_values(data: Any) -> bool:
 
 
 def _state(values: Any) -> Any:
-    """A checksum of numbers, a copy of what else can change, or None."""
+    """A checksum of numbers, a copy of any other mutable column, or None."""
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biufmMSU":
         array = values.filled() if hasattr(values, "filled") else np.asarray(values)
@@ -92,5 +90,5 @@ def _are_equal(first: Any, second: Any) -> bool:
         return True
     try:
         return np.array_equal(*(value_keys(as_column(own, "")) for own in (first, second)))
-    except DataError:  # no column at all, which is said when it is read
+    except DataError:  # an unusable column, which is reported when it is read
         return True

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from oddsmith.data.columns import OBVIOUS_PAIRS, Factor, folded
-from oddsmith.data.files.grid import Doubt
+from oddsmith.data.conversion import from_text
 from oddsmith.data.files.options import option
-from oddsmith.data.frames import from_polars
+from oddsmith.data.files.text.grid import AmbiguousCell
 
 _OBVIOUS = {word for pair in OBVIOUS_PAIRS for word in pair}
 
@@ -18,8 +18,7 @@ def as_factor(cells: pl.Series, case: str | None, strict: bool = True) -> Factor
 
     Unless `strict`, spellings that `case` does not settle stay apart.
     """
-    factor = from_polars(cells, cells.name)
-    assert isinstance(factor, Factor)
+    factor = from_text(cells)
     # An accented letter has two encodings that look the same.
     levels = [unicodedata.normalize("NFC", level) for level in factor.levels]
     keys = levels if case == "keep" else list(map(folded, levels))
@@ -35,7 +34,7 @@ def as_factor(cells: pl.Series, case: str | None, strict: bool = True) -> Factor
         elif levels[i] != usual and strict:
             is_case = levels[i].casefold() == usual.casefold()
             how = "letter case" if is_case else "the form of its characters"
-            raise Doubt(
+            raise AmbiguousCell(
                 factor.levels[i],
                 f"which differs only in {how} from {usual!r} in other rows. Make them one "
                 f"level with {option('case', 'merge')}; or two with {option('case', 'keep')}.",

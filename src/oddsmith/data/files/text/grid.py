@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Integers, Mask
@@ -12,7 +13,7 @@ from oddsmith.data.files.options import option
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Rows of text cells, each row knowing where it came from."""
+    """Rows of text cells, each with its position in the file."""
 
     cells: pl.DataFrame
     # The line, or the row of the sheet, on which each row starts, counted from 1.
@@ -25,7 +26,7 @@ class Grid:
     delimiter: str | None = None
     # Rows begin with a quotation mark, as they do after R's `write.table`.
     quoted: bool = False
-    # Whether these are all the rows from the top, so that they can be counted.
+    # Whether no rows were omitted above, so that positions are row numbers.
     is_whole: bool = True
     # Whether the last of them is the last in the file.
     has_end: bool = True
@@ -35,9 +36,24 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def take(self, rows: Mask | slice) -> Self:
-        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
+    def take(self, rows: Integers | Mask | slice) -> Self:
+        is_mask = not isinstance(rows, slice) and rows.dtype == bool
+        cells = self.cells.filter(rows) if is_mask else self.cells[rows]  # type: ignore[arg-type]
         return replace(self, cells=cells, lines=self.lines[rows], widths=self.widths[rows])
+
+    def with_rows(self, cells: pl.DataFrame, lines: Integers) -> Self:
+        """The grid with more rows, each in the place that its line number gives it."""
+        widths = np.pad(self.widths, (0, len(lines)), constant_values=self.cells.width)
+        cells, lines = pl.concat([self.cells, cells]), np.concatenate([self.lines, lines])
+        longer = replace(self, cells=cells, lines=lines, widths=widths)
+        return longer.take(lines.argsort(kind="stable"))
+
+    def with_blank_rows(self, lines: Integers) -> Self:
+        return self.with_rows(self.cells.clear(len(lines)), lines)
+
+    def count_through(self, line: int) -> int:
+        """The number of rows that start on or before a line."""
+        return int(self.lines.searchsorted(line, "right"))
 
     def footer_advice(self, row: int) -> str:
         """How to leave out this row and all below it, if they are few and end the file."""
@@ -55,14 +71,40 @@ class Grid:
         return f"row {row + 1} ({self.place(row)})" if self.is_whole else self.place(row)
 
 
+class TableLayout(NamedTuple):
+    """Where the table is in a grid. The first chunk of a file decides this for all its chunks."""
+
+    header_row: int
+    # The positions of the columns that have a name or a value.
+    columns: list[int]
+    # Whether the first holds the row names that R and pandas write, which are no variable.
+    has_row_names: bool
+
+
+@dataclass(frozen=True, eq=False)
+class CellTable:
+    """Rows of data under their header."""
+
+    rows: Grid
+    # One for each column of `rows`, row names included. They may repeat.
+    names: list[str]
+    # Where the header is, for messages.
+    header_place: str
+    # The lines of the records, such as `,,`, that were left out of `rows` for being all blank.
+    blank_lines: Integers
+    layout: TableLayout
+    # How many variables at the left have no name: an index that repeats or has several levels.
+    n_index_columns: int
+
+
 def trim(cells: pl.Series, missing: Iterable[str] = ()) -> pl.Series:
     """Cells without the spaces around them, null where blank or one of `missing`."""
     cell = pl.first().str.strip_chars()
     return cells.to_frame().select(pl.when(~cell.is_in(["", *missing])).then(cell)).to_series()
 
 
-class Doubt(Exception):
-    """A cell that could mean several things. Whoever knows its column and row reports it."""
+class AmbiguousCell(Exception):
+    """A cell that could mean several things. `TextFile` reports it with its column and row."""
 
     def __init__(self, value: str, problem: str, may_be_level: bool = False) -> None:
         self.value = value
@@ -70,5 +112,5 @@ class Doubt(Exception):
         self.may_be_level = may_be_level
 
 
-class TwoReadings(Doubt):
-    """A doubt that some other cell of the column could settle, by its decimal mark or its date."""
+class AmbiguousFormat(AmbiguousCell):
+    """An ambiguous decimal mark or order of dates, which another cell could settle."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from oddsmith.data.columns import USUAL_MISSING
-from oddsmith.data.files.grid import Grid
 from oddsmith.data.files.options import Options, option
+from oddsmith.data.files.text.grid import Grid
 from oddsmith.errors import DataError, listing
 
 ROWS_SEEN = 100
@@ -17,26 +17,23 @@ _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eET]*")
 _YEAR = re.compile(r"(19|20)\d\d")
 # A question or a unit, as opposed to a value such as ">5" or "?".
 _LABEL = re.compile(r"(?![<>≤≥~=]* ?[-+.,]?\d+[.,]?\d*\+?$).*([^\W\d_]|[%$€£])", re.DOTALL)
-_GAPS = ("", "?", *USUAL_MISSING)
+_BLANKS = ("", "?", *USUAL_MISSING)
 _NO_UNIT = "-–—[]() "
 
 
 def find_header(grid: Grid, options: Options) -> int:
-    """The position of the header, if any, in a grid whose first row is not empty."""
-    return _below_title(grid) if options.skip is None and options.header is not False else 0
-
-
-def _below_title(grid: Grid) -> int:
     """The position of the first row that names as many columns as the table fills."""
+    if options.skip is not None or options.header is False:
+        return 0
     filled = {
         position: cells
         for position, row in enumerate(grid.cells.head(ROWS_SEEN).rows())
         if (cells := [cell.strip() for cell in row if cell and cell.strip()])
     }
-    # The upper quartile is moved neither by titles and gaps nor by a stray note at the side.
+    # The upper quartile is moved neither by titles and blanks nor by a stray note at the side.
     width = sorted(map(len, filled.values()))[len(filled) * 3 // 4]
     if grid.delimiter:
-        # A row cannot owe its fullness to being ragged.
+        # A ragged row with extra cells must not raise the expected width.
         widths = grid.widths[list(filled)].tolist()
         width = min(width, max(widths, key=lambda w: (widths.count(w), w == widths[0])))
     full = [position for position, cells in filled.items() if len(cells) >= width]
@@ -75,7 +72,7 @@ def numbered_header(rows: Grid) -> list[str]:
 
 def is_like_data(header: list[str], rows: Grid, options: Options) -> bool:
     """Whether the header is evidently one more row like those below it."""
-    blank = (*_GAPS, *options.missing)
+    blank = (*_BLANKS, *options.missing)
     numbers, recurs, is_over_years = [], [], True
     for name, column in zip(header, _columns(rows, options.missing), strict=False):
         if name in blank or not (cells := list(filter(None, column))):
@@ -92,9 +89,9 @@ def is_like_data(header: list[str], rows: Grid, options: Options) -> bool:
     if all(map(_YEAR.fullmatch, numbers)) and not is_over_years:
         return False
     # The columns of a wide table, or of an unnamed matrix: 0, 1, 2.
-    is_counted = len(header) > 2 and len(numbers) > 1 and all(map(str.isdecimal, numbers))
+    are_integers = len(header) > 2 and len(numbers) > 1 and all(map(str.isdecimal, numbers))
     return any(recurs) or not (
-        is_counted and all(int(b) - int(a) == 1 for a, b in pairwise(numbers))
+        are_integers and all(int(b) - int(a) == 1 for a, b in pairwise(numbers))
     )
 
 
@@ -132,7 +129,7 @@ def _may_be_label(cell: str) -> bool:
 
 
 def _is_label_row(header: list[str], columns: list[list[str]], row: int, start: int) -> bool:
-    """Whether the row has only words that are foreign to the data, which begin at `start`."""
+    """Whether the row has only words that are absent from the data, which begin at `start`."""
     labels = [column[row] for column in columns]
     is_qualtrics = any(column[start - 1].startswith('{"ImportId"') for column in columns)
     is_survey_monkey = not labels[0] and {"Response", "Open-Ended Response"}.intersection(labels)
@@ -144,17 +141,17 @@ def _is_label_row(header: list[str], columns: list[list[str]], row: int, start: 
             cells = list(filter(None, column[start:]))
             if (label in cells and label.casefold() != name.casefold()) or not _LABEL.match(label):
                 return False
-            # Words above numbers say more than a rare level does.
-            is_closed = len(cells) >= 10 and 4 * len(set(cells)) <= len(cells)
+            # Words above a numeric column are stronger evidence than a rare level is.
+            has_few_levels = len(cells) >= 10 and 4 * len(set(cells)) <= len(cells)
             is_sentence = " " in label and all(2 * len(cell) < len(label) for cell in cells)
             is_above_values = len(cells) >= start and _are_values(cells)
-            evidence += 2 if is_above_values else is_closed * (1 + is_sentence)
+            evidence += 2 if is_above_values else has_few_levels * (1 + is_sentence)
     return evidence >= 2
 
 
 def _columns(rows: Grid, missing: tuple[str, ...], count: int = ROWS_SEEN) -> Iterator[list[str]]:
     """The top of each column, with "" for what is missing."""
-    absent = {*_GAPS, *missing}
+    absent = {*_BLANKS, *missing}
     for column in rows.cells.head(count):
         stripped = ((cell or "").strip() for cell in column.to_list())
         yield ["" if cell in absent else cell for cell in stripped]

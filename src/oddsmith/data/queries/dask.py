@@ -1,6 +1,4 @@
-"""A Dask frame as a query whose parts are its partitions."""
-
-from __future__ import annotations
+"""A Dask frame as a query whose chunks are its partitions."""
 
 import sys
 import threading
@@ -8,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-from oddsmith.data.chunked import LoadedChunk, value_keys
+from oddsmith.data.chunked import describe_row, value_keys
 from oddsmith.data.columns import Factor
-from oddsmith.data.concatenation import Stack
+from oddsmith.data.concatenation import Concatenation
 from oddsmith.data.frames import Frame
-from oddsmith.data.plans import dask_order_is_fixed
-from oddsmith.data.queries import CHANGED, Query
-from oddsmith.data.source import Source
+from oddsmith.data.queries.query import CHANGED_MESSAGE, Query
+from oddsmith.data.source import ConvertedColumns, Source
 from oddsmith.errors import DataError
 from oddsmith.execution import Stream, current_client
 from oddsmith.execution.spill import SpillFile
@@ -31,15 +28,15 @@ _OBJECT_TYPES = {
 
 
 class DaskQuery(Query):
-    """A Dask `DataFrame`. Its partitions are the parts."""
+    """A Dask `DataFrame`."""
 
     def __init__(self, frame: Any) -> None:
         super().__init__([str(key) for key in frame.columns])
         frame = _with_original_types(frame)
         self._frame, self._keys = frame, dict(zip(self.names, frame.columns, strict=True))
         self._checksums: list[dict[str, int]] = []
-        # Each partition makes up its own levels for these, often in the order of appearance.
-        self._unknown = {
+        # Each partition finds its own levels for these, often in the order of appearance.
+        self._unknown_levels = {
             name
             for name, (_, empty) in zip(self.names, frame._meta.items(), strict=True)
             if empty.dtype.name == "category" and not _has_known_categories(empty)
@@ -48,10 +45,13 @@ class DaskQuery(Query):
     def holds(self, names: Sequence[str]) -> bool:
         return False
 
+    @cached_property
     def _order_advice(self) -> str | None:
         with _reading_dask():
-            if dask_order_is_fixed(self._frame):
-                return None
+            steps = [type(step).__name__ for step in self._frame.optimize(fuse=False).expr.walk()]
+        # A shuffle puts each partition's rows together in the order in which they arrive.
+        if not any(name == "DiskShuffle" or "P2P" in name for name in steps):
+            return None
         return (
             "To fix the order after a merge, sort or shuffle, pass the frame from compute() or "
             "persist(), or write it out as Parquet."
@@ -61,7 +61,7 @@ class DaskQuery(Query):
         return super().chunks(names, 0)
 
     def _load(self, names: list[str]) -> Source:
-        return Stack(list(self.chunks(names, 0).each(lambda part: part)))
+        return Concatenation(list(self.chunks(names, 0).each(lambda chunk: chunk)))
 
     def _partitions(self, names: list[str]) -> list[Any]:
         is_all = len(names) == len(self.names)  # choosing them would copy them
@@ -70,22 +70,22 @@ class DaskQuery(Query):
     def _run(self, names: list[str], n_rows: int) -> Iterator[Source]:
         """All in one computation, since partitions may share work, as they do after a merge."""
         dask = sys.modules["dask"]
-        shown, lock, places = pass_meter(), threading.Lock(), dict[int, int]()
-        with SpillFile(int(self.budget.size / 10)) as shelf:
+        meter, lock, places = pass_meter(), threading.Lock(), dict[int, int]()
+        with SpillFile(int(self.budget.size / 10)) as spill:
 
             def put(partition: Any, index: int) -> None:
-                part = _converted(self._unknown, (partition, index))
+                chunk = _converted(self._unknown_levels, (partition, index))
                 with lock:
                     places[index] = len(places)
-                    shelf.put(part)
-                shown.advance(len(part))
+                    spill.put(chunk)
+                meter.advance(len(chunk))
 
             # Dask's own pool lasts from call to call, and so would hang after a fork.
             with _reading_dask(), ThreadPoolExecutor(thread_count()) as pool:
                 tasks = [dask.delayed(put)(p, k) for k, p in enumerate(self._partitions(names))]
                 dask.compute(tasks, scheduler="threads", pool=pool)
-            shown.done = 0  # the rows are counted again as they are used
-            yield from (shelf[places[index]] for index in range(len(places)))
+            meter.done = 0  # the rows are counted again as they are used
+            yield from (spill[places[index]] for index in range(len(places)))
 
     def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
         if not (client := current_client()):
@@ -95,9 +95,10 @@ class DaskQuery(Query):
         with _reading_dask():
             partitions = self._partitions(names)
             stream = ClusterStream.of(client, lambda: client.compute(partitions))
-            parts = stream.zipped(range(len(partitions))).map(partial(_converted, self._unknown))
-            self._checksums = self._checksums or list(parts.each(_checksum))
-        return parts.zipped(self._checksums).map(_checked)
+            convert = partial(_converted, self._unknown_levels)
+            chunks = stream.zipped(range(len(partitions))).map(convert)
+            self._checksums = self._checksums or list(chunks.each(_checksum))
+        return chunks.zipped(list(enumerate(self._checksums))).map(_checked)
 
 
 @contextmanager
@@ -118,8 +119,8 @@ def _with_original_types(frame: Any) -> Any:
     texts = {key for key, dtype in frame.dtypes.items() if dtype.name == "string"}
     for original in (step.operand("frame") for kind, step in steps if kind == "FromPandas"):
         for key in texts.intersection(getattr(original, "columns", ())):
-            if (held := infer_dtype(original.get(key))) in (*_OBJECT_TYPES, "boolean"):
-                frame, text, dtype = frame.copy(), frame[key], _OBJECT_TYPES.get(held)
+            if (original_type := infer_dtype(original.get(key))) in (*_OBJECT_TYPES, "boolean"):
+                frame, text, dtype = frame.copy(), frame[key], _OBJECT_TYPES.get(original_type)
                 frame[key] = text.astype(dtype) if dtype else text == "True"
                 texts.remove(key)
     return frame
@@ -131,20 +132,21 @@ def _has_known_categories(series: Any) -> bool:
     return len(series.dtype.categories) > 0 and bool(utils.has_known_categories(series))
 
 
-def _converted(unknown: set[str], pair: tuple[Any, int]) -> LoadedChunk:
+def _converted(unknown: set[str], pair: tuple[Any, int]) -> Source:
     frame = Frame(pair[0], pair[0].columns.tolist(), len(pair[0]))
     columns = {name: frame.column(name) for name in frame.names}
     for name in unknown.intersection(columns):
         if isinstance(factor := columns[name], Factor) and not factor.ordered:
             columns[name] = replace(factor, declared=False).in_order(factor.levels)
-    return LoadedChunk(columns, len(frame), f"partition {pair[1]}", 0)
+    return ConvertedColumns(columns, len(frame), partial(describe_row, f"partition {pair[1]}", 0))
 
 
-def _checksum(part: Source) -> dict[str, int]:
-    return {name: int(value_keys(part.column(name)).sum()) for name in part.names}
+def _checksum(chunk: Source) -> dict[str, int]:
+    return {name: int(value_keys(chunk.column(name)).sum()) for name in chunk.names}
 
 
-def _checked(pair: tuple[LoadedChunk, dict[str, int]]) -> Source:
-    if any(pair[1].get(name, now) != now for name, now in _checksum(pair[0]).items()):
-        raise DataError(CHANGED.format(f"In the Dask frame, {pair[0].place}"))
-    return pair[0]
+def _checked(pair: tuple[Source, tuple[int, dict[str, int]]]) -> Source:
+    chunk, (index, expected) = pair
+    if any(expected.get(name, now) != now for name, now in _checksum(chunk).items()):
+        raise DataError(CHANGED_MESSAGE.format(f"In the Dask frame, partition {index}"))
+    return chunk

@@ -1,23 +1,21 @@
 """From a grid to a table: the names of the columns, and the rows that are data."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from oddsmith.arrays import Integers, Mask
-from oddsmith.data.files.grid import Grid, trim
-from oddsmith.data.files.header import (
+from oddsmith.arrays import Mask
+from oddsmith.data.files.options import Options, option
+from oddsmith.data.files.text.grid import CellTable, Grid, TableLayout, trim
+from oddsmith.data.files.text.header import (
     find_header,
     is_like_data,
     numbered_header,
     refuse_data_as_header,
     refuse_label_rows,
 )
-from oddsmith.data.files.numbers import parse_numbers
-from oddsmith.data.files.options import Options, option
-from oddsmith.data.files.totals import refuse_total
+from oddsmith.data.files.text.numbers import parse_numbers
 from oddsmith.errors import DataError, listing
 
 # The longest footer that a message offers to leave out.
@@ -28,49 +26,10 @@ class NoRowsError(DataError):
     """The file is empty, or has only a header."""
 
 
-class Shape(NamedTuple):
-    """What the rows, and not the header, settle about a table's columns."""
-
-    # The positions of those that have a name or a value.
-    columns: list[int]
-    has_row_names: bool
-
-
-@dataclass(frozen=True, eq=False)
-class CellTable:
-    """Rows of data under their header."""
-
-    rows: Grid
-    # One for each column of `rows`. They may repeat.
-    names: list[str]
-    # Where the header is, in the words of a message.
-    header_place: str
-    # What R and pandas write before each row. They are no variable, so `y ~ .` must not see them.
-    row_names: pl.Series | None
-    # The lines of the records, such as `,,`, that were left out of `rows` for being all blank.
-    blank_lines: Integers
-    shape: Shape
-    # How many columns at the left have no name: an index that repeats or has several levels.
-    n_index_columns: int = 0
-
-    def with_blank_records(self) -> "CellTable":
-        """The table with those records back in their places."""
-        rows, count = self.rows, len(self.blank_lines)
-        lines = np.concatenate([rows.lines, self.blank_lines])
-        order = np.argsort(lines)
-        cells = pl.concat([rows.cells, rows.cells.clear(count)])[order]
-        widths = np.pad(rows.widths, (0, count), constant_values=cells.width)[order]
-        rows = replace(rows, cells=cells, lines=lines[order], widths=widths)
-        names = (
-            None if self.row_names is None else self.row_names.extend_constant(None, count)[order]
-        )
-        return replace(self, rows=rows, row_names=names, blank_lines=lines[:0])
-
-
-def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> CellTable:
+def find_table(grid: Grid, options: Options, layout: TableLayout | None = None) -> CellTable:
     """Drop what surrounds the data, and refuse rows that may not belong to it.
 
-    `shape` is that of other rows of the same file.
+    `layout` is given for the later chunks of a file.
     """
     is_empty = _empty_rows(grid.cells)
     if is_empty.all():
@@ -78,7 +37,7 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Cell
         raise NoRowsError(f"There are no data in {grid.origin}: it is empty{below}.")
     used = np.flatnonzero(~is_empty)
     top = int(used[0])
-    top += find_header(grid.take(slice(top, None)), options)
+    top = layout.header_row if layout else top + find_header(grid.take(slice(top, None)), options)
     grid = replace(grid, last_lines=grid.lines[used[-_LONGEST_FOOTER:]].tolist())
     if options.header is False:
         header, body = numbered_header(grid.take(~is_empty)), used
@@ -109,18 +68,17 @@ def find_table(grid: Grid, options: Options, shape: Shape | None = None) -> Cell
         refuse_data_as_header(header, int(grid.lines[top]), grid.place(top), options)
     if options.label_rows is None and options.header is not False:
         refuse_label_rows(header, rows, options)
-    rows = _even_out(rows, header, options)
+    rows = _without_ragged(rows, header, options)
 
-    shape = shape or _find_shape(header, rows.cells)
-    columns = [(header[k], rows.cells.to_series(k)) for k in shape.columns]
-    row_names = columns.pop(0)[1] if shape.has_row_names else None
-    names = [name or f"column_{i}" for i, (name, _) in enumerate(columns, 1)]
-    rows = replace(rows, cells=pl.DataFrame([cells for _, cells in columns]))
+    layout = layout or _find_layout(top, header, rows.cells)
+    given = [header[k] for k in layout.columns[layout.has_row_names :]]
+    names = [name or f"column_{i}" for i, name in enumerate(given, 1)]
+    rows = replace(rows, cells=rows.cells[:, layout.columns])
     if not is_data:
-        _refuse_second_header(rows, names, options)
-    refuse_total(rows, names, row_names, options)
-    n_unnamed = next((k for k, (name, _) in enumerate(columns) if name), 0)
-    return CellTable(rows, names, grid.place(top), row_names, blank_lines, shape, n_unnamed)
+        _refuse_second_header(rows, names, int(layout.has_row_names), options)
+    n_unnamed = next((k for k, name in enumerate(given) if name), 0)
+    names = ["row names"] * layout.has_row_names + names
+    return CellTable(rows, names, grid.place(top), blank_lines, layout, n_unnamed)
 
 
 def _without_labels(rows: Grid, labels: tuple[str, ...]) -> Grid:
@@ -132,10 +90,11 @@ def _without_labels(rows: Grid, labels: tuple[str, ...]) -> Grid:
     return kept
 
 
-def _find_shape(header: list[str], cells: pl.DataFrame) -> Shape:
+def _find_layout(header_row: int, header: list[str], cells: pl.DataFrame) -> TableLayout:
     pairs = enumerate(zip(header, cells, strict=False))
     used = [k for k, (name, column) in pairs if name or trim(column).count()]
-    return Shape(used, not header[used[0]] and _are_row_names(cells.to_series(used[0])))
+    has_row_names = not header[used[0]] and _are_row_names(cells.to_series(used[0]))
+    return TableLayout(header_row, used, has_row_names)
 
 
 def _empty_rows(cells: pl.DataFrame) -> Mask:
@@ -170,17 +129,17 @@ def _lacks_first_name(header: list[str], rows: Grid) -> bool:
     )
 
 
-def _even_out(rows: Grid, header: list[str], options: Options) -> Grid:
-    """Rows that all fit the header, which a trailing delimiter does not spoil."""
+def _without_ragged(rows: Grid, header: list[str], options: Options) -> Grid:
+    """Refuse, drop or accept rows that do not fit the header. A trailing delimiter is allowed."""
     named = max(i for i, name in enumerate(header, 1) if name)
     is_short = (rows.widths < named) & (len(header) > 1) & (options.ragged != "pad")
     is_long = np.zeros(len(rows), bool)
     if rows.cells.width > len(header):
         is_long = ~_empty_rows(rows.cells[:, len(header) :])
-        is_odd = rows.widths > max(len(header), int(np.bincount(rows.widths).argmax()))
-        if is_odd.any() and trim(rows.cells[:, named - 1]).has_nulls():
-            # The spare empty cell may be a missing value, pushed along by a split cell.
-            is_long |= is_odd
+        is_wider = rows.widths > max(len(header), int(np.bincount(rows.widths).argmax()))
+        if is_wider.any() and trim(rows.cells[:, named - 1]).has_nulls():
+            # The spare empty cell may be a missing value, displaced by an unquoted delimiter.
+            is_long |= is_wider
     is_ragged = is_short | is_long
     if not is_ragged.any():
         return rows
@@ -212,13 +171,11 @@ def _even_out(rows: Grid, header: list[str], options: Options) -> Grid:
     )
 
 
-def _refuse_second_header(rows: Grid, names: list[str], options: Options) -> None:
+def _refuse_second_header(rows: Grid, names: list[str], first: int, options: Options) -> None:
     """Files joined end to end would otherwise give each factor its own name as a level."""
     if len(names) > 1:
-        repeats = rows.cells.select(
-            pl.all_horizontal(pl.nth(i) == name for i, name in enumerate(names[:3])).arg_true()
-        )
-        if len(repeats):
+        is_name = (pl.nth(i) == name for i, name in enumerate(names[:3], first))
+        if len(repeats := rows.cells.select(pl.all_horizontal(is_name).arg_true())):
             raise DataError(
                 f"The header, {listing(map(repr, names))}, comes again in "
                 f"{rows.where(repeats[0, 0])}. Delete that row; or leave out such rows with "

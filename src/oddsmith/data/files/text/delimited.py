@@ -18,22 +18,23 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Integers
-from oddsmith.data.files.encoding import as_utf8
-from oddsmith.data.files.grid import Grid
 from oddsmith.data.files.options import Options
+from oddsmith.data.files.text.encoding import as_utf8
+from oddsmith.data.files.text.grid import Grid
 from oddsmith.errors import DataError
 
-# Enough rows to pass any title and to show the table's shape.
+# Enough rows to get past any title and to show the table's layout.
 TOP_ROWS = 200
 # Rows held as Python strings at one time.
 _BATCH_ROWS = 20_000
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*\r?\n', re.IGNORECASE)
 
-_Part = tuple[pl.DataFrame, Integers, Integers]
+# Some rows: their cells, line numbers and widths.
+_Batch = tuple[pl.DataFrame, Integers, Integers]
 
 
-class Gap(NamedTuple):
-    """Lines of the file that the data leave out."""
+class OmittedLines(NamedTuple):
+    """The lines of a file between its top and a chunk."""
 
     after: int
     n_lines: int
@@ -44,35 +45,39 @@ class Gap(NamedTuple):
 
 
 def read_delimited(
-    data: bytes, origin: str, options: Options, gap: Gap | None = None, encoding: str | None = None
+    data: bytes,
+    origin: str,
+    options: Options,
+    omitted: OmittedLines | None = None,
+    encoding: str | None = None,
 ) -> Grid:
     """The rows of a text file from line `skip` on. `encoding` is that of its other lines."""
     options.refuse(["sheet", "codes"], f"{origin}, which is a text file")
-    gap = gap or Gap(0, 0)
-    data = with_line_feeds(as_utf8(data, options.encoding, encoding, origin, gap.n_lines))
+    omitted = omitted or OmittedLines(0, 0)
+    data = with_line_feeds(as_utf8(data, options.encoding, encoding, origin, omitted.n_lines))
     # Empty lines at the end would make the rows irregular, and the reading slow.
     if data.endswith((b"\n\n", b"\n\r\n")):
         data = data.rstrip(b"\r\n")
     skip, top, delimiter = read_top(data, options)
-    records = _records(data, skip, delimiter, origin, gap)
-    parts = [_gather(list(itertools.islice(records, TOP_ROWS)))]
+    records = _records(data, skip, delimiter, origin, omitted)
+    batches = [_as_batch(list(itertools.islice(records, TOP_ROWS)))]
     if following := next(records, None):
         if rest := _read_regular(data, following[0], len(following[1]), delimiter):
-            parts.append(rest)
+            batches.append(rest)
         else:
             records = itertools.chain([following], records)
             while batch := list(itertools.islice(records, _BATCH_ROWS)):
-                parts.append(_gather(batch))
-    frames, lines, widths = zip(*parts, strict=True)
+                batches.append(_as_batch(batch))
+    frames, lines, widths = zip(*batches, strict=True)
     cells = pl.concat(frames, how="diagonal", rechunk=False)
     quoted = all(line.startswith('"') for line in top[-2:])
-    places = gap.line(np.concatenate(lines)), np.concatenate(widths)
-    return Grid(cells, *places, origin, delimiter, quoted, is_whole=not gap.n_lines)
+    places = omitted.line(np.concatenate(lines)), np.concatenate(widths)
+    return Grid(cells, *places, origin, delimiter, quoted, is_whole=not omitted.n_lines)
 
 
-def with_line_feeds(data: bytes, surely: bool = False) -> bytes:
-    """Text whose lines all end in \\n. Unless `surely`, as many \\r as \\n pass for pairs."""
-    if b"\r" in data and (surely or count_marks(data, 0, "\r") != count_marks(data, 0, "\n")):
+def with_line_feeds(data: bytes, strict: bool = False) -> bytes:
+    """Text with LF for each bare CR. Unless `strict`, equal counts of both are taken for CRLF."""
+    if b"\r" in data and (strict or count_byte(data, 0, "\r") != count_byte(data, 0, "\n")):
         return re.sub(rb"\r(?!\r?\n)", b"\n", data)
     return data
 
@@ -91,7 +96,7 @@ def read_top(data: bytes, options: Options) -> tuple[int, list[str], str]:
 
 @lru_cache(maxsize=1)  # every chunk of a long file has the same top
 def _find_delimiter(top: tuple[str, ...]) -> str:
-    """The mark that splits the most lines into equally many cells.
+    """The character that splits the most lines into equally many cells.
 
     `csv.Sniffer` gives up at a title or a ragged row, and takes decimal commas for delimiters.
     """
@@ -121,7 +126,7 @@ def _find_delimiter(top: tuple[str, ...]) -> str:
 
 
 def _records(
-    data: bytes, skip: int, delimiter: str, origin: str, gap: Gap
+    data: bytes, skip: int, delimiter: str, origin: str, omitted: OmittedLines
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line on which it starts."""
     # Strict parsing stops a stray quote from swallowing rows, but allows no space after a quote.
@@ -137,12 +142,12 @@ def _records(
     except csv.Error as error:
         start = next(itertools.islice(io.BytesIO(data), line - 1, None)).decode().strip()
         raise DataError(
-            f"Cannot split line {gap.line(line)} of {origin}, {start[:80]!r}: {error}. A quoted "
-            'cell must end with a quotation mark, and one inside it must be doubled ("").'
+            f"Cannot split line {omitted.line(line)} of {origin}, {start[:80]!r}: {error}. A "
+            'quoted cell must end with a quotation mark, and one inside it must be doubled ("").'
         ) from None
 
 
-def _gather(records: list[tuple[int, list[str]]]) -> _Part:
+def _as_batch(records: list[tuple[int, list[str]]]) -> _Batch:
     rows = [cells for _, cells in records]
     columns = list(itertools.zip_longest(*rows)) or [(None,) * len(rows)]
     frame = pl.DataFrame([pl.Series(str(i), cells, pl.String) for i, cells in enumerate(columns)])
@@ -150,8 +155,8 @@ def _gather(records: list[tuple[int, list[str]]]) -> _Part:
     return frame, lines, np.array([len(row) for row in rows], np.int64)
 
 
-def _read_regular(data: bytes, line: int, width: int, delimiter: str) -> _Part | None:
-    """The rows from `line` on, if each has `width` cells and is quoted by the book."""
+def _read_regular(data: bytes, line: int, width: int, delimiter: str) -> _Batch | None:
+    """The rows from `line` on, if each has `width` cells and is quoted as RFC 4180 requires."""
     # Polars overlooks one delimiter too many at the very end.
     if not width or data.endswith(delimiter.encode()):
         return None
@@ -179,17 +184,17 @@ def _read_regular(data: bytes, line: int, width: int, delimiter: str) -> _Part |
             return None
     # Only a row whose last cell is null can be short, and spaces may come in runs.
     if frame[:, -1].has_nulls() or delimiter == " ":
-        marks = count_marks(data, start, delimiter) - within_cells(f"\\x{ord(delimiter):02x}").sum()
+        marks = count_byte(data, start, delimiter) - within_cells(f"\\x{ord(delimiter):02x}").sum()
         is_padded = delimiter == " " and any(frame.null_count().row(0))
         if is_padded or marks != len(frame) * (width - 1):
             return None
     lines = np.arange(line, line + len(frame))
-    if has_quotes and count_marks(data, start, "\n") + (not data.endswith(b"\n")) != len(frame):
+    if has_quotes and count_byte(data, start, "\n") + (not data.endswith(b"\n")) != len(frame):
         lines[1:] += within_cells("\n").cumsum()[:-1]
     return frame, lines, np.full(len(frame), width)
 
 
-def count_marks(data: bytes, start: int, mark: str) -> int:
+def count_byte(data: bytes, start: int, mark: str) -> int:
     """`bytes.count`, seven times as fast."""
     codes, step = np.frombuffer(data, np.uint8), 1 << 18
     blocks = range(start, len(data), step)

@@ -1,14 +1,16 @@
 """Numbers written with a decimal point or a decimal comma, with or without grouped digits."""
 
+import re
 from collections.abc import Callable
 
 import polars as pl
 
-from oddsmith.data.files.grid import TwoReadings
 from oddsmith.data.files.options import option
+from oddsmith.data.files.text.grid import AmbiguousFormat
 
 # The one form that is a number under both marks, and not the same number.
-_EITHER = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_AMBIGUOUS = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_DECIMAL_POINT = re.compile(rf"(?!{_AMBIGUOUS}).*\.[0-9]")
 
 
 def cast_numbers(cells: pl.Series) -> pl.Series:
@@ -33,22 +35,16 @@ def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return cast_numbers(cells.to_frame().select(cell).to_series())
 
 
-def marks_shown(cells: pl.Series) -> set[str]:
-    """The decimal marks under which some cell is a number that is none under the other."""
-    return set(telling_numbers(cells))
-
-
-def telling_numbers(cells: pl.Series) -> dict[str, str]:
-    """For each of those marks, a cell that shows it."""
-    telling = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(_EITHER))
-    found = {mark: telling.filter(parse_numbers(telling, mark).is_not_null()) for mark in ".,"}
+def decimal_mark_examples(cells: pl.Series) -> dict[str, str]:
+    """For each decimal mark, a cell that is a number with that mark only, if there is one."""
+    clear = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(_AMBIGUOUS))
+    found = {mark: clear.filter(parse_numbers(clear, mark).is_not_null()) for mark in ".,"}
     return {mark: own[0] for mark, own in found.items() if len(own)}
 
 
-def reads_one_way(cells: pl.Series) -> bool:
+def point_is_decimal(cells: pl.Series) -> bool:
     """Given cells that all cast to numbers, whether no point in them may group thousands."""
-    top = cells.head(100)
-    shows_point = (top.str.contains(r"\.[0-9]") & ~top.str.contains(_EITHER)).any()
+    shows_point = any(map(_DECIMAL_POINT.match, filter(None, cells.head(100).to_list())))
     return shows_point or not cells.str.contains(".", literal=True).any()
 
 
@@ -56,19 +52,19 @@ def infer_numbers(
     cells: pl.Series, file_marks: Callable[[], set[str]], expects_point: bool
 ) -> pl.Series:
     """Numbers under the decimal mark that the column shows, or failing that the whole file."""
-    either = cells.filter(cells.str.contains(_EITHER))
-    if either.is_empty():
+    ambiguous = cells.filter(cells.str.contains(_AMBIGUOUS))
+    if ambiguous.is_empty():
         return max((parse_numbers(cells, mark) for mark in ".,"), key=pl.Series.count)
-    marks = marks_shown(cells) or file_marks()
-    pointed = either.filter(either.str.contains(".", literal=True))
-    if expects_point and len(pointed) == len(either):
+    marks = set(decimal_mark_examples(cells)) or file_marks()
+    pointed = ambiguous.filter(ambiguous.str.contains(".", literal=True))
+    if expects_point and len(pointed) == len(ambiguous):
         marks = marks or {"."}
     # A sheet's own numbers have points, whatever was typed in its text cells.
     if len(marks) == 1 and not (expects_point and marks == {","} and len(pointed)):
         return parse_numbers(cells, *marks)
-    value = (pointed if len(pointed) else either)[0]
+    value = (pointed if len(pointed) else ambiguous)[0]
     point, comma = (parse_numbers(pl.Series([value]), mark)[0] for mark in ".,")
-    raise TwoReadings(
+    raise AmbiguousFormat(
         value,
         f"which is {point:g} if decimals follow a point and {comma:g} if they follow a comma. "
         f"Name the decimal mark: {option('decimal', '.')}; {option('decimal', ',')}.",

@@ -1,6 +1,4 @@
-"""Cutting a stream of delimited text into runs of whole records, without parsing it."""
-
-from __future__ import annotations
+"""Splitting a stream of delimited text into chunks of whole records, without parsing it."""
 
 import itertools
 import re
@@ -13,8 +11,8 @@ import numpy as np
 _LONGEST_CELL = 1 << 24
 
 
-class Records:
-    """The rest of a stream, which must stand at the start of a record."""
+class RecordSplitter:
+    """Reads the rest of a stream, which must be at the start of a record."""
 
     def __init__(self, stream: IO[bytes], delimiter: str) -> None:
         self._stream, mark = stream, re.escape(delimiter.encode())
@@ -24,32 +22,32 @@ class Records:
         cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^\r\n%b]*+' % mark
         self._closed_cells = re.compile(rb"(?:%b(?:[\r\n%b]|\Z))*+" % (cell, mark))
 
-    def runs(self, size: int, n_footer: int) -> Iterator[tuple[bytes, bool]]:
-        """Runs of `size` bytes or more, each with whether it is the last.
+    def chunks(self, size: int, n_footer: int) -> Iterator[tuple[bytes, bool]]:
+        """Chunks of `size` bytes or more, each with whether it is the last.
 
-        The end of a table has rules of its own. So the last run has all of the last `n_footer`
-        rows that are not blank, and no other run ends in a blank row.
+        The last chunk has all of the last `n_footer` rows that are not blank, so that it can be
+        checked for footers and totals. No other chunk ends in a blank row.
         """
-        data, _ = self._run(size, n_footer)
+        data, _ = self._next_chunk(size, n_footer)
         while True:
-            following, is_full = self._run(size, n_footer)
+            following, is_full = self._next_chunk(size, n_footer)
             if not is_full:
                 yield data + following, True
                 return
             yield data, False
             data = following
 
-    def _run(self, size: int, n_footer: int) -> tuple[bytes, bool]:
-        """The next run, and whether the stream had enough left to fill it."""
-        pieces, lacking = [], n_footer + 1
+    def _next_chunk(self, size: int, n_footer: int) -> tuple[bytes, bool]:
+        """The next chunk, and whether the stream had enough left to fill it."""
+        pieces, n_needed = [], n_footer + 1
         while True:
             pieces.append(piece := self.completed(self._stream.read(size)))
             if len(piece) < size:
                 return b"".join(pieces), False
-            lacking -= len(list(itertools.islice(self._filled_line.finditer(piece), lacking)))
-            if not lacking and piece[piece.rfind(b"\n", 0, -1) + 1 :].strip(self._blank):
+            n_needed -= len(list(itertools.islice(self._filled_line.finditer(piece), n_needed)))
+            if not n_needed and piece[piece.rfind(b"\n", 0, -1) + 1 :].strip(self._blank):
                 return b"".join(pieces), True
-            size = size if lacking else min(size, 1 << 12)
+            size = size if n_needed else min(size, 1 << 12)
 
     def completed(self, data: bytes) -> bytes:
         """What was just read with the rest of its last record, which may span lines."""
@@ -65,7 +63,7 @@ class Records:
     def _ends_in_quotes(self, data: bytes) -> bool:
         if b'"' not in data:
             return False
-        # Counting the marks is enough, unless one stands in an unquoted cell, as in 5" pipe.
+        # Counting the quotes is enough, unless one is in an unquoted cell, as in 5" pipe.
         codes = np.frombuffer(data, np.uint8)
         quotes = np.flatnonzero(codes == ord('"'))
         opening = quotes[::2][int(quotes[0] == 0) :]

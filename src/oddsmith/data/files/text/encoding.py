@@ -1,4 +1,4 @@
-"""A text file's one encoding."""
+"""Detecting a text file's encoding, and converting the text to UTF-8."""
 
 import re
 
@@ -12,7 +12,7 @@ _IN_UTF8 = re.compile(rb"\xc3[\x80-\xbf]")
 
 
 def find_encoding(data: bytes) -> str | None:
-    """The encoding that the first lines beyond ASCII show, if there are any."""
+    """The encoding of the first lines that are not ASCII, or None if there are none."""
     if data.isascii():
         return None
     from charset_normalizer import from_bytes

@@ -1,0 +1,1 @@
+"""Lazily evaluated data: Polars lazy frames and Dask frames."""
