@@ -18,9 +18,8 @@ from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
 from oddsmith.data.conversion import is_instance
 from oddsmith.data.order import labelled_in_order, reference_first
-from oddsmith.design.response import Where, require
-from oddsmith.design.rows import Input, require_rows, usable_rows
-from oddsmith.design.spec import argument_input, argument_node, input_of
+from oddsmith.design.rows import require_rows, usable_rows
+from oddsmith.design.variables import Input, Where, argument_input, argument_node, input_of, require
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.formula import Call, Name, Node, column_names
 from oddsmith.formula.evaluator import Evaluator
