@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -214,7 +215,7 @@ class ModelFrame:
 def total_offset(offsets: list[Input], exposure: Input | None) -> Floats | None:
     """The sum of the offsets and the log of the exposure."""
     parts = [item.numbers for item in offsets] + ([np.log(exposure.numbers)] if exposure else [])
-    return sum(parts[1:], parts[0]) if parts else None
+    return reduce(np.add, parts) if parts else None
 
 
 def log_exposures(

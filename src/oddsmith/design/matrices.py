@@ -1,5 +1,7 @@
 """Maps between sets of coefficients: NumPy matrices while small, and SciPy sparse ones beyond."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,7 +24,7 @@ class Entries(NamedTuple):
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "Entries":
+    def of(cls, matrix: Matrix) -> Entries:
         if isinstance(matrix, np.ndarray):
             rows, columns = matrix.nonzero()
             return cls(rows, columns, matrix[rows, columns], matrix.shape)
@@ -30,7 +32,7 @@ class Entries(NamedTuple):
         nonzero = listed.data != 0
         return cls(listed.row[nonzero], listed.col[nonzero], listed.data[nonzero], matrix.shape)
 
-    def kron(self, inner: "Entries") -> "Entries":
+    def kron(self, inner: Entries) -> Entries:
         """The Kronecker product, in which the indices of `inner` vary fastest."""
         height, width = inner.shape
         return Entries(

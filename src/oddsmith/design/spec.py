@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from oddsmith.design.case_control import CaseControl
 from oddsmith.design.schema import Schema
-from oddsmith.design.variables import argument_input, argument_node, input_of  # noqa: F401
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.environment import TransformState
 

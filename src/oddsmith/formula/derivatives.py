@@ -7,7 +7,6 @@ the derivative is the mean of the two one-sided derivatives.
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -135,9 +134,9 @@ class Derivative:
             case "ns":
                 return bases.natural_splines(x, **state, intercept=intercept, nu=1)
             case "bs":
-                degree = int(options.get("degree", 3))
-                slope = partial(bases.b_splines, **state, degree=degree, intercept=intercept, nu=1)
-                return (slope(x) + slope(np.nextafter(x, -np.inf))) / 2
+                shape = state | {"degree": int(options.get("degree", 3)), "intercept": intercept}
+                sides = (x, np.nextafter(x, -np.inf))
+                return sum(bases.b_splines(side, **shape, nu=1) for side in sides) / 2
         raise node.place.error(
             f'{node.function}() has no derivative. Use measure="difference" for its effect.'
         )
