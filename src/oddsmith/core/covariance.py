@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self
 
@@ -83,54 +83,39 @@ class Covariance:
     """The matrix `scale * (root @ root.T + diag(diagonal))`, and how it was estimated.
 
     Variances computed from the root keep their accuracy when columns are nearly collinear, and the
-    diagonal part spares a large factor its square matrix. This class is the model-based
-    covariance. Another estimator subclasses it, and overrides what describes it.
+    diagonal part spares a large factor its square matrix. The defaults describe the model-based
+    covariance.
     """
 
     root: Floats
     diagonal: Floats
     scale: float
     degrees_of_freedom: DegreesOfFreedom
+    # What to call it, as in "The covariance is robust (HC1)".
+    label: str = "model"
     # Whether likelihood-ratio and score tests, profile intervals and the AIC are valid.
-    allows_likelihood: ClassVar[bool] = True
-
-    @property
-    def label(self) -> str:
-        """What to call it, as in "The covariance is robust (HC1)"."""
-        return "model"
-
-    @property
-    def n_clusters(self) -> int:
-        """The number of clusters, or 0 if the rows are taken to be independent."""
-        return 0
-
-    @property
-    def cluster_name(self) -> str:
-        """The column or expression that gave the clusters, if there are any."""
-        return ""
-
-    @property
-    def reason(self) -> Reason | None:
-        """Why this covariance was chosen, if the data and not the user chose it."""
-        return None
-
-    def options(self) -> dict[str, str]:
-        """The keywords that ask for it in a fit, such as `cov` and `cluster`."""
-        return {}
-
-    def cautions(self) -> Iterator[str]:
-        """What a reader must know before trusting it."""
-        return iter(())
+    allows_likelihood: bool = True
+    # The number of clusters, or 0 for independent rows, and the expression that gave them.
+    n_clusters: int = 0
+    cluster_name: str = ""
+    # Why this covariance was chosen, if the data and not the user chose it.
+    reason: Reason | None = None
+    # The keywords that ask for it in a fit, such as `cov` and `cluster`.
+    options: Mapping[str, str] = field(default_factory=dict)
+    # What a reader must know before trusting it.
+    cautions: tuple[str, ...] = ()
 
     def notes(self) -> list[str]:
         """The notes for a table that uses it: none, or else its label and its cautions."""
-        if self.allows_likelihood:
-            return []
-        return [f"The covariance is {self.label}.", *self.cautions()]
+        return (
+            [] if self.allows_likelihood else [f"The covariance is {self.label}.", *self.cautions]
+        )
 
     def std_errors(self) -> Floats:
         """Those of the coefficients. They mean nothing where an estimate is not finite."""
-        return np.sqrt(self.scale * (np.einsum("ij,ij->i", self.root, self.root) + self.diagonal))
+        errors = np.sqrt(self.scale * (np.einsum("ij,ij->i", self.root, self.root) + self.diagonal))
+        # A robust variance of 0 means that no residual bears on the coefficient.
+        return errors if self.allows_likelihood else np.where(errors > 0, errors, np.nan)
 
     def variance(self, gradients: Matrix) -> Floats:
         """The delta method: the variance of each of some functions of the coefficients.
@@ -180,12 +165,27 @@ class Robust:
     # None where they are those of the model-based covariance.
     degrees_of_freedom: DegreesOfFreedom | None = field(default=None, compare=False)
 
-    def __str__(self) -> str:
-        clusters = f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
-        return f"robust ({self.kind})" + clusters * bool(self.n_clusters)
+    def covariance(self, root: Floats, diagonal: Floats, residual: DegreesOfFreedom) -> Covariance:
+        """The covariance with these parts, given the df of the model-based one."""
+        label, options = f"robust ({self.kind})", {"cov": self.kind}
+        if self.n_clusters:
+            label += f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
+            options["cluster"] = self.cluster
+        return Covariance(
+            root,
+            diagonal,
+            scale=1.0,
+            degrees_of_freedom=self.degrees_of_freedom or residual,
+            label=label,
+            allows_likelihood=False,
+            n_clusters=self.n_clusters,
+            cluster_name=self.cluster,
+            reason=self.reason,
+            options=options,
+            cautions=tuple(self._cautions()),
+        )
 
-    def cautions(self) -> Iterator[str]:
-        """What a reader must know before trusting this covariance."""
+    def _cautions(self) -> Iterator[str]:
         if self.reason:
             yield _REASONS[self.reason]
         is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
@@ -200,39 +200,3 @@ class Robust:
                 f"Leverage is 1 in {text.count(self.exact_rows, 'row')}, where a residual says "
                 "nothing of the variance. The model's own variance is used there."
             )
-
-
-@dataclass(frozen=True, eq=False)
-class SandwichCovariance(Covariance):
-    """A robust covariance, which trusts the model for the mean alone."""
-
-    estimator: Robust
-    allows_likelihood = False
-
-    @property
-    def label(self) -> str:
-        return str(self.estimator)
-
-    @property
-    def n_clusters(self) -> int:
-        return self.estimator.n_clusters
-
-    @property
-    def cluster_name(self) -> str:
-        return self.estimator.cluster
-
-    @property
-    def reason(self) -> Reason | None:
-        return self.estimator.reason
-
-    def options(self) -> dict[str, str]:
-        clusters = {"cluster": self.estimator.cluster} if self.n_clusters else {}
-        return {"cov": self.estimator.kind, **clusters}
-
-    def cautions(self) -> Iterator[str]:
-        return self.estimator.cautions()
-
-    def std_errors(self) -> Floats:
-        # A variance of 0 means that no residual bears on the coefficient, not that it is known.
-        std_errors = super().std_errors()
-        return np.where(std_errors > 0, std_errors, np.nan)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.core.covariance import Covariance, DegreesOfFreedom, SandwichCovariance
+from oddsmith.core.covariance import Covariance, DegreesOfFreedom
 from oddsmith.core.description import Description
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.predictor import Predictor
@@ -232,7 +232,7 @@ class FittedModel:
         residual_df = DegreesOfFreedom(self.df_dispersion)
         if robust is None:
             return Covariance(*parts, self.dispersion, residual_df)
-        return SandwichCovariance(*parts, 1.0, robust.degrees_of_freedom or residual_df, robust)
+        return robust.covariance(*parts, residual_df)
 
     def likelihood_type(self) -> type[Likelihood]:
         """The class of this model's likelihood. Import it here: a plain fit does not need it."""

@@ -48,7 +48,7 @@ def fit_notes(fit: FittedModel) -> Iterator[str]:
             'are sampling weights, use cov="HC0".',
             cov="HC0",
         )
-    yield from covariance.cautions()
+    yield from covariance.cautions
     if record.fractional and covariance.allows_likelihood:
         yield Advice(
             f"The response has fractional counts, for which the {fit.family.name} standard errors "

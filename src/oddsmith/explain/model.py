@@ -55,7 +55,7 @@ def _sampling(fit: FittedModel) -> Iterator[str]:
             f"The rows were sampled on the outcome, which adds {sample.offset:.4g} to their log "
             "odds. That is taken off the intercept, so p is the probability in the population."
         )
-    if cluster := covariance.options().get("cluster"):
+    if cluster := covariance.options.get("cluster"):
         yield f"Rows with the same {cluster} may be related; the clusters are independent."
     else:
         yield "The observations are taken to be independent."

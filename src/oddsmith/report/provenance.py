@@ -50,7 +50,8 @@ def how_fitted(fit: FittedModel) -> Iterator[str]:
 
 def call(fit: FittedModel, source: Source | None) -> str:
     """Python that fits the model again. It names a file, but not the folder that held it."""
-    spec, row_counts, covariance = fit.record.spec, fit.record.row_counts, fit.covariance.options()
+    spec, row_counts = fit.record.spec, fit.record.row_counts
+    covariance = dict(fit.covariance.options)
     cluster = covariance.pop("cluster", None)
     lines, (function, keywords, script) = ["import oddsmith as om", ""], fit.description.call()
     if script:
