@@ -316,12 +316,13 @@ class Fit:
 
         return extrapolates(self._model, new)
 
-    def residuals(self, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
+    def residuals(self, kind: str | None = None, *, seed: int | None = 0) -> Floats:
         """The residuals.
 
         Args:
             kind: ``"response"``, ``"pearson"``, ``"deviance"``, ``"standardized"``,
-                ``"studentized"`` or ``"quantile"``.
+                ``"studentized"`` or ``"quantile"``. By default deviance residuals, or Pearson's
+                for a model that has none, such as a hurdle model.
             seed: For quantile residuals of counts, which are randomised.
 
         Returns:

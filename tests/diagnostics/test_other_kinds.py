@@ -33,6 +33,7 @@ def test_residuals(case):
     mean, square = np.arange(80) @ pmf, np.arange(80) ** 2 @ pmf
     assert_close(fit.residuals("response"), data["y"] - mean)
     assert_close(fit.residuals("pearson"), (data["y"] - mean) / np.sqrt(square - mean**2))
+    assert_close(fit.residuals(), (data["y"] - mean) / np.sqrt(square - mean**2))
     assert stats.kstest(fit.residuals("quantile"), "norm").pvalue > 0.01
     with pytest.raises(om.OddsmithError, match="A deviance residual is not available"):
         fit.residuals("deviance")

@@ -181,6 +181,7 @@ def test_a_balanced_table_has_no_confounding():
         (lambda fit: fit.decompose(om.glm(SMALL + " + lwt", BIRTHS[1:])), "189 and 188 rows"),
         (lambda fit: fit.decompose(om.glm("ui ~ smoke + age + lwt", BIRTHS)), "differ"),
         (lambda fit: fit.decompose(om.glm(SMALL + " + lwt", BIRTHS, link="probit")), "same family"),
+        (lambda fit: fit.decompose(om.glm(SMALL + " + lwt", BIRTHS, method="firth")), "and method"),
         (lambda fit: fit.decompose(fit), "and more"),
         (lambda fit: fit.sensitivity("smok"), "Did you mean 'smoke'"),
         (lambda fit: fit.sensitivity("Intercept"), "for a slope"),

@@ -179,7 +179,8 @@ def _places(names: list[str], large: FittedModel) -> Integers:
 
 
 def _check(small: FittedModel, large: FittedModel) -> None:
-    if len({(fit.family.name, fit.link.name, fit.record.method) for fit in (small, large)}) > 1:
+    kinds = {(fit.family.name, fit.link.name, fit.likelihood_type()) for fit in (small, large)}
+    if len(kinds) > 1:
         raise OddsmithError("The two fits must have the same family, link and method.")
     if small.nobs != large.nobs:
         raise OddsmithError(

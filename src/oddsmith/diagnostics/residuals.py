@@ -27,9 +27,11 @@ _KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "qua
 
 
 @for_each_row("Residuals")
-def residuals(fit: FittedModel, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
+def residuals(fit: FittedModel, kind: str | None = None, *, seed: int | None = 0) -> Floats:
     """The result of `Fit.residuals`."""
-    found = Residuals(fit, f"A {kind} residual")
+    found = Residuals(fit, "A residual" if kind is None else f"A {kind} residual")
+    if kind is None:
+        kind = "deviance" if found.is_glm else "pearson"
     return found.in_place(found.of_kind(kind, seed))
 
 
