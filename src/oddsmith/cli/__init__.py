@@ -14,11 +14,8 @@ from oddsmith.results.text import plain
 __all__ = ["app", "main"]
 
 # Each of these modules registers its commands as it is imported.
-for _module in (
-    *("fitting", "predicting", "checking", "inference", "effects"),
-    *("plots", "tables", "classroom", "misspec"),
-):
-    import_module(f"oddsmith.cli.{_module}")
+for _name in "fitting predicting checking inference effects plots tables misspec".split():  # noqa: SIM905
+    import_module(f"oddsmith.cli.{_name}")
 
 
 def main() -> None:

@@ -1,19 +1,20 @@
 """The application, and how its commands share options and print results."""
 
-import inspect
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from enum import StrEnum
-from functools import wraps
-from typing import Annotated, Any
+from inspect import Parameter, Signature, signature
+from operator import itemgetter
+from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
 from typer.core import TyperGroup
 
 from oddsmith.errors import options_in
 from oddsmith.results import text
+from oddsmith.results.result import Result
 from oddsmith.results.table import Table
 from oddsmith.version import __version__
 
@@ -59,54 +60,6 @@ def _root(
     """
 
 
-def command(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Register a command with groups of shared options.
-
-    Each keyword names a parameter of the command and a function. That function's parameters
-    become options, and its result is passed to the command.
-    """
-
-    def register(function: Callable[..., None]) -> Callable[..., None]:
-        members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-
-        @wraps(function)
-        def run(**given: Any) -> None:
-            with CLEANUP:
-                made = {n: groups[n](**{key: given.pop(key) for key in members[n]}) for n in groups}
-                function(**made, **given)
-
-        own = inspect.signature(function).parameters
-        flat = [p for name in own for p in members.get(name, {name: own[name]}).values()]
-        # The help has a command's own options first, then the model's, and last the file's.
-        shared = [*members.get("settings", ()), *members.get("data", ())]
-        flat.sort(
-            key=lambda p: (
-                shared.index(p.name) if p.name in shared and p.default is not p.empty else -1
-            )
-        )
-        flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
-        run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-        # Given no summary, the list of commands cuts this line short.
-        return app.command(short_help=(function.__doc__ or "").partition("\n")[0])(run)
-
-    return register
-
-
-def as_option(keyword: str, value: object = None) -> str:
-    """A keyword of the library as it is typed on the command line."""
-    return f"--{keyword.replace('_', '-')}" + f" {shlex.quote(str(value))}" * (value is not None)
-
-
-def name_options(messages: Iterable[object]) -> None:
-    """Say how to type the keywords that the library's advice spells as in Python."""
-    options = dict.fromkeys(
-        as_option(*item) for message in messages for item in options_in(message).items()
-    )
-    if options:
-        print("On the command line:", text.plain(", ".join(options)), file=sys.stderr)
-
-
 class Format(StrEnum):
     """The forms that a result can be printed in."""
 
@@ -121,6 +74,66 @@ class Format(StrEnum):
 FormatOption = Annotated[
     Format, typer.Option("--format", metavar="NAME", help=f"{', '.join(Format)}.")
 ]
+_FORMAT = Parameter("form", Parameter.KEYWORD_ONLY, default=Format.text, annotation=FormatOption)
+
+
+class Group(NamedTuple):
+    """In `Annotated`, marks a parameter as a function's result. Its parameters become options."""
+
+    function: Callable[..., Any]
+    # The help lists options by rank, and a command's own have rank 0.
+    rank: int = 0
+
+
+def _group_of(parameter: Parameter) -> Group | None:
+    return next((item for item in get_args(parameter.annotation) if isinstance(item, Group)), None)
+
+
+def _flatten(function: Callable[..., Any], rank: int = 0) -> Iterator[tuple[int, Parameter]]:
+    """The arguments and options of a function and of its groups, each with its rank."""
+    for parameter in signature(function).parameters.values():
+        if group := _group_of(parameter):
+            yield from _flatten(*group)
+        else:
+            is_required = parameter.default is parameter.empty
+            yield 0 if is_required else rank, parameter.replace(kind=Parameter.KEYWORD_ONLY)
+
+
+def _call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
+    groups = {name: _group_of(p) for name, p in signature(function).parameters.items()}
+    return function(**{n: _call(g.function, given) if g else given[n] for n, g in groups.items()})
+
+
+def command(function: Callable[..., Any]) -> None:
+    """Register a command. One that returns a result gains --format, and its result is printed."""
+    has_result = signature(function).return_annotation is not None
+
+    def run(**given: Any) -> None:
+        with CLEANUP:
+            result = _call(function, given)
+            if has_result:
+                show(result, given["form"])
+
+    ranked = sorted([*_flatten(function), *[(0, _FORMAT)] * has_result], key=itemgetter(0))
+    run.__signature__ = Signature([p for _, p in ranked])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for _, p in ranked}
+    name, description = function.__name__.replace("_", "-"), function.__doc__ or ""
+    # Given no summary, the list of commands cuts the first line short.
+    app.command(name, help=description, short_help=description.partition("\n")[0])(run)
+
+
+def as_option(keyword: str, value: object = None) -> str:
+    """A keyword of the library as it is typed on the command line."""
+    return f"--{keyword.replace('_', '-')}" + f" {shlex.quote(str(value))}" * (value is not None)
+
+
+def name_options(messages: Iterable[object]) -> None:
+    """Say how to type the keywords that the library's advice spells as in Python."""
+    options = dict.fromkeys(
+        as_option(*item) for message in messages for item in options_in(message).items()
+    )
+    if options:
+        print("On the command line:", text.plain(", ".join(options)), file=sys.stderr)
 
 
 def render(result: Any, form: Format) -> str:
@@ -138,11 +151,13 @@ def emit(result: Any, form: Format) -> None:
         name_options(getattr(result, "notes", ()))
 
 
-def show(table: Table, form: Format) -> None:
-    """Print a table, and its notes even if the format has no place for them."""
-    emit(table, form)
-    if form in (Format.csv, Format.json):
-        tell_notes(table.notes)
+def show(result: Any, form: Format) -> None:
+    """Print a result, and its notes even if the format has no place for them."""
+    emit(result, form)
+    if isinstance(result, Table) and form in (Format.csv, Format.json):
+        tell_notes(result.notes)
+    elif isinstance(result, Result) and form is Format.csv:
+        tell_notes(result.summary().notes)
 
 
 def tell_notes(notes: Sequence[str]) -> None:

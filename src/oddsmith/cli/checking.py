@@ -5,11 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.api import glm
-from oddsmith.cli.application import Format, FormatOption, as_option, command, emit, tell_notes
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings, option
+from oddsmith.cli.application import Format, FormatOption, Group, as_option, command, emit, show
+from oddsmith.cli.options import Fitted, option
 from oddsmith.errors import OddsmithError
-from oddsmith.fit import Fit
 from oddsmith.results.table import Table
 
 
@@ -49,7 +47,8 @@ _USES = {
 }
 
 
-def _table_options(
+def _request(
+    show: Annotated[Show, option("TABLE", f"One of {', '.join(Show)}.")] = Show.checks,
     alpha: Annotated[float | None, typer.Option(help="The chance of a false alarm.")] = None,
     kind: Annotated[str | None, typer.Option(help="The kind of residual.")] = None,
     dfbetas: Annotated[bool | None, typer.Option("--dfbetas", help="Add DFBETAS.")] = None,
@@ -65,37 +64,31 @@ def _table_options(
     new_prevalence: Annotated[
         float | None, option("SHARE", "If those are a case-control sample.")
     ] = None,
-) -> dict[str, Any]:
-    return {name: value for name, value in locals().items() if value not in (None, [])}
+) -> tuple[Show, dict[str, Any]]:
+    """The table that is asked for, and the keywords of its method."""
+    options = {key: value for key, value in locals().items() if key in _USES and value is not None}
+    for name in options:
+        if show not in _USES[name]:
+            raise OddsmithError(f"{as_option(name)} goes with --show {' or '.join(_USES[name])}.")
+    if new_prevalence is not None:
+        options["prevalence"] = options.pop("new_prevalence")
+    return show, options
 
 
-@command(data=data_file, settings=model_settings, options=_table_options)
+@command
 def check(
-    data: Any,
-    formula: FormulaArgument,
-    settings: dict[str, Any],
-    options: dict[str, Any],
-    show: Annotated[Show, option("TABLE", f"One of {', '.join(Show)}.")] = Show.checks,
-    form: FormatOption = Format.text,
+    request: Annotated[Any, Group(_request)], fit: Fitted, form: FormatOption = Format.text
 ) -> None:
     """Check a model, and say what is wrong and what to try.
 
     \b
     oddsmith check examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
     """
-    for name in options:
-        if show not in _USES[name]:
-            raise OddsmithError(f"{as_option(name)} goes with --show {' or '.join(_USES[name])}.")
-    if "new_prevalence" in options:
-        options["prevalence"] = options.pop("new_prevalence")
-    table = _table(glm(formula, data, **settings), show, options)
-    emit(table, form)
-    if form in (Format.csv, Format.json) and show is not Show.checks:
-        tell_notes(table.notes)
-
-
-def _table(fit: Fit, show: Show, options: dict[str, Any]) -> Table:
-    if show is Show.residuals:
+    asked, options = request
+    if asked is Show.checks:
+        emit(fit.check(**options), form)  # whose notes are in its table too
+    elif asked is Show.residuals:
         values = fit.residuals(**options)
-        return Table({"row": range(1, len(values) + 1), "residual": values})
-    return getattr(fit, "check" if show is Show.checks else show.name)(**options)
+        show(Table({"row": range(1, len(values) + 1), "residual": values}), form)
+    else:
+        show(getattr(fit, asked.name)(**options), form)

@@ -5,29 +5,31 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith import api
-from oddsmith.cli.application import Format, FormatOption, as_option, command, show
+from oddsmith.cli.application import as_option, command
 from oddsmith.cli.options import (
+    Data,
     FormulaArgument,
     IntervalOption,
     LevelOption,
+    Settings,
     TestOption,
-    data_file,
-    model_settings,
+    named_lists,
     named_values,
     option,
     repeatable,
 )
 from oddsmith.errors import OddsmithError
 from oddsmith.fit import Fit
+from oddsmith.results.table import Table
 
 _FOR_NEW_ROWS = ("weights", "offset", "exposure")
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def effects(
-    data: Any,
+    data: Data,
     model: Annotated[str, typer.Argument(help="A formula, or a model from 'oddsmith fit --save'.")],
-    settings: dict[str, Any],
+    settings: Settings,
     variable: Annotated[
         list[str] | None, repeatable("NAME[=A,B]", "Only this one, perhaps at these values")
     ] = None,
@@ -35,13 +37,12 @@ def effects(
         str, option("NAME", "slope, difference, ratio, odds_ratio or prediction.")
     ] = "slope",
     scale: Annotated[
-        str, typer.Option(metavar="NAME", help="response, link, or a model's own, such as zero.")
+        str, option("NAME", "response, link, or a model's own, such as zero.")
     ] = "response",
     by: Annotated[list[str] | None, repeatable("COLUMN", "Average within its groups")] = None,
     at: Annotated[list[str] | None, repeatable("COLUMN=A,B", "Hold it at these values")] = None,
     level: LevelOption = 0.95,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Table:
     """Give marginal effects, risk ratios or adjusted predictions.
 
     \b
@@ -57,34 +58,30 @@ def effects(
             )
         rows = {"data": data, **settings}
     variables, fixed = variables_and_at(fit, variable, at)
-    show(fit.effects(variables, measure, scale=scale, by=by, at=fixed, level=level, **rows), form)
+    return fit.effects(variables, measure, scale=scale, by=by, at=fixed, level=level, **rows)
 
 
 def variables_and_at(fit: Fit, variable: list[str] | None, at: list[str] | None) -> list[Any]:
     """What --variable and --at ask for, or None for one that is not given."""
     spec = fit._model.record.spec
     known = {*spec.state.kinds, *(predictor.label for predictor in spec.schema.predictors)}
-    fixed = named_values(at or [], known)
-    if missing := [name for name, values in fixed.items() if values is None]:
-        raise OddsmithError(f"--at needs values, as in --at '{missing[0]}=1,2'.")
-    return [named_values(variable or [], known) or None, fixed or None]
+    return [named_values(variable or [], known) or None, named_lists("at", at, known) or None]
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def odds_table(
-    data: Any,
+    data: Data,
     formula: FormulaArgument,
-    settings: dict[str, Any],
+    settings: Settings,
     interval: IntervalOption = None,
     test: TestOption = None,
     level: LevelOption = 0.95,
     digits: Annotated[int, typer.Option(help="Decimals in each ratio.")] = 2,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Table:
     """Tabulate crude and adjusted odds ratios, for a paper.
 
     \b
     oddsmith odds-table examples/births.csv 'low ~ age + race + smoke' --format markdown
     """
     options: dict[str, Any] = {"interval": interval, "test": test, "level": level, "digits": digits}
-    show(api.odds_table(formula, data, **options, **settings), form)
+    return api.odds_table(formula, data, **options, **settings)

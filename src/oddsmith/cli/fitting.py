@@ -1,19 +1,22 @@
-"""`oddsmith fit`."""
+"""`oddsmith fit`, `explain` and `online`."""
 
-from typing import Annotated, Any
+from typing import Annotated
+
+import typer
 
 from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
-from oddsmith.cli.options import FormulaArgument, data_file, model_settings, option
-from oddsmith.core.notes import fit_notes
+from oddsmith.cli.options import Data, Fitted, FormulaArgument, Settings, option
+from oddsmith.results.explanation import Explanation
 from oddsmith.results.files import protect_inputs
+from oddsmith.results.formats import Printable
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def fit(
-    data: Any,
+    data: Data,
     formula: FormulaArgument,
-    settings: dict[str, Any],
+    settings: Settings,
     form: FormatOption = Format.text,
     save: Annotated[str | None, option("FILE", "Save the model.")] = None,
 ) -> None:
@@ -28,4 +31,37 @@ def fit(
         fitted.save(save)
     emit({Format.json: fitted, Format.csv: fitted.table()}.get(form) or fitted.summary(), form)
     if form is Format.csv:
-        tell_notes(list(fit_notes(fitted._model)))
+        tell_notes(fitted.summary().notes)
+
+
+@command
+def explain(
+    fit: Fitted, term: Annotated[str | None, option("NAME", "The term to read.")] = None
+) -> Explanation:
+    """Fit a model, and explain it in words.
+
+    \b
+    oddsmith explain examples/challenger.csv 'cbind(damage, 6 - damage) ~ temp'
+    """
+    return fit.explain(term)
+
+
+@command
+def online(
+    data: Data,
+    formula: FormulaArgument,
+    rate: Annotated[float, typer.Option(help="The learning rate.")] = 0.3,
+    epochs: Annotated[int, typer.Option(help="Passes through the rows.")] = 1,
+    loss: Annotated[str, option("squared|log", "What to descend.")] = "squared",
+    event: Annotated[str | None, option("VALUE", "The success.")] = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Print every step.")] = False,
+) -> Printable:
+    """Learn a logistic regression one row at a time, as by hand.
+
+    \b
+    oddsmith online examples/challenger.csv 'damage > 0 ~ I(temp - 70)' --trace
+    """
+    from oddsmith.models.online.logistic import online_logistic
+
+    result = online_logistic(formula, data, rate=rate, epochs=epochs, loss=loss, event=event)
+    return result.trace if trace else result

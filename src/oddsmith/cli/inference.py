@@ -1,58 +1,48 @@
 """`oddsmith anova`, `test`, `confint`, `compare` and `select`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from oddsmith import api
-from oddsmith.api import glm
-from oddsmith.cli.application import Format, FormatOption, command, emit, show
+from oddsmith.cli.application import command
 from oddsmith.cli.options import (
-    FormulaArgument,
+    Data,
+    Fitted,
     IntervalOption,
     LevelOption,
+    Settings,
     TestOption,
-    data_file,
-    model_settings,
     option,
     repeatable,
 )
 from oddsmith.errors import OddsmithError
+from oddsmith.models.fitting import given
+from oddsmith.results.formats import Printable
 from oddsmith.results.table import Table
 
 ExplainOption = Annotated[bool, typer.Option("--explain", help="Explain the result in words.")]
 
 
-def _report(table: Table, explain: bool, form: Format) -> None:
-    if explain:
-        emit(table.explain(), form)
-    else:
-        show(table, form)
-
-
-@command(data=data_file, settings=model_settings)
+@command
 def anova(
-    data: Any,
-    formula: FormulaArgument,
-    settings: dict[str, Any],
+    fit: Fitted,
     kind: Annotated[int, typer.Option("--type", metavar="1|2|3", help="The type of test.")] = 2,
     test: TestOption = None,
     explain: ExplainOption = False,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Printable:
     """Test each term of a model.
 
     \b
     oddsmith anova examples/births.csv 'low ~ age + race * smoke' --type 3
     """
-    _report(glm(formula, data, **settings).anova(kind, test), explain, form)
+    table = fit.anova(kind, test)
+    return table.explain() if explain else table
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def test(
-    data: Any,
-    settings: dict[str, Any],
-    formula: FormulaArgument,
+    fit: Fitted,
     hypotheses: Annotated[
         list[str] | None, typer.Argument(help="Tested jointly. With none, all the terms are.")
     ] = None,
@@ -61,58 +51,48 @@ def test(
         bool, typer.Option("--proportional-odds", help="Test that of an ordinal model.")
     ] = False,
     explain: ExplainOption = False,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Printable:
     """Test coefficients, terms or equations.
 
     \b
     oddsmith test examples/births.csv 'low ~ age + race' 'race[other] = race[white]'
     """
-    fit: Any = glm(formula, data, **settings)
-    if proportional_odds and (hypotheses or not hasattr(fit, "proportional_odds")):
+    if not proportional_odds:
+        table = fit.test(hypotheses or None, test)
+    elif hasattr(fit, "proportional_odds") and not hypotheses:
+        table = fit.proportional_odds(test)
+    else:
         raise OddsmithError("--proportional-odds goes with --family ordinal, and no hypothesis.")
-    table = fit.proportional_odds(test) if proportional_odds else fit.test(hypotheses or None, test)
-    _report(table, explain, form)
+    return table.explain() if explain else table
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def confint(
-    data: Any,
-    formula: FormulaArgument,
-    settings: dict[str, Any],
+    fit: Fitted,
     interval: IntervalOption = None,
     level: LevelOption = 0.95,
     term: Annotated[list[str] | None, repeatable("TERM", "Only this term or coefficient")] = None,
     exponentiate: Annotated[bool, typer.Option("--exponentiate", help="Give ratios.")] = False,
     replicates: Annotated[int, typer.Option(help="Bootstrap resamples.")] = 999,
     seed: Annotated[int, typer.Option(help="The bootstrap's seed.")] = 0,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Table:
     """Give confidence intervals for the coefficients.
 
     \b
     oddsmith confint examples/births.csv 'low ~ age + smoke' --exponentiate
     """
-    table = glm(formula, data, **settings).confint(
-        interval,
-        level,
-        terms=term or None,
-        exponentiate=exponentiate,
-        replicates=replicates,
-        seed=seed,
-    )
-    show(table, form)
+    bootstrap = {"replicates": replicates, "seed": seed}
+    return fit.confint(interval, level, terms=term or None, exponentiate=exponentiate, **bootstrap)
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def compare(
-    data: Any,
+    data: Data,
     formulas: Annotated[list[str], typer.Argument(help="Two or more models.")],
-    settings: dict[str, Any],
+    settings: Settings,
     test: TestOption = None,
     explain: ExplainOption = False,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Printable:
     """Compare models of the same rows.
 
     \b
@@ -120,15 +100,13 @@ def compare(
     """
     if len(formulas) < 2:
         raise OddsmithError("Give two or more formulas, each in its own quotes.")
-    fits = (glm(formula, data, **settings) for formula in formulas)
-    _report(api.compare(*fits, test=test), explain, form)
+    table = api.compare([api.glm(formula, data, **settings) for formula in formulas], test=test)
+    return table.explain() if explain else table
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def select(
-    data: Any,
-    formula: Annotated[str, typer.Argument(help="The largest model.")],
-    settings: dict[str, Any],
+    fit: Fitted,
     direction: Annotated[str, option("backward|forward|both|all", "How to search.")] = "both",
     criterion: Annotated[
         str | None, option("aic|bic|test", "What decides: aic, or test if robust.")
@@ -137,20 +115,11 @@ def select(
     start: Annotated[list[str] | None, repeatable("TERM", "Begin with this")] = None,
     alpha: Annotated[float, typer.Option(help="The level, for --criterion test.")] = 0.05,
     test: TestOption = None,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Table:
     """Choose among a model's terms, and show the path.
 
     \b
     oddsmith select examples/births.csv 'low ~ age + lwt + race * smoke' --criterion bic
     """
-    chosen = api.select(
-        glm(formula, data, **settings),
-        direction=direction,
-        criterion=criterion,
-        keep=keep or (),
-        start=start or None,
-        alpha=alpha,
-        test=test,
-    )
-    show(chosen.path, form)
+    options = given(criterion=criterion, keep=keep or None, start=start or None, test=test)
+    return api.select(fit, direction=direction, alpha=alpha, **options).path

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command, emit, show
+from oddsmith.cli.application import Format, FormatOption, command, emit
 from oddsmith.cli.options import SchedulerOption, connect, option
 from oddsmith.errors import OddsmithError
 from oddsmith.models.fitting import given
 from oddsmith.results.files import write_whole
+from oddsmith.results.result import Result
 
 File = Annotated[str, typer.Argument(help="A TOML file with the truth and the fitted model.")]
 Rows = Annotated[int | None, typer.Option("--n", "-n", help="The sample size.")]
@@ -18,13 +19,12 @@ Replicates = Annotated[int | None, typer.Option(help="The number of data sets.")
 Seed = Annotated[int | None, typer.Option(help="Makes the result repeatable.")]
 
 
-@command()
+@command
 def least_false(
     description: File,
     n: Rows = None,
     method: Annotated[str, option("exact|probit", "The estimate.")] = "exact",
-    form: FormatOption = Format.text,
-) -> None:
+) -> Result:
     """Print what a wrong model's coefficients converge to.
 
     \b
@@ -33,10 +33,10 @@ def least_false(
     from oddsmith.misspec.description import read_description
 
     found = read_description(description)
-    emit(found.truth.least_false(method=method, **found.fit | given(n=n)), form)
+    return found.truth.least_false(method=method, **found.fit | given(n=n))
 
 
-@command()
+@command
 def simulate(
     description: File,
     n: Rows = None,
@@ -44,8 +44,7 @@ def simulate(
     seed: Seed = None,
     scheduler: SchedulerOption = None,
     method: Annotated[str | None, option("ml|firth", "How to fit.")] = None,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Result:
     """Fit a wrong model to many data sets drawn from the truth.
 
     \b
@@ -56,14 +55,10 @@ def simulate(
     found = read_description(description)
     connect(scheduler)
     options = given(n=n, replicates=replicates, seed=seed, method=method)
-    result = found.truth.simulate(**found.fit | found.simulation | options)
-    if form is Format.csv:  # which has no place for the count of separated replicates
-        show(result.table(), form)
-    else:
-        emit(result, form)
+    return found.truth.simulate(**found.fit | found.simulation | options)
 
 
-@command()
+@command
 def study(
     n: Annotated[list[int] | None, typer.Option("--n", "-n", help="A size; repeatable.")] = None,
     replicates: Replicates = None,

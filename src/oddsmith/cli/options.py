@@ -9,12 +9,14 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import CLEANUP, as_option
+from oddsmith.api import glm
+from oddsmith.cli.application import CLEANUP, Group, as_option
 from oddsmith.data import Source
 from oddsmith.errors import DataError, OddsmithError, require_extra
 from oddsmith.execution import MemoryBudget
 from oddsmith.families import FAMILIES, NegativeBinomial, Tweedie
 from oddsmith.families.registry import family_name
+from oddsmith.fit import Fit
 from oddsmith.models.fitting import given
 from oddsmith.models.registry import all_kinds, all_options, choose_kind
 
@@ -58,8 +60,7 @@ SchedulerOption = Annotated[str | None, option("ADDRESS", "Work on this Dask clu
 
 def data_file(
     data: Annotated[
-        str,
-        typer.Argument(help="Text, Excel, Parquet, Stata, SPSS or SAS; a pattern; or -."),
+        str, typer.Argument(help="Text, Excel, Parquet, Stata, SPSS or SAS; a pattern; or -.")
     ],
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
     delimiter: Annotated[str | None, option("CHAR", "The character between cells.")] = None,
@@ -150,6 +151,17 @@ def model_settings(
     return settings
 
 
+Settings = Annotated[dict[str, Any], Group(model_settings, rank=1)]
+Data = Annotated[Any, Group(data_file, rank=2)]
+
+
+def _fitted(data: Data, formula: FormulaArgument, settings: Settings) -> Fit:
+    return glm(formula, data, **settings)
+
+
+Fitted = Annotated[Fit, Group(_fitted)]
+
+
 def listed(values: str) -> list[str]:
     """Values with commas between them. One in double quotes may hold commas."""
     lines = csv.reader(values.splitlines(), skipinitialspace=True)
@@ -166,4 +178,12 @@ def named_values(options: list[str], known: set[str]) -> dict[str, list[str] | N
             found.setdefault(name, None)
         else:
             found[name] = [*(found.get(name) or []), *listed(option[len(name) + 1 :])]
+    return found
+
+
+def named_lists(name: str, options: list[str] | None, known: set[str]) -> dict[str, Any]:
+    """`named_values`, for the option of this name, whose every use needs values."""
+    found = named_values(options or [], known)
+    if bare := [key for key, values in found.items() if values is None]:
+        raise OddsmithError(f"--{name} needs values, as in --{name} '{bare[0]}=1,2'.")
     return found

@@ -5,14 +5,15 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.api import glm
-from oddsmith.cli.application import command
+from oddsmith.cli.application import Group, command
 from oddsmith.cli.effects import variables_and_at
 from oddsmith.cli.options import (
+    Data,
+    Fitted,
     FormulaArgument,
     IntervalOption,
     LevelOption,
-    data_file,
-    model_settings,
+    Settings,
     option,
     repeatable,
 )
@@ -34,29 +35,23 @@ def _plot_options(
     interval: IntervalOption = None,
     null: Annotated[float | None, typer.Option(help="The value that a profile tests.")] = None,
     variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Plot only this effect")] = None,
-    measure: Annotated[
-        str | None, option("NAME", "The effects' measure, as in 'oddsmith effects'.")
-    ] = None,
-    residual: Annotated[
-        str | None, option("KIND", "The kind of residual, as in 'oddsmith check'.")
-    ] = None,
+    measure: Annotated[str | None, option("NAME", "As in 'oddsmith effects'.")] = None,
+    residual: Annotated[str | None, option("KIND", "As --kind in 'oddsmith check'.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of quantile residuals.")] = None,
-    groups: Annotated[
-        int | None, typer.Option(help="How many groups of similar predictions.")
-    ] = None,
+    groups: Annotated[int | None, typer.Option(help="Groups of similar predictions.")] = None,
     new: Annotated[str | None, option("FILE", "Judge the predictions on these data.")] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
 ) -> dict[str, Any]:
     return dict(locals())
 
 
-@command(data=data_file, settings=model_settings, options=_plot_options)
+@command
 def plot(
-    data: Any,
+    data: Data,
     formula: FormulaArgument,
     output: Annotated[str, option("FILE", "A .png, .svg or .pdf file.", "--output", "-o")],
-    settings: dict[str, Any],
-    options: dict[str, Any],
+    settings: Settings,
+    options: Annotated[dict[str, Any], Group(_plot_options)],
 ) -> None:
     """Fit a model and draw a plot of it to a file.
 
@@ -77,12 +72,10 @@ def plot(
     plotting.save(make_plot(fit._model, kind, given(**options)).figure(), output)
 
 
-@command(data=data_file, settings=model_settings)
+@command
 def report(
-    data: Any,
-    formula: FormulaArgument,
+    fit: Fitted,
     output: Annotated[str, option("FILE", "The HTML file to write.", "--output", "-o")],
-    settings: dict[str, Any],
     title: Annotated[str | None, typer.Option(help="The report's heading.")] = None,
     level: LevelOption = 0.95,
 ) -> None:
@@ -91,4 +84,4 @@ def report(
     \b
     oddsmith report examples/challenger.csv 'damage ~ temp' --trials 6 --output rings.html
     """
-    glm(formula, data, **settings).report(output, title=title, level=level)
+    fit.report(output, title=title, level=level)

@@ -8,7 +8,7 @@ import typer
 
 from oddsmith.api import load
 from oddsmith.cli.application import Format, FormatOption, command, emit, render
-from oddsmith.cli.options import data_file, option
+from oddsmith.cli.options import Data, LevelOption, option
 from oddsmith.errors import OddsmithError, uncounted
 from oddsmith.execution import current_client
 from oddsmith.execution.threads import computing
@@ -16,18 +16,18 @@ from oddsmith.prediction.undetermined import warning_once
 from oddsmith.results.files import protect_inputs, write_whole
 
 
-@command(data=data_file)
+@command
 @computing()
 def predict(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
-    data: Any,
+    data: Data,
     scale: Annotated[
         str, option("response|link", "Or one of the model's own, such as class or zero.")
     ] = "response",
     interval: Annotated[
         str | None, option("confidence|prediction", "Limits for the mean, or for a new row.")
     ] = None,
-    level: Annotated[float, typer.Option(help="The intervals' coverage.")] = 0.95,
+    level: LevelOption = 0.95,
     offset: Annotated[str | None, option("COLUMN", "In place of the model's offset.")] = None,
     exposure: Annotated[
         str | None, option("COLUMN", "In place of its exposure; 1 for rates.")

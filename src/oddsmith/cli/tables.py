@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.cli.application import Format, FormatOption, command, emit, show
-from oddsmith.cli.options import data_file, named_values, repeatable
+from oddsmith.api import select
+from oddsmith.cli.application import Group, command
+from oddsmith.cli.options import Data, named_lists, option, repeatable
 from oddsmith.errors import FormulaError, OddsmithError
 from oddsmith.formula import Chain
 from oddsmith.formula.parser import parse_sides
+from oddsmith.models.fitting import given
 from oddsmith.results.files import protect_inputs
-from oddsmith.results.table import Table
 
 
 class TablePart(StrEnum):
@@ -45,54 +46,39 @@ _LOGLINEAR = {
     TablePart.selection: ["direction", "criterion"],
     TablePart.logit: ["response", "event"],
 }
+# Options that a part needs, and that therefore ask for it.
+_REQUIRED = {"pair": TablePart.odds_ratios, "response": TablePart.logit}
 _MODEL_OPTIONS = ["structural", "linear", "scores", "plot"]
 Pair = tuple[str, str] | None
 
 
 def _options(
-    structural: Annotated[
-        str | None, typer.Option(metavar="CONDITION", help="Cells to leave out.")
-    ] = None,
-    linear: Annotated[
-        Pair, typer.Option(metavar="A B", help="Make their association linear.")
-    ] = None,
+    structural: Annotated[str | None, option("CONDITION", "Cells to leave out.")] = None,
+    linear: Annotated[Pair, option("A B", "Make their association linear.")] = None,
     scores: Annotated[list[str] | None, repeatable("NAME=1,2,5", "Scores for --linear")] = None,
-    pair: Annotated[Pair, typer.Option(metavar="A B", help="The odds ratios' variables.")] = None,
-    kind: Annotated[
-        str | None, typer.Option(metavar="local|reference", help="Which odds ratios.")
-    ] = None,
-    response: Annotated[
-        str | None, typer.Option(metavar="NAME", help="That of the logit model.")
-    ] = None,
-    event: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="The outcome to model.")
-    ] = None,
-    direction: Annotated[
-        str | None, typer.Option(metavar="backward|forward|both|all", help="How to search.")
-    ] = None,
-    criterion: Annotated[
-        str | None, typer.Option(metavar="aic|bic|test", help="What decides.")
-    ] = None,
+    pair: Annotated[Pair, option("A B", "The odds ratios' variables.")] = None,
+    kind: Annotated[str | None, option("local|reference", "Which odds ratios.")] = None,
+    response: Annotated[str | None, option("NAME", "That of the logit model.")] = None,
+    event: Annotated[str | None, option("VALUE", "The outcome to model.")] = None,
+    direction: Annotated[str | None, option("backward|forward|both|all", "How to search.")] = None,
+    criterion: Annotated[str | None, option("aic|bic|test", "What decides.")] = None,
     level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
-    plot: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Save a mosaic: PNG, SVG or PDF.")
-    ] = None,
+    plot: Annotated[str | None, option("FILE", "Save a mosaic: PNG, SVG or PDF.")] = None,
 ) -> dict[str, Any]:
     return {name: value for name, value in locals().items() if value not in (None, [])}
 
 
-@command(data=data_file, options=_options)
+@command
 def table(
-    data: Any,
+    data: Data,
     model: Annotated[
         str, typer.Argument(help="'n ~ a * b + c', '[AB][C]', or 'outcome ~ exposure | stratum'.")
     ],
-    options: dict[str, Any],
-    frequency: Annotated[str | None, typer.Option(metavar="COLUMN", help="The counts.")] = None,
+    options: Annotated[dict[str, Any], Group(_options)],
+    frequency: Annotated[str | None, option("COLUMN", "The counts.")] = None,
     levels: Annotated[list[str] | None, repeatable("NAME=A,B", "The order of levels")] = None,
     part: Annotated[TablePart | None, typer.Option("--show", help="What to print.")] = None,
-    form: FormatOption = Format.text,
-) -> None:
+) -> Any:
     """Analyse a contingency table: log-linear, or within strata.
 
     \b
@@ -101,29 +87,18 @@ def table(
     """
     from oddsmith.models.stratified.fitting import stratified
 
-    implied = (
-        TablePart.odds_ratios
-        if "pair" in options
-        else TablePart.logit
-        if "response" in options
-        else None
-    )
-    part = part or implied or TablePart.summary
+    implied = (needing for name, needing in _REQUIRED.items() if name in options)
+    part = part or next(implied, TablePart.summary)
     is_stratified = _has_strata(model)
     _check(part, options, is_stratified)
     protect_inputs(options.get("plot"), *data.paths)
-    settings: dict[str, Any] = {"frequency": frequency, "levels": _lists("levels", levels, data)}
-    if is_stratified:
-        found = stratified(model, data, **settings, **options)
-        result: Any = {TablePart.strata: found.table, TablePart.tests: found.tests}.get(
-            part, lambda: found
-        )()
-    else:
-        result = _loglinear(model, data, settings, part, options)
-    if form is Format.csv and not isinstance(result, Table):  # which has no place for notes
-        whole = result.table()
-        result = Table({name: whole[name] for name in whole}, notes=result.summary().notes)
-    (show if isinstance(result, Table) else emit)(result, form)
+    settings = given(frequency=frequency, levels=named_lists("levels", levels, set(data.names)))
+    if not is_stratified:
+        return _loglinear(model, data, settings, part, options)
+    found = stratified(model, data, **settings, **options)
+    if part is TablePart.summary:
+        return found
+    return found.table() if part is TablePart.strata else found.tests()
 
 
 def _has_strata(model: str) -> bool:
@@ -140,49 +115,38 @@ def _check(part: TablePart, options: dict[str, Any], is_stratified: bool) -> Non
     )
     if part not in parts:
         raise OddsmithError(f"A {what} has no {part}. Give --show {', '.join(parts)}.")
-    for option in options.keys() - {*parts[part], *_MODEL_OPTIONS * (not is_stratified)}:
-        if fitting := [name for name, taken in parts.items() if option in taken]:
-            raise OddsmithError(f"--{option} goes with --show {' or '.join(fitting)}.")
-        raise OddsmithError(f"--{option} is not for a {what}.")
-    for option, needed in (("pair", TablePart.odds_ratios), ("response", TablePart.logit)):
-        if part is needed and option not in options:
-            raise OddsmithError(f"--show {part} needs --{option}.")
+    for name in options.keys() - {*parts[part], *_MODEL_OPTIONS * (not is_stratified)}:
+        if fitting := [other for other, taken in parts.items() if name in taken]:
+            raise OddsmithError(f"--{name} goes with --show {' or '.join(fitting)}.")
+        raise OddsmithError(f"--{name} is not for a {what}.")
+    for name, needed in _REQUIRED.items():
+        if part is needed and name not in options:
+            raise OddsmithError(f"--show {part} needs --{name}.")
     if "scores" in options and "linear" not in options:
         raise OddsmithError("--scores goes with --linear.")
-
-
-def _lists(option: str, given: list[str] | None, data: Any) -> dict[str, Any]:
-    found = named_values(given or [], set(data.names))
-    if bare := [name for name, values in found.items() if values is None]:
-        raise OddsmithError(f"--{option} needs values, as in --{option} '{bare[0]}=1,2,3'.")
-    return found
 
 
 def _loglinear(
     model: str, data: Any, settings: dict[str, Any], part: TablePart, options: dict[str, Any]
 ) -> Any:
-    from oddsmith.api import select
     from oddsmith.models.loglinear.fitting import loglinear
 
     structural, linear, scores, plot = (options.pop(name, None) for name in _MODEL_OPTIONS)
     fit = loglinear(model, data, **settings, structural=structural)
     if linear:
+        typed = named_lists("scores", scores, set(data.names))
         try:
-            numbers = {k: list(map(float, v)) for k, v in _lists("scores", scores, data).items()}
+            numbers = {name: list(map(float, values)) for name, values in typed.items()}
         except ValueError:
             raise OddsmithError("--scores takes numbers, as in --scores 'dose=0,1,5'.") from None
         fit = fit.linear_by_linear(linear[0], linear[1], numbers)
+    result: Any = fit
     if part is TablePart.selection:
         chosen: Any = select(fit, **options)
         fit, result = chosen.fit, chosen.path
-    else:
-        methods = {TablePart.cells: "table", TablePart.models: "compare_all"}
-        pair = options.pop("pair", ())
-        result = (
-            fit
-            if part is TablePart.summary
-            else getattr(fit, methods.get(part, part.name))(*pair, **options)
-        )
+    elif part is not TablePart.summary:
+        method = {TablePart.cells: "table", TablePart.models: "compare_all"}.get(part, part.name)
+        result = getattr(fit, method)(*options.pop("pair", ()), **options)
     if plot is not None:
         from matplotlib.figure import Figure
 
