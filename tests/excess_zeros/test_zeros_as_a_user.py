@@ -195,6 +195,16 @@ def test_selection(keyword):
 
 
 @either
+def test_theta_is_said_to_be_held_only_where_it_is(keyword):
+    def held(fit):
+        results = fit, fit.test("ment"), fit.anova(), om.select(fit, criterion="test")
+        return ["θ is held" in " ".join(str(result.explain()).split()) for result in results]
+
+    assert not any(held(students(keyword)))
+    assert all(held(om.glm("art ~ fem + ment", STUDENTS, "negative_binomial")))
+
+
+@either
 def test_views(keyword, tmp_path):
     fit = students(keyword)
     event = "art > 0" if keyword == "hurdle" else "an excess zero"

@@ -192,6 +192,11 @@ class StoredGram:
             self.with_slots += other.with_slots
         return self
 
+    def whole(self) -> Floats:
+        """The full matrix."""
+        core, cross, diagonal = self.parts()
+        return np.block([[core, cross], [cross.T, np.diag(diagonal)]]) if len(diagonal) else core
+
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """A, B and d in XᵀWX = [[A, B], [Bᵀ, diag(d)]], with d for the large factor."""
         if self.with_dense is None or self.with_slots is None:

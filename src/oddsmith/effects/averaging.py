@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +32,8 @@ from oddsmith.prediction.new_data import new_source
 from oddsmith.results import text
 
 _SIZES = ("weights", "trials", "frequency")
+# A population, its source, and the positions of its rows there, or None for all.
+_Read = tuple[Population, Source, Integers | None]
 
 
 def target_population(
@@ -59,7 +61,15 @@ def target_population(
 
         return streamed_population(streamed, fit.formula, list(names), given, rates)
     notes: list[str] = []
-    population, read = _fitted(fit, given) if data is None else _new(fit, data, given, rates, notes)
+    population, source, kept = (
+        _fitted(fit, given) if data is None else _new(fit, data, given, rates, notes)
+    )
+
+    def read(name: str) -> Column:
+        if data is None and name in spec.state.kinds:
+            check_unchanged(fit, "Averaging")  # the response, or its weights
+        return source.labels(name) if kept is None else take(source.labels(name), kept)
+
     if rates:
         population = rates.applied(population, reweight=given["weights"] is None)
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
@@ -76,9 +86,7 @@ def target_population(
     return TargetPopulation(population.collapsed(), columns, notes, rates=rates)
 
 
-def _fitted(
-    fit: FittedModel, given: Mapping[str, Any]
-) -> tuple[Population, Callable[[str], Column]]:
+def _fitted(fit: FittedModel, given: Mapping[str, Any]) -> _Read:
     if fit.data is None:
         raise OddsmithError("A saved model holds no rows to average over. Give some as data=.")
     training = fit.require_data("Averaging")[0]
@@ -89,18 +97,12 @@ def _fitted(
         weights = weights if kept is None else weights[kept]
         repeats = 1.0 if training.frequency is None else training.frequency
         population = replace(population, weights=weights * repeats)
-
-    def read(name: str) -> Column:
-        if name in training.spec.state.kinds and name not in population.columns:
-            check_unchanged(fit, "Averaging")  # the response, or its weights
-        return _kept(source.labels(name), kept)
-
-    return population, read
+    return population, source, kept
 
 
 def _new(
     fit: FittedModel, data: Any, given: Mapping[str, Any], rates: Rates | None, notes: list[str]
-) -> tuple[Population, Callable[[str], Column]]:
+) -> _Read:
     spec, source = fit.record.spec, new_source(fit, data)
     # With a unit of exposure chosen, the rows need their own only to be weighted by it.
     lacking = [role for role in (rates.constants if rates else ()) if _lacks(source, spec, role)]
@@ -120,7 +122,7 @@ def _new(
     population = replace(population, weights=weights[rows] if own is None else own)
     if kept is not None:
         notes.append(f"{text.count(len(source) - len(kept), 'row')} left out for missing values.")
-    return population, lambda name: _kept(source.labels(name), kept)
+    return population, source, kept
 
 
 def _study_weights(fit: FittedModel, source: Source, weights: Floats, rows: Any) -> Floats | None:
@@ -141,7 +143,3 @@ def _lacks(source: Source, spec: DesignSpec, role: str) -> bool:
     if (expression := spec.arguments.get(role)) is None:
         return role in spec.arguments
     return not all(map(source.find, column_names(parse_expression(expression))))
-
-
-def _kept(column: Column, kept: Integers | None) -> Column:
-    return column if kept is None else take(column, kept)

@@ -133,11 +133,9 @@ class Standardiser:
     @cached_property
     def observed(self) -> dict[PopulationBlock, Evaluated]:
         """The output for the rows as they are."""
-        terms = self.all_terms
 
         def of_block(block: PopulationBlock) -> Evaluated:
-            finite = terms.finite(terms.product(block.design), self.offset[block.rows])
-            return self.evaluate(finite, terms.limits(terms.moves(block.design)))
+            return self.evaluate(*self.all_terms.at(block.design, self.offset[block.rows]))
 
         return dict(zip(self.blocks, thread_map(of_block, self.blocks), strict=True))
 

@@ -65,7 +65,7 @@ def anova(fit: FittedModel, type: int = 2, test: str | None = None) -> Table:
     title = f"Type {kind} {name_of(fit, tester.method)} tests: {meaning}"
     columns = ["term", *tester.method.result(math.nan, 0)]
     table = Table.from_dicts(rows, title, list(test_notes(fit, rows)), columns)
-    if is_linear(fit) and fit.covariance.allows_likelihood and tester.method.df_resid < math.inf:
+    if is_linear(fit) and fit.covariance.allows_likelihood and tester.method.is_f:
         pairs = (terms.comparison(term, kind) for terms, term in tested)
         table = _with_sums_of_squares(fit, table, tester, pairs)
     return table.explained_by(partial(_explain, Procedure.of(fit, tester.method), tested, kind))
@@ -120,18 +120,16 @@ def _explain(
         "Conclusions": [P_VALUES],
     }
     for (terms, term), row in list(zip(tested, rows, strict=True))[:MOST_EXPLAINED]:
-        absent = [term, *terms.above(term)] if kind == 2 else [term]
-        others = [t for t in terms.effects if t not in absent and (kind > 1 or t < term)]
-        after = (
-            f"after {series(terms.labels[t] for t in others)}" if others else "with no other term"
-        )
+        absent = [term, *terms.left_out(term, kind)]
+        others = [terms.labels[t] for t in terms.effects if t not in absent]
+        after = f"after {series(others)}" if others else "with no other term"
         said = [f"{row['term']}, {after}."]
         if not isinstance(table, AnovaTable):
             said += procedure.working(row)
         elif math.isfinite(row["statistic"]):
             squares = f"({figure(row['sum_sq'])} / {row['df']}) / {figure(row['mean_sq_resid'])}"
             said.append(f"F = {squares}.")
-        sections["Conclusions"].append(" ".join([*said, procedure.brief_conclusion(row)]))
+        sections["Conclusions"].append(" ".join([*said, procedure.conclusion(row, brief=True)]))
     if len(rows) > MOST_EXPLAINED:
         sections["Conclusions"].append(f"The other {len(rows) - MOST_EXPLAINED:,} read alike.")
     return Explanation(table.title, {**sections, "Cautions": table.notes})

@@ -68,10 +68,8 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
             procedure = procedure._replace(theta="own")
         numbers = (number - 1, number) if larger is pair[1] else (number, number - 1)
         steps.append(ComparisonStep(*numbers, procedure, _is_on_boundary(smaller, larger)))
-        name, covariance = name_of(larger, method), larger.covariance
-        names.append(
-            name if covariance.allows_likelihood else f"{name} with covariance {covariance.label}"
-        )
+        robust = f" with covariance {larger.covariance.label}"
+        names.append(name_of(larger, method) + robust * (not larger.covariance.allows_likelihood))
         if _is_on_boundary(smaller, larger):
             notes.append(
                 f"Between models {number - 1} and {number}, the Poisson is at the edge of the "
@@ -185,19 +183,16 @@ def _check_same_rows(first: FittedModel, other: FittedModel, number: int) -> Non
     """Refuse the model of this number unless it has the first one's responses and weights."""
     ours, theirs = first.require_data(_PURPOSE)[0], other.require_data(_PURPOSE)[0]
     which = f"Models 1 and {number}"
-    positions = [
-        np.arange(t.row_counts.given) if t.kept is None else t.kept for t in (ours, theirs)
-    ]
-    one_table = ours.row_counts.given == theirs.row_counts.given
-    if len(positions[0]) != len(positions[1]) or (
-        one_table and (positions[0] != positions[1]).any()
-    ):
-        missing = ", ".join(
-            map(repr, ours.row_counts.missing.keys() ^ theirs.row_counts.missing.keys())
-        )
+    (kept, counts), (other_kept, other_counts) = (
+        (np.arange(t.row_counts.given) if t.kept is None else t.kept, t.row_counts)
+        for t in (ours, theirs)
+    )
+    one_table = counts.given == other_counts.given
+    if len(kept) != len(other_kept) or (one_table and (kept != other_kept).any()):
+        missing = ", ".join(map(repr, counts.missing.keys() ^ other_counts.missing.keys()))
         raise DataError(
-            f"{which} were fitted to different rows ({len(positions[0]):,} and "
-            f"{len(positions[1]):,} of them), so they cannot be compared. "
+            f"{which} were fitted to different rows ({len(kept):,} and "
+            f"{len(other_kept):,} of them), so they cannot be compared. "
             + (f"Drop the rows that lack {missing}, and fit" if missing else "Fit")
             + " both to the same data."
         )
@@ -208,7 +203,7 @@ def _check_same_rows(first: FittedModel, other: FittedModel, number: int) -> Non
         found["response"] = codes[found["response"].astype(np.intp)]
     for (what, left), right in zip(wanted.items(), found.values(), strict=True):
         if (differs := ~np.isclose(left, right, rtol=1e-12, atol=0)).any():
-            where = ours.source.where(int(positions[0][differs.argmax()]))
+            where = ours.source.where(int(kept[differs.argmax()]))
             raise DataError(
                 f"{which} differ in the {what} of {where}, so they cannot be compared. Fit both "
                 "to the same response and weights, with the rows in the same order."

@@ -60,13 +60,9 @@ class Procedure(NamedTuple):
             clustered=covariance.degrees_of_freedom.needs_f_test,
         )
 
-    @property
-    def is_f(self) -> bool:
-        return self.method.df_resid < math.inf
-
     def statistic(self) -> Iterator[str]:
         """What the statistic measures."""
-        kind = self.method.statistic
+        kind, is_f = self.method.statistic, self.method.is_f
         measured = "deviance less Firth's penalty" if self.penalised else "deviance"
         said = {
             "lr": "The test fits the model with and without the null hypothesis, and takes the "
@@ -82,8 +78,8 @@ class Procedure(NamedTuple):
             said += f" That is twice the fall in {penalised}log-likelihood: the likelihood-ratio "
             said += "statistic."
         divisors = ["the dispersion"] * (kind == "lr" and self.dispersion is not None)
-        if divisors := ["its df"] * self.is_f + divisors:
-            said += f" That is divided by {' and by '.join(divisors)}{' to give F' * self.is_f}."
+        if divisors := ["its df"] * is_f + divisors:
+            said += f" That is divided by {' and by '.join(divisors)}{' to give F' * is_f}."
         if self.clustered:
             said += " With several df it is also scaled down, as Hotelling's T² is."
         yield said + " θ is held at its estimate." * (self.theta == "fixed")
@@ -92,7 +88,9 @@ class Procedure(NamedTuple):
         """The arithmetic, given the larger model's deviance if it is known."""
         if self.method.statistic != "lr" or self.penalised or not math.isfinite(row["statistic"]):
             return
-        divisors = [row["df"]] * self.is_f + [self.dispersion] * (self.dispersion is not None)
+        divisors = [row["df"]] * self.method.is_f + [self.dispersion] * (
+            self.dispersion is not None
+        )
         rise = row["statistic"] * math.prod(divisors)
         said = f"The deviance rises by {figure(rise)}"
         if deviance is not None:
@@ -107,41 +105,28 @@ class Procedure(NamedTuple):
         second = f" The second is the residual df, {self.method.df_resid:,}."
         if self.clustered:
             second = " The second says how well the clusters estimate the covariance of these."
-        return f"The {'first ' * self.is_f}df is {_RESTRICTIONS}: {count}.{second * self.is_f}"
+        if self.method.is_f:
+            return f"The first df is {_RESTRICTIONS}: {count}.{second}"
+        return f"The df is {_RESTRICTIONS}: {count}."
 
-    def result(self, row: Row) -> str | None:
-        """The statistic beside its reference distribution, if there is one."""
-        if math.isnan(row["p_value"]):
-            return None
-        df, df_resid = int(row["df"]), self.method.df_resid
+    def conclusion(self, row: Row, brief: bool = False) -> str:
+        """The statistic, its reference distribution, and unless `brief` what a p-value means."""
+        df, df_resid, p_value = int(row["df"]), self.method.df_resid, row["p_value"]
+        if not df:
+            return "The df is 0: the hypothesis restricts nothing, so there is no test."
+        if math.isnan(p_value):
+            return "The statistic cannot be computed for this fit, so there is no test."
         if self.clustered:
             df_resid = row["df_dispersion" if "df_dispersion" in row else "df_resid"]
-        reference = (
-            f"F on {df:,} and {text.degrees(df_resid)} df" if self.is_f else f"χ² on {df:,} df"
-        )
-        point = figure(upper_point(LEVEL, df, df_resid))
-        value = figure(row["statistic"])
+        reference, point = f"χ² on {df:,} df", figure(upper_point(LEVEL, df, df_resid))
+        if self.method.is_f:
+            reference = f"F on {df:,} and {text.degrees(df_resid)} df"
+        outcome = "rejected" if p_value < LEVEL else "not rejected"
+        short = f"The p-value is {text.p_value(p_value)}: {outcome} at the 5% level."
         return (
-            f"The statistic, {value}, is set against {reference}, whose upper 5% point is {point}."
+            f"The statistic, {figure(row['statistic'])}, is set against {reference}, whose upper "
+            f"5% point is {point}. {short if brief else verdict(p_value)}"
         )
-
-    def conclusion(self, row: Row) -> str:
-        """The result and what a p-value means."""
-        result = self.result(row)
-        return f"{result} {verdict(row['p_value'])}" if result else _absence(row)
-
-    def brief_conclusion(self, row: Row) -> str:
-        """The same for one test of several."""
-        if (result := self.result(row)) is None:
-            return _absence(row)
-        outcome = "rejected" if row["p_value"] < LEVEL else "not rejected"
-        return f"{result} The p-value is {text.p_value(row['p_value'])}: {outcome} at the 5% level."
-
-
-def _absence(row: Row) -> str:
-    if row["df"]:
-        return "The statistic cannot be computed for this fit, so there is no test."
-    return "The df is 0: the hypothesis restricts nothing, so there is no test."
 
 
 P_VALUES = (
@@ -197,12 +182,12 @@ def explain_by_row(
     procedure: Procedure, hypothesis: str, table: Table, rows: Sequence[Row] = ()
 ) -> Explanation:
     """For a table of like tests between nested models, with the conclusions of some `rows`."""
+    shown = rows[:MOST_EXPLAINED]
+    conclusions = [f"{row['term']}. {procedure.conclusion(row, brief=True)}" for row in shown]
     sections = {
         "Hypothesis": [hypothesis, P_VALUES],
         "Statistic": list(procedure.statistic()),
         "Degrees of freedom": ["The df is the number of coefficients that the alternative adds."],
-        "Conclusions": [
-            f"{row['term']}. {procedure.brief_conclusion(row)}" for row in rows[:MOST_EXPLAINED]
-        ],
+        "Conclusions": conclusions,
     }
     return Explanation(table.title, {**sections, "Cautions": table.notes})

@@ -49,7 +49,6 @@ def confint(
     seed: int = 0,
 ) -> Table:
     """Confidence intervals for the coefficients. The arguments are those of `Fit.confint`."""
-    reason = lacks_likelihood(fit)
     method = usual_interval(fit) if method is None else method
     title, critical = interval_name(fit, method), critical_value(level, fit.df_test)
     columns: Integers = np.arange(len(fit.names))
@@ -63,7 +62,7 @@ def confint(
         low, high, notes = estimate - half_width, estimate + half_width, fit.covariance.notes()
     elif method == "bootstrap":
         low, high, notes = _bootstrap(fit, columns, level, replicates, seed)
-    elif reason:
+    elif reason := lacks_likelihood(fit):
         raise OddsmithError(
             f'A profile interval does not apply: {reason}, or use "wald" (--interval wald).'
         )

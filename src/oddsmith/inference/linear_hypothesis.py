@@ -37,13 +37,8 @@ def hypothesis_test(
         label, stated = _read(fit, hypothesis)
         if fit.record.spec.case_control and stated.changes_along(np.eye(len(fit.names), 1)):
             if test is not None and tester.method.statistic != "wald":
-                raise OddsmithError(
-                    Advice(
-                        "The likelihood knows nothing of the prevalence, on which the "
-                        'intercept rests. Use test="wald".',
-                        test="wald",
-                    )
-                )
+                why = "The likelihood knows nothing of the prevalence, on which the intercept rests"
+                raise OddsmithError(Advice(f'{why}. Use test="wald".', test="wald"))
             tester = tester_of(fit, "wald", "A test")
         result = tester.between(stated.with_zeros(fit.record.estimates.aliased))
         row = {"term": label, **(_estimate(fit, stated) if len(stated) == 1 else {}), **result}
@@ -86,11 +81,7 @@ def _estimate(fit: FittedModel, stated: Hypothesis) -> dict[str, float]:
 
 
 def _explain(
-    procedure: Procedure,
-    parameters: Parameters,
-    deviance: float,
-    stated: Hypothesis,
-    table: Table,
+    procedure: Procedure, parameters: Parameters, deviance: float, stated: Hypothesis, table: Table
 ) -> Explanation:
     row, names, terms = table.to_dicts()[0], parameters.names, Terms(parameters)
     equations = [f"β({names[k]}) = 0" for k in stated.zeros]

@@ -56,10 +56,7 @@ def _cross_product(left: Design, right: Design, weights: Floats) -> StoredGram |
 
 
 def _dense(product: StoredGram | Floats) -> Floats:
-    if isinstance(product, np.ndarray):
-        return product
-    core, cross, diagonal = product.parts()
-    return np.block([[core, cross], [cross.T, np.diag(diagonal)]]) if len(diagonal) else core
+    return product if isinstance(product, np.ndarray) else product.whole()
 
 
 def _in_coordinates(likelihood: Likelihood, products: Floats, order: Any = slice(None)) -> Floats:

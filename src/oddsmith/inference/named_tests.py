@@ -17,7 +17,7 @@ from oddsmith.inference.distributions import upper_tail
 from oddsmith.inference.explanations import Row, verdict
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.table import Table
-from oddsmith.results.text import figure
+from oddsmith.results.text import capitalised, figure
 
 # For each `method` but χ², what the statistic is compared with.
 _REFERENCE_DISTRIBUTIONS = {
@@ -102,7 +102,7 @@ def explain_tests(kinds: Sequence[NamedTest], table: Table) -> Explanation:
 
 def heading(name: str, term: str | None = None) -> str:
     """The heading of a test's section."""
-    return name[0].upper() + name[1:] + (f": {term}" if term else "")
+    return capitalised(name) + (f": {term}" if term else "")
 
 
 def meets_cochran(expected: Floats, frequency: Floats | None = None) -> bool:

@@ -25,11 +25,15 @@ class Method:
     statistic: Statistic
     df_resid: float = math.inf
 
+    @property
+    def is_f(self) -> bool:
+        return self.df_resid < math.inf
+
     def result(self, chi_squared: float, df: int) -> dict[str, float]:
         """The columns of a table of tests."""
-        is_f = self.df_resid < math.inf
-        statistic = math.nan if not df else chi_squared / df if is_f else chi_squared
-        columns = {"statistic": statistic, "df": df} | ({"df_resid": self.df_resid} if is_f else {})
+        statistic = math.nan if not df else chi_squared / df if self.is_f else chi_squared
+        second = {"df_resid": self.df_resid} if self.is_f else {}
+        columns = {"statistic": statistic, "df": df} | second
         return columns | {"p_value": upper_tail(statistic, df, self.df_resid)}
 
 
@@ -81,12 +85,10 @@ class Tester:
         else:
             value = self._wald(smaller) - self._wald(larger)
         value = float(np.maximum(value / self.covariance.scale, 0.0))
-        if self.method.df_resid == math.inf:
+        if not self.method.is_f:
             return self.method.result(value, df)
-        if math.isnan(value) and degrees.varies:
-            factor = df_resid = math.nan
-        else:
-            factor, df_resid = degrees.joint(smaller.times, df)
+        is_unknown = math.isnan(value) and degrees.varies
+        factor, df_resid = (math.nan, math.nan) if is_unknown else degrees.joint(smaller.times, df)
         if math.isnan(df_resid):
             return self.method.result(math.nan, df) | {"df_resid": math.nan}
         return replace(self.method, df_resid=df_resid).result(factor * value, df)
@@ -106,12 +108,9 @@ class Tester:
         model = self.refits.solution.estimates if self.refits else self.estimates
         if not len(hypothesis):
             return 0.0
-        too_many = 0 < self.covariance.n_clusters <= len(hypothesis)
-        if (
-            too_many
-            or hypothesis.changes_along(model.recession_directions)
-            or np.isnan(model.diagonal).any()
-        ):
+        is_infinite = hypothesis.changes_along(model.recession_directions)
+        has_too_few_clusters = 0 < self.covariance.n_clusters <= len(hypothesis)
+        if is_infinite or has_too_few_clusters or np.isnan(model.diagonal).any():
             return math.nan
         triangle = np.asarray(np.linalg.qr(_root_of(hypothesis, model).T, "r")).T
         if triangle.shape[1] < len(hypothesis) or not triangle.diagonal().all():
@@ -146,6 +145,5 @@ def _root_of(hypothesis: Hypothesis, covariance: Covariance | Estimates) -> Floa
     used[hypothesis.zeros] = True
     absorbed = np.flatnonzero(used & (covariance.diagonal != 0))
     own = np.vstack([hypothesis.zeros[:, None] == absorbed, hypothesis.rows[:, absorbed]])
-    return np.hstack(
-        [hypothesis.times(covariance.root), own * np.sqrt(covariance.diagonal[absorbed])]
-    )
+    own = own * np.sqrt(covariance.diagonal[absorbed])
+    return np.hstack([hypothesis.times(covariance.root), own])

@@ -61,11 +61,15 @@ class Terms:
         """The terms that an interaction contains."""
         return [other for other in self.effects if self.variables[other] < self.variables[term]]
 
+    def left_out(self, term: int, kind: int) -> list[int]:
+        """The terms that neither model has, in a test of type 1, 2 or 3."""
+        return {1: [t for t in self.effects if t > term], 2: self.above(term), 3: []}[kind]
+
     def comparison(self, term: int, kind: int) -> tuple[Hypothesis, Hypothesis]:
         """The smaller and the larger model that a test of type 1, 2 or 3 compares."""
         if kind == 3:
             return self._averaged(term), self.without([])
-        absent = self.above(term) if kind == 2 else [t for t in self.effects if t > term]
+        absent = self.left_out(term, kind)
         return self.without([term, *absent]), self.without(absent)
 
     def _averaged(self, term: int) -> Hypothesis:

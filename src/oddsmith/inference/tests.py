@@ -68,9 +68,8 @@ def method_of(fit: FittedModel, test: str | None) -> Method:
             + (", or a quasi family." if fit.likelihood_type().has_working_weights else ".")
         )
     if reason and statistic != "wald":
-        raise OddsmithError(
-            Advice(f'test="{name}" does not apply: {reason}, or use test="wald".', test="wald")
-        )
+        message = f'test="{name}" does not apply: {reason}, or use test="wald".'
+        raise OddsmithError(Advice(message, test="wald"))
     if statistic == "score" and (reason := fit.likelihood("A test").why_not("score")):
         remark = ", which is penalised" * fit.likelihood_type().is_penalised
         raise OddsmithError(Advice(f'{reason}. Use test="lr"{remark}.', test="lr"))
@@ -81,7 +80,7 @@ def method_of(fit: FittedModel, test: str | None) -> Method:
 def name_of(fit: FittedModel, method: Method) -> str:
     """What to call a test in a title."""
     name = {"lr": "likelihood-ratio", "wald": "Wald", "score": "score"}[method.statistic]
-    if method.df_resid < math.inf:
+    if method.is_f:
         return "F" if method.statistic == "lr" else "Wald F"
     return "penalised " * (fit.likelihood_type().is_penalised and method.statistic == "lr") + name
 

@@ -80,6 +80,10 @@ class LinearPredictors:
         ancillary = self.estimates.coef[self.parameters.n_coefficients :, None]
         return np.vstack([product, ancillary.repeat(product.shape[1], axis=1)])
 
+    def at(self, design: Design, offset: Floats | None) -> tuple[Floats, Limits]:
+        """The finite part of the rows' `eta`, and its limits."""
+        return self.finite(self.product(design), offset), self.limits(self.moves(design))
+
     def moves(self, design: Design) -> Moves:
         """How the rows move along the directions that the fit leaves undetermined."""
         return {pair: design.moves(directions) for pair, directions in self._directions.items()}
@@ -112,17 +116,6 @@ class LinearPredictors:
                 found[k, j] = clean_product(maps[j] - maps[k], directions)
         return {pair: own for pair, own in found.items() if len(maps) == 1 or own.count_nonzero()}
 
-    def map_new(self, layout: Layout, rows: NewRows, function: BlockFunction[T]) -> Iterable[T]:
-        """Apply a function to each block of the complete rows of new data."""
-
-        def of_block(span: slice) -> T:
-            design = layout.encode(rows.variables, span)
-            offset = None if rows.offset is None else rows.offset[span]
-            finite = self.finite(self.product(design), offset)
-            return function(design, finite, self.limits(self.moves(design)))
-
-        return thread_map(of_block, layout.slices())
-
     def map_fitted(
         self, encoded: EncodedDesign, separated: Mask | None, function: BlockFunction[T]
     ) -> Iterable[T]:
@@ -144,29 +137,40 @@ class LinearPredictors:
         pairs = zip(blocks, np.split(separated.reshape(ends[-1], -1), ends[:-1]), strict=True)
         return thread_map(lambda pair: of_block(*pair), list(pairs))
 
-    def eta(self, design: Design, finite: Floats, limits: Limits) -> Floats:
-        """The block function that gives what the output takes."""
-        return self.output.at_limits(finite, limits)
+
+def map_new(
+    predictor: Predictor,
+    output: Output,
+    rows: NewRows,
+    function_for: Callable[[LinearPredictors], BlockFunction[T]],
+) -> Iterable[T]:
+    """Apply a function to each block of the complete rows of new data."""
+    n_rows = rows.n_given if rows.kept is None else len(rows.kept)
+    layout = Layout(predictor.record.spec.schema, n_rows)
+    linear = LinearPredictors(predictor, output, layout.to_stored())
+    function = function_for(linear)
+
+    def of_block(span: slice) -> T:
+        design = layout.encode(rows.variables, span)
+        offset = None if rows.offset is None else rows.offset[span]
+        return function(design, *linear.at(design, offset))
+
+    return thread_map(of_block, layout.slices())
 
 
-def layout_of(predictor: Predictor, rows: NewRows) -> Layout:
-    """The layout for the complete rows of new data."""
-    return Layout(
-        predictor.record.spec.schema, rows.n_given if rows.kept is None else len(rows.kept)
-    )
+def _eta(linear: LinearPredictors) -> BlockFunction[Floats]:
+    return lambda _, finite, limits: linear.output.at_limits(finite, limits)
 
 
 def on_new_rows(predictor: Predictor, rows: NewRows) -> Floats:
     """The `eta` of the "response" output for the complete rows of new data."""
-    layout = layout_of(predictor, rows)
-    linear = LinearPredictors(predictor, predictor.scales["response"], layout.to_stored())
-    return np.hstack(list(linear.map_new(layout, rows, linear.eta)))
+    return np.hstack(list(map_new(predictor, predictor.scales["response"], rows, _eta)))
 
 
 def on_fitted_rows(predictor: Predictor, encoded: EncodedDesign, separated: Mask | None) -> Floats:
     """The `eta` of the "response" output for the rows of the fit's own blocks."""
     linear = LinearPredictors.of_fitted(predictor, predictor.scales["response"], encoded)
-    return np.hstack(list(linear.map_fitted(encoded, separated, linear.eta)))
+    return np.hstack(list(linear.map_fitted(encoded, separated, _eta(linear))))
 
 
 def limits_of(estimates: Estimates, moves: Matrix) -> Floats:

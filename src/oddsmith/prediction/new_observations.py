@@ -17,7 +17,7 @@ from oddsmith.arrays import Floats
 from oddsmith.core.predictor import mean_of
 from oddsmith.execution.threads import thread_map
 from oddsmith.families import Family, Link
-from oddsmith.families.domain import domain_of
+from oddsmith.families.domain import Domain
 from oddsmith.prediction.row_estimates import mean_interval
 
 # Where on the circle to look, from all noise to all error in η. The best is within 0.3% of one.
@@ -31,15 +31,15 @@ class NewObservations:
 
     family: Family
     link: Link
+    domain: Domain
     dispersion: float
     radius: float
 
     def limits(self, eta: Floats, std_error: Floats, weights: Floats) -> Floats:
         """The lower and the upper limits. Binomial weights are trials."""
         limits = np.full((2, len(eta)), np.nan)
-        known = np.flatnonzero(
-            np.isfinite(eta + std_error + weights + self.dispersion) & (weights > 0)
-        )
+        is_finite = np.isfinite(eta + std_error + weights + self.dispersion)
+        known = np.flatnonzero(is_finite & (weights > 0))
 
         def fill(start: int) -> None:
             rows = known[start : start + _BLOCK_ROWS]
@@ -50,7 +50,7 @@ class NewObservations:
 
     def _extremes(self, eta: Floats, std_error: Floats, weights: Floats) -> Floats:
         family, link = self.family, self.link
-        variance = family.variance(mean_of(eta, link, domain_of(family, link)))
+        variance = family.variance(mean_of(eta, link, self.domain))
         noise = np.sqrt(self.dispersion * variance / weights)
         # Where the observation is nearly linear in the scores, the best angle is known.
         angle = np.arctan2(std_error * np.abs(link.derivative(eta)), noise)
@@ -64,9 +64,7 @@ class NewObservations:
         return np.array([low, high])[:, : len(eta)]
 
     def _means(self, eta: Floats, half_width: Floats) -> Floats:
-        return np.array(
-            mean_interval(eta, half_width, self.link, domain_of(self.family, self.link))
-        )
+        return np.array(mean_interval(eta, half_width, self.link, self.domain))
 
     def _at(self, eta: Floats, std_error: Floats, weights: Floats, angle: Floats) -> Floats:
         """The observation at two opposite points of the circle, the lower first."""
@@ -75,9 +73,8 @@ class NewObservations:
         if self.family.is_normal:  # whose scores may be too extreme for a probability
             return mu + score * np.sqrt(self.dispersion / weights)
         inside = (mu > self.family.means[0]) & (mu < self.family.means[1]) & (self.dispersion > 0)
-        distribution = self.family.distribution(
-            mu[inside], self.dispersion, weights[inside.nonzero()[1]]
-        )
+        weights = weights[inside.nonzero()[1]]
+        distribution = self.family.distribution(mu[inside], self.dispersion, weights)
         assert distribution is not None
         mu[inside] = distribution.quantile(np.clip(ndtr(score[inside]), 1e-15, 1 - 1e-15))
         return mu

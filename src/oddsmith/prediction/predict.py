@@ -15,7 +15,7 @@ from oddsmith.data import Source
 from oddsmith.design.new_data import read_new_rows
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
-from oddsmith.prediction.linear_predictors import LinearPredictors, layout_of
+from oddsmith.prediction.linear_predictors import LinearPredictors, map_new
 from oddsmith.prediction.new_data import by_chunks, extrapolation, in_place, new_source
 from oddsmith.prediction.row_estimates import RowEstimator, mean_interval
 from oddsmith.prediction.undetermined import UNDETERMINED, warn_of_nan, warn_of_saved_limits
@@ -95,12 +95,12 @@ def _numbers(
     """The output's labels, and the estimates with any intervals: a column for each label."""
     given = {role: value for role, value in overrides.items() if value is not None}
     output = _chosen_output(predictor, scale, interval, given)
-    covariance = None if interval is None else fit.covariance
-    estimator: _Estimator = partial(RowEstimator, covariance=covariance, level=level)
+    kind = RowEstimator
     if interval == "prediction" and not predictor.is_single(output):
         from oddsmith.prediction.predictive_mixture import PredictiveEstimator
 
-        estimator = partial(PredictiveEstimator, covariance=fit.covariance, level=level)
+        kind = PredictiveEstimator
+    estimator = partial(kind, covariance=None if interval is None else fit.covariance, level=level)
     unknown, *arrays = _row_estimates(fit, predictor, output, estimator, source, given)
     warn_of_nan(unknown, UNDETERMINED)
     is_linked = isinstance(output, InverseLink)
@@ -165,9 +165,7 @@ def _row_estimates(
 
     def of_chunk(chunk: Source) -> list[Any]:
         rows = read_new_rows(spec, chunk, given)
-        layout = layout_of(predictor, rows)
-        linear = LinearPredictors(predictor, output, layout.to_stored())
-        blocks = linear.map_new(layout, rows, estimator(linear))
+        blocks = map_new(predictor, output, rows, estimator)
         return _placed(map(np.concatenate, zip(*blocks, strict=True)), rows.kept, rows.n_given)
 
     if source is not None:

@@ -16,6 +16,7 @@ from oddsmith.design.new_data import read_sizes
 from oddsmith.design.variables import require
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import NegativeBinomial
+from oddsmith.families.domain import domain_of
 from oddsmith.inference.distributions import critical_value
 from oddsmith.prediction.new_data import in_place
 from oddsmith.prediction.new_observations import NewObservations
@@ -48,7 +49,8 @@ def observation_limits(
     if family.estimates_theta and fit.theta is not None and fit.theta < np.inf and fit.df_resid:
         # 1/θ is a dispersion, which maximum likelihood underestimates and does not know exactly.
         family, df = NegativeBinomial(fit.theta * fit.df_resid / fit.nobs), min(df, fit.df_resid)
-    observations = NewObservations(family, fit.link, fit.dispersion, critical_value(level, df))
+    domain, radius = domain_of(family, fit.link), critical_value(level, df)
+    observations = NewObservations(family, fit.link, domain, fit.dispersion, radius)
     limits = observations.limits(eta[:, 0], std_error, sizes)[:, :, None]
     # A count family fitted for risk ratios does not know that the outcome stops at 1.
     is_risk = fit.record.outcome.kind == "binary" and family.is_unbounded_count

@@ -12,11 +12,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.covariance import Covariance
 from oddsmith.core.predictor import Limits
 from oddsmith.design.matrix import Design
 from oddsmith.families.distributions import CountDistribution
-from oddsmith.prediction.linear_predictors import LinearPredictors
 from oddsmith.prediction.row_estimates import RowEstimator
 
 _CHUNK_ROWS = 1 << 10
@@ -24,11 +22,6 @@ _CHUNK_ROWS = 1 << 10
 
 class PredictiveEstimator(RowEstimator):
     """Gives the limits of a new count in place of those of its mean."""
-
-    def __init__(self, linear: LinearPredictors, covariance: Covariance, level: float) -> None:
-        super().__init__(linear, covariance, level)
-        self.scale = covariance.scale
-        self.ancillary_root = covariance.root[linear.parameters.n_coefficients :]
 
     def __call__(self, design: Design, finite: Floats, limits: Limits) -> list[Floats]:
         estimate, std_error, _, _ = super().__call__(design, finite, limits)
@@ -46,10 +39,12 @@ class PredictiveEstimator(RowEstimator):
 
         The ancillary parameters come last, so their rows of F are the same for all observations.
         """
+        assert self.covariance is not None
+        ancillary = self.covariance.root[self.linear.parameters.n_coefficients :]
         roots = [design.times(own.root) for own in self.stored]
-        roots += [np.broadcast_to(own, roots[0].shape) for own in self.ancillary_root]
+        roots += [np.broadcast_to(own, roots[0].shape) for own in ancillary]
         reversed_roots = np.stack(roots[::-1], axis=1)
-        covariance = self.scale * reversed_roots @ reversed_roots.mT
+        covariance = self.covariance.scale * reversed_roots @ reversed_roots.mT
         # A parameter at its limit has no variance, which the factorisation needs it to have.
         covariance += np.eye(len(roots)) * (1e-10 * covariance + 1e-30)
         return np.asarray(np.linalg.cholesky(covariance), np.float64)[:, ::-1, ::-1]

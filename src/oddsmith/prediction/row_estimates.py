@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.core.covariance import Covariance
-from oddsmith.core.predictor import InverseLink, Jacobian, Limits, Output, mean_of
+from oddsmith.core.predictor import InverseLink, Limits, Output, mean_of
 from oddsmith.design.matrix import Design
 from oddsmith.families import Link
 from oddsmith.families.domain import Domain
@@ -65,8 +64,7 @@ class RowEstimator:
         size = max(16, _PRODUCT_VALUES // (len(value) * max(len(self.linear.parameters), 1)))
         for start in range(0, max(len(design), 1), size):
             rows = slice(start, start + size)
-            jacobian = partial(self.output.jacobian, eta[:, rows], value[:, rows])
-            gradients = _Gradients(self, design.take(rows), len(value), jacobian)
+            gradients = _Gradients(self, design.take(rows), eta[:, rows], value[:, rows])
             spread = _spread(self.covariance, gradients)
             yield spread.reshape(len(spread), *value[:, rows].shape)
 
@@ -81,22 +79,22 @@ def _spread(covariance: Covariance, gradients: Design | _Gradients) -> Floats:
 
 @dataclass(frozen=True)
 class _Gradients:
-    """The gradients of `count` values for each row of a design, as an implicit matrix."""
+    """The gradients of an output's values for each row of a design, as an implicit matrix."""
 
     estimator: RowEstimator
     design: Design
-    count: int
-    jacobian: Callable[[], Jacobian]
+    eta: Floats
+    value: Floats
 
     def times(self, coef: Floats) -> Floats:
         return self._times([each @ coef for each in self.estimator.linear.maps], coef)
 
     def _times(self, stored: list[Floats], coef: Floats) -> Floats:
         products = [*map(self.design.times, stored), *self._ancillary(coef)]
-        result = np.zeros((self.count, *products[0].shape))
-        for k, j, derivative in self.jacobian():
+        result = np.zeros((len(self.value), *products[0].shape))
+        for k, j, derivative in self.estimator.output.jacobian(self.eta, self.value):
             result[k] += derivative[:, None] * products[j]
-        return result.reshape(self.count * len(self.design), coef.shape[1])
+        return result.reshape(self.value.size, coef.shape[1])
 
     def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
         stored = self.estimator.stored  # which hold this root and diagonal, already transformed
@@ -109,8 +107,8 @@ class _Gradients:
         is_shared = self.estimator.linear.parameters.shared
         variances = [squares.times(own.diagonal) for own in stored[: 1 if is_shared else None]]
         variances += self._ancillary(diagonal)
-        derivatives = np.zeros((len(variances), self.count, len(self.design)))
-        for k, j, derivative in self.jacobian():
+        derivatives = np.zeros((len(variances), *self.value.shape))
+        for k, j, derivative in self.estimator.output.jacobian(self.eta, self.value):
             derivatives[max(j + 1 - len(stored), 0) if is_shared else j, k] += derivative
         for derivative, variance in zip(derivatives, variances, strict=True):
             result += (derivative**2 * variance).ravel()

@@ -45,9 +45,7 @@ class PairGrams(BorderedGram):
         """As `StoredGram.parts`. With several predictors, no factor's block is diagonal."""
         total = None
         for (k, j), gram in self.grams.items():
-            whole, cross, diagonal = gram.parts()
-            if len(diagonal):
-                whole = np.block([[whole, cross], [cross.T, np.diag(diagonal)]])
+            whole = gram.whole()
             if total is None:
                 total = np.zeros((self.n_predictors, len(whole)) * 2)
             total[j - 1, :, j - 1] += whole

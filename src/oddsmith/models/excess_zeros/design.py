@@ -143,12 +143,7 @@ class TwoPartGram:
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """As `StoredGram.parts`. With two linear predictors, no factor's block is diagonal."""
-        whole = {}
-        for pair, gram in self.parts_by_pair.items():
-            core, cross, diagonal = gram.parts()
-            whole[pair] = (
-                np.block([[core, cross], [cross.T, np.diag(diagonal)]]) if len(diagonal) else core
-            )
+        whole = {pair: gram.whole() for pair, gram in self.parts_by_pair.items()}
         start, width = len(self.first), len(whole[COUNT, COUNT])
         total = np.zeros((start + 2 * width + bool(self.last.size),) * 2)
         spans = [slice(start + k * width, start + (k + 1) * width) for k in (COUNT, ZERO)]
