@@ -8,7 +8,7 @@ import pytest
 from awkward import assert_same_fit
 
 import oddsmith as om
-from oddsmith.data.files import several
+from oddsmith.data.files import file_set
 from oddsmith.execution import MemoryBudget
 
 # Runs of about 100 rows.
@@ -20,7 +20,7 @@ Y, X = _rng.poisson(2, N), _rng.normal(size=N).round(4)
 
 @pytest.fixture(autouse=True)
 def short_heads(monkeypatch):
-    monkeypatch.setattr(several, "START_BYTES", 500)
+    monkeypatch.setattr(file_set, "START_BYTES", 500)
 
 
 def text(cell=lambda k: "a", end=""):

@@ -196,15 +196,15 @@ def test_a_full_temporary_disk(tmp_path, monkeypatch, temporary_files):
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_passes_over_the_files(tmp_path, monkeypatch, suffix):
-    from oddsmith.data.files.several import Files
+    from oddsmith.data.files.file_set import FileSet
 
     rng = np.random.default_rng(3)
     x = rng.normal(size=400_000)
     frame = pl.DataFrame({"x": x, "y": rng.random(len(x)) < 1 / (1 + np.exp(1 - x / 2))})
     getattr(frame, f"write_{suffix}")(tmp_path / "long")
-    readings, passes, pieces, begin = [], [], Files._chunk_readers, local.begin_pass
+    readings, passes, pieces, begin = [], [], FileSet._chunk_readers, local.begin_pass
     counted = lambda *a, **k: readings.append(1) or pieces(*a, **k)  # noqa: E731
-    monkeypatch.setattr(Files, "_chunk_readers", counted)
+    monkeypatch.setattr(FileSet, "_chunk_readers", counted)
     monkeypatch.setattr(local, "begin_pass", lambda n: passes.append(n) or begin(n))
     str(om.glm("y ~ x", tmp_path / "long", memory="24MB"))
     assert len(passes) <= 6 and passes[-1] == len(x)

@@ -70,10 +70,10 @@ def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[byte
     """The CSV, a chunk of the data at a time."""
     import polars as pl
 
-    from oddsmith.data.files.several import Files
+    from oddsmith.data.files.file_set import FileSet
     from oddsmith.results.records import as_csv
 
-    if not isinstance(data, Files) or data.holds(data.names):
+    if not isinstance(data, FileSet) or data.holds(data.names):
         yield as_csv(data.cells(), results(data), with_header=True)
         return
     names: list[str] = []

@@ -17,7 +17,7 @@ from oddsmith.contingency.totals import checked_for_totals, refuse_summed_totals
 from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
 from oddsmith.data.conversion import is_instance
-from oddsmith.data.order import labelled_in_order, reference_first
+from oddsmith.data.level_order import labelled_in_order, reference_first
 from oddsmith.design.rows import require_rows, usable_rows
 from oddsmith.design.variables import Input, Where, argument_input, argument_node, input_of, require
 from oddsmith.errors import DataError, OddsmithError, listing

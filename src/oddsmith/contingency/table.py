@@ -12,7 +12,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.data import Factor, as_source, order
+from oddsmith.data import Factor, as_source, level_order
 from oddsmith.data.columns import label
 from oddsmith.errors import DataError, OddsmithError, listing, suggest
 from oddsmith.formula import column_names, parse_expression
@@ -38,14 +38,21 @@ class Axis:
     @classmethod
     def of(cls, name: str, factor: Factor) -> Axis:
         """The axis for a factor's levels, with its reference level first."""
-        ranks = np.arange(1.0, len(factor.levels) + 1) if order.is_scale(factor) else None
+        ranks = np.arange(1.0, len(factor.levels) + 1) if level_order.is_ordinal(factor) else None
         if factor.kind == "number" and all(_is_number(level) for level in factor.levels):
             ranks = np.array(factor.levels, float)
-        axis = cls(name, factor.levels, ranks, factor.kind, order.is_chosen(factor), factor.stated)
+        axis = cls(
+            name,
+            factor.levels,
+            ranks,
+            factor.kind,
+            level_order.has_chosen_order(factor),
+            factor.stated,
+        )
         if factor.reference is None:
             return axis
         places = replace(factor, codes=np.arange(len(axis)))
-        return replace(axis.take(order.reference_first(places).codes.argsort()), stated=True)
+        return replace(axis.take(level_order.reference_first(places).codes.argsort()), stated=True)
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
@@ -71,7 +78,7 @@ class Axis:
         """Which of two levels is the success, by the rule of `om.glm`."""
         chosen = self.chosen
         column = Factor(np.arange(2), self.levels, self.kind, chosen, chosen, self.stated)
-        return self.levels.index(order.event_level(self.name, column, self.levels, event))
+        return self.levels.index(level_order.event_level(self.name, column, self.levels, event))
 
 
 def _is_number(level: str) -> bool:

@@ -19,7 +19,7 @@ from oddsmith.data.conversion import (
     objects_of,
 )
 from oddsmith.data.frames import Frame
-from oddsmith.data.indexes import pandas_categoricals, pandas_index
+from oddsmith.data.pandas_metadata import pandas_categoricals, pandas_index
 from oddsmith.data.source import ReadAs
 from oddsmith.execution.fork_safety import require_polars
 

@@ -42,7 +42,7 @@ class ChunkedSource(Source):
             self._streams[key] = self._stream(list(names), n_rows)
         return self._streams[key]
 
-    def is_typed_by_part(self, name: str) -> bool:
+    def type_varies_by_chunk(self, name: str) -> bool:
         """Whether a column may hold numbers in one chunk and text in another."""
         return False
 
@@ -56,7 +56,7 @@ def describe_row(place: str, start: int, row: int) -> str:
     return f"row {start + row + 1} of {place}"
 
 
-def value_keys(column: Column) -> Any:
+def value_hashes(column: Column) -> Any:
     """A 64-bit hash of each value, which is the same in any chunk and any process."""
     if not isinstance(column, Factor):
         return column.values.view(np.uint64)
@@ -64,8 +64,8 @@ def value_keys(column: Column) -> Any:
     return np.frombuffer(b"".join(digests) + bytes(8), np.uint64).take(column.codes)
 
 
-def row_keys(keys: Iterable[Any]) -> Any:
-    """Several columns' `value_keys` mixed into one. A single column's stay distinct."""
+def row_hashes(keys: Iterable[Any]) -> Any:
+    """Several columns' `value_hashes` mixed into one. A single column's stay distinct."""
     mixed: Any = np.uint64(0)
     for column in keys:
         mixed = (mixed ^ column) * np.uint64(0x9E3779B97F4A7C15)

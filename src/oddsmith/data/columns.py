@@ -87,12 +87,12 @@ class Factor:
         codes = np.array([*lookup, -1], np.min_scalar_type(-len(levels) - 1)).take(self.codes)
         return replace(self, codes=codes, levels=levels)
 
-    def in_case_of(self, known: Sequence[str]) -> Factor:
-        """Each level spelled as the known level that it matches when `folded`, if only one does."""
-        keys = list(map(folded, known))
+    def match_case(self, known: Sequence[str]) -> Factor:
+        """Each level spelled as the known level that it matches but for case, if only one does."""
+        keys = list(map(fold_label, known))
         counts = Counter(keys)
         spelling = {key: level for key, level in zip(keys, known, strict=True) if counts[key] == 1}
-        return self.renamed(lambda level: spelling.get(folded(level), level))
+        return self.renamed(lambda level: spelling.get(fold_label(level), level))
 
     def renamed(self, rename: Callable[[str], str]) -> Factor:
         """The levels under new names. Those that get the same name become one."""
@@ -119,7 +119,7 @@ class Factor:
         return self.recode(sorted(ties, key=key_of.__getitem__))
 
 
-def folded(level: str) -> str:
+def fold_label(level: str) -> str:
     """A label without its letter case or compatibility forms, such as full-width letters."""
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", level).casefold())
 

@@ -21,7 +21,7 @@ class Concatenation(Source):
         super().__init__(list(dict.fromkeys(name for s in sources for name in s.names)))
         self._sources = [source for source in sources if len(source)] or sources[:1]
         self._starts = [0, *accumulate(map(len, self._sources))]
-        self.overlooks_case = all(source.overlooks_case for source in sources)
+        self.ignores_case = all(source.ignores_case for source in sources)
 
     def __len__(self) -> int:
         return self._starts[-1]

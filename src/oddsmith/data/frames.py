@@ -56,8 +56,8 @@ class Frame(Source):
         columns = thread_map(lambda name: as_column(series[name], name), list(series))
         self._prefetched.update(zip(series, columns, strict=True))
 
-    def check_beside(self, values: Any, length: int, role: str) -> None:
-        super().check_beside(values, length, role)
+    def check_aligned(self, values: Any, length: int, role: str) -> None:
+        super().check_aligned(values, length, role)
         check_same_order(self._data, values, f"{role}=")
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.data.chunked import value_keys
+from oddsmith.data.chunked import value_hashes
 from oddsmith.data.conversion import as_column, is_instance
 from oddsmith.errors import DataError
 
@@ -89,6 +89,6 @@ def _are_equal(first: Any, second: Any) -> bool:
     if first is second:
         return True
     try:
-        return np.array_equal(*(value_keys(as_column(own, "")) for own in (first, second)))
+        return np.array_equal(*(value_hashes(as_column(own, "")) for own in (first, second)))
     except DataError:  # an unusable column, which is reported when it is read
         return True

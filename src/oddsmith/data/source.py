@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from oddsmith.arrays import Integers
-from oddsmith.data.columns import Column, Factor, folded, label
-from oddsmith.data.indexes import is_unnamed_index
+from oddsmith.data.columns import Column, Factor, fold_label, label
+from oddsmith.data.pandas_metadata import is_unnamed_index
 from oddsmith.errors import DataError, suggest
 
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
@@ -29,7 +29,7 @@ class Source(ABC):
     """Named columns of equal length. Only those that a model uses are ever converted."""
 
     # Whether names and labels match regardless of letter case, as they do in files.
-    overlooks_case = False
+    ignores_case = False
     # Whether labels that differ only in letter case can never be separate levels.
     merges_case = False
     # The columns that were stored as a frame's index. They are used only if they are named.
@@ -64,10 +64,10 @@ class Source(ABC):
         """The column for use as a factor, which may mix numbers and text."""
         return self.read(name, "factor")
 
-    def identities(self, name: str) -> Factor:
+    def group_labels(self, name: str) -> Factor:
         """The column as text, with each label spelled the same way in every chunk of the data."""
         if isinstance(column := self.text(name, ()), Factor):
-            return column.renamed(folded) if self.merges_case else column
+            return column.renamed(fold_label) if self.merges_case else column
         distinct, codes = np.unique(column.values, return_inverse=True)
         return Factor(np.where(np.isnan(column.values), -1, codes), tuple(map(label, distinct)))
 
@@ -84,7 +84,7 @@ class Source(ABC):
         """The source's own spelling of a name. Files ignore case and spaces, if only one fits."""
         if name in self._counts:
             return name
-        spellings = self._spellings.get(fold_name(name), ()) if self.overlooks_case else ()
+        spellings = self._spellings.get(fold_name(name), ()) if self.ignores_case else ()
         return next(iter(spellings)) if len(spellings) == 1 else None
 
     @cached_property
@@ -125,7 +125,7 @@ class Source(ABC):
             f"column to numbers. If the values are categories, write factor({term})."
         )
 
-    def check_beside(self, values: object, length: int, role: str) -> None:
+    def check_aligned(self, values: object, length: int, role: str) -> None:
         """Check that an array passed separately, such as weights, lines up with the rows."""
         if length != len(self):
             raise DataError(f"{role}= has {length:,} values, but the data have {len(self):,} rows.")
@@ -134,12 +134,12 @@ class Source(ABC):
         """A description of the row at this position, for messages."""
         return f"row {row + 1} (position {row})"
 
-    def excerpt(self, rows: Integers, names: Iterable[str]) -> "Source":
+    def take_rows(self, rows: Integers, names: Iterable[str]) -> "Source":
         """A copy of a few rows of some columns, whose `where` still refers to this source."""
         columns = {self.resolve(n): _drop_unused(self.labels(n).take(rows)) for n in names}
         places = list(map(self.where, rows.tolist()))
         subset = ConvertedColumns(columns, len(rows), places.__getitem__)
-        subset.overlooks_case = self.overlooks_case
+        subset.ignores_case = self.ignores_case
         return subset
 
 

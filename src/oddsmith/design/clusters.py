@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
-from oddsmith.data.chunked import row_keys, value_keys
+from oddsmith.data.chunked import row_hashes, value_hashes
 from oddsmith.design.variables import Input, argument_node, input_of
 from oddsmith.errors import Advice, DataError
 from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
@@ -43,7 +43,7 @@ def cluster_input(value: object, source: Source) -> Input:
     if listed and all(isinstance(name, str) and source.find(name) for name in listed):
         raise _one_way_only(f"the list {value!r}")
     column = as_column(value, "cluster")
-    source.check_beside(value, len(column), "cluster")
+    source.check_aligned(value, len(column), "cluster")
     return Input("cluster", column, {"cluster": column})
 
 
@@ -142,14 +142,14 @@ def cluster_keys(node: Node, chunk: Source, kept: Integers | None, texts: Collec
             )
         item = _labels(grouping, chunk)
         if isinstance(grouping, Name) and grouping.name in texts:
-            item = replace(item, variable=chunk.identities(grouping.name))
+            item = replace(item, variable=chunk.group_labels(grouping.name))
         if isinstance(labels := _in_rows_used(item, kept, chunk), Factor):
-            keys.append(value_keys(labels))
+            keys.append(value_hashes(labels))
         elif isinstance(labels, Numbers) and abs(labels.values).max() < 2**53:
-            keys.append(value_keys(Numbers(labels.values + 0.0)))  # which turns −0 into 0
+            keys.append(value_hashes(Numbers(labels.values + 0.0)))  # which turns −0 into 0
         else:
             raise _invalid_labels(item.name)
-    return row_keys(keys)
+    return row_hashes(keys)
 
 
 def _groupings(node: Node) -> list[Node]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source
-from oddsmith.data.order import event_in_new_data
+from oddsmith.data.level_order import event_in_new_data
 from oddsmith.design.inputs import is_cbind, total_offset
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.rows import usable_rows

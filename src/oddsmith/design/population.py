@@ -30,7 +30,7 @@ class Population:
     weights: Floats
     groups: Factor | None = None
     # Whether levels are matched to the model's case-insensitively, as those of a file are.
-    overlooks_case: bool = False
+    ignores_case: bool = False
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -47,7 +47,7 @@ class Population:
 
     def evaluator(self) -> Evaluator:
         evaluator = Evaluator(Columns({"": self.weights}), self.spec.state)
-        evaluator.columns, evaluator.source.overlooks_case = dict(self.columns), self.overlooks_case
+        evaluator.columns, evaluator.source.ignores_case = dict(self.columns), self.ignores_case
         return evaluator
 
     def evaluate(self, positions: Iterable[int]) -> dict[int, Variable]:
@@ -57,7 +57,7 @@ class Population:
         for k, value in values.items():
             if isinstance(value, Factor):
                 levels = predictors[k].levels
-                value = value.in_case_of(levels) if self.overlooks_case else value
+                value = value.match_case(levels) if self.ignores_case else value
                 values[k] = value.recode(levels)
         return values
 

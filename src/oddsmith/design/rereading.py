@@ -85,7 +85,7 @@ def read_population(
     for name in [*spec.column_names, *(name for node in offsets for name in column_names(node))]:
         if name in spec.state.kinds and source.find(name):
             columns[name] = evaluator.column(name)
-    rows = Population(spec, columns, offsets, np.ones(len(source)), None, source.overlooks_case)
+    rows = Population(spec, columns, offsets, np.ones(len(source)), None, source.ignores_case)
     rows = rows if kept is None else rows.take(kept)
     return rows if weights is None else replace(rows, weights=weights)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.data import Factor, Numbers, order
+from oddsmith.data import Factor, Numbers, level_order
 from oddsmith.design.outcome import OutcomeDescription, numeric_kind
 from oddsmith.design.variables import Where, require
 from oddsmith.errors import Advice, CountedError, DataError, OddsmithError, listing
@@ -77,7 +77,7 @@ def read_response(
             return Response(y, family, OutcomeDescription(name, "proportion"))
     factor = used_levels(with_unused := as_factor(variable, name))
     if len(factor.levels) <= 2:
-        level = order.event_level(name, with_unused, factor.levels, event)
+        level = level_order.event_level(name, with_unused, factor.levels, event)
         y = _indicator(factor, level)
         return Response(y, family or Binomial(), OutcomeDescription(name, "binary", level))
     if isinstance(variable, Factor) or event is not None:
@@ -121,14 +121,14 @@ def _read_non_binomial(
         # A yes/no outcome is also used with other families, as for risk ratios.
         factor = used_levels(variable)
         is_named = event is not None or variable.reference is not None
-        if len(factor.levels) > 2 or not (is_named or order.has_obvious_event(factor.levels)):
+        if len(factor.levels) > 2 or not (is_named or level_order.has_obvious_event(factor.levels)):
             raise DataError(
                 f"The response {name!r} holds categories ({listing(map(repr, factor.levels), 5)}),"
                 f" but the {family.name} family needs numbers."
                 + Advice(" For the risk of one of the two, name it as event=.", event=None)
                 * (len(factor.levels) == 2)
             )
-        level = order.event_level(name, variable, factor.levels, event)
+        level = level_order.event_level(name, variable, factor.levels, event)
         y = _indicator(factor, level)
         outcome = OutcomeDescription(name, "binary", level)
     rule = f"For the {family.name} family, the response must be {family.describe_range()}."

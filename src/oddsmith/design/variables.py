@@ -99,7 +99,7 @@ def argument_input(evaluator: Evaluator, role: str, value: object, node: Node | 
     if node is not None:
         return numeric_input(evaluator, node)
     column = as_column(value, role)
-    evaluator.source.check_beside(value, len(column), role)
+    evaluator.source.check_aligned(value, len(column), role)
     if is_categorical(column):
         raise DataError(f"{role}= must hold numbers, but holds text or categories.")
     values = numeric(Name(Place(role, 0), role), column)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.data import Column, Factor, Source
-from oddsmith.data.files.textfile import joined
+from oddsmith.data.files.text.text_file import concatenate
 from oddsmith.design.new_data import read_sizes
 from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import read_population
@@ -48,7 +48,7 @@ def streamed_population(
         excerpts, lost = zip(*chunks.each(rows.examples), strict=True)
         if not (found := [excerpt for excerpt in excerpts if len(excerpt)]):
             raise DataError(NO_ROWS)
-        examples = joined(found)
+        examples = concatenate(found)
         columns = {name: examples.labels(name) for name in by}
         first = groups_of(columns)[1] if by else np.zeros(0, np.intp)
         groups = {name: take(column, first) for name, column in columns.items()}
@@ -96,14 +96,14 @@ class _Rows:
         if not (isinstance(known, Factor) and known.kind == "text"):
             return chunk.labels(name)
         column = chunk.text(name, known.levels)
-        is_loose = chunk.overlooks_case and isinstance(column, Factor)
-        return column.in_case_of(known.levels) if is_loose else column  # type: ignore[union-attr]
+        is_loose = chunk.ignores_case and isinstance(column, Factor)
+        return column.match_case(known.levels) if is_loose else column  # type: ignore[union-attr]
 
     def examples(self, chunk: Source) -> tuple[Source, int]:
         """A row of each group, and how many rows cannot be used."""
         found = self.read(chunk)
         rows = groups_of(found.columns)[1] if self.by and len(found.rows) else slice(1)
-        return chunk.excerpt(found.rows[rows], self.by), found.lost
+        return chunk.take_rows(found.rows[rows], self.by), found.lost
 
     def population(self, chunk: Source) -> Population:
         found = self.read(chunk)

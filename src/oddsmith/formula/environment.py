@@ -15,7 +15,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import USUAL_MISSING, label, logical
-from oddsmith.data.order import as_text_if_sorted
+from oddsmith.data.level_order import as_text_if_sorted
 from oddsmith.errors import DataError, suggest
 from oddsmith.formula import Node
 from oddsmith.formula.values import (
@@ -159,8 +159,8 @@ class Environment(ABC):
         recoded = factor.recode(levels)
         if recoded is factor:
             return factor
-        if self.source.overlooks_case:
-            factor = factor.in_case_of(levels)
+        if self.source.ignores_case:
+            factor = factor.match_case(levels)
             recoded = factor.recode(levels)
         is_format_1 = not self.state.bits
         if is_format_1 and factor.kind == "number" and not set(factor.levels) <= set(levels):

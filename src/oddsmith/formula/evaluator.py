@@ -4,8 +4,8 @@ import numpy as np
 
 from oddsmith.arrays import Mask
 from oddsmith.data import Factor
-from oddsmith.data.columns import folded, label
-from oddsmith.data.order import is_chosen
+from oddsmith.data.columns import fold_label, label
+from oddsmith.data.level_order import has_chosen_order
 from oddsmith.formula import Call, Chain, Literal, Name, Node, Unary, operators
 from oddsmith.formula.environment import Environment
 from oddsmith.formula.functions.hints import advice_on_function
@@ -75,11 +75,11 @@ class Evaluator(Environment):
         if self.is_training:
             if known := operators.levels_compared(node, operator, left, right):
                 # Levels that differ from these only in case must stay distinct in new data.
-                keys = set(map(folded, known))
+                keys = set(map(fold_label, known))
                 levels = [x for v in (left, right) if isinstance(v, Factor) for x in v.levels]
-                self.state.calls[node.text] = [x for x in levels if folded(x) in keys]
-        elif self.source.overlooks_case and (known := self.state.calls.get(node.text, [])):
-            return [v.in_case_of(known) if isinstance(v, Factor) else v for v in (left, right)]
+                self.state.calls[node.text] = [x for x in levels if fold_label(x) in keys]
+        elif self.source.ignores_case and (known := self.state.calls.get(node.text, [])):
+            return [v.match_case(known) if isinstance(v, Factor) else v for v in (left, right)]
         return [left, right]
 
     def _with_all_ranks(self, node: Node, operands: list[Value]) -> list[Value]:
@@ -91,7 +91,7 @@ class Evaluator(Environment):
         if self.is_training or not factors:
             return operands
         if (levels := self.state.calls.get(key)) is None:
-            if any(map(is_chosen, factors)):
+            if any(map(has_chosen_order, factors)):
                 return operands
             named = [label(v) for v in operands if isinstance(v, str | float)]
             levels = tuple({*named, *(level for factor in factors for level in factor.levels)})

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
-from oddsmith.data.order import reference_first
+from oddsmith.data.level_order import reference_first
 from oddsmith.errors import DataError
 
 CONTRASTS = ("treatment", "sum", "poly", "helmert", "diff")

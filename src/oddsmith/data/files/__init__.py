@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from oddsmith.data.files.datafile import DataFile
+from oddsmith.data.files.file_set import TEXT_GROWTH, FileSet
 from oddsmith.data.files.input_file import InputFile, reading
 from oddsmith.data.files.opening import is_parquet, matching_files, open_file
 from oddsmith.data.files.options import Options
-from oddsmith.data.files.several import TEXT_GROWTH, Files
 from oddsmith.errors import DataError
 from oddsmith.execution import MemoryBudget
 from oddsmith.execution.fork_safety import require_polars
@@ -90,7 +90,7 @@ def _open(path: str | os.PathLike[str], options: Options, budget: MemoryBudget) 
             files := [InputFile.on_disk(own, repr(own), options) for own in matching_files(name)]
         ):
             raise DataError(f"There is no file {origin}, and none matches it as a pattern.")
-        return Files(files, origin, budget, os.path.join(glob.escape(os.getcwd()), name))
+        return FileSet(files, origin, budget, os.path.join(glob.escape(os.getcwd()), name))
     if path == "-":
         if sys.stdin is None:
             raise DataError("Standard input is closed. Give the name of a file.")
@@ -99,7 +99,7 @@ def _open(path: str | os.PathLike[str], options: Options, budget: MemoryBudget) 
     if path != "-" and os.path.isfile(name):
         file = InputFile.on_disk(name, origin, options)
         if is_parquet(file) or not budget.holds(TEXT_GROWTH * file.size):
-            return Files([file], origin, budget, glob.escape(str(file.source)))
+            return FileSet([file], origin, budget, glob.escape(str(file.source)))
     else:
         with reading(origin):  # a pipe, which can be read only once
             data = sys.stdin.buffer.read() if path == "-" else Path(name).read_bytes()

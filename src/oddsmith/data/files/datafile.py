@@ -20,7 +20,7 @@ class DataFile(Source):
     paths: Sequence[str] = ()
     # What `read` was given, so that a report can say how to open it again.
     opened: tuple[str, Options] | None = None
-    overlooks_case = True
+    ignores_case = True
 
     def __init__(self, names: Sequence[str], origin: str) -> None:
         super().__init__(names)

@@ -14,8 +14,8 @@ from oddsmith.data.files.labelled import LabelledFile, labelled_format
 from oddsmith.data.files.parquet import ParquetFile
 from oddsmith.data.files.text.delimited import read_delimited
 from oddsmith.data.files.text.layout import find_table
+from oddsmith.data.files.text.text_file import TextFile
 from oddsmith.data.files.text.totals import refuse_total
-from oddsmith.data.files.textfile import TextFile
 from oddsmith.errors import DataError
 
 # Formats are identified by their first bytes, since names mislead and standard input has none.

@@ -17,7 +17,7 @@ from oddsmith.data.columns import Column, label
 from oddsmith.data.conversion import from_polars, unusable
 from oddsmith.data.files.datafile import DataFile
 from oddsmith.data.files.input_file import InputFile
-from oddsmith.data.indexes import is_placeholder, pandas_categoricals, pandas_index
+from oddsmith.data.pandas_metadata import is_placeholder, pandas_categoricals, pandas_index
 from oddsmith.data.source import ReadAs
 from oddsmith.errors import DataError
 from oddsmith.execution.fork_safety import require_polars

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from oddsmith.data.chunked import describe_row, value_keys
+from oddsmith.data.chunked import describe_row, value_hashes
 from oddsmith.data.columns import Factor
 from oddsmith.data.concatenation import Concatenation
 from oddsmith.data.frames import Frame
@@ -142,7 +142,7 @@ def _converted(unknown: set[str], pair: tuple[Any, int]) -> Source:
 
 
 def _checksum(chunk: Source) -> dict[str, int]:
-    return {name: int(value_keys(chunk.column(name)).sum()) for name in chunk.names}
+    return {name: int(value_hashes(chunk.column(name)).sum()) for name in chunk.names}
 
 
 def _checked(pair: tuple[Source, tuple[int, dict[str, int]]]) -> Source:

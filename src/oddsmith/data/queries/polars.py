@@ -33,7 +33,7 @@ class PolarsQuery(Query):
             return self.budget.holds(8 * len(self._loaded) * len(names))
         # Small data are loaded with every column, so that the query is never run again.
         widths = (8 if t.is_numeric() or t.is_temporal() else _TEXT_BYTES for t in self._types)
-        with suppress(DataError):  # the fault may be in a column that is not wanted
+        with suppress(DataError):  # the error may be in a column that is not used
             if self._load_small(self.names, sum(widths)):
                 return True
         return self._load_small(names, 8 * len(names))

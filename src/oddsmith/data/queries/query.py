@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.data.chunked import ChunkedSource, row_keys, value_keys
+from oddsmith.data.chunked import ChunkedSource, row_hashes, value_hashes
 from oddsmith.data.columns import Column
 from oddsmith.data.frames import Frame
 from oddsmith.data.source import ReadAs, Source
@@ -52,10 +52,10 @@ class Query(ChunkedSource):
                 f"from run to run. {advice}{self._order_advice}"
             )
 
-    def check_beside(self, values: object, length: int, role: str) -> None:
+    def check_aligned(self, values: object, length: int, role: str) -> None:
         advice = f"Make them a column of the query, and give its name as {role}=. "
         self.require_fixed_order(f"The values of {role}=", advice)
-        super().check_beside(values, length, role)
+        super().check_aligned(values, length, role)
 
     def _stream(self, names: list[str], n_rows: int) -> Stream[Source]:
         runs = self._runs = self._runs or _RunChecker(names)
@@ -64,7 +64,7 @@ class Query(ChunkedSource):
         def readers() -> Iterator[Callable[[], Source]]:
             total, order = 0, 0
             for chunk in self._run(names, n_rows):
-                keys = _row_hashes(chunk, runs.names)
+                keys = _hash_rows(chunk, runs.names)
                 total = (total + int(keys.sum())) % 2**64
                 order = zlib.crc32(keys, order + len(chunk))
                 yield partial(lambda own: own, chunk)
@@ -89,13 +89,13 @@ class Query(ChunkedSource):
         return self._loaded.column(name)
 
 
-def _row_hashes(source: Source, names: Sequence[str]) -> Any:
-    return row_keys(value_keys(source.column(name)) for name in names)
+def _hash_rows(source: Source, names: Sequence[str]) -> Any:
+    return row_hashes(value_hashes(source.column(name)) for name in names)
 
 
 def _in_order_of(old: Source, new: Source) -> Source:
     """A later run's rows, matched up with an earlier one's by the columns that both have."""
-    then, now = _row_hashes(old, old.names), _row_hashes(new, old.names)
+    then, now = _hash_rows(old, old.names), _hash_rows(new, old.names)
     if np.array_equal(then, now):
         return new
     if not np.array_equal(np.sort(then), np.sort(now)):

@@ -142,7 +142,7 @@ class StreamedData:
     def clustered_by(self, cluster: Node) -> StreamedData:
         """The same rows with their clusters. A column whose type may vary takes a pass."""
         names, texts = list(column_names(cluster)), frozenset[str]()
-        if unsure := list(filter(self.source.is_typed_by_part, names)):
+        if unsure := list(filter(self.source.type_varies_by_chunk, names)):
             texts = self.chunks(names).fold(partial(_texts_among, unsure), operator.or_)
         return replace(self, reader=replace(self.reader, cluster=cluster, texts=texts))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data.chunked import ChunkedSource
-from oddsmith.data.files.textfile import joined
+from oddsmith.data.files.text.text_file import concatenate
 from oddsmith.design.blocks import Blocks, merge
 from oddsmith.design.clusters import Clusters
 from oddsmith.design.encoding import Encoder, column_extremes
@@ -39,7 +39,7 @@ def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> Trai
     scan = fitter.fit_and_scan()
     require_rows(scan.row_counts)
 
-    evaluator = Evaluator(excerpt := joined(scan.excerpts))
+    evaluator = Evaluator(excerpt := concatenate(scan.excerpts))
     (state := evaluator.state).calls = dict(fitter.state.calls)
     frame = definition.read(evaluator)
     spec, response, variables, per_row = build_spec(definition, state, frame, scan.n_observations)

@@ -16,7 +16,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source
-from oddsmith.data.files.textfile import joined
+from oddsmith.data.files.text.text_file import concatenate
 from oddsmith.design.inputs import ModelDefinition, ModelFrame
 from oddsmith.design.response import FactorResponse
 from oddsmith.design.rows import RowCounts
@@ -99,7 +99,7 @@ def scan_schema(
             return first if first.pending else second
         excerpts = first.excerpts + second.excerpts
         if len(excerpts) > _MOST_EXCERPTS or sum(map(len, excerpts)) > 4 * limits.DESIGN_COLUMNS:
-            excerpts = scan(joined(excerpts)).excerpts
+            excerpts = scan(concatenate(excerpts)).excerpts
         n_observations = first.n_observations + second.n_observations
         return SchemaScan(excerpts, first.row_counts + second.row_counts, n_observations)
 
@@ -119,7 +119,7 @@ def _scan_chunk(
             chosen = np.concatenate(list(_among_usable(definition, evaluator, usable)))
             rows.append(chosen if frame.kept is None else frame.kept[chosen])
     rows += _among_all(evaluator)
-    excerpt = chunk.excerpt(np.unique(np.concatenate(rows)), names)
+    excerpt = chunk.take_rows(np.unique(np.concatenate(rows)), names)
     return SchemaScan([excerpt], row_counts, n_observations, evaluator.first_pending)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.data import Numbers, Source
-from oddsmith.data.files.textfile import joined
+from oddsmith.data.files.text.text_file import concatenate
 from oddsmith.design.inputs import ModelDefinition
 from oddsmith.design.streaming.schema_scan import (
     ChunkEvaluator,
@@ -97,12 +97,14 @@ class TransformFitter(Evaluator):
                 read(evaluator)
             if (factor := evaluator.pending.get(key)) is None:
                 return []
-            return [chunk.excerpt(np.sort(one_of_each(factor)[: limits.DESIGN_COLUMNS + 1]), names)]
+            return [
+                chunk.take_rows(np.sort(one_of_each(factor)[: limits.DESIGN_COLUMNS + 1]), names)
+            ]
 
         def add(first: list[Source], second: list[Source]) -> list[Source]:
-            return excerpts(joined(first + second)) if first and second else first + second
+            return excerpts(concatenate(first + second)) if first and second else first + second
 
-        evaluator = Evaluator(joined(self.chunks.fold(excerpts, add)))
+        evaluator = Evaluator(concatenate(self.chunks.fold(excerpts, add)))
         evaluator.state.calls = calls = dict(state.calls)
         try:
             read(evaluator)

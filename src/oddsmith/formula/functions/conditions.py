@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.arrays import Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label, logical
-from oddsmith.data.order import is_chosen, reference_first
+from oddsmith.data.level_order import has_chosen_order, reference_first
 from oddsmith.formula.functions.invocation import Invocation
 from oddsmith.formula.operators import binary, is_categorical, numeric
 from oddsmith.formula.values import Value, Variable, bits_of, is_na, missing_rows
@@ -33,7 +33,7 @@ def _ifelse(call: Invocation, test: Value, yes: Value, no: Value) -> Value:
 def _choose_labels(call: Invocation, is_yes: Mask, unknown: Mask, choices: list[Value]) -> Factor:
     """The labels are sorted, unless one choice is a factor in an order of the user's own."""
     factors = [_labels(call, choice) for choice in choices]
-    leading = next(filter(is_chosen, factors), None)
+    leading = next(filter(has_chosen_order, factors), None)
     listed = [leading or factors[0], *factors]
     levels = tuple(dict.fromkeys(level for factor in listed for level in factor.levels))
     yes, no = (factor.recode(levels).codes for factor in factors)

@@ -12,7 +12,12 @@ from oddsmith import limits
 from oddsmith.arrays import Integers
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
-from oddsmith.data.order import as_ranks, is_chosen, labelled_in_order, reference_first
+from oddsmith.data.level_order import (
+    as_ordered,
+    has_chosen_order,
+    labelled_in_order,
+    reference_first,
+)
 from oddsmith.errors import listing
 from oddsmith.formula import Call, Name, bases
 from oddsmith.formula.functions.invocation import Invocation
@@ -61,7 +66,7 @@ def make_factor(
         return factor
     # Only a factor that the formula itself makes ordered gets polynomial contrasts.
     is_ordered = call.flag(ordered, "ordered")
-    factor = as_ranks(factor) if is_ordered else replace(factor, ordered=False)
+    factor = as_ordered(factor) if is_ordered else replace(factor, ordered=False)
     return with_contrast(factor, "poly" if is_ordered else None, factor.reference)
 
 
@@ -69,8 +74,8 @@ def _with_levels(call: Invocation, factor: Factor, levels: Value) -> Factor:
     if isinstance(levels, tuple):
         levels = tuple(_MISSING_LEVEL if is_na(level) else level for level in levels)
     given = call.labels(levels, "levels")
-    if call.env.source.overlooks_case and not call.env.is_training:
-        factor = factor.in_case_of(given)
+    if call.env.source.ignores_case and not call.env.is_training:
+        factor = factor.match_case(given)
     recoded = factor.recode(given)
     if (lost := (recoded.codes < 0) & (factor.codes >= 0)).any():
         row = int(lost.argmax())
@@ -213,7 +218,7 @@ def _only_converts(node: Call) -> bool:
 def _has_positions(call: Invocation, node: Name, column: Factor) -> bool:
     """Whether a column stands for its levels' positions, and not for numbers that they spell."""
     if not _are_numerals(column.levels):
-        return is_chosen(column)
+        return has_chosen_order(column)
     positions = [str(k + 1) for k in range(len(column.levels))]
     if column.declared and call.env.is_training and list(column.levels) != positions:
         name, own = call.node.written, node.text

@@ -17,7 +17,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.core.parameters import Parameters
-from oddsmith.data import Factor, order
+from oddsmith.data import Factor, level_order
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.response import FactorResponse, Response
 from oddsmith.design.schema import Schema
@@ -79,9 +79,9 @@ class Categories(Family, FactorResponse):
                 f"{limits.CATEGORIES}. Merge some, or for a measurement use om.glm."
             )
         if self.is_ordered:
-            levels = order.scale_order(name, factor, levels, stated)
+            levels = level_order.ordinal_order(name, factor, levels, stated)
         else:
-            levels = order.baseline_order(name, factor, levels, stated[0] if stated else None)
+            levels = level_order.baseline_order(name, factor, levels, stated[0] if stated else None)
         y = factor.recode(levels).codes.astype(float)
         return Response(y, type(self)(levels), OutcomeDescription(name, "categories"))
 

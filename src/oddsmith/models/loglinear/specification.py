@@ -9,7 +9,7 @@ from typing import NamedTuple
 from oddsmith.contingency.count_detection import COUNT_NAMES
 from oddsmith.contingency.reading import variable_name
 from oddsmith.data import Source
-from oddsmith.data.indexes import is_unnamed_index
+from oddsmith.data.pandas_metadata import is_unnamed_index
 from oddsmith.errors import FormulaError, listing
 from oddsmith.formula import (
     Name,

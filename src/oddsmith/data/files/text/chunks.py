@@ -33,7 +33,7 @@ from oddsmith.data.files.text.encoding import find_encoding
 from oddsmith.data.files.text.grid import CellTable, TableLayout
 from oddsmith.data.files.text.layout import find_table
 from oddsmith.data.files.text.records import RecordSplitter
-from oddsmith.data.files.textfile import TextFile
+from oddsmith.data.files.text.text_file import TextFile
 from oddsmith.data.source import ReadAs, Source
 from oddsmith.errors import DataError
 
@@ -195,8 +195,8 @@ class TextChunk(DataFile):
     def cells(self) -> pl.DataFrame:
         return self._file.cells()[self._rows]
 
-    def excerpt(self, rows: Integers, names: Iterable[str]) -> Source:
-        return self._file.excerpt(rows + self._first, names)
+    def take_rows(self, rows: Integers, names: Iterable[str]) -> Source:
+        return self._file.take_rows(rows + self._first, names)
 
     def _convert(self, name: str, read_as: ReadAs) -> Column:
         known = self._columns.get((name, "factor"))

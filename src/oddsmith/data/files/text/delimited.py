@@ -25,7 +25,7 @@ from oddsmith.errors import DataError
 
 # Enough rows to get past any title and to show the table's layout.
 TOP_ROWS = 200
-# Rows held as Python strings at one time.
+# Rows kept as Python strings at one time.
 _BATCH_ROWS = 20_000
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*\r?\n', re.IGNORECASE)
 

@@ -158,5 +158,5 @@ def _columns(rows: Grid, missing: tuple[str, ...], count: int = ROWS_SEEN) -> It
 
 
 def _are_values(cells: list[str]) -> bool:
-    """Whether a column holds numbers or dates, but for a few strays."""
+    """Whether a column holds numbers or dates, apart from a few other values."""
     return 4 * sum(not _VALUE.fullmatch(cell) for cell in cells[:20]) < len(cells[:20])

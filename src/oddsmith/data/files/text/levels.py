@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import polars as pl
 
-from oddsmith.data.columns import OBVIOUS_PAIRS, Factor, folded
+from oddsmith.data.columns import OBVIOUS_PAIRS, Factor, fold_label
 from oddsmith.data.conversion import from_text
 from oddsmith.data.files.options import option
 from oddsmith.data.files.text.grid import AmbiguousCell
@@ -21,7 +21,7 @@ def as_factor(cells: pl.Series, case: str | None, strict: bool = True) -> Factor
     factor = from_text(cells)
     # An accented letter has two encodings that look the same.
     levels = [unicodedata.normalize("NFC", level) for level in factor.levels]
-    keys = levels if case == "keep" else list(map(folded, levels))
+    keys = levels if case == "keep" else list(map(fold_label, levels))
     if len(set(keys)) == len(keys) and tuple(levels) == factor.levels:
         return factor
 

@@ -84,7 +84,7 @@ class TextFile(DataFile):
         """A column's cells as the file has them."""
         return self._cells[self.resolve(name)]
 
-    def excerpt(self, rows: Integers, names: Iterable[str]) -> Source:
+    def take_rows(self, rows: Integers, names: Iterable[str]) -> Source:
         """A few rows as text, with every column, since each may show the decimal mark."""
         # A deep copy, so that the buffers with the text of all the other rows can be freed.
         grid = replace(self.table.rows.take(rows), has_end=False, last_lines=())
@@ -268,7 +268,7 @@ class TextFile(DataFile):
         }
 
 
-def joined(sources: Sequence[Source]) -> Source:
+def concatenate(sources: Sequence[Source]) -> Source:
     """Sources end to end. Text is joined as cells, so that each column gets one type."""
     files = [source for source in sources if isinstance(source, TextFile)]
     if len(sources) == 1:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import pairwise, starmap
 from typing import Any
 
-from oddsmith.data.columns import OBVIOUS_PAIRS, Column, Factor, dictionary_key, folded, label
+from oddsmith.data.columns import OBVIOUS_PAIRS, Column, Factor, dictionary_key, fold_label, label
 from oddsmith.errors import DataError, listing, suggest
 
 # How some locales sort the letters that they do not treat as a plain letter with an accent.
@@ -60,7 +60,7 @@ def as_text_if_sorted(column: Column) -> Column:
     return column
 
 
-def is_chosen(factor: Factor) -> bool:
+def has_chosen_order(factor: Factor) -> bool:
     """Whether the order of the levels is the user's choice."""
     if factor.stated or not factor.declared:
         return factor.stated
@@ -70,9 +70,9 @@ def is_chosen(factor: Factor) -> bool:
     return factor.ordered or not (_is_alphabetical(factor.levels) or _is_natural(factor.levels))
 
 
-def is_scale(factor: Factor) -> bool:
+def is_ordinal(factor: Factor) -> bool:
     """Whether the levels run from lowest to highest."""
-    return factor.kind != "text" or is_chosen(factor)
+    return factor.kind != "text" or has_chosen_order(factor)
 
 
 def labelled_in_order(factor: Factor) -> Factor:
@@ -81,9 +81,11 @@ def labelled_in_order(factor: Factor) -> Factor:
     return replace(factor, declared=True, stated=not is_reversed)
 
 
-def as_ranks(factor: Factor) -> Factor:
+def as_ordered(factor: Factor) -> Factor:
     """The factor made ordered by a formula, which does not make an alphabetical order a choice."""
-    is_declared = is_chosen(factor) or (factor.declared and not _is_alphabetical(factor.levels))
+    is_declared = has_chosen_order(factor) or (
+        factor.declared and not _is_alphabetical(factor.levels)
+    )
     return replace(reference_first(factor), declared=is_declared, ordered=True)
 
 
@@ -113,7 +115,7 @@ def _implied_event(name: str, factor: Factor, used: Sequence[str]) -> str | None
         _require_used(name, factor.reference, pair)
         return next((level for level in pair if level != factor.reference), None)
     obvious = _obvious_event(used)
-    if len(pair) != 2 or not is_chosen(factor):
+    if len(pair) != 2 or not has_chosen_order(factor):
         return obvious
     if factor.stated:
         return pair[1]
@@ -154,7 +156,7 @@ def baseline_order(
     return first, *(level for level in used if level != first)
 
 
-def scale_order(
+def ordinal_order(
     name: str, factor: Factor, used: Sequence[str], order: Sequence[str]
 ) -> tuple[str, ...]:
     """The categories of a response from lowest to highest, in the given `order` if there is one."""
@@ -165,7 +167,7 @@ def scale_order(
                 "List every category, from lowest to highest."
             )
         return tuple(level for level in order if level in used)
-    if not is_scale(factor) and (factor.reference is None or len(used) > 2):
+    if not is_ordinal(factor) and (factor.reference is None or len(used) > 2):
         state = "merely sorted," if factor.declared else "text"
         raise DataError(
             f"The categories of {name!r} ({listing(map(repr, used))}) are {state} with no stated "
@@ -194,7 +196,7 @@ def _named_event(name: str, factor: Factor, used: Sequence[str], event: object) 
 
 def _obvious_event(levels: Sequence[str]) -> str | None:
     if len(levels) <= 2:
-        words = {_CODE.sub("", folded(level).strip()): level for level in levels}
+        words = {_CODE.sub("", fold_label(level).strip()): level for level in levels}
         for pair in OBVIOUS_PAIRS:
             if len(words) == len(levels) and words.keys() <= set(pair):
                 return words.get(pair[1], pair[1])
@@ -205,7 +207,7 @@ def _is_reversed(levels: Sequence[str]) -> bool:
     """Whether the first level reads as the event: Yes before No, or Smoker before Non-smoker."""
     if (obvious := _obvious_event(levels)) is not None or len(levels) != 2:
         return obvious == levels[0]
-    first, second = (_CODE.sub("", folded(level).strip()) for level in levels)
+    first, second = (_CODE.sub("", fold_label(level).strip()) for level in levels)
     return (
         bool(_NEGATION.match(second) and not _NEGATION.match(first))
         or any(second == prefix + first for prefix in _NEGATING_PREFIXES)
@@ -227,7 +229,7 @@ def _collations(levels: Sequence[str]) -> Iterator[Callable[[str], Any]]:
     letters = "".join(levels)
     if not letters.isascii():
         for alphabet in _ALPHABETS:
-            yield lambda level, own=alphabet: dictionary_key(folded(level).translate(own))  # type: ignore[misc]
+            yield lambda level, own=alphabet: dictionary_key(fold_label(level).translate(own))  # type: ignore[misc]
     # Some locales skip spaces and signs. Among numbers, signs such as "<" carry the meaning.
     if not _DIGITS.search(letters):
         yield lambda level: (dictionary_key(_PUNCTUATION.sub("", level)), level)

@@ -23,7 +23,7 @@ from oddsmith.data.files.text.dates import date_order_examples
 from oddsmith.data.files.text.grid import TableLayout, trim
 from oddsmith.data.files.text.layout import NoRowsError
 from oddsmith.data.files.text.numbers import decimal_mark_examples
-from oddsmith.data.files.textfile import TextFile, joined
+from oddsmith.data.files.text.text_file import TextFile, concatenate
 from oddsmith.data.source import ReadAs, Source, fold_name
 from oddsmith.errors import DataError, listing, suggest
 from oddsmith.execution import MemoryBudget, Stream, current_client
@@ -36,7 +36,7 @@ TEXT_GROWTH = 2
 _searching = threading.Lock()
 
 
-class Files(DataFile, ChunkedSource):
+class FileSet(DataFile, ChunkedSource):
     """The rows of some files, one file after another. Files with no rows are skipped."""
 
     _keeps_blanks = False
@@ -90,7 +90,7 @@ class Files(DataFile, ChunkedSource):
         text_bytes = TEXT_GROWTH * sum(file.size for file in self._layouts)
         return self.budget.holds(text_bytes + 8 * len(names) * self._n_typed_rows)
 
-    def is_typed_by_part(self, name: str) -> bool:
+    def type_varies_by_chunk(self, name: str) -> bool:
         types = {file.dtype(name).is_numeric() for file in self._parquets.values()}
         return bool(self._layouts) or len(types) > 1
 
@@ -127,7 +127,7 @@ class Files(DataFile, ChunkedSource):
 
     @cached_property
     def _whole(self) -> Source:
-        return joined(self._open_all())
+        return concatenate(self._open_all())
 
     def _open_all(self) -> list[DataFile]:
         require_polars("Reading a file")
