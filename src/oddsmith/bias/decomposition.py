@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.bias.standardisation import Decomposition, Steps
+from oddsmith.bias.standardisation import Decomposition
 from oddsmith.core.model import FittedModel
 from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
@@ -37,7 +37,6 @@ class DecompositionTable(Formatted):
         self._null = null
 
     def formatted(self) -> Table:
-        """The cells as they are printed."""
         columns: dict[str, Any] = {name: self[name] for name in ("term", *_STAGES)}
         for name in _STEPS:
             rows = zip(*(self[name + end] for end in ("", "_conf_low", "_conf_high")), strict=True)
@@ -59,16 +58,12 @@ def decompose(
         fit.require("working_weights", _PURPOSE)
         fit.require("sampled_rows", _PURPOSE)
     small, large = sorted((one, other), key=lambda fit: len(fit.names))
-    _check(small, large)
+    columns = _check(small, large)
     wanted = _places(names := _wanted(small, terms), large)
     df = np.broadcast_to(large.covariance.degrees_of_freedom.coefficients, len(large.names))
     critical = np.array([critical_value(level, each) for each in df[wanted].tolist()])
-    columns = np.sort(_places([n for n in small.names if n not in small.aliased], large))
-    solution, sampling = large.require_data(_PURPOSE)[1], sampling_of(large, _PURPOSE)
-    smaller = _refit(small, large)
-    analysis = Decomposition(sampling, smaller, solution, columns, large.dispersion)
-    by_column = {steps.column: steps for steps in analysis.steps(wanted)}
-    found = Steps(*np.array([by_column[column] for column in wanted], float).T)
+    sampling, smaller = sampling_of(large, _PURPOSE), _refit(small, large, columns)
+    found = Decomposition(large, sampling, smaller, np.sort(columns)).steps(wanted)
 
     crude, adjusted, marginal = small.coef[names], large.coef.values[wanted], found.marginal
     is_modified = np.asarray(found.is_modified, bool)
@@ -122,11 +117,10 @@ def _wanted(small: FittedModel, terms: Any) -> list[str]:
     return [name for name, label in slopes.items() if name in chosen or label in chosen]
 
 
-def _refit(small: FittedModel, large: FittedModel) -> Solution:
+def _refit(small: FittedModel, large: FittedModel, columns: Integers) -> Solution:
     """The smaller model on the larger one's rows, which shows whether they are its own too."""
     encoded = large.require_data(_PURPOSE)[0].encoded
-    names = [name for name in small.names if name not in small.aliased]
-    columns, crude = _places(names, large), small.coef[names]
+    crude = np.delete(small.coef.values, small.record.estimates.aliased)
     coordinates = Coordinates.of(encoded).select(np.sort(columns))
     problem = Problem(encoded.blocks, small.family.held_fixed(), large.link, coordinates)
     again = large.likelihood(_PURPOSE, chunked=False).estimate(problem)
@@ -178,7 +172,8 @@ def _places(names: list[str], large: FittedModel) -> Integers:
     return np.array([known.get(name, reordered[_parts(name)]) for name in names])
 
 
-def _check(small: FittedModel, large: FittedModel) -> None:
+def _check(small: FittedModel, large: FittedModel) -> Integers:
+    """Refuse fits that are not nested, or give the places of the smaller one's estimates."""
     kinds = {(fit.family.name, fit.link.name, fit.likelihood_type()) for fit in (small, large)}
     if len(kinds) > 1:
         raise OddsmithError("The two fits must have the same family, link and method.")
@@ -187,17 +182,16 @@ def _check(small: FittedModel, large: FittedModel) -> None:
             f"The fits have {small.nobs:,} and {large.nobs:,} rows. Remove the rows with a missing "
             "value in either model, and fit both again."
         )
-    _places([name for name in small.names if name not in small.aliased], large)
+    columns = _places([name for name in small.names if name not in small.aliased], large)
     if small.rank == large.rank or (INTERCEPT in large.names) != (INTERCEPT in small.names):
         raise OddsmithError(
             "One fit must have all the other's terms and more, the intercept aside."
         )
     for fit in (small, large):
         if fit.status != "converged":
-            raise OddsmithError(
-                Advice(
-                    f"The status of {fit.formula!r} is {fit.status!r}, so the change has no parts. "
-                    'Under separation, fit both with method="firth".',
-                    method="firth",
-                )
+            words = (
+                f"The status of {fit.formula!r} is {fit.status!r}, so the change has no parts. "
+                'Under separation, fit both with method="firth".'
             )
+            raise OddsmithError(Advice(words, method="firth"))
+    return columns

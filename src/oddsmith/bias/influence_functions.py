@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from oddsmith.arrays import Floats
@@ -16,23 +14,16 @@ from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Detail
 from oddsmith.solve.solution import Solution
 
+# Two rows, a slope and a level: a unit of weight on a row changes an estimate by
+# slope × (y − μ) + level. The first part is the response's noise about the reference model's mean,
+# and the second comes from which covariates were sampled.
+Influence = Floats
 
-@dataclass(frozen=True)
-class Influence:
-    """An estimate's change for a unit of weight on a row: `slope` × (y − μ) + `level`.
 
-    The first part is the response's noise about the reference model's mean, and the second comes
-    from which covariates were sampled.
-    """
-
-    slope: Floats
-    level: Floats
-
-    def __add__(self, other: Influence) -> Influence:
-        return Influence(self.slope + other.slope, self.level + other.level)
-
-    def __sub__(self, other: Influence) -> Influence:
-        return Influence(self.slope - other.slope, self.level - other.level)
+def fitted_eta(solution: Solution) -> Floats:
+    """The linear predictor of the rows of the solution's problem."""
+    coef = solution.problem.coordinates.to_stored(solution.position)
+    return solution.problem.blocks.join(lambda block: block.eta(coef))
 
 
 def score_slope(family: Family, link: Link, eta: Floats) -> Floats:
@@ -48,12 +39,12 @@ def observed_inverse(solution: Solution) -> Inverse | None:
     return Inverse(sums.information) if sums and sums.information else None
 
 
-def influence_directions(solution: Solution, gradients: Floats) -> list[Floats]:
+def influence_directions(solution: Solution, gradients: Floats) -> Floats:
     """Each gradient's product with the bread, as stored coefficients."""
     observed = None if solution.problem.canonical else observed_inverse(solution)
     inverse = observed if observed and observed.trusted else solution.inverse
     assert inverse is not None
-    return [solution.problem.coordinates.stored @ inverse.solve(row) for row in gradients]
+    return np.array([solution.problem.coordinates.stored @ inverse.solve(row) for row in gradients])
 
 
 class Linearised:
@@ -61,9 +52,7 @@ class Linearised:
 
     def __init__(self, solution: Solution, reference: Linearised | None = None) -> None:
         """The `reference` is a larger model of the same rows, whose means are taken as right."""
-        problem = solution.problem
-        coef = problem.coordinates.to_stored(solution.position)
-        eta = problem.blocks.join(lambda block: block.eta(coef))
+        problem, eta = solution.problem, fitted_eta(solution)
         self._solution, self._slope = solution, score_slope(problem.family, problem.link, eta)
         self.mu: Floats = problem.link.inverse(eta)
         self._bias = 0.0 if reference is None else reference.mu - self.mu
@@ -73,22 +62,20 @@ class Linearised:
         solution = self._solution
         (direction,) = influence_directions(solution, as_array(gradient[None] @ solution.to_model))
         slope = self._slope * solution.problem.blocks.join(lambda b: b.design.times(direction))
-        return Influence(slope, slope * self._bias)
+        return np.array([slope, slope * self._bias])
 
 
 def of_population(by_row: Floats, sampling: Sampling, mu: Floats) -> Influence:
     """The influence of rows whose weight in the population changes an estimate at these rates."""
     if (sample := sampling.training.spec.case_control) is None:
-        return Influence(np.zeros(len(mu)), by_row)
-    return Influence(
-        by_row * (sample.case_weight - sample.control_weight), by_row * sample.weights(mu)
-    )
+        return np.array([np.zeros(len(mu)), by_row])
+    slope = by_row * (sample.case_weight - sample.control_weight)
+    return np.array([slope, by_row * sample.weights(mu)])
 
 
 def variance_of(influence: Influence, sampling: Sampling, mu: Floats, noise: Floats) -> float:
     """An estimate's variance, where the response has the mean `mu` and the variance `noise`."""
-    rows, training = sampling.rows, sampling.training
-    slope, level = influence.slope, influence.level
+    rows, training, (slope, level) = sampling.rows, sampling.training, influence
     if training.spec.case_control:
         # The numbers of cases and of controls are fixed, so each group varies about its own mean.
         case, control = level + slope * (1 - mu), level - slope * mu

@@ -1,4 +1,4 @@
-"""White's information-matrix test, and the trace in Takeuchi's criterion.
+"""White's information-matrix test.
 
 If the model is right, each row's squared score has the same mean as its observed information. The
 test asks whether their difference is unrelated to the products of the columns. It takes the
@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.bias.influence_functions import observed_inverse
 from oddsmith.core.likelihood import Likelihood
 from oddsmith.design.blocks import Block
 from oddsmith.execution.progress import progress
@@ -40,22 +39,6 @@ class WhiteTest(NamedTuple):
     df: int = 0
     p_value: float = math.nan
     replicates: int = 0
-
-
-def takeuchi_trace(likelihood: Likelihood) -> float:
-    """tr(A⁻¹B) at dispersion 1, with A the observed information. It is the rank if A = B."""
-    solution = likelihood.solution
-    if not len(solution.position):
-        return 0.0
-    if (inverse := observed_inverse(solution)) is None or not inverse.trusted:
-        return math.nan
-    variance = solution.problem.coordinates.variance_of_eta(inverse)
-
-    def trace(block: Block) -> tuple[Any]:
-        (score,) = likelihood.row_scores(block).derivatives
-        return (score**2 * block.weighted_responses().frequency @ variance(block.design),)
-
-    return float(solution.problem.blocks.sum(trace)[0])
 
 
 def white_test(likelihood: Likelihood, replicates: int | None, seed: int) -> WhiteTest:
@@ -114,9 +97,8 @@ class _Moments:
         )
         bend, excess = batch.link.bend(eta), score * score - observed
         # The excess is `bend` times the score, plus `expected` times an uncorrelated remainder.
-        remainder = 2 + dispersion * batch.family.variance_curvature(mu) / batch.weigh(
-            np.ones(eta.size)
-        )
+        weights = batch.weigh(np.ones(eta.size))
+        remainder = 2 + dispersion * batch.family.variance_curvature(mu) / weights
         x = self.whiten @ batch.columns
         products = replace(batch, columns=x[self.pairs[0]] * x[self.pairs[1]])
         size, first = len(x), self.n_estimated

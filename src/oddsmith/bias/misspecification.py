@@ -9,8 +9,9 @@ import numpy as np
 
 from oddsmith import arguments
 from oddsmith.arrays import is_whole
-from oddsmith.bias import information_matrix_test
-from oddsmith.bias.information_matrix_test import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest
+from oddsmith.bias.influence_functions import observed_inverse
+from oddsmith.bias.information_matrix_test import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest, white_test
+from oddsmith.core.likelihood import Likelihood
 from oddsmith.core.model import FittedModel
 from oddsmith.design.blocks import Block
 from oddsmith.inference.covariance import with_cov
@@ -56,7 +57,7 @@ class Misspecification(Result):
         if obstacle := _obstacle(fit):
             self._notes.append(f"There is no information-matrix test, since {obstacle}.")
         else:
-            test = information_matrix_test.white_test(likelihood, replicates, seed)
+            test = white_test(likelihood, replicates, seed)
             if not test.df:
                 self._notes.append("The model is saturated, which leaves nothing to test.")
             elif len(likelihood.solution.position) > ALL_PRODUCTS:
@@ -75,7 +76,7 @@ class Misspecification(Result):
                 f"The sandwich is clustered by {clusters.name}, but the test and Takeuchi's "
                 "criterion take the rows to be independent."
             )
-        self.effective_parameters = _effective_parameters(fit)
+        self.effective_parameters = _effective_parameters(fit, likelihood)
         self.tic = fit.aic + 2 * (self.effective_parameters - fit.rank)
 
     def table(self) -> Table:
@@ -83,14 +84,12 @@ class Misspecification(Result):
         return self._table
 
     def summary(self) -> Summary:
-        """What is printed."""
         after = []
         if self.df:
             source = f"{self.replicates:,} bootstrap replicates" if self.replicates else "χ²"
-            found = (
-                f"{text.number(self.statistic)} on {self.df} df, p = {text.p_value(self.p_value)}"
-            )
-            after.append(("Information matrix", f"{found} (from {source})"))
+            statistic = f"{text.number(self.statistic)} on {self.df} df"
+            found = f"{statistic}, p = {text.p_value(self.p_value)} (from {source})"
+            after.append(("Information matrix", found))
         if math.isfinite(self.tic):
             count = f"{text.number(self.effective_parameters)} effective coefficients"
             after.append(("Takeuchi's criterion", f"{self.tic:.2f}, with {count}"))
@@ -108,7 +107,6 @@ class Misspecification(Result):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """All the results, as plain values."""
         names = "statistic", "df", "p_value", "replicates", "tic", "aic", "effective_parameters"
         values = {name: getattr(self, name) for name in ("formula", *names)}
         return values | {"coefficients": self._table.to_dicts(), "notes": self._notes}
@@ -133,12 +131,22 @@ def _has_whole_trials(block: Block) -> bool:
     return is_whole(np.array([block.y, 1 - block.y]) * block.weighted_responses().each_weight)
 
 
-def _effective_parameters(fit: FittedModel) -> float:
-    likelihood = fit.likelihood("Takeuchi's criterion", chunked=False)
+def _effective_parameters(fit: FittedModel, likelihood: Likelihood) -> float:
+    """Takeuchi's tr(A⁻¹B), with A the observed information. It is the rank if A = B."""
+    solution, trace = likelihood.solution, 0.0
     if fit.status == "boundary":
         return math.nan
+    if len(solution.position):
+        if (inverse := observed_inverse(solution)) is None or not inverse.trusted:
+            return math.nan
+        variance = solution.problem.coordinates.variance_of_eta(inverse)
+
+        def of_block(block: Block) -> tuple[Any]:
+            (score,) = likelihood.row_scores(block).derivatives
+            return (score**2 * block.weighted_responses().frequency @ variance(block.design),)
+
+        trace = float(solution.problem.blocks.sum(of_block)[0])
     # The dispersion is the one inside the log-likelihood.
     scale = log_likelihood.dispersion_in(likelihood.encoded, fit.family, fit.deviance)
     # An infinite coefficient has no score, and counts as it does in the AIC.
-    infinite = fit.rank - len(likelihood.solution.position)
-    return information_matrix_test.takeuchi_trace(likelihood) / (scale or math.nan) + infinite
+    return trace / (scale or math.nan) + (fit.rank - len(solution.position))

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats
-from oddsmith.bias.unmeasured_confounder import SUPPORTED, Adjustment, max_sigma
+from oddsmith.bias.unmeasured_confounder import SUPPORTED, Adjustment
 from oddsmith.core.model import FittedModel
 from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
@@ -54,20 +54,17 @@ class Sensitivity(Result):
         self.term, self.level, self._df = fit.names[column], level, df
         self.estimate, self.std_error = fit.coef[column], fit.se[column]
         self._critical, self._link = critical_value(level, df), fit.link.name
-        default, self._max_sigma = _default_strengths(fit, sampling)
+        default, max_sigma = _default_strengths(fit, sampling)
         strongest = math.inf if fit.link.is_identity else _STRONGEST
         self.strength = _grid("strength", strength, default, strongest)
         self.correlation = _grid("correlation", correlation, _CORRELATIONS, 1)
         top = float(np.abs(self.strength).max())
-        if top > (allowed := self._max_sigma / math.sqrt(1 - np.square(self.correlation).max())):
+        if top > (allowed := max_sigma / math.sqrt(1 - np.square(self.correlation).max())):
             raise OddsmithError(
                 f"The residuals rule out a strength of {top:g}: U alone would leave more variance "
                 f"than the fit does. At these correlations it can be at most {allowed:.3g}."
             )
-        likelihood = fit.likelihood(_PURPOSE, chunked=False)
-        self._adjust = Adjustment(
-            sampling, likelihood, column, self.std_error, top, self._max_sigma
-        )
+        self._adjust = Adjustment(fit, sampling, column, top, max_sigma)
         self._prevalence = sample.prevalence if (sample := fit.record.spec.case_control) else None
         self._is_exposure_fixed = sampling.is_rate and not sampling.robust
 
@@ -132,7 +129,6 @@ class Sensitivity(Result):
         return ax
 
     def summary(self) -> Summary:
-        """What is printed."""
         grid = self.table()["estimate"].reshape(len(self.strength), -1)
         title = "The coefficient with U included, by U's strength (down) and correlation (across)"
         columns = {f"{value:g}": grid[:, j] for j, value in enumerate(self.correlation)}
@@ -164,7 +160,6 @@ class Sensitivity(Result):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """All the results, as plain values."""
         names = "term", "estimate", "std_error", "level", "assumptions"
         tables = {"grid": self.table().to_dicts(), "tipping": self.tipping().to_dicts()}
         return {name: getattr(self, name) for name in names} | tables
@@ -179,13 +174,11 @@ def _column(fit: FittedModel, term: str) -> int:
     if INTERCEPT not in fit.names or column == 0:
         raise OddsmithError("A sensitivity analysis is for a slope, in a model with an intercept.")
     if not fit.se[column] > 0:
-        raise OddsmithError(
-            Advice(
-                f"{term!r} has no finite estimate and standard error to adjust. "
-                'Under separation, fit with method="firth".',
-                method="firth",
-            )
+        words = (
+            f"{term!r} has no finite estimate and standard error to adjust. "
+            'Under separation, fit with method="firth".'
         )
+        raise OddsmithError(Advice(words, method="firth"))
     return column
 
 
@@ -200,7 +193,12 @@ def _default_strengths(fit: FittedModel, sampling: Sampling) -> tuple[Floats, fl
     residual = fit.dispersion * rows.total(fit.family.variance(mu)) / rows.weight()
     if not fit.family.has_trials:
         residual *= fit.nobs / rows.weight()
-    top = bound = max_sigma(solution, rows, mu, residual)
+    top = bound = math.inf
+    if fit.family.is_normal and residual >= 0:
+        # U's variance, which under the log link is relative, must fit within the residuals'.
+        is_log = not fit.link.is_identity
+        variance = math.log1p(residual * rows.weight() / rows.total(mu**2)) if is_log else residual
+        top = bound = math.sqrt(variance)
     if fit.link.is_identity:
         # Strengths have the response's units. A rate has no standard deviation, so take its mean.
         top = rows.total(mu) / rows.weight() if sampling.is_rate else math.sqrt(residual)

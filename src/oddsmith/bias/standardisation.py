@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from oddsmith.arrays import Integers
 from oddsmith.bias.independence import Independence, Marginal
 from oddsmith.bias.influence_functions import Influence, Linearised, of_population, variance_of
 from oddsmith.bias.term_distribution import TermDistribution, sources_of
+from oddsmith.core.model import FittedModel
 from oddsmith.data.columns import Factor
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.sampling import Sampling
@@ -26,7 +26,6 @@ from oddsmith.solve.solution import Solution
 class Steps(NamedTuple):
     """One coefficient's marginal value, and the variances of that and of the steps around it."""
 
-    column: int
     # Whether an added term makes the effect vary, so that no one conditional value describes it.
     is_modified: bool
     marginal: float = math.nan
@@ -37,21 +36,17 @@ class Steps(NamedTuple):
 
 
 class Decomposition:
-    """Two nested fits to the same blocks. The smaller has the larger one's `columns`."""
+    """A fit, and the solution on its blocks of the `small` model that has only some `columns`."""
 
     def __init__(
-        self,
-        sampling: Sampling,
-        small: Solution,
-        large: Solution,
-        columns: Integers,
-        dispersion: float,
+        self, fit: FittedModel, sampling: Sampling, small: Solution, columns: Integers
     ) -> None:
+        large = fit.require_data("A decomposition")[1]
         self._sampling, self._columns, self._coef = sampling, columns, large.estimates.finite
         self._family, schema = small.problem.family, sampling.training.spec.schema
         self._large = Linearised(large)
         self._small = Linearised(small, self._large)
-        self._noise = dispersion * large.problem.family.variance(self._large.mu)
+        self._noise = fit.dispersion * large.problem.family.variance(self._large.mu)
         examples = np.zeros(len(sampling.rows), np.intp)
         examples[sampling.row_of] = np.arange(len(sampling.row_of))
         self._population = fitted_rows(sampling.training, {}).take(examples)
@@ -60,12 +55,17 @@ class Decomposition:
         added = np.setdiff1d(np.arange(len(self._coef)), [*columns, *large.estimates.aliased])
         self._added = set(self._term_of[added].tolist())
 
-    def steps(self, wanted: Integers) -> Iterator[Steps]:
-        """The results for some of the smaller model's slopes, term by term."""
+    def steps(self, wanted: Integers) -> Steps:
+        """The results for some of the smaller model's slopes, as an array in each field."""
         plans = [(t, wanted[self._term_of[wanted] == t]) for t in np.unique(self._term_of[wanted])]
-        needed = {t: self._distribution(t) for t, _ in plans if not self._is_collapsible(t)}
+        needed = {
+            term: TermDistribution.of(self._population, self._predictors[term], self._sampling.mass)
+            for term, _ in plans
+            if self._is_modified(term) or not self._sampling.link.is_collapsible
+        }
         for term, own in plans:
             self._check_size(term, len(needed.get(term, ())) * (len(own) + 10))
+        steps = {}
         with progress("Standardising", len(plans)) as advance:
             for term, own in plans:
                 found: list[Marginal] = []
@@ -78,11 +78,9 @@ class Decomposition:
                         found = rows.marginal(self._family, self._columns, own)
                 for k, column in enumerate(own.tolist()):
                     numbers = self._numbers(column, found[k]) if found else ()
-                    yield Steps(column, self._is_modified(term), *numbers)
+                    steps[column] = Steps(self._is_modified(term), *numbers)
                 advance()
-
-    def _distribution(self, term: int) -> TermDistribution:
-        return TermDistribution.of(self._population, self._predictors[term], self._sampling.mass)
+        return Steps(*np.array([steps[column] for column in wanted], float).T)
 
     def _is_modified(self, term: int) -> bool:
         """Whether an added term uses every variable of this one, as x:z and I(x^2) do of x."""
@@ -91,9 +89,6 @@ class Decomposition:
             sources_of(rows, own) <= sources_of(rows, self._predictors[other])
             for other in self._added
         )
-
-    def _is_collapsible(self, term: int) -> bool:
-        return self._sampling.link.is_collapsible and not self._is_modified(term)
 
     def _check_size(self, term: int, passes: int) -> None:
         if passes * len(self._noise) > limits.STANDARDISED_VALUES:
@@ -122,12 +117,11 @@ class Decomposition:
             return variance
         # Covariates are sampled with people, whose number is unknown. So a person is taken to be
         # the exposure of one event, which no splitting of rows changes, or a row if that is wider.
-        rows, squares = sampling.rows, influence.level**2
+        rows, (_, squares) = sampling.rows, influence**2
         per_event = sampling.mass.sum() / rows.total(mu**2 / self._noise)
         by_event = per_event * rows.total(squares * sampling.weights / sampling.mass)
-        by_row = (
-            0.0 if self._is_table else rows.total(squares * rows.weighted_responses().each_weight)
-        )
+        each_weight = rows.weighted_responses().each_weight
+        by_row = 0.0 if self._is_table else rows.total(squares * each_weight)
         return float(variance + max(by_event, by_row))
 
     @cached_property

@@ -19,6 +19,7 @@ from numpy.polynomial import Chebyshev
 from oddsmith.arrays import Floats, Mask
 from oddsmith.bias.influence_functions import of_population, variance_of
 from oddsmith.core.likelihood import Likelihood
+from oddsmith.core.model import FittedModel
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.matrices import as_array
 from oddsmith.design.sampling import Sampling
@@ -26,7 +27,6 @@ from oddsmith.execution.progress import progress
 from oddsmith.families import LINKS, Link
 from oddsmith.inference.projection import project
 from oddsmith.solve.coordinates import Coordinates
-from oddsmith.solve.solution import Solution
 
 # The links for which the effect of normal noise is known here.
 SUPPORTED = ("logit", "probit", "log", "identity")
@@ -93,26 +93,20 @@ class Adjustment:
     """One coefficient and its standard error, as functions of U's strength and correlation."""
 
     def __init__(
-        self,
-        sampling: Sampling,
-        likelihood: Likelihood,
-        column: int,
-        std_error: float,
-        strongest: float,
-        max_sigma: float,
+        self, fit: FittedModel, sampling: Sampling, column: int, strongest: float, max_sigma: float
     ) -> None:
         """`max_sigma` is the largest σ that the data allow. Results beyond it are NaN."""
         self.sd, self.sd_variance = _residual_sd(sampling, column)
-        self._max_sigma, solution = max_sigma, likelihood.solution
-        self._estimate, self._std_error = solution.estimates.coef[column], std_error
-        self._link = link = solution.problem.link
+        likelihood, link = fit.likelihood("A sensitivity analysis", chunked=False), fit.link
+        self._estimate, self._std_error = fit.coef[column], fit.se[column]
+        self._max_sigma, self._link = max_sigma, link
         # Exposure may be divided at will, and then each small part of it has its own U.
         is_allowed_for = sampling.robust or sampling.is_rate
         self._overdispersion = 0.0 if is_allowed_for else _overdispersion(likelihood, column)
         # How fast the coefficients grow with σ: exactly, but for the logit.
         self._rate = {"logit": 0.6, "probit": 1.0}.get(link.name, 0.0)
         # The estimate and its standard error over the growth, as functions of the growth.
-        self._ratios: list[Any] = [Chebyshev([self._estimate]), Chebyshev([std_error])]
+        self._ratios: list[Any] = [Chebyshev([self._estimate]), Chebyshev([self._std_error])]
         if link.is_logit and strongest:
             self._refit(likelihood, column, strongest)
 
@@ -125,10 +119,8 @@ class Adjustment:
         encoded, sample = training.encoded, training.spec.case_control
         top = float(self._growth(max(strongest, 0.1)))
         growths = 1 + (top - 1) * (1 - np.cos(np.linspace(0, np.pi, 7 + int(2 * strongest)))) / 2
-        problem = replace(
-            solution.problem, blocks=encoded.blocks, coordinates=Coordinates.of(encoded)
-        )
-        estimates = solution.estimates
+        coordinates, estimates = Coordinates.of(encoded), solution.estimates
+        problem = replace(solution.problem, blocks=encoded.blocks, coordinates=coordinates)
         found = [(self._estimate, estimates.variances()[column])]
         with progress("Refitting", len(growths) - 1) as advance:
             for before, growth in itertools.pairwise(growths):
@@ -189,9 +181,8 @@ def _overdispersion(likelihood: Likelihood, column: int) -> float:
     if family.extra_parameters or family.has_trials:
         return 0.0
     assert solution.inverse is not None
-    direction = problem.coordinates.stored @ solution.inverse.solve(
-        as_array(solution.to_model)[column]
-    )
+    gradient = as_array(solution.to_model)[column]
+    direction = problem.coordinates.stored @ solution.inverse.solve(gradient)
 
     def total(block: Block) -> tuple[float]:
         # Under either link, a change in the mean moves the score by the working weight.
@@ -201,16 +192,6 @@ def _overdispersion(likelihood: Likelihood, column: int) -> float:
 
     # V(1) is 1, or 1 + 1/θ.
     return float(problem.blocks.sum(total)[0] * family.variance(np.ones(1))[0])
-
-
-def max_sigma(solution: Solution, rows: Block, mu: Floats, residual: float) -> float:
-    """The largest σ that fits within a Gaussian fit's residuals, which have this variance."""
-    problem = solution.problem
-    if not problem.family.is_normal or not residual >= 0:
-        return math.inf
-    if problem.link.is_identity:
-        return math.sqrt(residual)
-    return math.sqrt(math.log1p(residual * rows.weight() / rows.total(mu**2)))
 
 
 def _residual_sd(sampling: Sampling, column: int) -> tuple[float, float]:

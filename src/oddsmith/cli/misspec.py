@@ -32,8 +32,8 @@ def least_false(
     """
     from oddsmith.misspec.description import read_description
 
-    found = read_description(description)
-    return found.truth.least_false(method=method, **found.fit | given(n=n))
+    truth, fitted, _ = read_description(description)
+    return truth.least_false(method=method, **fitted | given(n=n))
 
 
 @command
@@ -52,10 +52,10 @@ def simulate(
     """
     from oddsmith.misspec.description import read_description
 
-    found = read_description(description)
+    truth, fitted, simulation = read_description(description)
     connect(scheduler)
     options = given(n=n, replicates=replicates, seed=seed, method=method)
-    return found.truth.simulate(**found.fit | found.simulation | options)
+    return truth.simulate(**fitted | simulation | options)
 
 
 @command

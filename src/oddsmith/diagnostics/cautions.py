@@ -38,16 +38,14 @@ def about_estimates(fit: FittedModel) -> Iterator[Finding]:
         yield Finding(kind, verdict=verdicts[kind], message=words)
 
 
-def about_poisson_risks(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
+def about_poisson_risks(fit: FittedModel, fitted: FittedRows) -> Finding:
     """A count family gives sound risk ratios, but only with a robust covariance."""
     words = Advice(
         f"The response is only ever 0 or 1, which varies less than the {fit.family.name} family "
         'assumes, so the standard errors are too large. Use cov="HC3", or the binomial family.',
         cov="HC3",
     )
-    finding, verdict = Finding("binary response"), "problem"
     if fitted.may_be_survival:
-        verdict = "caution"
         words = Advice(
             "The response is only ever 0 or 1. If each exposure ends at the event, the poisson "
             "family is a sound survival model that takes the hazard to be constant within a row. "
@@ -56,11 +54,8 @@ def about_poisson_risks(fit: FittedModel, fitted: FittedRows) -> Iterator[Findin
             cov="HC3",
             link="cloglog",
         )
-    yield (
-        finding._replace(verdict=verdict, message=words)
-        if fit.covariance.allows_likelihood
-        else finding
-    )
+    verdict = "caution" if fitted.may_be_survival else "problem"
+    return _flagged(Finding("binary response"), fit.covariance.allows_likelihood, words, verdict)
 
 
 def about_data(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
@@ -72,8 +67,8 @@ def about_data(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -
         yield from _events(fit, fitted)
 
 
-def _caution(finding: Finding, is_due: bool, words: str) -> Finding:
-    return finding._replace(verdict="caution", message=words) if is_due else finding
+def _flagged(finding: Finding, is_due: bool, words: str, verdict: str = "caution") -> Finding:
+    return finding._replace(verdict=verdict, message=words) if is_due else finding
 
 
 def _influence(residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
@@ -92,7 +87,7 @@ def _influence(residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding
     )
     is_due = distances[row] > _LARGEST_DISTANCE * max(scale, 1)
     basis = "the largest Cook's distance: how far one row moves the estimates"
-    yield _caution(Finding("influence", None, distances[row], basis=basis), is_due, words)
+    yield _flagged(Finding("influence", None, distances[row], basis=basis), is_due, words)
 
 
 def _collinearity(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
@@ -119,7 +114,7 @@ def _collinearity(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
         )
         basis = "the largest factor by which the other terms inflate one term's variance"
         finding = Finding("collinearity", worst, inflations[worst], basis=basis)
-        yield _caution(finding, bool(inflated), words)
+        yield _flagged(finding, bool(inflated), words)
 
 
 def _events(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
@@ -135,4 +130,4 @@ def _events(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
         is_due = rarer < _FEWEST_EVENTS * slopes and not fit.likelihood("A check").is_penalised
         basis = "the count of the rarer outcome over the number of slopes"
         finding = Finding("events per coefficient", None, rarer / slopes, basis=basis)
-        yield _caution(finding, is_due, words)
+        yield _flagged(finding, is_due, words)

@@ -13,7 +13,7 @@ import numpy as np
 from oddsmith.core.model import FittedModel
 from oddsmith.diagnostics import cautions, count_tests, goodness_of_fit
 from oddsmith.diagnostics.check_table import Check, Finding
-from oddsmith.diagnostics.outliers import worst_row
+from oddsmith.diagnostics.influence import worst_row
 from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.diagnostics.score_tests import ScoreTests, variance_trend
 from oddsmith.errors import Advice, NotApplicableError, listing
@@ -55,7 +55,7 @@ def check(fit: FittedModel, alpha: float) -> Check:
             advance()
     findings = list(cautions.about_estimates(fit))
     if checks.models_risk:
-        findings += cautions.about_poisson_risks(fit, checks.fitted)
+        findings.append(cautions.about_poisson_risks(fit, checks.fitted))
     findings += _distinct(
         [_judge(checks, result, alpha / len(groups) / len(own)) for own in groups for result in own]
     )

@@ -81,14 +81,11 @@ def excess_zeros(fitted: FittedRows) -> tuple[Test, float, float]:
     what, family, weights = "The test for excess zeros", fitted.family, fitted.weights
     _require_free_variance(fitted, what)
     if family.extra_parameters and fitted.is_weighted:
-        raise NotApplicableError(
-            Advice(
-                f"{what} cannot follow an estimate of theta made with prior weights. Give repeated "
-                "rows as frequency=, and sizes as exposure=.",
-                frequency=None,
-                exposure=None,
-            )
+        words = (
+            f"{what} cannot follow an estimate of theta made with prior weights. Give repeated "
+            "rows as frequency=, and sizes as exposure=."
         )
+        raise NotApplicableError(Advice(words, frequency=None, exposure=None))
     at_zero = family.at(fitted.link, np.zeros(len(fitted)), fitted.eta)
     # The saturated model gives a zero for certain, so its deviance is −2 log P(0).
     log_p = -0.5 * weights * at_zero.deviance()

@@ -9,13 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith import arguments
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
 from oddsmith.core.likelihood import Likelihood
 from oddsmith.core.model import FittedModel
 from oddsmith.design.blocks import Block, Blocks
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_counts_of
 from oddsmith.diagnostics.moments import residual_shape, skewed_tail, squared_residuals, total_of
-from oddsmith.diagnostics.patterns import pooled
 from oddsmith.errors import Advice, ConvergenceError, NotApplicableError, OddsmithError
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
@@ -38,6 +37,7 @@ _OSIUS_ROJEK = NamedTest(
 # Patterns times coefficients, beyond which a bootstrap is run only if it is asked for.
 _QUICK = 250_000
 _MOST_EXPANDED = 2_000_000
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @computing()
@@ -113,13 +113,58 @@ def patterns_of(fitted: FittedRows, pool: bool = True) -> FittedRows:
             f"{_WHAT} cannot follow an estimate of theta, which absorbs any lack of fit. "
             "Use link_test, linearity_test and zero_test."
         )
-    patterns = pooled(fitted) if pool else fitted
+    patterns = _pooled(fitted) if pool else fitted
     if patterns.df_resid <= 0:
         raise NotApplicableError(
             f"The model has a coefficient for each of its {len(patterns):,} covariate patterns, "
             "so it fits them exactly and there is no lack of fit to test."
         )
     return patterns
+
+
+def _pooled(fitted: FittedRows) -> FittedRows:
+    """The same fit with one row for each covariate pattern. Pooling changes no estimate.
+
+    The offset is part of a pattern, except in a Poisson model of rates, where exposures add up.
+    """
+    adds_exposure = fitted.family.pools_exposure and fitted.link.is_log
+
+    def keys_of(block: Block, _: slice) -> Integers:
+        design = fitted.own_design(block)
+        offset = [] if adds_exposure or block.offset is None else [block.offset]
+        return _hashes([*design.dense, *design.values, *design.codes, *offset], len(block))
+
+    keys = np.concatenate(list(fitted.each(keys_of)))
+    ordered = np.sort(keys)
+    if fitted.count == len(fitted) and (ordered[1:] != ordered[:-1]).all():
+        return fitted
+    _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+    weights = fitted.weights * fitted.frequency
+    totals = np.bincount(pattern, weights).astype(np.float64)
+    y = np.bincount(pattern, weights * fitted.y) / totals
+    shift = np.zeros(len(first))
+    if adds_exposure:
+        relative = np.exp(fitted.eta - fitted.eta[first][pattern])
+        shift = np.log(np.bincount(pattern, weights * relative) / totals)
+    is_first = np.zeros(len(keys), bool)
+    is_first[first] = True
+
+    def pool(block: Block, rows: slice) -> Block:
+        kept, own = block.take(is_first[rows]), pattern[rows][is_first[rows]]
+        offset = None if kept.offset is None else kept.offset + shift[own]
+        return Block(kept.design, y[own], totals[own], offset)
+
+    return fitted.regrouped(pool)
+
+
+def _hashes(columns: list[Floats], n_rows: int) -> Integers:
+    """A 64-bit hash of each row. A million distinct rows collide once in 40 million data sets."""
+    keys = np.zeros(n_rows, np.uint64)
+    for column in columns:
+        keys ^= (column + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+        keys ^= keys >> np.uint64(32)
+        keys *= _HASH_MULTIPLIER
+    return keys
 
 
 def _statistics(patterns: FittedRows) -> Floats:

@@ -58,13 +58,9 @@ class Residuals:
         """From the rows used to all the data's rows, with NaN for the others."""
         return in_place(values, self.training.kept, self.fit.record.row_counts.given)
 
-    @cached_property
-    def _origins(self) -> Integers:
-        return self.training.encoded.by_row(np.arange(self.training.encoded.blocks.n_rows))
-
     def _by_row(self, values: Floats) -> Floats:
         """From the blocks, where identical rows are collapsed, to the rows used."""
-        return values if self.training.encoded.keys is None else values[self._origins]
+        return self.training.encoded.by_row(values)
 
     def spread(self, values: Floats, on_boundary: Floats | float = np.nan) -> Floats:
         """From the rows of `fitted` to those used. Separated rows are fitted exactly: 0."""

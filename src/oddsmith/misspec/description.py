@@ -6,7 +6,6 @@ import inspect
 import os
 import tomllib
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,7 @@ from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.misspec.covariates import CovariateDistribution, Normal, Sample, StudentT, Uniform
 from oddsmith.misspec.truth import Truth
 
-_KINDS: dict[str, Any] = {
-    "normal": Normal,
-    "t": StudentT,
-    "uniform": Uniform,
-    "sample": Sample,
-}
+_KINDS: dict[str, Any] = {"normal": Normal, "t": StudentT, "uniform": Uniform, "sample": Sample}
 _KEYS = {
     "covariates": ["law", "cov", "mean", "names", "df", "data"],
     "truth": [name for name in inspect.signature(Truth).parameters if name != "covariates"],
@@ -29,17 +23,8 @@ _KEYS = {
 _LARGEST_FILE = 10_000_000
 
 
-@dataclass(frozen=True)
-class TruthDescription:
-    """The truth, and the keyword arguments for its `least_false` and `simulate`."""
-
-    truth: Truth
-    fit: dict[str, Any]
-    simulation: dict[str, Any]
-
-
-def read_description(path: str | os.PathLike[str]) -> TruthDescription:
-    """Read and check a description. A sample's file is relative to its folder."""
+def read_description(path: str | os.PathLike[str]) -> tuple[Truth, dict[str, Any], dict[str, Any]]:
+    """The truth, and the keyword arguments in [fit] and [simulation]."""
     name = os.fspath(path)
     try:
         with open(path, "rb") as file:
@@ -61,10 +46,11 @@ def read_description(path: str | os.PathLike[str]) -> TruthDescription:
     distribution = _distribution(sections.get("covariates", {}), Path(path).parent)
     _require(sections.get("truth", {}), ["coef"], "[truth]")
     truth = Truth(covariates=distribution, **sections["truth"])
-    return TruthDescription(truth, sections.get("fit", {}), sections.get("simulation", {}))
+    return truth, sections.get("fit", {}), sections.get("simulation", {})
 
 
 def _distribution(entries: dict[str, Any], folder: Path) -> CovariateDistribution:
+    """A sample's file is relative to the description's `folder`."""
     name = entries.pop("law", "sample" if "data" in entries else "normal")
     kind, place = choose("law", name, _KINDS), f"[covariates] with law = {name!r}"
     needed = {"sample": ["data"], "t": ["cov", "df"]}.get(name, ["cov"])

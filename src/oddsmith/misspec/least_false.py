@@ -58,19 +58,16 @@ class LeastFalse(Result):
         self, truth: Mechanism, model: Model, method: str, n: int | None, level: float
     ) -> None:
         self.truth, self.model, self.method, self.n, self.level = truth, model, method, n, level
-        link = model.link.name
-        is_binary = all(m.family.has_trials for m in (model, truth.model))
+        link, is_binary = model.link.name, model.family.has_trials and truth.model.family.has_trials
         self._has_closed_form = (
             is_binary and link in PROBIT_SCALES and link == truth.model.link.name
         )
         if method == "probit" and not self._has_closed_form:
-            raise OddsmithError(
-                Advice(
-                    "The closed form is for a binary outcome, with the logit or the probit link in "
-                    'both models. Use method="exact".',
-                    method="exact",
-                )
+            words = (
+                "The closed form is for a binary outcome, with the logit or the probit link in "
+                'both models. Use method="exact".'
             )
+            raise OddsmithError(Advice(words, method="exact"))
         self.limit = limit = truth.limit(model)
         self.names, self.kl, linear = limit.names, limit.divergence, limit.projection
         factor = shrinkage(linear.omitted, link) if self._has_closed_form else math.nan
@@ -151,7 +148,6 @@ class LeastFalse(Result):
         ]
 
     def summary(self) -> Summary:
-        """What is printed."""
         whole = self.table()
         shown = ["term", "true", "exact", "confounding", "attenuation"]
         shown += ["probit", "probit_error"] * self._has_closed_form
@@ -171,8 +167,7 @@ class LeastFalse(Result):
         return Summary("Least-false values", self.setting(), Tables(tables), after, notes)
 
     def _notes(self) -> Iterator[str]:
-        value = "probit" if self.method == "probit" else "exact"
-        yield f"true + confounding + attenuation = {value}."
+        yield f"true + confounding + attenuation = {self.method}."
         if self.model.link.name != self.truth.model.link.name:
             yield "The links differ, so attenuation includes the change of scale."
         if self.n and np.isnan(self.sandwich_se.values[~np.isnan(self.exact.values)]).any():
@@ -186,7 +181,6 @@ class LeastFalse(Result):
             yield f"Aliased, and so without a value: {listing(aliased)}."
 
     def to_dict(self) -> dict[str, Any]:
-        """All the results, as plain values."""
         trial = {"trial": self._trial[0].to_dicts()} if self._trial else {}
         return self.facts() | {"coefficients": self.table().to_dicts()} | trial
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.spec import DesignSpec
+from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import domain_of
 
@@ -32,6 +33,8 @@ class Model(NamedTuple):
     link: Link
     # Its covariates, if it is no more than their main effects and the treatment.
     covariates: list[str] | None
+    # That of a true model. A fitted one estimates its own.
+    dispersion: float = 1.0
 
     @property
     def is_logistic(self) -> bool:
@@ -41,6 +44,17 @@ class Model(NamedTuple):
     def is_unbounded(self) -> bool:
         """Whether every value of the predictor gives a valid mean."""
         return not domain_of(self.family, self.link).bounded and self.link.name != "inverse"
+
+    def mean_at(self, eta: Floats) -> Floats:
+        """A true model's mean at values of its linear predictor."""
+        family, link, mean = self.family, self.link, self.link.inverse(eta)
+        if not domain_of(family, link).contains(eta) or not np.isfinite(mean).all():
+            raise OddsmithError(
+                f"The true linear predictor runs from {eta.min():.4g} to {eta.max():.4g}, where "
+                f"the {link.name} link does not always give a valid {family.name} mean. "
+                "Change the coefficients, or bound the covariates."
+            )
+        return mean
 
     def __str__(self) -> str:
         return f"~ {self.terms} ({self.family.name}, {self.link.name} link)"

@@ -17,21 +17,13 @@ from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Gaussian, Link, resolve_family, resolve_link
-from oddsmith.families.domain import domain_of
+from oddsmith.formula import quote
 from oddsmith.misspec import elliptical, normal, population
 from oddsmith.misspec.covariates import CovariateDistribution, Elliptical, Parametric, StudentT
 from oddsmith.misspec.elliptical import Split
 from oddsmith.misspec.limit import Limit, Model
 from oddsmith.misspec.quadrature import increasing_root
-from oddsmith.misspec.rows import (
-    TREATMENT,
-    Rows,
-    design_times,
-    encode,
-    label_of,
-    main_effects,
-    right_side,
-)
+from oddsmith.misspec.rows import TREATMENT, Rows, design_times, encode, label_of, right_side
 from oddsmith.misspec.tails import Tails
 from oddsmith.results.vector import Vector
 
@@ -88,6 +80,7 @@ class Mechanism:
         else:
             terms = right_side(formula) + "".join(f" + {name}" for name in self._arm)
             self.model = Model(terms, *_resolve(family, link), None)
+        self.model = self.model._replace(dispersion=self.dispersion)
         self._check_model()
         self._slopes = self._by_column(keys, values)
         if prevalence is None:
@@ -159,7 +152,7 @@ class Mechanism:
         return isinstance(self.covariates, Parametric) and self.model.covariates is not None
 
     def _main_effects(self, names: list[str], family: Family, link: Link) -> Model:
-        return Model(main_effects([*names, *self._arm]), family, link, names)
+        return Model(" + ".join(map(quote, [*names, *self._arm])) or "1", family, link, names)
 
     def fitted(self, keep: Any, formula: str | None, family: Any, link: Any) -> Model:
         """The model that is fitted. What is not given is as in the truth."""
@@ -171,7 +164,7 @@ class Mechanism:
                 raise OddsmithError("Give the fitted model by keep or by formula, and not both.")
             return Model(right_side(formula), family, link, None)
         if keep is None:
-            return self.model._replace(family=family, link=link)
+            return Model(self.model.terms, family, link, self.model.covariates)
         names = self.select("keep", keep, [*self.names, *self._arm])
         return self._main_effects([name for name in names if name not in self._arm], family, link)
 
@@ -209,12 +202,9 @@ class Mechanism:
             if is_logistic and not model.family.estimates_dispersion:
                 return elliptical.limit(covariates, split, names)
             if covariates.df == np.inf and self.model.is_unbounded and model.is_unbounded:
-                return normal.limit(split, names, self.model, self.dispersion, model)
+                return normal.limit(split, names, self.model, model)
         eta = self.intercept + self._eta
-        truth = eta, self.mean_at(eta), self.model.family, self.dispersion
-        is_unbounded = isinstance(covariates, Elliptical)
-        rows = population.PopulationFit(self._rows, *truth, covariates.scramblings, is_unbounded)
-        found = population.limit(rows, model)
+        found = population.limit(covariates, self._rows, eta, self.model, model)
         if isinstance(covariates, StudentT):
             found = self._tails(covariates).checked(found, model)
         return replace(found, projection=split.projection) if split else found
@@ -226,18 +216,6 @@ class Mechanism:
         """A column of the true design, over the rows that represent the distribution."""
         pick = 1.0 * (np.array(self.coef.names) == name)
         return design_times(self._spec, self._rows, pick)[0]
-
-    def mean_at(self, eta: Floats) -> Floats:
-        """The true mean at values of the true predictor."""
-        family, link = self.model.family, self.model.link
-        mean = link.inverse(eta)
-        if not domain_of(family, link).contains(eta) or not np.isfinite(mean).all():
-            raise OddsmithError(
-                f"The true linear predictor runs from {eta.min():.4g} to {eta.max():.4g}, where "
-                f"the {link.name} link does not always give a valid {family.name} mean. "
-                "Change the coefficients, or bound the covariates."
-            )
-        return mean
 
     def draw_rows(self, rng: np.random.Generator, arms: Floats) -> Source:
         """Random covariates, for rows in these arms."""

@@ -37,7 +37,7 @@ def _nodes(shift: Floats, slope: Floats) -> tuple[Floats, Floats]:
     return z * kept, weights * kept
 
 
-def limit(split: Split, names: list[str], true: Model, dispersion: float, model: Model) -> Limit:
+def limit(split: Split, names: list[str], true: Model, model: Model) -> Limit:
     """The limit, and what follows from it."""
     family, link, s, n_arms = model.family, model.link, split.explained, len(split.levels)
     # Given u, the true mean is a sigmoid that the omitted part has flattened.
@@ -63,10 +63,9 @@ def limit(split: Split, names: list[str], true: Model, dispersion: float, model:
     eta = found @ columns
 
     def covariances() -> tuple[Floats, Floats]:
-        point = family.at(link, y, eta)
-        gain = score_slope(family, link, eta)
-        noise = dispersion * true.family.variance(means) + (means - y[:, None]) ** 2
-        squares = point.score**2 + gain**2 * (inner * noise).sum(axis=1)
+        point, slope = family.at(link, y, eta), score_slope(family, link, eta)
+        noise = true.dispersion * true.family.variance(means) + (means - y[:, None]) ** 2
+        squares = point.score**2 + slope**2 * (inner * noise).sum(axis=1)
         expected, observed, meat = (
             split.gram(u, arm, weights * values, weights * values)
             for values in (point.expected(), point.observed(), squares)
@@ -81,5 +80,5 @@ def limit(split: Split, names: list[str], true: Model, dispersion: float, model:
     within = weights @ np.where(np.isfinite(spread), inner * spread, 0).sum(axis=1)
     is_right = not split.omitted and link.name == true.link.name
     deviance = 0.0 if is_right else solution.deviance + within
-    divergence = population.divergence(true.family, dispersion, family, deviance)
+    divergence = population.divergence(true, family, deviance)
     return split.limit(names, coef, divergence, covariances, "two-dimensional quadrature")

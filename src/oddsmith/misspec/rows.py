@@ -75,11 +75,6 @@ def label_of(covariate: str) -> str:
     return parse_expression(quote(covariate)).label
 
 
-def main_effects(names: list[str]) -> str:
-    """The terms that enter each covariate as it is."""
-    return " + ".join(map(quote, names)) or "1"
-
-
 def encode(terms: str, rows: Source, means: Floats, family: Family) -> TrainingData:
     """Learn the design of some terms, with the true means as the response."""
     response = "y"

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from oddsmith.arrays import Floats
@@ -36,12 +33,12 @@ class DataGenerator:
                 f"The {family.name} family gives only a mean and a variance, so no data can be "
                 "drawn from it. Give the truth a full distribution."
             )
-        split = self.truth.split(self.model)
-        self._covariates: Callable[[np.random.Generator, int], _Drawn]
-        self._covariates = partial(self._linear, split) if split else self._by_formula
+        self._split = self.truth.split(self.model)
 
     def draw(self, rng: np.random.Generator, count: int) -> Batch:
-        columns, eta, offset = self._covariates(rng, count)
+        split = self._split
+        drawn = self._linear(split, rng, count) if split else self._by_formula(rng, count)
+        columns, eta, offset = drawn
         y = self._responses(rng, eta).reshape(count, self.n)
         if self.model.family.name != self.truth.model.family.name:
             require_admitted(y, self.model.family, "responses")
@@ -52,10 +49,10 @@ class DataGenerator:
         if true.is_logistic:
             # Single precision is right to a millionth of each probability.
             return _bernoulli(rng, true.link.inverse(eta.astype(np.float32)))
-        mean = self.truth.mean_at(eta)
+        mean = true.mean_at(eta)
         if true.family.has_trials:
             return _bernoulli(rng, mean)
-        distribution = true.family.distribution(mean, self.truth.dispersion)
+        distribution = true.family.distribution(mean, true.dispersion)
         assert distribution is not None
         return distribution.draw(rng)
 

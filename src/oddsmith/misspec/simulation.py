@@ -114,9 +114,8 @@ def _fit(batch: Batch, target: LeastFalse, tested: list[int], firth: bool) -> Re
     model = np.sqrt(dispersion * (influence * uncentre).sum(axis=2))
     sandwich = np.sqrt((influence @ fits.meat * influence).sum(axis=2))
     blank = np.where(fits.converged[:, None], 0.0, np.nan)
-    return Replicates(
-        fits.coef @ uncentre.T + blank, model + blank, sandwich + blank, tests, status
-    )
+    estimates = fits.coef @ uncentre.T
+    return Replicates(estimates + blank, model + blank, sandwich + blank, tests, status)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -158,7 +157,7 @@ class Simulation(Result):
     @property
     def separated(self) -> int:
         """The number of replicates that have no finite maximum-likelihood estimate."""
-        return int(np.sum(self.each.status == "separated"))
+        return self.counts["separated"]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -222,12 +221,10 @@ class Simulation(Result):
 
         A test whose statistic does not exist is `undefined`, and does not reject.
         """
-        level, df, found = self.least_false.level, len(self.tested), self.each.statistics
-        critical = upper_point(1 - level, df, self._df) * (1 if self._df == math.inf else df)
+        target, df, found = self.least_false, len(self.tested), self.each.statistics
+        critical = upper_point(1 - target.level, df, self._df) * (1 if self._df == math.inf else df)
         rate = (found > critical).mean(axis=0)
-        is_size = all(
-            self.least_false.limit.is_zero[self.least_false.names.index(t)] for t in self.tested
-        )
+        is_size = target.limit.is_zero[np.isin(target.names, self.tested)].all()
         columns = {
             "test": TESTS,
             "rejection_rate": rate,
@@ -235,13 +232,12 @@ class Simulation(Result):
             "undefined": np.isnan(found).sum(axis=0),
         }
         title = (
-            f"{'Size' if is_size else 'Power'} of {100 * (1 - level):.6g}% tests of "
+            f"{'Size' if is_size else 'Power'} of {100 * (1 - target.level):.6g}% tests of "
             f"{' = '.join(self.tested)} = 0"
         )
         return Table(columns, title) if df else Table({name: [] for name in columns})
 
     def summary(self) -> Summary:
-        """What is printed."""
         whole, percent = self.table(), f"{100 * self.least_false.level:g}%"
         spreads = ["spread", "model_se", "sandwich_se"]
         coverages = [name for name in whole.columns if name.endswith("coverage")]
@@ -283,7 +279,6 @@ class Simulation(Result):
                 yield f"Under maximum likelihood, {text.count(count, 'replicate')} {reason}."
 
     def to_dict(self) -> dict[str, Any]:
-        """All the results, as plain values."""
         names = "n", "replicates", "seed", "method", "used", "separated", "counts", "tested"
         tables = {"coefficients": self.table().to_dicts(), "tests": self.tests().to_dicts()}
         return self.least_false.facts() | {name: getattr(self, name) for name in names} | tables
