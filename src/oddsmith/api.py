@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +19,9 @@ from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
     from oddsmith.effects.odds_layout import OddsTable
-
-if TYPE_CHECKING:
     from oddsmith.inference.selection import Selection
+
+_NOT_FOR_KINDS = "formula", "data", "memory", "options"
 
 
 def glm(
@@ -71,21 +72,8 @@ def glm(
     Returns:
         The fit. Print it for a summary.
     """
-    keywords = given(
-        family=family,
-        link=link,
-        trials=trials,
-        weights=weights,
-        frequency=frequency,
-        offset=offset,
-        exposure=exposure,
-        event=event,
-        prevalence=prevalence,
-        method=None if method == "ml" else method,
-        cov=cov,
-        cluster=cluster,
-        **options,
-    )
+    keywords = {name: value for name, value in locals().items() if name not in _NOT_FOR_KINDS}
+    keywords = given(**keywords | {"method": None if method == "ml" else method}, **options)
     kind = choose_kind(keywords)
     if kind.is_family:
         del keywords["family"]
@@ -119,17 +107,26 @@ def odds_table(
     Returns:
         A row for each level of each term. It prints in the layout of a paper.
     """
-    from oddsmith.core.unchanged import check_unchanged
     from oddsmith.effects.odds_table import odds_table
 
-    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
-        raise OddsmithError("Give om.odds_table either a fit alone, or a formula with its data.")
     if not (isinstance(digits, int) and 0 <= digits <= 15):
         raise OddsmithError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
-    if isinstance(model, Fit):
-        check_unchanged(model._model, "An odds table")
-    fit = model if isinstance(model, Fit) else glm(model, data, **settings)
-    return odds_table(fit._model, interval, test, level, digits)
+    fit = _refittable("odds_table", "An odds table", model, data, settings)
+    return odds_table(fit, interval, test, level, digits)
+
+
+def _refittable(
+    function: str, purpose: str, model: Any, data: Any, settings: dict[str, Any], fit: Any = glm
+) -> FittedModel:
+    """A fit whose data can still be read again, or else the result of fitting a formula."""
+    from oddsmith.core.unchanged import check_unchanged
+
+    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
+        raise OddsmithError(f"Give om.{function} either a fit alone, or a formula with its data.")
+    if not isinstance(model, Fit):
+        return fit(model, data, **settings)._model
+    check_unchanged(model._model, purpose)
+    return model._model
 
 
 def as_fit(model: FittedModel) -> Fit:
@@ -207,20 +204,11 @@ def select(
     Returns:
         The chosen `fit`, its `formula`, and the `path` of the search.
     """
-    from oddsmith.core.unchanged import check_unchanged
     from oddsmith.inference import selection
 
-    if isinstance(model, Fit) == (data is not None) or (data is None and settings):
-        raise OddsmithError("Give om.select either a fit alone, or a formula with its data.")
-
-    def largest() -> FittedModel:
-        if isinstance(model, Fit):
-            check_unchanged(model._model, "Selecting terms")
-            return model._model
-        is_table = isinstance(model, str) and model.lstrip().startswith(("[", "~"))
-        function = resolve_name(kind_named("loglinear").function) if is_table else glm
-        return function(model, data, **settings)._model
-
+    is_table = isinstance(model, str) and model.lstrip().startswith(("[", "~"))
+    fit = resolve_name(kind_named("loglinear").function) if is_table else glm
+    largest = partial(_refittable, "select", "Selecting terms", model, data, settings, fit)
     chosen = selection.select(largest, direction, criterion, keep, start, alpha, test)
     is_unchanged = isinstance(model, Fit) and chosen.fit is model._model
     return replace(chosen, fit=model if is_unchanged else as_fit(chosen.fit))

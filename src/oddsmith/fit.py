@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats, Mask
-from oddsmith.core.model import FittedModel, Separation
+from oddsmith.core.model import FittedModel, Separation, forwarded
 from oddsmith.core.row_order import require_row_order
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 
 def _of_model(name: str) -> Any:
     """A read-only attribute that is the model's own, with its documentation."""
-    return property(attrgetter(f"_model.{name}"), doc=getattr(FittedModel, name).__doc__)
+    return forwarded(f"_model.{name}", getattr(FittedModel, name).__doc__)
 
 
 class Fit:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 import oddsmith as om
 from oddsmith.execution.budget import MemoryBudget
-from oddsmith.models.multinomial.fitting import MultinomialFit
+from oddsmith.models.categories.fitting import CategoryFit
 from oddsmith.models.ordinal.fitting import OrdinalFit
 from oddsmith.plots.kinds import KINDS
 
@@ -310,7 +310,7 @@ def test_every_form_gives_the_same_answer(analysis, kind, name):
 
 
 def test_every_analysis_is_covered_or_has_its_reason():
-    public = {name for fit in (om.Fit, OrdinalFit, MultinomialFit) for name in dir(fit)}
+    public = {name for fit in (om.Fit, OrdinalFit, CategoryFit) for name in dir(fit)}
     public |= {name for name in om.__all__ if name.islower()} | {f"plot:{kind}" for kind in KINDS}
     listed = {name for names in (*ANALYSES, *OF_ROWS, *NO_ANALYSES) for name in names.split()}
     assert {name for name in public - listed if not name.startswith("_")} == set()

@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from oddsmith.core.description import Description
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.predictor import Predictor
 from oddsmith.core.record import Record, matrix_columns, positions_of
+from oddsmith.design.prepare import prepare_again
 from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError, UnsupportedError
@@ -32,6 +34,11 @@ if TYPE_CHECKING:
 # What some analyses need and some kinds of model lack: the one linear predictor and the working
 # weights of a GLM, refits to resampled rows, and rows that are a sample of observations.
 Capability = Literal["mean", "working_weights", "resampling", "sampled_rows"]
+
+
+def forwarded(path: str, doc: str | None = None) -> Any:
+    """A read-only attribute that stands for a longer path, such as "record.deviance"."""
+    return property(attrgetter(path), doc=doc)
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,17 @@ class FittedModel:
 
     record: Record
     data: tuple[TrainingData, Solution] | None
+
+    parameters: Parameters = forwarded("record.parameters", "What the estimates belong to.")
+    formula: str = forwarded("record.formula", "The formula, as it was given.")
+    family: Family = forwarded("record.family", "The family; `family.name` is its name.")
+    link: Link = forwarded("record.link", "The link; `link.name` is its name.")
+    status: Status = forwarded("record.status", '"converged", "separated" or "boundary".')
+    nobs: int = forwarded("record.nobs", "The number of rows used, each counted by its frequency.")
+    df_resid: int = forwarded("record.df_resid", "The residual degrees of freedom.")
+    dispersion: float = forwarded("record.dispersion", "1, or Pearson's statistic over `df_resid`.")
+    theta: float | None = forwarded("family.theta", "The negative binomial's θ, or else None.")
+    deviance: float = forwarded("record.deviance", "The residual deviance.")
 
     def __init__(
         self, record: Record, data: tuple[TrainingData, Solution] | None, **statistics: float
@@ -118,8 +136,6 @@ class FittedModel:
 
         The data are read again from their source, so call `check_unchanged` first.
         """
-        from oddsmith.core.unchanged import prepare_again
-
         training = prepare_again(self.require_data("Fitting a smaller model")[0], formula)
         smaller = self.fit_to(formula, training)
         smaller.record = replace(smaller.record, matrix_columns=matrix_columns(self.record))
@@ -173,12 +189,6 @@ class FittedModel:
             vars(self)["_loaded"] = loaded(*self.data, purpose)
         return vars(self)["_loaded"]
 
-    def with_statistics(self) -> Self:
-        """The model, with its statistics computed now if its data are streamed and may vanish."""
-        if self.data is not None and self.data[0].streamed is not None:
-            self.statistics()
-        return self
-
     @property
     def description(self) -> Description:
         """The facts and words that this model gives about itself."""
@@ -188,31 +198,6 @@ class FittedModel:
     def predictor(self) -> Predictor:
         """What the model says of a row, as a function of its linear predictors."""
         raise NotImplementedError
-
-    @property
-    def parameters(self) -> Parameters:
-        """The linear predictors and ancillary parameters that the estimates belong to."""
-        return self.record.parameters
-
-    @property
-    def formula(self) -> str:
-        """The formula, as it was given."""
-        return self.record.formula
-
-    @property
-    def family(self) -> Family:
-        """The family; `family.name` is its name."""
-        return self.record.family
-
-    @property
-    def link(self) -> Link:
-        """The link; `link.name` is its name."""
-        return self.record.link
-
-    @property
-    def status(self) -> Status:
-        """Whether the fit is "converged", "separated" or on a "boundary"."""
-        return self.record.status
 
     @property
     def names(self) -> list[str]:
@@ -294,11 +279,6 @@ class FittedModel:
         return positions_of(training, rows)
 
     @property
-    def nobs(self) -> int:
-        """The number of rows used, each counted by its frequency."""
-        return self.record.nobs
-
-    @property
     def rank(self) -> int:
         """The number of coefficients that are not aliased."""
         return len(self.record.estimates.finite) - len(self.record.estimates.aliased)
@@ -307,11 +287,6 @@ class FittedModel:
     def effective_df(self) -> float:
         """The effective number of parameters, which the AIC and BIC charge for."""
         return self.rank + self.family.extra_parameters
-
-    @property
-    def df_resid(self) -> int:
-        """The residual degrees of freedom."""
-        return self.record.df_resid
 
     @property
     def df_null(self) -> int:
@@ -331,21 +306,6 @@ class FittedModel:
         """The degrees of freedom of the dispersion, or infinity where it is fixed."""
         return self.df_resid if self.family.estimates_dispersion else math.inf
 
-    @property
-    def dispersion(self) -> float:
-        """1, or Pearson's statistic over the residual degrees of freedom."""
-        return self.record.dispersion
-
-    @property
-    def theta(self) -> float | None:
-        """The negative binomial's θ, or None for other families."""
-        return self.family.theta
-
-    @property
-    def deviance(self) -> float:
-        """The residual deviance."""
-        return self.record.deviance
-
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
@@ -359,9 +319,7 @@ class FittedModel:
     @property
     def aic(self) -> float:
         """Akaike's information criterion. It is NaN with sampling weights."""
-        if self.record.has_sampling_weights:
-            return math.nan
-        return 2 * self.effective_df - 2 * self.loglik
+        return self.information_criterion(2)
 
     @cached_property
     @computing()
@@ -373,6 +331,10 @@ class FittedModel:
     @property
     def bic(self) -> float:
         """The Bayesian information criterion. It is NaN with sampling weights."""
+        return self.information_criterion(math.log(self.sample_size))
+
+    def information_criterion(self, penalty: float) -> float:
+        """Minus twice the log-likelihood, plus a penalty for each parameter."""
         if self.record.has_sampling_weights:
             return math.nan
-        return math.log(self.sample_size) * self.effective_df - 2 * self.loglik
+        return penalty * self.effective_df - 2 * self.loglik

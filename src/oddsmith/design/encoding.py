@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -61,6 +61,15 @@ class EncodedDesign:
         table = np.empty((int(self.keys[0][-1]) + 1, *values.shape[1:]), values.dtype)
         table[self.keys[0]] = values
         return table.take(self.keys[1], axis=0)
+
+    def row_values(self, values: Callable[[Block], Floats | None], default: float = 0.0) -> Floats:
+        """`by_row` of a function of each block, with a default where that gives None."""
+
+        def filled(block: Block) -> Floats:
+            found = values(block)
+            return np.full(len(block), default) if found is None else found
+
+        return self.by_row(self.blocks.join(filled))
 
 
 def encode(

@@ -69,6 +69,17 @@ def prepare(
     )
 
 
+def prepare_again(old: TrainingData, formula: str) -> TrainingData:
+    """Another formula, on the same rows with the same weights and clusters."""
+    given = old.definition
+    arguments = {role: value for role, value in given.arguments.items() if role != "cluster"}
+    options = given.has_log_link, given.other_formulas
+    training = prepare(formula, old.source, old.family, given.event, arguments, old, *options)
+    if sample := old.spec.case_control:
+        training = with_prevalence(training, sample.prevalence)
+    return replace(training, clusters=old.clusters)
+
+
 def _streamed(definition: ModelDefinition, source: ChunkedSource) -> TrainingData:
     from oddsmith.design.streaming.prepare import prepare_streamed
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.core.hypothesis import Hypothesis, left_null_space
 from oddsmith.core.likelihood import Likelihood
-from oddsmith.design.blocks import Block
 from oddsmith.design.encoding import EncodedDesign
 from oddsmith.design.matrices import as_array
 from oddsmith.solve.information import Inverse
@@ -17,18 +14,6 @@ from oddsmith.solve.rank import reduce_rank
 
 # A column is in another model's span if its residual is below this share of its size.
 _SPANNED = 1e-9
-
-
-def by_row(
-    encoded: EncodedDesign, values: Callable[[Block], Floats | None], absent: float
-) -> Floats:
-    """A value for each of the data's rows, whether or not identical ones were collapsed."""
-
-    def filled(block: Block) -> Floats:
-        found = values(block)
-        return np.full(len(block), absent) if found is None else found
-
-    return encoded.by_row(encoded.blocks.join(filled))
 
 
 class Span:
@@ -43,13 +28,13 @@ class Span:
         self._rows = self._encoded.by_row(np.arange(self._blocks.n_rows))
         (gram,) = self._blocks.sum(lambda block: (block.design.gram(np.ones(len(block))),))
         self._inverse = Inverse(self._coordinates.information(gram))
-        self._offset = by_row(self._encoded, lambda block: block.offset, 0.0)
+        self._offset = self._encoded.row_values(lambda block: block.offset)
 
     def contains(self, other: EncodedDesign) -> bool:
         """Whether it can give all that another model can. A random combination tests all."""
         sizes = np.where(other.column_scale > 0, other.column_scale, np.inf)
         combination = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
-        probe, offset = _column(other, combination), by_row(other, lambda block: block.offset, 0.0)
+        probe, offset = _column(other, combination), other.row_values(lambda block: block.offset)
         size = np.abs([offset, self._offset]).max()
         return self._project(probe)[1] <= _SPANNED * np.abs(probe).max() and (
             not size or self._project(offset - self._offset)[1] <= _SPANNED * size
@@ -63,7 +48,7 @@ class Span:
         free = np.column_stack([*found, encoded.shift(+1) @ self._null]) * sizes[:, None]
         lengths = np.linalg.norm(free, axis=0)
         rows = left_null_space(free[:, lengths > 0] / lengths[lengths > 0]) * sizes
-        origin = self._project(by_row(other, lambda block: block.offset, 0.0) - self._offset)[0]
+        origin = self._project(other.row_values(lambda block: block.offset) - self._offset)[0]
         return Hypothesis.that(as_array(rows @ encoded.shift(+1)), rows @ origin)
 
     def _project(self, values: Floats) -> tuple[Floats, float]:
@@ -84,4 +69,4 @@ class Span:
 
 def _column(encoded: EncodedDesign, centred: Floats) -> Floats:
     stored = encoded.to_stored @ centred
-    return by_row(encoded, lambda block: block.design.times(stored), 0.0)
+    return encoded.row_values(lambda block: block.design.times(stored))

@@ -34,4 +34,7 @@ def fitted_model(
     model_class: type[M], record: Record, training: TrainingData, solution: Solution, choice: Choice
 ) -> M:
     """The model with its chosen covariance."""
-    return with_covariance(model_class(record, (training, solution)), choice).with_statistics()
+    model = with_covariance(model_class(record, (training, solution)), choice)
+    if training.streamed is not None:
+        model.statistics()  # now, since the files may vanish
+    return model

@@ -8,7 +8,6 @@ from scipy.sparse import csr_array
 
 from oddsmith.arrays import Floats
 from oddsmith.design.blocks import Block
-from oddsmith.families import Link
 from oddsmith.solve.linear_programs import shortest_point
 from oddsmith.solve.solution import Solution
 
@@ -36,13 +35,10 @@ def smallest_coefficients(solution: Solution, metric: Floats, typical: float) ->
 
     def constraints(block: Block) -> Floats:
         moves = block.design.moves(stored).toarray()
-        moves[:, 0] = _near_limit(problem.link, block.y, typical) - moves[:, 0]
+        near_limit = problem.link.link(block.y + SHORTFALL * (typical - block.y))
+        moves[:, 0] = near_limit - moves[:, 0]
         return moves * problem.domain.recession_sign(block.y)[:, None]
 
     rows = encoded.blocks.select(solution.separated).join(constraints)
     lengths = np.linalg.norm(rows[:, 1:], axis=1)
     return coef + directions @ shortest_point(rows[:, 1:] / lengths[:, None], rows[:, 0] / lengths)
-
-
-def _near_limit(link: Link, y: Floats, typical: float) -> Floats:
-    return link.link(y + SHORTFALL * (typical - y))

@@ -84,10 +84,8 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             The estimator.
         """
         X, y, weights = self._read(X, y, sample_weight, y_numeric=True)
-        model, family = (
-            self._formula_and_data(X, y.astype(float, copy=False)),
-            resolve_family(self.family),
-        )
+        model = self._formula_and_data(X, y.astype(float, copy=False))
+        family = resolve_family(self.family)
         fit = glm(*model, family, self.link, weights=weights, method=self.method, cov=self.cov)
         typical = 0.0
         if fit.status == "separated":

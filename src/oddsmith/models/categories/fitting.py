@@ -1,31 +1,39 @@
 """Fit a model to a response with several categories."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
+from oddsmith.core.model import forwarded
 from oddsmith.data import Source
 from oddsmith.design.prepare import prepare
 from oddsmith.errors import Advice, choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import LINKS, Link
+from oddsmith.fit import Fit
 from oddsmith.formula import Call
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference.covariance import choose_covariance, kind_of
 from oddsmith.models.categories.model import CategoryModel
 
-M = TypeVar("M", bound=CategoryModel)
+
+class CategoryFit(Fit):
+    """A multinomial or ordinal fit."""
+
+    _model: CategoryModel
+
+    categories: list[str] = forwarded("_model.categories", CategoryModel.categories.__doc__)
 
 
 @computing()
 def fit_categories(
-    model_class: type[M],
+    model_class: type[CategoryModel],
     formula: str,
     source: Source,
     levels: tuple[str, ...],
     link: object,
     cov: str | None,
     arguments: Mapping[str, Any],
-) -> M:
+) -> CategoryModel:
     """`levels` are those that the user stated, and `arguments` has the weights and so on."""
     family, kind = model_class.family_class(levels), kind_of(cov, arguments.get("cluster"))
     name = link.name if isinstance(link, Link) else link.lower() if isinstance(link, str) else link

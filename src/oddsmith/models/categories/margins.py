@@ -11,14 +11,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.design.matrices import clean_product
+from oddsmith.core.parameters import Parameters
+from oddsmith.design.blocks import Block
+from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.matrices import Entries, assemble, clean_product, identity
 from oddsmith.design.matrix import Design, StoredGram
-from oddsmith.design.stacked import StackedDesign
+from oddsmith.design.stacked import StackedBlocks, StackedDesign, StackedEncoding, Stacking
 from oddsmith.models.categories.families import Coupling
 from oddsmith.models.categories.grams import BorderedGram, PairGrams
 
@@ -153,3 +157,36 @@ def transpose_times_each(design: Design, vectors: Floats) -> Floats:
     if design.n_slots:
         return np.array([design.transpose_times(vector) for vector in vectors])
     return design.dense.dot(vectors.T).T
+
+
+def _margin_block(kind: type[Margins], n_predictors: int, stacked: StackedDesign) -> Block:
+    rows, none = stacked.rows, stacked.codes
+    classes = rows.y.astype(np.intp)
+    design = kind(
+        stacked.dense, none, stacked.dense, 0, 0, rows, stacked.alive, classes, n_predictors
+    )
+    offset = None if rows.offset is None else design.flatten(np.asarray(design.offset()))
+    return Block(design, np.broadcast_to(1.0, len(design)), offset=offset)
+
+
+def as_margins(rows: EncodedDesign, parameters: Parameters, kind: type[Margins]) -> StackedEncoding:
+    """The margins of encoded rows whose response holds class codes. Nothing is stored."""
+    count, own = len(parameters.labels), Entries.of(rows.to_stored)
+    to_stored, n_diagonal = identity(count).kron(own), 0
+    if parameters.shared:
+        n_diagonal, slopes = rows.n_diagonal, Entries.of(rows.to_stored[:, 1:])
+        pieces = [(0, 0, identity(count)), (count, count, slopes)]
+        to_stored = assemble((count + own.shape[0], len(parameters)), pieces)
+    return StackedEncoding(
+        StackedBlocks(
+            rows.blocks, Stacking(kind.count(count), partial(_margin_block, kind, count))
+        ),
+        to_stored.matrix(),
+        rows.centre[parameters.columns],
+        rows.column_scale[parameters.columns],
+        n_diagonal,
+        None,
+        rows=rows,
+        places=parameters.places,
+        signs=parameters.signs,
+    )

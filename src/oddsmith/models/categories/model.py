@@ -25,10 +25,9 @@ from oddsmith.families import Family, Link
 from oddsmith.inference.covariance import Choice
 from oddsmith.inference.lookup import null_hypothesis
 from oddsmith.inference.tests import refits_of
-from oddsmith.models.categories.encoding import as_margins
 from oddsmith.models.categories.families import Categories
 from oddsmith.models.categories.likelihood import CategoryLikelihood
-from oddsmith.models.categories.margins import Margins
+from oddsmith.models.categories.margins import Margins, as_margins
 from oddsmith.models.categories.problem import CategoryProblem, category_totals
 from oddsmith.models.fitting import fitted_model
 from oddsmith.solve.coordinates import Coordinates
@@ -54,6 +53,7 @@ class CategoryModel(FittedModel):
 
     details_type = CategoryDetails
     family_class: ClassVar[type[Categories]]
+    family: Categories
 
     def likelihood_type(self) -> type[CategoryLikelihood]:
         return CategoryLikelihood
@@ -114,11 +114,6 @@ class CategoryModel(FittedModel):
     def check_design(cls, spec: DesignSpec) -> None:
         """Refuse a formula that has no meaning for this model."""
         raise NotImplementedError
-
-    @property
-    def family(self) -> Categories:
-        """The family; `family.name` is "multinomial" or "ordinal"."""
-        return cast(Categories, self.record.family)
 
     @property
     def categories(self) -> list[str]:

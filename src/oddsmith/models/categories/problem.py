@@ -54,11 +54,9 @@ class CategoryProblem(Problem):
     def information_cost(self) -> float:
         if self.blocks.is_streamed:
             return 1.5
-        return (
-            2.0
-            if self.family.is_ordered
-            else 2 + len(self.family.levels) * self.blocks.n_dense / 20
-        )
+        if self.family.is_ordered:
+            return 2.0
+        return 2 + len(self.family.levels) * self.blocks.n_dense / 20
 
     def at(self, design: Margins, coef: Floats) -> MarginLikelihood:
         """A block's observations at some stored coefficients."""

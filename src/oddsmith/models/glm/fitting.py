@@ -54,10 +54,9 @@ def glm_arrays(
         The fit, whose `predict` takes a matrix.
     """
     names = None if names is None else [str(name) for name in names]
-    per_row = given(
-        y=y, trials=trials, weights=weights, frequency=frequency, offset=offset, exposure=exposure
-    ) | given(cluster=cluster)
-    for role, values in per_row.items():
+    arguments = given(trials=trials, weights=weights, frequency=frequency, offset=offset)
+    arguments |= given(exposure=exposure, cluster=cluster)
+    for role, values in ({"y": y} | arguments).items():
         check_same_order(X, values, role)
     predictors = as_source(X) if hasattr(X, "columns") and not names else matrix_source(X, names)
     columns: dict[str, Any] = {name: predictors.column(name) for name in predictors.names}
@@ -69,14 +68,11 @@ def glm_arrays(
             f"y needs one value for each row of X ({len(predictors):,}), but has shape {shape}."
         )
     if shape[1:] == (2,):
-        successes, failures = np.asarray(y).T
-        left = (
-            f"cbind({_add(columns, 'successes', successes)}, {_add(columns, 'failures', failures)})"
-        )
+        pair = zip(("successes", "failures"), np.asarray(y).T, strict=True)
+        left = f"cbind({', '.join(_add(columns, *named) for named in pair)})"
     else:
         left = _add(columns, "y", y)
     formula = f"{left} ~ ." if intercept else f"{left} ~ 0 + ."
-    arguments = {role: values for role, values in per_row.items() if role != "y"}
     settings = given(event=event, prevalence=prevalence, method=method, cov=cov) | arguments
     return fit_glm(formula, Columns(columns), family, link, has_constant=has_constant, **settings)
 
@@ -122,10 +118,11 @@ def fit_glm(
     kind = kind_of(cov, arguments.get("cluster"))
     with computing():
         chosen = None if family is None else resolve_family(family)
-        resolved = resolve_link(link, chosen or Binomial())
-        _check_combination(chosen or Binomial(), resolved, firth, arguments)
+        assumed = chosen or Binomial()  # until the response shows whether it can be
+        resolved = resolve_link(link, assumed)
+        _check_combination(assumed, resolved, firth, arguments)
         if prevalence is not None:
-            check_prevalence(prevalence, chosen or Binomial(), resolved)
+            check_prevalence(prevalence, assumed, resolved)
         training = prepare(formula, source, chosen, event, arguments, has_log_link=resolved.is_log)
         choice = choose_covariance(kind, training)
         if firth and kind != "model" and (rescaled := unit_mean_weights(training)) is not None:

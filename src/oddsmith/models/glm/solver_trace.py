@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,24 +65,18 @@ def retrace(fitted: Solution, family: Family, firth: bool) -> list[Iteration]:
 
 
 def _problem(iterate: Iterate) -> Problem:
-    problem = (
-        iterate.objective.problem
-        if isinstance(iterate.objective, FirthObjective)
-        else iterate.objective
-    )
-    assert isinstance(problem, Problem)
-    return problem
+    objective: Any = iterate.objective
+    return objective.problem if isinstance(objective, FirthObjective) else objective
 
 
 def _best_run(iterates: list[Iterate], solution: Solution) -> list[Iterate]:
     """Of Firth's runs from several starts, the one that gave the estimates."""
     runs: list[list[Iterate]] = []
-    for iterate in (
-        iterate for iterate in iterates if isinstance(iterate.objective, FirthObjective)
-    ):
-        if not iterate.steps:
-            runs.append([])
-        runs[-1].append(iterate)
+    for iterate in iterates:
+        if isinstance(iterate.objective, FirthObjective):
+            if not iterate.steps:
+                runs.append([])
+            runs[-1].append(iterate)
     ends = np.array([_coef(run[-1], solution) for run in runs])
     sizes = solution.problem.coordinates.encoded.magnitude
     distances = np.linalg.norm((ends - solution.estimates.finite) * sizes, axis=1)
@@ -106,10 +100,8 @@ def _iteration(iterate: Iterate, solution: Solution, full_problem: Problem) -> I
     coef, final = _coef(iterate, solution), solution.estimates
     if excluded := problem.blocks.n_rows < full_problem.blocks.n_rows:
         coef[final.signs != 0] = np.nan
-        if (
-            solution.boundary_rows is not None
-            and problem.blocks.n_rows == solution.problem.blocks.n_rows
-        ):
+        is_final = problem.blocks.n_rows == solution.problem.blocks.n_rows
+        if is_final and solution.boundary_rows is not None:
             deviance += solution.deviance - _deviance(solution.problem, solution.position)
     coef[final.aliased] = np.nan
     return Iteration(problem.family, deviance, coef, penalty, bool(problem.barrier), excluded)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from oddsmith.arrays import Floats
 from oddsmith.contingency.reading import table_input
+from oddsmith.core.model import forwarded
 from oddsmith.errors import FormulaError, OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.fit import Fit
@@ -71,25 +72,15 @@ class LogLinearFit(Result, Fit):
 
     _model: LogLinearModel
 
-    @property
-    def poisson(self) -> Fit:
-        """The Poisson regression that has the cells as its rows."""
-        return self._model.poisson
+    poisson: Fit = forwarded("_model.poisson", "The Poisson regression with the cells as rows.")
+    levels: dict[str, tuple[str, ...]] = forwarded("_model.counts.levels", "Those of each axis.")
+    pearson: float = forwarded("_model.pearson", "Pearson's statistic, X².")
+    fitted: Floats = forwarded("_model.fitted", "The fitted counts, NaN in a cell left out.")
 
     @property
     def structure(self) -> str:
         """The name of the structure, such as "conditional independence"."""
         return self._model.in_words()[0]
-
-    @property
-    def levels(self) -> dict[str, tuple[str, ...]]:
-        """Each variable's levels."""
-        return self._model.counts.levels
-
-    @property
-    def pearson(self) -> float:
-        """Pearson's statistic, X²."""
-        return self._model.pearson
 
     @property
     def p_value(self) -> float:
@@ -100,11 +91,6 @@ class LogLinearFit(Result, Fit):
     def observed(self) -> Floats:
         """The counts, NaN in a cell that is left out."""
         return self._model.counts.values.copy()
-
-    @property
-    def fitted(self) -> Floats:
-        """The fitted counts, NaN in a cell that is left out."""
-        return self._model.fitted
 
     def residuals(self, kind: str = "adjusted") -> Floats:  # type: ignore[override]
         """The residuals of the cells.

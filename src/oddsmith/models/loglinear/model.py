@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.contingency.table import ContingencyTable
 from oddsmith.core.description import Description, FittingCall
-from oddsmith.core.model import Capability, FittedModel
+from oddsmith.core.model import Capability, FittedModel, forwarded
 from oddsmith.errors import DataError, OddsmithError, choose, listing
 from oddsmith.execution.threads import computing
 from oddsmith.fit import Fit
@@ -45,8 +45,10 @@ class LogLinearModel(GeneralizedLinearModel):
         "sampled_rows": _NOT_SAMPLED,
     }
     # These need a fit to every cell, which the statistics below often avoid.
-    record: Any = property(lambda self: self.poisson._model.record)
-    data: Any = property(lambda self: self.poisson._model.data)
+    record: Any = forwarded("poisson._model.record")
+    data: Any = forwarded("poisson._model.data")
+    nobs = sample_size = forwarded("counts.total")
+    effective_df = forwarded("rank")
 
     def __init__(self, counts: ContingencyTable, structure: Structure) -> None:
         self.counts, self.structure = counts, structure
@@ -86,11 +88,11 @@ class LogLinearModel(GeneralizedLinearModel):
     # Statistics.
 
     @property
-    def formula(self) -> str:
+    def formula(self) -> str:  # type: ignore[override]
         return str(self.structure)
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Status:  # type: ignore[override]
         if self._has_zero_margin:
             return "separated"
         return self._fit.status if self._fit else "converged"
@@ -105,23 +107,11 @@ class LogLinearModel(GeneralizedLinearModel):
         return rank_on(self.counts, self.structure, self.counts.present)
 
     @property
-    def effective_df(self) -> float:
-        return self.rank
-
-    @property
-    def nobs(self) -> int:
-        return self.counts.total
-
-    @cached_property
-    def sample_size(self) -> float:
-        return self.counts.total
-
-    @property
-    def deviance(self) -> float:
+    def deviance(self) -> float:  # type: ignore[override]
         return self._fit.deviance if self._fit and self.df_resid else 0.0
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> int:  # type: ignore[override]
         """The cells with a fitted count above zero, less the parameters that they determine."""
         return self._fit.df_resid if self._fit else 0
 
@@ -137,13 +127,8 @@ class LogLinearModel(GeneralizedLinearModel):
         saturated = np.sum(xlogy(counts, counts) - counts - gammaln(counts + 1))
         return float(saturated - self.deviance / 2)
 
-    @property
-    def aic(self) -> float:
-        return 2 * self.rank - 2 * self.loglik
-
-    @property
-    def bic(self) -> float:
-        return float(np.log(self.nobs)) * self.rank - 2 * self.loglik
+    def information_criterion(self, penalty: float) -> float:
+        return penalty * self.rank - 2 * self.loglik
 
     @property
     def pearson(self) -> float:

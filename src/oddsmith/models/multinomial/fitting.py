@@ -1,17 +1,12 @@
-"""`om.multinomial` and its result."""
+"""`om.multinomial`."""
 
 from typing import Any
 
 from oddsmith.data.columns import label
 from oddsmith.families import Link
-from oddsmith.models.categories.fit import CategoryFit
-from oddsmith.models.categories.fitting import fit_categories
+from oddsmith.models.categories.fitting import CategoryFit, fit_categories
 from oddsmith.models.fitting import given, open_data
 from oddsmith.models.multinomial.model import MultinomialModel
-
-
-class MultinomialFit(CategoryFit):
-    """Baseline-category logits. A coefficient is named by its category and column: `rainy:temp`."""
 
 
 def multinomial(
@@ -25,7 +20,7 @@ def multinomial(
     cov: str | None = None,
     cluster: Any = None,
     memory: str | float | None = None,
-) -> MultinomialFit:
+) -> CategoryFit:
     """Fit baseline-category logits: each category's log odds against a reference is xβ.
 
     Args:
@@ -40,10 +35,10 @@ def multinomial(
         memory: As for `glm`.
 
     Returns:
-        A `Fit` that also has `categories`.
+        A `Fit` that also has `categories`. A coefficient's name is like `rainy:temp`.
     """
     source = open_data(formula, data, memory)
     levels = () if reference is None else (label(reference),)
     arguments = given(weights=weights, frequency=frequency, cluster=cluster)
     model = fit_categories(MultinomialModel, formula, source, levels, link, cov, arguments)
-    return MultinomialFit(model)
+    return CategoryFit(model)

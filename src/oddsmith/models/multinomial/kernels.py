@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations, islice
 from typing import Any
 
@@ -62,7 +63,8 @@ class CompiledMargins(BaselineMargins):
         return PairGrams([], grams, self.n_predictors)
 
 
-def _exponentials(values: Floats, powers: Floats) -> None:
+@partial(compiled, fastmath={"contract"})
+def _exponentiate(values: Floats, powers: Floats) -> None:
     """exp in place, as 2ⁿ times a series, which unlike the C library's uses vector instructions."""
     bits = powers.view(np.int64)
     for i in range(len(values)):
@@ -77,10 +79,8 @@ def _exponentials(values: Floats, powers: Floats) -> None:
         values[i] *= powers[i]
 
 
-_exponentiate = compiled(_exponentials, fastmath={"contract"})
-
-
-def _scores(
+@partial(compiled, fastmath=_REASSOCIATE, error_model="numpy")
+def _add_scores(
     dense: Floats,
     classes: Integers,
     weights: Floats,
@@ -91,11 +91,8 @@ def _scores(
 ) -> None:
     """Add to `score`. Fill the odds `against` each row's category, and any `probabilities`."""
     count, last = len(coef) + 1, len(dense) - 1
-    table, scratch, shares = (
-        np.empty((count, _SCORE_TILE)),
-        np.empty(_SCORE_TILE),
-        np.empty(_SCORE_TILE),
-    )
+    table = np.empty((count, _SCORE_TILE))
+    scratch, shares = np.empty(_SCORE_TILE), np.empty(_SCORE_TILE)
     for start in range(0, len(classes), _SCORE_TILE):
         rows = slice(start, start + _SCORE_TILE)
         y, w, others = classes[rows], weights[rows], against[rows]
@@ -145,10 +142,8 @@ def _scores(
                         score[k - 1, j + place] += total
 
 
-_add_scores = compiled(_scores, fastmath=_REASSOCIATE, error_model="numpy")
-
-
-def _lower_triangles(dense: Floats, weights: tuple[Floats, ...], out: Floats) -> None:
+@partial(compiled, fastmath=_REASSOCIATE)
+def _add_lower_triangles(dense: Floats, weights: tuple[Floats, ...], out: Floats) -> None:
     """Add XᵀWX for each set of weights, on and below the diagonal."""
     for start in range(0, dense.shape[1], _GRAM_TILE):
         rows = slice(start, start + _GRAM_TILE)
@@ -172,6 +167,3 @@ def _lower_triangles(dense: Floats, weights: tuple[Floats, ...], out: Floats) ->
                 if k < j:
                     for which, total in enumerate((va, vb, vc, vd, ve)):
                         out[which, j, k + 1] += total
-
-
-_add_lower_triangles = compiled(_lower_triangles, fastmath=_REASSOCIATE)

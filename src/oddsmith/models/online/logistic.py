@@ -109,16 +109,14 @@ def _check_limit(size: int, most: int, what: str) -> None:
 def _rows(training: TrainingData) -> tuple[Floats, Floats, Floats]:
     """The dense, uncentred design matrix in the data's order, with the response and the offset."""
     encoded = training.encoded
-    blocks = list(encoded.blocks.each(lambda block: block))
     # The steps are no slower for reading across columns, which spares a transposition.
     x, stop = np.empty((encoded.blocks.n_rows, len(encoded.centre)), order="F"), 0
-    for block in blocks:
+    for block in encoded.blocks.each(lambda block: block):
         design, rows = block.design, slice(stop, stop := stop + len(block))
         centred = design.times(encoded.to_stored @ np.eye(x.shape[1])) if design.n_slots else None
         np.add(design.dense.T if centred is None else centred, encoded.centre, out=x[rows])
-    y = np.concatenate([block.y for block in blocks])
-    offset = np.concatenate([np.zeros(len(b)) if b.offset is None else b.offset for b in blocks])
-    return np.asfortranarray(encoded.by_row(x)), encoded.by_row(y), encoded.by_row(offset)
+    y, offset = encoded.row_values(lambda b: b.y), encoded.row_values(lambda b: b.offset)
+    return np.asfortranarray(encoded.by_row(x)), y, offset
 
 
 class OnlineLogistic(Result):

@@ -7,8 +7,7 @@ from oddsmith.data.columns import label
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
-from oddsmith.models.categories.fit import CategoryFit
-from oddsmith.models.categories.fitting import fit_categories
+from oddsmith.models.categories.fitting import CategoryFit, fit_categories
 from oddsmith.models.fitting import given, open_data
 from oddsmith.models.ordinal.model import OrdinalModel
 from oddsmith.results.table import Table
