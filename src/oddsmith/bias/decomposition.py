@@ -16,8 +16,7 @@ from oddsmith.errors import Advice, OddsmithError, listing, suggest
 from oddsmith.inference.covariance import sampling_of
 from oddsmith.inference.distributions import critical_value
 from oddsmith.results import text
-from oddsmith.results.formatted import Formatted
-from oddsmith.results.table import Table
+from oddsmith.results.table import Formatted, Table
 from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution

@@ -13,8 +13,7 @@ from oddsmith.inference.named_tests import NamedTest, heading
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.formats import LINE_WIDTH
-from oddsmith.results.formatted import Formatted
-from oddsmith.results.table import Table
+from oddsmith.results.table import Formatted, Table
 
 
 class Finding(NamedTuple):

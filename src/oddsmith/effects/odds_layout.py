@@ -9,8 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from oddsmith.results import text
-from oddsmith.results.formatted import Formatted
-from oddsmith.results.table import Table
+from oddsmith.results.table import Formatted, Table
 
 _MOST_DECIMALS = 8
 _MODELS = (("Crude", "crude_"), ("Adjusted", ""))

@@ -21,8 +21,7 @@ from oddsmith.inference.sums_of_squares import is_linear
 from oddsmith.inference.terms import Terms
 from oddsmith.inference.tests import name_of, test_notes, tester_of
 from oddsmith.results.explanation import Explanation
-from oddsmith.results.formatted import Formatted
-from oddsmith.results.table import Table
+from oddsmith.results.table import Formatted, Table
 from oddsmith.results.text import figure, series
 
 _TYPES = {

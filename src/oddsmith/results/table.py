@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+from abc import abstractmethod
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
@@ -151,6 +152,20 @@ class Table(Printable):
     def _cells(self) -> list[list[str]]:
         """Each column as text, with its name first."""
         return [[name, *_format(name, v, self._digits)] for name, v in self._columns.items()]
+
+
+class Formatted(Table):
+    """Its columns, CSV, JSON and frames hold numbers. Its other forms are set out for reading."""
+
+    @abstractmethod
+    def formatted(self) -> Table:
+        """The table as it is printed."""
+
+    def _render(self, form: TextFormat) -> str:
+        return self.formatted()._render(form)
+
+    def _abridged(self) -> Table:
+        return self.formatted()._abridged()
 
 
 def free_name(name: str, taken: Container[str]) -> str:
