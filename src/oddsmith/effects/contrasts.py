@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
+from oddsmith.data import Column
 from oddsmith.design.population import Population, repeated, take
 from oddsmith.effects.additive_means import additive_means
 from oddsmith.effects.averages import Averages
@@ -15,6 +17,7 @@ from oddsmith.effects.slopes import Slopes
 from oddsmith.effects.standardisation import Standardiser
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.formula import column_names
+from oddsmith.formula.values import Variable
 
 
 @dataclass(frozen=True)
@@ -119,25 +122,33 @@ class Effects:
     def _means(self, focal: FocalVariable) -> Averages:
         """The mean with every row given each of the values in turn."""
         rows, target, values = self.rows, focal.target, focal.values
-        population = rows.population
         assert values is not None
-        each = (take(values, np.array([k])) for k in range(len(values)))
-        if isinstance(target, int):
-            if self._is_additive([target]):
-                return additive_means(rows, {target: values})
-            changes = ({target: repeated(value, len(population))} for value in each)
-            return Averages.concatenate([rows.changed_means(change, None) for change in changes])
-        users, names = population.users(target), population.spellings(target)
-        read = {name for k in users for name in column_names(population.nodes[k])}
-        is_alone = read.intersection(population.columns) <= set(names)
-        if is_alone and not population.shifts_with(target) and self._is_additive(users):
-            settings = dict.fromkeys(names, values)
-            grid = Population(population.spec, settings, (), np.ones(len(values)))
-            return additive_means(rows, grid.evaluate(users))
-        changed = (population.having({target: value}) for value in each)
-        return Averages.concatenate([self._changed(setting, target) for setting in changed])
+        settings = {target: values} if isinstance(target, int) else self._settings(target, values)
+        if settings and self._is_additive(settings):
+            return additive_means(rows, settings)
+        columns = {k: own for k, own in settings.items() if isinstance(own, Column)}
 
-    def _is_additive(self, variables: list[int]) -> bool:
+        def mean_at(position: Integers) -> Averages:
+            if isinstance(target, str) and not (columns and len(columns) == len(settings)):
+                changed = rows.population.having({target: take(values, position)})
+                return self._changed(changed, target)
+            n_rows = len(rows.population)
+            changes = {k: repeated(take(own, position), n_rows) for k, own in columns.items()}
+            return rows.changed_means(changes, None)
+
+        return Averages.concatenate(list(map(mean_at, np.arange(len(values))[:, None])))
+
+    def _settings(self, name: str, values: Column) -> Mapping[int, Variable]:
+        """The predictors made from a column, at its values, if those are the same for every row."""
+        population = self.rows.population
+        users, names = population.users(name), population.spellings(name)
+        read = {other for k in users for other in column_names(population.nodes[k])}
+        if population.shifts_with(name) or not read.intersection(population.columns) <= set(names):
+            return {}
+        grid = Population(population.spec, dict.fromkeys(names, values), (), np.ones(len(values)))
+        return grid.evaluate(users)
+
+    def _is_additive(self, variables: Collection[int]) -> bool:
         """Whether there is one linear predictor, in which these interact with no others."""
         rows, terms = self.rows, self.rows.parameters.schema.terms
         is_mixed = any(len({part.predictor in variables for part in term}) > 1 for term in terms)

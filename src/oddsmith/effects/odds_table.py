@@ -111,9 +111,9 @@ class _Ratios:
         ratios[np.asarray(fit.record.estimates.null.any(axis=1))[1:]] = math.nan
         pieces = np.split(ratios, np.cumsum(schema.widths[1:])[:-1])
         self.by_term = {}
-        for term, *results in zip(schema.terms[1:], pieces, self.tests["p_value"], strict=True):
+        for term, own, p in zip(schema.terms[1:], pieces, self.tests["p_value"], strict=True):
             parts = [(schema.predictors[i].expression, contrasted) for i, contrasted in term]
-            self.by_term[frozenset(dict(parts))] = parts, *results
+            self.by_term[frozenset(dict(parts))] = parts, own, float(p)
 
     def _p_values(self, test: str | None) -> Floats:
         """The test of each coefficient alone, but for the intercept."""
@@ -135,7 +135,7 @@ class _Ratios:
     def of(self, parts: list[tuple[str, bool]]) -> tuple[Floats | None, float]:
         """A term's ratios with their tests, if it is coded alike here, and its own p-value."""
         own, ratios, p_value = self.by_term[frozenset(dict(parts))]
-        return ratios if own == parts else None, float(p_value)
+        return ratios if own == parts else None, p_value
 
 
 class _OddsSubmodels:

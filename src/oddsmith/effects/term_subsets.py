@@ -49,4 +49,4 @@ class TermSubset(LinearPredictors):
             from scipy.sparse import csr_array
 
             rows = csr_array(rows)
-        return rows @ self.maps[position]
+        return rows.dot(self.maps[position])

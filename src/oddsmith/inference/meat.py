@@ -17,8 +17,7 @@ from oddsmith.design.blocks import Block
 from oddsmith.design.matrices import as_array
 from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.execution.threads import thread_map
-from oddsmith.inference.cluster_totals import cluster_totals
-from oddsmith.inference.clustered import Members, members_of, size_sums
+from oddsmith.inference.clustered import Members, cluster_totals, members_of, size_sums
 
 
 def of_rows(
