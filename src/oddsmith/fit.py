@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Self
 from oddsmith import arguments
 from oddsmith.arrays import Floats, Mask
 from oddsmith.core.model import FittedModel, Separation, forwarded
-from oddsmith.core.row_order import require_row_order
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link
 from oddsmith.inference import sums_of_squares
@@ -145,7 +144,7 @@ class Fit:
         from oddsmith.prediction.predict import predict
 
         overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
-        require_row_order(self._model, "Predictions", new)
+        self._model.require_row_order("Predictions", new)
         return predict(self._model, new, scale, interval, level, overrides)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -222,15 +221,7 @@ class Fit:
         """
         from oddsmith.inference.intervals import confint
 
-        return confint(
-            self._model,
-            method,
-            level,
-            terms=terms,
-            exponentiate=exponentiate,
-            replicates=replicates,
-            seed=seed,
-        )
+        return confint(self._model, method, level, terms, exponentiate, replicates, seed)
 
     def with_cov(self, cov: str | None = None, cluster: Any = None) -> Self:
         """The same fit with another covariance, which every interval and test then uses.
@@ -289,17 +280,7 @@ class Fit:
         from oddsmith.effects.entry import effects
 
         return effects(
-            self._model,
-            variables,
-            measure,
-            scale=scale,
-            by=by,
-            at=at,
-            data=data,
-            weights=weights,
-            offset=offset,
-            exposure=exposure,
-            level=level,
+            self._model, variables, measure, scale, by, at, data, weights, offset, exposure, level
         )
 
     def extrapolates(self, new: Any) -> Mask:
@@ -329,6 +310,7 @@ class Fit:
         """
         from oddsmith.diagnostics.residuals import residuals
 
+        self._model.require_row_order("Residuals")
         return residuals(self._model, kind, seed=seed)
 
     def influence(self, dfbetas: bool | str | Sequence[str] = False) -> Table:
@@ -343,6 +325,7 @@ class Fit:
         """
         from oddsmith.diagnostics.influence import influence
 
+        self._model.require_row_order("Influence")
         return influence(self._model, dfbetas)
 
     def vif(self) -> Table:

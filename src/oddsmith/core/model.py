@@ -17,11 +17,13 @@ from oddsmith.core.description import Description
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.predictor import Predictor
 from oddsmith.core.record import Record, matrix_columns, positions_of
+from oddsmith.data import as_source
+from oddsmith.data.conversion import is_instance
 from oddsmith.design.prepare import prepare_again
 from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError, UnsupportedError
-from oddsmith.execution.threads import computing, hold_blas_for
+from oddsmith.execution.threads import computing, hold_blas_for, is_computing
 from oddsmith.families import Family, Link
 from oddsmith.formula.parser import parse_sides
 from oddsmith.results.vector import Vector
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 # What some analyses need and some kinds of model lack: the one linear predictor and the working
 # weights of a GLM, refits to resampled rows, and rows that are a sample of observations.
 Capability = Literal["mean", "working_weights", "resampling", "sampled_rows"]
+_QUERIES = ("polars", "LazyFrame"), ("dask.dataframe", "DataFrame")
 
 
 def forwarded(path: str, doc: str | None = None) -> Any:
@@ -188,6 +191,18 @@ class FittedModel:
 
             vars(self)["_loaded"] = loaded(*self.data, purpose)
         return vars(self)["_loaded"]
+
+    def require_row_order(self, results: str, new: object = None) -> None:
+        """Refuse a result for each row, of new data or the fit's, if the rows have no fixed order.
+
+        The library's own calls pass, since they pair the results with the rows that the fit holds.
+        """
+        if is_computing():
+            return
+        if new is None and self.data is not None:
+            self.data[0].source.require_fixed_order(results)
+        elif any(is_instance(new, *query) for query in _QUERIES):
+            as_source(new).require_fixed_order(results)
 
     @property
     def description(self) -> Description:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Integers, Mask
-from oddsmith.core.covariance import Reason as Reason
-from oddsmith.core.covariance import Robust as Robust
+from oddsmith.core.covariance import Robust
 from oddsmith.core.parameters import Parameters
 from oddsmith.design.outcome import OutcomeDescription
 from oddsmith.design.rows import RowCounts

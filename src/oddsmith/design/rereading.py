@@ -62,7 +62,7 @@ def representative_rows(training: TrainingData, overrides: Mapping[str, object])
     population, encoded = fitted_rows(training, overrides), training.encoded
     if (sample := training.spec.case_control) is None:
         return population
-    y = encoded.by_row(encoded.blocks.join(lambda block: block.y))
+    y = encoded.row_values(lambda block: block.y)
     return replace(population, weights=population.weights * sample.weights(y))
 
 
@@ -97,7 +97,7 @@ def _changed_term(population: Population, training: TrainingData) -> str | None:
         if isinstance(variable, Factor) and not is_complete(variable):
             return predictor.label
     if population.offsets:
-        fitted = encoded.by_row(encoded.blocks.join(lambda block: block.offset))
+        fitted = encoded.row_values(lambda block: block.offset)
         sampling = sample.offset if (sample := training.spec.case_control) else 0.0
         if not np.allclose(population.offset() + sampling, fitted, rtol=1e-13, atol=1e-13):
             return " + ".join(node.label for node in population.offsets)
@@ -108,7 +108,7 @@ def _changed_term(population: Population, training: TrainingData) -> str | None:
 
     def agrees(coef: Floats) -> bool:
         old, new = encoded.to_stored @ (encoded.shift(+1) @ coef), layout.to_stored() @ coef
-        fitted = encoded.by_row(encoded.blocks.join(lambda block: block.design.times(old)))
+        fitted = encoded.row_values(lambda block: block.design.times(old))
 
         def discrepancy(rows: slice) -> float:
             return np.abs(layout.encode(population.variables, rows).times(new) - fitted[rows]).max()

@@ -8,9 +8,9 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.core.model import FittedModel
-from oddsmith.core.row_order import for_each_row
 from oddsmith.diagnostics.residuals import Residuals
 from oddsmith.errors import NotApplicableError, OddsmithError
+from oddsmith.execution.threads import computing
 from oddsmith.inference.named_tests import NamedTest, Test
 from oddsmith.results.table import Table
 
@@ -23,7 +23,7 @@ _OUTLIER = NamedTest(
 _CANDIDATES = 50
 
 
-@for_each_row("Influence")
+@computing()
 def influence(fit: FittedModel, dfbetas: bool | str | Sequence[str] = False) -> Table:
     """The table of `Fit.influence`."""
     found, names, n_rows = Residuals(fit, "Influence"), fit.names, fit.record.row_counts.given

@@ -13,10 +13,10 @@ import numpy as np
 from oddsmith import arguments
 from oddsmith.arrays import Floats, Integers, is_whole
 from oddsmith.core.model import FittedModel
-from oddsmith.core.row_order import for_each_row
 from oddsmith.design.blocks import Block
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
 from oddsmith.errors import Advice, NotApplicableError, choose
+from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial
 from oddsmith.inference.covariance import residual_scale
 from oddsmith.prediction.linear_predictors import on_fitted_rows
@@ -26,7 +26,7 @@ from oddsmith.validation.reading import link_of_mean
 _KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
 
 
-@for_each_row("Residuals")
+@computing()
 def residuals(fit: FittedModel, kind: str | None = None, *, seed: int | None = 0) -> Floats:
     """The result of `Fit.residuals`."""
     found = Residuals(fit, "A residual" if kind is None else f"A {kind} residual")

@@ -38,7 +38,6 @@ def effects(
     fit: FittedModel,
     variables: Any = None,
     measure: str = "slope",
-    *,
     scale: str = "response",
     by: Any = None,
     at: Any = None,

@@ -42,7 +42,6 @@ def confint(
     fit: FittedModel,
     method: str | None = None,
     level: float = 0.95,
-    *,
     terms: str | Sequence[str] | None = None,
     exponentiate: bool = False,
     replicates: int = 999,

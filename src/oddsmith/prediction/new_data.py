@@ -11,7 +11,6 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.model import FittedModel
 from oddsmith.core.record import matrix_columns
-from oddsmith.core.row_order import require_row_order
 from oddsmith.data import Source, as_source
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.data.columns import label
@@ -59,7 +58,7 @@ def in_place(values: Floats, kept: Integers | None, n_given: int) -> Floats:
 
 def extrapolates(fit: FittedModel, new: Any) -> Mask:
     """For each row of new data, whether a numeric column is outside its fitted range."""
-    require_row_order(fit, "The results", new)
+    fit.require_row_order("The results", new)
     with computing():  # only now, since the check passes inside it
         return extrapolation(fit, new_source(fit, new))[0]
 

@@ -11,14 +11,7 @@ from oddsmith.contingency.reading import variable_name
 from oddsmith.data import Source
 from oddsmith.data.pandas_metadata import is_unnamed_index
 from oddsmith.errors import FormulaError, listing
-from oddsmith.formula import (
-    Name,
-    Node,
-    column_names,
-    parse_expression,
-    parse_formula,
-    quote,
-)
+from oddsmith.formula import Name, Node, column_names, parse_expression, parse_formula, quote
 
 _NAME = r"`(?:[^`\\]|\\.)*`"
 _BRACKET = re.compile(rf"[\s,+]*\[((?:{_NAME}|[^\[\]`])*)\]\s*")

@@ -37,9 +37,7 @@ def cells(fit: LogLinearModel) -> Table:
         "pearson_residual": fit.residuals("pearson"),
         "adjusted_residual": fit.residuals(),
     }
-    columns = cell_columns(
-        fit.counts.levels, {name: values.flatten() for name, values in numbers.items()}
-    )
+    columns = cell_columns(fit.counts.levels, {name: a.flatten() for name, a in numbers.items()})
     return Table(columns, f"Cells under {fit.formula}", list(fit.cautions()))
 
 

@@ -39,10 +39,8 @@ def likelihood_ratio(counts: Floats) -> Homogeneity:
     # But only the latter finds the degrees of freedom under every pattern of zeros.
     fitted = statistics.homogeneous_fit(counts) if counts.any(axis=2).all() else None
     if fitted is not None:
-        df = (
-            int(statistics.pearson_tests(counts)[1].sum())
-            - statistics.general_association(counts)[1]
-        )
+        within_strata = int(statistics.pearson_tests(counts)[1].sum())
+        df = within_strata - statistics.general_association(counts)[1]
         deviance = 2 * float(np.nansum(counts * np.log(counts / fitted)))
     elif counts.shape[2] * (counts.shape[0] + counts.shape[1]) <= limits.HOMOGENEITY_COLUMNS:
         fit = loglinear("[AB][AC][BC]", counts)

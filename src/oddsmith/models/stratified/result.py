@@ -163,9 +163,8 @@ class Stratified(Result):
 
     def explain(self) -> Explanation:
         """The comparison and its tests, in words."""
-        return Explanation(
-            self._title, {"Comparison": self._interpretation(), **self.tests().explain().sections}
-        )
+        tests = self.tests().explain().sections
+        return Explanation(self._title, {"Comparison": self._interpretation(), **tests})
 
     def _interpretation(self) -> Iterator[str]:
         outcome, exposure, *given = self.counts.names
@@ -190,9 +189,8 @@ class Stratified(Result):
         """Each stratum's odds ratio with Woolf's interval, or in larger tables its X²."""
         numbers = {"n": self._all_strata.sum(axis=(0, 1))}
         if self._is_2x2:
-            found = wald_columns(
-                *statistics.log_odds_ratios(self._all_strata), math.inf, self.level, True
-            )
+            estimate, std_error = statistics.log_odds_ratios(self._all_strata)
+            found = wald_columns(estimate, std_error, math.inf, self.level, exponentiate=True)
             numbers |= {name: found[name] for name in ("estimate", "conf_low", "conf_high")}
         else:
             statistic, df = statistics.pearson_tests(self._all_strata)
@@ -219,18 +217,14 @@ class Stratified(Result):
             ("From", counts.origin),
         ]
         if self._is_2x2:
-            crude = np.exp(
-                statistics.log_odds_ratios(self._all_strata.sum(axis=2, keepdims=True))[0][0]
-            )
-            low, high = map(text.number, self.interval)
+            whole = self._all_strata.sum(axis=2, keepdims=True)
+            crude = text.number(np.exp(statistics.log_odds_ratios(whole)[0][0]))
+            common, low, high = map(text.number, (self.odds_ratio, *self.interval))
             interval = f" ({100 * self.level:g}% Wald interval {low} to {high})" * (low != "NaN")
             facts += [
                 ("Odds of", self._comparison()),
-                (
-                    "Mantel-Haenszel",
-                    f"conditional odds ratio {text.number(self.odds_ratio)}{interval}",
-                ),
-                ("Crude", f"marginal odds ratio {text.number(crude)}, with the strata pooled"),
+                ("Mantel-Haenszel", f"conditional odds ratio {common}{interval}"),
+                ("Crude", f"marginal odds ratio {crude}, with the strata pooled"),
             ]
         if len(each) > _STRATA_PRINTED:
             note = f"The first {_STRATA_PRINTED} of {len(each):,} strata."

@@ -60,9 +60,8 @@ def general_association(counts: Floats) -> tuple[float, int]:
 
 
 def _multinomial_cov(proportions: Floats) -> Floats:
-    return (proportions * (np.eye(len(proportions))[:, :, None] - proportions[:, None])).reshape(
-        -1, proportions.shape[1]
-    )
+    size = len(proportions)
+    return (proportions * (np.eye(size)[:, :, None] - proportions[:, None])).reshape(size**2, -1)
 
 
 def homogeneous_fit(counts: Floats) -> Floats | None:
