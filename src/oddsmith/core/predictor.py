@@ -145,9 +145,14 @@ class Predictor(ABC):
         return isinstance(output, InverseLink) and n_rows == 1
 
     @property
+    def is_glm(self) -> bool:
+        """Whether the family, at the predicted mean, is all that the model says of a response."""
+        return self.is_single(self.scales["response"])
+
+    @property
     def has_prediction_intervals(self) -> bool:
         """With several linear predictors, they need `distribution` to be one of counts."""
-        return self.is_single(self.scales["response"])
+        return self.is_glm
 
     def distribution(self, eta: Floats, weights: Floats) -> Distribution | None:
         """That of each row's response at its prior weight, or None if the model states none."""

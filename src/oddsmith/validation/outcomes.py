@@ -59,11 +59,6 @@ class Outcomes:
         return self.is_new or not self.fit.names
 
     @property
-    def is_glm(self) -> bool:
-        """Whether the family, at the predicted mean, is all that the model says of a response."""
-        return self.fit.predictor.is_single(self.fit.predictor.scales["response"])
-
-    @property
     def y(self) -> Floats:
         return self.rows.y
 

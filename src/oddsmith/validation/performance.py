@@ -49,7 +49,7 @@ def performance(fit: FittedModel, new: Any = None, *, level: float = 0.95, **giv
     found += _recalibration(outcomes, level) if outcomes.is_out_of_sample else []
     columns = dict(zip(_Measure._fields, zip(*found, strict=True), strict=True))
     notes = outcomes.notes + [_OF_ROWS] * outcomes.has_rates
-    if not outcomes.is_glm:
+    if not fit.predictor.is_glm:
         notes.append(f"The deviance is the {fit.family.label} one, which scores the mean alone.")
     if np.isfinite(columns["conf_low"]).any():
         variance = outcomes.variance_note or "; that of an AUC has DeLong's variance"
@@ -60,7 +60,7 @@ def performance(fit: FittedModel, new: Any = None, *, level: float = 0.95, **giv
 def _null_deviance(outcomes: Outcomes) -> float:
     """That of the null model, fitted to these rows."""
     fit, population = outcomes.fit, outcomes.population
-    if outcomes.is_glm and not outcomes.is_out_of_sample and population is outcomes:
+    if fit.predictor.is_glm and not outcomes.is_out_of_sample and population is outcomes:
         return fit.null_deviance
     rows, constant = population.rows, fit.record.has_constant
     if not fit.names:  # or the model would be measured against itself
@@ -83,7 +83,7 @@ def _measures(sample: Outcomes, level: float) -> Iterator[_Measure]:
     elif family.counts:
         saturated = family.log_likelihood(lambda function: [function(responses)], 0.0).loglik
     yield _Measure("r2_deviance", 1 - (deviance + within_rows) / (null + within_rows))
-    if family.counts and outcomes.is_glm:
+    if family.counts and sample.fit.predictor.is_glm:
         null_loglik, gain = saturated - null / 2, null - deviance
         n = size if family.has_trials else rows.count()
         cox_snell = -np.expm1(-gain / n)

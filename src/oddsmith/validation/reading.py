@@ -65,14 +65,14 @@ def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcome
 def link_of_mean(fit: FittedModel, eta: Floats) -> Floats:
     """The link of the mean, from all the linear predictors."""
     mean = fit.predictor.scales["response"]
-    return eta[0] if fit.predictor.is_single(mean) else mean.on_link_scale(mean.value(eta))[0]
+    return eta[0] if fit.predictor.is_glm else mean.on_link_scale(mean.value(eta))[0]
 
 
 def _fitted_outcomes(fit: FittedModel) -> Outcomes:
     training, solution = fit.require_data("Measuring the fitted rows")
     encoded, exposure = training.encoded, Exposure.of(training.spec, fit.family, fit.link)
     eta = link_of_mean(fit, on_fitted_rows(fit.predictor, encoded, solution.separated))
-    rows = encoded.blocks.map(lambda block: block.with_columns(np.zeros((0, len(block))))).merged()
+    rows = encoded.blocks.map(Block.without_columns).merged()
     places, log_exposure = encoded.by_row(np.arange(len(eta))), rows.offset if exposure else None
     if exposure and exposure.has_other_offsets:
         # The blocks hold only the sum of the offsets, and may have collapsed rows that share it.
@@ -152,8 +152,8 @@ def _units(
     clusters: Clusters | None,
 ) -> Units | None:
     """The data's rows, which are at `places` in `rows`; or None if the family's variance holds."""
-    covariance, mean = fit.covariance, fit.predictor.scales["response"]
-    if not clusters and covariance.allows_likelihood and fit.predictor.is_single(mean):
+    covariance = fit.covariance
+    if not clusters and covariance.allows_likelihood and fit.predictor.is_glm:
         return None
     y, weight = rows.y[places], rows.weighted_responses().each_weight[places]
     units = Units(places, y, weight, np.ones(len(y)) if frequency is None else frequency, clusters)
