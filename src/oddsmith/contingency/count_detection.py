@@ -18,7 +18,7 @@ COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
 def readable_columns(source: Source, names: Sequence[str]) -> Iterator[tuple[str, Column]]:
     """The named columns, skipping any that cannot be read."""
     with suppress(OddsmithError):
-        source.expect(names)
+        source.prefetch(names)
     for name in names:
         with suppress(OddsmithError):
             yield name, source.labels(name)

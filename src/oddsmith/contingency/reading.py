@@ -154,7 +154,7 @@ class RowInput:
         source, evaluator = self.source, Evaluator(self.source)
         names = (name for node in variables.values() for name in column_names(node))
         used = {found for name in names if (found := source.find(name))}  # NA is no column
-        source.expect(used)
+        source.prefetch(used)
         inputs = _categories(variables, evaluator)
         kept, row_counts = usable_rows(inputs, None, source)
         require_rows(row_counts)

@@ -46,7 +46,7 @@ class Frame(Source):
             return column
         return as_column(self._data[self._keys[name]], name)
 
-    def expect(self, names: Iterable[str]) -> None:
+    def prefetch(self, names: Iterable[str]) -> None:
         if len(self) < 50_000:
             return
         dtypes = dict(zip(self.names, getattr(self._data, "dtypes", ()), strict=False))

@@ -71,7 +71,7 @@ class Source(ABC):
         distinct, codes = np.unique(column.values, return_inverse=True)
         return Factor(np.where(np.isnan(column.values), -1, codes), tuple(map(label, distinct)))
 
-    def expect(self, names: Iterable[str]) -> None:  # noqa: B027
+    def prefetch(self, names: Iterable[str]) -> None:  # noqa: B027
         """A hint that these columns are about to be read, so that they may be loaded together."""
 
     def watch(self, used: Collection[str]) -> None:  # noqa: B027

@@ -49,7 +49,7 @@ class NewRows:
 def read_new_rows(spec: DesignSpec, source: Source, given: Mapping[str, object]) -> NewRows:
     """Evaluate the model's variables, with the training data's levels and knots."""
     evaluator = Evaluator(source, spec.state)
-    source.expect(spec.column_names)
+    source.prefetch(spec.column_names)
     inputs = [input_of(evaluator, parse_expression(p.expression)) for p in spec.schema.predictors]
     offsets = [numeric_input(evaluator, parse_expression(text)) for text in spec.offsets]
     offset, exposure = (offset_argument(spec, evaluator, r, given) for r in ("offset", "exposure"))

@@ -40,7 +40,7 @@ def prepare(
     chunked = source if may_stream and isinstance(source, ChunkedSource) else None
     if chunked is not None and not chunked.holds(names):
         return _streamed(definition, chunked)
-    source.expect(names)
+    source.prefetch(names)
     evaluator = Evaluator(source)
     frame = definition.read(evaluator)
     if rows_of is not None:

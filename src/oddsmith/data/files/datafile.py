@@ -48,7 +48,7 @@ class DataFile(Source):
     def to_polars(self) -> pl.DataFrame:
         """A Polars frame of every column with its type, as a model would see it."""
         require_polars("Making a Polars frame")
-        self.expect(self.names)
+        self.prefetch(self.names)
         return pl.DataFrame({name: as_series(self.column(name)) for name in self.names})
 
     def read(self, name: str, read_as: ReadAs) -> Column:

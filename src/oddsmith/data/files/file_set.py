@@ -140,8 +140,8 @@ class FileSet(DataFile, ChunkedSource):
     def where(self, row: int) -> str:
         return self._whole.where(row)
 
-    def expect(self, names: Iterable[str]) -> None:
-        self._whole.expect(names)
+    def prefetch(self, names: Iterable[str]) -> None:
+        self._whole.prefetch(names)
 
     def check_levels(self, name: str, column: Factor) -> None:
         self._whole.check_levels(name, column)
@@ -216,7 +216,7 @@ def _open_whole(
 ) -> DataFile:
     """A file that cannot be split, such as a workbook, as one chunk."""
     opened = open_file(file)
-    opened.expect(names)
+    opened.prefetch(names)
     if isinstance(opened, TextFile):
         opened.find_examples = find_examples
     return opened.with_blank_records() if keeps_blanks else opened

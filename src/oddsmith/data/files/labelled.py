@@ -72,10 +72,10 @@ class LabelledFile(DataFile):
 
     def __len__(self) -> int:
         if not (self._values or self._metadata.number_rows):
-            self.expect(self.names[:1])  # not every format records the number of rows
+            self.prefetch(self.names[:1])  # not every format records the number of rows
         return next(map(len, self._values.values()), int(self._metadata.number_rows or 0))
 
-    def expect(self, names: Iterable[str]) -> None:
+    def prefetch(self, names: Iterable[str]) -> None:
         require_polars("Reading a file")
         found = dict.fromkeys(filter(None, map(self.find, names)))
         if new := [name for name in found if name not in self._values]:
@@ -85,7 +85,7 @@ class LabelledFile(DataFile):
 
     def cells(self) -> pl.DataFrame:
         """The rows with labels in place of their codes."""
-        self.expect(self.names)
+        self.prefetch(self.names)
         labelled = {n: as_series(self._as_factor(n)) for n in self.names if self._is_labelled(n)}
         return pl.DataFrame({name: labelled.get(name, self._values[name]) for name in self.names})
 
@@ -114,7 +114,7 @@ class LabelledFile(DataFile):
 
     def _is_labelled(self, name: str) -> bool:
         """Whether any row has a value with a label, or none has a value at all."""
-        self.expect([name])
+        self.prefetch([name])
         labels, values = self._labels(name), self._values[name]
         return bool(labels) and (not values.count() or values.is_in(list(labels)).any())
 

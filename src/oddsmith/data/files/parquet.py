@@ -89,7 +89,7 @@ class ParquetFile(DataFile):
     def _chunk(self, rows: range, names: Sequence[str], frame: pl.DataFrame) -> Self:
         chunk = copy(self)
         chunk._rows, chunk._columns, chunk._loaded = rows, {}, frame.to_dict()
-        chunk.expect(names)
+        chunk.prefetch(names)
         return chunk
 
     def _has_long_groups(self, n_rows: int) -> bool:
@@ -121,7 +121,7 @@ class ParquetFile(DataFile):
     def where(self, row: int) -> str:
         return super().where(self._rows.start + row)
 
-    def expect(self, names: Iterable[str]) -> None:
+    def prefetch(self, names: Iterable[str]) -> None:
         found = dict.fromkeys(filter(None, map(self.find, names)))
         if new := [n for n in found if not (n in self._loaded or (n, "inferred") in self._columns)]:
             self._loaded |= dict(zip(new, self._collect(new), strict=True))
@@ -140,7 +140,7 @@ class ParquetFile(DataFile):
         return super().read(name, "inferred")
 
     def _convert(self, name: str, read_as: ReadAs) -> Column:
-        self.expect([name])
+        self.prefetch([name])
         if name in self._unusable:
             raise unusable(name, self._unusable[name])
         series = self._loaded[name]

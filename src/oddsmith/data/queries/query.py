@@ -73,10 +73,10 @@ class Query(ChunkedSource):
         return LocalStream.of(readers, self.budget, None, runs.rely_on_order).kept()
 
     def __len__(self) -> int:
-        self.expect(self.names[:1] if self._loaded is None else ())
+        self.prefetch(self.names[:1] if self._loaded is None else ())
         return len(self._loaded or ())
 
-    def expect(self, names: Iterable[str]) -> None:
+    def prefetch(self, names: Iterable[str]) -> None:
         old = self._loaded
         known = [] if old is None else old.names
         if new := [n for n in dict.fromkeys(names) if self.find(n) and n not in known]:
@@ -84,7 +84,7 @@ class Query(ChunkedSource):
             self._loaded = loaded if old is None else _in_order_of(old, loaded)
 
     def read(self, name: str, read_as: ReadAs) -> Column:
-        self.expect([self.resolve(name)])
+        self.prefetch([self.resolve(name)])
         assert self._loaded is not None
         return self._loaded.column(name)
 
