@@ -105,8 +105,7 @@ def _gain_from_crossing(general: CategoryModel, hypothesis: Hypothesis) -> float
     linear = LinearPredictors.of_fitted(predictor, output, encoded)
 
     def of_block(block: Block) -> tuple[float]:
-        finite = linear.finite(linear.product(block.design), block.offset)
-        eta = output.at_limits(finite, linear.limits(linear.moves(block.design)))
+        eta = output.at_limits(*linear.at(block.design, block.offset))
         total = np.nansum(output.value(eta), axis=0)
         return (2 * block.total(np.log(np.maximum(total, 1))),)
 
