@@ -18,6 +18,10 @@ from oddsmith.solve.linear_programs import furthest_point
 _MOST_STEPS = 24
 # Refits that may fail, each followed by a shorter step.
 _MOST_FAILURES = 5
+# The `Profile.excess` below which the deviance has not risen at all.
+_FLAT = -0.999
+# A change in a linear predictor that takes any mean to its limit.
+_FAR = 20.0
 
 
 class Profile:
@@ -69,6 +73,10 @@ class Profile:
                 near += float(row @ (found.position - solution.position))
                 if not refits.may_be_local(found) or excess(near) > -1e-6:
                     return near
+        # Another infinite coefficient may do this one's work, so that any value fits as well.
+        may_be_flat = sign and not solution.problem.limits_are_separation and excess(near) < _FLAT
+        if may_be_flat and excess(side * _FAR * step) < _FLAT:
+            return side * math.inf
         # From 0, the one limit of an infinite estimate may lie in either direction.
         near, step = self._bracket(near, step * (-side if excess(near) > 0 else side))
         if math.isinf(step):
@@ -81,11 +89,17 @@ class Profile:
                 return edge
         from scipy.optimize import brentq
 
-        return float(brentq(lambda v: min(excess(v), 10), inside, outside, xtol=1e-9 * abs(step)))
+        root = float(brentq(lambda v: min(excess(v), 10), inside, outside, xtol=1e-9 * abs(step)))
+        if not solution.problem.limits_are_separation and abs(excess(root)) > 1e-3:
+            raise ConvergenceError("The profile jumps, so a refit has missed the maximum.")
+        return root
 
     def _bracket(self, near: float, step: float) -> tuple[float, float]:
         """A value and a step from it that crosses the cut-off, which is infinite if none does."""
         failures, steepest = 0, 0.0
+        # Where distant refits can miss the maximum, a profile counts as level once a step covers
+        # only this share of its way to the cut-off.
+        share = 0.0 if self.refits.solution.problem.limits_are_separation else 0.01
         for count in range(_MOST_STEPS):
             here = self.excess(near)
             try:
@@ -98,7 +112,7 @@ class Profile:
             if (there > 0) != (here > 0):
                 return near, step
             steepest = max(steepest, abs(there - here))
-            if here > -0.999 and abs(there - here) < 1e-8 * steepest:
+            if here > _FLAT and abs(there - here) < max(1e-8 * steepest, -share * there):
                 return near, math.copysign(math.inf, step)
             near, step = near + step, step * (1.5 if count < 4 or failures else 3)
         if failures:

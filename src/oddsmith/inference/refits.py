@@ -95,7 +95,10 @@ class Refits:
 
     def may_be_local(self, found: Optimum) -> bool:
         """Whether a maximum may not be the global one. A concave likelihood has only one."""
-        is_concave = self.solution.problem.is_concave and not self.likelihood.is_penalised
+        problem = self.solution.problem
+        if self.solution.separated is not None and not problem.limits_are_separation:
+            return True  # under a hypothesis, the rows at a limit may fit better away from it
+        is_concave = problem.is_concave and not self.likelihood.is_penalised
         return self._needs_restarts or (found.bent and not is_concave)
 
     def drop_from_restarts(self) -> float:

@@ -79,6 +79,11 @@ class Problem:
         return not self.canonical and self.family.may_be_multimodal(self.link)
 
     @property
+    def limits_are_separation(self) -> bool:
+        """Whether estimates are infinite only along directions that lower no row's likelihood."""
+        return True
+
+    @property
     def overlap_implies_maximum(self) -> bool:
         """Whether separation is the only way for the maximum not to exist."""
         return (self.family.has_trials or self.family.pools_exposure) and not self.domain.bounded

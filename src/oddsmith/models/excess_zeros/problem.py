@@ -44,6 +44,10 @@ class ExcessZerosProblem(Problem):
     def is_concave(self) -> bool:
         return False
 
+    @property
+    def limits_are_separation(self) -> bool:
+        return False
+
     @cached_property
     def information_cost(self) -> float:
         return 1.5 if self.blocks.is_streamed else 1.8 + self.blocks.n_dense / 30
