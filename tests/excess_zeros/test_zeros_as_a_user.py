@@ -226,6 +226,8 @@ def test_commands(run, tmp_path):
     assert run("fit", *model, "--save", saved).out.split() == str(fit).split()
     assert "zero:kid5" in run("anova", *model).out
     assert "excess zero" in run("effects", *model, "--scale", "zero").out
+    run("plot", *model, "--scale", "zero", "--output", tmp_path / "zero.svg")
+    assert "of an excess zero" in (tmp_path / "zero.svg").read_text(encoding="utf-8")
     run("predict", saved, path, "--scale", "zero", "--output", tmp_path / "out.csv")
     assert_close(pl.read_csv(tmp_path / "out.csv")["estimate"], fit.predict(scale="zero"))
     assert "--hurdle" in run("fit", *model, "--hurdle", "~ 1", status=1).err

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit
-from support import assert_close
+from support import assert_close, dataset
 
 import oddsmith as om
 from oddsmith.models.excess_zeros.counts import COUNT, LOG_THETA, Counts
@@ -210,3 +210,47 @@ def test_bad_input(keyword, y, options, message):
     options.setdefault(keyword, options.pop("zeros", "~ 1"))
     with pytest.raises(om.OddsmithError, match=message):
         om.glm("y ~ x", {"y": y, "x": [1.0, 3, 2, 5]}, **options)
+
+
+def absences(family="negative_binomial"):
+    """The inflation goes to zero where Eth is A."""
+    return om.glm("Days ~ Eth + Age", dataset("quine"), family, zero_inflation="~ Eth + Sex")
+
+
+def test_a_profile_from_a_boundary_agrees_with_fresh_fits():
+    fit = absences()
+    limits = fit.confint(terms="log(theta)")
+    for limit in limits["conf_low"][0], limits["conf_high"][0]:
+        fixed = absences(f"negative_binomial({np.exp(limit)})")
+        assert fixed.deviance - fit.deviance == pytest.approx(3.841459, abs=1e-4)
+    # By R's optim on the likelihood, the deviance rises by 3.7930 at 0.64.
+    assert fit.test("`log(theta)` = 0.64")["statistic"][0] == pytest.approx(3.7930, abs=1e-4)
+
+
+def test_a_boundary_is_not_explained_as_separation():
+    fit = absences()
+    words = " ".join(str(fit.explain()).split())
+    assert "The fit is on a boundary: it falls" in words and "separated" not in words
+    assert "multiplies μ by" in words and "multiplies the mean" not in words
+    assert any("boundary" in note for note in fit.effects("Eth", scale="zero").notes)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_either_part_can_account_for_a_level_of_zeros(family):
+    fit = om.glm("y ~ g", in_level(simulate(n=200), "c", 0), family, zero_inflation="~ g")
+    limits = fit.confint(terms=["count:g[c]", "zero:g[c]"])
+    assert limits["conf_low"].tolist() == [-np.inf] * 2
+    assert limits["conf_high"].tolist() == [np.inf] * 2
+
+
+@pytest.mark.parametrize(
+    ("seed", "term", "side"), [(119, "zero:Intercept", "conf_low"), (120, "zero:g", "conf_high")]
+)
+def test_a_profile_that_levels_off_has_no_limit(seed, term, side):
+    rng, n = np.random.default_rng(seed), 150
+    x, g, w = rng.normal(size=n), rng.integers(0, 2, n), rng.integers(0, 2, n)
+    y = rng.negative_binomial(1.5, 1.5 / (1.5 + np.exp(1.3 + 0.4 * x)))
+    data = {"y": y * (rng.random(n) > 0.08 + 0.2 * g), "x": x, "g": g, "w": w}
+    fit = om.glm("y ~ x", data, "negative_binomial", zero_inflation="~ g + w")
+    # With no inflation where g is 0, the deviance rises by only 2.01 and 2.70.
+    assert np.isinf(fit.confint(terms=term)[side][0])

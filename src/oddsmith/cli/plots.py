@@ -36,6 +36,9 @@ def _plot_options(
     null: Annotated[float | None, typer.Option(help="The value that a profile tests.")] = None,
     variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Plot only this effect")] = None,
     measure: Annotated[str | None, option("NAME", "As in 'oddsmith effects'.")] = None,
+    scale: Annotated[
+        str | None, option("NAME", "The curve's or effects' scale, as in 'oddsmith effects'.")
+    ] = None,
     residual: Annotated[str | None, option("KIND", "As --kind in 'oddsmith check'.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of quantile residuals.")] = None,
     groups: Annotated[int | None, typer.Option(help="Groups of similar predictions.")] = None,

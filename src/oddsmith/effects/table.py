@@ -139,6 +139,8 @@ def _notes(
         )
     if fit.record.boundary_rows:
         yield "The fit is on a boundary, where the delta method does not apply."
+    elif fit.status == "boundary" and fit.record.estimates.cone is not None:
+        yield "The fit is on a boundary. The standard errors take its infinite estimates as known."
     if request.measure == "odds_ratio":
         fixed = [*held, *target.groups]
         conditional = f", and conditional on {listing(fixed)}" if fixed else ""

@@ -33,6 +33,7 @@ def explain_coefficients(fit: FittedModel, positions: Iterable[int]) -> Iterator
     record, description, rows = fit.record, fit.description, coefficient_table(fit).to_dicts()
     estimates, parameters, terms = record.estimates, record.parameters, interpret_terms(description)
     term_at, is_ratio = by_position(terms), are_ratios(record, terms)
+    cause = "the data are separated" if fit.separation else "the fit is on a boundary"
     for position in positions:
         name, value = rows[position]["term"], rows[position]["estimate"]
         column, scale = int(parameters.columns[position]), description.scale_of(position)
@@ -41,13 +42,13 @@ def explain_coefficients(fit: FittedModel, positions: Iterable[int]) -> Iterator
         if position in estimates.aliased:
             yield f"{name} has no estimate: its column is empty, or follows from earlier ones."
         elif math.isnan(value):
-            yield f"{name} has no estimate: the data are separated, and leave even its sign open."
+            yield f"{name} has no estimate: {cause}, and even its sign is open."
         elif scale is None:
             yield f"{stated} It is a parameter of the distribution, and multiplies no column."
         elif math.isinf(value):
             yield (
-                f"{stated} The data are separated: it {'rises' if value > 0 else 'falls'} without "
-                "limit as the fit improves, so they give it a direction but no size."
+                f"{stated} {text.capitalised(cause)}: it {'rises' if value > 0 else 'falls'} "
+                "without limit as the fit improves, so it has a direction but no size."
             )
         else:
             term = term_at[position]

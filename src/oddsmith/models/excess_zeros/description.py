@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -34,8 +35,10 @@ class ExcessZerosDescription(Description):
     def scales(self) -> Sequence[Scale]:
         caveat = "before truncation" if self.zero_part.truncates else "apart from excess zeros"
         count = f"{self.event} {caveat}"
+        count_scale = Scale.of(self.family, self.record.link, "count", count, part="count")
         return [
-            Scale.of(self.family, self.record.link, "count", count, part="count"),
+            # "The mean" would be taken for the overall one.
+            replace(count_scale, exponentiated="μ"),
             Scale.of(Binomial(), LINKS["logit"], "probability", self.zero_event, "π", "zero"),
         ]
 
