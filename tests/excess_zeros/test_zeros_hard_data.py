@@ -243,14 +243,23 @@ def test_either_part_can_account_for_a_level_of_zeros(family):
     assert limits["conf_high"].tolist() == [np.inf] * 2
 
 
-@pytest.mark.parametrize(
-    ("seed", "term", "side"), [(119, "zero:Intercept", "conf_low"), (120, "zero:g", "conf_high")]
-)
-def test_a_profile_that_levels_off_has_no_limit(seed, term, side):
+def slightly_inflated(seed):
     rng, n = np.random.default_rng(seed), 150
     x, g, w = rng.normal(size=n), rng.integers(0, 2, n), rng.integers(0, 2, n)
     y = rng.negative_binomial(1.5, 1.5 / (1.5 + np.exp(1.3 + 0.4 * x)))
     data = {"y": y * (rng.random(n) > 0.08 + 0.2 * g), "x": x, "g": g, "w": w}
-    fit = om.glm("y ~ x", data, "negative_binomial", zero_inflation="~ g + w")
+    return om.glm("y ~ x", data, "negative_binomial", zero_inflation="~ g + w")
+
+
+@pytest.mark.parametrize(
+    ("seed", "term", "side"), [(119, "zero:Intercept", "conf_low"), (120, "zero:g", "conf_high")]
+)
+def test_a_profile_that_levels_off_has_no_limit(seed, term, side):
     # With no inflation where g is 0, the deviance rises by only 2.01 and 2.70.
-    assert np.isinf(fit.confint(terms=term)[side][0])
+    assert np.isinf(slightly_inflated(seed).confint(terms=term)[side][0])
+
+
+def test_a_profile_leaves_a_local_maximum():
+    # The nearest maximum gives 1.478, where SciPy's BFGS from three starts finds a rise of 3.15.
+    limits = slightly_inflated(143).confint(terms="count:Intercept")
+    assert limits["conf_high"][0] == pytest.approx(1.497, abs=1e-3)

@@ -27,6 +27,8 @@ from oddsmith.solve.solution import Solution
 TOLERANCE = 1e-8
 # With more constraints than this, leaving their columns out is quicker than projecting each step.
 _FEW_CONSTRAINTS = 150
+# With no more rows than this, a limit may fit nearly as well as a finite maximum.
+_FEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,9 @@ class Refits:
     def may_be_local(self, found: Optimum) -> bool:
         """Whether a maximum may not be the global one. A concave likelihood has only one."""
         problem = self.solution.problem
-        if self.solution.separated is not None and not problem.limits_are_separation:
-            return True  # under a hypothesis, the rows at a limit may fit better away from it
+        is_near_limit = self.solution.separated is not None or problem.blocks.n_rows <= _FEW_ROWS
+        if is_near_limit and not problem.limits_are_separation:
+            return True  # a hypothesis can take rows to a limit, or bring them back from one
         is_concave = problem.is_concave and not self.likelihood.is_penalised
         return self._needs_restarts or (found.bent and not is_concave)
 
