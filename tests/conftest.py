@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from oddsmith.cli import main
-from oddsmith.design import layout
+from oddsmith.design.encoded import layout
 
 # The same examples on every run. `--hypothesis-profile=search` looks for new failures.
 settings.register_profile(

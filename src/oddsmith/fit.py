@@ -277,7 +277,7 @@ class Fit:
         Returns:
             For each `term` and `contrast`, the columns of `table`.
         """
-        from oddsmith.effects.entry import effects
+        from oddsmith.effects.marginal_effects import effects
 
         return effects(
             self._model, variables, measure, scale, by, at, data, weights, offset, exposure, level

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from support import assert_close, dataset
 
 import oddsmith as om
-from oddsmith.design import layout
+from oddsmith.design.encoded import layout
 from oddsmith.models.multinomial import kernels
 from oddsmith.models.multinomial import model as multinomial_model
 from oddsmith.solve import starting_values

@@ -5,7 +5,7 @@ import oddsmith as om
 from oddsmith.execution import MemoryBudget
 
 BIRTHS = dataset("birthwt")
-IN_PARTS = MemoryBudget(2e6, is_binding=False, always_divides=True)
+IN_PARTS = MemoryBudget(2e6, is_binding=False, always_streams=True)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from kind_examples import every_example, fitted
 
 from oddsmith.execution.threads import computing
-from oddsmith.solve.newton import Detail
+from oddsmith.solve.newton import Compute
 
 STEP = 1e-5
 
@@ -26,7 +26,7 @@ def differences(function, at):
 
 def near_the_estimates(likelihood):
     """A point where the score is not zero."""
-    position = likelihood.solution.position
+    position = likelihood.solution.params
     return position + np.random.default_rng(0).uniform(-0.05, 0.05, len(position))
 
 
@@ -34,10 +34,10 @@ def near_the_estimates(likelihood):
 def test_the_score_is_the_gradient_and_vanishes_at_the_estimates(name):
     likelihood = fitted(name)._model.likelihood("The test")
     objective, at = likelihood.objective, near_the_estimates(likelihood)
-    gradient = differences(lambda u: -objective.evaluate(u, Detail.DEVIANCE).deviance / 2, at)
-    for detail in Detail:
+    gradient = differences(lambda u: -objective.evaluate(u, Compute.DEVIANCE).deviance / 2, at)
+    for detail in Compute:
         np.testing.assert_allclose(objective.evaluate(at, detail).score, gradient, 1e-6, 1e-6)
-    optimum = objective.evaluate(likelihood.solution.position, Detail.DEVIANCE)
+    optimum = objective.evaluate(likelihood.solution.params, Compute.DEVIANCE)
     assert optimum.deviance == pytest.approx(likelihood.deviance)
     assert np.abs(optimum.score).max() < 1e-5 * np.abs(gradient).max()
 
@@ -47,8 +47,8 @@ def test_the_observed_information_is_minus_the_derivative_of_the_score(name):
     # That of the unpenalised likelihood: a penalised objective may approximate its own.
     likelihood = fitted(name)._model.likelihood("The test")
     problem, at = likelihood.solution.problem, near_the_estimates(likelihood)
-    hessian = differences(lambda u: problem.evaluate(u, Detail.SCORE).score, at)
-    information = problem.evaluate(at, Detail.OBSERVED).information.whole()
+    hessian = differences(lambda u: problem.evaluate(u, Compute.SCORE).score, at)
+    information = problem.evaluate(at, Compute.OBSERVED).information.whole()
     np.testing.assert_allclose(information, -hessian, 1e-6, 1e-5)
 
 
@@ -56,7 +56,7 @@ def test_the_observed_information_is_minus_the_derivative_of_the_score(name):
 def test_the_scores_of_the_rows_add_up_to_the_score(name):
     likelihood = fitted(name)._model.likelihood("The test")
     at, problem = near_the_estimates(likelihood), likelihood.solution.problem
-    solution = replace(likelihood.solution, position=at)
+    solution = replace(likelihood.solution, params=at)
     moved = type(likelihood)(likelihood.training, solution, likelihood.dispersion)
 
     def total(block):
@@ -64,8 +64,8 @@ def test_the_scores_of_the_rows_add_up_to_the_score(name):
         parts = zip(designs, derivatives, strict=True)
         return np.concatenate([design.transpose_times(scores) for design, scores in parts])
 
-    found = problem.coordinates.pull(sum(problem.blocks.each(total)))
-    np.testing.assert_allclose(found, problem.evaluate(at, Detail.SCORE).score, 1e-8, 1e-8)
+    found = problem.parametrisation.pullback(sum(problem.blocks.each(total)))
+    np.testing.assert_allclose(found, problem.evaluate(at, Compute.SCORE).score, 1e-8, 1e-8)
 
 
 def dense(jacobian, eta, value):

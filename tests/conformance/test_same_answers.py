@@ -44,7 +44,7 @@ def test_a_stream_is_the_same_as_memory(name, files):
     if name == "loglinear":  # which adds the rows up into a table, and has no budget
         streamed = EXAMPLES[name].fit(pl.scan_parquet(files))
     else:
-        budget = MemoryBudget(6e6, is_binding=False, always_divides=True)
+        budget = MemoryBudget(6e6, is_binding=False, always_streams=True)
         streamed = EXAMPLES[name].fit(files, memory=budget)
         training = streamed._model.require_data("The test", chunked=True)[0]
         assert training.streamed is not None

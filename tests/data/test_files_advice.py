@@ -167,7 +167,7 @@ def test_durations_as_text_are_not_levels(load):
         load("stay\n" + "".join(f"{hours}:30\n" for hours in range(20, 40))).column("stay")
 
 
-IN_PARTS = [None, MemoryBudget(4e5, is_binding=False, always_divides=True)]
+IN_PARTS = [None, MemoryBudget(4e5, is_binding=False, always_streams=True)]
 
 
 @pytest.mark.parametrize("memory", IN_PARTS)

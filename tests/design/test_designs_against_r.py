@@ -9,8 +9,8 @@ from support import assert_close, fixture
 
 import oddsmith as om
 from oddsmith.data import as_source
-from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import as_array
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.design.new_data import read_new_rows
 from oddsmith.design.prepare import prepare
 from oddsmith.execution.threads import computing
@@ -52,7 +52,7 @@ def test_design_agrees_with_r(case, storage):
 
     if case["new"]:
         rows = read_new_rows(training.spec, NEW, {})
-        layout = Layout(schema, n_rows := len(NEW if rows.kept is None else rows.kept))
+        layout = Layout(schema, n_rows := len(NEW if rows.used_rows is None else rows.used_rows))
         design = layout.encode(rows.variables, slice(0, n_rows))
         assert_same_columns(design, layout.to_stored(), case["new"])
 

@@ -19,7 +19,7 @@ import oddsmith as om
 from oddsmith.cli import app
 from oddsmith.execution import MemoryBudget
 
-IN_PARTS = MemoryBudget(1e4, is_binding=False, always_divides=True)
+IN_PARTS = MemoryBudget(1e4, is_binding=False, always_streams=True)
 GROUP = np.repeat([0, 1, 2], 10)
 Y = np.array([int(i < k) for k in (3, 6, 8) for i in range(10)])
 ROWS = pd.DataFrame({"g": np.array(list("abc"))[GROUP], "y": Y})

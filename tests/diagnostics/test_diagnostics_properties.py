@@ -10,8 +10,8 @@ from support import CHALLENGER, assert_close, dataset
 
 import oddsmith as om
 from oddsmith import limits
-from oddsmith.design import layout, patterns
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded import layout, patterns
+from oddsmith.design.encoded.design_matrix import Design
 
 KINDS = ["response", "pearson", "deviance", "standardized", "studentized"]
 TABLES = ["vif", "link_test", "linearity_test", "overdispersion_test", "zero_test", "check"]

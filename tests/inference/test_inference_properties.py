@@ -54,7 +54,7 @@ def test_frequencies_are_repeated_rows(times, cluster):
 def test_collapsed_rows_keep_their_own_frequencies_in_clusters(monkeypatch):
     data = counts(3000)
     collapsed = om.glm("y ~ x + g", data, "poisson", frequency="f").with_cov(cluster="id")
-    monkeypatch.setattr("oddsmith.design.patterns.FEWEST_ROWS", 10**6)
+    monkeypatch.setattr("oddsmith.design.encoded.patterns.FEWEST_ROWS", 10**6)
     assert_close(collapsed.se, om.glm("y ~ x + g", data, "poisson", frequency="f", cluster="id").se)
 
 
@@ -71,10 +71,10 @@ def test_a_large_factor_in_several_blocks(monkeypatch, n_clusters):
         found = [*(fit.with_cov(*how).se for how in covariances), *tests]
         return np.concatenate([*found, limits(fit.confint(terms=["x", "g[g7]"])).ravel()])
 
-    monkeypatch.setattr("oddsmith.design.layout.SMALL_WORK", 1e99)
+    monkeypatch.setattr("oddsmith.design.encoded.layout.SMALL_WORK", 1e99)
     dense = results()
-    monkeypatch.setattr("oddsmith.design.layout.SMALL_WORK", 0)
-    monkeypatch.setattr("oddsmith.design.layout.BLOCK_ROWS", 500)
+    monkeypatch.setattr("oddsmith.design.encoded.layout.SMALL_WORK", 0)
+    monkeypatch.setattr("oddsmith.design.encoded.layout.BLOCK_ROWS", 500)
     assert_close(results(), dense)
 
 

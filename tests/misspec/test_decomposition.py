@@ -124,7 +124,7 @@ def test_clusters_of_one_row_and_streams_change_nothing(tmp_path):
     BIRTHS.with_row_index().write_csv(path := tmp_path / "births.csv")
     clusters = split(*formulas, path, cov="HC0", cluster="index")
     assert_close(clusters["marginal_conf_high"], rows["marginal_conf_high"], 0.01)
-    parts = replace(MemoryBudget.of("100MB"), always_divides=True)
+    parts = replace(MemoryBudget.of("100MB"), always_streams=True)
     assert_same(split(*formulas, path, cov="HC0", cluster="index", memory=parts), clusters)
 
 

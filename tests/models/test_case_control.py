@@ -18,7 +18,7 @@ from oddsmith.execution import MemoryBudget
 CELLS = pl.DataFrame({"x": [0, 1, 0, 1], "z": [0, 0, 1, 1], "cases": [40, 60, 100, 600]})
 CELLS = CELLS.with_columns(well=pl.Series([40_000, 20_000, 20_000, 40_000]))
 CELLS = CELLS.with_columns(controls=pl.col("well") // 100)
-STREAMED = replace(MemoryBudget.of("100MB"), always_divides=True)
+STREAMED = replace(MemoryBudget.of("100MB"), always_streams=True)
 PREVALENCE = 800 / 120_800
 STUDY = "cbind(cases, controls) ~ x + z"
 CENSUS = om.glm("cbind(cases, well) ~ x + z", CELLS)

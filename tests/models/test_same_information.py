@@ -21,7 +21,7 @@ from oddsmith.plots.kinds import KINDS
 
 KEYS = ["x", "g", "z"]
 TERMS = "x + g + z"
-IN_PARTS = MemoryBudget(2e6, is_binding=False, always_divides=True)
+IN_PARTS = MemoryBudget(2e6, is_binding=False, always_streams=True)
 
 
 @dataclass(frozen=True)

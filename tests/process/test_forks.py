@@ -136,7 +136,7 @@ def test_a_fork_in_the_course_of_a_call():
 def test_a_fork_while_another_thread_compiles():
     from numba.core.compiler_lock import global_compiler_lock
 
-    from oddsmith.design import kernels
+    from oddsmith.design.encoded import kernels
 
     has_lock = threading.Event()
 

@@ -35,7 +35,7 @@ def two_blas_threads():
 def test_overlapping_calls_leave_blas_as_found(two_blas_threads, first_to_end):
     def call(started, may_end):
         with parallel.computing():
-            parallel.hold_blas()
+            parallel.limit_blas_threads()
             started.put(set(blas_threads()))
             may_end.wait()
 

@@ -20,7 +20,7 @@ def test_signs_in_a_sparse_table(seed, monkeypatch):
     cells = dict(zip("abc", np.indices(counts.shape).reshape(3, -1).astype(str), strict=True))
     cells["n"] = counts.ravel()
     estimates = om.glm("n ~ .^2", cells, "poisson")._model.record.estimates
-    moving, walls = estimates.recession_directions.any(axis=1), estimates.cone.walls.toarray()
+    moving, walls = estimates.recession_directions.any(axis=1), estimates.cone.constraints.toarray()
     wanted = [
         sign_by_programs(f / np.abs(f).max(), walls) for f in estimates.recession_directions[moving]
     ]

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oddsmith as om
-from oddsmith.design import layout
+from oddsmith.design.encoded import layout
 from oddsmith.solve import linear_programs, separation
 
 CHECKS = {

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oddsmith as om
-from oddsmith.design import layout, patterns
+from oddsmith.design.encoded import layout, patterns
 from oddsmith.execution.threads import computing
 from oddsmith.solve import starting_values
 from oddsmith.solve.driver import solve
@@ -154,8 +154,8 @@ def test_a_refit_with_coefficients_held_needs_no_new_encoding(small_work, monkey
     data["x"] += 100
     solution = om.glm("y ~ k + x + z", data, "poisson")._model.require_data("")[1]
     with computing():
-        problem, kept = solution.problem.holding(np.eye(9)[[7, 8]], np.array([0.25, 0]))
-        refit = solve(problem, solution.position[kept])
+        problem, kept = solution.problem.constrained(np.eye(9)[[7, 8]], np.array([0.25, 0]))
+        refit = solve(problem, solution.params[kept])
     direct = om.glm("y ~ k + offset(0.25 * x)", data, "poisson")
     assert_allclose(refit.estimates.coef, [*direct.coef, 0.25, 0], rtol=1e-8, atol=1e-12)
     assert_allclose(np.sqrt(refit.estimates.variances()[:7]), direct.se, rtol=1e-7)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from oddsmith.solve.information import Information, Inverse, all_dense
 from oddsmith.solve.lbfgs import LBFGS
-from oddsmith.solve.newton import Detail, Evaluation, Newton, Stop, StoppingRules
+from oddsmith.solve.newton import Compute, Evaluation, Newton, StoppingRules, Termination
 from oddsmith.solve.steps import Step, may_diverge, new_information_pays
 
 
@@ -25,7 +25,7 @@ def information(matrix):
 class Function:
     """An objective of one parameter, from a function that gives deviance, score and information."""
 
-    unit, column_scale, canonical, information_cost = 1.0, np.ones(1), True, 1.0
+    eta_scale, column_scale, canonical, information_cost = 1.0, np.ones(1), True, 1.0
 
     def __init__(self, function):
         self.function = function
@@ -34,7 +34,7 @@ class Function:
         if (found := self.function(x[0])) is None:
             return None
         deviance, score, curvature = found
-        matrix = None if asked in (Detail.SCORE, Detail.DEVIANCE) else information(curvature)
+        matrix = None if asked in (Compute.SCORE, Compute.DEVIANCE) else information(curvature)
         return Evaluation(asked, np.array([score]), deviance, matrix, None)
 
 
@@ -110,16 +110,16 @@ def test_separation_is_tested_only_when_convergence_is_slow():
 @pytest.mark.parametrize("start", [-30, 0, 3, 40])
 def test_a_poisson_mean_is_found_from_far_away(start):
     result = run(poisson(2), start)
-    assert result.termination is Stop.CONVERGED
-    assert_allclose(result.position, math.log(2), 1e-12)
+    assert result.termination is Termination.CONVERGED
+    assert_allclose(result.params, math.log(2), 1e-12)
     assert_allclose(result.inverse.solve(np.ones(1)), 1 / 2, 1e-7)
 
 
 def test_backtracking_mends_steps_that_overshoot():
     # Full Newton steps on √(1 + x²) go from x to −x³.
     result = run(lambda x: (2 * math.hypot(1, x), -x / math.hypot(1, x), (1 + x * x) ** -1.5), 3)
-    assert result.termination is Stop.CONVERGED
-    assert abs(result.position[0]) < 1e-12
+    assert result.termination is Termination.CONVERGED
+    assert abs(result.params[0]) < 1e-12
 
 
 def test_each_failure_is_named():
@@ -127,10 +127,10 @@ def test_each_failure_is_named():
         return None if x >= 1 else ((x - 2) ** 2, 2 - x, 1)
 
     diverging = run(poisson(0), 0, is_recession_direction=lambda change: change[0] < 0)
-    assert diverging.termination is Stop.DIVERGING
-    assert run(rising_to_a_bound, 0, max_domain_exits=3).termination is Stop.LEFT_DOMAIN
-    assert run(rising_to_a_bound, 5).termination is Stop.INVALID_START
-    assert run(lambda x: (1, 0, 0), 0).termination is Stop.UNSTABLE
+    assert diverging.termination is Termination.DIVERGING
+    assert run(rising_to_a_bound, 0, max_domain_exits=3).termination is Termination.LEFT_DOMAIN
+    assert run(rising_to_a_bound, 5).termination is Termination.INVALID_START
+    assert run(lambda x: (1, 0, 0), 0).termination is Termination.ILL_CONDITIONED
 
 
 def test_lbfgs_meets_the_secant_equation():

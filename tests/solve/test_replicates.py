@@ -76,7 +76,7 @@ def test_separation_and_aliasing_are_the_solvers(link):
     batch.columns[:, 2] = batch.columns[:, 2] > 0.6
     fits = fit_replicates(batch, start)
     assert {"converged", "separated", "aliased"} == set(fits.status)
-    assert not np.any(fit_replicates(batch, start, settle=False).converged & ~fits.converged)
+    assert not np.any(fit_replicates(batch, start, fall_back=False).converged & ~fits.converged)
     assert_as_alone(batch, fits)
 
 
@@ -106,7 +106,7 @@ def test_a_fit_as_a_batch():
     assert suits_batches(solution.problem)
     assert not suits_batches(replace(solution.problem, family=om.NegativeBinomial()))
     fits = fit_replicates(Batch.of(solution.problem), np.zeros(4))
-    np.testing.assert_allclose(fits.coef[0], solution.position, atol=1e-9)
+    np.testing.assert_allclose(fits.coef[0], solution.params, atol=1e-9)
 
 
 def test_the_meat_is_the_sum_of_squared_scores():

@@ -13,7 +13,7 @@ import oddsmith as om
 from oddsmith.execution import MemoryBudget
 
 # Parts of about 1,500 rows, however few the columns are.
-SMALL = MemoryBudget(6e6, is_binding=False, always_divides=True)
+SMALL = MemoryBudget(6e6, is_binding=False, always_streams=True)
 N = 6000
 
 

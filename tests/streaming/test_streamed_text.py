@@ -12,7 +12,7 @@ from oddsmith.data.files import file_set
 from oddsmith.execution import MemoryBudget
 
 # Runs of about 100 rows.
-TINY = MemoryBudget(4e5, is_binding=False, always_divides=True)
+TINY = MemoryBudget(4e5, is_binding=False, always_streams=True)
 N = 700
 _rng = np.random.default_rng(1)
 Y, X = _rng.poisson(2, N), _rng.normal(size=N).round(4)

@@ -10,14 +10,14 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.bias.standardisation import Decomposition
 from oddsmith.core.model import FittedModel
-from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, OddsmithError, listing, suggest
 from oddsmith.inference.covariance import sampling_of
 from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.sampling import Sampling
 from oddsmith.results import text
 from oddsmith.results.table import Formatted, Table
-from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
@@ -120,8 +120,8 @@ def _refit(small: FittedModel, large: FittedModel, columns: Integers) -> Solutio
     """The smaller model on the larger one's rows, which shows whether they are its own too."""
     encoded = large.require_data(_PURPOSE)[0].encoded
     crude = np.delete(small.coef.values, small.record.estimates.aliased)
-    coordinates = Coordinates.of(encoded).select(np.sort(columns))
-    problem = Problem(encoded.blocks, small.family.held_fixed(), large.link, coordinates)
+    parametrisation = Parametrisation.of(encoded).select(np.sort(columns))
+    problem = Problem(encoded.blocks, small.family.held_fixed(), large.link, parametrisation)
     again = large.likelihood(_PURPOSE, chunked=False).estimate(problem)
     gaps = np.abs(again.estimates.coef[columns] - crude)
     if not np.all(gaps <= 1e-5 * (np.sqrt(again.estimates.variances()[columns]) + np.abs(crude))):

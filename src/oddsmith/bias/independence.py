@@ -17,18 +17,18 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.bias.influence_functions import influence_directions, score_slope
 from oddsmith.bias.term_distribution import TermDistribution
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.encoding import Encoder, column_extremes
-from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import as_array
-from oddsmith.design.sampling import Sampling
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.encoding import Encoder, column_extremes
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.errors import ConvergenceError
 from oddsmith.execution import MemoryBudget
 from oddsmith.execution.local import LocalStream
 from oddsmith.families import Family
-from oddsmith.solve.coordinates import Coordinates
+from oddsmith.inference.sampling import Sampling
 from oddsmith.solve.driver import solve
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 
 
@@ -102,12 +102,12 @@ class Independence:
         sampling, distribution, link = self._sampling, self._distribution, self._sampling.link
         encoded = replace(self._encoded, blocks=self._blocks())
         solution = solve(
-            Problem(encoded.blocks, family, link, Coordinates.of(encoded).select(columns))
+            Problem(encoded.blocks, family, link, Parametrisation.of(encoded).select(columns))
         )
         if solution.status != "converged" or len(solution.estimates.aliased):
             raise ConvergenceError("The smaller model has no fit to the standardised rows.")
         problem, sample = solution.problem, sampling.training.spec.case_control
-        coef = problem.coordinates.to_stored(solution.position)
+        coef = problem.parametrisation.to_stored(solution.params)
         directions = influence_directions(solution, as_array(solution.to_model[wanted]))
         gradient = np.zeros((len(wanted), len(self._coef)))
         by_row = np.zeros((len(wanted), len(sampling.rows)))

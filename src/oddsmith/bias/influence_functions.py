@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.matrices import as_array
-from oddsmith.design.sampling import Sampling
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.families import Family, Link
 from oddsmith.inference.clustered import Members
 from oddsmith.inference.meat import products_by_cluster
+from oddsmith.inference.sampling import Sampling
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Detail
+from oddsmith.solve.newton import Compute
 from oddsmith.solve.solution import Solution
 
 # Two rows, a slope and a level: a unit of weight on a row changes an estimate by
@@ -22,7 +22,7 @@ Influence = Floats
 
 def fitted_eta(solution: Solution) -> Floats:
     """The linear predictor of the rows of the solution's problem."""
-    coef = solution.problem.coordinates.to_stored(solution.position)
+    coef = solution.problem.parametrisation.to_stored(solution.params)
     return solution.problem.blocks.join(lambda block: block.eta(coef))
 
 
@@ -35,16 +35,18 @@ def score_slope(family: Family, link: Link, eta: Floats) -> Floats:
 
 def observed_inverse(solution: Solution) -> Inverse | None:
     """The inverse observed information, which unlike the expected is the bread of a wrong model."""
-    sums = solution.problem.evaluate(solution.position, Detail.OBSERVED)
+    sums = solution.problem.evaluate(solution.params, Compute.OBSERVED)
     return Inverse(sums.information) if sums and sums.information else None
 
 
 def influence_directions(solution: Solution, gradients: Floats) -> Floats:
     """Each gradient's product with the bread, as stored coefficients."""
     observed = None if solution.problem.canonical else observed_inverse(solution)
-    inverse = observed if observed and observed.trusted else solution.inverse
+    inverse = observed if observed and observed.is_well_conditioned else solution.inverse
     assert inverse is not None
-    return np.array([solution.problem.coordinates.stored @ inverse.solve(row) for row in gradients])
+    return np.array(
+        [solution.problem.parametrisation.stored @ inverse.solve(row) for row in gradients]
+    )
 
 
 class Linearised:

@@ -17,9 +17,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.core.likelihood import Likelihood
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.execution.progress import progress
-from oddsmith.execution.threads import hold_blas, thread_map
+from oddsmith.execution.threads import limit_blas_threads, thread_map
 from oddsmith.solve.batch import Batch, batch_spans
 from oddsmith.solve.replicates import fit_replicates
 from oddsmith.solve.solution import Solution
@@ -50,7 +50,7 @@ def white_test(likelihood: Likelihood, replicates: int | None, seed: int) -> Whi
         frequency = np.ones(len(block)) if block.frequency is None else block.frequency
         weights = block.weigh(1 / frequency)
         batch = Batch.of(problem, replace(block, weights=weights))
-        return moments.sums(batch, solution.position[None], dispersion, frequency)
+        return moments.sums(batch, solution.params[None], dispersion, frequency)
 
     statistic, df, p_value = (part[0] for part in moments.test(*problem.blocks.sum(of_block)))
     if not df:
@@ -72,7 +72,7 @@ class _Moments:
     """The scores, then a nuisance parameter's score, then the sums that are tested."""
 
     def __init__(self, solution: Solution) -> None:
-        family, size = solution.problem.family, len(solution.position)
+        family, size = solution.problem.family, len(solution.params)
         self.has_theta = family.estimates_theta
         self.n_estimated = size + (self.has_theta or family.estimates_dispersion)
         first, second = np.triu_indices(size)
@@ -95,7 +95,7 @@ class _Moments:
             batch.weigh(values) / dispersion
             for values in (point.score, point.expected(), point.observed())
         )
-        bend, excess = batch.link.bend(eta), score * score - observed
+        bend, excess = batch.link.relative_curvature(eta), score * score - observed
         # The excess is `bend` times the score, plus `expected` times an uncorrelated remainder.
         weights = batch.weigh(np.ones(eta.size))
         remainder = 2 + dispersion * batch.family.variance_curvature(mu) / weights
@@ -157,7 +157,7 @@ def _simulate(likelihood: Likelihood, moments: _Moments, count: int, seed: int) 
     base = Batch.of(solution.problem, replace(block, weights=weights).take(order))
     mu = base.link.inverse(eta[order])
     spans = batch_spans(count, len(mu), len(moments.pairs[0]))
-    hold_blas()
+    limit_blas_threads()
     with progress("Information-matrix test", len(spans)) as advance:
 
         def run(span: slice) -> Floats:
@@ -165,7 +165,7 @@ def _simulate(likelihood: Likelihood, moments: _Moments, count: int, seed: int) 
             distribution = base.family.distribution(means, likelihood.dispersion, weights[order])
             assert distribution is not None
             batch = replace(base, y=distribution.draw(np.random.default_rng([seed, span.start])))
-            fits = fit_replicates(batch, solution.position, likelihood.is_penalised)
+            fits = fit_replicates(batch, solution.params, likelihood.is_penalised)
             advance()
             if not (kept := fits.converged).any():
                 return np.zeros(0)

@@ -13,7 +13,7 @@ from oddsmith.bias.influence_functions import observed_inverse
 from oddsmith.bias.information_matrix_test import ALL_PRODUCTS, MOST_COLUMNS, WhiteTest, white_test
 from oddsmith.core.likelihood import Likelihood
 from oddsmith.core.model import FittedModel
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.inference.covariance import with_cov
 from oddsmith.inference.explanations import verdict
 from oddsmith.inference.named_tests import NamedTest
@@ -60,7 +60,7 @@ class Misspecification(Result):
             test = white_test(likelihood, replicates, seed)
             if not test.df:
                 self._notes.append("The model is saturated, which leaves nothing to test.")
-            elif len(likelihood.solution.position) > ALL_PRODUCTS:
+            elif len(likelihood.solution.params) > ALL_PRODUCTS:
                 self._notes.append("With so many columns, the test uses their squares alone.")
         self.statistic, self.df, self.p_value, self.replicates = test
         if test.p_value < 0.05:
@@ -122,7 +122,7 @@ def _obstacle(fit: FittedModel) -> str | None:
         return "the counts or their weights are not whole numbers"
     if fit.status == "boundary" or not solution.problem.blocks.n_rows or not fit.dispersion > 0:
         return "the estimates are on the boundary of the parameter space"
-    if not 0 < len(solution.position) <= MOST_COLUMNS:
+    if not 0 < len(solution.params) <= MOST_COLUMNS:
         return f"it is for models of 1 to {MOST_COLUMNS} coefficients"
     return None
 
@@ -136,10 +136,10 @@ def _effective_parameters(fit: FittedModel, likelihood: Likelihood) -> float:
     solution, trace = likelihood.solution, 0.0
     if fit.status == "boundary":
         return math.nan
-    if len(solution.position):
-        if (inverse := observed_inverse(solution)) is None or not inverse.trusted:
+    if len(solution.params):
+        if (inverse := observed_inverse(solution)) is None or not inverse.is_well_conditioned:
             return math.nan
-        variance = solution.problem.coordinates.variance_of_eta(inverse)
+        variance = solution.problem.parametrisation.variance_of_eta(inverse)
 
         def of_block(block: Block) -> tuple[Any]:
             (score,) = likelihood.row_scores(block).derivatives
@@ -149,4 +149,4 @@ def _effective_parameters(fit: FittedModel, likelihood: Likelihood) -> float:
     # The dispersion is the one inside the log-likelihood.
     scale = log_likelihood.dispersion_in(likelihood.encoded, fit.family, fit.deviance)
     # An infinite coefficient has no score, and counts as it does in the AIC.
-    return trace / (scale or math.nan) + (fit.rank - len(solution.position))
+    return trace / (scale or math.nan) + (fit.rank - len(solution.params))

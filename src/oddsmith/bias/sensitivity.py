@@ -11,12 +11,12 @@ from oddsmith import arguments
 from oddsmith.arrays import Floats
 from oddsmith.bias.unmeasured_confounder import SUPPORTED, Adjustment
 from oddsmith.core.model import FittedModel
-from oddsmith.design.sampling import Sampling
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.execution.threads import computing
 from oddsmith.inference.covariance import sampling_of
 from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.sampling import Sampling
 from oddsmith.inference.wald import wald_columns
 from oddsmith.prediction.linear_predictors import on_fitted_rows
 from oddsmith.results import plot_style, text

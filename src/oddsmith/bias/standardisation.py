@@ -17,9 +17,9 @@ from oddsmith.bias.term_distribution import TermDistribution, sources_of
 from oddsmith.core.model import FittedModel
 from oddsmith.data.columns import Factor
 from oddsmith.design.rereading import fitted_rows
-from oddsmith.design.sampling import Sampling
 from oddsmith.errors import ConvergenceError, OddsmithError, listing
 from oddsmith.execution.progress import progress
+from oddsmith.inference.sampling import Sampling
 from oddsmith.solve.solution import Solution
 
 

@@ -20,13 +20,13 @@ from oddsmith.arrays import Floats, Mask
 from oddsmith.bias.influence_functions import of_population, variance_of
 from oddsmith.core.likelihood import Likelihood
 from oddsmith.core.model import FittedModel
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.matrices import as_array
-from oddsmith.design.sampling import Sampling
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.execution.progress import progress
 from oddsmith.families import LINKS, Link
 from oddsmith.inference.projection import project
-from oddsmith.solve.coordinates import Coordinates
+from oddsmith.inference.sampling import Sampling
+from oddsmith.solve.parametrisation import Parametrisation
 
 # The links for which the effect of normal noise is known here.
 SUPPORTED = ("logit", "probit", "log", "identity")
@@ -77,9 +77,9 @@ class LogitNormalLink(Link):
         odds, slope, _ = self._logit(eta)
         return slope * _LOGIT.derivative(odds)
 
-    def bend(self, eta: Floats) -> Floats:
+    def relative_curvature(self, eta: Floats) -> Floats:
         odds, slope, curvature = self._logit(eta)
-        return curvature / slope + slope * _LOGIT.bend(odds)
+        return curvature / slope + slope * _LOGIT.relative_curvature(odds)
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
         return _LOGIT.log_tails(self._logit(eta)[0])
@@ -119,8 +119,8 @@ class Adjustment:
         encoded, sample = training.encoded, training.spec.case_control
         top = float(self._growth(max(strongest, 0.1)))
         growths = 1 + (top - 1) * (1 - np.cos(np.linspace(0, np.pi, 7 + int(2 * strongest)))) / 2
-        coordinates, estimates = Coordinates.of(encoded), solution.estimates
-        problem = replace(solution.problem, blocks=encoded.blocks, coordinates=coordinates)
+        parametrisation, estimates = Parametrisation.of(encoded), solution.estimates
+        problem = replace(solution.problem, blocks=encoded.blocks, parametrisation=parametrisation)
         found = [(self._estimate, estimates.variances()[column])]
         with progress("Refitting", len(growths) - 1) as advance:
             for before, growth in itertools.pairwise(growths):
@@ -182,7 +182,7 @@ def _overdispersion(likelihood: Likelihood, column: int) -> float:
         return 0.0
     assert solution.inverse is not None
     gradient = as_array(solution.to_model)[column]
-    direction = problem.coordinates.stored @ solution.inverse.solve(gradient)
+    direction = problem.parametrisation.stored @ solution.inverse.solve(gradient)
 
     def total(block: Block) -> tuple[float]:
         # Under either link, a change in the mean moves the score by the working weight.

@@ -91,7 +91,7 @@ def data_file(
     if " ~" in data and not os.path.exists(data):
         raise OddsmithError(f"There is no file {data!r}. Give the data first, then the formula.")
     if scheduler is not None:
-        options["memory"] = replace(MemoryBudget.of(memory), always_divides=True)
+        options["memory"] = replace(MemoryBudget.of(memory), always_streams=True)
     try:
         file = read(data, **options)
     except DataError:

@@ -73,7 +73,7 @@ def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[byte
     from oddsmith.data.files.file_set import FileSet
     from oddsmith.results.records import as_csv
 
-    if not isinstance(data, FileSet) or data.holds(data.names):
+    if not isinstance(data, FileSet) or data.fits_in_memory(data.names):
         yield as_csv(data.cells(), results(data), with_header=True)
         return
     names: list[str] = []

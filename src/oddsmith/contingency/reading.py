@@ -18,8 +18,15 @@ from oddsmith.data import Factor, Source, as_source
 from oddsmith.data.columns import label
 from oddsmith.data.conversion import is_instance
 from oddsmith.data.level_order import labelled_in_order, reference_first
-from oddsmith.design.rows import require_rows, usable_rows
-from oddsmith.design.variables import Input, Where, argument_input, argument_node, input_of, require
+from oddsmith.design.frame.rows import require_rows, usable_rows
+from oddsmith.design.frame.variables import (
+    FrameVariable,
+    Where,
+    argument_node,
+    read_argument,
+    read_variable,
+    require,
+)
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.formula import Call, Name, Node, column_names
 from oddsmith.formula.evaluator import Evaluator
@@ -190,7 +197,7 @@ class RowInput:
         return checked_for_totals(table) if is_counted else table
 
 
-def _counts(evaluator: Evaluator, frequency: object, used: set[str]) -> Input:
+def _counts(evaluator: Evaluator, frequency: object, used: set[str]) -> FrameVariable:
     """How many observations each row stands for."""
     source = evaluator.source
     node = argument_node(frequency, source)
@@ -204,28 +211,28 @@ def _counts(evaluator: Evaluator, frequency: object, used: set[str]) -> Input:
             f"{node.name!r} is given as the counts, but holds categories. For raw rows, "
             "put every variable after the '~', as in '~ a + b'."
         )
-    item = argument_input(evaluator, "frequency", frequency, node)
+    item = read_argument(evaluator, "frequency", frequency, node)
     if isinstance(node, Name) and source.resolve(node.name) in used:
         raise OddsmithError(f"{item.name!r} holds the counts, so it cannot be a variable.")
     check_counts(item.numbers, item.name, source.where)
     return item
 
 
-def _categories(variables: Mapping[str, Node], evaluator: Evaluator) -> list[Input]:
+def _categories(variables: Mapping[str, Node], evaluator: Evaluator) -> list[FrameVariable]:
     """Each variable as a factor, whatever its type."""
     inputs = []
     for name, node in variables.items():
         if isinstance(node, Name):
             found: Any = evaluator.column(node.name, as_labels=True)
-        elif isinstance(found := input_of(evaluator, node).variable, Basis):
+        elif isinstance(found := read_variable(evaluator, node).variable, Basis):
             raise node.place.error("A variable of a table must be one column of categories.")
-        inputs.append(Input(name, as_factor(found, name), {}))
+        inputs.append(FrameVariable(name, as_factor(found, name), {}))
     check_size({item.name: len(item.variable.levels) for item in inputs})  # type: ignore[union-attr]
     return inputs
 
 
 def _add_up(
-    counts: Input, cells: Integers, kept: Integers | None, size: int, source: Source
+    counts: FrameVariable, cells: Integers, kept: Integers | None, size: int, source: Source
 ) -> Floats:
     """Each cell's count, which is NaN if it is missing in all of the cell's rows."""
     numbers = counts.numbers if kept is None else counts.numbers[kept]

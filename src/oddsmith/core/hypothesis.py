@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.design.matrices import as_array, clean_product, without_residue
+from oddsmith.design.encoded.sparse import as_array, clean_product, drop_rounding_error
 
 _DEPENDENT = 1e-9
 
@@ -95,4 +95,4 @@ class Aliasing:
 def left_null_space(matrix: Floats) -> Floats:
     """Orthonormal rows that give zero when multiplied by a matrix with entries of about 1."""
     vectors, values, _ = np.linalg.svd(matrix)
-    return without_residue(vectors[:, int(np.sum(values > _DEPENDENT)) :].T, 1e-2)
+    return drop_rounding_error(vectors[:, int(np.sum(values > _DEPENDENT)) :].T, 1e-2)

@@ -11,15 +11,15 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.hypothesis import Aliasing, Hypothesis
-from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.matrix import Design
-from oddsmith.design.stacked import StackedDesign, StackedEncoding
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.encoded.stacked import StackedDesign, StackedEncoding
 from oddsmith.design.training import TrainingData
 from oddsmith.families import Family
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.newton import Objective
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
@@ -63,7 +63,7 @@ class Likelihood:
 
     def __init__(self, training: TrainingData, solution: Solution, dispersion: float) -> None:
         self.training, self.solution, self.dispersion = training, solution, dispersion
-        self.encoded = solution.problem.coordinates.encoded
+        self.encoded = solution.problem.parametrisation.encoded
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is given a method for streamed blocks needs none of the rest."""
@@ -126,9 +126,11 @@ class Likelihood:
         for intercept in np.intersect1d(zeros, encoded.intercepts):
             zeros, rows = zeros[zeros != intercept], np.vstack([rows, np.eye(1, size, intercept)])
             values = np.append(values, 0.0)
-        coordinates = Coordinates.of(encoded).select(np.setdiff1d(np.arange(size), zeros))
-        problem = type(fitted)(encoded.blocks, fitted.family.held_fixed(), fitted.link, coordinates)
-        return problem.holding(rows, values)[0] if len(rows) else problem
+        parametrisation = Parametrisation.of(encoded).select(np.setdiff1d(np.arange(size), zeros))
+        problem = type(fitted)(
+            encoded.blocks, fitted.family.held_fixed(), fitted.link, parametrisation
+        )
+        return problem.constrained(rows, values)[0] if len(rows) else problem
 
     def submodel(self, hypothesis: Hypothesis) -> Problem:
         """Like `restricted`, as a model in its own right, which estimates θ again."""
@@ -141,7 +143,7 @@ class Likelihood:
     @cached_property
     def stored_coef(self) -> Floats:
         """The estimates, as coefficients of the stored columns of the solution's blocks."""
-        return self.solution.problem.coordinates.to_stored(self.solution.position)
+        return self.solution.problem.parametrisation.to_stored(self.solution.params)
 
     def observations(self, block: Block) -> Block:
         """The rows of data behind a block of the solution's problem."""

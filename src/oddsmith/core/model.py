@@ -23,7 +23,7 @@ from oddsmith.design.prepare import prepare_again
 from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError, UnsupportedError
-from oddsmith.execution.threads import computing, hold_blas_for, is_computing
+from oddsmith.execution.threads import computing, is_computing, limit_blas_threads_for
 from oddsmith.families import Family, Link
 from oddsmith.formula.parser import parse_sides
 from oddsmith.results.vector import Vector
@@ -241,7 +241,7 @@ class FittedModel:
     def likelihood(self, purpose: str, chunked: bool = True) -> Likelihood:
         """The likelihood, which needs the data. The arguments are those of `require_data`."""
         training, solution = self.require_data(purpose, chunked)
-        hold_blas_for(training.encoded.blocks.n_rows, len(self.record.estimates.finite))
+        limit_blas_threads_for(training.encoded.blocks.n_rows, len(self.record.estimates.finite))
         known = vars(self).get("_likelihood")
         if known is None or known.training is not training:
             known = self.likelihood_type()(training, solution, self.dispersion)

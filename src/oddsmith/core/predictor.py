@@ -109,7 +109,7 @@ class InverseLink(Output):
 
     def second_derivative(self, eta: Floats, slope: Floats) -> Floats:
         """That of the inverse link, given its first."""
-        return np.where(slope == 0, 0.0, slope * self.link.bend(eta))
+        return np.where(slope == 0, 0.0, slope * self.link.relative_curvature(eta))
 
 
 class Predictor(ABC):

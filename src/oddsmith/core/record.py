@@ -10,8 +10,8 @@ import numpy as np
 from oddsmith.arrays import Integers, Mask
 from oddsmith.core.covariance import Robust
 from oddsmith.core.parameters import Parameters
-from oddsmith.design.outcome import OutcomeDescription
-from oddsmith.design.rows import RowCounts
+from oddsmith.design.frame.outcome import OutcomeDescription
+from oddsmith.design.frame.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.training import TrainingData
 from oddsmith.families import Family, Link
@@ -94,11 +94,11 @@ def matrix_columns(record: Record) -> tuple[str, ...]:
 def positions_of(training: TrainingData, rows: Mask) -> Integers:
     """The positions in the data of the rows that a mask over the blocks marks."""
     if training.streamed is not None:
-        from oddsmith.design.streaming.loading import positions
+        from oddsmith.design.streaming.loading import row_positions
 
-        return positions(training, rows)
+        return row_positions(training, rows)
     used = np.flatnonzero(training.encoded.by_row(rows))
-    return used if training.kept is None else training.kept[used]
+    return used if training.used_rows is None else training.used_rows[used]
 
 
 def make_record(
@@ -115,8 +115,8 @@ def make_record(
     def row_set(rows: Mask | None) -> RowSet | None:
         if rows is None:
             return None
-        positions = positions_of(training, rows)
-        return RowSet(len(positions), tuple(positions[:_ROWS_LISTED].tolist()))
+        row_positions = positions_of(training, rows)
+        return RowSet(len(row_positions), tuple(row_positions[:_ROWS_LISTED].tolist()))
 
     estimates, family, blocks = solution.estimates, solution.problem.family, training.encoded.blocks
     nobs = informative = blocks.count()
@@ -142,7 +142,7 @@ def make_record(
         has_constant=has_constant,
         fractional=training.fractional,
         estimates=estimates,
-        unit=solution.problem.unit,
+        unit=solution.problem.eta_scale,
         status=solution.status,
         steps=solution.steps,
         deviance=solution.deviance,

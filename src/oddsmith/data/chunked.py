@@ -29,7 +29,7 @@ class ChunkedSource(Source):
         return other
 
     @abstractmethod
-    def holds(self, names: Sequence[str]) -> bool:
+    def fits_in_memory(self, names: Sequence[str]) -> bool:
         """Whether these columns are small enough to load whole."""
 
     @abstractmethod
@@ -48,7 +48,7 @@ class ChunkedSource(Source):
 
     def chunk_rows(self, width: int) -> int:
         """The number of rows for a chunk, if each row takes `width` numbers."""
-        return max(self.budget.part // (8 * max(width, 10)), 16)
+        return max(self.budget.chunk_bytes // (8 * max(width, 10)), 16)
 
 
 def describe_row(place: str, start: int, row: int) -> str:

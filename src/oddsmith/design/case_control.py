@@ -14,7 +14,7 @@ import numpy as np
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.encoded.blocks import Block, Blocks
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families import Family, Link
 

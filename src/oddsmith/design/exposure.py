@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from oddsmith.arrays import Floats
-from oddsmith.design.inputs import log_exposures
+from oddsmith.design.frame.model_frame import log_exposures
 from oddsmith.design.population import Population
 from oddsmith.design.spec import DesignSpec
 from oddsmith.families import Family, Link

@@ -13,20 +13,20 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.level_order import event_in_new_data
-from oddsmith.design.inputs import is_cbind, total_offset
-from oddsmith.design.outcome import OutcomeDescription
-from oddsmith.design.rows import usable_rows
-from oddsmith.design.schema import Schema
-from oddsmith.design.spec import DesignSpec
-from oddsmith.design.variables import (
-    Input,
-    argument_input,
+from oddsmith.design.frame.model_frame import is_cbind, total_offset
+from oddsmith.design.frame.outcome import OutcomeDescription
+from oddsmith.design.frame.rows import usable_rows
+from oddsmith.design.frame.variables import (
+    FrameVariable,
     argument_node,
-    input_of,
-    numeric_input,
+    read_argument,
+    read_numeric,
+    read_variable,
     require,
     require_whole_frequency,
 )
+from oddsmith.design.schema import Schema
+from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families import Family
 from oddsmith.formula import Chain, Node, Unary, column_names, parse_expression
@@ -42,7 +42,7 @@ class NewRows:
     variables: list[Variable]
     offset: Floats | None
     # Their positions among the `n_given` rows, or None for all.
-    kept: Integers | None
+    used_rows: Integers | None
     n_given: int
 
 
@@ -50,36 +50,41 @@ def read_new_rows(spec: DesignSpec, source: Source, given: Mapping[str, object])
     """Evaluate the model's variables, with the training data's levels and knots."""
     evaluator = Evaluator(source, spec.state)
     source.prefetch(spec.column_names)
-    inputs = [input_of(evaluator, parse_expression(p.expression)) for p in spec.schema.predictors]
-    offsets = [numeric_input(evaluator, parse_expression(text)) for text in spec.offsets]
+    inputs = [
+        read_variable(evaluator, parse_expression(p.expression)) for p in spec.schema.predictors
+    ]
+    offsets = [read_numeric(evaluator, parse_expression(text)) for text in spec.offsets]
     offset, exposure = (offset_argument(spec, evaluator, r, given) for r in ("offset", "exposure"))
     offsets += filter(None, [offset])
-    kept, _ = usable_rows([*inputs, *offsets, *filter(None, [exposure])], None, source)
+    used_rows, _ = usable_rows([*inputs, *offsets, *filter(None, [exposure])], None, source)
     variables, total = (
-        conformed(evaluator, spec.schema, inputs, kept),
+        conformed(evaluator, spec.schema, inputs, used_rows),
         total_offset(offsets, exposure),
     )
     return NewRows(
-        variables, total if total is None or kept is None else total[kept], kept, len(source)
+        variables,
+        total if total is None or used_rows is None else total[used_rows],
+        used_rows,
+        len(source),
     )
 
 
 def conformed(
-    evaluator: Evaluator, schema: Schema, inputs: list[Input], kept: Integers | None
+    evaluator: Evaluator, schema: Schema, inputs: list[FrameVariable], used_rows: Integers | None
 ) -> list[Variable]:
     """The predictors in the rows used, with the model's levels."""
     variables = []
     for predictor, item in zip(schema.predictors, inputs, strict=True):
         variable = item.variable
         if isinstance(variable, Factor):
-            variable = evaluator.conform(variable, predictor.levels, predictor.label, kept)
-        variables.append(variable if kept is None else variable.take(kept))
+            variable = evaluator.conform(variable, predictor.levels, predictor.label, used_rows)
+        variables.append(variable if used_rows is None else variable.take(used_rows))
     return variables
 
 
 def offset_argument(
     spec: DesignSpec, evaluator: Evaluator, role: str, given: Mapping[str, object]
-) -> Input | None:
+) -> FrameVariable | None:
     """The "offset" or "exposure": the one given, or else the model's own, if it has one."""
     source = evaluator.source
     _refuse_if_unused(spec, role, given)
@@ -95,7 +100,7 @@ def offset_argument(
     else:
         node = parse_expression(text)
         try:
-            item = numeric_input(evaluator, node)
+            item = read_numeric(evaluator, node)
         except DataError as error:
             if all(source.find(n) for n in column_names(node) if n in spec.state.kinds):
                 raise
@@ -114,8 +119,8 @@ def _refuse_if_unused(spec: DesignSpec, role: str, given: Mapping[str, object]) 
         raise OddsmithError(f"The model was fitted without {role}=, so leave it out here.")
 
 
-def _read_given(source: Source, role: str, value: object) -> Input:
-    return argument_input(Evaluator(source), role, value, argument_node(value, source))
+def _read_given(source: Source, role: str, value: object) -> FrameVariable:
+    return read_argument(Evaluator(source), role, value, argument_node(value, source))
 
 
 def read_sizes(
@@ -141,7 +146,7 @@ def read_sizes(
         elif role not in nodes:
             continue
         elif (node := nodes[role]) and (required or all(map(source.find, column_names(node)))):
-            item = numeric_input(Evaluator(source, spec.state), node)
+            item = read_numeric(Evaluator(source, spec.state), node)
         elif required:
             raise OddsmithError(
                 f"The model's {role}= was given as an array, so give it for the new rows too."
@@ -183,20 +188,20 @@ def read_responses(
         require_whole_frequency(fields["frequency"], name, source.where)
     evaluator, node = Evaluator(source, spec.state), parse_sides(formula)[0]
     if "trials" in fields:
-        item = numeric_input(evaluator, node.children[0] if is_cbind(node) else node)
+        item = read_numeric(evaluator, node.children[0] if is_cbind(node) else node)
         y, rule = item.numbers, "Successes must be 0 or more, and cannot be more than the trials."
         require(~((y < 0) | (y > fields["trials"])), y, item.name, source.where, rule)
     elif outcome.event is not None:
-        y = _events(input_of(evaluator, node), outcome.event)
+        y = _events(read_variable(evaluator, node), outcome.event)
     else:
-        y = numeric_input(evaluator, node).numbers
+        y = read_numeric(evaluator, node).numbers
         rule = f"The {family.name} family's response must be {family.describe_range()}."
         valid = np.isnan(y) | (family.admits(y) & np.isfinite(y))
         require(valid, y, node.label, source.where, rule)
     return fields | {"y": y / fields["trials"] if "trials" in fields else y}
 
 
-def _events(item: Input, event: str) -> Floats:
+def _events(item: FrameVariable, event: str) -> Floats:
     """1 where the response is the event. It may have one other value, whatever that is."""
     assert isinstance(item.variable, Numbers | Factor)
     factor = as_factor(item.variable, item.name)

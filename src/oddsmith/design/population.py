@@ -11,9 +11,9 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor
 from oddsmith.data.frames import Columns
-from oddsmith.design.patterns import find_patterns
+from oddsmith.design.encoded.patterns import find_patterns
+from oddsmith.design.frame.variables import read_numeric
 from oddsmith.design.spec import DesignSpec
-from oddsmith.design.variables import numeric_input
 from oddsmith.formula import Node, column_names, parse_expression
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import Variable, is_complete
@@ -63,7 +63,7 @@ class Population:
 
     def offset(self) -> Floats:
         evaluator = self.evaluator()
-        return sum((numeric_input(evaluator, n).numbers for n in self.offsets), np.zeros(len(self)))
+        return sum((read_numeric(evaluator, n).numbers for n in self.offsets), np.zeros(len(self)))
 
     def spellings(self, name: str) -> list[str]:
         """Every name of this column in the formula. A file's names are case-insensitive."""

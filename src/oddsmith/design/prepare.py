@@ -8,10 +8,10 @@ from dataclasses import replace
 from oddsmith.data import Source
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.design.case_control import CaseControl
-from oddsmith.design.clusters import clusters_of
-from oddsmith.design.encoding import encode
-from oddsmith.design.inputs import ModelDefinition
-from oddsmith.design.layout import Layout
+from oddsmith.design.encoded.encoding import encode
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.frame.clusters import clusters_of
+from oddsmith.design.frame.model_frame import ModelDefinition
 from oddsmith.design.ranges import column_ranges
 from oddsmith.design.training import TrainingData, build_spec, has_fractions
 from oddsmith.families import Family
@@ -38,20 +38,20 @@ def prepare(
     # An argument given as an array lines up only with rows that are all in memory.
     may_stream = not rows_of and all(definition.nodes.values())
     chunked = source if may_stream and isinstance(source, ChunkedSource) else None
-    if chunked is not None and not chunked.holds(names):
+    if chunked is not None and not chunked.fits_in_memory(names):
         return _streamed(definition, chunked)
     source.prefetch(names)
     evaluator = Evaluator(source)
     frame = definition.read(evaluator)
     if rows_of is not None:
-        frame = replace(frame, kept=rows_of.kept, row_counts=rows_of.row_counts)
+        frame = replace(frame, used_rows=rows_of.used_rows, row_counts=rows_of.row_counts)
     spec, response, variables, per_row = build_spec(definition, evaluator.state, frame)
     if chunked is not None:
         layout = Layout(spec.schema, len(response.y))
         if not chunked.budget.holds(4 * layout.n_rows * layout.n_dense):
             return _streamed(definition, chunked)  # splines or interactions made it too wide
     encoded = encode(spec.schema, variables, per_row)
-    clusters = clusters_of(frame.cluster, frame.kept, source) if frame.cluster else None
+    clusters = clusters_of(frame.cluster, frame.used_rows, source) if frame.cluster else None
     spec.state.ranges = column_ranges(frame, encoded.ranges)
     source.watch({source.find(name) or name for name in spec.state.kinds})
     return TrainingData(
@@ -64,7 +64,7 @@ def prepare(
         frame.row_counts,
         fractional=response.family.counts and any(encoded.blocks.each(has_fractions)),
         clusters=clusters,
-        kept=frame.kept,
+        used_rows=frame.used_rows,
         frequency=per_row["frequency"].copy() if "frequency" in per_row else None,
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.arrays import Mask
 from oddsmith.data import Column, Numbers
-from oddsmith.design.inputs import ModelFrame
+from oddsmith.design.frame.model_frame import ModelFrame
 from oddsmith.formula import quote
 
 # A minimum or maximum is one row's value, which a saved model must not disclose. So both are
@@ -28,7 +28,9 @@ def column_ranges(
     for name, column in columns.items():
         if isinstance(column, Numbers):
             if (ends := known.get(quote(name))) is None:
-                values = column.values if frame.kept is None else column.values[frame.kept]
+                values = (
+                    column.values if frame.used_rows is None else column.values[frame.used_rows]
+                )
                 ends = np.fmin.reduce(values), np.fmax.reduce(values)
                 if not math.isfinite(ends[1] - ends[0]):  # as `cut` and `pmin` allow
                     values = values[np.isfinite(values)]

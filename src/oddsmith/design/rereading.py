@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
-from oddsmith.design.layout import Layout
+from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.new_data import offset_argument, read_new_rows
 from oddsmith.design.population import Population
 from oddsmith.design.spec import DesignSpec
@@ -32,8 +32,8 @@ def given_rows(
     spec: DesignSpec, source: Source, overrides: Mapping[str, object]
 ) -> tuple[Population, Integers | None]:
     """The complete rows of new data, at weight 1, and their positions or None for all."""
-    kept = read_new_rows(spec, source, overrides).kept
-    return read_population(spec, source, overrides, kept), kept
+    used_rows = read_new_rows(spec, source, overrides).used_rows
+    return read_population(spec, source, overrides, used_rows), used_rows
 
 
 def fitted_rows(training: TrainingData, overrides: Mapping[str, object]) -> Population:
@@ -45,7 +45,7 @@ def fitted_rows(training: TrainingData, overrides: Mapping[str, object]) -> Popu
         weights = weights if training.frequency is None else weights * training.frequency
     given = training.definition.arguments
     arrays = {role: value for role, value in given.items() if spec.arguments.get(role) is None}
-    population = read_population(spec, source, arrays, training.kept, weights)
+    population = read_population(spec, source, arrays, training.used_rows, weights)
     if (name := _changed_term(population, training)) is not None:
         raise DataError(
             f"The data behind {name!r} have changed since the fit. Fit the model again."
@@ -53,7 +53,7 @@ def fitted_rows(training: TrainingData, overrides: Mapping[str, object]) -> Popu
     if others := {
         role: overrides[role] for role in _OFFSET_TEMPLATES if overrides.get(role) is not None
     }:
-        return read_population(spec, source, arrays | others, training.kept, weights)
+        return read_population(spec, source, arrays | others, training.used_rows, weights)
     return population
 
 
@@ -70,7 +70,7 @@ def read_population(
     spec: DesignSpec,
     source: Source,
     overrides: Mapping[str, object],
-    kept: Integers | None,
+    used_rows: Integers | None,
     weights: Floats | None = None,
 ) -> Population:
     """Some rows' columns, with any offset or exposure in `overrides` in place of the model's."""
@@ -86,7 +86,7 @@ def read_population(
         if name in spec.state.kinds and source.find(name):
             columns[name] = evaluator.column(name)
     rows = Population(spec, columns, offsets, np.ones(len(source)), None, source.ignores_case)
-    rows = rows if kept is None else rows.take(kept)
+    rows = rows if used_rows is None else rows.take(used_rows)
     return rows if weights is None else replace(rows, weights=weights)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Mask
 from oddsmith.data import Factor
-from oddsmith.design.matrices import Entries, assemble, identity, selection
+from oddsmith.design.encoded.sparse import CooMatrix, assemble, identity, selection
 from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Node, Term
 from oddsmith.formula.bases import polynomial_recurrence, polynomials
@@ -55,7 +55,7 @@ class PredictorVariable:
             }[self.contrast]
         return [f"{self.label}[{suffix}]" for suffix in suffixes]
 
-    def coding(self, contrasted: bool) -> Entries:
+    def coding(self, contrasted: bool) -> CooMatrix:
         """The matrix from its coefficients to the effect of each level or column."""
         size = self.size
         if not contrasted:
@@ -63,16 +63,16 @@ class PredictorVariable:
         if self.contrast == "treatment":
             return selection(size, np.arange(1, size))
         if self.contrast == "sum":
-            last = Entries.of(np.full((1, size - 1), -1.0))
+            last = CooMatrix.of(np.full((1, size - 1), -1.0))
             return assemble((size, size - 1), [(0, 0, identity(size - 1)), (size - 1, 0, last)])
         if self.contrast == "helmert":
             steps = np.diag(np.arange(1.0, size), -1) - np.triu(np.ones((size, size)))
-            return Entries.of(steps[:, :-1])
+            return CooMatrix.of(steps[:, :-1])
         if self.contrast == "diff":
-            return Entries.of(np.arange(1, size) / size - np.triu(np.ones((size, size - 1))))
+            return CooMatrix.of(np.arange(1, size) / size - np.triu(np.ones((size, size - 1))))
         ranks = np.arange(float(size))
         recurrence = polynomial_recurrence(WeightedValues(ranks), size - 1)
-        return Entries.of(polynomials(ranks, **recurrence).T)
+        return CooMatrix.of(polynomials(ranks, **recurrence).T)
 
 
 class TermVariable(NamedTuple):
@@ -136,7 +136,9 @@ class Schema:
         return all(self.predictors[i].levels for i, _ in term)
 
 
-def describe(node: Node, variable: Variable, n_rows: float) -> tuple[PredictorVariable, Variable]:
+def describe_predictor(
+    node: Node, variable: Variable, n_rows: float
+) -> tuple[PredictorVariable, Variable]:
     """The predictor for a variable with no unused level, and the variable in its level order."""
     if not isinstance(variable, Factor):
         n_columns = len(variable.values) if isinstance(variable, Basis) else 1
@@ -170,7 +172,7 @@ def _check_levels(name: str, factor: Factor, n_rows: float) -> None:
         )
 
 
-def learn_schema(
+def build_schema(
     predictors: Sequence[PredictorVariable], terms: Sequence[Term], intercept: bool
 ) -> Schema:
     """Decide, as R does, which factors of which terms are coded by contrasts."""

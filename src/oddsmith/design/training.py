@@ -10,14 +10,14 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Source, as_source
-from oddsmith.design.blocks import Block
-from oddsmith.design.clusters import Clusters
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.inputs import ModelDefinition, ModelFrame
-from oddsmith.design.outcome import OutcomeDescription
-from oddsmith.design.response import Response
-from oddsmith.design.rows import RowCounts, require_rows
-from oddsmith.design.schema import describe, joint_schema, learn_schema
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.frame.clusters import Clusters
+from oddsmith.design.frame.model_frame import ModelDefinition, ModelFrame
+from oddsmith.design.frame.outcome import OutcomeDescription
+from oddsmith.design.frame.response import Response
+from oddsmith.design.frame.rows import RowCounts, require_rows
+from oddsmith.design.schema import build_schema, describe_predictor, joint_schema
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError
 from oddsmith.families import Family
@@ -45,7 +45,7 @@ class TrainingData:
     fractional: bool
     clusters: Clusters | None
     # The positions of the rows used, or None for all.
-    kept: Integers | None = None
+    used_rows: Integers | None = None
     # For the rows used, before identical ones were collapsed.
     frequency: Floats | None = None
     # How to read data that are not in memory. Nothing above then has a value for each row.
@@ -82,12 +82,12 @@ def build_spec(
         variable = (
             used_levels(item.variable) if isinstance(item.variable, Factor) else item.variable
         )
-        predictor, variable = describe(node, variable, n_observations)
+        predictor, variable = describe_predictor(node, variable, n_observations)
         predictors.append(predictor)
         variables.append(variable)
     index = {position: k for k, position in enumerate(nodes)}
     schemas = [
-        learn_schema(predictors, [tuple(index[k] for k in term) for term in f.terms], f.intercept)
+        build_schema(predictors, [tuple(index[k] for k in term) for term in f.terms], f.intercept)
         for f in definition.formulas
     ]
     spec = DesignSpec(

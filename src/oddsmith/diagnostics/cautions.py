@@ -27,7 +27,9 @@ _FEWEST_EVENTS = 5
 
 def row_name(training: TrainingData, used: int) -> str:
     """Words that let the user find a row, from its position among those used."""
-    return training.source.where(used if training.kept is None else int(training.kept[used]))
+    return training.source.where(
+        used if training.used_rows is None else int(training.used_rows[used])
+    )
 
 
 def about_estimates(fit: FittedModel) -> Iterator[Finding]:
@@ -61,7 +63,7 @@ def about_poisson_risks(fit: FittedModel, fitted: FittedRows) -> Finding:
 def about_data(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
     """Weaknesses that the data of a correct model can have too."""
     fitted = residuals.fitted
-    if fitted.df_resid > 0 and len(fitted.position):
+    if fitted.df_resid > 0 and len(fitted.params):
         yield from _influence(residuals, is_overdispersed)
         yield from _collinearity(fit, fitted)
         yield from _events(fit, fitted)
@@ -74,7 +76,7 @@ def _flagged(finding: Finding, is_due: bool, words: str, verdict: str = "caution
 def _influence(residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
     fitted = residuals.fitted
     # With few rows for each coefficient, as in a table, every row is influential.
-    if fitted.is_exact or fitted.count < 3 * len(fitted.position):
+    if fitted.is_exact or fitted.count < 3 * len(fitted.params):
         return
     distances = np.nan_to_num(residuals.cooks_distance())
     row = int(distances.argmax())
@@ -118,7 +120,7 @@ def _collinearity(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
 
 
 def _events(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
-    slopes = len(fitted.position) - fit.record.has_constant
+    slopes = len(fitted.params) - fit.record.has_constant
     if fit.family.has_trials and slopes > 0 and fitted.has_whole_counts:
         rarer = min(fitted.total(fitted.weights * y) for y in (fitted.y, 1 - fitted.y))
         words = Advice(

@@ -9,8 +9,8 @@ from oddsmith.core.model import FittedModel
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
 from oddsmith.execution.threads import computing
 from oddsmith.results.table import Table
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.information import Information
+from oddsmith.solve.parametrisation import Parametrisation
 
 
 @computing()
@@ -34,7 +34,7 @@ def inflation_factors(fit: FittedModel, fitted: FittedRows) -> dict[int, tuple[f
     schema, estimates = fit.record.spec.schema, fit.require_data("Variance inflation")[1].estimates
     information = None
     if len(fitted):
-        columns_of_model = Coordinates.of(fitted.problem.coordinates.encoded)
+        columns_of_model = Parametrisation.of(fitted.problem.parametrisation.encoded)
         information = columns_of_model.information(fitted.gram(fitted.own_design))
     known, base = np.isfinite(estimates.variances()), np.arange(int(schema.intercept))
     factors, stops = {}, np.cumsum(schema.widths)
@@ -54,7 +54,7 @@ def inflation_factors(fit: FittedModel, fitted: FittedRows) -> dict[int, tuple[f
 def _log_det_information(information: Information, columns: Integers) -> float:
     core, absorbed = (
         np.flatnonzero(np.isin(at, columns))
-        for at in (information.core_at, information.absorbed_at)
+        for at in (information.dense_at, information.absorbed_at)
     )
     diagonal, cross = information.diagonal[absorbed], information.cross[np.ix_(core, absorbed)]
     rest = information.dense[np.ix_(core, core)] - (cross / diagonal) @ cross.T

@@ -119,7 +119,7 @@ def _net_of_theta(fitted: FittedRows, total: Total, p_zero: Floats, theta: float
     slope = covariance / information
     # Leverage now biases θ, and no longer the number of zeros.
     excess = total.excess + 0.5 * slope * fitted.total(fitted.leverage * share) / theta
-    variance = total.variance - slope * covariance * (1 - len(fitted.position) / fitted.count)
+    variance = total.variance - slope * covariance * (1 - len(fitted.params) / fitted.count)
     return Total(excess, max(variance, 0.01 * total.variance), total.skewness)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats, is_whole
 from oddsmith.core.model import FittedModel
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.design_matrix import Design, StoredGram
 from oddsmith.errors import NotApplicableError
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference.named_tests import meets_cochran
@@ -31,14 +31,14 @@ class FittedRows:
     """
 
     def __init__(self, problem: Problem, position: Floats, inverse: Inverse | None) -> None:
-        self.problem, self.position, self.last_inverse = problem, position, inverse
+        self.problem, self.params, self.last_inverse = problem, position, inverse
         self.family, self.link = problem.family, problem.link
         blocks = list(problem.blocks.each(lambda block: block))
         stops = np.cumsum([len(block) for block in blocks]).tolist()
         self._pieces = [(b, slice(end - len(b), end)) for b, end in zip(blocks, stops, strict=True)]
         # Pearson residuals have the sign of the score here. See `direction`.
         self.eta, self.working, self.pearson, self.deviances = np.empty((4, len(self)))
-        coef = problem.coordinates.to_stored(position)
+        coef = problem.parametrisation.to_stored(position)
 
         def fill(block: Block, rows: slice) -> None:
             eta, weights = block.eta(coef), block.weighted_responses().each_weight
@@ -51,12 +51,12 @@ class FittedRows:
 
     @classmethod
     def of(cls, solution: Solution) -> FittedRows:
-        return cls(solution.problem, solution.position, solution.inverse)
+        return cls(solution.problem, solution.params, solution.inverse)
 
     def regrouped(self, change: Callable[[Block, slice], Block]) -> FittedRows:
         """The same fit, with the rows of each block pooled or repeated."""
         problem = replace(self.problem, blocks=Blocks(list(self.each(change))))
-        return FittedRows(problem, self.position, self.last_inverse)
+        return FittedRows(problem, self.params, self.last_inverse)
 
     def __len__(self) -> int:
         return self.problem.blocks.n_rows
@@ -77,7 +77,7 @@ class FittedRows:
 
     def own_design(self, block: Block) -> Design:
         """A block's design without the columns that the solver put in front of the model's."""
-        extra = len(block.design.dense) - self.problem.coordinates.encoded.blocks.n_dense
+        extra = len(block.design.dense) - self.problem.parametrisation.encoded.blocks.n_dense
         return replace(block.design, dense=block.design.dense[extra:])
 
     @cached_property
@@ -142,7 +142,7 @@ class FittedRows:
 
     @property
     def df_resid(self) -> int:
-        return self.count - len(self.position)
+        return self.count - len(self.params)
 
     def total(self, values: Floats) -> float:
         """The sum over the observations."""
@@ -164,8 +164,8 @@ class FittedRows:
         if self.last_inverse is None:
             return None
         gram = self.gram(lambda block: block.design)
-        inverse = Inverse(self.problem.coordinates.information(gram))
-        return inverse if inverse.trusted else self.last_inverse
+        inverse = Inverse(self.problem.parametrisation.information(gram))
+        return inverse if inverse.is_well_conditioned else self.last_inverse
 
     def solve(self, vector: Floats) -> Floats:
         """The model's own covariance at dispersion 1, times a vector over the coordinates."""
@@ -174,9 +174,9 @@ class FittedRows:
     @cached_property
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix."""
-        if self.inverse is None or not len(self.position):
+        if self.inverse is None or not len(self.params):
             return np.zeros(len(self))
-        variance = self.problem.coordinates.variance_of_eta(self.inverse)
+        variance = self.problem.parametrisation.variance_of_eta(self.inverse)
 
         def of_block(block: Block, rows: slice) -> Floats:
             leverage = self.working[rows] * variance(block.design)
@@ -187,10 +187,12 @@ class FittedRows:
 
     def projection(self, values: Floats) -> Floats:
         """The hat matrix times a vector."""
-        coordinates, root = self.problem.coordinates, np.sqrt(self.working)
+        parametrisation, root = self.problem.parametrisation, np.sqrt(self.working)
         weighted = self.frequency * root * values
         products = sum(self.each(lambda block, rows: block.design.transpose_times(weighted[rows])))
-        coef = coordinates.stored.dot(self.solve(coordinates.pull(np.asarray(products))))
+        coef = parametrisation.stored.dot(
+            self.solve(parametrisation.pullback(np.asarray(products)))
+        )
         return root * self.collect(lambda block, _: block.design.times(coef))
 
     def require_freedom(self, what: str) -> None:

@@ -12,7 +12,7 @@ from oddsmith import arguments
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.likelihood import Likelihood
 from oddsmith.core.model import FittedModel
-from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.encoded.blocks import Block, Blocks
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_counts_of
 from oddsmith.diagnostics.moments import residual_shape, skewed_tail, squared_residuals, total_of
 from oddsmith.errors import Advice, ConvergenceError, NotApplicableError, OddsmithError
@@ -55,7 +55,7 @@ def goodness_of_fit(
     holds, notes = _chi_squared_holds(patterns), []
     if not all(holds):
         notes.append("The expected counts are too small or skewed for a chi-squared p-value.")
-    is_quick = len(patterns) * max(len(patterns.position), 10) <= _QUICK
+    is_quick = len(patterns) * max(len(patterns.params), 10) <= _QUICK
     replicates = 999 if asked is None and is_quick and not all(holds) else asked or 0
     simulated = _bootstrap(patterns, fit.likelihood(_WHAT), replicates, arguments.generator(seed))
     tests, df, statistics = [], patterns.df_resid, _statistics(patterns)
@@ -216,7 +216,7 @@ def _bootstrap(
     patterns: FittedRows, likelihood: Likelihood, replicates: int, rng: np.random.Generator
 ) -> Floats:
     """Both statistics, from refits to responses drawn from the fitted model."""
-    problem, start, results = patterns.problem, patterns.position, []
+    problem, start, results = patterns.problem, patterns.params, []
     distribution = problem.family.distribution(patterns.mu, weights=patterns.weights)
     assert distribution is not None
 
@@ -230,7 +230,7 @@ def _bootstrap(
             found = np.full((len(ys), 2), np.nan)
             if suits_batches(problem):
                 batch = replace(Batch.of(problem), y=ys)
-                fits = fit_replicates(batch, start, likelihood.is_penalised, settle=False)
+                fits = fit_replicates(batch, start, likelihood.is_penalised, fall_back=False)
                 pearson = batch.weigh(batch.at(batch.eta(fits.coef)).pearson()).sum(axis=1)
                 found = np.column_stack([fits.deviance, pearson])
             for y, pair in zip(ys, found, strict=True):

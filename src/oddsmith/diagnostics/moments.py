@@ -74,7 +74,9 @@ def total_of(fitted: FittedRows, summand: Summand, what: str) -> Total:
     (t, tr, tt, trr, ttr, ttt), (skew, k), h = summand, residual_shape(fitted), fitted.leverage
     forced = fitted.projection(tr) if tr.any() else tr
     rest, tq = tr - forced, trr - skew * tr
-    link_bias = np.nan_to_num(fitted.link.bend(fitted.eta) * h / np.sqrt(fitted.working))
+    link_bias = np.nan_to_num(
+        fitted.link.relative_curvature(fitted.eta) * h / np.sqrt(fitted.working)
+    )
     # To second order the fit also shrinks each squared residual by its leverage.
     mean = -0.5 * fitted.total(h * tq + rest * link_bias)
     shrinkage = np.where(k > -1, h * tq**2 / (2 * (1 + k)), 0.0)

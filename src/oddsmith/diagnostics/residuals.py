@@ -13,7 +13,7 @@ import numpy as np
 from oddsmith import arguments
 from oddsmith.arrays import Floats, Integers, is_whole
 from oddsmith.core.model import FittedModel
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
 from oddsmith.errors import Advice, NotApplicableError, choose
 from oddsmith.execution.threads import computing
@@ -56,7 +56,7 @@ class Residuals:
 
     def in_place(self, values: Floats) -> Floats:
         """From the rows used to all the data's rows, with NaN for the others."""
-        return in_place(values, self.training.kept, self.fit.record.row_counts.given)
+        return in_place(values, self.training.used_rows, self.fit.record.row_counts.given)
 
     def _by_row(self, values: Floats) -> Floats:
         """From the blocks, where identical rows are collapsed, to the rows used."""

@@ -13,8 +13,8 @@ from scipy import special
 from oddsmith.arrays import Floats, is_whole
 from oddsmith.core.likelihood import Likelihood
 from oddsmith.core.model import FittedModel
-from oddsmith.design.blocks import Block, add_parts
-from oddsmith.design.matrices import Entries
+from oddsmith.design.encoded.blocks import Block, add_parts
+from oddsmith.design.encoded.sparse import CooMatrix
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
 from oddsmith.errors import NotApplicableError
 from oddsmith.execution.threads import computing, thread_map
@@ -93,7 +93,7 @@ class ScoreTests:
             centre = float(np.average(eta, weights=fitted.working * fitted.frequency))
         column = np.square(eta - centre) + 2 * centre * (offset - offset[0])
         (test,) = self._tests(_LINK, [lambda _, rows: column[None, rows]])
-        if not test.df or np.ptp(eta) < 1e-7 * fitted.problem.unit:
+        if not test.df or np.ptp(eta) < 1e-7 * fitted.problem.eta_scale:
             raise NotApplicableError(
                 "The link test has nothing to test: this model gives the same fit under any link."
             )
@@ -111,7 +111,7 @@ class ScoreTests:
         """For each term that is one numeric column, whether a spline in it adds to the model."""
         fitted, schema = self.fitted, self.schema
         fitted.require_freedom("The linearity test")
-        entries = Entries.of(fitted.problem.coordinates.encoded.to_stored)
+        entries = CooMatrix.of(fitted.problem.parametrisation.encoded.to_stored)
         firsts = np.cumsum([0, *schema.widths])
         places = {
             label: int(entries.rows[entries.columns == first][0])
@@ -159,7 +159,7 @@ class ScoreTests:
 
 def _rao_statistics(fitted: FittedRows, sets: Sequence[_Columns]) -> Iterator[tuple[float, int]]:
     """The statistic at dispersion 1 and its df, for each of some equal sets, in one pass."""
-    coordinates = fitted.problem.coordinates
+    parametrisation = fitted.problem.parametrisation
     row_scores = fitted.frequency * np.sqrt(fitted.working) * fitted.pearson
 
     def sums(block: Block, rows: slice) -> Sequence[Floats]:
@@ -167,17 +167,17 @@ def _rao_statistics(fitted: FittedRows, sets: Sequence[_Columns]) -> Iterator[tu
         weighted = columns * fitted.block_working(block, rows)
         flat, coded = weighted.reshape(-1, len(block)), replace(design, dense=design.dense[:0])
         cross = flat @ design.dense.T
-        if design.n_slots:
+        if design.n_cells:
             cross = np.hstack([cross, [coded.transpose_times(column) for column in flat]])
         own = np.einsum("sin,sjn->sij", weighted, columns)
         return [columns @ row_scores[rows], own, cross, design.transpose_times(row_scores[rows])]
 
     scores, owns, crosses, model_score = reduce(add_parts, fitted.each(sums))
-    crosses = coordinates.pull(crosses.T).T.reshape(*scores.shape, -1)
+    crosses = parametrisation.pullback(crosses.T).T.reshape(*scores.shape, -1)
     for score, own, cross in zip(scores, owns, crosses, strict=True):
         explained = np.array([fitted.solve(column) for column in cross])
         # The model's own score is zero, except after Firth's method.
-        score = score - explained @ coordinates.pull(model_score)
+        score = score - explained @ parametrisation.pullback(model_score)
         scale = np.where(own.diagonal() > 0, own.diagonal(), np.inf) ** -0.5
         variances, axes = np.linalg.eigh((own - explained @ cross.T) * np.outer(scale, scale))
         kept = variances > _ALIASED
@@ -238,7 +238,7 @@ def variance_trend(fitted: FittedRows) -> Test:
     """Whether squared Pearson residuals rise or fall with the mean, as in Koenker's test."""
     what = "The test of the variance function"
     fitted.require_freedom(what)
-    if np.ptp(fitted.eta) < 1e-7 * fitted.problem.unit or fitted.is_exact:
+    if np.ptp(fitted.eta) < 1e-7 * fitted.problem.eta_scale or fitted.is_exact:
         raise NotApplicableError(f"{what} needs means that vary, and residuals.")
     weights = fitted.frequency * (fitted.leverage < 1)
     squares = np.where(weights > 0, np.square(fitted.pearson) / (1 - fitted.leverage), 0.0)

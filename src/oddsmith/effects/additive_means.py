@@ -14,11 +14,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.predictor import Limits
-from oddsmith.design.blocks import add_parts
-from oddsmith.design.matrices import Entries, as_matrix, identity, stack
+from oddsmith.design.encoded.blocks import add_parts
+from oddsmith.design.encoded.sparse import CooMatrix, as_matrix, identity, stack
 from oddsmith.effects.averages import Averages, scale_rows
 from oddsmith.effects.interpolation import interpolate
-from oddsmith.effects.standardisation import PopulationBlock, Standardiser, defined
+from oddsmith.effects.standardisation import PopulationBlock, Standardiser, fill_missing
 from oddsmith.effects.term_subsets import TermSubset
 from oddsmith.execution.threads import thread_map
 from oddsmith.formula.values import Variable
@@ -31,12 +31,12 @@ _ETA = 0, 1
 
 def additive_means(rows: Standardiser, settings: Mapping[int, Variable]) -> Averages:
     """The means with every row given each of the settings in turn."""
-    settings, undefined = defined(settings)
+    settings, undefined = fill_missing(settings)
     count, n_groups = len(next(iter(settings.values()))), rows.n_groups
     terms, rest = rows.split(settings)
     design = terms.layout.encode(rows.replaced(settings), slice(0, count))
     (amounts,) = terms.product(design)
-    of_amounts = terms.gradient(design.sparse() if design.n_slots else design.dense.T)
+    of_amounts = terms.gradient(design.sparse() if design.n_cells else design.dense.T)
     products = thread_map(lambda block: rest.product(block.design), rows.blocks)
     finite, order, parts = rest.finite(np.hstack(list(products)), rows.offset), [], []
     for alike, limits in _limit_classes(rows, rest, terms.moves(design), count):
@@ -89,7 +89,7 @@ def _interpolated(
         pieces = interpolate(shifted, monitored, amounts)
     for some, weights, (means, slopes) in pieces:
         if weights is not None:
-            weights = as_matrix(Entries.of(weights).kron(identity(rows.n_groups)), rows.sparse)
+            weights = as_matrix(CooMatrix.of(weights).kron(identity(rows.n_groups)), rows.sparse)
             means = Averages(weights @ means.value, weights @ means.gradient)
             slopes = weights @ slopes
         yield some, means, slopes

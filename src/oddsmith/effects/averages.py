@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.design.matrices import stack
+from oddsmith.design.encoded.sparse import stack
 
 
 @dataclass(frozen=True)

@@ -183,7 +183,7 @@ def labels_of(column: Column, name: str) -> list[str]:
     return [factor.levels[code] for code in factor.codes.tolist()]
 
 
-def shown(column: Column, name: str) -> Any:
+def table_column(column: Column, name: str) -> Any:
     """A column for a table: numbers as they are, and anything else as text."""
     if isinstance(column, Numbers) and not isinstance(column, Times):
         return column.values

@@ -16,9 +16,9 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.core.predictor import InverseLink, Jacobian, Limits, Output, Predictor
 from oddsmith.data import Factor
-from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import Entries, as_matrix, stack
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.encoded.sparse import CooMatrix, as_matrix, stack
 from oddsmith.design.population import Population
 from oddsmith.effects.averages import Averages
 from oddsmith.effects.term_subsets import TermSubset
@@ -59,7 +59,7 @@ class PopulationBlock:
         if self.groups is None:
             return [design.transpose_times(weighted)[None] for design in designs]
         shape = self.n_groups, len(values)
-        members = as_matrix(Entries(self.groups, np.arange(len(values)), weighted, shape), True)
+        members = as_matrix(CooMatrix(self.groups, np.arange(len(values)), weighted, shape), True)
         return [members @ (self._sparse if d is self.design else d.sparse()) for d in designs]
 
     @cached_property
@@ -93,10 +93,10 @@ class Standardiser:
         # Whether some row's mean has been outside the family's range.
         self.out_of_range = False
         layout = Layout(predictor.record.spec.schema, len(population))
-        to_stored = Entries.of(layout.to_stored())
+        to_stored = CooMatrix.of(layout.to_stored())
         self.all_terms = TermSubset(predictor, output, layout, to_stored, self.sparse)
         self._splits: dict[frozenset[int], tuple[TermSubset, TermSubset]] = {}
-        variables, self.undefined = defined(dict(enumerate(population.variables)))
+        variables, self.undefined = fill_missing(dict(enumerate(population.variables)))
         self.variables = list(variables.values())
         self.offset = population.offset() + self.undefined
 
@@ -150,7 +150,7 @@ class Standardiser:
         Only the terms that contain those variables are encoded again.
         """
         terms, rest = self.split(changes)
-        changes, undefined = defined(changes)
+        changes, undefined = fill_missing(changes)
         variables = self.replaced(changes)
         offset = (self.offset if offset is None else offset + self.undefined) + undefined
 
@@ -203,11 +203,11 @@ class Standardiser:
     def column(self, position: int, values: Floats) -> Matrix:
         """Each group's gradient, where only one parameter has a derivative."""
         groups, shape = np.arange(self.n_groups), (self.n_groups, len(self.parameters))
-        entries = Entries(groups, np.full_like(groups, position), values, shape)
+        entries = CooMatrix(groups, np.full_like(groups, position), values, shape)
         return as_matrix(entries, self.sparse)
 
 
-def defined(variables: Mapping[int, Variable]) -> tuple[dict[int, Variable], Any]:
+def fill_missing(variables: Mapping[int, Variable]) -> tuple[dict[int, Variable], Any]:
     """The variables with zeros for their missing values, and NaN to add to η in those rows."""
     usable = dict(variables)
     undefined: Any = 0.0

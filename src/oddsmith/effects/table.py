@@ -14,7 +14,7 @@ from oddsmith.data import Column
 from oddsmith.design import ranges
 from oddsmith.effects.averages import Averages
 from oddsmith.effects.contrasts import Pool
-from oddsmith.effects.focal_variable import FocalVariable, shown
+from oddsmith.effects.focal_variable import FocalVariable, table_column
 from oddsmith.effects.grouping import TargetPopulation
 from oddsmith.errors import Advice, listing
 from oddsmith.inference.distributions import critical_value
@@ -68,7 +68,7 @@ def effects_table(
         labels[fit.predictor.label_heading] = np.array(output.labels, object)[category]
     settings = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
     for name, column, rows in settings + [(n, c, group) for n, c in target.groups.items()]:
-        names[free_name(name, {*names, *labels, *numbers})] = shown(column, name)[rows]
+        names[free_name(name, {*names, *labels, *numbers})] = table_column(column, name)[rows]
     title = TITLES[measure].format(mean=_output_name(fit, output, target))
     notes = [*target.notes, *_notes(fit, request, target, pool, numbers["estimate"])]
     return Table(names | labels | numbers, f"{title}, with {100 * level:g}% Wald intervals", notes)

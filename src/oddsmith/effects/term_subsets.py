@@ -10,8 +10,8 @@ import numpy as np
 
 from oddsmith.arrays import Matrix
 from oddsmith.core.predictor import Output, Predictor
-from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import Entries, as_matrix
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.encoded.sparse import CooMatrix, as_matrix
 from oddsmith.prediction.linear_predictors import LinearPredictors
 
 
@@ -19,7 +19,12 @@ class TermSubset(LinearPredictors):
     """The linear predictors, counting only some of the terms, for designs of this layout."""
 
     def __init__(
-        self, predictor: Predictor, output: Output, layout: Layout, to_stored: Entries, sparse: bool
+        self,
+        predictor: Predictor,
+        output: Output,
+        layout: Layout,
+        to_stored: CooMatrix,
+        sparse: bool,
     ) -> None:
         super().__init__(predictor, output, as_matrix(to_stored, sparse))
         self.layout, self.entries, self.sparse = layout, to_stored, sparse
@@ -31,16 +36,16 @@ class TermSubset(LinearPredictors):
         layout = Layout(
             replace(schema, terms=tuple(compress(schema.terms, chosen))), self.layout.n_rows
         )
-        rows, own, values, (height, _) = Entries.of(layout.to_stored())
+        rows, own, values, (height, _) = CooMatrix.of(layout.to_stored())
         columns = np.flatnonzero(np.repeat(chosen, schema.widths))[own]
-        entries = Entries(rows, columns, values, (height, self.layout.n_columns))
+        entries = CooMatrix(rows, columns, values, (height, self.layout.n_columns))
         return TermSubset(self.predictor, self.output, layout, entries, self.sparse)
 
     def without(self, other: TermSubset) -> TermSubset:
         """The same layout, with the other subset's terms contributing nothing."""
         rows, columns, values, shape = self.entries
         kept = np.bincount(other.entries.columns, minlength=shape[1])[columns] == 0
-        entries = Entries(rows[kept], columns[kept], values[kept], shape)
+        entries = CooMatrix(rows[kept], columns[kept], values[kept], shape)
         return TermSubset(self.predictor, self.output, self.layout, entries, self.sparse)
 
     def gradient(self, rows: Matrix, position: int = 0) -> Matrix:

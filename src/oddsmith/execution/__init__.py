@@ -24,10 +24,10 @@ def current_client() -> Any:
     return client if is_usable else None
 
 
-def spread(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` over independent tasks, in order: on the user's cluster, or else on threads."""
     if len(items) < 2 or (client := current_client()) is None:
         return thread_map(function, items)
     from oddsmith.execution import dask
 
-    return dask.spread(client, function, items)
+    return dask.parallel_map(client, function, items)

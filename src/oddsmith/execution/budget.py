@@ -24,7 +24,7 @@ class MemoryBudget:
     # Whether the user chose it. Work that needs all the rows at once may exceed the default.
     is_binding: bool
     # Whether even small data are read in chunks, as they are on a cluster that was asked for.
-    always_divides: bool = False
+    always_streams: bool = False
 
     @classmethod
     def of(cls, memory: object) -> MemoryBudget:
@@ -52,13 +52,13 @@ class MemoryBudget:
         return thread_count() + 1
 
     @property
-    def part(self) -> int:
+    def chunk_bytes(self) -> int:
         """The bytes in one chunk. Each is copied a few times on its way to a sum."""
         return int(min(self.size / (12 * max(self.window, 4)), 32e6))
 
     def holds(self, n_bytes: float) -> bool:
         """Whether so much may be loaded whole, given the copies that a fit makes of it."""
-        return 4 * n_bytes <= self.size and not self.always_divides
+        return 4 * n_bytes <= self.size and not self.always_streams
 
     def require(self, n_bytes: float, purpose: str) -> None:
         """Refuse work that cannot be done a chunk at a time, unless there is room for it."""

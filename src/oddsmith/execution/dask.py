@@ -21,7 +21,7 @@ from distributed import KilledWorker
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.fork_safety import after_fork, is_inherited
 from oddsmith.execution.stream import R, Stream, T, V, begin_pass
-from oddsmith.execution.threads import as_worker, computing, for_this_call
+from oddsmith.execution.threads import as_worker, call_scoped, computing
 
 # How many results one task adds up.
 BRANCHING = 8
@@ -47,7 +47,7 @@ class ClusterStream(Stream[T]):
     @classmethod
     def of(cls, client: Any, submit: Callable[[], list[Any]]) -> ClusterStream[Any]:
         """The stream of futures that each call of the library submits, and then releases."""
-        return cls(client, lambda: for_this_call(submit, lambda: nullcontext(submit())))
+        return cls(client, lambda: call_scoped(submit, lambda: nullcontext(submit())))
 
     @classmethod
     def of_pieces(
@@ -68,7 +68,7 @@ class ClusterStream(Stream[T]):
         return replace(self, steps=(*self.steps, values))  # type: ignore[return-value]
 
     @computing()
-    def kept(self) -> ClusterStream[T]:
+    def persist(self) -> ClusterStream[T]:
         """The items stay on the workers for as long as the new stream exists."""
         graph = self._graph("persist")
         futures = _submit(self.client, graph, list(graph))
@@ -89,10 +89,10 @@ class ClusterStream(Stream[T]):
             graph = graph | level
         return self._results(graph, keys)[0]
 
-    def fork(
+    def each_and_persist(
         self, function: Callable[[T], R], *side_outputs: Callable[[T], Any]
     ) -> tuple[list[R], list[Stream[Any]]]:
-        streams: list[Stream[Any]] = [self.map(output).kept() for output in side_outputs]
+        streams: list[Stream[Any]] = [self.map(output).persist() for output in side_outputs]
         return list(self.each(function)), streams
 
     def _graph(self, name: str) -> dict[Any, Any]:
@@ -109,7 +109,7 @@ class ClusterStream(Stream[T]):
         return _gather(self.client, _submit(self.client, graph, keys))
 
 
-def spread(client: Any, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def parallel_map(client: Any, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on the workers, in order. The function and its data are sent to each worker once."""
     n_tasks = min(len(items), 8 * max(sum(client.nthreads().values()), 1))
     edges = [len(items) * k // n_tasks for k in range(n_tasks + 1)]

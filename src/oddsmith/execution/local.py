@@ -10,7 +10,7 @@ from typing import Any
 from oddsmith.execution.budget import MemoryBudget
 from oddsmith.execution.spill import SpillFile
 from oddsmith.execution.stream import R, Stream, T, V, begin_pass
-from oddsmith.execution.threads import bounded_thread_map, computing, for_this_call, is_computing
+from oddsmith.execution.threads import bounded_thread_map, call_scoped, computing, is_computing
 
 # Computes an item, and gives it with the number of rows that it came from.
 _Task = Callable[[], tuple[int, Any]]
@@ -61,7 +61,7 @@ class LocalStream(Stream[T]):
         self.on_zip()
         return self._with(tasks)
 
-    def kept(self) -> LocalStream[T]:
+    def persist(self) -> LocalStream[T]:
         """The items go in a spill file, which lasts for one call of the library."""
 
         def tasks() -> Iterator[_Task]:
@@ -81,7 +81,7 @@ class LocalStream(Stream[T]):
     def fold(self, function: Callable[[T], R], add: Callable[[R, R], R]) -> R:
         return reduce(add, self.each(function))
 
-    def fork(
+    def each_and_persist(
         self, function: Callable[[T], R], *side_outputs: Callable[[T], Any]
     ) -> tuple[list[R], list[Stream[Any]]]:
         streams = [self.map(output) for output in side_outputs]
@@ -92,13 +92,13 @@ class LocalStream(Stream[T]):
                 file.put((0, item))
         for file in files:
             file.is_complete = True
-        return results, [replace(stream.kept(), row_count=None) for stream in streams]
+        return results, [replace(stream.persist(), row_count=None) for stream in streams]
 
     def _with(self, tasks: Callable[[], Iterable[_Task]]) -> LocalStream[Any]:
         return replace(self, tasks=tasks)
 
     def _spill_file(self) -> SpillFile:
-        return for_this_call(self, lambda: SpillFile(int(self.budget.size / 10)))
+        return call_scoped(self, lambda: SpillFile(int(self.budget.size / 10)))
 
     def _run(self) -> Iterator[tuple[int, T]]:
         return bounded_thread_map(self.tasks(), self.budget.window)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from oddsmith.execution.progress import ProgressBar, progress_bar
-from oddsmith.execution.threads import for_this_call
+from oddsmith.execution.threads import call_scoped
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,7 +29,7 @@ class Stream(ABC, Generic[T]):
         """Each item with a value of its own."""
 
     @abstractmethod
-    def kept(self) -> Stream[T]:
+    def persist(self) -> Stream[T]:
         """The same items, computed once and cached."""
 
     @abstractmethod
@@ -41,19 +41,19 @@ class Stream(ABC, Generic[T]):
         """One pass, which adds up the results. `add` may write to its first argument."""
 
     @abstractmethod
-    def fork(
+    def each_and_persist(
         self, function: Callable[[T], R], *side_outputs: Callable[[T], Any]
     ) -> tuple[list[R], list[Stream[Any]]]:
         """Like `each`, and in the same pass a cached stream of each side output."""
 
 
-def pass_meter() -> ProgressBar:
+def pass_progress_bar() -> ProgressBar:
     """The progress bar of this call's passes."""
-    return for_this_call(pass_meter, progress_bar)
+    return call_scoped(pass_progress_bar, progress_bar)
 
 
 def begin_pass(n_rows: int | None) -> ProgressBar:
     """Show on the progress bar that another pass over the rows has begun."""
-    bar = pass_meter()
+    bar = pass_progress_bar()
     bar.begin(f"Pass {bar.stages + 1}, rows", n_rows)
     return bar

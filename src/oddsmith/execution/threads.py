@@ -64,23 +64,23 @@ def is_worker() -> bool:
     return getattr(_local, "is_worker", False)
 
 
-def for_this_call(key: object, make: Callable[[], AbstractContextManager[T]]) -> T:
+def call_scoped(key: object, make: Callable[[], AbstractContextManager[T]]) -> T:
     """A resource that is made when it is first wanted, and closed when `computing` ends."""
     if key not in _local.by_key:
         _local.by_key[key] = _local.resources.enter_context(make())
     return _local.by_key[key]
 
 
-def hold_blas() -> None:
+def limit_blas_threads() -> None:
     """Limit BLAS to one thread until `computing` ends, so that its idle threads do not spin."""
     if not _local.limits_blas and blas.is_threaded():
         _local.limits_blas = _local.resources.enter_context(blas.single_threaded())
 
 
-def hold_blas_for(n_rows: int, n_columns: int) -> None:
+def limit_blas_threads_for(n_rows: int, n_columns: int) -> None:
     """Limit BLAS for a design that it would use threads on, but that is too narrow to gain."""
     if n_columns < 200 and n_rows * n_columns > 10_000 and is_computing():
-        hold_blas()
+        limit_blas_threads()
 
 
 def thread_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -116,8 +116,8 @@ def _task(function: Callable[..., R], *arguments: Any) -> R:
 
 
 def _workers() -> Any:
-    hold_blas()  # on each pass, since an overlapping call that limited it may have ended
-    return for_this_call(_pool, _pool)
+    limit_blas_threads()  # on each pass, since an overlapping call that limited it may have ended
+    return call_scoped(_pool, _pool)
 
 
 @contextmanager
@@ -137,7 +137,7 @@ def as_worker() -> Iterator[None]:
     was_worker, _local.is_worker = is_worker(), True
     try:
         with computing():
-            hold_blas()
+            limit_blas_threads()
             yield
     finally:
         _local.is_worker = was_worker

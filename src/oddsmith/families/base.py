@@ -222,7 +222,8 @@ class PointwiseLikelihood:
     def observed(self) -> Floats:
         """The observed information, which can be negative."""
         log_factor_slope = (
-            self.link.bend(self.eta) - self.family.variance_slope(self.mu) * self.score_factor
+            self.link.relative_curvature(self.eta)
+            - self.family.variance_slope(self.mu) * self.score_factor
         )
         return self.expected() - self.score * log_factor_slope
 

@@ -97,9 +97,11 @@ class _BinomialLikelihood(PointwiseLikelihood):
         return self.success_score * self.failure_score
 
     def observed(self) -> Floats:
-        bend = self.link.bend(self.eta)
+        relative_curvature = self.link.relative_curvature(self.eta)
         successes, failures = self.y * self.success_score, (1 - self.y) * self.failure_score
-        return successes * (self.success_score - bend) + failures * (self.failure_score + bend)
+        return successes * (self.success_score - relative_curvature) + failures * (
+            self.failure_score + relative_curvature
+        )
 
 
 class _LogitLikelihood(_BinomialLikelihood):

@@ -46,7 +46,7 @@ class Link(ABC):
     def derivative(self, eta: Floats) -> Floats:
         """dμ/dη at each value of `eta`."""
 
-    def bend(self, eta: Floats) -> Floats | float:
+    def relative_curvature(self, eta: Floats) -> Floats | float:
         """μ″/μ′, the slope of log |dμ/dη|."""
         step = 1e-5 * np.maximum(np.abs(eta), 1e-2)
         ratio = self.derivative(eta + step) / self.derivative(eta - step)
@@ -85,7 +85,7 @@ class Logit(Link):
     def derivative(self, eta: Floats) -> Floats:
         return self.inverse(eta) * self.inverse(-eta)
 
-    def bend(self, eta: Floats) -> Floats:
+    def relative_curvature(self, eta: Floats) -> Floats:
         return 2 / (1 + np.exp(eta)) - 1
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -114,7 +114,7 @@ class Probit(Link):
     def derivative(self, eta: Floats) -> Floats:
         return np.exp(-0.5 * eta * eta) / math.sqrt(2 * math.pi)
 
-    def bend(self, eta: Floats) -> Floats:
+    def relative_curvature(self, eta: Floats) -> Floats:
         return -eta
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -157,7 +157,7 @@ class CLogLog(Link):
     def derivative(self, eta: Floats) -> Floats:
         return np.exp(eta - self._rate(eta))
 
-    def bend(self, eta: Floats) -> Floats:
+    def relative_curvature(self, eta: Floats) -> Floats:
         return 1 - self._rate(eta)
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -193,7 +193,7 @@ class Cauchit(Link):
     def derivative(self, eta: Floats) -> Floats:
         return 1 / (np.pi * (1 + eta * eta))
 
-    def bend(self, eta: Floats) -> Floats:
+    def relative_curvature(self, eta: Floats) -> Floats:
         return -2 * eta / (1 + eta * eta)
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -220,7 +220,7 @@ class Log(Link):
     def derivative(self, eta: Floats) -> Floats:
         return np.exp(eta)
 
-    def bend(self, eta: Floats) -> float:
+    def relative_curvature(self, eta: Floats) -> float:
         return 1.0
 
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -254,7 +254,7 @@ class Power(Link):
             return eta ** (1 / self.power - 1) / self.power
         return self.inverse(eta) / (self.power * eta)
 
-    def bend(self, eta: Floats) -> Floats | float:
+    def relative_curvature(self, eta: Floats) -> Floats | float:
         return 0.0 if self.power == 1 else (1 / self.power - 1) / eta
 
 

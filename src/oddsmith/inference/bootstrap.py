@@ -11,10 +11,10 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.likelihood import Likelihood
-from oddsmith.design.blocks import Blocks
+from oddsmith.design.encoded.blocks import Blocks
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import ConvergenceError
-from oddsmith.execution import spread
+from oddsmith.execution import parallel_map
 from oddsmith.solve.batch import Batch, batch_spans, suits_batches
 from oddsmith.solve.replicates import fit_replicates
 
@@ -37,16 +37,16 @@ def resampled_coefficients(
     draw, correction = _sampler(training), _prior_correction(training)
     problem = likelihood.submodel(Hypothesis.without(aliased, size))
     # Streamed rows have been loaded, but `submodel` still refers to the stream.
-    problem = replace(problem, blocks=problem.blocks.remade(lambda _: encoded.blocks))
+    problem = replace(problem, blocks=problem.blocks.with_base(lambda _: encoded.blocks))
     start = None
     if solution.status == "converged" and not len(aliased):
-        start = solution.problem.coordinates.to_centred(solution.position)
+        start = solution.problem.parametrisation.to_centred(solution.params)
 
     def replicate(index: int) -> Floats:
         # Each has its own generator, so the order in which threads take them does not matter.
         counts = draw(np.random.default_rng([seed, index]))
         try:
-            blocks = problem.blocks.remade(lambda _: _repeated(encoded.blocks, counts))
+            blocks = problem.blocks.with_base(lambda _: _repeated(encoded.blocks, counts))
             found = likelihood.estimate(replace(problem, blocks=blocks), start).estimates
         except ConvergenceError:
             return np.full(len(columns), np.nan)
@@ -63,7 +63,7 @@ def resampled_coefficients(
         return np.vstack(rows)
 
     if start is None or not (likelihood.has_working_weights and suits_batches(problem)):
-        return collected(spread(lambda index: replicate(index)[None], range(replicates)))
+        return collected(parallel_map(lambda index: replicate(index)[None], range(replicates)))
     base, block = Batch.of(problem), encoded.blocks.merged()
     once = block.weighted_responses().each_weight
 
@@ -71,7 +71,7 @@ def resampled_coefficients(
         indices = range(replicates)[span]
         counts: Floats = np.array([draw(np.random.default_rng([seed, k])) for k in indices])
         batch = replace(base, weights=once * counts)
-        fits = fit_replicates(batch, start, likelihood.is_penalised, settle=False)
+        fits = fit_replicates(batch, start, likelihood.is_penalised, fall_back=False)
         coef = (encoded.shift(-1) @ fits.coef.T).T
         coef[:, 0] -= correction(counts)
         coef = coef[:, columns]
@@ -80,7 +80,7 @@ def resampled_coefficients(
                 coef[row] = replicate(index)
         return coef
 
-    return collected(spread(as_batch, batch_spans(replicates, len(block), size)))
+    return collected(parallel_map(as_batch, batch_spans(replicates, len(block), size)))
 
 
 def percentile_limits(draws: Floats, level: float) -> tuple[Floats, Floats]:

@@ -15,8 +15,8 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.core.likelihood import Likelihood
-from oddsmith.design.blocks import Block
-from oddsmith.design.streaming.loading import held
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.streaming.loading import load_training_data
 from oddsmith.errors import OddsmithError
 from oddsmith.families import LINKS
 from oddsmith.inference import meat
@@ -81,7 +81,7 @@ def _variance_of_total(likelihood: Likelihood, share: float) -> float:
     if training.streamed is not None and separated is None:
         return meat.streamed_products(likelihood, lambda b, rows: [rows @ scores(b)], 1)[0].item()
     if training.streamed is not None:
-        training = held(training, "A clustered covariance")
+        training = load_training_data(training, "A clustered covariance")
     each = blocks.join(scores)
     if separated is not None:
         finite, each = each, training.encoded.blocks.join(lambda block: scores(block, True))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.clusters import require_several
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.frame.clusters import require_several
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.execution import MemoryBudget

@@ -13,7 +13,7 @@ import numpy as np
 from oddsmith.core.likelihood import Statistic
 from oddsmith.core.model import FittedModel
 from oddsmith.core.unchanged import per_row
-from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import computing
 from oddsmith.inference.explanations import ComparisonStep, Procedure, explain_comparison
@@ -184,7 +184,7 @@ def _check_same_rows(first: FittedModel, other: FittedModel, number: int) -> Non
     ours, theirs = first.require_data(_PURPOSE)[0], other.require_data(_PURPOSE)[0]
     which = f"Models 1 and {number}"
     (kept, counts), (other_kept, other_counts) = (
-        (np.arange(t.row_counts.given) if t.kept is None else t.kept, t.row_counts)
+        (np.arange(t.row_counts.given) if t.used_rows is None else t.used_rows, t.row_counts)
         for t in (ours, theirs)
     )
     one_table = counts.given == other_counts.given

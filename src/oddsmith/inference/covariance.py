@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from oddsmith.core.covariance import Reason
 from oddsmith.core.model import FittedModel
 from oddsmith.core.record import Record
-from oddsmith.design.clusters import cluster_input, clusters_of
+from oddsmith.design.frame.clusters import clusters_of, read_cluster
+from oddsmith.design.frame.variables import argument_node
 from oddsmith.design.training import TrainingData
-from oddsmith.design.variables import argument_node
-from oddsmith.design.weights import outcome_weights, prior_weights
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
+from oddsmith.inference.sampling_weights import outcome_weights, prior_weights
 from oddsmith.solve.solution import Solution
 
 if TYPE_CHECKING:
-    from oddsmith.design.sampling import Sampling
+    from oddsmith.inference.sampling import Sampling
     from oddsmith.inference.sandwich import Observations
 
 M = TypeVar("M", bound=FittedModel)
@@ -54,7 +54,7 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
 
             check_unchanged(fit, "Another covariance")
         source = training.source
-        clusters = clusters_of(cluster_input(cluster, source), training.kept, source)
+        clusters = clusters_of(read_cluster(cluster, source), training.used_rows, source)
     training = replace(training, clusters=clusters)
     choice = choose_covariance(kind_of(cov, clusters), training)
     record = replace(fit.record, estimates=solution.estimates, robust=None, weight_total=None)
@@ -71,7 +71,7 @@ def residual_scale(fit: FittedModel) -> float:
 
 def sampling_of(fit: FittedModel, purpose: str) -> Sampling:
     """The fitted rows, with the units that the fit's covariance takes to be independent."""
-    from oddsmith.design.sampling import Sampling
+    from oddsmith.inference.sampling import Sampling
 
     covariance, training = fit.covariance, fit.require_data(purpose)[0]
     observations = _OBSERVATIONS.get(covariance.reason)

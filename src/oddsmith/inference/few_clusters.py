@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.likelihood import Likelihood
-from oddsmith.design.blocks import Block, add_parts
+from oddsmith.design.encoded.blocks import Block, add_parts
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference.clustered import members_of
 from oddsmith.inference.degrees_of_freedom import Satterthwaite, orthogonal_roots
@@ -26,12 +26,12 @@ def adjusted_covariance(
     The result is a root of the coefficients' covariance, and the df that go with CR2.
     """
     solution, sums = likelihood.solution, _cluster_sums(likelihood)
-    coordinates = solution.problem.coordinates
+    parametrisation = solution.problem.parametrisation
     scores, grams, sizes = zip(*(sums[key] for key in sorted(sums)), strict=True)
-    information = np.array([coordinates.information(gram).whole() for gram in grams])
+    information = np.array([parametrisation.information(gram).whole() for gram in grams])
     whiten = np.linalg.inv(np.linalg.cholesky(information.sum(axis=0))).T
     leverages, axes = np.linalg.eigh(whiten.T @ information @ whiten)
-    totals = np.array([coordinates.pull(score) for score in scores]) @ whiten
+    totals = np.array([parametrisation.pullback(score) for score in scores]) @ whiten
     totals = inflated_by_eigenvalues(totals[:, None], leverages, axes, power)[:, 0]
     if len(totals) > totals.shape[1]:
         totals = np.asarray(np.linalg.qr(totals, "r"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.core.likelihood import Likelihood, RowScores
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference import meat
 from oddsmith.inference.clustered import members_of
@@ -22,7 +22,7 @@ _VALUES_AT_ONCE = 1 << 20
 
 def of_rows(likelihood: Likelihood, inverse: Inverse, power: float) -> tuple[Floats, Floats]:
     """The meat for independent rows, and how many leverages are 1 and close to 1."""
-    variance_of_eta = likelihood.solution.problem.coordinates.variance_of_eta(inverse)
+    variance_of_eta = likelihood.solution.problem.parametrisation.variance_of_eta(inverse)
 
     def inflated(block: Block) -> tuple[RowScores, Floats]:
         score, weights = _score_and_weights(likelihood, block)
@@ -99,7 +99,7 @@ def _score_and_weights(likelihood: Likelihood, block: Block) -> tuple[Floats, Fl
 def _whitening(likelihood: Likelihood, inverse: Inverse) -> tuple[Floats, Floats]:
     """The Cholesky factor of the information, and the columns in which that is the identity."""
     lower: Floats = np.linalg.cholesky(inverse.information.whole())  # type: ignore[assignment]
-    stored = likelihood.solution.problem.coordinates.stored
+    stored = likelihood.solution.problem.parametrisation.stored
     return lower, np.ascontiguousarray(stored @ np.linalg.inv(lower.T))
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.core.likelihood import Likelihood, RowScores
-from oddsmith.design.blocks import Block
-from oddsmith.design.matrices import as_array
-from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.design_matrix import Design, StoredGram
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference.clustered import Members, cluster_totals, members_of, size_sums
 
@@ -44,14 +44,14 @@ def _cross_product(left: Design, right: Design, weights: Floats) -> StoredGram |
     """AᵀWB for two designs."""
     if left is right:
         return left.gram(weights)
-    if left.n_slots and right.n_slots:
+    if left.n_cells and right.n_cells:
         return as_array(left.sparse().T @ (right.sparse() * weights[:, None]))
-    if left.n_slots:
+    if left.n_cells:
         return _dense(_cross_product(right, left, weights)).T
-    if not right.n_slots:
+    if not right.n_cells:
         return (left.dense * weights) @ right.dense.T
     products = [right.transpose_times(column * weights) for column in left.dense]
-    return np.reshape(products, (-1, len(right.dense) + right.n_slots))
+    return np.reshape(products, (-1, len(right.dense) + right.n_cells))
 
 
 def _dense(product: StoredGram | Floats) -> Floats:
@@ -60,7 +60,7 @@ def _dense(product: StoredGram | Floats) -> Floats:
 
 def _in_coordinates(likelihood: Likelihood, products: Floats, order: Any = slice(None)) -> Floats:
     """From products of the stored columns, which are in this order."""
-    stored = likelihood.solution.problem.coordinates.stored[order]
+    stored = likelihood.solution.problem.parametrisation.stored[order]
     return stored.T @ (stored.T @ products).T
 
 
@@ -85,36 +85,36 @@ def of_clusters(likelihood: Likelihood) -> Floats:
         return np.bincount(cluster, scores[k] * column(k, "dense", index), count)
 
     def coded_total(k: int, index: int) -> Any:
-        width = designs[k].n_slots
+        width = designs[k].n_cells
         cells = cluster * width + column(k, "codes", index)
         return np.bincount(cells, entry(k, index), count * width).reshape(count, width).T
 
     dense = [(k, index) for k, design in enumerate(designs) for index in range(len(design.dense))]
     coded = [(k, index) for k, design in enumerate(designs) for index in range(len(design.codes))]
-    starts = np.cumsum([0, *(design.n_slots for design in designs)])
-    apply, n_slots = thread_map if len(blocks) > 1 else map, starts[-1]
+    starts = np.cumsum([0, *(design.n_cells for design in designs)])
+    apply, n_cells = thread_map if len(blocks) > 1 else map, starts[-1]
     totals = np.array(list(apply(lambda at: dense_total(*at), dense))).reshape(-1, count)
-    if count * n_slots <= 4 * len(cluster) * len(designs):
-        by_slot = np.zeros((n_slots, count))
+    if count * n_cells <= 4 * len(cluster) * len(designs):
+        by_cell = np.zeros((n_cells, count))
         for (k, _), total in zip(coded, apply(lambda at: coded_total(*at), coded), strict=True):
-            by_slot[starts[k] : starts[k + 1]] += total
-        totals = np.vstack([totals, by_slot]) if n_slots else totals
+            by_cell[starts[k] : starts[k + 1]] += total
+        totals = np.vstack([totals, by_cell]) if n_cells else totals
         products = totals @ totals.T
     else:
         # Many small clusters, each of which has few of the factors' levels.
-        from oddsmith.design.kernels import cluster_products
+        from oddsmith.design.encoded.kernels import cluster_products
 
-        slots = np.column_stack([column(k, "codes", index) + starts[k] for k, index in coded])
+        cells = np.column_stack([column(k, "codes", index) + starts[k] for k, index in coded])
         # The kernel repeats the last column, so the last design's indicators need only one.
         last = len(designs) - 1, len(designs[-1].values)
         entries = np.column_stack([entry(*at) for at in coded if at <= last])
-        cross, half = np.zeros((n_slots, len(totals))), np.zeros((n_slots, n_slots))
-        cluster_products(cluster, slots, entries, totals.T.copy(), cross, half)
+        cross, half = np.zeros((n_cells, len(totals))), np.zeros((n_cells, n_cells))
+        cluster_products(cluster, cells, entries, totals.T.copy(), cross, half)
         both = half + half.T - np.diag(half.diagonal())
         products = np.block([[totals @ totals.T, cross.T], [cross, both]])
     # The products have the dense columns of every design first.
-    is_slot = np.concatenate([np.repeat([0, 1], [len(d.dense), d.n_slots]) for d in designs])
-    return _in_coordinates(likelihood, products, is_slot.argsort(kind="stable"))
+    is_cell = np.concatenate([np.repeat([0, 1], [len(d.dense), d.n_cells]) for d in designs])
+    return _in_coordinates(likelihood, products, is_cell.argsort(kind="stable"))
 
 
 def unit_products(likelihood: Likelihood, scores: Floats) -> Floats:
@@ -145,11 +145,11 @@ def of_streamed_clusters(likelihood: Likelihood) -> tuple[Floats, Floats]:
         for design, derivative in zip(scores.designs, scores.derivatives, strict=True):
             weighted = members.copy()
             weighted.data *= derivative[members.indices]
-            rows = design.sparse() if design.n_slots else design.dense.T
+            rows = design.sparse() if design.n_cells else design.dense.T
             parts.append(as_array(weighted @ rows))
         return parts
 
-    width = likelihood.solution.problem.coordinates.stored.shape[0]
+    width = likelihood.solution.problem.parametrisation.stored.shape[0]
     products, sizes = streamed_products(likelihood, totals, width)
     return _in_coordinates(likelihood, products), sizes
 

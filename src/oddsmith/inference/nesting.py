@@ -7,8 +7,8 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.core.hypothesis import Hypothesis, left_null_space
 from oddsmith.core.likelihood import Likelihood
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.matrices import as_array
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.rank import reduce_rank
 
@@ -24,7 +24,7 @@ class Span:
         size = len(self._encoded.column_scale)
         whole = likelihood.restricted(Hypothesis.without([], size))
         reduced = reduce_rank(whole, np.zeros(size)).problem
-        self._blocks, self._coordinates = reduced.blocks, reduced.coordinates
+        self._blocks, self._coordinates = reduced.blocks, reduced.parametrisation
         self._rows = self._encoded.by_row(np.arange(self._blocks.n_rows))
         (gram,) = self._blocks.sum(lambda block: (block.design.gram(np.ones(len(block))),))
         self._inverse = Inverse(self._coordinates.information(gram))
@@ -53,18 +53,18 @@ class Span:
 
     def _project(self, values: Floats) -> tuple[Floats, float]:
         """The centred coefficients that come closest to these values, and the largest residual."""
-        blocks, coordinates = self._blocks, self._coordinates
+        blocks, parametrisation = self._blocks, self._coordinates
         target = np.empty(blocks.n_rows)
         target[self._rows] = values
         designs = list(blocks.each(lambda block: block.design))
         edges = np.cumsum([len(design) for design in designs])[:-1]
-        position, fitted = np.zeros(len(coordinates)), np.zeros(len(target))
+        position, fitted = np.zeros(len(parametrisation)), np.zeros(len(target))
         for _ in range(2):  # iterative refinement recovers what the normal equations lose
             parts = zip(designs, np.split(target - fitted, edges), strict=True)
             products = np.sum([design.transpose_times(part) for design, part in parts], axis=0)
-            position += self._inverse.solve(coordinates.pull(products))
-            fitted = np.concatenate([d.times(coordinates.stored @ position) for d in designs])
-        return coordinates.centred @ position, float(np.abs(fitted[self._rows] - values).max())
+            position += self._inverse.solve(parametrisation.pullback(products))
+            fitted = np.concatenate([d.times(parametrisation.stored @ position) for d in designs])
+        return parametrisation.centred @ position, float(np.abs(fitted[self._rows] - values).max())
 
 
 def _column(encoded: EncodedDesign, centred: Floats) -> Floats:

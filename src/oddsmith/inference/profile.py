@@ -8,10 +8,10 @@ import numpy as np
 
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.likelihood import Likelihood
-from oddsmith.design.matrices import as_array
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.errors import ConvergenceError
 from oddsmith.inference.refits import TOLERANCE, Refits
-from oddsmith.solve.constrained import furthest
+from oddsmith.solve.constrained import profile_limit
 from oddsmith.solve.linear_programs import furthest_point
 
 # A profile that is still below the cut-off after this many growing steps has levelled off.
@@ -61,7 +61,7 @@ class Profile:
         near = 0.0 if sign else float(estimates.finite[column])
         if not sign:
             self._rises[near] = 0.0
-        step = solution.problem.unit / refits.likelihood.encoded.magnitude[column]
+        step = solution.problem.eta_scale / refits.likelihood.encoded.magnitude[column]
         if solution.inverse and not sign:
             row = as_array(solution.to_model[[column]])[0]
             wald = math.sqrt(rise * max(row @ solution.inverse.solve(row), 0))
@@ -69,8 +69,8 @@ class Profile:
             tolerance = 0.01 * TOLERANCE * rise
             known = refits.optimum
             objective = refits.likelihood.objective
-            if found := known and furthest(objective, known, side * row, rise, tolerance):
-                near += float(row @ (found.position - solution.position))
+            if found := known and profile_limit(objective, known, side * row, rise, tolerance):
+                near += float(row @ (found.params - solution.params))
                 if not refits.may_be_local(found) or excess(near) > -1e-6:
                     return near
         # Another infinite coefficient may do this one's work, so that any value fits as well.
@@ -122,12 +122,12 @@ class Profile:
 
 def _feasible_limit(likelihood: Likelihood, column: int, side: int) -> float:
     """The furthest that a coefficient can go with every row's mean still a possible one."""
-    size, unit = len(likelihood.encoded.column_scale), likelihood.solution.problem.unit
+    size, unit = len(likelihood.encoded.column_scale), likelihood.solution.problem.eta_scale
     problem = likelihood.restricted(Hypothesis.without(likelihood.solution.estimates.aliased, size))
-    coordinates, block = problem.coordinates, problem.blocks.merged()
-    scales = unit / coordinates.column_scale
-    row = as_array((likelihood.encoded.shift(-1) @ coordinates.centred)[[column]])[0] * scales
-    offset = block.eta(coordinates.to_stored(np.zeros(len(scales))))
+    parametrisation, block = problem.parametrisation, problem.blocks.merged()
+    scales = unit / parametrisation.column_scale
+    row = as_array((likelihood.encoded.shift(-1) @ parametrisation.centred)[[column]])[0] * scales
+    offset = block.eta(parametrisation.to_stored(np.zeros(len(scales))))
     low, high = ((end - offset) / unit for end in problem.domain.ends)
-    rows = block.design.sparse() @ (coordinates.stored * (scales / unit))
+    rows = block.design.sparse() @ (parametrisation.stored * (scales / unit))
     return float(row @ furthest_point(rows, low, high, side * row))

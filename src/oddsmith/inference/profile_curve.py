@@ -52,7 +52,7 @@ def profile_curve(
     span = np.ptp(anchors) or 1.0
     # An infinite limit gets room for the profile to level off in.
     margin = max(
-        span, 2 * refits.solution.problem.unit / refits.likelihood.encoded.magnitude[column]
+        span, 2 * refits.solution.problem.eta_scale / refits.likelihood.encoded.magnitude[column]
     )
     before, after = np.where(np.isinf(limits), 2 * margin, 0.15 * span)
     ends = anchors.min() - before, anchors.max() + after

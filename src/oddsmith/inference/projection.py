@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.blocks import Blocks
-from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.encoded.blocks import Blocks
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.families import LINKS, Gaussian
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
@@ -19,7 +19,7 @@ def project(encoded: EncodedDesign, eta: Floats, columns: Integers | None = None
     old = list(encoded.blocks.each(lambda block: block))
     parts = np.split(eta, np.cumsum([len(block) for block in old])[:-1])
     blocks = Blocks([replace(block, y=part) for block, part in zip(old, parts, strict=True)])
-    coordinates = Coordinates.of(encoded)
+    parametrisation = Parametrisation.of(encoded)
     if columns is not None:
-        coordinates = coordinates.select(columns)
-    return solve(Problem(blocks, Gaussian(), LINKS["identity"], coordinates))
+        parametrisation = parametrisation.select(columns)
+    return solve(Problem(blocks, Gaussian(), LINKS["identity"], parametrisation))

@@ -14,13 +14,13 @@ from oddsmith.errors import Advice, ConvergenceError, InfeasibleError
 from oddsmith.solve.constrained import (
     Optimum,
     constrained_optimum,
+    continued_optimum,
     restarted_optimum,
-    staged_optimum,
 )
 from oddsmith.solve.information import Inverse
+from oddsmith.solve.maximiser import Maximiser
 from oddsmith.solve.multistart import has_few_rows, other_starts
-from oddsmith.solve.newton import Detail, NewtonResult, Objective, Stop
-from oddsmith.solve.search import Search
+from oddsmith.solve.newton import Compute, NewtonResult, Objective, Termination
 from oddsmith.solve.solution import Solution
 
 # Deviances are found to within this share of the dispersion, and then corrected for the rest.
@@ -55,7 +55,7 @@ class Refits:
         solution = self.solution
         if solution.inverse is None or solution.boundary_rows is not None:
             return None
-        return Optimum(solution.position, self.likelihood.deviance, solution.inverse)
+        return Optimum(solution.params, self.likelihood.deviance, solution.inverse)
 
     def under(self, hypothesis: Hypothesis, tolerance: float = TOLERANCE) -> Refit:
         """The best fit that obeys the hypothesis. Its deviance is infinite if there is none."""
@@ -68,7 +68,7 @@ class Refits:
         optima, refits = [found], []
         if not found or self.may_be_local(found):
             if local and self._may_be_multimodal:
-                optima.append(staged_optimum(*local, tolerance))
+                optima.append(continued_optimum(*local, tolerance))
                 starts = other_starts(self.solution)
                 optima += [restarted_optimum(*local, tolerance, start) for start in starts]
             # The full solver would use the submodel's penalty in place of the whole model's.
@@ -80,9 +80,9 @@ class Refits:
                     if isinstance(error, InfeasibleError) and self.solution.problem.domain.bounded:
                         refits.append(Refit(np.inf, np.zeros(0), None, on_boundary=True))
                     elif local and not self._may_be_multimodal:
-                        optima.append(staged_optimum(*local, tolerance))
+                        optima.append(continued_optimum(*local, tolerance))
         refits[:0] = [
-            _refit(replace(self.solution, position=optimum.position), optimum.deviance)
+            _refit(replace(self.solution, params=optimum.params), optimum.deviance)
             for optimum in filter(None, optima)
         ]
         if not refits:
@@ -102,14 +102,14 @@ class Refits:
         if is_near_limit and not problem.limits_are_separation:
             return True  # a hypothesis can take rows to a limit, or bring them back from one
         is_concave = problem.is_concave and not self.likelihood.is_penalised
-        return self._needs_restarts or (found.bent and not is_concave)
+        return self._needs_restarts or (found.non_quadratic and not is_concave)
 
     def drop_from_restarts(self) -> float:
         """How far below the fit's deviance other starts lead, where that is likely."""
         likelihood, optimum = self.likelihood, self.optimum
         if optimum is None or not self._needs_restarts:
             return 0.0
-        free = likelihood.objective, optimum, np.zeros((0, len(optimum.position))), np.zeros(0)
+        free = likelihood.objective, optimum, np.zeros((0, len(optimum.params))), np.zeros(0)
         tolerance = TOLERANCE * likelihood.dispersion
         maxima = (restarted_optimum(*free, tolerance, s) for s in other_starts(self.solution))
         return max((optimum.deviance - each.deviance for each in maxima if each), default=0.0)
@@ -146,23 +146,25 @@ class Refits:
         if not blocks.n_rows:
             return 0.0
         origin = self.likelihood.encoded.to_stored @ at.centred
-        coordinates = replace(problem.coordinates, stored_origin=origin)
-        problem = replace(problem, blocks=blocks, coordinates=coordinates)
-        search = Search(problem, np.zeros(len(coordinates)))
+        parametrisation = replace(problem.parametrisation, stored_origin=origin)
+        problem = replace(problem, blocks=blocks, parametrisation=parametrisation)
+        search = Maximiser(problem, np.zeros(len(parametrisation)))
         for attempt in range(5):
-            sums = search.problem.evaluate(search.position, Detail.EXPECTED)
+            sums = search.problem.evaluate(search.params, Compute.EXPECTED)
             if sums is None or sums.information is None:
                 break
             inverse = Inverse(sums.information)
-            if inverse.trusted and (attempt or not coordinates.idle.any()):
+            if inverse.is_well_conditioned and (attempt or not parametrisation.is_degenerate.any()):
                 return float(sums.score @ inverse.solve(sums.score))
             if attempt:
-                search.steady(NewtonResult(Stop.UNSTABLE, search.position, 0, inverse))
+                search.orthogonalise(
+                    NewtonResult(Termination.ILL_CONDITIONED, search.params, 0, inverse)
+                )
             else:
                 search.ensure_full_rank()
         return np.nan
 
 
 def _refit(solution: Solution, deviance: float) -> Refit:
-    centred = solution.problem.coordinates.to_centred(solution.position)
+    centred = solution.problem.parametrisation.to_centred(solution.params)
     return Refit(deviance, centred, solution.separated, solution.boundary_rows is not None)

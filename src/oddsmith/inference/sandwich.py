@@ -11,14 +11,14 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.core.covariance import Robust
 from oddsmith.core.likelihood import Likelihood, RowScores
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import leverage, meat
 from oddsmith.inference.clustered import count_clusters, size_sums
 from oddsmith.inference.degrees_of_freedom import BetweenClusters
 from oddsmith.inference.few_clusters import adjusted_covariance
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Detail
+from oddsmith.solve.newton import Compute
 from oddsmith.solve.solution import Estimates
 
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
@@ -85,7 +85,7 @@ def _needs_cluster_information(likelihood: Likelihood, kind: str) -> bool:
 
 def _clustered_kind(likelihood: Likelihood, kind: str | None, count: int, are_few: bool) -> str:
     """HC2 is CR2 without its degrees of freedom, which it is given where they matter."""
-    size, has_jackknife = len(likelihood.solution.position), likelihood.has_working_weights
+    size, has_jackknife = len(likelihood.solution.params), likelihood.has_working_weights
     within_limits = count <= limits.CR2_CLUSTERS and count * size**2 <= limits.CR2_VALUES
     if kind in (None, "HC2") and are_few and within_limits:
         return "CR2"
@@ -188,8 +188,8 @@ def _with_root(likelihood: Likelihood, root: Floats) -> Estimates:
 
 def _at_estimates(likelihood: Likelihood, inverse: Inverse) -> Inverse:
     """The solver's inverse is one step old: too rough to tell a leverage of 1 from one near it."""
-    sums = likelihood.solution.problem.evaluate(likelihood.solution.position, Detail.EXPECTED)
-    if sums and sums.information and (renewed := Inverse(sums.information)).trusted:
+    sums = likelihood.solution.problem.evaluate(likelihood.solution.params, Compute.EXPECTED)
+    if sums and sums.information and (renewed := Inverse(sums.information)).is_well_conditioned:
         return renewed
     return inverse
 

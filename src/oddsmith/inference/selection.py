@@ -11,7 +11,7 @@ from typing import Any
 from oddsmith import arguments
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.model import FittedModel
-from oddsmith.design.schema import learn_schema
+from oddsmith.design.schema import build_schema
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
@@ -168,7 +168,7 @@ class _Submodels:
         """Whether leaving columns out gives the model of the formula, as it nearly always does."""
         terms = [self.schema.terms[term] for term in sorted(subset)]
         variables = [tuple(part.predictor for part in term) for term in terms]
-        alone = learn_schema(self.schema.predictors, variables, self.schema.main_intercept)
+        alone = build_schema(self.schema.predictors, variables, self.schema.main_intercept)
         return [term for term in alone.terms if term] == terms
 
     def rank(self, subset: Subset) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.parameters import Parameters
-from oddsmith.design.matrices import Entries, identity
+from oddsmith.design.encoded.sparse import CooMatrix, identity
 
 
 class Terms:
@@ -103,14 +103,14 @@ class Terms:
             if i in extra:
                 coding = predictor.coding(theirs[i])
                 sums = np.bincount(coding.columns, coding.values, coding.shape[1])
-                factors.append(Entries.of(sums[None].round(12) / predictor.size))
+                factors.append(CooMatrix.of(sums[None].round(12) / predictor.size))
             elif i in lacking:
-                factors.append(Entries.of(np.ones((predictor.size, 1))))
+                factors.append(CooMatrix.of(np.ones((predictor.size, 1))))
             elif ours[i] and theirs[i]:
                 factors.append(identity(predictor.size - 1))
             elif ours[i]:
                 basis = np.column_stack([np.ones(predictor.size), predictor.coding(True).array()])
-                factors.append(Entries.of(np.linalg.inv(basis)[1:]))
+                factors.append(CooMatrix.of(np.linalg.inv(basis)[1:]))
             else:
                 factors.append(predictor.coding(theirs[i]))
-        return reduce(Entries.kron, factors).array()
+        return reduce(CooMatrix.kron, factors).array()

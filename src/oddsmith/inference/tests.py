@@ -32,7 +32,7 @@ def tester_of(fit: FittedModel, test: str | None, purpose: str) -> Tester:
 def column_sizes(fit: FittedModel) -> Floats:
     """The magnitude of each column. Without the data, it is guessed from the standard error."""
     if fit.data:
-        return fit.data[1].problem.coordinates.encoded.magnitude
+        return fit.data[1].problem.parametrisation.encoded.magnitude
     return np.nan_to_num(1 / fit.std_errors, nan=1.0, posinf=1.0)
 
 

@@ -10,16 +10,16 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.bias.influence_functions import fitted_eta, influence_directions, score_slope
 from oddsmith.data import Source
-from oddsmith.design.blocks import Block
-from oddsmith.design.matrices import as_array
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.families import Family
 from oddsmith.inference.projection import project
 from oddsmith.misspec.covariates import CovariateDistribution, Elliptical
 from oddsmith.misspec.limit import Limit, Model, Projection
 from oddsmith.misspec.rows import encode
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
@@ -52,7 +52,7 @@ def limit(
             f"The fitted model has {len(names):,} coefficients, but least-false values are "
             f"for 1 to {limits.LEAST_FALSE_COLUMNS}. Change its terms, or merge levels."
         )
-    solution = solve(Problem(encoded.blocks, family, link, Coordinates.of(encoded)))
+    solution = solve(Problem(encoded.blocks, family, link, Parametrisation.of(encoded)))
     _require_interior(solution, unbounded=isinstance(covariates, Elliptical))
     places = encoded.by_row(np.arange(encoded.blocks.n_rows))
     linear = project(encoded, np.bincount(places, true_eta) / np.bincount(places))
@@ -128,7 +128,7 @@ def _covariances(
 ) -> tuple[Floats, Floats]:
     """n times the limits of the model-based and the sandwich covariance."""
     problem, family, link = solution.problem, solution.problem.family, solution.problem.link
-    coef = problem.coordinates.to_stored(solution.position)
+    coef = problem.parametrisation.to_stored(solution.params)
     directions = influence_directions(solution, as_array(solution.to_model))
 
     def sums(block: Block) -> tuple[Floats, float, Floats]:

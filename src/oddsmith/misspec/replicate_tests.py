@@ -7,18 +7,20 @@ from scipy.special import entr
 
 from oddsmith.arrays import Floats
 from oddsmith.solve.batch import Batch
-from oddsmith.solve.replicates import Fits, fit_replicates, modified_score, trusted_inverse
+from oddsmith.solve.replicates import ReplicateFits, checked_inverse, fit_replicates, modified_score
 
 TESTS = ("wald", "lr", "score")
 
 
-def statistics(batch: Batch, fits: Fits, tested: list[int], start: Floats, firth: bool) -> Floats:
+def statistics(
+    batch: Batch, fits: ReplicateFits, tested: list[int], start: Floats, firth: bool
+) -> Floats:
     """A column for each test that the `tested` coefficients are zero, at dispersion 1.
 
     A statistic that does not exist is NaN: Wald's for an infinite estimate, and the score's where
     the null model is separated. Under Firth's method the likelihood and the score are penalised.
     """
-    precision = trusted_inverse(fits.cov[:, tested][:, :, tested])
+    precision = checked_inverse(fits.cov[:, tested][:, :, tested])
     weighted = (precision @ fits.coef[:, tested, None])[..., 0]
     wald = (weighted * fits.coef[:, tested]).sum(axis=1)
     if not firth and _null_is_one_proportion(batch, tested):
@@ -51,7 +53,7 @@ def _one_proportion(batch: Batch) -> tuple[Floats, Floats]:
     share, gram = y.mean(axis=1), batch.gram(np.ones(batch.shape))
     score = batch.transpose_times(y) - share[:, None] * gram[:, 0]
     deviance = 2 * batch.shape[1] * (entr(share) + entr(1 - share))
-    statistic = _quadratic(trusted_inverse(gram), score) / (share * (1 - share))
+    statistic = _quadratic(checked_inverse(gram), score) / (share * (1 - share))
     return deviance, np.where(deviance > 0, statistic, np.nan)
 
 
@@ -64,16 +66,16 @@ def _restricted(batch: Batch, tested: list[int], coef: Floats) -> tuple[Floats, 
     point = batch.at(batch.eta(coef))
     if deviance is None:
         deviance = batch.weigh(point.deviance()).sum(axis=1)
-    cov = trusted_inverse(batch.gram(batch.weigh(point.expected())))
+    cov = checked_inverse(batch.gram(batch.weigh(point.expected())))
     return deviance, _quadratic(cov, batch.transpose_times(batch.weigh(point.score)))
 
 
 def _penalised(batch: Batch, tested: list[int], start: Floats) -> tuple[Floats, Floats]:
-    null = fit_replicates(batch, start, firth=True, held=tested, settle=False)
+    null = fit_replicates(batch, start, firth=True, fixed=tested, fall_back=False)
     eta = batch.eta(null.coef)
     point = batch.at(eta)
     weights = batch.weigh(point.expected())
-    cov = trusted_inverse(batch.gram(weights))
+    cov = checked_inverse(batch.gram(weights))
     score = modified_score(batch, eta, batch.weigh(point.score), weights * batch.quadratic(cov))
     return null.deviance + np.linalg.slogdet(cov)[1], _quadratic(cov, score)
 

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.source import ReadAs
-from oddsmith.design.layout import Layout
+from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.new_data import read_new_rows
 from oddsmith.design.prepare import prepare
 from oddsmith.design.spec import DesignSpec
@@ -82,14 +82,14 @@ def encode(terms: str, rows: Source, means: Floats, family: Family) -> TrainingD
         response += "_"
     source = Rows(rows, added={response: means})
     training = prepare(f"{response} ~ {terms}", source, family, None, {})
-    _require_all(training.kept, source)
+    _require_all(training.used_rows, source)
     return training
 
 
 def design_times(spec: DesignSpec, rows: Source, coef: Floats) -> tuple[Floats, Floats | None]:
     """Xβ, for a vector or a matrix β, and the offset."""
     new = read_new_rows(spec, rows, {})
-    _require_all(new.kept, rows)
+    _require_all(new.used_rows, rows)
     layout = Layout(spec.schema, len(rows))
     stored = layout.to_stored() @ coef
     parts = [layout.encode(new.variables, span).times(stored) for span in layout.slices()]

@@ -14,9 +14,9 @@ from oddsmith import arguments, limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, OddsmithError, choose, listing
-from oddsmith.execution import spread
+from oddsmith.execution import parallel_map
 from oddsmith.execution.progress import progress
-from oddsmith.execution.threads import computing, hold_blas
+from oddsmith.execution.threads import computing, limit_blas_threads
 from oddsmith.inference.distributions import critical_value, upper_point
 from oddsmith.misspec.least_false import LeastFalse
 from oddsmith.misspec.replicate_tests import TESTS, statistics
@@ -52,7 +52,7 @@ def simulate(
     _check(target, n, replicates, firth)
     tested, generator = _tested(target, test), DataGenerator(target, n)
     spans = batch_spans(replicates, n, len(target.names))
-    hold_blas()
+    limit_blas_threads()
 
     def run(span: slice) -> Replicates:
         rng = np.random.Generator(np.random.SFC64([seed, span.start]))
@@ -60,7 +60,7 @@ def simulate(
 
     batches = []
     with progress("Simulating", len(spans)) as advance:
-        for batch in spread(run, spans):
+        for batch in parallel_map(run, spans):
             batches.append(batch)
             advance()
     found = Replicates(*map(np.concatenate, zip(*batches, strict=True)))
@@ -194,8 +194,8 @@ class Simulation(Result):
             return mean(np.abs(estimates - value.values) <= half_width)
 
         average, limit = mean(estimates), np.where(target.limit.is_zero, np.nan, target.exact)
-        spread = np.sqrt(mean((estimates - average) ** 2) * count / (count - 1))
-        mc_error, ratio = spread / np.sqrt(count), average / limit
+        parallel_map = np.sqrt(mean((estimates - average) ** 2) * count / (count - 1))
+        mc_error, ratio = parallel_map / np.sqrt(count), average / limit
         return Table(
             {
                 "term": target.names,
@@ -205,7 +205,7 @@ class Simulation(Result):
                 "mc_error": mc_error,
                 "ratio": ratio,
                 "ratio_mc_error": np.hypot(mc_error, ratio * target.error.values) / np.abs(limit),
-                "spread": spread,
+                "spread": parallel_map,
                 "model_se": mean(model),
                 "sandwich_se": mean(sandwich),
                 "coverage": coverage(target.true, model),

@@ -14,9 +14,9 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor
 from oddsmith.data.frames import matrix_source
-from oddsmith.design.layout import Layout
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.frame.variables import read_numeric
 from oddsmith.design.spec import DesignSpec
-from oddsmith.design.variables import numeric_input
 from oddsmith.errors import OddsmithError
 from oddsmith.formula import parse_expression
 from oddsmith.formula.evaluator import Evaluator
@@ -117,5 +117,5 @@ class Tails:
             variables.append(variable)
         layout, count = Layout(spec.schema, len(self.rows)), len(self.rows)
         product = layout.encode(variables, slice(0, count)).times(layout.to_stored() @ coef)
-        offsets = (numeric_input(evaluator, parse_expression(o)).numbers for o in spec.offsets)
+        offsets = (read_numeric(evaluator, parse_expression(o)).numbers for o in spec.offsets)
         return product, sum(offsets, np.zeros(count))

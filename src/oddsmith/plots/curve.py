@@ -99,7 +99,7 @@ class _Observed:
         self.y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
         if sample := training.spec.case_control:
             self.y = sample.to_population(self.y)
-        self.mu = predict(fit) if training.kept is None else predict(fit)[training.kept]
+        self.mu = predict(fit) if training.used_rows is None else predict(fit)[training.used_rows]
         is_single = fit.record.outcome.kind != "successes" and not layout.categories
         self._is_binary = (
             fit.description.is_risk and is_single and not np.any(self.y * (1 - self.y))

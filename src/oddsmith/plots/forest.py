@@ -21,7 +21,7 @@ from oddsmith.core.interpretation import (
 )
 from oddsmith.core.model import FittedModel
 from oddsmith.data.columns import label
-from oddsmith.effects.entry import effects as average_effects
+from oddsmith.effects.marginal_effects import effects as average_effects
 from oddsmith.effects.table import ON_THE_LOGARITHM
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.intervals import confint, interval_name

@@ -9,7 +9,7 @@ from typing import Any
 
 from oddsmith.core.interpretation import interpret_terms, variables_of
 from oddsmith.core.model import FittedModel
-from oddsmith.effects.entry import effects
+from oddsmith.effects.marginal_effects import effects
 from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.execution.threads import computing
 from oddsmith.plots import curve, forest, profile, residuals, validation

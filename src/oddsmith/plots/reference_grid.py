@@ -21,7 +21,7 @@ from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import given_rows, representative_rows
 from oddsmith.design.spec import DesignSpec
 from oddsmith.effects.focal_variable import FocalVariable, focal_variable, read_values
-from oddsmith.effects.standardisation import defined
+from oddsmith.effects.standardisation import fill_missing
 from oddsmith.errors import Advice, OddsmithError, OddsmithWarning, suggest
 from oddsmith.execution.threads import exclusively
 from oddsmith.formula import Call, Name, column_names, parse_expression
@@ -193,7 +193,7 @@ class ReferenceGrid:
         """Means at an exposure of 1, with intervals, and NaN where the formula takes no value."""
         size = max(map(len, values.values()))
         rows = self.population.take(np.zeros(size, np.intp)).having(values)
-        gaps = defined(dict(enumerate(rows.variables)))[1] + rows.offset()
+        gaps = fill_missing(dict(enumerate(rows.variables)))[1] + rows.offset()
         usable = np.flatnonzero(np.isfinite(gaps))
         data = {name: _as_data(take(column, usable)) for name, column in rows.columns.items()}
         arrays = {role: data.pop(f"{role}=") for role in _ARRAYS if f"{role}=" in data}

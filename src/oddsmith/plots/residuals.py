@@ -154,11 +154,11 @@ def influence(fit: FittedModel) -> Plot:
     """Each row's leverage, standardized residual and Cook's distance."""
     found = Residuals(fit, "A plot of influence")
     _require_residuals(found)
-    if not len(found.fitted.position):
+    if not len(found.fitted.params):
         raise NotApplicableError("A model with no coefficients has none for a row to influence.")
     columns = np.array([found.leverage(), found.standardized(), found.cooks_distance()])
     usable = np.isfinite(columns).all(axis=0) & np.isfinite(found.linear_predictor())
-    kept = fit.require_data("A plot")[0].kept
+    kept = fit.require_data("A plot")[0].used_rows
     numbers = 1 + (np.flatnonzero(usable) if kept is None else kept[usable])
     cook = columns[2, usable]
     note = (

@@ -12,11 +12,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask, Matrix
 from oddsmith.core.predictor import Limits, Output, Predictor
-from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import Entries, as_matrix, clean_product, without_residue
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.encoded.sparse import CooMatrix, as_matrix, clean_product, drop_rounding_error
 from oddsmith.design.new_data import NewRows
 from oddsmith.execution.threads import thread_map
 from oddsmith.solve.solution import Estimates
@@ -53,13 +53,13 @@ class LinearPredictors:
         return linear
 
     def _maps(self, to_stored: Matrix) -> list[Matrix]:
-        rows, columns, values, (height, _) = Entries.of(to_stored)
+        rows, columns, values, (height, _) = CooMatrix.of(to_stored)
         size, maps = len(self.parameters), []
         sparse = size > MOST_DENSE or not isinstance(to_stored, np.ndarray)
         for places, signs in zip(self.parameters.places, self.parameters.signs, strict=True):
             kept = signs[columns] != 0
             own = rows[kept], places[columns[kept]], (values * signs[columns])[kept]
-            maps.append(as_matrix(Entries(*own, (height, size)), sparse))
+            maps.append(as_matrix(CooMatrix(*own, (height, size)), sparse))
         return maps
 
     def product(self, design: Design) -> Floats:
@@ -86,7 +86,9 @@ class LinearPredictors:
 
     def moves(self, design: Design) -> Moves:
         """How the rows move along the directions that the fit leaves undetermined."""
-        return {pair: design.moves(directions) for pair, directions in self._directions.items()}
+        return {
+            pair: design.times_sparse(directions) for pair, directions in self._directions.items()
+        }
 
     def limits(self, *moves: Moves) -> Limits:
         """The limits of rows whose `moves` are the sum of these."""
@@ -94,7 +96,7 @@ class LinearPredictors:
         for pair in dict.fromkeys(pair for each in moves for pair in each):
             total, *others = (each[pair] for each in moves if pair in each)
             if others:
-                total = without_residue(sum(others, total), sum(map(abs, others), abs(total)))
+                total = drop_rounding_error(sum(others, total), sum(map(abs, others), abs(total)))
             limits[pair] = np.zeros(total.shape[0])
             if len(moving := np.flatnonzero(abs(total).sum(axis=1))):
                 limits[pair][moving] = limits_of(self.estimates, total.tocsr()[moving])
@@ -145,7 +147,7 @@ def map_new(
     function_for: Callable[[LinearPredictors], BlockFunction[T]],
 ) -> Iterable[T]:
     """Apply a function to each block of the complete rows of new data."""
-    n_rows = rows.n_given if rows.kept is None else len(rows.kept)
+    n_rows = rows.n_given if rows.used_rows is None else len(rows.used_rows)
     layout = Layout(predictor.record.spec.schema, n_rows)
     linear = LinearPredictors(predictor, output, layout.to_stored())
     function = function_for(linear)
@@ -180,5 +182,5 @@ def limits_of(estimates: Estimates, moves: Matrix) -> Floats:
     if estimates.cone is not None:
         # A direction's own rounding error also moves the rows that it should leave alone.
         receding = moves[:, n_null:]
-        limits += estimates.signs_of(receding * (abs(receding) > estimates.cone.slack / 200))
+        limits += estimates.signs_of(receding * (abs(receding) > estimates.cone.tolerance / 200))
     return limits

@@ -40,7 +40,7 @@ def by_chunks(
 ) -> Sequence[Any]:
     """The arrays that a function makes of the model's columns, in chunks if the data are large."""
     names = list(dict.fromkeys(filter(None, map(source.find, fit.record.spec.state.kinds))))
-    if not isinstance(source, ChunkedSource) or not names or source.holds(names):
+    if not isinstance(source, ChunkedSource) or not names or source.fits_in_memory(names):
         return function(source)
     with uncounted():
         results = list(source.chunks(names, source.chunk_rows(len(names))).each(function))

@@ -166,7 +166,7 @@ def _row_estimates(
     def of_chunk(chunk: Source) -> list[Any]:
         rows = read_new_rows(spec, chunk, given)
         blocks = map_new(predictor, output, rows, estimator)
-        return _placed(map(np.concatenate, zip(*blocks, strict=True)), rows.kept, rows.n_given)
+        return _placed(map(np.concatenate, zip(*blocks, strict=True)), rows.used_rows, rows.n_given)
 
     if source is not None:
         return of_chunk(source) if given else by_chunks(fit, source, of_chunk)
@@ -184,7 +184,7 @@ def _row_estimates(
         lambda design, eta, limits: estimate(design, eta - shift if shift else eta, limits),
     )
     arrays = (encoded.by_row(np.concatenate(each)) for each in zip(*blocks, strict=True))
-    return _placed(arrays, training.kept, fit.record.row_counts.given)
+    return _placed(arrays, training.used_rows, fit.record.row_counts.given)
 
 
 def _placed(arrays: Iterable[Floats], kept: Integers | None, n_given: int) -> list[Any]:

@@ -20,9 +20,9 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import mean_of
 from oddsmith.core.unchanged import check_unchanged
 from oddsmith.data import Source
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.frame.variables import require
 from oddsmith.design.new_data import read_sizes
-from oddsmith.design.variables import require
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.execution.threads import thread_map
 from oddsmith.families import Family, Link, NegativeBinomial
@@ -83,7 +83,7 @@ def _sizes(
     if source is None and role not in given:
         training = fit.require_data("Predicting the fitted rows")[0]
         sizes = training.encoded.by_row(training.encoded.blocks.join(lambda b: _size(b, wanted)))
-        source, sizes = training.source, in_place(sizes, training.kept, n_rows)
+        source, sizes = training.source, in_place(sizes, training.used_rows, n_rows)
     else:
         if source is None and isinstance(given[role], str):
             check_unchanged(fit, "Predicting the fitted rows")

@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.core.predictor import Limits
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.families.distributions import CountDistribution
 from oddsmith.prediction.row_estimates import RowEstimator
 

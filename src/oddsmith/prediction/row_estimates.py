@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.core.covariance import Covariance
 from oddsmith.core.predictor import InverseLink, Limits, Output, mean_of
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.families import Link
 from oddsmith.families.domain import Domain
 from oddsmith.inference.distributions import critical_value

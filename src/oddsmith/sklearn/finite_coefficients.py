@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.solve.linear_programs import shortest_point
 from oddsmith.solve.solution import Solution
 
@@ -28,13 +28,13 @@ def smallest_coefficients(solution: Solution, metric: Floats, typical: float) ->
     coef = estimates.finite - directions @ (axes.T @ (metric @ estimates.finite))
     if solution.separated is None:
         return coef
-    problem, encoded = solution.problem, solution.problem.coordinates.encoded
+    problem, encoded = solution.problem, solution.problem.parametrisation.encoded
     stored = csr_array(
         encoded.to_stored @ (encoded.shift(+1) @ np.column_stack([coef, directions]))
     )
 
     def constraints(block: Block) -> Floats:
-        moves = block.design.moves(stored).toarray()
+        moves = block.design.times_sparse(stored).toarray()
         near_limit = problem.link.link(block.y + SHORTFALL * (typical - block.y))
         moves[:, 0] = near_limit - moves[:, 0]
         return moves * problem.domain.recession_sign(block.y)[:, None]

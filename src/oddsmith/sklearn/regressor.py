@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from oddsmith.api import glm
 from oddsmith.arrays import Floats
 from oddsmith.core.predictor import mean_of
-from oddsmith.design.variables import require
+from oddsmith.design.frame.variables import require
 from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link, resolve_family

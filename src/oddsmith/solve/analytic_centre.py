@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask, Matrix
-from oddsmith.design.matrices import as_array
+from oddsmith.design.encoded.sparse import as_array
 
 # How many numbers are in memory at once.
 _VALUES = 1 << 21

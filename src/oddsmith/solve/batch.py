@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.families import Family, Link, PointwiseLikelihood
-from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 
 # Rows, over all its replicates, of a batch that stays in cache.
@@ -25,7 +25,7 @@ _MAX_VALUES = 1 << 21
 
 def suits_batches(problem: Problem) -> bool:
     """Whether its replicates are quicker to fit as a batch. A batch cannot estimate θ."""
-    size, has_theta = len(problem.coordinates), problem.family.estimates_theta
+    size, has_theta = len(problem.parametrisation), problem.family.estimates_theta
     return size > 0 and problem.blocks.n_rows * size**2 <= _MAX_VALUES and not has_theta
 
 
@@ -57,9 +57,9 @@ class Batch:
 
         `dataclasses.replace` then gives it many responses, or many sets of weights.
         """
-        block, coordinates = block or problem.blocks.merged(), problem.coordinates
-        columns = block.design.times(coordinates.stored @ np.eye(len(coordinates))).T.copy()
-        offset = block.eta(coordinates.to_stored(np.zeros(len(coordinates))))
+        block, parametrisation = block or problem.blocks.merged(), problem.parametrisation
+        columns = block.design.times(parametrisation.stored @ np.eye(len(parametrisation))).T.copy()
+        offset = block.eta(parametrisation.to_stored(np.zeros(len(parametrisation))))
         parts = block.weights, offset if offset.any() else None
         return cls(columns, block.y, problem.family.held_fixed(), problem.link, *parts)
 
@@ -150,7 +150,7 @@ class Batch:
         encoded = EncodedDesign(
             Blocks([block]), np.eye(size), np.zeros(size), column_scale, 0, None
         )
-        return Problem(encoded.blocks, self.family, self.link, Coordinates.of(encoded))
+        return Problem(encoded.blocks, self.family, self.link, Parametrisation.of(encoded))
 
 
 def _times(vectors: Floats, matrices: Floats) -> Floats:

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
-from oddsmith.design.blocks import Block
-from oddsmith.design.matrices import as_array
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.solve.linear_programs import distinct_rows
 from oddsmith.solve.problem import Problem
 
@@ -18,9 +18,9 @@ from oddsmith.solve.problem import Problem
 BARRIERS = (1, 0.2, 0.04, 5e-3, 5e-4, 3e-5, 1e-6, 1e-8, 1e-10)
 
 
-def distances(problem: Problem, position: Floats) -> Callable[[Block], Floats]:
+def distances(problem: Problem, params: Floats) -> Callable[[Block], Floats]:
     """Gives each row's distance in η from a boundary that it could reach, or infinity."""
-    coef = problem.coordinates.to_stored(position)
+    coef = problem.parametrisation.to_stored(params)
 
     def of_block(block: Block) -> Floats:
         eta, nearest = block.eta(coef), np.full(len(block), np.inf)
@@ -40,7 +40,7 @@ def is_reachable(problem: Problem) -> bool:
 
 
 def fix_rows(
-    problem: Problem, position: Floats, rows: Mask
+    problem: Problem, params: Floats, rows: Mask
 ) -> tuple[Problem, Floats, Sequence[float]]:
     """Constrain rows to the boundary that they are next to.
 
@@ -49,16 +49,16 @@ def fix_rows(
     """
     from scipy.sparse import csr_array
 
-    old, domain = problem.coordinates, problem.domain
+    old, domain = problem.parametrisation, problem.domain
     block = problem.blocks.select(rows).merged()
-    eta = block.eta(old.to_stored(position))
+    eta = block.eta(old.to_stored(params))
     side = (np.abs(eta - domain.ends[1]) < np.abs(eta - domain.ends[0])).astype(np.intp)
-    matrix = block.design.moves(csr_array(old.stored))
+    matrix = block.design.times_sparse(csr_array(old.stored))
     first, _ = distinct_rows(matrix * (1 / old.column_scale))
     targets = np.take(domain.ends, side) - block.eta(old.to_stored(np.zeros(len(old))))
-    coordinates, kept = old.constrained(as_array(matrix[first]), targets[first])
-    rest = replace(problem, blocks=problem.blocks.select(~rows), coordinates=coordinates)
+    parametrisation, kept = old.constrained(as_array(matrix[first]), targets[first])
+    rest = replace(problem, blocks=problem.blocks.select(~rows), parametrisation=parametrisation)
     mu = np.take(domain.means, side)
     pearson = np.nan_to_num(np.square(block.y - mu) / problem.family.variance(mu))
     totals = block.total(problem.family.deviance(block.y, mu)), block.total(pearson)
-    return rest, position[kept], totals
+    return rest, params[kept], totals

@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.lbfgs import LBFGS
-from oddsmith.solve.newton import Detail, Evaluation, Objective
+from oddsmith.solve.newton import Compute, Evaluation, Objective
 
 # Steps after which an information matrix that has not led to the optimum is replaced.
 _MAX_AGE = 12
@@ -26,11 +26,11 @@ _MAX_STAGES = 60
 class Optimum:
     """A local minimum of the deviance, with the inverse of an information from close by."""
 
-    position: Floats
+    params: Floats
     deviance: float
     inverse: Inverse
     # Whether the likelihood was far from quadratic on the way, and so may be multimodal.
-    bent: bool = False
+    non_quadratic: bool = False
 
 
 class _ProjectedInverse(Inverse):
@@ -55,7 +55,7 @@ class _ProjectedInverse(Inverse):
         return score - score.dot(self._basis).dot(self._normals)
 
     def normal_step(self, gaps: Floats) -> Floats:
-        """The step that changes `rows @ position` by `gaps` at the least cost in deviance."""
+        """The step that changes `rows @ params` by `gaps` at the least cost in deviance."""
         return self._basis @ (self._inverse_triangle @ gaps)
 
     def cost(self, gaps: Floats) -> float:
@@ -66,10 +66,10 @@ class _ProjectedInverse(Inverse):
 def constrained_optimum(
     objective: Objective, known: Optimum, rows: Floats, gaps: Floats, tolerance: float
 ) -> Optimum | None:
-    """The optimum once `rows @ position` has moved by `gaps`, to within a deviance."""
+    """The optimum once `rows @ params` has moved by `gaps`, to within a deviance."""
     inverse, projected = known.inverse, _ProjectedInverse(known.inverse, rows)
-    position, predicted = known.position + projected.normal_step(gaps), projected.cost(gaps)
-    here = objective.evaluate(position, Detail.SCORE)
+    params, predicted = known.params + projected.normal_step(gaps), projected.cost(gaps)
+    here = objective.evaluate(params, Compute.SCORE)
     lbfgs, age, last_decrement = LBFGS(projected), 0, math.inf
     for _ in range(_MAX_STEPS):
         if here is None:
@@ -80,29 +80,31 @@ def constrained_optimum(
             if here.deviance is not None:
                 # The remaining decrement is tiny and accurately known, so subtract it.
                 deviance = here.deviance - decrement
-                bent = _is_far_from_quadratic(deviance - known.deviance, predicted, tolerance)
-                return Optimum(position + step, deviance, inverse, bent)
-            here = objective.evaluate(position := position + step, Detail.DEVIANCE)
+                non_quadratic = _is_far_from_quadratic(
+                    deviance - known.deviance, predicted, tolerance
+                )
+                return Optimum(params + step, deviance, inverse, non_quadratic)
+            here = objective.evaluate(params := params + step, Compute.DEVIANCE)
             continue
         # The deviance costs as much as the score, so it waits for the step that should be last.
         expected = decrement * min(decrement / last_decrement, 0.01) if age else 1e-3 * decrement
-        detail = Detail.DEVIANCE if expected < tolerance else Detail.SCORE
-        there = objective.evaluate(position + step, detail) if age < _MAX_AGE else None
+        compute = Compute.DEVIANCE if expected < tolerance else Compute.SCORE
+        there = objective.evaluate(params + step, compute) if age < _MAX_AGE else None
         if there is None or not abs(projected.tangent(there.score).dot(step)) < 0.8 * decrement:
-            if (renewed := _new_information(objective, position)) is None:
+            if (renewed := _new_information(objective, params)) is None:
                 return None
             here, inverse = renewed
             projected = _ProjectedInverse(inverse, rows)
             lbfgs, age, score = LBFGS(projected), 0, projected.tangent(here.score)
-            step, there = _backtrack(objective, position, lbfgs.solve(score), here)
+            step, there = _backtrack(objective, params, lbfgs.solve(score), here)
             if there is None:
                 return None
         lbfgs.update(step, score - projected.tangent(there.score))
-        position, here, age, last_decrement = position + step, there, age + 1, decrement
+        params, here, age, last_decrement = params + step, there, age + 1, decrement
     return None
 
 
-def staged_optimum(
+def continued_optimum(
     objective: Objective, known: Optimum, rows: Floats, gaps: Floats, tolerance: float
 ) -> Optimum | None:
     """Like `constrained_optimum`, moving the constraints in stages (continuation)."""
@@ -129,7 +131,7 @@ def restarted_optimum(
     """Like `constrained_optimum`, from another start, to look for another local maximum."""
     if (renewed := _new_information(objective, start)) is None:
         return None
-    gaps = gaps - rows @ (start - known.position)
+    gaps = gaps - rows @ (start - known.params)
     elsewhere = Optimum(start, known.deviance, renewed[1])
     return constrained_optimum(objective, elsewhere, rows, gaps, tolerance)
 
@@ -138,21 +140,21 @@ def _is_far_from_quadratic(rise: float, predicted: float, tolerance: float) -> b
     return abs(rise - predicted) > 0.4 * max(rise, predicted) + 100 * tolerance
 
 
-def _new_information(objective: Objective, position: Floats) -> tuple[Evaluation, Inverse] | None:
-    for detail in (Detail.OBSERVED, Detail.EXPECTED):
-        sums = objective.evaluate(position, detail)
-        if sums and sums.information and (inverse := Inverse(sums.information)).trusted:
+def _new_information(objective: Objective, params: Floats) -> tuple[Evaluation, Inverse] | None:
+    for compute in (Compute.OBSERVED, Compute.EXPECTED):
+        sums = objective.evaluate(params, compute)
+        if sums and sums.information and (inverse := Inverse(sums.information)).is_well_conditioned:
             return sums, inverse
     return None
 
 
 def _backtrack(
-    objective: Objective, position: Floats, step: Floats, here: Evaluation
+    objective: Objective, params: Floats, step: Floats, here: Evaluation
 ) -> tuple[Floats, Evaluation | None]:
     """Backtrack until the step meets Armijo's condition."""
     assert here.deviance is not None
     for _ in range(8):
-        there = objective.evaluate(position + step, Detail.DEVIANCE)
+        there = objective.evaluate(params + step, Compute.DEVIANCE)
         ceiling = here.deviance + 1e-12 * abs(here.deviance) - 0.2 * step.dot(here.score)
         if there is not None and there.deviance is not None and there.deviance <= ceiling:
             return step, there
@@ -160,15 +162,15 @@ def _backtrack(
     return step, None
 
 
-def furthest(
+def profile_limit(
     objective: Objective, known: Optimum, row: Floats, rise: float, tolerance: float
 ) -> Optimum | None:
-    """The parameters that maximise `row @ position` among those with a deviance higher by `rise`.
+    """The parameters that maximise `row @ params` among those with a deviance higher by `rise`.
 
     Each step goes to the answer for a quadratic through the current point, so the limit and the
     other coefficients converge together (Venzon and Moolgavkar, 1988).
     """
-    lbfgs, position, target = LBFGS(known.inverse), known.position, known.deviance + rise
+    lbfgs, params, target = LBFGS(known.inverse), known.params, known.deviance + rise
     score, deviance, last_length = np.zeros(len(row)), known.deviance, math.inf
     for _ in range(2 * _MAX_AGE):
         newton_step, direction = lbfgs.solve(score), lbfgs.solve(row)
@@ -181,14 +183,14 @@ def furthest(
         if length < tolerance:
             if not abs(deviance - target) < 0.01 * rise:
                 return None  # rounding has spoilt a nearly singular information
-            predicted = row.dot(position - known.position) ** 2 / row.dot(known.inverse.solve(row))
+            predicted = row.dot(params - known.params) ** 2 / row.dot(known.inverse.solve(row))
             return Optimum(
-                position + step, target, known.inverse, _is_far_from_quadratic(rise, predicted, 0)
+                params + step, target, known.inverse, _is_far_from_quadratic(rise, predicted, 0)
             )
-        there = objective.evaluate(position + step, Detail.DEVIANCE)
+        there = objective.evaluate(params + step, Compute.DEVIANCE)
         if there is None or there.deviance is None or length > last_length:
             return None
         lbfgs.update(step, score - there.score)
-        position, last_length = position + step, length
+        params, last_length = params + step, length
         score, deviance = there.score, there.deviance
     return None

@@ -2,11 +2,11 @@
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import ConvergenceError
-from oddsmith.execution.threads import hold_blas_for
+from oddsmith.execution.threads import limit_blas_threads_for
 from oddsmith.solve.firth import fit_firth
+from oddsmith.solve.maximiser import Maximiser
 from oddsmith.solve.multistart import best_local_maximum, has_few_rows, other_starts
 from oddsmith.solve.problem import Problem
-from oddsmith.solve.search import Search
 from oddsmith.solve.solution import Solution, make_solution
 from oddsmith.solve.starting_values import convert_params
 from oddsmith.solve.theta import estimate_theta
@@ -14,20 +14,20 @@ from oddsmith.solve.theta import estimate_theta
 
 def solve(problem: Problem, start: Floats | None = None, firth: bool = False) -> Solution:
     """Fit by maximum likelihood or Firth's method, from `start` if an earlier fit gives one."""
-    hold_blas_for(problem.blocks.n_rows, len(problem.column_scale))
+    limit_blas_threads_for(problem.blocks.n_rows, len(problem.column_scale))
     if problem.family.estimates_theta:
         return estimate_theta(problem)
-    search = Search(problem, start)
+    maximiser = Maximiser(problem, start)
     if firth:
-        return make_solution(search, fit_firth(search))
-    first = make_solution(search, search.run())
+        return make_solution(maximiser, fit_firth(maximiser))
+    first = make_solution(maximiser, maximiser.run())
     if not (problem.may_be_multimodal and first.status == "converged" and has_few_rows(first)):
         return first
 
     def fit_from(start: Floats) -> Solution | None:
-        search = Search(problem, convert_params(start, first.problem, problem))
+        maximiser = Maximiser(problem, convert_params(start, first.problem, problem))
         try:
-            return make_solution(search, search.run())
+            return make_solution(maximiser, maximiser.run())
         except ConvergenceError:
             return None
 

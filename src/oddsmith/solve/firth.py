@@ -14,14 +14,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Family
 from oddsmith.solve.information import Information, Inverse
+from oddsmith.solve.maximiser import Maximiser
 from oddsmith.solve.multistart import START_MULTIPLES, best_local_maximum
-from oddsmith.solve.newton import Detail, Evaluation, Iterate, NewtonResult, Stop, step_size, visits
+from oddsmith.solve.newton import (
+    Compute,
+    Evaluation,
+    Iterate,
+    NewtonResult,
+    Termination,
+    iteration_trace,
+    step_size,
+)
 from oddsmith.solve.problem import Problem
-from oddsmith.solve.search import Search
 from oddsmith.solve.starting_values import convert_params, starts
 from oddsmith.solve.steps import TOLERANCE
 
@@ -39,22 +47,28 @@ class FirthObjective:
     canonical, information_cost = True, 1.0
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.unit, self.column_scale = problem, problem.unit, problem.column_scale
+        self.problem, self.eta_scale, self.column_scale = (
+            problem,
+            problem.eta_scale,
+            problem.column_scale,
+        )
 
-    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
+    def evaluate(self, params: Floats, compute: Compute) -> Evaluation | None:
         """Compute everything, whatever is asked: the penalty needs the information anyway."""
-        point = _evaluate(self.problem, position, with_curvature=False)
+        point = _evaluate(self.problem, params, with_curvature=False)
         if point is None or point.score is None:
             return None
         information = point.inverse.information
-        return Evaluation(Detail.EXPECTED, point.score, point.penalised_deviance, information, None)
+        return Evaluation(
+            Compute.EXPECTED, point.score, point.penalised_deviance, information, None
+        )
 
 
 class _Point(NamedTuple):
     """Firth's equations at given parameters."""
 
     problem: Problem
-    position: Floats
+    params: Floats
     deviance: float
     pearson: float | None
     inverse: Inverse
@@ -68,27 +82,32 @@ class _Point(NamedTuple):
         return self.deviance - self.inverse.log_determinant()
 
 
-def _evaluate(problem: Problem, position: Floats, with_curvature: bool = True) -> _Point | None:
-    plain = problem.evaluate(position, Detail.EXPECTED)
+def _evaluate(problem: Problem, params: Floats, with_curvature: bool = True) -> _Point | None:
+    plain = problem.evaluate(params, Compute.EXPECTED)
     if plain is None or plain.information is None or plain.deviance is None:
         return None
-    point = _Point(problem, position, plain.deviance, plain.pearson, Inverse(plain.information))
-    if not point.inverse.trusted:
+    point = _Point(problem, params, plain.deviance, plain.pearson, Inverse(plain.information))
+    if not point.inverse.is_well_conditioned:
         return point
-    coordinates, bend = problem.coordinates, problem.link.bend
-    coef, variances = coordinates.to_stored(position), coordinates.variance_of_eta(point.inverse)
+    parametrisation, relative_curvature = problem.parametrisation, problem.link.relative_curvature
+    coef, variances = (
+        parametrisation.to_stored(params),
+        parametrisation.variance_of_eta(point.inverse),
+    )
 
     def sums(block: Block) -> Sequence[Any]:
         eta = block.eta(coef)
         rows = problem.family.at(problem.link, block.y, eta)
         weights = block.weigh(rows.expected())
         half_leverage = 0.5 * weights * variances(block.design)
-        adjustment = block.design.transpose_times(half_leverage * bend(eta))
+        adjustment = block.design.transpose_times(half_leverage * relative_curvature(eta))
         if not with_curvature:
             return adjustment, None
         # The adjustment acts as extra data. Counting their information too stops overshooting.
-        h = 1e-6 * np.abs(eta) + 1e-9 * problem.unit
-        extra = half_leverage * np.maximum((bend(eta - h) - bend(eta + h)) / (2 * h), 0)
+        h = 1e-6 * np.abs(eta) + 1e-9 * problem.eta_scale
+        extra = half_leverage * np.maximum(
+            (relative_curvature(eta - h) - relative_curvature(eta + h)) / (2 * h), 0
+        )
         if not problem.canonical:
             extra += np.maximum(block.weigh(rows.observed()) - weights, 0)
         matters = extra > _NEGLIGIBLE * weights
@@ -98,21 +117,23 @@ def _evaluate(problem: Problem, position: Floats, with_curvature: bool = True) -
         return adjustment, block.design.take(matters).gram(extra[matters])
 
     adjustment, gram = problem.blocks.sum(sums)
-    curvature = None if gram is None else coordinates.information(gram)
-    return point._replace(score=plain.score + coordinates.pull(adjustment), curvature=curvature)
+    curvature = None if gram is None else parametrisation.information(gram)
+    return point._replace(
+        score=plain.score + parametrisation.pullback(adjustment), curvature=curvature
+    )
 
 
-def fit_firth(search: Search) -> NewtonResult:
-    """Solve Firth's equations, and leave `search` at the root."""
-    plain = Search(search.problem)
+def fit_firth(maximiser: Maximiser) -> NewtonResult:
+    """Solve Firth's equations, and leave `maximiser` at the root."""
+    plain = Maximiser(maximiser.problem)
     mle = plain.finite_optimum()
     if mle is None or plain.problem is not plain.original:
         # Otherwise the plain fit has itself shown the rank to be full.
-        search.ensure_full_rank()
+        maximiser.ensure_full_rank()
         if mle is not None:
-            mle = convert_params(plain.position, plain.problem, search.problem)
-    problem = search.problem
-    root_from = partial(_root_from, search, problem)
+            mle = convert_params(plain.params, plain.problem, maximiser.problem)
+    problem = maximiser.problem
+    root_from = partial(_root_from, maximiser, problem)
     if (root := next(filter(None, map(root_from, _starts(problem, mle))), None)) is None:
         other = "" if problem.canonical else ", or use the family's default link"
         raise ConvergenceError(
@@ -120,7 +141,7 @@ def fit_firth(search: Search) -> NewtonResult:
             f"link. Simplify the model{other}."
         )
     if problem.canonical and problem.blocks.count() <= _FEW_ROWS * len(problem.column_scale):
-        first = convert_params(root.position, root.problem, problem)
+        first = convert_params(root.params, root.problem, problem)
         # Orthogonalising columns leaves the determinant unchanged, so the values are comparable.
         root = best_local_maximum(
             root,
@@ -128,8 +149,10 @@ def fit_firth(search: Search) -> NewtonResult:
             root_from,
             lambda rival, best: rival.penalised_deviance < best.penalised_deviance - 1e-6,
         )
-    search.problem, search.position = root.problem, root.position
-    return NewtonResult(Stop.CONVERGED, root.position, 0, root.inverse, root.deviance, root.pearson)
+    maximiser.problem, maximiser.params = root.problem, root.params
+    return NewtonResult(
+        Termination.CONVERGED, root.params, 0, root.inverse, root.deviance, root.pearson
+    )
 
 
 def with_pseudo_counts(family: Family, y: Floats, count: Floats | float) -> Floats:
@@ -148,7 +171,7 @@ def _starts(problem: Problem, mle: Floats | None) -> Iterator[Floats]:
         count = per_row * rows.frequency / rows.weights
         return replace(block, y=with_pseudo_counts(problem.family, block.y, count))
 
-    start = Search(replace(problem, blocks=problem.blocks.map(adjusted))).finite_optimum()
+    start = Maximiser(replace(problem, blocks=problem.blocks.map(adjusted))).finite_optimum()
     if start is not None:
         yield start
     yield from (start for start, _ in starts(problem, interior_only=True))
@@ -168,50 +191,55 @@ class _ScoringStep(NamedTuple):
         return self.decrement < other.decrement and not is_worse
 
 
-def _root_from(search: Search, problem: Problem, start: Floats) -> _Point | None:
+def _root_from(maximiser: Maximiser, problem: Problem, start: Floats) -> _Point | None:
     """Scoring steps, with Anderson acceleration once they are short."""
-    search.problem = problem
-    here = _step_at(search, start)
+    maximiser.problem = problem
+    here = _step_at(maximiser, start)
     history: list[_ScoringStep] = []
     for count in range(_MAX_STEPS):
         if here is None:
             break
-        problem, position = search.problem, here.point.position
-        search.steps += 1
-        if (trace := visits.get()) is not None:
-            trace.append(Iterate(FirthObjective(problem), count, position, here.point.deviance))
-        if step_size(problem, here.change, position) < TOLERANCE / 5 and here.decrement < 1e-10:
-            return here.point._replace(position=position + here.change)
-        is_short = here.eta_change < 0.2 * problem.unit
+        problem, params = maximiser.problem, here.point.params
+        maximiser.steps += 1
+        if (trace := iteration_trace.get()) is not None:
+            trace.append(Iterate(FirthObjective(problem), count, params, here.point.deviance))
+        if step_size(problem, here.change, params) < TOLERANCE / 5 and here.decrement < 1e-10:
+            return here.point._replace(params=params + here.change)
+        is_short = here.eta_change < 0.2 * problem.eta_scale
         history = [*history[-_ANDERSON_DEPTH:], here] if is_short else []
         there = _anderson_step(history, problem) if len(history) > 1 else None
         if there is None or not there.improves_on(here):
             # After hundreds of steps the iteration is cycling, so damp it.
-            length, there = min(1.0, problem.unit / here.eta_change) / 2 ** (count // 200), None
+            length, there = (
+                min(1.0, problem.eta_scale / here.eta_change) / 2 ** (count // 200),
+                None,
+            )
             while there is None and length > 1e-12:
-                there, length = _step_at(search, position + length * here.change), length / 3
-                if search.problem is not problem:
+                there, length = _step_at(maximiser, params + length * here.change), length / 3
+                if maximiser.problem is not problem:
                     history = []
                     break
         here = there
     return None
 
 
-def _step_at(search: Search, position: Floats) -> _ScoringStep | None:
+def _step_at(maximiser: Maximiser, params: Floats) -> _ScoringStep | None:
     """The scoring step, after orthogonalising columns if the weights there call for it."""
-    search.position = position
+    maximiser.params = params
     for _ in range(5):
-        point = _evaluate(search.problem, search.position)
-        if point is None or point.inverse.trusted:
+        point = _evaluate(maximiser.problem, maximiser.params)
+        if point is None or point.inverse.is_well_conditioned:
             return _scoring_step(point)
-        search.steady(NewtonResult(Stop.UNSTABLE, search.position, 0, point.inverse))
+        maximiser.orthogonalise(
+            NewtonResult(Termination.ILL_CONDITIONED, maximiser.params, 0, point.inverse)
+        )
     return None
 
 
 def _anderson_step(history: list[_ScoringStep], problem: Problem) -> _ScoringStep | None:
     """The scoring step from the combination of recent iterates at which it should vanish."""
     changes = np.array([step.change * problem.column_scale for step in history])
-    targets = np.array([step.point.position + step.change for step in history])
+    targets = np.array([step.point.params + step.change for step in history])
     weights = np.linalg.lstsq(np.diff(changes, axis=0).T, changes[-1], rcond=1e-10)[0]
     return _scoring_step(_evaluate(problem, targets[-1] - weights @ np.diff(targets, axis=0)))
 
@@ -220,16 +248,16 @@ def _scoring_step(point: _Point | None) -> _ScoringStep | None:
     if point is None or point.score is None or point.curvature is None:
         return None
     problem, adjusted = point.problem, Inverse(point.inverse.information + point.curvature)
-    change = (adjusted if adjusted.trusted else point.inverse).solve(point.score)
-    coef_change = problem.coordinates.stored.dot(change)
-    coef = problem.coordinates.to_stored(point.position)
+    change = (adjusted if adjusted.is_well_conditioned else point.inverse).solve(point.score)
+    coef_change = problem.parametrisation.stored.dot(change)
+    coef = problem.parametrisation.to_stored(point.params)
 
     def largest_change(block: Block) -> float:
         # In a row that is already fitted almost perfectly, only a relative change matters.
         sign = problem.domain.recession_sign(block.y)
-        margin = np.maximum(sign * block.eta(coef), 0) / problem.unit
+        margin = np.maximum(sign * block.eta(coef), 0) / problem.eta_scale
         return float((np.abs(block.design.times(coef_change)) / (1 + margin / 2)).max())
 
-    if (eta_change := float(np.abs(change) @ problem.column_scale)) > 0.1 * problem.unit:
+    if (eta_change := float(np.abs(change) @ problem.column_scale)) > 0.1 * problem.eta_scale:
         eta_change = max(problem.blocks.each(largest_change))
     return _ScoringStep(point, change, float(change @ point.score), eta_change)

@@ -25,38 +25,38 @@ class Information:
     # Dense against absorbed parameters, and the absorbed ones against themselves.
     cross: Floats
     diagonal: Floats
-    core_at: Integers
+    dense_at: Integers
     absorbed_at: Integers
 
     def add_diagonal(self, extra: Floats) -> None:
-        self.dense[np.diag_indices_from(self.dense)] += extra[self.core_at]
+        self.dense[np.diag_indices_from(self.dense)] += extra[self.dense_at]
         self.diagonal += extra[self.absorbed_at]
 
     def column_norms(self) -> Floats:
         """The weighted norm of each parameter's column."""
         squares = np.empty(len(self.dense) + len(self.diagonal))
-        squares[self.core_at], squares[self.absorbed_at] = self.dense.diagonal(), self.diagonal
+        squares[self.dense_at], squares[self.absorbed_at] = self.dense.diagonal(), self.diagonal
         return np.sqrt(squares)
 
     def __add__(self, other: Information) -> Information:
         parts = self.dense + other.dense, self.cross + other.cross, self.diagonal + other.diagonal
-        return Information(*parts, self.core_at, self.absorbed_at)
+        return Information(*parts, self.dense_at, self.absorbed_at)
 
     def whole(self) -> Floats:
         """As one square matrix."""
-        core_at, absorbed_at = self.core_at, self.absorbed_at
+        dense_at, absorbed_at = self.dense_at, self.absorbed_at
         if not len(absorbed_at):
             return self.dense
-        matrix = np.zeros((len(core_at) + len(absorbed_at),) * 2)
-        matrix[np.ix_(core_at, core_at)] = self.dense
-        matrix[np.ix_(core_at, absorbed_at)] = self.cross
-        matrix[np.ix_(absorbed_at, core_at)] = self.cross.T
+        matrix = np.zeros((len(dense_at) + len(absorbed_at),) * 2)
+        matrix[np.ix_(dense_at, dense_at)] = self.dense
+        matrix[np.ix_(dense_at, absorbed_at)] = self.cross
+        matrix[np.ix_(absorbed_at, dense_at)] = self.cross.T
         matrix[absorbed_at, absorbed_at] = self.diagonal
         return matrix
 
     def scaled(self, factor: float) -> Information:
         parts = self.dense * factor, self.cross * factor, self.diagonal * factor
-        return Information(*parts, self.core_at, self.absorbed_at)
+        return Information(*parts, self.dense_at, self.absorbed_at)
 
 
 class Inverse:
@@ -78,11 +78,11 @@ class Inverse:
         self._schur = dense
         self._dense_root, skipped = _inverse_cholesky(dense, information.dense.diagonal())
         if skipped:
-            self.collinear = np.append(self.collinear, information.core_at[skipped])
+            self.collinear = np.append(self.collinear, information.dense_at[skipped])
         self.root = self._expand(self._dense_root)
 
     @property
-    def trusted(self) -> bool:
+    def is_well_conditioned(self) -> bool:
         return not len(self.collinear)
 
     def solve(self, vector: Floats) -> Floats:
@@ -99,17 +99,17 @@ class Inverse:
 
     def solve_before(self, vector: Floats, column: int) -> Floats:
         """`solve` with only the absorbed parameters, and the dense ones before the given one."""
-        root = self.root[: self.information.core_at.searchsorted(column)]
+        root = self.root[: self.information.dense_at.searchsorted(column)]
         result, absorbed_at = root.dot(vector).dot(root), self.information.absorbed_at
         result[absorbed_at] += self.absorbed_variance * vector[absorbed_at]
         return result
 
     def residual_combinations(self) -> Floats:
         """For each collinear column, the combination that is its residual on earlier columns."""
-        core_at = self.information.core_at
-        in_dense = np.flatnonzero(np.isin(self.collinear, core_at))
-        places = core_at.searchsorted(self.collinear[in_dense])
-        earlier = np.arange(len(core_at)) < places[:, None]
+        dense_at = self.information.dense_at
+        in_dense = np.flatnonzero(np.isin(self.collinear, dense_at))
+        places = dense_at.searchsorted(self.collinear[in_dense])
+        earlier = np.arange(len(dense_at)) < places[:, None]
         fitted = (self._schur[places] @ self._dense_root.T * earlier) @ self._dense_root
         fitted[np.arange(len(places)), places] = -1
         combinations = np.zeros((len(self.collinear), self.size))
@@ -129,7 +129,7 @@ class Inverse:
         if not len(self.information.absorbed_at):
             return rows
         result = np.empty((len(rows), self.size))
-        result[:, self.information.core_at] = rows
+        result[:, self.information.dense_at] = rows
         result[:, self.information.absorbed_at] = -(rows @ self._means)
         return result
 
@@ -172,5 +172,5 @@ def _small_root(matrix: Floats) -> Floats | None:
 
 @cache
 def all_dense(size: int) -> tuple[Integers, Integers]:
-    """`core_at` and `absorbed_at` for a matrix with no absorbed parameters."""
+    """`dense_at` and `absorbed_at` for a matrix with no absorbed parameters."""
     return np.arange(size), _NONE

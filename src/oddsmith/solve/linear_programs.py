@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.matrices import as_array
+from oddsmith.design.encoded.sparse import as_array
 from oddsmith.errors import ConvergenceError
 
 # The constraints added in each round.

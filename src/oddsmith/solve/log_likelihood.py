@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Family, Link
 from oddsmith.families.base import LogLikelihood
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 
 
@@ -71,7 +71,7 @@ def null_deviance(
     size = int(intercept)
     blocks = encoded.blocks.responses.map(lambda b: b.with_columns(np.ones((size, len(b)))))
     null = EncodedDesign(blocks, np.eye(size), np.zeros(size), np.ones(size), 0, None)
-    problem = Problem(null.blocks, family.held_fixed(), link, Coordinates.of(null))
+    problem = Problem(null.blocks, family.held_fixed(), link, Parametrisation.of(null))
     try:
         return solve(problem, firth=firth).deviance
     except ConvergenceError:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.solve.newton import visits
+from oddsmith.solve.newton import iteration_trace
 from oddsmith.solve.solution import Solution
 
 T = TypeVar("T")
@@ -21,19 +21,19 @@ START_MULTIPLES = (0.0, 0.4, 3.0)
 
 def has_few_rows(solution: Solution) -> bool:
     """Whether there are few enough rows for one of them to create a local maximum."""
-    n_rows = solution.problem.coordinates.encoded.blocks.count()
-    return n_rows <= _FEW_ROWS * len(solution.position)
+    n_rows = solution.problem.parametrisation.encoded.blocks.count()
+    return n_rows <= _FEW_ROWS * len(solution.params)
 
 
 def other_starts(solution: Solution) -> list[Floats]:
     """Flatter and steeper fits, since local maxima differ in whether they fit the outliers."""
-    position, scale = solution.position, solution.problem.column_scale
-    starts = [np.append(position[:1], factor * position[1:]) for factor in START_MULTIPLES]
+    params, scale = solution.params, solution.problem.column_scale
+    starts = [np.append(params[:1], factor * params[1:]) for factor in START_MULTIPLES]
     if has_few_rows(solution) and solution.inverse is not None:
         # The column with the most extreme row may have a far steeper slope at another maximum.
-        sizes = np.abs(position) * scale * scale / solution.inverse.information.column_norms()
+        sizes = np.abs(params) * scale * scale / solution.inverse.information.column_norms()
         for column in 1 + np.argsort(-sizes[1:])[:2]:
-            starts.append(np.where(np.arange(len(position)) == column, 30, 1) * position)
+            starts.append(np.where(np.arange(len(params)) == column, 30, 1) * params)
     return starts
 
 
@@ -44,12 +44,12 @@ def best_local_maximum(
     is_better: Callable[[T, T], bool],
 ) -> T:
     """The best of a fit and those from other starts. An iteration trace keeps only the winner."""
-    trace = visits.get()
+    trace = iteration_trace.get()
     for start in starts:
-        token = visits.set(None if trace is None else [])
+        token = iteration_trace.set(None if trace is None else [])
         if (rival := fit_from(start)) is not None and is_better(rival, best):
             best = rival
             if trace is not None:
-                trace[:] = visits.get() or []
-        visits.reset(token)
+                trace[:] = iteration_trace.get() or []
+        iteration_trace.reset(token)
     return best

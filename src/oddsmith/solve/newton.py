@@ -25,7 +25,7 @@ _FLAT = 1e-20
 _MIN_INFORMATION = 1e-100
 
 
-class Detail(Enum):
+class Compute(Enum):
     """What a pass over the data computes. Every pass gives the score."""
 
     SCORE = auto()
@@ -40,7 +40,7 @@ class Detail(Enum):
 class Evaluation:
     """The result of one pass. The score is the gradient of minus half the deviance."""
 
-    detail: Detail
+    compute: Compute
     score: Floats
     deviance: float | None
     information: Information | None
@@ -51,14 +51,14 @@ class Objective(Protocol):
     """What Newton's method needs of a model. `Problem` documents each member."""
 
     @property
-    def unit(self) -> float: ...
+    def eta_scale(self) -> float: ...
     @property
     def column_scale(self) -> Floats: ...
     @property
     def canonical(self) -> bool: ...
     @property
     def information_cost(self) -> float: ...
-    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None: ...
+    def evaluate(self, params: Floats, compute: Compute) -> Evaluation | None: ...
 
 
 class Iterate(NamedTuple):
@@ -66,19 +66,19 @@ class Iterate(NamedTuple):
 
     objective: Objective
     steps: int
-    position: Floats
+    params: Floats
     deviance: float | None
 
 
 # Set this to a list to have every iterate appended to it.
-visits: ContextVar[list[Iterate] | None] = ContextVar("iteration_trace", default=None)
+iteration_trace: ContextVar[list[Iterate] | None] = ContextVar("iteration_trace", default=None)
 
 
-class Stop(Enum):
+class Termination(Enum):
     """Why the iteration ended."""
 
     CONVERGED = auto()
-    UNSTABLE = auto()  # the information is nearly singular
+    ILL_CONDITIONED = auto()  # the information is nearly singular
     DIVERGING = auto()  # the steps follow what may be a direction of recession
     LEFT_DOMAIN = auto()
     INVALID_START = auto()
@@ -89,8 +89,8 @@ class Stop(Enum):
 class NewtonResult:
     """Where the iteration ended. At convergence `inverse` is that of the expected information."""
 
-    termination: Stop
-    position: Floats
+    termination: Termination
+    params: Floats
     steps: int
     inverse: Inverse | None = None
     deviance: float = math.nan
@@ -137,10 +137,10 @@ class StoppingRules:
         return test is not None and iteration >= self.test_recession_from and test(step.change)
 
 
-def step_size(objective: Objective, change: Floats, position: Floats) -> float:
+def step_size(objective: Objective, change: Floats, params: Floats) -> float:
     """The largest relative change that a step makes to any column's term in η."""
     column_scale = objective.column_scale
-    terms = np.abs(position) * column_scale + objective.unit
+    terms = np.abs(params) * column_scale + objective.eta_scale
     return float((np.abs(change) * column_scale / terms).max(initial=0))
 
 
@@ -155,80 +155,80 @@ class Newton:
         self.objective, self.rules = objective, rules
         self.domain_exits = 0
 
-    def run(self, position: Floats, lbfgs: LBFGS | None = None) -> NewtonResult:
-        """Maximise from `position`, beginning with quasi-Newton steps if `lbfgs` is given."""
+    def run(self, params: Floats, lbfgs: LBFGS | None = None) -> NewtonResult:
+        """Maximise from `params`, beginning with quasi-Newton steps if `lbfgs` is given."""
         objective, rules = self.objective, self.rules
-        here = objective.evaluate(position, Detail.DEVIANCE if lbfgs else Detail.OBSERVED)
+        here = objective.evaluate(params, Compute.DEVIANCE if lbfgs else Compute.OBSERVED)
         deviance, previous, tail_steps = math.inf, None, 0
         for count in range(_MAX_STEPS):
             if here is None:
-                return NewtonResult(Stop.FAILED if count else Stop.INVALID_START, position, count)
-            if (trace := visits.get()) is not None:
-                trace.append(Iterate(objective, count, position, here.deviance))
+                return NewtonResult(
+                    Termination.FAILED if count else Termination.INVALID_START, params, count
+                )
+            if (trace := iteration_trace.get()) is not None:
+                trace.append(Iterate(objective, count, params, here.deviance))
             deviance = deviance if here.deviance is None else here.deviance
 
             is_exact = self._allows_exact_step(here)
             if is_exact or lbfgs is None:
-                here, inverse = self._invert(position, here)
-                if not inverse.trusted:
-                    return NewtonResult(Stop.UNSTABLE, position, count, inverse)
+                here, inverse = self._invert(params, here)
+                if not inverse.is_well_conditioned:
+                    return NewtonResult(Termination.ILL_CONDITIONED, params, count, inverse)
                 lbfgs = LBFGS(inverse)
             change = lbfgs.solve(here.score)
-            step = Step.clipped(
-                change, here.score, step_size(objective, change, position), deviance
-            )
+            step = Step.clipped(change, here.score, step_size(objective, change, params), deviance)
 
             if rules.is_close_enough(step, deviance):
                 return NewtonResult(
-                    Stop.CONVERGED, position, count, lbfgs.inverse, direction=step.change
+                    Termination.CONVERGED, params, count, lbfgs.inverse, direction=step.change
                 )
             if is_exact and rules.is_flat(step, deviance):
-                return self._stop_at(position, count)
+                return self._stop_at(params, count)
             if rules.has_converged(step, previous, here.information is not None):
-                if result := self._finish(position, step.change, here, lbfgs.inverse, count + 1):
+                if result := self._finish(params, step.change, here, lbfgs.inverse, count + 1):
                     return result
-                here = objective.evaluate(position, Detail.OBSERVED)
+                here = objective.evaluate(params, Compute.OBSERVED)
                 if here is None or not is_exact:
                     continue
 
             rate = step.contraction(previous, is_exact) if is_exact or count else lbfgs.rate
-            detail = self._plan_pass(step, rate, is_exact)
-            moved, there, length = self._line_search(position, step, deviance, detail, is_exact)
+            compute = self._plan_pass(step, rate, is_exact)
+            moved, there, length = self._line_search(params, step, deviance, compute, is_exact)
             if there is None:
                 if is_exact:
-                    return NewtonResult(Stop.FAILED, position, count)
-                here = objective.evaluate(position, Detail.OBSERVED)
+                    return NewtonResult(Termination.FAILED, params, count)
+                here = objective.evaluate(params, Compute.OBSERVED)
                 continue
             if self.domain_exits > rules.max_domain_exits:
-                return NewtonResult(Stop.LEFT_DOMAIN, moved, count + 1)
+                return NewtonResult(Termination.LEFT_DOMAIN, moved, count + 1)
 
             is_on_tail = is_exact and length == 1 and step.is_on_tail(there.score)
             tail_steps = tail_steps + 1 if is_on_tail else 0
             is_slow = may_diverge(step, deviance, tail_steps, count if is_exact else 0)
             if is_slow and rules.is_diverging(step, count):
-                return NewtonResult(Stop.DIVERGING, moved, count + 1, direction=step.change)
+                return NewtonResult(Termination.DIVERGING, moved, count + 1, direction=step.change)
             if tail_steps >= 6:
                 moved, there = self._extrapolate(moved, step.change, there)
-            if there.detail is Detail.SCORE or there.detail is Detail.DEVIANCE:
+            if there.compute is Compute.SCORE or there.compute is Compute.DEVIANCE:
                 lbfgs.update(step.change, here.score - there.score)
-            position, here, previous = moved, there, step
-        return NewtonResult(Stop.FAILED, position, _MAX_STEPS)
+            params, here, previous = moved, there, step
+        return NewtonResult(Termination.FAILED, params, _MAX_STEPS)
 
     def _allows_exact_step(self, here: Evaluation) -> bool:
         """The expected information gives worse steps than an observed one from close by."""
         if here.information is None:
             return False
-        return here.detail is not Detail.EXPECTED or self.objective.canonical
+        return here.compute is not Compute.EXPECTED or self.objective.canonical
 
-    def _invert(self, position: Floats, here: Evaluation) -> tuple[Evaluation, Inverse]:
+    def _invert(self, params: Floats, here: Evaluation) -> tuple[Evaluation, Inverse]:
         """Invert the first well-conditioned information of: observed, expected, damped."""
         inverse = self._inverse(here)
-        fallbacks = [] if self.objective.canonical else [Detail.EXPECTED]
-        for detail in fallbacks + [Detail.DAMPED] * (self.rules.damped_steps > 0):
-            if inverse.trusted:
+        fallbacks = [] if self.objective.canonical else [Compute.EXPECTED]
+        for compute in fallbacks + [Compute.DAMPED] * (self.rules.damped_steps > 0):
+            if inverse.is_well_conditioned:
                 break
-            self.rules.damped_steps -= detail is Detail.DAMPED
-            here = self.objective.evaluate(position, detail) or here
+            self.rules.damped_steps -= compute is Compute.DAMPED
+            here = self.objective.evaluate(params, compute) or here
             inverse = self._inverse(here)
         return here, inverse
 
@@ -238,26 +238,26 @@ class Newton:
             here.information.add_diagonal(_MIN_INFORMATION * self.objective.column_scale**2)
         return Inverse(here.information)
 
-    def _plan_pass(self, step: Step, rate: float, is_exact: bool) -> Detail:
+    def _plan_pass(self, step: Step, rate: float, is_exact: bool) -> Compute:
         """What to compute at the end of a step, if the next should be shorter by `rate`."""
         if self.rules.loose_tolerance:
-            return Detail.OBSERVED
+            return Compute.OBSERVED
         next_error = step.error * rate
         if 2 * next_error < TOLERANCE:
-            return Detail.EXPECTED  # the last pass, which gives the covariance
+            return Compute.EXPECTED  # the last pass, which gives the covariance
         reuse_rate = 2 * rate if is_exact else rate
         if new_information_pays(next_error, reuse_rate, self.objective.information_cost):
-            return Detail.OBSERVED
-        return Detail.DEVIANCE if step.size > _QUADRATIC_SIZE else Detail.SCORE
+            return Compute.OBSERVED
+        return Compute.DEVIANCE if step.size > _QUADRATIC_SIZE else Compute.SCORE
 
     def _line_search(
-        self, start: Floats, step: Step, deviance: float, detail: Detail, is_exact: bool
+        self, start: Floats, step: Step, deviance: float, compute: Compute, is_exact: bool
     ) -> tuple[Floats, Evaluation | None, float]:
         """The new parameters, the pass there, and the step length, by backtracking."""
         evaluate, (change, decrement, size, _) = self.objective.evaluate, step
         # Rounding error hides differences in deviance below this.
         ceiling = deviance + 1e-9 * abs(deviance) if size > ROUNDING else math.inf
-        there = evaluate(moved := start + change, detail)
+        there = evaluate(moved := start + change, compute)
         if there is None:
             self.domain_exits += 1
         elif there.deviance is None:
@@ -269,7 +269,7 @@ class Newton:
             return start, None, 0.0  # a new information matrix will do better than a shorter step
         best, lowest, length = 0.0, math.inf, 1.0
         while (length := length / 3) * size > 1e-17:
-            there = evaluate(start + length * change, Detail.DEVIANCE)
+            there = evaluate(start + length * change, Compute.DEVIANCE)
             value = math.inf if there is None or there.deviance is None else there.deviance
             if value <= min(lowest, ceiling - 2e-4 * length * decrement) and there is not None:
                 best, lowest = length, value
@@ -279,46 +279,50 @@ class Newton:
             elif best:
                 break
         moved = start + best * change
-        return moved, evaluate(moved, Detail.OBSERVED) if best else None, best
+        return moved, evaluate(moved, Compute.OBSERVED) if best else None, best
 
     def _extrapolate(
-        self, position: Floats, change: Floats, here: Evaluation
+        self, params: Floats, change: Floats, here: Evaluation
     ) -> tuple[Floats, Evaluation]:
         """Keep doubling a step along an exponential tail while the likelihood rises."""
-        start, lowest = position, here.deviance or math.inf
+        start, lowest = params, here.deviance or math.inf
         for length in 2.0 ** np.arange(5):
-            there = self.objective.evaluate(position + length * change, Detail.DEVIANCE)
+            there = self.objective.evaluate(params + length * change, Compute.DEVIANCE)
             if there is None or there.deviance is None:
                 break
             if there.deviance > lowest or not there.score.dot(change) > 0:
                 break
-            position, lowest = position + length * change, there.deviance
-        if position is start:
-            return position, here
-        return position, self.objective.evaluate(position, Detail.OBSERVED) or here
+            params, lowest = params + length * change, there.deviance
+        if params is start:
+            return params, here
+        return params, self.objective.evaluate(params, Compute.OBSERVED) or here
 
-    def _stop_at(self, position: Floats, steps: int) -> NewtonResult:
+    def _stop_at(self, params: Floats, steps: int) -> NewtonResult:
         """End on a flat likelihood, with no further step."""
-        final = self.objective.evaluate(position, Detail.EXPECTED)
+        final = self.objective.evaluate(params, Compute.EXPECTED)
         assert final is not None and final.deviance is not None
         inverse = self._inverse(final)
-        termination = Stop.CONVERGED if inverse.trusted else Stop.UNSTABLE
-        return NewtonResult(termination, position, steps, inverse, final.deviance, final.pearson)
+        termination = (
+            Termination.CONVERGED if inverse.is_well_conditioned else Termination.ILL_CONDITIONED
+        )
+        return NewtonResult(termination, params, steps, inverse, final.deviance, final.pearson)
 
     def _finish(
-        self, position: Floats, change: Floats, here: Evaluation, inverse: Inverse, steps: int
+        self, params: Floats, change: Floats, here: Evaluation, inverse: Inverse, steps: int
     ) -> NewtonResult | None:
         """Take the last step, unless the expected information shows that more are needed."""
-        end = position + change
-        is_known = here.detail is Detail.EXPECTED
-        final = here if is_known else self.objective.evaluate(end, Detail.EXPECTED)
+        end = params + change
+        is_known = here.compute is Compute.EXPECTED
+        final = here if is_known else self.objective.evaluate(end, Compute.EXPECTED)
         if final is None:
-            return NewtonResult(Stop.LEFT_DOMAIN, position, steps)
+            return NewtonResult(Termination.LEFT_DOMAIN, params, steps)
         assert final.information is not None and final.deviance is not None
         if inverse.information is not final.information:
             inverse = Inverse(final.information)
-            if not inverse.trusted:
-                return NewtonResult(Stop.UNSTABLE, end, steps, inverse)
-            if step_size(self.objective, inverse.solve(final.score), position) > 10 * ROUNDING:
+            if not inverse.is_well_conditioned:
+                return NewtonResult(Termination.ILL_CONDITIONED, end, steps, inverse)
+            if step_size(self.objective, inverse.solve(final.score), params) > 10 * ROUNDING:
                 return None
-        return NewtonResult(Stop.CONVERGED, end, steps, inverse, final.deviance, final.pearson)
+        return NewtonResult(
+            Termination.CONVERGED, end, steps, inverse, final.deviance, final.pearson
+        )

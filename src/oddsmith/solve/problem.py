@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.blocks import Block, Blocks
+from oddsmith.design.encoded.blocks import Block, Blocks
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import Domain, domain_of
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Detail, Evaluation
+from oddsmith.solve.newton import Compute, Evaluation
+from oddsmith.solve.parametrisation import Parametrisation
 
 
 class _OutsideError(OddsmithError):
@@ -29,21 +29,21 @@ class Problem:
     """A generalised linear model to be fitted: data, family, link and free parameters.
 
     The solver uses the family only through this class. Another likelihood subclasses it, and
-    overrides `_block_sums`, `first_guess`, `domain`, `canonical` and, where their defaults do not
+    overrides `block_sums`, `first_guess`, `domain`, `canonical` and, where their defaults do not
     suit, `typical_mean`, `typical_information`, `constant_start` and `may_be_multimodal`.
     """
 
     blocks: Blocks
     family: Family
     link: Link
-    coordinates: Coordinates
+    parametrisation: Parametrisation
     # A change in η of about this size matters; it makes the stopping rule free of units.
-    unit: float = 1.0
+    eta_scale: float = 1.0
     # The weight of a logarithmic barrier that keeps rows off the boundary of the domain.
     barrier: float = 0.0
     # A quadratic penalty on each parameter, used only in finding a start.
     ridge: Floats | None = None
-    # The typical mean from which `unit` and the starting values are derived; see `calibrated`.
+    # The typical mean from which `eta_scale` and the starting values are derived; see `calibrated`.
     mean: float = math.nan
 
     @cached_property
@@ -54,7 +54,7 @@ class Problem:
     @property
     def column_scale(self) -> Floats:
         """A bound on the entries of each parameter's column."""
-        return self.coordinates.column_scale
+        return self.parametrisation.column_scale
 
     @cached_property
     def canonical(self) -> bool:
@@ -64,7 +64,7 @@ class Problem:
     @cached_property
     def information_cost(self) -> float:
         """Roughly what a pass with the information costs, in passes without it."""
-        stored = self.coordinates.stored.shape[0] - self.coordinates.encoded.n_diagonal
+        stored = self.parametrisation.stored.shape[0] - self.parametrisation.encoded.n_diagonal
         dense = stored if self.blocks.n_rows < stored**2 else self.blocks.n_dense
         return 1 + dense / 100 if self.blocks.is_streamed else 3.5 + dense / 35
 
@@ -88,36 +88,36 @@ class Problem:
         """Whether separation is the only way for the maximum not to exist."""
         return (self.family.has_trials or self.family.pools_exposure) and not self.domain.bounded
 
-    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
+    def evaluate(self, params: Floats, compute: Compute) -> Evaluation | None:
         """One pass over the data, or None where the likelihood is not defined."""
-        coef = self.coordinates.to_stored(position)
-        if detail is Detail.OBSERVED and self.canonical:
-            detail = Detail.EXPECTED
+        coef = self.parametrisation.to_stored(params)
+        if compute is Compute.OBSERVED and self.canonical:
+            compute = Compute.EXPECTED
         try:
             deviance, score, gram, pearson = self.blocks.sum(
-                lambda block: self._block_sums(block, coef, detail)
+                lambda block: self.block_sums(block, coef, compute)
             )
         except _OutsideError:
             return None
-        score = self.coordinates.pull(score)
+        score = self.parametrisation.pullback(score)
         if not math.isfinite(score.dot(self.column_scale) + (deviance or 0.0)):
             return None
-        information = None if gram is None else self.coordinates.information(gram)
+        information = None if gram is None else self.parametrisation.information(gram)
         if self.ridge is not None:
-            score -= self.ridge * position
+            score -= self.ridge * params
             if deviance is not None:
-                deviance += (self.ridge * position) @ position
+                deviance += (self.ridge * params) @ params
             if information is not None:
                 information.add_diagonal(self.ridge)
-        return Evaluation(detail, score, deviance, information, pearson)
+        return Evaluation(compute, score, deviance, information, pearson)
 
-    def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
-        deviance, score, weights, pearson = self._row_terms(block, coef, detail)
+    def block_sums(self, block: Block, coef: Floats, compute: Compute) -> Sequence[Any]:
+        deviance, score, weights, pearson = self._row_terms(block, coef, compute)
         gram = None if weights is None else block.design.gram(weights)
         return deviance, block.design.transpose_times(score), gram, pearson
 
     def _row_terms(
-        self, block: Block, coef: Floats, detail: Detail
+        self, block: Block, coef: Floats, compute: Compute
     ) -> tuple[float | None, Floats, Floats | None, float | None]:
         """The deviance, each row's score and information, and Pearson's statistic."""
         eta = block.eta(coef)
@@ -125,24 +125,24 @@ class Problem:
             raise _OutsideError
         point = self.family.at(self.link, block.y, eta)
         score, deviance, weights, pearson = point.score, None, None, None
-        if detail is not Detail.SCORE:
+        if compute is not Compute.SCORE:
             deviance = point.deviance()
-        if detail is Detail.OBSERVED:
+        if compute is Compute.OBSERVED:
             weights = point.observed()
-        elif detail is Detail.EXPECTED and self.barrier:
+        elif compute is Compute.EXPECTED and self.barrier:
             # The expected information is unbounded at the boundary, and would stall the steps.
-            weights = np.abs(point.observed()) + 1e-6 * np.abs(score) / self.unit
-        elif detail is Detail.EXPECTED:
+            weights = np.abs(point.observed()) + 1e-6 * np.abs(score) / self.eta_scale
+        elif compute is Compute.EXPECTED:
             weights = point.expected()
             pearson = block.total(point.pearson()) if self.family.estimates_dispersion else None
-        elif detail is Detail.DAMPED:
+        elif compute is Compute.DAMPED:
             # This bounds each row's working residual, however flat its likelihood is.
-            weights = point.expected() + np.abs(score) / self.unit
+            weights = point.expected() + np.abs(score) / self.eta_scale
         if self.barrier:
             for end, rows in self.domain.reachable_ends(block.y):
                 # log(1 + scale/gap), which unlike −log(gap) vanishes at a distance.
                 gap, strength = eta - end, self.barrier * rows
-                near, far = 1 / gap, 1 / (gap + np.copysign(self.unit, gap))
+                near, far = 1 / gap, 1 / (gap + np.copysign(self.eta_scale, gap))
                 score = score + strength * (near - far)
                 if deviance is not None:
                     deviance = deviance + 2 * strength * np.log(near / far)
@@ -156,14 +156,14 @@ class Problem:
         )
 
     def calibrated(self) -> Problem:
-        """With `mean` set, and `unit` the change in η that moves it by about its own size."""
+        """With `mean` set, and `eta_scale` the change in η that moves it by about its own size."""
         size = mean = self.typical_mean()
         if min(self.domain.means) == -math.inf or math.isnan(self.domain.means[0]):
             size = self._mean_absolute_response() or 1.0
         low, high = self.link.means
         room = min(size, high - size) if low == 0 else abs(size)
         slope = self.link.derivative(self.link.link(np.array([size])))[0]
-        return replace(self, unit=room / abs(float(slope)), mean=mean)
+        return replace(self, eta_scale=room / abs(float(slope)), mean=mean)
 
     def typical_mean(self) -> float:
         """The mean response, moved into the link's range if it is outside."""
@@ -219,31 +219,33 @@ class Problem:
 
         Nearly collinear columns' parameters stay at zero.
         """
-        coordinates = self.coordinates
-        shifted = np.ndim(coordinates.stored_origin) > 0
+        parametrisation = self.parametrisation
+        shifted = np.ndim(parametrisation.stored_origin) > 0
 
         def sums(block: Block) -> Sequence[Any]:
             target, weights = targets(block)
             if shifted:
-                target = target - block.eta(coordinates.to_stored(np.zeros(len(coordinates))))
+                target = target - block.eta(
+                    parametrisation.to_stored(np.zeros(len(parametrisation)))
+                )
             elif block.offset is not None:
                 target = target - block.offset
             return block.design.transpose_times(weights * target), block.design.gram(weights)
 
         right, gram = self.blocks.sum(sums)
-        information = coordinates.information(gram)
+        information = parametrisation.information(gram)
         if self.ridge is not None:
             information.add_diagonal(self.ridge)
-        return Inverse(information).solve(coordinates.pull(right))
+        return Inverse(information).solve(parametrisation.pullback(right))
 
-    def holding(self, rows: Floats, values: Floats) -> tuple[Problem, Integers]:
+    def constrained(self, rows: Floats, values: Floats) -> tuple[Problem, Integers]:
         """The problem with `rows @ β = values` on the model's coefficients β.
 
         This fixes a coefficient, leaves columns out or imposes a hypothesis. The indices of the
         remaining parameters are returned too, so that an earlier fit can serve as the start.
         """
-        old = self.coordinates
+        old = self.parametrisation
         rows = rows @ old.encoded.shift(-1)
         at_origin = rows @ old.to_centred(np.zeros(len(old)))
-        coordinates, kept = old.constrained(rows @ old.centred, values - at_origin)
-        return replace(self, coordinates=coordinates), kept
+        parametrisation, kept = old.constrained(rows @ old.centred, values - at_origin)
+        return replace(self, parametrisation=parametrisation), kept

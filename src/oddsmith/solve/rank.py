@@ -14,10 +14,10 @@ from functools import partial
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.design.blocks import Block
-from oddsmith.design.matrices import as_array, without_residue
-from oddsmith.solve.coordinates import ALIASED
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.sparse import as_array, drop_rounding_error
 from oddsmith.solve.information import Inverse
+from oddsmith.solve.parametrisation import ALIASED
 from oddsmith.solve.problem import Problem
 
 _MAX_ROUNDS = 40
@@ -28,89 +28,87 @@ class Reduced:
     """A problem of full rank, with the same η as before at the given parameters."""
 
     problem: Problem
-    position: Floats
+    params: Floats
     # Changes to the centred columns' coefficients that leave every η as it is, one to a column.
     null: Floats
     # The problem without the aliased columns, but with no column orthogonalised.
     raw: Problem
 
 
-def reduce_rank(problem: Problem, position: Floats) -> Reduced:
+def reduce_rank(problem: Problem, params: Floats) -> Reduced:
     """Drop the aliased columns and orthogonalise the nearly collinear ones, ignoring weights."""
-    null = [np.zeros((len(problem.coordinates.encoded.column_scale), 0))]
+    null = [np.zeros((len(problem.parametrisation.encoded.column_scale), 0))]
     raw = problem
     for _ in range(_MAX_ROUNDS):
-        coordinates = problem.coordinates
+        parametrisation = problem.parametrisation
         (gram,) = problem.blocks.sum(lambda block: (block.design.gram(np.ones(len(block))),))
-        information = coordinates.information(gram)
-        is_null = coordinates.idle | (information.column_norms() == 0)
+        information = parametrisation.information(gram)
+        is_null = parametrisation.is_degenerate | (information.column_norms() == 0)
         if is_null.any():
             aliased: Integers = np.flatnonzero(is_null)
-            null.append(as_array(coordinates.centred[:, aliased]))
-            raw, _ = _drop(raw, position, aliased)
-            problem, position = _drop(problem, position, aliased)
-            information = problem.coordinates.information(gram)
+            null.append(as_array(parametrisation.centred[:, aliased]))
+            raw, _ = _drop(raw, params, aliased)
+            problem, params = _drop(problem, params, aliased)
+            information = problem.parametrisation.information(gram)
         inverse = Inverse(information)
-        if inverse.trusted:
+        if inverse.is_well_conditioned:
             break
         combinations = inverse.residual_combinations()
         is_aliased = _test_aliased(problem, inverse, combinations)
         aliased, weak = inverse.collinear[is_aliased], inverse.collinear[~is_aliased]
         null.append(_null_vectors(problem, inverse, combinations[:, is_aliased]))
-        position = position - combinations[:, is_aliased] @ position[aliased]
+        params = params - combinations[:, is_aliased] @ params[aliased]
         if len(weak):
-            problem, position = _replace_columns(
-                problem, position, weak, combinations[:, ~is_aliased]
-            )
-        raw, _ = _drop(raw, position, aliased)
-        problem, position = _drop(problem, position, aliased)
+            problem, params = _replace_columns(problem, params, weak, combinations[:, ~is_aliased])
+        raw, _ = _drop(raw, params, aliased)
+        problem, params = _drop(problem, params, aliased)
         if not len(weak):
             break
-    return Reduced(problem, position, np.hstack(null), raw)
+    return Reduced(problem, params, np.hstack(null), raw)
 
 
-def steady(problem: Problem, position: Floats, inverse: Inverse) -> tuple[Problem, Floats]:
+def orthogonalise(problem: Problem, params: Floats, inverse: Inverse) -> tuple[Problem, Floats]:
     """Orthogonalise the columns that very unequal weights have made nearly collinear."""
     combinations = inverse.rounded_combinations()
     if not np.isfinite(combinations).all() or np.count_nonzero(combinations) <= len(
         inverse.collinear
     ):
-        return problem, position
-    return _replace_columns(problem, position, inverse.collinear, combinations)
+        return problem, params
+    return _replace_columns(problem, params, inverse.collinear, combinations)
 
 
 def _replace_columns(
-    problem: Problem, position: Floats, replaced: Integers, combinations: Floats
+    problem: Problem, params: Floats, replaced: Integers, combinations: Floats
 ) -> tuple[Problem, Floats]:
     """Replace columns by combinations of columns, each computed once and stored."""
-    blocks = problem.blocks.map(partial(_extended, problem.coordinates.stored @ combinations))
+    blocks = problem.blocks.map(partial(_extended, problem.parametrisation.stored @ combinations))
     scales = blocks.each(lambda block: np.abs(block.design.dense[: len(replaced)]).max(axis=1))
-    coordinates = problem.coordinates.with_columns_replaced(
+    parametrisation = problem.parametrisation.with_columns_replaced(
         replaced, combinations, np.max(list(scales), axis=0)
     )
-    moved = position - combinations @ position[replaced]
-    moved[replaced] = position[replaced]
-    return replace(problem, blocks=blocks, coordinates=coordinates), moved
+    moved = params - combinations @ params[replaced]
+    moved[replaced] = params[replaced]
+    return replace(problem, blocks=blocks, parametrisation=parametrisation), moved
 
 
 def _extended(stored: Floats, block: Block) -> Block:
     return replace(block, design=block.design.with_leading(block.design.times(stored).T))
 
 
-def _drop(problem: Problem, position: Floats, dropped: Integers) -> tuple[Problem, Floats]:
-    kept = np.setdiff1d(np.arange(len(position)), dropped)
-    return replace(problem, coordinates=problem.coordinates.select(kept)), position[kept]
+def _drop(problem: Problem, params: Floats, dropped: Integers) -> tuple[Problem, Floats]:
+    kept = np.setdiff1d(np.arange(len(params)), dropped)
+    return replace(problem, parametrisation=problem.parametrisation.select(kept)), params[kept]
 
 
 def _null_vectors(problem: Problem, inverse: Inverse, combinations: Floats) -> Floats:
     """Combinations of the centred columns, with exact zeros for those that play no part in them."""
-    centred, absorbed_at = problem.coordinates.centred, inverse.information.absorbed_at
+    centred, absorbed_at = problem.parametrisation.centred, inverse.information.absorbed_at
     vectors = centred @ combinations
     # Rounding in the terms that cancel reaches each coefficient as noise in a response would.
     root = centred @ inverse.root.T
     own = (centred * centred)[:, absorbed_at] @ inverse.absorbed_variance
     errors = np.sqrt(np.square(root).sum(axis=1) + own)
-    rounding = 1e-15 * problem.coordinates.noise_scale @ np.abs(combinations)
+    rounding = 1e-15 * problem.parametrisation.noise_scale @ np.abs(combinations)
     is_noise = np.abs(vectors) <= np.outer(errors * np.sqrt(problem.blocks.n_rows), rounding)
     for vector, noisy in zip(vectors.T, is_noise.T, strict=True):
         if vector[zeros := noisy & (errors > 0) & (own == 0)].any():
@@ -122,21 +120,25 @@ def _null_vectors(problem: Problem, inverse: Inverse, combinations: Floats) -> F
 
 def _test_aliased(problem: Problem, inverse: Inverse, combinations: Floats) -> Mask:
     """Which combinations give a column of zeros. They are refined in place."""
-    coordinates = problem.coordinates
-    scales = coordinates.noise_scale @ np.abs(combinations)
+    parametrisation = problem.parametrisation
+    scales = parametrisation.noise_scale @ np.abs(combinations)
     is_aliased = np.zeros(len(scales), bool)
     # Nested or empty levels give whole numbers, and a random projection tests hundreds at once.
     whole = np.flatnonzero((np.abs(combinations - combinations.round()) < 1e-7).all(axis=0))
     if len(whole):
         mixture = np.random.default_rng(0).uniform(1, 2, len(whole)) / scales[whole]
         if (
-            _residual(problem, coordinates.stored @ (combinations[:, whole].round() @ mixture))[0]
+            _residual(problem, parametrisation.stored @ (combinations[:, whole].round() @ mixture))[
+                0
+            ]
             <= ALIASED
         ):
             combinations[:, whole], is_aliased[whole] = combinations[:, whole].round(), True
     for index in np.flatnonzero(~is_aliased):
         for _ in range(3):
-            largest, correlations = _residual(problem, coordinates.stored @ combinations[:, index])
+            largest, correlations = _residual(
+                problem, parametrisation.stored @ combinations[:, index]
+            )
             combinations[:, index] -= inverse.solve_before(correlations, inverse.collinear[index])
             if largest <= ALIASED * scales[index]:
                 is_aliased[index] = True
@@ -152,7 +154,7 @@ def _residual(problem: Problem, stored: Floats) -> tuple[float, Floats]:
         return [np.abs(column).max()], block.design.transpose_times(column)
 
     largest, products = problem.blocks.sum(sums)
-    return max(largest), problem.coordinates.pull(products)
+    return max(largest), problem.parametrisation.pullback(products)
 
 
 def echelon(null: Floats, magnitude: Floats) -> tuple[Floats, Integers]:
@@ -174,5 +176,5 @@ def echelon(null: Floats, magnitude: Floats) -> tuple[Floats, Integers]:
         null[:, chosen] /= null[row, chosen]
         others = touching[touching != chosen]
         taken = np.outer(null[:, chosen], null[row, others])
-        null[:, others] = without_residue(null[:, others] - taken, np.abs(taken))
+        null[:, others] = drop_rounding_error(null[:, others] - taken, np.abs(taken))
     return null[:, pivots >= 0], pivots[pivots >= 0]

@@ -24,45 +24,45 @@ _MAX_DENSE = 2000
 
 @dataclass(frozen=True)
 class RecessionCone:
-    """The directions t, with `walls @ t > 0`, in which the likelihood nears its supremum."""
+    """The directions t, with `constraints @ t > 0`, in which the likelihood nears its supremum."""
 
     # A sparse matrix with rows of length 1, and one t inside the cone.
-    walls: Matrix
-    inside: Floats
+    constraints: Matrix
+    interior: Floats
     # The angle by which rounding may change a form. One this close to a single sign gets it.
-    slack: float = 100 * FLAT
+    tolerance: float = 100 * FLAT
 
     def signs(self, forms: Matrix) -> Floats:
         """The sign of each `form @ t` throughout the cone: 0, ±1, or NaN where it takes both."""
         from scipy.sparse import vstack
 
         forms = unit_rows(forms)
-        signs = np.sign(forms @ self.inside)
+        signs = np.sign(forms @ self.interior)
         signs[(signs == 0) & (abs(forms).sum(axis=1) > 0)] = np.nan
         moving = np.flatnonzero(np.abs(signs) == 1)
         oriented = (forms[moving] * signs[moving, None]).tocsr()
         # A form that is itself a constraint needs no test, nor does one that repeats another.
-        first, index = distinct_rows(vstack([self.walls, oriented]))
-        doubtful = first >= self.walls.shape[0]
+        first, index = distinct_rows(vstack([self.constraints, oriented]))
+        doubtful = first >= self.constraints.shape[0]
         certain = ~doubtful
-        certain[doubtful] = self._implied(oriented[first[doubtful] - self.walls.shape[0]])
-        signs[moving[~certain[index[self.walls.shape[0] :]]]] = np.nan
+        certain[doubtful] = self._implied(oriented[first[doubtful] - self.constraints.shape[0]])
+        signs[moving[~certain[index[self.constraints.shape[0] :]]]] = np.nan
         return signs
 
     def _implied(self, forms: Matrix) -> Mask:
         """Which forms are non-negative combinations of the constraints (Farkas' lemma)."""
         implied, refuted = self._by_extreme_rays(forms)
         pending, working = np.flatnonzero(~implied & ~refuted), self._nearest
-        if len(pending) and _WIDE <= len(self.inside) <= _MAX_DENSE:
-            pending = pending[~self._analytic_centre.turns_negative(forms[pending], self.slack)]
+        if len(pending) and _WIDE <= len(self.interior) <= _MAX_DENSE:
+            pending = pending[~self._analytic_centre.turns_negative(forms[pending], self.tolerance)]
         while len(pending):
             working, used, counterexample = self._project(forms[pending[:1]].toarray()[0], working)
             rest = forms[pending]
             if counterexample is not None:
-                settled = rest @ counterexample < -self.slack
+                settled = rest @ counterexample < -self.tolerance
             else:
                 # The constraints that imply one form often imply many.
-                chosen = self.walls[used].toarray()
+                chosen = self.constraints[used].toarray()
                 weights = rest @ np.linalg.pinv(chosen)
                 covered = np.square(weights @ np.linalg.qr(chosen.T).R.T).sum(axis=1)
                 settled = (weights > -FLAT).all(axis=1) & (covered > 1 - 1e-14)
@@ -78,10 +78,10 @@ class RecessionCone:
         With thousands of separated levels, this replaces thousands of tests.
         """
         none = np.zeros(forms.shape[0], bool)
-        if len(self.inside) < 20 or not len(none) or self._extreme_rays is None:
+        if len(self.interior) < 20 or not len(none) or self._extreme_rays is None:
             return none, none.copy()
         rays, within = self._extreme_rays
-        negative = forms @ rays < -self.slack
+        negative = forms @ rays < -self.tolerance
         return negative.sum(axis=1) == 0, negative @ within > 0
 
     @cached_property
@@ -90,8 +90,10 @@ class RecessionCone:
         from scipy.sparse.csgraph import structural_rank
         from scipy.sparse.linalg import splu
 
-        size, rays = len(self.inside), None
-        sparsest = self.walls[np.argsort(np.diff(self.walls.indptr), kind="stable")[:size]]
+        size, rays = len(self.interior), None
+        sparsest = self.constraints[
+            np.argsort(np.diff(self.constraints.indptr), kind="stable")[:size]
+        ]
         # Given a matrix that its zeros alone make singular, SuperLU misuses BLAS.
         if structural_rank(sparsest) == size:
             with suppress(RuntimeError):  # they are not independent
@@ -99,22 +101,24 @@ class RecessionCone:
         if rays is None:
             if len(chosen := self._independent()) < size:
                 return None
-            rays = np.linalg.inv(self.walls[chosen].toarray())
+            rays = np.linalg.inv(self.constraints[chosen].toarray())
         rays = unit_rows(rays.T * (np.abs(rays.T) > 1e-14 * np.abs(rays).max())).T
-        return rays, 1.0 * ((self.walls @ rays < -FLAT).sum(axis=0) == 0)
+        return rays, 1.0 * ((self.constraints @ rays < -FLAT).sum(axis=0) == 0)
 
     @cached_property
     def _analytic_centre(self) -> AnalyticCentre:
-        return AnalyticCentre(self.walls, self.inside)
+        return AnalyticCentre(self.constraints, self.interior)
 
     def _independent(self) -> list[int]:
         """Linearly independent constraints, tightest first: those tend to bound the cone."""
-        size, chosen = len(self.inside), list[int]()
+        size, chosen = len(self.interior), list[int]()
         if size > _MAX_DENSE:
             return chosen
         basis = np.zeros((size, size))
-        for row_index in np.argsort(self.walls @ self.inside, kind="stable")[: 20 * size].tolist():
-            row = self.walls[[row_index]].toarray()[0]
+        for row_index in np.argsort(self.constraints @ self.interior, kind="stable")[
+            : 20 * size
+        ].tolist():
+            row = self.constraints[[row_index]].toarray()[0]
             row -= basis[: len(chosen)] @ row @ basis[: len(chosen)]
             if (length := np.linalg.norm(row)) > 1e-3:
                 basis[len(chosen)] = row / length
@@ -125,20 +129,20 @@ class RecessionCone:
 
     @cached_property
     def _nearest(self) -> Integers:
-        return np.argsort(self.walls @ self.inside)[: _BATCH + 2 * len(self.inside)]
+        return np.argsort(self.constraints @ self.interior)[: _BATCH + 2 * len(self.interior)]
 
     def _project(self, form: Floats, working: Integers) -> tuple[Integers, Integers, Floats | None]:
         """The working set, and the constraints that imply the form or else a counterexample."""
         while True:
-            part = self.walls[working]
+            part = self.constraints[working]
             touched = np.union1d(part.indices, np.flatnonzero(form))
             matrix = part[:, touched].toarray().T
             weights = nonnegative_fit(matrix, form[touched])
             residual = weights @ part - form
-            if (distance := np.linalg.norm(residual)) < self.slack:
+            if (distance := np.linalg.norm(residual)) < self.tolerance:
                 return working, working[weights > 0], None
             counterexample = residual / distance
-            margins = self.walls @ counterexample
+            margins = self.constraints @ counterexample
             margins[working] = 0
             if not len(violated := np.flatnonzero(margins < -FLAT)):
                 return working, working[:0], counterexample
@@ -149,17 +153,17 @@ class RecessionCone:
 
         `numeric` marks the directions that involve a numeric column.
         """
-        size, counts = len(self.inside), np.diff(self.walls.indptr)
-        plain = (counts == 1) | (abs(self.walls) @ numeric == 0)
+        size, counts = len(self.interior), np.diff(self.constraints.indptr)
+        plain = (counts == 1) | (abs(self.constraints) @ numeric == 0)
         sparsest = np.argsort(np.where(plain, counts, size + 1), kind="stable")[:size]
-        few = RecessionCone(self.walls[sparsest], self.inside)
-        if plain[sparsest].all() and (len(counts) == size or few._implies_all(self.walls)):
-            return replace(few, slack=self.slack)
+        few = RecessionCone(self.constraints[sparsest], self.interior)
+        if plain[sparsest].all() and (len(counts) == size or few._implies_all(self.constraints)):
+            return replace(few, tolerance=self.tolerance)
         axis = self._maximum_margin()
-        margin = (self.walls @ axis).min()
+        margin = (self.constraints @ axis).min()
         precision = 10 ** np.floor(np.log10(margin) - 1)
         return CircularCone(
-            axis, float(np.floor(0.99 * margin / precision) * precision), self.slack
+            axis, float(np.floor(0.99 * margin / precision) * precision), self.tolerance
         )
 
     def _implies_all(self, forms: Matrix) -> bool:
@@ -169,13 +173,13 @@ class RecessionCone:
         """The direction of maximum margin: that of the nearest point in the constraints' hull."""
         working = self._nearest
         while True:
-            part = self.walls[working]
+            part = self.constraints[working]
             matrix = np.vstack([part.toarray().T, np.ones(len(working))])
             axis = nonnegative_fit(matrix, np.eye(len(matrix))[-1]) @ part
             axis /= np.linalg.norm(axis)
-            margins = self.walls @ axis
-            if not (least := margins[working].min()) > (self.walls @ self.inside).min():
-                return self.inside
+            margins = self.constraints @ axis
+            if not (least := margins[working].min()) > (self.constraints @ self.interior).min():
+                return self.interior
             if not len(violated := np.flatnonzero(margins < least)):
                 return axis
             working = np.append(working, violated[np.argsort(margins[violated])[:_BATCH]])
@@ -183,18 +187,18 @@ class RecessionCone:
 
 @dataclass(frozen=True)
 class CircularCone:
-    """An inscribed cone: the directions whose angle to `inside` has a sine up to `margin`.
+    """An inscribed cone: the directions whose angle to `interior` has a sine up to `margin`.
 
     It gives the same sign wherever the full cone gives one, but may give one where that has none.
     """
 
-    inside: Floats
+    interior: Floats
     margin: float
-    slack: float
+    tolerance: float
 
     def signs(self, forms: Matrix) -> Floats:
         """As `RecessionCone.signs`."""
         forms = unit_rows(forms)
-        cosines = forms @ self.inside
+        cosines = forms @ self.interior
         unsure = (np.abs(cosines) < self.margin) & (abs(forms).sum(axis=1) > 0)
         return np.where(unsure, np.nan, np.sign(cosines))

@@ -15,7 +15,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.errors import ConvergenceError
-from oddsmith.execution.threads import computing, hold_blas, is_worker, thread_map
+from oddsmith.execution.threads import computing, is_worker, limit_blas_threads, thread_map
 from oddsmith.families.domain import domain_of
 from oddsmith.solve.batch import Batch, batch_spans, each_matrix
 from oddsmith.solve.driver import solve
@@ -36,7 +36,7 @@ _last_batch = threading.local()
 
 
 @dataclass(frozen=True)
-class Fits:
+class ReplicateFits:
     """One entry for each replicate. Coefficients are NaN or infinite as they are in a fit."""
 
     coef: Floats
@@ -51,13 +51,13 @@ class Fits:
     status: Any
 
     @classmethod
-    def blank(cls, count: int, size: int) -> Fits:
+    def blank(cls, count: int, size: int) -> ReplicateFits:
         shapes = (count, size), (count, size, size), (count, size, size), count, count
         coef, cov, meat, deviance, pearson = (np.full(shape, np.nan) for shape in shapes)
         return cls(coef, cov, meat, deviance, pearson, np.full(count, "failed", "U9"))
 
     @classmethod
-    def join(cls, parts: Sequence[Fits]) -> Fits:
+    def join(cls, parts: Sequence[ReplicateFits]) -> ReplicateFits:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     @property
@@ -71,29 +71,31 @@ def fit_replicates(
     start: Floats,
     firth: bool = False,
     *,
-    held: Sequence[int] = (),
-    settle: bool = True,
-) -> Fits:
+    fixed: Sequence[int] = (),
+    fall_back: bool = True,
+) -> ReplicateFits:
     """Fit every replicate, from one start or from one each. Memory beyond the batch is bounded.
 
     Columns should be centred: a badly conditioned replicate is fitted correctly, but slowly.
-    Without `settle`, one that does not converge stays "failed", for a caller that will run the
-    full solver itself. Under Firth's method, `held` coefficients stay at zero and yet count in the
-    penalty; the full solver cannot do that, so it needs `settle=False`.
+    Without `fall_back`, one that does not converge stays "failed", for a caller that will run the
+    full solver itself. Under Firth's method, `fixed` coefficients stay at zero and yet count in the
+    penalty; the full solver cannot do that, so it needs `fall_back=False`.
     """
-    hold_blas()  # so that no sum depends on the number of threads
+    limit_blas_threads()  # so that no sum depends on the number of threads
     spans = batch_spans(*batch.shape, batch.n_columns)
     starts = np.broadcast_to(start, (batch.shape[0], batch.n_columns))
     if len(spans) == 1:
-        return _fit(batch, starts, firth, held, settle)
-    return Fits.join(
-        list(thread_map(lambda s: _fit(batch.take(s), starts[s], firth, held, settle), spans))
+        return _fit(batch, starts, firth, fixed, fall_back)
+    return ReplicateFits.join(
+        list(thread_map(lambda s: _fit(batch.take(s), starts[s], firth, fixed, fall_back), spans))
     )
 
 
-def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: bool) -> Fits:
-    fits, column_scale = Fits.blank(*start.shape), None
-    if firth and not len(held):
+def _fit(
+    batch: Batch, start: Floats, firth: bool, fixed: Sequence[int], fall_back: bool
+) -> ReplicateFits:
+    fits, column_scale = ReplicateFits.blank(*start.shape), None
+    if firth and not len(fixed):
         start = _firth_start(batch, start)
     if batch.link.is_unitless and not firth:
         # The early steps need few digits, and in single precision they cost a third as much.
@@ -103,8 +105,8 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: 
             np.where(np.isfinite(rough.coef), rough.coef, start),
             rough.column_scale,
         )
-    _BatchNewton(batch, start, column_scale).finish(fits, firth, held)
-    if settle:
+    _BatchNewton(batch, start, column_scale).finish(fits, firth, fixed)
+    if fall_back:
         for replicate in np.flatnonzero(~fits.converged).tolist():
             _solve_alone(batch, replicate, fits, firth)
     return fits
@@ -112,7 +114,7 @@ def _fit(batch: Batch, start: Floats, firth: bool, held: Sequence[int], settle: 
 
 def modified_score(batch: Batch, eta: Floats, scores: Floats, leverage: Floats) -> Floats:
     """Firth's score for each replicate, from the weighted scores and the leverage of its rows."""
-    return batch.transpose_times(scores + 0.5 * leverage * batch.link.bend(eta))
+    return batch.transpose_times(scores + 0.5 * leverage * batch.link.relative_curvature(eta))
 
 
 def _firth_start(batch: Batch, start: Floats) -> Floats:
@@ -120,7 +122,7 @@ def _firth_start(batch: Batch, start: Floats) -> Floats:
 
     That is the maximum likelihood estimate or, where none exists, that with pseudo-counts added.
     """
-    coef = _fit(batch, start, False, (), settle=False).coef
+    coef = _fit(batch, start, False, (), fall_back=False).coef
     if (failed := np.isnan(coef[:, 0])).any():
         rest = batch.take(failed)
         weights = rest.weigh(np.ones(rest.shape))
@@ -128,9 +130,9 @@ def _firth_start(batch: Batch, start: Floats) -> Floats:
         adjusted = replace(rest, y=with_pseudo_counts(rest.family, rest.y, count))
         # Zero is nearer that estimate than a separated replicate's own coefficients are.
         origin = start[failed] * (not batch.link.is_unitless)
-        found = _fit(adjusted, origin, False, (), settle=False).coef
+        found = _fit(adjusted, origin, False, (), fall_back=False).coef
         # With high leverage, an estimate may exist but be slow to reach. The full solver decides.
-        leverage = weights * rest.quadratic(trusted_inverse(rest.gram(weights)))
+        leverage = weights * rest.quadratic(checked_inverse(rest.gram(weights)))
         coef[failed] = np.where(leverage.max(axis=1, keepdims=True) < 0.5, found, np.nan)
     return coef
 
@@ -187,11 +189,11 @@ class _BatchNewton:
             if not self._keep_active(size > _FLOAT32_TOLERANCE):
                 return
 
-    def finish(self, fits: Fits, firth: bool, held: Sequence[int]) -> None:
+    def finish(self, fits: ReplicateFits, firth: bool, fixed: Sequence[int]) -> None:
         """Iterate to convergence, and record each replicate that reaches it."""
         family, link = self.batch.family, self.batch.link
         domain, canonical = domain_of(family, link), link.name == family.canonical_link
-        for step in range(200 if len(held) else 60 if firth else 12):
+        for step in range(200 if len(fixed) else 60 if firth else 12):
             batch = self.batch
             eta = batch.eta(self.coef[self.active])
             point = batch.at(eta)
@@ -199,14 +201,14 @@ class _BatchNewton:
             if not step:
                 _keep_until_next_batch(weights)
             information = batch.gram(weights)
-            inverse = cov = trusted_inverse(information)
+            inverse = cov = checked_inverse(information)
             eta_limit = None
             if firth:
                 leverage = weights * batch.quadratic(cov)
                 score = modified_score(batch, eta, scores, leverage)
                 # The adjustment acts as extra data, whose information stops overshooting.
                 extra = leverage * point.expected().reshape(batch.shape) if canonical else 0.0
-                inverse = trusted_inverse(batch.gram(weights + np.minimum(extra, weights)), held)
+                inverse = checked_inverse(batch.gram(weights + np.minimum(extra, weights)), fixed)
                 if link.is_unitless:
                     # The full solver's step limit, which avoids jumping to another root.
                     sides = domain.recession_sign(batch.y.ravel()).reshape(batch.y.shape)
@@ -214,7 +216,7 @@ class _BatchNewton:
             else:
                 score = batch.transpose_times(scores)
                 if not canonical:
-                    inverse = trusted_inverse(batch.gram(batch.weigh(point.observed())))
+                    inverse = checked_inverse(batch.gram(batch.weigh(point.observed())))
             size, decrement = self._step(inverse, score, eta_limit)
             if domain.bounded:
                 gap = np.minimum(eta - domain.ends[0], domain.ends[1] - eta).min(axis=1)
@@ -235,16 +237,16 @@ class _BatchNewton:
                 return
 
 
-def trusted_inverse(matrices: Floats, held: Sequence[int] = ()) -> Floats:
+def checked_inverse(matrices: Floats, fixed: Sequence[int] = ()) -> Floats:
     """Inverses, or NaN for a matrix that is not positive definite by a safe margin.
 
     The rows and columns that are listed are left out, and are zero in the result.
     """
-    if len(held):
+    if len(fixed):
         free = np.ones(matrices.shape[-1])
-        free[list(held)] = 0
+        free[list(fixed)] = 0
         both = np.outer(free, free)
-        return trusted_inverse(matrices * both + np.diag(1 - free)) * both
+        return checked_inverse(matrices * both + np.diag(1 - free)) * both
     root = each_matrix(lambda m: np.linalg.inv(np.linalg.cholesky(m, upper=True)), matrices)
     inverse = root @ root.swapaxes(1, 2)
     inflation = inverse.diagonal(0, 1, 2) * matrices.diagonal(0, 1, 2)
@@ -252,7 +254,7 @@ def trusted_inverse(matrices: Floats, held: Sequence[int] = ()) -> Floats:
     return inverse
 
 
-def _solve_alone(batch: Batch, replicate: int, fits: Fits, firth: bool) -> None:
+def _solve_alone(batch: Batch, replicate: int, fits: ReplicateFits, firth: bool) -> None:
     problem = batch.problem(replicate)
     if not problem.blocks.n_rows:
         return

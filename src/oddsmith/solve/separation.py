@@ -13,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.blocks import Block
-from oddsmith.design.matrices import as_array, clean_product
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.sparse import as_array, clean_product
 from oddsmith.errors import Advice, ConvergenceError
 from oddsmith.solve.information import Information, Inverse, all_dense
 from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
@@ -28,7 +28,7 @@ _MAX_ORTHOGONALISED = 500
 
 def is_recession_direction(problem: Problem, step: Floats) -> bool:
     """Whether a step moves some rows towards a perfect fit, and hardly moves the rest."""
-    coef = problem.coordinates.stored.dot(step)
+    coef = problem.parametrisation.stored.dot(step)
 
     def extremes(block: Block) -> tuple[list[float], list[float]]:
         change = block.design.times(coef)
@@ -36,7 +36,7 @@ def is_recession_direction(problem: Problem, step: Floats) -> bool:
         return [improvement.max()], [np.abs(change).max(where=improvement <= 0, initial=0)]
 
     towards, others = problem.blocks.sum(extremes)
-    return max(others) < 0.1 * min(max(towards), problem.unit)
+    return max(others) < 0.1 * min(max(towards), problem.eta_scale)
 
 
 def candidate_rows(problem: Problem, step: Floats | None) -> Mask:
@@ -46,20 +46,20 @@ def candidate_rows(problem: Problem, step: Floats | None) -> Mask:
         signs = problem.domain.recession_sign(block.y)
         if step is None:
             return signs != 0
-        change = block.design.times(problem.coordinates.stored.dot(step))
-        return signs * change > 0.1 * problem.unit
+        change = block.design.times(problem.parametrisation.stored.dot(step))
+        return signs * change > 0.1 * problem.eta_scale
 
     return problem.blocks.join(mark)
 
 
 def separated_rows(
-    problem: Problem, position: Floats, candidates: Mask
+    problem: Problem, params: Floats, candidates: Mask
 ) -> tuple[Mask, Reduced] | None:
     """The candidates that are truly separated, and the problem on the rows that remain."""
     if not candidates.any():
         return None
     # Only a direction that leaves the other rows as they are can separate the candidates.
-    rest = _without(problem, position, candidates)
+    rest = _without(problem, params, candidates)
     if not rest.null.shape[1]:
         return None
     constraints, index, _ = _constraints(problem, candidates, rest.null)
@@ -69,7 +69,7 @@ def separated_rows(
     separated = candidates.copy()
     separated[candidates] = positive[index]
     if not positive.all():
-        rest = _without(problem, position, separated)
+        rest = _without(problem, params, separated)
     return (separated, rest) if rest.null.shape[1] else None
 
 
@@ -88,13 +88,13 @@ def cone_of(problem: Problem, separated: Mask, directions: Floats) -> tuple[Rece
     return RecessionCone(constraints, interior / np.linalg.norm(interior)), directions
 
 
-def _without(problem: Problem, position: Floats, rows: Mask) -> Reduced:
+def _without(problem: Problem, params: Floats, rows: Mask) -> Reduced:
     rest = replace(problem, blocks=problem.blocks.select(~rows))
     if rest.blocks.n_rows:
-        return reduce_rank(rest, position)
-    rest = replace(rest, coordinates=rest.coordinates.select(np.zeros(0, np.intp)))
-    everything = as_array(problem.coordinates.centred)
-    return Reduced(rest, position[:0], everything, rest)
+        return reduce_rank(rest, params)
+    rest = replace(rest, parametrisation=rest.parametrisation.select(np.zeros(0, np.intp)))
+    everything = as_array(problem.parametrisation.centred)
+    return Reduced(rest, params[:0], everything, rest)
 
 
 def _constraints(
@@ -106,10 +106,12 @@ def _constraints(
     """
     from scipy.sparse import csr_array, vstack
 
-    stored = clean_product(csr_array(problem.coordinates.encoded.to_stored), csr_array(directions))
+    stored = clean_product(
+        csr_array(problem.parametrisation.encoded.to_stored), csr_array(directions)
+    )
 
     def of_block(block: Block) -> Matrix:
-        return block.design.moves(stored) * problem.domain.recession_sign(block.y)[:, None]
+        return block.design.times_sparse(stored) * problem.domain.recession_sign(block.y)[:, None]
 
     has_firth = problem.family.supports_firth
     purpose = "Examining rows that look separated" + ' (method="firth" is another way)' * has_firth
@@ -119,7 +121,7 @@ def _constraints(
         # Directions such as a level's intercept and its slope on a timestamp are nearly parallel.
         gram, size = as_array((units := unit_rows(constraints)).T @ units), directions.shape[1]
         inverse = Inverse(Information(gram, gram[:, :0], np.zeros(0), *all_dense(size)))
-        if inverse.trusted:
+        if inverse.is_well_conditioned:
             break
         mixing = np.eye(size)
         mixing[:, inverse.collinear] = inverse.rounded_combinations()

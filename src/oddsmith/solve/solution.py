@@ -10,21 +10,21 @@ from typing import Literal
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.matrices import (
+from oddsmith.design.encoded.sparse import (
     CANCELLATION,
-    Entries,
+    CooMatrix,
     as_array,
     clean_product,
     compact,
-    without_residue,
+    drop_rounding_error,
 )
 from oddsmith.execution.threads import computing
 from oddsmith.solve.information import Inverse
+from oddsmith.solve.maximiser import Maximiser
 from oddsmith.solve.newton import NewtonResult
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import echelon
 from oddsmith.solve.recession_cone import CircularCone, RecessionCone
-from oddsmith.solve.search import Search
 from oddsmith.solve.separation import cone_of
 
 Status = Literal["converged", "separated", "boundary"]
@@ -94,51 +94,51 @@ class Solution:
     boundary_rows: Mask | None
     # The final problem, without those rows, and its optimum.
     problem: Problem
-    position: Floats = field(repr=False)
+    params: Floats = field(repr=False)
     # From its parameters to the model's coefficients, and its inverse expected information.
     to_model: Matrix = field(repr=False)
     inverse: Inverse | None = field(repr=False)
     theta_se: float | None = None
 
 
-def make_solution(search: Search, result: NewtonResult) -> Solution:
+def make_solution(maximiser: Maximiser, result: NewtonResult) -> Solution:
     """Express a maximum in the model's own coefficients."""
-    coordinates = search.problem.coordinates
-    encoded = coordinates.encoded
+    parametrisation = maximiser.problem.parametrisation
+    encoded = parametrisation.encoded
     uncentre = encoded.shift(-1)
-    finite = uncentre.dot(coordinates.to_centred(search.position))
-    to_model = uncentre.dot(coordinates.centred)
-    null = search.null_space
+    finite = uncentre.dot(parametrisation.to_centred(maximiser.params))
+    to_model = uncentre.dot(parametrisation.centred)
+    null = maximiser.null_space
     aliased: Integers = np.zeros(0, np.intp)
-    directions, cone, signs = search.recession_directions, None, partial(np.zeros, len(finite))
-    if search.separated is not None:
-        cone, directions = cone_of(search.original, search.separated, directions)
+    directions, cone, signs = maximiser.recession_directions, None, partial(np.zeros, len(finite))
+    if maximiser.separated is not None:
+        cone, directions = cone_of(maximiser.original, maximiser.separated, directions)
         directions = clean_product(uncentre, directions)
     if null.size:
         null, aliased = echelon(clean_product(uncentre, null), encoded.magnitude)
         finite = finite - null @ finite[aliased]
         to_model = to_model - compact(null) @ compact(to_model[aliased])
         taken = null @ directions[aliased]
-        directions = without_residue(directions - taken, np.abs(taken))
+        directions = drop_rounding_error(directions - taken, np.abs(taken))
     if cone is not None:
         signs = partial(cone.signs, directions)
         # New rows are not centred, so their components are differences of terms of this size.
         rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(directions)).max()
-        cone = replace(cone, slack=float(np.clip(rounding, cone.slack, 0.05)))
+        cone = replace(cone, tolerance=float(np.clip(rounding, cone.tolerance, 0.05)))
     root, diagonal = _covariance(to_model, result.inverse)
-    status: Status = "converged" if search.boundary_rows is None else "boundary"
-    if search.boundary_rows is not None:
+    status: Status = "converged" if maximiser.boundary_rows is None else "boundary"
+    if maximiser.boundary_rows is not None:
         diagonal[:] = np.nan  # the estimates are not close to normal, so no Wald error applies
     return Solution(
         Estimates(finite, root, diagonal, null, aliased, directions, cone, signs),
         status if cone is None else "separated",
-        max(result.deviance + search.boundary_deviance, 0.0),
-        None if result.pearson is None else result.pearson + search.boundary_pearson,
-        search.steps,
-        search.separated,
-        search.boundary_rows,
-        search.problem,
-        search.position,
+        max(result.deviance + maximiser.boundary_deviance, 0.0),
+        None if result.pearson is None else result.pearson + maximiser.boundary_pearson,
+        maximiser.steps,
+        maximiser.separated,
+        maximiser.boundary_rows,
+        maximiser.problem,
+        maximiser.params,
         to_model,
         result.inverse,
     )
@@ -152,7 +152,7 @@ def _covariance(to_model: Matrix, inverse: Inverse | None) -> tuple[Floats, Floa
     if not len(absorbed_at := inverse.information.absorbed_at):
         return root, np.zeros(size)
     absorbed = to_model[:, absorbed_at]
-    rows, columns, values, _ = Entries.of(absorbed)
+    rows, columns, values, _ = CooMatrix.of(absorbed)
     shared = np.bincount(columns, minlength=len(absorbed_at)) > 1
     own = ~shared[columns]
     diagonal = np.bincount(

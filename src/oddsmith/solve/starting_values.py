@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError, InfeasibleError
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.lbfgs import LBFGS
 from oddsmith.solve.linear_programs import deepest_point
-from oddsmith.solve.newton import Newton, Stop, StoppingRules
+from oddsmith.solve.newton import Newton, StoppingRules, Termination
 from oddsmith.solve.problem import Problem
 
 # A problem with this many rows starts from a fit to a sample of them.
@@ -36,9 +36,9 @@ def starts(problem: Problem, interior_only: bool = False) -> Iterator[tuple[Floa
     yield _most_interior(problem), None
 
 
-def convert_params(position: Floats, source: Problem, target: Problem) -> Floats:
+def convert_params(params: Floats, source: Problem, target: Problem) -> Floats:
     """The parameters of `target` whose η is closest to that of the given ones in `source`."""
-    coef = target.coordinates.centred_to_stored(source.coordinates.to_centred(position))
+    coef = target.parametrisation.centred_to_stored(source.parametrisation.to_centred(params))
     return target.least_squares(lambda block: (block.eta(coef), np.ones(len(block))))
 
 
@@ -66,28 +66,28 @@ def _from_sample(problem: Problem) -> tuple[Floats, LBFGS | None] | None:
     # Stop once the steps are smaller than the sampling error.
     relative_variance = len(column_scale) / blocks.n_rows
     result = Newton(sample, StoppingRules(loose_tolerance=relative_variance)).run(start)
-    if result.termination is not Stop.CONVERGED:
+    if result.termination is not Termination.CONVERGED:
         return None
     assert result.inverse is not None and result.direction is not None
-    position = result.position + result.direction
+    params = result.params + result.direction
     # The sample's information is approximate, and worth using only where the full one is costly.
     if problem.domain.bounded or problem.information_cost < 7 or relative_variance > 0.04:
-        return position, None
+        return params, None
     inverse = Inverse(result.inverse.information.scaled(n_rows / blocks.n_rows))
-    return position, LBFGS(inverse, rate=1.5 * math.sqrt(relative_variance))
+    return params, LBFGS(inverse, rate=1.5 * math.sqrt(relative_variance))
 
 
 def _most_interior(problem: Problem) -> Floats:
     """The parameters that keep every η furthest inside the domain, by linear programming."""
     from scipy.sparse import csr_array
 
-    coordinates = problem.coordinates
-    origin = np.zeros(len(coordinates))
+    parametrisation = problem.parametrisation
+    origin = np.zeros(len(parametrisation))
     if not problem.domain.bounded:
         return origin
     block = problem.blocks.merged()
-    scale = np.where(coordinates.column_scale > 0, coordinates.column_scale, 1.0)
-    rows = block.design.moves(csr_array(coordinates.stored / scale))
-    eta = block.eta(coordinates.to_stored(origin)) / problem.unit
-    low, high = (end / problem.unit for end in problem.domain.ends)
-    return deepest_point(rows, low - eta, high - eta) * problem.unit / scale
+    scale = np.where(parametrisation.column_scale > 0, parametrisation.column_scale, 1.0)
+    rows = block.design.times_sparse(csr_array(parametrisation.stored / scale))
+    eta = block.eta(parametrisation.to_stored(origin)) / problem.eta_scale
+    low, high = (end / problem.eta_scale for end in problem.domain.ends)
+    return deepest_point(rows, low - eta, high - eta) * problem.eta_scale / scale

@@ -10,11 +10,11 @@ from functools import cache
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import NegativeBinomial
+from oddsmith.solve.maximiser import Maximiser
 from oddsmith.solve.problem import Problem
-from oddsmith.solve.search import Search
 from oddsmith.solve.solution import Solution, make_solution
 
 # Where θ is this many times the typical mean, the variance is Poisson's to within rounding.
@@ -24,7 +24,7 @@ _AS_POISSON = 1e8
 def estimate_theta(problem: Problem) -> Solution:
     """Maximise over θ and the coefficients together. `problem` starts at θ = ∞, the Poisson."""
     profile = _Profile(problem)
-    poisson = make_solution(profile.search, profile.result)
+    poisson = make_solution(profile.maximiser, profile.result)
     at_limit = replace(poisson, status="boundary" if poisson.separated is None else "separated")
     if not poisson.problem.blocks.n_rows:
         return at_limit
@@ -43,7 +43,7 @@ def estimate_theta(problem: Problem) -> Solution:
     theta = profile.maximise(guess, _AS_POISSON * typical)
     if theta == math.inf:
         return at_limit
-    solution = make_solution(profile.at(theta).search, profile.result)
+    solution = make_solution(profile.at(theta).maximiser, profile.result)
     # As in R's glm.nb, from the observed information with the means held fixed.
     decrease = profile.slope(theta * (1 - 1e-4)) - profile.slope(theta * (1 + 1e-4))
     return replace(
@@ -55,23 +55,23 @@ class _Profile:
     """The fit at one θ after another, each starting from the last."""
 
     def __init__(self, problem: Problem) -> None:
-        self.search = Search(problem)
-        self.result = self.search.run()
+        self.maximiser = Maximiser(problem)
+        self.result = self.maximiser.run()
 
     def at(self, theta: float) -> _Profile:
-        family, search = NegativeBinomial().estimated_at(theta), self.search
-        if search.problem.domain.bounded:
+        family, maximiser = NegativeBinomial().estimated_at(theta), self.maximiser
+        if maximiser.problem.domain.bounded:
             # Which rows are on the boundary depends on θ. Which are separated does not.
-            self.search = Search(replace(search.original, family=family))
+            self.maximiser = Maximiser(replace(maximiser.original, family=family))
         else:
-            search.problem, search.has_start = replace(search.problem, family=family), True
-        self.result = self.search.run()
+            maximiser.problem, maximiser.has_start = replace(maximiser.problem, family=family), True
+        self.result = self.maximiser.run()
         return self
 
     def total(self, term: Callable[[Floats, Floats], Floats]) -> float:
         """The weighted sum of a function of y and μ."""
-        problem = self.search.problem
-        coef = problem.coordinates.to_stored(self.search.position)
+        problem = self.maximiser.problem
+        coef = problem.parametrisation.to_stored(self.maximiser.params)
 
         def of_block(block: Block) -> tuple[float]:
             return (block.total(term(block.y, problem.link.inverse(block.eta(coef)))),)
@@ -82,7 +82,7 @@ class _Profile:
         return self.total(NegativeBinomial(theta).theta_score)
 
     def loglik(self) -> float:
-        problem = self.search.problem
+        problem = self.maximiser.problem
         saturated = problem.blocks.responses.each(
             lambda b: problem.family.saturated_loglik(b.weighted_responses(), 1)
         )

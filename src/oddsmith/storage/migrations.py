@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from oddsmith.design.outcome import numeric_kind
+from oddsmith.design.frame.outcome import numeric_kind
 from oddsmith.families import Family
 from oddsmith.formula import Call
 from oddsmith.formula.parser import parse_sides

@@ -16,9 +16,9 @@ from oddsmith.arrays import Floats, Matrix
 from oddsmith.core.covariance import DegreesOfFreedom, Reason, Robust
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.record import Record, RowSet
-from oddsmith.design.matrices import Entries
-from oddsmith.design.outcome import OutcomeDescription
-from oddsmith.design.rows import RowCounts
+from oddsmith.design.encoded.sparse import CooMatrix
+from oddsmith.design.frame.outcome import OutcomeDescription
+from oddsmith.design.frame.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import ModelFileError
 from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
@@ -88,14 +88,14 @@ class SavedMatrix(Struct):
 
     @classmethod
     def of(cls, matrix: Matrix) -> Self:
-        rows, columns, values, shape = Entries.of(matrix)
+        rows, columns, values, shape = CooMatrix.of(matrix)
         return cls(rows.tolist(), columns.tolist(), values.tolist(), shape)
 
     def restore(self, height: int) -> Floats:
         """The dense matrix, which has this height and is no wider."""
         require(self.shape[1] <= self.shape[0] == height and np.isfinite(self.values).all())
         rows, columns = np.array([self.rows, self.columns], np.intp)
-        return Entries(rows, columns, _array(self.values, len(rows)), self.shape).array()
+        return CooMatrix(rows, columns, _array(self.values, len(rows)), self.shape).array()
 
 
 class SavedCone(Struct, omit_defaults=True):
@@ -109,13 +109,16 @@ class SavedCone(Struct, omit_defaults=True):
     @classmethod
     def of(cls, cone: RecessionCone | CircularCone) -> Self:
         if isinstance(cone, CircularCone):
-            return cls(cone.inside.tolist(), cone.slack, margin=cone.margin)
-        return cls(cone.inside.tolist(), cone.slack, SavedMatrix.of(cone.walls))
+            return cls(cone.interior.tolist(), cone.tolerance, margin=cone.margin)
+        return cls(cone.interior.tolist(), cone.tolerance, SavedMatrix.of(cone.constraints))
 
     def restore(self, size: int) -> RecessionCone | CircularCone:
         from scipy.sparse import csr_array
 
-        point, tolerance = _array(self.interior_point, size), self.tolerance or RecessionCone.slack
+        point, tolerance = (
+            _array(self.interior_point, size),
+            self.tolerance or RecessionCone.tolerance,
+        )
         if self.margin is not None:
             return CircularCone(point, self.margin, tolerance)
         if self.constraints is None:

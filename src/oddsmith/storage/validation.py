@@ -8,8 +8,8 @@ import numpy as np
 
 from oddsmith.core.record import Record
 from oddsmith.data import Factor, as_source
+from oddsmith.design.frame.variables import read_numeric
 from oddsmith.design.spec import DesignSpec
-from oddsmith.design.variables import numeric_input
 from oddsmith.errors import OddsmithError
 from oddsmith.families import resolve_link
 from oddsmith.formula import parse_expression
@@ -57,6 +57,6 @@ def _evaluate_blank_rows(spec: DesignSpec, n_rows: int) -> None:
         require(len(set(levels)) == len(levels) > 1 if isinstance(variable, Factor) else not levels)
     for text in (*spec.offsets, *map(spec.arguments.get, ("offset", "exposure"))):
         if text is not None:
-            numeric_input(evaluator, parse_expression(text))
+            read_numeric(evaluator, parse_expression(text))
     for term in spec.schema.terms:
         require(all(i >= 0 and (predictors[i].levels or not contrasted) for i, contrasted in term))

@@ -10,8 +10,8 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, is_whole
 from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import mean_of
-from oddsmith.design.blocks import Block
 from oddsmith.design.case_control import CaseControl
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.exposure import scales_mean
 from oddsmith.families.domain import domain_of
 from oddsmith.validation.units import Units, split_trials

@@ -13,15 +13,15 @@ from scipy.special import entr
 
 from oddsmith.arrays import Floats, is_whole
 from oddsmith.core.model import FittedModel
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.errors import ConvergenceError, NotApplicableError
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
 from oddsmith.results.table import Table
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
 from oddsmith.solve.log_likelihood import null_deviance
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 from oddsmith.validation.discrimination import auc
 from oddsmith.validation.outcomes import Outcomes
@@ -128,7 +128,7 @@ def _last_coef(
     finite = np.isfinite(outcomes.eta)
     rows = replace(outcomes.rows, offset=offset).take(finite)
     encoded = _encoded(rows, columns.compress(finite, axis=1))
-    problem = Problem(encoded.blocks, family, link, Coordinates.of(encoded))
+    problem = Problem(encoded.blocks, family, link, Parametrisation.of(encoded))
     solution = solve(problem, np.array(start))
     coef, variance = solution.estimates.coef, solution.estimates.variances()[-1]
     if (units := outcomes.units) is None or not np.isfinite(variance):

@@ -12,14 +12,14 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, is_whole
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Source, as_source
-from oddsmith.design.blocks import Block, Blocks
 from oddsmith.design.case_control import CaseControl, check_prevalence
-from oddsmith.design.clusters import Clusters, cluster_input, clusters_of
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.design.exposure import Exposure
-from oddsmith.design.matrix import Design
+from oddsmith.design.frame.clusters import Clusters, clusters_of, read_cluster
+from oddsmith.design.frame.variables import require
 from oddsmith.design.new_data import read_new_rows, read_responses
 from oddsmith.design.rereading import fitted_rows, read_population
-from oddsmith.design.variables import require
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.formula.values import missing_rows
 from oddsmith.prediction.linear_predictors import on_fitted_rows, on_new_rows
@@ -89,7 +89,7 @@ def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Ou
     spec, cluster = fit.record.spec, given.pop("cluster", None)
     new = read_new_rows(spec, source, given)
     eta, offset = np.full((2, len(source)), np.nan)
-    place = slice(None) if new.kept is None else new.kept
+    place = slice(None) if new.used_rows is None else new.used_rows
     if len(eta[place]):
         eta[place] = link_of_mean(fit, on_new_rows(fit.predictor, new))
         offset[place] = 0.0 if new.offset is None else new.offset
@@ -135,7 +135,7 @@ def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Ou
 
 def _clusters(cluster: Any, source: Source, kept: Integers) -> Clusters:
     """The clusters of the kept rows. A row with no label is a cluster of its own."""
-    item = cluster_input(cluster, source)
+    item = read_cluster(cluster, source)
     missing = missing_rows(item.variable)
     unlabelled = np.zeros(len(kept), bool) if missing is None else missing[kept]
     found = clusters_of(item, kept[~unlabelled], source)

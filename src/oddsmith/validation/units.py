@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.clusters import Clusters
+from oddsmith.design.frame.clusters import Clusters
 
 
 class Units(NamedTuple):

@@ -67,7 +67,7 @@ class FileSet(DataFile, ChunkedSource):
         super().__init__([*first, *dict.fromkeys(extra)], origin)
         self.budget, self.paths = budget, [str(file.source) for file in files]
         self._resolved: set[str] = set()
-        self._examples = _FormatExamples(pattern, files[0].options, budget.part)
+        self._examples = _FormatExamples(pattern, files[0].options, budget.chunk_bytes)
 
     def __repr__(self) -> str:
         rows = "" if self._layouts else f"{self._n_typed_rows:,} "
@@ -86,7 +86,7 @@ class FileSet(DataFile, ChunkedSource):
         self._resolved.add(found)
         return found
 
-    def holds(self, names: Sequence[str]) -> bool:
+    def fits_in_memory(self, names: Sequence[str]) -> bool:
         text_bytes = TEXT_GROWTH * sum(file.size for file in self._layouts)
         return self.budget.holds(text_bytes + 8 * len(names) * self._n_typed_rows)
 
@@ -109,7 +109,7 @@ class FileSet(DataFile, ChunkedSource):
         total = None if self._layouts else self._n_typed_rows
         stream = LocalStream.of(partial(readers, sequential=True), self.budget, total)
         # Only Parquet is quick enough to read again on every pass.
-        return stream.kept() if len(self._parquets) < len(self._names) and names else stream
+        return stream.persist() if len(self._parquets) < len(self._names) and names else stream
 
     def _chunk_readers(
         self, names: list[str], n_rows: int, sequential: bool
@@ -119,7 +119,7 @@ class FileSet(DataFile, ChunkedSource):
             if file in self._parquets:
                 yield from self._parquets[file].chunk_readers(names, n_rows, sequential)
             elif lines := first_lines(file):
-                size = min(n_rows * (len(lines) // lines.count(b"\n")), self.budget.part)
+                size = min(n_rows * (len(lines) // lines.count(b"\n")), self.budget.chunk_bytes)
                 for chunk in TextSplitter(file, size, self._layouts[file], self._examples).chunks():
                     yield partial(TextChunk, chunk, names, self._keeps_blanks)
             else:

@@ -18,7 +18,7 @@ from oddsmith.data.source import ConvertedColumns, Source
 from oddsmith.errors import DataError
 from oddsmith.execution import Stream, current_client
 from oddsmith.execution.spill import SpillFile
-from oddsmith.execution.stream import pass_meter
+from oddsmith.execution.stream import pass_progress_bar
 from oddsmith.execution.threads import thread_count
 
 _OBJECT_TYPES = {
@@ -42,7 +42,7 @@ class DaskQuery(Query):
             if empty.dtype.name == "category" and not _has_known_categories(empty)
         }
 
-    def holds(self, names: Sequence[str]) -> bool:
+    def fits_in_memory(self, names: Sequence[str]) -> bool:
         return False
 
     @cached_property
@@ -70,7 +70,7 @@ class DaskQuery(Query):
     def _run(self, names: list[str], n_rows: int) -> Iterator[Source]:
         """All in one computation, since partitions may share work, as they do after a merge."""
         dask = sys.modules["dask"]
-        meter, lock, places = pass_meter(), threading.Lock(), dict[int, int]()
+        meter, lock, places = pass_progress_bar(), threading.Lock(), dict[int, int]()
         with SpillFile(int(self.budget.size / 10)) as spill:
 
             def put(partition: Any, index: int) -> None:

@@ -28,7 +28,7 @@ class PolarsQuery(Query):
         super().__init__(schema.names())
         self._query, self._types = query, schema.dtypes()
 
-    def holds(self, names: Sequence[str]) -> bool:
+    def fits_in_memory(self, names: Sequence[str]) -> bool:
         if self._loaded is not None:
             return self.budget.holds(8 * len(self._loaded) * len(names))
         # Small data are loaded with every column, so that the query is never run again.
@@ -50,7 +50,7 @@ class PolarsQuery(Query):
         )
 
     def _load_small(self, names: Sequence[str], row_bytes: int) -> bool:
-        if self.budget.always_divides:
+        if self.budget.always_streams:
             return False
         most = int(self.budget.size / (4 * max(row_bytes, 1)))
         with _running():

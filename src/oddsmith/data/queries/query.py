@@ -70,7 +70,7 @@ class Query(ChunkedSource):
                 yield partial(lambda own: own, chunk)
             runs.add(total, n_rows, order)
 
-        return LocalStream.of(readers, self.budget, None, runs.rely_on_order).kept()
+        return LocalStream.of(readers, self.budget, None, runs.rely_on_order).persist()
 
     def __len__(self) -> int:
         self.prefetch(self.names[:1] if self._loaded is None else ())

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Mask
-from oddsmith.design.blocks import Block, Blocks, R, add_parts, merge
-from oddsmith.design.patterns import collapse
+from oddsmith.design.encoded.blocks import Block, Blocks, R, add_parts, merge
+from oddsmith.design.encoded.patterns import collapse
 from oddsmith.execution import MemoryBudget, Stream
 
 _Step = Callable[[Stream[Any]], Stream[Any]]
@@ -90,12 +90,12 @@ class StreamedBlocks(Blocks):
     def sample(self, stride: int) -> Blocks:
         """One cached subsample, whatever the stride, so that it is drawn only once."""
         take = partial(sample_of, self.n_rows)
-        return self._cached("sample", lambda: self.from_sample(self.stream.map(take).kept()))
+        return self._cached("sample", lambda: self.from_sample(self.stream.map(take).persist()))
 
     @property
     def responses(self) -> Blocks:
         return self._cached(
-            "responses", lambda: self.from_responses(self.stream.map(responses_of).kept())
+            "responses", lambda: self.from_responses(self.stream.map(responses_of).persist())
         )
 
     def merged(self) -> Block:

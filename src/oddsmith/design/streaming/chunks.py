@@ -12,13 +12,13 @@ import numpy as np
 from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.chunked import ChunkedSource
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.clusters import cluster_keys
-from oddsmith.design.encoding import Encoder
-from oddsmith.design.inputs import ModelDefinition, ModelFrame
-from oddsmith.design.layout import BLOCK_ROWS
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.encoding import Encoder
+from oddsmith.design.encoded.layout import BLOCK_ROWS
+from oddsmith.design.frame.clusters import cluster_keys
+from oddsmith.design.frame.model_frame import ModelDefinition, ModelFrame
+from oddsmith.design.frame.response import Response
 from oddsmith.design.new_data import conformed
-from oddsmith.design.response import Response
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.streaming.blocks import responses_of, sample_of
 from oddsmith.execution import Stream
@@ -37,10 +37,10 @@ class EncodedChunk(Blocks):
 
     def __init__(self, blocks: Sequence[Block], frame: ModelFrame, all_rows: int) -> None:
         super().__init__(blocks)
-        row_counts, kept = frame.row_counts, frame.kept
+        row_counts, used_rows = frame.row_counts, frame.used_rows
         self.row_counts, self._used, self._all_rows = row_counts, None, all_rows
-        if kept is not None:
-            self._used = np.packbits(np.bincount(kept, minlength=row_counts.given))
+        if used_rows is not None:
+            self._used = np.packbits(np.bincount(used_rows, minlength=row_counts.given))
 
     def used(self) -> Mask:
         """Which of its rows are in the blocks."""
@@ -86,17 +86,21 @@ class ChunkReader:
         if self.coding is None:
             return evaluator, frame, usable.per_row(usable.responses[0].numbers, None)
         labels = as_factor(item.variable, item.name)  # type: ignore[arg-type]
-        codes = evaluator.conform(labels, list(self.coding), item.name, frame.kept).codes
+        codes = evaluator.conform(labels, list(self.coding), item.name, frame.used_rows).codes
         y = np.array(list(self.coding.values())).take(codes)
-        return evaluator, frame, usable.per_row(y if frame.kept is None else y[frame.kept], None)
+        return (
+            evaluator,
+            frame,
+            usable.per_row(y if frame.used_rows is None else y[frame.used_rows], None),
+        )
 
     def __call__(self, chunk: Source) -> EncodedChunk:
         evaluator, frame, per_row = self.rows(chunk)
         if not frame.row_counts.used:
             return EncodedChunk([], frame, 0)
-        variables = conformed(evaluator, self.spec.schema, frame.predictors, frame.kept)
+        variables = conformed(evaluator, self.spec.schema, frame.predictors, frame.used_rows)
         if self.cluster is not None:
-            per_row["cluster"] = cluster_keys(self.cluster, chunk, frame.kept, self.texts)
+            per_row["cluster"] = cluster_keys(self.cluster, chunk, frame.used_rows, self.texts)
         slices = self.encoder.layout.slices(frame.row_counts.used, self.block_rows)
         blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
         if sample := self.spec.case_control:
@@ -136,7 +140,7 @@ class StreamedData:
         cluster = self.reader.cluster
         chunks = self.chunks(list(column_names(cluster)) if cluster else [])
         if chunks.is_remote:
-            return chunks.map(replace(self.reader, block_rows=_WORKER_BLOCK_ROWS)).kept()
+            return chunks.map(replace(self.reader, block_rows=_WORKER_BLOCK_ROWS)).persist()
         return chunks.map(self.reader)
 
     def clustered_by(self, cluster: Node) -> StreamedData:

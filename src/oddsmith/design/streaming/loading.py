@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 
 from oddsmith.arrays import Integers, Mask
-from oddsmith.design.blocks import Blocks
-from oddsmith.design.clusters import Clusters
+from oddsmith.design.encoded.blocks import Blocks
+from oddsmith.design.frame.clusters import Clusters
 from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.design.streaming.chunks import EncodedChunk
 from oddsmith.design.training import TrainingData
@@ -18,23 +18,28 @@ from oddsmith.design.training import TrainingData
 _WORKING_COLUMNS = 12
 
 
-def held(training: TrainingData, purpose: str) -> TrainingData:
+def load_training_data(training: TrainingData, purpose: str) -> TrainingData:
     """The training data as if they had not been streamed, if the memory budget allows."""
     streamed = cast(StreamedBlocks, training.encoded.blocks)
     width = 3 * streamed.n_dense + _WORKING_COLUMNS
     streamed.budget.require(8 * streamed.n_rows * width, purpose)
     blocks = in_memory(streamed)
-    frequency = clusters = kept = None
+    frequency = clusters = used_rows = None
     if "frequency" in training.spec.arguments:
         frequency = blocks.join(lambda block: block.frequency)
     if training.clusters is not None:
         keys, codes = np.unique(blocks.join(lambda block: block.cluster), return_inverse=True)
         clusters = Clusters(training.clusters.name, codes, len(keys))
     if blocks.n_rows < training.row_counts.given:
-        kept = positions(training, np.ones(blocks.n_rows, bool))
+        used_rows = row_positions(training, np.ones(blocks.n_rows, bool))
     encoded = replace(training.encoded, blocks=blocks)
     return replace(
-        training, encoded=encoded, kept=kept, frequency=frequency, clusters=clusters, streamed=None
+        training,
+        encoded=encoded,
+        used_rows=used_rows,
+        frequency=frequency,
+        clusters=clusters,
+        streamed=None,
     )
 
 
@@ -43,7 +48,7 @@ def in_memory(blocks: Blocks) -> Blocks:
     return Blocks(list(blocks.each(lambda block: block)))
 
 
-def positions(training: TrainingData, rows: Mask) -> Integers:
+def row_positions(training: TrainingData, rows: Mask) -> Integers:
     """The positions in the data of the rows that a mask over the blocks marks."""
     if len(rows) < training.row_counts.given:
         root = cast(StreamedBlocks, training.encoded.blocks).root

@@ -12,13 +12,13 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.data.files.text.text_file import concatenate
-from oddsmith.design.blocks import Blocks, merge
-from oddsmith.design.clusters import Clusters
-from oddsmith.design.encoding import Encoder, column_extremes
-from oddsmith.design.inputs import ModelDefinition, ModelFrame
-from oddsmith.design.layout import Layout
+from oddsmith.design.encoded.blocks import Blocks, merge
+from oddsmith.design.encoded.encoding import Encoder, column_extremes
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.frame.clusters import Clusters
+from oddsmith.design.frame.model_frame import ModelDefinition, ModelFrame
+from oddsmith.design.frame.rows import RowCounts, require_rows
 from oddsmith.design.ranges import column_ranges
-from oddsmith.design.rows import RowCounts, require_rows
 from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.design.streaming.chunks import ChunkReader, EncodedChunk, StreamedData, coding_of
 from oddsmith.design.streaming.transform_state import TransformFitter
@@ -102,7 +102,7 @@ def streamed_blocks(streamed: StreamedData) -> tuple[StreamedBlocks, list[_Chunk
     """The blocks, with all that the solver needs before its first step computed in one pass."""
     root, n_dense = streamed.encoded(), streamed.reader.encoder.layout.n_dense
     side_outputs = attrgetter("sampled"), attrgetter("responses")
-    summaries, (sample, responses) = root.fork(_summarise, *side_outputs)
+    summaries, (sample, responses) = root.each_and_persist(_summarise, *side_outputs)
     sizes = [s.row_counts.used for s in summaries]
     blocks = StreamedBlocks(root, n_dense, streamed.source.budget, sizes)
     few = [s.responses for s in summaries if s.row_counts.used]

@@ -17,9 +17,9 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.files.text.text_file import concatenate
-from oddsmith.design.inputs import ModelDefinition, ModelFrame
-from oddsmith.design.response import FactorResponse
-from oddsmith.design.rows import RowCounts
+from oddsmith.design.frame.model_frame import ModelDefinition, ModelFrame
+from oddsmith.design.frame.response import FactorResponse
+from oddsmith.design.frame.rows import RowCounts
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.execution import Stream
 from oddsmith.formula import Call, Node
@@ -117,7 +117,7 @@ def _scan_chunk(
         n_observations = usable.count_observations()
         if row_counts.used:
             chosen = np.concatenate(list(_among_usable(definition, evaluator, usable)))
-            rows.append(chosen if frame.kept is None else frame.kept[chosen])
+            rows.append(chosen if frame.used_rows is None else frame.used_rows[chosen])
     rows += _among_all(evaluator)
     excerpt = chunk.take_rows(np.unique(np.concatenate(rows)), names)
     return SchemaScan([excerpt], row_counts, n_observations, evaluator.first_pending)
@@ -144,10 +144,10 @@ def _among_usable(
             yield rows
     for column in evaluator.columns.values():
         if isinstance(column, Numbers):
-            values = column.values if frame.kept is None else column.values[frame.kept]
+            values = column.values if frame.used_rows is None else column.values[frame.used_rows]
             yield from _extremes(values, is_response=False)
-        elif frame.kept is not None:
-            yield one_of_each(column.take(frame.kept))[: limits.DESIGN_COLUMNS]
+        elif frame.used_rows is not None:
+            yield one_of_each(column.take(frame.used_rows))[: limits.DESIGN_COLUMNS]
 
 
 def _among_all(evaluator: ChunkEvaluator) -> Iterator[Integers]:

@@ -16,7 +16,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.data import Numbers, Source
 from oddsmith.data.files.text.text_file import concatenate
-from oddsmith.design.inputs import ModelDefinition
+from oddsmith.design.frame.model_frame import ModelDefinition
 from oddsmith.design.streaming.schema_scan import (
     ChunkEvaluator,
     SchemaScan,
@@ -76,7 +76,7 @@ class TransformFitter(Evaluator):
         """The values of a call's argument `x` in all the chunks."""
         read = partial(self._read_argument, call)
         while True:
-            results = self.chunks.map(partial(_chunk_values, read, deepcopy(self.state))).kept()
+            results = self.chunks.map(partial(_chunk_values, read, deepcopy(self.state))).persist()
             kinds, pending = results.fold(lambda r: r[1:], lambda a, b: (a[0] | b[0], a[1] | b[1]))
             # A chunk whose times are all midnights takes them for dates, and counts in days.
             times = [name for name, kind in kinds if kind == "days" and (name, "seconds") in kinds]

@@ -18,8 +18,8 @@ from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.core.parameters import Parameters
 from oddsmith.data import Factor, level_order
-from oddsmith.design.outcome import OutcomeDescription
-from oddsmith.design.response import FactorResponse, Response
+from oddsmith.design.frame.outcome import OutcomeDescription
+from oddsmith.design.frame.response import FactorResponse, Response
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError
 from oddsmith.families.base import Family

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.matrix import StoredGram
+from oddsmith.design.encoded.design_matrix import StoredGram
 
 Parts = tuple[Floats, Floats, Floats]
 

@@ -17,7 +17,7 @@ from oddsmith.core.likelihood import (
     SubsetSums,
     stacked_scores,
 )
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.models.categories.families import Categories, Coupling, MarginLikelihood
 from oddsmith.models.categories.margins import Margins
@@ -66,6 +66,6 @@ class CategoryLikelihood(StackedLikelihood):
                 part.dense = np.array([part.flatten(table[:, chosen]) for table in leading])
             own, score = weights[chosen] * repeats, likelihood.score[:, chosen]
             coupling = Coupling(own * diagonal[:, chosen], own * score, score)
-            return part.pull(own * score), part.coupled_gram(coupling)
+            return part.pullback(own * score), part.coupled_gram(coupling)
 
         return sums

@@ -18,11 +18,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.core.parameters import Parameters
-from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.matrices import Entries, assemble, clean_product, identity
-from oddsmith.design.matrix import Design, StoredGram
-from oddsmith.design.stacked import StackedBlocks, StackedDesign, StackedEncoding, Stacking
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.design_matrix import Design, StoredGram
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.encoded.sparse import CooMatrix, assemble, clean_product, identity
+from oddsmith.design.encoded.stacked import StackedBlocks, StackedDesign, StackedEncoding, Stacking
 from oddsmith.models.categories.families import Coupling
 from oddsmith.models.categories.grams import BorderedGram, PairGrams
 
@@ -84,7 +84,7 @@ class Margins(StackedDesign):
         table[absent if self.alive is None else absent | ~self.alive] = value
         return table
 
-    def pull(self, table: Floats) -> Floats:
+    def pullback(self, table: Floats) -> Floats:
         """Xᵀv, for a table that is zero where margins are absent."""
         own = self._own_pull(table)
         return np.append(self.dense.dot(self.flatten(table)), own) if len(self.dense) else own
@@ -96,7 +96,7 @@ class Margins(StackedDesign):
         for column in map(self.unflatten, self.dense):
             pulled = column * (right.sum(axis=0) - right)
             pulled += self._gap_sign * ((right * column).sum(axis=0) - right * column)
-            gram.border.append(self.pull(diagonal * column + left * pulled))
+            gram.border.append(self.pullback(diagonal * column + left * pulled))
         return gram
 
     def predictor_scores(self, table: Floats) -> tuple[Floats, Floats]:
@@ -109,13 +109,13 @@ class Margins(StackedDesign):
         return self.flatten(self.table(coef))
 
     def transpose_times(self, vector: Floats) -> Floats:
-        return self.pull(self.fill_absent(self.unflatten(vector).copy(), 0))
+        return self.pullback(self.fill_absent(self.unflatten(vector).copy(), 0))
 
     def gram(self, weights: Floats) -> StoredGram:
         table = self.fill_absent(self.unflatten(weights).copy(), 0)
         return self.coupled_gram(Coupling(table, *np.zeros((2, *table.shape))))
 
-    def moves(self, directions: Matrix) -> Matrix:
+    def times_sparse(self, directions: Matrix) -> Matrix:
         plus, minus = (self.flatten(end) for end in self.ends())  # type: ignore[arg-type]
         owners = np.broadcast_to(np.arange(len(self.rows)), self.ends()[0].shape)
         rows = self.rows.design.sparse()[self.flatten(owners)]  # type: ignore[arg-type]
@@ -135,7 +135,7 @@ class Margins(StackedDesign):
         design, coef = self.rows.design, coef.reshape(self.n_predictors, -1)
         eta = np.empty((1 + len(coef), len(design)))
         eta[0] = 0
-        if design.n_slots:
+        if design.n_cells:
             eta[1:] = design.times(coef.T).T
         else:
             np.dot(coef, design.dense, out=eta[1:])
@@ -154,7 +154,7 @@ class Margins(StackedDesign):
 
 def transpose_times_each(design: Design, vectors: Floats) -> Floats:
     """Xᵀv for each row v."""
-    if design.n_slots:
+    if design.n_cells:
         return np.array([design.transpose_times(vector) for vector in vectors])
     return design.dense.dot(vectors.T).T
 
@@ -171,10 +171,10 @@ def _margin_block(kind: type[Margins], n_predictors: int, stacked: StackedDesign
 
 def as_margins(rows: EncodedDesign, parameters: Parameters, kind: type[Margins]) -> StackedEncoding:
     """The margins of encoded rows whose response holds class codes. Nothing is stored."""
-    count, own = len(parameters.labels), Entries.of(rows.to_stored)
+    count, own = len(parameters.labels), CooMatrix.of(rows.to_stored)
     to_stored, n_diagonal = identity(count).kron(own), 0
     if parameters.shared:
-        n_diagonal, slopes = rows.n_diagonal, Entries.of(rows.to_stored[:, 1:])
+        n_diagonal, slopes = rows.n_diagonal, CooMatrix.of(rows.to_stored[:, 1:])
         pieces = [(0, 0, identity(count)), (count, count, slopes)]
         to_stored = assemble((count + own.shape[0], len(parameters)), pieces)
     return StackedEncoding(

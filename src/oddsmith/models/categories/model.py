@@ -15,7 +15,7 @@ from oddsmith.arrays import Integers, Mask
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.record import Record, make_record, positions_of
-from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.design.schema import Schema
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.training import TrainingData
@@ -30,8 +30,8 @@ from oddsmith.models.categories.likelihood import CategoryLikelihood
 from oddsmith.models.categories.margins import Margins, as_margins
 from oddsmith.models.categories.problem import CategoryProblem, category_totals
 from oddsmith.models.fitting import fitted_model
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
+from oddsmith.solve.parametrisation import Parametrisation
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class CategoryModel(FittedModel):
             )
         margins_type = cls.margins_type(training.encoded, parameters)
         encoded = as_margins(training.encoded, parameters, margins_type)
-        solution = solve(CategoryProblem(encoded.blocks, family, link, Coordinates.of(encoded)))
+        solution = solve(CategoryProblem(encoded.blocks, family, link, Parametrisation.of(encoded)))
         rows = None if solution.separated is None else _separated_rows(training, solution.separated)
         record = make_record(
             formula, "ml", training, replace(solution, separated=rows), schema.intercept, parameters

@@ -9,13 +9,13 @@ from typing import Any, cast
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.stacked import StackedBlocks
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.stacked import StackedBlocks
 from oddsmith.families.domain import Domain
 from oddsmith.models.categories.families import Categories, Coupling, MarginLikelihood
 from oddsmith.models.categories.margins import Margins
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.newton import Detail
+from oddsmith.solve.newton import Compute
 from oddsmith.solve.problem import Problem
 
 # In starting values whose thresholds were out of order, the extra weight on their spacing.
@@ -65,11 +65,11 @@ class CategoryProblem(Problem):
             margins += design.offset()
         return self.family.likelihood(self.link, design.fill_absent(margins, np.inf))
 
-    def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
+    def block_sums(self, block: Block, coef: Floats, compute: Compute) -> Sequence[Any]:
         design = cast(Margins, block.design)
-        with_deviance = detail is not Detail.SCORE
-        with_gram = with_deviance and detail is not Detail.DEVIANCE
-        is_damped = detail is Detail.DAMPED
+        with_deviance = compute is not Compute.SCORE
+        with_gram = with_deviance and compute is not Compute.DEVIANCE
+        is_damped = compute is Compute.DAMPED
         if not is_damped and (compiled := design.compiled_sums(coef, with_deviance, with_gram)):
             return *compiled, None
         rows, (score, log_probability, diagonal) = design.rows, self.at(design, coef)
@@ -77,9 +77,9 @@ class CategoryProblem(Problem):
         if with_deviance:
             deviance = -2 * rows.total(log_probability())
         if with_gram:
-            own = diagonal() + score / self.unit if is_damped else diagonal()
+            own = diagonal() + score / self.eta_scale if is_damped else diagonal()
             gram = design.coupled_gram(Coupling(rows.weigh(own), weighted, score))
-        return deviance, design.pull(weighted), gram, None
+        return deviance, design.pullback(weighted), gram, None
 
     def first_guess(self) -> Floats:
         """The position that comes closest to giving every row the categories' overall shares."""
@@ -91,14 +91,14 @@ class CategoryProblem(Problem):
         position = self._least_squares(
             self.family.predictors_of(self.link, shares), np.zeros(count)
         )
-        if not self.family.is_ordered or self.evaluate(position, Detail.SCORE):
+        if not self.family.is_ordered or self.evaluate(position, Compute.SCORE):
             return position
         # An offset or a constraint has put the thresholds out of order.
         return self._least_squares(np.arange(count - 1) - count / 2 + 1, _SPACING_WEIGHT / shares)
 
     def _least_squares(self, predictors: Floats, gap_weights: Floats) -> Floats:
         """Fit the margins to those of these predictors, and their sums with `gap_weights`."""
-        origin = self.coordinates.to_stored(np.zeros(len(self.coordinates)))
+        origin = self.parametrisation.to_stored(np.zeros(len(self.parametrisation)))
 
         def sums(block: Block) -> Sequence[Any]:
             design = cast(Margins, block.design)
@@ -107,13 +107,13 @@ class CategoryProblem(Problem):
             residuals = (target - design.table(origin) - design.offset()) * present
             gap_weight = gap_weights[design.classes] * present.prod(axis=0)
             gram = design.coupled_gram(Coupling(present, gap_weight * present, present))
-            return design.pull(residuals + gap_weight * residuals.sum(axis=0)), gram
+            return design.pullback(residuals + gap_weight * residuals.sum(axis=0)), gram
 
         right, gram = self.blocks.sum(sums)
-        information = self.coordinates.information(gram)
+        information = self.parametrisation.information(gram)
         if self.ridge is not None:
             information.add_diagonal(self.ridge)
-        return Inverse(information).solve(self.coordinates.pull(right))
+        return Inverse(information).solve(self.parametrisation.pullback(right))
 
 
 def category_totals(rows: Blocks, count: int) -> Floats:

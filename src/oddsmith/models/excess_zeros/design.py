@@ -13,12 +13,12 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.core.parameters import Parameters
-from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.matrices import Entries, assemble, clean_product, identity
-from oddsmith.design.matrix import Design, StoredGram
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.design_matrix import Design, StoredGram
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.encoded.sparse import CooMatrix, assemble, clean_product, identity
+from oddsmith.design.encoded.stacked import StackedBlocks, StackedDesign, StackedEncoding, Stacking
 from oddsmith.design.schema import Schema
-from oddsmith.design.stacked import StackedBlocks, StackedDesign, StackedEncoding, Stacking
 from oddsmith.families import Family
 from oddsmith.models.excess_zeros.counts import COUNT, LOG_THETA, ZERO
 from oddsmith.models.excess_zeros.zero_parts import ZeroPart
@@ -70,7 +70,7 @@ class TwoPartDesign(StackedDesign):
             table[COUNT] += self.rows.offset
         return table if self.alive is None else np.where(self.alive, table, FAR * self.signs)
 
-    def pull(self, table: Floats) -> Floats:
+    def pullback(self, table: Floats) -> Floats:
         """Xᵀv, for a table that is zero in the rows that play no part."""
         own = [design.transpose_times(v) for design, v in zip(self.designs, table, strict=True)]
         return np.concatenate(
@@ -88,12 +88,14 @@ class TwoPartDesign(StackedDesign):
                 table[i] += values * column[j]
                 if i != j:
                     table[j] += values * column[i]
-            return self.pull(table)
+            return self.pullback(table)
 
         gram.first = np.array([product(self.unflatten(column)) for column in self.dense])
         if len(self.signs) > LOG_THETA:
             zeros = np.zeros(len(design))
-            gram.last = self.pull(np.array([weights.get((i, LOG_THETA), zeros) for i in range(3)]))
+            gram.last = self.pullback(
+                np.array([weights.get((i, LOG_THETA), zeros) for i in range(3)])
+            )
         return gram
 
     def _masked(self, table: Floats) -> Floats:
@@ -110,13 +112,13 @@ class TwoPartDesign(StackedDesign):
         return self.flatten(self._masked(self.table(coef)))
 
     def transpose_times(self, vector: Floats) -> Floats:
-        return self.pull(self._masked(self.unflatten(vector)))
+        return self.pullback(self._masked(self.unflatten(vector)))
 
     def gram(self, weights: Floats) -> StoredGram:
         table = self._masked(self.unflatten(weights))
         return cast(StoredGram, self.coupled_gram({(i, i): own for i, own in enumerate(table)}))
 
-    def moves(self, directions: Matrix) -> Matrix:
+    def times_sparse(self, directions: Matrix) -> Matrix:
         from scipy.sparse import block_diag
 
         rows = block_diag([design.sparse() for design in self.designs], format="csr")
@@ -173,7 +175,7 @@ def stack(rows: EncodedDesign, parameters: Parameters, zero_part: ZeroPart) -> S
     for k, own in enumerate(present):
         matrix = rows.to_stored if is_centred[k] else rows.to_stored @ rows.shift(+1)
         pieces.append(
-            (k * height, int(present[:k].sum()), Entries.of(matrix[:, np.flatnonzero(own)]))
+            (k * height, int(present[:k].sum()), CooMatrix.of(matrix[:, np.flatnonzero(own)]))
         )
     pieces.append((2 * height, parameters.n_coefficients, identity(n_ancillary)))
     count = len(present) + n_ancillary

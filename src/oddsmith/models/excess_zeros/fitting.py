@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.core.record import positions_of
 from oddsmith.data import Source
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.prepare import prepare
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, DataError, FormulaError, OddsmithError, choose
@@ -90,12 +90,12 @@ def _count_family(zero_part: ZeroPart, family: Any, link: Any) -> Family:
 
 
 def _check_counts(training: TrainingData, zero_part: ZeroPart) -> None:
-    def tally(block: Block) -> tuple[int, ...]:
+    def count_responses(block: Block) -> tuple[int, ...]:
         y = block.y
         return tuple(map(np.count_nonzero, (y != y.round(), y == 0, y > 0, y > 1)))
 
     blocks, name = training.encoded.blocks, training.outcome.name
-    fractions, zeros, positives, above_one = blocks.responses.sum(tally)
+    fractions, zeros, positives, above_one = blocks.responses.sum(count_responses)
     if fractions:
         row = positions_of(training, blocks.join(lambda block: block.y != block.y.round()))[0]
         raise DataError(

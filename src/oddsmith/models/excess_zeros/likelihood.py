@@ -14,8 +14,8 @@ from oddsmith.core.likelihood import (
     SubsetSums,
     stacked_scores,
 )
-from oddsmith.design.blocks import Block
-from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.models.excess_zeros.design import TwoPartDesign, parameters_of, stack
 from oddsmith.models.excess_zeros.problem import ExcessZerosProblem
 from oddsmith.models.excess_zeros.search import maximise
@@ -67,6 +67,6 @@ class ExcessZerosLikelihood(StackedLikelihood):
         def sums(chosen: Integers, repeats: Floats) -> Sequence[Any]:
             part, weights = design.of_observations(chosen), each_weight[chosen] * repeats
             information = {pair: weights * v[chosen] for pair, v in terms.information.items()}
-            return part.pull(weights * scores[:, chosen]), part.coupled_gram(information)
+            return part.pullback(weights * scores[:, chosen]), part.coupled_gram(information)
 
         return sums

@@ -14,8 +14,8 @@ from oddsmith.arrays import Integers, Mask
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.record import make_record, positions_of
+from oddsmith.design.encoded.stacked import StackedEncoding
 from oddsmith.design.schema import Schema
-from oddsmith.design.stacked import StackedEncoding
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, ConvergenceError, FormulaError, OddsmithError
 from oddsmith.families import LINKS, Family, NegativeBinomial, Poisson
@@ -28,7 +28,7 @@ from oddsmith.models.excess_zeros.problem import ExcessZerosProblem
 from oddsmith.models.excess_zeros.search import DIVERGED, maximise
 from oddsmith.models.excess_zeros.zero_parts import ZERO_PARTS, ZeroPart, ZeroPartDetails
 from oddsmith.models.fitting import fitted_model
-from oddsmith.solve.coordinates import Coordinates
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.solution import Solution
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class ExcessZerosModel(FittedModel):
         _check_size(parameters)
         encoded = stack(training.encoded, parameters, zero_part)
         problem = ExcessZerosProblem(
-            encoded.blocks, family.held_fixed(), LINKS["log"], Coordinates.of(encoded)
+            encoded.blocks, family.held_fixed(), LINKS["log"], Parametrisation.of(encoded)
         )
         solution = maximise(problem)
         separated, uninflated = _rows_at_limits(solution, zero_part)
@@ -155,14 +155,14 @@ def _theta(solution: Solution) -> float:
 
 def _rows_at_limits(solution: Solution, zero_part: ZeroPart) -> tuple[Mask, Mask]:
     """The observations that are separated in either part, and those whose inflation goes to 0."""
-    encoded, estimates = solution.problem.coordinates.encoded, solution.estimates
+    encoded, estimates = solution.problem.parametrisation.encoded, solution.estimates
     assert isinstance(encoded, StackedEncoding)
     uninflated = np.zeros(encoded.rows.blocks.n_rows, bool)
     if solution.separated is None or estimates.cone is None:
         return uninflated, uninflated
     at_limit = encoded.by_observation(solution.separated)[:, :LOG_THETA].copy()
     if not zero_part.truncates:
-        direction = estimates.recession_directions @ estimates.cone.inside
+        direction = estimates.recession_directions @ estimates.cone.interior
         stored = encoded.to_stored @ (encoded.shift(+1) @ direction)
         falls = encoded.blocks.join(lambda block: block.design.times(stored) < 0)
         uninflated = at_limit[:, ZERO] & encoded.by_observation(falls)[:, ZERO]

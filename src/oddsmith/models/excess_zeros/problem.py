@@ -11,13 +11,13 @@ from typing import Any, Self, cast
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block
-from oddsmith.design.stacked import StackedBlocks, Stacking
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.stacked import StackedBlocks, Stacking
 from oddsmith.families.domain import Domain
 from oddsmith.models.excess_zeros.counts import COUNT, LOG_THETA, ZERO, Counts, LogProbability
 from oddsmith.models.excess_zeros.design import FAR, TwoPartBlockMaker, TwoPartDesign
 from oddsmith.models.excess_zeros.zero_parts import ZeroPart
-from oddsmith.solve.newton import Detail, Evaluation
+from oddsmith.solve.newton import Compute, Evaluation
 from oddsmith.solve.problem import Problem
 
 # In an information matrix with a unit diagonal: a negative eigenvalue that is more than rounding,
@@ -83,18 +83,18 @@ class ExcessZerosProblem(Problem):
                 result.information[i, j] = values * (alive[i] & alive[j])
         return result
 
-    def _block_sums(self, block: Block, coef: Floats, detail: Detail) -> Sequence[Any]:
+    def block_sums(self, block: Block, coef: Floats, compute: Compute) -> Sequence[Any]:
         design = cast(TwoPartDesign, block.design)
-        with_gram = detail not in (Detail.SCORE, Detail.DEVIANCE)
+        with_gram = compute not in (Compute.SCORE, Compute.DEVIANCE)
         rows, terms = design.rows, self.log_probability(design, coef, with_gram)
-        score = design.pull(rows.weigh(terms.score_table()))
+        score = design.pullback(rows.weigh(terms.score_table()))
         weights = {pair: rows.weigh(values) for pair, values in terms.information.items()}
         gram = design.coupled_gram(weights) if with_gram else None
         return -2 * rows.total(terms.value), score, gram, None
 
-    def evaluate(self, position: Floats, detail: Detail) -> Evaluation | None:
+    def evaluate(self, position: Floats, compute: Compute) -> Evaluation | None:
         """Where the likelihood is not concave, the information is modified to give an ascent."""
-        sums = super().evaluate(position, detail)
+        sums = super().evaluate(position, compute)
         if sums is None or sums.information is None:
             return sums
         if not np.isfinite(matrix := sums.information.dense).all():

@@ -15,16 +15,16 @@ from typing import cast
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError
-from oddsmith.execution.threads import hold_blas_for
+from oddsmith.execution.threads import limit_blas_threads_for
 from oddsmith.models.excess_zeros.counts import LOG_THETA, ZERO
 from oddsmith.models.excess_zeros.design import TwoPartDesign, with_signs
 from oddsmith.models.excess_zeros.problem import ExcessZerosProblem
 from oddsmith.solve import separation
-from oddsmith.solve.newton import Detail, NewtonResult, Stop, step_size
+from oddsmith.solve.maximiser import Maximiser
+from oddsmith.solve.newton import Compute, NewtonResult, Termination, step_size
 from oddsmith.solve.problem import Problem
-from oddsmith.solve.search import Search
 from oddsmith.solve.solution import Solution, make_solution
 from oddsmith.solve.starting_values import starts
 
@@ -40,7 +40,7 @@ _MULTISTART_ROWS = 30_000
 
 def maximise(problem: ExcessZerosProblem, start: Floats | None = None) -> Solution:
     """Fit a problem, from `start` if an earlier fit gives one."""
-    hold_blas_for(problem.blocks.n_rows, len(problem.column_scale))
+    limit_blas_threads_for(problem.blocks.n_rows, len(problem.column_scale))
     best = _solve(problem, start)
     is_small = problem.blocks.n_rows <= _MULTISTART_ROWS
     if best.separated is not None and is_small and not problem.zero_part.truncates:
@@ -57,29 +57,29 @@ def _solve(problem: Problem, start: Floats | None) -> Solution:
     return make_solution(search, search.run())
 
 
-class _LimitSearch(Search):
+class _LimitSearch(Maximiser):
     """Each round climbs until the likelihood is flat, and then applies one remedy."""
 
     def run(self) -> NewtonResult:
-        if self.problem.coordinates.idle.any():
+        if self.problem.parametrisation.is_degenerate.any():
             self.ensure_full_rank()
-        if not self.has_start or self.problem.evaluate(self.position, Detail.SCORE) is None:
-            self.position = next(starts(self.problem))[0]
+        if not self.has_start or self.problem.evaluate(self.params, Compute.SCORE) is None:
+            self.params = next(starts(self.problem))[0]
         for _ in range(_MAX_ROUNDS):
             if not self.problem.blocks.n_rows:
-                return NewtonResult(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
+                return NewtonResult(Termination.CONVERGED, self.params, 0, None, 0.0, 0.0)
             result = self._newton(_FLAT)
             step = result.direction
-            if step is not None and step_size(self.problem, step, self.position) < 1e-4:
-                self.position = self.position + step
+            if step is not None and step_size(self.problem, step, self.params) < 1e-4:
+                self.params = self.params + step
                 if self._is_maximum(result := self._newton()):
                     return result
-            if result.termination is Stop.INVALID_START or self.steps > _MAX_STEPS:
+            if result.termination is Termination.INVALID_START or self.steps > _MAX_STEPS:
                 break
             if not self._full_rank:
                 self.ensure_full_rank()
             elif not self._overlap_proven and self._remove_separated(None):
-                self.position = self.problem.first_guess()
+                self.params = self.problem.first_guess()
             elif self._theta_vanishes():
                 return self._as_it_stands(result)
             elif not (self._steadied(result) or self._set_aside_limits(step)):
@@ -94,42 +94,42 @@ class _LimitSearch(Search):
 
     def _is_maximum(self, result: NewtonResult) -> bool:
         """Whether it converged, and not merely where rounding error hides the slope."""
-        if result.termination is not Stop.CONVERGED or result.inverse is None:
+        if result.termination is not Termination.CONVERGED or result.inverse is None:
             return False
         return np.abs(result.inverse.root * self.problem.column_scale).max(initial=0) < 1e10
 
     def _steadied(self, result: NewtonResult) -> bool:
         """Orthogonalise any columns that have become collinear, and say whether there were any."""
         before = self.problem
-        if result.termination is Stop.UNSTABLE:
-            self.steady(result)
+        if result.termination is Termination.ILL_CONDITIONED:
+            self.orthogonalise(result)
         return self.problem is not before
 
     def _theta_vanishes(self) -> bool:
         """Whether θ goes to 0, as it can under a hurdle when the intercept goes to −∞ with it."""
         problem = cast(ExcessZerosProblem, self.problem)
         has_theta = problem.stacking.count > LOG_THETA
-        return has_theta and problem.coordinates.to_centred(self.position)[-1] < -DIVERGED
+        return has_theta and problem.parametrisation.to_centred(self.params)[-1] < -DIVERGED
 
     def _as_it_stands(self, result: NewtonResult) -> NewtonResult:
         """A result with the deviance, which is all that a test or a profile needs."""
-        sums = self.problem.evaluate(self.position, Detail.DEVIANCE)
+        sums = self.problem.evaluate(self.params, Compute.DEVIANCE)
         assert sums is not None and sums.deviance is not None
-        return replace(result, termination=Stop.CONVERGED, deviance=sums.deviance)
+        return replace(result, termination=Termination.CONVERGED, deviance=sums.deviance)
 
     def _set_aside_limits(self, step: Floats | None) -> bool:
         """Set aside the rows that have gone far and are not turning back, if they can go on."""
-        coordinates = self.problem.coordinates
-        far_off = coordinates.to_centred(self.position)
+        parametrisation = self.problem.parametrisation
+        far_off = parametrisation.to_centred(self.params)
         if self.separated is not None:
             # Rows that are already set aside must keep their signs, wherever the position has them.
             cone, directions = separation.cone_of(
                 self.original, self.separated, self.recession_directions
             )
-            far_off = far_off + 1e9 * directions @ cone.inside
-        turn = partial(_signed_as_at, coordinates.encoded.to_stored @ far_off)
-        coef = coordinates.to_stored(self.position)
-        change = 0 * coef if step is None else coordinates.stored @ step
+            far_off = far_off + 1e9 * directions @ cone.interior
+        turn = partial(_signed_as_at, parametrisation.encoded.to_stored @ far_off)
+        coef = parametrisation.to_stored(self.params)
+        change = 0 * coef if step is None else parametrisation.stored @ step
 
         def has_diverged(block: Block) -> Mask:
             signs = turn(block).y

@@ -11,12 +11,12 @@ from oddsmith.data import Numbers, as_source
 from oddsmith.data.frames import Columns, check_same_order, matrix_source
 from oddsmith.design.case_control import check_prevalence
 from oddsmith.design.prepare import prepare, with_prevalence
-from oddsmith.design.weights import unit_mean_weights
 from oddsmith.errors import Advice, DataError, OddsmithError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.fit import Fit
 from oddsmith.inference.covariance import choose_covariance, kind_of
+from oddsmith.inference.sampling_weights import unit_mean_weights
 from oddsmith.models.fitting import given
 from oddsmith.models.glm.model import GeneralizedLinearModel
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.likelihood import Likelihood, RowScores, Statistic, SubsetSums
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.families import Family
 from oddsmith.solve.driver import solve
 from oddsmith.solve.firth import FirthObjective

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from oddsmith.core.model import FittedModel
 from oddsmith.core.record import make_record
-from oddsmith.design.blocks import Blocks
+from oddsmith.design.encoded.blocks import Blocks
 from oddsmith.design.training import TrainingData
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
@@ -17,8 +17,8 @@ from oddsmith.models.fitting import fitted_model
 from oddsmith.models.glm.description import GlmDescription
 from oddsmith.models.glm.predictor import GlmPredictor
 from oddsmith.solve import log_likelihood
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class GeneralizedLinearModel(FittedModel):
     ) -> Self:
         """Fit prepared data. `has_constant` says that a column stands in for the intercept."""
         encoded = training.encoded
-        problem = Problem(encoded.blocks, training.family, link, Coordinates.of(encoded))
+        problem = Problem(encoded.blocks, training.family, link, Parametrisation.of(encoded))
         solution = solve(problem, firth=method == "firth")
         has_constant |= training.spec.schema.intercept
         is_ordinary = solution.status == "converged" and method == "ml"

@@ -11,8 +11,8 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats, Mask
 from oddsmith.contingency.table import ContingencyTable
-from oddsmith.design.layout import Layout
-from oddsmith.design.schema import PredictorVariable, learn_schema
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.schema import PredictorVariable, build_schema
 from oddsmith.errors import DataError
 from oddsmith.fit import Fit
 from oddsmith.formula import parse_formula, quote
@@ -75,7 +75,7 @@ def _check_size(table: ContingencyTable, formula: str) -> None:
     predictors = [
         PredictorVariable(v.text, v.label, levels.get(v.text, ())) for v in parsed.variables
     ]
-    layout = Layout(learn_schema(predictors, parsed.terms, True), table.values.size)
+    layout = Layout(build_schema(predictors, parsed.terms, True), table.values.size)
     if (size := table.values.size * (layout.n_dense + len(layout.coded))) > limits.TABLE_DESIGN:
         raise DataError(
             f"A model of {len(parsed.terms):,} terms on {table.values.size:,} cells needs "

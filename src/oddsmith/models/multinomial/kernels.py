@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.kernels import compiled
-from oddsmith.design.matrix import StoredGram
+from oddsmith.design.encoded.design_matrix import StoredGram
+from oddsmith.design.encoded.kernels import compiled
 from oddsmith.models.categories.grams import PairGrams
 from oddsmith.models.categories.margins import Pairs
 from oddsmith.models.multinomial.family import LARGEST_LOG_ODDS

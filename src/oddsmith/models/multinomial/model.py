@@ -1,7 +1,7 @@
 """A fitted multinomial model."""
 
 from oddsmith.core.parameters import Parameters
-from oddsmith.design.encoding import EncodedDesign
+from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import OddsmithError
 from oddsmith.models.categories.model import CategoryModel

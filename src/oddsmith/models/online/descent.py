@@ -50,7 +50,7 @@ def _descend(
 
 @cache
 def _kernel() -> Callable[..., None]:
-    from oddsmith.design.kernels import compiled
+    from oddsmith.design.encoded.kernels import compiled
 
     return compiled(_descend)
 

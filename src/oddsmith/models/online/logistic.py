@@ -26,8 +26,8 @@ from oddsmith.results import text
 from oddsmith.results.result import Result, Summary
 from oddsmith.results.table import Table, free_name
 from oddsmith.results.vector import Vector
-from oddsmith.solve.coordinates import Coordinates
 from oddsmith.solve.driver import solve
+from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
 
 _LOGIT = LINKS["logit"]
@@ -113,7 +113,7 @@ def _rows(training: TrainingData) -> tuple[Floats, Floats, Floats]:
     x, stop = np.empty((encoded.blocks.n_rows, len(encoded.centre)), order="F"), 0
     for block in encoded.blocks.each(lambda block: block):
         design, rows = block.design, slice(stop, stop := stop + len(block))
-        centred = design.times(encoded.to_stored @ np.eye(x.shape[1])) if design.n_slots else None
+        centred = design.times(encoded.to_stored @ np.eye(x.shape[1])) if design.n_cells else None
         np.add(design.dense.T if centred is None else centred, encoded.centre, out=x[rows])
     y, offset = encoded.row_values(lambda b: b.y), encoded.row_values(lambda b: b.offset)
     return np.asfortranarray(encoded.by_row(x)), y, offset
@@ -181,7 +181,7 @@ class OnlineLogistic(Result):
 
         The coefficients gain `step` times the row's columns. `row` counts from 1, in the data.
         """
-        descent, start, kept = self._descent, self._path[0], self._training.kept
+        descent, start, kept = self._descent, self._path[0], self._training.used_rows
         n_rows, n_steps = len(descent.y), len(descent.y) * self.epochs
         _check_limit(n_steps * (len(start) + 6), limits.ONLINE_VALUES, "The trace's values")
         descent.run(start, self.epochs, steps := np.empty((self.epochs, n_rows, 2)))
@@ -226,7 +226,7 @@ class OnlineLogistic(Result):
             return self._fit_loss, not self.separated
         # The squared loss is a normal deviance under the logit link. It can have several minima.
         encoded, found = self._training.encoded, [(self._fit_loss, False)]
-        problem = Problem(encoded.blocks, Gaussian(), _LOGIT, Coordinates.of(encoded))
+        problem = Problem(encoded.blocks, Gaussian(), _LOGIT, Parametrisation.of(encoded))
         for start in (self.fit._model.record.estimates.finite, self.coef.values):
             with suppress(ConvergenceError):
                 best = solve(problem, encoded.shift(+1) @ start)

@@ -39,7 +39,7 @@ class Ordinal(Categories):
         return MarginLikelihood(
             score,
             lambda: np.where(absent, 0.0, [below[0], above[1]]).sum(axis=0) - np.log1p(extra),
-            lambda: score * (score - score[::-1] - link.bend(ends) * _UPPER_LOWER),
+            lambda: score * (score - score[::-1] - link.relative_curvature(ends) * _UPPER_LOWER),
         )
 
     def predictors_of(self, link: Link, shares: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.design.matrix import StoredGram
+from oddsmith.design.encoded.design_matrix import StoredGram
 from oddsmith.models.categories.families import Coupling
 from oddsmith.models.categories.grams import BorderedGram, Parts, add_border_rows
 from oddsmith.models.categories.margins import Margins, Pairs, transpose_times_each

@@ -29,7 +29,7 @@ class CumulativeDifferences(Probabilities):
 
     def jacobian_derivative(self, eta: Floats, value: Floats, direction: Floats) -> Jacobian:
         link = self.model_link
-        return _differences(eta, link.derivative(eta) * link.bend(eta) * direction)
+        return _differences(eta, link.derivative(eta) * link.relative_curvature(eta) * direction)
 
 
 class OrdinalPredictor(CategoryPredictor):

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith.core.hypothesis import Hypothesis
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
 from oddsmith.inference.explanations import Procedure, explain_by_row

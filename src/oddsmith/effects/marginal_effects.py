@@ -15,7 +15,6 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import Predictor
 from oddsmith.data import Column
 from oddsmith.design.population import Population, take
-from oddsmith.effects.averaging import target_population
 from oddsmith.effects.contrasts import Effect, Effects, Pool
 from oddsmith.effects.focal_variable import (
     FocalVariable,
@@ -26,6 +25,7 @@ from oddsmith.effects.focal_variable import (
 )
 from oddsmith.effects.standardisation import Standardiser
 from oddsmith.effects.table import TITLES, EffectsRequest, effects_table
+from oddsmith.effects.target_population import target_population
 from oddsmith.errors import Advice, OddsmithError, choose, suggest
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
 from oddsmith.data.chunked import row_hashes, value_hashes
-from oddsmith.design.variables import Input, argument_node, input_of
+from oddsmith.design.frame.variables import FrameVariable, argument_node, read_variable
 from oddsmith.errors import Advice, DataError
 from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
 from oddsmith.formula.evaluator import Evaluator
@@ -35,7 +35,7 @@ class Clusters:
         return cls(name, np.zeros(0, np.intp), 0)
 
 
-def cluster_input(value: object, source: Source) -> Input:
+def read_cluster(value: object, source: Source) -> FrameVariable:
     """The labels that `cluster=` gives, for all the rows."""
     if (node := argument_node(value, source)) is not None:
         return _labels(node, source)
@@ -44,13 +44,13 @@ def cluster_input(value: object, source: Source) -> Input:
         raise _one_way_only(f"the list {value!r}")
     column = as_column(value, "cluster")
     source.check_aligned(value, len(column), "cluster")
-    return Input("cluster", column, {"cluster": column})
+    return FrameVariable("cluster", column, {"cluster": column})
 
 
-def _labels(node: Node, source: Source) -> Input:
+def _labels(node: Node, source: Source) -> FrameVariable:
     if isinstance(node, Name):
         column = source.labels(node.name)
-        return Input(node.name, column, {node.name: column})
+        return FrameVariable(node.name, column, {node.name: column})
     if (groupings := _groupings(node)) != [node]:
         parts = [_labels(grouping, source) for grouping in groupings]
         return _crossed(node.label, parts) if len(parts) > 1 else parts[0]
@@ -60,7 +60,7 @@ def _labels(node: Node, source: Source) -> Input:
         n_groupings = sum(any(column_names(child)) for child in node.children)
         if operator in ("+", "-", "*", "/") and n_groupings > 1:
             raise _one_way_only(repr(node.label))
-    return input_of(Evaluator(source), node)
+    return read_variable(Evaluator(source), node)
 
 
 def _one_way_only(given: str) -> DataError:
@@ -70,7 +70,7 @@ def _one_way_only(given: str) -> DataError:
     )
 
 
-def _crossed(name: str, parts: list[Input]) -> Input:
+def _crossed(name: str, parts: list[FrameVariable]) -> FrameVariable:
     """A label for each combination, missing where any part is."""
     key: Floats = np.zeros(len(parts[0].variable))
     for part in parts:
@@ -81,7 +81,9 @@ def _crossed(name: str, parts: list[Input]) -> Input:
         key = key * count + own
         known = ~np.isnan(key)
         key[known] = np.unique(key[known], return_inverse=True)[1]
-    return Input(name, Numbers(key), {n: c for part in parts for n, c in part.columns.items()})
+    return FrameVariable(
+        name, Numbers(key), {n: c for part in parts for n, c in part.columns.items()}
+    )
 
 
 def _numbered(name: str, labels: Variable) -> tuple[Integers, int]:
@@ -98,9 +100,9 @@ def _invalid_labels(name: str) -> DataError:
     return DataError(f"The values of {name!r} cannot name clusters. Convert them to text.")
 
 
-def clusters_of(item: Input, kept: Integers | None, source: Source) -> Clusters:
+def clusters_of(item: FrameVariable, used_rows: Integers | None, source: Source) -> Clusters:
     """Number the clusters of the rows used."""
-    codes, count = _numbered(item.name, _in_rows_used(item, kept, source))
+    codes, count = _numbered(item.name, _in_rows_used(item, used_rows, source))
     require_several(item.name, count)
     return Clusters(item.name, codes, count)
 
@@ -114,10 +116,10 @@ def require_several(name: str, count: int) -> None:
         )
 
 
-def _in_rows_used(item: Input, kept: Integers | None, source: Source) -> Variable:
-    labels = item.variable if kept is None else item.variable.take(kept)
+def _in_rows_used(item: FrameVariable, used_rows: Integers | None, source: Source) -> Variable:
+    labels = item.variable if used_rows is None else item.variable.take(used_rows)
     if (missing := missing_rows(labels)) is not None:
-        row = int(missing.argmax() if kept is None else kept[missing.argmax()])
+        row = int(missing.argmax() if used_rows is None else used_rows[missing.argmax()])
         raise DataError(
             Advice(
                 f"{item.name!r} is missing in {source.where(row)}, which the fit used. Give "
@@ -128,7 +130,9 @@ def _in_rows_used(item: Input, kept: Integers | None, source: Source) -> Variabl
     return labels
 
 
-def cluster_keys(node: Node, chunk: Source, kept: Integers | None, texts: Collection[str]) -> Any:
+def cluster_keys(
+    node: Node, chunk: Source, used_rows: Integers | None, texts: Collection[str]
+) -> Any:
     """For each row used of a chunk, a key that its cluster has in every chunk.
 
     `texts` are the columns that hold text in some chunk, though this one may show only numerals.
@@ -143,7 +147,7 @@ def cluster_keys(node: Node, chunk: Source, kept: Integers | None, texts: Collec
         item = _labels(grouping, chunk)
         if isinstance(grouping, Name) and grouping.name in texts:
             item = replace(item, variable=chunk.group_labels(grouping.name))
-        if isinstance(labels := _in_rows_used(item, kept, chunk), Factor):
+        if isinstance(labels := _in_rows_used(item, used_rows, chunk), Factor):
             keys.append(value_hashes(labels))
         elif isinstance(labels, Numbers) and abs(labels.values).max() < 2**53:
             keys.append(value_hashes(Numbers(labels.values + 0.0)))  # which turns −0 into 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.data import Factor, Source
-from oddsmith.design.variables import Input
+from oddsmith.design.frame.variables import FrameVariable
 from oddsmith.errors import CountedError, DataError, listing
 from oddsmith.execution.threads import thread_map
 from oddsmith.formula.values import is_complete, missing_rows
@@ -40,7 +40,7 @@ class RowCounts:
 
 
 def usable_rows(
-    inputs: Sequence[Input], weightless: Mask | None, source: Source
+    inputs: Sequence[FrameVariable], weightless: Mask | None, source: Source
 ) -> tuple[Integers | None, RowCounts]:
     """The positions of the complete rows with some weight (None for all). Refuses infinities."""
     n_rows = len(source)
@@ -55,13 +55,13 @@ def usable_rows(
         for name, rows in _missing_by_cause(item).items():
             missing[name] = missing.get(name, False) | rows
     incomplete = np.logical_or.reduce([np.zeros(n_rows, bool), *missing.values()])
-    kept = ~incomplete if weightless is None else ~(incomplete | weightless)
+    used_rows = ~incomplete if weightless is None else ~(incomplete | weightless)
     for item in with_gaps:
-        _refuse_non_finite(item, kept, source)
-    n_incomplete, n_kept = int(incomplete.sum()), int(kept.sum())
+        _refuse_non_finite(item, used_rows, source)
+    n_incomplete, n_kept = int(incomplete.sum()), int(used_rows.sum())
     counts = {name: int(rows.sum()) for name, rows in missing.items()}
     return (
-        None if 0 < n_kept == n_rows else np.flatnonzero(kept),
+        None if 0 < n_kept == n_rows else np.flatnonzero(used_rows),
         RowCounts(n_rows, n_incomplete, counts, n_rows - n_incomplete - n_kept),
     )
 
@@ -76,7 +76,7 @@ def require_rows(row_counts: RowCounts) -> None:
         raise DataError(f"No rows are left of the {row_counts.given:,} given: {listing(causes)}.")
 
 
-def _missing_by_cause(item: Input) -> dict[str, Mask]:
+def _missing_by_cause(item: FrameVariable) -> dict[str, Mask]:
     if (missing := missing_rows(item.variable)) is None:
         return {}
     causes, unexplained = {}, missing
@@ -92,11 +92,11 @@ def _missing_by_cause(item: Input) -> dict[str, Mask]:
     return causes
 
 
-def _refuse_non_finite(item: Input, kept: Mask, source: Source) -> None:
+def _refuse_non_finite(item: FrameVariable, used_rows: Mask, source: Source) -> None:
     if isinstance(item.variable, Factor):
         return
     values = np.atleast_2d(item.variable.values)
-    if (bad := ~np.isfinite(values).all(axis=0) & kept).any():
+    if (bad := ~np.isfinite(values).all(axis=0) & used_rows).any():
         row = int(bad.argmax())
         inputs = [
             f"{name} is {column.values[row]:g}"

@@ -22,7 +22,7 @@ Where = Callable[[int], str]
 
 
 @dataclass(frozen=True)
-class Input:
+class FrameVariable:
     """A variable's values, with the columns that it is computed from."""
 
     name: str
@@ -36,8 +36,8 @@ class Input:
         assert not isinstance(self.variable, Factor)
         return self.variable.values
 
-    def take(self, rows: Integers) -> Input:
-        return Input(self.name, self.variable.take(rows), {})
+    def take(self, rows: Integers) -> FrameVariable:
+        return FrameVariable(self.name, self.variable.take(rows), {})
 
 
 def require(valid: Mask, values: Floats, name: str, where: Where, rule: str) -> None:
@@ -55,7 +55,7 @@ def require_whole_frequency(values: Floats, name: str, where: Where) -> None:
     require(~(values % 1 > 0), values, name, where, Advice(rule, weights=None))
 
 
-def input_of(evaluator: Evaluator, node: Node) -> Input:
+def read_variable(evaluator: Evaluator, node: Node) -> FrameVariable:
     """Evaluate a predictor or a response."""
     variable = evaluator.variable(node)
     if evaluator.is_training and isinstance(node, Name) and isinstance(variable, Factor):
@@ -63,7 +63,7 @@ def input_of(evaluator: Evaluator, node: Node) -> Input:
     return _with_columns(evaluator, node, variable)
 
 
-def numeric_input(evaluator: Evaluator, node: Node) -> Input:
+def read_numeric(evaluator: Evaluator, node: Node) -> FrameVariable:
     """Evaluate an expression that must be numeric. A constant gives a constant column."""
     value = evaluator.evaluate(node)
     if is_categorical(value):
@@ -74,10 +74,10 @@ def numeric_input(evaluator: Evaluator, node: Node) -> Input:
     return _with_columns(evaluator, node, Numbers(numbers))
 
 
-def _with_columns(evaluator: Evaluator, node: Node, variable: Variable) -> Input:
+def _with_columns(evaluator: Evaluator, node: Node, variable: Variable) -> FrameVariable:
     read = evaluator.columns
     columns = {name: read[name] for name in column_names(node) if name in read}
-    return Input(node.label, variable, columns, evaluator.rows_set_missing(node))
+    return FrameVariable(node.label, variable, columns, evaluator.rows_set_missing(node))
 
 
 def argument_node(value: object, source: Source) -> Node | None:
@@ -94,13 +94,15 @@ def argument_node(value: object, source: Source) -> Node | None:
     return Name(Place(value, 0), value)
 
 
-def argument_input(evaluator: Evaluator, role: str, value: object, node: Node | None) -> Input:
+def read_argument(
+    evaluator: Evaluator, role: str, value: object, node: Node | None
+) -> FrameVariable:
     """The numbers that an argument such as `weights=` gives."""
     if node is not None:
-        return numeric_input(evaluator, node)
+        return read_numeric(evaluator, node)
     column = as_column(value, role)
     evaluator.source.check_aligned(value, len(column), role)
     if is_categorical(column):
         raise DataError(f"{role}= must hold numbers, but holds text or categories.")
     values = numeric(Name(Place(role, 0), role), column)
-    return Input(role, Numbers(np.asarray(values)), {role: column})
+    return FrameVariable(role, Numbers(np.asarray(values)), {role: column})

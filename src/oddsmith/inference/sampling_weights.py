@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.frame.variables import read_argument
 from oddsmith.design.training import TrainingData
-from oddsmith.design.variables import argument_input
 from oddsmith.formula.evaluator import Evaluator
 
 # The relative error that single-precision arithmetic leaves in a whole number.
@@ -56,7 +56,7 @@ def unit_mean_weights(training: TrainingData) -> str | Floats | None:
     if (text := training.spec.arguments["weights"]) is not None:
         return f"({text}) / {found.mean!r}"
     given = training.definition.arguments["weights"]
-    return argument_input(Evaluator(training.source), "weights", given, None).numbers / found.mean
+    return read_argument(Evaluator(training.source), "weights", given, None).numbers / found.mean
 
 
 def prior_weights(block: Block) -> Floats:

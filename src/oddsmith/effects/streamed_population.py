@@ -75,7 +75,7 @@ class _Rows:
     def read(self, chunk: Source) -> Usable:
         spec, given = self.reader.spec, self.given
         _, inputs, per_row = self.reader.rows(chunk)
-        kept = np.arange(len(chunk)) if inputs.kept is None else inputs.kept
+        kept = np.arange(len(chunk)) if inputs.used_rows is None else inputs.used_rows
         sizes = [per_row[role] for role in ("weights", "trials", "frequency") if role in per_row]
         if spec.case_control and len(kept):
             sizes.append(spec.case_control.weights(per_row["y"]))
@@ -83,7 +83,7 @@ class _Rows:
             own: Any = read_sizes(spec, self.formula, chunk, ["weights"], given)["weights"]
             sizes = [own[kept], per_row.get("frequency", np.ones(len(kept)))]
         weights = np.prod([np.ones(len(kept)), *sizes], axis=0)
-        population = read_population(spec, chunk, given, inputs.kept, weights)
+        population = read_population(spec, chunk, given, inputs.used_rows, weights)
         if self.rates:
             population = self.rates.applied(population, reweight=given["weights"] is None)
         found = usable(

@@ -16,17 +16,17 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.blocks import Block, Blocks, R
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.matrices import Entries, assemble, identity
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.blocks import Block, Blocks, R
+from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.encoded.sparse import CooMatrix, assemble, identity
 
 
 @dataclass(slots=True)
 class StackedDesign(Design):
     """The stacked rows of a block. `dense` holds only the columns that the solver put in front.
 
-    A subclass defines the products: `times`, `transpose_times`, `gram` and `moves`.
+    A subclass defines the products: `times`, `transpose_times`, `gram` and `times_sparse`.
     """
 
     rows: Block
@@ -95,8 +95,8 @@ class StackedBlocks(Blocks):
     def count(self) -> int:
         return self.rows.count()
 
-    def remade(self, change: Callable[[Any], Blocks]) -> StackedBlocks:
-        return StackedBlocks(self.rows.remade(change), self.stacking, self._alive)
+    def with_base(self, change: Callable[[Any], Blocks]) -> StackedBlocks:
+        return StackedBlocks(self.rows.with_base(change), self.stacking, self._alive)
 
     def map(self, function: Callable[[Block], Block]) -> StackedBlocks:
         stacking = replace(self.stacking, changes=(*self.stacking.changes, function))
@@ -106,8 +106,8 @@ class StackedBlocks(Blocks):
         shape = self.rows.n_rows, self.stacking.count
         alive = np.ones(shape, bool) if self._alive is None else self._alive.copy()
         alive[alive.copy()] = rows
-        kept = np.asarray(alive.any(axis=1))
-        blocks, alive = self.rows.select(kept), alive[kept]
+        used_rows = np.asarray(alive.any(axis=1))
+        blocks, alive = self.rows.select(used_rows), alive[used_rows]
         by_block, start = {}, 0
         for key, size in blocks.each(lambda block: (_fingerprint(block), len(block))):
             by_block[key], start = np.packbits(alive[start : start + size]), start + size
@@ -140,9 +140,9 @@ class StackedEncoding(EncodedDesign):
         return self.places[:, self.rows.intercepts].ravel()
 
     def shift(self, sign: float) -> Matrix:
-        predictors, columns, amounts, _ = Entries.of(sign * self.signs * self.rows.centre)
+        predictors, columns, amounts, _ = CooMatrix.of(sign * self.signs * self.rows.centre)
         shape = (len(self.centre),) * 2
-        added = Entries(
+        added = CooMatrix(
             self.intercepts[predictors], self.places[predictors, columns], amounts, shape
         )
         return assemble(shape, [(0, 0, identity(shape[0])), (0, 0, added)]).matrix()

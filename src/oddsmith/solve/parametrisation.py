@@ -14,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.encoding import EncodedDesign
-from oddsmith.design.matrices import (
-    Entries,
+from oddsmith.design.encoded.design_matrix import Design, StoredGram
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.design.encoded.sparse import (
+    CooMatrix,
     as_array,
     assemble,
     clean_product,
@@ -24,7 +25,6 @@ from oddsmith.design.matrices import (
     eye,
     selection,
 )
-from oddsmith.design.matrix import Design, StoredGram
 from oddsmith.solve.information import Information, Inverse, all_dense
 
 # A column is aliased if its residual is below this fraction of the terms that cancel to make it.
@@ -32,15 +32,15 @@ ALIASED = 1e-13
 
 
 class _Split(NamedTuple):
-    core_at: Integers
+    dense_at: Integers
     absorbed_at: Integers
-    slots: Integers  # of the absorbed parameters, within the large factor
+    cells: Integers  # of the absorbed parameters, within the large factor
     small: Matrix  # the dense parameters' rows outside the large factor
     large: Matrix | None  # and within it, if they have any
 
 
 @dataclass(frozen=True)
-class Coordinates:
+class Parametrisation:
     """Maps parameters u to coefficients of the columns as stored, and as centred.
 
     Those are `stored @ u + stored_origin` and `centred @ u + centred_origin`.
@@ -55,24 +55,24 @@ class Coordinates:
     centred_origin: Floats | float = 0.0
 
     @classmethod
-    def of(cls, encoded: EncodedDesign) -> Coordinates:
+    def of(cls, encoded: EncodedDesign) -> Parametrisation:
         return cls(encoded, encoded.to_stored, eye(len(encoded.column_scale)), encoded.column_scale)
 
     def __len__(self) -> int:
         return len(self.column_scale)
 
-    def to_stored(self, position: Floats) -> Floats:
-        return self.stored.dot(position) + self.stored_origin
+    def to_stored(self, params: Floats) -> Floats:
+        return self.stored.dot(params) + self.stored_origin
 
-    def to_centred(self, position: Floats) -> Floats:
-        return self.centred.dot(position) + self.centred_origin
+    def to_centred(self, params: Floats) -> Floats:
+        return self.centred.dot(params) + self.centred_origin
 
     def centred_to_stored(self, centred: Floats) -> Floats:
         """Stored coefficients from the centred columns', using no orthogonalised column."""
         coef = self.encoded.to_stored @ centred
         return np.append(np.zeros(self.stored.shape[0] - len(coef)), coef)
 
-    def pull(self, vector: Floats) -> Floats:
+    def pullback(self, vector: Floats) -> Floats:
         """A gradient in these parameters, from one in the stored coefficients."""
         return self._transpose.dot(vector)
 
@@ -93,27 +93,27 @@ class Coordinates:
             if not self._is_identity:
                 dense = self._transpose.dot(self._transpose.dot(dense).T)
             return Information(dense, cross, diagonal, *all_dense(len(dense)))
-        core_at, absorbed_at, slots, small, large = self._split
+        dense_at, absorbed_at, cells, small, large = self._split
         dense, cross = small.T @ (small.T @ dense).T, small.T @ cross
         if large is not None:
             both = large.T @ cross.T
             weighted = as_array(large.T * diagonal)
             dense, cross = dense + both + both.T + large.T @ weighted.T, cross + weighted
-        return Information(dense, cross.take(slots, axis=1), diagonal[slots], core_at, absorbed_at)
+        return Information(dense, cross.take(cells, axis=1), diagonal[cells], dense_at, absorbed_at)
 
     @cached_property
     def _split(self) -> _Split:
         """A parameter is absorbed if it is the coefficient of one level of the large factor."""
-        rows, columns, values, (height, width) = Entries.of(self.stored)
+        rows, columns, values, (height, width) = CooMatrix.of(self.stored)
         first = height - self.encoded.n_diagonal
         single = (np.bincount(columns, minlength=width)[columns] == 1) & (values == 1)
         candidates = np.flatnonzero(single & (rows >= first))
-        slots, chosen = np.unique(rows[candidates] - first, return_index=True)
+        cells, chosen = np.unique(rows[candidates] - first, return_index=True)
         absorbed_at = columns[candidates[chosen]]
-        core_at = np.setdiff1d(np.arange(width), absorbed_at, assume_unique=True)
-        dense = self.stored[:, core_at]
+        dense_at = np.setdiff1d(np.arange(width), absorbed_at, assume_unique=True)
+        dense = self.stored[:, dense_at]
         large = dense[first:] if abs(dense[first:]).sum() else None
-        return _Split(core_at, absorbed_at, slots, compact(dense[:first]), large)
+        return _Split(dense_at, absorbed_at, cells, compact(dense[:first]), large)
 
     def variance_of_eta(self, inverse: Inverse) -> Callable[[Design], Floats]:
         """The function that gives xᵀH⁻¹x for each row of a block."""
@@ -128,26 +128,26 @@ class Coordinates:
         return self.encoded.magnitude @ abs(self.centred)
 
     @cached_property
-    def idle(self) -> Mask:
+    def is_degenerate(self) -> Mask:
         """Columns that are zero, or constant but for the rounding that centring would magnify."""
         return self.column_scale <= ALIASED * self.noise_scale
 
-    def select(self, kept: Integers) -> Coordinates:
+    def select(self, kept: Integers) -> Parametrisation:
         """Fix the other parameters at zero."""
         stored, centred = self.stored[:, kept], self.centred[:, kept]
         return replace(self, stored=stored, centred=centred, column_scale=self.column_scale[kept])
 
     def with_columns_replaced(
         self, replaced: Integers, combinations: Floats, column_scale: Floats
-    ) -> Coordinates:
+    ) -> Parametrisation:
         """Give parameters the columns `X @ combinations`, which the blocks now store first."""
         n_new, size = len(replaced), len(self)
         others = np.setdiff1d(np.arange(size), replaced)
-        keep = Entries(others, others, np.ones(len(others)), (size, size))
+        keep = CooMatrix(others, others, np.ones(len(others)), (size, size))
         new = selection(size, replaced)
-        new = Entries(new.columns, new.rows, new.values, (n_new, size))
-        pieces = [(0, 0, new), (n_new, 0, Entries.of(self.stored @ keep.matrix()))]
-        mixed = Entries.of(combinations)
+        new = CooMatrix(new.columns, new.rows, new.values, (n_new, size))
+        pieces = [(0, 0, new), (n_new, 0, CooMatrix.of(self.stored @ keep.matrix()))]
+        mixed = CooMatrix.of(combinations)
         mixed = mixed._replace(columns=replaced[mixed.columns])
         change = assemble((size, size), [(0, 0, keep), (0, 0, mixed)]).matrix()
         new_scale = self.column_scale.copy()
@@ -161,7 +161,7 @@ class Coordinates:
             stored_origin=np.append(np.zeros(n_new), origin),
         )
 
-    def constrained(self, rows: Floats, values: Floats) -> tuple[Coordinates, Integers]:
+    def constrained(self, rows: Floats, values: Floats) -> tuple[Parametrisation, Integers]:
         """Parameters that satisfy `rows @ u = values`, and which of the old ones they are."""
         from scipy.linalg import qr, solve_triangular
 
@@ -179,13 +179,13 @@ class Coordinates:
         slopes[np.abs(solved[:, :-1]) * self.column_scale[eliminated, None] < 1e-13] = 0
         origin = np.zeros(len(self))
         origin[eliminated] = solved[:, -1]
-        tied = Entries.of(-slopes)
+        tied = CooMatrix.of(-slopes)
         pieces = [
             (0, 0, selection(len(self), kept)),
             (0, 0, tied._replace(rows=eliminated[tied.rows])),
         ]
         change = assemble((len(self), len(kept)), pieces).matrix()
-        coordinates = replace(
+        parametrisation = replace(
             self,
             stored=compact(clean_product(self.stored, change)),
             centred=compact(clean_product(self.centred, change)),
@@ -193,4 +193,4 @@ class Coordinates:
             stored_origin=self.to_stored(origin),
             centred_origin=self.to_centred(origin),
         )
-        return coordinates, kept
+        return parametrisation, kept

@@ -12,16 +12,16 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
-from oddsmith.design.clusters import cluster_input
-from oddsmith.design.response import Response, read_counts, read_response
-from oddsmith.design.rows import RowCounts, usable_rows
-from oddsmith.design.variables import (
-    Input,
+from oddsmith.design.frame.clusters import read_cluster
+from oddsmith.design.frame.response import Response, read_counts, read_response
+from oddsmith.design.frame.rows import RowCounts, usable_rows
+from oddsmith.design.frame.variables import (
+    FrameVariable,
     Where,
-    argument_input,
     argument_node,
-    input_of,
-    numeric_input,
+    read_argument,
+    read_numeric,
+    read_variable,
     require,
     require_whole_frequency,
 )
@@ -93,7 +93,7 @@ class ModelDefinition:
         """The values of each of `stages`. Each sets the weights for the transforms in the next."""
         main = self.formulas[0]
         arguments = {
-            role: argument_input(evaluator, role, self.arguments[role], node)
+            role: read_argument(evaluator, role, self.arguments[role], node)
             for role, node in self.nodes.items()
             if role != "cluster"
         }
@@ -106,22 +106,25 @@ class ModelDefinition:
             frequency = 1.0 if evaluator.frequency is None else evaluator.frequency
             evaluator.frequency = np.where(weightless, 0.0, frequency)
         yield responses, weightless
-        offsets = [numeric_input(evaluator, node) for node in main.offsets]
+        offsets = [read_numeric(evaluator, node) for node in main.offsets]
         evaluator.quantile_weights = lambda: self._quantile_weights(responses, offsets, arguments)
         yield offsets
-        yield [input_of(evaluator, node) for node in self.predictors.values()]
+        yield [read_variable(evaluator, node) for node in self.predictors.values()]
 
     def read(self, evaluator: Evaluator) -> ModelFrame:
         """Evaluate everything on the evaluator's source, and find the rows that can be used."""
         source, given = evaluator.source, self.arguments
-        cluster = cluster_input(given["cluster"], source) if "cluster" in given else None
+        cluster = read_cluster(given["cluster"], source) if "cluster" in given else None
         arguments, (responses, weightless), offsets, predictors = self.evaluate_stages(evaluator)
         variables = [*responses, *predictors, *offsets, *arguments.values()]
         rows = usable_rows([*variables, *filter(None, [cluster])], weightless, source)
         return ModelFrame(responses, predictors, offsets, arguments, cluster, *rows, source.where)
 
     def _quantile_weights(
-        self, responses: list[Input], offsets: list[Input], arguments: dict[str, Input]
+        self,
+        responses: list[FrameVariable],
+        offsets: list[FrameVariable],
+        arguments: dict[str, FrameVariable],
     ) -> tuple[Floats | None, bool]:
         """What adds up when rows are aggregated, and whether it is continuous and not a count."""
         factors = [] if (trials := _trials(responses, arguments)) is None else [trials]
@@ -149,28 +152,28 @@ class ModelFrame:
     """The value of each of a model's variables in some rows."""
 
     # The response, or the successes and failures.
-    responses: list[Input]
-    predictors: list[Input]
-    offsets: list[Input]
+    responses: list[FrameVariable]
+    predictors: list[FrameVariable]
+    offsets: list[FrameVariable]
     # Any weights, frequency, trials, offset and exposure.
-    arguments: dict[str, Input]
-    cluster: Input | None
+    arguments: dict[str, FrameVariable]
+    cluster: FrameVariable | None
     # The positions of the rows to use, or None for all.
-    kept: Integers | None
+    used_rows: Integers | None
     row_counts: RowCounts
     where: Where
 
     def usable(self) -> ModelFrame:
         """The frame of only the rows to use. `cluster` still has all the rows."""
-        if (kept := self.kept) is None:
+        if (used_rows := self.used_rows) is None:
             return self
         return replace(
             self,
-            responses=[item.take(kept) for item in self.responses],
-            predictors=[item.take(kept) for item in self.predictors],
-            offsets=[item.take(kept) for item in self.offsets],
-            arguments={role: item.take(kept) for role, item in self.arguments.items()},
-            where=lambda row: self.where(int(kept[row])),
+            responses=[item.take(used_rows) for item in self.responses],
+            predictors=[item.take(used_rows) for item in self.predictors],
+            offsets=[item.take(used_rows) for item in self.offsets],
+            arguments={role: item.take(used_rows) for role, item in self.arguments.items()},
+            where=lambda row: self.where(int(used_rows[row])),
         )
 
     @property
@@ -212,7 +215,7 @@ class ModelFrame:
         return {name: values for name, values in fields.items() if values is not None}
 
 
-def total_offset(offsets: list[Input], exposure: Input | None) -> Floats | None:
+def total_offset(offsets: list[FrameVariable], exposure: FrameVariable | None) -> Floats | None:
     """The sum of the offsets and the log of the exposure."""
     parts = [item.numbers for item in offsets] + ([np.log(exposure.numbers)] if exposure else [])
     return reduce(np.add, parts) if parts else None
@@ -259,7 +262,7 @@ def _parse(text: str, source: Source, argument_nodes: list[Node], known: Sequenc
     return formula
 
 
-def _check_weights(arguments: dict[str, Input], where: Where) -> None:
+def _check_weights(arguments: dict[str, FrameVariable], where: Where) -> None:
     for role in ("frequency", "weights", "trials", "exposure"):
         if item := arguments.get(role):
             rule = f"The {role} cannot be negative. Correct or remove the row."
@@ -269,29 +272,29 @@ def _check_weights(arguments: dict[str, Input], where: Where) -> None:
 
 
 def _responses(
-    node: Node, evaluator: Evaluator, arguments: dict[str, Input], event: object
-) -> list[Input]:
+    node: Node, evaluator: Evaluator, arguments: dict[str, FrameVariable], event: object
+) -> list[FrameVariable]:
     """The response, or the successes and failures."""
     if not is_cbind(node) and "trials" not in arguments:
-        return [input_of(evaluator, node)]
+        return [read_variable(evaluator, node)]
     if event is not None:
         raise OddsmithError("event= is for a response of labels, not for counts of successes.")
     if not is_cbind(node):
-        return [numeric_input(evaluator, node)]
+        return [read_numeric(evaluator, node)]
     if len(node.children) != 2:
         raise node.place.error("cbind() takes two columns: the successes and the failures.")
     if "trials" in arguments:
         raise OddsmithError("cbind() already gives the trials, so leave out trials=.")
-    return [numeric_input(evaluator, child) for child in node.children]
+    return [read_numeric(evaluator, child) for child in node.children]
 
 
-def _trials(responses: list[Input], arguments: dict[str, Input]) -> Floats | None:
+def _trials(responses: list[FrameVariable], arguments: dict[str, FrameVariable]) -> Floats | None:
     if len(responses) > 1:
         return responses[0].numbers + responses[1].numbers
     return arguments["trials"].numbers if "trials" in arguments else None
 
 
-def _weightless(responses: list[Input], arguments: dict[str, Input]) -> Mask | None:
+def _weightless(responses: list[FrameVariable], arguments: dict[str, FrameVariable]) -> Mask | None:
     """The rows with no information: zero weight, or no events in zero trials or exposure."""
     masks = [arguments[r].numbers == 0 for r in ("weights", "frequency") if r in arguments]
     sizes = [*responses[1:], *(arguments[r] for r in ("trials", "exposure") if r in arguments)]

@@ -17,8 +17,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Factor, Numbers
-from oddsmith.design.matrices import Entries, assemble, eye, identity
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.encoded.sparse import CooMatrix, assemble, eye, identity
 from oddsmith.design.schema import Schema, TermVariable
 from oddsmith.formula.values import Variable
 
@@ -64,12 +64,12 @@ class Layout:
                 coded.append(_TermColumns(term, column, width, 0))
             column += width
         self.coded: list[_CodedTerm] = []
-        self.n_slots = self.n_diagonal = 0
+        self.n_cells = self.n_diagonal = 0
         for members in self._grouped(coded):
             term = tuple(part for columns in members for part in columns.term)
-            self.coded.append(_CodedTerm(members, term, self.n_slots))
+            self.coded.append(_CodedTerm(members, term, self.n_cells))
             cells = self._cells(term)
-            self.n_slots += cells
+            self.n_cells += cells
             self.n_diagonal = cells if cells > LARGE_FACTOR and schema.is_categorical(term) else 0
         self._codings = {
             part: schema.predictors[part.predictor].coding(part.contrasted).array().T.copy()
@@ -115,13 +115,13 @@ class Layout:
                 codings = [
                     self.schema.predictors[i].coding(contrasted)
                     if member is columns
-                    else Entries.of(np.ones((self.schema.predictors[i].size, 1)))
+                    else CooMatrix.of(np.ones((self.schema.predictors[i].size, 1)))
                     for member in coded.members
                     for i, contrasted in member.term
                 ]
-                coding = reduce(Entries.kron, codings[::-1])
+                coding = reduce(CooMatrix.kron, codings[::-1])
                 pieces.append((self.n_dense + coded.first_cell, columns.column, coding))
-        return assemble((self.n_dense + self.n_slots, self.n_columns), pieces).matrix()
+        return assemble((self.n_dense + self.n_cells, self.n_columns), pieces).matrix()
 
     def numeric_columns(self) -> tuple[list[int], list[int]]:
         """Where the columns of terms with no factor are, in the model and among the dense."""
@@ -146,7 +146,7 @@ class Layout:
         n_rows = self.n_rows if n_rows is None else n_rows
         rows = min(most, BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))
         # Each block has its own share of XᵀWX to clear and add, which must not outweigh its rows.
-        entries = (self.n_slots - self.n_diagonal) * self.n_slots
+        entries = (self.n_cells - self.n_diagonal) * self.n_cells
         rows = max(rows, min(entries // 2, 2 * BLOCK_ROWS), entries // 8)
         count = max(1, -(-n_rows // rows))
         edges = [n_rows * k // count for k in range(count + 1)]
@@ -175,7 +175,7 @@ class Layout:
             dense,
             np.array(codes, np.uint32).reshape(len(codes), n_rows),
             np.array(values).reshape(len(values), n_rows),
-            self.n_slots,
+            self.n_cells,
             self.n_diagonal,
         )
 
@@ -210,7 +210,7 @@ class Layout:
 
     def cell_scale(self, value_scale: Floats) -> Floats:
         """A bound on each cell's entries, from the bounds on the coded columns' values."""
-        column_scale, used = np.ones(self.n_slots), 0
+        column_scale, used = np.ones(self.n_cells), 0
         for coded in self.coded:
             if not self.schema.is_categorical(coded.term):
                 shape = [self.schema.predictors[i].n_columns for i, _ in reversed(coded.term)]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.design.matrix import Design
+from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.execution.threads import thread_map
 from oddsmith.families.base import WeightedResponses
 
@@ -108,7 +108,7 @@ class Blocks:
         """Like `each`, for results that together may be as large as the rows."""
         return list(self.each(function))
 
-    def remade(self, change: Callable[[Any], Blocks]) -> Blocks:
+    def with_base(self, change: Callable[[Any], Blocks]) -> Blocks:
         """Apply `change` to the blocks that hold the rows: these, unless they are a view."""
         return change(self)
 

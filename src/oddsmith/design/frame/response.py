@@ -7,8 +7,8 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Factor, Numbers, level_order
-from oddsmith.design.outcome import OutcomeDescription, numeric_kind
-from oddsmith.design.variables import Where, require
+from oddsmith.design.frame.outcome import OutcomeDescription, numeric_kind
+from oddsmith.design.frame.variables import Where, require
 from oddsmith.errors import Advice, CountedError, DataError, OddsmithError, listing
 from oddsmith.families import FAMILIES, Binomial, Family
 from oddsmith.formula.values import Variable, as_factor, used_levels

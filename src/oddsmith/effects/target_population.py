@@ -57,7 +57,7 @@ def target_population(
     given = rates.overrides(given) if rates else given
     streamed = fit.data[0].streamed if fit.data and data is None else None
     if streamed and all(isinstance(v, str | int | float | None) for v in given.values()):
-        from oddsmith.effects.streamed_averaging import streamed_population
+        from oddsmith.effects.streamed_population import streamed_population
 
         return streamed_population(streamed, fit.formula, list(names), given, rates)
     notes: list[str] = []
@@ -90,7 +90,11 @@ def _fitted(fit: FittedModel, given: Mapping[str, Any]) -> _Read:
     if fit.data is None:
         raise OddsmithError("A saved model holds no rows to average over. Give some as data=.")
     training = fit.require_data("Averaging")[0]
-    population, source, kept = representative_rows(training, given), training.source, training.kept
+    population, source, kept = (
+        representative_rows(training, given),
+        training.source,
+        training.used_rows,
+    )
     if given["weights"] is not None:
         weights = read_sizes(training.spec, fit.formula, source, ["weights"], given)["weights"]
         assert weights is not None

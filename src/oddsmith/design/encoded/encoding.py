@@ -10,10 +10,10 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Matrix
-from oddsmith.design.blocks import Block, Blocks
-from oddsmith.design.layout import Layout
-from oddsmith.design.matrices import Entries, eye
-from oddsmith.design.patterns import collapse
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.layout import Layout
+from oddsmith.design.encoded.patterns import collapse
+from oddsmith.design.encoded.sparse import CooMatrix, eye
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import thread_map
@@ -52,7 +52,7 @@ class EncodedDesign:
         if isinstance(matrix, np.ndarray):
             matrix[:1] += sign * self.centre
             return matrix
-        return matrix + Entries.of(sign * self.centre[None])._replace(shape=matrix.shape).matrix()
+        return matrix + CooMatrix.of(sign * self.centre[None])._replace(shape=matrix.shape).matrix()
 
     def by_row(self, values: Matrix) -> Matrix:
         """Expand values for the blocks' rows to the original rows, which undoes any collapsing."""
@@ -124,7 +124,7 @@ class Encoder:
         to_stored = layout.to_stored()
         if layout.coded:
             dense, coded = np.split(column_scale, [layout.n_dense])
-            entries = Entries.of(to_stored)
+            entries = CooMatrix.of(to_stored)
             sizes = abs(entries.values) * np.append(dense, layout.cell_scale(coded))[entries.rows]
             column_scale = np.zeros(layout.n_columns)
             np.maximum.at(column_scale, entries.columns, sizes)

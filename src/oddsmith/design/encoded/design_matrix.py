@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.matrices import clean_product
+from oddsmith.design.encoded.sparse import clean_product
 
 # How many entries of a product with many columns are held at once.
 _PRODUCT_VALUES = 3 << 15
@@ -26,7 +26,7 @@ class Design:
     codes: Integers
     # The entries of the first coded columns, such as x in g:x. The others' entries are 1.
     values: Floats
-    n_slots: int
+    n_cells: int
     # The last cells, if any, belong to one large factor, whose own block of XᵀWX is diagonal.
     n_diagonal: int
 
@@ -35,7 +35,7 @@ class Design:
 
     def take(self, rows: Integers | Mask | slice) -> Design:
         dense, codes, values = (_columns(a, rows) for a in (self.dense, self.codes, self.values))
-        return Design(dense, codes, values, self.n_slots, self.n_diagonal)
+        return Design(dense, codes, values, self.n_cells, self.n_diagonal)
 
     def with_leading(self, columns: Floats) -> Design:
         """The design with more dense columns in front."""
@@ -49,8 +49,8 @@ class Design:
         """Xβ, for a vector β or for a matrix with one column for each linear predictor."""
         n_dense = len(self.dense)
         result = self.dense.T @ coef[:n_dense]
-        if self.n_slots:
-            from oddsmith.design.kernels import gather, gather_many
+        if self.n_cells:
+            from oddsmith.design.encoded.kernels import gather, gather_many
 
             table = np.ascontiguousarray(coef[n_dense:])
             (gather if coef.ndim == 1 else gather_many)(self.codes, self.values, table, result)
@@ -60,31 +60,31 @@ class Design:
         """Xᵀv."""
         # `dot`, unlike `@`, releases the GIL however few entries the result has.
         dense = self.dense.dot(vector)
-        if not self.n_slots:
+        if not self.n_cells:
             return dense
-        from oddsmith.design.kernels import scatter
+        from oddsmith.design.encoded.kernels import scatter
 
-        result = np.concatenate([dense, np.zeros(self.n_slots)])
+        result = np.concatenate([dense, np.zeros(self.n_cells)])
         scatter(self.codes, self.values, np.ascontiguousarray(vector), result[len(dense) :])
         return result
 
     def gram(self, weights: Floats) -> StoredGram:
         """XᵀWX."""
         dense = _dense_gram(self.dense, weights)
-        if not self.n_slots:
+        if not self.n_cells:
             return StoredGram(dense)
-        from oddsmith.design.kernels import scatter_gram
+        from oddsmith.design.encoded.kernels import scatter_gram
 
-        with_dense = np.zeros((self.n_slots, 1 + len(dense)))
-        with_slots = np.zeros((self.n_slots, self.n_slots - self.n_diagonal))
+        with_dense = np.zeros((self.n_cells, 1 + len(dense)))
+        with_cells = np.zeros((self.n_cells, self.n_cells - self.n_diagonal))
         weights = np.ascontiguousarray(weights)
-        scatter_gram(self.codes, self.values, self.dense, weights, with_dense, with_slots)
-        return StoredGram(dense, with_dense, with_slots)
+        scatter_gram(self.codes, self.values, self.dense, weights, with_dense, with_cells)
+        return StoredGram(dense, with_dense, with_cells)
 
     def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
         """xᵀCx for each row, where C is `root @ root.T + diag(diagonal)`."""
         entries = len(self.dense) + len(self.codes)
-        if self.n_slots and root.shape[1] > 2 * entries and len(root) ** 2 < 16 * len(self):
+        if self.n_cells and root.shape[1] > 2 * entries and len(root) ** 2 < 16 * len(self):
             result = self._quadratic_by_lookup(root)
         else:
             result = self._quadratic_by_root(root)
@@ -99,14 +99,14 @@ class Design:
         for start in range(0, len(self), run):
             rows = slice(start, start + run)
             product = (
-                self.take(rows).times(root).T if self.n_slots else root.T @ self.dense[:, rows]
+                self.take(rows).times(root).T if self.n_cells else root.T @ self.dense[:, rows]
             )
             np.einsum("ij,ij->j", product, product, out=result[rows])
         return result
 
     def _quadratic_by_lookup(self, root: Floats) -> Floats:
         """A row with few entries reads only the few elements of C that they pick out."""
-        from oddsmith.design.kernels import gather_quadratic
+        from oddsmith.design.encoded.kernels import gather_quadratic
 
         n_dense, covariance = len(self.dense), root @ root.T
         result = np.einsum("ij,ij->j", covariance[:n_dense, :n_dense] @ self.dense, self.dense)
@@ -126,21 +126,21 @@ class Design:
         dense_columns = np.broadcast_to(np.arange(n_dense)[:, None], self.dense.shape)
         columns = np.concatenate([dense_columns, self.codes + n_dense]).T
         starts = np.arange(len(self) + 1) * data.shape[1]
-        shape = len(self), n_dense + self.n_slots
+        shape = len(self), n_dense + self.n_cells
         return csr_array((data.ravel(), columns.ravel(), starts), shape)
 
-    def moves(self, directions: Matrix) -> Matrix:
+    def times_sparse(self, directions: Matrix) -> Matrix:
         """X times a sparse matrix, as a sparse matrix with exact zeros where the terms cancel.
 
         A matrix with too few rows leaves out the first dense columns.
         """
-        n_dense = directions.shape[0] - self.n_slots
+        n_dense = directions.shape[0] - self.n_cells
         nonzero_rows = np.flatnonzero(np.diff(directions.indptr))
         columns = nonzero_rows[nonzero_rows < n_dense]
         part = replace(self, dense=self.dense[len(self.dense) - n_dense + columns])
         if len(columns) == len(nonzero_rows):
             part = Design(part.dense, self.codes[:0], self.values[:0], 0, 0)
-        rows = np.append(columns, n_dense + np.arange(part.n_slots))
+        rows = np.append(columns, n_dense + np.arange(part.n_cells))
         return clean_product(part.sparse(), directions[rows])
 
 
@@ -182,14 +182,14 @@ class StoredGram:
     dense: Floats
     # A row for each cell: its products with itself and the dense columns, and with earlier cells.
     with_dense: Floats | None = None
-    with_slots: Floats | None = None
+    with_cells: Floats | None = None
 
     def __iadd__(self, other: StoredGram) -> StoredGram:
         self.dense += other.dense
-        if self.with_dense is not None and self.with_slots is not None:
-            assert other.with_dense is not None and other.with_slots is not None
+        if self.with_dense is not None and self.with_cells is not None:
+            assert other.with_dense is not None and other.with_cells is not None
             self.with_dense += other.with_dense
-            self.with_slots += other.with_slots
+            self.with_cells += other.with_cells
         return self
 
     def whole(self) -> Floats:
@@ -199,10 +199,10 @@ class StoredGram:
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """A, B and d in XᵀWX = [[A, B], [Bᵀ, diag(d)]], with d for the large factor."""
-        if self.with_dense is None or self.with_slots is None:
+        if self.with_dense is None or self.with_cells is None:
             return self.dense, self.dense[:, :0], self.dense.ravel()[:0]
-        n_dense, n_small = len(self.dense), self.with_slots.shape[1]
-        lower = np.hstack([self.with_dense[:, 1:], self.with_slots])
+        n_dense, n_small = len(self.dense), self.with_cells.shape[1]
+        lower = np.hstack([self.with_dense[:, 1:], self.with_cells])
         diagonal = self.with_dense[:, 0]
         core = np.zeros((n_dense + n_small, n_dense + n_small))
         core[n_dense:] = lower[:n_small]

@@ -9,13 +9,13 @@ from functools import partial
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.solve import boundary, separation
 from oddsmith.solve.lbfgs import LBFGS
-from oddsmith.solve.newton import Detail, Newton, NewtonResult, Stop, StoppingRules
+from oddsmith.solve.newton import Compute, Newton, NewtonResult, StoppingRules, Termination
 from oddsmith.solve.problem import Problem
-from oddsmith.solve.rank import Reduced, reduce_rank, steady
+from oddsmith.solve.rank import Reduced, orthogonalise, reduce_rank
 from oddsmith.solve.starting_values import convert_params, no_valid_start, starts
 
 _MAX_RESTARTS = 200
@@ -23,19 +23,19 @@ _MAX_RESTARTS = 200
 _MAX_FAILURES = 3
 
 
-class Search:
+class Maximiser:
     """Restarts Newton's method on a reduced problem until it converges.
 
     Each restart follows a remedy for the last termination: dropping aliased columns, setting
     separated rows aside, fixing rows on the boundary, or orthogonalising collinear columns.
     """
 
-    def __init__(self, problem: Problem, position: Floats | None = None) -> None:
+    def __init__(self, problem: Problem, params: Floats | None = None) -> None:
         self.original = self.problem = problem.calibrated()
-        self.position = np.zeros(len(problem.column_scale)) if position is None else position
-        self.has_start = position is not None
+        self.params = np.zeros(len(problem.column_scale)) if params is None else params
+        self.has_start = params is not None
         # Directions in the centred coefficients that change no row, or only separated rows.
-        none = np.zeros((len(problem.coordinates.encoded.column_scale), 0))
+        none = np.zeros((len(problem.parametrisation.encoded.column_scale), 0))
         self.null_space = self.recession_directions = none
         # Masks over the original rows.
         self.separated: Mask | None = None
@@ -49,16 +49,16 @@ class Search:
 
     def run(self) -> NewtonResult:
         """The result of Newton's method on the final `problem`."""
-        if self.problem.coordinates.idle.any():
+        if self.problem.parametrisation.is_degenerate.any():
             self.ensure_full_rank()
         result = self._resume() if self.has_start else self._start()
         for _ in range(_MAX_RESTARTS):
-            if result.termination is not Stop.CONVERGED or self._touches_boundary():
+            if result.termination is not Termination.CONVERGED or self._touches_boundary():
                 self._recover(result)
             elif not (self._may_hide_separation() and self._remove_separated(None)):
                 return result
             if not self.problem.blocks.n_rows:
-                return NewtonResult(Stop.CONVERGED, self.position, 0, None, 0.0, 0.0)
+                return NewtonResult(Termination.CONVERGED, self.params, 0, None, 0.0, 0.0)
             result = self._resume()
         raise self._error()
 
@@ -71,28 +71,28 @@ class Search:
         if self.separated is not None or self.boundary_rows is not None:
             return None
         if self.problem.blocks is self.original.blocks:
-            return self.position
-        return convert_params(self.position, self.problem, self.original)
+            return self.params
+        return convert_params(self.params, self.problem, self.original)
 
     def ensure_full_rank(self) -> None:
         """Drop aliased columns, and orthogonalise nearly collinear ones."""
-        reduced = reduce_rank(self.problem, self.position)
+        reduced = reduce_rank(self.problem, self.params)
         self.null_space = np.hstack([self.null_space, self._adopt(reduced)])
         self._full_rank = True
 
-    def steady(self, result: NewtonResult) -> None:
+    def orthogonalise(self, result: NewtonResult) -> None:
         """Orthogonalise the columns that very unequal weights have made nearly collinear."""
         assert result.inverse is not None
-        self.problem, self.position = steady(self.problem, self.position, result.inverse)
+        self.problem, self.params = orthogonalise(self.problem, self.params, result.inverse)
 
     def _adopt(self, reduced: Reduced) -> Floats:
-        self.problem, self.position, self._raw = reduced.problem, reduced.position, reduced.raw
+        self.problem, self.params, self._raw = reduced.problem, reduced.params, reduced.raw
         return reduced.null
 
     def _start(self) -> NewtonResult:
         for start, lbfgs in starts(self.problem, boundary.is_reachable(self.problem)):
-            self.position = start
-            if (result := self._newton(lbfgs=lbfgs)).termination is not Stop.INVALID_START:
+            self.params = start
+            if (result := self._newton(lbfgs=lbfgs)).termination is not Termination.INVALID_START:
                 return result
         if not self._full_rank:
             # The starts left out any nearly collinear column, and may need it.
@@ -102,7 +102,7 @@ class Search:
 
     def _resume(self) -> NewtonResult:
         result = self._newton()
-        return self._start() if result.termination is Stop.INVALID_START else result
+        return self._start() if result.termination is Termination.INVALID_START else result
 
     def _newton(self, loose_tolerance: float = 0.0, lbfgs: LBFGS | None = None) -> NewtonResult:
         test = partial(separation.is_recession_direction, self.problem)
@@ -115,8 +115,8 @@ class Search:
             damped_steps=10 if self._failures > _MAX_FAILURES else 0,
             accept_flat=self._accept_flat,
         )
-        result = Newton(self.problem, rules).run(self.position, lbfgs)
-        self.position, self.steps = result.position, self.steps + result.steps
+        result = Newton(self.problem, rules).run(self.params, lbfgs)
+        self.params, self.steps = result.params, self.steps + result.steps
         return result
 
     def _may_hide_separation(self) -> bool:
@@ -128,14 +128,14 @@ class Search:
         """Steps also shrink to nothing against the boundary, where there may be no optimum."""
         if not boundary.is_reachable(self.problem):
             return False
-        near = (1e-11 if self._boundary_tried else 1e-6) * self.problem.unit
-        distances = boundary.distances(self.problem, self.position)
+        near = (1e-11 if self._boundary_tried else 1e-6) * self.problem.eta_scale
+        distances = boundary.distances(self.problem, self.params)
         return min(self.problem.blocks.each(lambda block: distances(block).min())) < near
 
     def _recover(self, result: NewtonResult) -> None:
         """Apply the cheapest remedy that could explain why Newton's method stopped."""
-        is_singular = result.termination is Stop.UNSTABLE
-        is_diverging = result.termination is Stop.DIVERGING
+        is_singular = result.termination is Termination.ILL_CONDITIONED
+        is_diverging = result.termination is Termination.DIVERGING
         if is_singular and not self._full_rank:
             self.ensure_full_rank()
             return
@@ -146,12 +146,12 @@ class Search:
             self._seek_boundary()
             return
         self._failures += 1
-        is_stuck = self._failures >= _MAX_FAILURES or result.termination is Stop.FAILED
+        is_stuck = self._failures >= _MAX_FAILURES or result.termination is Termination.FAILED
         tests_all_rows = is_stuck and not self._overlap_proven
         if tests_all_rows and (self._remove_separated(None) or not is_singular):
             return
         if is_singular and self._failures < 40:
-            self.steady(result)
+            self.orthogonalise(result)
         elif not is_diverging:
             self._allow_flat_maximum()
 
@@ -172,13 +172,13 @@ class Search:
     def _set_aside(self, candidates: Mask) -> bool:
         """Set aside those candidates that can go to their limits while no other row changes."""
         raw = replace(self._raw, family=self.problem.family)
-        found = separation.separated_rows(raw, self.position, candidates)
+        found = separation.separated_rows(raw, self.params, candidates)
         if found is None:
             self._false_alarms += 1
             return False
         separated, rest = found
         if raw.blocks is not self.problem.blocks and rest.problem.blocks.n_rows:
-            rest = replace(rest, position=convert_params(self.position, self.problem, rest.problem))
+            rest = replace(rest, params=convert_params(self.params, self.problem, rest.problem))
         self.separated = self._mark(self.separated, separated)
         self.recession_directions = np.hstack([self.recession_directions, self._adopt(rest)])
         self._failures = 0
@@ -196,17 +196,17 @@ class Search:
         plain = self.problem
         before, after = self._follow_central_path()
         # The columns that were orthogonalised for the barrier's weights do not suit the plain ones.
-        self.problem, self.position = plain, convert_params(self.position, self.problem, plain)
-        if (active := (after < 0.3 * before) | (after < 1e-13 * plain.unit)).any():
+        self.problem, self.params = plain, convert_params(self.params, self.problem, plain)
+        if (active := (after < 0.3 * before) | (after < 1e-13 * plain.eta_scale)).any():
             self.boundary_rows = self._mark(self.boundary_rows, active)
-            self.problem, self.position, totals = boundary.fix_rows(plain, self.position, active)
+            self.problem, self.params, totals = boundary.fix_rows(plain, self.params, active)
             self.boundary_deviance, self.boundary_pearson = totals
 
     def _follow_central_path(self) -> list[Floats]:
         """The barrier method. Gives the rows' distances to the boundary in its last two stages."""
         for start, _ in starts(self.problem, interior_only=True):
-            self.position = start
-            if (sums := self.problem.evaluate(self.position, Detail.DEVIANCE)) is not None:
+            self.params = start
+            if (sums := self.problem.evaluate(self.params, Compute.DEVIANCE)) is not None:
                 break
         else:
             raise no_valid_start(self.problem)
@@ -218,13 +218,17 @@ class Search:
             tolerance = (0.3 if barrier > 1e-7 else 1e-4) * barrier / self.problem.blocks.n_rows
             result = self._newton(tolerance, lbfgs)
             for _ in range(10):
-                if result.termination is Stop.UNSTABLE:
-                    self.steady(result)
+                if result.termination is Termination.ILL_CONDITIONED:
+                    self.orthogonalise(result)
                     result = self._newton(tolerance)
             # With this stage's information, the next one's first step is tangent to the path.
-            lbfgs = LBFGS(result.inverse) if result.inverse and result.inverse.trusted else None
+            lbfgs = (
+                LBFGS(result.inverse)
+                if result.inverse and result.inverse.is_well_conditioned
+                else None
+            )
             if barrier in boundary.BARRIERS[-2:]:
-                of_block = boundary.distances(self.problem, self.position)
+                of_block = boundary.distances(self.problem, self.params)
                 distances.append(self.problem.blocks.join(of_block))
         return distances
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.blocks import Block
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.rereading import fitted_rows
 from oddsmith.design.training import TrainingData

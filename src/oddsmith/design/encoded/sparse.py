@@ -15,7 +15,7 @@ _DENSE_UP_TO = 400
 CANCELLATION = 1e-12
 
 
-class Entries(NamedTuple):
+class CooMatrix(NamedTuple):
     """A sparse matrix in coordinate (COO) form, which needs no import of SciPy."""
 
     rows: Integers
@@ -24,7 +24,7 @@ class Entries(NamedTuple):
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, matrix: Matrix) -> Entries:
+    def of(cls, matrix: Matrix) -> CooMatrix:
         if isinstance(matrix, np.ndarray):
             rows, columns = matrix.nonzero()
             return cls(rows, columns, matrix[rows, columns], matrix.shape)
@@ -32,10 +32,10 @@ class Entries(NamedTuple):
         nonzero = listed.data != 0
         return cls(listed.row[nonzero], listed.col[nonzero], listed.data[nonzero], matrix.shape)
 
-    def kron(self, inner: Entries) -> Entries:
+    def kron(self, inner: CooMatrix) -> CooMatrix:
         """The Kronecker product, in which the indices of `inner` vary fastest."""
         height, width = inner.shape
-        return Entries(
+        return CooMatrix(
             np.add.outer(self.rows * height, inner.rows).ravel(),
             np.add.outer(self.columns * width, inner.columns).ravel(),
             np.outer(self.values, inner.values).ravel(),
@@ -51,12 +51,12 @@ class Entries(NamedTuple):
         return result
 
 
-def selection(height: int, rows: Integers) -> Entries:
+def selection(height: int, rows: Integers) -> CooMatrix:
     """The columns `rows` of the identity matrix."""
-    return Entries(rows, np.arange(len(rows)), np.ones(len(rows)), (height, len(rows)))
+    return CooMatrix(rows, np.arange(len(rows)), np.ones(len(rows)), (height, len(rows)))
 
 
-def identity(size: int) -> Entries:
+def identity(size: int) -> CooMatrix:
     """The identity matrix."""
     return selection(size, np.arange(size))
 
@@ -66,10 +66,10 @@ def eye(size: int) -> Matrix:
     return np.eye(size) if size <= _DENSE_UP_TO else identity(size).matrix()
 
 
-def assemble(shape: tuple[int, int], pieces: list[tuple[int, int, Entries]]) -> Entries:
+def assemble(shape: tuple[int, int], pieces: list[tuple[int, int, CooMatrix]]) -> CooMatrix:
     """One matrix from pieces, each given with its first row and first column."""
     none = np.zeros(0, np.intp)
-    return Entries(
+    return CooMatrix(
         np.concatenate([none, *(piece.rows + row for row, _, piece in pieces)]),
         np.concatenate([none, *(piece.columns + column for _, column, piece in pieces)]),
         np.concatenate([np.zeros(0), *(piece.values for _, _, piece in pieces)]),
@@ -77,7 +77,7 @@ def assemble(shape: tuple[int, int], pieces: list[tuple[int, int, Entries]]) -> 
     )
 
 
-def as_matrix(entries: Entries, sparse: bool) -> Matrix:
+def as_matrix(entries: CooMatrix, sparse: bool) -> Matrix:
     """The entries as a SciPy or a NumPy matrix."""
     if not sparse:
         return entries.array()
@@ -102,14 +102,14 @@ def as_array(matrix: Matrix) -> Floats:
 
 def compact(matrix: Matrix) -> Matrix:
     """The same matrix, dense or sparse according to its size."""
-    return Entries.of(matrix).matrix()
+    return CooMatrix.of(matrix).matrix()
 
 
-def without_residue(sums: Matrix, sizes: Matrix) -> Matrix:
+def drop_rounding_error(sums: Matrix, sizes: Matrix) -> Matrix:
     """`sums` with exact zeros where they are rounding error beside the `sizes` of their terms."""
     return sums * (abs(sums) > CANCELLATION * sizes)
 
 
 def clean_product(left: Matrix, right: Matrix) -> Matrix:
     """`left @ right`, with exact zeros where the terms cancel."""
-    return without_residue(left @ right, abs(left) @ abs(right))
+    return drop_rounding_error(left @ right, abs(left) @ abs(right))

@@ -1,0 +1,1 @@
+"""The model frame: a formula's variables, evaluated and checked, and the rows that are used."""
