@@ -27,7 +27,7 @@ def measure(name, folder):
     times = {"the fit": seconds}
     for kind in KINDS:
         if kind != "roc" or job.family == "binomial":
-            draw = lambda kind=kind: image_of(make_plot(fit, kind, {}).figure())  # noqa: E731
+            draw = lambda kind=kind: image_of(make_plot(fit._model, kind, {}).figure())  # noqa: E731
             times[kind] = best_time(draw, seconds=0.1)[0]
     times["report"] = best_time(lambda: fit.report(page), seconds=0.1)[0]
     return times | {"report, MB": page.stat().st_size / 1e6}

@@ -102,7 +102,7 @@ def test_failed_refits_cost_at_most_their_own_limit(monkeypatch, reach):
             raise om.ConvergenceError("too far")
         return under(self, hypothesis)
 
-    monkeypatch.setattr("oddsmith.inference.profile.furthest", lambda *_: None)
+    monkeypatch.setattr("oddsmith.inference.profile.profile_limit", lambda *_: None)
     monkeypatch.setattr(Refits, "under", failing)
     table = fit.confint(terms="x")
     assert table["conf_low"][0] == pytest.approx(wanted["conf_low"][0])

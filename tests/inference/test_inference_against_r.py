@@ -21,7 +21,7 @@ def route(request, monkeypatch):
     """Run a test with the quick refits, and again with the solver that they fall back on."""
     if request.param == "solver":
         monkeypatch.setattr(refits.Refits, "_local_problem", lambda *_: None)
-        monkeypatch.setattr("oddsmith.inference.profile.furthest", lambda *_: None)
+        monkeypatch.setattr("oddsmith.inference.profile.profile_limit", lambda *_: None)
 
 
 def assert_table(table, wanted):

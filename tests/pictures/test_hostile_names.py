@@ -58,7 +58,7 @@ def test_in_the_report(fit, tmp_path, monkeypatch):
 def test_in_plots(fit, kind, options):
     # Here text is written as it is read, and mathematics would be split into its letters.
     with rc_context({"svg.fonttype": "none"}):
-        svg = image_of(make_plot(fit, kind, options).figure(), "svg").decode()
+        svg = image_of(make_plot(fit._model, kind, options).figure(), "svg").decode()
     written = unescape(" ".join(line for line in svg.splitlines() if "<text" in line))
     assert "<script" not in svg and "<tspan" not in svg
     assert all(name in written for name in [*NAMES, "$y$"])

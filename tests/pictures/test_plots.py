@@ -248,7 +248,7 @@ def test_the_default_suits_the_model_and_leaves_matplotlib_as_it_was():
 
 @pytest.mark.parametrize("name", ["tweedie", "negative_binomial"])
 def test_dates_and_levels_can_be_rendered(name):
-    assert image_of(make_plot(case(name), "curve", {}).figure(), "pdf").startswith(b"%PDF")
+    assert image_of(make_plot(case(name)._model, "curve", {}).figure(), "pdf").startswith(b"%PDF")
 
 
 @pytest.mark.parametrize(
@@ -328,5 +328,5 @@ def test_long_levels_can_still_be_told_apart_and_get_room():
     fit = om.glm("y ~ household + x", DATA | {"household": levels})
     labels = [label.get_text() for label in drawn(fit, "effects").get_yticklabels()]
     assert "band b" in labels[0] and "band c" in labels[1]
-    assert make_plot(fit, "curve", {"x": "household"}).is_wide
-    assert not make_plot(om.glm("y ~ g", DATA), "curve", {}).is_wide
+    assert make_plot(fit._model, "curve", {"x": "household"}).is_wide
+    assert not make_plot(om.glm("y ~ g", DATA)._model, "curve", {}).is_wide
