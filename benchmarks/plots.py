@@ -1,6 +1,6 @@
 """The time from a fit to each kind of plot as a PNG, and to a report.
 
-python benchmarks/pictures.py [workload ...]
+python benchmarks/plots.py [workload ...]
 
 A plot of a million rows should take about as long as a few fits of them.
 """

@@ -1,6 +1,6 @@
 """How often default 95% intervals cover the effect of a treatment given to five of ten clusters.
 
-python benchmarks/coverage.py [--samples N]
+python benchmarks/cluster_coverage.py [--samples N]
 """
 
 import argparse
