@@ -13,6 +13,7 @@ from oddsmith.core.model import FittedModel
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.fit import Fit
+from oddsmith.formula.special_terms import split_formula
 from oddsmith.models.fitting import given, open_data
 from oddsmith.models.registry import choose_kind, kind_named
 from oddsmith.results.table import Table
@@ -74,10 +75,11 @@ def glm(
     """
     keywords = {name: value for name, value in locals().items() if name not in _NOT_FOR_KINDS}
     keywords = given(**keywords | {"method": None if method == "ml" else method}, **options)
-    kind = choose_kind(keywords)
+    source = open_data(formula, data, memory)
+    kind = choose_kind(keywords, split_formula(formula).special)
     if kind.is_family:
         del keywords["family"]
-    return resolve_name(kind.function)(formula, open_data(formula, data, memory), **keywords)
+    return resolve_name(kind.function)(formula, source, **keywords)
 
 
 def odds_table(

@@ -147,7 +147,7 @@ def model_settings(
     for name, item in all_options().items():
         if item.type is list and name in settings:
             settings[name] = [value.strip() for value in listed(settings[name])]
-    choose_kind(settings, as_option)  # to refuse a misplaced option as it was typed
+    choose_kind(settings, spell=as_option)  # to refuse a misplaced option as it was typed
     return settings
 
 

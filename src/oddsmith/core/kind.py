@@ -13,6 +13,8 @@ and saving and loading follow from that.
 from dataclasses import dataclass
 from typing import Any
 
+from oddsmith.formula.special_terms import SpecialTerm
+
 
 @dataclass(frozen=True)
 class Option:
@@ -46,6 +48,8 @@ class ModelKind:
     shared_options: tuple[str, ...] = ()
     # Whether `family=name` asks for this kind.
     is_family: bool = False
+    # The terms of a formula that ask for this kind.
+    special_terms: tuple[SpecialTerm, ...] = ()
 
     @property
     def keywords(self) -> set[str]:

@@ -1,11 +1,12 @@
 """The kinds of model, and the choice of one from the keywords of a call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from importlib import import_module
 
 from oddsmith.core.kind import ModelKind, Option
 from oddsmith.errors import OddsmithError, suggest
 from oddsmith.families.registry import family_name
+from oddsmith.formula.special_terms import DESCRIPTIONS, SpecialTerm
 
 # Each kind's name, and the module that has its `KIND`.
 KINDS = {
@@ -37,27 +38,46 @@ def _as_keyword(name: str, value: str | None = None) -> str:
 
 
 def choose_kind(
-    keywords: Mapping[str, object], spell: Callable[..., str] = _as_keyword
+    keywords: Mapping[str, object],
+    special: Collection[SpecialTerm] = (),
+    spell: Callable[..., str] = _as_keyword,
 ) -> ModelKind:
-    """The kind that these keywords of `om.glm` ask for. A keyword that it lacks is refused.
+    """The kind that these keywords of `om.glm`, and a formula's special terms, ask for.
 
-    `spell(name, value=None)` writes a keyword in an error, as the user would type it.
+    A keyword that it lacks is refused. `spell(name, value=None)` writes a keyword in an error, as
+    the user would type it.
     """
     glm, family = kind_named("glm"), family_name(keywords.get("family"))
-    if family in KINDS and (kind := kind_named(family)).is_family:
-        unused = keywords.keys() - kind.keywords - {"family"}
+    of_family = kind_named(family) if family in KINDS and kind_named(family).is_family else None
+    if kind := _kind_of_terms(special):
+        asked_by = " and ".join(DESCRIPTIONS[term] for term in special)
+        if of_family:
+            raise OddsmithError(f"{spell('family', family)} does not go with {asked_by}.")
+    elif of_family:
+        kind, asked_by = of_family, spell("family", family)
     elif keywords.keys() <= glm.keywords:
         return glm  # without importing any other kind
     else:
         kind = next((kind for kind in all_kinds() if kind.selectors & keywords.keys()), glm)
-        unused = keywords.keys() - kind.keywords
-    if not unused:
+        asked_by = " or ".join(map(spell, sorted(kind.selectors)))
+    if not (unused := keywords.keys() - kind.keywords - {"family"}):
         return kind
     name = min(unused)
     owner = next((other for other in all_kinds() if name in other.keywords), None)
     if owner is None:
         known = ["family", "memory", *all_options()]
         raise OddsmithError(f"Unknown keyword {name!r}. {suggest(name, known, 'keywords')}")
-    relation, other = ("goes with", owner) if kind is glm else ("does not go with", kind)
-    ways = [spell("family", other.name)] if other.is_family else map(spell, sorted(other.selectors))
-    raise OddsmithError(f"{spell(name)} {relation} {' or '.join(ways)}.")
+    if kind is not glm:
+        raise OddsmithError(f"{spell(name)} does not go with {asked_by}.")
+    ways = [spell("family", owner.name)] if owner.is_family else map(spell, sorted(owner.selectors))
+    raise OddsmithError(f"{spell(name)} goes with {' or '.join(ways)}.")
+
+
+def _kind_of_terms(special: Collection[SpecialTerm]) -> ModelKind | None:
+    if not special:
+        return None
+    able = [kind for kind in all_kinds() if set(special) <= set(kind.special_terms)]
+    if not able and len(special) > 1:
+        first, second, *_ = (DESCRIPTIONS[term] for term in special)
+        raise OddsmithError(f"A formula cannot have both {first} and {second}. Remove one.")
+    return able[0] if able else None
