@@ -41,6 +41,12 @@ class Parameters:
         return cls(schema, ("",), np.arange(width)[None], np.ones((1, width)), (1.0,))
 
     @classmethod
+    def without_intercept(cls, schema: Schema) -> Parameters:
+        """One linear predictor, whose intercept is absorbed or conditioned out."""
+        present = np.arange(sum(schema.widths))[None] >= schema.intercept
+        return cls.separate(schema, [""], [1.0], present)
+
+    @classmethod
     def separate(
         cls,
         schema: Schema,
@@ -74,7 +80,7 @@ class Parameters:
     @property
     def is_single(self) -> bool:
         """Whether there is just one linear predictor, and a parameter for each of its columns."""
-        return self.labels == ("",) and not self.ancillary
+        return self.labels == ("",) and not self.ancillary and bool(self.signs.all())
 
     @cached_property
     def n_coefficients(self) -> int:
@@ -89,6 +95,8 @@ class Parameters:
             columns = *self.labels, *columns[1:]
         elif self.labels != ("",):
             columns = tuple(f"{self.labels[k]}:{columns[j]}" for k, j in np.argwhere(self.signs))
+        elif not self.signs.all():
+            columns = tuple(columns[j] for j in np.flatnonzero(self.signs))
         return columns + self.ancillary
 
     @cached_property

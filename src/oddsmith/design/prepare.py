@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from oddsmith.data import Source
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.design.case_control import CaseControl
@@ -27,19 +29,31 @@ def prepare(
     rows_of: TrainingData | None = None,
     has_log_link: bool = False,
     others: Sequence[str] = (),
+    *,
+    labels: Mapping[str, object] | None = None,
+    in_memory: str = "",
 ) -> TrainingData:
     """Build the design specification and encode the data. `arguments` has the weights and so on.
 
     `rows_of` is a larger model of the same data, whose rows are to be used. `others` has the
     one-sided formulas, such as "~ z", of any other linear predictors: see `Schema.formulas`.
+
+    `labels` names expressions or arrays that place the rows in a study's structure, such as their
+    matched set or time. A row that lacks one is left out. They need `in_memory`, which names a
+    model that cannot stream: its data are loaded, or refused if the budget has no room for them.
     """
-    definition = ModelDefinition.parse(text, source, family, event, arguments, has_log_link, others)
+    definition = ModelDefinition.parse(
+        text, source, family, event, arguments, has_log_link, others, labels
+    )
     names = definition.names_in(source)
     # An argument given as an array lines up only with rows that are all in memory.
     may_stream = not rows_of and all(definition.nodes.values())
     chunked = source if may_stream and isinstance(source, ChunkedSource) else None
     if chunked is not None and not chunked.fits_in_memory(names):
-        return _streamed(definition, chunked)
+        if not in_memory:
+            return _streamed(definition, chunked)
+        n_rows = sum(chunked.chunks(names, chunked.chunk_rows(len(names))).each(len))
+        chunked.budget.require(_bytes_in_memory(n_rows, len(names)), in_memory)
     source.prefetch(names)
     evaluator = Evaluator(source)
     frame = definition.read(evaluator)
@@ -48,7 +62,9 @@ def prepare(
     spec, response, variables, per_row = build_spec(definition, evaluator.state, frame)
     if chunked is not None:
         layout = Layout(spec.schema, len(response.y))
-        if not chunked.budget.holds(4 * layout.n_rows * layout.n_dense):
+        if in_memory:
+            chunked.budget.require(_bytes_in_memory(layout.n_rows, layout.n_dense), in_memory)
+        elif not chunked.budget.holds(4 * layout.n_rows * layout.n_dense):
             return _streamed(definition, chunked)  # splines or interactions made it too wide
     encoded = encode(spec.schema, variables, per_row)
     clusters = clusters_of(frame.cluster, frame.used_rows, source) if frame.cluster else None
@@ -66,7 +82,16 @@ def prepare(
         clusters=clusters,
         used_rows=frame.used_rows,
         frequency=per_row["frequency"].copy() if "frequency" in per_row else None,
+        labels={
+            role: item.take(np.arange(len(source)) if frame.used_rows is None else frame.used_rows)
+            for role, item in frame.labels.items()
+        },
     )
+
+
+def _bytes_in_memory(n_rows: int, n_columns: int) -> int:
+    """What a fit takes: the columns, their blocks, a sorted copy, and some working arrays."""
+    return 8 * n_rows * (3 * n_columns + 12)
 
 
 def prepare_again(old: TrainingData, formula: str) -> TrainingData:
@@ -77,7 +102,7 @@ def prepare_again(old: TrainingData, formula: str) -> TrainingData:
     training = prepare(formula, old.source, old.family, given.event, arguments, old, *options)
     if sample := old.spec.case_control:
         training = with_prevalence(training, sample.prevalence)
-    return replace(training, clusters=old.clusters)
+    return replace(training, clusters=old.clusters, labels=old.labels)
 
 
 def _streamed(definition: ModelDefinition, source: ChunkedSource) -> TrainingData:

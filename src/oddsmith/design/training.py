@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,7 @@ from oddsmith.design.frame.model_frame import ModelDefinition, ModelFrame
 from oddsmith.design.frame.outcome import OutcomeDescription
 from oddsmith.design.frame.response import Response
 from oddsmith.design.frame.rows import RowCounts, require_rows
+from oddsmith.design.frame.variables import FrameVariable
 from oddsmith.design.schema import build_schema, describe_predictor, joint_schema
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError
@@ -50,6 +51,8 @@ class TrainingData:
     frequency: Floats | None = None
     # How to read data that are not in memory. Nothing above then has a value for each row.
     streamed: StreamedData | None = None
+    # The `labels` of `prepare`, for the rows used.
+    labels: dict[str, FrameVariable] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle includes only the columns that the model uses."""

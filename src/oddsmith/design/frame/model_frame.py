@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
 from oddsmith.design.frame.clusters import read_cluster
+from oddsmith.design.frame.labels import read_labels
 from oddsmith.design.frame.response import Response, read_counts, read_response
 from oddsmith.design.frame.rows import RowCounts, usable_rows
 from oddsmith.design.frame.variables import (
@@ -46,6 +47,8 @@ class ModelDefinition:
     nodes: Mapping[str, Node | None]
     # Whether an offset may be the logarithm of an exposure.
     has_log_link: bool
+    # What places each row in a study's structure, such as its matched set: see `prepare`.
+    labels: Mapping[str, object] = field(default_factory=dict)
 
     @classmethod
     def parse(
@@ -57,9 +60,12 @@ class ModelDefinition:
         arguments: Mapping[str, object],
         has_log_link: bool,
         others: Sequence[str],
+        labels: Mapping[str, object] | None = None,
     ) -> ModelDefinition:
         nodes = {role: argument_node(value, source) for role, value in arguments.items()}
         argument_nodes = [node for node in nodes.values() if node is not None]
+        labels = labels or {}
+        argument_nodes += filter(None, (argument_node(v, source) for v in labels.values()))
         formulas = [_parse(text, source, argument_nodes, ())]
         for other in others:
             two_sided = f"{formulas[0].response.text} {other}"
@@ -69,7 +75,7 @@ class ModelDefinition:
                     "Only the main formula can have an offset. Move it there, or use its column "
                     "as a predictor here."
                 )
-        return cls(formulas, others, family, event, arguments, nodes, has_log_link)
+        return cls(formulas, others, family, event, arguments, nodes, has_log_link, labels)
 
     @property
     def predictors(self) -> dict[int, Node]:
@@ -85,7 +91,8 @@ class ModelDefinition:
 
     def names_in(self, source: Source) -> list[str]:
         """The columns that are mentioned, as the source spells them. `pi` need not be one."""
-        nodes = filter(None, chain(*self.stages(), [self.nodes.get("cluster")]))
+        labels = (argument_node(value, source) for value in self.labels.values())
+        nodes = filter(None, chain(*self.stages(), [self.nodes.get("cluster")], labels))
         found = (source.find(name) for node in nodes for name in column_names(node))
         return list(dict.fromkeys(filter(None, found)))
 
@@ -116,9 +123,12 @@ class ModelDefinition:
         source, given = evaluator.source, self.arguments
         cluster = read_cluster(given["cluster"], source) if "cluster" in given else None
         arguments, (responses, weightless), offsets, predictors = self.evaluate_stages(evaluator)
-        variables = [*responses, *predictors, *offsets, *arguments.values()]
+        labels = {role: read_labels(role, value, source) for role, value in self.labels.items()}
+        variables = [*responses, *predictors, *offsets, *arguments.values(), *labels.values()]
         rows = usable_rows([*variables, *filter(None, [cluster])], weightless, source)
-        return ModelFrame(responses, predictors, offsets, arguments, cluster, *rows, source.where)
+        return ModelFrame(
+            responses, predictors, offsets, arguments, cluster, *rows, source.where, labels
+        )
 
     def _quantile_weights(
         self,
@@ -162,9 +172,10 @@ class ModelFrame:
     used_rows: Integers | None
     row_counts: RowCounts
     where: Where
+    labels: dict[str, FrameVariable] = field(default_factory=dict)
 
     def usable(self) -> ModelFrame:
-        """The frame of only the rows to use. `cluster` still has all the rows."""
+        """The frame of only the rows to use. `cluster` and `labels` still have all the rows."""
         if (used_rows := self.used_rows) is None:
             return self
         return replace(
