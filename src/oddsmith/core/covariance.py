@@ -104,6 +104,10 @@ class Covariance:
     options: Mapping[str, str] = field(default_factory=dict)
     # What a reader must know before trusting it.
     cautions: tuple[str, ...] = ()
+    # If it is pooled over imputations, its part within them, from which joint tests start.
+    within: Covariance | None = None
+    # Further columns for the table of coefficients, such as the fraction of missing information.
+    columns: Mapping[str, Floats] = field(default_factory=dict)
 
     def notes(self) -> list[str]:
         """The notes for a table that uses it: none, or else its label and its cautions."""

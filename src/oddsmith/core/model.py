@@ -34,8 +34,9 @@ if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
 
 # What some analyses need and some kinds of model lack: the one linear predictor and the working
-# weights of a GLM, refits to resampled rows, and rows that are a sample of observations.
-Capability = Literal["mean", "working_weights", "resampling", "sampled_rows"]
+# weights of a GLM, refits to resampled rows, rows that are a sample of observations, and estimates
+# that Rubin's rules can pool.
+Capability = Literal["mean", "working_weights", "resampling", "sampled_rows", "pooling"]
 _QUERIES = ("polars", "LazyFrame"), ("dask.dataframe", "DataFrame")
 
 
@@ -79,6 +80,8 @@ class FittedModel:
     observation_noun: ClassVar[str] = "rows"
     # The positions of terms that `om.select` may not drop.
     required_terms: frozenset[int] = frozenset()
+    # In a fit that is pooled over multiple imputations, the fit to each completed data set.
+    imputations: tuple[FittedModel, ...] = ()
 
     record: Record
     data: tuple[TrainingData, Solution] | None

@@ -4,8 +4,9 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -34,6 +35,8 @@ class Source(ABC):
     merges_case = False
     # The columns that were stored as a frame's index. They are used only if they are named.
     index_names: frozenset[str] = frozenset()
+    # Knots, centres and breaks that a formula is to use instead of learning them from these rows.
+    transforms: Mapping[str, object] = MappingProxyType({})
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)

@@ -77,7 +77,7 @@ class Environment(ABC):
 
     def __init__(self, source: Source, state: TransformState | None = None) -> None:
         self.source = source
-        self.state = TransformState() if state is None else state
+        self.state = TransformState(calls=dict(source.transforms)) if state is None else state
         # Whether levels and knots, and whether column types, come from this source.
         self.is_training = self.infers_types = state is None
         # Each row's frequency in means, standard deviations and so on. None stands for all ones.

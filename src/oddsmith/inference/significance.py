@@ -121,7 +121,8 @@ class Tester:
         # Relative to the model-based covariance, a singular robust one is easy to detect.
         relative = np.linalg.solve(triangle, _root_of(hypothesis, self.covariance))
         axes, sizes, _ = np.linalg.svd(relative, full_matrices=False)
-        if len(sizes) < len(gaps) or sizes[-1] < 1e-6 * math.sqrt(self.dispersion):
+        expected = math.sqrt(self.dispersion) if self.refits else 1.0
+        if len(sizes) < len(gaps) or sizes[-1] < 1e-6 * expected:
             return math.nan
         return float(np.square(gaps @ axes / sizes).sum())
 

@@ -26,7 +26,8 @@ def tester_of(fit: FittedModel, test: str | None, purpose: str) -> Tester:
     method, estimates = method_of(fit, test), fit.record.estimates
     refits = refits_of(fit, purpose) if fit.data else None
     aliasing = refits.likelihood.aliasing if refits else Aliasing(estimates.null, column_sizes(fit))
-    return Tester(method, aliasing, fit.dispersion, estimates, fit.covariance, refits)
+    covariance = fit.covariance.within or fit.covariance
+    return Tester(method, aliasing, fit.dispersion, estimates, covariance, refits)
 
 
 def column_sizes(fit: FittedModel) -> Floats:
@@ -38,6 +39,8 @@ def column_sizes(fit: FittedModel) -> Floats:
 
 def lacks_likelihood(fit: FittedModel) -> str | None:
     """Why the fit's tests and intervals cannot come from its likelihood, if they cannot."""
+    if fit.imputations:
+        return "a pooled fit has no likelihood, since Rubin's rules combine only the estimates"
     if not fit.covariance.allows_likelihood:
         return (
             f"it relies on the model's own variance, and this fit's is {fit.covariance.label}. "
