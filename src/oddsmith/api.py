@@ -41,6 +41,7 @@ def glm(
     method: str = "ml",
     cov: str | None = None,
     cluster: Any = None,
+    subset: Any = None,
     memory: str | float | None = None,
     **options: Any,
 ) -> Fit:
@@ -64,7 +65,9 @@ def glm(
         cov: ``"model"``, or a robust covariance: ``"HC0"`` to ``"HC3"``, or ``"CR2"``. The default
             is the model's own, but robust with clusters, and for a 0/1 outcome that has fractional
             weights or a count family.
-        cluster: Labels of the rows that belong together, for a clustered covariance.
+        cluster: Labels of the rows that belong together, for a clustered covariance. A list of
+            columns, such as ``["firm", "year"]``, clusters in two or more ways.
+        subset: The rows to use: a condition such as ``"age >= 18"``, or a Boolean array.
         memory: The budget, such as ``"500MB"``, beyond which files and queries are read in chunks.
         **options: Those of other kinds of model, such as `order` with ``family="ordinal"``.
 

@@ -75,10 +75,12 @@ def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:
     spec, row_counts = record.spec, record.row_counts
     yield "Outcome", description.outcome_line()
     yield "Family", description.family_line()
-    used = row_counts.given - row_counts.incomplete - row_counts.weightless
+    used = row_counts.used
     rows = [f"{used:,} used" + (f" of {row_counts.given:,}" if used < row_counts.given else "")]
     if record.nobs != used:
         rows[0] += f", standing for {record.nobs:,} observations"
+    if row_counts.outside:
+        rows.append(f"{row_counts.outside:,} outside the subset")
     if row_counts.incomplete:
         columns = listing(f"{name}: {count:,}" for name, count in row_counts.missing.items())
         rows.append(f"{row_counts.incomplete:,} dropped for missing values ({columns})")

@@ -7,7 +7,6 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.sparse import as_array
 from oddsmith.families import Family, Link
-from oddsmith.inference.clustered import Members
 from oddsmith.inference.meat import products_by_cluster
 from oddsmith.inference.sampling import Sampling
 from oddsmith.solve.information import Inverse
@@ -92,6 +91,4 @@ def variance_of(influence: Influence, sampling: Sampling, mu: Floats, noise: Flo
         within = slope**2 * rows.y * (1 - rows.y) if sampling.observations else 0.0
         return rows.total(sampling.unit_weight * (each**2 + within))
     each *= rows.weighted_responses().each_weight
-    repeats = 1 if training.frequency is None else training.frequency
-    members = Members(training.clusters.codes, sampling.row_of, repeats)
-    return float(products_by_cluster(members, each[None])[0, 0])
+    return float(products_by_cluster(training, None, each[None])[0, 0])

@@ -76,6 +76,7 @@ def table(
     ],
     options: Annotated[dict[str, Any], Group(_options)],
     frequency: Annotated[str | None, option("COLUMN", "The counts.")] = None,
+    subset: Annotated[str | None, option("CONDITION", "Use only these rows.")] = None,
     levels: Annotated[list[str] | None, repeatable("NAME=A,B", "The order of levels")] = None,
     part: Annotated[TablePart | None, typer.Option("--show", help="What to print.")] = None,
 ) -> Any:
@@ -93,6 +94,7 @@ def table(
     _check(part, options, is_stratified)
     protect_inputs(options.get("plot"), *data.paths)
     settings = given(frequency=frequency, levels=named_lists("levels", levels, set(data.names)))
+    settings |= given(subset=subset)
     if not is_stratified:
         return _loglinear(model, data, settings, part, options)
     found = stratified(model, data, **settings, **options)

@@ -19,6 +19,7 @@ from oddsmith.data.columns import label
 from oddsmith.data.conversion import is_instance
 from oddsmith.data.level_order import labelled_in_order, reference_first
 from oddsmith.design.frame.rows import require_rows, usable_rows
+from oddsmith.design.frame.subset import read_subset
 from oddsmith.design.frame.variables import (
     FrameVariable,
     Where,
@@ -102,8 +103,12 @@ class ArrayInput:
         """Empty columns, in which a formula can look up the variables' names."""
         return as_source(dict.fromkeys(self.table.names, ()))
 
-    def tabulate(self, variables: Mapping[str, Node], frequency: object) -> ContingencyTable:
+    def tabulate(
+        self, variables: Mapping[str, Node], frequency: object, subset: object = None
+    ) -> ContingencyTable:
         """The table of some of the variables, in the array's order."""
+        if subset is not None:
+            raise OddsmithError("subset= selects rows, and an array has none. Slice the array.")
         if frequency is not None:
             raise OddsmithError(
                 "An array holds the counts itself. Leave out frequency=, and anything before '~'."
@@ -156,14 +161,19 @@ class RowInput:
     source: Source
     count_column: str | None = None
 
-    def tabulate(self, variables: Mapping[str, Node], frequency: object) -> ContingencyTable:
+    def tabulate(
+        self, variables: Mapping[str, Node], frequency: object, subset: object = None
+    ) -> ContingencyTable:
         """Add up the rows of each cell. A combination that has no row is a zero."""
         source, evaluator = self.source, Evaluator(self.source)
         names = (name for node in variables.values() for name in column_names(node))
         used = {found for name in names if (found := source.find(name))}  # NA is no column
         source.prefetch(used)
         inputs = _categories(variables, evaluator)
-        kept, row_counts = usable_rows(inputs, None, source)
+        chosen = None
+        if subset is not None:
+            chosen = read_subset(evaluator, subset, argument_node(subset, source))
+        kept, row_counts = usable_rows([*inputs, *filter(None, [chosen])], None, source, chosen)
         require_rows(row_counts)
         rows = slice(None) if kept is None else kept
         factors = [item.variable.take(rows) for item in inputs if isinstance(item.variable, Factor)]
@@ -174,7 +184,7 @@ class RowInput:
             cells *= size
             cells += reference_first(factor).codes.astype(cells.dtype)
         values = np.bincount(cells, minlength=math.prod(shape)).astype(np.float64)
-        origin = text.count(len(cells), "row")
+        origin = text.count(len(cells), "row") + (f" where {chosen.name}" if chosen else "")
         frequency = self.count_column if frequency is None else frequency
         if frequency is None:
             frequency = column_of_counts(source, used, values)
@@ -186,7 +196,8 @@ class RowInput:
             values = _add_up(item, cells, kept, len(values), source)
             if is_counted := bool(item.columns):
                 refuse_summed_totals(source, {*used, *item.columns}, rows, cells, item.numbers)
-                dropped = text.count(np.nansum(item.numbers) - np.nansum(values), "observation")
+                counts = item.numbers[chosen.numbers != 0] if chosen else item.numbers
+                dropped = text.count(np.nansum(counts) - np.nansum(values), "observation")
                 lost = f", with {dropped},"
         if row_counts.incomplete:
             causes = listing(f"{name}: {count:,}" for name, count in row_counts.missing.items())

@@ -168,12 +168,17 @@ class Robust:
     reason: Reason | None = None
     # None where they are those of the model-based covariance.
     degrees_of_freedom: DegreesOfFreedom | None = field(default=None, compare=False)
+    # With clusters in several ways: how many each has, of which `n_clusters` is the least, and
+    # whether the estimate had negative eigenvalues.
+    way_counts: tuple[int, ...] = ()
+    was_indefinite: bool = False
 
     def covariance(self, root: Floats, diagonal: Floats, residual: DegreesOfFreedom) -> Covariance:
         """The covariance with these parts, given the df of the model-based one."""
         label, options = f"robust ({self.kind})", {"cov": self.kind}
         if self.n_clusters:
-            label += f", clustered by {self.cluster} ({self.n_clusters:,} clusters)"
+            counts = " and ".join(f"{n:,}" for n in self.way_counts or [self.n_clusters])
+            label += f", clustered by {self.cluster} ({counts} clusters)"
             options["cluster"] = self.cluster
         return Covariance(
             root,
@@ -194,10 +199,17 @@ class Robust:
             yield _REASONS[self.reason]
         is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
         if 0 < self.n_clusters < _FEW_CLUSTERS and not is_corrected:
+            better = "HC3" if self.way_counts else "CR2"
             yield Advice(
                 f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
-                'p-values too small. cov="CR2" allows for that.',
-                cov="CR2",
+                f'p-values too small. cov="{better}" allows for that.',
+                cov=better,
+            )
+        if self.was_indefinite:
+            yield (
+                "The multi-way covariance was not positive semi-definite, so its negative "
+                "eigenvalues were set to 0. That happens when one way has few clusters, or is "
+                "also a term. Compare the standard errors with those of each way alone."
             )
         if self.exact_rows:
             yield (

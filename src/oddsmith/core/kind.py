@@ -53,8 +53,8 @@ class ModelKind:
 
     @property
     def keywords(self) -> set[str]:
-        """All the keywords that its function takes."""
-        return {*self.shared_options, *(option.name for option in self.options)}
+        """All the keywords that its function takes. Every kind passes `subset` to `prepare`."""
+        return {"subset", *self.shared_options, *(option.name for option in self.options)}
 
     @property
     def selectors(self) -> set[str]:

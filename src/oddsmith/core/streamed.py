@@ -34,7 +34,7 @@ def clustered(
     streamed, own = training.streamed.clustered_by(cluster), training.encoded.blocks
     root = streamed.encoded()
     blocks = own.with_base(lambda old: old.over(root))
-    encoded, clusters = replace(training.encoded, blocks=blocks), Clusters.uncounted(cluster.label)
+    encoded, clusters = replace(training.encoded, blocks=blocks), Clusters.uncounted(cluster)
     training = replace(training, encoded=encoded, clusters=clusters, streamed=streamed)
     return training, _with_blocks(solution, lambda old: blocks if old is own else old.over(root))
 

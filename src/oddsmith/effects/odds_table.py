@@ -232,7 +232,7 @@ class _OddsSubmodels:
     def notes(self, ratio: str, adjusted: Record) -> Iterator[str]:
         record, terms = self.fit.record, self.schema.terms[1:]
         row_counts = record.row_counts
-        used = row_counts.given - row_counts.incomplete - row_counts.weightless
+        used = row_counts.used
         yield f"All the models use the same {used:,} rows" + (
             f", after {row_counts.incomplete:,} with missing values were left out."
             if row_counts.incomplete

@@ -56,7 +56,10 @@ def _sampling(fit: FittedModel) -> Iterator[str]:
             "odds. That is taken off the intercept, so p is the probability in the population."
         )
     if cluster := covariance.options.get("cluster"):
-        yield f"Rows with the same {cluster} may be related; the clusters are independent."
+        if " + " in cluster:
+            yield f"Rows may be related if they share any of {cluster}, and are otherwise not."
+        else:
+            yield f"Rows with the same {cluster} may be related; the clusters are independent."
     else:
         yield "The observations are taken to be independent."
     if not covariance.allows_likelihood:

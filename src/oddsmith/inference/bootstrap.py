@@ -111,6 +111,7 @@ def _sampler(training: TrainingData) -> Callable[[np.random.Generator], Integers
     n_rows, n = encoded.blocks.n_rows, encoded.blocks.count()
     rows = encoded.by_row(np.arange(n_rows))
     if clusters is not None:
+        clusters.require_one_way("The bootstrap")
 
         def of_clusters(random: np.random.Generator) -> Integers | Floats:
             drawn = random.integers(clusters.count, size=clusters.count)

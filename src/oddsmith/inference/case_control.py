@@ -20,7 +20,6 @@ from oddsmith.design.streaming.loading import load_training_data
 from oddsmith.errors import OddsmithError
 from oddsmith.families import LINKS
 from oddsmith.inference import meat
-from oddsmith.inference.clustered import members_of
 from oddsmith.solve.solution import Estimates
 
 
@@ -79,11 +78,18 @@ def _variance_of_total(likelihood: Likelihood, share: float) -> float:
         at_limits = training.encoded.blocks.select(separated)
         return blocks.sum(squares)[0] + at_limits.sum(lambda block: squares(block, True))[0]
     if training.streamed is not None and separated is None:
-        return meat.streamed_products(likelihood, lambda b, rows: [rows @ scores(b)], 1)[0].item()
+        return max(
+            0.0,
+            sum(
+                sign
+                * meat.streamed_products(likelihood, own, lambda b, m: [m @ scores(b)], 1)[0].item()
+                for sign, own in training.clusters.terms()
+            ),
+        )
     if training.streamed is not None:
         training = load_training_data(training, "A clustered covariance")
     each = blocks.join(scores)
     if separated is not None:
         finite, each = each, training.encoded.blocks.join(lambda block: scores(block, True))
         each[~separated] = finite
-    return meat.products_by_cluster(members_of(training, None), each[None]).item()
+    return meat.products_by_cluster(training, None, each[None]).item()

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.encoded.blocks import Block, Blocks
-from oddsmith.design.frame.clusters import require_several
+from oddsmith.design.frame.clusters import Clusters, keys_of, require_several
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.execution import MemoryBudget
@@ -20,12 +20,21 @@ _MOST_PASSES = 200
 _COPIES = 16
 
 
-def count_clusters(training: TrainingData) -> int:
+def count_clusters(training: TrainingData, clusters: Clusters | None) -> int:
     """The number of clusters, including those whose rows are all separated. It is 0 for none."""
-    if (clusters := training.clusters) is None or training.streamed is None:
+    if clusters is None or training.streamed is None:
         return clusters.count if clusters else 0
+    if clusters.ways:
+        return min(count_clusters(training, way) for way in clusters.ways)
     blocks, budget = training.encoded.blocks, training.streamed.source.budget
-    tables = cluster_totals(blocks, lambda _, members: np.zeros((members.shape[0], 1)), 1, budget)
+    fields = clusters.fields
+    tables = cluster_totals(
+        blocks,
+        lambda _, members: np.zeros((members.shape[0], 1)),
+        1,
+        budget,
+        lambda block: keys_of(block.cluster, fields),
+    )
     require_several(clusters.name, count := sum(map(len, tables)))
     return count
 
@@ -43,10 +52,9 @@ class Members(NamedTuple):
     repeats: Floats | float
 
 
-def members_of(training: TrainingData, excluded: Mask | None) -> Members:
+def members_of(training: TrainingData, excluded: Mask | None, clusters: Clusters) -> Members:
     """The rows of a clustered fit in memory, except the `excluded` rows of its blocks."""
-    assert training.clusters is not None
-    encoded, cluster, repeats = training.encoded, training.clusters.codes, training.frequency
+    encoded, cluster, repeats = training.encoded, clusters.codes, training.frequency
     if encoded.keys is None and excluded is None:
         return Members(cluster, slice(None), 1.0 if repeats is None else repeats)
     kept = np.ones(encoded.blocks.n_rows, bool) if excluded is None else ~excluded
@@ -60,7 +68,7 @@ def cluster_totals(
     totals: Callable[[Block, Matrix], Floats],
     width: int,
     budget: MemoryBudget,
-    keys: Callable[[Block], Any] = lambda block: block.cluster,
+    keys: Callable[[Block], Any],
 ) -> Iterator[Floats]:
     """Tables with a row for each cluster, which between them have every cluster once.
 

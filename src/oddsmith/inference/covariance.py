@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from oddsmith.core.covariance import Reason
 from oddsmith.core.model import FittedModel
 from oddsmith.core.record import Record
-from oddsmith.design.frame.clusters import clusters_of, read_cluster
-from oddsmith.design.frame.variables import argument_node
+from oddsmith.design.frame.clusters import cluster_node, clusters_of, read_cluster
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
@@ -37,19 +36,19 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
     The arguments are those of `Fit.with_cov`.
     """
     fit.require("sampled_rows", "Another covariance")
-    is_named = cluster is None or cluster is False or isinstance(cluster, str)
+    node = cluster_node(cluster, fit.require_data("Another covariance", True)[0].source)
+    is_named = cluster is None or node is not None
     training, solution = fit.require_data("Another covariance", chunked=is_named)
     if cov is None and (cluster is None or cluster is False):
         raise OddsmithError('Say which covariance, as in with_cov("HC3") or cluster="id".')
     clusters = training.clusters if cluster is None and cov != "model" else None
-    if training.streamed is not None and isinstance(cluster, str):
+    if training.streamed is not None and node is not None and cluster is not False:
         from oddsmith.core.streamed import clustered
 
-        node: Any = argument_node(cluster, training.source)
         training, solution = clustered(training, solution, node)
         clusters = training.clusters
     elif cluster is not None and cluster is not False:
-        if isinstance(cluster, str):
+        if node is not None:
             from oddsmith.core.unchanged import check_unchanged
 
             check_unchanged(fit, "Another covariance")

@@ -68,7 +68,9 @@ def _cluster_sums(likelihood: Likelihood) -> _Sums:
         return likelihood.solution.problem.blocks.sum(streamed)[0]
     blocks = list(likelihood.solution.problem.blocks.each(lambda block: block))
     starts = np.cumsum([0, *(len(likelihood.observations(block)) for block in blocks)])
-    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows)
+    training = likelihood.training
+    assert training.clusters is not None
+    cluster, row, repeats = members_of(training, likelihood.excluded_rows, training.clusters)
     rows = np.arange(starts[-1])[row]
     order, each = np.argsort(rows, kind="stable"), np.broadcast_to(repeats, len(rows))
     members = np.split(order, np.searchsorted(rows[order], starts[1:-1]))

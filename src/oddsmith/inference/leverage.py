@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.frame.clusters import Clusters
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference import meat
 from oddsmith.inference.clustered import members_of
@@ -36,11 +37,13 @@ def of_rows(likelihood: Likelihood, inverse: Inverse, power: float) -> tuple[Flo
     return meat.of_rows(likelihood, inflated)
 
 
-def of_clusters(likelihood: Likelihood, inverse: Inverse, power: float) -> Floats:
+def of_clusters(
+    likelihood: Likelihood, clusters: Clusters, inverse: Inverse, power: float
+) -> Floats:
     """The meat for clusters in memory. Clusters of one size are adjusted together."""
     block = likelihood.solution.problem.blocks.merged()
     score, weights = _score_and_weights(likelihood, block)
-    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows)
+    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows, clusters)
     row = np.arange(len(block))[row]
     scale = np.sqrt(weights[row] * repeats)
     residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)
@@ -72,7 +75,7 @@ def of_clusters(likelihood: Likelihood, inverse: Inverse, power: float) -> Float
 
 
 def of_streamed_clusters(
-    likelihood: Likelihood, inverse: Inverse, power: float
+    likelihood: Likelihood, clusters: Clusters, inverse: Inverse, power: float
 ) -> tuple[Floats, Floats]:
     """The meat for streamed clusters, from each one's score and information, and `size_sums`."""
     lower, whiten = _whitening(likelihood, inverse)
@@ -86,7 +89,9 @@ def of_streamed_clusters(
         table = table.reshape(len(table), -1, size)
         return _inflated(table[:, :1], table[:, 1:], power)[:, 0]
 
-    products, sizes = meat.streamed_products(likelihood, totals, size * (1 + size), scores_of)
+    products, sizes = meat.streamed_products(
+        likelihood, clusters, totals, size * (1 + size), scores_of
+    )
     return lower @ products @ lower.T, sizes
 
 

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Matrix
+from oddsmith.arrays import Floats, Mask, Matrix
 from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.encoded.design_matrix import Design, StoredGram
 from oddsmith.design.encoded.sparse import as_array
+from oddsmith.design.frame.clusters import Clusters, keys_of
+from oddsmith.design.training import TrainingData
 from oddsmith.execution.threads import thread_map
-from oddsmith.inference.clustered import Members, cluster_totals, members_of, size_sums
+from oddsmith.inference.clustered import cluster_totals, members_of, size_sums
 
 
 def of_rows(
@@ -64,9 +66,9 @@ def _in_coordinates(likelihood: Likelihood, products: Floats, order: Any = slice
     return stored.T @ (stored.T @ products).T
 
 
-def of_clusters(likelihood: Likelihood) -> Floats:
+def of_clusters(likelihood: Likelihood, clusters: Clusters) -> Floats:
     """The meat for clusters in memory. The totals are made one column of the design at a time."""
-    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows)
+    cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows, clusters)
     blocks = list(likelihood.solution.problem.blocks.each(likelihood.row_scores))
     designs, count = blocks[0].designs, int(cluster.max()) + 1
     scores = [
@@ -127,17 +129,49 @@ def unit_products(likelihood: Likelihood, scores: Floats) -> Floats:
         blocks = likelihood.solution.problem.blocks
         frequency = blocks.join(lambda block: block.weighted_responses().each_frequency)
         return (scores * frequency) @ scores.T
-    return products_by_cluster(members_of(likelihood.training, likelihood.excluded_rows), scores)
+    return products_by_cluster(likelihood.training, likelihood.excluded_rows, scores)
 
 
-def products_by_cluster(members: Members, scores: Floats) -> Floats:
-    """Like `unit_products`, for scores whose columns are the rows that `members` refers to."""
-    cluster, row, repeats = members
-    totals = np.array([np.bincount(cluster, score[row] * repeats) for score in scores])
-    return totals @ totals.T
+def products_by_cluster(training: TrainingData, excluded: Mask | None, scores: Floats) -> Floats:
+    """Like `unit_products`, for scores of the clustered blocks' rows, less the `excluded` ones."""
+    assert training.clusters is not None
+    products = np.zeros((len(scores), len(scores)))
+    for sign, clusters in training.clusters.terms():
+        cluster, row, repeats = members_of(training, excluded, clusters)
+        totals = np.array([np.bincount(cluster, score[row] * repeats) for score in scores])
+        products += sign * totals @ totals.T
+    if training.clusters.ways:
+        return semidefinite(products, scores @ scores.T)[0]
+    return products
 
 
-def of_streamed_clusters(likelihood: Likelihood) -> tuple[Floats, Floats]:
+def semidefinite(products: Floats, metric: Floats) -> tuple[Floats, bool]:
+    """A meat whose negative eigenvalues are set to 0, and whether it had any.
+
+    The eigenvalues are relative to the `metric`, so the units of the columns do not matter.
+    """
+    root = root_of(metric)
+    whiten = np.linalg.pinv(root / (sizes := np.sqrt(metric.diagonal() + 1e-300))[:, None]) / sizes
+    values, vectors = np.linalg.eigh(whiten @ products @ whiten.T)
+    if values.min(initial=0) >= -1e-10 * values.max(initial=0):
+        return products, False
+    root = root @ vectors * np.sqrt(values.clip(0))
+    return root @ root.T, True
+
+
+def root_of(matrix: Floats) -> Floats:
+    """R with RRᵀ equal to a matrix that may be singular, as it is with few clusters."""
+    try:
+        return np.linalg.cholesky(matrix).astype(np.float64, copy=False)
+    except np.linalg.LinAlgError:
+        sizes = np.sqrt(np.abs(matrix.diagonal()))
+        sizes[sizes == 0] = 1
+        values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))
+        kept = values > 1e-15 * abs(values[-1])
+        return sizes[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+
+
+def of_streamed_clusters(likelihood: Likelihood, clusters: Clusters) -> tuple[Floats, Floats]:
     """The meat for clusters whose rows may be in any chunk, and their `size_sums`."""
 
     def totals(block: Block, members: Matrix) -> list[Floats]:
@@ -150,12 +184,13 @@ def of_streamed_clusters(likelihood: Likelihood) -> tuple[Floats, Floats]:
         return parts
 
     width = likelihood.solution.problem.parametrisation.stored.shape[0]
-    products, sizes = streamed_products(likelihood, totals, width)
+    products, sizes = streamed_products(likelihood, clusters, totals, width)
     return _in_coordinates(likelihood, products), sizes
 
 
 def streamed_products(
     likelihood: Likelihood,
+    clusters: Clusters,
     totals: Callable[[Block, Matrix], list[Floats]],
     width: int,
     scores_of: Callable[[Floats], Floats] = np.asarray,
@@ -165,7 +200,7 @@ def streamed_products(
     Given a block, and a sparse matrix of each cluster's frequency of each row, `totals` gives
     `width` columns to add up within clusters. `scores_of` turns the complete totals into scores.
     """
-    streamed = likelihood.training.streamed
+    streamed, fields = likelihood.training.streamed, clusters.fields
     assert streamed is not None
 
     def with_sizes(block: Block, members: Matrix) -> Floats:
@@ -174,7 +209,7 @@ def streamed_products(
         return np.column_stack([*totals(block, members), members.sum(axis=1)])
 
     def keys(block: Block) -> Any:
-        return likelihood.observations(block).cluster
+        return keys_of(likelihood.observations(block).cluster, fields)
 
     blocks, products, sizes = likelihood.solution.problem.blocks, np.zeros(()), np.zeros(3)
     for table in cluster_totals(blocks, with_sizes, width + 1, streamed.source.budget, keys):

@@ -12,6 +12,7 @@ from oddsmith.arrays import Floats
 from oddsmith.core.covariance import Robust
 from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.frame.clusters import Clusters
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import leverage, meat
 from oddsmith.inference.clustered import count_clusters, size_sums
@@ -40,7 +41,9 @@ def sandwich(
     inverse, clusters = solution.inverse, training.clusters
     if inverse is None or not inverse.size or solution.boundary_rows is not None:
         # There are no standard errors of any kind.
-        return solution.estimates, _described(likelihood, kind or "HC0", count_clusters(training))
+        return solution.estimates, _described(
+            likelihood, kind or "HC0", count_clusters(training, clusters)
+        )
     if inverse.size > limits.COUPLED_COLUMNS:
         raise OddsmithError(
             Advice(
@@ -57,13 +60,15 @@ def sandwich(
         )
     if clusters is None:
         return _of_rows(likelihood, inverse, kind or "HC0", observations)
+    if clusters.ways:
+        return _of_several_ways(likelihood, inverse, clusters, kind or "HC0")
     first_kind, count = None, clusters.count
     if training.streamed is None:
         sizes = size_sums(np.bincount(clusters.codes, training.frequency).astype(float))
     else:
         # The pass that counts streamed clusters also gives the covariance, if they are many.
         first_kind = kind if kind and not _needs_cluster_information(likelihood, kind) else "HC0"
-        estimates, count, sizes = _of_clusters(likelihood, inverse, first_kind)
+        estimates, count, sizes = _of_clusters(likelihood, inverse, clusters, first_kind)
     # The number of equal clusters that would be as informative.
     effective = round(sizes[1] ** 2 / sizes[2], 6)
     kind = _clustered_kind(likelihood, kind, count, effective <= _FEW_CLUSTERS)
@@ -74,7 +79,7 @@ def sandwich(
         if kind == "CR2":
             estimator = replace(estimator, degrees_of_freedom=degrees)
     elif kind != first_kind:
-        estimates = _of_clusters(likelihood, inverse, kind)[0]
+        estimates = _of_clusters(likelihood, inverse, clusters, kind)[0]
     return estimates, estimator
 
 
@@ -137,27 +142,60 @@ def _of_rows(
 
 
 def _of_clusters(
-    likelihood: Likelihood, inverse: Inverse, kind: str
+    likelihood: Likelihood, inverse: Inverse, clusters: Clusters, kind: str
 ) -> tuple[Estimates, int, Floats]:
     """HC0 to HC3 as in R's `vcovCL`, the number of clusters, and if streamed their `size_sums`."""
+    if _POWERS[kind]:
+        inverse = _at_estimates(likelihood, inverse)
+    products, count, sizes = _clustered_meat(likelihood, inverse, clusters, kind)
+    return _with_bread(likelihood, inverse, products), count, sizes
+
+
+def _of_several_ways(
+    likelihood: Likelihood, inverse: Inverse, clusters: Clusters, kind: str
+) -> tuple[Estimates, Robust]:
+    """As in R's `vcovCL`. The degrees of freedom are those of the way with the fewest clusters."""
+    if _needs_cluster_information(likelihood, kind):
+        others = "HC0 to HC3" if likelihood.has_working_weights else "HC0 or HC1"
+        message = f"{kind} needs clusters in one way, not {clusters.name}. Give cov= as {others}."
+        raise OddsmithError(Advice(message, cov=None))
+    if _POWERS[kind]:
+        inverse = _at_estimates(likelihood, inverse)
+    products, counts = np.zeros((inverse.size, inverse.size)), []
+    for sign, term in clusters.terms():
+        own, count, _ = _clustered_meat(likelihood, inverse, term, kind)
+        products += sign * own
+        counts.append(count)
+    products, was_indefinite = meat.semidefinite(products, inverse.information.whole())
+    robust = replace(
+        _described(likelihood, kind, min(counts)),
+        way_counts=tuple(counts[: len(clusters.ways)]),
+        was_indefinite=was_indefinite,
+    )
+    return _with_bread(likelihood, inverse, products), robust
+
+
+def _clustered_meat(
+    likelihood: Likelihood, inverse: Inverse, clusters: Clusters, kind: str
+) -> tuple[Floats, int, Floats]:
+    """The meat of one way with its small-sample factor, and the rest of `_of_clusters`."""
     training, sizes = likelihood.training, np.zeros(3)
     if power := _POWERS[kind]:
-        inverse = _at_estimates(likelihood, inverse)
         if training.streamed is None:
-            products = leverage.of_clusters(likelihood, inverse, power)
+            products = leverage.of_clusters(likelihood, clusters, inverse, power)
         else:
-            products, sizes = leverage.of_streamed_clusters(likelihood, inverse, power)
+            products, sizes = leverage.of_streamed_clusters(likelihood, clusters, inverse, power)
     elif training.streamed is None:
-        products = meat.of_clusters(likelihood)
+        products = meat.of_clusters(likelihood, clusters)
     else:
-        products, sizes = meat.of_streamed_clusters(likelihood)
+        products, sizes = meat.of_streamed_clusters(likelihood, clusters)
     if (count := int(sizes[0])) < 2 or likelihood.solution.separated is not None:
-        count = count_clusters(training)
+        count = count_clusters(training, clusters)
     factor = 1.0 if power else count / (count - 1)
     if kind == "HC1":
         n = training.encoded.blocks.count()
         factor *= (n - 1) / (n - _rank(likelihood))
-    return _with_bread(likelihood, inverse, factor * products), count, sizes
+    return factor * products, count, sizes
 
 
 def _described(likelihood: Likelihood, kind: str, count: int) -> Robust:
@@ -173,7 +211,7 @@ def _rank(likelihood: Likelihood) -> int:
 
 def _with_bread(likelihood: Likelihood, bread: Inverse, products: Floats) -> Estimates:
     """The estimates with the covariance bread × meat × bread."""
-    meat_root, absorbed_at = _root_of(products), bread.information.absorbed_at
+    meat_root, absorbed_at = meat.root_of(products), bread.information.absorbed_at
     root = bread.root.T @ (bread.root @ meat_root)
     root[absorbed_at] += bread.absorbed_variance[:, None] * meat_root[absorbed_at]
     return _with_root(likelihood, likelihood.solution.to_model @ root)
@@ -192,15 +230,3 @@ def _at_estimates(likelihood: Likelihood, inverse: Inverse) -> Inverse:
     if sums and sums.information and (renewed := Inverse(sums.information)).is_well_conditioned:
         return renewed
     return inverse
-
-
-def _root_of(matrix: Floats) -> Floats:
-    """R with RRᵀ equal to a matrix that may be singular, as it is with few clusters."""
-    try:
-        return np.linalg.cholesky(matrix).astype(np.float64, copy=False)
-    except np.linalg.LinAlgError:
-        sizes = np.sqrt(np.abs(matrix.diagonal()))
-        sizes[sizes == 0] = 1
-        values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))
-        kept = values > 1e-15 * values[-1]
-        return sizes[:, None] * vectors[:, kept] * np.sqrt(values[kept])

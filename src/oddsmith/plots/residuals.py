@@ -68,7 +68,7 @@ def _residuals(fit: FittedModel, kind: str | None, seed: int | None) -> _Plotted
     values = each.of_kind(kind, seed) if values is None else values
     kind = kind.lower()
     row_counts = fit.record.row_counts
-    rows = np.arange(row_counts.given - row_counts.incomplete - row_counts.weightless)[each.rows]
+    rows = np.arange(row_counts.used)[each.rows]
     eta = each.linear_predictor()
     usable = np.isfinite(values) & np.isfinite(eta)
     notes = _left_out(int((~usable).sum())) + _survival_note(fit)

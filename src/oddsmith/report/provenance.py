@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 from collections.abc import Iterator
 from importlib.metadata import version
 
@@ -14,6 +15,7 @@ from oddsmith.version import __version__
 
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "Polars", "Matplotlib")
 _ROLES = {
+    "subset": "The analysis was restricted to a subset of the rows",
     "weights": "Rows had prior weights",
     "frequency": "Each row was counted by its frequency",
     "offset": "The linear predictor had an offset",
@@ -32,7 +34,7 @@ def how_fitted(fit: FittedModel) -> Iterator[str]:
     record, row_counts, covariance = fit.record, fit.record.row_counts, fit.covariance
     yield from fit.description.methods()
     if row_counts.incomplete:
-        share = f"{row_counts.incomplete:,} of {row_counts.given:,}"
+        share = f"{row_counts.incomplete:,} of {row_counts.given - row_counts.outside:,}"
         yield f"Rows with a missing value ({share}) were left out."
     for role, expression in record.spec.arguments.items():
         if role in _ROLES:
@@ -64,13 +66,14 @@ def call(fit: FittedModel, source: Source | None) -> str:
         lines.append(f"data = om.read({os.path.basename(path)!r}{given})")
     # A model that was chosen from a larger one kept that one's rows.
     read = {*spec.state.kinds, *spec.arguments, *(p.label for p in spec.schema.predictors)}
-    read |= {cluster, *cluster.split(":")} if cluster else set()
+    read |= {cluster, *re.split(r":| \+ ", cluster)} if cluster else set()
     if elsewhere := [name for name in row_counts.missing if name not in read]:
         lines.append(f"# First drop the rows that lack {listing(map(repr, elsewhere))}.")
     columns = dict(spec.arguments)
     keywords |= {name: repr(value) for name, value in covariance.items()}
     if cluster:
-        is_array = cluster == "cluster" and not (source and source.find("cluster"))
+        first = cluster.partition(" + ")[0]
+        is_array = first in ("cluster", "cluster[0]") and not (source and source.find(first))
         columns["cluster"] = None if is_array else cluster
     for role, expression in columns.items():
         keywords[role] = role if expression is None else repr(expression)

@@ -208,12 +208,15 @@ class SavedRobust(Struct):
     # None where the degrees of freedom are those of the model-based covariance.
     df: Annotated[int, Meta(ge=1, lt=2**62)] | None = None
     satterthwaite: SavedSatterthwaite | None = None
+    way_counts: tuple[Count, ...] = ()
+    was_indefinite: bool = False
 
     @classmethod
     def of(cls, robust: Robust) -> Self:
         saved = cls(
             robust.kind, robust.cluster, robust.n_clusters, robust.exact_rows, robust.reason
         )
+        saved.way_counts, saved.was_indefinite = robust.way_counts, robust.was_indefinite
         if df := robust.degrees_of_freedom:
             saved.df = int(df.overall)
         if isinstance(df, Satterthwaite):
@@ -226,7 +229,8 @@ class SavedRobust(Struct):
             df = self.satterthwaite.restore(self.df, size)
         elif self.df:
             df = BetweenClusters(self.df)
-        return Robust(self.kind, self.cluster, self.n_clusters, self.exact_rows, self.reason, df)
+        fields = self.kind, self.cluster, self.n_clusters, self.exact_rows, self.reason
+        return Robust(*fields, df, self.way_counts, self.was_indefinite)
 
 
 class _PlainFields(Struct):

@@ -29,7 +29,7 @@ def check_record(record: Record) -> None:
     """Raise some error unless the parts of the record fit together."""
     spec, rows = record.spec, record.row_counts
     counts = [record.nobs, record.df_resid, rows.given, rows.incomplete, rows.weightless]
-    counts += rows.missing.values()
+    counts += [rows.outside, *rows.missing.values()]
     counts += [marked.count for marked in (record.separated, record.boundary_rows) if marked]
     require(all(0 <= count < _LARGEST_COUNT for count in counts) and not record.dispersion < 0)
     for name, (low, high) in spec.state.ranges.items():

@@ -139,9 +139,12 @@ def _clusters(cluster: Any, source: Source, kept: Integers) -> Clusters:
     missing = missing_rows(item.variable)
     unlabelled = np.zeros(len(kept), bool) if missing is None else missing[kept]
     found = clusters_of(item, kept[~unlabelled], source)
-    codes = found.count - 1 + unlabelled.cumsum()
-    codes[~unlabelled] = found.codes
-    return Clusters(found.name, codes, found.count + int(unlabelled.sum()))
+    ways = []
+    for way in found.ways or [found]:
+        codes = way.count - 1 + unlabelled.cumsum()
+        codes[~unlabelled] = way.codes
+        ways.append(Clusters(way.name, codes, way.count + int(unlabelled.sum())))
+    return Clusters.of_ways(ways)
 
 
 def _units(

@@ -34,6 +34,16 @@ class Units(NamedTuple):
         A group may lie in a few clusters even if the data have many, so these are always CR2 and
         Satterthwaite's, which for a mean have a closed form. Both are NaN with a single unit.
         """
+        if self.clusters and self.clusters.ways:
+            terms = [
+                (sign, *self._replace(clusters=own).mean_variance(residuals, sizes, group))
+                for sign, own in self.clusters.terms()
+            ]
+            total_variance = np.sum([sign * variance for sign, variance, _ in terms], axis=0)
+            _, variances, dfs = zip(*terms[: len(self.clusters.ways)], strict=True)
+            # The sum can be negative, and each way alone is then the better guide.
+            largest = np.max(variances, axis=0)
+            return np.where(total_variance > 0, total_variance, largest), np.min(dfs, axis=0)
         scores, sizes, count = self.weight * residuals, self.weight * sizes, self.frequency
         groups = np.broadcast_to(group, len(scores))
         if clusters := self.clusters:

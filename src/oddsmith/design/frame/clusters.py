@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import reduce
+from itertools import combinations
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -12,39 +14,158 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers, Source, as_column
 from oddsmith.data.chunked import row_hashes, value_hashes
 from oddsmith.design.frame.variables import FrameVariable, argument_node, read_variable
-from oddsmith.errors import Advice, DataError
-from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names
+from oddsmith.errors import Advice, DataError, UnsupportedError
+from oddsmith.formula import Call, Chain, Name, Node, Unary, column_names, parse_expression
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.functions.factors import FUNCTIONS as FACTOR_FUNCTIONS
 from oddsmith.formula.functions.registry import STATEFUL
 from oddsmith.formula.values import Variable, distinct_values, missing_rows, used_levels
 
+# A covariance has a term for every set of ways.
+_MOST_WAYS = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """The cluster of each row used, numbered from 0."""
+    """The cluster of each row used, numbered from 0.
+
+    With several `ways`, as by firm and by year, the codes are those of the way with the fewest
+    clusters. Use `terms` for a variance, or else `require_one_way`.
+    """
 
     # The column or expression that gave them.
     name: str
     codes: Integers
     count: int
+    ways: tuple[Clusters, ...] = ()
+    # Which of a streamed block's keys are crossed to give these clusters.
+    fields: tuple[int, ...] = (0,)
 
     @classmethod
-    def uncounted(cls, name: str) -> Clusters:
+    def of_ways(cls, ways: Sequence[Clusters]) -> Clusters:
+        """Clustering in each of these ways at once."""
+        if len(ways) == 1:
+            return ways[0]
+        fewest = min(ways, key=lambda way: way.count)
+        ways = tuple(replace(way, fields=(k,)) for k, way in enumerate(ways))
+        return Clusters(" + ".join(way.name for way in ways), fewest.codes, fewest.count, ways)
+
+    @classmethod
+    def uncounted(cls, node: Node) -> Clusters:
         """The clusters of streamed rows, which are known only by the keys in the blocks."""
-        return cls(name, np.zeros(0, np.intp), 0)
+        return cls.of_ways([cls(way.label, np.zeros(0, np.intp), 0) for way in _ways(node)])
+
+    @classmethod
+    def of_keys(cls, name: str, keys: Any) -> Clusters:
+        """A cluster for each distinct value of some whole numbers that are not negative."""
+        bits = len(keys).bit_length()
+        if int(keys.max(initial=0)).bit_length() + bits > 63:
+            distinct, codes = np.unique(keys, return_inverse=True)
+            return cls(name, codes, len(distinct))
+        # Sorting keys with their positions packed in is several times quicker than `argsort`.
+        packed = np.sort(keys.astype(np.int64) << bits | np.arange(len(keys)))
+        ranks = np.cumsum(np.diff(packed >> bits, prepend=-1) > 0) - 1
+        codes = np.empty(len(keys), np.intp)
+        codes[packed & ((1 << bits) - 1)] = ranks
+        return cls(name, codes, int(ranks.max(initial=-1)) + 1)
+
+    def crossed(self, other: Clusters) -> Clusters:
+        """A cluster for each combination that occurs."""
+        both = Clusters.of_keys(f"{self.name}:{other.name}", self.codes * other.count + other.codes)
+        return replace(both, fields=self.fields + other.fields)
+
+    def terms(self) -> Iterator[tuple[int, Clusters]]:
+        """One-way clusterings, with signs, whose variances add up to this one's.
+
+        This is inclusion and exclusion, as in Cameron, Gelbach and Miller's estimator.
+        """
+        ways = self.ways or (self,)
+        for size in range(1, len(ways) + 1):
+            for chosen in combinations(ways, size):
+                yield (-1) ** (size + 1), reduce(Clusters.crossed, chosen)
+
+    def require_one_way(self, purpose: str) -> None:
+        """Refuse an analysis that needs each row to be in one independent cluster."""
+        if self.ways:
+            reason = f"the rows are clustered in {len(self.ways)} ways ({self.name}). Use one."
+            raise UnsupportedError(f"{purpose} is not available for this model: {reason}", reason)
+
+
+@dataclass(frozen=True)
+class _SeveralLabels(FrameVariable):
+    """The labels of several ways. The variable only shows where any of them is missing."""
+
+    ways: tuple[FrameVariable, ...] = ()
+
+
+def cluster_node(value: object, source: Source) -> Node | None:
+    """The expression that `cluster=` stands for, with + between its ways, or None for arrays."""
+    if isinstance(value, str) and source.find(value) is None:
+        value = value.strip().removeprefix("~")
+        if "," in value and ("(" not in value or all(map(source.find, value.split(",")))):
+            return _joined([name.strip() for name in value.split(",")], source)
+    if _is_short_list(value) and all(isinstance(name, str) for name in value):
+        if all(map(source.find, value)) and len(set(value)) == len(value):
+            return _joined(value, source)
+        if len(value) != len(source):
+            return _joined(value, source)
+    return argument_node(value, source)
+
+
+def _is_short_list(value: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, list | tuple) and 0 < len(value) <= 2 * _MOST_WAYS
+
+
+def _joined(names: Sequence[str], source: Source) -> Node:
+    nodes: list[Any] = [argument_node(name, source) for name in dict.fromkeys(names)]
+    if len(nodes) == 1:
+        return nodes[0]
+    return parse_expression(
+        " + ".join(f"({n.text})" if _groupings(n) == [n] and n.children else n.text for n in nodes)
+    )
+
+
+def _ways(node: Node) -> Sequence[Node]:
+    """The clusterings that an expression adds up."""
+    is_sum = isinstance(node, Chain) and all(operator == "+" for operator, _ in node.rest)
+    is_several = is_sum and all(any(column_names(child)) for child in node.children)
+    return _few_ways(node.children) if is_several else [node]
+
+
+def _few_ways(ways: Sequence[Any]) -> Sequence[Any]:
+    if len(ways) > _MOST_WAYS:
+        raise DataError(
+            f"cluster= gives {len(ways)} ways of clustering. The limit is {_MOST_WAYS}."
+        )
+    return ways
 
 
 def read_cluster(value: object, source: Source) -> FrameVariable:
     """The labels that `cluster=` gives, for all the rows."""
+    if (node := cluster_node(value, source)) is not None:
+        ways = [_labels(way, source) for way in _ways(node)]
+    elif _is_short_list(value) and any(np.ndim(way) == 1 for way in value):
+        ways = [read_labels(v, source, f"cluster[{k}]") for k, v in enumerate(_few_ways(value))]
+    else:
+        return read_labels(value, source, "cluster")
+    if len(ways) == 1:
+        return ways[0]
+    gaps = np.zeros(len(source))
+    for way in ways:
+        if (missing := missing_rows(way.variable)) is not None:
+            gaps[missing] = np.nan
+    columns = {name: column for way in ways for name, column in way.columns.items()}
+    name = " + ".join(way.name for way in ways)
+    return _SeveralLabels(name, Numbers(gaps), columns, np.isnan(gaps), tuple(ways))
+
+
+def read_labels(value: object, source: Source, role: str) -> FrameVariable:
+    """One grouping of all the rows: a column, an expression or an array."""
     if (node := argument_node(value, source)) is not None:
         return _labels(node, source)
-    listed = value if isinstance(value, list | tuple) and len(value) < len(source) else ()
-    if listed and all(isinstance(name, str) and source.find(name) for name in listed):
-        raise _one_way_only(f"the list {value!r}")
-    column = as_column(value, "cluster")
-    source.check_aligned(value, len(column), "cluster")
-    return FrameVariable("cluster", column, {"cluster": column})
+    column = as_column(value, role)
+    source.check_aligned(value, len(column), role)
+    return FrameVariable(role, column, {role: column})
 
 
 def _labels(node: Node, source: Source) -> FrameVariable:
@@ -59,15 +180,11 @@ def _labels(node: Node, source: Source) -> FrameVariable:
         # Arithmetic on two sets of labels would merge unrelated groups.
         n_groupings = sum(any(column_names(child)) for child in node.children)
         if operator in ("+", "-", "*", "/") and n_groupings > 1:
-            raise _one_way_only(repr(node.label))
+            raise DataError(
+                f"The clusters cannot be {node.label!r}. Write a + b to cluster in two ways, or "
+                "a:b for a cluster in each combination of a and b."
+            )
     return read_variable(Evaluator(source), node)
-
-
-def _one_way_only(given: str) -> DataError:
-    return DataError(
-        f"Two-way clustering is not offered, so the clusters cannot be {given}. Name one column, "
-        "or write a:b for a cluster in each combination of a and b."
-    )
 
 
 def _crossed(name: str, parts: list[FrameVariable]) -> FrameVariable:
@@ -102,6 +219,8 @@ def _invalid_labels(name: str) -> DataError:
 
 def clusters_of(item: FrameVariable, used_rows: Integers | None, source: Source) -> Clusters:
     """Number the clusters of the rows used."""
+    if isinstance(item, _SeveralLabels):
+        return Clusters.of_ways([clusters_of(way, used_rows, source) for way in item.ways])
     codes, count = _numbered(item.name, _in_rows_used(item, used_rows, source))
     require_several(item.name, count)
     return Clusters(item.name, codes, count)
@@ -133,10 +252,23 @@ def _in_rows_used(item: FrameVariable, used_rows: Integers | None, source: Sourc
 def cluster_keys(
     node: Node, chunk: Source, used_rows: Integers | None, texts: Collection[str]
 ) -> Any:
-    """For each row used of a chunk, a key that its cluster has in every chunk.
+    """For each row used of a chunk, a key that its cluster has in every chunk: see `keys_of`.
 
     `texts` are the columns that hold text in some chunk, though this one may show only numerals.
     """
+    keys = [_keys_of_way(way, chunk, used_rows, texts) for way in _ways(node)]
+    return keys[0] if len(keys) == 1 else np.rec.fromarrays(keys).view(np.ndarray)
+
+
+def keys_of(keys: Any, fields: tuple[int, ...]) -> Any:
+    """The 64-bit keys of one clustering, from `cluster_keys`, which have a field for each way."""
+    names = keys.dtype.names
+    return keys if names is None else row_hashes(keys[names[k]] for k in fields)
+
+
+def _keys_of_way(
+    node: Node, chunk: Source, used_rows: Integers | None, texts: Collection[str]
+) -> Any:
     keys = []
     for grouping in _groupings(node):
         if _depends_on_other_rows(grouping):

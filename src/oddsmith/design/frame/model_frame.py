@@ -12,10 +12,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Source
-from oddsmith.design.frame.clusters import read_cluster
+from oddsmith.design.frame.clusters import cluster_node, read_cluster
 from oddsmith.design.frame.labels import read_labels
 from oddsmith.design.frame.response import Response, read_counts, read_response
 from oddsmith.design.frame.rows import RowCounts, usable_rows
+from oddsmith.design.frame.subset import read_subset
 from oddsmith.design.frame.variables import (
     FrameVariable,
     Where,
@@ -62,8 +63,12 @@ class ModelDefinition:
         others: Sequence[str],
         labels: Mapping[str, object] | None = None,
     ) -> ModelDefinition:
-        nodes = {role: argument_node(value, source) for role, value in arguments.items()}
-        argument_nodes = [node for node in nodes.values() if node is not None]
+        nodes = {
+            role: (cluster_node if role == "cluster" else argument_node)(value, source)
+            for role, value in arguments.items()
+        }
+        # A column that selects the rows may well be a predictor too.
+        argument_nodes = [node for role, node in nodes.items() if node and role != "subset"]
         labels = labels or {}
         argument_nodes += filter(None, (argument_node(v, source) for v in labels.values()))
         formulas = [_parse(text, source, argument_nodes, ())]
@@ -102,11 +107,19 @@ class ModelDefinition:
         arguments = {
             role: read_argument(evaluator, role, self.arguments[role], node)
             for role, node in self.nodes.items()
-            if role != "cluster"
+            if role not in ("cluster", "subset")
         }
-        _check_weights(arguments, evaluator.source.where)
+        excluded: Mask | bool = False
+        if "subset" in self.nodes:
+            subset = read_subset(evaluator, self.arguments["subset"], self.nodes["subset"])
+            arguments["subset"], excluded = subset, subset.numbers != 1
+        _check_weights(arguments, excluded, evaluator.source.where)
         if "frequency" in arguments:
             evaluator.frequency = np.nan_to_num(arguments["frequency"].numbers, posinf=1)
+        if "subset" in arguments:
+            # Centres and knots are then those of the subset alone.
+            frequency = 1.0 if evaluator.frequency is None else evaluator.frequency
+            evaluator.frequency = np.where(excluded, 0.0, frequency)
         yield arguments
         responses = _responses(main.response, evaluator, arguments, self.event)
         if (weightless := _weightless(responses, arguments)) is not None:
@@ -125,7 +138,8 @@ class ModelDefinition:
         arguments, (responses, weightless), offsets, predictors = self.evaluate_stages(evaluator)
         labels = {role: read_labels(role, value, source) for role, value in self.labels.items()}
         variables = [*responses, *predictors, *offsets, *arguments.values(), *labels.values()]
-        rows = usable_rows([*variables, *filter(None, [cluster])], weightless, source)
+        variables += filter(None, [cluster])
+        rows = usable_rows(variables, weightless, source, arguments.get("subset"))
         return ModelFrame(
             responses, predictors, offsets, arguments, cluster, *rows, source.where, labels
         )
@@ -165,7 +179,7 @@ class ModelFrame:
     responses: list[FrameVariable]
     predictors: list[FrameVariable]
     offsets: list[FrameVariable]
-    # Any weights, frequency, trials, offset and exposure.
+    # Any weights, frequency, trials, offset, exposure and subset.
     arguments: dict[str, FrameVariable]
     cluster: FrameVariable | None
     # The positions of the rows to use, or None for all.
@@ -273,13 +287,15 @@ def _parse(text: str, source: Source, argument_nodes: list[Node], known: Sequenc
     return formula
 
 
-def _check_weights(arguments: dict[str, FrameVariable], where: Where) -> None:
+def _check_weights(
+    arguments: dict[str, FrameVariable], excluded: Mask | bool, where: Where
+) -> None:
     for role in ("frequency", "weights", "trials", "exposure"):
         if item := arguments.get(role):
             rule = f"The {role} cannot be negative. Correct or remove the row."
-            require(~(item.numbers < 0), item.numbers, item.name, where, rule)
+            require(~(item.numbers < 0) | excluded, item.numbers, item.name, where, rule)
             if role == "frequency":
-                require_whole_frequency(item.numbers, item.name, where)
+                require_whole_frequency(np.where(excluded, 0.0, item.numbers), item.name, where)
 
 
 def _responses(

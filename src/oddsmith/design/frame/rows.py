@@ -28,41 +28,57 @@ class RowCounts:
     missing: dict[str, int]
     # Rows of zero weight, frequency, trials or exposure.
     weightless: int
+    # Rows that `subset=` leaves out. They are in none of the counts above but `given`.
+    outside: int = 0
 
     @property
     def used(self) -> int:
-        return self.given - self.incomplete - self.weightless
+        return self.given - self.incomplete - self.weightless - self.outside
 
     def __add__(self, other: RowCounts) -> RowCounts:
         missing = dict(Counter(self.missing) + Counter(other.missing))
         counts = self.given + other.given, self.incomplete + other.incomplete
-        return RowCounts(*counts, missing, self.weightless + other.weightless)
+        return RowCounts(
+            *counts, missing, self.weightless + other.weightless, self.outside + other.outside
+        )
 
 
 def usable_rows(
-    inputs: Sequence[FrameVariable], weightless: Mask | None, source: Source
+    inputs: Sequence[FrameVariable],
+    weightless: Mask | None,
+    source: Source,
+    subset: FrameVariable | None = None,
 ) -> tuple[Integers | None, RowCounts]:
-    """The positions of the complete rows with some weight (None for all). Refuses infinities."""
+    """The positions of the complete rows with some weight (None for all). Refuses infinities.
+
+    Rows outside the `subset`, which must also be among the `inputs`, may hold anything.
+    """
     n_rows = len(source)
     shares = [inputs[k::4] for k in range(4)] if n_rows > _MIN_ROWS_FOR_THREADS else [inputs]
     found = thread_map(lambda share: [id(i) for i in share if not is_complete(i.variable)], shares)
     incomplete_ids = {key for keys in found for key in keys}
     with_gaps = [item for item in inputs if id(item) in incomplete_ids]
-    if n_rows and not with_gaps and weightless is None:
+    if n_rows and not with_gaps and weightless is None and subset is None:
         return None, RowCounts(n_rows, 0, {}, 0)
+    outside = np.zeros(n_rows, bool) if subset is None else subset.numbers == 0
     missing: dict[str, Mask] = {}
     for item in with_gaps:
         for name, rows in _missing_by_cause(item).items():
-            missing[name] = missing.get(name, False) | rows
+            if (rows := rows & ~outside).any():
+                missing[name] = missing.get(name, False) | rows
     incomplete = np.logical_or.reduce([np.zeros(n_rows, bool), *missing.values()])
     used_rows = ~incomplete if weightless is None else ~(incomplete | weightless)
+    used_rows &= ~outside
     for item in with_gaps:
         _refuse_non_finite(item, used_rows, source)
     n_incomplete, n_kept = int(incomplete.sum()), int(used_rows.sum())
+    n_outside = int(outside.sum())
     counts = {name: int(rows.sum()) for name, rows in missing.items()}
     return (
         None if 0 < n_kept == n_rows else np.flatnonzero(used_rows),
-        RowCounts(n_rows, n_incomplete, counts, n_rows - n_incomplete - n_kept),
+        RowCounts(
+            n_rows, n_incomplete, counts, n_rows - n_incomplete - n_kept - n_outside, n_outside
+        ),
     )
 
 
@@ -73,6 +89,7 @@ def require_rows(row_counts: RowCounts) -> None:
     if not row_counts.used:
         causes = [f"{name!r} is missing in {n:,}" for name, n in row_counts.missing.items()]
         causes += [f"{row_counts.weightless:,} have zero weight"] if row_counts.weightless else []
+        causes += [f"{row_counts.outside:,} are outside the subset"] if row_counts.outside else []
         raise DataError(f"No rows are left of the {row_counts.given:,} given: {listing(causes)}.")
 
 

@@ -64,7 +64,7 @@ def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> Trai
         response.outcome,
         _in_formula_order(reduce(add, (s.row_counts for s in summaries)), frame),
         fractional=response.family.counts and any(s.has_fractions for s in summaries),
-        clusters=Clusters.uncounted(cluster.label) if cluster else None,
+        clusters=Clusters.uncounted(cluster) if cluster else None,
         streamed=streamed,
     )
 

@@ -18,7 +18,8 @@ KIND = ModelKind(
         Option("prevalence", float, "SHARE", "Of cases, in a case-control sample's population."),
         Option("method", str, "ml|firth", "Maximum likelihood (the default), or Firth's."),
         Option("cov", str, "NAME", "The covariance: model, HC0 to HC3, or CR2."),
-        Option("cluster", str, "COLUMN", "Cluster the covariance by this."),
+        Option("cluster", str, "COLUMN", "Cluster the covariance by this, or by several: a,b."),
+        Option("subset", str, "CONDITION", "Use only these rows, as in 'age >= 18'."),
     ),
     shared_options=("family",),
 )

@@ -34,6 +34,7 @@ def loglinear(
     axes: Sequence[str] | Mapping[str, Sequence[object]] | None = None,
     levels: Mapping[str, Sequence[object]] | None = None,
     structural: Any = None,
+    subset: Any = None,
 ) -> LogLinearFit:
     """Fit a hierarchical log-linear model to the table of the variables that it names.
 
@@ -46,6 +47,7 @@ def loglinear(
         levels: The order of some variables' levels.
         structural: Cells to leave out: a condition such as ``"father == son"``, or a list of
             dicts of levels. A cell whose count is missing is left out too.
+        subset: The rows to tabulate, as for `om.glm`.
 
     Returns:
         The fit. Print it for its structure and its tests against the saturated model.
@@ -59,7 +61,7 @@ def loglinear(
     stated = specify(formula, given.source, counted)
     if stated.counts is not None and frequency is not None:
         raise OddsmithError("The counts are named before the '~', so leave out frequency=.")
-    table = given.tabulate(stated.variables, stated.counts or frequency)
+    table = given.tabulate(stated.variables, stated.counts or frequency, subset)
     table = table.ordered(levels).without_cells(structural).without_empty_levels()
     return LogLinearFit(LogLinearModel(table, Structure.of(table.names, stated.terms)))
 

@@ -19,6 +19,7 @@ def multinomial(
     frequency: Any = None,
     cov: str | None = None,
     cluster: Any = None,
+    subset: Any = None,
     memory: str | float | None = None,
 ) -> CategoryFit:
     """Fit baseline-category logits: each category's log odds against a reference is xβ.
@@ -32,6 +33,7 @@ def multinomial(
         frequency: How many times each row is repeated, as in a table of counts.
         cov: As for `glm`. HC2 and HC3 need clusters.
         cluster: Labels of the rows that belong together, for a clustered covariance.
+        subset: The rows to use, as for `glm`.
         memory: As for `glm`.
 
     Returns:
@@ -39,6 +41,6 @@ def multinomial(
     """
     source = open_data(formula, data, memory)
     levels = () if reference is None else (label(reference),)
-    arguments = given(weights=weights, frequency=frequency, cluster=cluster)
+    arguments = given(weights=weights, frequency=frequency, cluster=cluster, subset=subset)
     model = fit_categories(MultinomialModel, formula, source, levels, link, cov, arguments)
     return CategoryFit(model)

@@ -44,6 +44,7 @@ def ordinal(
     offset: Any = None,
     cov: str | None = None,
     cluster: Any = None,
+    subset: Any = None,
     memory: str | float | None = None,
 ) -> OrdinalFit:
     """Fit a cumulative link model: link(P(Y ≤ j)) = θⱼ − xβ, so a positive β favours high values.
@@ -58,6 +59,7 @@ def ordinal(
         offset: Added to xβ as it is.
         cov: As for `glm`. HC2 and HC3 need clusters.
         cluster: Labels of the rows that belong together, for a clustered covariance.
+        subset: The rows to use, as for `glm`.
         memory: As for `glm`.
 
     Returns:
@@ -65,7 +67,9 @@ def ordinal(
     """
     levels = () if order is None else _levels(order)
     source = open_data(formula, data, memory)
-    arguments = given(weights=weights, frequency=frequency, offset=offset, cluster=cluster)
+    arguments = given(
+        weights=weights, frequency=frequency, offset=offset, cluster=cluster, subset=subset
+    )
     return OrdinalFit(fit_categories(OrdinalModel, formula, source, levels, link, cov, arguments))
 
 

@@ -1,0 +1,81 @@
+"""Clustering in two or more ways."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support import assert_close, fixture
+
+import oddsmith as om
+from oddsmith.execution import MemoryBudget
+
+R = fixture("multiway")
+DATA = pl.DataFrame(R["data"], strict=False)
+STREAMS = MemoryBudget(3e5, is_binding=False, always_streams=True)
+
+
+def counts(data=DATA, formula="count ~ x + z", **options):
+    return om.glm(formula, data, "poisson", **options)
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [["firm", "year"], "firm + year", "~ firm + year", "firm, year", [DATA["firm"], DATA["year"]]],
+)
+def test_two_ways_agree_with_sandwich_however_they_are_written(cluster):
+    for fit in counts(cluster=cluster), counts().with_cov(cluster=cluster):
+        assert_close(fit.cov, R["two"])
+        assert fit.df_test == 24
+        assert "(40 and 25 clusters)" in str(fit)
+
+
+def test_other_kinds_agree_with_sandwich_and_fixest():
+    assert_close(counts(cluster=["firm", "year", "area"]).cov, R["three"])
+    assert_close(counts(cluster=["firm", "year"], cov="HC1").cov, R["fixest"])
+    for cov in "HC2", "HC3":
+        fit = om.glm("amount ~ x + z", DATA, "gaussian", cluster=["firm", "year"], cov=cov)
+        assert_close(fit.cov, R[cov])
+
+
+def test_a_list_of_labels_and_a_nested_way_are_one_way():
+    one = counts(cluster="firm", cov="HC0").cov
+    assert_close(counts(cluster=[f"f{k}" for k in DATA["firm"]], cov="HC0").cov, one, 1e-10)
+    assert_close(counts(cluster=["firm", "firm:year"]).cov, one, 1e-10)
+
+
+@pytest.mark.parametrize("cov", ["HC0", "HC3"])
+def test_streamed_and_saved(cov, tmp_path):
+    DATA.write_parquet(path := tmp_path / "rows.parquet", row_group_size=100)
+    ways = {"cluster": ["firm", "year"], "cov": cov}
+    wanted, streamed = counts(**ways), counts(path, memory=STREAMS, **ways)
+    assert_close(streamed.cov, wanted.cov)
+    assert_close(counts(path, memory=STREAMS).with_cov(**ways).cov, wanted.cov)
+    streamed.save(saved := tmp_path / "model.json")
+    assert str(om.load(saved)) == str(wanted)
+
+
+def test_negative_eigenvalues_are_removed_whatever_the_units():
+    fit = counts(formula="count ~ x + factor(year)", cluster=["firm", "year"])
+    assert "not positive semi-definite" in " ".join(str(fit).split())
+    assert np.linalg.eigvalsh(fit.cov).min() > -1e-12
+    other = counts(formula="count ~ I(1000 * x + 5) + factor(year)", cluster=["firm", "year"])
+    assert_close(other.se[1] * 1000, fit.se[1])
+
+
+def test_a_row_that_lacks_either_label_is_dropped():
+    gaps = DATA.with_columns(year=pl.when(pl.col("x") < 2).then("year"))
+    ways = ["firm", "year"]
+    assert_close(counts(gaps, cluster=ways).cov, counts(gaps.drop_nulls(), cluster=ways).cov)
+
+
+def test_what_needs_one_way_is_refused():
+    fit = counts(cluster=["firm", "year"])
+    with pytest.raises(om.OddsmithError, match="CR2 needs clusters in one way"):
+        fit.with_cov("CR2")
+    with pytest.raises(om.OddsmithError, match="clustered in 2 ways"):
+        fit.confint("bootstrap")
+
+
+def test_the_command_line(run, tmp_path):
+    DATA.write_csv(path := tmp_path / "rows.csv")
+    options = "--family", "poisson", "--cluster", "firm,year"
+    assert "40 and 25 clusters" in run("fit", path, "count ~ x", *options).out
