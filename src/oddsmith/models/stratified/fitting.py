@@ -33,6 +33,7 @@ def stratified(
     frequency: Any = None,
     axes: Sequence[str] | Mapping[str, Sequence[object]] | None = None,
     levels: Mapping[str, Sequence[object]] | None = None,
+    subset: Any = None,
     event: object = None,
     level: float = 0.95,
 ) -> Stratified:
@@ -42,7 +43,7 @@ def stratified(
         formula: ``"outcome ~ exposure | stratum"``; several variables of strata are joined by
             ``+``. The outcome may be ``cbind(events, others)``. An array may be given alone, with
             its axes in that order, and so may a list of arrays, one for each stratum.
-        data: As for `om.loglinear`, as are `frequency`, `axes` and `levels`.
+        data: As for `om.loglinear`, as are `frequency`, `axes`, `levels` and `subset`.
         event: The outcome whose odds are compared, by the rule of `om.glm`. The exposure's second
             level is compared with its first.
         level: The intervals' coverage.
@@ -58,7 +59,7 @@ def stratified(
         if isinstance(given, RowInput):
             raise _roles_needed(given)
         table = given.table
-        if frequency is not None or len(table.axes) < 2:
+        if frequency is not None or subset is not None or len(table.axes) < 2:
             raise OddsmithError(
                 "An array given alone has the counts by outcome, exposure and stratum."
             )
@@ -69,10 +70,10 @@ def stratified(
                 raise outcome.place.error(
                     "Write cbind(events, others), and leave out frequency= and event=."
                 )
-            table = _tabulate_cbind(given, outcome.children, rest)
+            table = _tabulate_cbind(given, outcome.children, rest, subset)
             event = table.axes[0].levels[1]
         else:
-            table = _tabulate(given, [outcome, *rest], frequency)
+            table = _tabulate(given, [outcome, *rest], frequency, subset)
     if math.isnan(table.min_count):
         cell = table.cell(int(table.present.argmin()))
         raise DataError(f"The count is missing for {cell}. Fill it in, or remove that stratum.")
@@ -113,19 +114,19 @@ def _with_strata_last(data: Any, axes: object) -> Any:
 
 
 def _tabulate(
-    given: RowInput | ArrayInput, nodes: Sequence[Node], frequency: object
+    given: RowInput | ArrayInput, nodes: Sequence[Node], frequency: object, subset: object
 ) -> ContingencyTable:
     variables = {variable_name(node, given.source): node for node in nodes}
     if len(variables) < len(nodes):
         raise FormulaError("The outcome, the exposure and the strata must be different variables.")
-    return given.tabulate(variables, frequency).arranged(list(variables))
+    return given.tabulate(variables, frequency, subset).arranged(list(variables))
 
 
 def _tabulate_cbind(
-    given: RowInput | ArrayInput, columns: Sequence[Node], nodes: Sequence[Node]
+    given: RowInput | ArrayInput, columns: Sequence[Node], nodes: Sequence[Node], subset: object
 ) -> ContingencyTable:
     """The table from a column of events and one of others."""
-    events, others = (_tabulate(given, nodes, column.text) for column in columns)
+    events, others = (_tabulate(given, nodes, column.text, subset) for column in columns)
     levels = columns[1].text, columns[0].text
     axes = (Axis(free_name("outcome", events.names), levels, None), *events.axes)
     origin = f"{events.origin}; and {others.origin}"
