@@ -9,7 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from oddsmith.api import compare, glm, load, odds_table, select
+from oddsmith.api import compare, glm, glm_arrays, load, odds_table, select
 from oddsmith.errors import (
     ConvergenceError,
     DataError,
@@ -32,7 +32,6 @@ from oddsmith.families import (
     Tweedie,
 )
 from oddsmith.fit import Fit
-from oddsmith.models.glm.fitting import glm_arrays
 from oddsmith.results.table import Table
 from oddsmith.version import __version__
 

@@ -10,11 +10,13 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from oddsmith.core.model import FittedModel
+from oddsmith.data.frames import check_same_order
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.fit import Fit
 from oddsmith.formula.special_terms import split_formula
 from oddsmith.models.fitting import given, open_data
+from oddsmith.models.matrix_input import formula_and_data
 from oddsmith.models.registry import choose_kind, kind_named
 from oddsmith.results.table import Table
 
@@ -83,6 +85,39 @@ def glm(
     if kind.is_family:
         del keywords["family"]
     return resolve_name(kind.function)(formula, source, **keywords)
+
+
+def glm_arrays(
+    X: Any,
+    y: Any,
+    family: str | Family | None = None,
+    link: str | Link | None = None,
+    *,
+    intercept: bool | None = None,
+    names: Sequence[str] | None = None,
+    **settings: Any,
+) -> Fit:
+    """Fit a generalized linear model, or another kind of model, to a matrix of predictors.
+
+    Args:
+        X: A NumPy array, a SciPy sparse matrix or a frame, with one row for each observation.
+            A sparse matrix is never made dense.
+        y: The response, or two columns with the successes and the failures.
+        family: As for `om.glm`.
+        link: As for `om.glm`.
+        intercept: Whether to add one. The default is to, unless the model is a plain generalized
+            linear model and `X` has a constant column.
+        names: Those of the columns. The default is a frame's own, or else x0, x1 and so on.
+        **settings: Any other keywords of `om.glm`, such as `weights` or `penalty`.
+
+    Returns:
+        The fit, whose `predict` takes a matrix.
+    """
+    for role, values in ({"y": y} | settings).items():
+        check_same_order(X, values, role)
+    asked = {name: value for name, value in settings.items() if name not in ("memory", "method")}
+    kind = choose_kind(given(family=family, link=link, **asked))
+    return glm(*formula_and_data(X, y, kind, intercept, names), family, link, **settings)
 
 
 def odds_table(

@@ -10,6 +10,8 @@ SEQUENCE = 1_000
 DESIGN_COLUMNS = 50_000
 # The largest factor is absorbed. The other columns form a dense information matrix.
 COUPLED_COLUMNS = 10_000
+# Columns of a matrix in a penalised fit, which needs no information matrix.
+MATRIX_COLUMNS = 1_000_000
 # Clusters of a CR2 covariance, and their number times the square of that of the coefficients.
 CR2_CLUSTERS = 2_000
 CR2_VALUES = 10_000_000

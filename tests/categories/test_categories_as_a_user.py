@@ -39,7 +39,6 @@ def wide():
     [
         (lambda: om.glm("y ~ x", ROWS), "om.multinomial, or om.ordinal"),
         (lambda: om.glm("x ~ y", ROWS), "om.multinomial or om.ordinal"),
-        (lambda: om.glm_arrays([[1], [2]], [1, 2], "ordinal"), r"om.ordinal\(formula, data\)"),
         (lambda: om.glm("y ~ x", ROWS, order=ORDER), 'order= goes with family="ordinal"'),
         (lambda: om.glm("y ~ x", ROWS, "multinomial", trials=2), "trials= does not go with"),
         (lambda: om.glm("y ~ x", ROWS, weight="x"), "Did you mean 'weights'"),

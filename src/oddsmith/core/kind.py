@@ -50,6 +50,10 @@ class ModelKind:
     is_family: bool = False
     # The terms of a formula that ask for this kind.
     special_terms: tuple[SpecialTerm, ...] = ()
+    # Whether `glm_arrays` gives it a matrix as one `MatrixColumn`, and not column by column.
+    takes_matrix: bool = False
+    # Whether a matrix's constant column takes the place of the intercept.
+    takes_constant_column: bool = False
 
     @property
     def keywords(self) -> set[str]:

@@ -7,9 +7,10 @@ import numpy as np
 
 from oddsmith.data.columns import Column
 from oddsmith.data.conversion import as_column, is_instance
+from oddsmith.data.matrices import as_matrix, is_sparse, separate_columns
 from oddsmith.data.snapshot import Snapshot
 from oddsmith.data.source import ReadAs, Source
-from oddsmith.errors import DataError, listing
+from oddsmith.errors import DataError
 from oddsmith.execution.threads import thread_map
 
 
@@ -96,23 +97,41 @@ class Columns(Frame):
         return column if len(column) == len(self) else column.take(np.zeros(len(self), np.intp))
 
 
-def matrix_source(matrix: Any, names: Sequence[str] | None) -> Columns:
+def matrix_source(data: Any, names: Sequence[str] | None) -> Columns:
     """The columns of a matrix, under the given names or else as x0, x1 and so on."""
+    matrix = as_matrix(data, len(names or ()))
+    return Columns(separate_columns(matrix, names), matrix.shape[0])
+
+
+def response_columns(y: Any, n_rows: int) -> list[Any]:
+    """The response that goes with a matrix: one column, or the successes and the failures."""
+    y = y.toarray() if is_sparse(y) and y.shape[1:] in ((), (1,), (2,)) else y
     try:
-        array = np.asanyarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+        shape = np.shape(y)
     except ValueError:
-        raise DataError("The rows of the matrix must all have the same length.") from None
-    if array.ndim == 1:
-        array = array[None] if names and len(names) > 1 else array[:, None]
-    if array.ndim != 2:
-        raise DataError(f"A matrix of predictors has rows and columns, not shape {array.shape}.")
-    names = names or [f"x{index}" for index in range(array.shape[1])]
-    if not len(set(names)) == len(names) == array.shape[1]:
-        raise DataError(
-            f"The matrix has {array.shape[1]} columns, but there are {len(set(names))} different "
-            f"names for them: {listing(names)}."
-        )
-    return Columns(dict(zip(names, array.T, strict=True)), len(array))
+        raise DataError("The rows of y must all have the same length.") from None
+    if shape[:1] != (n_rows,):
+        raise DataError(f"y needs one value for each row of X ({n_rows:,}), but has shape {shape}.")
+    return list(np.asarray(y).T) if shape[1:] == (2,) else [y]
+
+
+class Extended(Source):
+    """Another source, with some columns added or replaced."""
+
+    def __init__(self, source: Source, columns: Mapping[str, Any]) -> None:
+        super().__init__([*(name for name in source.names if name not in columns), *columns])
+        self._source, self._columns, self.ignores_case = source, columns, source.ignores_case
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def read(self, name: str, read_as: ReadAs) -> Column:
+        if (name := self.resolve(name)) in self._columns:
+            return as_column(self._columns[name], name)
+        return self._source.read(name, read_as)
+
+    def where(self, row: int) -> str:
+        return self._source.where(row)
 
 
 def _is_scalar(value: Any) -> bool:

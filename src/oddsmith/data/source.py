@@ -35,6 +35,8 @@ class Source(ABC):
     merges_case = False
     # The columns that were stored as a frame's index. They are used only if they are named.
     index_names: frozenset[str] = frozenset()
+    # Whether these are the columns of a matrix, one of which stands in for the intercept.
+    has_constant_column = False
     # Knots, centres and breaks that a formula is to use instead of learning them from these rows.
     transforms: Mapping[str, object] = MappingProxyType({})
 

@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.data import Column, Factor
+from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.frames import Columns
+from oddsmith.data.matrices import MatrixColumn, SparseNumbers
 from oddsmith.design.encoded.patterns import find_patterns
 from oddsmith.design.frame.variables import read_numeric
 from oddsmith.design.spec import DesignSpec
@@ -120,7 +121,7 @@ class Population:
 
 def take(column: Column, rows: Integers) -> Column:
     """Some rows of a column. Unlike `Numbers.take`, it keeps a subclass such as `Times`."""
-    if isinstance(column, Factor):
+    if isinstance(column, Factor | SparseNumbers | MatrixColumn):
         return column.take(rows)
     return replace(column, values=column.values[rows])
 
@@ -129,4 +130,6 @@ def repeated(column: Column, count: int) -> Column:
     """A constant column of this one's first value."""
     if isinstance(column, Factor):
         return replace(column, codes=np.full(count, column.codes[0]))
+    if isinstance(column, SparseNumbers):
+        column = Numbers(column.values, bits=column.bits)
     return replace(column, values=np.full(count, column.values[0]))

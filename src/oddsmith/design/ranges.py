@@ -9,6 +9,7 @@ import numpy as np
 
 from oddsmith.arrays import Mask
 from oddsmith.data import Column, Numbers
+from oddsmith.data.matrices import MatrixColumn
 from oddsmith.design.frame.model_frame import ModelFrame
 from oddsmith.formula import quote
 
@@ -26,7 +27,7 @@ def column_ranges(
     columns = {name: column for item in frame.predictors for name, column in item.columns.items()}
     ranges = {}
     for name, column in columns.items():
-        if isinstance(column, Numbers):
+        if isinstance(column, Numbers) and not isinstance(column, MatrixColumn):
             if (ends := known.get(quote(name))) is None:
                 values = (
                     column.values if frame.used_rows is None else column.values[frame.used_rows]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Mask
 from oddsmith.data import Factor
+from oddsmith.data.matrices import MatrixColumn, default_names, is_stored_sparse
 from oddsmith.design.encoded.sparse import CooMatrix, assemble, identity, selection
 from oddsmith.errors import DataError, FormulaError, suggest
 from oddsmith.formula import Node, Term
@@ -35,12 +36,19 @@ class PredictorVariable:
     levels: tuple[str, ...] = ()
     contrast: str = "treatment"
     n_columns: int = 1
+    # Whether it is a whole matrix, and the names of that one's columns, or none for x0, x1, ….
+    is_matrix: bool = False
+    column_names: tuple[str, ...] = ()
+    # Whether it is stored as a sparse matrix, which changes no result.
+    sparse: bool = field(default=False, compare=False)
 
     @property
     def size(self) -> int:
         return len(self.levels) or self.n_columns
 
     def names(self, contrasted: bool) -> list[str]:
+        if self.is_matrix:
+            return list(self.column_names) or default_names(self.n_columns)
         suffixes: Sequence[object] = self.levels or range(1, self.n_columns + 1)
         if self.size == 1:
             return [self.label]
@@ -118,7 +126,8 @@ class Schema:
         names = []
         for term in self.terms:
             choices = [self.predictors[i].names(contrasted) for i, contrasted in reversed(term)]
-            names += [":".join(reversed(picked)) or INTERCEPT for picked in product(*choices)]
+            joined = (":".join(reversed(picked)) or INTERCEPT for picked in product(*choices))
+            names += choices[0] if len(term) == 1 else joined
         return tuple(names)
 
     @property
@@ -132,6 +141,18 @@ class Schema:
         terms = np.repeat(np.arange(len(self.terms)), self.widths)
         return np.array([np.isin(terms, own) for own in self.formulas])
 
+    @property
+    def matrix(self) -> PredictorVariable | None:
+        """The predictor that is a whole matrix, if there is one. It is then the only one."""
+        return next((p for p in self.predictors[:1] if p.is_matrix), None)
+
+    def stored_like(self, variables: Sequence[Variable]) -> Schema:
+        """The same columns, of which those are sparse that are so in these values."""
+        pairs = list(zip(self.predictors, map(is_stored_sparse, variables), strict=True))
+        if all(predictor.sparse == sparse for predictor, sparse in pairs):
+            return self
+        return replace(self, predictors=tuple(replace(p, sparse=sparse) for p, sparse in pairs))
+
     def is_categorical(self, term: tuple[TermVariable, ...]) -> bool:
         return all(self.predictors[i].levels for i, _ in term)
 
@@ -141,8 +162,15 @@ def describe_predictor(
 ) -> tuple[PredictorVariable, Variable]:
     """The predictor for a variable with no unused level, and the variable in its level order."""
     if not isinstance(variable, Factor):
-        n_columns = len(variable.values) if isinstance(variable, Basis) else 1
-        return PredictorVariable(node.text, node.label, n_columns=n_columns), variable
+        is_matrix = isinstance(variable, MatrixColumn)
+        return PredictorVariable(
+            node.text,
+            node.label,
+            n_columns=variable.values.shape[0] if is_matrix or isinstance(variable, Basis) else 1,
+            is_matrix=is_matrix,
+            column_names=variable.names if isinstance(variable, MatrixColumn) else (),
+            sparse=is_stored_sparse(variable),
+        ), variable
     _check_levels(node.label, variable, n_rows)
     contrast = (variable.contrast if isinstance(variable, Contrasted) else None) or "treatment"
     if (reference := variable.reference) is not None:
@@ -212,7 +240,7 @@ def joint_schema(schemas: Sequence[Schema]) -> Schema:
 
 def _check_size(schema: Schema) -> None:
     total = sum(schema.widths)
-    if total <= limits.COUPLED_COLUMNS:
+    if total <= limits.COUPLED_COLUMNS or schema.matrix:
         return
     diagonal_widths = [
         width

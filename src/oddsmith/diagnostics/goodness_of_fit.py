@@ -132,7 +132,7 @@ def _pooled(fitted: FittedRows) -> FittedRows:
     def keys_of(block: Block, _: slice) -> Integers:
         design = fitted.own_design(block)
         offset = [] if adds_exposure or block.offset is None else [block.offset]
-        return _hashes([*design.dense, *design.values, *design.codes, *offset], len(block))
+        return _hashes([*design.row_keys(), *offset], len(block))
 
     keys = np.concatenate(list(fitted.each(keys_of)))
     ordered = np.sort(keys)

@@ -122,10 +122,10 @@ class ScoreTests:
         designs = list(fitted.each(lambda block, _: fitted.own_design(block)))
 
         def spline(place: int) -> _Columns | None:
-            values = np.concatenate([design.dense[place] for design in designs])
+            values = np.concatenate([design.column(place) for design in designs])
             if (knots := _knots(WeightedValues(values, *weighting))) is None:
                 return None
-            return lambda block, _: _spline_basis(fitted.own_design(block).dense[place], knots)
+            return lambda block, _: _spline_basis(fitted.own_design(block).column(place), knots)
 
         found = zip(places, thread_map(spline, list(places.values())), strict=True)
         if not (splines := {label: columns for label, columns in found if columns}):

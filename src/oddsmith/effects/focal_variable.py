@@ -12,13 +12,14 @@ from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.frames import Columns
 from oddsmith.design.population import Population
-from oddsmith.errors import DataError, OddsmithError, suggest
+from oddsmith.errors import DataError, OddsmithError, UnsupportedError, suggest
 from oddsmith.formula import Call, Name, Node, column_names
 from oddsmith.formula.derivatives import Derivative, Slope
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import Times, as_factor, is_complete, used_levels
 
 _FACTOR_FUNCTIONS = ("factor", "as.factor", "ordered", "relevel", "C", "as.character")
+_MATRIX = "This model has a whole matrix as one variable. Fit it to a data frame to vary a column."
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -43,6 +44,8 @@ def default_variables(population: Population) -> list[str]:
 
 def focal_variable(population: Population, name: object, values: Any = None) -> FocalVariable:
     """A column or a derived factor, at the given values or else at its levels."""
+    if population.spec.schema.matrix:
+        raise UnsupportedError(f"Effects and curves are not available. {_MATRIX}", _MATRIX)
     predictors = population.spec.schema.predictors
     if name not in population.columns:
         derived = {p.label: k for k, p in enumerate(predictors) if p.levels}

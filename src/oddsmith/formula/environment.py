@@ -16,6 +16,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import USUAL_MISSING, label, logical
 from oddsmith.data.level_order import as_text_if_sorted
+from oddsmith.data.matrices import MatrixColumn
 from oddsmith.errors import DataError, suggest
 from oddsmith.formula import Node
 from oddsmith.formula.values import (
@@ -43,6 +44,7 @@ _KIND_WORDS = {
     "text": "text",
     "logical": "Boolean values",
     "category": "categories",
+    "matrix": "a matrix",
 }
 
 
@@ -187,6 +189,8 @@ def _in_format_1(known: set[str], level: str) -> str:
 def _kind(column: Column) -> str:
     if isinstance(column, Factor):
         return "category" if column.kind == "number" else column.kind
+    if isinstance(column, MatrixColumn):
+        return "matrix"
     if not column.is_time:
         return "number"
     # Plain dates count in days, as in R, even where a library holds them as midnights.
@@ -203,7 +207,7 @@ def _convert(column: Column, kind: str, name: str) -> Column:
     if kind == "number" and found == "category":
         assert isinstance(column, Factor)
         return Numbers(np.array([*map(float, column.levels), np.nan])[column.codes])
-    if is_all_missing(column):
+    if is_all_missing(column) and kind != "matrix":
         # An empty column has no type of its own.
         if kind in ("number", "days", "seconds"):
             return Numbers(np.full(len(column), np.nan), is_time=kind != "number")

@@ -11,6 +11,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.level_order import reference_first
+from oddsmith.data.matrices import MatrixColumn, SparseNumbers
 from oddsmith.errors import DataError
 
 CONTRASTS = ("treatment", "sum", "poly", "helmert", "diff")
@@ -76,7 +77,10 @@ def missing_rows(variable: Variable) -> Mask | None:
     """The rows with no value, or None if there are none."""
     if isinstance(variable, Factor):
         return variable.codes < 0 if len(variable) and variable.codes.min() < 0 else None
-    missing = np.asarray(np.isnan(np.atleast_2d(variable.values)).any(axis=0))
+    if isinstance(variable, MatrixColumn):
+        missing = variable.rows_where(np.isnan)
+    else:
+        missing = np.asarray(np.isnan(np.atleast_2d(variable.values)).any(axis=0))
     return missing if missing.any() else None
 
 
@@ -90,6 +94,8 @@ def is_complete(variable: Variable) -> bool:
     """A quick test that nothing is missing or infinite."""
     if isinstance(variable, Factor):
         return missing_rows(variable) is None
+    if isinstance(variable, SparseNumbers | MatrixColumn):
+        return bool(np.isfinite(variable.entries.sum()))
     return bool(np.isfinite(variable.values.sum()))
 
 

@@ -15,7 +15,7 @@ from oddsmith.arrays import Floats, Mask, Matrix
 from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.encoded.design_matrix import Design, StoredGram
-from oddsmith.design.encoded.sparse import as_array
+from oddsmith.design.encoded.sparse import as_array, stack
 from oddsmith.design.frame.clusters import Clusters, keys_of
 from oddsmith.design.training import TrainingData
 from oddsmith.execution.threads import thread_map
@@ -75,6 +75,16 @@ def of_clusters(likelihood: Likelihood, clusters: Clusters) -> Floats:
         np.concatenate([block.derivatives[k] for block in blocks])[row] * repeats
         for k in range(len(designs))
     ]
+
+    if any(p.sparse for p in likelihood.training.spec.schema.predictors):
+        from scipy.sparse import csr_array, hstack
+
+        parts = []
+        for k, own in enumerate(scores):
+            rows = stack([block.designs[k].sparse() for block in blocks])
+            parts.append(csr_array((own, (cluster, row)), (count, rows.shape[0])) @ rows)
+        by_cluster = hstack(parts, format="csr")
+        return _in_coordinates(likelihood, as_array(by_cluster.T @ by_cluster))
 
     def column(k: int, field: str, index: int) -> Any:
         return np.concatenate([getattr(block.designs[k], field)[index] for block in blocks])[row]

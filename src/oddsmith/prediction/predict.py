@@ -16,7 +16,7 @@ from oddsmith.design.new_data import read_new_rows
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.prediction.linear_predictors import LinearPredictors, map_new
-from oddsmith.prediction.new_data import by_chunks, extrapolation, in_place, new_source
+from oddsmith.prediction.new_data import by_chunks, extrapolation, in_place, new_source, with_matrix
 from oddsmith.prediction.row_estimates import RowEstimator, mean_interval
 from oddsmith.prediction.undetermined import UNDETERMINED, warn_of_nan, warn_of_saved_limits
 from oddsmith.results.table import Table
@@ -65,7 +65,7 @@ def wide_columns(
     overrides: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The predictions as columns to set beside the data, such as `estimate[sunny]`."""
-    predictor = fit.predictor
+    predictor, source = fit.predictor, with_matrix(fit, source)
     labels, numbers = _numbers(fit, predictor, source, scale, interval, level, overrides)
     suffixes = [] if scale == "class" else [f"[{label}]" for label in labels] or [""]
     columns = {

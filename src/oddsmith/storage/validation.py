@@ -6,6 +6,7 @@ what another program may have rewritten.
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.core.record import Record
 from oddsmith.data import Factor, as_source
 from oddsmith.design.frame.variables import read_numeric
@@ -50,6 +51,12 @@ def _evaluate_blank_rows(spec: DesignSpec, n_rows: int) -> None:
     blank = dict.fromkeys(spec.state.kinds, np.full(n_rows, np.nan))
     evaluator = Evaluator(as_source(blank), spec.state)
     for predictor in predictors:
+        if predictor.is_matrix:
+            require(len(predictors) == 1 and 0 < predictor.n_columns <= limits.MATRIX_COLUMNS)
+            require(len(predictor.column_names) in (0, predictor.n_columns))
+            require(spec.state.kinds.get(predictor.label) == "matrix" and not predictor.levels)
+            continue
+        require(not predictor.sparse or predictor.size == 1)
         variable = evaluator.variable(parse_expression(predictor.expression))
         require(predictor.n_columns == (len(variable.values) if isinstance(variable, Basis) else 1))
         require(predictor.contrast in CONTRASTS)

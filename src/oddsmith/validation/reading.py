@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, is_whole
 from oddsmith.core.model import FittedModel
-from oddsmith.data import Source, as_source
+from oddsmith.data import Source
 from oddsmith.design.case_control import CaseControl, check_prevalence
 from oddsmith.design.encoded.blocks import Block, Blocks
 from oddsmith.design.encoded.design_matrix import Design
@@ -23,11 +23,12 @@ from oddsmith.design.rereading import fitted_rows, read_population
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.formula.values import missing_rows
 from oddsmith.prediction.linear_predictors import on_fitted_rows, on_new_rows
+from oddsmith.prediction.new_data import source_with_response
 from oddsmith.results import text
 from oddsmith.validation.outcomes import Outcomes
 from oddsmith.validation.units import Units
 
-_ROLES = ("trials", "weights", "frequency", "offset", "exposure", "prevalence", "cluster")
+_ROLES = ("trials", "weights", "frequency", "offset", "exposure", "prevalence", "cluster", "y")
 
 
 def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcomes:
@@ -43,7 +44,8 @@ def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcome
         return _fitted_outcomes(fit)
     if (prevalence := given.pop("prevalence", None)) is not None:
         check_prevalence(prevalence, fit.family, fit.link)
-    outcomes, study = _new_outcomes(fit, as_source(new), given), fit.record.spec.case_control
+    source = source_with_response(fit, new, given.pop("y", None))
+    outcomes, study = _new_outcomes(fit, source, given), fit.record.spec.case_control
     if prevalence is None and study and study.matches(outcomes.y, outcomes.weights):
         prevalence = study.prevalence
     if prevalence is not None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +15,6 @@ from oddsmith.execution.threads import thread_map
 from oddsmith.families.base import WeightedResponses
 
 R = TypeVar("R")
-_DESIGN_ARRAYS = attrgetter("dense", "codes", "values")
 
 
 @dataclass(slots=True)
@@ -69,16 +67,14 @@ class Block:
 
     def with_columns(self, dense: Floats) -> Block:
         """The same responses with another design."""
-        design = self.design
-        return replace(self, design=Design(dense, design.codes[:0].copy(), dense[:0], 0, 0))
+        return replace(self, design=Design.of_dense(dense))
 
     def without_columns(self) -> Block:
         """The responses, weights and offsets alone."""
         return self.with_columns(np.zeros((0, len(self))))
 
     def __sizeof__(self) -> int:
-        design = self.design
-        arrays = design.dense, design.codes, design.values, self.y, self.weights, self.offset
+        arrays = *self.design.arrays(), self.y, self.weights, self.offset
         return sum(array.nbytes for array in arrays if array is not None)
 
 
@@ -183,7 +179,5 @@ def merge(blocks: Sequence[Block]) -> Block:
         pairs = zip(arrays, blocks, strict=True)
         return np.hstack([np.ones(len(block)) if a is None else a for a, block in pairs])
 
-    designs = [block.design for block in blocks]
-    dense, codes, values = map(np.hstack, zip(*map(_DESIGN_ARRAYS, designs), strict=True))
-    design = replace(designs[0], dense=dense, codes=codes, values=values)
+    design = blocks[0].design.followed_by([block.design for block in blocks[1:]])
     return Block(design, *map(joined, ("y", "weights", "offset", "frequency", "trials")))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,11 +31,40 @@ class Design:
     # The last cells, if any, belong to one large factor, whose own block of XᵀWX is diagonal.
     n_diagonal: int
 
+    @staticmethod
+    def of_dense(dense: Floats) -> Design:
+        """The design that has only these columns."""
+        return Design(dense, np.zeros((0, dense.shape[1]), np.uint32), dense[:0], 0, 0)
+
     def __len__(self) -> int:
         return self.dense.shape[1]
 
+    def arrays(self) -> tuple[Matrix, ...]:
+        """All that is stored."""
+        return self.dense, self.codes, self.values
+
+    def extremes(self) -> Floats:
+        """Two rows: the maximum of each stored column that has values, and minus its minimum."""
+        return np.hstack([[a.max(axis=1), -a.min(axis=1)] for a in (self.dense, self.values)])
+
+    def row_keys(self) -> list[Matrix]:
+        """Columns in all of which two rows agree only if they are equal."""
+        return [*self.dense, *self.values, *self.codes]
+
+    def column(self, place: int) -> Floats:
+        """A stored column that belongs to a numeric predictor."""
+        return self.dense[place]
+
+    def followed_by(self, others: Sequence[Design]) -> Design:
+        """These rows, and then those of other blocks of the same design matrix."""
+        arrays = zip(self.arrays(), *(other.arrays() for other in others), strict=True)
+        dense, codes, values = map(np.hstack, arrays)
+        return replace(self, dense=dense, codes=codes, values=values)
+
     def take(self, rows: Integers | Mask | slice) -> Design:
-        dense, codes, values = (_columns(a, rows) for a in (self.dense, self.codes, self.values))
+        dense, codes, values = (
+            take_columns(a, rows) for a in (self.dense, self.codes, self.values)
+        )
         return Design(dense, codes, values, self.n_cells, self.n_diagonal)
 
     def with_leading(self, columns: Floats) -> Design:
@@ -83,14 +113,17 @@ class Design:
 
     def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
         """xᵀCx for each row, where C is `root @ root.T + diag(diagonal)`."""
-        entries = len(self.dense) + len(self.codes)
-        if self.n_cells and root.shape[1] > 2 * entries and len(root) ** 2 < 16 * len(self):
+        if self._lookup_pays(root):
             result = self._quadratic_by_lookup(root)
         else:
             result = self._quadratic_by_root(root)
         if diagonal.any():
             result += self.entrywise(np.square).times(diagonal)
         return result
+
+    def _lookup_pays(self, root: Floats) -> bool:
+        is_wide = root.shape[1] > 2 * (len(self.dense) + len(self.codes))
+        return bool(self.n_cells) and is_wide and len(root) ** 2 < 16 * len(self)
 
     def _quadratic_by_root(self, root: Floats) -> Floats:
         result = np.empty(len(self))
@@ -139,7 +172,7 @@ class Design:
         columns = nonzero_rows[nonzero_rows < n_dense]
         part = replace(self, dense=self.dense[len(self.dense) - n_dense + columns])
         if len(columns) == len(nonzero_rows):
-            part = Design(part.dense, self.codes[:0], self.values[:0], 0, 0)
+            part = Design.of_dense(part.dense)
         rows = np.append(columns, n_dense + np.arange(part.n_cells))
         return clean_product(part.sparse(), directions[rows])
 
@@ -169,7 +202,8 @@ def _scratch(height: int, width: int) -> Floats:
     return _local.scratch[: height * width].reshape(height, width)
 
 
-def _columns(array: Matrix, which: Integers | Mask | slice) -> Matrix:
+def take_columns(array: Matrix, which: Integers | Mask | slice) -> Matrix:
+    """Some columns of an array, whose rows stay contiguous."""
     if isinstance(which, slice):
         return np.ascontiguousarray(array[:, which])
     return array.take(np.flatnonzero(which) if which.dtype == bool else which, axis=1)

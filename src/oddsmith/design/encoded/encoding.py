@@ -119,10 +119,11 @@ class Encoder:
     ) -> EncodedDesign:
         """All the blocks, given the greatest of their `column_extremes`."""
         assert self._centre is not None
-        layout, (up, down), dense_centre = self.layout, extremes, self._centre[:, 0]
+        layout, (up, down) = self.layout, extremes
+        dense_centre = np.append(self._centre, np.zeros(len(up) - layout.n_dense))
         column_scale = np.maximum(up, down)
         to_stored = layout.to_stored()
-        if layout.coded:
+        if layout.n_cells:
             dense, coded = np.split(column_scale, [layout.n_dense])
             entries = CooMatrix.of(to_stored)
             sizes = abs(entries.values) * np.append(dense, layout.cell_scale(coded))[entries.rows]
@@ -142,8 +143,7 @@ class Encoder:
 
 def column_extremes(block: Block) -> Floats:
     """Two rows: the maximum of each stored column, and minus its minimum."""
-    dense, values = block.design.dense, block.design.values
-    return np.hstack([[a.max(axis=1), -a.min(axis=1)] for a in (dense, values)])
+    return block.design.extremes()
 
 
 def _check_magnitudes(schema: Schema, sizes: Floats) -> None:

@@ -3,7 +3,8 @@
 A *dense* term has its columns written out. A *coded* term, such as a large factor, has one integer
 code for each row, which picks a *cell*: a combination of levels. The *stored* columns are the dense
 ones followed by an indicator for each cell. Contrasts are applied to the coefficients instead, by
-the matrix `to_stored`, so that they do not make the rows dense.
+the matrix `to_stored`, so that they do not make the rows dense. The columns of a sparse matrix
+are cells too, and a design that has them has no coded term.
 """
 
 from __future__ import annotations
@@ -11,14 +12,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.data import Factor, Numbers
+from oddsmith.data.matrices import MatrixColumn, is_stored_sparse, sparse_rows
 from oddsmith.design.encoded.design_matrix import Design
-from oddsmith.design.encoded.sparse import CooMatrix, assemble, eye, identity
+from oddsmith.design.encoded.sparse import CooMatrix, as_array, assemble, eye, identity
 from oddsmith.design.schema import Schema, TermVariable
 from oddsmith.formula.values import Variable
 
@@ -35,7 +38,7 @@ class _TermColumns(NamedTuple):
     term: tuple[TermVariable, ...]
     column: int  # its first column in the model
     width: int
-    first_dense: int  # its first stored column, if it is dense
+    first_dense: int  # its first stored column if it is dense, or its first cell if sparse
 
 
 class _CodedTerm(NamedTuple):
@@ -54,17 +57,21 @@ class Layout:
         self.n_columns = sum(schema.widths)
         small = n_rows * self.n_columns**2 <= SMALL_WORK
         self.dense: list[_TermColumns] = []
+        self.sparse: list[_TermColumns] = []
         coded = []
-        self.n_dense = column = 0
+        self.n_dense = self.n_cells = self.n_diagonal = column = 0
+        has_sparse = any(predictor.sparse for predictor in schema.predictors)
         for term, width in zip(schema.terms, schema.widths, strict=True):
-            if small or not self._is_sparse(term, width):
+            if len(term) == 1 and schema.predictors[term[0].predictor].sparse:
+                self.sparse.append(_TermColumns(term, column, width, self.n_cells))
+                self.n_cells += width
+            elif small or has_sparse or not self._is_sparse(term, width):
                 self.dense.append(_TermColumns(term, column, width, self.n_dense))
                 self.n_dense += width
             else:
                 coded.append(_TermColumns(term, column, width, 0))
             column += width
         self.coded: list[_CodedTerm] = []
-        self.n_cells = self.n_diagonal = 0
         for members in self._grouped(coded):
             term = tuple(part for columns in members for part in columns.term)
             self.coded.append(_CodedTerm(members, term, self.n_cells))
@@ -105,11 +112,13 @@ class Layout:
 
     def to_stored(self) -> Matrix:
         """The matrix from the model's coefficients to those of the stored columns."""
-        if not self.coded:
+        if not self.n_cells:
             return eye(self.n_columns)
         pieces = [
             (columns.first_dense, columns.column, identity(columns.width)) for columns in self.dense
         ]
+        for _, column, width, first in self.sparse:
+            pieces.append((self.n_dense + first, column, identity(width)))
         for coded in self.coded:
             for columns in coded.members:
                 codings = [
@@ -134,19 +143,22 @@ class Layout:
         return [column for column, _ in pairs], [dense for _, dense in pairs]
 
     def plain_columns(self) -> dict[str, int]:
-        """The dense column of each predictor that is a single numeric column, by its expression."""
+        """The stored column of each predictor that is one numeric column, by its expression."""
         return {
-            self.schema.predictors[term[0].predictor].expression: first
-            for term, _, width, first in self.dense
+            self.schema.predictors[term[0].predictor].expression: start + first
+            for start, terms in ((0, self.dense), (self.n_dense, self.sparse))
+            for term, _, width, first in terms
             if len(term) == width == 1 and term[0] not in self._codings
         }
 
     def slices(self, n_rows: int | None = None, most: int = BLOCK_ROWS) -> list[slice]:
         """Split the rows into blocks, in a way that does not depend on the number of threads."""
         n_rows = self.n_rows if n_rows is None else n_rows
-        rows = min(most, BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), 4 * self.n_dense))
+        has_gram = self.n_columns <= limits.COUPLED_COLUMNS or not self.schema.matrix
+        fewest = 4 * self.n_dense if has_gram else 1
+        rows = min(most, BLOCK_ROWS, max(BLOCK_VALUES // max(self.n_dense, 1), fewest))
         # Each block has its own share of XᵀWX to clear and add, which must not outweigh its rows.
-        entries = (self.n_cells - self.n_diagonal) * self.n_cells
+        entries = (self.n_cells - self.n_diagonal) * self.n_cells * has_gram
         rows = max(rows, min(entries // 2, 2 * BLOCK_ROWS), entries // 8)
         count = max(1, -(-n_rows // rows))
         edges = [n_rows * k // count for k in range(count + 1)]
@@ -158,7 +170,10 @@ class Layout:
         dense = np.empty((self.n_dense, n_rows))
         for term, _, width, first in self.dense:
             only = variables[term[0].predictor] if len(term) == 1 else None
-            if isinstance(only, Numbers):
+            if is_stored_sparse(only) or isinstance(only, MatrixColumn):
+                assert isinstance(only, Numbers)
+                dense[first : first + width] = as_array(only.take(rows).values)
+            elif isinstance(only, Numbers):
                 dense[first] = only.values[rows]
             elif isinstance(only, Factor):
                 # With this mode `take` writes in place, and the codes are known to be in range.
@@ -167,6 +182,11 @@ class Layout:
             else:
                 factors = [self._columns(part, variables[part.predictor], rows) for part in term]
                 dense[first : first + width] = reduce(_interact, factors) if term else 1.0
+        if self.sparse:
+            from oddsmith.design.encoded.sparse_design import SparseDesign
+
+            columns = [cast(Numbers, variables[own.term[0].predictor]) for own in self.sparse]
+            return SparseDesign(dense, self.n_cells, 0, sparse_rows(columns, rows))
         codes: list[Integers] = []
         values: list[Floats] = []
         for coded in self.coded:
@@ -210,6 +230,8 @@ class Layout:
 
     def cell_scale(self, value_scale: Floats) -> Floats:
         """A bound on each cell's entries, from the bounds on the coded columns' values."""
+        if self.sparse:
+            return value_scale
         column_scale, used = np.ones(self.n_cells), 0
         for coded in self.coded:
             if not self.schema.is_categorical(coded.term):

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor, Numbers
+from oddsmith.data.matrices import MatrixColumn, SparseNumbers
 from oddsmith.execution.threads import thread_map
 from oddsmith.formula.values import Variable
 
@@ -83,6 +84,8 @@ def collapse(
 
 
 def _looks_discrete(column: Variable) -> bool:
+    if isinstance(column, SparseNumbers | MatrixColumn):
+        return False
     return isinstance(column, Factor) or (
         isinstance(column, Numbers) and not np.any(column.values[:100] % 1)
     )

@@ -121,7 +121,7 @@ class StackedBlocks(Blocks):
 def _fingerprint(block: Block) -> bytes:
     """What identifies a block in another pass or process. Equal blocks lose the same rows."""
     digest = sha256()
-    for array in (block.y, block.design.dense, block.design.codes, block.design.values):
+    for array in (block.y, *block.design.arrays()):
         digest.update(np.ascontiguousarray(array).data)
     return digest.digest()
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.data import Factor, Source
+from oddsmith.data.matrices import MatrixColumn
 from oddsmith.design.frame.variables import FrameVariable
 from oddsmith.errors import CountedError, DataError, listing
 from oddsmith.execution.threads import thread_map
@@ -112,6 +113,11 @@ def _missing_by_cause(item: FrameVariable) -> dict[str, Mask]:
 def _refuse_non_finite(item: FrameVariable, used_rows: Mask, source: Source) -> None:
     if isinstance(item.variable, Factor):
         return
+    if isinstance(item.variable, MatrixColumn):
+        if not (bad := item.variable.rows_where(np.isinf) & used_rows).any():
+            return
+        item = FrameVariable(*item.variable.first_where(np.isinf, int(bad.argmax())), {})
+        assert not isinstance(item.variable, Factor)
     values = np.atleast_2d(item.variable.values)
     if (bad := ~np.isfinite(values).all(axis=0) & used_rows).any():
         row = int(bad.argmax())

@@ -21,5 +21,6 @@ KIND = ModelKind(
         Option("cluster", str, "COLUMN", "Cluster the covariance by this, or by several: a,b."),
         Option("subset", str, "CONDITION", "Use only these rows, as in 'age >= 18'."),
     ),
+    takes_constant_column=True,
     shared_options=("family",),
 )
