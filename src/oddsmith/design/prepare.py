@@ -15,6 +15,7 @@ from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.clusters import clusters_of
 from oddsmith.design.frame.model_frame import ModelDefinition
 from oddsmith.design.ranges import column_ranges
+from oddsmith.design.smooths import check_smooths
 from oddsmith.design.training import TrainingData, build_spec, has_fractions
 from oddsmith.families import Family
 from oddsmith.formula.evaluator import Evaluator
@@ -32,6 +33,7 @@ def prepare(
     *,
     labels: Mapping[str, object] | None = None,
     in_memory: str = "",
+    smooths: bool = False,
 ) -> TrainingData:
     """Build the design specification and encode the data. `arguments` has the weights and so on.
 
@@ -41,10 +43,13 @@ def prepare(
     `labels` names expressions or arrays that place the rows in a study's structure, such as their
     matched set or time. A row that lacks one is left out. They need `in_memory`, which names a
     model that cannot stream: its data are loaded, or refused if the budget has no room for them.
+
+    `smooths` says that the caller will penalise any `s(x)`. Otherwise such a term is refused.
     """
     definition = ModelDefinition.parse(
         text, source, family, event, arguments, has_log_link, others, labels
     )
+    check_smooths(definition, smooths)
     names = definition.names_in(source)
     # An argument given as an array lines up only with rows that are all in memory.
     may_stream = not rows_of and all(definition.nodes.values())
@@ -99,7 +104,9 @@ def prepare_again(old: TrainingData, formula: str) -> TrainingData:
     given = old.definition
     arguments = {role: value for role, value in given.arguments.items() if role != "cluster"}
     options = given.has_log_link, given.other_formulas
-    training = prepare(formula, old.source, old.family, given.event, arguments, old, *options)
+    training = prepare(
+        formula, old.source, old.family, given.event, arguments, old, *options, smooths=True
+    )
     if sample := old.spec.case_control:
         training = with_prevalence(training, sample.prevalence)
     return replace(training, clusters=old.clusters, labels=old.labels)

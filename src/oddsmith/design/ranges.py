@@ -12,12 +12,7 @@ from oddsmith.data import Column, Numbers
 from oddsmith.data.matrices import MatrixColumn
 from oddsmith.design.frame.model_frame import ModelFrame
 from oddsmith.formula import quote
-
-# A minimum or maximum is one row's value, which a saved model must not disclose. So both are
-# rounded outward, to this many significant digits of the distance between them.
-_DIGITS = 3
-# The floating-point error allowed in a value, in units of the last digit kept.
-_TOLERANCE = 1e-9
+from oddsmith.formula.statistics import RANGE_TOLERANCE, rounded_outward
 
 
 def column_ranges(
@@ -37,15 +32,8 @@ def column_ranges(
                     values = values[np.isfinite(values)]
                     ends = values.min(initial=math.inf), values.max(initial=-math.inf)
             if math.isfinite(ends[1] - ends[0]):
-                ranges[name] = _rounded(float(ends[0]), float(ends[1]))
+                ranges[name] = rounded_outward(float(ends[0]), float(ends[1]))
     return ranges
-
-
-def _rounded(low: float, high: float) -> list[float]:
-    places = _DIGITS - 1 - math.floor(math.log10(max(high - low or abs(high) or 1, 1e-200)))
-    scale = 10.0**places
-    ends = math.floor(low * scale + _TOLERANCE), math.ceil(high * scale - _TOLERANCE)
-    return [round(end / scale, places) for end in ends]
 
 
 def outside(ranges: Mapping[str, list[float]], name: str, column: Column) -> Mask:
@@ -54,5 +42,5 @@ def outside(ranges: Mapping[str, list[float]], name: str, column: Column) -> Mas
         return np.zeros(len(column), bool)
     low, high = ranges[name]
     rounding = {16: 1e-3, 32: 1e-7}.get(column.bits, 1e-15)
-    tolerance = _TOLERANCE * (high - low) + rounding * max(-low, high)
+    tolerance = RANGE_TOLERANCE * (high - low) + rounding * max(-low, high)
     return (column.values < low - tolerance) | (column.values > high + tolerance)

@@ -13,6 +13,7 @@ import numpy as np
 
 from oddsmith.data import Factor
 from oddsmith.formula import Call, Chain, Name, Node, Unary, bases, column_names, operators
+from oddsmith.formula.cubic_splines import NaturalSplines
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.functions import curves, lists, summaries
 from oddsmith.formula.functions.elementwise import SMOOTH
@@ -26,7 +27,7 @@ Slope = Any
 # Functions whose result in a row does not change with the number in that row.
 _CONSTANT = {*summaries.FUNCTIONS, *lists.FUNCTIONS, "is.na", "complete.cases"}
 # Any function that is in neither set is a step function.
-_SMOOTH = {*SMOOTH, *curves.FUNCTIONS}
+_SMOOTH = {*SMOOTH, *curves.FUNCTIONS, "s"}
 _SMOOTH |= {"I", "as.numeric", "ifelse", "pmin", "pmax", "np.power", "np.clip"}
 
 
@@ -105,6 +106,9 @@ class Derivative:
                 base = self._numbers(given["base"])
                 by_x, by_base = 1 / (x * np.log(base)), -np.log(x) / (base * np.log(base) ** 2)
                 return _sum(_scaled(slope, by_x), self._chain_rule(given["base"], by_base))
+            case "s":
+                state = self.evaluator.state.calls[node.text]
+                return _scaled(slope, NaturalSplines(state["knots"], state["values"]).slopes(x))
             case name if name in SMOOTH:
                 return _scaled(slope, SMOOTH[name][1](x))
         options = {key: call.argument(key, given[key]) for key in given.keys() - {"call", "x"}}

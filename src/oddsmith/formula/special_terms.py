@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 from oddsmith.formula.parser import parse_sides
-from oddsmith.formula.syntax import Call, Chain, Node, Unary
+from oddsmith.formula.syntax import Call, Chain, Node, Unary, smooth_calls
 
 SpecialTerm = Literal["random", "absorbed", "strata", "smooth"]
 DESCRIPTIONS: dict[SpecialTerm, str] = {
@@ -50,8 +50,8 @@ def _split(text: str) -> SplitFormula:
             case "+", Call(function="strata"):
                 special.setdefault("strata", []).append(node)
                 continue
-            case "+", Call(function="s"):
-                special.setdefault("smooth", []).append(node)
+        for call in smooth_calls(node):
+            special.setdefault("smooth", []).append(call)
         kept.append(f"{sign} {node.text}")
     if special.keys() <= {"smooth"}:
         return SplitFormula(text, special)

@@ -1,5 +1,6 @@
 """Weighted means, variances and quantiles, from which the stateful transforms are fitted."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,20 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
+
+# A minimum or maximum is one row's value, which a saved model must not disclose. So both are
+# rounded outward, to this many significant digits of the distance between them.
+_DIGITS = 3
+# The floating-point error allowed in a value, in units of the last digit kept.
+RANGE_TOLERANCE = 1e-9
+
+
+def rounded_outward(low: float, high: float) -> list[float]:
+    """A range that holds this one, and whose ends have few digits."""
+    places = _DIGITS - 1 - math.floor(math.log10(max(high - low or abs(high) or 1, 1e-200)))
+    scale = 10.0**places
+    ends = math.floor(low * scale + RANGE_TOLERANCE), math.ceil(high * scale - RANGE_TOLERANCE)
+    return [round(end / scale, places) for end in ends]
 
 
 @dataclass(frozen=True)
@@ -25,8 +40,15 @@ class WeightedValues:
 
     def total(self, term: Callable[[Floats], Floats]) -> Any:
         """The sum of a function of the values, or of each row that it gives."""
-        terms = term(self.values)
-        return terms.sum(axis=-1) if self.counts is None else terms @ self.counts
+
+        def sums(values: Floats, counts: Floats | None) -> Any:
+            return term(values).sum(axis=-1) if counts is None else term(values) @ counts
+
+        return self.total_of(sums)
+
+    def total_of(self, sums: Callable[[Floats, Floats | None], Any]) -> Any:
+        """Like `total`, for a function that itself adds up some values with their counts."""
+        return sums(self.values, self.counts)
 
     def mean(self) -> float:
         return float(self.total(lambda x: x) / self.size)

@@ -148,6 +148,23 @@ class Call(Node):
     def children(self) -> tuple[Node, ...]:
         return tuple(value for _, value in self.arguments)
 
+    @property
+    def label(self) -> str:
+        """A smooth term is named without its settings."""
+        is_smooth = self.function == "s" and self.arguments
+        return f"s({self.first.text})" if is_smooth else self.text
+
+    @property
+    def first(self) -> Node:
+        """The argument that the function works on."""
+        return next((node for key, node in self.arguments if key in (None, "x")), self.children[0])
+
+    @property
+    def smooth_by(self) -> Node | None:
+        """The `g` of `s(x, by=g)`."""
+        found = (node for key, node in self.arguments if key and key.lower() == "by")
+        return next(found, None) if self.function == "s" else None
+
     def _deparse(self) -> str:
         parts = (f"{key}={value.text}" if key else value.text for key, value in self.arguments)
         return f"{self.written}({', '.join(parts)})"
@@ -161,6 +178,14 @@ def quote(name: str) -> str:
 
 def _delimit(text: str, mark: str) -> str:
     return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
+
+
+def smooth_calls(node: Node) -> Iterator[Call]:
+    """Every `s()` in an expression."""
+    if isinstance(node, Call) and node.function == "s":
+        yield node
+    for child in node.children:
+        yield from smooth_calls(child)
 
 
 def column_names(node: Node) -> Iterator[str]:

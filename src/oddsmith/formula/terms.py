@@ -126,6 +126,13 @@ class _Expansion:
             case Call(function="offset"):
                 self._add_offset(node, adding and alone)
                 return {}
+            case Call(smooth_by=Node() as by):
+                # Each group's curve is centred, so the groups need their own levels too.
+                while isinstance(by, Unary) and by.operator == "(":
+                    by = by.operand
+                if not isinstance(by, Name | Call):
+                    raise by.place.error("by= takes one variable, such as interaction(a, b).")
+                return {(group := self.bit(by)): None, group | self.bit(node): None}
             case Unary(operator="(" | "+"):
                 return self.expand(node.operand, adding, alone)
             case Unary(operator="-"):

@@ -167,8 +167,8 @@ class _StreamedValues(WeightedValues):
     def is_continuous(self) -> bool:
         return self.chunks.fold(lambda chunk: chunk.is_continuous, operator.or_)
 
-    def total(self, term: Callable[[Floats], Floats]) -> Any:
-        return self.chunks.fold(lambda chunk: chunk.total(term), operator.add)
+    def total_of(self, sums: Callable[[Floats, Floats | None], Any]) -> Any:
+        return self.chunks.fold(lambda chunk: chunk.total_of(sums), operator.add)
 
     def range(self) -> list[float]:
         return self.chunks.fold(

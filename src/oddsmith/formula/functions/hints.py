@@ -11,8 +11,9 @@ _ADVICE = {
             "A restricted cubic spline with k knots is ns(x, df=k - 1). For knots of your own, "
             "write ns(x, knots=c(inner ones), Boundary.knots=c(first, last))."
         ),
-        "s lo loess lowess pspline pb smooth.spline spline fp": (
-            "For a smooth curve, write ns(x, df=4), a natural spline of fixed degrees of freedom."
+        "lo loess lowess pspline pb smooth.spline spline fp": (
+            "For a smooth curve, write s(x), whose smoothness is chosen from the data, or "
+            "ns(x, df=4), a natural spline of fixed degrees of freedom."
         ),
         "te ti t2": "For a smooth surface, write ns(x, df=3) * ns(z, df=3).",
         "cc": "For a cycle, write sin(2*pi*x/12) + cos(2*pi*x/12), with its period for 12.",

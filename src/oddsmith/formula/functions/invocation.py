@@ -36,7 +36,7 @@ _KEYWORDS = {
 
 # These are also weighted by trials and exposure. Knots and breaks change the fitted curve, so they
 # must not move when rows are aggregated. Centres and polynomials change only its coefficients.
-_QUANTILE_BASED = ("ns", "bs", "quantile", "median", "IQR", "np.percentile")
+_QUANTILE_BASED = ("ns", "bs", "s", "quantile", "median", "IQR", "np.percentile")
 
 
 class Invocation:
@@ -55,9 +55,7 @@ class Invocation:
     @property
     def first(self) -> Node:
         """The argument that the function works on."""
-        return next(
-            (node for key, node in self.node.arguments if key in (None, "x")), self.node.children[0]
-        )
+        return self.node.first
 
     def bind(self, function: Callable[..., Any]) -> inspect.BoundArguments:
         """The arguments by name, not yet evaluated."""
@@ -88,6 +86,8 @@ class Invocation:
         """Evaluate one argument. `categories` reads a column as labels; `contrast` is a name."""
         if isinstance(node, tuple):
             return tuple(self.argument(name if name == "categories" else "x", n) for n in node)
+        if node is self.node.smooth_by:
+            return node  # a variable of its own, in the same term
         if node is None or (name == "contrast" and isinstance(node, Call)):
             return node
         if isinstance(node, Name):

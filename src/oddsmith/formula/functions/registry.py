@@ -9,14 +9,15 @@ from oddsmith.formula.functions import (
     elementwise,
     factors,
     lists,
+    smooths,
     summaries,
 )
 from oddsmith.formula.values import Value
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     name: function
-    for module in (elementwise, conditions, lists, summaries, factors, contrasts, curves)
+    for module in (elementwise, conditions, lists, summaries, factors, contrasts, curves, smooths)
     for name, function in module.FUNCTIONS.items()
 }
 # Those whose result may depend on the training data's values of their argument `x`.
-STATEFUL = frozenset({*summaries.FUNCTIONS, *curves.FUNCTIONS, "cut"})
+STATEFUL = frozenset({*summaries.FUNCTIONS, *curves.FUNCTIONS, *smooths.FUNCTIONS, "cut"})
