@@ -1,0 +1,1 @@
+"""Generalized linear models with absorbed fixed effects: `y ~ x | firm + year`."""

@@ -1,0 +1,79 @@
+"""Compiled passes over the rows, which are sorted by the first factor. See `Indicators`."""
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.encoded.kernels import compiled
+
+# Rows processed at once, so that they stay in the fastest cache.
+_RUN = 1024
+
+
+@compiled
+def sweep(
+    starts: Integers,
+    codes: Integers,
+    weights: Floats,
+    inverse_totals: Floats,
+    effects: Floats,
+    column: Floats,
+    means: Floats,
+    sums: Floats,
+) -> float:
+    """Subtract the later factors' effects from a column, and then its means in the first factor.
+
+    The means are added to `means`, and the weighted residuals of each later level to `sums`. The
+    result is the weighted sum of squares. An empty column stands for zeros.
+    """
+    n_levels, in_place = len(starts) - 1, len(column) > 0
+    buffer, squares, first = np.empty(2 * _RUN), 0.0, 0
+    while first < n_levels:
+        last = first + 1
+        while last < n_levels and starts[last + 1] - starts[first] < _RUN:
+            last += 1
+        low, high = starts[first], starts[last]
+        if high - low > len(buffer):
+            buffer = np.empty(high - low)
+        weight, work = weights[low:high], buffer[: high - low]
+        values = column[low:high] if in_place else work
+        if not in_place:
+            for i in range(len(work)):
+                work[i] = 0.0
+        for factor in range(len(codes)):
+            own = codes[factor, low:high]
+            for i in range(len(own)):
+                values[i] -= effects[own[i]]
+        for level in range(first, last):
+            begin, end = np.uintp(starts[level] - low), np.uintp(starts[level + 1] - low)
+            mean = square = 0.0
+            for row in range(begin, end):
+                mean += weight[row] * values[row]
+            mean *= inverse_totals[level]
+            for row in range(begin, end):
+                values[row] = residual = values[row] - mean
+                work[row] = weighted = weight[row] * residual
+                square += weighted * residual
+            means[level] += mean
+            squares += square
+        for factor in range(len(codes)):
+            own = codes[factor, low:high]
+            for i in range(len(own)):
+                sums[own[i]] += work[i]
+        first = last
+    return squares
+
+
+@compiled
+def link_levels(left: Integers, right: Integers, roots: Integers) -> None:
+    """Union-find: make each entry of `roots`, at first itself, the least node that it is joined to."""
+    for i in range(len(left)):
+        a, b = left[i], right[i]
+        while roots[a] != roots[b]:
+            if roots[a] < roots[b]:
+                a, b = b, a
+            # Rem's algorithm, which shortens the paths as it climbs them.
+            parent = roots[a]
+            roots[a] = roots[b]
+            a = parent
+    for node in range(len(roots)):
+        roots[node] = roots[roots[node]]

@@ -1,0 +1,186 @@
+"""Newton's method in the coefficients and the absorbed effects together.
+
+The shared `Newton` needs the information as a matrix, which here would have a row for each level.
+Each step is instead a weighted regression on the columns and the factors. Only the linear
+predictor is kept, and the effects are recovered from it afterwards.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.errors import ConvergenceError
+from oddsmith.execution.threads import thread_map
+from oddsmith.models.absorbed.columns import gram_of
+from oddsmith.models.absorbed.indicators import Indicators
+from oddsmith.models.absorbed.projection import Projection
+from oddsmith.solve.problem import Problem
+
+_MAX_STEPS = 500
+# The error allowed in any row's linear predictor, in units of `eta_scale`.
+_TOLERANCE = 1e-9
+# By how much each step shrinks the error of its regressions. Later steps correct the rest.
+_REDUCTION = 1e-2
+# The longest step of a row, in those units, that is not towards its perfect fit.
+_LONGEST = 6.0
+_CHUNK = 1 << 15
+
+
+class RowTerms(NamedTuple):
+    """The deviance, and each row's weighted score and information."""
+
+    deviance: float
+    score: Floats
+    weights: Floats
+
+
+@dataclass
+class JointNewton:
+    """The state of the iteration. Every array has the rows in the order of the `indicators`."""
+
+    # Gives the family, the link and the scale of η.
+    problem: Problem
+    # The responses and weights.
+    rows: Block
+    indicators: Indicators
+    # Independent columns. Each step changes them in place, by combinations of the indicators.
+    columns: Floats
+    coef: Floats
+    eta: Floats
+    steps: int = 0
+    # The terms at `eta`, if `start` has just computed them.
+    _known: RowTerms | None = None
+
+    def terms(self, eta: Floats, expected: bool = False) -> RowTerms | None:
+        """One pass over the rows, or None where the likelihood is not defined."""
+        problem, rows = self.problem, self.rows
+        if problem.domain.bounded and not problem.domain.contains(eta):
+            return None
+        score, weights = np.empty(len(eta)), np.empty(len(eta))
+
+        def of_chunk(start: int) -> float:
+            part = slice(start, start + _CHUNK)
+            point = problem.family.at(problem.link, rows.y[part], eta[part])
+            information = point.expected()
+            if not (expected or problem.canonical):
+                # The observed information can be negative, and a larger value is always safe.
+                information = np.maximum(point.observed(), 0.1 * information)
+            prior = 1.0 if rows.weights is None else rows.weights[part]
+            np.multiply(point.score, prior, out=score[part])
+            np.multiply(information, prior, out=weights[part])
+            deviance = np.sum(point.deviance() if rows.weights is None else point.deviance() * prior)
+            return float(deviance + 0 * (score[part].sum() + weights[part].sum()))
+
+        deviance = sum(thread_map(of_chunk, range(0, len(eta), _CHUNK)))
+        return RowTerms(deviance, score, weights) if math.isfinite(deviance) else None
+
+    def regress(
+        self, target: Floats, weights: Floats, reduction: float, ridge: float = 0.0
+    ) -> tuple[Floats, Floats]:
+        """The coefficients and the fitted values of a regression on the columns and factors."""
+        residuals, columns = target.copy(), self.columns
+        Projection(self.indicators, weights).residualise([residuals, *columns], reduction)
+        gram = gram_of(columns, weights) + ridge * np.eye(len(columns))
+        coef = np.linalg.lstsq(gram, columns.dot(weights * residuals), 1e-15)[0]
+        return coef, target - residuals + coef.dot(columns)
+
+    def start(self) -> None:
+        """The usual start of IRLS or, if that is not valid, a constant mean."""
+        problem, rows = self.problem, self.rows
+        offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
+        level, (low, high) = problem.link.link(np.array([problem.mean]))[0], problem.domain.ends
+        trials = 1.0 if rows.trials is None else rows.trials
+        guess = problem.link.link(problem.family.first_guess(rows.y, trials, problem.mean))
+        guess = np.where((low < guess) & (guess < high), guess, level)
+        if (near := self.terms(guess, expected=True)) is not None:
+            target = guess - offset + near.score / near.weights
+            self.coef, fitted = self.regress(target, near.weights, 3 * _REDUCTION)
+            self.eta = offset + fitted
+        for shift in (offset.mean(), offset.min(), offset.max(), None):
+            if near is not None and (here := self.terms(self.eta)) is not None:
+                self._known = here
+                return
+            if shift is not None:
+                self.coef, self.eta = np.zeros(len(self.columns)), offset + (level - shift)
+        raise self._error()
+
+    def run(self) -> Mask | None:
+        """Iterate from a valid start. Gives None at the maximum, or else some separated rows."""
+        unit, signs = self.problem.eta_scale, self.problem.domain.recession_sign(self.rows.y)
+        here, previous, self._known = self._known or self.terms(self.eta), 0.0, None
+        for count in range(_MAX_STEPS):
+            if here is None:
+                break
+            # The floor keeps the working residuals from swamping the step with rounding error.
+            weights = np.maximum(here.weights, np.abs(here.score) * (1e-6 / unit) + 1e-290)
+            coef, step = self.regress(here.score / weights, weights, _REDUCTION)
+            size, decrement = float(np.abs(step).max()), float(step.dot(here.score))
+            self.steps += 1
+            rate = min(max(size / previous, _REDUCTION), 0.99) if previous else 0.5
+            left = rate / (1 - rate)
+            is_close = size * left < _TOLERANCE * unit and decrement * left**2 < 1e-17 * here.deviance
+            if is_close or size < 1e-14 * max(unit, np.abs(self.eta).max()):
+                self.coef, self.eta = self.coef + coef, self.eta + step
+                return None
+            may_diverge = count > 2 and size > 1e-3 * unit and rate > 0.5
+            if may_diverge and (rows := self._separated(step / size, signs)) is not None:
+                return rows
+            length = 1.0
+            if size > _LONGEST * unit and not self.problem.link.is_identity:
+                length = _LONGEST * unit / np.abs(step[signs * step <= 0]).max(initial=_LONGEST * unit)
+            here, previous = self._line_search(here, coef, step, decrement, length), size
+        raise self._error()
+
+    def _line_search(
+        self, here: RowTerms, coef: Floats, step: Floats, decrement: float, length: float
+    ) -> RowTerms | None:
+        """Move as far along a step as meets Armijo's condition."""
+        # The deviance has the rounding error of η, besides its own.
+        size = self.rows.weight() * self.problem.typical_information() * self.problem.eta_scale**2
+        rounding = 1e-11 * abs(here.deviance) + 1e-14 * size
+        for _ in range(30):
+            eta = self.eta + length * step
+            there = self.terms(eta)
+            if there and there.deviance <= here.deviance + rounding - 0.1 * length * decrement:
+                self.coef, self.eta = self.coef + length * coef, eta
+                return there
+            length /= 2
+        return None
+
+    def _separated(self, step: Floats, signs: Floats) -> Mask | None:
+        """The rows that a direction near this step fits ever better, while no other row changes."""
+        gains = signs * step
+        violation = np.abs(step[gains <= 0]).max(initial=1e-9)
+        candidates = gains > 10 * violation
+        for _ in range(3 * (violation < 1e-2)):
+            if not candidates.any():
+                break
+            # The least change in the step that leaves all the other rows where they are.
+            trial, ridge = replace(self, columns=self.columns.copy()), 1e-13 * len(step)
+            direction = step - trial.regress(step, 1.0 - candidates, 0.0, ridge)[1]
+            if np.abs(direction[~candidates]).max(initial=0) > 1e-9:
+                break
+            if (is_gaining := signs * direction > gains / 2)[candidates].all():
+                return candidates
+            candidates &= is_gaining
+        return None
+
+    def _error(self) -> ConvergenceError:
+        family, link = self.problem.family, self.problem.link
+        cause = "Check for extreme values, try another link, or simplify the model."
+        if self.problem.domain.bounded:
+            cause = (
+                "The best fit probably puts some means at the very end of their range, which is "
+                "not supported with absorbed effects. Use a link that avoids this, such as "
+                f"{'logit' if family.means == (0, 1) else 'log'}, or write the effects as factor()."
+            )
+        return ConvergenceError(
+            f"The fit of the {family.name} family with the {link.name} link did not converge in "
+            f"{self.steps} steps. {cause}"
+        )

@@ -1,0 +1,118 @@
+"""Weighted least squares on the absorbed factors: the "within" transformation.
+
+The first factor is eliminated exactly, by its means. The normal equations of the others are solved
+by conjugate gradients, each step of which is one pass over the rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.errors import ConvergenceError
+from oddsmith.execution.threads import thread_map
+from oddsmith.models.absorbed.indicators import Indicators
+from oddsmith.models.absorbed.kernels import sweep
+
+# The error left in the normal equations, relative to the residuals, when a solution is exact.
+_EXACT = 1e-10
+# The share of a column's size below which its residuals, or that error, are rounding error.
+_ROUNDING = 1e-14
+# After so many steps the factors count as poorly connected, and get a better preconditioner.
+_QUICK_STEPS = 50
+_MAX_STEPS = 20_000
+# Below this many rows, threads cost more than they save.
+_THREADED_ROWS = 20_000
+_NO_COLUMN = np.zeros(0)
+
+
+class Projection:
+    """The regression of columns on the factors' indicators, under some weights."""
+
+    def __init__(self, indicators: Indicators, weights: Floats) -> None:
+        self.indicators, self.weights = indicators, weights
+        totals = indicators.totals(weights)
+        inverse = np.where(totals > 1e-300, 1 / totals, 0.0)
+        self._inverse_first, self._inverse_later = np.split(inverse, indicators.sizes[:1])
+        if indicators.preconditioner and not indicators.preconditioner.suits(weights):
+            self._factorise()
+
+    def residualise(self, columns: Sequence[Floats] | Floats, reduction: float = 0.0) -> Floats:
+        """Replace each column by its residuals, and give a row of effects for each.
+
+        With a `reduction`, the error in the normal equations need only shrink by that factor.
+        """
+        indicators = self.indicators
+        effects = np.zeros((len(columns), indicators.n_levels))
+
+        def all_converge(steps: int) -> bool:
+            def converges(k: int) -> bool:
+                return self._solve(columns[k], effects[k], reduction, steps)
+
+            apply = thread_map if len(indicators) > _THREADED_ROWS else map
+            return all([*apply(converges, range(len(columns)))])
+
+        if indicators.preconditioner is None:
+            if all_converge(_QUICK_STEPS):
+                return effects
+            self._factorise()
+        if not all_converge(_MAX_STEPS):
+            raise ConvergenceError(
+                f"The absorbed effects did not converge in {_MAX_STEPS:,} steps. Check for extreme "
+                "weights or responses, or absorb fewer factors."
+            )
+        return effects
+
+    def _factorise(self) -> None:
+        from oddsmith.models.absorbed.elimination import PartialCholesky
+
+        self.indicators.preconditioner = PartialCholesky(self.indicators.sparse(), self.weights)
+
+    def _sweep(self, later: Floats, column: Floats, means: Floats) -> tuple[Floats, float]:
+        starts, codes, sums = self.indicators.starts, self.indicators.later, np.zeros(len(later))
+        squares = sweep(starts, codes, self.weights, self._inverse_first, later, column, means, sums)
+        return sums, squares
+
+    def _error(self, residual: Floats) -> float:
+        return float(residual.dot(residual * self._inverse_later))
+
+    def _solve(self, column: Floats, effects: Floats, reduction: float, steps: int) -> bool:
+        """Whether one column converged. It is left at its residuals so far."""
+        means, later = np.split(effects, self.indicators.sizes[:1])
+        residual, squares = self._sweep(np.zeros(len(later)), column, means)
+        error, noise = self._error(residual), _ROUNDING**2 * squares
+        enough, tolerance = reduction**2 * error, _ROUNDING if reduction else _EXACT
+        # Each restart measures the error against residuals that may have become far smaller.
+        while error > (target := max(enough, tolerance**2 * squares)) and squares > noise:
+            if steps <= 0:
+                return False
+            change, taken = self._conjugate_gradients(residual, target, steps)
+            residual, squares = self._sweep(change, column, means)
+            later += change
+            error, steps = self._error(residual), steps - taken
+        return True
+
+    def _conjugate_gradients(self, residual: Floats, target: float, steps: int) -> tuple[Floats, int]:
+        """The later factors' effects, and the number of steps that they took."""
+        solution, unused = np.zeros(len(residual)), np.zeros(len(self._inverse_first))
+        direction, previous = np.zeros(len(residual)), 1.0
+        for step in range(1, steps + 1):
+            preconditioned = self._precondition(residual)
+            size = residual.dot(preconditioned)
+            direction, previous = preconditioned + size / previous * direction, size
+            change, curvature = self._sweep(direction, _NO_COLUMN, unused)
+            if not curvature > 0:
+                return solution, step
+            solution += size / curvature * direction
+            residual += size / curvature * change
+            if self._error(residual) < target / 2:
+                return solution, step
+        return solution, steps
+
+    def _precondition(self, residual: Floats) -> Floats:
+        if (preconditioner := self.indicators.preconditioner) is None:
+            return residual * self._inverse_later
+        n_first = len(self._inverse_first)
+        return preconditioner.solve(np.append(np.zeros(n_first), residual))[n_first:]
