@@ -100,7 +100,9 @@ class Likelihood:
                 return None if statistic == "lr" else "theta has only a likelihood-ratio test"
         families = family, self.training.family
         first, second = ((f.name, f.settings(), f.estimates_theta) for f in families)
-        return None if is_same_kind and first == second else "their families differ"
+        if first != second:
+            return "their families differ"
+        return None if is_same_kind else "they are different kinds of model"
 
     def embedded(self, smaller: Likelihood) -> EncodedDesign:
         """The design of a model that may be nested in this one, with the same rows as `encoded`."""
@@ -155,6 +157,21 @@ class Likelihood:
         masks = self.solution.separated, self.solution.boundary_rows
         present = [mask for mask in masks if mask is not None]
         return np.logical_or.reduce(present) if present else None
+
+    @property
+    def informative_rows(self) -> Mask | None:
+        """If not all, the rows whose clusters count in a sandwich's corrections."""
+        return None
+
+    @property
+    def sandwich_size(self) -> tuple[int, int]:
+        """The numbers of observations and of parameters in the correction of HC1."""
+        estimates = self.solution.estimates
+        return self.training.encoded.blocks.count(), len(estimates.finite) - len(estimates.aliased)
+
+    def sandwich_kind(self, kind: str | None) -> str | None:
+        """The sandwich to use when this kind, or with None the default, is asked for."""
+        return kind
 
     def row_scores(self, block: Block) -> RowScores:
         """The scores at the estimates, for a block of the solution's problem."""

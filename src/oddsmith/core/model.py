@@ -36,7 +36,17 @@ if TYPE_CHECKING:
 # What some analyses need and some kinds of model lack: the one linear predictor and the working
 # weights of a GLM, refits to resampled rows, rows that are a sample of observations, and estimates
 # that Rubin's rules can pool.
-Capability = Literal["mean", "working_weights", "resampling", "sampled_rows", "pooling"]
+# "mean_errors" are standard errors of predicted means, and "changed_rows" are predictions with
+# a variable set to other values.
+Capability = Literal[
+    "mean",
+    "working_weights",
+    "resampling",
+    "sampled_rows",
+    "pooling",
+    "mean_errors",
+    "changed_rows",
+]
 _QUERIES = ("polars", "LazyFrame"), ("dask.dataframe", "DataFrame")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.variables import FrameVariable
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError
-from oddsmith.formula import parse_expression
+from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import Variable, as_factor
 
@@ -66,7 +66,9 @@ class GroupTerm:
         group_of[keys[:count]] = np.arange(count)
         if (unseen := (groups := group_of[keys[count:]]) < 0).any():
             row = int(unseen.argmax())
-            name = ":".join(levels[own[row]] for levels, own in zip(self.levels, codes, strict=True))
+            name = ":".join(
+                levels[own[row]] for levels, own in zip(self.levels, codes, strict=True)
+            )
             raise DataError(
                 f"{self.label!r} has the combination {name!r} in "
                 f"{evaluator.source.where(int(rows[row]))}, which the model has not seen."
@@ -82,15 +84,32 @@ class GroupEffects:
     # The change in the coefficients that goes with the terms' `null`, or none.
     null_coef: list[float]
 
-    def read(self, evaluator: Evaluator) -> list[list[FrameVariable]]:
-        """The labels of all the evaluator's rows, for each term."""
-        return [[read_group(evaluator, text) for text in term.expressions] for term in self.terms]
+    @property
+    def expressions(self) -> list[str]:
+        return list(dict.fromkeys(text for term in self.terms for text in term.expressions))
 
-    def offset(self, groups: Sequence[Integers], schema: Schema, variables: list[Variable]) -> Floats:
-        """The sum of the effects of each row: ±∞ if separated, and NaN if undetermined."""
-        n_rows = len(groups[0])
+    @property
+    def column_names(self) -> set[str]:
+        return {name for text in self.expressions for name in column_names(parse_expression(text))}
+
+    def read(self, evaluator: Evaluator) -> dict[str, FrameVariable]:
+        """The labels of all the evaluator's rows, by expression."""
+        return {text: read_group(evaluator, text) for text in self.expressions}
+
+    def offset(
+        self,
+        evaluator: Evaluator,
+        labels: Mapping[str, FrameVariable],
+        used_rows: Integers | None,
+        schema: Schema,
+        variables: Sequence[Variable],
+    ) -> Floats:
+        """The sum of the effects in each row used: ±∞ if separated, and NaN if undetermined."""
+        used = np.arange(len(evaluator.source)) if used_rows is None else used_rows
+        n_rows = len(used)
         total, moves, limits = np.zeros(n_rows), np.zeros(n_rows), []
-        for term, own in zip(self.terms, groups, strict=True):
+        for term in self.terms:
+            own = term.groups(evaluator, [labels[text] for text in term.expressions], used)
             total += np.array(term.values)[own]
             moves += np.array(term.null)[own]
             limits.append(np.array(term.limits)[own])

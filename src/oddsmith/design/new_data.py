@@ -44,6 +44,8 @@ class NewRows:
     # Their positions among the `n_given` rows, or None for all.
     used_rows: Integers | None
     n_given: int
+    # The sum of the rows' `DesignSpec.group_effects`.
+    group_offset: Floats | None = None
 
 
 def read_new_rows(spec: DesignSpec, source: Source, given: Mapping[str, object]) -> NewRows:
@@ -56,16 +58,24 @@ def read_new_rows(spec: DesignSpec, source: Source, given: Mapping[str, object])
     offsets = [read_numeric(evaluator, parse_expression(text)) for text in spec.offsets]
     offset, exposure = (offset_argument(spec, evaluator, r, given) for r in ("offset", "exposure"))
     offsets += filter(None, [offset])
-    used_rows, _ = usable_rows([*inputs, *offsets, *filter(None, [exposure])], None, source)
+    labels = spec.group_effects.read(evaluator) if spec.group_effects else {}
+    needed = [*inputs, *offsets, *filter(None, [exposure]), *labels.values()]
+    used_rows, _ = usable_rows(needed, None, source)
     variables, total = (
         conformed(evaluator, spec.schema, inputs, used_rows),
         total_offset(offsets, exposure),
     )
+    group_offset = None
+    if spec.group_effects:
+        group_offset = spec.group_effects.offset(
+            evaluator, labels, used_rows, spec.schema, variables
+        )
     return NewRows(
         variables,
         total if total is None or used_rows is None else total[used_rows],
         used_rows,
         len(source),
+        group_offset,
     )
 
 

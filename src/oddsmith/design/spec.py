@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from oddsmith.design.case_control import CaseControl
+from oddsmith.design.group_effects import GroupEffects
 from oddsmith.design.schema import Schema
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.environment import TransformState
@@ -20,6 +21,8 @@ class DesignSpec:
     arguments: dict[str, str | None]
     # The prevalence and the totals, if the rows were sampled on the outcome.
     case_control: CaseControl | None = None
+    # Absorbed fixed effects, which are added to the linear predictor like an offset.
+    group_effects: GroupEffects | None = None
 
     @property
     def column_names(self) -> list[str]:

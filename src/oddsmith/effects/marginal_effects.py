@@ -61,6 +61,10 @@ def effects(
     if measure == "odds_ratio" and not output.is_probability:
         what = f"The {output.name}" if output.name else f"A {fit.family.name} mean"
         raise OddsmithError(Advice(f'{what} has no odds. Use measure="ratio".', measure="ratio"))
+    fit.require("changed_rows", "An average effect")
+    # A change on a linear scale is the same whatever the rest of the linear predictor is.
+    if measure not in ("slope", "difference") or not output.link.is_identity:
+        fit.require("mean_errors", "An average effect on that scale")
     held = _held(target.population, at)
     focal = _focal_variables(target.population, variables, measure, held)
     shape = [len(column) for column in held.values()]
@@ -117,14 +121,18 @@ def _held(population: Population, at: Any) -> dict[str, Column]:
 def _focal_variables(
     population: Population, variables: Any, measure: str, held: Mapping[str, Column]
 ) -> list[FocalVariable]:
+    absorbed = effects.column_names if (effects := population.spec.group_effects) else set()
     if variables is None:
         if measure == "prediction":
             return []
-        focal = [focal_variable(population, name) for name in default_variables(population)]
+        names = [name for name in default_variables(population) if name not in absorbed]
+        focal = [focal_variable(population, name) for name in names]
         focal = [each for each in focal if each.values is None or each.target not in held]
     else:
         if not isinstance(variables, Mapping):
             variables = dict.fromkeys(map(str, listed(variables)))
+        for name in absorbed.intersection(variables):
+            raise OddsmithError(f"The effects of {name!r} are absorbed. See fit.fixed_effects().")
         focal = [focal_variable(population, name, values) for name, values in variables.items()]
     for each in focal:
         if each.values is not None and each.target in held:

@@ -17,7 +17,8 @@ _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def _offsets(spec: DesignSpec) -> list[str]:
-    offsets = list(spec.offsets)
+    groups = spec.group_effects.terms if spec.group_effects else ()
+    offsets = [*(f"α[{term.label}]" for term in groups), *spec.offsets]
     if "offset" in spec.arguments:
         offsets.append(spec.arguments["offset"] or "offset")
     if "exposure" in spec.arguments:

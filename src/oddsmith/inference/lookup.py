@@ -55,7 +55,7 @@ def term_named(fit: FittedModel, name: object) -> int:
 def constant_column(fit: FittedModel) -> list[int]:
     """The position of the intercept, or of a constant column given to `glm_arrays` as one."""
     schema = fit.record.spec.schema
-    if schema.intercept or not fit.record.has_constant:
+    if schema.intercept or fit.record.spec.group_effects or not fit.record.has_constant:
         return [0] * schema.intercept
     encoded = fit.require_data("The null model")[0].encoded
 

@@ -12,7 +12,7 @@ from oddsmith.arrays import Floats
 from oddsmith.core.covariance import Robust
 from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.encoded.blocks import Block
-from oddsmith.design.frame.clusters import Clusters
+from oddsmith.design.frame.clusters import Clusters, require_several
 from oddsmith.errors import Advice, OddsmithError
 from oddsmith.inference import leverage, meat
 from oddsmith.inference.clustered import count_clusters, size_sums
@@ -38,7 +38,7 @@ def sandwich(
 ) -> tuple[Estimates, Robust]:
     """The estimates with this kind of covariance or, with None, the one that suits the clusters."""
     training, solution = likelihood.training, likelihood.solution
-    inverse, clusters = solution.inverse, training.clusters
+    inverse, clusters, kind = solution.inverse, training.clusters, likelihood.sandwich_kind(kind)
     if inverse is None or not inverse.size or solution.boundary_rows is not None:
         # There are no standard errors of any kind.
         return solution.estimates, _described(
@@ -53,7 +53,8 @@ def sandwich(
                 cov="model",
             )
         )
-    if training.encoded.blocks.count() <= _rank(likelihood) and (clusters or not observations):
+    n_observations, rank = likelihood.sandwich_size
+    if n_observations <= rank and (clusters or not observations):
         raise OddsmithError(
             "The model has a coefficient for every row, which leaves no residuals for a robust "
             "covariance. Simplify the model."
@@ -62,8 +63,9 @@ def sandwich(
         return _of_rows(likelihood, inverse, kind or "HC0", observations)
     if clusters.ways:
         return _of_several_ways(likelihood, inverse, clusters, kind or "HC0")
-    first_kind, count = None, clusters.count
+    first_kind = None
     if training.streamed is None:
+        count = _count(likelihood, clusters)
         sizes = size_sums(np.bincount(clusters.codes, training.frequency).astype(float))
     else:
         # The pass that counts streamed clusters also gives the covariance, if they are many.
@@ -136,8 +138,8 @@ def _of_rows(
             )
         )
     if kind == "HC1":
-        n = likelihood.training.encoded.blocks.count()
-        products = products * (n / (n - _rank(likelihood)))
+        n, rank = likelihood.sandwich_size
+        products = products * (n / (n - rank))
     return _with_bread(likelihood, inverse, products), Robust(kind, "", 0, int(exact_rows))
 
 
@@ -190,11 +192,11 @@ def _clustered_meat(
     else:
         products, sizes = meat.of_streamed_clusters(likelihood, clusters)
     if (count := int(sizes[0])) < 2 or likelihood.solution.separated is not None:
-        count = count_clusters(training, clusters)
+        count = _count(likelihood, clusters)
     factor = 1.0 if power else count / (count - 1)
     if kind == "HC1":
-        n = training.encoded.blocks.count()
-        factor *= (n - 1) / (n - _rank(likelihood))
+        n, rank = likelihood.sandwich_size
+        factor *= (n - 1) / (n - rank)
     return factor * products, count, sizes
 
 
@@ -204,9 +206,13 @@ def _described(likelihood: Likelihood, kind: str, count: int) -> Robust:
     return Robust(kind, clusters.name, count, 0, None, BetweenClusters(count - 1))
 
 
-def _rank(likelihood: Likelihood) -> int:
-    estimates = likelihood.solution.estimates
-    return len(estimates.finite) - len(estimates.aliased)
+def _count(likelihood: Likelihood, clusters: Clusters) -> int:
+    if (rows := likelihood.informative_rows) is None:
+        return count_clusters(likelihood.training, clusters)
+    is_present = np.zeros(clusters.count, bool)
+    is_present[clusters.codes[rows]] = True
+    require_several(clusters.name, count := int(is_present.sum()))
+    return count
 
 
 def _with_bread(likelihood: Likelihood, bread: Inverse, products: Floats) -> Estimates:

@@ -60,6 +60,8 @@ def _default_kind(fit: FittedModel) -> str:
         return "calibration"
     if not variables_of(spec):
         return "profile"
+    if "mean_errors" in fit.unsupported:
+        return "forest"
     is_many_levels = max(len(p.levels) for p in spec.schema.predictors) > MOST_LEVELS
     is_large = len(variables_of(spec)) > 2 or is_many_levels
     compares = is_large and any(term.order for term in interpret_terms(fit.description))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -123,21 +123,30 @@ class LinearPredictors:
     ) -> Iterable[T]:
         """Apply a function to each of the fit's own blocks, given the solver's mask of them."""
 
-        def of_block(block: Block, mask: Mask | None = None) -> T:
+        def of_block(block: Block, mask: Mask | None = None, shift: Floats | None = None) -> T:
             design = block.design
             limits: Limits | None = {}
             if mask is not None:
                 limits = self.predictor.fitted_limits(self.output, block.y, mask.ravel())
             if limits is None:
                 limits = self.limits(self.moves(design))
-            return function(design, self.finite(self.product(design), block.offset), limits)
+            offset = _total(block.offset, shift)
+            return function(design, self.finite(self.product(design), offset), limits)
 
-        if separated is None:
+        if separated is None and encoded.group_offset is None:
             return encoded.blocks.each(of_block)
         blocks = encoded.blocks.gather(lambda block: block, "Predicting the fitted rows")
         ends = np.cumsum([len(block) for block in blocks])
-        pairs = zip(blocks, np.split(separated.reshape(ends[-1], -1), ends[:-1]), strict=True)
-        return thread_map(lambda pair: of_block(*pair), list(pairs))
+        masks = None if separated is None else separated.reshape(ends[-1], -1)
+        parts: list[Any] = [
+            [None] * len(blocks) if values is None else np.split(values, ends[:-1])
+            for values in (masks, encoded.group_offset)
+        ]
+        return thread_map(lambda own: of_block(*own), list(zip(blocks, *parts, strict=True)))
+
+
+def _total(offset: Floats | None, other: Floats | None) -> Floats | None:
+    return offset if other is None else other if offset is None else offset + other
 
 
 def map_new(
@@ -150,11 +159,11 @@ def map_new(
     n_rows = rows.n_given if rows.used_rows is None else len(rows.used_rows)
     layout = Layout(predictor.record.spec.schema.stored_like(rows.variables), n_rows)
     linear = LinearPredictors(predictor, output, layout.to_stored())
-    function = function_for(linear)
+    function, total = function_for(linear), _total(rows.offset, rows.group_offset)
 
     def of_block(span: slice) -> T:
         design = layout.encode(rows.variables, span)
-        offset = None if rows.offset is None else rows.offset[span]
+        offset = None if total is None else total[span]
         return function(design, *linear.at(design, offset))
 
     return thread_map(of_block, layout.slices())

@@ -95,6 +95,8 @@ def _numbers(
     """The output's labels, and the estimates with any intervals: a column for each label."""
     given = {role: value for role, value in overrides.items() if value is not None}
     output = _chosen_output(predictor, scale, interval, given)
+    if interval is not None:
+        fit.require("mean_errors", f"A {interval} interval")
     kind = RowEstimator
     if interval == "prediction" and not predictor.is_single(output):
         from oddsmith.prediction.predictive_mixture import PredictiveEstimator

@@ -35,6 +35,8 @@ class EncodedDesign:
     keys: tuple[Integers, Integers] | None
     # The least and greatest value of each predictor that is a single dense column.
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The finite part of each row's `DesignSpec.group_effects`, which its offset leaves out.
+    group_offset: Floats | None = None
 
     @cached_property
     def magnitude(self) -> Floats:

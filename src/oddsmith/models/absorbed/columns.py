@@ -66,6 +66,8 @@ def independent_columns(columns: Floats, weights: Floats, negligible: Floats) ->
         if size > np.abs(combination).dot(negligible):
             columns[rank], basis[:, rank], rank = column / size, combination / size, rank + 1
         else:
-            combination[:position] *= (np.abs(combination) * sizes > negligible[position])[:position]
+            combination[:position] *= (np.abs(combination) * sizes > negligible[position])[
+                :position
+            ]
             null.append(combination)
     return IndependentColumns(columns[:rank], basis[:, :rank], np.reshape(null, (-1, count)).T)

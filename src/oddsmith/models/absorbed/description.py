@@ -78,7 +78,11 @@ class AbsorbedDescription(GlmDescription):
     def notes(self) -> Iterator[str]:
         yield from self._exact_rows()
         details: AbsorbedDetails = self.record.details
-        if self.record.spec.group_effects and self.record.spec.group_effects.null_coef and self.fit.aliased:
+        if (
+            self.record.spec.group_effects
+            and self.record.spec.group_effects.null_coef
+            and self.fit.aliased
+        ):
             yield (
                 "A column is aliased too if it follows from the absorbed effects, as one that "
                 "never varies within a level does."
@@ -99,7 +103,9 @@ class AbsorbedDescription(GlmDescription):
     def _exact_rows(self) -> Iterator[str]:
         details: AbsorbedDetails = self.record.details
         if rows := details.rows_of_separated_levels:
-            levels = listing(f"{n:,} of {name}" for name, n in self._separated_levels().items() if n)
+            levels = listing(
+                f"{n:,} of {name}" for name, n in self._separated_levels().items() if n
+            )
             outcome = "the same response in every row" if self.is_risk else "only zeros"
             yield (
                 f"Separated levels: {levels}, with {text.count(rows, 'row')}. Each has {outcome}, "

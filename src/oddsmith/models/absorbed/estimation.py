@@ -58,7 +58,9 @@ def _details(solution: Solution) -> AbsorbedDetails:
     if family.has_trials and rows.weights is not None:
         # Whole weights count trials, and others are sampling weights.
         are_counts = np.allclose(rows.weights.round(), rows.weights)
-        sizes = rows.weights if are_counts else sizes * (1.0 if rows.trials is None else rows.trials)
+        sizes = (
+            rows.weights if are_counts else sizes * (1.0 if rows.trials is None else rows.trials)
+        )
     return AbsorbedDetails(
         solution.theta_se,
         in_levels,

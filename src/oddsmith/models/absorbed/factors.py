@@ -99,7 +99,11 @@ def read_factors(formula: str, training: TrainingData) -> AbsorbedFactors:
 
 def _refuse_measurements(evaluator: Evaluator, node: Node) -> None:
     column = evaluator.columns[node.name] if isinstance(node, Name) else None
-    if isinstance(column, Numbers) and not column.is_time and (np.floor(column.values) < column.values).any():
+    if (
+        isinstance(column, Numbers)
+        and not column.is_time
+        and (np.floor(column.values) < column.values).any()
+    ):
         raise DataError(
             f"{node.label!r} has fractions, and what follows the '|' must be labels of groups. If "
             f"they are labels, write factor({node.text}). A slope, such as factor(group):"

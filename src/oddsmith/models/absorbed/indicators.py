@@ -80,7 +80,9 @@ class Indicators:
         totals[:n_first] = np.diff(self.starts)
         if values is not None and len(filled := np.flatnonzero(totals[:n_first])):
             totals[filled] = np.add.reduceat(values, self.starts[filled])
-        for own in thread_map(lambda c: np.bincount(c, values, len(totals) - n_first), [*self.later]):
+        for own in thread_map(
+            lambda c: np.bincount(c, values, len(totals) - n_first), [*self.later]
+        ):
             totals[n_first:] += own
         return totals
 

@@ -40,7 +40,9 @@ class AbsorbedLikelihood(GLMLikelihood):
 
     def row_scores(self, block: Block) -> RowScores:
         problem, params = cast(AbsorbedProblem, self.solution.problem), self.solution.params
-        if not np.allclose(problem.parametrisation.to_centred(params), self.solution.estimates.finite):
+        if not np.allclose(
+            problem.parametrisation.to_centred(params), self.solution.estimates.finite
+        ):
             offset = np.empty(len(block))
             offset[self.groups.order] = problem.at_best_effects(params).eta
             block = replace(block, offset=offset - block.design.times(params))
@@ -93,14 +95,17 @@ class AbsorbedLikelihood(GLMLikelihood):
         ours, theirs = (_written_out(own.encoded) for own in (self, smaller))
         # The last column is the difference between the offsets.
         offset = self.encoded.row_values(lambda block: block.offset)
-        theirs = np.vstack([theirs, smaller.encoded.row_values(lambda block: block.offset) - offset])
+        theirs = np.vstack(
+            [theirs, smaller.encoded.row_values(lambda block: block.offset) - offset]
+        )
         ones, net = np.ones(ours.shape[1]), self._net_of_effects(theirs)
-        own, basis, _ = independent_columns(self._net_of_effects(ours), ones, negligible_sizes(ours))
+        own, basis, _ = independent_columns(
+            self._net_of_effects(ours), ones, negligible_sizes(ours)
+        )
         coef = np.linalg.lstsq(own.T, net.T)[0]
         is_spanned = (net - coef.T @ own).std(axis=1) <= negligible_sizes(theirs)
         coef[np.abs(coef) <= negligible_sizes(theirs)] = 0
         theirs[is_spanned] = (basis @ coef).T[is_spanned] @ ours
-        # Any other column must not be in the span of this model's columns by itself either.
         rows = self.encoded.blocks.map(Block.without_columns).merged()
         block = replace(rows, offset=offset + theirs[-1]).with_columns(theirs[:-1])
         sizes, count = np.abs(theirs[:-1]).max(axis=1), len(theirs) - 1

@@ -111,7 +111,7 @@ class AbsorbedModel(FittedModel):
     @cached_property
     @computing()
     def null_deviance(self) -> float:
-        encoded = self.likelihood("The null deviance").encoded
+        encoded = self.require_data("The null deviance")[0].encoded
         return log_likelihood.null_deviance(encoded, self.family, self.link, True, False)
 
     @cached_property

@@ -74,7 +74,9 @@ class JointNewton:
             prior = 1.0 if rows.weights is None else rows.weights[part]
             np.multiply(point.score, prior, out=score[part])
             np.multiply(information, prior, out=weights[part])
-            deviance = np.sum(point.deviance() if rows.weights is None else point.deviance() * prior)
+            deviance = np.sum(
+                point.deviance() if rows.weights is None else point.deviance() * prior
+            )
             return float(deviance + 0 * (score[part].sum() + weights[part].sum()))
 
         deviance = sum(thread_map(of_chunk, range(0, len(eta), _CHUNK)))
@@ -124,7 +126,9 @@ class JointNewton:
             self.steps += 1
             rate = min(max(size / previous, _REDUCTION), 0.99) if previous else 0.5
             left = rate / (1 - rate)
-            is_close = size * left < _TOLERANCE * unit and decrement * left**2 < 1e-17 * here.deviance
+            is_close = (
+                size * left < _TOLERANCE * unit and decrement * left**2 < 1e-17 * here.deviance
+            )
             if is_close or size < 1e-14 * max(unit, np.abs(self.eta).max()):
                 self.coef, self.eta = self.coef + coef, self.eta + step
                 return None
@@ -133,7 +137,9 @@ class JointNewton:
                 return rows
             length = 1.0
             if size > _LONGEST * unit and not self.problem.link.is_identity:
-                length = _LONGEST * unit / np.abs(step[signs * step <= 0]).max(initial=_LONGEST * unit)
+                length = (
+                    _LONGEST * unit / np.abs(step[signs * step <= 0]).max(initial=_LONGEST * unit)
+                )
             here, previous = self._line_search(here, coef, step, decrement, length), size
         raise self._error()
 

@@ -72,7 +72,9 @@ class Projection:
 
     def _sweep(self, later: Floats, column: Floats, means: Floats) -> tuple[Floats, float]:
         starts, codes, sums = self.indicators.starts, self.indicators.later, np.zeros(len(later))
-        squares = sweep(starts, codes, self.weights, self._inverse_first, later, column, means, sums)
+        squares = sweep(
+            starts, codes, self.weights, self._inverse_first, later, column, means, sums
+        )
         return sums, squares
 
     def _error(self, residual: Floats) -> float:
@@ -94,7 +96,9 @@ class Projection:
             error, steps = self._error(residual), steps - taken
         return True
 
-    def _conjugate_gradients(self, residual: Floats, target: float, steps: int) -> tuple[Floats, int]:
+    def _conjugate_gradients(
+        self, residual: Floats, target: float, steps: int
+    ) -> tuple[Floats, int]:
         """The later factors' effects, and the number of steps that they took."""
         solution, unused = np.zeros(len(residual)), np.zeros(len(self._inverse_first))
         direction, previous = np.zeros(len(residual)), 1.0

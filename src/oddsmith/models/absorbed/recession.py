@@ -21,7 +21,9 @@ def recession_cone(
     that are not separated. A row whose effects are free to move by themselves constrains nothing.
     """
     indicators = groups.indicators
-    cancelling = Projection(indicators, np.ones(len(indicators))).residualise(moves[:, indicators.rows])
+    cancelling = Projection(indicators, np.ones(len(indicators))).residualise(
+        moves[:, indicators.rows]
+    )
     free = null_directions(indicators, 1, np.random.default_rng(0))[0]
     others = groups.factors.indicators(separated & ~groups.separated_levels.rows)
     net = moves[:, others.rows] - [others.times(effects) for effects in cancelling]

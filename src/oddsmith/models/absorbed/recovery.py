@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.design.encoded.blocks import Blocks
 from oddsmith.design.group_effects import GroupEffects, GroupTerm
 from oddsmith.design.training import TrainingData
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
@@ -17,7 +16,7 @@ from oddsmith.solve.solution import Solution
 
 
 def with_effects(training: TrainingData, solution: Solution) -> TrainingData:
-    """The data with the effects in their specification, and in their blocks' offsets."""
+    """The data with the effects in their specification, and their sum in each row."""
     problem, encoded = solution.problem, training.encoded
     assert isinstance(problem, AbsorbedProblem)
     groups, stored = problem.groups, encoded.to_stored @ solution.estimates.finite
@@ -36,17 +35,10 @@ def with_effects(training: TrainingData, solution: Solution) -> TrainingData:
         names = factor.label, factor.expressions, factor.levels, factor.crossing
         terms.append(GroupTerm(*names, *(array.tolist() for array in arrays)))
         total += values[span].take(factor.codes)
-    blocks = list(encoded.blocks.each(lambda block: block))
-    parts = np.split(total, np.cumsum([len(block) for block in blocks])[:-1])
-    shifted = [
-        replace(block, offset=part if block.offset is None else part + block.offset)
-        for block, part in zip(blocks, parts, strict=True)
-    ]
     return replace(
         training,
         spec=replace(training.spec, group_effects=GroupEffects(tuple(terms), null_coef.tolist())),
-        encoded=replace(encoded, blocks=Blocks(shifted)),
-        group_offset=total,
+        encoded=replace(encoded, group_offset=total),
     )
 
 

@@ -143,7 +143,12 @@ def _solution(newton: JointNewton, groups: FittedGroups, basis: Floats) -> Solut
     to_model = as_array(old.centred @ basis)
     scale = np.maximum(*block.design.extremes())
     parametrisation = Parametrisation(
-        replace(old.encoded, n_diagonal=0), np.eye(len(params)), to_model, scale, 0.0, old.centred_origin
+        replace(old.encoded, n_diagonal=0),
+        np.eye(len(params)),
+        to_model,
+        scale,
+        0.0,
+        old.centred_origin,
     )
     profile = AbsorbedProblem(
         Blocks([block]),
@@ -186,7 +191,9 @@ def _with_null_space(
                 find_signs=partial(cone.signs, directions),
             )
             solution, null = replace(solution, status="separated"), aliased
-    null, pivots = echelon(as_array(parametrisation.centred @ null), parametrisation.encoded.magnitude)
+    null, pivots = echelon(
+        as_array(parametrisation.centred @ null), parametrisation.encoded.magnitude
+    )
     return replace(solution, estimates=replace(estimates, null=null, aliased=pivots))
 
 

@@ -36,7 +36,7 @@ def fit_glm(
         chosen = None if family is None else resolve_family(family)
         assumed = chosen or Binomial()  # until the response shows whether it can be
         resolved = resolve_link(link, assumed)
-        _check_combination(assumed, resolved, firth, arguments)
+        check_combination(assumed, resolved, firth, arguments)
         if prevalence is not None:
             check_prevalence(prevalence, assumed, resolved)
         training = prepare(formula, source, chosen, event, arguments, has_log_link=resolved.is_log)
@@ -57,7 +57,8 @@ def fit_glm(
         )
 
 
-def _check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:
+def check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:
+    """Refuse Firth's method, or an exposure, where the family or the link rules it out."""
     if firth and not family.supports_firth:
         raise OddsmithError(
             f'method="firth" is for the binomial and Poisson families, not {family.name}.'
