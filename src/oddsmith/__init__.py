@@ -37,6 +37,7 @@ from oddsmith.version import __version__
 
 if TYPE_CHECKING:
     from oddsmith.data.files import read
+    from oddsmith.design.survey.specification import Survey
     from oddsmith.models.loglinear.fitting import loglinear
     from oddsmith.models.multinomial.fitting import multinomial
     from oddsmith.models.online.logistic import online_logistic
@@ -61,6 +62,7 @@ __all__ = [
     "Poisson",
     "QuasiBinomial",
     "QuasiPoisson",
+    "Survey",
     "Table",
     "Tweedie",
     "__version__",
@@ -81,6 +83,7 @@ __all__ = [
 
 # These are imported on first use, so that a plain fit does not wait for them, or for Polars.
 _HOMES = {
+    "Survey": "design.survey.specification",
     "loglinear": "models.loglinear.fitting",
     "multinomial": "models.multinomial.fitting",
     "online_logistic": "models.online.logistic",

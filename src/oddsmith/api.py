@@ -21,6 +21,7 @@ from oddsmith.models.registry import choose_kind, kind_named
 from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
+    from oddsmith.design.survey.specification import Survey
     from oddsmith.effects.odds_layout import OddsTable
     from oddsmith.inference.selection import Selection
 
@@ -44,6 +45,7 @@ def glm(
     cov: str | None = None,
     cluster: Any = None,
     subset: Any = None,
+    survey: Survey | None = None,
     memory: str | float | None = None,
     **options: Any,
 ) -> Fit:
@@ -70,6 +72,7 @@ def glm(
         cluster: Labels of the rows that belong together, for a clustered covariance. A list of
             columns, such as ``["firm", "year"]``, clusters in two or more ways.
         subset: The rows to use: a condition such as ``"age >= 18"``, or a Boolean array.
+        survey: The design of a complex sample, as an `om.Survey`. A `subset` is then a domain.
         memory: The budget, such as ``"500MB"``, beyond which files and queries are read in chunks.
         **options: Those of other kinds of model, such as `order` with ``family="ordinal"``.
 
@@ -82,6 +85,10 @@ def glm(
     keywords = given(**keywords | {"method": None if method == "ml" else method}, **options)
     source = open_data(formula, data, memory)
     kind = choose_kind(keywords, split_formula(formula).special)
+    if "survey" in keywords:
+        from oddsmith.design.survey.specification import checked_survey
+
+        checked_survey(survey, keywords)
     if kind.is_family:
         del keywords["family"]
     return resolve_name(kind.function)(formula, source, **keywords)

@@ -43,6 +43,7 @@ def results(fit: FittedModel) -> dict[str, Any]:
         "covariance": fit.covariance.label,
         "outcome": str(record.outcome),
         **({"case_control": vars(sample)} if (sample := record.spec.case_control) else {}),
+        **({"survey": vars(design)} if (design := fit.covariance.survey) else {}),
         "status": fit.status,
         "coefficients": coefficient_table(fit).to_dicts(),
         **{name: getattr(fit, name) for name in statistics.split()},
@@ -90,6 +91,8 @@ def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:
     for role, expression in spec.arguments.items():
         if role != "trials":
             yield role.capitalize(), expression or "given as an array"
+    if covariance.survey:
+        yield "Survey", str(covariance.survey)
     if spec.case_control:
         yield "Prevalence", str(spec.case_control)
     if not covariance.allows_likelihood:

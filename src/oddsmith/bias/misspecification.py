@@ -71,9 +71,9 @@ class Misspecification(Result):
             )
         elif test.df:
             self._notes.append("The test has little power against an omitted covariate.")
-        if clusters := likelihood.training.clusters:
+        if likelihood.training.clusters:
             self._notes.append(
-                f"The sandwich is clustered by {clusters.name}, but the test and Takeuchi's "
+                f"The sandwich is {fit.covariance.label}, but the test and Takeuchi's "
                 "criterion take the rows to be independent."
             )
         self.effective_parameters = _effective_parameters(fit, likelihood)

@@ -11,6 +11,7 @@ import typer
 
 from oddsmith.api import glm
 from oddsmith.cli.application import CLEANUP, Group, as_option
+from oddsmith.cli.survey import survey_options, with_survey
 from oddsmith.data import Source
 from oddsmith.errors import DataError, OddsmithError, require_extra
 from oddsmith.execution import MemoryBudget
@@ -130,6 +131,7 @@ def _with_options_of_kinds(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @_with_options_of_kinds
 def model_settings(
+    design: Annotated[dict[str, Any], Group(survey_options, rank=1)],
     family: Annotated[str | None, option("NAME", ", ".join(_FAMILY_NAMES) + ".")] = None,
     power: Annotated[float | None, option("P", "The Tweedie variance power.")] = None,
     theta: Annotated[float | None, option("T", "Fix the negative binomial's theta.")] = None,
@@ -139,6 +141,7 @@ def model_settings(
     settings = given(family=family, **keywords)
     if settings.get("method") == "ml":
         del settings["method"]
+    settings = with_survey(settings, design) if design else settings
     for name, value in given(power=power, theta=theta).items():
         family_class = _FAMILY_PARAMETERS[name]
         if family_name(family) != family_class.name:

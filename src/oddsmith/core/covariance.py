@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.errors import Advice
 from oddsmith.results import text
+
+if TYPE_CHECKING:
+    from oddsmith.design.survey.facts import SurveyFacts
 
 # How many entries of the product of the gradients and the covariance's root are held at once.
 _PRODUCT_VALUES = 1 << 22
@@ -104,6 +107,8 @@ class Covariance:
     options: Mapping[str, str] = field(default_factory=dict)
     # What a reader must know before trusting it.
     cautions: tuple[str, ...] = ()
+    # The design, if the covariance is that of a complex sample.
+    survey: SurveyFacts | None = None
     # If it is pooled over imputations, its part within them, from which joint tests start.
     within: Covariance | None = None
     # Further columns for the table of coefficients, such as the fraction of missing information.
@@ -172,11 +177,14 @@ class Robust:
     # whether the estimate had negative eigenvalues.
     way_counts: tuple[int, ...] = ()
     was_indefinite: bool = False
+    survey: SurveyFacts | None = None
 
     def covariance(self, root: Floats, diagonal: Floats, residual: DegreesOfFreedom) -> Covariance:
         """The covariance with these parts, given the df of the model-based one."""
         label, options = f"robust ({self.kind})", {"cov": self.kind}
-        if self.n_clusters:
+        if self.survey:
+            label, options = self.survey.label, {}
+        elif self.n_clusters:
             counts = " and ".join(f"{n:,}" for n in self.way_counts or [self.n_clusters])
             label += f", clustered by {self.cluster} ({counts} clusters)"
             options["cluster"] = self.cluster
@@ -192,9 +200,13 @@ class Robust:
             reason=self.reason,
             options=options,
             cautions=tuple(self._cautions()),
+            survey=self.survey,
         )
 
     def _cautions(self) -> Iterator[str]:
+        if self.survey and self.degrees_of_freedom:
+            yield from self.survey.cautions(self.degrees_of_freedom.overall)
+            return
         if self.reason:
             yield _REASONS[self.reason]
         is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom

@@ -51,6 +51,8 @@ def prepare(
     )
     check_smooths(definition, smooths)
     names = definition.names_in(source)
+    if (survey := definition.survey) and not survey.can_stream(source):
+        in_memory = "A survey with replicate weights or arrays"
     # An argument given as an array lines up only with rows that are all in memory.
     may_stream = not rows_of and all(definition.nodes.values())
     chunked = source if may_stream and isinstance(source, ChunkedSource) else None
@@ -73,6 +75,10 @@ def prepare(
             return _streamed(definition, chunked)  # splines or interactions made it too wide
     encoded = encode(spec.schema, variables, per_row)
     clusters = clusters_of(frame.cluster, frame.used_rows, source) if frame.cluster else None
+    if survey:
+        from oddsmith.design.survey.design import read_design
+
+        clusters = read_design(survey, source, frame.used_rows)
     spec.state.ranges = column_ranges(frame, encoded.ranges)
     source.watch({source.find(name) or name for name in spec.state.kinds})
     return TrainingData(

@@ -56,6 +56,8 @@ class Pool:
     weights: Floats
     # Whether some row's mean is outside the family's range.
     out_of_range: bool
+    # What a survey design adds to the variance of each contrast.
+    added_variance: Floats | None = None
 
     def __add__(self, other: Pool) -> Pool:
         if not (self.effects and other.effects):
@@ -124,7 +126,7 @@ class Effects:
         rows, target, values = self.rows, focal.target, focal.values
         assert values is not None
         settings = {target: values} if isinstance(target, int) else self._settings(target, values)
-        if settings and self._is_additive(settings):
+        if settings and rows.has_shortcuts and self._is_additive(settings):
             return additive_means(rows, settings)
         columns = {k: own for k, own in settings.items() if isinstance(own, Column)}
 

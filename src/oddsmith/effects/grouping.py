@@ -31,6 +31,8 @@ class TargetPopulation:
     chunks: Stream[Population] | None = None
     # How the rows were turned into rates, if the model has an exposure.
     rates: Rates | None = None
+    # If the rows are those of a survey fit, their positions among the rows that it used.
+    sampled: Integers | None = None
 
     @property
     def n_groups(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -82,6 +83,13 @@ def effects(
     else:
         with progress("Effects", len(grid) * len(focal)) as advance:
             pool = _pool(predictor, request, target.population, advance)
+    if target.sampled is not None and fit.record.boundary_rows is None:
+        from oddsmith.effects.design_variance import RowValues, added_variance
+
+        rows = replace(target.population, groups=None)
+        by_row = (effect for effect, _ in _each_effect(predictor, request, rows, RowValues))
+        added = added_variance(fit, measure, pool, target.population, target.sampled, by_row)
+        pool = replace(pool, added_variance=added)
     return effects_table(fit, request, target, pool)
 
 
@@ -92,18 +100,26 @@ def _pool(
     advance: Callable[[], None] = lambda: None,
 ) -> Pool:
     """The effects in some rows, for each point of the grid and each variable."""
-    found, totals, out_of_range, held = [], np.zeros(0), False, request.held
-    for point in request.grid if len(population) else ():
-        values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
-        changed = population.having(values) if values else population
-        rows = Standardiser(changed, predictor, request.output)
-        effects = Effects(rows, request.measure)
-        found += [] if request.focal else [Effect("", [""], rows.observed_means())]
-        for variable in request.focal:
-            found.append(effects.of(variable))
-            advance()
+    found, totals, out_of_range = [], np.zeros(0), False
+    for effect, rows in _each_effect(predictor, request, population, Standardiser):
+        found.append(effect)
+        advance()
         totals, out_of_range = rows.totals, out_of_range or rows.out_of_range
     return Pool(found, totals, out_of_range)
+
+
+def _each_effect(
+    predictor: Predictor, request: EffectsRequest, population: Population, kind: type[Standardiser]
+) -> Iterator[tuple[Effect, Standardiser]]:
+    held = request.held
+    for point in request.grid if len(population) else ():
+        values = {name: take(held[name], point[[k]]) for k, name in enumerate(held)}
+        rows = kind(population.having(values) if values else population, predictor, request.output)
+        effects = Effects(rows, request.measure)
+        if not request.focal:
+            yield Effect("", [""], rows.observed_means()), rows
+        for variable in request.focal:
+            yield effects.of(variable), rows
 
 
 def _held(population: Population, at: Any) -> dict[str, Column]:

@@ -43,7 +43,7 @@ class OddsTable(Formatted):
 
     def _cells_of(self, row: Mapping[str, Any]) -> dict[str, str]:
         cells = {"Term": "", "Level": row["level"]}
-        cells["Events / n (%)"] = _counts(row["events"], row["n"])
+        cells["Events / n (%)"] = _counts(row["events"], row["n"], row.get("weighted_percent"))
         for kind, prefix in _MODELS:
             ratio, low, high = (row[prefix + n] for n in ("estimate", "conf_low", "conf_high"))
             shown = _ratio(ratio, low, high, self._digits)
@@ -56,11 +56,11 @@ def _has_no_ratio(row: Mapping[str, Any]) -> bool:
     return math.isnan(row["estimate"]) and math.isnan(row["crude_estimate"])
 
 
-def _counts(events: float, n: float) -> str:
+def _counts(events: float, n: float, percent: float | None) -> str:
     if math.isnan(n):
         return ""
     some, all_of = (f"{count:,.1f}".removesuffix(".0") for count in (events, n))
-    return f"{some} / {all_of} ({100 * events / n:.1f})"
+    return f"{some} / {all_of} ({100 * events / n if percent is None else percent:.1f})"
 
 
 def _ratio(estimate: float, low: float, high: float, digits: int) -> str:

@@ -145,7 +145,12 @@ class _OddsSubmodels:
         self.fit, training = fit, fit.require_data("An odds table")[0]
         self.schema, self.population = training.spec.schema, fitted_rows(training, {})
         y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
-        self.events = self.population.weights * y
+        # A survey's counts are of its respondents, and only the percentages are weighted.
+        self.counts = self.population.weights
+        if fit.covariance.survey:
+            self.counts = training.encoded.row_values(lambda block: block.trials, 1.0)
+            self.counts *= 1 if training.frequency is None else training.frequency
+        self.y = y
         # Readers compare each level with a reference, however the model happens to code them.
         self.texts = [
             p.expression if p.contrast == "treatment" else f"C({p.expression}, treatment)"
@@ -194,8 +199,10 @@ class _OddsSubmodels:
         """The term's rows of the table. Each carries the p-values of the whole term too."""
         parts = [(self.texts[i], contrasted) for i, contrasted in term]
         results = {"crude_": crude.of(parts), "": adjusted.of(parts)}
-        for name, column, n, events in self._levels(term):
+        for name, column, (n, events, weight, weighted) in self._levels(term):
             row = {"term": self.label(term), "level": name, "n": n, "events": events}
+            if self.fit.covariance.survey:
+                row["weighted_percent"] = 100 * weighted / weight
             row["reference"] = column == -1
             for prefix, (ratios, p_value) in results.items():
                 numbers: Iterable[float] = (1.0 if column == -1 else math.nan, *[math.nan] * 3)
@@ -207,27 +214,31 @@ class _OddsSubmodels:
                 row[prefix + "term_p_value"] = p_value
             yield row
 
-    def _levels(self, term: Term) -> Iterator[tuple[str, int | None, float, float]]:
-        """Each row's name, its column in the term (-1 for the reference), and its counts."""
+    def _levels(self, term: Term) -> Iterator[tuple[str, int | None, list[float]]]:
+        """Each row's name, its column in the term (-1 for the reference), and its counts.
+
+        Those are the rows and the events, and then the same with the weights.
+        """
         weights, predictors = self.population.weights, self.schema.predictors
-        totals = float(weights.sum()), float(self.events.sum())
+        sizes = self.counts, self.counts * self.y, weights, weights * self.y
+        totals = [float(values.sum()) for values in sizes]
         variable = self.population.variables[term[0].predictor]
         is_binary = isinstance(variable, Numbers) and np.isin(variable.values, (0, 1)).all()
         if isinstance(variable, Numbers) and is_binary and np.ptp(variable.values):
             variable = Factor(variable.values.astype(np.intp), ("0", "1"))
         if self.is_curve(term):
-            yield "", None, *totals
+            yield "", None, totals
         elif len(term) > 1:
             choices = [predictors[i].levels[contrasted:] or ("",) for i, contrasted in term[::-1]]
             for column, cell in enumerate(product(*choices)):
-                yield ":".join(filter(None, cell[::-1])), column, math.nan, math.nan
+                yield ":".join(filter(None, cell[::-1])), column, [math.nan] * 4
         elif isinstance(variable, Factor):
             codes = variable.codes.astype(np.intp)
-            n, events = (np.bincount(codes, values).tolist() for values in (weights, self.events))
+            counts = np.array([np.bincount(codes, values) for values in sizes])
             for code, name in enumerate(variable.levels):
-                yield name, code - 1, n[code], events[code]
+                yield name, code - 1, counts[:, code].tolist()
         else:
-            yield "per unit", 0, *totals
+            yield "per unit", 0, totals
 
     def notes(self, ratio: str, adjusted: Record) -> Iterator[str]:
         record, terms = self.fit.record, self.schema.terms[1:]
@@ -238,7 +249,9 @@ class _OddsSubmodels:
             if row_counts.incomplete
             else "."
         )
-        if "weights" in record.spec.arguments:
+        if self.fit.covariance.survey:
+            yield "The counts are unweighted, and the percentages are weighted."
+        elif "weights" in record.spec.arguments:
             yield "The counts are weighted."
         if record.spec.case_control:
             yield "The percentages are of this case-control sample, and are not risks."

@@ -32,7 +32,7 @@ class Slopes:
     def average(self, derivatives: Mapping[int, Slope], of_offset: Slope) -> Averages:
         """The mean slope in x, given the derivatives in x of the variables and of the offset."""
         rows, output = self.rows, self.rows.output
-        if len(derivatives) == 1 and of_offset is None:
+        if len(derivatives) == 1 and of_offset is None and rows.has_shortcuts:
             ((position, derivative),) = derivatives.items()
             if np.ndim(derivative) == 0 and position in self._straight_lines:
                 return self._of_straight_line(self._straight_lines[position], derivative)

@@ -78,6 +78,9 @@ class Evaluated(NamedTuple):
 class Standardiser:
     """A population, encoded, and one of a model's outputs to average over it."""
 
+    # Whether a mean may be found without each row's own value.
+    has_shortcuts = True
+
     def __init__(self, population: Population, predictor: Predictor, output: Output) -> None:
         self.population, self.predictor, self.output = population, predictor, output
         self.parameters = predictor.record.parameters

@@ -57,7 +57,8 @@ def effects_table(
     order = np.lexsort(indices[[2, 3, 0, 1]])
     point, contrast, category, group = indices[:, order]
     averages = Averages.concatenate([effect.contrasted(measure) for effect in pool.effects])
-    numbers = _numbers(fit, request, averages.take(order))
+    added = None if pool.added_variance is None else pool.added_variance[order]
+    numbers = _numbers(fit, request, averages.take(order), added)
 
     names: dict[str, Any] = {}
     labels: dict[str, Any] = {}
@@ -82,10 +83,14 @@ def _output_name(fit: FittedModel, output: Output, target: TargetPopulation) -> 
     return f"{output.name or f'rate of {fit.record.outcome}'}{per}"
 
 
-def _numbers(fit: FittedModel, request: EffectsRequest, averages: Averages) -> dict[str, Floats]:
+def _numbers(
+    fit: FittedModel, request: EffectsRequest, averages: Averages, added: Floats | None
+) -> dict[str, Floats]:
     covariance, estimate, output = fit.covariance, averages.value, request.output
     gradient = averages.gradient
     std_error, df = np.sqrt(covariance.variance(gradient)), covariance.df(gradient)
+    if added is not None:
+        std_error = np.sqrt(np.maximum(std_error**2 + added, 0))
     # An estimate that is at its limit has no standard error.
     std_error[~np.isfinite(estimate) | ((std_error == 0) & (fit.status == "separated"))] = np.nan
     if request.measure != "prediction":

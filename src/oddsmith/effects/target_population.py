@@ -56,7 +56,12 @@ def target_population(
     rates = Rates.of(spec, fit.family, fit.link, given, varied, held) if output.has_rates else None
     given = rates.overrides(given) if rates else given
     streamed = fit.data[0].streamed if fit.data and data is None else None
-    if streamed and all(isinstance(v, str | int | float | None) for v in given.values()):
+    is_survey = data is None and fit.covariance.survey is not None
+    if (
+        streamed
+        and not is_survey
+        and all(isinstance(v, str | int | float | None) for v in given.values())
+    ):
         from oddsmith.effects.streamed_population import streamed_population
 
         return streamed_population(streamed, fit.formula, list(names), given, rates)
@@ -73,7 +78,8 @@ def target_population(
     if rates:
         population = rates.applied(population, reweight=given["weights"] is None)
     columns = {n: population.columns[n] if n in population.columns else read(n) for n in names}
-    population, columns, _, lost = usable(population, columns)
+    places = np.arange(len(population)) if is_survey else None
+    population, columns, rows, lost = usable(population, columns)
     notes += lost_note(lost)
     if data is None:
         notes += case_control_note(spec, given["weights"] is None)
@@ -83,6 +89,9 @@ def target_population(
         codes, examples = groups_of(columns)
         columns = {name: take(column, examples) for name, column in columns.items()}
         population = replace(population, groups=Factor(codes, ("",) * len(examples)))
+    if places is not None:
+        notes.append("The standard errors allow for the sampling of the rows averaged over.")
+        return TargetPopulation(population, columns, notes, rates=rates, sampled=places[rows])
     return TargetPopulation(population.collapsed(), columns, notes, rates=rates)
 
 

@@ -55,7 +55,9 @@ def _sampling(fit: FittedModel) -> Iterator[str]:
             f"The rows were sampled on the outcome, which adds {sample.offset:.4g} to their log "
             "odds. That is taken off the intercept, so p is the probability in the population."
         )
-    if cluster := covariance.options.get("cluster"):
+    if covariance.survey:
+        yield f"The rows are a survey sample: {covariance.survey}."
+    elif cluster := covariance.options.get("cluster"):
         if " + " in cluster:
             yield f"Rows may be related if they share any of {cluster}, and are otherwise not."
         else:

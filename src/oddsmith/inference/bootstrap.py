@@ -31,10 +31,27 @@ def resampled_coefficients(
     advance: Callable[[int], None],
 ) -> Floats:
     """A row for each resample: ±inf where it is separated, and NaN where it determines nothing."""
+    draw = _sampler(likelihood.training)
+
+    def counts_of(index: int) -> Integers | Floats:
+        # Each has its own generator, so the order in which threads take them does not matter.
+        return draw(np.random.default_rng([seed, index]))
+
+    return reweighted_coefficients(likelihood, columns, counts_of, replicates, advance)
+
+
+def reweighted_coefficients(
+    likelihood: Likelihood,
+    columns: Integers,
+    counts_of: Callable[[int], Integers | Floats],
+    replicates: int,
+    advance: Callable[[int], None],
+) -> Floats:
+    """The same for any replicates. `counts_of` gives one's frequencies of the blocks' rows."""
     training, solution = likelihood.training, likelihood.solution
     encoded = training.encoded
     size, aliased = len(solution.estimates.finite), solution.estimates.aliased
-    draw, correction = _sampler(training), _prior_correction(training)
+    correction = _prior_correction(training)
     problem = likelihood.submodel(Hypothesis.without(aliased, size))
     # Streamed rows have been loaded, but `submodel` still refers to the stream.
     problem = replace(problem, blocks=problem.blocks.with_base(lambda _: encoded.blocks))
@@ -43,8 +60,7 @@ def resampled_coefficients(
         start = solution.problem.parametrisation.to_centred(solution.params)
 
     def replicate(index: int) -> Floats:
-        # Each has its own generator, so the order in which threads take them does not matter.
-        counts = draw(np.random.default_rng([seed, index]))
+        counts = counts_of(index)
         try:
             blocks = problem.blocks.with_base(lambda _: _repeated(encoded.blocks, counts))
             found = likelihood.estimate(replace(problem, blocks=blocks), start).estimates
@@ -69,7 +85,7 @@ def resampled_coefficients(
 
     def as_batch(span: slice) -> Floats:
         indices = range(replicates)[span]
-        counts: Floats = np.array([draw(np.random.default_rng([seed, k])) for k in indices])
+        counts: Floats = np.array([counts_of(k) for k in indices])
         batch = replace(base, weights=once * counts)
         fits = fit_replicates(batch, start, likelihood.is_penalised, fall_back=False)
         coef = (encoded.shift(-1) @ fits.coef.T).T

@@ -55,12 +55,27 @@ class Members(NamedTuple):
 def members_of(training: TrainingData, excluded: Mask | None, clusters: Clusters) -> Members:
     """The rows of a clustered fit in memory, except the `excluded` rows of its blocks."""
     encoded, cluster, repeats = training.encoded, clusters.codes, training.frequency
+    if clusters.scale is not None:
+        repeats = clusters.scale[cluster] * (1.0 if repeats is None else repeats)
     if encoded.keys is None and excluded is None:
         return Members(cluster, slice(None), 1.0 if repeats is None else repeats)
     kept = np.ones(encoded.blocks.n_rows, bool) if excluded is None else ~excluded
     used = encoded.by_row(kept)
     row = encoded.by_row(np.cumsum(kept) - 1)[used]
     return Members(cluster[used], row, 1.0 if repeats is None else repeats[used])
+
+
+def rows_of(training: TrainingData, excluded: Mask | None) -> Callable[[Floats], Floats]:
+    """The function from the scores of the solution's rows to the totals of the data's rows."""
+    n_rows = training.row_counts.used
+    places, row, repeats = members_of(training, excluded, Clusters("", np.arange(n_rows), n_rows))
+
+    def expanded(scores: Floats) -> Floats:
+        totals = np.zeros(n_rows)
+        totals[places] = scores[row] * repeats
+        return totals
+
+    return expanded
 
 
 def cluster_totals(

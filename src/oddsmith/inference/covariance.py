@@ -10,7 +10,7 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.record import Record
 from oddsmith.design.frame.clusters import cluster_node, clusters_of, read_cluster
 from oddsmith.design.training import TrainingData
-from oddsmith.errors import Advice, OddsmithError, choose
+from oddsmith.errors import Advice, OddsmithError, UnsupportedError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.inference.sampling_weights import outcome_weights, prior_weights
 from oddsmith.solve.solution import Solution
@@ -36,6 +36,11 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
     The arguments are those of `Fit.with_cov`.
     """
     fit.require("sampled_rows", "Another covariance")
+    if fit.covariance.survey:
+        reason = "its survey design gives the covariance. Fit it again with another design."
+        raise UnsupportedError(
+            f"Another covariance is not available for this model: {reason}", reason
+        )
     node = cluster_node(cluster, fit.require_data("Another covariance", True)[0].source)
     is_named = cluster is None or node is not None
     training, solution = fit.require_data("Another covariance", chunked=is_named)
@@ -62,6 +67,8 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
 
 def residual_scale(fit: FittedModel) -> float:
     """The dispersion by which residuals are standardised, free of the unit of sampling weights."""
+    if survey := fit.covariance.survey:
+        return fit.dispersion * survey.mean_weight
     if not fit.record.has_sampling_weights or fit.family.estimates_dispersion:
         return fit.dispersion
     weights = outcome_weights(fit.require_data("Residuals")[0])
@@ -112,6 +119,11 @@ def kind_of(cov: str | None, clusters: object) -> str | None:
 
 def choose_covariance(kind: str | None, training: TrainingData) -> Choice:
     """The kind that was asked for, or else the model's own unless the data rule that out."""
+    if training.clusters and training.clusters.survey:
+        if kind is not None:
+            message = "cov= does not go with a survey design. The design gives the covariance."
+            raise OddsmithError(Advice(message, cov=None))
+        return Choice("survey", "sampling weights")
     weights, family = outcome_weights(training), training.family
     reason: Reason | None = None
     if kind is None and weights and not weights.are_whole:
@@ -131,7 +143,14 @@ def with_covariance(fit: M, choice: Choice) -> M:
     if choice == Choice() and training.spec.case_control is None:
         return fit
     estimates, robust = solution.estimates, None
-    if choice.kind != "model":
+    dispersion = fit.record.dispersion
+    if training.clusters and training.clusters.survey:
+        from oddsmith.inference.survey import design_based
+
+        estimates, robust = design_based(fit.likelihood("A covariance"), training.clusters)
+        if robust.survey and fit.family.estimates_dispersion:
+            dispersion /= robust.survey.mean_weight  # the weights are not precisions
+    elif choice.kind != "model":
         from oddsmith.inference.sandwich import sandwich
 
         observations = _OBSERVATIONS.get(choice.reason)
@@ -144,6 +163,7 @@ def with_covariance(fit: M, choice: Choice) -> M:
     record = replace(
         fit.record, estimates=estimates, robust=robust, weight_total=choice.weight_total
     )
+    record = replace(record, dispersion=dispersion)
     return _rebuilt(fit, record, training, solution)
 
 

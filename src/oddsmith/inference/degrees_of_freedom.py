@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Matrix
 from oddsmith.core.covariance import Contrasts, DegreesOfFreedom
+
+if TYPE_CHECKING:
+    from oddsmith.design.survey.facts import SurveyFacts
 
 _VALUES_AT_ONCE = 1 << 18
 # The rows of a cluster this small could be worked out from its information matrix.
@@ -31,6 +34,20 @@ class BetweenClusters(DegreesOfFreedom):
 
     def _wishart_df(self, contrasts: Contrasts, count: int) -> float:
         return self.overall
+
+
+@dataclass(frozen=True, eq=False)
+class DesignResidual(DegreesOfFreedom):
+    """A survey design's, less the coefficients other than the intercept, as in R's survey."""
+
+    needs_f_test = True
+
+
+def survey_df(facts: SurveyFacts, rank: int) -> DegreesOfFreedom:
+    """Those of a model with so many coefficients. At least one is left."""
+    if facts.subtracts_df:
+        return DesignResidual(max(facts.df + 1 - max(rank, 1), 1))
+    return BetweenClusters(facts.df)
 
 
 @dataclass(frozen=True, eq=False)

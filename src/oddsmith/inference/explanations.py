@@ -45,6 +45,8 @@ class Procedure(NamedTuple):
     # Whether a negative binomial's estimated θ is fixed in the test, or each model has its own.
     theta: Literal["fixed", "own"] | None = None
     clustered: bool = False
+    # Whether the second df is a survey design's less the coefficients, with no other adjustment.
+    design_df: bool = False
 
     @classmethod
     def of(cls, fit: FittedModel, method: Method) -> Procedure:
@@ -58,11 +60,19 @@ class Procedure(NamedTuple):
             penalised=fit.likelihood_type().is_penalised,
             theta="fixed" if holds_theta and method.statistic != "wald" else None,
             clustered=covariance.degrees_of_freedom.needs_f_test,
+            design_df=bool(covariance.survey and covariance.survey.subtracts_df),
         )
 
     def statistic(self) -> Iterator[str]:
         """What the statistic measures."""
         kind, is_f = self.method.statistic, self.method.is_f
+        if self.method.is_design_based:
+            yield (
+                "The Rao-Scott test takes the rise in the weighted deviance that the null "
+                "hypothesis causes, and divides it by its df and by the mean design effect. The "
+                "p-value also allows for the differences between the design effects."
+            )
+            return
         measured = "deviance less Firth's penalty" if self.penalised else "deviance"
         said = {
             "lr": "The test fits the model with and without the null hypothesis, and takes the "
@@ -80,13 +90,18 @@ class Procedure(NamedTuple):
         divisors = ["the dispersion"] * (kind == "lr" and self.dispersion is not None)
         if divisors := ["its df"] * is_f + divisors:
             said += f" That is divided by {' and by '.join(divisors)}{' to give F' * is_f}."
-        if self.clustered:
+        if self.clustered and not self.design_df:
             said += " With several df it is also scaled down, as Hotelling's T² is."
         yield said + " θ is held at its estimate." * (self.theta == "fixed")
 
     def working(self, row: Row, deviance: float | None = None) -> Iterator[str]:
         """The arithmetic, given the larger model's deviance if it is known."""
-        if self.method.statistic != "lr" or self.penalised or not math.isfinite(row["statistic"]):
+        if (
+            self.method.statistic != "lr"
+            or self.penalised
+            or self.robust
+            or not math.isfinite(row["statistic"])
+        ):
             return
         divisors = [row["df"]] * self.method.is_f + [self.dispersion] * (
             self.dispersion is not None
@@ -105,6 +120,8 @@ class Procedure(NamedTuple):
         second = f" The second is the residual df, {self.method.df_resid:,}."
         if self.clustered:
             second = " The second says how well the clusters estimate the covariance of these."
+        if self.design_df:
+            second = " The second is the survey design's, less the model's coefficients, plus 1."
         if self.method.is_f:
             return f"The first df is {_RESTRICTIONS}: {count}.{second}"
         return f"The df is {_RESTRICTIONS}: {count}."

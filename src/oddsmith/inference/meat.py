@@ -19,7 +19,7 @@ from oddsmith.design.encoded.sparse import as_array, stack
 from oddsmith.design.frame.clusters import Clusters, keys_of
 from oddsmith.design.training import TrainingData
 from oddsmith.execution.threads import thread_map
-from oddsmith.inference.clustered import cluster_totals, members_of, size_sums
+from oddsmith.inference.clustered import cluster_totals, members_of, rows_of, size_sums
 
 
 def of_rows(
@@ -146,9 +146,8 @@ def products_by_cluster(training: TrainingData, excluded: Mask | None, scores: F
     """Like `unit_products`, for scores of the clustered blocks' rows, less the `excluded` ones."""
     assert training.clusters is not None
     products = np.zeros((len(scores), len(scores)))
-    for sign, clusters in training.clusters.terms():
-        cluster, row, repeats = members_of(training, excluded, clusters)
-        totals = np.array([np.bincount(cluster, score[row] * repeats) for score in scores])
+    by_row = np.array(list(map(rows_of(training, excluded), scores)))
+    for sign, totals in training.clusters.totals(by_row):
         products += sign * totals @ totals.T
     if training.clusters.ways:
         return semidefinite(products, scores @ scores.T)[0]
@@ -210,12 +209,15 @@ def streamed_products(
     Given a block, and a sparse matrix of each cluster's frequency of each row, `totals` gives
     `width` columns to add up within clusters. `scores_of` turns the complete totals into scores.
     """
-    streamed, fields = likelihood.training.streamed, clusters.fields
+    streamed, fields, scale_of = likelihood.training.streamed, clusters.fields, clusters.scale_of
     assert streamed is not None
 
     def with_sizes(block: Block, members: Matrix) -> Floats:
-        if (frequency := likelihood.observations(block).frequency) is not None:
-            members.data *= frequency[members.indices]
+        rows = likelihood.observations(block)
+        if rows.frequency is not None:
+            members.data *= rows.frequency[members.indices]
+        if scale_of is not None:
+            members.data *= scale_of(rows.cluster)[members.indices]
         return np.column_stack([*totals(block, members), members.sum(axis=1)])
 
     def keys(block: Block) -> Any:

@@ -44,15 +44,7 @@ def sandwich(
         return solution.estimates, _described(
             likelihood, kind or "HC0", count_clusters(training, clusters)
         )
-    if inverse.size > limits.COUPLED_COLUMNS:
-        raise OddsmithError(
-            Advice(
-                f"A robust covariance ties all {inverse.size:,} coefficients together, and the "
-                f"limit is {limits.COUPLED_COLUMNS:,}. Merge rare levels, remove terms, or accept "
-                'the model\'s own covariance with cov="model".',
-                cov="model",
-            )
-        )
+    check_size(inverse)
     n_observations, rank = likelihood.sandwich_size
     if n_observations <= rank and (clusters or not observations):
         raise OddsmithError(
@@ -77,12 +69,25 @@ def sandwich(
     estimator = _described(likelihood, kind, count)
     if _needs_cluster_information(likelihood, kind):
         root, degrees = adjusted_covariance(likelihood, count, _POWERS[kind])
-        estimates = _with_root(likelihood, root)
+        estimates = with_root(likelihood, root)
         if kind == "CR2":
             estimator = replace(estimator, degrees_of_freedom=degrees)
     elif kind != first_kind:
         estimates = _of_clusters(likelihood, inverse, clusters, kind)[0]
     return estimates, estimator
+
+
+def check_size(inverse: Inverse) -> None:
+    """Refuse a sandwich that would be too large."""
+    if inverse.size > limits.COUPLED_COLUMNS:
+        raise OddsmithError(
+            Advice(
+                f"A robust covariance ties all {inverse.size:,} coefficients together, and the "
+                f"limit is {limits.COUPLED_COLUMNS:,}. Merge rare levels, remove terms, or accept "
+                'the model\'s own covariance with cov="model".',
+                cov="model",
+            )
+        )
 
 
 def _needs_cluster_information(likelihood: Likelihood, kind: str) -> bool:
@@ -127,7 +132,7 @@ def _of_rows(
     elif likelihood.has_working_weights:
         products, (exact_rows, close_rows) = leverage.of_rows(likelihood, inverse, power)
         if close_rows:
-            inverse = _at_estimates(likelihood, inverse)
+            inverse = at_estimates(likelihood, inverse)
             products, (exact_rows, _) = leverage.of_rows(likelihood, inverse, power)
     else:
         raise OddsmithError(
@@ -140,7 +145,7 @@ def _of_rows(
     if kind == "HC1":
         n, rank = likelihood.sandwich_size
         products = products * (n / (n - rank))
-    return _with_bread(likelihood, inverse, products), Robust(kind, "", 0, int(exact_rows))
+    return with_bread(likelihood, inverse, products), Robust(kind, "", 0, int(exact_rows))
 
 
 def _of_clusters(
@@ -148,9 +153,9 @@ def _of_clusters(
 ) -> tuple[Estimates, int, Floats]:
     """HC0 to HC3 as in R's `vcovCL`, the number of clusters, and if streamed their `size_sums`."""
     if _POWERS[kind]:
-        inverse = _at_estimates(likelihood, inverse)
+        inverse = at_estimates(likelihood, inverse)
     products, count, sizes = _clustered_meat(likelihood, inverse, clusters, kind)
-    return _with_bread(likelihood, inverse, products), count, sizes
+    return with_bread(likelihood, inverse, products), count, sizes
 
 
 def _of_several_ways(
@@ -162,7 +167,7 @@ def _of_several_ways(
         message = f"{kind} needs clusters in one way, not {clusters.name}. Give cov= as {others}."
         raise OddsmithError(Advice(message, cov=None))
     if _POWERS[kind]:
-        inverse = _at_estimates(likelihood, inverse)
+        inverse = at_estimates(likelihood, inverse)
     products, counts = np.zeros((inverse.size, inverse.size)), []
     for sign, term in clusters.terms():
         own, count, _ = _clustered_meat(likelihood, inverse, term, kind)
@@ -174,7 +179,7 @@ def _of_several_ways(
         way_counts=tuple(counts[: len(clusters.ways)]),
         was_indefinite=was_indefinite,
     )
-    return _with_bread(likelihood, inverse, products), robust
+    return with_bread(likelihood, inverse, products), robust
 
 
 def _clustered_meat(
@@ -215,22 +220,23 @@ def _count(likelihood: Likelihood, clusters: Clusters) -> int:
     return count
 
 
-def _with_bread(likelihood: Likelihood, bread: Inverse, products: Floats) -> Estimates:
+def with_bread(likelihood: Likelihood, bread: Inverse, products: Floats) -> Estimates:
     """The estimates with the covariance bread × meat × bread."""
     meat_root, absorbed_at = meat.root_of(products), bread.information.absorbed_at
     root = bread.root.T @ (bread.root @ meat_root)
     root[absorbed_at] += bread.absorbed_variance[:, None] * meat_root[absorbed_at]
-    return _with_root(likelihood, likelihood.solution.to_model @ root)
+    return with_root(likelihood, likelihood.solution.to_model @ root)
 
 
-def _with_root(likelihood: Likelihood, root: Floats) -> Estimates:
+def with_root(likelihood: Likelihood, root: Floats) -> Estimates:
+    """The estimates with this root of their covariance."""
     estimates = likelihood.solution.estimates
     model_based = np.square(estimates.root).sum(axis=1) + estimates.diagonal
     root[np.square(root).sum(axis=1) < _NEGLIGIBLE * likelihood.dispersion * model_based] = 0
     return replace(estimates, root=root, diagonal=np.zeros(len(root)))
 
 
-def _at_estimates(likelihood: Likelihood, inverse: Inverse) -> Inverse:
+def at_estimates(likelihood: Likelihood, inverse: Inverse) -> Inverse:
     """The solver's inverse is one step old: too rough to tell a leverage of 1 from one near it."""
     sums = likelihood.solution.problem.evaluate(likelihood.solution.params, Compute.EXPECTED)
     if sums and sums.information and (renewed := Inverse(sums.information)).is_well_conditioned:

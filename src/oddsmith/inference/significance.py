@@ -24,6 +24,8 @@ class Method:
 
     statistic: Statistic
     df_resid: float = math.inf
+    # Whether the likelihood ratio is corrected for a survey design, as by Rao and Scott.
+    is_design_based: bool = False
 
     @property
     def is_f(self) -> bool:
@@ -63,8 +65,42 @@ class Tester:
             value = self.refits.score_statistic(self._under(smaller), larger) / self.dispersion
         else:
             rise = self._under(smaller).deviance - self._under(larger).deviance
+            if self.method.is_design_based:
+                return self._rao_scott(rise, self._testable(smaller), self._testable(larger), df)
             value = rise / self.dispersion
         return self.method.result(float(np.maximum(value, 0.0)), df)
+
+    def _rao_scott(
+        self, rise: float, smaller: Hypothesis, larger: Hypothesis, df: int
+    ) -> dict[str, float]:
+        """The rise in deviance over the mean design effect, with a p-value from all of them."""
+        from oddsmith.inference.rao_scott import p_value
+
+        assert self.refits is not None
+        model = self.refits.solution.estimates
+        if len(larger):
+            whole = _root_of(Hypothesis.without(np.arange(len(model.root)), len(model.root)), model)
+            smaller = _increment(smaller, larger, whole, model.recession_directions)
+        relative = self._relative_root(smaller, model)
+        if relative is None or not relative[1].any():
+            return self.method.result(math.nan, df)
+        effects, rise = np.square(np.linalg.svd(relative[1], compute_uv=False)), max(rise, 0.0)
+        result = self.method.result(rise * df / float(effects.sum()), df)
+        return result | {"p_value": p_value(rise, effects, self.method.df_resid)}
+
+    def _relative_root(
+        self, hypothesis: Hypothesis, model: Estimates
+    ) -> tuple[Floats, Floats] | None:
+        """The hypothesis's gaps and the root of their covariance, where the model's is I."""
+        if hypothesis.changes_along(model.recession_directions) or np.isnan(model.diagonal).any():
+            return None
+        triangle = np.asarray(np.linalg.qr(_root_of(hypothesis, model).T, "r")).T
+        if triangle.shape[1] < len(hypothesis) or not triangle.diagonal().all():
+            return None
+        gaps = np.linalg.solve(triangle, hypothesis.gaps(model.finite))
+        if self.covariance.root is model.root:
+            return gaps, np.zeros((0, 0))
+        return gaps, np.linalg.solve(triangle, _root_of(hypothesis, self.covariance))
 
     def _under(self, hypothesis: Hypothesis) -> Refit:
         assert self.refits is not None
@@ -108,20 +144,19 @@ class Tester:
         model = self.refits.solution.estimates if self.refits else self.estimates
         if not len(hypothesis):
             return 0.0
-        is_infinite = hypothesis.changes_along(model.recession_directions)
+        survey = self.covariance.survey
         has_too_few_clusters = 0 < self.covariance.n_clusters <= len(hypothesis)
-        if is_infinite or has_too_few_clusters or np.isnan(model.diagonal).any():
+        if has_too_few_clusters or (survey and survey.df < len(hypothesis)):
             return math.nan
-        triangle = np.asarray(np.linalg.qr(_root_of(hypothesis, model).T, "r")).T
-        if triangle.shape[1] < len(hypothesis) or not triangle.diagonal().all():
+        if (found := self._relative_root(hypothesis, model)) is None:
             return math.nan
-        gaps = np.linalg.solve(triangle, hypothesis.gaps(model.finite))
+        gaps, relative = found
         if self.covariance.root is model.root:
             return float(gaps @ gaps)
         # Relative to the model-based covariance, a singular robust one is easy to detect.
-        relative = np.linalg.solve(triangle, _root_of(hypothesis, self.covariance))
         axes, sizes, _ = np.linalg.svd(relative, full_matrices=False)
         expected = math.sqrt(self.dispersion) if self.refits else 1.0
+        expected *= math.sqrt(survey.mean_weight) if survey and self.refits else 1.0
         if len(sizes) < len(gaps) or sizes[-1] < 1e-6 * expected:
             return math.nan
         return float(np.square(gaps @ axes / sizes).sum())

@@ -41,6 +41,8 @@ def lacks_likelihood(fit: FittedModel) -> str | None:
     """Why the fit's tests and intervals cannot come from its likelihood, if they cannot."""
     if fit.imputations:
         return "a pooled fit has no likelihood, since Rubin's rules combine only the estimates"
+    if fit.covariance.survey:
+        return 'it would ignore the survey design. Rao and Scott\'s test="lr" allows for it'
     if not fit.covariance.allows_likelihood:
         return (
             f"it relies on the model's own variance, and this fit's is {fit.covariance.label}. "
@@ -59,6 +61,8 @@ def method_of(fit: FittedModel, test: str | None) -> Method:
     if test is None:
         return Method(usual, fit.df_test)
     name = test.lower() if isinstance(test, str) else test
+    if name == "rao-scott" or (name == "lr" and fit.covariance.survey):
+        return _rao_scott(fit)
     known: dict[str, Statistic] = {"lr": "lr", "wald": "wald", "score": "score", "f": usual}
     statistic = choose("test", name, known)
     if name == "f" and fit.df_test == math.inf:
@@ -80,9 +84,22 @@ def method_of(fit: FittedModel, test: str | None) -> Method:
     return Method(statistic, degrees.overall if name == "f" else degrees.of_wald_test)
 
 
+def _rao_scott(fit: FittedModel) -> Method:
+    if not fit.covariance.survey:
+        raise OddsmithError('The Rao-Scott test is for a fit with survey=. Use test="lr".')
+    if fit.data is None:
+        message = (
+            'The Rao-Scott test needs the data, which this fit does not hold. Use test="wald".'
+        )
+        raise OddsmithError(Advice(message, test="wald"))
+    return Method("lr", fit.df_test, is_design_based=True)
+
+
 def name_of(fit: FittedModel, method: Method) -> str:
     """What to call a test in a title."""
     name = {"lr": "likelihood-ratio", "wald": "Wald", "score": "score"}[method.statistic]
+    if method.is_design_based:
+        return "Rao-Scott likelihood-ratio"
     if method.is_f:
         return "F" if method.statistic == "lr" else "Wald F"
     return "penalised " * (fit.likelihood_type().is_penalised and method.statistic == "lr") + name

@@ -80,6 +80,11 @@ def _sizes(
         raise OddsmithError(f"A new {fit.family.name} observation takes {role}=, not {other}=.")
     # As in R, the prior weights of proportions are their numbers of trials.
     wanted = "weights" if fit.record.outcome.kind == "proportion" and role not in given else role
+    if fit.covariance.survey and role not in given:
+        # Sampling weights say nothing of an observation's variance.
+        if role == "weights":
+            return np.ones(n_rows)
+        wanted = role
     if source is None and role not in given:
         training = fit.require_data("Predicting the fitted rows")[0]
         sizes = training.encoded.by_row(training.encoded.blocks.join(lambda b: _size(b, wanted)))

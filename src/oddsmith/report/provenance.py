@@ -38,7 +38,9 @@ def how_fitted(fit: FittedModel) -> Iterator[str]:
         yield f"Rows with a missing value ({share}) were left out."
     for role, expression in record.spec.arguments.items():
         if role in _ROLES:
-            yield _ROLES[role] + (f" ({expression})." if expression else ".")
+            is_sampling = role == "weights" and covariance.survey
+            said = "Rows had sampling weights" if is_sampling else _ROLES[role]
+            yield said + (f" ({expression})." if expression else ".")
     if record.spec.offsets:
         yield f"The formula's offset was {' + '.join(record.spec.offsets)}."
     if sample := record.spec.case_control:
@@ -46,6 +48,8 @@ def how_fitted(fit: FittedModel) -> Iterator[str]:
             "The rows were sampled on the outcome. The intercept, predictions and effects were "
             f"corrected to a prevalence of {sample.prevalence:.6g}, which was taken as known."
         )
+    if covariance.survey:
+        yield from covariance.survey.methods(fit.df_test, row_counts.used < row_counts.given)
     source = "from the information matrix" if covariance.allows_likelihood else covariance.label
     yield f"Standard errors are {source}."
 
@@ -71,6 +75,9 @@ def call(fit: FittedModel, source: Source | None) -> str:
         lines.append(f"# First drop the rows that lack {listing(map(repr, elsewhere))}.")
     columns = dict(spec.arguments)
     keywords |= {name: repr(value) for name, value in covariance.items()}
+    if survey := fit.covariance.survey:
+        columns.pop("weights", None)
+        keywords["survey"] = survey.call
     if cluster:
         first = cluster.partition(" + ")[0]
         is_array = first in ("cluster", "cluster[0]") and not (source and source.find(first))

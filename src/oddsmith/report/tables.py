@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from oddsmith.core.description import AssumptionTest
 from oddsmith.core.interpretation import Interpretation, are_comparisons, by_position, variables_of
 from oddsmith.core.model import FittedModel
 from oddsmith.data.columns import label
+from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.spec import DesignSpec
 from oddsmith.diagnostics.check import check
 from oddsmith.effects.focal_variable import labelled_column
@@ -84,11 +85,27 @@ def response(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if whole := Omissions().attempt("", partial(calibration, fit, groups=1)):
         size, mean = whole["size"][0], whole["observed"][0]
         weighted = " (weighted)" * ("weights" in fit.record.spec.arguments)
-        if fit.description.is_risk:
+        if fit.description.is_risk and fit.covariance.survey:
+            events, trials = (f"{n:,.0f}" for n in _unweighted_counts(fit))
+            yield (
+                "Events",
+                f"{events} of {trials} in the sample; {text.number(100 * mean, 3)}%{weighted}",
+            )
+        elif fit.description.is_risk:
             events, trials = (f"{n:,.1f}".removesuffix(".0") for n in (mean * size, size))
             yield "Events", f"{events} of {trials}, or {text.number(100 * mean, 3)}%{weighted}"
         else:
             yield "Mean", text.number(mean) + weighted
+
+
+def _unweighted_counts(fit: FittedModel) -> Sequence[float]:
+    def counts(block: Block) -> tuple[float, float]:
+        sizes = block.weighted_responses().each_frequency * (
+            1 if block.trials is None else block.trials
+        )
+        return float(sizes @ block.y), float(sizes.sum())
+
+    return fit.require_data("Counting", chunked=True)[0].encoded.blocks.responses.sum(counts)
 
 
 def performance(fit: FittedModel, level: float, left_out: Omissions) -> Iterator[tuple[str, str]]:

@@ -20,9 +20,10 @@ from oddsmith.design.encoded.sparse import CooMatrix
 from oddsmith.design.frame.outcome import OutcomeDescription
 from oddsmith.design.frame.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
+from oddsmith.design.survey.facts import SurveyFacts
 from oddsmith.errors import ModelFileError
 from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
-from oddsmith.inference.degrees_of_freedom import BetweenClusters, Satterthwaite
+from oddsmith.inference.degrees_of_freedom import BetweenClusters, DesignResidual, Satterthwaite
 from oddsmith.solve.recession_cone import CircularCone, RecessionCone
 from oddsmith.solve.solution import Estimates, Status
 from oddsmith.storage.validation import require
@@ -210,6 +211,7 @@ class SavedRobust(Struct):
     satterthwaite: SavedSatterthwaite | None = None
     way_counts: tuple[Count, ...] = ()
     was_indefinite: bool = False
+    survey: SurveyFacts | None = None
 
     @classmethod
     def of(cls, robust: Robust) -> Self:
@@ -217,6 +219,7 @@ class SavedRobust(Struct):
             robust.kind, robust.cluster, robust.n_clusters, robust.exact_rows, robust.reason
         )
         saved.way_counts, saved.was_indefinite = robust.way_counts, robust.was_indefinite
+        saved.survey = robust.survey
         if df := robust.degrees_of_freedom:
             saved.df = int(df.overall)
         if isinstance(df, Satterthwaite):
@@ -227,10 +230,14 @@ class SavedRobust(Struct):
         df: DegreesOfFreedom | None = None
         if self.df and self.satterthwaite:
             df = self.satterthwaite.restore(self.df, size)
+        elif self.df and self.survey and self.survey.subtracts_df:
+            df = DesignResidual(self.df)
         elif self.df:
             df = BetweenClusters(self.df)
+        if survey := self.survey:
+            require(survey.is_valid and self.df)
         fields = self.kind, self.cluster, self.n_clusters, self.exact_rows, self.reason
-        return Robust(*fields, df, self.way_counts, self.was_indefinite)
+        return Robust(*fields, df, self.way_counts, self.was_indefinite, self.survey)
 
 
 class _PlainFields(Struct):

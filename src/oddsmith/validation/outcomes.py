@@ -50,6 +50,8 @@ class Outcomes:
     def variance_note(self) -> str:
         """Words to follow a description of the intervals."""
         clusters = self.units and self.units.clusters
+        if clusters and clusters.survey:
+            return ", with a design-based variance"
         clustered = f", clustered by {clusters.name}" if clusters else ""
         return f", with a robust variance{clustered}" if self.units else ""
 

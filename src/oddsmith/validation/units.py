@@ -34,6 +34,11 @@ class Units(NamedTuple):
         A group may lie in a few clusters even if the data have many, so these are always CR2 and
         Satterthwaite's, which for a mean have a closed form. Both are NaN with a single unit.
         """
+        if (design := self.clusters) and design.survey:
+            groups, each = np.broadcast_to(group, len(residuals)), self.weight * self.frequency
+            size, scores = np.bincount(groups, each * sizes), each * residuals
+            variances = [design.variances((scores * (groups == k))[None]) for k in range(len(size))]
+            return np.concatenate(variances).clip(0) / size**2, np.full(len(size), design.survey.df)
         if self.clusters and self.clusters.ways:
             terms = [
                 (sign, *self._replace(clusters=own).mean_variance(residuals, sizes, group))

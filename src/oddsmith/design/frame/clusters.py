@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from oddsmith.formula.functions.factors import FUNCTIONS as FACTOR_FUNCTIONS
 from oddsmith.formula.functions.registry import STATEFUL
 from oddsmith.formula.values import Variable, distinct_values, missing_rows, used_levels
 
+if TYPE_CHECKING:
+    from oddsmith.design.survey.facts import SurveyFacts
+
 # A covariance has a term for every set of ways.
 _MOST_WAYS = 6
 
@@ -30,7 +33,8 @@ class Clusters:
     """The cluster of each row used, numbered from 0.
 
     With several `ways`, as by firm and by year, the codes are those of the way with the fewest
-    clusters. Use `terms` for a variance, or else `require_one_way`.
+    clusters. Use `totals` or `terms` for a variance, or else `require_one_way`. A survey design
+    is a subclass, with terms of its own.
     """
 
     # The column or expression that gave them.
@@ -38,8 +42,12 @@ class Clusters:
     codes: Integers
     count: int
     ways: tuple[Clusters, ...] = ()
-    # Which of a streamed block's keys are crossed to give these clusters.
-    fields: tuple[int, ...] = (0,)
+    # Which of a streamed block's keys are crossed to give these clusters. None: each row is one.
+    fields: tuple[int, ...] | None = (0,)
+    # What multiplies each cluster's total or, for streamed rows, gives that from their keys.
+    scale: Floats | None = None
+    scale_of: Callable[[Any], Floats] | None = None
+    survey: SurveyFacts | None = None
 
     @classmethod
     def of_ways(cls, ways: Sequence[Clusters]) -> Clusters:
@@ -72,7 +80,7 @@ class Clusters:
     def crossed(self, other: Clusters) -> Clusters:
         """A cluster for each combination that occurs."""
         both = Clusters.of_keys(f"{self.name}:{other.name}", self.codes * other.count + other.codes)
-        return replace(both, fields=self.fields + other.fields)
+        return replace(both, fields=(*(self.fields or ()), *(other.fields or ())))
 
     def terms(self) -> Iterator[tuple[int, Clusters]]:
         """One-way clusterings, with signs, whose variances add up to this one's.
@@ -84,10 +92,41 @@ class Clusters:
             for chosen in combinations(ways, size):
                 yield (-1) ** (size + 1), reduce(Clusters.crossed, chosen)
 
+    def totals(self, scores: Floats) -> Iterator[tuple[int, Floats]]:
+        """Signs and matrices T whose ±TTᵀ add up to the covariance of the sums of some scores.
+
+        `scores` has a row for each statistic and a column for each row used, with its frequency.
+        """
+        for sign, term in self.terms():
+            totals = np.array([np.bincount(term.codes, own, term.count) for own in scores])
+            yield sign, totals if term.scale is None else totals * term.scale
+
+    def variances(self, scores: Floats) -> Floats:
+        """The diagonal of the covariance that `totals` gives."""
+        return np.sum([sign * np.square(own).sum(axis=1) for sign, own in self.totals(scores)], 0)
+
+    def loaded(self, keys: Any) -> Clusters:
+        """Streamed clusters, numbered from the keys of all their rows."""
+        if self.ways:
+            return Clusters.of_ways([way.loaded(keys) for way in self.ways])
+        own = np.arange(len(keys)) if self.fields is None else keys_of(keys, self.fields)
+        found = Clusters.of_keys(self.name, own)
+        if self.scale_of is None:
+            return found
+        return replace(found, scale=found.by_cluster(self.scale_of(keys)))
+
+    def by_cluster(self, values: Any) -> Any:
+        """The value in one row of each cluster."""
+        found = np.zeros(self.count, values.dtype)
+        found[self.codes] = values
+        return found
+
     def require_one_way(self, purpose: str) -> None:
         """Refuse an analysis that needs each row to be in one independent cluster."""
-        if self.ways:
-            reason = f"the rows are clustered in {len(self.ways)} ways ({self.name}). Use one."
+        reason = f"the rows are clustered in {len(self.ways)} ways ({self.name}). Use one."
+        if self.survey:
+            reason = "it would ignore the survey's design. Use the design-based Wald results."
+        if self.ways or self.survey:
             raise UnsupportedError(f"{purpose} is not available for this model: {reason}", reason)
 
 
@@ -103,12 +142,12 @@ def cluster_node(value: object, source: Source) -> Node | None:
     if isinstance(value, str) and source.find(value) is None:
         value = value.strip().removeprefix("~")
         if "," in value and ("(" not in value or all(map(source.find, value.split(",")))):
-            return _joined([name.strip() for name in value.split(",")], source)
+            return joined_ways([name.strip() for name in value.split(",")], source)
     if _is_short_list(value) and all(isinstance(name, str) for name in value):
         if all(map(source.find, value)) and len(set(value)) == len(value):
-            return _joined(value, source)
+            return joined_ways(value, source)
         if len(value) != len(source):
-            return _joined(value, source)
+            return joined_ways(value, source)
     return argument_node(value, source)
 
 
@@ -116,8 +155,9 @@ def _is_short_list(value: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, list | tuple) and 0 < len(value) <= 2 * _MOST_WAYS
 
 
-def _joined(names: Sequence[str], source: Source) -> Node:
-    nodes: list[Any] = [argument_node(name, source) for name in dict.fromkeys(names)]
+def joined_ways(names: Sequence[str], source: Source) -> Node:
+    """The expression for clustering in each of these ways."""
+    nodes: list[Any] = [argument_node(name, source) for name in names]
     if len(nodes) == 1:
         return nodes[0]
     return parse_expression(
@@ -145,9 +185,9 @@ def read_cluster(value: object, source: Source) -> FrameVariable:
     if (node := cluster_node(value, source)) is not None:
         ways = [_labels(way, source) for way in _ways(node)]
     elif _is_short_list(value) and any(np.ndim(way) == 1 for way in value):
-        ways = [read_labels(v, source, f"cluster[{k}]") for k, v in enumerate(_few_ways(value))]
+        ways = [read_grouping(v, source, f"cluster[{k}]") for k, v in enumerate(_few_ways(value))]
     else:
-        return read_labels(value, source, "cluster")
+        return read_grouping(value, source, "cluster")
     if len(ways) == 1:
         return ways[0]
     gaps = np.zeros(len(source))
@@ -159,7 +199,7 @@ def read_cluster(value: object, source: Source) -> FrameVariable:
     return _SeveralLabels(name, Numbers(gaps), columns, np.isnan(gaps), tuple(ways))
 
 
-def read_labels(value: object, source: Source, role: str) -> FrameVariable:
+def read_grouping(value: object, source: Source, role: str) -> FrameVariable:
     """One grouping of all the rows: a column, an expression or an array."""
     if (node := argument_node(value, source)) is not None:
         return _labels(node, source)
@@ -221,9 +261,14 @@ def clusters_of(item: FrameVariable, used_rows: Integers | None, source: Source)
     """Number the clusters of the rows used."""
     if isinstance(item, _SeveralLabels):
         return Clusters.of_ways([clusters_of(way, used_rows, source) for way in item.ways])
-    codes, count = _numbered(item.name, _in_rows_used(item, used_rows, source))
-    require_several(item.name, count)
-    return Clusters(item.name, codes, count)
+    found = clusters_in(item, used_rows, source)
+    require_several(item.name, found.count)
+    return found
+
+
+def clusters_in(item: FrameVariable, rows: Integers | None, source: Source) -> Clusters:
+    """Number the groups of some rows, however few they are."""
+    return Clusters(item.name, *_numbered(item.name, _in_rows_used(item, rows, source)))
 
 
 def require_several(name: str, count: int) -> None:
@@ -260,8 +305,10 @@ def cluster_keys(
     return keys[0] if len(keys) == 1 else np.rec.fromarrays(keys).view(np.ndarray)
 
 
-def keys_of(keys: Any, fields: tuple[int, ...]) -> Any:
+def keys_of(keys: Any, fields: tuple[int, ...] | None) -> Any:
     """The 64-bit keys of one clustering, from `cluster_keys`, which have a field for each way."""
+    if not fields:
+        return np.zeros(len(keys), np.uint64)
     names = keys.dtype.names
     return keys if names is None else row_hashes(keys[names[k]] for k in fields)
 
@@ -269,6 +316,8 @@ def keys_of(keys: Any, fields: tuple[int, ...]) -> Any:
 def _keys_of_way(
     node: Node, chunk: Source, used_rows: Integers | None, texts: Collection[str]
 ) -> Any:
+    if not any(column_names(node)):
+        return np.zeros(len(chunk) if used_rows is None else len(used_rows), np.uint64)
     keys = []
     for grouping in _groupings(node):
         if _depends_on_other_rows(grouping):

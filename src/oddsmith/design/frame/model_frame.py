@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from oddsmith.families import Family
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
 from oddsmith.formula.evaluator import Evaluator
 
+if TYPE_CHECKING:
+    from oddsmith.design.survey.specification import Survey
+
 
 @dataclass(frozen=True)
 class ModelDefinition:
@@ -50,6 +53,8 @@ class ModelDefinition:
     has_log_link: bool
     # What places each row in a study's structure, such as its matched set: see `prepare`.
     labels: Mapping[str, object] = field(default_factory=dict)
+    # The design of a complex sample. Its weights are among the `arguments`.
+    survey: Survey | None = None
 
     @classmethod
     def parse(
@@ -63,6 +68,11 @@ class ModelDefinition:
         others: Sequence[str],
         labels: Mapping[str, object] | None = None,
     ) -> ModelDefinition:
+        survey = None
+        if "survey" in arguments:
+            from oddsmith.design.survey.design import split_survey
+
+            survey, arguments = split_survey(arguments, source)
         nodes = {
             role: (cluster_node if role == "cluster" else argument_node)(value, source)
             for role, value in arguments.items()
@@ -71,6 +81,7 @@ class ModelDefinition:
         argument_nodes = [node for role, node in nodes.items() if node and role != "subset"]
         labels = labels or {}
         argument_nodes += filter(None, (argument_node(v, source) for v in labels.values()))
+        argument_nodes += filter(None, survey.nodes(source) if survey else ())
         formulas = [_parse(text, source, argument_nodes, ())]
         for other in others:
             two_sided = f"{formulas[0].response.text} {other}"
@@ -80,7 +91,9 @@ class ModelDefinition:
                     "Only the main formula can have an offset. Move it there, or use its column "
                     "as a predictor here."
                 )
-        return cls(formulas, others, family, event, arguments, nodes, has_log_link, labels)
+        return cls(
+            formulas, others, family, event, arguments, nodes, has_log_link, labels, survey=survey
+        )
 
     @property
     def predictors(self) -> dict[int, Node]:
@@ -97,7 +110,8 @@ class ModelDefinition:
     def names_in(self, source: Source) -> list[str]:
         """The columns that are mentioned, as the source spells them. `pi` need not be one."""
         labels = (argument_node(value, source) for value in self.labels.values())
-        nodes = filter(None, chain(*self.stages(), [self.nodes.get("cluster")], labels))
+        design = self.survey.nodes(source) if self.survey else ()
+        nodes = filter(None, chain(*self.stages(), [self.nodes.get("cluster")], design, labels))
         found = (source.find(name) for node in nodes for name in column_names(node))
         return list(dict.fromkeys(filter(None, found)))
 

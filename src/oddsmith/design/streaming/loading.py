@@ -9,7 +9,6 @@ import numpy as np
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.design.encoded.blocks import Blocks
-from oddsmith.design.frame.clusters import Clusters, keys_of
 from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.design.streaming.chunks import EncodedChunk
 from oddsmith.design.training import TrainingData
@@ -28,10 +27,7 @@ def load_training_data(training: TrainingData, purpose: str) -> TrainingData:
     if "frequency" in training.spec.arguments:
         frequency = blocks.join(lambda block: block.frequency)
     if training.clusters is not None:
-        keys, ways = blocks.join(lambda b: b.cluster), training.clusters.ways or [training.clusters]
-        clusters = Clusters.of_ways(
-            [Clusters.of_keys(w.name, keys_of(keys, w.fields)) for w in ways]
-        )
+        clusters = training.clusters.loaded(blocks.join(lambda block: block.cluster))
     if blocks.n_rows < training.row_counts.given:
         used_rows = row_positions(training, np.ones(blocks.n_rows, bool))
     encoded = replace(training.encoded, blocks=blocks)

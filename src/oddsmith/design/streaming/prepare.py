@@ -51,8 +51,13 @@ def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> Trai
 
     reader = ChunkReader(definition, spec, response.family, coding_of(frame, response), encoder)
     streamed = StreamedData(source, names, chunk_rows, reader, excerpt)
+    clusters = None
     if cluster := definition.nodes.get("cluster"):
-        streamed = streamed.clustered_by(cluster)
+        streamed, clusters = streamed.clustered_by(cluster), Clusters.uncounted(cluster)
+    elif definition.survey is not None:
+        from oddsmith.design.survey.scan import scan_design
+
+        streamed, clusters = scan_design(definition.survey, streamed)
     blocks, summaries = streamed_blocks(streamed)
     extremes = np.max([s.extremes for s in summaries if s.extremes is not None], axis=0)
     return TrainingData(
@@ -64,7 +69,7 @@ def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> Trai
         response.outcome,
         _in_formula_order(reduce(add, (s.row_counts for s in summaries)), frame),
         fractional=response.family.counts and any(s.has_fractions for s in summaries),
-        clusters=Clusters.uncounted(cluster) if cluster else None,
+        clusters=clusters,
         streamed=streamed,
     )
 

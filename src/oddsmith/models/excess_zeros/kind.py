@@ -11,7 +11,7 @@ KIND = ModelKind(
         Option("zero_inflation", str, "'~ Z'", "Terms for the odds of an excess 0.", selects=True),
     ),
     shared_options=(
-        *("family", "link", "method", "cov", "cluster"),
+        *("family", "link", "method", "cov", "cluster", "survey"),
         *("weights", "frequency", "offset", "exposure"),
     ),
 )

@@ -22,5 +22,8 @@ KIND = ModelKind(
         Option("subset", str, "CONDITION", "Use only these rows, as in 'age >= 18'."),
     ),
     takes_constant_column=True,
-    shared_options=("family",),
+    shared_options=(
+        "family",
+        "survey",
+    ),
 )

@@ -20,6 +20,7 @@ def multinomial(
     cov: str | None = None,
     cluster: Any = None,
     subset: Any = None,
+    survey: Any = None,
     memory: str | float | None = None,
 ) -> CategoryFit:
     """Fit baseline-category logits: each category's log odds against a reference is xβ.
@@ -34,6 +35,7 @@ def multinomial(
         cov: As for `glm`. HC2 and HC3 need clusters.
         cluster: Labels of the rows that belong together, for a clustered covariance.
         subset: The rows to use, as for `glm`.
+        survey: The design of a complex sample, as an `om.Survey`.
         memory: As for `glm`.
 
     Returns:
@@ -41,6 +43,8 @@ def multinomial(
     """
     source = open_data(formula, data, memory)
     levels = () if reference is None else (label(reference),)
-    arguments = given(weights=weights, frequency=frequency, cluster=cluster, subset=subset)
+    arguments = given(
+        weights=weights, frequency=frequency, cluster=cluster, subset=subset, survey=survey
+    )
     model = fit_categories(MultinomialModel, formula, source, levels, link, cov, arguments)
     return CategoryFit(model)

@@ -8,6 +8,6 @@ KIND = ModelKind(
     model_class="oddsmith.models.multinomial.model:MultinomialModel",
     fit_class="oddsmith.models.categories.fitting:CategoryFit",
     options=(Option("reference", str, "VALUE", "A multinomial's baseline."),),
-    shared_options=("link", "weights", "frequency", "cov", "cluster"),
+    shared_options=("link", "weights", "frequency", "cov", "cluster", "survey"),
     is_family=True,
 )

@@ -45,6 +45,7 @@ def ordinal(
     cov: str | None = None,
     cluster: Any = None,
     subset: Any = None,
+    survey: Any = None,
     memory: str | float | None = None,
 ) -> OrdinalFit:
     """Fit a cumulative link model: link(P(Y ≤ j)) = θⱼ − xβ, so a positive β favours high values.
@@ -60,6 +61,7 @@ def ordinal(
         cov: As for `glm`. HC2 and HC3 need clusters.
         cluster: Labels of the rows that belong together, for a clustered covariance.
         subset: The rows to use, as for `glm`.
+        survey: The design of a complex sample, as an `om.Survey`.
         memory: As for `glm`.
 
     Returns:
@@ -68,7 +70,12 @@ def ordinal(
     levels = () if order is None else _levels(order)
     source = open_data(formula, data, memory)
     arguments = given(
-        weights=weights, frequency=frequency, offset=offset, cluster=cluster, subset=subset
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        cluster=cluster,
+        subset=subset,
+        survey=survey,
     )
     return OrdinalFit(fit_categories(OrdinalModel, formula, source, levels, link, cov, arguments))
 

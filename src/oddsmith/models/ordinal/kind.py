@@ -8,6 +8,6 @@ KIND = ModelKind(
     model_class="oddsmith.models.ordinal.model:OrdinalModel",
     fit_class="oddsmith.models.ordinal.fitting:OrdinalFit",
     options=(Option("order", list, "A,B,C", "An ordinal's categories, low to high."),),
-    shared_options=("link", "weights", "frequency", "offset", "cov", "cluster"),
+    shared_options=("link", "weights", "frequency", "offset", "cov", "cluster", "survey"),
     is_family=True,
 )

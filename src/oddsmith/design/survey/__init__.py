@@ -1,0 +1,1 @@
+"""Complex samples: strata, sampling units, finite populations and replicate weights."""
