@@ -16,6 +16,12 @@ DESIGN_COLUMNS = 50_000
 COUPLED_COLUMNS = 10_000
 # Columns of a matrix in a penalised fit, which needs no information matrix.
 MATRIX_COLUMNS = 1_000_000
+# Without a penalty, this many columns outside the largest factor need at least as many rows.
+UNDETERMINED_COLUMNS = 2_000
+# With more directions of separation than this, the signs that quick searches leave open are proved
+# only if their number times the cube of that of the directions is within `SIGN_WORK`.
+EXACT_SIGNS = 250
+SIGN_WORK = 5_000_000_000
 # Clusters of a CR2 covariance, and their number times the square of that of the coefficients.
 CR2_CLUSTERS = 2_000
 CR2_VALUES = 10_000_000

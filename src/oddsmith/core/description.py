@@ -141,6 +141,11 @@ class Description:
         """What it means that these terms separate these rows. It follows "Separation: "."""
         return f"{rows} can be fitted perfectly by {terms}."
 
+    @property
+    def has_penalised_form(self) -> bool:
+        """Whether `penalty=` can be added to the call that fitted the model."""
+        return False
+
     def separation_advice(self, response_varies: bool) -> str:
         """How to read the other estimates of a separated fit, and what to try instead."""
         return "Other estimates are their limits." * response_varies

@@ -10,6 +10,10 @@ from oddsmith.core.model import FittedModel
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, listing
 from oddsmith.results import text
+from oddsmith.solve.recession_cone import RecessionCone
+
+# Beyond so many undetermined coefficients, a penalty is a better remedy than removing terms.
+_MANY = 20
 
 
 class EstimateNote(NamedTuple):
@@ -33,6 +37,7 @@ def fit_notes(fit: FittedModel) -> Iterator[str]:
             "See performance and calibration for how good they are."
         )
     yield from (note.words for note in estimate_notes(fit))
+    yield from _size_notes(fit)
     if not covariance.allows_likelihood and (unseen := record.estimates.variances() == 0).any():
         yield (
             f"There is no robust standard error for {listing(compress(fit.names, unseen))}: the "
@@ -57,6 +62,25 @@ def fit_notes(fit: FittedModel) -> Iterator[str]:
             weights=None,
         )
     yield from fit.description.notes()
+
+
+def _size_notes(fit: FittedModel) -> Iterator[str]:
+    """Notes for a model with so many coefficients that it can fit its rows exactly."""
+    estimates = fit.record.estimates
+    if isinstance(cone := estimates.cone, RecessionCone) and cone.has_many_directions:
+        yield (
+            "With so many separated coefficients, a sign that would take long to prove is also "
+            "given as undetermined."
+        )
+    is_wide = len(fit.names) > max(fit.nobs, _MANY)
+    if fit.description.has_penalised_form and (
+        is_wide or estimates.recession_directions.shape[1] > _MANY
+    ):
+        yield Advice(
+            "With so many coefficients that the data do not determine, predictions will be poor. "
+            'Give penalty="ridge", or penalty="lasso" to select columns too.',
+            penalty="ridge",
+        )
 
 
 def estimate_notes(fit: FittedModel) -> Iterator[EstimateNote]:

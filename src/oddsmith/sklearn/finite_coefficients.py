@@ -29,12 +29,10 @@ def smallest_coefficients(solution: Solution, metric: Floats, typical: float) ->
     if solution.separated is None:
         return coef
     problem, encoded = solution.problem, solution.problem.parametrisation.encoded
-    stored = csr_array(
-        encoded.to_stored @ (encoded.shift(+1) @ np.column_stack([coef, directions]))
-    )
+    stored = encoded.to_stored @ (encoded.shift(+1) @ np.column_stack([coef, directions]))
 
     def constraints(block: Block) -> Floats:
-        moves = block.design.times_sparse(stored).toarray()
+        moves = block.design.times_sparse(csr_array(stored)).toarray()
         near_limit = problem.link.link(block.y + SHORTFALL * (typical - block.y))
         moves[:, 0] = near_limit - moves[:, 0]
         return moves * problem.domain.recession_sign(block.y)[:, None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from oddsmith.arrays import Floats, Mask, Matrix
-from oddsmith.design.encoded.sparse import as_array
+from oddsmith.design.encoded.sparse import as_array, dense_if_filled
 
 # How many numbers are in memory at once.
 _VALUES = 1 << 21
@@ -22,16 +22,16 @@ class AnalyticCentre:
     """A point far from every constraint, with Dikin's ellipsoid around it."""
 
     def __init__(self, constraints: Matrix, start: Floats) -> None:
-        (count, size), self.centre = constraints.shape, start
-        self.constraints = (
-            constraints.toarray() if 20 * constraints.nnz > count * size else constraints
-        )
+        count, self.centre = constraints.shape[0], start
+        self.constraints = dense_if_filled(constraints)
         for _ in range(_CENTRING_STEPS):
             # Newton's method on the logarithms of the margins, less a multiple of the length.
             margins = self.constraints @ self.centre
             scaled = self.constraints * (1 / margins)[:, None]
-            curvature = as_array(scaled.T @ scaled) + count * np.eye(size)
-            self.inverse_hessian = np.linalg.pinv(curvature, hermitian=True)
+            curvature = as_array(scaled.T @ scaled)
+            # The last term keeps it invertible where rounding has swallowed the one before.
+            curvature += np.diag(count + 1e-14 * curvature.diagonal())
+            self.inverse_hessian = np.linalg.inv(curvature)
             slope = scaled.sum(axis=0) - count * self.centre
             if (step := self.inverse_hessian @ slope) @ slope < 1:
                 break

@@ -1,7 +1,8 @@
 """The entry point of the solver."""
 
+from oddsmith import limits
 from oddsmith.arrays import Floats
-from oddsmith.errors import ConvergenceError
+from oddsmith.errors import Advice, ConvergenceError, DataError
 from oddsmith.execution.threads import limit_blas_threads_for
 from oddsmith.solve.firth import fit_firth
 from oddsmith.solve.maximiser import Maximiser
@@ -14,6 +15,7 @@ from oddsmith.solve.theta import estimate_theta
 
 def solve(problem: Problem, start: Floats | None = None, firth: bool = False) -> Solution:
     """Fit by maximum likelihood or Firth's method, from `start` if an earlier fit gives one."""
+    _check_shape(problem)
     limit_blas_threads_for(problem.blocks.n_rows, len(problem.column_scale))
     if problem.family.estimates_theta:
         return estimate_theta(problem)
@@ -35,3 +37,19 @@ def solve(problem: Problem, start: Floats | None = None, firth: bool = False) ->
         return rival.status == "converged" and rival.deviance < (1 - 1e-6) * best.deviance
 
     return best_local_maximum(first, other_starts(first), fit_from, is_better)
+
+
+def _check_shape(problem: Problem) -> None:
+    """Refuse a wide model that only a penalty can determine, before its information is formed."""
+    size = len(problem.column_scale) - problem.parametrisation.encoded.n_diagonal
+    if size <= limits.UNDETERMINED_COLUMNS or problem.ridge is not None:
+        return
+    if size > problem.blocks.n_rows:
+        raise DataError(
+            Advice(
+                f"The model has {len(problem.column_scale):,} coefficients, which "
+                f"{problem.blocks.count():,} rows cannot determine. Give a penalty, such as "
+                'penalty="lasso" or penalty="ridge", or use fewer columns.',
+                penalty="lasso",
+            )
+        )

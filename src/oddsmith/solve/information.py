@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -97,9 +97,14 @@ class Inverse:
             -2 * np.log(self._dense_root.diagonal()).sum() - np.log(self.absorbed_variance).sum()
         )
 
+    @cached_property
+    def _height(self) -> int:
+        """The rows of `root` from here on are those of collinear columns, which are zero."""
+        return int(np.flatnonzero(self._dense_root.diagonal()).max(initial=-1)) + 1
+
     def solve_before(self, vector: Floats, column: int) -> Floats:
         """`solve` with only the absorbed parameters, and the dense ones before the given one."""
-        root = self.root[: self.information.dense_at.searchsorted(column)]
+        root = self.root[: min(self.information.dense_at.searchsorted(column), self._height)]
         result, absorbed_at = root.dot(vector).dot(root), self.information.absorbed_at
         result[absorbed_at] += self.absorbed_variance * vector[absorbed_at]
         return result
@@ -156,7 +161,11 @@ def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]
                 start, width = stop, min(2 * width, _PANEL)
                 continue
         if stop - start == 1:
-            skipped.append(start)
+            # Collinear columns often come in a run. One that is so already can only become more so.
+            ahead = slice(stop, stop + (_PANEL if skipped[-1:] == [start - 1] else 0))
+            left = matrix.diagonal()[ahead] - np.square(matrix[ahead, :start] @ done.T).sum(axis=1)
+            stop += int(np.append(left * MAX_INFLATION > sizes[ahead], True).argmax())
+            skipped += range(start, stop)
             start = stop
         width = max(1, (stop - start) // 2)
     return root, skipped

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.encoded.sparse import as_array
+from oddsmith.design.encoded.sparse import as_array, to_csr
 from oddsmith.errors import ConvergenceError
+from oddsmith.solve.interior_point import shortest_by_interior_point
 
 # The constraints added in each round.
 _BATCH = 200
-# So many columns make a linear program slow, yet are few enough to store densely.
-_WIDE = range(50, 2000)
+# So many columns make the simplex method slow, and so many active-set least squares.
+_WIDE, _VERY_WIDE = 50, 200
 # Rows have length 1, so this is the cosine below which a row is taken to be orthogonal.
 FLAT = 1e-10
 
@@ -29,10 +30,18 @@ def unit_rows(rows: Matrix) -> Matrix:
     """A sparse matrix with its rows scaled to length 1."""
     from scipy.sparse import csr_array
 
-    rows = csr_array(rows, copy=True)
-    lengths = np.sqrt((rows * rows).sum(axis=1))
-    rows.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr))
-    return rows
+    rows = to_csr(rows) if isinstance(rows, np.ndarray) else csr_array(rows)
+    rows.sum_duplicates()
+    squares = csr_array((np.square(rows.data), rows.indices, rows.indptr), rows.shape)
+    lengths = np.sqrt(squares @ np.ones(rows.shape[1]))
+    divisors = np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr))
+    np.divide(rows.data, divisors, out=squares.data)
+    return csr_array((squares.data, rows.indices.copy(), rows.indptr.copy()), rows.shape)
+
+
+def has_few_entries(rows: Matrix) -> bool:
+    """Whether rows are as sparse as those of separated levels, which sparse methods solve fast."""
+    return bool(rows.nnz <= 5 * rows.shape[0])
 
 
 def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
@@ -47,11 +56,11 @@ def strictly_positive(rows: Matrix) -> tuple[Mask, Floats]:
     margins = np.where(empty, np.inf, rows @ direction)
     if margins.min() > 1e-6 * np.linalg.norm(direction):
         return ~empty, direction
-    if size in _WIDE:
-        # Wide data are mostly separated completely, which least squares shows far sooner.
-        widest = shortest_point(rows, 1.0 * ~empty)
-        if (rows @ widest)[~empty].min() > 1e-6 * np.linalg.norm(widest):
-            return ~empty, widest
+    if size >= _WIDE and (size < 2000 or not has_few_entries(rows)):
+        # Wide data are mostly separated completely, which this shows far sooner.
+        inside, _ = shortest_by_interior_point(rows[~empty], np.ones((~empty).sum()), roughly=True)
+        if (rows @ inside)[~empty].min() > 1e-7 * np.linalg.norm(inside):
+            return ~empty, inside
     working = np.argsort(margins)[: _BATCH + 2 * size]
     while True:
         part = rows[working]
@@ -97,6 +106,8 @@ def shortest_point(rows: Matrix, least: Floats) -> Floats:
 
     The rows must have length 1. If there is no such x, the one returned violates some bound.
     """
+    if rows.shape[1] >= _VERY_WIDE:
+        return shortest_by_interior_point(rows, least)[0]
     found: Any = np.zeros(rows.shape[1])
     active = np.zeros(0, np.intp)
     length = 0.0

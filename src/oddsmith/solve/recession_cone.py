@@ -11,9 +11,18 @@ from functools import cached_property
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.solve.analytic_centre import AnalyticCentre
-from oddsmith.solve.linear_programs import FLAT, distinct_rows, nonnegative_fit, unit_rows
+from oddsmith.solve.interior_point import shortest_by_interior_point
+from oddsmith.solve.linear_programs import (
+    FLAT,
+    distinct_rows,
+    has_few_entries,
+    nonnegative_fit,
+    shortest_point,
+    unit_rows,
+)
 
 # The constraints added in each round.
 _BATCH = 300
@@ -31,6 +40,11 @@ class RecessionCone:
     interior: Floats
     # The angle by which rounding may change a form. One this close to a single sign gets it.
     tolerance: float = 100 * FLAT
+
+    @property
+    def has_many_directions(self) -> bool:
+        """Whether a sign that is costly to prove may be given as NaN. See `limits.SIGN_WORK`."""
+        return len(self.interior) > limits.EXACT_SIGNS and not has_few_entries(self.constraints)
 
     def signs(self, forms: Matrix) -> Floats:
         """The sign of each `form @ t` throughout the cone: 0, ±1, or NaN where it takes both."""
@@ -51,10 +65,20 @@ class RecessionCone:
 
     def _implied(self, forms: Matrix) -> Mask:
         """Which forms are non-negative combinations of the constraints (Farkas' lemma)."""
-        implied, refuted = self._by_extreme_rays(forms)
+        size, is_wide = len(self.interior), self.has_many_directions
+        implied, refuted = np.zeros((2, forms.shape[0]), bool)
+        if size < _WIDE or has_few_entries(self.constraints):
+            implied, refuted = self._by_extreme_rays(forms)
         pending, working = np.flatnonzero(~implied & ~refuted), self._nearest
-        if len(pending) and _WIDE <= len(self.interior) <= _MAX_DENSE:
-            pending = pending[~self._analytic_centre.turns_negative(forms[pending], self.tolerance)]
+        if len(pending) and size >= _WIDE and (is_wide or size <= _MAX_DENSE):
+            centre = self._analytic_centre
+            pending = pending[~centre.turns_negative(forms[pending], self.tolerance)]
+            working = np.argsort(self.constraints @ centre.centre)[: _BATCH + 2 * size]
+        if is_wide and len(pending) * size**3 > limits.SIGN_WORK:
+            return implied
+        if size >= _WIDE and not has_few_entries(self.constraints):
+            found = np.array([self._by_interior_point(forms[[k]], working) for k in pending])
+            implied[pending], pending = found == 1, pending[np.isnan(found)]
         while len(pending):
             working, used, counterexample = self._project(forms[pending[:1]].toarray()[0], working)
             rest = forms[pending]
@@ -71,6 +95,23 @@ class RecessionCone:
             settled[0] = True
             pending = pending[~settled]
         return implied
+
+    def _by_interior_point(self, form: Matrix, working: Integers) -> float:
+        """1 if a form is implied, 0 if it is refuted, or NaN if it is within rounding of both."""
+        from scipy.sparse import vstack
+
+        while True:
+            rows = vstack([-form, self.constraints[working]], format="csr")
+            point, weights = shortest_by_interior_point(rows, np.ones(rows.shape[0]), roughly=True)
+            if np.linalg.norm(weights @ rows) < self.tolerance * weights[0]:
+                return 1.0
+            margins = self.constraints @ point
+            is_negative = (form @ point)[0] < -self.tolerance * np.linalg.norm(point)
+            if not (is_negative and margins[working].min() > 0):
+                return np.nan
+            if margins.min() >= 0:
+                return 0.0
+            working = np.union1d(working, np.argsort(margins)[: _BATCH + len(working) // 2])
 
     def _by_extreme_rays(self, forms: Matrix) -> tuple[Mask, Mask]:
         """Forms that the sparsest constraints show to be implied, and those they refute.
@@ -171,6 +212,13 @@ class RecessionCone:
 
     def _maximum_margin(self) -> Floats:
         """The direction of maximum margin: that of the nearest point in the constraints' hull."""
+        if self.has_many_directions:
+            axis = shortest_point(self.constraints, np.ones(self.constraints.shape[0]))
+            return (
+                axis / np.linalg.norm(axis)
+                if (self.constraints @ axis).min() > 0.5
+                else self.interior
+            )
         working = self._nearest
         while True:
             part = self.constraints[working]

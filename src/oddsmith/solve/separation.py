@@ -14,7 +14,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.encoded.blocks import Block
-from oddsmith.design.encoded.sparse import as_array, clean_product
+from oddsmith.design.encoded.sparse import as_array, clean_product, dense_if_filled
 from oddsmith.errors import Advice, ConvergenceError
 from oddsmith.solve.information import Information, Inverse, all_dense
 from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
@@ -111,15 +111,18 @@ def _constraints(
     )
 
     def of_block(block: Block) -> Matrix:
-        return block.design.times_sparse(stored) * problem.domain.recession_sign(block.y)[:, None]
+        moves = csr_array(block.design.times_sparse(stored))
+        moves.data *= problem.domain.recession_sign(block.y).repeat(np.diff(moves.indptr))
+        return moves
 
     has_firth = problem.family.supports_firth
     purpose = "Examining rows that look separated" + ' (method="firth" is another way)' * has_firth
     constraints = vstack(problem.blocks.select(rows).gather(of_block, purpose), format="csr")
     constraints, directions = _rescaled(constraints, directions)
+    units = unit_rows(constraints)
     for _ in range(3 if directions.shape[1] <= _MAX_ORTHOGONALISED else 0):
         # Directions such as a level's intercept and its slope on a timestamp are nearly parallel.
-        gram, size = as_array((units := unit_rows(constraints)).T @ units), directions.shape[1]
+        gram, size = as_array((filled := dense_if_filled(units)).T @ filled), directions.shape[1]
         inverse = Inverse(Information(gram, gram[:, :0], np.zeros(0), *all_dense(size)))
         if inverse.is_well_conditioned:
             break
@@ -128,9 +131,9 @@ def _constraints(
         constraints, directions = _rescaled(
             clean_product(constraints, csr_array(mixing)), directions @ mixing
         )
-    constraints = unit_rows(constraints)
-    first, index = distinct_rows(constraints)
-    return constraints[first], index, directions
+        units = unit_rows(constraints)
+    first, index = distinct_rows(units)
+    return units[first], index, directions
 
 
 def _rescaled(constraints: Matrix, directions: Floats) -> tuple[Matrix, Floats]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.encoded.sparse import clean_product
+from oddsmith.design.encoded.sparse import clean_product, dense_if_filled, to_csr
 
 # How many entries of a product with many columns are held at once.
 _PRODUCT_VALUES = 3 << 15
@@ -174,7 +174,10 @@ class Design:
         if len(columns) == len(nonzero_rows):
             part = Design.of_dense(part.dense)
         rows = np.append(columns, n_dense + np.arange(part.n_cells))
-        return clean_product(part.sparse(), directions[rows])
+        chosen = dense_if_filled(directions[rows])
+        if not isinstance(chosen, np.ndarray):
+            return clean_product(part.sparse(), chosen)
+        return to_csr(clean_product(part.sparse() if part.n_cells else part.dense.T, chosen))
 
 
 def _dense_gram(dense: Floats, weights: Floats) -> Floats:

@@ -100,6 +100,27 @@ def as_array(matrix: Matrix) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def dense_if_filled(matrix: Matrix) -> Matrix:
+    """The same matrix, dense if it has so many entries that BLAS multiplies it faster."""
+    if isinstance(matrix, np.ndarray) or 20 * matrix.nnz <= matrix.shape[0] * matrix.shape[1]:
+        return matrix
+    return matrix.toarray()
+
+
+def to_csr(array: Floats) -> Matrix:
+    """A dense matrix as a SciPy one, several times faster than by way of its coordinates."""
+    from scipy.sparse import csr_array
+
+    height, width = array.shape
+    index = np.int32 if array.size < 2**31 else np.int64
+    columns = np.tile(np.arange(width, dtype=index), height)
+    result = csr_array(
+        (array.flatten(), columns, np.arange(height + 1, dtype=index) * width), array.shape
+    )
+    result.eliminate_zeros()
+    return result
+
+
 def compact(matrix: Matrix) -> Matrix:
     """The same matrix, dense or sparse according to its size."""
     return CooMatrix.of(matrix).matrix()

@@ -98,6 +98,10 @@ class GlmDescription(IteratedDescription):
                 "and this is the Poisson fit."
             )
 
+    @property
+    def has_penalised_form(self) -> bool:
+        return self.fit.kind == "glm"
+
     def separation_advice(self, response_varies: bool) -> str:
         limits = (
             "Other estimates are their limits, and the degrees of freedom leave those rows out."

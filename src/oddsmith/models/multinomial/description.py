@@ -57,3 +57,7 @@ class MultinomialDescription(CategoryDescription):
 
     def call(self) -> FittingCall:
         return FittingCall("multinomial", {"reference": repr(self.categories[0])})
+
+    @property
+    def has_penalised_form(self) -> bool:
+        return True
