@@ -54,7 +54,7 @@ class Fit:
     nobs: int = _of_model("nobs")
     sample_size: float = _of_model("sample_size")
     rank: int = _of_model("rank")
-    df_resid: int = _of_model("df_resid")
+    df_resid: float = _of_model("df_resid")
     df_null: int = _of_model("df_null")
     df_test: float = _of_model("df_test")
     df_dispersion: float = _of_model("df_dispersion")

@@ -35,6 +35,8 @@ CATEGORY_COEFFICIENTS = 5_000
 EFFECTS = 500_000
 # Rows times a term's values times (its coefficients + 10), in standardising that term.
 STANDARDISED_VALUES = 5_000_000_000
+# Points of one smooth in a table.
+CURVE_POINTS = 100_000
 # Lines of one forest plot, and groups in one plot of calibration.
 FOREST_LINES = 200
 PLOTTED_GROUPS = 2_000

@@ -12,6 +12,7 @@ from oddsmith.core.interpretation import are_ratios, interpret_terms
 from oddsmith.core.model import FittedModel
 from oddsmith.core.notes import fit_notes
 from oddsmith.core.ratio_notes import common_ratio, exponentiated_notes, ratio_notes
+from oddsmith.design.smooths import in_smooths
 from oddsmith.errors import listing
 from oddsmith.execution.threads import computing
 from oddsmith.inference.wald import wald_columns
@@ -28,7 +29,15 @@ def title_of(fit: FittedModel) -> str:
 def summarise(fit: FittedModel) -> Summary:
     """What `print(fit)` shows."""
     header, statistics, notes = list(_header(fit)), list(_statistics(fit)), list(fit_notes(fit))
-    return Summary(title_of(fit), header, _coefficients(fit), statistics, notes)
+    table, more = printed_coefficients(fit), []
+    if fit.record.shrinkage:
+        from oddsmith.inference.smooth_terms import smooth_summary
+
+        shown = ~in_smooths(fit.record.spec, len(table))
+        columns = {name: table[name][shown] for name in table}
+        table = Table(columns, notes=table.notes, right_aligned=list(columns)[1:])
+        more.append(smooth_summary(fit))
+    return Summary(title_of(fit), header, table, statistics, notes, more)
 
 
 def results(fit: FittedModel) -> dict[str, Any]:
@@ -109,7 +118,7 @@ def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:
 
 
 @computing()
-def _coefficients(fit: FittedModel) -> Table:
+def printed_coefficients(fit: FittedModel) -> Table:
     """The coefficient table as text, with a column of ratios if the link gives any."""
     table, ratio = coefficient_table(fit), common_ratio(fit.description.scales)
     terms = interpret_terms(fit.description) if ratio else []

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 # What some analyses need and some kinds of model lack: the one linear predictor and the working
 # weights of a GLM, refits to resampled rows, rows that are a sample of observations, and estimates
 # that Rubin's rules can pool.
+# "unpenalised" estimates are those of maximum likelihood, or of Firth's method.
 # "mean_errors" are standard errors of predicted means, and "changed_rows" are predictions with
 # a variable set to other values.
 Capability = Literal[
@@ -44,6 +45,7 @@ Capability = Literal[
     "resampling",
     "sampled_rows",
     "pooling",
+    "unpenalised",
     "mean_errors",
     "changed_rows",
 ]
@@ -102,7 +104,7 @@ class FittedModel:
     link: Link = forwarded("record.link", "The link; `link.name` is its name.")
     status: Status = forwarded("record.status", '"converged", "separated" or "boundary".')
     nobs: int = forwarded("record.nobs", "The number of rows used, each counted by its frequency.")
-    df_resid: int = forwarded("record.df_resid", "The residual degrees of freedom.")
+    df_resid: float = forwarded("record.df_resid", "The residual degrees of freedom.")
     dispersion: float = forwarded("record.dispersion", "1, or Pearson's statistic over `df_resid`.")
     theta: float | None = forwarded("family.theta", "The negative binomial's θ, or else None.")
     deviance: float = forwarded("record.deviance", "The residual deviance.")
@@ -314,7 +316,8 @@ class FittedModel:
     @property
     def effective_df(self) -> float:
         """The effective number of parameters, which the AIC and BIC charge for."""
-        return self.rank + self.family.extra_parameters
+        shrinkage, count = self.record.shrinkage, self.rank + self.family.extra_parameters
+        return count - sum(shrinkage.lost_test_df) if shrinkage else count
 
     @property
     def df_null(self) -> int:

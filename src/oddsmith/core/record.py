@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.arrays import Integers, Mask
 from oddsmith.core.covariance import Robust
 from oddsmith.core.parameters import Parameters
+from oddsmith.core.shrinkage import Shrinkage
 from oddsmith.design.frame.outcome import OutcomeDescription
 from oddsmith.design.frame.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
@@ -54,7 +55,7 @@ class Record:
     deviance: float
     dispersion: float
     nobs: int
-    df_resid: int
+    df_resid: float
     separated: RowSet | None
     boundary_rows: RowSet | None
     robust: Robust | None = None
@@ -64,6 +65,8 @@ class Record:
     weight_total: float | None = None
     # What only this kind of model has: an instance of its `FittedModel.details_type`.
     details: Any = None
+    # What the penalty of any smooth terms has done. `df_resid` then need not be whole.
+    shrinkage: Shrinkage | None = None
 
     @property
     def has_sampling_weights(self) -> bool:
@@ -109,6 +112,7 @@ def make_record(
     has_constant: bool,
     parameters: Parameters | None = None,
     details: Any = None,
+    shrinkage: Shrinkage | None = None,
 ) -> Record:
     """Gather the results of a fit. By default it has one linear predictor."""
 
@@ -127,7 +131,7 @@ def make_record(
     finite = (
         len(estimates.finite) - len(estimates.aliased) - estimates.recession_directions.shape[1]
     )
-    df_resid, dispersion = informative - finite, 1.0
+    df_resid, dispersion = informative - finite + (shrinkage.saved_df if shrinkage else 0), 1.0
     if family.estimates_dispersion:
         dispersion = (solution.pearson or 0.0) / df_resid if df_resid > 0 else np.nan
     return Record(
@@ -148,8 +152,9 @@ def make_record(
         deviance=solution.deviance,
         dispersion=dispersion,
         nobs=nobs,
-        df_resid=df_resid,
+        df_resid=round(df_resid, 2),
         separated=row_set(solution.separated),
         boundary_rows=row_set(solution.boundary_rows),
         details=details,
+        shrinkage=shrinkage,
     )

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.frame.model_frame import ModelDefinition
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import FormulaError
@@ -71,12 +71,20 @@ def smooths_of(spec: DesignSpec) -> list[Smooth]:
     return smooths
 
 
+def in_smooths(spec: DesignSpec, size: int) -> Mask:
+    """Which of a model's `size` parameters belong to smooths, and so mean nothing one by one."""
+    inside = np.zeros(size, bool)
+    for smooth in smooths_of(spec):
+        inside[smooth.columns] = True
+    return inside
+
+
 def _smooths(spec: DesignSpec) -> Iterator[Smooth]:
     schema, starts = spec.schema, np.cumsum([0, *spec.schema.widths])
     nodes = {
         i: node
         for i, predictor in enumerate(schema.predictors)
-        if predictor.n_columns > 1
+        if predictor.expression in spec.state.calls
         and isinstance(node := parse_expression(predictor.expression), Call)
         and node.function == "s"
     }

@@ -156,6 +156,8 @@ def with_covariance(fit: M, choice: Choice) -> M:
         observations = _OBSERVATIONS.get(choice.reason)
         estimates, robust = sandwich(fit.likelihood("A covariance"), choice.kind, observations)
         robust = replace(robust, reason=choice.reason)
+        if shrinkage := fit.record.shrinkage:
+            estimates = shrinkage.with_bias(estimates, fit.dispersion)
     if training.spec.case_control is not None:
         from oddsmith.inference.case_control import with_known_prevalence
 

@@ -79,7 +79,7 @@ class Tester:
         assert self.refits is not None
         model = self.refits.solution.estimates
         if len(larger):
-            whole = _root_of(Hypothesis.without(np.arange(len(model.root)), len(model.root)), model)
+            whole = root_of(Hypothesis.without(np.arange(len(model.root)), len(model.root)), model)
             smaller = _increment(smaller, larger, whole, model.recession_directions)
         relative = self._relative_root(smaller, model)
         if relative is None or not relative[1].any():
@@ -94,13 +94,13 @@ class Tester:
         """The hypothesis's gaps and the root of their covariance, where the model's is I."""
         if hypothesis.changes_along(model.recession_directions) or np.isnan(model.diagonal).any():
             return None
-        triangle = np.asarray(np.linalg.qr(_root_of(hypothesis, model).T, "r")).T
+        triangle = np.asarray(np.linalg.qr(root_of(hypothesis, model).T, "r")).T
         if triangle.shape[1] < len(hypothesis) or not triangle.diagonal().all():
             return None
         gaps = np.linalg.solve(triangle, hypothesis.gaps(model.finite))
         if self.covariance.root is model.root:
             return gaps, np.zeros((0, 0))
-        return gaps, np.linalg.solve(triangle, _root_of(hypothesis, self.covariance))
+        return gaps, np.linalg.solve(triangle, root_of(hypothesis, self.covariance))
 
     def _under(self, hypothesis: Hypothesis) -> Refit:
         assert self.refits is not None
@@ -175,7 +175,7 @@ def _increment(
     return Hypothesis.that(combinations @ smaller.times(np.eye(len(root))), values)
 
 
-def _root_of(hypothesis: Hypothesis, covariance: Covariance | Estimates) -> Floats:
+def root_of(hypothesis: Hypothesis, covariance: Covariance | Estimates) -> Floats:
     """A root of the covariance of the hypothesis's left sides, without its scale."""
     used = np.asarray(hypothesis.rows.any(axis=0))
     used[hypothesis.zeros] = True

@@ -11,9 +11,11 @@ from oddsmith.arrays import Floats
 from oddsmith.core.hypothesis import Aliasing
 from oddsmith.core.likelihood import Statistic
 from oddsmith.core.model import FittedModel
+from oddsmith.design.smooths import smooths_of
 from oddsmith.errors import Advice, OddsmithError, choose, listing
 from oddsmith.inference.refits import Refits
 from oddsmith.inference.significance import Method, Tester
+from oddsmith.inference.smooth_tests import SmoothTester
 
 
 def refits_of(fit: FittedModel, purpose: str) -> Refits:
@@ -27,7 +29,10 @@ def tester_of(fit: FittedModel, test: str | None, purpose: str) -> Tester:
     refits = refits_of(fit, purpose) if fit.data else None
     aliasing = refits.likelihood.aliasing if refits else Aliasing(estimates.null, column_sizes(fit))
     covariance = fit.covariance.within or fit.covariance
-    return Tester(method, aliasing, fit.dispersion, estimates, covariance, refits)
+    parts = method, aliasing, fit.dispersion, estimates, covariance, refits
+    if shrinkage := fit.record.shrinkage:
+        return SmoothTester(*parts, shrinkage=shrinkage, smooths=smooths_of(fit.record.spec))
+    return Tester(*parts)
 
 
 def column_sizes(fit: FittedModel) -> Floats:

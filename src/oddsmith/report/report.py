@@ -30,7 +30,7 @@ from oddsmith.results import text
 from oddsmith.results.files import as_path, protect_data, protect_inputs, write_whole
 from oddsmith.results.plot import Plot
 from oddsmith.results.table import Table
-from oddsmith.summary import summarise
+from oddsmith.summary import printed_coefficients, summarise
 
 _UNCHECKED = "The model has not been checked against its data. See what is left out."
 _MOST_CURVES = 6
@@ -96,7 +96,8 @@ def _sections(fit: FittedModel, title: str | None, level: float, call: str) -> d
     subjects = {scale.subject for scale in scales}
     subject = subjects.pop() if len(subjects) == 1 else f"the distribution of {record.outcome}"
     methods = [*provenance.how_fitted(fit), *_how_tested(fit, interval, test_name, method, check)]
-    coefficients = tables.coefficients(fit, terms, summary.table, intervals, interval, left_out)
+    printed = printed_coefficients(fit)
+    coefficients = tables.coefficients(fit, terms, printed, intervals, interval, left_out)
     return {
         "title": f"{description.title} of {record.outcome}" if title is None else str(title),
         "subtitle": " ".join(fit.formula.split()),

@@ -14,6 +14,7 @@ from oddsmith.core.interpretation import Interpretation, are_comparisons, by_pos
 from oddsmith.core.model import FittedModel
 from oddsmith.data.columns import label
 from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.smooths import in_smooths
 from oddsmith.design.spec import DesignSpec
 from oddsmith.diagnostics.check import check
 from oddsmith.effects.focal_variable import labelled_column
@@ -148,8 +149,10 @@ def coefficients(
     term_at, compares = by_position(terms), are_comparisons(fit.record, terms)
     # If there are too many, the factors with the most levels are left out.
     sizes = [len(term_at[k].positions) if k in term_at else 1 for k in range(len(numbers))]
-    shown = sorted(np.argsort(sizes, kind="stable")[:_MOST_ROWS])
-    if rest := len(sizes) - len(shown):
+    order_shown = np.argsort(sizes, kind="stable")
+    order_shown = order_shown[~in_smooths(fit.record.spec, len(sizes))[order_shown]]
+    shown = sorted(order_shown[:_MOST_ROWS])
+    if rest := len(order_shown) - len(shown):
         left_out.append((text.count(rest, "coefficient"), "Too many to print. See fit.table()."))
     cells, marks, printed_estimates = [], [], []
     for k in shown:

@@ -19,13 +19,15 @@ class Summary(Printable):
     table: Table
     after: Facts
     notes: Sequence[str]
+    # What is printed straight after the table.
+    more_tables: Sequence[Table] = ()
 
     def _render(self, form: TextFormat) -> str:
         indent = max((len(label) for label, _ in (*self.before, *self.after)), default=0) + 2
         return paragraphs(
             form.block("title", self.title),
             form.facts(self.before, indent),
-            self.table._render(form),
+            *(table._render(form) for table in (self.table, *self.more_tables)),
             form.facts(self.after, indent),
             *(form.block("paragraph", note) for note in self.notes),
         )

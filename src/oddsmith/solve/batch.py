@@ -24,9 +24,10 @@ _MAX_VALUES = 1 << 21
 
 
 def suits_batches(problem: Problem) -> bool:
-    """Whether its replicates are quicker to fit as a batch. A batch cannot estimate θ."""
-    size, has_theta = len(problem.parametrisation), problem.family.estimates_theta
-    return size > 0 and problem.blocks.n_rows * size**2 <= _MAX_VALUES and not has_theta
+    """Whether its replicates are quicker to fit as a batch. It estimates no θ or penalty."""
+    size = len(problem.parametrisation)
+    is_plain = not (problem.family.estimates_theta or problem.is_penalised)
+    return size > 0 and problem.blocks.n_rows * size**2 <= _MAX_VALUES and is_plain
 
 
 def batch_spans(count: int, n_rows: int, n_columns: int) -> list[slice]:

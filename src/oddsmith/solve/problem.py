@@ -12,10 +12,11 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.design_matrix import StoredGram
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.families.domain import Domain, domain_of
-from oddsmith.solve.information import Inverse
+from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.newton import Compute, Evaluation
 from oddsmith.solve.parametrisation import Parametrisation
 
@@ -88,6 +89,19 @@ class Problem:
         """Whether separation is the only way for the maximum not to exist."""
         return (self.family.has_trials or self.family.pools_exposure) and not self.domain.bounded
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether a subclass has a quadratic `penalty`, which its `information` includes."""
+        return False
+
+    def penalty(self, params: Floats) -> tuple[float, Floats]:
+        """What is added to the deviance, and what is taken from the score."""
+        return 0.0, np.zeros(len(params))
+
+    def information(self, gram: StoredGram) -> Information:
+        """That of the parameters, from XᵀWX of the stored columns."""
+        return self.parametrisation.information(gram)
+
     def evaluate(self, params: Floats, compute: Compute) -> Evaluation | None:
         """One pass over the data, or None where the likelihood is not defined."""
         coef = self.parametrisation.to_stored(params)
@@ -102,7 +116,10 @@ class Problem:
         score = self.parametrisation.pullback(score)
         if not math.isfinite(score.dot(self.column_scale) + (deviance or 0.0)):
             return None
-        information = None if gram is None else self.parametrisation.information(gram)
+        information = None if gram is None else self.information(gram)
+        if self.is_penalised:
+            penalty, pull = self.penalty(params)
+            score, deviance = score - pull, None if deviance is None else deviance + penalty
         if self.ridge is not None:
             score -= self.ridge * params
             if deviance is not None:
@@ -233,7 +250,7 @@ class Problem:
             return block.design.transpose_times(weights * target), block.design.gram(weights)
 
         right, gram = self.blocks.sum(sums)
-        information = parametrisation.information(gram)
+        information = self.information(gram)
         if self.ridge is not None:
             information.add_diagonal(self.ridge)
         return Inverse(information).solve(parametrisation.pullback(right))

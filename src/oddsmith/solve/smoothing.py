@@ -39,20 +39,22 @@ class Smoothing:
 
     Attributes:
         columns: The positions of the penalised coefficients.
+        information: Roughly that in one column, which is the unit of the strengths.
     """
 
     def __init__(
-        self, smooths: Sequence[tuple[Integers, Floats]], information: Floats, size: int
+        self, smooths: Sequence[tuple[Integers, Floats]], information: float, size: int
     ) -> None:
         """Each smooth has its columns and their weights d, of which zeros are left out.
 
-        `information` is roughly that in one column of each. The model has `size` coefficients.
+        `information` is roughly that in one column. The model has `size` coefficients.
         """
         weights = [d[d > 0] for _, d in smooths]
         self.columns = np.concatenate([columns[d > 0] for columns, d in smooths])
         self._owner = np.repeat(np.arange(len(smooths)), [len(d) for d in weights])
         self._members = 1.0 * (self._owner == np.arange(len(smooths))[:, None])
-        self._weights, self._size = np.concatenate(weights) * information[self._owner], size
+        self._weights, self._size = np.concatenate(weights) * information, size
+        self.information = information
         self._lowest = _WEAKEST - np.log([d.max() for d in weights])
         # The start keeps about half of each smooth's degrees of freedom.
         self._logs = -np.log([d[len(d) // 2] for d in weights])
@@ -97,7 +99,7 @@ class Smoothing:
         step = proposed - self._logs
         turns = (step * self._last_step < 0) & (self._updates > 3)
         self._reach = np.where(turns, np.abs(self._last_step) / 2, self._reach * 1.5)
-        self._last_step = np.clip(step, -self._reach, self._reach)
+        self._last_step = np.clip(step, -np.minimum(self._reach, 5), self._reach)
         before = model.at(self._logs)
         self._logs = self._logs + self._last_step
         after = model.at(self._logs)

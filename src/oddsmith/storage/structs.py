@@ -16,6 +16,7 @@ from oddsmith.arrays import Floats, Matrix
 from oddsmith.core.covariance import DegreesOfFreedom, Reason, Robust
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.record import Record, RowSet
+from oddsmith.core.shrinkage import Shrinkage
 from oddsmith.design.encoded.sparse import CooMatrix
 from oddsmith.design.frame.outcome import OutcomeDescription
 from oddsmith.design.frame.rows import RowCounts
@@ -256,7 +257,7 @@ class _PlainFields(Struct):
     deviance: float
     dispersion: float
     nobs: PositiveCount
-    df_resid: Count
+    df_resid: Count | Annotated[float, Meta(ge=0)]
     separated: RowSet | None = field(name="separated_rows")
     boundary_rows: RowSet | None
     matrix_columns: tuple[str, ...]
@@ -270,6 +271,7 @@ class SavedRecord(_PlainFields):
     link: SavedLink
     estimates: SavedEstimates
     robust: SavedRobust | None
+    shrinkage: Shrinkage | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -280,6 +282,7 @@ class SavedRecord(_PlainFields):
             link=SavedLink(record.link.name, is_built_in(record.link)),
             estimates=SavedEstimates.of(record.estimates),
             robust=SavedRobust.of(record.robust) if record.robust else None,
+            shrinkage=record.shrinkage,
         )
 
     def restore(self, family: Family, link: Link, parameters: Parameters, details: Any) -> Record:
@@ -291,6 +294,7 @@ class SavedRecord(_PlainFields):
             estimates=self.estimates.restore(len(parameters)),
             robust=self.robust.restore(len(parameters)) if self.robust else None,
             details=details,
+            shrinkage=self.shrinkage,
         )
 
 

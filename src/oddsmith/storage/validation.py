@@ -10,6 +10,7 @@ from oddsmith import limits
 from oddsmith.core.record import Record
 from oddsmith.data import Factor, as_source
 from oddsmith.design.frame.variables import read_numeric
+from oddsmith.design.smooths import smooths_of
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import OddsmithError
 from oddsmith.families import resolve_link
@@ -36,6 +37,7 @@ def check_record(record: Record) -> None:
     for name, (low, high) in spec.state.ranges.items():
         require(name in spec.state.kinds and low <= high)
     resolve_link(record.link, record.family)
+    _check_shrinkage(record)
     # No list in the place of a number can pass for a column of both these lengths.
     try:
         for n_rows in (2, 3):
@@ -43,6 +45,18 @@ def check_record(record: Record) -> None:
     except OddsmithError:
         # A call such as addNA gives blank rows a level, which the model may never have seen.
         _evaluate_blank_rows(spec, 0)
+
+
+def _check_shrinkage(record: Record) -> None:
+    smooths, shrinkage, size = smooths_of(record.spec), record.shrinkage, len(record.parameters)
+    require(bool(smooths) == bool(shrinkage))
+    if shrinkage:
+        each = np.array([shrinkage.penalty, shrinkage.lost_df, shrinkage.lost_test_df])
+        require(each.shape == (3, size) and np.isfinite(each).all())
+        require(np.shape(shrinkage.bias_root) == (size, np.count_nonzero(each[0])))
+        for smooth, information in zip(smooths, shrinkage.information, strict=True):
+            require(np.shape(information) == (len(smooth.columns),) * 2)
+            require((smooth.splines.widths > 0).all())
 
 
 def _evaluate_blank_rows(spec: DesignSpec, n_rows: int) -> None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from oddsmith.data import as_source
+from oddsmith.data import Source, as_source
 from oddsmith.design.case_control import check_prevalence
 from oddsmith.design.prepare import prepare, with_prevalence
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.fit import Fit
-from oddsmith.inference.covariance import choose_covariance, kind_of
+from oddsmith.inference.covariance import Choice, choose_covariance, kind_of
 from oddsmith.inference.sampling_weights import unit_mean_weights
 from oddsmith.models.glm.model import GeneralizedLinearModel
 
@@ -22,39 +24,54 @@ def fit_glm(
     family: str | Family | None = None,
     link: str | Link | None = None,
     *,
-    event: object = None,
-    prevalence: float | None = None,
     method: str = "ml",
-    cov: str | None = None,
-    **arguments: Any,
+    **keywords: Any,
 ) -> Fit:
-    """`om.glm` for this kind of model. `arguments` has the weights, the offset and so on."""
+    """`om.glm` for this kind of model. `keywords` has the weights, the offset and so on."""
     source = as_source(data)
     firth = choose("method", method, {"ml": False, "firth": True})
-    kind = kind_of(cov, arguments.get("cluster"))
     with computing():
-        chosen = None if family is None else resolve_family(family)
-        assumed = chosen or Binomial()  # until the response shows whether it can be
-        resolved = resolve_link(link, assumed)
-        check_combination(assumed, resolved, firth, arguments)
-        if prevalence is not None:
-            check_prevalence(prevalence, assumed, resolved)
-        training = prepare(formula, source, chosen, event, arguments, has_log_link=resolved.is_log)
-        choice = choose_covariance(kind, training)
-        if firth and kind != "model" and (rescaled := unit_mean_weights(training)) is not None:
-            # With Firth's penalty, the scale of sampling weights would change the estimates.
-            training = prepare(formula, source, chosen, event, arguments | {"weights": rescaled})
-        if prevalence is not None:
-            if not training.spec.schema.intercept:
-                raise OddsmithError(
-                    "prevalence= corrects the intercept, so the model needs one. Remove the 0 or "
-                    "-1 from the formula, or the constant column or intercept=False from a matrix."
-                )
-            training = with_prevalence(training, float(prevalence))
+        prepared = prepare_glm(formula, source, family, link, firth=firth, **keywords)
         estimate = GeneralizedLinearModel.estimate
-        return Fit(
-            estimate(formula, training, resolved, choice, method, source.has_constant_column)
-        )
+        return Fit(estimate(formula, *prepared, method, source.has_constant_column))
+
+
+def prepare_glm(
+    formula: str,
+    source: Source,
+    family: str | Family | None = None,
+    link: str | Link | None = None,
+    *,
+    event: object = None,
+    prevalence: float | None = None,
+    cov: str | None = None,
+    firth: bool = False,
+    smooths: bool = False,
+    **arguments: Any,
+) -> tuple[TrainingData, Link, Choice]:
+    """The data, link and covariance of a model with Firth's penalty, `smooths` or neither."""
+    kind = kind_of(cov, arguments.get("cluster"))
+    chosen = None if family is None else resolve_family(family)
+    assumed = chosen or Binomial()  # until the response shows whether it can be
+    resolved = resolve_link(link, assumed)
+    check_combination(assumed, resolved, firth, arguments)
+    if prevalence is not None:
+        check_prevalence(prevalence, assumed, resolved)
+    read = partial(prepare, formula, source, chosen, event, smooths=smooths)
+    training = read(arguments, has_log_link=resolved.is_log)
+    choice = choose_covariance(kind, training)
+    is_penalised = firth or smooths
+    if is_penalised and kind != "model" and (rescaled := unit_mean_weights(training)) is not None:
+        # With a penalty, the scale of sampling weights would change the estimates.
+        training = read(arguments | {"weights": rescaled})
+    if prevalence is not None:
+        if not training.spec.schema.intercept:
+            raise OddsmithError(
+                "prevalence= corrects the intercept, so the model needs one. Remove the 0 or "
+                "-1 from the formula, or the constant column or intercept=False from a matrix."
+            )
+        training = with_prevalence(training, float(prevalence))
+    return training, resolved, choice
 
 
 def check_combination(family: Family, link: Link, firth: bool, arguments: dict[str, Any]) -> None:

@@ -20,6 +20,7 @@ from oddsmith.solve import log_likelihood
 from oddsmith.solve.driver import solve
 from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
 
 if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
@@ -61,9 +62,7 @@ class GeneralizedLinearModel(FittedModel):
         problem = Problem(encoded.blocks, training.family, link, Parametrisation.of(encoded))
         solution = solve(problem, firth=method == "firth")
         has_constant |= training.spec.schema.intercept
-        is_ordinary = solution.status == "converged" and method == "ml"
-        constant = None if is_ordinary else _constant_response(encoded.blocks.responses)
-        details = GlmDetails(solution.theta_se, constant)
+        details = glm_details(solution, encoded.blocks, method == "firth")
         record = make_record(formula, method, training, solution, has_constant, details=details)
         return fitted_model(cls, record, training, solution, choice)
 
@@ -93,6 +92,13 @@ class GeneralizedLinearModel(FittedModel):
     def loglik(self) -> float:
         encoded = self.require_data("The log-likelihood", chunked=True)[0].encoded
         return log_likelihood.log_likelihood(encoded, self.family, self.deviance)
+
+
+def glm_details(solution: Solution, blocks: Blocks, firth: bool = False) -> GlmDetails:
+    """Those of a fit to these rows."""
+    is_ordinary = solution.status == "converged" and not firth
+    constant = None if is_ordinary else _constant_response(blocks.responses)
+    return GlmDetails(solution.theta_se, constant)
 
 
 def _constant_response(blocks: Blocks) -> Any:

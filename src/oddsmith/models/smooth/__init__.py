@@ -1,0 +1,1 @@
+"""Generalized additive models: a generalized linear model with smooth terms."""
