@@ -1,0 +1,172 @@
+"""Draws of categories: logistic, multinomial and ordinal regression, for many chains at once.
+
+The coefficients have a weak normal prior, so their posterior mode exists under separation and
+collinearity alike. They are drawn from the normal approximation at that mode.
+
+The first axis of an array is the chain. A design matrix has a row for each column of the model,
+the first of which is the intercept.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+
+# The log-likelihood, the score and the information of each chain.
+_Sums = tuple[Floats, Floats, Floats]
+
+# Newton's method stops after a step this short, whose error is of the order of its square.
+_LAST_STEP = 0.25
+_MOST_STEPS = 60
+_INTERCEPT_PRECISION = 0.01
+_ROWS_AT_ONCE = 2048
+
+
+class CategoryRegression(ABC):
+    """The regression of one variable's observed `codes`. Each fit starts from the last one."""
+
+    def __init__(self, codes: Integers, precision: Floats, n_chains: int) -> None:
+        counts = np.bincount(codes)
+        self.codes, self.n_logits = codes, len(counts) - 1
+        start, self.precision = self._start(counts, np.append(_INTERCEPT_PRECISION, precision[1:]))
+        self.mode = np.tile(start, (n_chains, 1))
+
+    @abstractmethod
+    def _start(self, counts: Integers, precision: Floats) -> tuple[Floats, Floats]:
+        """The parameters of the model with no predictors, and the prior precision of each."""
+
+    @abstractmethod
+    def _sums(self, params: Floats, design: Floats, codes: Integers) -> _Sums:
+        """The sums over some rows."""
+
+    @abstractmethod
+    def _cumulative(self, params: Floats, design: Floats) -> Floats:
+        """For each category but the last, the probability of it or an earlier one in each row."""
+
+    def draw(self, observed: Floats, missing: Floats, rng: np.random.Generator) -> Integers:
+        """Fit the `observed` design, and draw a category for each row of the `missing` one."""
+        root = np.linalg.cholesky(self._maximise(observed))
+        noise = np.linalg.solve(root.mT, rng.standard_normal((*self.mode.shape, 1)))[..., 0]
+        cumulative = self._cumulative(self.mode + noise, missing)
+        return (rng.random(missing[:, :1].shape) > cumulative).sum(axis=1)
+
+    def _maximise(self, design: Floats) -> Floats:
+        """Move `mode` to the maximum by Newton's method, and give the information there."""
+        params, best = self.mode, np.full(len(self.mode), -np.inf)
+        step = params.copy() * 0
+        for _ in range(_MOST_STEPS):
+            value, score, information = self._posterior(params, design)
+            if (is_worse := ~(value >= best - 1e-6)).any():
+                step[is_worse] /= 2
+                params[is_worse] -= step[is_worse]
+                continue
+            best, accepted = value, information
+            step = np.linalg.solve(information, score[..., None])[..., 0]
+            step *= self._feasible_share(params, step)
+            params += step
+            if np.abs(step).max() < _LAST_STEP:
+                break
+        return accepted
+
+    def _feasible_share(self, params: Floats, step: Floats) -> Floats | float:
+        """How much of each chain's step keeps its parameters valid."""
+        return 1.0
+
+    def _posterior(self, params: Floats, design: Floats) -> _Sums:
+        score = -self.precision * params
+        value, information = (score * params).sum(axis=1) / 2, np.diag(self.precision)
+        for start in range(0, len(self.codes), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            sums = self._sums(params, design[..., rows], self.codes[rows])
+            value, score, information = value + sums[0], score + sums[1], information + sums[2]
+        return value, score, information
+
+
+class BaselineLogits(CategoryRegression):
+    """Multinomial regression against the commonest category. With two, it is logistic."""
+
+    def _start(self, counts: Integers, precision: Floats) -> tuple[Floats, Floats]:
+        self.reference = int(counts.argmax())
+        self.others = np.delete(np.arange(len(counts)), self.reference)
+        start = np.zeros((self.n_logits, len(precision)))
+        start[:, 0] = np.log(counts[self.others] / counts[self.reference])
+        return start.ravel(), np.tile(precision, self.n_logits)
+
+    def _probabilities(self, params: Floats, design: Floats) -> tuple[Floats, Floats, Floats]:
+        """The linear predictors, their probabilities, and the log of the normalising sum."""
+        eta = params.reshape(len(params), self.n_logits, -1) @ design
+        largest = eta.max(axis=1, keepdims=True, initial=0)
+        odds = np.exp(eta - largest)
+        total = odds.sum(axis=1, keepdims=True) + np.exp(-largest)
+        return eta, odds / total, np.log(total) + largest
+
+    def _sums(self, params: Floats, design: Floats, codes: Integers) -> _Sums:
+        eta, fitted, log_total = self._probabilities(params, design)
+        outcome = (codes == self.others[:, None]).astype(float)
+        value = eta.reshape(len(eta), -1) @ outcome.ravel() - log_total.sum(axis=(1, 2))
+        score = ((outcome - fitted) @ design.mT).reshape(params.shape)
+        if self.n_logits == 1:
+            weighted = design * np.sqrt(fitted * (1 - fitted))
+            return value, score, weighted @ weighted.mT
+        weighted = (fitted[:, :, None] * design[:, None]).reshape(*params.shape, -1)
+        information, own = -(weighted @ weighted.mT), weighted @ design.mT
+        size = design.shape[1]
+        for start in range(0, params.shape[1], size):
+            block = slice(start, start + size)
+            information[:, block, block] += own[:, block]
+        return value, score, information
+
+    def _cumulative(self, params: Floats, design: Floats) -> Floats:
+        fitted = self._probabilities(params, design)[1]
+        return np.insert(fitted, self.reference, 1 - fitted.sum(axis=1), axis=1).cumsum(1)[:, :-1]
+
+
+class CumulativeLogits(CategoryRegression):
+    """Proportional odds. The parameters are the thresholds and then the slopes."""
+
+    def _start(self, counts: Integers, precision: Floats) -> tuple[Floats, Floats]:
+        below = counts.cumsum()[:-1]
+        start = np.append(np.log(below / (counts.sum() - below)), np.zeros(len(precision) - 1))
+        return start, np.append(np.full(self.n_logits, precision[0]), precision[1:])
+
+    def _feasible_share(self, params: Floats, step: Floats) -> Floats:
+        """The thresholds must stay in order."""
+        closing = -np.diff(step[:, : self.n_logits]) / np.diff(params[:, : self.n_logits])
+        return 0.9 / closing.max(axis=1, keepdims=True, initial=0.9)
+
+    def _sums(self, params: Floats, design: Floats, codes: Integers) -> _Sums:
+        count, slopes = self.n_logits, design[:, 1:]
+        eta = (params[:, None, count:] @ slopes)[:, 0]
+        edges = np.empty((len(params), count + 2))
+        edges[:, 0], edges[:, 1:-1], edges[:, -1] = -np.inf, params[:, :count], np.inf
+        upper, lower = edges.take(codes + 1, axis=1) - eta, edges.take(codes, axis=1) - eta
+        below, above = _logistic(upper), _logistic(-lower)
+        # A category's probability is below × above × (1 − exp(−its width)), with no cancellation.
+        widths, counts = np.diff(edges), np.bincount(codes, minlength=count + 1)
+        value = np.log(below * above).sum(axis=1) + np.log(-np.expm1(-widths)) @ counts
+        pull = counts / np.expm1(widths)
+        stiffness = pull / -np.expm1(-widths)
+        is_upper, is_lower = (np.eye(count + 1, count, -k).take(codes, axis=0) for k in (0, 1))
+        of_thresholds = (1 - below) @ is_upper - (1 - above) @ is_lower - np.diff(pull)
+        of_slopes = (slopes @ (below - above)[..., None])[..., 0]
+        upper_density, lower_density = below * (1 - below), above * (1 - above)
+        densities = upper_density[..., None] * is_upper + lower_density[..., None] * is_lower
+        weighted = slopes * np.sqrt(upper_density + lower_density)[:, None]
+        information, k = np.zeros((*params.shape, params.shape[1])), np.arange(count)
+        information[:, k, k] = densities.sum(axis=1) + stiffness[:, :-1] + stiffness[:, 1:]
+        information[:, k[1:], k[:-1]] = information[:, k[:-1], k[1:]] = -stiffness[:, 1:-1]
+        information[:, count:, :count] = cross = -(slopes @ densities)
+        information[:, :count, count:] = cross.mT
+        information[:, count:, count:] = weighted @ weighted.mT
+        return value, np.hstack([of_thresholds, of_slopes]), information
+
+    def _cumulative(self, params: Floats, design: Floats) -> Floats:
+        eta = params[:, None, self.n_logits :] @ design[:, 1:]
+        return _logistic(params[:, : self.n_logits, None] - eta)
+
+
+def _logistic(eta: Floats) -> Floats:
+    return 1 / (1 + np.exp(-eta))
