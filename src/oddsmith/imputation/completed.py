@@ -134,7 +134,7 @@ def completed_frame(data: Any, source: Source, fillings: Mapping[str, Filling]) 
         return result
     import polars as pl
 
-    frame = as_polars(data, source)
+    frame = _as_polars(data, source)
     return frame.with_columns(
         pl.Series(name, _filled(frame[name], source.column(name), filling))
         for name, filling in fillings.items()
@@ -154,7 +154,7 @@ def _filled(values: Any, column: Column, filling: Filling) -> Any:
     return [values[position] for position in positions.tolist()]
 
 
-def as_polars(data: Any, source: Source) -> Any:
+def _as_polars(data: Any, source: Source) -> Any:
     """The incomplete data as a Polars frame."""
     import polars as pl
 
@@ -164,4 +164,10 @@ def as_polars(data: Any, source: Source) -> Any:
         return pl.from_arrow(data)
     from oddsmith.data.files.datafile import as_series
 
-    return pl.DataFrame({name: as_series(source.column(name)) for name in source.variable_names})
+    def series(name: str) -> Any:
+        try:
+            return as_series(source.column(name))
+        except DataError:  # a mix of numbers and text, which was not imputed
+            return as_series(source.column(name, as_text=True))
+
+    return pl.DataFrame({name: series(name) for name in source.names})

@@ -1,0 +1,1 @@
+"""Fits to multiple imputations, pooled by Rubin's rules."""

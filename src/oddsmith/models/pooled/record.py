@@ -1,0 +1,112 @@
+"""The record and the covariance of a pooled fit, from those of each imputation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.covariance import Covariance
+from oddsmith.core.model import FittedModel
+from oddsmith.core.record import Record
+from oddsmith.design.spec import DesignSpec
+from oddsmith.errors import DataError
+from oddsmith.families import NegativeBinomial
+from oddsmith.inference.rubin import BarnardRubin, complete_data_df
+
+
+def pooled_covariance(fits: Sequence[FittedModel]) -> Covariance:
+    """The mean covariance within imputations, plus 1 + 1/m times that between them."""
+    m, own = len(fits), [fit.covariance for fit in fits]
+    coef = np.array([fit.record.estimates.finite for fit in fits])
+    added = (coef - coef.mean(axis=0)).T * np.sqrt((1 + 1 / m) / (m - 1))
+    diagonal = np.mean([each.scale * each.diagonal for each in own], axis=0)
+    roots = (each.root * np.sqrt(each.scale / m) for each in own)
+    within = reduce(_root_of_sum, roots, np.diag(np.sqrt(diagonal)))
+    complete_df = float(np.mean(list(map(complete_data_df, fits))))
+    degrees = BarnardRubin(complete_df, within, added, [each.degrees_of_freedom for each in own])
+    first, label = own[0], f"pooled over {m:,} imputations by Rubin's rules"
+    total = replace(
+        first,
+        root=_root_of_sum(within, added),
+        diagonal=np.zeros(len(diagonal)),
+        scale=1.0,
+        degrees_of_freedom=degrees,
+        label=label if first.allows_likelihood else f"{first.label}, {label}",
+        allows_likelihood=False,
+    )
+    missing = degrees.variance(lambda root: root).missing_information
+    missing[fits[0].record.estimates.aliased] = np.nan
+    return replace(total, within=replace(total, root=within), columns={"fmi": missing})
+
+
+def _root_of_sum(left: Floats, right: Floats) -> Floats:
+    """A square root of the sum of two covariances, from theirs and with their accuracy."""
+    return np.asarray(np.linalg.qr(np.hstack([left, right]).T, "r")).T
+
+
+def pooled_record(fits: Sequence[FittedModel], covariance: Covariance) -> Record:
+    """The first fit's record, with the mean over imputations of everything that was estimated."""
+    records = [fit.record for fit in fits]
+    first, family = records[0], records[0].family
+    estimates = replace(
+        first.estimates,
+        finite=np.mean([record.estimates.finite for record in records], axis=0),
+        root=covariance.root,
+        diagonal=covariance.diagonal,
+        find_signs=partial(np.zeros, len(covariance.diagonal)),
+    )
+    if isinstance(family, NegativeBinomial) and family.estimates_theta:
+        # The variance is linear in 1 / θ, which is finite in the Poisson limit too.
+        inverse = np.mean([1 / np.float64(fit.theta) for fit in fits])
+        family = family.estimated_at(float(1 / inverse))
+    names = "deviance", "dispersion", "nobs", "df_resid", "details"
+    means = {name: _mean([getattr(record, name) for record in records]) for name in names}
+    status = next((r.status for r in records if r.status != "converged"), first.status)
+    spec = _pooled_spec([record.spec for record in records])
+    return replace(first, estimates=estimates, family=family, spec=spec, status=status, **means)
+
+
+def _pooled_spec(specs: Sequence[DesignSpec]) -> DesignSpec:
+    """With ranges that span all the imputations, and the mean of any effects of groups."""
+    first, ranges = specs[0], {}
+    for name, own in first.state.ranges.items():
+        lows, highs = zip(*(spec.state.ranges.get(name, own) for spec in specs), strict=True)
+        ranges[name] = [min(lows), max(highs)]
+    state = replace(first.state, ranges=ranges)
+    shared = {"state": state, "schema": first.schema, "arguments": first.arguments}
+    return _mean([replace(spec, **shared) for spec in specs])
+
+
+def _mean(values: Sequence[Any]) -> Any:
+    """The mean of each number in structures of one shape. A flag is set if any fit sets it."""
+    first = values[0]
+    if all(value is first for value in values):
+        return first
+    if any(value is None for value in values):
+        return None
+    if is_dataclass(first) and not isinstance(first, type):
+        names = [field.name for field in fields(first) if field.init]
+        return replace(first, **{n: _mean([getattr(v, n) for v in values]) for n in names})
+    if isinstance(first, bool):
+        return any(values)
+    if isinstance(first, int | float | np.number):
+        mean = first if len(set(values)) == 1 else float(np.mean(values))
+        return round(mean) if all(isinstance(value, int) for value in values) else mean
+    if isinstance(first, dict) and all(value.keys() == first.keys() for value in values):
+        return {key: _mean([value[key] for value in values]) for key in first}
+    if isinstance(first, list | tuple) and len(set(map(len, values))) == 1:
+        return getattr(first, "_make", type(first))(map(_mean, zip(*values, strict=True)))
+    if isinstance(first, np.ndarray) and len({value.shape for value in values}) == 1:
+        if first.dtype.kind == "f":
+            return np.mean(values, axis=0)
+    if all(np.array_equal(value, first) for value in values):
+        return first
+    raise DataError(
+        "The fits to the imputations differ in their groups or in their structure, so they "
+        "cannot be pooled. Do not impute the columns that define groups or select rows."
+    )
