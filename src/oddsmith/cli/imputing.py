@@ -38,7 +38,7 @@ def impute(
     The output has a column 'imputation'. Give it to any command with --imputations imputation.
 
     \b
-    oddsmith impute examples/air.csv -m 20 --seed 1 --output completed.csv
+    oddsmith impute examples/students.csv -m 20 --seed 1 --output completed.csv
     """
     from oddsmith.imputation.result import impute
     from oddsmith.results import plot as plotting

@@ -120,7 +120,9 @@ class Imputations(Result):
             ("Seed", model.call["seed"]),
             *[("Complete", listing(model.complete, 30))] * bool(model.complete),
         ]
-        return Summary("Multiple imputation by chained equations", facts, self.table(), [], self.notes)
+        return Summary(
+            "Multiple imputation by chained equations", facts, self.table(), [], self.notes
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -134,9 +136,9 @@ class Imputations(Result):
             )
         if not self._draws:
             return [*notes, "No value was imputed, so the completed data sets are all the same."]
-        methods = dict.fromkeys(own.method for own in self._model.imputed.values())
-        words = "; ".join(f"{name} is {METHODS[name]}" for name in methods)
-        assumed = f"The values are taken to be missing at random. Methods: {words}."
+        assumed = "The values are taken to be missing at random."
+        if any(own.method == "pmm" for own in self._model.imputed.values()):
+            assumed += f" pmm is {METHODS['pmm']}."
         return [*notes, *self._model.convergence_notes(), assumed]
 
     def to_dict(self) -> dict[str, Any]:
@@ -150,7 +152,9 @@ class Imputations(Result):
             "notes": self.notes,
         }
 
-    def plot(self, columns: str | Sequence[str] | None = None, figure: Figure | None = None) -> Figure:
+    def plot(
+        self, columns: str | Sequence[str] | None = None, figure: Figure | None = None
+    ) -> Figure:
         """Draw the mean of each chain's imputed values at each iteration, to judge convergence.
 
         Args:

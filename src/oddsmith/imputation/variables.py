@@ -26,7 +26,9 @@ METHODS = {
 _NUMERIC_METHODS = ("pmm", "normal")
 # Text with more levels than this takes part only if it is asked for by name.
 _MOST_LEVELS = 50
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|seqn|rownames?|index)$|^(row|unnamed.*|)$)|[a-z]I[Dd]$")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|seqn|rownames?|index)$|^(row|unnamed.*|)$)|[a-z]I[Dd]$"
+)
 
 
 @dataclass(frozen=True, eq=False)

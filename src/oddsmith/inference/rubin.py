@@ -97,7 +97,9 @@ class BarnardRubin(DegreesOfFreedom):
     def joint(self, contrasts: Contrasts, count: int) -> tuple[float, float]:
         """The factor is for a statistic made with the covariance within imputations."""
         triangle = np.linalg.qr(contrasts(self.within).T, "r")
-        increase = float(np.square(np.linalg.solve(triangle.T, contrasts(self.added))).sum() / count)
+        increase = float(
+            np.square(np.linalg.solve(triangle.T, contrasts(self.added))).sum() / count
+        )
         if count == 1:  # so that the test agrees with the interval
             return 1 / (1 + increase), float(self.of(contrasts)[0])
         # With clusters, each imputation's own test would be scaled, and have fewer df.

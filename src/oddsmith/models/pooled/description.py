@@ -20,6 +20,7 @@ from oddsmith.results import text
 # Below this ratio of missing information to imputations, the Monte Carlo error of an estimate is
 # under about a seventh of its standard error.
 _MONTE_CARLO_VARIANCE = 0.02
+_LINEAR = ("scale", "center", "standardize")
 _POOLING = (
     "The estimates were pooled by Rubin's rules, with Barnard–Rubin degrees of freedom, and "
     "several coefficients were tested together by the pooled Wald test (D1)."
@@ -89,7 +90,9 @@ class PooledDescription(Description):
         lacking: dict[str, None] = {}
         for name in self._imputed:
             used = {other.casefold() for other in (name, *imputation.imputed[name].predictors)}
-            lacking |= {c: None for c in analysed if c in spec.state.kinds and c.casefold() not in used}
+            lacking |= {
+                c: None for c in analysed if c in spec.state.kinds and c.casefold() not in used
+            }
         if lacking:
             yield (
                 f"Not every imputation of this model's columns used {listing(lacking)}, so "
@@ -116,8 +119,7 @@ class PooledDescription(Description):
         if beyond:
             yield (
                 "The imputation model has only straight lines and main effects, so the estimates "
-                f"for {listing(beyond)} may be biased towards those. Transform columns before "
-                "imputing, and give numbers that stand for categories a method for categories."
+                f"for {listing(beyond)} may be biased towards those."
             )
         training = self.pooled.imputations[0].record
         if training.robust and training.robust.n_clusters:
@@ -161,9 +163,8 @@ class PooledDescription(Description):
         if function != "glm":
             keywords = {"family": repr(function), **keywords}
         if self.imputation is None:
-            return FittingCall("glm", keywords | {"imputations": "'imputation'"}, script, preparation)
+            return FittingCall(
+                "glm", keywords | {"imputations": "'imputation'"}, script, preparation
+            )
         given = ", ".join(f"{name}={value}" for name, value in self.imputation.call.items())
         return FittingCall("glm", keywords, script, f"data = om.impute(data, {given})")
-
-
-_LINEAR = ("scale", "center", "standardize")

@@ -64,7 +64,9 @@ def fit_pooled(
             "frequency= does not go with imputed values: all the observations in a row would get "
             "the same one. Repeat the rows before imputing."
         )
-    return PooledFit(pool_models(_fit_each(formula, data._sources(), fit_one, keywords), data._model))
+    return PooledFit(
+        pool_models(_fit_each(formula, data._sources(), fit_one, keywords), data._model)
+    )
 
 
 def _fit_each(
