@@ -38,10 +38,12 @@ from oddsmith.version import __version__
 if TYPE_CHECKING:
     from oddsmith.data.files import read
     from oddsmith.design.survey.specification import Survey
+    from oddsmith.imputation.result import impute
     from oddsmith.models.loglinear.fitting import loglinear
     from oddsmith.models.multinomial.fitting import multinomial
     from oddsmith.models.online.logistic import online_logistic
     from oddsmith.models.ordinal.fitting import ordinal
+    from oddsmith.models.pooled.fitting import pool
     from oddsmith.models.stratified.fitting import stratified
 
 __all__ = [
@@ -69,12 +71,14 @@ __all__ = [
     "compare",
     "glm",
     "glm_arrays",
+    "impute",
     "load",
     "loglinear",
     "multinomial",
     "odds_table",
     "online_logistic",
     "ordinal",
+    "pool",
     "read",
     "select",
     "stratified",
@@ -84,10 +88,12 @@ __all__ = [
 # These are imported on first use, so that a plain fit does not wait for them, or for Polars.
 _HOMES = {
     "Survey": "design.survey.specification",
+    "impute": "imputation.result",
     "loglinear": "models.loglinear.fitting",
     "multinomial": "models.multinomial.fitting",
     "online_logistic": "models.online.logistic",
     "ordinal": "models.ordinal.fitting",
+    "pool": "models.pooled.fitting",
     "read": "data.files",
     "stratified": "models.stratified.fitting",
 }

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from oddsmith.core.model import FittedModel
+from oddsmith.data import is_imputed
 from oddsmith.data.frames import check_same_order
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
@@ -17,7 +18,7 @@ from oddsmith.fit import Fit
 from oddsmith.formula.special_terms import split_formula
 from oddsmith.models.fitting import given, open_data
 from oddsmith.models.matrix_input import formula_and_data
-from oddsmith.models.registry import choose_kind, kind_named
+from oddsmith.models.registry import POOLING, choose_kind, kind_named
 from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def glm(
 
     Args:
         formula: In R's language, such as ``"died ~ age * sex + log(dose)"``.
-        data: A pandas, Polars, Arrow or Dask frame, a dict of columns, or a path or pattern.
+        data: A pandas, Polars, Arrow or Dask frame, a dict of columns, or a path or pattern. With
+            the result of `om.impute`, the model is fitted to each imputation and pooled.
         family: A name such as ``"poisson"``, or a family object. It may be left out for a
             two-valued or ``cbind`` response, which is binomial.
         link: A name such as ``"probit"``, or a link object. The default is the family's own.
@@ -83,6 +85,9 @@ def glm(
     """
     keywords = {name: value for name, value in locals().items() if name not in _NOT_FOR_KINDS}
     keywords = given(**keywords | {"method": None if method == "ml" else method}, **options)
+    if is_imputed(data) or not POOLING.isdisjoint(keywords):
+        fit_pooled = resolve_name(kind_named("pooled").function)
+        return fit_pooled(formula, data, glm, memory=memory, **keywords)
     source = open_data(formula, data, memory)
     kind = choose_kind(keywords, split_formula(formula).special)
     if "survey" in keywords:

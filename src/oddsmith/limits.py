@@ -65,5 +65,11 @@ MOSAIC_TILES = 5_000
 # Rows times coefficients times epochs of `online_logistic`, and the values in memory at once.
 ONLINE_WORK = 20_000_000_000
 ONLINE_VALUES = 100_000_000
+# Imputations, and iterations of each; columns of the imputation model; all the imputed values,
+# which take 2 GB; and the coefficients of a pooled fit, whose covariance is dense.
+IMPUTATIONS = 1_000
+IMPUTATION_COLUMNS = 1_000
+IMPUTED_VALUES = 250_000_000
+POOLED_COEFFICIENTS = 3_000
 # Rows times columns of a sparse matrix that a scikit-learn estimator makes dense, which is 2 GB.
 SPARSE_VALUES = 250_000_000

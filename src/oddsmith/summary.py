@@ -74,6 +74,7 @@ def coefficient_table(fit: FittedModel, exponentiate: bool = False, level: float
     """
     coef, df = fit.record.estimates.coef, fit.covariance.degrees_of_freedom.coefficients
     columns = {"term": fit.names, **wald_columns(coef, fit.std_errors, df, level, exponentiate)}
+    columns |= {name: values.copy() for name, values in fit.covariance.columns.items()}
     what = "Exponentiated coefficients" if exponentiate else "Coefficients"
     notes = exponentiated_notes(fit.description, fit.names) if exponentiate else ()
     return Table(columns, f"{what}, with {100 * level:g}% Wald intervals", list(notes))
@@ -149,6 +150,8 @@ def printed_coefficients(fit: FittedModel) -> Table:
         columns[ratio] = cells(np.exp(estimates), has_interval & is_known)
     intervals = (f"{text.number(a)} to {text.number(b)}" for a, b in zip(low, high, strict=True))
     columns["95% Wald interval"] = cells(intervals, has_interval & is_tested, str)
+    for name in fit.covariance.columns:
+        columns[name] = cells(table[name], is_tested, "{:.2f}".format)
     notes = list(ratio_notes(fit.record.spec, terms))
     return Table(columns, notes=notes, right_aligned=list(columns)[1:])
 

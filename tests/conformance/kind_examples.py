@@ -71,6 +71,7 @@ EXAMPLES = {
         "excess_zeros", "sparse", family="negative_binomial", zero_inflation="~ h"
     ),
     "hurdle": regression("excess_zeros", "sparse", family="poisson", hurdle="~ x"),
+    "pooled": regression("pooled", "binary", impute=3),
     "loglinear": Example("loglinear", "~ g * grade + h", "~ g + grade + h"),
 }
 REPRESENTATIVES = {example.kind: name for name, example in reversed(EXAMPLES.items())}

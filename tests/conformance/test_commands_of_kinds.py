@@ -20,7 +20,7 @@ ARGUMENTS = {
     "report": ["--output", "report.html"],
 }
 MAY_REFUSE = {"check", "select", "odds-table"}
-OTHER_COMMANDS = {"predict", "table", "online", "least-false", "simulate", "study"}
+OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 
 @pytest.fixture

@@ -18,6 +18,12 @@ def _as_inside_the_library():
         yield
 
 
+def likelihood_of(name):
+    """A pooled fit has only those of its imputations."""
+    model = fitted(name)._model
+    return (model.imputations or [model])[0].likelihood("The test")
+
+
 def differences(function, at):
     """The derivative with respect to each entry of `at`, or each of its rows, in turn."""
     steps = STEP * np.eye(len(at)).reshape(len(at), len(at), *[1] * (at.ndim - 1))
@@ -32,7 +38,7 @@ def near_the_estimates(likelihood):
 
 @every_example
 def test_the_score_is_the_gradient_and_vanishes_at_the_estimates(name):
-    likelihood = fitted(name)._model.likelihood("The test")
+    likelihood = likelihood_of(name)
     objective, at = likelihood.objective, near_the_estimates(likelihood)
     gradient = differences(lambda u: -objective.evaluate(u, Compute.DEVIANCE).deviance / 2, at)
     for detail in Compute:
@@ -45,7 +51,7 @@ def test_the_score_is_the_gradient_and_vanishes_at_the_estimates(name):
 @every_example
 def test_the_observed_information_is_minus_the_derivative_of_the_score(name):
     # That of the unpenalised likelihood: a penalised objective may approximate its own.
-    likelihood = fitted(name)._model.likelihood("The test")
+    likelihood = likelihood_of(name)
     problem, at = likelihood.solution.problem, near_the_estimates(likelihood)
     hessian = differences(lambda u: problem.evaluate(u, Compute.SCORE).score, at)
     information = problem.evaluate(at, Compute.OBSERVED).information.whole()
@@ -54,7 +60,7 @@ def test_the_observed_information_is_minus_the_derivative_of_the_score(name):
 
 @every_example
 def test_the_scores_of_the_rows_add_up_to_the_score(name):
-    likelihood = fitted(name)._model.likelihood("The test")
+    likelihood = likelihood_of(name)
     at, problem = near_the_estimates(likelihood), likelihood.solution.problem
     solution = replace(likelihood.solution, params=at)
     moved = type(likelihood)(likelihood.training, solution, likelihood.dispersion)

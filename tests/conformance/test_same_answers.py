@@ -41,7 +41,9 @@ def files(tmp_path_factory):
 
 @every_example
 def test_a_stream_is_the_same_as_memory(name, files):
-    if name == "loglinear":  # which adds the rows up into a table, and has no budget
+    if name == "pooled":  # which loads the rows to impute them
+        streamed = EXAMPLES[name].fit(files)
+    elif name == "loglinear":  # which adds the rows up into a table, and has no budget
         streamed = EXAMPLES[name].fit(pl.scan_parquet(files))
     else:
         budget = MemoryBudget(6e6, is_binding=False, always_streams=True)

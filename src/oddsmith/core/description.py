@@ -36,6 +36,8 @@ class FittingCall(NamedTuple):
     keywords: dict[str, str]
     # Lines of Python to show instead, for a model that is not fitted to the rows as given.
     script: Sequence[str] = ()
+    # A line of Python to run on the data first.
+    preparation: str = ""
 
 
 class AssumptionTest(NamedTuple):

@@ -17,6 +17,10 @@ from oddsmith.formula.parser import parse_sides
 
 def check_unchanged(fit: FittedModel, purpose: str) -> None:
     """Call this before reading a fit's source again: its rows must still be those fitted."""
+    if fit.imputations:
+        for each in fit.imputations:
+            check_unchanged(each, purpose)
+        return
     training = fit.require_data(purpose)[0]
     fitted_rows(training, {})
     with suppress(DataError):

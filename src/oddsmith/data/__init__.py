@@ -13,7 +13,12 @@ from oddsmith.data.source import Source
 from oddsmith.errors import DataError
 from oddsmith.execution import MemoryBudget
 
-__all__ = ["Column", "Factor", "Numbers", "Source", "as_column", "as_source"]
+__all__ = ["Column", "Factor", "Numbers", "Source", "as_column", "as_source", "is_imputed"]
+
+
+def is_imputed(data: object) -> bool:
+    """Whether these are the several data sets that `om.impute` gives."""
+    return is_instance(data, "oddsmith.imputation.result", "Imputations")
 
 
 def as_source(data: Any, memory: str | float | None = None) -> Source:
@@ -50,6 +55,11 @@ def as_source(data: Any, memory: str | float | None = None) -> Source:
         import pyarrow as pa
 
         return as_source(pa.table(data))
+    if is_imputed(data):
+        raise DataError(
+            "The result of om.impute holds several data sets, and only om.glm, with any family=, "
+            "pools over them. For one completed data set, write imputed[0]."
+        )
     raise DataError(
         f"Cannot use a {type(data).__name__} as data. Pass a pandas, Polars, Arrow or Dask frame, "
         "a dict of columns, or the path of a file."

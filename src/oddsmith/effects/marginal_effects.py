@@ -24,6 +24,7 @@ from oddsmith.effects.focal_variable import (
     listed,
     read_values,
 )
+from oddsmith.effects.pooling import pooled_effects
 from oddsmith.effects.standardisation import Standardiser
 from oddsmith.effects.table import TITLES, EffectsRequest, effects_table
 from oddsmith.effects.target_population import target_population
@@ -55,6 +56,10 @@ def effects(
     given = {"weights": weights, "offset": offset, "exposure": exposure}
     if isinstance(variables, Iterator):
         variables = list(variables)
+    if fit.imputations:
+        asked = variables, measure, scale, by, at, data, weights, offset, exposure, level
+        tables = [effects(each, *asked) for each in fit.imputations]
+        return pooled_effects(fit, tables, output, measure, level)
     names = (list(map(str, listed(columns))) for columns in (variables, at))
     target = target_population(fit, output, data, by, given, *names)
     choose("measure", measure, TITLES)

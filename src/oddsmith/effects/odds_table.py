@@ -142,7 +142,9 @@ class _OddsSubmodels:
     """A fit's rows and terms, and the smaller models that can be made of them."""
 
     def __init__(self, fit: FittedModel) -> None:
-        self.fit, training = fit, fit.require_data("An odds table")[0]
+        # The counts of a pooled fit are the means of those in its imputations.
+        self.fit, self.imputations = fit, list(map(_OddsSubmodels, fit.imputations))
+        training = (fit.imputations or [fit])[0].require_data("An odds table")[0]
         self.schema, self.population = training.spec.schema, fitted_rows(training, {})
         y = training.encoded.by_row(training.encoded.blocks.join(lambda block: block.y))
         # A survey's counts are of its respondents, and only the percentages are weighted.
@@ -219,6 +221,10 @@ class _OddsSubmodels:
 
         Those are the rows and the events, and then the same with the weights.
         """
+        if self.imputations:
+            for each in zip(*(one._levels(term) for one in self.imputations), strict=True):
+                yield each[0][0], each[0][1], np.mean([own[2] for own in each], axis=0).tolist()
+            return
         weights, predictors = self.population.weights, self.schema.predictors
         sizes = self.counts, self.counts * self.y, weights, weights * self.y
         totals = [float(values.sum()) for values in sizes]
@@ -253,6 +259,8 @@ class _OddsSubmodels:
             yield "The counts are unweighted, and the percentages are weighted."
         elif "weights" in record.spec.arguments:
             yield "The counts are weighted."
+        if self.imputations:
+            yield "The counts are means over the imputations."
         if record.spec.case_control:
             yield "The percentages are of this case-control sample, and are not risks."
         if curves := [self.label(term) for term in terms if self.is_curve(term)]:

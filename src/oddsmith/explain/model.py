@@ -45,7 +45,7 @@ def explain(fit: FittedModel, term: str | None) -> Explanation:
 
 
 def _sampling(fit: FittedModel) -> Iterator[str]:
-    record, covariance = fit.record, fit.covariance
+    record, covariance = fit.record, (fit.imputations or [fit])[0].covariance
     if "weights" in record.spec.arguments:
         yield "A row of weight w counts w times as much in the fit."
     if "frequency" in record.spec.arguments:

@@ -28,11 +28,11 @@ _PURPOSE = "Comparing models"
 @computing()
 def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
     """Two or more models' criteria, and tests between neighbours. See `om.compare`."""
-    fits = [fits[0], *(_aligned(fit, fits[0], n) for n, fit in enumerate(fits[1:], 2))]
+    fits = [fits[0], *(aligned(fit, fits[0], n) for n, fit in enumerate(fits[1:], 2))]
     span = cache(lambda fit: Span(fit.likelihood(_PURPOSE)))
 
     def contains(larger: FittedModel, smaller: FittedModel) -> bool:
-        return larger is smaller or span(larger).contains(_embedded(smaller, larger))
+        return larger is smaller or span(larger).contains(embedded(smaller, larger))
 
     largest = max(fits, key=_size)
     rows = [_description(fit) for fit in fits]
@@ -47,7 +47,7 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
     for number, pair in enumerate(pairwise(fits), 2):
         smaller, larger = sorted(pair, key=_size)
         method = method_of(larger, test)
-        reason = _obstacle(smaller, larger, method.statistic)
+        reason = why_no_test(smaller, larger, method.statistic)
         if not reason and not contains(larger, smaller):
             reason = "neither is nested in the other"
         elif not reason and _size(smaller) == _size(larger):
@@ -57,7 +57,7 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
             continue
         # As in R, one dispersion serves a whole chain of models: that of the largest.
         shared = method.statistic != "wald" and _by_deviance(largest)
-        shared = shared and not _obstacle(larger, largest, method.statistic)
+        shared = shared and not why_no_test(larger, largest, method.statistic)
         reference = largest if shared and contains(largest, larger) else larger
         result = nested_test(smaller, larger, test, span(larger), reference)
         if is_linear(larger) and larger.covariance.allows_likelihood:
@@ -110,7 +110,7 @@ def nested_test(
     else:
         tester = tester_of(larger, test, _PURPOSE)
         span = span or Span(larger.likelihood(_PURPOSE))
-        hypothesis = span.restriction(_embedded(smaller, larger))
+        hypothesis = span.restriction(embedded(smaller, larger))
         result = tester.between(hypothesis)
         if method.statistic == "score":
             rescaled = result["statistic"] * larger.dispersion / np.float64(reference.dispersion)
@@ -118,7 +118,8 @@ def nested_test(
     return {"df_dispersion" if name == "df_resid" else name: v for name, v in result.items()}
 
 
-def _embedded(smaller: FittedModel, larger: FittedModel) -> EncodedDesign:
+def embedded(smaller: FittedModel, larger: FittedModel) -> EncodedDesign:
+    """The smaller model's design, with the same rows as the larger one's."""
     return larger.likelihood(_PURPOSE).embedded(smaller.likelihood(_PURPOSE))
 
 
@@ -141,7 +142,7 @@ def _description(fit: FittedModel) -> dict[str, Any]:
     return {"model": " ".join(fit.description.formulas().split()), **statistics}
 
 
-def _obstacle(smaller: FittedModel, larger: FittedModel, statistic: Statistic) -> str | None:
+def why_no_test(smaller: FittedModel, larger: FittedModel, statistic: Statistic) -> str | None:
     """Why two fits cannot be tested against each other, whatever their columns are."""
     if smaller.link.name != larger.link.name:
         return "their links differ"
@@ -170,7 +171,7 @@ def _cautions(fits: Sequence[FittedModel]) -> Iterator[str]:
         yield "Some estimates are infinite or on a boundary, so the p-values are only a guide."
 
 
-def _aligned(fit: FittedModel, first: FittedModel, number: int) -> FittedModel:
+def aligned(fit: FittedModel, first: FittedModel, number: int) -> FittedModel:
     """The model of this number, ready to be compared with the first."""
     if fit.kind != first.kind:
         first.aligned_with(fit, number)  # either kind may refuse the other

@@ -47,6 +47,8 @@ class Procedure(NamedTuple):
     clustered: bool = False
     # Whether the second df is a survey design's less the coefficients, with no other adjustment.
     design_df: bool = False
+    # Whether it combines imputations.
+    pooled: bool = False
 
     @classmethod
     def of(cls, fit: FittedModel, method: Method) -> Procedure:
@@ -60,6 +62,7 @@ class Procedure(NamedTuple):
             penalised=fit.likelihood_type().is_penalised,
             theta="fixed" if holds_theta and method.statistic != "wald" else None,
             clustered=covariance.degrees_of_freedom.needs_f_test,
+            pooled=bool(fit.imputations),
             design_df=bool(covariance.survey and covariance.survey.subtracts_df),
         )
 
@@ -90,7 +93,10 @@ class Procedure(NamedTuple):
         divisors = ["the dispersion"] * (kind == "lr" and self.dispersion is not None)
         if divisors := ["its df"] * is_f + divisors:
             said += f" That is divided by {' and by '.join(divisors)}{' to give F' * is_f}."
-        if self.clustered and not self.design_df:
+        if self.pooled:
+            said += " With several df it is the D1 statistic, which takes all the coefficients to "
+            said += "have lost the same share of their information."
+        elif self.clustered and not self.design_df:
             said += " With several df it is also scaled down, as Hotelling's T² is."
         yield said + " θ is held at its estimate." * (self.theta == "fixed")
 
@@ -122,6 +128,8 @@ class Procedure(NamedTuple):
             second = " The second says how well the clusters estimate the covariance of these."
         if self.design_df:
             second = " The second is the survey design's, less the model's coefficients, plus 1."
+        if self.pooled:
+            second = " The second says how well the data and the imputations estimate the variance."
         if self.method.is_f:
             return f"The first df is {_RESTRICTIONS}: {count}.{second}"
         return f"The df is {_RESTRICTIONS}: {count}."

@@ -15,7 +15,10 @@ KINDS = {
     "ordinal": "oddsmith.models.ordinal.kind",
     "excess_zeros": "oddsmith.models.excess_zeros.kind",
     "loglinear": "oddsmith.models.loglinear.kind",
+    "pooled": "oddsmith.models.pooled.kind",
 }
+# The keywords of a pooled fit, which go with any other kind.
+POOLING = frozenset({"impute", "imputations"})
 
 
 def kind_named(name: str) -> ModelKind:
@@ -47,6 +50,7 @@ def choose_kind(
     A keyword that it lacks is refused. `spell(name, value=None)` writes a keyword in an error, as
     the user would type it.
     """
+    keywords = {name: value for name, value in keywords.items() if name not in POOLING}
     glm, family = kind_named("glm"), family_name(keywords.get("family"))
     of_family = kind_named(family) if family in KINDS and kind_named(family).is_family else None
     if kind := _kind_of_terms(special):

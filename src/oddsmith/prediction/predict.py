@@ -37,6 +37,8 @@ def predict(
     overrides: Mapping[str, Any] | None = None,
 ) -> Any:
     """`Fit.predict`. `overrides` has any offset, exposure, trials and weights, by name."""
+    if new is None and fit.imputations:
+        return _over_imputations(fit, scale, interval, overrides or {})
     predictor, source = fit.predictor, None if new is None else new_source(fit, new)
     labels, numbers = _numbers(fit, predictor, source, scale, interval, level, overrides or {})
     estimate = numbers["estimate"]
@@ -53,6 +55,22 @@ def predict(
     columns |= {name: values.ravel() for name, values in numbers.items()}
     columns["extrapolated"] = beyond.repeat(n_values) if labels else beyond
     return Table(columns, f"{100 * level:g}% {_INTERVALS[interval]} intervals", notes)
+
+
+def _over_imputations(
+    fit: FittedModel, scale: str, interval: str | None, overrides: Mapping[str, Any]
+) -> Any:
+    """A pooled fit's prediction for each of its own rows: the mean over their completed values."""
+    if interval is not None:
+        raise OddsmithError(
+            "An imputed row has other values in each imputation, and so has no one interval. "
+            "Give the rows to predict, as in fit.predict(new, interval=...)."
+        )
+    if scale == "class" and fit.predictor.categories:
+        return _most_probable(fit.predictor, _over_imputations(fit, "response", None, overrides))
+    sources = (each.require_data("Predicting the fitted rows")[0].source for each in fit.imputations)
+    total = sum(predict(fit, source, scale, overrides=overrides) for source in sources)
+    return total / len(fit.imputations)
 
 
 @computing()

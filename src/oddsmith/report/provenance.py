@@ -59,7 +59,8 @@ def call(fit: FittedModel, source: Source | None) -> str:
     spec, row_counts = fit.record.spec, fit.record.row_counts
     covariance = dict(fit.covariance.options)
     cluster = covariance.pop("cluster", None)
-    lines, (function, keywords, script) = ["import oddsmith as om", ""], fit.description.call()
+    lines = ["import oddsmith as om", ""]
+    function, keywords, script, preparation = fit.description.call()
     if script:
         return "\n".join([*lines, *script])
     path, options = getattr(source, "opened", None) or ("-", None)
@@ -68,6 +69,7 @@ def call(fit: FittedModel, source: Source | None) -> str:
     else:
         given = "".join(f", {k}={v!r}" for k, v in vars(options).items() if v not in (None, ()))
         lines.append(f"data = om.read({os.path.basename(path)!r}{given})")
+    lines += filter(None, [preparation])
     # A model that was chosen from a larger one kept that one's rows.
     read = {*spec.state.kinds, *spec.arguments, *(p.label for p in spec.schema.predictors)}
     read |= {cluster, *re.split(r":| \+ ", cluster)} if cluster else set()

@@ -53,7 +53,8 @@ def write_report(
 ) -> None:
     """Write the HTML report, with intervals at `level`. Nothing is written until all is made."""
     critical_value(level, math.inf)
-    source = fit.data[0].source if fit.data else None
+    data = (fit.imputations or [fit])[0].data
+    source = data[0].source if data else None
     target = as_path(path, OddsmithError)
     protect_inputs(str(target), *getattr(source, "paths", ()))
     if target.suffix.lower() in _OTHER_FORMATS:

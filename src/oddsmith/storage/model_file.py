@@ -38,16 +38,22 @@ _SIGNS_OF_DAMAGE = (
 @computing()
 def save(model: FittedModel, path: str | os.PathLike[str]) -> None:
     """Write a model without its data. The file is replaced whole or not at all."""
-    saved = SavedModel(model.kind, model.dump(), None, {})
-    if model.saves_record:
-        source = model.data and model.data[0].source
-        protect_inputs(path, *getattr(source, "paths", ()), error=ModelFileError)
-        saved.record, saved.statistics = SavedRecord.of(model.record), model.statistics()
+    saved = _saved(model, path)
     protect_data(path, b'{"format": "oddsmith', ModelFileError)
     body = _strict(msgspec.to_builtins(saved, enc_hook=lambda value: np.asarray(value).tolist()))
     header = {"format": FORMAT, "version": VERSION, "written_by": f"oddsmith {__version__}"}
     content = header | {"sha256": _checksum(body), "model": body}
     write_whole(path, json.dumps(content) + "\n", ModelFileError)
+
+
+def _saved(model: FittedModel, path: str | os.PathLike[str]) -> SavedModel:
+    imputations = [_saved(each, path) for each in model.imputations]
+    saved = SavedModel(model.kind, model.dump(), None, {}, imputations)
+    if model.saves_record:
+        source = model.data and model.data[0].source
+        protect_inputs(path, *getattr(source, "paths", ()), error=ModelFileError)
+        saved.record, saved.statistics = SavedRecord.of(model.record), model.statistics()
+    return saved
 
 
 @computing()
@@ -65,7 +71,7 @@ def load(
         if content["version"] == 1:
             body = from_version_1(body, family)
         saved = _validated(body, SavedModel)
-        return _restore(saved, class_of_kind(saved.kind), family, link)
+        return _restore(saved, class_of_kind, family, link)
     except ModelFileError:
         raise
     except _SIGNS_OF_DAMAGE:
@@ -95,12 +101,17 @@ def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _restore(
-    saved: SavedModel, model_class: type[FittedModel], family: Family | None, link: Link | None
+    saved: SavedModel,
+    class_of_kind: Callable[[str], type[FittedModel]],
+    family: Family | None,
+    link: Link | None,
 ) -> FittedModel:
+    model_class = class_of_kind(saved.kind)
     details = _validated(saved.details, model_class.details_type)
     if saved.record is None:
         require(not model_class.saves_record)
-        return model_class.load(details, None, {})
+        imputations = [_restore(each, class_of_kind, family, link) for each in saved.imputations]
+        return model_class.load(details, imputations or None, {})
     family = model_class.load_family(details) or saved.record.family.restore(family)
     parameters = model_class.load_parameters(details, saved.record.spec.schema, family)
     record = saved.record.restore(family, saved.record.link.restore(link), parameters, details)

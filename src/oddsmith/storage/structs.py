@@ -302,7 +302,7 @@ def _plain_fields(record: Record | SavedRecord) -> dict[str, Any]:
     return {name: getattr(record, name) for name in _PlainFields.__struct_fields__}
 
 
-class SavedModel(Struct):
+class SavedModel(Struct, omit_defaults=True):
     """All that a file holds below its header."""
 
     kind: str
@@ -311,3 +311,5 @@ class SavedModel(Struct):
     record: SavedRecord | None
     # Those that could not be computed again without the data.
     statistics: dict[str, float]
+    # In a pooled model, the fit to each completed data set.
+    imputations: list[SavedModel] = []
