@@ -1,0 +1,211 @@
+"""Rows in blocks, in memory or streamed, with few enough columns for a whole Hessian.
+
+A pass evaluates many coefficient vectors as matrix products. Steps need no pass, since they use a
+Hessian that was computed nearby.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.encoding import EncodedDesign
+from oddsmith.solve.penalised.kernels import gather_rows, scatter_rows
+from oddsmith.solve.penalised.losses import Loss
+from oddsmith.solve.penalised.norm import ElasticNet
+from oddsmith.solve.penalised.rows import Position, Reweigh, Rows, Standardisation
+
+# Linear predictors that are computed at once, which should stay in cache.
+_TILE_VALUES = 3 << 14
+# Entries of the Hessians that are kept, and the fewest of them.
+_KEPT_VALUES, _KEPT_HESSIANS = 1 << 21, 4
+
+
+class BlockRows(Rows):
+    """The rows of an encoded design."""
+
+    capacity = 1_000
+    uses_gradients = True
+
+    def __init__(
+        self,
+        encoded: EncodedDesign,
+        loss: Loss,
+        has_intercept: bool,
+        scales: bool,
+        reweigh: Reweigh | None = None,
+    ) -> None:
+        self.encoded, self.loss, self.scales = encoded, loss, scales
+        self.blocks = encoded.blocks if reweigh is None else _reweighted(encoded.blocks, reweigh)
+        size, to_stored = len(encoded.centre), encoded.to_stored
+        is_identity = self.blocks.n_dense == size == to_stored.shape[0]
+        self.to_stored = None if is_identity else to_stored
+        gram, sums, weight, totals, offset, offsets, constant = self.blocks.sum(
+            partial(_moments, loss, has_intercept)
+        )
+        self.total_weight, self.has_offset = weight, bool(offsets)
+        self.means, self.mean_offset, self.constant = (a / weight for a in (totals, offset, constant))
+        gram = self._to_model(self._to_model(gram.whole()).T) / weight
+        means = gram[0] if has_intercept else self._to_model(sums[None])[0] / weight
+        self.standardisation = Standardisation.of(means, gram.diagonal(), has_intercept, scales)
+        self._gram = self.standardisation.hessian(gram)
+        self._unit = loss.unit(loss.start(self.means))
+        self._spreads = np.tile(self.standardisation.spreads, loss.n_outputs)
+        self._hessians: list[tuple[Floats, Floats]] = []
+        # For a quadratic loss: one point, with its loss and gradient, that gives all the others.
+        self._origin: tuple[Floats, float, Floats] | None = None
+
+    def reweighted(self, reweigh: Reweigh | None, loss: Loss | None = None) -> Self:
+        encoded = self.encoded if reweigh else replace(self.encoded, blocks=self.blocks)
+        has_intercept = self.standardisation.has_intercept
+        return type(self)(encoded, loss or self.loss, has_intercept, self.scales, reweigh)
+
+    def _to_model(self, gradients: Floats) -> Floats:
+        return gradients if self.to_stored is None else (self.to_stored.T @ gradients.T).T
+
+    def _table(self, stored: Floats) -> Floats:
+        """The coefficients of the blocks' own columns, with a column for each linear predictor."""
+        return np.ascontiguousarray(stored.T if self.to_stored is None else self.to_stored @ stored.T)
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        if self._origin is not None:
+            origin, value, gradient = self._origin
+            steps = coefs - origin
+            changes = steps @ self._gram
+            losses = value + steps @ gradient + np.einsum("ij,ij->i", steps, changes) / 2
+            if losses.min() > 1e-6 * value:  # or else rounding would hide the residuals
+                return losses, gradient + changes
+        table = self._table(self.standardisation.stored(coefs))
+        losses, products = self.blocks.sum(partial(_sums, self.loss, table, True))
+        gradients = self.standardisation.gradients(self._to_model(products.T / self.total_weight))
+        losses = losses / self.total_weight + self.constant
+        gradients = np.ascontiguousarray(gradients).reshape(coefs.shape)
+        if self.loss.is_quadratic:
+            self._origin = coefs[-1], losses[-1], gradients[-1]
+        return losses, gradients
+
+    def held_out(self, reweigh: Reweigh, stored: Callable[[slice], Floats], count: int) -> Floats:
+        loss, table = self.loss, self._table(stored(slice(count)))
+
+        def of_block(block: Block) -> tuple[Floats]:
+            weights = reweigh(block)
+            own = replace(block, weights=weights).take(np.flatnonzero(weights))
+            if not len(own):
+                return (np.zeros(count),)
+            return (_sums(loss, table, False, own)[0] + loss.constant(own.y, own.weights),)
+
+        return self.encoded.blocks.sum(of_block)[0]
+
+    def total(self, coef: Floats, term: Callable[[Floats, Floats], Floats]) -> float:
+        stored = self._table(self.standardisation.stored(coef))[:, 0].copy()
+
+        def of_block(block: Block) -> tuple[float]:
+            values = term(block.y, block.eta(stored))
+            if block.weights is not None:
+                values = np.where(block.weights > 0, values, 0.0)
+            return (block.total(values),)
+
+        return float(self.blocks.sum(of_block)[0])
+
+    def step(
+        self, norm: ElasticNet, start: Position, strength: float, tolerance: float, radius: float
+    ) -> tuple[Floats, float]:
+        hessian, distance = self._hessian_near(start.coef, radius)
+        return norm.minimise(hessian, *start, strength, tolerance), distance
+
+    def hessian(self, coef: Floats, at: Integers, radius: float) -> Floats:
+        return self._hessian_near(coef, radius)[0][np.ix_(at, at)]
+
+    def signatures(self) -> Floats:
+        return np.random.default_rng(0).standard_normal((2, len(self._gram))) @ self._gram
+
+    def _hessian_near(self, coef: Floats, radius: float) -> tuple[Floats, float]:
+        if self.loss.is_quadratic:
+            return self._gram, 0.0
+        position = coef * self._spreads / self._unit
+        if self._hessians:
+            gaps = self._positions - position
+            distances = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+            if distances[nearest := distances.argmin()] <= radius:
+                return self._hessians[nearest][1], float(distances[nearest])
+        hessian = self._hessian_at(coef)
+        most = max(_KEPT_HESSIANS, _KEPT_VALUES // max(hessian.size, 1))
+        self._hessians = [*self._hessians[1 - most :], (position, hessian)]
+        self._positions = np.array([own for own, _ in self._hessians])
+        return hessian, 0.0
+
+    def _hessian_at(self, coef: Floats) -> Floats:
+        loss, size, standardisation = self.loss, self.n_columns, self.standardisation
+        has_intercept = standardisation.has_intercept
+        if loss.n_outputs == 1 and has_intercept and not (self.has_offset or coef[1:].any()):
+            if (weight := loss.derivatives(self.means, None, coef[None, :1])[1][0, 0]) > 0:
+                return weight * self._gram
+        table = self._table(standardisation.stored(coef))
+        grams = iter(self.blocks.sum(partial(_grams, loss, table)))
+        hessian = np.empty((loss.n_outputs, size, loss.n_outputs, size))
+        for k, j in zip(*np.tril_indices(loss.n_outputs), strict=True):
+            stored = self._to_model(self._to_model(next(grams).whole()).T)
+            part = standardisation.hessian(stored) / self.total_weight
+            hessian[k, :, j] = hessian[j, :, k] = part if k == j else -part
+        return hessian.reshape(len(coef), len(coef))
+
+
+def _reweighted(blocks: Blocks, reweigh: Reweigh) -> Blocks:
+    return blocks.map(lambda block: replace(block, weights=reweigh(block)))
+
+
+def _moments(loss: Loss, has_intercept: bool, block: Block) -> Sequence[Any]:
+    weights = np.ones(len(block)) if block.weights is None else block.weights
+    return (
+        block.design.gram(weights),
+        None if has_intercept else block.design.transpose_times(weights),
+        block.weight(),
+        loss.typical(block.y, block.weights),
+        0.0 if block.offset is None else block.total(block.offset),
+        int(block.offset is not None),
+        loss.constant(block.y, block.weights),
+    )
+
+
+def _grams(loss: Loss, table: Floats, block: Block) -> Sequence[Any]:
+    eta = np.array([block.eta(np.ascontiguousarray(own)) for own in table.T])
+    curvatures = loss.derivatives(block.y, block.weights, eta)[1]
+    coupling = loss.coupling(block.weights, eta) if len(eta) > 1 else eta
+    return [
+        block.design.gram(curvatures[k] if k == j else coupling[k] * coupling[j])
+        for k, j in zip(*np.tril_indices(len(eta)), strict=True)
+    ]
+
+
+def _sums(loss: Loss, table: Floats, with_gradients: bool, block: Block) -> tuple[Floats, Floats]:
+    """A block's losses, and their gradients in its own columns."""
+    design, width = block.design, table.shape[1]
+    if width == 1:
+        eta = block.eta(table[:, 0])[:, None]
+        losses, residuals = loss.evaluate(block.y, block.weights, eta)
+        return losses, design.transpose_times(residuals[:, 0])[:, None]
+    n_dense, run = len(design.dense), max(256, _TILE_VALUES // width)
+    losses, products = np.zeros(width // loss.n_outputs), np.zeros(table.shape)
+    for first in range(0, len(block), run):
+        rows = slice(first, first + run)
+        dense = design.dense[:, rows]
+        eta = dense.T @ table[:n_dense]
+        if design.n_cells:
+            gather_rows(design.codes, design.values, first, table[n_dense:], eta)
+        if block.offset is not None:
+            eta += block.offset[rows, None]
+        weights = None if block.weights is None else block.weights[rows]
+        own, residuals = loss.evaluate(block.y[rows], weights, eta)
+        losses += own
+        if with_gradients:
+            products[:n_dense] += dense @ residuals
+            if design.n_cells:
+                residuals = np.ascontiguousarray(residuals)
+                scatter_rows(design.codes, design.values, first, residuals, products[n_dense:])
+    return losses, products

@@ -1,0 +1,288 @@
+"""Rows in memory with many columns, dense or sparse, which are read a column at a time.
+
+A step works on a *working set*: the nonzero coefficients, and those that may soon be. Only the
+check of the optimality conditions reads all the columns, and it does so for many strengths at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.errors import OddsmithError
+from oddsmith.execution.threads import thread_map
+from oddsmith.solve.penalised.column_matrix import ColumnMatrix
+from oddsmith.solve.penalised.kernels import descend_columns
+from oddsmith.solve.penalised.losses import Loss
+from oddsmith.solve.penalised.norm import ROUNDS, SWEEPS, ElasticNet, trial_steps
+from oddsmith.solve.penalised.rows import Position, Reweigh, Rows, Standardisation
+
+# A group joins the working set when its gradient is within this share of its lasso strength.
+_NEAR = 0.92
+# The working set may double in one step, or grow by this many.
+_GROWTH = 200
+# Cycles over the categories of a multinomial response in one step.
+_CYCLES = 8
+# Arrays as long as a coefficient vector that each strength needs while it is being solved.
+_VECTORS = 7
+
+
+class ColumnRows(Rows):
+    """A matrix with no column for the intercept, and a block with its responses."""
+
+    uses_gradients = False
+
+    def __init__(
+        self,
+        matrix: ColumnMatrix,
+        responses: Block,
+        loss: Loss,
+        has_intercept: bool,
+        scales: bool,
+        weights: Floats | None = None,
+    ) -> None:
+        self.matrix, self.responses, self.loss, self.scales = matrix, responses, loss, scales
+        self.y, self.first = responses.y, int(has_intercept)
+        self.weights = responses.weights if weights is None else weights
+        each = np.ones(len(self.y)) if self.weights is None else self.weights
+        self.total_weight = total = float(each.sum())
+        self.means = loss.typical(self.y, self.weights) / total
+        self.mean_offset = 0.0 if responses.offset is None else each @ responses.offset / total
+        self.constant = loss.constant(self.y, self.weights) / total
+        means, squares = (np.append([1.0] * self.first, a / total) for a in matrix.moments(each))
+        self.standardisation = Standardisation.of(means, squares, has_intercept, scales)
+        needed = 8 * loss.n_outputs * (_VECTORS * self.n_columns + len(self.y))
+        self.capacity = int(np.clip(max(matrix.n_bytes, 1 << 24) // needed, 2, 64))
+
+    def reweighted(self, reweigh: Reweigh | None, loss: Loss | None = None) -> Self:
+        weights = self.weights if reweigh is None else reweigh(self.responses)
+        settings = loss or self.loss, bool(self.first), self.scales
+        return type(self)(self.matrix, self.responses, *settings, weights)
+
+    def map(self, function: Callable[[int], None], count: int) -> None:
+        list(thread_map(function, range(count)))
+
+    def _eta(self, stored: Floats) -> Floats:
+        """The linear predictors, from a row of stored coefficients for each."""
+        eta = np.empty((len(stored), len(self.y)))
+        eta[:] = stored[:, :1] if self.first else 0.0
+        if self.responses.offset is not None:
+            eta += self.responses.offset
+        for own, coef in zip(eta, stored[:, self.first :], strict=True):
+            columns = (coef != 0).nonzero()[0]
+            self.matrix.add(columns, coef[columns], own)
+        return eta
+
+    def _gradients(self, vectors: Floats) -> Floats:
+        """Each standardised column's mean product with each row of `vectors`."""
+        stored = np.empty((len(vectors), self.n_columns))
+        stored[:, 0] = vectors.sum(axis=1)
+        self.matrix.products(vectors, stored[:, self.first :])
+        stored /= self.total_weight
+        return self.standardisation.gradients(stored)
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        losses = np.empty(len(coefs))
+        residuals = np.empty((len(coefs), self.loss.n_outputs, len(self.y)))
+
+        def one(k: int) -> None:
+            eta = self._eta(self.standardisation.stored(coefs[k]))
+            (losses[k],), residuals[k].T[:] = self.loss.evaluate(self.y, self.weights, eta.T)
+
+        self.map(one, len(coefs))
+        gradients = self._gradients(residuals.reshape(-1, len(self.y)))
+        return losses / self.total_weight + self.constant, gradients.reshape(coefs.shape)
+
+    def held_out(self, reweigh: Reweigh, stored: Callable[[slice], Floats], count: int) -> Floats:
+        rows = np.flatnonzero(weights := reweigh(self.responses))
+        y, weights = self.y[rows], weights[rows]
+        etas = (self._eta(stored(slice(k, k + 1)))[:, rows].T for k in range(count))
+        losses = np.array([self.loss.evaluate(y, weights, eta)[0][0] for eta in etas])
+        return losses + self.loss.constant(y, weights)
+
+    def total(self, coef: Floats, term: Callable[[Floats, Floats], Floats]) -> float:
+        values = term(self.y, self._eta(self.standardisation.stored(coef))[0])
+        if self.weights is None:
+            return float(values.sum())
+        return float(self.weights @ np.where(self.weights > 0, values, 0.0))
+
+    def signatures(self) -> Floats:
+        return self._gradients(np.random.default_rng(0).standard_normal((2, len(self.y))))
+
+    def _derivatives(self, coef: Floats) -> tuple[Floats, Floats, Floats]:
+        eta = self._eta(self.standardisation.stored(coef))
+        return eta, *self.loss.derivatives(self.y, self.weights, eta)
+
+    def hessian(self, coef: Floats, at: Integers, radius: float) -> Floats:
+        eta, _, curvatures = self._derivatives(coef)
+        outputs, columns = np.divmod(at, self.n_columns)
+        coupling = self.loss.coupling(self.weights, eta) if len(eta) > 1 else eta
+        hessian = np.empty((len(at), len(at)))
+        for k, j in zip(*np.tril_indices(len(eta)), strict=True):
+            left, right = np.flatnonzero(outputs == k), np.flatnonzero(outputs == j)
+            weights = curvatures[k] if k == j else -coupling[k] * coupling[j]
+            part = self._cross(columns[left], weights, columns[right])
+            hessian[np.ix_(left, right)], hessian[np.ix_(right, left)] = part, part.T
+        return hessian
+
+    def _cross(self, left: Integers, weights: Floats, right: Integers) -> Floats:
+        """The weighted mean products of two sets of standardised columns."""
+        centres, factors = self.standardisation.centres, self.standardisation.factors
+        sides = [self.matrix.subset(own - self.first) for own in (left, right)]
+        sums = [weights @ side for side in sides]
+        product = (sides[0].T * weights) @ sides[1]
+        product = product if isinstance(product, np.ndarray) else product.toarray()
+        product -= np.outer(centres[left], sums[1] - centres[right] * weights.sum())
+        product -= np.outer(sums[0], centres[right])
+        return product * np.outer(factors[left], factors[right] / self.total_weight)
+
+    def outer_eigenvalues(self, coef: Floats, at: Integers) -> Floats | None:
+        if self.loss.n_outputs > 1 or not len(self.y) < min(len(at), limits.PENALISED_HESSIAN):
+            return None
+        centres, factors = self.standardisation.centres[at], self.standardisation.factors[at]
+        outer, shifts = np.zeros((len(self.y), len(self.y))), np.zeros(len(self.y))
+        for part in np.array_split(np.arange(len(at)), 1 + len(at) // 2_000):
+            scaled = self.matrix.subset(at[part] - self.first) * factors[part]
+            outer += scaled @ scaled.T
+            shifts += scaled @ (centres * factors)[part]
+        outer += np.square(centres * factors).sum() - shifts - shifts[:, None]
+        roots = np.sqrt(self._derivatives(coef)[2][0] / self.total_weight)
+        return np.linalg.eigvalsh(outer * np.outer(roots, roots))
+
+    def step(
+        self, norm: ElasticNet, start: Position, strength: float, tolerance: float, radius: float
+    ) -> tuple[Floats, float]:
+        groups, coef = _working_set(norm, start, strength), start.coef.copy()
+        if not norm.is_grouped:
+            self._descend(norm, coef, groups, strength, tolerance)
+            return coef, 0.0
+        own, at = norm.restricted(groups)
+        if len(at) > limits.PENALISED_HESSIAN:
+            raise OddsmithError(
+                f"The group lasso would keep about {len(at):,} coefficients; the limit is "
+                f"{limits.PENALISED_HESSIAN:,}. Give larger strengths, merge rare levels, or use "
+                "the lasso."
+            )
+        gradient = self._gradients(self._derivatives(coef)[1]).ravel()[at]
+        coef[at] = own.minimise(self.hessian(coef, at, 0.0), coef[at], gradient, strength, tolerance)
+        return coef, 0.0
+
+    def _descend(
+        self, norm: ElasticNet, coef: Floats, working: Integers, strength: float, tolerance: float
+    ) -> None:
+        """Minimise the quadratic approximation at `coef`, one linear predictor at a time."""
+        size, standardisation = self.n_columns, self.standardisation
+        eta, residuals, curvatures = self._derivatives(coef)
+        descents = []
+        for k, own in enumerate(coef.reshape(-1, size)):
+            at = working[slice(*working.searchsorted([k * size + self.first, (k + 1) * size]))]
+            at = at[standardisation.factors[at - k * size] > 0]
+            penalty = norm.weights[at], norm.strictness[at], *norm.parts(strength)
+            descents.append(_Descent(self, own, at - k * size, curvatures[k], *penalty))
+        if len(eta) == 1:
+            descents[0].run(residuals[0], tolerance)
+            return
+        # The sum over categories of coupling × the change in η, which moves all their residuals.
+        coupling, moved = self.loss.coupling(self.weights, eta), np.zeros(len(self.y))
+        for _ in range(_CYCLES):
+            before = coef.copy()
+            for descent, own, u in zip(descents, residuals, coupling, strict=True):
+                own -= u * moved
+                moved += u * descent.run(own, tolerance, gives_change=True)
+                own += u * moved
+            if np.abs(coef - before).max() * curvatures.sum(axis=1).max() < (
+                tolerance * self.total_weight
+            ):
+                break
+
+
+class _Descent:
+    """Coordinate descent for one linear predictor, in the units of the stored columns."""
+
+    def __init__(
+        self,
+        rows: ColumnRows,
+        coef: Floats,
+        at: Integers,
+        curvatures: Floats,
+        weights: Floats,
+        strictness: Floats,
+        l1: float,
+        l2: float,
+    ) -> None:
+        self.rows, self.coef, self.at, self.curvatures = rows, coef, at, curvatures
+        self.columns, self.order = at - rows.first, np.arange(len(at))
+        self.factors = factors = rows.standardisation.factors[at]
+        self.settings, scale = np.full((len(at), 5), np.nan), rows.total_weight / factors
+        self.settings[:, 0] = l1 * weights * scale
+        self.settings[:, 1] = l2 * (weights > 0) * scale / factors
+        self.settings[:, 2] = strictness / scale
+
+    def run(self, residuals: Floats, tolerance: float, gives_change: bool = False) -> Floats:
+        """Update the coefficients and the residuals. Gives the change in η, if that is wanted."""
+        rows, start = self.rows, self.coef[self.at] * self.factors
+        stored, shift = start.copy(), 0.0
+        arrays = self.columns, self.curvatures, residuals, stored, self.settings
+        for _ in range(ROUNDS):
+            converged, moved = descend_columns(
+                *rows.matrix.arrays, *arrays, bool(rows.first), tolerance, self.order, SWEEPS
+            )
+            shift += moved
+            if converged:
+                break
+            shift += self._newton_step(stored, residuals)
+        self.coef[self.at] = stored / self.factors
+        if rows.first:
+            self.coef[0] += shift + (stored - start) @ rows.standardisation.centres[self.at]
+        change = np.full(len(residuals) * gives_change, shift)
+        if gives_change:
+            rows.matrix.add(self.columns, stored - start, change)
+        return change
+
+    def _newton_step(self, stored: Floats, residuals: Floats) -> float:
+        """Conjugate gradients on the nonzero coefficients. Gives the change in the intercept."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        active, weights = np.flatnonzero(stored), self.curvatures
+        l1, l2, _, sums, curvature = self.settings[active].T
+        coef, columns, matrix = stored[active], self.columns[active], self.rows.matrix
+        centres = sums / weights.sum() * self.rows.first
+        products = matrix.products_with(columns)
+
+        def change_in_eta(step: Floats) -> Floats:
+            change = np.full(len(weights), -centres @ step)
+            matrix.add(columns, step, change)
+            return change
+
+        def times(step: Floats) -> Floats:
+            return products(weights * change_in_eta(step)) + (l2 + 1e-11 * curvature) * step
+
+        shape, slope = (len(coef), len(coef)), products(residuals) + l2 * coef
+        diagonal = LinearOperator(shape, lambda v: v / (curvature + l2), dtype=float)
+        right, operator = -slope - l1 * np.sign(coef), LinearOperator(shape, times, dtype=float)
+        direction = cg(operator, right, rtol=1e-3, maxiter=4 * SWEEPS, M=diagonal)[0]
+        for step in trial_steps(coef, direction, l1 > 0):
+            change = change_in_eta(step)
+            smooth = step @ (slope + l2 * step / 2) + weights @ (change * change) / 2
+            if smooth + l1 @ (np.abs(coef + step) - np.abs(coef)) <= 0:
+                stored[active] += step
+                residuals += weights * change
+                return float(-centres @ step)
+        return 0.0
+
+
+def _working_set(norm: ElasticNet, start: Position, strength: float) -> Integers:
+    """The groups that are nonzero or free, and the zero ones with the largest gradients."""
+    l1, slopes = norm.parts(strength)[0], norm.norms(start.gradient)
+    is_active = norm.norms(start.coef) > 0
+    groups = (is_active | (slopes >= (_NEAR * l1) * norm.weights)).nonzero()[0]
+    room = 2 * np.count_nonzero(is_active) + _GROWTH
+    if len(groups) <= room or not l1:
+        return groups
+    ranks = np.where(is_active[groups], np.inf, slopes[groups] / norm.weights[groups])
+    return np.sort(groups[np.argpartition(-ranks, room)[:room]])

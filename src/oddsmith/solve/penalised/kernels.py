@@ -1,0 +1,245 @@
+"""Compiled coordinate descent, and products with many coefficient vectors at once.
+
+Coefficients are in groups: group g is `members[starts[g]:starts[g + 1]]`. Its `weight` in the
+penalty is 0 if it is free. Its `strictness` scales its violation of the optimality conditions.
+
+A matrix is stored by columns: column j is `data[bounds[j]:bounds[j + 1]]`, in the rows `indices`.
+A dense matrix has no indices.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.encoded.kernels import compiled
+
+# Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
+vectorised = partial(compiled, fastmath={"reassoc", "contract"}, error_model="numpy")
+# A change below this share of the tolerance is not worth the update that it needs.
+_NEGLIGIBLE = 0.3
+
+
+@vectorised
+def optimality(
+    coef: Floats,
+    gradient: Floats,
+    starts: Integers,
+    members: Integers,
+    weights: Floats,
+    strictness: Floats,
+    l1: float,
+    l2: float,
+) -> tuple[float, float]:
+    """The largest violation of the Karush-Kuhn-Tucker conditions, and the penalty."""
+    worst = penalty = 0.0
+    for g in range(len(weights)):
+        size = slope = 0.0
+        for a in range(starts[g], starts[g + 1]):
+            size += coef[members[a]] ** 2
+            slope += gradient[members[a]] ** 2
+        bound, ridge = l1 * weights[g], l2 if weights[g] else 0.0
+        if size:
+            norm, slope = np.sqrt(size), 0.0
+            penalty += bound * norm + ridge * size / 2
+            for a in range(starts[g], starts[g + 1]):
+                slope += (gradient[members[a]] + (bound / norm + ridge) * coef[members[a]]) ** 2
+            bound = 0.0
+        if slope > bound * bound:
+            worst = max(worst, (np.sqrt(slope) - bound) * strictness[g])
+    return worst, penalty
+
+
+@compiled
+def _shuffle(order: Integers, state: int) -> int:
+    """A random order converges far faster than a fixed one when columns share a common factor."""
+    for a in range(len(order) - 1, 0, -1):
+        state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
+        b = (state * (a + 1)) >> 32
+        order[a], order[b] = order[b], order[a]
+    return state
+
+
+@vectorised
+def descend_gram(
+    hessian: Floats,
+    coef: Floats,
+    gradient: Floats,
+    starts: Integers,
+    members: Integers,
+    weights: Floats,
+    strictness: Floats,
+    l1: float,
+    l2: float,
+    tolerance: float,
+    order: Integers,
+    sweeps: int,
+) -> bool:
+    """Minimise a penalised quadratic, updating `coef` and its `gradient`. True if converged."""
+    state, steps = np.int64(sweeps), np.empty(len(coef))
+    for _ in range(sweeps):
+        state, worst = _shuffle(order, state), 0.0
+        for g in order:
+            first, last = starts[g], starts[g + 1]
+            # Gershgorin's bound on the group's curvature, which is exact for one coefficient.
+            curvature = size = 0.0
+            for a in range(first, last):
+                total = 0.0
+                for b in range(first, last):
+                    total += abs(hessian[members[a], members[b]])
+                curvature = max(curvature, total)
+            for a in range(first, last):
+                size += (curvature * coef[members[a]] - gradient[members[a]]) ** 2
+            excess, shrink = np.sqrt(size) - l1 * weights[g], 0.0
+            total = curvature + (l2 if weights[g] else 0.0)
+            if excess > 0 and curvature > 0:
+                shrink = excess / (np.sqrt(size) * total)
+            change = 0.0
+            for a in range(first, last):
+                j = members[a]
+                steps[a] = shrink * (curvature * coef[j] - gradient[j]) - coef[j]
+                change += steps[a] ** 2
+            if change:
+                worst = max(worst, np.sqrt(change) * total * strictness[g])
+                for a in range(first, last):
+                    j, step = members[a], steps[a]
+                    coef[j] += step
+                    for i in range(len(gradient)):
+                        gradient[i] += step * hessian[j, i]
+        if worst <= tolerance:
+            return True
+    return False
+
+
+@vectorised
+def descend_columns(
+    data: Floats,
+    indices: Integers,
+    bounds: Integers,
+    columns: Integers,
+    information: Floats,
+    residuals: Floats,
+    coef: Floats,
+    settings: Floats,
+    has_intercept: bool,
+    tolerance: float,
+    order: Integers,
+    sweeps: int,
+) -> tuple[bool, float]:
+    """The same for some `columns` of a matrix, with the rows' working weights and `residuals`.
+
+    `settings` has a row for each column: its lasso and ridge strengths, its strictness, and two
+    cells for its weighted sum and curvature, which are NaN until they are first needed. The
+    intercept is minimised out, and its change is returned beside whether the descent converged.
+    """
+    is_dense, state = not len(indices), np.int64(sweeps)
+    total_weight = total_residual = shift = 0.0
+    for i in range(len(residuals) * has_intercept):
+        total_weight += information[i]
+        total_residual += residuals[i]
+    # The intercept's pending change, which sparse columns cannot afford to apply to every row.
+    shift = -total_residual / total_weight if has_intercept else 0.0
+    worst = np.inf
+    for _ in range(sweeps):
+        state, worst = _shuffle(order, state), 0.0
+        for a in order:
+            start, stop = bounds[columns[a]], bounds[columns[a] + 1]
+            x, rows = data[start:stop], indices[start:stop]
+            slope = first = second = 0.0
+            if np.isnan(settings[a, 3]):
+                if is_dense:
+                    for i in range(len(x)):
+                        slope += x[i] * residuals[i]
+                        first += x[i] * information[i]
+                        second += x[i] * x[i] * information[i]
+                else:
+                    for i in range(len(x)):
+                        slope += x[i] * residuals[rows[i]]
+                        first += x[i] * information[rows[i]]
+                        second += x[i] * x[i] * information[rows[i]]
+                settings[a, 3] = first
+                settings[a, 4] = second - first * first / total_weight if has_intercept else second
+            elif is_dense:
+                for i in range(len(x)):
+                    slope += x[i] * residuals[i]
+            else:
+                for i in range(len(x)):
+                    slope += x[i] * residuals[rows[i]]
+            first, curvature = settings[a, 3], settings[a, 4]
+            target = curvature * coef[a] - slope - shift * first
+            excess, total = abs(target) - settings[a, 0], curvature + settings[a, 1]
+            new = np.sign(target) * excess / total if excess > 0 and curvature > 0 else 0.0
+            step = new - coef[a]
+            change = abs(step) * total * settings[a, 2]
+            if step == 0 or (change < _NEGLIGIBLE * tolerance and new * coef[a] > 0):
+                continue
+            coef[a], worst = new, max(worst, change)
+            if has_intercept:
+                shift -= step * first / total_weight
+            if is_dense:
+                for i in range(len(x)):
+                    residuals[i] += step * x[i] * information[i]
+            else:
+                for i in range(len(x)):
+                    residuals[rows[i]] += step * x[i] * information[rows[i]]
+        if worst <= tolerance:
+            break
+    for i in range(len(residuals)):
+        residuals[i] += shift * information[i]
+    return worst <= tolerance, shift
+
+
+@vectorised
+def add_columns(
+    data: Floats, indices: Integers, bounds: Integers, columns: Integers, coef: Floats, out: Floats
+) -> None:
+    """Add some columns, times their coefficients, to `out`."""
+    for a in range(len(columns)):
+        start, stop = bounds[columns[a]], bounds[columns[a] + 1]
+        x, rows, factor = data[start:stop], indices[start:stop], coef[a]
+        if len(indices):
+            for i in range(len(x)):
+                out[rows[i]] += factor * x[i]
+        else:
+            for i in range(len(x)):
+                out[i] += factor * x[i]
+
+
+@vectorised
+def sparse_products(
+    data: Floats, indices: Integers, bounds: Integers, vectors: Floats, power: int, out: Floats
+) -> None:
+    """Add Xᵀ `vectors` to `out`, for a sparse X whose entries are raised to the power 1 or 2."""
+    width = vectors.shape[1]
+    for j in range(len(out)):
+        x, rows = data[bounds[j] : bounds[j + 1]], indices[bounds[j] : bounds[j + 1]]
+        if width == 1 and power == 1:
+            total = 0.0
+            for i in range(len(x)):
+                total += x[i] * vectors[rows[i], 0]
+            out[j, 0] += total
+            continue
+        for i in range(len(x)):
+            entry, row = x[i] if power == 1 else x[i] * x[i], rows[i]
+            for k in range(width):
+                out[j, k] += entry * vectors[row, k]
+
+
+@vectorised
+def gather_rows(codes: Integers, values: Floats, first: int, table: Floats, out: Floats) -> None:
+    """Add the coded columns' part of XB to `out`, for the rows of a `Design` from `first` on."""
+    for i in range(len(out)):
+        for a in range(len(codes)):
+            entry, cell = values[a, first + i] if a < len(values) else 1.0, codes[a, first + i]
+            for k in range(out.shape[1]):
+                out[i, k] += entry * table[cell, k]
+
+
+@vectorised
+def scatter_rows(codes: Integers, values: Floats, first: int, vectors: Floats, out: Floats) -> None:
+    """Add the coded columns' part of Xᵀ `vectors` to `out`, likewise."""
+    for i in range(len(vectors)):
+        for a in range(len(codes)):
+            entry, cell = values[a, first + i] if a < len(values) else 1.0, codes[a, first + i]
+            for k in range(out.shape[1]):
+                out[cell, k] += entry * vectors[i, k]
