@@ -41,7 +41,7 @@ class BlockRows(Rows):
         scales: bool,
         reweigh: Reweigh | None = None,
     ) -> None:
-        self.encoded, self.loss, self.scales = encoded, loss, scales
+        self.encoded, self.loss = encoded, loss
         self.blocks = encoded.blocks if reweigh is None else _reweighted(encoded.blocks, reweigh)
         size, to_stored = len(encoded.centre), encoded.to_stored
         is_identity = self.blocks.n_dense == size == to_stored.shape[0]
@@ -60,11 +60,6 @@ class BlockRows(Rows):
         self._hessians: list[tuple[Floats, Floats]] = []
         # For a quadratic loss: one point, with its loss and gradient, that gives all the others.
         self._origin: tuple[Floats, float, Floats] | None = None
-
-    def reweighted(self, reweigh: Reweigh | None, loss: Loss | None = None) -> Self:
-        encoded = self.encoded if reweigh else replace(self.encoded, blocks=self.blocks)
-        has_intercept = self.standardisation.has_intercept
-        return type(self)(encoded, loss or self.loss, has_intercept, self.scales, reweigh)
 
     def _to_model(self, gradients: Floats) -> Floats:
         return gradients if self.to_stored is None else (self.to_stored.T @ gradients.T).T

@@ -44,11 +44,11 @@ class ColumnRows(Rows):
         loss: Loss,
         has_intercept: bool,
         scales: bool,
-        weights: Floats | None = None,
+        reweigh: Reweigh | None = None,
     ) -> None:
-        self.matrix, self.responses, self.loss, self.scales = matrix, responses, loss, scales
+        self.matrix, self.responses, self.loss = matrix, responses, loss
         self.y, self.first = responses.y, int(has_intercept)
-        self.weights = responses.weights if weights is None else weights
+        self.weights = responses.weights if reweigh is None else reweigh(responses)
         each = np.ones(len(self.y)) if self.weights is None else self.weights
         self.total_weight = total = float(each.sum())
         self.means = loss.typical(self.y, self.weights) / total
@@ -58,11 +58,6 @@ class ColumnRows(Rows):
         self.standardisation = Standardisation.of(means, squares, has_intercept, scales)
         needed = 8 * loss.n_outputs * (_VECTORS * self.n_columns + len(self.y))
         self.capacity = int(np.clip(max(matrix.n_bytes, 1 << 24) // needed, 2, 64))
-
-    def reweighted(self, reweigh: Reweigh | None, loss: Loss | None = None) -> Self:
-        weights = self.weights if reweigh is None else reweigh(self.responses)
-        settings = loss or self.loss, bool(self.first), self.scales
-        return type(self)(self.matrix, self.responses, *settings, weights)
 
     def map(self, function: Callable[[int], None], count: int) -> None:
         list(thread_map(function, range(count)))

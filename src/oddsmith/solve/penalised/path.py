@@ -71,7 +71,7 @@ class PathSolver:
         if rows.standardisation.has_intercept:
             coef[:, 0] = level - rows.mean_offset * (not loss.domain.bounded)
         (start,) = self._evaluate([math.inf], coef.reshape(1, -1))
-        size = math.sqrt(2 * max(start.loss, 0.0) * self.information)
+        self.start, size = start, math.sqrt(2 * max(start.loss, 0.0) * self.information)
         # Gradients cannot be computed more exactly than this.
         self.floor = 1e-14 * (size + self.information * float(np.abs(level).max())) + 1e-300
         unitless = 1 / norm.norms(spreads) * np.sqrt(np.diff(norm.starts))
@@ -128,7 +128,7 @@ class PathSolver:
     def polish(self, strength: float, coef: Floats, tolerance: float) -> Point | None:
         """The solution near some coefficients, to within a share of the largest strength."""
         (start,) = self._evaluate([strength], coef[None])
-        scale = self.scale / self.rows.loss.n_outputs
+        scale = min(self.scale, max(strength, 1e-2 * self.scale)) / self.rows.loss.n_outputs
         return self._refine([_Search(strength, tolerance * scale, start)])[0]
 
     def _anchor(self, anchors: list[Point], strength: float) -> Point | None:

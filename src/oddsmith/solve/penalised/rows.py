@@ -95,10 +95,6 @@ class Rows(ABC):
         return len(self.standardisation.factors)
 
     @abstractmethod
-    def reweighted(self, reweigh: Reweigh | None, loss: Loss | None = None) -> Self:
-        """The same rows with other weights or another loss, standardised again."""
-
-    @abstractmethod
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         """The loss and its gradient for each row of `coefs`."""
 

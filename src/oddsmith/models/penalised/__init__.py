@@ -1,0 +1,1 @@
+"""Penalised models: the lasso, ridge, elastic net and group lasso."""

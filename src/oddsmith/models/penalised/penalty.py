@@ -1,0 +1,112 @@
+"""`om.Penalty`: the penalty that a user asks for."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from oddsmith import arguments, limits
+from oddsmith.errors import OddsmithError, choose
+
+RULES = {
+    "cv": "cross-validation",
+    "cv_1se": "cross-validation, with the one-standard-error rule",
+    "bic": "the BIC",
+}
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """A penalty on the size of the coefficients, for `penalty=`.
+
+    The fit minimises deviance / (2 Σw) + strength × (l1_ratio × ‖β‖₁ + (1 − l1_ratio) / 2 × ‖β‖²),
+    on columns scaled to variance 1. The intercept is free, and coefficients are given in the
+    data's units.
+
+    Args:
+        l1_ratio: 1 for the lasso, 0 for ridge regression, and between them the elastic net.
+        strength: A number, a list of numbers to choose from, or None for a path of 100.
+        choose: ``"cv"`` takes the strength with the least cross-validated deviance, ``"cv_1se"``
+            the largest within one standard error of that, and ``"bic"`` the least BIC.
+        folds: The number of folds, or a column's name or an array with each row's fold.
+        unpenalised: Terms, or columns of a matrix, that are not penalised.
+        grouped: Whether to keep or drop each term whole, as the group lasso does.
+        standardize: False penalises the coefficients in the data's own units.
+        seed: The same seed gives the same folds.
+    """
+
+    l1_ratio: float = 1.0
+    strength: float | Sequence[float] | None = None
+    _: KW_ONLY
+    choose: str = "cv"
+    folds: Any = 10
+    unpenalised: Sequence[str | int] = ()
+    grouped: bool = False
+    standardize: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        ratio, checked = self.l1_ratio, dict[str, Any]()
+        if not isinstance(ratio, Real) or isinstance(ratio, bool) or not 0 <= float(ratio) <= 1:
+            raise OddsmithError(
+                f"l1_ratio must be a number from 0 (ridge) to 1 (lasso), not {reprlib.repr(ratio)}."
+            )
+        choose("way to choose", self.choose, RULES)
+        for name in ("grouped", "standardize"):
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise OddsmithError(f"{name} must be True or False, not {reprlib.repr(flag)}.")
+            checked[name] = bool(flag)
+        if self.strength is not None:
+            checked["strength"] = _strengths(self.strength)
+        if not isinstance(self.folds, str) and np.ndim(self.folds) == 0:
+            checked["folds"] = _n_folds(self.folds)
+        free: Any = self.unpenalised
+        free = () if free is None else [free] if np.ndim(free) == 0 else free
+        checked["unpenalised"] = tuple(int(t) if isinstance(t, Real) else str(t) for t in free)  # type: ignore[call-overload]
+        checked |= {"l1_ratio": float(ratio), "seed": arguments.whole("seed", self.seed, 0)}
+        vars(self).update(checked)
+
+    @property
+    def name(self) -> str:
+        """Such as "lasso" or "elastic net"."""
+        name = {0: "ridge", 1: "lasso"}.get(self.l1_ratio, "elastic net")  # type: ignore[call-overload]
+        return f"group {name}" if self.grouped and self.l1_ratio else name
+
+
+def _strengths(given: Any) -> float | tuple[float, ...]:
+    values = arguments.numbers("strength", given)
+    if not 0 < len(values) <= limits.STRENGTHS:
+        raise OddsmithError(f"Give 1 to {limits.STRENGTHS:,} strengths, not {len(values):,}.")
+    if values.min() < 0:
+        raise OddsmithError(
+            f"A penalty's strength cannot be negative, and {values.min():g} was given. Give 0 or "
+            "more, or leave it out to have it chosen."
+        )
+    return tuple(values.tolist()) if np.ndim(given) else float(values[0])
+
+
+def _n_folds(given: Any) -> int:
+    if (count := arguments.whole("folds", given, 2)) > limits.FOLDS:
+        raise OddsmithError(f"The limit for folds is {limits.FOLDS:,}. Ask for fewer, such as 10.")
+    return count
+
+
+def as_penalty(penalty: object, **changes: Any) -> Penalty:
+    """The penalty that `penalty=` gives, with the settings that came as keywords of their own."""
+    if not isinstance(penalty, Penalty):
+        named = {"lasso": Penalty(), "ridge": Penalty(0.0), "elastic_net": Penalty(0.5)}
+        penalty = choose("penalty", penalty, named | {"group_lasso": Penalty(grouped=True)})
+    # A command gives its options as text.
+    if isinstance(folds := changes.get("folds"), str) and folds.lstrip("-").isdecimal():
+        changes["folds"] = int(folds)
+    if isinstance(strengths := changes.get("strength"), list):
+        try:
+            changes["strength"] = list(map(float, strengths))
+        except (TypeError, ValueError):
+            raise OddsmithError(f"strength must hold numbers, not {strengths!r}.") from None
+    return replace(penalty, **changes) if changes else penalty

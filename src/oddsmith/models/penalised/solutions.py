@@ -1,0 +1,121 @@
+"""The solutions along a path, with their BIC, and the negative binomial's θ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Integers
+from oddsmith.errors import OddsmithError
+from oddsmith.families import Family, NegativeBinomial
+from oddsmith.models.penalised.objective import PenalisedObjective
+
+# Degrees of freedom that need a matrix are found at so many strengths, and interpolated between.
+_DF_STRENGTHS = 12
+_THETA_RANGE = 1e-6, 1e8
+_THETA_ROUNDS = 50
+
+
+@dataclass
+class Solutions:
+    """For each strength that converged: its nonzero standardised coefficients, and its deviance."""
+
+    objective: PenalisedObjective
+    strengths: Floats
+    coefs: list[tuple[Integers, Floats] | None]
+    # Infinite where the fit did not converge.
+    deviances: Floats
+
+    @classmethod
+    def of(cls, objective: PenalisedObjective, strengths: Floats) -> Solutions:
+        found = cls(objective, strengths, [None] * len(strengths), np.full(len(strengths), np.inf))
+        for k, point in objective.path(strengths):
+            found.store(k, point.coef, objective.deviance(point))
+        return found
+
+    def store(self, k: int, coef: Floats, deviance: float) -> None:
+        at = (coef != 0).nonzero()[0]
+        self.coefs[k], self.deviances[k] = (at.astype(np.int32), coef[at]), deviance
+
+    def coef(self, k: int) -> Floats:
+        """The standardised coefficients at one strength, or the null model's if it failed."""
+        if (stored := self.coefs[k]) is None:
+            return self.objective.solver.start.coef
+        coef = np.zeros(len(self.objective.norm.members))
+        coef[stored[0]] = stored[1]
+        return coef
+
+    def stored(self, strengths: slice) -> Floats:
+        """The coefficients of the stored columns at some strengths."""
+        coefs = np.array([self.coef(k) for k in range(len(self.coefs))[strengths]])
+        return self.objective.rows.standardisation.stored(coefs)
+
+    def degrees_of_freedom(self) -> Floats:
+        """The effective degrees of freedom at each strength."""
+        objective, positions = self.objective, np.arange(len(self.coefs))
+        counts = np.array([objective.count(self.coef(k)) for k in positions])
+        if objective.is_lasso:
+            return counts
+        known = np.unique(np.linspace(0, positions[-1], _DF_STRENGTHS).round().astype(np.intp))
+        exact = np.array([objective.effective_df(self.coef(k), self.strengths[k], 0.1) for k in known])
+        if np.isnan(exact).any():
+            raise OddsmithError(
+                f"The BIC of this penalty needs a matrix over all the kept coefficients, and there "
+                f'are more than {limits.PENALISED_HESSIAN // 2:,}. Use choose="cv".'
+            )
+        if len(known) == len(positions):
+            return exact
+        from scipy.interpolate import PchipInterpolator
+
+        scale = -np.log(np.maximum(self.strengths, 1e-3 * self.strengths[-2]))
+        base = counts.clip(1)
+        return base * np.exp(PchipInterpolator(scale[known], np.log(exact.clip(1e-9) / base[known]))(scale))
+
+
+def information_criterion(
+    family: Family, deviance: Floats, df: Floats, total_weight: float, nobs: float, size: float
+) -> Floats:
+    """The BIC, up to a constant. `size` is its n, and `nobs` the number of observations."""
+    if family.estimates_dispersion:
+        # Near an exact fit the estimate of the dispersion goes to 0, and the BIC to −∞.
+        misfit = nobs * np.log(np.maximum(deviance, 1e-300))
+        return np.where(df <= max(nobs / 2, df.min()), misfit + math.log(size) * df, np.inf)
+    # Sampling weights, unlike numbers of trials, have no scale of their own.
+    return deviance * (size / total_weight if family.has_trials else 1) + math.log(size) * df
+
+
+def with_theta(
+    objective: PenalisedObjective, fit: Callable[[PenalisedObjective], Floats], tolerance: float
+) -> PenalisedObjective:
+    """The objective at the θ that is most likely for the coefficients that `fit` finds with it."""
+    assert objective.solver.null is not None
+    coef = objective.solver.null.coef
+    for _ in range(_THETA_ROUNDS if tolerance < 1e-3 else 5):
+        old, theta = objective.data.family.theta, _likeliest_theta(objective, coef)
+        if old == theta or (old and abs(math.log(theta) - math.log(old)) < tolerance):
+            break
+        data = replace(objective.data, family=NegativeBinomial().estimated_at(theta))
+        objective = PenalisedObjective(data, objective.reweigh, objective.where)
+        coef = fit(objective)
+    return objective
+
+
+def _likeliest_theta(objective: PenalisedObjective, coef: Floats) -> float:
+    from scipy.optimize import brentq
+
+    inverse = objective.data.link.inverse
+
+    def slope(log_theta: float) -> float:
+        score = NegativeBinomial(theta := math.exp(log_theta)).theta_score
+        return theta * objective.rows.total(coef, lambda y, eta: score(y, inverse(eta)))
+
+    if objective.rows.total(coef, lambda y, eta: np.square(y - inverse(eta)) - y) <= 0:
+        return math.inf
+    low, high = map(math.log, _THETA_RANGE)
+    if slope(high) >= 0:
+        return math.inf
+    return math.exp(low if slope(low) <= 0 else brentq(slope, low, high, xtol=1e-9))
