@@ -72,6 +72,10 @@ def coefficient_table(fit: FittedModel, exponentiate: bool = False, level: float
     `exponentiate` turns the estimates and their limits into ratios; the standard errors stay
     on the link scale.
     """
+    if "covariance" in fit.unsupported:
+        coef = np.exp(fit.coef.values) if exponentiate else fit.coef.values.copy()
+        title = "Exponentiated coefficients" if exponentiate else "Coefficients"
+        return Table({"term": fit.names, "estimate": coef}, title)
     coef, df = fit.record.estimates.coef, fit.covariance.degrees_of_freedom.coefficients
     columns = {"term": fit.names, **wald_columns(coef, fit.std_errors, df, level, exponentiate)}
     columns |= {name: values.copy() for name, values in fit.covariance.columns.items()}
@@ -121,6 +125,8 @@ def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:
 @computing()
 def printed_coefficients(fit: FittedModel) -> Table:
     """The coefficient table as text, with a column of ratios if the link gives any."""
+    if (own := fit.description.coefficients()) is not None:
+        return own
     table, ratio = coefficient_table(fit), common_ratio(fit.description.scales)
     terms = interpret_terms(fit.description) if ratio else []
     has_interval = are_ratios(fit.record, terms) | (ratio is None)

@@ -123,6 +123,10 @@ class Description:
         """The summary's "Family"."""
         return f"{self.record.family.name}, {self.record.link.name} link"
 
+    def coefficients(self) -> Table | None:
+        """The coefficients as they are printed, if that is not with Wald tests."""
+        return None
+
     def statistics(self) -> Iterable[tuple[str, str]]:
         """Labelled lines for the summary, between the deviance and the AIC."""
         return ()

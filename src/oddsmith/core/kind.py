@@ -48,6 +48,8 @@ class ModelKind:
     shared_options: tuple[str, ...] = ()
     # Whether `family=name` asks for this kind.
     is_family: bool = False
+    # The kinds of that sort which this one fits too, when one of its own keywords asks for it.
+    families: tuple[str, ...] = ()
     # The terms of a formula that ask for this kind.
     special_terms: tuple[SpecialTerm, ...] = ()
     # Whether `glm_arrays` gives it a matrix as one `MatrixColumn`, and not column by column.

@@ -39,7 +39,9 @@ if TYPE_CHECKING:
 # "unpenalised" estimates are those of maximum likelihood, or of Firth's method.
 # "mean_errors" are standard errors of predicted means, and "changed_rows" are predictions with
 # a variable set to other values.
+# Without a "covariance", the estimates have no standard errors, intervals or tests at all.
 Capability = Literal[
+    "covariance",
     "mean",
     "working_weights",
     "resampling",

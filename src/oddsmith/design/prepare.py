@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from oddsmith.data import Source
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.design.case_control import CaseControl
-from oddsmith.design.encoded.encoding import encode
+from oddsmith.design.encoded.encoding import EncodedDesign, encode
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.clusters import clusters_of
 from oddsmith.design.frame.model_frame import ModelDefinition
 from oddsmith.design.ranges import column_ranges
+from oddsmith.design.schema import Schema
 from oddsmith.design.smooths import check_smooths
 from oddsmith.design.training import TrainingData, build_spec, has_fractions
 from oddsmith.families import Family
@@ -34,6 +35,8 @@ def prepare(
     labels: Mapping[str, object] | None = None,
     in_memory: str = "",
     smooths: bool = False,
+    recode: Callable[[Schema], Schema] | None = None,
+    encode: Callable[..., EncodedDesign] = encode,
 ) -> TrainingData:
     """Build the design specification and encode the data. `arguments` has the weights and so on.
 
@@ -45,10 +48,12 @@ def prepare(
     model that cannot stream: its data are loaded, or refused if the budget has no room for them.
 
     `smooths` says that the caller will penalise any `s(x)`. Otherwise such a term is refused.
+    `recode` changes how the terms are coded, and `encode` how rows in memory are stored.
     """
     definition = ModelDefinition.parse(
         text, source, family, event, arguments, has_log_link, others, labels
     )
+    definition = replace(definition, recode=recode) if recode else definition
     check_smooths(definition, smooths)
     names = definition.names_in(source)
     if (survey := definition.survey) and not survey.can_stream(source):

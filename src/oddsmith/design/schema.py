@@ -224,7 +224,7 @@ def build_schema(
             terms_with[position] |= 1 << index
         coded.append(tuple(parts))
     schema = Schema(tuple(predictors), tuple(coded))
-    _check_size(schema)
+    check_size(schema)
     return schema
 
 
@@ -234,11 +234,12 @@ def joint_schema(schemas: Sequence[Schema]) -> Schema:
     index = {term: position for position, term in enumerate(terms)}
     formulas = tuple(tuple(sorted(index[term] for term in schema.terms)) for schema in schemas)
     joint = Schema(schemas[0].predictors, tuple(terms), formulas)
-    _check_size(joint)
+    check_size(joint)
     return joint
 
 
-def _check_size(schema: Schema) -> None:
+def check_size(schema: Schema) -> None:
+    """Refuse a design with too many columns."""
     total = sum(schema.widths)
     if total <= limits.COUPLED_COLUMNS or schema.matrix:
         return

@@ -93,6 +93,8 @@ def build_spec(
         build_schema(predictors, [tuple(index[k] for k in term) for term in f.terms], f.intercept)
         for f in definition.formulas
     ]
+    if definition.recode:
+        schemas = list(map(definition.recode, schemas))
     spec = DesignSpec(
         joint_schema(schemas) if len(schemas) > 1 else schemas[0],
         state,

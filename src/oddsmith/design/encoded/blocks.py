@@ -138,6 +138,11 @@ class Blocks:
 
         return Blocks(list(thread_map(take, list(zip(self._blocks, masks, strict=True)))))
 
+    def labelled(self, labels: Integers) -> Blocks:
+        """The same rows, whose `cluster` is their entry in an array over all of them."""
+        parts = np.split(labels, np.cumsum([len(block) for block in self._blocks])[:-1])
+        return Blocks([replace(b, cluster=own) for b, own in zip(self._blocks, parts, strict=True)])
+
     def sample(self, stride: int) -> Blocks:
         """One row in `stride`, spread evenly so that sorted data are sampled fairly."""
         n_groups = min(self.n_blocks, max(2, self.n_blocks // stride))

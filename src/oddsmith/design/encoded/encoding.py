@@ -75,10 +75,15 @@ class EncodedDesign:
 
 
 def encode(
-    schema: Schema, variables: Sequence[Variable], per_row: dict[str, Floats]
+    schema: Schema,
+    variables: Sequence[Variable],
+    per_row: dict[str, Floats],
+    collapses: bool = True,
 ) -> EncodedDesign:
     """Encode complete rows. `per_row` has the fields of `Block` other than its design."""
-    variables, per_row, keys = collapse(variables, per_row)
+    keys = None
+    if collapses:
+        variables, per_row, keys = collapse(variables, per_row)
     encoder = Encoder(Layout(schema, len(per_row["y"])))
     first, *others = encoder.layout.slices()
 
@@ -111,10 +116,7 @@ class Encoder:
             self._centre[centred, 0] = subsample[:, subsample.shape[1] // 2]
         if centred:
             design.dense -= self._centre
-        fields = {name: array[rows].copy() for name, array in per_row.items()}
-        if factors := [fields[r] for r in ("weights", "trials", "frequency") if r in fields]:
-            fields["weights"] = np.prod(factors, axis=0)
-        return Block(design, **fields)
+        return Block(design, **block_fields(per_row, rows))
 
     def finish(
         self, blocks: Blocks, extremes: Floats, keys: tuple[Integers, Integers] | None = None
@@ -141,6 +143,14 @@ class Encoder:
         return EncodedDesign(
             blocks, to_stored, centre, column_scale, layout.n_diagonal, keys, ranges
         )
+
+
+def block_fields(per_row: dict[str, Floats], rows: slice) -> dict[str, Floats]:
+    """A copy of some rows' fields, in which the weights include the trials and the frequency."""
+    fields = {name: array[rows].copy() for name, array in per_row.items()}
+    if factors := [fields[r] for r in ("weights", "trials", "frequency") if r in fields]:
+        fields["weights"] = np.prod(factors, axis=0)
+    return fields
 
 
 def column_extremes(block: Block) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
@@ -55,6 +55,8 @@ class ModelDefinition:
     labels: Mapping[str, object] = field(default_factory=dict)
     # The design of a complex sample. Its weights are among the `arguments`.
     survey: Survey | None = None
+    # Changes the schema's coding of the terms, as a penalty does to keep all of a factor's levels.
+    recode: Callable[[Any], Any] | None = None
 
     @classmethod
     def parse(

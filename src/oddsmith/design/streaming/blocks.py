@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Mask
+from oddsmith.arrays import Integers, Mask
 from oddsmith.design.encoded.blocks import Block, Blocks, R, add_parts, merge
 from oddsmith.design.encoded.patterns import collapse
 from oddsmith.execution import MemoryBudget, Stream
@@ -87,6 +87,10 @@ class StreamedBlocks(Blocks):
         bits, sizes = list(map(np.packbits, masks)), list(map(np.count_nonzero, masks))
         return self._then(lambda stream: stream.zipped(bits).map(_selected), sizes)  # type: ignore[arg-type]
 
+    def labelled(self, labels: Integers) -> Blocks:
+        parts = np.split(labels, np.cumsum(self.sizes)[:-1])
+        return self._then(lambda stream: stream.zipped(parts).map(_labelled), self.sizes)
+
     def sample(self, stride: int) -> Blocks:
         """One cached subsample, whatever the stride, so that it is drawn only once."""
         take = partial(sample_of, self.n_rows)
@@ -149,6 +153,11 @@ def _selected(pair: tuple[Blocks, Any]) -> Blocks:
     return (
         chunk.select(np.unpackbits(bits, count=chunk.n_rows).view(bool)) if chunk.n_rows else chunk
     )
+
+
+def _labelled(pair: tuple[Blocks, Integers]) -> Blocks:
+    chunk, labels = pair
+    return chunk.labelled(labels) if chunk.n_rows else chunk
 
 
 def _size_of(result: Any) -> int:

@@ -167,7 +167,10 @@ class PenalisedDescription(Description):
     def results(self) -> dict[str, Any]:
         details = self.details
         own = {"penalty": self.penalty.name, "l1_ratio": details.l1_ratio}
-        own |= {"strength": details.strength, "chosen_by": details.choose * details.is_chosen or None}
+        own |= {
+            "strength": details.strength,
+            "chosen_by": details.choose * details.is_chosen or None,
+        }
         own |= {"effective_df": details.effective_df, "kept": self.kept()}
         return own | ({"categories": self.categories} if self.categories else {})
 
@@ -220,13 +223,19 @@ class PenalisedDescription(Description):
         yield f"A {model} was fitted with the {self.penalty.name} penalty{mixed}."
         columns = "scaled to variance 1" if details.standardize else "in their own units"
         free = ["the intercept"] * self.schema.intercept + list(map(str, details.unpenalised))
-        yield f"Columns were penalised {columns}" + f", except {text.series(free)}" * bool(free) + "."
+        yield (
+            f"Columns were penalised {columns}" + f", except {text.series(free)}" * bool(free) + "."
+        )
         how = self._how_chosen() if details.is_chosen else "fixed in advance"
         if not details.is_chosen and len(details.path.strengths) > 1:
             how = "picked by hand"
         yield f"The strength, {text.number(details.strength)}, was {how}."
         if family.estimates_theta:
-            at = "that strength" if len(details.path.strengths) == 1 else "the BIC's choice of strength"
+            at = (
+                "that strength"
+                if len(details.path.strengths) == 1
+                else "the BIC's choice of strength"
+            )
             yield f"The negative binomial's θ was estimated at {at}."
 
     def call(self) -> FittingCall:

@@ -37,7 +37,9 @@ def with_all_levels(unpenalised: Sequence[str | int], schema: Schema) -> Schema:
         is_stated = schema.predictors[part.predictor].contrast != "treatment"
         return part._replace(contrasted=part.contrasted and is_stated)
 
-    terms = [term if k in free else tuple(map(in_full, term)) for k, term in enumerate(schema.terms)]
+    terms = [
+        term if k in free else tuple(map(in_full, term)) for k, term in enumerate(schema.terms)
+    ]
     check_size(schema := replace(schema, terms=tuple(terms)))
     return schema
 

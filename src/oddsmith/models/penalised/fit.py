@@ -69,12 +69,18 @@ class PenalisedFit(Fit):
         if not model.details.l1_ratio:
             raise OddsmithError("Ridge regression keeps every term. Use the lasso or elastic net.")
         resampler = Resampler(*model.objective("Resampling"))
-        totals, fitted = resampler.selections(self.strength, count, arguments.whole("seed", seed, 0))
+        totals, fitted = resampler.selections(
+            self.strength, count, arguments.whole("seed", seed, 0)
+        )
         if not fitted:
-            raise DataError("The model could not be fitted to any half of the rows: they are too few.")
+            raise DataError(
+                "The model could not be fitted to any half of the rows: they are too few."
+            )
         schema = model.record.spec.schema
         terms = term_of_columns(schema)
-        is_kept = np.bincount(terms, model.record.estimates.finite.reshape(-1, len(terms)).any(axis=0))
+        is_kept = np.bincount(
+            terms, model.record.estimates.finite.reshape(-1, len(terms)).any(axis=0)
+        )
         shown = np.unique(terms[~free_columns(model.details.unpenalised, schema)])
         shown = shown[np.argsort(-totals[shown], kind="stable")]
         columns = {

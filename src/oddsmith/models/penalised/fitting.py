@@ -115,7 +115,9 @@ def estimate(formula: str, training: TrainingData, link: Link, penalty: Penalty)
         index = int(criteria["bic"].argmin())
     elif len(strengths) > 1:
         mean, errors, n_folds = Resampler(objective, training).cross_validate(strengths, nobs, size)
-        index = one_standard_error(mean, errors) if penalty.choose == "cv_1se" else int(mean.argmin())
+        index = (
+            one_standard_error(mean, errors) if penalty.choose == "cv_1se" else int(mean.argmin())
+        )
         criteria |= {"cv_deviances": mean, "cv_std_errors": errors}
     point = objective.exact(float(strengths[index]), solutions.coef(index))
     solutions.store(index, point.coef, objective.deviance(point))
@@ -150,7 +152,9 @@ def _converged(solutions: Solutions) -> tuple[Solutions, float | None]:
     return Solutions(objective, *kept), failed_at
 
 
-def _path_record(solutions: Solutions, criteria: dict[str, Any], failed: float | None) -> PathRecord:
+def _path_record(
+    solutions: Solutions, criteria: dict[str, Any], failed: float | None
+) -> PathRecord:
     objective, positions, values = solutions.objective, [], []
     count = len(solutions.strengths)
     run = max(1, 100_000 // len(objective.norm.members))

@@ -62,7 +62,9 @@ def given_folds(blocks: Blocks, codes: Integers | None, name: str) -> Folds:
     """The folds that a column names. Streamed blocks have its keys already, and so no `codes`."""
     if codes is None:
         keys = np.unique(np.concatenate(list(blocks.each(lambda block: np.unique(block.cluster)))))
-        folds = Folds(blocks.map(lambda b: replace(b, cluster=keys.searchsorted(b.cluster))), len(keys))
+        folds = Folds(
+            blocks.map(lambda b: replace(b, cluster=keys.searchsorted(b.cluster))), len(keys)
+        )
     else:
         folds = Folds(blocks.labelled(codes), int(codes.max()) + 1)
     if not 2 <= folds.count <= limits.FOLDS:
@@ -94,7 +96,9 @@ class RandomFolds:
         budget, self.rows = getattr(self.blocks, "budget", None), None
         if budget is None or budget.holds(_BYTES_PER_ROW * self.blocks.n_rows / 8):
             parts = zip(*self.blocks.each(self._facts), strict=True)
-            self.rows = _RowFacts(*(None if own[0] is None else np.concatenate(own) for own in parts))  # type: ignore[arg-type]
+            self.rows = _RowFacts(
+                *(None if own[0] is None else np.concatenate(own) for own in parts)
+            )  # type: ignore[arg-type]
             if not isinstance(clusters, bool):
                 self.rows = self.rows._replace(clusters=clusters)
 
@@ -120,7 +124,9 @@ def _facts(
     return _RowFacts(keys, strata.astype(np.int16), block.frequency, block.cluster)
 
 
-def _dealt_alone(facts: Any, is_clustered: bool, count: int, seed: list[int], block: Block) -> Block:
+def _dealt_alone(
+    facts: Any, is_clustered: bool, count: int, seed: list[int], block: Block
+) -> Block:
     if is_clustered:
         odd = np.random.default_rng(seed).integers(1 << 62, dtype=np.uint64) | np.uint64(1)
         return replace(block, cluster=(block.cluster.astype(np.uint64) * odd >> 32) % count)

@@ -178,14 +178,18 @@ class PenalisedModel(FittedModel):
 
         training, penalty = self.require_data(purpose, chunked=True)[0], self.details.penalty
         limit_blas_threads()
-        data = PenalisedData(training.spec.schema, training.encoded, self.family, self.link, penalty)
+        data = PenalisedData(
+            training.spec.schema, training.encoded, self.family, self.link, penalty
+        )
         return PenalisedObjective(data.laid_out()), training
 
     @computing()
     def at(self, strength: object) -> Self:
         """The model at another strength. Without the data, that must be one of the path's."""
         if (wanted := arguments.number("strength", strength)) < 0:
-            raise OddsmithError(f"A penalty's strength cannot be negative, and {wanted:g} was given.")
+            raise OddsmithError(
+                f"A penalty's strength cannot be negative, and {wanted:g} was given."
+            )
         path, size = self.details.path, len(self.record.parameters)
         nearest = int(np.abs(np.subtract(path.strengths, wanted)).argmin())
         details = replace(self.details, strength=wanted, is_chosen=False)

@@ -112,7 +112,9 @@ class PenalisedData:
 class PenalisedObjective:
     """The objective on all the rows, or on a fold. `where` says which, in an error."""
 
-    def __init__(self, data: PenalisedData, reweigh: Reweigh | None = None, where: str = "") -> None:
+    def __init__(
+        self, data: PenalisedData, reweigh: Reweigh | None = None, where: str = ""
+    ) -> None:
         self.data, self.reweigh, self.where = data, reweigh, where
         self.rows = rows = data.rows(reweigh)
         self._check_rows()
@@ -141,9 +143,7 @@ class PenalisedObjective:
         advice = "Check the response, and which rows were used."
         if self.where:
             advice = 'Use other folds, merge rare categories, or use choose="bic".'
-        raise DataError(
-            f"The model cannot be fitted{self.where}, since {found}. {advice}"
-        )
+        raise DataError(f"The model cannot be fitted{self.where}, since {found}. {advice}")
 
     def _check_free_terms(self, null: Point) -> None:
         """No penalty holds these coefficients, so the data alone must determine them."""

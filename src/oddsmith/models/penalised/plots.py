@@ -61,7 +61,11 @@ def validation_curve(record: Record) -> Plot:
     if details.n_folds:
         notes.append("The band is one standard error on each side.")
     else:
-        title, label, values = "The BIC along the path", "BIC above its least", values - np.nanmin(values)
+        title, label, values = (
+            "The BIC along the path",
+            "BIC above its least",
+            values - np.nanmin(values),
+        )
 
     def draw(ax: Axes) -> None:
         ax.plot(strengths, values, color=plot_style.BLUE)

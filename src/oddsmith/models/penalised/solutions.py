@@ -61,7 +61,9 @@ class Solutions:
         if objective.is_lasso:
             return counts
         known = np.unique(np.linspace(0, positions[-1], _DF_STRENGTHS).round().astype(np.intp))
-        exact = np.array([objective.effective_df(self.coef(k), self.strengths[k], 0.1) for k in known])
+        exact = np.array(
+            [objective.effective_df(self.coef(k), self.strengths[k], 0.1) for k in known]
+        )
         if np.isnan(exact).any():
             raise OddsmithError(
                 f"The BIC of this penalty needs a matrix over all the kept coefficients, and there "
@@ -73,7 +75,9 @@ class Solutions:
 
         scale = -np.log(np.maximum(self.strengths, 1e-3 * self.strengths[-2]))
         base = counts.clip(1)
-        return base * np.exp(PchipInterpolator(scale[known], np.log(exact.clip(1e-9) / base[known]))(scale))
+        return base * np.exp(
+            PchipInterpolator(scale[known], np.log(exact.clip(1e-9) / base[known]))(scale)
+        )
 
 
 def information_criterion(

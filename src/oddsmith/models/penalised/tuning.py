@@ -54,7 +54,9 @@ def settled(objective: PenalisedObjective, nobs: float, size: float) -> Penalise
 
     def by_bic(own: PenalisedObjective) -> Floats:
         solutions = Solutions.of(own, own.strengths()[:: 1 + len(strengths) // 25].copy())
-        return solutions.coef(int(bic_of(solutions, solutions.degrees_of_freedom(), nobs, size).argmin()))
+        return solutions.coef(
+            int(bic_of(solutions, solutions.degrees_of_freedom(), nobs, size).argmin())
+        )
 
     return with_theta(objective, by_bic, 1e-2)
 
@@ -99,7 +101,10 @@ class Resampler:
             lambda block: held_in(fold, replace(block, weights=block.frequency)).round()
         )
         given = training.definition
-        arguments, nodes = {**given.arguments, "frequency": frequency}, {**given.nodes, "frequency": None}
+        arguments, nodes = (
+            {**given.arguments, "frequency": frequency},
+            {**given.nodes, "frequency": None},
+        )
         definition = replace(given, arguments=arguments, nodes=nodes)
         frame = definition.read(evaluator := Evaluator(training.source))
         frame = replace(frame, used_rows=training.used_rows, row_counts=training.row_counts)
@@ -113,7 +118,9 @@ class Resampler:
         news: list[Block] = []
         for old, end in zip(olds, ends, strict=True):
             rows = slice(end - len(old), end)
-            news.append(replace(old, design=encoder.block(variables, {"y": frequency}, rows).design))
+            news.append(
+                replace(old, design=encoder.block(variables, {"y": frequency}, rows).design)
+            )
         encoded = replace(data.encoded, blocks=Blocks(news))
         return replace(data, encoded=encoded, matrix=None).laid_out()
 
@@ -128,7 +135,9 @@ class Resampler:
                 advance()
                 yield result
 
-    def cross_validate(self, strengths: Floats, nobs: float, size: float) -> tuple[Floats, Floats, int]:
+    def cross_validate(
+        self, strengths: Floats, nobs: float, size: float
+    ) -> tuple[Floats, Floats, int]:
         """The mean held-out deviance at each strength, its standard error, and the folds' number."""
         folds = self.folds()
 

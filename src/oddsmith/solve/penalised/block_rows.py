@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +50,9 @@ class BlockRows(Rows):
             partial(_moments, loss, has_intercept)
         )
         self.total_weight, self.has_offset = weight, bool(offsets)
-        self.means, self.mean_offset, self.constant = (a / weight for a in (totals, offset, constant))
+        self.means, self.mean_offset, self.constant = (
+            a / weight for a in (totals, offset, constant)
+        )
         gram = self._to_model(self._to_model(gram.whole()).T) / weight
         means = gram[0] if has_intercept else self._to_model(sums[None])[0] / weight
         self.standardisation = Standardisation.of(means, gram.diagonal(), has_intercept, scales)
@@ -66,7 +68,9 @@ class BlockRows(Rows):
 
     def _table(self, stored: Floats) -> Floats:
         """The coefficients of the blocks' own columns, with a column for each linear predictor."""
-        return np.ascontiguousarray(stored.T if self.to_stored is None else self.to_stored @ stored.T)
+        return np.ascontiguousarray(
+            stored.T if self.to_stored is None else self.to_stored @ stored.T
+        )
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         if self._origin is not None:

@@ -7,7 +7,6 @@ check of the optimality conditions reads all the columns, and it does so for man
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Self
 
 import numpy as np
 
@@ -164,7 +163,9 @@ class ColumnRows(Rows):
                 "the lasso."
             )
         gradient = self._gradients(self._derivatives(coef)[1]).ravel()[at]
-        coef[at] = own.minimise(self.hessian(coef, at, 0.0), coef[at], gradient, strength, tolerance)
+        coef[at] = own.minimise(
+            self.hessian(coef, at, 0.0), coef[at], gradient, strength, tolerance
+        )
         return coef, 0.0
 
     def _descend(

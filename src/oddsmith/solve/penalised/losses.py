@@ -83,7 +83,9 @@ class _CanonicalLoss(Loss):
 
     def constant(self, y: Floats, weights: Floats | None) -> float:
         zero = np.zeros((len(y), 1))
-        return float((Loss.evaluate(self, y, weights, zero)[0] - self._sums(y, weights, zero)[0])[0])
+        return float(
+            (Loss.evaluate(self, y, weights, zero)[0] - self._sums(y, weights, zero)[0])[0]
+        )
 
     def _sums(self, y: Floats, weights: Floats | None, eta: Floats) -> tuple[Floats, Floats]:
         cumulant, residuals = self.cumulant(eta)

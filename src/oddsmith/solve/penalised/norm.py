@@ -97,7 +97,9 @@ class ElasticNet:
             self._newton_step(hessian, coef, gradient, strength)
         return coef
 
-    def _newton_step(self, hessian: Floats, coef: Floats, gradient: Floats, strength: float) -> None:
+    def _newton_step(
+        self, hessian: Floats, coef: Floats, gradient: Floats, strength: float
+    ) -> None:
         at = self.support(coef)
         slope, curvature = self.derivatives(coef, at, strength)
         own = hessian[np.ix_(at, at)]
