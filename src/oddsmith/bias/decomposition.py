@@ -56,6 +56,7 @@ def decompose(
     for fit in (one, other):
         fit.require("working_weights", _PURPOSE)
         fit.require("sampled_rows", _PURPOSE)
+        fit.require("unpenalised", _PURPOSE)
     small, large = sorted((one, other), key=lambda fit: len(fit.names))
     columns = _check(small, large)
     wanted = _places(names := _wanted(small, terms), large)

@@ -44,6 +44,7 @@ class Misspecification(Result):
     def __init__(self, fit: FittedModel, replicates: int | None, seed: int) -> None:
         fit.require("working_weights", "Checking for misspecification")
         fit.require("sampled_rows", "Checking for misspecification")
+        fit.require("unpenalised", "Checking for misspecification")
         likelihood = fit.likelihood("Checking for misspecification", chunked=False)
         replicates = arguments.replicates(replicates)
         seed = arguments.whole("seed", seed, 0)

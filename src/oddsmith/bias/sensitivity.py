@@ -48,6 +48,7 @@ class Sensitivity(Result):
     ) -> None:
         fit.require("working_weights", _PURPOSE)
         fit.require("sampled_rows", _PURPOSE)
+        fit.require("unpenalised", _PURPOSE)
         sampling = sampling_of(fit, _PURPOSE)
         column = _column(fit, term)
         df = fit.covariance.degrees_of_freedom.of_coefficient(column)

@@ -26,8 +26,9 @@ class Smooth:
     # The position of its term in the schema, and of its columns in the design matrix.
     term: int
     columns: Integers
-    # What is smoothed, and the level of `by` or else "".
+    # What is smoothed, and the label and the level of any `by`, or else "".
     x: Node
+    by: str
     level: str
     splines: NaturalSplines
     # What multiplies each squared coefficient. The first, that of the straight line, is 0.
@@ -103,9 +104,9 @@ def _smooths(spec: DesignSpec) -> Iterator[Smooth]:
             order = "C" if term[0].predictor == position else "F"
             by_level = columns.reshape((-1, len(state["penalty"])), order=order)
             levels = (groups[0].levels if groups else ()) or ("",)
+            group = groups[0].label if groups else ""
             splines = NaturalSplines(state["knots"], state["values"])
             shape = splines, np.array(state["penalty"]), state["direction"][0]
             for level, own in zip(levels, by_level, strict=True):
-                name = schema.term_labels[index]
-                name = f"{groups[0].label}[{level}]:{node.label}" if level else name
-                yield Smooth(name, index, own, node.first, level, *shape)
+                name = f"{group}[{level}]:{node.label}" if level else schema.term_labels[index]
+                yield Smooth(name, index, own, node.first, group, level, *shape)

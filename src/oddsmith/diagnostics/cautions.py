@@ -76,7 +76,7 @@ def _flagged(finding: Finding, is_due: bool, words: str, verdict: str = "caution
 def _influence(residuals: Residuals, is_overdispersed: bool) -> Iterator[Finding]:
     fitted = residuals.fitted
     # With few rows for each coefficient, as in a table, every row is influential.
-    if fitted.is_exact or fitted.count < 3 * len(fitted.params):
+    if fitted.is_exact or fitted.count < 3 * fitted.edf:
         return
     distances = np.nan_to_num(residuals.cooks_distance())
     row = int(distances.argmax())
@@ -120,13 +120,13 @@ def _collinearity(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
 
 
 def _events(fit: FittedModel, fitted: FittedRows) -> Iterator[Finding]:
-    slopes = len(fitted.params) - fit.record.has_constant
+    slopes = round(fitted.edf) - fit.record.has_constant
     if fit.family.has_trials and slopes > 0 and fitted.has_whole_counts:
         rarer = min(fitted.total(fitted.weights * y) for y in (fitted.y, 1 - fitted.y))
         words = Advice(
             f"The rarer outcome occurs only {text.count(rarer, 'time')}, for "
             f"{text.count(slopes, 'coefficient')}, so estimates tend to be too large. Use fewer "
-            'terms, or method="firth".',
+            + ("terms." if fit.record.shrinkage else 'terms, or method="firth".'),
             method="firth",
         )
         is_due = rarer < _FEWEST_EVENTS * slopes and not fit.likelihood("A check").is_penalised

@@ -36,6 +36,8 @@ def inflation_factors(fit: FittedModel, fitted: FittedRows) -> dict[int, tuple[f
     if len(fitted):
         columns_of_model = Parametrisation.of(fitted.problem.parametrisation.encoded)
         information = columns_of_model.information(fitted.gram(fitted.own_design))
+        if shrinkage := fit.record.shrinkage:
+            information.add_diagonal(np.array(shrinkage.penalty))
     known, base = np.isfinite(estimates.variances()), np.arange(int(schema.intercept))
     factors, stops = {}, np.cumsum(schema.widths)
     for term in range(len(base), len(stops)):

@@ -141,8 +141,15 @@ class FittedRows:
         return self.problem.blocks.count()
 
     @property
-    def df_resid(self) -> int:
-        return self.count - len(self.params)
+    def edf(self) -> float:
+        """The effective number of coefficients."""
+        if not self.problem.is_penalised:
+            return len(self.params)
+        return round(self.total(self.leverage), 2)
+
+    @property
+    def df_resid(self) -> float:
+        return round(self.count - self.edf, 2)
 
     def total(self, values: Floats) -> float:
         """The sum over the observations."""
@@ -164,7 +171,7 @@ class FittedRows:
         if self.last_inverse is None:
             return None
         gram = self.gram(lambda block: block.design)
-        inverse = Inverse(self.problem.parametrisation.information(gram))
+        inverse = Inverse(self.problem.information(gram))
         return inverse if inverse.is_well_conditioned else self.last_inverse
 
     def solve(self, vector: Floats) -> Floats:

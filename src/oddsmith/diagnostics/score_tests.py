@@ -173,11 +173,12 @@ def _rao_statistics(fitted: FittedRows, sets: Sequence[_Columns]) -> Iterator[tu
         return [columns @ row_scores[rows], own, cross, design.transpose_times(row_scores[rows])]
 
     scores, owns, crosses, model_score = reduce(add_parts, fitted.each(sums))
+    model_score = parametrisation.pullback(model_score) - fitted.problem.penalty(fitted.params)[1]
     crosses = parametrisation.pullback(crosses.T).T.reshape(*scores.shape, -1)
     for score, own, cross in zip(scores, owns, crosses, strict=True):
         explained = np.array([fitted.solve(column) for column in cross])
         # The model's own score is zero, except after Firth's method.
-        score = score - explained @ parametrisation.pullback(model_score)
+        score = score - explained @ model_score
         scale = np.where(own.diagonal() > 0, own.diagonal(), np.inf) ** -0.5
         variances, axes = np.linalg.eigh((own - explained @ cross.T) * np.outer(scale, scale))
         kept = variances > _ALIASED

@@ -12,6 +12,7 @@ from oddsmith.core.interpretation import are_ratios, interpret_terms
 from oddsmith.core.model import FittedModel
 from oddsmith.core.notes import fit_notes
 from oddsmith.core.ratio_notes import part_notes
+from oddsmith.design.smooths import in_smooths
 from oddsmith.errors import OddsmithError
 from oddsmith.explain import equations
 from oddsmith.explain.coefficients import explain_coefficients
@@ -73,6 +74,8 @@ def _sampling(fit: FittedModel) -> Iterator[str]:
 
 def _coefficients(fit: FittedModel, term: str | None) -> Iterator[str]:
     chosen = np.arange(len(fit.names)) if term is None else columns_named(fit, term)
+    if term is None:
+        chosen = chosen[~in_smooths(fit.record.spec, len(chosen))]
     yield from explain_coefficients(fit, chosen[:_MOST_EXPLAINED].tolist())
     for part, terms in groupby(interpret_terms(fit.description), lambda term: term.part):
         if are_ratios(fit.record, terms)[chosen].any():
@@ -100,7 +103,8 @@ def _hypothesis(fit: FittedModel) -> Iterator[str]:
         f"The null hypothesis is that every coefficient {null}. The alternative is that at least "
         "one of them is not 0."
     )
-    has_deviances = not (fit.description.is_penalised or math.isnan(fit.null_deviance))
+    is_penalised = fit.description.is_penalised or record.shrinkage
+    has_deviances = not (is_penalised or math.isnan(fit.null_deviance))
     if not (has_deviances and fit.covariance.allows_likelihood):
         try:
             (row,) = hypothesis_test(fit, None, None).to_dicts()
@@ -121,6 +125,12 @@ def _degrees_of_freedom(fit: FittedModel) -> Iterator[str]:
     count, rank = text.count(fit.nobs, "observation"), text.count(fit.rank, "coefficient")
     if fit.record.outcome.kind == "successes":
         count += " (each is a group of trials)"
+    if shrinkage := fit.record.shrinkage:
+        yield (
+            f"There are {count} and {rank}, which the penalty makes worth "
+            f"{fit.rank - shrinkage.saved_df:.2f}. That leaves {fit.df_resid:,} residual df."
+        )
+        return
     n_free = max((fit.df_resid + fit.rank) // fit.nobs, 1)
     if n_free > 1:
         count += f", each with {n_free} free probabilities,"

@@ -64,7 +64,8 @@ def anova(fit: FittedModel, type: int = 2, test: str | None = None) -> Table:
     title = f"Type {kind} {name_of(fit, tester.method)} tests: {meaning}"
     columns = ["term", *tester.method.result(math.nan, 0)]
     table = Table.from_dicts(rows, title, list(test_notes(fit, rows)), columns)
-    if is_linear(fit) and fit.covariance.allows_likelihood and tester.method.is_f:
+    is_least_squares = is_linear(fit) and not fit.record.shrinkage
+    if is_least_squares and fit.covariance.allows_likelihood and tester.method.is_f:
         pairs = (terms.comparison(term, kind) for terms, term in tested)
         table = _with_sums_of_squares(fit, table, tester, pairs)
     return table.explained_by(partial(_explain, Procedure.of(fit, tester.method), tested, kind))

@@ -136,16 +136,16 @@ class Procedure(NamedTuple):
 
     def conclusion(self, row: Row, brief: bool = False) -> str:
         """The statistic, its reference distribution, and unless `brief` what a p-value means."""
-        df, df_resid, p_value = int(row["df"]), self.method.df_resid, row["p_value"]
+        df, df_resid, p_value = round(row["df"], 2), self.method.df_resid, row["p_value"]
         if not df:
             return "The df is 0: the hypothesis restricts nothing, so there is no test."
         if math.isnan(p_value):
             return "The statistic cannot be computed for this fit, so there is no test."
         if self.clustered:
             df_resid = row["df_dispersion" if "df_dispersion" in row else "df_resid"]
-        reference, point = f"χ² on {df:,} df", figure(upper_point(LEVEL, df, df_resid))
+        reference, point = f"χ² on {df:,g} df", figure(upper_point(LEVEL, df, df_resid))
         if self.method.is_f:
-            reference = f"F on {df:,} and {text.degrees(df_resid)} df"
+            reference = f"F on {df:,g} and {text.degrees(df_resid)} df"
         outcome = "rejected" if p_value < LEVEL else "not rejected"
         short = f"The p-value is {text.p_value(p_value)}: {outcome} at the 5% level."
         return (

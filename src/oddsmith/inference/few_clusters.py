@@ -29,7 +29,10 @@ def adjusted_covariance(
     parametrisation = solution.problem.parametrisation
     scores, grams, sizes = zip(*(sums[key] for key in sorted(sums)), strict=True)
     information = np.array([parametrisation.information(gram).whole() for gram in grams])
-    whiten = np.linalg.inv(np.linalg.cholesky(information.sum(axis=0))).T
+    total = information.sum(axis=0)
+    if solution.problem.is_penalised and solution.inverse:
+        total = solution.inverse.information.whole()
+    whiten = np.linalg.inv(np.linalg.cholesky(total)).T
     leverages, axes = np.linalg.eigh(whiten.T @ information @ whiten)
     totals = np.array([parametrisation.pullback(score) for score in scores]) @ whiten
     totals = inflated_by_eigenvalues(totals[:, None], leverages, axes, power)[:, 0]

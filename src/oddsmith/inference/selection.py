@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from oddsmith import arguments
@@ -147,6 +147,7 @@ class _Submodels:
         self.deviances: dict[Subset, float] = {}
         self._ranks: dict[Subset, int] = {}
         self.fitted = lru_cache(maxsize=2)(self._fitted)
+        self._effective_df = cache(lambda subset: self.fitted(subset).effective_df)
 
     def named(self, names: str | Sequence[str]) -> Subset:
         listed = names if isinstance(names, list | tuple | set) else [names]
@@ -166,6 +167,8 @@ class _Submodels:
 
     def _keeps_coding(self, subset: Subset) -> bool:
         """Whether leaving columns out gives the model of the formula, as it nearly always does."""
+        if self.fit.record.shrinkage:
+            return False  # each model has smoothing parameters of its own
         terms = [self.schema.terms[term] for term in sorted(subset)]
         variables = [tuple(part.predictor for part in term) for term in terms]
         alone = build_schema(self.schema.predictors, variables, self.schema.main_intercept)
@@ -194,9 +197,12 @@ class _Submodels:
             return -2 * loglik
 
         def penalty(subset: Subset) -> float:
+            if fit.record.shrinkage:
+                return charge * self._effective_df(subset)
             return charge * (self.rank(subset) + fit.effective_df - fit.rank)
 
-        return Criterion(lack_of_fit, penalty, not self.refits.likelihood.is_penalised)
+        is_penalised = self.refits.likelihood.is_penalised or fit.record.shrinkage
+        return Criterion(lack_of_fit, penalty, not is_penalised)
 
     def _deviance_and_loglik(self, subset: Subset) -> tuple[float, float]:
         likelihood, family = self.refits.likelihood, self.fit.family

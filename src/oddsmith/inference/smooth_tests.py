@@ -7,7 +7,7 @@ So only the best determined ones are tested, the last of them in part (Wood, 201
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,8 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.shrinkage import Shrinkage
-from oddsmith.design.smooths import Smooth
+from oddsmith.design.smooths import Smooth, smooths_of
+from oddsmith.design.spec import DesignSpec
 from oddsmith.inference.significance import Tester, root_of
 
 # Directions whose standard deviation is below this share of the greatest are rounding error.
@@ -83,6 +84,21 @@ class SmoothTester(Tester):
         whitened = (axes / sizes).T @ table[:, width:]
         shrunk, axes = np.linalg.eigh(whitened[:, :-1] @ whitened[:, :-1].T)
         return whitened[:, -1] @ axes, float(np.sum(1 - np.square(np.clip(shrunk, 0, 1))))
+
+
+def smoothing_notes(spec: DesignSpec) -> Iterator[str]:
+    """What a reader must know about tests in a model with smooth terms."""
+    yield "Tests of smooth terms are approximate: they take the smoothness as known."
+    yield from group_notes(spec)
+
+
+def group_notes(spec: DesignSpec) -> Iterator[str]:
+    """What the coefficients of each `by` factor mean."""
+    for by, x in dict.fromkeys((s.by, s.x.label) for s in smooths_of(spec) if s.level):
+        yield (
+            f"Each level of {by} has its own curve in {x}, so the coefficients of {by} compare the "
+            f"curves' means over the {x} of all the rows. To compare at one value, use effects."
+        )
 
 
 def _lies_within(hypothesis: Hypothesis, columns: Integers) -> bool:

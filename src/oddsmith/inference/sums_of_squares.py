@@ -33,10 +33,10 @@ def r_squared(fit: FittedModel, adjusted: bool = False) -> float | None:
 
 
 def overall_f(fit: FittedModel) -> dict[str, float] | None:
-    """The F test of all the terms, unless a robust covariance makes it invalid."""
+    """The F test of all the terms, unless a robust covariance or a penalty makes it invalid."""
     from oddsmith.inference.significance import Method
 
-    df = fit.df_null - fit.df_resid
+    df = 0 if fit.record.shrinkage else int(fit.df_null - fit.df_resid)
     if not (fit.covariance.allows_likelihood and df and fit.dispersion > 0 and _varies(fit)):
         return None
     explained = max(fit.null_deviance - fit.deviance, 0.0)

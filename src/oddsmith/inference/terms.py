@@ -11,6 +11,8 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.parameters import Parameters
 from oddsmith.design.encoded.sparse import CooMatrix, identity
+from oddsmith.formula import parse_expression
+from oddsmith.formula.syntax import smooth_calls
 
 
 class Terms:
@@ -63,7 +65,13 @@ class Terms:
 
     def left_out(self, term: int, kind: int) -> list[int]:
         """The terms that neither model has, in a test of type 1, 2 or 3."""
-        return {1: [t for t in self.effects if t > term], 2: self.above(term), 3: []}[kind]
+        # The curves of s(x, by=g) are all that adjusts g for x, so they stay in the test of g.
+        above = [other for other in self.above(term) if not self._is_smooth(other)]
+        return {1: [t for t in self.effects if t > term], 2: above, 3: []}[kind]
+
+    def _is_smooth(self, term: int) -> bool:
+        expressions = (self.schema.predictors[i].expression for i in self.variables[term])
+        return any(any(smooth_calls(parse_expression(text))) for text in expressions)
 
     def comparison(self, term: int, kind: int) -> tuple[Hypothesis, Hypothesis]:
         """The smaller and the larger model that a test of type 1, 2 or 3 compares."""

@@ -15,7 +15,7 @@ from oddsmith.design.smooths import smooths_of
 from oddsmith.errors import Advice, OddsmithError, choose, listing
 from oddsmith.inference.refits import Refits
 from oddsmith.inference.significance import Method, Tester
-from oddsmith.inference.smooth_tests import SmoothTester
+from oddsmith.inference.smooth_tests import SmoothTester, smoothing_notes
 
 
 def refits_of(fit: FittedModel, purpose: str) -> Refits:
@@ -113,6 +113,8 @@ def name_of(fit: FittedModel, method: Method) -> str:
 def test_notes(fit: FittedModel, rows: Sequence[dict[str, object]]) -> Iterator[str]:
     """What a reader must know about a table of tests."""
     yield from fit.covariance.notes()
+    if fit.record.shrinkage:
+        yield from smoothing_notes(fit.record.spec)
     if empty := [row["term"] for row in rows if row["df"] == 0]:
         yield f"There is nothing to test for {listing(empty)}: other columns give the same fit."
     if blank := [row["term"] for row in rows if row["df"] and row["p_value"] != row["p_value"]]:

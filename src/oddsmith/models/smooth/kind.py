@@ -8,6 +8,6 @@ KIND = ModelKind(
     function="oddsmith.models.smooth.fitting:fit_smooth",
     model_class="oddsmith.models.smooth.model:AdditiveModel",
     fit_class="oddsmith.models.smooth.fit:SmoothFit",
-    shared_options=tuple(sorted(GLM.keywords - {"method"})),
+    shared_options=tuple(sorted(GLM.keywords - {"method", "survey"})),
     special_terms=("smooth",),
 )
