@@ -151,6 +151,10 @@ class Family(ABC):
         saturated = sum(each(lambda rows: self.saturated_loglik(rows, dispersion)))
         return LogLikelihood(saturated - deviance / (2 * dispersion), dispersion)
 
+    def likeliest_dispersion(self, each: EachBlock, deviance: float) -> float:
+        """The dispersion that maximises the likelihood, or NaN if that is not known."""
+        return self.log_likelihood(each, deviance).dispersion if self.is_normal else math.nan
+
     def saturated_loglik(self, rows: WeightedResponses, dispersion: float) -> float:
         """The log-likelihood with μ = y. That of a fit is less by deviance / (2 dispersion)."""
         return float(np.sum(rows.weights * self.log_density(rows.y, rows.y, dispersion)))

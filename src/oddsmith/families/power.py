@@ -110,6 +110,13 @@ class _PowerFamily(Family):
 
     def log_likelihood(self, each: EachBlock, deviance: float) -> LogLikelihood:
         """The log-likelihood with dispersion / weight in each row, maximised in the dispersion."""
+        return self._maximised(each, deviance, is_conventional=self.power == 2)
+
+    def likeliest_dispersion(self, each: EachBlock, deviance: float) -> float:
+        loglik, dispersion = self._maximised(each, deviance, is_conventional=False)
+        return math.nan if math.isnan(loglik) else dispersion
+
+    def _maximised(self, each: EachBlock, deviance: float, is_conventional: bool) -> LogLikelihood:
         power = self.power
         if not (deviance > 0 and (1 < power <= 2 or power == 3)):
             return LogLikelihood(math.nan, deviance / sum(each(self.sample_size)))
@@ -129,7 +136,7 @@ class _PowerFamily(Family):
         if not len(sizes.bins):
             return LogLikelihood(math.nan, math.nan)
         dispersion, loglik = maximise_dispersion(
-            self._log_density_at_one, sizes, deviance, power == 2
+            self._log_density_at_one, sizes, deviance, is_conventional
         )
         return LogLikelihood(loglik - log_y, dispersion)
 

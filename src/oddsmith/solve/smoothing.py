@@ -38,7 +38,7 @@ class Smoothing:
     """Penalties λⱼ Σ dᵢ βᵢ² on the deviance, each over the columns of one smooth.
 
     Attributes:
-        columns: The positions of the penalised coefficients.
+        columns: The positions of the penalised coefficients, in order.
         information: Roughly that in one column, which is the unit of the strengths.
     """
 
@@ -50,10 +50,11 @@ class Smoothing:
         `information` is roughly that in one column. The model has `size` coefficients.
         """
         weights = [d[d > 0] for _, d in smooths]
-        self.columns = np.concatenate([columns[d > 0] for columns, d in smooths])
-        self._owner = np.repeat(np.arange(len(smooths)), [len(d) for d in weights])
+        scattered = np.concatenate([columns[d > 0] for columns, d in smooths])
+        self.columns, order = np.sort(scattered), np.argsort(scattered)
+        self._owner = np.repeat(np.arange(len(smooths)), [len(d) for d in weights])[order]
         self._members = 1.0 * (self._owner == np.arange(len(smooths))[:, None])
-        self._weights, self._size = np.concatenate(weights) * information, size
+        self._weights, self._size = np.concatenate(weights)[order] * information, size
         self.information = information
         self._lowest = _WEAKEST - np.log([d.max() for d in weights])
         # The start keeps about half of each smooth's degrees of freedom.

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError
-from oddsmith.families import NegativeBinomial, is_built_in
+from oddsmith.families import NegativeBinomial
+from oddsmith.families.base import WeightedResponses
 from oddsmith.solve.information import Inverse
-from oddsmith.solve.log_likelihood import dispersion_in, log_likelihood
 from oddsmith.solve.problem import Problem
 
 # Where θ is this many times the mean, differences cannot tell the model from the Poisson.
@@ -26,14 +28,16 @@ def reml_dispersion(problem: Problem, deviance: float, unpenalised: int) -> floa
 
     Integrating out a coefficient that has no penalty adds one dispersion to the deviance.
     """
-    family, count = problem.family, problem.blocks.count()
-    encoded = replace(problem.parametrisation.encoded, blocks=problem.blocks)
-    if count <= unpenalised or family.is_quasi or not is_built_in(family):
+    blocks, count = problem.blocks.responses, problem.blocks.count()
+
+    def each(function: Callable[[WeightedResponses], Any]) -> Iterator[Any]:
+        return blocks.each(lambda block: function(block.weighted_responses()))
+
+    if count <= unpenalised:
         return math.nan
-    if not family.is_normal and math.isnan(log_likelihood(encoded, family, deviance)):
-        return math.nan
-    guess = dispersion_in(encoded, family, deviance * count / (count - unpenalised))
-    return dispersion_in(encoded, family, deviance + unpenalised * guess)
+    likeliest = partial(problem.family.likeliest_dispersion, each)
+    guess = likeliest(deviance * count / (count - unpenalised))
+    return likeliest(deviance + unpenalised * guess) if guess > 0 else guess
 
 
 def reml_theta(
