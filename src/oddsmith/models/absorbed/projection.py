@@ -18,8 +18,8 @@ from oddsmith.models.absorbed.kernels import sweep
 
 # The error left in the normal equations, relative to the residuals, when a solution is exact.
 _EXACT = 1e-10
-# The share of a column's size below which its residuals, or that error, are rounding error.
-_ROUNDING = 1e-14
+# The share of a column's size below which that error is rounding error.
+_ROUNDING = 4e-15
 # After so many steps the factors count as poorly connected, and get a better preconditioner.
 _QUICK_STEPS = 50
 _MAX_STEPS = 20_000
@@ -36,6 +36,7 @@ class Projection:
         totals = indicators.totals(weights)
         inverse = np.where(totals > 1e-300, 1 / totals, 0.0)
         self._inverse_first, self._inverse_later = np.split(inverse, indicators.sizes[:1])
+        self._totals_first = totals[: indicators.sizes[0]]
         if indicators.preconditioner and not indicators.preconditioner.suits(weights):
             self._factorise()
 
@@ -84,17 +85,20 @@ class Projection:
         """Whether one column converged. It is left at its residuals so far."""
         means, later = np.split(effects, self.indicators.sizes[:1])
         residual, squares = self._sweep(np.zeros(len(later)), column, means)
-        error, noise = self._error(residual), _ROUNDING**2 * squares
-        enough, tolerance = reduction**2 * error, _ROUNDING if reduction else _EXACT
+        error = self._error(residual)
+        enough = reduction**2 * error
         # Each restart measures the error against residuals that may have become far smaller.
-        while error > (target := max(enough, tolerance**2 * squares)) and squares > noise:
+        while True:
+            # Below the rounding error the equations, which are singular, have no solution.
+            noise = _ROUNDING**2 * (squares + means.dot(means * self._totals_first))
+            if error <= (target := max(noise, enough or _EXACT**2 * squares)):
+                return True
             if steps <= 0:
                 return False
             change, taken = self._conjugate_gradients(residual, target, steps)
             residual, squares = self._sweep(change, column, means)
             later += change
             error, steps = self._error(residual), steps - taken
-        return True
 
     def _conjugate_gradients(
         self, residual: Floats, target: float, steps: int
