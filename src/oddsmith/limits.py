@@ -22,6 +22,9 @@ UNDETERMINED_COLUMNS = 2_000
 # only if their number times the cube of that of the directions is within `SIGN_WORK`.
 EXACT_SIGNS = 250
 SIGN_WORK = 5_000_000_000
+# Terms after the bar of a formula, and rows times the columns before it, which are written out.
+ABSORBED_TERMS = 20
+ABSORBED_VALUES = 500_000_000
 # Clusters of a CR2 covariance, and their number times the square of that of the coefficients.
 CR2_CLUSTERS = 2_000
 CR2_VALUES = 10_000_000

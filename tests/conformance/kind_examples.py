@@ -45,6 +45,8 @@ class Example:
     formula: str
     smaller: str
     options: dict = field(default_factory=dict, hash=False)
+    # The calls that most kinds answer, but that this one refuses.
+    refuses: tuple = ()
 
     def fit(self, rows=None, formula=None, **options):
         function = om.loglinear if self.kind == "loglinear" else om.glm
@@ -72,6 +74,13 @@ EXAMPLES = {
     ),
     "hurdle": regression("excess_zeros", "sparse", family="poisson", hurdle="~ x"),
     "pooled": regression("pooled", "binary", impute=3),
+    "absorbed": Example(
+        "absorbed",
+        "events ~ x + g | site + h",
+        "events ~ x | site + h",
+        {"family": "poisson"},
+        ("predict confidence", "effects", "effects new", "with_cov clusters"),
+    ),
     "loglinear": Example("loglinear", "~ g * grade + h", "~ g + grade + h"),
 }
 REPRESENTATIVES = {example.kind: name for name, example in reversed(EXAMPLES.items())}

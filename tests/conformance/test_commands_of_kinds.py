@@ -15,11 +15,12 @@ ARGUMENTS = {
     **{command: [] for command in ("fit", "anova", "confint", "effects", "explain")},
     **{command: [] for command in ("check", "select", "odds-table")},
     "test": ["g"],
+    "fixed-effects": [],
     "compare": ["{smaller}"],
     "plot": ["--output", "plot.svg"],
     "report": ["--output", "report.html"],
 }
-MAY_REFUSE = {"check", "select", "odds-table"}
+MAY_REFUSE = {"check", "select", "odds-table", "fixed-effects"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 
@@ -54,7 +55,7 @@ def test_each_command_works_or_refuses_with_a_reason(name, command, tmp_path):
         if status == 0:
             assert (tmp_path / own[1]).stat().st_size if "--output" in own else output.strip()
         else:
-            assert verb in MAY_REFUSE and "Usage:" not in errors, errors
+            assert verb in MAY_REFUSE.union(example.refuses) and "Usage:" not in errors, errors
             assert len(errors.split()) >= 6 or (verb == "check" and "Problem:" in output)
 
     for_each(ARGUMENTS, check)

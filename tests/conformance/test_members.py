@@ -41,6 +41,7 @@ def test_an_example_is_a_regular_fit_of_its_kind(name):
 @every_example
 def test_each_member_works_or_refuses_with_a_reason(name):
     core = CORE + CORE_OF_REGRESSIONS * (name != "loglinear")
+    core = [call for call in core if call not in EXAMPLES[name].refuses]
 
     def check(call):
         result = usual_answer(name, call)

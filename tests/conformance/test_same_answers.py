@@ -49,8 +49,9 @@ def test_a_stream_is_the_same_as_memory(name, files):
         budget = MemoryBudget(6e6, is_binding=False, always_streams=True)
         streamed = EXAMPLES[name].fit(files, memory=budget)
         training = streamed._model.require_data("The test", chunked=True)[0]
-        assert training.streamed is not None
-        assert len(list(training.encoded.blocks.each(len))) > 1
+        if not training.labels:  # a model of groups loads its rows
+            assert training.streamed is not None
+            assert len(list(training.encoded.blocks.each(len))) > 1
 
     def check(call):
         assert_same_numbers(answer(streamed, name, call), usual_answer(name, call), call, 1e-5)
@@ -69,6 +70,7 @@ def test_a_saved_model_gives_the_same_answers_or_says_that_it_lacks_the_data(nam
     assert again.read_bytes() == path.read_bytes()
     needed = {"coef", "se", "cov", "aic", "bic", "table", "test wald", "confint wald"}
     needed |= {"predict new", "predict link", "predict confidence"}
+    needed -= set(EXAMPLES[name].refuses)
 
     def check(call):
         found, wanted = answer(loaded, name, call), usual_answer(name, call)

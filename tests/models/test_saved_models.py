@@ -322,6 +322,7 @@ PINNED = {
     "multinomial": ("High:Cont[Low]", -0.217446665, 0.115282833, -1821.8759),
     "ordinal": ("Cont[Low]", -0.165070506, 0.0913103445, -1822.80408),
     "excess_zeros": ("zero:smoke", -0.526378037, 0.302578044, -229.25838),
+    "absorbed": ("smoke", -0.102635451, 0.177374549, -229.647939),
     "loglinear": ("Infl[Low]", 0.462060776, 0.0642381653, -315.597771),
     # From imputation.R, one folder up.
     "pooled": ("pulse", 0.007931862697, 0.015735934234, float("nan")),

@@ -14,7 +14,10 @@ from oddsmith.results.text import plain
 __all__ = ["app", "main"]
 
 # Each of these modules registers its commands as it is imported.
-for _name in "fitting imputing predicting checking inference effects plots tables misspec".split():  # noqa: SIM905
+for _name in (
+    *("fitting", "imputing", "predicting", "checking", "inference", "effects", "plots"),
+    *("tables", "absorbed", "misspec"),
+):
     import_module(f"oddsmith.cli.{_name}")
 
 

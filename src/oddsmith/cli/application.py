@@ -19,8 +19,8 @@ from oddsmith.results.table import Table
 from oddsmith.version import __version__
 
 # The order of an analysis, and then the other subjects.
-_ORDER = """fit predict check anova test confint compare select effects odds-table plot report
-    impute table explain online least-false simulate study""".split()  # noqa: SIM905
+_ORDER = """fit predict check anova test confint compare select effects odds-table fixed-effects
+    plot report impute table explain online least-false simulate study""".split()  # noqa: SIM905
 
 
 class _Commands(TyperGroup):

@@ -14,6 +14,7 @@ KINDS = {
     "multinomial": "oddsmith.models.multinomial.kind",
     "ordinal": "oddsmith.models.ordinal.kind",
     "excess_zeros": "oddsmith.models.excess_zeros.kind",
+    "absorbed": "oddsmith.models.absorbed.kind",
     "loglinear": "oddsmith.models.loglinear.kind",
     "pooled": "oddsmith.models.pooled.kind",
 }

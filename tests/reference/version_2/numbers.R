@@ -19,6 +19,9 @@ show("ordinal", coef(fit)["ContLow"], sqrt(diag(vcov(fit)))["ContLow"], fit)
 fit <- pscl::hurdle(ftv ~ age | smoke, births, reltol = 1e-15)
 show("excess_zeros", coef(fit)["zero_smoke"], sqrt(diag(vcov(fit)))["zero_smoke"], fit)
 
+fit <- glm(ftv ~ age + smoke + race + interaction(ht, ui), poisson, births, control = exact)
+show("absorbed", coef(fit)["smoke"], sqrt(vcov(fit)["smoke", "smoke"]), fit)
+
 fit <- glm(Freq ~ Sat * Cont + Infl + Type, poisson, housing, control = exact)
 show("loglinear", coef(fit)["InflLow"], sqrt(diag(vcov(fit)))["InflLow"], fit)
 

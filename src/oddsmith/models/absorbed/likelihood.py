@@ -18,7 +18,7 @@ from oddsmith.errors import Advice, OddsmithError, listing
 from oddsmith.models.absorbed.columns import independent_columns, negligible_sizes
 from oddsmith.models.absorbed.factors import AbsorbedFactor, AbsorbedFactors
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
-from oddsmith.models.absorbed.projection import Projection
+from oddsmith.models.absorbed.projection import WithinProjection
 from oddsmith.models.absorbed.rank import rank_of
 from oddsmith.models.absorbed.solver import solve_absorbed
 from oddsmith.models.glm.likelihood import GLMLikelihood
@@ -87,7 +87,7 @@ class AbsorbedLikelihood(GLMLikelihood):
     def _net_of_effects(self, columns: Floats) -> Floats:
         indicators = self.groups.factors.indicators()
         columns = columns.take(indicators.rows, axis=1)
-        Projection(indicators, np.ones(len(indicators))).residualise(columns)
+        WithinProjection(indicators, np.ones(len(indicators))).residualise(columns)
         return columns
 
     def embedded(self, smaller: Likelihood) -> EncodedDesign:

@@ -35,6 +35,7 @@ class AbsorbedModel(FittedModel):
         "working_weights": f"it needs the leverages of the absorbed effects. {_AS_FACTORS}",
         "resampling": "resampled rows would leave the absorbed levels with other sizes. Use a "
         "clustered covariance.",
+        "pooling": f"the absorbed effects are not pooled over imputations. {_AS_FACTORS}",
         "mean_errors": "it needs the standard errors of the absorbed effects, which are not "
         'computed. The coefficients, and effects(scale="link"), do not. ' + _AS_FACTORS,
     }
@@ -102,7 +103,7 @@ class AbsorbedModel(FittedModel):
         solution: Any = self.require_data("The number of effects")[1]
         groups = solution.problem.groups
         rank = groups.rank if solution.separated is None else rank_of(groups.factors.indicators())
-        return rank.value
+        return float(rank.value)
 
     @property
     def rank(self) -> int:

@@ -19,7 +19,7 @@ from oddsmith.errors import ConvergenceError
 from oddsmith.execution.threads import thread_map
 from oddsmith.models.absorbed.columns import gram_of
 from oddsmith.models.absorbed.indicators import Indicators
-from oddsmith.models.absorbed.projection import Projection
+from oddsmith.models.absorbed.projection import WithinProjection
 from oddsmith.solve.problem import Problem
 
 _MAX_STEPS = 500
@@ -87,7 +87,7 @@ class JointNewton:
     ) -> tuple[Floats, Floats]:
         """The coefficients and the fitted values of a regression on the columns and factors."""
         residuals, columns = target.copy(), self.columns
-        Projection(self.indicators, weights).residualise([residuals, *columns], reduction)
+        WithinProjection(self.indicators, weights).residualise([residuals, *columns], reduction)
         gram = gram_of(columns, weights) + ridge * np.eye(len(columns))
         coef = np.linalg.lstsq(gram, columns.dot(weights * residuals), 1e-15)[0]
         return coef, target - residuals + coef.dot(columns)

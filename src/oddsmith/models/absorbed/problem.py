@@ -14,7 +14,7 @@ from oddsmith.models.absorbed.columns import information_of
 from oddsmith.models.absorbed.factors import AbsorbedFactors
 from oddsmith.models.absorbed.indicators import Indicators
 from oddsmith.models.absorbed.newton import JointNewton
-from oddsmith.models.absorbed.projection import Projection
+from oddsmith.models.absorbed.projection import WithinProjection
 from oddsmith.models.absorbed.rank import EffectsRank, rank_of
 from oddsmith.models.absorbed.uninformative import SeparatedLevels, singletons
 from oddsmith.solve.newton import Compute, Evaluation
@@ -84,6 +84,6 @@ class AbsorbedProblem(Problem):
         columns = self.blocks.merged().design.dense.take(self.groups.order, axis=1)
         score, information = columns.dot(terms.score), None
         if compute not in (Compute.SCORE, Compute.DEVIANCE):
-            Projection(newton.indicators, terms.weights).residualise(columns)
+            WithinProjection(newton.indicators, terms.weights).residualise(columns)
             information = information_of(columns, terms.weights)
         return Evaluation(compute, score, terms.deviance, information, None)

@@ -28,7 +28,7 @@ _THREADED_ROWS = 20_000
 _NO_COLUMN = np.zeros(0)
 
 
-class Projection:
+class WithinProjection:
     """The regression of columns on the factors' indicators, under some weights."""
 
     def __init__(self, indicators: Indicators, weights: Floats) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.models.absorbed.indicators import Indicators
-from oddsmith.models.absorbed.projection import Projection
+from oddsmith.models.absorbed.projection import WithinProjection
 
 # A singular value of random directions of about unit size that is more than their error.
 _NONZERO = 1e-5
@@ -55,7 +55,7 @@ def _indicators_of(labels: list[Integers]) -> Indicators:
 def _other_dependencies(indicators: Indicators, own: Integers, paired: Indicators) -> EffectsRank:
     """The dimension of the null space in the last factor's levels, beyond the `paired` part."""
     generator, found = np.random.default_rng(0), np.zeros((0, len(own)))
-    within = Projection(paired, np.ones(len(paired)))
+    within = WithinProjection(paired, np.ones(len(paired)))
     while True:
         batch = max(min(len(found), 32), 1)
         new = null_directions(indicators, batch, generator).take(own[paired.rows], axis=1)
@@ -71,5 +71,5 @@ def _other_dependencies(indicators: Indicators, own: Integers, paired: Indicator
 def null_directions(indicators: Indicators, count: int, generator: np.random.Generator) -> Floats:
     """Random changes in the effects that cancel in every row."""
     effects = generator.normal(size=(count, indicators.n_levels))
-    projection = Projection(indicators, np.ones(len(indicators)))
+    projection = WithinProjection(indicators, np.ones(len(indicators)))
     return effects - projection.residualise([indicators.times(row) for row in effects])

@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.models.absorbed.problem import FittedGroups
-from oddsmith.models.absorbed.projection import Projection
+from oddsmith.models.absorbed.projection import WithinProjection
 from oddsmith.models.absorbed.rank import null_directions
 from oddsmith.solve.linear_programs import distinct_rows, strictly_positive, unit_rows
 from oddsmith.solve.recession_cone import RecessionCone
@@ -21,7 +21,7 @@ def recession_cone(
     that are not separated. A row whose effects are free to move by themselves constrains nothing.
     """
     indicators = groups.indicators
-    cancelling = Projection(indicators, np.ones(len(indicators))).residualise(
+    cancelling = WithinProjection(indicators, np.ones(len(indicators))).residualise(
         moves[:, indicators.rows]
     )
     free = null_directions(indicators, 1, np.random.default_rng(0))[0]

@@ -10,7 +10,7 @@ from oddsmith.arrays import Floats
 from oddsmith.design.group_effects import GroupEffects, GroupTerm
 from oddsmith.design.training import TrainingData
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
-from oddsmith.models.absorbed.projection import Projection
+from oddsmith.models.absorbed.projection import WithinProjection
 from oddsmith.models.absorbed.rank import null_directions
 from oddsmith.solve.solution import Solution
 
@@ -23,7 +23,7 @@ def with_effects(training: TrainingData, solution: Solution) -> TrainingData:
     indicators, factors = groups.indicators, groups.factors
     eta = problem.blocks.merged().eta(solution.params).take(groups.order)
     eta -= encoded.blocks.join(lambda block: block.eta(stored)).take(indicators.rows)
-    projection = Projection(indicators, np.ones(len(indicators)))
+    projection = WithinProjection(indicators, np.ones(len(indicators)))
     values = _normalised(projection.residualise([eta])[0], groups)
     null_coef, null = _null_direction(training, solution, groups, projection)
 
@@ -60,7 +60,7 @@ def _normalised(effects: Floats, groups: FittedGroups) -> Floats:
 
 
 def _null_direction(
-    training: TrainingData, solution: Solution, groups: FittedGroups, projection: Projection
+    training: TrainingData, solution: Solution, groups: FittedGroups, projection: WithinProjection
 ) -> tuple[Floats, Floats]:
     """A random change in the coefficients and effects that alters no row, except separated ones.
 

@@ -23,7 +23,7 @@ from oddsmith.models.absorbed.columns import (
 from oddsmith.models.absorbed.factors import AbsorbedFactors
 from oddsmith.models.absorbed.newton import JointNewton
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
-from oddsmith.models.absorbed.projection import Projection
+from oddsmith.models.absorbed.projection import WithinProjection
 from oddsmith.models.absorbed.recession import recession_cone
 from oddsmith.models.absorbed.uninformative import separated_levels
 from oddsmith.solve.information import Inverse
@@ -54,7 +54,7 @@ def solve_absorbed(problem: Problem, factors: AbsorbedFactors) -> Solution:
         indicators = factors.indicators(~separated if separated.any() else None)
         columns, ones = take_columns(rows.design.dense, indicators.rows), np.ones(len(indicators))
         negligible = negligible_sizes(columns)
-        Projection(indicators, ones).residualise(columns)
+        WithinProjection(indicators, ones).residualise(columns)
         columns, basis, null = independent_columns(columns, ones, negligible)
         aliased = null if aliased is None else aliased
         own = rows.without_columns().take(indicators.rows)
@@ -125,7 +125,7 @@ def _solution(newton: JointNewton, groups: FittedGroups, basis: Floats) -> Solut
     problem, rows, columns, params = newton.problem, newton.rows, newton.columns, newton.coef
     terms = newton.terms(newton.eta, expected=True)
     assert terms is not None
-    Projection(newton.indicators, terms.weights).residualise(columns)
+    WithinProjection(newton.indicators, terms.weights).residualise(columns)
     if not (inverse := Inverse(information_of(columns, terms.weights))).is_well_conditioned:
         # Very unequal weights have made the columns nearly collinear.
         columns, change, _ = independent_columns(columns, terms.weights, np.zeros(len(columns)))
