@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from oddsmith.models.multinomial.fitting import multinomial
     from oddsmith.models.online.logistic import online_logistic
     from oddsmith.models.ordinal.fitting import ordinal
+    from oddsmith.models.penalised.penalty import Penalty
     from oddsmith.models.pooled.fitting import pool
     from oddsmith.models.stratified.fitting import stratified
 
@@ -61,6 +62,7 @@ __all__ = [
     "NegativeBinomial",
     "OddsmithError",
     "OddsmithWarning",
+    "Penalty",
     "Poisson",
     "QuasiBinomial",
     "QuasiPoisson",
@@ -87,6 +89,7 @@ __all__ = [
 
 # These are imported on first use, so that a plain fit does not wait for them, or for Polars.
 _HOMES = {
+    "Penalty": "models.penalised.penalty",
     "Survey": "design.survey.specification",
     "impute": "imputation.result",
     "loglinear": "models.loglinear.fitting",

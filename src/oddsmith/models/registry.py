@@ -60,6 +60,9 @@ def choose_kind(
             raise OddsmithError(f"{spell('family', family)} does not go with {asked_by}.")
     elif of_family:
         kind, asked_by = of_family, spell("family", family)
+        for other in all_kinds() if keywords.keys() - kind.keywords - {"family"} else ():
+            if kind.name in other.families and (asked := other.selectors & keywords.keys()):
+                kind, asked_by = other, spell(min(asked))
     elif keywords.keys() <= glm.keywords:
         return glm  # without importing any other kind
     else:

@@ -16,7 +16,7 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.ratio_notes import common_ratio
 from oddsmith.core.scale import Scale
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.models.glm.description import GlmDescription, title_of_family
+from oddsmith.models.glm.description import GlmDescription
 from oddsmith.models.penalised import plots
 from oddsmith.models.penalised.design import free_columns, term_names, term_of_columns
 from oddsmith.models.penalised.details import PenaltyDetails
@@ -42,7 +42,7 @@ class PenalisedDescription(Description):
 
     @property
     def title(self) -> str:
-        model = title_of_family(self.fit.family, self.fit.link)
+        model = GlmDescription(self.fit).title
         model = "Multinomial logistic regression" if self.categories else model
         return f"{model} with the {self.penalty.name} penalty"
 
@@ -149,7 +149,8 @@ class PenalisedDescription(Description):
             mean, error = map(text.number, (path.cv_deviances[k], path.cv_std_errors[k]))
             yield "Held out", f"mean deviance {mean} (std. error {error})"
         is_penalised, is_kept = self._terms()
-        kept = f"{(is_kept & is_penalised).sum():,} of {text.count(is_penalised.sum(), 'penalised term')}"
+        total = text.count(is_penalised.sum(), "penalised term")
+        kept = f"{(is_kept & is_penalised).sum():,} of {total}"
         if math.isfinite(details.effective_df):
             kept += f"; {text.degrees(details.effective_df)} effective df"
         yield "Kept", kept
@@ -217,7 +218,8 @@ class PenalisedDescription(Description):
 
     def methods(self) -> Iterator[str]:
         details, family = self.details, self.fit.family
-        model = f"generalized linear model of the {family.label} family with the {self.fit.link.name} link"
+        link = self.fit.link.name
+        model = f"generalized linear model of the {family.label} family and the {link} link"
         model = "multinomial logit model" if self.categories else model
         mixed = f", whose lasso share was {details.l1_ratio:g}" * (0 < details.l1_ratio < 1)
         yield f"A {model} was fitted with the {self.penalty.name} penalty{mixed}."

@@ -118,8 +118,8 @@ class PenaltyPath:
         record, size = self._record, len(self._model.record.parameters)
         if len(record.strengths) * size > limits.PATH_VALUES:
             raise OddsmithError(
-                f"The path has {len(record.strengths) * size:,} coefficients, and the limit for one "
-                f"array is {limits.PATH_VALUES:,}. Take them from path.at(strength).coef."
+                f"The path has {len(record.strengths) * size:,} coefficients, and the limit for "
+                f"one array is {limits.PATH_VALUES:,}. Take them from path.at(strength).coef."
             )
         coef = np.zeros((len(record.strengths), size))
         coef[self._rows(), np.asarray(record.positions, np.intp)] = record.values

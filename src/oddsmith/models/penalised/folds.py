@@ -22,7 +22,7 @@ from oddsmith.models.penalised.objective import PenalisedObjective
 
 # Up to this many observations, those that a frequency stands for are dealt out one by one.
 _MOST_DEALT = 20_000_000
-_BYTES_PER_ROW = 160
+_BYTES_PER_ROW = 100
 
 
 class _RowFacts(NamedTuple):
@@ -69,14 +69,14 @@ def given_folds(blocks: Blocks, codes: Integers | None, name: str) -> Folds:
         folds = Folds(blocks.labelled(codes), int(codes.max()) + 1)
     if not 2 <= folds.count <= limits.FOLDS:
         raise DataError(
-            f"{name!r} names {folds.count:,} folds, and there must be 2 to {limits.FOLDS:,}. To keep "
-            "the rows of each label together in random folds, give it as cluster=."
+            f"{name!r} names {folds.count:,} folds; there must be 2 to {limits.FOLDS:,}. To "
+            "keep the rows of each label together in random folds, give it as cluster=."
         )
     return folds
 
 
 class RandomFolds:
-    """Deals out rows, or `clusters`, which are codes in memory and True for streamed blocks' own."""
+    """Deals out rows, or `clusters`, which are codes, or True for streamed blocks' own."""
 
     def __init__(self, objective: PenalisedObjective, clusters: Integers | bool) -> None:
         data, rows = objective.data, objective.rows
@@ -94,7 +94,7 @@ class RandomFolds:
         is_discrete = family.has_trials or family.counts or family.models_rates
         self._facts = partial(_facts, table, abs(rows.means[0]) or 1.0, ranks, is_discrete)
         budget, self.rows = getattr(self.blocks, "budget", None), None
-        if budget is None or budget.holds(_BYTES_PER_ROW * self.blocks.n_rows / 8):
+        if budget is None or _BYTES_PER_ROW * self.blocks.n_rows <= budget.size:
             parts = zip(*self.blocks.each(self._facts), strict=True)
             self.rows = _RowFacts(
                 *(None if own[0] is None else np.concatenate(own) for own in parts)

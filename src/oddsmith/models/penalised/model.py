@@ -6,12 +6,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from oddsmith import arguments
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Matrix
+from oddsmith.core.covariance import Covariance, DegreesOfFreedom
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.predictor import Predictor
@@ -45,11 +46,30 @@ _NO_INFERENCE = (
 )
 _UNSUPPORTED: dict[Capability, str] = {
     "covariance": _NO_INFERENCE,
+    "unpenalised": _NO_INFERENCE,
     "resampling": _NO_INFERENCE,
     "working_weights": "it rests on maximum likelihood estimates, and these are penalised. Judge "
     "the predictions with performance() and calibration(), on new data if you can.",
     "pooling": "Rubin's rules need standard errors, which a penalised fit does not have.",
 }
+
+
+def _refuse(purpose: str) -> NoReturn:
+    message = f"{purpose} is not available for this model: {_NO_INFERENCE}"
+    raise UnsupportedError(message, _NO_INFERENCE)
+
+
+class _AbsentCovariance(Covariance):
+    """It has the defaults of a description, and refuses to give any number."""
+
+    def std_errors(self) -> Floats:
+        _refuse("A standard error")
+
+    def variance(self, gradients: Matrix) -> Floats:
+        _refuse("An interval")
+
+    def transformed(self, matrix: Matrix) -> Self:
+        _refuse("An interval")
 
 
 class PenalisedModel(FittedModel):
@@ -122,10 +142,16 @@ class PenalisedModel(FittedModel):
         return super().load(details, record, statistics)
 
     def likelihood_type(self) -> type[Likelihood]:
-        raise UnsupportedError(
-            f"Inference from the likelihood is not available for this model: {_NO_INFERENCE}",
-            _NO_INFERENCE,
-        )
+        _refuse("A test or an interval")
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        parts = self.record.estimates.root, self.record.estimates.diagonal
+        return _AbsentCovariance(*parts, math.nan, DegreesOfFreedom(math.inf), label="none")
+
+    @property
+    def cov(self) -> Floats:
+        _refuse("A covariance")
 
     def fit_to(self, formula: str, training: TrainingData) -> Self:
         reason = "the penalty chooses among its terms. Fit each formula with om.glm."

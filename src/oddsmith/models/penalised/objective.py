@@ -290,10 +290,10 @@ class PenalisedObjective:
         if self.is_lasso or not self.norm.weights[self.norm.group_of[at]].any():
             return self.count(coef)
         n_free = int(np.tile(self.data.is_free, self.data.n_outputs)[at].sum())
-        if not self.norm.is_grouped and n_free <= 1 and strength:
-            if (values := self.rows.outer_eigenvalues(coef, at[n_free:])) is not None:
-                shares = values / (values + self.norm.parts(strength)[1])
-                return min(n_free + float(shares.sum()), len(values))
+        is_plain = not self.norm.is_grouped and n_free == self.data.schema.intercept and strength
+        if is_plain and (values := self.rows.outer_eigenvalues(coef, at[n_free:])) is not None:
+            shares = values / (values + self.norm.parts(strength)[1])
+            return min(n_free + float(shares.sum()), len(values))
         if len(at) > limits.PENALISED_HESSIAN // 2:
             return math.nan
         hessian = self.rows.hessian(coef, at, radius)

@@ -138,7 +138,7 @@ class Resampler:
     def cross_validate(
         self, strengths: Floats, nobs: float, size: float
     ) -> tuple[Floats, Floats, int]:
-        """The mean held-out deviance at each strength, its standard error, and the folds' number."""
+        """Each strength's mean held-out deviance and its standard error, and the folds' number."""
         folds = self.folds()
 
         def of_fold(fold: int) -> Floats:
@@ -163,7 +163,7 @@ class Resampler:
         return mean, np.sqrt(shares @ np.square(means - mean) / (len(shares) - 1)), len(shares)
 
     def selections(self, strength: float, count: int, seed: int) -> tuple[Integers, int]:
-        """How often each term is kept in random halves of the rows, and how many could be fitted."""
+        """How often each term is kept in random halves, and how many of those could be fitted."""
         random, terms = self.random_folds(), term_of_columns(self.objective.data.schema)
 
         def of_half(number: int) -> Integers | None:

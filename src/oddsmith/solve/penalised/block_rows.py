@@ -143,8 +143,7 @@ class BlockRows(Rows):
         loss, size, standardisation = self.loss, self.n_columns, self.standardisation
         has_intercept = standardisation.has_intercept
         if loss.n_outputs == 1 and has_intercept and not (self.has_offset or coef[1:].any()):
-            if (weight := loss.derivatives(self.means, None, coef[None, :1])[1][0, 0]) > 0:
-                return weight * self._gram
+            return loss.derivatives(self.means, None, coef[None, :1])[1][0, 0] * self._gram
         table = self._table(standardisation.stored(coef))
         grams = iter(self.blocks.sum(partial(_grams, loss, table)))
         hessian = np.empty((loss.n_outputs, size, loss.n_outputs, size))

@@ -16,7 +16,7 @@ _PARTS, _THREADED_VALUES = 4, 1 << 19
 
 
 class ColumnMatrix:
-    """A matrix with a row for each observation. It is copied only if it is not stored by columns."""
+    """A matrix with a row for each observation. It is copied unless it is stored by columns."""
 
     def __init__(self, matrix: Matrix) -> None:
         self.n_rows, n_columns = matrix.shape

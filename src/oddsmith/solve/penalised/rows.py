@@ -100,7 +100,7 @@ class Rows(ABC):
 
     @abstractmethod
     def held_out(self, reweigh: Reweigh, stored: Callable[[slice], Floats], count: int) -> Floats:
-        """The total losses under other weights, for slices of `count` stored coefficient vectors."""
+        """The total losses under other weights, at `count` vectors of `stored` coefficients."""
 
     @abstractmethod
     def total(self, coef: Floats, term: Callable[[Floats, Floats], Floats]) -> float:
