@@ -121,7 +121,7 @@ def test_infinite_values(formula, role, value):
     [
         ({"family": "poison"}, ["'poison'", "poisson"]),
         ({"family": 3}, ["Unknown family 3"]),
-        ({"family": "tweedie"}, ["power"]),
+        ({"family": "tweedie(0.5)"}, ["power"]),
         ({"family": "tweedie(0.5)"}, ["1 or more"]),
         ({"family": "negative_binomial(0)"}, ["positive"]),
         ({"link": "logistic"}, ["'logistic'", "logit"]),

@@ -133,7 +133,9 @@ def _with_options_of_kinds(function: Callable[..., Any]) -> Callable[..., Any]:
 def model_settings(
     design: Annotated[dict[str, Any], Group(survey_options, rank=1)],
     family: Annotated[str | None, option("NAME", ", ".join(_FAMILY_NAMES) + ".")] = None,
-    power: Annotated[float | None, option("P", "The Tweedie variance power.")] = None,
+    power: Annotated[
+        float | None, option("P", "The Tweedie variance power. By default it is estimated.")
+    ] = None,
     theta: Annotated[float | None, option("T", "Fix the negative binomial's theta.")] = None,
     **keywords: Any,
 ) -> dict[str, Any]:

@@ -219,6 +219,10 @@ def _source(part: Family | Link) -> str:
     """Python for a family or link."""
     if not is_built_in(part):
         return f"{type(part).__name__}()"
-    if isinstance(part, Family) and part.settings() and not part.estimates_theta:
+    if (
+        isinstance(part, Family)
+        and part.settings()
+        and not (part.estimates_theta or part.estimates_power)
+    ):
         return f"om.{type(part).__name__}({', '.join(map(repr, part.settings().values()))})"
     return repr(part.name)

@@ -98,6 +98,11 @@ class Likelihood:
                 return None
             if family.name == "poisson":  # the limit θ = ∞
                 return None if statistic == "lr" else "theta has only a likelihood-ratio test"
+        if is_same_kind and self.training.family.estimates_power and family.name == "tweedie":
+            if family.estimates_power:
+                return None
+            if 1 < family.settings()["power"] < 2:
+                return None if statistic == "lr" else "the power has only a likelihood-ratio test"
         families = family, self.training.family
         first, second = ((f.name, f.settings(), f.estimates_theta) for f in families)
         if first != second:

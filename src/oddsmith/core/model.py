@@ -181,7 +181,8 @@ class FittedModel:
     def df_against(self, smaller: FittedModel) -> int:
         """The degrees of freedom of the test of a model that this one contains."""
         added_theta = self.family.estimates_theta - smaller.family.estimates_theta
-        return self.rank - smaller.rank + added_theta
+        added_power = self.family.estimates_power - smaller.family.estimates_power
+        return self.rank - smaller.rank + added_theta + added_power
 
     def fit_to(self, formula: str, training: TrainingData) -> Self:
         """The same kind of model, with the same settings, fitted to other prepared data."""

@@ -40,6 +40,10 @@ class Family(ABC):
     estimates_dispersion = True
     # Whether the negative binomial's θ is estimated along with the coefficients.
     estimates_theta = False
+    # Whether the Tweedie power comes from the data, and whether it has yet to be estimated.
+    estimates_power = lacks_power = False
+    # The 95% profile-likelihood interval of an estimated power.
+    power_interval: tuple[float, float] | None = None
     # Whether the likelihood is one of whole counts.
     counts = False
     # The link, if any, under which observed and expected information are equal.
@@ -166,7 +170,7 @@ class Family(ABC):
     @property
     def extra_parameters(self) -> int:
         """Parameters that the AIC counts besides the coefficients."""
-        return int(self.estimates_dispersion)
+        return self.estimates_dispersion + self.estimates_power
 
     def held_fixed(self) -> Family:
         """The family with any parameter of its own fixed at its estimate."""

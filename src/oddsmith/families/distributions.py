@@ -13,8 +13,10 @@ from copy import copy
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Mask
 from oddsmith.families.special import ratio_deviance, stirling_remainder
+
+_ROOT_TWO_PI = (2 * np.pi) ** 0.5
 
 
 class Distribution(ABC):
@@ -110,24 +112,65 @@ class _CompoundPoisson(Distribution):
         self.jump_scale = scale * (power - 1) * mu ** (power - 1)
 
     def tails(self, y: Floats) -> tuple[Floats, Floats]:
-        # Only numbers of jumps near those that y suggests add to the tail on y's side of the
+        is_low = y <= self.mu
+        tail = self._series(y / self.jump_scale, self.jumps, is_low)[0]
+        tail += np.where(is_low, np.exp(-self.jumps), 0.0)
+        return np.where(is_low, tail, 1 - tail), np.where(is_low, 1 - tail, tail)
+
+    def _series(self, x: Floats, jumps: Floats, is_low: Mask) -> tuple[Floats, Floats]:
+        """P(0 < X ≤ x) or else P(X > x), and x times the density, where X = Y / `jump_scale`."""
+        # Only numbers of jumps near those that x suggests add to the tail on x's side of the
         # mean. Where they are many, summing every few is accurate enough.
-        centre = y ** (2 - self.power) / (self.scale * (2 - self.power))
+        centre = jumps * (x / (jumps * self.shape)) ** (2 - self.power)
         stride = np.maximum(1, np.floor(np.sqrt(centre * (self.power - 1)) / 1.5))
         half_width = np.ceil(8 * np.sqrt(centre) + 10)
-        first = np.maximum(1, np.round(centre) - half_width)
-        n_terms = np.where(y > 0, (centre + half_width - first) / stride, -1)
-        is_low, x = y <= self.mu, y / self.jump_scale
-        tail = np.where(is_low, np.exp(-self.jumps), 0.0)
+        first, last = np.maximum(1, np.round(centre) - half_width), centre + half_width
+        tail, density = np.zeros((2, len(x)))
         for side, gamma_tail in ((is_low, special.gammainc), (~is_low, special.gammaincc)):
-            rows, term = np.flatnonzero(side & (n_terms >= 0)), 0
+            rows = np.flatnonzero(side & (x > 0) & (first <= last))
+            n = first[rows]
             while len(rows):
-                n = first[rows] + term * stride[rows]
-                mass = np.exp(-n * ratio_deviance(self.jumps[rows] / n) - stirling_remainder(n))
-                tail[rows] += stride[rows] * mass * gamma_tail(n * self.shape, x[rows])
-                term += 1
-                rows = rows[n_terms[rows] >= term]
-        return np.where(is_low, tail, 1 - tail), np.where(is_low, 1 - tail, tail)
+                shape, own, step = n * self.shape, x[rows], stride[rows]
+                mass = step * _poisson_mass(n, jumps[rows])
+                tail[rows] += (term := mass * gamma_tail(shape, own))
+                density[rows] += mass * shape * _poisson_mass(shape, own)
+                # The terms are log-concave, so once they are negligible they stay so.
+                goes_on = (n + step <= last[rows]) & ~(term < 1e-16 * tail[rows])
+                rows, n = rows[goes_on], (n + step)[goes_on]
+        return tail, density
+
+    def quantile(self, p: Floats | float) -> Floats:
+        p, result = np.broadcast_to(p, self.mu.shape), np.zeros_like(self.mu)
+        rows = np.flatnonzero(~(np.exp(-self.jumps) >= p))
+        jumps, positive = self.jumps[rows], -np.expm1(-self.jumps[rows])
+        # The probabilities on each side, among positive amounts.
+        above, below = (1 - p[rows]) / positive, (p[rows] - np.exp(-jumps)) / positive
+        score = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+        # Newton's method on the normal score against log x, from the gamma with the same moments.
+        mean = jumps * self.shape / positive
+        spread = (self.shape + 1 + self.shape * jumps) / mean - 1
+        x = np.maximum(special.gammaincinv(1 / spread, np.minimum(below, 1 - 1e-16)), 1e-200)
+        log_x, pending = np.log(x * mean * spread), np.arange(len(rows))
+        low, high = np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
+        for count in range(100):
+            if not len(pending):
+                break
+            here, own = log_x[pending], jumps[pending]
+            is_low = (x := np.exp(here)) <= own * self.shape
+            tail, density = np.array(self._series(x, own, is_low)) / positive[pending]
+            found = np.where(is_low, 1, -1) * special.ndtri(np.minimum(tail, 1))
+            is_short = found < score[pending]
+            low[pending[is_short]], high[pending[~is_short]] = here[is_short], here[~is_short]
+            step = (score[pending] - found) * np.exp(-found * found / 2) / (_ROOT_TWO_PI * density)
+            is_done = (np.abs(score[pending] - found) < 1e-5) & (np.abs(step) < 1e-5)
+            # Near a power of 1 the distribution is almost discrete, and only bisection is safe.
+            floor = np.maximum(low[pending], here - 2.0**count)
+            ceiling = np.minimum(high[pending], here + 1)
+            is_safe = is_done | ((floor < here + step) & (here + step < ceiling) & (count < 20))
+            log_x[pending] = np.where(is_safe, here + step, (floor + ceiling) / 2)
+            pending = pending[~is_done & (ceiling - floor > 1e-11) & (here > -700)]
+        result[rows] = np.exp(log_x) * self.jump_scale[rows]
+        return result
 
     def tails_before(self, y: Floats) -> tuple[Floats, Floats]:
         lower, upper = self.tails(y)
@@ -135,6 +178,11 @@ class _CompoundPoisson(Distribution):
 
     def draw(self, rng: np.random.Generator) -> Floats:
         return rng.gamma(rng.poisson(self.jumps) * self.shape, self.jump_scale)
+
+
+def _poisson_mass(count: Floats, mean: Floats) -> Floats:
+    """The Poisson probability of a positive count, which need not be whole."""
+    return np.exp(-count * ratio_deviance(mean / count) - stirling_remainder(count))
 
 
 class CountDistribution(Distribution):

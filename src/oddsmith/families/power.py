@@ -25,6 +25,9 @@ from oddsmith.families.special import log_ratio_deviance, ratio_deviance, stirli
 if TYPE_CHECKING:
     from oddsmith.families.distributions import Distribution
 
+# The powers among which the Tweedie family's is estimated.
+POWER_RANGE = (1.01, 1.99)
+
 
 class Gaussian(Family):
     """A normal response."""
@@ -90,15 +93,20 @@ class _PowerFamily(Family):
             # Adding `zero` keeps the logarithm finite, and is far quicker than choosing by a mask.
             zero = (y == 0).astype(np.float64)
             return 2 * (y * ratio_deviance((mu + zero) / (y + zero)) + zero * mu)
-        a, b, log_ratio = 1 - power, 2 - power, np.log(mu / y)
-        positive = y**b * (np.expm1(b * log_ratio) / b - np.expm1(a * log_ratio) / a)
-        return 2 * np.where(y > 0, positive, mu**b / b)
+        a, b = 1 - power, 2 - power
+        y, mu = np.broadcast_arrays(y, mu)
+        # Most insurance claims are zero, and the logarithm of zero is slow.
+        deviance, positive = np.asarray(mu**b * (2 / b)), y > 0
+        log_ratio = np.log(mu[positive] / y[positive])
+        shape = np.expm1(b * log_ratio) / b - np.expm1(a * log_ratio) / a
+        deviance[positive] = 2 * y[positive] ** b * shape
+        return deviance
 
     def admits(self, y: Floats) -> Mask:
-        return y >= 0 if self.power < 2 else y > 0
+        return y > 0 if self.power >= 2 else y >= 0
 
     def describe_range(self) -> str:
-        return "0 or more" if self.power < 2 else "above 0"
+        return "above 0" if self.power >= 2 else "0 or more"
 
     def at(self, link: Link, y: Floats, eta: Floats) -> PointwiseLikelihood:
         return (
@@ -215,18 +223,34 @@ class InverseGaussian(_PowerFamily):
 
 
 class Tweedie(_PowerFamily):
-    """Variance proportional to μ^`power`, of 1 or more. Below 2 the response may be zero."""
+    """Variance proportional to μ^`power`, of 1 or more. Below 2 the response may be zero.
+
+    Args:
+        power: If it is left out, it is estimated between 1 and 2. The fit's own family then has
+            the estimate as `power`, and its 95% profile-likelihood interval as `power_interval`.
+    """
 
     name = "tweedie"
     models_rates = True
 
     def __init__(self, power: float | None = None) -> None:
-        if power is None or not is_finite_number(power) or power < 1:
+        if power is not None and not (is_finite_number(power) and power >= 1):
             raise OddsmithError(
                 "The Tweedie family needs a variance power of 1 or more, as in "
                 'family="tweedie(1.5)", om.Tweedie(power=1.5) or --power 1.5.'
             )
-        self.power = float(power)
+        self.estimates_power = self.lacks_power = power is None
+        self.power = math.nan if power is None else float(power)
+
+    @classmethod
+    def estimated_at(cls, power: float, interval: tuple[float, float]) -> Tweedie:
+        """The family with `power` as its estimate, and that estimate's `interval`."""
+        family = cls(power)
+        family.estimates_power, family.power_interval = True, interval
+        return family
+
+    def held_fixed(self) -> Tweedie:
+        return self if self.lacks_power else Tweedie(self.power)
 
     def settings(self) -> dict[str, float]:
         return {"power": self.power}
@@ -272,18 +296,21 @@ class _LogLinkPowerLikelihood(PointwiseLikelihood):
 
 def _compound_poisson_log_density_at_one(precision: Floats, power: float) -> Floats:
     """Sum the Poisson mixture of gamma densities over the numbers of jumps that matter."""
-    from scipy.special import logsumexp
-
     centre = precision[:, None] / (2 - power)  # their expected number
     shape = (2 - power) / (power - 1)  # of one jump
     # The terms fall off as a normal density around the expected number. Where that is wide,
     # summing every few terms gives an error far below rounding.
     stride = np.maximum(1, np.floor(np.sqrt(centre * (power - 1)) / 1.5))
     counts = np.maximum(1, np.round(centre) - 36 * stride) + stride * np.arange(73)
-    terms = (
-        np.log(shape * counts)
-        - (1 + shape) * counts * ratio_deviance(centre / counts)
-        - stirling_remainder(counts)
-        - stirling_remainder(shape * counts)
+    # What depends on the number of jumps alone is looked up, unless the numbers are huge.
+    is_tabled = counts.max(initial=0) < counts.size
+    numbers = np.arange(1, counts.max(initial=1) + 1) if is_tabled else counts.ravel()
+    own = (
+        np.log(shape * numbers) - stirling_remainder(numbers) - stirling_remainder(shape * numbers)
     )
-    return logsumexp(terms, axis=1) + np.log(stride[:, 0])
+    terms = own.take(counts.astype(np.intp) - 1) if is_tabled else own.reshape(counts.shape)
+    terms -= (1 + shape) * counts * ratio_deviance(centre / counts)
+    largest = terms.max(axis=1, keepdims=True)
+    # Numbers near underflow are slow to compute with.
+    total = np.exp(np.maximum(terms - largest, -60)).sum(axis=1)
+    return largest[:, 0] + np.log(total * stride[:, 0])

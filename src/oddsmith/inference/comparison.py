@@ -99,7 +99,7 @@ def nested_test(
     df = larger.df_against(smaller)
     if method.statistic == "lr" and _by_deviance(larger):
         rise = (smaller.deviance - larger.deviance) / np.float64(reference.dispersion)
-        if larger.family.estimates_theta:
+        if larger.family.estimates_theta or larger.family.estimates_power:
             rise = np.float64(2 * (larger.loglik - smaller.loglik))
         result = method.result(float(np.maximum(rise, 0)), df)
         if not df:
@@ -134,7 +134,8 @@ def _is_on_boundary(smaller: FittedModel, larger: FittedModel) -> bool:
 
 
 def _size(fit: FittedModel) -> int:
-    return fit.rank + (fit.family.estimates_theta and not fit.parameters.ancillary)
+    has_theta = fit.family.estimates_theta and not fit.parameters.ancillary
+    return fit.rank + has_theta + fit.family.estimates_power
 
 
 def _description(fit: FittedModel) -> dict[str, Any]:

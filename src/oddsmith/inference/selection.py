@@ -209,8 +209,8 @@ class _Submodels:
         if not self._keeps_coding(subset):
             return self.fitted(subset).deviance, self.fitted(subset).loglik
         absent = self._without_others(subset)
-        if likelihood.is_penalised or family.estimates_theta:
-            # Each model has a penalty or a θ of its own.
+        if likelihood.is_penalised or family.estimates_theta or family.estimates_power:
+            # Each model has a penalty, a θ or a power of its own.
             solution = likelihood.estimate(likelihood.submodel(absent))
             deviance, family = solution.deviance, solution.problem.family
         else:

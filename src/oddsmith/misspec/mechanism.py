@@ -270,6 +270,8 @@ class Mechanism:
 
 def _resolve(family: Any, link: Any) -> tuple[Family, Link]:
     family = resolve_family(family)
+    if family.lacks_power:
+        raise OddsmithError('Give the Tweedie family its power: family="tweedie(1.5)".')
     if family.estimates_theta:
         raise OddsmithError('Give the negative binomial its theta: family="negative_binomial(2)".')
     return family, resolve_link(link, family)

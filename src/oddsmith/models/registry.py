@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Mapping
 from importlib import import_module
+from typing import cast
 
 from oddsmith.core.kind import ModelKind, Option
 from oddsmith.errors import OddsmithError, suggest
-from oddsmith.families.registry import family_name
+from oddsmith.families.registry import family_name, resolve_family
 from oddsmith.formula.special_terms import DESCRIPTIONS, SpecialTerm
 
 # Each kind's name, and the module that has its `KIND`.
@@ -68,6 +69,15 @@ def choose_kind(
     else:
         kind = next((kind for kind in all_kinds() if kind.selectors & keywords.keys()), glm)
         asked_by = " or ".join(map(spell, sorted(kind.selectors)))
+    if (
+        family == "tweedie"
+        and kind is not glm
+        and resolve_family(cast(str, keywords["family"])).lacks_power
+    ):
+        raise OddsmithError(
+            f"The Tweedie power is not estimated with {asked_by}. Give it, as in "
+            f"{spell('family', 'tweedie(1.5)')}. A fit without that estimates it."
+        )
     if not (unused := keywords.keys() - kind.keywords - {"family"}):
         return kind
     name = min(unused)

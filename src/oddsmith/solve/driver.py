@@ -11,6 +11,7 @@ from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution, make_solution
 from oddsmith.solve.starting_values import convert_params
 from oddsmith.solve.theta import estimate_theta
+from oddsmith.solve.tweedie_power import estimate_power
 
 
 def solve(problem: Problem, start: Floats | None = None, firth: bool = False) -> Solution:
@@ -19,6 +20,8 @@ def solve(problem: Problem, start: Floats | None = None, firth: bool = False) ->
     limit_blas_threads_for(problem.blocks.n_rows, len(problem.column_scale))
     if problem.family.estimates_theta:
         return estimate_theta(problem)
+    if problem.family.lacks_power:
+        return estimate_power(problem)
     maximiser = Maximiser(problem, start)
     if firth:
         return make_solution(maximiser, fit_firth(maximiser))

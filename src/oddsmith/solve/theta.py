@@ -13,7 +13,7 @@ from oddsmith.arrays import Floats
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import NegativeBinomial
-from oddsmith.solve.maximiser import Maximiser
+from oddsmith.solve.family_profile import FamilyProfile
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution, make_solution
 
@@ -51,21 +51,11 @@ def estimate_theta(problem: Problem) -> Solution:
     )
 
 
-class _Profile:
-    """The fit at one θ after another, each starting from the last."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.maximiser = Maximiser(problem)
-        self.result = self.maximiser.run()
+class _Profile(FamilyProfile):
+    """The fit at one θ after another."""
 
     def at(self, theta: float) -> _Profile:
-        family, maximiser = NegativeBinomial().estimated_at(theta), self.maximiser
-        if maximiser.problem.domain.bounded:
-            # Which rows are on the boundary depends on θ. Which are separated does not.
-            self.maximiser = Maximiser(replace(maximiser.original, family=family))
-        else:
-            maximiser.problem, maximiser.has_start = replace(maximiser.problem, family=family), True
-        self.result = self.maximiser.run()
+        self.refit(NegativeBinomial().estimated_at(theta))
         return self
 
     def total(self, term: Callable[[Floats, Floats], Floats]) -> float:

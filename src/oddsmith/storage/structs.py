@@ -23,7 +23,7 @@ from oddsmith.design.frame.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.survey.facts import SurveyFacts
 from oddsmith.errors import ModelFileError
-from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, is_built_in
+from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, Tweedie, is_built_in
 from oddsmith.inference.degrees_of_freedom import BetweenClusters, DesignResidual, Satterthwaite
 from oddsmith.solve.recession_cone import CircularCone, RecessionCone
 from oddsmith.solve.solution import Estimates, Status
@@ -49,17 +49,19 @@ class SavedLink(Struct):
         return LINKS[self.name] if self.built_in else _users_own("link", self.name, given)
 
 
-class SavedFamily(Struct):
+class SavedFamily(Struct, omit_defaults=True):
     """A family, by name, with its parameters."""
 
     name: str
     built_in: bool
     settings: dict[str, float]
     extra_parameters: Count
+    power_interval: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, family: Family) -> Self:
-        return cls(family.name, is_built_in(family), family.settings(), family.extra_parameters)
+        parameters = family.settings(), family.extra_parameters, family.power_interval
+        return cls(family.name, is_built_in(family), *parameters)
 
     def restore(self, given: Family | None) -> Family:
         if not self.built_in:
@@ -67,6 +69,9 @@ class SavedFamily(Struct):
         family = FAMILIES[self.name](**self.settings)
         if isinstance(family, NegativeBinomial) and self.extra_parameters:
             return family.estimated_at(family.theta)
+        require(not family.lacks_power)
+        if isinstance(family, Tweedie) and self.power_interval:
+            return family.estimated_at(family.power, self.power_interval)
         return family
 
 

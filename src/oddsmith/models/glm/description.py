@@ -10,6 +10,7 @@ from oddsmith.core.description import Description, FittingCall, explain_link
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice
 from oddsmith.families import is_built_in
+from oddsmith.families.power import POWER_RANGE
 from oddsmith.inference.sums_of_squares import linear_facts, linear_results
 from oddsmith.results import text
 from oddsmith.results.explanation import Paragraph
@@ -68,13 +69,26 @@ class GlmDescription(IteratedDescription):
 
     def family_line(self) -> str:
         power = self.family.settings().get("power")
-        of_power = "" if power is None else f" of power {power:g}"
+        of_power = "" if power is None else f" of power {self._power()}"
         return f"{self.family.name}{of_power}, {self.fit.link.name} link"
+
+    def _power(self) -> str:
+        power = self.family.settings()["power"]
+        return text.number(power) if self.family.estimates_power else f"{power:g}"
+
+    def _power_interval(self) -> str:
+        """Words for an estimated power's interval, which holds only where the likelihood does."""
+        if not (self.family.power_interval and self.fit.covariance.allows_likelihood):
+            return ""
+        return "95% CI " + " to ".join(map(text.number, self.family.power_interval))
 
     def statistics(self) -> Iterator[tuple[str, str]]:
         fit = self.fit
         if self.family.estimates_dispersion and fit.df_resid:
             yield "Dispersion", text.number(fit.dispersion)
+        if self.family.estimates_power:
+            how = ", ".join(filter(None, ["estimated", self._power_interval()]))
+            yield "Power", f"{self._power()} ({how})"
         yield from linear_facts(fit)
         if fit.theta is not None:
             std_error = self.record.details.theta_se
@@ -91,6 +105,15 @@ class GlmDescription(IteratedDescription):
                 f"Boundary: the best fit puts the mean of {text.rows(rows.count, rows.first)} at "
                 "the very end of its range. The estimates are the constrained optimum, where Wald "
                 "standard errors do not apply. The family's default link avoids this."
+            )
+        if (
+            self.family.estimates_power
+            and (power := self.family.settings()["power"]) in POWER_RANGE
+        ):
+            instead = "quasipoisson" if power == POWER_RANGE[0] else "gamma or inverse_gaussian"
+            yield (
+                f"Boundary: the estimated power, {power:g}, is at the end of the range that is "
+                f"searched. The {instead} family may suit these data better."
             )
         if self.fit.theta == math.inf and self.family.estimates_theta:
             yield (
@@ -154,11 +177,17 @@ class GlmDescription(IteratedDescription):
         estimator = f"maximum {'quasi-' * family.is_quasi}likelihood"
         estimator = "Firth's mean bias reduction" if self.is_penalised else estimator
         model = f"generalized linear model of the {family.label} family"
-        if (power := family.settings().get("power")) is not None:
-            model += f", of variance power {power:g},"
+        if "power" in family.settings():
+            model += f", of variance power {self._power()},"
         yield f"A {model} with the {self.fit.link.name} link was fitted by {estimator}."
         if family.estimates_dispersion:
             yield "The dispersion was estimated from Pearson's statistic."
+        if family.estimates_power:
+            interval = f" ({words})" if (words := self._power_interval()) else ""
+            yield (
+                f"The power was estimated by profile likelihood{interval}, and then held at "
+                "that value."
+            )
         if self.fit.theta is not None:
             how = "estimated, and then held at that value" if family.estimates_theta else "given"
             yield f"The negative binomial's θ was {how}."

@@ -21,7 +21,8 @@ _ENDS = 10
 
 def _path(fit: FittedModel) -> list[Iteration]:
     training, solution = fit.require_data(_PURPOSE, chunked=True)
-    return retrace(solution, training.family, fit.description.is_penalised)
+    family = fit.family if fit.family.estimates_power else training.family
+    return retrace(solution, family, fit.description.is_penalised)
 
 
 def _table(fit: FittedModel, steps: list[tuple[int, Iteration]], with_coefficients: bool) -> Table:
@@ -84,6 +85,11 @@ def _objective(fit: FittedModel) -> str:
         )
     if fit.family.estimates_theta:
         return "The coefficients and θ together are chosen to maximise the log-likelihood."
+    if fit.family.estimates_power:
+        return (
+            "The power is the one whose fit has the highest log-likelihood. At that power, the "
+            "estimates minimise the deviance, a measure of the distance from a perfect fit."
+        )
     deviance = "the deviance, a measure of the distance from a perfect fit"
     if math.isnan(fit.loglik):
         return f"There is no log-likelihood to show. The estimates minimise {deviance}."
