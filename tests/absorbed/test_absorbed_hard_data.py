@@ -134,7 +134,9 @@ def test_singletons_change_no_standard_error():
     more = {"amount": [1.0, 2, 3], "x": [3.0, 1, 2], "a": [0, 70, 70], "b": [70, 70, 71]}
     longer = pl.concat([rows, pl.DataFrame(more)], how="vertical_relaxed")
     for options in ({}, {"cov": "HC1"}, {"cluster": "a"}, {"cluster": ["a", "b"]}):
-        fit, other = (om.glm("amount ~ x | a + b", d, "gaussian", **options) for d in (longer, rows))
+        fit, other = (
+            om.glm("amount ~ x | a + b", d, "gaussian", **options) for d in (longer, rows)
+        )
         assert_close([*np.asarray(fit.se), fit.df_test], [*np.asarray(other.se), other.df_test])
     assert (counts(fit)["singletons"], counts(other)["singletons"]) == (3, 0)
 

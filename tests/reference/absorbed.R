@@ -8,8 +8,6 @@ ships <- subset(read.csv("data/ships.csv"), service > 0)
 births <- read.csv("data/birthwt.csv")
 quine <- read.csv("data/quine.csv")
 
-# Each way of clustering has its own G / (G - 1).
-setFixest_ssc(ssc(G.df = "conventional"))
 exact <- function(...) feglm(..., glm.tol = 1e-12, glm.iter = 200, fixef.tol = 1e-11, notes = FALSE)
 numbers <- function(fit, ...) list(coef = I(unname(coef(fit))), se = I(as.numeric(se(fit, ...))))
 plain <- function(fit) numbers(fit, vcov = "iid", ssc = ssc(K.adj = FALSE))
@@ -23,7 +21,7 @@ counts <- fenegbin(Days ~ Sex + Lrn | Age + Eth, quine, fixef.tol = 1e-11, deriv
                    opt.control = list(rel.tol = 1e-14, x.tol = 1e-12, sing.tol = 1e-16))
 jsonlite::write_json(list(
   gravity = numbers(gravity, cluster = ~ Origin),
-  gravity_two_way = numbers(gravity, cluster = ~ Origin + Destination),
+  gravity_two_way = numbers(gravity, cluster = ~ Origin + Destination, ssc = ssc(G.df = "conventional")),
   gravity_pairs = numbers(gravity, cluster = ~ Origin^Destination),
   crossed = numbers(crossed, cluster = ~ Origin),
   linear = numbers(linear, vcov = "iid"),
@@ -33,7 +31,7 @@ jsonlite::write_json(list(
   logit = plain(logit),
   logit_robust = numbers(logit, vcov = "hetero"),
   probit = plain(exact(low ~ lwt + smoke | age + race, births, binomial("probit"))),
-  negative_binomial = unname(coef(counts)),
+  negative_binomial = unname(c(coef(counts), counts$theta)),
   logit_rows = nobs(logit),
   effects = lapply(fixef(linear, fixef.tol = 1e-11), as.list)
 ), "absorbed.json", digits = NA, auto_unbox = TRUE)

@@ -196,7 +196,8 @@ def _check_levels(name: str, factor: Factor, n_rows: float) -> None:
     if n_levels > limits.IDENTIFIER_LEVELS and n_levels > 0.75 * n_rows:
         raise DataError(
             f"{name!r} has {n_levels:,} levels in {n_rows:,.0f} rows, so it looks like an "
-            "identifier. Remove it from the formula, or convert it to numbers if it holds numbers."
+            "identifier. Remove it from the formula, or convert it to numbers if it holds numbers. "
+            "For a fixed effect of each level, absorb it, as in y ~ x | firm."
         )
 
 
@@ -257,5 +258,6 @@ def check_size(schema: Schema) -> None:
         raise FormulaError(
             f"The model has {total:,} columns, of which the term {label!r} makes {width:,}. "
             f"The limit is {limits.DESIGN_COLUMNS:,}, and {limits.COUPLED_COLUMNS:,} outside "
-            "the largest factor. Merge rare levels, or remove terms."
+            "the largest factor. Merge rare levels, or remove terms. If the factors are only to be "
+            "adjusted for, absorb them as fixed effects, as in y ~ x | firm + year."
         )

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith import arguments
-from oddsmith.arrays import Floats, Integers, is_whole
+from oddsmith.arrays import Floats, Integers, Mask, is_whole
 from oddsmith.core.model import FittedModel
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.diagnostics.fitted_rows import FittedRows, fitted_rows_of
@@ -88,12 +88,8 @@ class Residuals:
         return blocks.join(lambda block: block.y), self._mean.value(self._eta)[0], weights
 
     def _on_boundary(self, deviance: bool) -> Floats | float:
-        if self.solution.boundary_rows is None:
-            return 0.0
-        y, mu, weights = (values[self.solution.boundary_rows] for values in self._responses)
-        family = self.fit.family
-        squares = family.deviance(y, mu) if deviance else np.square(y - mu) / family.variance(mu)
-        return np.where(y == mu, 0.0, np.sign(y - mu) * np.sqrt(weights * squares))
+        rows = self.solution.boundary_rows
+        return 0.0 if rows is None else self._from_means(deviance, rows)
 
     @cached_property
     def _deviance(self) -> Floats:
@@ -125,7 +121,20 @@ class Residuals:
         y, mu, _ = self._responses
         return self._by_row(y - mu)
 
+    def _from_means(self, deviance: bool, rows: Mask | slice = slice(None)) -> Floats:
+        """Deviance or Pearson residuals of the blocks' rows, without the working weights."""
+        y, mu, weights = (values[rows] for values in self._responses)
+        family = self.fit.family
+        squares = family.deviance(y, mu) if deviance else np.square(y - mu) / family.variance(mu)
+        return np.where(y == mu, 0.0, np.sign(y - mu) * np.sqrt(weights * np.abs(squares)))
+
+    @property
+    def _has_only_means(self) -> bool:
+        return self.is_glm and "working_weights" in self.fit.unsupported
+
     def pearson(self) -> Floats:
+        if self._has_only_means:
+            return self._by_row(self._from_means(deviance=False))
         if self.is_glm:
             # These come from the score, which keeps its precision where μ rounds to a limit.
             values = self.fitted.direction * self.fitted.pearson
@@ -135,6 +144,8 @@ class Residuals:
         return self._by_row(np.where(y == mu, 0.0, (y - mu) / np.sqrt(variance)))
 
     def deviance(self) -> Floats:
+        if self._has_only_means:
+            return self._by_row(self._from_means(deviance=True))
         return self.spread(self.fitted.direction * self._deviance, self._on_boundary(deviance=True))
 
     def standardized(self) -> Floats:

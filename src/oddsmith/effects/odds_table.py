@@ -50,7 +50,7 @@ def odds_table(
     """`om.odds_table`, which documents the arguments, for a fit whose data have not changed."""
     ratio, models = _ratio_of(fit), _OddsSubmodels(fit)
     interval, test = _matching_methods(fit, interval, test)
-    terms, statuses = models.schema.terms[1:], set()
+    terms, statuses = models.terms, set()
     rows: list[dict[str, Any]] = []
     with progress("Tabulating", len(terms) + 1) as advance:
         adjusted = _Ratios(models.model(terms), interval, test, level)
@@ -86,7 +86,8 @@ def _matching_methods(
 
 
 def _ratio_of(fit: FittedModel) -> str:
-    fit.require("working_weights", "An odds table")
+    if (absorbed := fit.record.spec.group_effects) is None:
+        fit.require("working_weights", "An odds table")
     ratio, schema = fit.description.scales[0].ratio, fit.record.spec.schema
     if ratio is None or not fit.description.is_risk:
         raise OddsmithError(
@@ -94,7 +95,7 @@ def _ratio_of(fit: FittedModel) -> str:
             f"cloglog link. This is a model of the {fit.description.mean}, with the "
             f"{fit.link.name} link. Use fit.confint or fit.effects."
         )
-    if not schema.intercept or len(schema.terms) < 2:
+    if not ((schema.intercept or absorbed) and any(schema.terms)):
         raise OddsmithError("An odds table needs a model with an intercept and some other term.")
     return ratio
 
@@ -104,14 +105,15 @@ class _Ratios:
 
     def __init__(self, fit: FittedModel, interval: str, test: str | None, level: float) -> None:
         self.fit, schema = fit, fit.record.spec.schema
-        self.tests = anova(fit, 2, test)
-        intervals = confint(fit, interval, level, terms=fit.names[1:], exponentiate=True)
+        # Absorbed effects take the place of the intercept.
+        self.tests, self.start = anova(fit, 2, test), (start := int(schema.intercept))
+        intervals = confint(fit, interval, level, terms=fit.names[start:], exponentiate=True)
         ratios = np.column_stack([*(intervals[name] for name in _RATIO[:3]), self._p_values(test)])
         # Aliasing makes these stand for other comparisons than their names say.
-        ratios[np.asarray(fit.record.estimates.null.any(axis=1))[1:]] = math.nan
-        pieces = np.split(ratios, np.cumsum(schema.widths[1:])[:-1])
+        ratios[np.asarray(fit.record.estimates.null.any(axis=1))[start:]] = math.nan
+        pieces = np.split(ratios, np.cumsum(schema.widths[start:])[:-1])
         self.by_term = {}
-        for term, own, p in zip(schema.terms[1:], pieces, self.tests["p_value"], strict=True):
+        for term, own, p in zip(schema.terms[start:], pieces, self.tests["p_value"], strict=True):
             parts = [(schema.predictors[i].expression, contrasted) for i, contrasted in term]
             self.by_term[frozenset(dict(parts))] = parts, own, float(p)
 
@@ -121,15 +123,15 @@ class _Ratios:
         tester = tester_of(fit, test, "An odds table")
         if tester.method.statistic == "wald":
             z = fit.record.estimates.coef / fit.std_errors
-            return two_sided_p(z, fit.covariance.degrees_of_freedom.coefficients)[1:]
+            return two_sided_p(z, fit.covariance.degrees_of_freedom.coefficients)[self.start :]
         terms, count = fit.parameters.terms, len(fit.names)
-        p_values = np.array(self.tests["p_value"][terms[1:] - 1])
+        p_values = np.array(self.tests["p_value"][terms[self.start :] - self.start])
         has_interaction = any(len(term) > 1 for term in schema.terms)
-        for k in np.setdiff1d(np.arange(1, count), fit.record.estimates.aliased):
+        for k in np.setdiff1d(np.arange(self.start, count), fit.record.estimates.aliased):
             if has_interaction or schema.widths[terms[k]] > 1:  # or else the term's test is its own
                 alone = Hypothesis.that(np.eye(1, count, k))
                 result = tester.between(alone.with_zeros(fit.record.estimates.aliased))
-                p_values[k - 1] = result["p_value"]
+                p_values[k - self.start] = result["p_value"]
         return p_values
 
     def of(self, parts: list[tuple[str, bool]]) -> tuple[Floats | None, float]:
@@ -152,7 +154,7 @@ class _OddsSubmodels:
         if fit.covariance.survey:
             self.counts = training.encoded.row_values(lambda block: block.trials, 1.0)
             self.counts *= 1 if training.frequency is None else training.frequency
-        self.y = y
+        self.y, self.terms = y, tuple(filter(None, self.schema.terms))
         # Readers compare each level with a reference, however the model happens to code them.
         self.texts = [
             p.expression if p.contrast == "treatment" else f"C({p.expression}, treatment)"
@@ -165,7 +167,7 @@ class _OddsSubmodels:
     def model(self, terms: tuple[Term, ...]) -> FittedModel:
         fit, spec = self.fit, self.fit.record.spec
         is_recoded = any(p.contrast != "treatment" for p in self.schema.predictors)
-        if terms == self.schema.terms[1:] and not is_recoded:
+        if terms == self.terms and not is_recoded:
             return fit
         used = sorted({i for term in terms for i, _ in term})
         # Naming the variables first, in a term that is then removed, keeps their order.
@@ -183,7 +185,7 @@ class _OddsSubmodels:
     def crude_terms(self, term: Term) -> tuple[Term, ...]:
         """The term and the lower-order terms in it, or for part of a curve, the whole curve."""
         related = self._related(term) if self.is_curve(term) else {i for i, _ in term}
-        return tuple(t for t in self.schema.terms[1:] if all(i in related for i, _ in t))
+        return tuple(t for t in self.terms if all(i in related for i, _ in t))
 
     def is_curve(self, term: Term) -> bool:
         """Whether it is part of a curve, so that none of its coefficients is a ratio to report."""
@@ -247,7 +249,7 @@ class _OddsSubmodels:
             yield "per unit", 0, totals
 
     def notes(self, ratio: str, adjusted: Record) -> Iterator[str]:
-        record, terms = self.fit.record, self.schema.terms[1:]
+        record, terms = self.fit.record, self.terms
         row_counts = record.row_counts
         used = row_counts.used
         yield f"All the models use the same {used:,} rows" + (
@@ -261,6 +263,10 @@ class _OddsSubmodels:
             yield "The counts are weighted."
         if self.imputations:
             yield "The counts are means over the imputations."
+        if absorbed := record.spec.group_effects:
+            labels = listing(term.label for term in absorbed.terms)
+            yield f"Every model, the crude ones too, has fixed effects for {labels}."
+            yield from self.fit.description.notes()
         if record.spec.case_control:
             yield "The percentages are of this case-control sample, and are not risks."
         if curves := [self.label(term) for term in terms if self.is_curve(term)]:

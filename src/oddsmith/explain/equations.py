@@ -17,8 +17,7 @@ _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def _offsets(spec: DesignSpec) -> list[str]:
-    groups = spec.group_effects.terms if spec.group_effects else ()
-    offsets = [*(f"α[{term.label}]" for term in groups), *spec.offsets]
+    offsets = list(spec.offsets)
     if "offset" in spec.arguments:
         offsets.append(spec.arguments["offset"] or "offset")
     if "exposure" in spec.arguments:
@@ -45,6 +44,8 @@ def _sum(fit: FittedModel, predictor: int, with_estimates: bool) -> str:
         )
     unwritten = len(present) - _MOST_WRITTEN
     addends = [written] * bool(columns) + [f"... ({unwritten:,} more)"] * (unwritten > 0)
+    if absorbed := record.spec.group_effects:
+        addends += [f"α[{term.label}]" for term in absorbed.terms]
     return " + ".join(addends + _offsets(record.spec) * bool(parameters.offsets[predictor])) or "0"
 
 
@@ -77,6 +78,8 @@ def linear_predictor(fit: FittedModel) -> Iterator[str]:
         )
     if any(len(term) > 1 for term in schema.terms):
         remarks.append("A colon marks an interaction: the product of the columns on either side.")
+    if fit.record.spec.group_effects:
+        remarks.append("Each α is the fixed effect of the row's own level of that factor.")
     if fixed := _offsets(fit.record.spec):
         remarks.append(
             f"The offset, {' + '.join(fixed)}, is added with no coefficient to estimate."

@@ -134,7 +134,8 @@ def _degrees_of_freedom(fit: FittedModel) -> Iterator[str]:
     n_free = max((fit.df_resid + fit.rank) // fit.nobs, 1)
     if n_free > 1:
         count += f", each with {n_free} free probabilities,"
-    if fit.separation and fit.df_resid != fit.nobs * n_free - fit.rank:
+    may_be_separated = fit.separation or fit.record.spec.group_effects
+    if may_be_separated and fit.df_resid != fit.nobs * n_free - fit.rank:
         yield (
             f"There are {count} and {rank}. Leaving out the separated rows, and the coefficients "
             f"that only they decide, gives {fit.df_resid:,} residual df."
