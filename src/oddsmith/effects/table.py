@@ -72,7 +72,8 @@ def effects_table(
         names[free_name(name, {*names, *labels, *numbers})] = table_column(column, name)[rows]
     title = TITLES[measure].format(mean=_output_name(fit, output, target))
     notes = [*target.notes, *_notes(fit, request, target, pool, numbers["estimate"])]
-    return Table(names | labels | numbers, f"{title}, with {100 * level:g}% Wald intervals", notes)
+    title += f", with {100 * level:g}% Wald intervals" * ("conf_low" in numbers)
+    return Table(names | labels | numbers, title, notes)
 
 
 def _output_name(fit: FittedModel, output: Output, target: TargetPopulation) -> str:
@@ -87,6 +88,8 @@ def _numbers(
     fit: FittedModel, request: EffectsRequest, averages: Averages, added: Floats | None
 ) -> dict[str, Floats]:
     covariance, estimate, output = fit.covariance, averages.value, request.output
+    if "covariance" in fit.unsupported:
+        return {"estimate": np.exp(estimate) if request.measure.endswith("ratio") else estimate}
     gradient = averages.gradient
     std_error, df = np.sqrt(covariance.variance(gradient)), covariance.df(gradient)
     if added is not None:
@@ -150,5 +153,7 @@ def _notes(
         fixed = [*held, *target.groups]
         conditional = f", and conditional on {listing(fixed)}" if fixed else ""
         yield f"These odds ratios are marginal, of averaged probabilities{conditional}."
-    if request.measure.endswith("ratio"):
+    if reason := fit.unsupported.get("covariance"):
+        yield f"There are no intervals: {reason}"
+    elif request.measure.endswith("ratio"):
         yield ON_THE_LOGARITHM

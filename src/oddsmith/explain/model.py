@@ -23,7 +23,7 @@ from oddsmith.inference.significance import Method
 from oddsmith.inference.tests import tester_of
 from oddsmith.results import text
 from oddsmith.results.explanation import Explanation
-from oddsmith.summary import title_of
+from oddsmith.summary import printed_coefficients, title_of
 
 _MOST_EXPLAINED = 12
 
@@ -42,7 +42,21 @@ def explain(fit: FittedModel, term: str | None) -> Explanation:
         "Degrees of freedom": _degrees_of_freedom(fit),
         "Iterations": description.estimation(),
     }
+    if "covariance" in fit.unsupported:
+        sections["Coefficients"] = _without_tests(fit, term)
+        del sections["Hypothesis"], sections["Degrees of freedom"]
     return Explanation(title_of(fit), sections)
+
+
+def _without_tests(fit: FittedModel, term: str | None) -> Iterator[str]:
+    coef, names = fit.record.estimates.coef, fit.names
+    chosen = np.flatnonzero(coef) if term is None else columns_named(fit, term)
+    for position in chosen[:_MOST_EXPLAINED]:
+        yield f"{names[position]}: β = {text.figure(coef[position])}."
+    if (rest := len(chosen) - _MOST_EXPLAINED) > 0:
+        yield f"There are {rest:,} more."
+    yield "Each β is the change in η for a rise of 1 in its column, with the others held fixed."
+    yield from printed_coefficients(fit).notes
 
 
 def _sampling(fit: FittedModel) -> Iterator[str]:

@@ -28,6 +28,8 @@ _PURPOSE = "Comparing models"
 @computing()
 def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
     """Two or more models' criteria, and tests between neighbours. See `om.compare`."""
+    for fit in fits:
+        fit.require("covariance", _PURPOSE)
     fits = [fits[0], *(aligned(fit, fits[0], n) for n, fit in enumerate(fits[1:], 2))]
     span = cache(lambda fit: Span(fit.likelihood(_PURPOSE)))
 

@@ -35,6 +35,7 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
 
     The arguments are those of `Fit.with_cov`.
     """
+    fit.require("covariance", "A covariance")
     fit.require("sampled_rows", "Another covariance")
     if fit.covariance.survey:
         reason = "its survey design gives the covariance. Fit it again with another design."

@@ -48,6 +48,7 @@ def confint(
     seed: int = 0,
 ) -> Table:
     """Confidence intervals for the coefficients. The arguments are those of `Fit.confint`."""
+    fit.require("covariance", "A confidence interval")
     method = usual_interval(fit) if method is None else method
     title, critical = interval_name(fit, method), critical_value(level, fit.df_test)
     columns: Integers = np.arange(len(fit.names))

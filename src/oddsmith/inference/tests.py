@@ -44,6 +44,8 @@ def column_sizes(fit: FittedModel) -> Floats:
 
 def lacks_likelihood(fit: FittedModel) -> str | None:
     """Why the fit's tests and intervals cannot come from its likelihood, if they cannot."""
+    if "covariance" in fit.unsupported:
+        return "its estimates have no standard errors"
     if fit.imputations:
         return "a pooled fit has no likelihood, since Rubin's rules combine only the estimates"
     if fit.covariance.survey:
@@ -61,6 +63,7 @@ def lacks_likelihood(fit: FittedModel) -> str | None:
 
 def method_of(fit: FittedModel, test: str | None) -> Method:
     """The test that a name asks for, or the default, if it suits the fit."""
+    fit.require("covariance", "A test")
     reason = lacks_likelihood(fit)
     usual: Statistic = "wald" if reason else "lr"
     if test is None:

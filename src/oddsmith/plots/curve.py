@@ -64,7 +64,7 @@ def curve(
         notes.append(observed.note() if observed else "The model holds no rows to show.")
     if np.isnan(estimates).any():
         notes.append("Gaps are where the fit determines no valid mean.")
-    if (np.isfinite(estimates) & ~has_band).any():
+    if (np.isfinite(estimates) & ~has_band).any() and "covariance" not in fit.unsupported:
         notes.append("There is no interval where the fit is separated, exact or on a boundary.")
     mean = text.capitalised(output.name or fit.description.mean)
     by_name = layout.by.term if layout.by else ""

@@ -38,7 +38,9 @@ def interval_method(fit: FittedModel, count: int) -> str:
 
 
 def estimates_and_limits(table: Table) -> Floats:
-    """A row for each estimate, with its lower and upper confidence limits."""
+    """A row for each estimate, with its lower and upper confidence limits, or NaN for none."""
+    if "conf_low" not in table.columns:
+        return table["estimate"][:, None] * [1, np.nan, np.nan]
     return np.column_stack([table[name] for name in ("estimate", "conf_low", "conf_high")])
 
 

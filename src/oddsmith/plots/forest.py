@@ -47,7 +47,7 @@ def forest(
     else:
         wanted = terms if isinstance(terms, list | tuple) else [terms]
         positions = [int(k) for name in wanted for k in columns_named(fit, str(name))]
-    _check_lines(len(positions), "terms")
+    check_lines(len(positions), "terms")
     term_at, names = by_position(all_terms), np.array(fit.names, object)[positions].tolist()
     parts = list(dict.fromkeys(term_at[k].part for k in positions if k in term_at))
     scales = [part.scales[0] for part in parts] or fit.description.scales
@@ -68,7 +68,7 @@ def forest(
         notes.insert(0, f"Against {listing(against, 6)}.")
     outcomes = {scale.outcome for scale in scales}
     outcome = outcomes.pop() if len(outcomes) == 1 else fit.description.event
-    return _plot(
+    return forest_of(
         [name + mark for name, mark in zip(names, marks, strict=True)],
         np.exp(numbers) if is_ratio else numbers,
         is_ratio,
@@ -114,7 +114,8 @@ def _strongest(table: Table, terms: Mapping[str, list[int]]) -> tuple[Integers, 
     return np.sort(rows[np.argsort(-strength, kind="stable")[:MOST_LINES]]), [*notes, note]
 
 
-def _check_lines(count: int, option: str) -> None:
+def check_lines(count: int, option: str) -> None:
+    """Refuse a forest plot with no lines, or too many."""
     if not 0 < count <= limits.FOREST_LINES:
         raise OddsmithError(
             f"That asks for {count:,} lines, and a plot holds 1 to {limits.FOREST_LINES}. "
@@ -127,20 +128,21 @@ def effects(fit: FittedModel, measure: str = "slope", level: float = 0.95, **opt
     table = average_effects(fit, measure=measure, level=level, **options)
     rows: Integers = np.arange(len(table))
     notes: list[str] = []
-    if options.get("variables") is None and measure != "prediction" and len(rows) > MOST_LINES:
+    is_unasked = options.get("variables") is None and "statistic" in table.columns
+    if is_unasked and len(rows) > MOST_LINES:
         names = table["term"]
         rows, notes = _strongest(
             table, {n: rows[names == n].tolist() for n in dict.fromkeys(names)}
         )
-    _check_lines(len(rows), "variables")
+    check_lines(len(rows), "variables")
     if np.isnan(table["estimate"]).all():
         raise OddsmithError("The fit determines none of these effects. See fit.effects() for why.")
     shown = Table({name: table[name][rows] for name in table})
     labels = [", ".join(_describe(row)) or "All rows" for row in shown.to_dicts()]
     notes += [note for note in table.notes if note != ON_THE_LOGARITHM]
-    kind = f"{100 * level:g}% Wald"
+    kind = f"{100 * level:g}% Wald" * ("conf_low" in table.columns)
     numbers = estimates.estimates_and_limits(shown)
-    return _plot(labels, numbers, measure.endswith("ratio"), table.title, kind, notes)
+    return forest_of(labels, numbers, measure.endswith("ratio"), table.title, kind, notes)
 
 
 def _describe(row: dict[str, Any]) -> Iterator[str]:
@@ -155,11 +157,13 @@ def _describe(row: dict[str, Any]) -> Iterator[str]:
     )
 
 
-def _plot(
+def forest_of(
     labels: list[str], numbers: Floats, is_ratio: bool, title: str, interval: str, notes: list[str]
 ) -> Plot:
+    """A line for each row of `numbers`: an estimate, and its limits if `interval` names them."""
     draw, height = partial(_draw, labels, numbers, is_ratio), 1.8 + 0.24 * len(labels)
-    return Plot(draw, title, f"Estimate and {interval} interval", "", notes, height, is_wide=True)
+    x_label = "Estimate" + f" and {interval} interval" * bool(interval)
+    return Plot(draw, title, x_label, "", notes, height, is_wide=True)
 
 
 def _draw(labels: Sequence[str], numbers: Floats, is_ratio: bool, ax: Axes) -> None:

@@ -60,7 +60,7 @@ def _default_kind(fit: FittedModel) -> str:
         return "calibration"
     if not variables_of(spec):
         return "profile"
-    if "mean_errors" in fit.unsupported:
+    if fit.unsupported.keys() & {"mean_errors", "covariance"}:
         return "forest"
     is_many_levels = max(len(p.levels) for p in spec.schema.predictors) > MOST_LEVELS
     is_large = len(variables_of(spec)) > 2 or is_many_levels

@@ -201,7 +201,11 @@ class ReferenceGrid:
         numbers = {name: np.full(size, np.nan) for name in ("estimate", "conf_low", "conf_high")}
         if len(usable):
             with exclusively(warnings.catch_warnings(action="ignore", category=OddsmithWarning)):
-                found = predict(self.fit, data, self.scale, "confidence", level, arrays)
+                if "covariance" in self.fit.unsupported:
+                    means = predict(self.fit, data, self.scale, None, level, arrays)
+                    found = dict.fromkeys(numbers, means * np.nan) | {"estimate": means}
+                else:
+                    found = predict(self.fit, data, self.scale, "confidence", level, arrays)
             for name, column in numbers.items():
                 own = found[name].reshape(len(usable), -1)[:, category]
                 column[usable] = np.where(np.isinf(own), np.nan, own)

@@ -51,7 +51,8 @@ def how_fitted(fit: FittedModel) -> Iterator[str]:
     if covariance.survey:
         yield from covariance.survey.methods(fit.df_test, row_counts.used < row_counts.given)
     source = "from the information matrix" if covariance.allows_likelihood else covariance.label
-    yield f"Standard errors are {source}."
+    if "covariance" not in fit.unsupported:
+        yield f"Standard errors are {source}."
 
 
 def call(fit: FittedModel, source: Source | None) -> str:

@@ -72,12 +72,11 @@ def write_report(
 def _sections(fit: FittedModel, title: str | None, level: float, call: str) -> dict[str, Any]:
     """The variables of page.html."""
     record, description, left_out = fit.record, fit.description, Omissions()
-    summary, terms, scales = summarise(fit), interpret_terms(description), description.scales
-    measure, is_ratio = estimates.common_measure(scales)
+    summary, scales = summarise(fit), description.scales
+    has_errors = "covariance" not in fit.unsupported
     method = estimates.interval_method(fit, len(fit.names))
-    interval = f"{100 * level:g}% {interval_name(fit, method)}"
     with progress("Reporting", 3 + len(_PLOTS)) as advance:
-        intervals = confint(fit, method, level)
+        intervals = confint(fit, method, level) if has_errors else None
         advance()
         tested = left_out.attempt("Term tests", partial(tables.term_tests, fit))
         tests, test_name = tested or (None, "")
@@ -87,28 +86,22 @@ def _sections(fit: FittedModel, title: str | None, level: float, call: str) -> d
         performance = list(tables.performance(fit, level, left_out))
         advance()
         plots = list(_plots(fit, method, level, left_out, advance))
-    p_values = dict(zip(tests["term"], tests["p_value"], strict=True)) if tests else {}
-    # The findings give each term's own measure, and the table one that they all share.
-    measures = estimates.estimates_and_limits(intervals)
-    for term in terms:
-        if term.scale.ratio:
-            measures[term.positions] = np.exp(measures[term.positions])
-    findings = Findings(record, measures, p_values, level, interval)
     subjects = {scale.subject for scale in scales}
     subject = subjects.pop() if len(subjects) == 1 else f"the distribution of {record.outcome}"
-    methods = [*provenance.how_fitted(fit), *_how_tested(fit, interval, test_name, method, check)]
-    printed = printed_coefficients(fit)
-    coefficients = tables.coefficients(fit, terms, printed, intervals, interval, left_out)
+    methods = list(provenance.how_fitted(fit))
+    own = {"findings": [], "measure": "Coefficients", "estimates": printed_coefficients(fit)}
+    if intervals is not None:
+        interval = f"{100 * level:g}% {interval_name(fit, method)}"
+        methods += _how_tested(fit, interval, test_name, method, check)
+        own = _estimates(fit, intervals, tests, level, interval, left_out)
     return {
         "title": f"{description.title} of {record.outcome}" if title is None else str(title),
         "subtitle": " ".join(fit.formula.split()),
         "opening": _opening(record.spec, fit.nobs, subject),
         "warnings": list(dict.fromkeys([*summary.notes, *check_warnings])),
-        "findings": list(findings.of(terms)),
+        **own,
         "data": [*summary.before, *tables.response(fit)],
         "variables": tables.variables(record.spec),
-        "measure": f"{measure.capitalize()}s" if is_ratio else "Coefficients",
-        "estimates": coefficients,
         "tests": tests,
         "statistics": [*summary.after, *performance],
         "check": check,
@@ -117,6 +110,32 @@ def _sections(fit: FittedModel, title: str | None, level: float, call: str) -> d
         "left_out": left_out.merged(),
         "call": call,
         "versions": provenance.versions(),
+    }
+
+
+def _estimates(
+    fit: FittedModel,
+    intervals: Table,
+    tests: Table | None,
+    level: float,
+    interval: str,
+    left_out: Omissions,
+) -> dict[str, Any]:
+    """The findings and the table of coefficients, with their intervals."""
+    record, terms = fit.record, interpret_terms(fit.description)
+    measure, is_ratio = estimates.common_measure(fit.description.scales)
+    p_values = dict(zip(tests["term"], tests["p_value"], strict=True)) if tests else {}
+    # The findings give each term's own measure, and the table one that they all share.
+    measures = estimates.estimates_and_limits(intervals)
+    for term in terms:
+        if term.scale.ratio:
+            measures[term.positions] = np.exp(measures[term.positions])
+    findings = Findings(record, measures, p_values, level, interval)
+    printed = printed_coefficients(fit)
+    return {
+        "findings": list(findings.of(terms)),
+        "measure": f"{measure.capitalize()}s" if is_ratio else "Coefficients",
+        "estimates": tables.coefficients(fit, terms, printed, intervals, interval, left_out),
     }
 
 
@@ -136,16 +155,16 @@ def _plots(
     fit: FittedModel, method: str, level: float, left_out: Omissions, advance: Callable[[], None]
 ) -> Iterator[Plot]:
     grid = left_out.attempt("Fitted curves", partial(reference_grid, fit, None))
-    names = grid.names if grid else []
+    names, own = grid.names if grid else [], fit.description.plots()
     wanted: list[tuple[str, str, dict[str, Any]]] = [
         (f"Curve against {name}", "curve", {"x": name}) for name in names[:_MOST_CURVES]
     ]
     if rest := names[_MOST_CURVES:]:
         why = f'A report has {_MOST_CURVES}. Draw others with fit.plot("curve", x=...).'
         left_out.append((f"Curves against {listing(rest, 5)}", why))
-    wanted += [(what, kind, {}) for kind, what in _PLOTS.items()]
+    wanted += [(what, kind, {}) for kind, what in _PLOTS.items() if kind not in own]
     wanted.sort(key=lambda plot: plot[1] not in ("forest", "effects"))
-    for kind in fit.description.plots():
+    for kind in own:
         if plot := left_out.attempt(f"{kind.capitalize()} plot", partial(make_plot, fit, kind, {})):
             yield plot
     for what, kind, options in wanted:

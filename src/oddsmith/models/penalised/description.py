@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Mask
+from oddsmith.arrays import Integers, Mask
 from oddsmith.core.description import Description, FittingCall
+from oddsmith.core.interpretation import is_basis
 from oddsmith.core.model import FittedModel
 from oddsmith.core.ratio_notes import common_ratio
 from oddsmith.core.scale import Scale
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.execution.threads import computing
+from oddsmith.inference.lookup import columns_named
 from oddsmith.models.glm.description import GlmDescription
 from oddsmith.models.penalised import plots
 from oddsmith.models.penalised.design import free_columns, term_names, term_of_columns
@@ -97,31 +100,42 @@ class PenalisedDescription(Description):
         names, positions = term_names(self.schema), np.flatnonzero(self._terms()[1])
         return [names[k] for k in positions if k >= self.schema.intercept]
 
+    def _largest(self, positions: Integers, most: int) -> tuple[Integers, list[str]]:
+        """The `most` of some coefficients that matter most, and a note if others are left out."""
+        if len(positions) <= most:
+            return positions, []
+        columns, coef = self.record.parameters.columns[positions], self.record.estimates.finite
+        sizes = np.abs(coef[positions]) * np.asarray(self.details.path.scales)[columns]
+        sizes[self._is_free[columns]] = np.inf
+        note = (
+            f"These are the {most} largest of {len(positions):,} nonzero coefficients, by their "
+            "size on the penalty's scale. fit.table() has them all."
+        )
+        return np.sort(positions[np.argsort(-sizes, kind="stable")[:most]]), [note]
+
+    def _are_ratios(self, positions: Integers) -> list[bool]:
+        """An intercept, an interaction or one column of a curve is not a plain ratio."""
+        schema, has_ratio = self.schema, bool(common_ratio(self.scales))
+        terms = (schema.terms[k] for k in self.record.parameters.terms[positions])
+        return [
+            has_ratio
+            and len(t) == 1
+            and bool(schema.matrix or not is_basis(schema.predictors[t[0][0]]))
+            for t in terms
+        ]
+
+    @computing()
     def coefficients(self) -> Table:
-        parameters, coef = self.record.parameters, self.record.estimates.finite
-        columns, notes = parameters.columns, []
-        shown = np.flatnonzero((coef != 0) | self._is_free[columns])
-        if len(shown) > _MOST_PRINTED:
-            sizes = np.abs(coef[shown]) * np.asarray(self.details.path.scales)[columns[shown]]
-            sizes[self._is_free[columns[shown]]] = np.inf
-            notes.append(
-                f"These are the {_MOST_PRINTED} largest of {len(shown):,} nonzero coefficients, "
-                "by their size on the penalty's scale. fit.table() has them all."
-            )
-            shown = np.sort(shown[np.argsort(-sizes, kind="stable")[:_MOST_PRINTED]])
+        parameters, coef, schema = self.record.parameters, self.record.estimates.finite, self.schema
+        is_shown = (coef != 0) | self._is_free[parameters.columns]
+        shown, notes = self._largest(np.flatnonzero(is_shown), _MOST_PRINTED)
         table = {
             "term": [parameters.names[k] for k in shown],
             "estimate": [text.number(value) for value in coef[shown]],
         }
-        schema = self.schema
         if ratio := common_ratio(self.scales):
-            # An intercept, or one column of a curve, is not a ratio of anything.
-            is_plain = [
-                len(term) == 1 and (schema.matrix or schema.predictors[term[0][0]].n_columns == 1)
-                for term in schema.terms
-            ]
-            pairs = zip(np.exp(coef[shown]), parameters.terms[shown], strict=True)
-            table[ratio] = [text.number(value) if is_plain[k] else "" for value, k in pairs]
+            pairs = zip(np.exp(coef[shown]), self._are_ratios(shown), strict=True)
+            table[ratio] = [text.number(value) * is_ratio for value, is_ratio in pairs]
         if any(schema.predictors[i].levels and not c for term in schema.terms for i, c in term):
             notes.append(
                 "A penalised factor has no reference level. Each level's coefficient is its "
@@ -263,4 +277,26 @@ class PenalisedDescription(Description):
         def validation() -> Plot:
             return plots.validation_curve(self.record)
 
-        return {"path": path, "validation": validation}
+        return {"path": path, "validation": validation, "forest": self._forest}
+
+    def _forest(self, terms: Any = None) -> Plot:
+        from oddsmith.plots.forest import MOST_LINES, check_lines, forest_of
+
+        parameters, coef = self.record.parameters, self.record.estimates.finite
+        if terms is None:
+            is_shown = (coef != 0) & (parameters.columns >= self.schema.intercept)
+            if not is_shown.any():
+                raise OddsmithError('The penalty kept no term. Try the "path" plot instead.')
+            shown, notes = self._largest(np.flatnonzero(is_shown), MOST_LINES)
+        else:
+            wanted = terms if isinstance(terms, list | tuple) else [terms]
+            shown, notes = (
+                np.array([k for n in wanted for k in columns_named(self.fit, str(n))]),
+                [],
+            )
+        check_lines(len(shown), "terms")
+        is_ratio = all(self._are_ratios(shown))
+        numbers = (np.exp(coef[shown]) if is_ratio else coef[shown])[:, None] * [1, np.nan, np.nan]
+        measure = common_ratio(self.scales) if is_ratio else "coefficient"
+        names, title = [parameters.names[k] for k in shown], f"Penalised {measure} for {self.event}"
+        return forest_of(names, numbers, is_ratio, title, "", notes)
