@@ -1,7 +1,8 @@
 """Multiple imputation against mice, and the coverage of pooled intervals.
 
-The arguments are the jobs to run: students, mixed and coverage. The default is the first two, which
-need an `Rscript` with mice on the path. Writing and reading R's copy of the data is not timed.
+The arguments are the jobs to run: students, numbers, mixed and coverage. The default is the first
+three, which need an `Rscript` with mice on the path; it takes over a minute for mixed. Writing and
+reading R's copy of the data is not timed.
 """
 
 import subprocess
@@ -89,10 +90,12 @@ def coverage(replicates=1000, n=400):
 
 
 if __name__ == "__main__":
-    jobs, rows = sys.argv[1:] or ["students", "mixed"], []
+    jobs, rows = sys.argv[1:] or ["students", "numbers", "mixed"], []
     if "students" in jobs:
         students = pl.read_csv(Path(__file__).parents[1] / "examples" / "students.csv")
         rows.append(timed("students", students, 20, 10))
+    if "numbers" in jobs:
+        rows.append(timed("numbers", mixed(20_000).select("^x.$"), 4, 5))
     if "mixed" in jobs:
         rows.append(timed("mixed", mixed(), 4, 5))
     if rows:
