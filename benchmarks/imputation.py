@@ -1,10 +1,11 @@
 """Multiple imputation against mice, and the coverage of pooled intervals.
 
 The arguments are the jobs to run: students, numbers, mixed and coverage. The default is the first
-three, which need an `Rscript` with mice on the path; it takes over a minute for mixed. Writing and
-reading R's copy of the data is not timed.
+three, which need an `Rscript` with mice on the path. Writing and reading R's copy of the data is
+not timed.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -53,7 +54,9 @@ def timed(name, frame, m, iterations):
         frame.write_csv(data)
         script.write_text(MICE)
         command = ["Rscript", script, data, str(m), str(iterations)]
-        theirs = float(subprocess.check_output(command, text=True))
+        # mice is several times slower with a threaded BLAS.
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        theirs = float(subprocess.check_output(command, text=True, env=environment))
     times = {"oddsmith": ours, "mice": theirs, "ratio": theirs / ours}
     return {"data": name, "rows": len(frame), "m": m, "iterations": iterations, **times}
 
@@ -97,7 +100,7 @@ if __name__ == "__main__":
     if "numbers" in jobs:
         rows.append(timed("numbers", mixed(20_000).select("^x.$"), 4, 5))
     if "mixed" in jobs:
-        rows.append(timed("mixed", mixed(), 4, 5))
+        rows.append(timed("mixed", mixed(), 2, 5))
     if rows:
         show("Seconds to impute", rows)
     if "coverage" in jobs:

@@ -5,10 +5,10 @@ The first axis of every array is the chain.
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 
 # Predictions that agree to this many standard deviations are tied.
-_RESOLUTION = 2.0**-24
+_RESOLUTION = 2.0**-34
 
 
 def draw_regression(
@@ -43,7 +43,7 @@ def match(fitted: Floats, wanted: Floats, n_donors: int, rng: np.random.Generato
     ranked += shift
     # The nearest values are consecutive. Their window moves on by one at each of these points.
     midpoints = (ranked[:, :-n_donors] + ranked[:, n_donors:]).ravel() / 2
-    first = np.searchsorted(midpoints, targets) + chain * n_donors
+    first = _search(midpoints, targets) + chain * n_donors
     chosen = first + rng.integers(n_donors, size=first.shape)
     if not (is_new := np.diff(ranked.ravel(), prepend=-np.inf) > 0).all():
         chosen = _among_ties(chosen, is_new, rng)
@@ -52,7 +52,7 @@ def match(fitted: Floats, wanted: Floats, n_donors: int, rng: np.random.Generato
     return order.take(chosen)
 
 
-def _among_ties(chosen: Integers, is_new: np.ndarray, rng: np.random.Generator) -> Integers:
+def _among_ties(chosen: Integers, is_new: Mask, rng: np.random.Generator) -> Integers:
     """Replace each donor by any that is tied with it. `is_new` marks the first of each run of ties.
 
     Otherwise a few rows would be the donors for a whole cell of categorical predictors. The
@@ -63,4 +63,11 @@ def _among_ties(chosen: Integers, is_new: np.ndarray, rng: np.random.Generator) 
     first, stop = starts[run], starts[run + 1]
     edges = np.append(0, rng.standard_exponential(len(is_new)).cumsum())
     points = edges[first] + rng.random(chosen.shape) * (edges[stop] - edges[first])
-    return np.clip(np.searchsorted(edges, points) - 1, first, stop - 1)
+    return np.clip(_search(edges, points) - 1, first, stop - 1)
+
+
+def _search(edges: Floats, points: Floats) -> Integers:
+    """`np.searchsorted`, which is several times faster for points in order."""
+    order, found = points.argsort(axis=None), np.empty(points.size, np.intp)
+    found[order] = np.searchsorted(edges, points.take(order))
+    return found.reshape(points.shape)
