@@ -53,7 +53,8 @@ class CachedSource(Source):
         super().__init__(base.names)
         self.base, self.index_names = base, base.index_names
         self.ignores_case, self.merges_case = base.ignores_case, base.merges_case
-        self.paths = getattr(base, "paths", ())
+        # A report names the file, and nothing is saved over it.
+        self.paths, self.opened = getattr(base, "paths", ()), getattr(base, "opened", None)
         self._columns: dict[tuple[str, ReadAs], Column] = {}
 
     def __len__(self) -> int:
