@@ -48,7 +48,14 @@ def beside_r(name, frame, survey, design, repeats):
         data, script = Path(folder, "data.csv"), Path(folder, "fit.R")
         frame.write_csv(data)
         script.write_text(SVYGLM)
-        command = [os.environ.get("RSCRIPT", "Rscript"), script, data, FORMULA, design, str(repeats)]
+        command = [
+            os.environ.get("RSCRIPT", "Rscript"),
+            script,
+            data,
+            FORMULA,
+            design,
+            str(repeats),
+        ]
         made, taken, *theirs = map(float, subprocess.check_output(command, text=True).split())
     times = {"oddsmith": seconds, "svyglm": taken, "ratio": taken / seconds, "R's design": made}
     return {"design": name, **times, "gap in SE": np.abs(se / theirs - 1).max()}
@@ -107,7 +114,9 @@ def streamed():
             frame = visits(size // 4, 4).sample(fraction=1, shuffle=True, seed=1)
             frame.write_parquet(path := Path(folder, "rows.parquet"), row_group_size=20_000)
             fit = om.glm(FORMULA, path, memory="50MB")
-            rows.append({"rows": size} | {c: added(fit, cov=c, cluster="id") for c in ("HC0", "HC3")})
+            rows.append(
+                {"rows": size} | {c: added(fit, cov=c, cluster="id") for c in ("HC0", "HC3")}
+            )
     show("Seconds that streamed clusters of 4 rows add, in 50 MB", rows)
 
 

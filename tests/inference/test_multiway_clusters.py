@@ -7,6 +7,7 @@ from support import assert_close, fixture
 
 import oddsmith as om
 from oddsmith.execution import MemoryBudget
+from oddsmith.inference import streamed_clusters
 
 R = fixture("multiway")
 DATA = pl.DataFrame(R["data"], strict=False)
@@ -79,3 +80,18 @@ def test_the_command_line(run, tmp_path):
     DATA.write_csv(path := tmp_path / "rows.csv")
     options = "--family", "poisson", "--cluster", "firm,year"
     assert "40 and 25 clusters" in run("fit", path, "count ~ x", *options).out
+
+
+@pytest.mark.parametrize(("cov", "formula"), [("HC0", "x + factor(g)"), ("HC3", "x")])
+def test_more_streamed_clusters_than_memory_holds(cov, formula, storage, tmp_path, monkeypatch):
+    """They are partitioned on disk, and each partition again, which changes no number."""
+    monkeypatch.setattr(streamed_clusters, "_COPIES", 10**6)
+    monkeypatch.setattr(streamed_clusters, "_MOST_PARTITIONS", 2)
+    rng, n = np.random.default_rng(0), 2500
+    rows = {"id": rng.integers(900, size=n), "g": rng.integers(4, size=n), "x": rng.normal(size=n)}
+    rows = pl.DataFrame(rows | {"count": rng.poisson(1, n), "f": rng.integers(1, 3, n)})
+    rows.write_parquet(path := tmp_path / "rows.parquet")
+    options = {"formula": f"count ~ {formula}", "cluster": "id", "cov": cov, "frequency": "f"}
+    streamed = counts(path, memory=MemoryBudget(2e6, False, True), **options)
+    assert_close(streamed.cov, counts(rows, **options).cov)
+    assert streamed.df_test == rows["id"].n_unique() - 1

@@ -82,7 +82,9 @@ def _variance_of_total(likelihood: Likelihood, share: float) -> float:
             0.0,
             sum(
                 sign
-                * meat.streamed_products(likelihood, own, lambda b, m: [m @ scores(b)], 1)[0].item()
+                * meat.streamed_products(likelihood, own, lambda b: [scores(b)[:, None]], 1)[
+                    0
+                ].item()
                 for sign, own in training.clusters.terms()
             ),
         )

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.core.likelihood import Likelihood, RowScores
-from oddsmith.design.encoded.blocks import Block
-from oddsmith.design.frame.clusters import Clusters
+from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.frame.clusters import Clusters, sorted_keys
 from oddsmith.execution.threads import thread_map
 from oddsmith.inference import meat
 from oddsmith.inference.clustered import members_of
@@ -18,7 +19,8 @@ from oddsmith.solve.information import Inverse
 # A leverage this close to 1 is 1: the residual is zero whatever the response.
 EXACT = 1e-8
 _CLOSE = 1e-3
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE = 1 << 17
+_FEW_COLUMNS = 16
 
 
 def of_rows(likelihood: Likelihood, inverse: Inverse, power: float) -> tuple[Floats, Floats]:
@@ -41,18 +43,19 @@ def of_clusters(
     likelihood: Likelihood, clusters: Clusters, inverse: Inverse, power: float
 ) -> Floats:
     """The meat for clusters in memory. Clusters of one size are adjusted together."""
-    block = likelihood.solution.problem.blocks.merged()
-    score, weights = _score_and_weights(likelihood, block)
+    blocks = likelihood.solution.problem.blocks
+    score, weights = np.hstack(list(blocks.each(lambda b: _score_and_weights(likelihood, b))))
     cluster, row, repeats = members_of(likelihood.training, likelihood.excluded_rows, clusters)
-    row = np.arange(len(block))[row]
     scale = np.sqrt(weights[row] * repeats)
     residuals = np.where(scale > 0, score[row] * repeats / scale, 0.0)
     lower, whiten = _whitening(likelihood, inverse)
-    size = len(lower)
+    size, rows_at = len(lower), _whitened_rows(blocks, whiten)
 
     def whitened(members: Integers) -> Floats:
-        product = block.design.take(row[members.ravel()]).times(whiten)
-        return product.reshape(*members.shape, size) * scale[members, None]
+        z = rows_at((members if isinstance(row, slice) else row[members]).ravel())
+        z = z.reshape(*members.shape, size)
+        z *= scale[members, None]
+        return z
 
     def products(members: Integers) -> Floats:
         # ZZᵀ and ZᵀZ give the same result, so the smaller is used.
@@ -62,16 +65,32 @@ def of_clusters(
         else:
             leverage = np.zeros((len(members), size, size))
             totals = np.zeros((len(members), 1, size))
-            for chunk in np.array_split(members, 1 + members.size * size // _VALUES_AT_ONCE, 1):
+            for chunk in np.array_split(
+                members, 1 + members.size * size // (8 * _VALUES_AT_ONCE), 1
+            ):
                 z = whitened(chunk)
                 leverage += z.mT @ z
                 totals += residuals[chunk][:, None] @ z
             totals = _inflated(totals, leverage, power)
         return totals[:, 0].T @ totals[:, 0]
 
-    batches = list(_equal_clusters(cluster, max(1, _VALUES_AT_ONCE // size)))
-    apply = thread_map if len(row) * size > _VALUES_AT_ONCE else map
+    # A batch has many more rows than columns, or adding up its products would take the time.
+    batches = list(_equal_clusters(cluster, max(16 * size, _VALUES_AT_ONCE // size)))
+    apply = thread_map if len(cluster) * size > _VALUES_AT_ONCE else map
     return lower @ sum(apply(products, batches), np.zeros((size, size))) @ lower.T
+
+
+def _whitened_rows(blocks: Blocks, whiten: Floats) -> Callable[[Integers], Floats]:
+    """The function that gives some rows of the design times a matrix."""
+    if whiten.shape[1] > 2 * blocks.n_dense + _FEW_COLUMNS:
+        design = blocks.merged().design  # its codes take far less memory than the product would
+        return lambda rows: design.take(rows).times(whiten)
+    # A row is then one read from memory, where the design's own layout needs one for each column.
+    table = np.empty((blocks.n_rows, whiten.shape[1]))
+    pieces = list(blocks.each(lambda block: block.design))
+    parts = np.split(table, np.cumsum([len(design) for design in pieces])[:-1])
+    list(thread_map(lambda k: np.copyto(parts[k], pieces[k].times(whiten)), range(len(parts))))
+    return lambda rows: table.take(rows, axis=0)
 
 
 def of_streamed_clusters(
@@ -81,16 +100,29 @@ def of_streamed_clusters(
     lower, whiten = _whitening(likelihood, inverse)
     size = len(lower)
 
-    def totals(block: Block, members: Matrix) -> list[Floats]:
-        (score, weights), z = _score_and_weights(likelihood, block), block.design.times(whiten)
-        return [members @ (z * factor[:, None]) for factor in (score, *(weights * z.T))]
+    left, right = np.triu_indices(size)
+    # Where each entry of a cluster's symmetric information is among its totals.
+    places = np.zeros((size, size), np.intp)
+    places[left, right] = places[right, left] = size + np.arange(len(left))
+
+    def values_of(block: Block) -> list[Matrix]:
+        return [block.design.times(whiten), np.column_stack(_score_and_weights(likelihood, block))]
+
+    def totals(values: Sequence[Matrix], members: Matrix) -> list[Floats]:
+        # Only the rows of the clusters that this pass adds up.
+        z, (score, weights) = values[0][members.indices], values[1][members.indices].T
+        members = type(members)(
+            (members.data, np.arange(len(z)), members.indptr), (members.shape[0], len(z))
+        )
+        products = (z[:, k:] * (weights * z[:, k])[:, None] for k in range(size))
+        return [members @ own for own in chain([z * score[:, None]], products)]
 
     def scores_of(table: Floats) -> Floats:
-        table = table.reshape(len(table), -1, size)
-        return _inflated(table[:, :1], table[:, 1:], power)[:, 0]
+        return _inflated(table[:, None, :size], table[:, places], power)[:, 0]
 
+    width = size + len(left)
     products, sizes = meat.streamed_products(
-        likelihood, clusters, totals, size * (1 + size), scores_of
+        likelihood, clusters, values_of, width, totals, scores_of
     )
     return lower @ products @ lower.T, sizes
 
@@ -130,7 +162,7 @@ def inflated_by_eigenvalues(vectors: Floats, values: Floats, axes: Floats, power
 
 def _equal_clusters(cluster: Integers, most_rows: int) -> Iterator[Integers]:
     """Matrices of row numbers, each with a row for each of some clusters of one size."""
-    order, sizes = np.argsort(cluster, kind="stable"), np.bincount(cluster)
+    order, sizes = sorted_keys(cluster)[1], np.bincount(cluster)
     starts = np.cumsum(sizes) - sizes
     for size in np.unique(sizes[sizes > 0]):
         table = order[np.add.outer(starts[sizes == size], np.arange(size))]

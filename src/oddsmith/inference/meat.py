@@ -19,7 +19,7 @@ from oddsmith.design.encoded.sparse import as_array, stack
 from oddsmith.design.frame.clusters import Clusters, keys_of
 from oddsmith.design.training import TrainingData
 from oddsmith.execution.threads import thread_map
-from oddsmith.inference.clustered import cluster_totals, members_of, rows_of, size_sums
+from oddsmith.inference.clustered import members_of, rows_of, size_sums
 
 
 def of_rows(
@@ -183,48 +183,54 @@ def root_of(matrix: Floats) -> Floats:
 def of_streamed_clusters(likelihood: Likelihood, clusters: Clusters) -> tuple[Floats, Floats]:
     """The meat for clusters whose rows may be in any chunk, and their `size_sums`."""
 
-    def totals(block: Block, members: Matrix) -> list[Floats]:
-        scores, parts = likelihood.row_scores(block), []
-        for design, derivative in zip(scores.designs, scores.derivatives, strict=True):
-            weighted = members.copy()
-            weighted.data *= derivative[members.indices]
-            rows = design.sparse() if design.n_cells else design.dense.T
-            parts.append(as_array(weighted @ rows))
-        return parts
+    def scores_of(block: Block) -> list[Matrix]:
+        designs, derivatives, _ = likelihood.row_scores(block)
+        return [
+            (d.sparse() * own[:, None]).tocsr()
+            if d.n_cells
+            else np.multiply(d.dense.T, own[:, None], order="C")
+            for d, own in zip(designs, derivatives, strict=True)
+        ]
 
     width = likelihood.solution.problem.parametrisation.stored.shape[0]
-    products, sizes = streamed_products(likelihood, clusters, totals, width)
+    products, sizes = streamed_products(likelihood, clusters, scores_of, width)
     return _in_coordinates(likelihood, products), sizes
+
+
+def _sums(values: Sequence[Matrix], members: Matrix) -> list[Floats]:
+    return [as_array(members @ own) for own in values]
 
 
 def streamed_products(
     likelihood: Likelihood,
     clusters: Clusters,
-    totals: Callable[[Block, Matrix], list[Floats]],
+    values_of: Callable[[Block], list[Matrix]],
     width: int,
+    totals: Callable[[Sequence[Matrix], Matrix], list[Floats]] = _sums,
     scores_of: Callable[[Floats], Floats] = np.asarray,
 ) -> tuple[Floats, Floats]:
     """The sum of the outer products of streamed clusters' scores, and their `size_sums`.
 
-    Given a block, and a sparse matrix of each cluster's frequency of each row, `totals` gives
-    `width` columns to add up within clusters. `scores_of` turns the complete totals into scores.
+    `values_of` gives matrices with a row for each observation of a block. From those, and a sparse
+    matrix of each cluster's frequency of each row, `totals` gives `width` columns to add up within
+    clusters. `scores_of` turns the complete totals into scores.
     """
-    streamed, fields, scale_of = likelihood.training.streamed, clusters.fields, clusters.scale_of
-    assert streamed is not None
+    from oddsmith.inference.streamed_clusters import KeyedRows, cluster_totals
 
-    def with_sizes(block: Block, members: Matrix) -> Floats:
+    fields, scale_of = clusters.fields, clusters.scale_of
+
+    def keyed(block: Block) -> KeyedRows:
         rows = likelihood.observations(block)
-        if rows.frequency is not None:
-            members.data *= rows.frequency[members.indices]
+        weights = rows.weighted_responses().each_frequency
         if scale_of is not None:
-            members.data *= scale_of(rows.cluster)[members.indices]
-        return np.column_stack([*totals(block, members), members.sum(axis=1)])
+            weights = weights * scale_of(rows.cluster)
+        return KeyedRows(keys_of(rows.cluster, fields), weights, values_of(block))
 
-    def keys(block: Block) -> Any:
-        return keys_of(likelihood.observations(block).cluster, fields)
+    def with_sizes(values: Sequence[Matrix], members: Matrix) -> Floats:
+        return np.column_stack([*totals(values, members), members.sum(axis=1)])
 
     blocks, products, sizes = likelihood.solution.problem.blocks, np.zeros(()), np.zeros(3)
-    for table in cluster_totals(blocks, with_sizes, width + 1, streamed.source.budget, keys):
+    for table in cluster_totals(likelihood.training, blocks, keyed, with_sizes, width + 1):
         scores = scores_of(table[:, :-1])
         products, sizes = products + scores.T @ scores, sizes + size_sums(table[:, -1])
     return products, sizes

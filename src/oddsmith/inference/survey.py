@@ -33,8 +33,11 @@ def design_based(likelihood: Likelihood, design: Clusters) -> tuple[Estimates, R
             root = np.linalg.qr(design.deviations(changes).T, "r").T
             estimates, facts = with_root(likelihood, root), replace(facts, n_unfitted=n_unfitted)
         else:
-            products = sum(sign * _meat(likelihood, term) for sign, term in design.terms())
-            estimates = with_bread(likelihood, at_estimates(likelihood, inverse), products)
+            terms = list(design.terms())
+            if not facts.strata:
+                del terms[1]  # the scores of the whole sample add up to 0
+            products = sum(sign * _meat(likelihood, term) for sign, term in terms)
+            estimates = with_bread(likelihood, inverse, products)
     weight, count = blocks.responses.sum(_total_weight_and_count)
     facts = replace(facts, mean_weight=weight / count)
     df = survey_df(facts, len(estimates.finite) - len(estimates.aliased))

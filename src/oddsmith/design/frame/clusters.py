@@ -66,21 +66,18 @@ class Clusters:
     @classmethod
     def of_keys(cls, name: str, keys: Any) -> Clusters:
         """A cluster for each distinct value of some whole numbers that are not negative."""
-        bits = len(keys).bit_length()
-        if int(keys.max(initial=0)).bit_length() + bits > 63:
-            distinct, codes = np.unique(keys, return_inverse=True)
-            return cls(name, codes, len(distinct))
-        # Sorting keys with their positions packed in is several times quicker than `argsort`.
-        packed = np.sort(keys.astype(np.int64) << bits | np.arange(len(keys)))
-        ranks = np.cumsum(np.diff(packed >> bits, prepend=-1) > 0) - 1
+        ordered, order = sorted_keys(keys)
+        ranks = np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))
         codes = np.empty(len(keys), np.intp)
-        codes[packed & ((1 << bits) - 1)] = ranks
+        codes[order] = ranks
         return cls(name, codes, int(ranks.max(initial=-1)) + 1)
 
     def crossed(self, other: Clusters) -> Clusters:
         """A cluster for each combination that occurs."""
-        both = Clusters.of_keys(f"{self.name}:{other.name}", self.codes * other.count + other.codes)
-        return replace(both, fields=(*(self.fields or ()), *(other.fields or ())))
+        name, both = f"{self.name}:{other.name}", other
+        if not np.array_equal(other.by_cluster(self.codes)[other.codes], self.codes):  # not nested
+            both = Clusters.of_keys(name, self.codes * other.count + other.codes)
+        return replace(both, name=name, fields=(*(self.fields or ()), *(other.fields or ())))
 
     def terms(self) -> Iterator[tuple[int, Clusters]]:
         """One-way clusterings, with signs, whose variances add up to this one's.
@@ -128,6 +125,17 @@ class Clusters:
             reason = "it would ignore the survey's design. Use the design-based Wald results."
         if self.ways or self.survey:
             raise UnsupportedError(f"{purpose} is not available for this model: {reason}", reason)
+
+
+def sorted_keys(keys: Any) -> tuple[Any, Integers]:
+    """Whole numbers that are not negative, in order, and their positions: a stable sort."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        order = keys.argsort(kind="stable")
+        return keys[order], order
+    # Sorting keys with their positions packed in is several times quicker than `argsort`.
+    packed = np.sort(keys.astype(np.int64) << bits | np.arange(len(keys)))
+    return packed >> bits, packed & ((1 << bits) - 1)
 
 
 @dataclass(frozen=True)
