@@ -74,8 +74,6 @@ IMPUTATIONS = 1_000
 IMPUTATION_COLUMNS = 1_000
 IMPUTED_VALUES = 250_000_000
 POOLED_COEFFICIENTS = 3_000
-# Rows times columns of a sparse matrix that a scikit-learn estimator makes dense, which is 2 GB.
-SPARSE_VALUES = 250_000_000
 # Strengths on a penalised model's path, its folds, and the coefficients of `path.coef`.
 STRENGTHS = 1_000
 FOLDS = 1_000

@@ -7,6 +7,8 @@ from support import assert_close
 import oddsmith as om
 from oddsmith.sklearn import GLMClassifier, GLMRegressor
 
+pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.sklearn.SeparationWarning")
+
 
 def cases(n):
     random = np.random.default_rng(0)

@@ -107,7 +107,7 @@ def response_columns(y: Any, n_rows: int) -> list[Any]:
     """The response that goes with a matrix: one column, or the successes and the failures."""
     y = y.toarray() if is_sparse(y) and y.shape[1:] in ((), (1,), (2,)) else y
     try:
-        shape = np.shape(y)
+        shape = (len(y),) if isinstance(y, Column) else np.shape(y)
     except ValueError:
         raise DataError("The rows of y must all have the same length.") from None
     if shape[:1] != (n_rows,):

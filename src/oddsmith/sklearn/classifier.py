@@ -9,7 +9,6 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from oddsmith.api import glm
 from oddsmith.arrays import Floats, Integers
 from oddsmith.data import Factor
 from oddsmith.data.columns import label
@@ -17,17 +16,23 @@ from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.families.domain import domain_of
-from oddsmith.models.multinomial.fitting import multinomial
+from oddsmith.models.penalised.penalty import Penalty
 from oddsmith.sklearn.base import Estimator, fitting
 
 _SMALLEST_LOG = np.log(np.finfo(float).tiny)
 
 
 class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """Logistic regression with no penalty: binomial for two classes, and multinomial for more.
+    """Logistic regression: binomial for two classes, and multinomial for more.
 
     Args:
         link: As for `om.glm`. More than two classes need ``"logit"``.
+        formula: The terms, with no response, such as ``"~ ns(age, 3) + sex * dose"``. The default
+            is every column, with text and categories as factors.
+        penalty: As for `om.glm`: ``"lasso"``, ``"ridge"``, ``"elastic_net"``, ``"group_lasso"`` or
+            an `om.Penalty`. The default is none.
+        strength: That of the penalty. The default is to choose it by cross-validation.
+        l1_ratio: The lasso's share of an elastic net.
         fit_intercept: Whether to add an intercept.
         method: ``"ml"``, or for two classes ``"firth"``, whose estimates are always finite.
         cov: The covariance of `fit_`, as for `om.glm`.
@@ -37,18 +42,24 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         fit_: The whole Oddsmith fit, with its standard errors and tests.
         classes_: The labels that have any weight, sorted.
         coef_: The slopes, which like `intercept_` are finite even where those of `fit_` are not.
-            There is one row for two classes, and else one for each, and they sum to zero.
+            There is one row for two classes, and else one for each.
     """
 
     def __init__(
         self,
         link: str | Link = "logit",
         *,
+        formula: str | None = None,
+        penalty: str | Penalty | None = None,
+        strength: float | None = None,
+        l1_ratio: float | None = None,
         fit_intercept: bool = True,
         method: str = "ml",
         cov: str | None = None,
         pickle_data: bool = False,
     ) -> None:
+        self.formula, self.penalty = formula, penalty
+        self.strength, self.l1_ratio = strength, l1_ratio
         self.link, self.fit_intercept, self.method, self.cov = link, fit_intercept, method, cov
         self.pickle_data = pickle_data
 
@@ -65,7 +76,7 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """Fit the model.
 
         Args:
-            X: A matrix or frame of numbers.
+            X: A dense or sparse matrix, or a frame, which may have text and categories.
             y: Each row's class.
             sample_weight: Multiplies each row's log-likelihood.
 
@@ -75,21 +86,19 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         X, y, weights = self._read(X, y, sample_weight)
         classes, codes = _classes(y, weights)
         levels = tuple(map(label, classes.tolist()))
-        model = self._formula_and_data(X, Factor(codes, levels))
-        settings = {"weights": weights, "cov": self.cov}
+        response = Factor(codes, levels)
         if len(classes) == 2:
-            fit = glm(
-                *model, "binomial", self.link, event=levels[1], method=self.method, **settings
-            )
+            settings = {"family": "binomial", "link": self.link, "event": levels[1]}
         elif self._takes_many_classes():
-            fit = multinomial(*model, **settings)
+            settings = {"family": "multinomial"}
         else:
             raise OddsmithError(
                 f"Only binary classification is supported with link={self.link!r} and method="
                 f"{self.method!r}, but y has {len(classes)} classes. Use the defaults of those two."
             )
-        coef = self._finite_coefficients(fit._model, X, weights, typical=0.5)
-        if len(classes) > 2:
+        fit = self._fitted(X, response, weights=weights, **settings)
+        coef = self._finite_coefficients(fit._model, typical=0.5)
+        if 1 < len(coef) < len(classes):  # measured from the first class
             coef = np.pad(coef, [(1, 0), (0, 0)])
             coef -= coef.mean(axis=0)
         self.fit_, self.classes_ = fit, classes

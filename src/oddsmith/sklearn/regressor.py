@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from oddsmith.api import glm
 from oddsmith.arrays import Floats
 from oddsmith.core.predictor import mean_of
 from oddsmith.design.frame.variables import require
@@ -19,16 +18,23 @@ from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.execution.threads import computing
 from oddsmith.families import Family, Link, resolve_family
 from oddsmith.families.domain import domain_of
+from oddsmith.models.penalised.penalty import Penalty
 from oddsmith.results import text
 from oddsmith.sklearn.base import Estimator, fitting
 
 
 class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    """A generalized linear model of a number, with no penalty.
+    """A generalized linear model of a number.
 
     Args:
         family: As for `om.glm`, such as ``"poisson"`` or ``"tweedie(1.5)"``.
         link: As for `om.glm`. The default is the family's own, which for the gamma is the inverse.
+        formula: The terms, with no response, such as ``"~ ns(age, 3) + sex * dose"``. The default
+            is every column, with text and categories as factors.
+        penalty: As for `om.glm`: ``"lasso"``, ``"ridge"``, ``"elastic_net"``, ``"group_lasso"`` or
+            an `om.Penalty`. The default is none.
+        strength: That of the penalty. The default is to choose it by cross-validation.
+        l1_ratio: The lasso's share of an elastic net.
         fit_intercept: Whether to add an intercept.
         method: ``"ml"``, or ``"firth"`` for the Poisson and binomial families.
         cov: The covariance of `fit_`, as for `om.glm`.
@@ -46,11 +52,17 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         family: str | Family = "gaussian",
         link: str | Link | None = None,
         *,
+        formula: str | None = None,
+        penalty: str | Penalty | None = None,
+        strength: float | None = None,
+        l1_ratio: float | None = None,
         fit_intercept: bool = True,
         method: str = "ml",
         cov: str | None = None,
         pickle_data: bool = False,
     ) -> None:
+        self.formula, self.penalty = formula, penalty
+        self.strength, self.l1_ratio = strength, l1_ratio
         self.family, self.link, self.pickle_data = family, link, pickle_data
         self.fit_intercept, self.method, self.cov = fit_intercept, method, cov
 
@@ -76,7 +88,7 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         """Fit the model.
 
         Args:
-            X: A matrix or frame of numbers.
+            X: A dense or sparse matrix, or a frame, which may have text and categories.
             y: The response.
             sample_weight: The prior weights.
 
@@ -84,14 +96,13 @@ class GLMRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             The estimator.
         """
         X, y, weights = self._read(X, y, sample_weight, y_numeric=True)
-        model = self._formula_and_data(X, y.astype(float, copy=False))
-        family = resolve_family(self.family)
-        fit = glm(*model, family, self.link, weights=weights, method=self.method, cov=self.cov)
+        settings = {"family": resolve_family(self.family), "link": self.link, "weights": weights}
+        fit = self._fitted(X, y.astype(float, copy=False), **settings)
         typical = 0.0
         if fit.status == "separated":
             training, solution = fit._model.require_data("Predicting")
             typical = replace(solution.problem, blocks=training.encoded.blocks).typical_mean()
-        coef = self._finite_coefficients(fit._model, X, weights, typical)[0]
+        coef = self._finite_coefficients(fit._model, typical)[0]
         self.fit_, self.intercept_, self.coef_ = fit, float(coef[0]), coef[1:]
         self._extremes = None
         return self
