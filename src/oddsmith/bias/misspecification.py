@@ -14,6 +14,7 @@ from oddsmith.bias.information_matrix_test import ALL_PRODUCTS, MOST_COLUMNS, Wh
 from oddsmith.core.likelihood import Likelihood
 from oddsmith.core.model import FittedModel
 from oddsmith.design.encoded.blocks import Block
+from oddsmith.diagnostics.fitted_rows import require_random_sample
 from oddsmith.inference.covariance import with_cov
 from oddsmith.inference.explanations import verdict
 from oddsmith.inference.named_tests import NamedTest
@@ -45,6 +46,7 @@ class Misspecification(Result):
         fit.require("working_weights", "Checking for misspecification")
         fit.require("sampled_rows", "Checking for misspecification")
         fit.require("unpenalised", "Checking for misspecification")
+        require_random_sample(fit, "Checking for misspecification")
         likelihood = fit.likelihood("Checking for misspecification", chunked=False)
         replicates = arguments.replicates(replicates)
         seed = arguments.whole("seed", seed, 0)

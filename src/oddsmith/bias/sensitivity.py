@@ -192,7 +192,7 @@ def _default_strengths(fit: FittedModel, sampling: Sampling) -> tuple[Floats, fl
     mu = fit.predictor.scales["response"].value(eta)[0]
     # The variance of an observation of average weight, or of one trial.
     residual = fit.dispersion * rows.total(fit.family.variance(mu)) / rows.weight()
-    if not fit.family.has_trials:
+    if not (fit.family.has_trials or fit.covariance.survey):
         residual *= fit.nobs / rows.weight()
     top = bound = math.inf
     if fit.family.is_normal and residual >= 0:

@@ -66,7 +66,7 @@ def about_data(fit: FittedModel, residuals: Residuals, is_overdispersed: bool) -
     if fitted.df_resid > 0 and len(fitted.params):
         yield from _influence(residuals, is_overdispersed)
         yield from _collinearity(fit, fitted)
-        yield from _events(fit, fitted)
+        yield from () if fit.covariance.survey else _events(fit, fitted)
 
 
 def _flagged(finding: Finding, is_due: bool, words: str, verdict: str = "caution") -> Finding:

@@ -145,7 +145,7 @@ class _Checks:
     def kinds(self) -> list[Callable[[], Iterator[_Result]]]:
         """The tests that can say something. Those that trust the variance need it to be right."""
         of_mean = [self.linearity, self.link, self.exposure]
-        if self.models_risk:
+        if self.models_risk or self.fit.covariance.survey:
             return of_mean
         if self.is_overdispersed:
             excess = self.fitted.pearson_chi2 - self.fitted.df_resid
@@ -164,7 +164,8 @@ class _Checks:
     @cached_property
     def _overdispersion(self) -> Test | None:
         with suppress(NotApplicableError):
-            return None if self.models_risk else count_tests.overdispersion(self.fitted)
+            is_moot = self.models_risk or self.fit.covariance.survey
+            return None if is_moot else count_tests.overdispersion(self.fitted)
         return None
 
     @property

@@ -257,9 +257,19 @@ def fitted_rows_of(fit: FittedModel, purpose: str) -> FittedRows:
     return FittedRows.of(fit.require_data(purpose)[1])
 
 
+def require_random_sample(fit: FittedModel, purpose: str) -> None:
+    """Refuse a survey fit, for a test that would take its sampling weights as counts."""
+    if fit.covariance.survey:
+        raise NotApplicableError(
+            f"{purpose} would ignore the survey design. Use link_test, linearity_test and "
+            "calibration, which allow for it."
+        )
+
+
 def fitted_counts_of(fit: FittedModel, purpose: str) -> FittedRows:
     """Like `fitted_rows_of`, for a test that takes the response to have its family's variance."""
     fitted, outcome = fitted_rows_of(fit, purpose), fit.record.outcome
+    require_random_sample(fit, purpose)
     has_event = outcome.kind == "binary" or outcome.event is not None
     if fitted.models_risk(has_event) and not fitted.may_be_survival:
         raise NotApplicableError(

@@ -167,6 +167,8 @@ class Residuals:
         from oddsmith.families.distributions import CountDistribution
 
         (y, mu, weights), family = self._responses, self.fit.family
+        if self.fit.covariance.survey and self.fit.record.spec.arguments.keys() & {"weights"}:
+            raise _no_quantiles("weights that are precisions or counts, but these are a survey's")
         distribution = self.fit.predictor.distribution(self._eta, weights)
         if self._mean.is_probability and family.counts and family.is_unbounded_count:
             # A count family was fitted for risk ratios, but each response is a single trial.

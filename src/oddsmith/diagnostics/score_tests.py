@@ -77,7 +77,7 @@ class ScoreTests:
     def __init__(self, fit: FittedModel, fitted: FittedRows, estimate_dispersion: bool) -> None:
         self.fitted, self.schema = fitted, fit.record.spec.schema
         self.estimate_dispersion = estimate_dispersion
-        self.is_robust = not fit.covariance.allows_likelihood
+        self.is_robust, self.survey = not fit.covariance.allows_likelihood, fit.covariance.survey
         self.likelihood = fit.likelihood("A score test", chunked=False)
 
     def link(self) -> Test:
@@ -146,6 +146,12 @@ class ScoreTests:
     def _test(self, kind: NamedTest, statistic: float, df: int) -> Test:
         """By χ², or with an estimated dispersion by an F test that is exact for a linear model."""
         fitted = self.fitted
+        if df and self.survey:
+            # A design centres the scores, which makes the statistic Hotelling's T².
+            if (left := self.survey.df - df + 1) < 1:
+                return kind.result(math.nan, math.nan, "none", df)
+            ratio = statistic / df * left / self.survey.df
+            return kind.result(ratio, upper_tail(ratio, df, left), "design-based F", df)
         if df and self.is_robust:
             return kind.chi_squared(statistic, df)._replace(method="robust chi-squared")
         if df and not self.estimate_dispersion:

@@ -25,6 +25,7 @@ _REFERENCE_DISTRIBUTIONS = {
     "normal": "the normal distribution, or one with its skewness",
     "score": "a distribution with its own mean, variance and skewness",
     "F": "F, whose second df is what the residuals have left",
+    "design-based F": "F, whose second df is what the survey design has left",
     "Bonferroni": "what the worst of so many rows would give",
 }
 

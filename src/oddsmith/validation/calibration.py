@@ -163,6 +163,8 @@ class Groups:
             raise NotApplicableError(
                 f"{what} is for the binomial family, not {family.name}. Use calibration."
             )
+        if outcomes.fit.covariance.survey:
+            raise NotApplicableError(f"{what} would ignore the survey design. Use calibration.")
         if np.any(outcomes.trial_weights != 1):
             raise NotApplicableError(
                 f"{what} needs counts, not fractional weights. Use calibration."

@@ -41,6 +41,8 @@ class Outcomes:
 
     @property
     def notes(self) -> list[str]:
+        if self.fit.covariance.survey:
+            return [*self.remarks, "The rows count by their sampling weights, in any totals too."]
         if not (sample := self.case_control):
             return [*self.remarks]
         note = f"The rows are a case-control sample, at a prevalence of {sample.prevalence:.6g}."
@@ -85,7 +87,7 @@ class Outcomes:
     def trial_weights(self) -> Floats | float:
         """The weight of one binomial trial. As in R, whole prior weights count trials."""
         each = self.rows.weighted_responses().each_weight
-        if is_whole(each) and each.min() > 0.5:
+        if is_whole(each) and each.min() > 0.5 and not self.fit.covariance.survey:
             return 1.0
         return each if self.rows.trials is None else each / self.rows.trials
 

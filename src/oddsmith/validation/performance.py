@@ -83,7 +83,9 @@ def _measures(sample: Outcomes, level: float) -> Iterator[_Measure]:
     elif family.counts:
         saturated = family.log_likelihood(lambda function: [function(responses)], 0.0).loglik
     yield _Measure("r2_deviance", 1 - (deviance + within_rows) / (null + within_rows))
-    if family.counts and sample.fit.predictor.is_glm:
+    # A count's likelihood takes weights as exposures, which sampling weights are not.
+    has_likelihood = family.has_trials or (family.counts and not sample.fit.covariance.survey)
+    if family.counts and has_likelihood and sample.fit.predictor.is_glm:
         null_loglik, gain = saturated - null / 2, null - deviance
         n = size if family.has_trials else rows.count()
         cox_snell = -np.expm1(-gain / n)

@@ -149,7 +149,9 @@ class GlmDescription(IteratedDescription):
             distribution = "is yes or no: a binomial count in one trial, or Bernoulli variable"
         elif name == "binomial":
             distribution = "is the share of successes in a binomial count"
-        moments += ", over the row's weight" * ("weights" in self.record.spec.arguments)
+        is_survey = self.record.robust and self.record.robust.survey
+        is_precision = "weights" in self.record.spec.arguments and not is_survey
+        moments += ", over the row's weight" * is_precision
         yield f"In this model, {subject} {distribution}. If {symbol} is {self._mean()}, {moments}."
         if family.estimates_dispersion and fit.df_resid:
             symbol = "σ²" if name == "gaussian" else "The dispersion φ"
