@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice, DataError, OddsmithError, listing
+from oddsmith.families import Family
 
 _SHARING = (
     "Write the knots, breaks or centres in the formula, or stack the data sets and give om.glm "
@@ -18,7 +19,8 @@ _SHARING = (
 # What is compared, by the words for it.
 _SETTINGS: dict[str, Callable[[FittedModel], Any]] = {
     "kind of model": lambda fit: fit.kind,
-    "family": lambda fit: fit.description.family_line(),
+    "family": lambda fit: _family_of(fit.family),
+    "link": lambda fit: fit.link.name,
     "estimator": lambda fit: fit.record.method,
     "outcome": lambda fit: fit.description.outcome_line(),
     "offsets and weights": lambda fit: (*fit.record.spec.offsets, *fit.record.spec.arguments),
@@ -85,6 +87,13 @@ def check_alike(first: FittedModel, other: FittedModel, number: int) -> None:
     if first.aliased != other.aliased:
         aliased = (listing(fit.aliased) or "none" for fit in (first, other))
         refuse("aliased columns", *aliased, "Merge rare levels, or remove the term.")
+
+
+def _family_of(family: Family) -> str:
+    """Its name, with any parameters that were given."""
+    is_estimated = family.estimates_theta or family.estimates_power
+    given = {} if is_estimated else family.settings()
+    return ", ".join([family.name, *(f"{name} {value}" for name, value in given.items())])
 
 
 def _terms(fit: FittedModel) -> str:

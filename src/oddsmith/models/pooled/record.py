@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import partial, reduce
@@ -15,8 +16,10 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.record import Record
 from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError
-from oddsmith.families import NegativeBinomial
-from oddsmith.inference.rubin import BarnardRubin, complete_data_df
+from oddsmith.families import Family, NegativeBinomial, Tweedie
+from oddsmith.families.power import POWER_RANGE
+from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.rubin import BarnardRubin, PooledVariance, complete_data_df
 
 
 def pooled_covariance(fits: Sequence[FittedModel]) -> Covariance:
@@ -52,7 +55,7 @@ def _root_of_sum(left: Floats, right: Floats) -> Floats:
 def pooled_record(fits: Sequence[FittedModel], covariance: Covariance) -> Record:
     """The first fit's record, with the mean over imputations of everything that was estimated."""
     records = [fit.record for fit in fits]
-    first, family = records[0], records[0].family
+    first = records[0]
     estimates = replace(
         first.estimates,
         finite=np.mean([record.estimates.finite for record in records], axis=0),
@@ -60,15 +63,35 @@ def pooled_record(fits: Sequence[FittedModel], covariance: Covariance) -> Record
         diagonal=covariance.diagonal,
         find_signs=partial(np.zeros, len(covariance.diagonal)),
     )
-    if isinstance(family, NegativeBinomial) and family.estimates_theta:
-        # The variance is linear in 1 / θ, which is finite in the Poisson limit too.
-        inverse = np.mean([1 / np.float64(fit.theta) for fit in fits])
-        family = family.estimated_at(float(1 / inverse))
     names = "deviance", "dispersion", "nobs", "df_resid", "details"
     means = {name: _mean([getattr(record, name) for record in records]) for name in names}
+    if getattr(means["details"], "theta_se", None):
+        errors = [record.details.theta_se for record in records]
+        theta_se = _std_error([fit.theta for fit in fits], errors)
+        means["details"] = replace(means["details"], theta_se=theta_se)
+    family = _pooled_family([fit.family for fit in fits])
     status = next((r.status for r in records if r.status != "converged"), first.status)
     spec = _pooled_spec([record.spec for record in records])
     return replace(first, estimates=estimates, family=family, spec=spec, status=status, **means)
+
+
+def _pooled_family(families: Sequence[Any]) -> Family:
+    """The family with the mean of any parameter that was estimated."""
+    first = families[0]
+    if isinstance(first, NegativeBinomial) and first.estimates_theta:
+        # The variance is linear in 1 / θ, which is finite in the Poisson limit too.
+        return first.estimated_at(float(1 / np.mean([1 / own.theta for own in families])))
+    if isinstance(first, Tweedie) and first.estimates_power:
+        powers, critical = [own.power for own in families], critical_value(0.95, math.inf)
+        errors = [np.ptp(own.power_interval) / (2 * critical) for own in families]
+        power, half_width = float(np.mean(powers)), critical * _std_error(powers, errors)
+        low, high = np.clip([power - half_width, power + half_width], *POWER_RANGE).tolist()
+        return first.estimated_at(power, (low, high))
+    return first
+
+
+def _std_error(estimates: Sequence[Any], errors: Sequence[Any]) -> float:
+    return float(np.sqrt(PooledVariance.of(np.array(estimates), np.square(errors), math.inf).total))
 
 
 def _pooled_spec(specs: Sequence[DesignSpec]) -> DesignSpec:
@@ -99,6 +122,9 @@ def _mean(values: Sequence[Any]) -> Any:
         return round(mean) if all(isinstance(value, int) for value in values) else mean
     if isinstance(first, dict) and all(value.keys() == first.keys() for value in values):
         return {key: _mean([value[key] for value in values]) for key in first}
+    if isinstance(first, list) and first and isinstance(first[0], int | float):
+        # Lists of whole numbers are codes and positions, which must agree.
+        return _mean(list(map(np.array, values))).tolist()
     if isinstance(first, list | tuple) and len(set(map(len, values))) == 1:
         return getattr(first, "_make", type(first))(map(_mean, zip(*values, strict=True)))
     if isinstance(first, np.ndarray) and len({value.shape for value in values}) == 1:
@@ -107,6 +133,7 @@ def _mean(values: Sequence[Any]) -> Any:
     if all(np.array_equal(value, first) for value in values):
         return first
     raise DataError(
-        "The fits to the imputations differ in their groups or in their structure, so they "
-        "cannot be pooled. Do not impute the columns that define groups or select rows."
+        "The fits to the imputations differ in their groups, or in which of those are separated, "
+        "so they cannot be pooled. Do not impute the columns that define groups or select rows, "
+        "and leave out groups whose observed responses never vary."
     )
