@@ -35,7 +35,6 @@ class AbsorbedModel(FittedModel):
         "working_weights": f"it needs the leverages of the absorbed effects. {_AS_FACTORS}",
         "resampling": "resampled rows would leave the absorbed levels with other sizes. Use a "
         "clustered covariance.",
-        "pooling": f"the absorbed effects are not pooled over imputations. {_AS_FACTORS}",
         "mean_errors": "it needs the standard errors of the absorbed effects, which are not "
         'computed. The coefficients, and effects(scale="link"), do not. ' + _AS_FACTORS,
     }
