@@ -39,7 +39,7 @@ def default_variables(population: Population) -> list[str]:
     """Each column that a predictor is made from, or that predictor if it only bins the column."""
     used = (name for name in population.spec.column_names if name in population.columns)
     names = (population.spellings(name)[0] for name in used)
-    return list(dict.fromkeys(_binning(population, name) or name for name in names))
+    return list(dict.fromkeys(binning(population, name) or name for name in names))
 
 
 def focal_variable(population: Population, name: object, values: Any = None) -> FocalVariable:
@@ -100,7 +100,8 @@ def _stands_alone(population: Population, position: int) -> bool:
     return all(population.users(n) == [position] and not population.shifts_with(n) for n in names)
 
 
-def _binning(population: Population, name: str) -> str | None:
+def binning(population: Population, name: str) -> str | None:
+    """The label of a factor such as `cut(age, 3)`, if the column enters in no other way."""
     position = population.users(name)[0]
     predictor = population.spec.schema.predictors[position]
     is_derived = predictor.levels and labelled_column(population.nodes[position]) is None

@@ -72,7 +72,7 @@ class Derivative:
             operator = operators.R_SPELLING.get(operator, operator)
             if operator in ("+", "-", "*", "/", "^", "%%"):
                 a, b, c = (operators.numeric(node, part) for part in (value, right, result))
-                by_left, by_right = _partials(operator, a, b, c)
+                by_left, by_right = partials(operator, a, b, c)
                 slope = _sum(_scaled(slope, by_left), self._chain_rule(operand, by_right))
                 self.jumps |= operator == "%%"
             else:
@@ -100,7 +100,7 @@ class Derivative:
                 return slope
             case "np.power":
                 y = self._numbers(given["y"])
-                by_base, by_power = _partials("^", x, y, np.power(x, y))
+                by_base, by_power = partials("^", x, y, np.power(x, y))
                 return _sum(_scaled(slope, by_base), self._chain_rule(given["y"], by_power))
             case "log" if "base" in given:
                 base = self._numbers(given["base"])
@@ -146,7 +146,7 @@ class Derivative:
         )
 
 
-def _partials(operator: str, a: Any, b: Any, result: Any) -> tuple[Any, Any]:
+def partials(operator: str, a: Any, b: Any, result: Any) -> tuple[Any, Any]:
     """The derivatives of `a operator b` in a and in b."""
     match operator:
         case "*":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.errors import OddsmithError
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?(?![\w.\[:])")
-_SYMBOL = re.compile(r"==|[-+*/=(),;<>!]")
+_SYMBOL = re.compile(r"==|[-+*/^=(),;<>!]")
+_CALL = re.compile(r"[\w.]+(?=\s*\()")
 _NAME_GOES_ON = re.compile(r"[\w.\[(:]")
 _EXAMPLE = "Write equations such as 'a = 2*b' or 'a = 0, b + c = 1'."
 
@@ -27,7 +28,7 @@ def read_hypothesis(
     """The hypothesis that equations state. An expression with no `=` is set equal to 0."""
     if len(text) > limits.FORMULA_LENGTH:
         raise OddsmithError(f"A hypothesis may have at most {limits.FORMULA_LENGTH:,} characters.")
-    parser = _HypothesisParser(text, list(_tokens(text, names)), lookup, len(magnitude))
+    parser = _HypothesisParser(text, list(tokens(text, names)), lookup, len(magnitude))
     parser.read()
     zeros = np.unique(np.array(parser.zeros, np.intp))
     sizes = np.where(magnitude > 0, magnitude, 1.0)
@@ -53,7 +54,9 @@ def read_hypothesis(
     return Hypothesis(zeros, forms[:, :-1], 0.0 - forms[:, -1])
 
 
-def _tokens(text: str, names: Sequence[str]) -> Iterator[tuple[str, str]]:
+def tokens(
+    text: str, names: Sequence[str], functions: Container[str] = ()
+) -> Iterator[tuple[str, str]]:
     """Each token's kind, which for a symbol is itself, and its text."""
     # A level can hold any character, so a name that is spelled exactly is taken whole.
     spelled = sorted((name for name in names if name in text), key=len, reverse=True)
@@ -72,6 +75,8 @@ def _tokens(text: str, names: Sequence[str]) -> Iterator[tuple[str, str]]:
             kind, word = "number", number[0]
         elif not name and (symbol := _SYMBOL.match(text, at)):
             kind, word = symbol[0][0], symbol[0]
+        elif not name and (call := _CALL.match(text, at)) and call[0] in functions:
+            kind, word = "function", call[0]
         else:
             kind, word = "name", name or _loose_name(text, at)
         yield kind, word

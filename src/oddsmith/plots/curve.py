@@ -75,7 +75,7 @@ def curve(
     is_rate = layout.exposures and output.link.is_log
     per = f" per unit of {listing(layout.exposures)}" if is_rate else ""
     is_risk = fit.description.is_risk if scale == "response" else output.is_probability
-    draw = partial(draw_curves, layout.axis, series, by_name, is_risk)
+    draw = partial(draw_curves, layout.axis, series, by_name, "risk" if is_risk else "plain")
     return Plot(
         draw,
         f"{mean} against {layout.x.term}",

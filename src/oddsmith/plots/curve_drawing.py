@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +12,9 @@ from matplotlib.dates import ConciseDateFormatter
 from oddsmith.arrays import Floats
 from oddsmith.results import plot_style
 from oddsmith.results.table import Table
+
+# A risk's axis starts at 0, and a ratio's is logarithmic.
+YAxis = Literal["plain", "risk", "ratio"]
 
 
 class Points(NamedTuple):
@@ -49,7 +52,7 @@ class CurveAxis(NamedTuple):
 
 
 def draw_curves(
-    axis: CurveAxis, series: Sequence[Series], by: str, is_risk: bool, ax: Axes
+    axis: CurveAxis, series: Sequence[Series], by: str, y_axis: YAxis, ax: Axes
 ) -> None:
     """Each series in its own colour. `by` is what tells them apart."""
     points = [each.points for each in series if each.points and len(each.points.x)]
@@ -77,7 +80,7 @@ def draw_curves(
             x = axis.shown(each.ticks.x)
             ax.plot(x, each.ticks.y, "|", color=point_colour, alpha=0.45, markersize=7)
     _set_x(ax, axis)
-    _set_y(ax, series, is_risk)
+    _set_y(ax, series, y_axis)
     ax.grid(axis="y", color="0.92")
     ax.set_axisbelow(True)
     if len(series) > 1:
@@ -118,19 +121,24 @@ def _set_x(ax: Axes, axis: CurveAxis) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
 
 
-def _set_y(ax: Axes, series: Sequence[Series], is_risk: bool) -> None:
+def _set_y(ax: Axes, series: Sequence[Series], y_axis: YAxis) -> None:
     """A band that flares at one end is cut off, so as not to flatten all else."""
     marks = [each.fitted["estimate"] for each in series]
     marks += [part.y for each in series for part in (each.points, each.ticks) if part]
-    values = np.concatenate(marks)
+    forward, back = (np.log, np.exp) if y_axis == "ratio" else (np.array, np.array)
+    values = forward(np.concatenate(marks))
     values = values[np.isfinite(values)]
     limits = np.hstack([[each.fitted["conf_low"], each.fitted["conf_high"]] for each in series])
+    limits = forward(limits)
     limits = limits[:, np.isfinite(limits).all(axis=0)]
     low, high = (end(np.append(values, limits)) for end in (np.min, np.max))
-    if is_risk:
+    if y_axis == "risk":
         low, high = 0, min(1.1 * high or 1, max(high, 1))
     elif limits.size:
         margin = max(1.5 * np.ptp(values), 2 * np.median(limits[1] - limits[0]))
         low, high = max(low, values.min() - margin), min(high, values.max() + margin)
+    if y_axis == "ratio":
+        ax.set_yscale("log")
+        plot_style.log_ticks(ax.yaxis, high - low)
     if high > low:
-        ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
+        ax.set_ylim(*back([low - 0.04 * (high - low), high + 0.04 * (high - low)]))

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from oddsmith import limits
@@ -182,7 +181,8 @@ def _draw(labels: Sequence[str], numbers: Floats, is_ratio: bool, ax: Axes) -> N
         if len(cut := lines[beyond.any(axis=0)]):
             ax.plot(to_axis([edge] * len(cut)), cut, arrow, color=plot_style.BLUE, clip_on=False)
     if is_ratio:
-        _log_scale(ax, left, right)
+        ax.set_xscale("log")
+        plot_style.log_ticks(ax.xaxis, right - left)
     else:
         ax.locator_params(axis="x", nbins=5)
     ax.set_xlim(*to_axis([left, right]))
@@ -212,15 +212,3 @@ def _axis_limits(x: Floats, is_ratio: bool) -> tuple[float, float]:
     span = np.ptp(finite) or 1.0
     left, right = (0.3 if (x == side * np.inf).any() else 0.06 for side in (-1, 1))
     return finite.min() - left * span, finite.max() + right * span
-
-
-def _log_scale(ax: Axes, left: float, right: float) -> None:
-    ax.set_xscale("log")
-    decades = (right - left) / np.log(10)
-    if decades < 0.8:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    else:
-        steps = (1, 2, 5) if decades < 2 else (1, 3) if decades < 3 else (1,)
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
-    ax.xaxis.set_major_formatter("{x:.10g}")
-    ax.xaxis.set_minor_locator(ticker.NullLocator())

@@ -5,6 +5,7 @@ The style is set on each axes and never in `rcParams`, which are the user's.
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from oddsmith.results import text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # Okabe and Ito's palette, which is safe for colour-blind readers.
 COLOURS = BLUE, RED, GREEN, *_ = (
@@ -110,3 +112,17 @@ def legend(ax: Axes, entries: Mapping[str, Any], title: str = "", loc: Any = "be
     labels = short_apart([title, *entries], 56)
     for item, words in zip([box.get_title(), *box.get_texts()], labels, strict=True):
         item.set(text=words, **literal())
+
+
+def log_ticks(axis: Axis, log_range: float) -> None:
+    """Plain numbers on a logarithmic axis, whose ends are `log_range` apart in natural logs."""
+    from matplotlib import ticker
+
+    decades = log_range / math.log(10)
+    if decades < 0.8:
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    else:
+        steps = (1, 2, 5) if decades < 2 else (1, 3) if decades < 3 else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
+    axis.set_major_formatter("{x:.10g}")
+    axis.set_minor_locator(ticker.NullLocator())
