@@ -45,6 +45,7 @@ CALLS = {
     "om.select test": lambda fit, _: om.select(fit, criterion="test").path,
     "om.odds_table": lambda fit, _: om.odds_table(fit),
     # The members that only some kinds have.
+    "selection_frequencies": lambda fit, _: fit.selection_frequencies(4),
     "odds_ratios": lambda fit, _: fit.odds_ratios("g", "grade"),
     "linear_by_linear": lambda fit, _: fit.linear_by_linear("h", "grade").coef,
     "logit": lambda fit, _: fit.logit("h", "u"),

@@ -58,6 +58,12 @@ def regression(kind, response, **options):
     return Example(kind, f"{response} ~ x + g", f"{response} ~ x", options)
 
 
+def penalised(response, **options):
+    refuses = "se", "cov", "predict confidence", "test", "test wald", "anova", "confint"
+    refuses += "confint wald", "om.compare", "compare", "with_cov", "with_cov clusters"
+    return Example("penalised", f"{response} ~ x + g", f"{response} ~ x", options, refuses)
+
+
 # The first of each kind is its representative in the slower tests.
 EXAMPLES = {
     "logistic": regression("glm", "binary"),
@@ -81,6 +87,8 @@ EXAMPLES = {
         {"family": "poisson"},
         ("predict confidence", "effects", "effects new", "with_cov clusters"),
     ),
+    "lasso": penalised("binary", penalty="lasso", folds=3),
+    "group_lasso": penalised("grade", family="multinomial", penalty="group_lasso", strength=0.02),
     "loglinear": Example("loglinear", "~ g * grade + h", "~ g + grade + h"),
 }
 REPRESENTATIVES = {example.kind: name for name, example in reversed(EXAMPLES.items())}

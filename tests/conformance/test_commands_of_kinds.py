@@ -15,12 +15,15 @@ ARGUMENTS = {
     **{command: [] for command in ("fit", "anova", "confint", "effects", "explain")},
     **{command: [] for command in ("check", "select", "odds-table")},
     "test": ["g"],
+    "path": [],
+    "selection-frequencies": ["--replicates", "4"],
     "fixed-effects": [],
     "compare": ["{smaller}"],
     "plot": ["--output", "plot.svg"],
     "report": ["--output", "report.html"],
 }
 MAY_REFUSE = {"check", "select", "odds-table", "fixed-effects"}
+MAY_REFUSE |= {"path", "selection-frequencies"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 

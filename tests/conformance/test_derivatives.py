@@ -21,6 +21,8 @@ def _as_inside_the_library():
 def likelihood_of(name):
     """A pooled fit has only those of its imputations."""
     model = fitted(name)._model
+    if "covariance" in model.unsupported:
+        pytest.skip("no inference is drawn from its likelihood")
     return (model.imputations or [model])[0].likelihood("The test")
 
 

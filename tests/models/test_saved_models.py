@@ -324,6 +324,8 @@ PINNED = {
     "excess_zeros": ("zero:smoke", -0.526378037, 0.302578044, -229.25838),
     "absorbed": ("smoke", -0.102635451, 0.177374549, -229.647939),
     "loglinear": ("Infl[Low]", 0.462060776, 0.0642381653, -315.597771),
+    # From penalised.R, one folder up. It has no standard error.
+    "penalised": ("smoke", 0.76274119752, None, -101.1571557624),
     # From imputation.R, one folder up.
     "pooled": ("pulse", 0.007931862697, 0.015735934234, float("nan")),
 }
@@ -333,7 +335,8 @@ PINNED = {
 def test_version_2_files(kind):
     fit, (name, *wanted) = om.load(VERSION_2 / f"{kind}.json"), PINNED[kind]
     assert fit._model.kind == kind and repr(fit)
-    assert_close([fit.coef[name], fit.se[name], fit.loglik], wanted, 1e-6)
+    std_error = np.nan if wanted[1] is None else fit.se[name]
+    assert_close([fit.coef[name], std_error, fit.loglik], wanted, 1e-6)
 
 
 def test_version_2_keeps_knots_clusters_and_separation():

@@ -21,7 +21,8 @@ from oddsmith.models.fitting import given
 from oddsmith.results.files import protect_inputs
 
 _KINDS = (
-    "curve, forest, effects, residuals, quantile, binned, influence, roc, calibration or profile."
+    "curve, forest, effects, residuals, quantile, binned, influence, roc, calibration or profile; "
+    "with a penalty, also path or validation."
 )
 
 

@@ -16,6 +16,7 @@ KINDS = {
     "ordinal": "oddsmith.models.ordinal.kind",
     "excess_zeros": "oddsmith.models.excess_zeros.kind",
     "absorbed": "oddsmith.models.absorbed.kind",
+    "penalised": "oddsmith.models.penalised.kind",
     "loglinear": "oddsmith.models.loglinear.kind",
     "pooled": "oddsmith.models.pooled.kind",
 }

@@ -26,7 +26,7 @@ from oddsmith.solve.penalised.column_rows import ColumnRows
 from oddsmith.solve.penalised.losses import SoftmaxLoss, loss_of
 from oddsmith.solve.penalised.norm import ElasticNet
 from oddsmith.solve.penalised.path import EXACT_TOLERANCE, PathSolver, Point
-from oddsmith.solve.penalised.rows import Reweigh, Rows
+from oddsmith.solve.penalised.rows import PenalisedRows, Reweigh
 
 PATH_LENGTH = 100
 # Up to so many coefficients, a design with large factors or groups has its whole Hessian.
@@ -78,7 +78,7 @@ class PenalisedData:
     def _is_grouped(self) -> bool:
         return self.penalty.grouped and self.penalty.l1_ratio > 0
 
-    def rows(self, reweigh: Reweigh | None) -> Rows:
+    def rows(self, reweigh: Reweigh | None) -> PenalisedRows:
         """The rows for the solver, standardised under their own or other weights."""
         family, link, n_outputs = self.family, self.link, self.n_outputs
         loss = SoftmaxLoss(family, link, n_outputs) if n_outputs > 1 else loss_of(family, link)

@@ -19,7 +19,7 @@ from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.solve.penalised.kernels import gather_rows, scatter_rows
 from oddsmith.solve.penalised.losses import Loss
 from oddsmith.solve.penalised.norm import ElasticNet
-from oddsmith.solve.penalised.rows import Position, Reweigh, Rows, Standardisation
+from oddsmith.solve.penalised.rows import PenalisedRows, Position, Reweigh, Standardisation
 
 # Linear predictors that are computed at once, which should stay in cache.
 _TILE_VALUES = 3 << 14
@@ -27,7 +27,7 @@ _TILE_VALUES = 3 << 14
 _KEPT_VALUES, _KEPT_HESSIANS = 1 << 21, 4
 
 
-class BlockRows(Rows):
+class BlockRows(PenalisedRows):
     """The rows of an encoded design."""
 
     capacity = 1_000
@@ -49,7 +49,7 @@ class BlockRows(Rows):
         gram, sums, weight, totals, offset, offsets, constant = self.blocks.sum(
             partial(_moments, loss, has_intercept)
         )
-        self.total_weight, self.has_offset = weight, bool(offsets)
+        self.total_weight, self.has_offset = float(weight), bool(offsets)
         self.means, self.mean_offset, self.constant = (
             a / weight for a in (totals, offset, constant)
         )

@@ -19,7 +19,7 @@ from oddsmith.solve.penalised.column_matrix import ColumnMatrix
 from oddsmith.solve.penalised.kernels import descend_columns
 from oddsmith.solve.penalised.losses import Loss
 from oddsmith.solve.penalised.norm import ROUNDS, SWEEPS, ElasticNet, trial_steps
-from oddsmith.solve.penalised.rows import Position, Reweigh, Rows, Standardisation
+from oddsmith.solve.penalised.rows import PenalisedRows, Position, Reweigh, Standardisation
 
 # A group joins the working set when its gradient is within this share of its lasso strength.
 _NEAR = 0.92
@@ -31,7 +31,7 @@ _CYCLES = 8
 _VECTORS = 7
 
 
-class ColumnRows(Rows):
+class ColumnRows(PenalisedRows):
     """A matrix with no column for the intercept, and a block with its responses."""
 
     uses_gradients = False

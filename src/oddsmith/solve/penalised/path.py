@@ -16,7 +16,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.solve.penalised.norm import ElasticNet
-from oddsmith.solve.penalised.rows import Position, Rows
+from oddsmith.solve.penalised.rows import PenalisedRows, Position
 
 # The violation of the optimality conditions that is allowed, as a share of the largest strength.
 PATH_TOLERANCE, EXACT_TOLERANCE = 9e-5, 2e-8
@@ -61,7 +61,7 @@ class _Search:
 class PathSolver:
     """Solves one penalty on some rows. `null` is the fit of the free terms, or None on failure."""
 
-    def __init__(self, rows: Rows, norm: ElasticNet) -> None:
+    def __init__(self, rows: PenalisedRows, norm: ElasticNet) -> None:
         self.rows, self.norm, self.steps = rows, norm, 0
         loss, spreads = rows.loss, np.tile(rows.standardisation.spreads, rows.loss.n_outputs)
         level, coef = loss.start(rows.means), np.zeros((loss.n_outputs, rows.n_columns))

@@ -74,7 +74,7 @@ class Position(NamedTuple):
     gradient: Floats
 
 
-class Rows(ABC):
+class PenalisedRows(ABC):
     """Weighted rows with a loss."""
 
     loss: Loss
