@@ -9,6 +9,8 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.execution.threads import thread_map
+from oddsmith.models.absorbed.indicators import Indicators
+from oddsmith.models.absorbed.projection import Accuracy, WithinProjection
 from oddsmith.solve.information import Information, Inverse, all_dense
 
 # A column is aliased if this share of its spread is left, or this share of its size.
@@ -39,6 +41,19 @@ def information_of(columns: Floats, weights: Floats) -> Information:
     """The same, as the solver holds it."""
     gram = gram_of(columns, weights)
     return Information(gram, gram[:, :0], np.zeros(0), *all_dense(len(gram)))
+
+
+def within_columns(columns: Floats, indicators: Indicators) -> IndependentColumns:
+    """Take the effects out of some columns, in place, and drop those that are then aliased."""
+    ones, negligible = np.ones(len(indicators)), negligible_sizes(columns)
+    projection = WithinProjection(indicators, ones)
+    projection.residualise(columns, Accuracy(1e-4))
+    # Exact residuals are needed only if some combination keeps little of its spread.
+    spreads = np.where(negligible > 0, negligible / _ALIASED, 1.0)
+    kept = gram_of(columns, ones) / len(ones) / np.outer(spreads, spreads)
+    if np.linalg.eigvalsh(kept).min(initial=1) < 1e-3:
+        projection.residualise(columns)
+    return independent_columns(columns, ones, negligible)
 
 
 def negligible_sizes(columns: Floats) -> Floats:

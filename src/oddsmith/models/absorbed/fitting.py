@@ -6,6 +6,7 @@ from typing import Any
 
 from oddsmith.data import as_source
 from oddsmith.design.prepare import prepare
+from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.inference.covariance import choose_covariance, kind_of
@@ -32,6 +33,11 @@ def fit_absorbed(
     chosen = None if family is None else resolve_family(family)
     resolved = resolve_link(link, chosen or Binomial())
     check_combination(chosen or Binomial(), resolved, False, arguments)
+    if chosen is not None and chosen.lacks_power:
+        raise OddsmithError(
+            "The Tweedie power is not estimated beside absorbed effects, which would bias it. "
+            'Give it, as in family="tweedie(1.5)".'
+        )
     training = prepare(
         design_formula(formula),
         as_source(data),

@@ -23,7 +23,7 @@ def sweep(
     """Subtract the later factors' effects from a column, and then its means in the first factor.
 
     The means are added to `means`, and the weighted residuals of each later level to `sums`. The
-    result is the weighted sum of squares. An empty column stands for zeros.
+    result is the weighted sum of squares. An empty column or `effects` stands for zeros.
     """
     n_levels, in_place = len(starts) - 1, len(column) > 0
     buffer, squares, first = np.empty(2 * _RUN), 0.0, 0
@@ -39,7 +39,7 @@ def sweep(
         if not in_place:
             for i in range(len(work)):
                 work[i] = 0.0
-        for factor in range(len(codes)):
+        for factor in range(len(codes) if len(effects) else 0):
             own = codes[factor, low:high]
             for i in range(len(own)):
                 values[i] -= effects[own[i]]

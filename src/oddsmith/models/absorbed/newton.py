@@ -8,7 +8,7 @@ predictor is kept, and the effects are recovered from it afterwards.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from oddsmith.errors import ConvergenceError
 from oddsmith.execution.threads import thread_map
 from oddsmith.models.absorbed.columns import gram_of
 from oddsmith.models.absorbed.indicators import Indicators
-from oddsmith.models.absorbed.projection import WithinProjection
+from oddsmith.models.absorbed.projection import EXACT, Accuracy, WithinProjection
 from oddsmith.solve.problem import Problem
 
 _MAX_STEPS = 500
@@ -27,6 +27,8 @@ _MAX_STEPS = 500
 _TOLERANCE = 1e-9
 # By how much each step shrinks the error of its regressions. Later steps correct the rest.
 _REDUCTION = 1e-2
+# From this step on, the regressions are made almost exactly, in case their error is what slows it.
+_QUICK_STEPS = 10
 # The longest step of a row, in those units, that is not towards its perfect fit.
 _LONGEST = 6.0
 _CHUNK = 1 << 15
@@ -51,8 +53,9 @@ class JointNewton:
     indicators: Indicators
     # Independent columns. Each step changes them in place, by combinations of the indicators.
     columns: Floats
-    coef: Floats
-    eta: Floats
+    # Unless these are given, `start` sets them.
+    coef: Floats = field(default_factory=lambda: np.zeros(0))
+    eta: Floats = field(default_factory=lambda: np.zeros(0))
     steps: int = 0
     # The terms at `eta`, if `start` has just computed them.
     _known: RowTerms | None = None
@@ -83,11 +86,16 @@ class JointNewton:
         return RowTerms(deviance, score, weights) if math.isfinite(deviance) else None
 
     def regress(
-        self, target: Floats, weights: Floats, reduction: float, ridge: float = 0.0
+        self, target: Floats, weights: Floats, accuracy: list[Accuracy], ridge: float = 0.0
     ) -> tuple[Floats, Floats]:
-        """The coefficients and the fitted values of a regression on the columns and factors."""
+        """The coefficients and the fitted values of a regression on the columns and factors.
+
+        `accuracy` is for the target and then for the columns, which without one stay as they are.
+        """
         residuals, columns = target.copy(), self.columns
-        WithinProjection(self.indicators, weights).residualise([residuals, *columns], reduction)
+        each = accuracy[:1] + accuracy[1:] * len(columns)
+        projection = WithinProjection(self.indicators, weights)
+        projection.residualise([residuals, *columns][: len(each)], each)
         gram = gram_of(columns, weights) + ridge * np.eye(len(columns))
         coef = np.linalg.lstsq(gram, columns.dot(weights * residuals), 1e-15)[0]
         return coef, target - residuals + coef.dot(columns)
@@ -102,15 +110,15 @@ class JointNewton:
         guess = np.where((low < guess) & (guess < high), guess, level)
         if (near := self.terms(guess, expected=True)) is not None:
             target = guess - offset + near.score / near.weights
-            self.coef, fitted = self.regress(target, near.weights, 3 * _REDUCTION)
+            is_linear = problem.family.is_normal and problem.link.is_identity
+            accuracy = [EXACT, EXACT] if is_linear else [Accuracy(reduction=0.1), Accuracy(0.1)]
+            self.coef, fitted = self.regress(target, near.weights, accuracy)
             self.eta = offset + fitted
-        for shift in (offset.mean(), offset.min(), offset.max(), None):
-            if near is not None and (here := self.terms(self.eta)) is not None:
-                self._known = here
-                return
-            if shift is not None:
-                self.coef, self.eta = np.zeros(len(self.columns)), offset + (level - shift)
-        raise self._error()
+            self._known = self.terms(self.eta)
+        for shift in () if self._known else (offset.mean(), offset.min(), offset.max()):
+            self.coef, self.eta = np.zeros(len(self.columns)), offset + (level - shift)
+            if self.terms(self.eta):
+                break
 
     def run(self) -> Mask | None:
         """Iterate from a valid start. Gives None at the maximum, or else some separated rows."""
@@ -121,7 +129,12 @@ class JointNewton:
                 break
             # The floor keeps the working residuals from swamping the step with rounding error.
             weights = np.maximum(here.weights, np.abs(here.score) * (1e-6 / unit) + 1e-290)
-            coef, step = self.regress(here.score / weights, weights, _REDUCTION)
+            # After a short step the weights have hardly changed, and so neither do the columns.
+            is_near = 0 < previous < 0.1 * unit and count < _QUICK_STEPS
+            accuracy = [Accuracy(reduction=_REDUCTION), *[Accuracy(_REDUCTION)] * (not is_near)]
+            if count >= _QUICK_STEPS:
+                accuracy = [Accuracy(reduction=1e-6), EXACT]
+            coef, step = self.regress(here.score / weights, weights, accuracy)
             size, decrement = float(np.abs(step).max()), float(step.dot(here.score))
             self.steps += 1
             rate = min(max(size / previous, _REDUCTION), 0.99) if previous else 0.5
@@ -129,7 +142,8 @@ class JointNewton:
             is_close = (
                 size * left < _TOLERANCE * unit and decrement * left**2 < 1e-17 * here.deviance
             )
-            if is_close or size < 1e-14 * max(unit, np.abs(self.eta).max()):
+            has_stalled = size < 1e-6 * unit and rate == 0.99 and decrement < 1e-20 * here.deviance
+            if is_close or has_stalled or size < 1e-14 * max(unit, np.abs(self.eta).max()):
                 self.coef, self.eta = self.coef + coef, self.eta + step
                 return None
             may_diverge = count > 2 and size > 1e-3 * unit and rate > 0.5
@@ -169,7 +183,7 @@ class JointNewton:
                 break
             # The least change in the step that leaves all the other rows where they are.
             trial, ridge = replace(self, columns=self.columns.copy()), 1e-13 * len(step)
-            direction = step - trial.regress(step, 1.0 - candidates, 0.0, ridge)[1]
+            direction = step - trial.regress(step, 1.0 - candidates, [EXACT, EXACT], ridge)[1]
             if np.abs(direction[~candidates]).max(initial=0) > 1e-9:
                 break
             if (is_gaining := signs * direction > gains / 2)[candidates].all():

@@ -69,7 +69,7 @@ class AbsorbedProblem(Problem):
         groups, coef = self.groups, self.parametrisation.to_stored(params)
         eta = self.blocks.merged().eta(coef).take(groups.order)
         none = np.zeros((0, len(eta)))
-        newton = JointNewton(self, groups.rows, groups.indicators, none, np.zeros(0), eta)
+        newton = JointNewton(self, groups.rows, groups.indicators, none, eta=eta)
         if newton.run() is not None:
             raise ConvergenceError("The absorbed effects have no finite estimates here.")
         return newton

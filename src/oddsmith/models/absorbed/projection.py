@@ -7,6 +7,7 @@ by conjugate gradients, each step of which is one pass over the rows.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +17,25 @@ from oddsmith.execution.threads import thread_map
 from oddsmith.models.absorbed.indicators import Indicators
 from oddsmith.models.absorbed.kernels import sweep
 
-# The error left in the normal equations, relative to the residuals, when a solution is exact.
-_EXACT = 1e-10
-# The share of a column's size below which that error is rounding error.
+# The share of a column's size below which an error is rounding error.
 _ROUNDING = 4e-15
 # After so many steps the factors count as poorly connected, and get a better preconditioner.
 _QUICK_STEPS = 50
 _MAX_STEPS = 20_000
 # Below this many rows, threads cost more than they save.
 _THREADED_ROWS = 20_000
-_NO_COLUMN = np.zeros(0)
+_EMPTY = np.zeros(0)
+
+
+class Accuracy(NamedTuple):
+    """The error that may stay in the normal equations. Either bound is enough."""
+
+    # As a share of the residuals, and of the error at the start.
+    tolerance: float = 0.0
+    reduction: float = 0.0
+
+
+EXACT = Accuracy(1e-10)
 
 
 class WithinProjection:
@@ -40,17 +50,17 @@ class WithinProjection:
         if indicators.preconditioner and not indicators.preconditioner.suits(weights):
             self._factorise()
 
-    def residualise(self, columns: Sequence[Floats] | Floats, reduction: float = 0.0) -> Floats:
-        """Replace each column by its residuals, and give a row of effects for each.
-
-        With a `reduction`, the error in the normal equations need only shrink by that factor.
-        """
+    def residualise(
+        self, columns: Sequence[Floats] | Floats, accuracy: Accuracy | list[Accuracy] = EXACT
+    ) -> Floats:
+        """Replace each column by its residuals, and give a row of effects for each."""
         indicators = self.indicators
+        each = accuracy if isinstance(accuracy, list) else [accuracy] * len(columns)
         effects = np.zeros((len(columns), indicators.n_levels))
 
         def all_converge(steps: int) -> bool:
             def converges(k: int) -> bool:
-                return self._solve(columns[k], effects[k], reduction, steps)
+                return self._solve(columns[k], effects[k], each[k], steps)
 
             apply = thread_map if len(indicators) > _THREADED_ROWS else map
             return all([*apply(converges, range(len(columns)))])
@@ -72,7 +82,8 @@ class WithinProjection:
         self.indicators.preconditioner = PartialCholesky(self.indicators.sparse(), self.weights)
 
     def _sweep(self, later: Floats, column: Floats, means: Floats) -> tuple[Floats, float]:
-        starts, codes, sums = self.indicators.starts, self.indicators.later, np.zeros(len(later))
+        starts, codes = self.indicators.starts, self.indicators.later
+        sums = np.zeros(len(self._inverse_later))
         squares = sweep(
             starts, codes, self.weights, self._inverse_first, later, column, means, sums
         )
@@ -81,17 +92,20 @@ class WithinProjection:
     def _error(self, residual: Floats) -> float:
         return float(residual.dot(residual * self._inverse_later))
 
-    def _solve(self, column: Floats, effects: Floats, reduction: float, steps: int) -> bool:
+    def _solve(self, column: Floats, effects: Floats, accuracy: Accuracy, steps: int) -> bool:
         """Whether one column converged. It is left at its residuals so far."""
         means, later = np.split(effects, self.indicators.sizes[:1])
-        residual, squares = self._sweep(np.zeros(len(later)), column, means)
+        residual, squares = self._sweep(_EMPTY, column, means)
         error = self._error(residual)
-        enough = reduction**2 * error
+        enough, tolerance = accuracy.reduction**2 * error, accuracy.tolerance
+        if self.indicators.preconditioner is not None:
+            # A small error in the equations can then hide a large one in the residuals.
+            enough, tolerance = 1e-4 * enough, min(tolerance, max(tolerance**2, EXACT.tolerance))
         # Each restart measures the error against residuals that may have become far smaller.
         while True:
             # Below the rounding error the equations, which are singular, have no solution.
             noise = _ROUNDING**2 * (squares + means.dot(means * self._totals_first))
-            if error <= (target := max(noise, enough or _EXACT**2 * squares)):
+            if error <= (target := max(noise, enough, tolerance**2 * squares)):
                 return True
             if steps <= 0:
                 return False
@@ -110,7 +124,7 @@ class WithinProjection:
             preconditioned = self._precondition(residual)
             size = residual.dot(preconditioned)
             direction, previous = preconditioned + size / previous * direction, size
-            change, curvature = self._sweep(direction, _NO_COLUMN, unused)
+            change, curvature = self._sweep(direction, _EMPTY, unused)
             if not curvature > 0:
                 return solution, step
             solution += size / curvature * direction

@@ -18,12 +18,12 @@ from oddsmith.execution.threads import limit_blas_threads_for, thread_map
 from oddsmith.models.absorbed.columns import (
     independent_columns,
     information_of,
-    negligible_sizes,
+    within_columns,
 )
 from oddsmith.models.absorbed.factors import AbsorbedFactors
 from oddsmith.models.absorbed.newton import JointNewton
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
-from oddsmith.models.absorbed.projection import WithinProjection
+from oddsmith.models.absorbed.projection import Accuracy, WithinProjection
 from oddsmith.models.absorbed.recession import recession_cone
 from oddsmith.models.absorbed.uninformative import separated_levels
 from oddsmith.solve.information import Inverse
@@ -52,13 +52,11 @@ def solve_absorbed(problem: Problem, factors: AbsorbedFactors) -> Solution:
                 "not separate its values. Absorb fewer or coarser factors, or remove terms."
             )
         indicators = factors.indicators(~separated if separated.any() else None)
-        columns, ones = take_columns(rows.design.dense, indicators.rows), np.ones(len(indicators))
-        negligible = negligible_sizes(columns)
-        WithinProjection(indicators, ones).residualise(columns)
-        columns, basis, null = independent_columns(columns, ones, negligible)
+        columns = take_columns(rows.design.dense, indicators.rows)
+        columns, basis, null = within_columns(columns, indicators)
         aliased = null if aliased is None else aliased
         own = rows.without_columns().take(indicators.rows)
-        newton = JointNewton(problem, own, indicators, columns, np.zeros(len(columns)), ones, steps)
+        newton = JointNewton(problem, own, indicators, columns, steps=steps)
         newton.start()
         if (found := newton.run()) is None:
             break
@@ -125,7 +123,7 @@ def _solution(newton: JointNewton, groups: FittedGroups, basis: Floats) -> Solut
     problem, rows, columns, params = newton.problem, newton.rows, newton.columns, newton.coef
     terms = newton.terms(newton.eta, expected=True)
     assert terms is not None
-    WithinProjection(newton.indicators, terms.weights).residualise(columns)
+    WithinProjection(newton.indicators, terms.weights).residualise(columns, Accuracy(1e-8))
     if not (inverse := Inverse(information_of(columns, terms.weights))).is_well_conditioned:
         # Very unequal weights have made the columns nearly collinear.
         columns, change, _ = independent_columns(columns, terms.weights, np.zeros(len(columns)))
