@@ -27,7 +27,7 @@ from oddsmith.execution.spill import SpillFile
 
 _END = 2**64
 _MOST_PASSES = 200
-_MOST_PARTITIONS = 32
+_MOST_PARTITIONS = 256
 # Copies of the totals that exist while they are merged.
 _COPIES = 16
 
