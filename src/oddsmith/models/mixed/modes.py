@@ -1,0 +1,152 @@
+"""The conditional modes of the random effects, for rows that share no group with any others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.design.encoded.blocks import Block
+from oddsmith.execution.threads import thread_map
+from oddsmith.models.mixed.precision import BlockPrecision, Precision
+from oddsmith.models.mixed.random_design import Grouping, RandomDesign
+from oddsmith.models.mixed.response import ConditionalRows, Response
+
+# Rows in a part, so that its vectors stay in cache.
+_PART_ROWS = 30_000
+_MAX_STEPS = 200
+
+
+@dataclass
+class Mode:
+    """The last point of Newton's method, with the tiny step from there to the mode."""
+
+    design: RandomDesign
+    effects: Floats
+    rows: ConditionalRows
+    weights: Floats
+    precision: Precision
+    # Zᵀ times the scores, for each factor.
+    scores: list[Floats]
+    step: Floats
+    decrement: float
+    # The size of that step, as a change in η.
+    error: float
+
+
+class Part:
+    """Rows that are independent of all others, in order of the first grouping factor.
+
+    Attributes:
+        positions: Those of the rows among all the rows.
+        levels: The number that each group of the first factor has in the whole data.
+    """
+
+    def __init__(self, block: Block, groupings: Sequence[Grouping], positions: Integers) -> None:
+        first, *others = (grouping.take(positions) for grouping in groupings)
+        self.block, self.positions = block.take(positions), positions
+        is_start = np.concatenate([[True], first.codes[1:] != first.codes[:-1]])
+        starts = is_start.nonzero()[0]
+        self.levels = first.codes[starts]
+        self.groupings = [Grouping(is_start.cumsum() - 1, len(starts), first.columns, starts)]
+        self.groupings += others
+        self.factorise: Callable[[RandomDesign, Floats], Precision] = BlockPrecision
+        if others:
+            from oddsmith.models.mixed.schur import SchurPattern, SchurPrecision
+
+            self.factorise = partial(SchurPrecision, SchurPattern(self.groupings))
+        # The last modes, from which the next search starts, and any costly precision there.
+        self._effects = np.zeros(sum(g.width * g.count for g in self.groupings))
+        self._precision: Precision | None = None
+
+    def mode(
+        self, coef: Floats, roots: Sequence[Floats], response: Response, tolerance: float
+    ) -> Mode | None:
+        """The modes at these parameters, to within a change in η. None if there are none."""
+        design, fixed = RandomDesign(self.groupings, roots), self.block.eta(coef)
+        for start in (self._effects, np.zeros_like(self._effects)):
+            try:
+                mode = self._newton(design, fixed, response, start, tolerance)
+            except np.linalg.LinAlgError:
+                mode = None
+            if mode is not None:
+                self._effects = mode.effects + mode.step
+                self._precision = mode.precision if len(roots) > 1 else None
+                return mode
+            self._precision = None
+        return None
+
+    def _newton(
+        self, design: RandomDesign, fixed: Floats, response: Response, u: Floats, tolerance: float
+    ) -> Mode | None:
+        def at(effects: Floats) -> ConditionalRows:
+            eta = design.times(effects)
+            eta += fixed
+            return ConditionalRows(response, self.block.y, self.block.weights, eta)
+
+        is_linear, is_costly = response.family.is_normal, len(design.roots) > 1
+        unit = math.sqrt(response.dispersion) if is_linear else 1.0
+        rows, precision, previous = at(u), None if is_linear else self._precision, math.inf
+        is_exact = False
+        for _ in range(_MAX_STEPS):
+            scores = design.sums(rows.score)
+            gradient = design.standardised(scores) - u
+            if precision is None:
+                weights = rows.information()
+                precision, is_exact = self.factorise(design, weights), True
+            step = precision.solve(gradient)
+            size = design.largest_change(step) / unit
+            if not math.isfinite(size):
+                return None
+            if is_exact and (size < tolerance or 1e-4 > size > previous / 2):  # or rounding error
+                decrement = gradient.dot(step)
+                return Mode(design, u, rows, weights, precision, scores, step, decrement, size)
+            if size > 1 and not is_linear:
+                # Over a shorter step the information changes too little for Newton's to overshoot.
+                step, rows = _backtrack(at, u, step, rows, size)
+            else:
+                rows = at(u + step)
+            u = u + step
+            # An old factorisation serves while the steps shrink fast, but the last must be exact.
+            rate = size / previous if previous < math.inf else min(size, 0.1)
+            if not is_linear:
+                is_exact = False
+                if not (is_costly and rate < 0.3 and size < 1 and size * rate > tolerance / 3):
+                    precision = None
+            previous = size
+        return None
+
+
+def _backtrack(
+    at: Callable[[Floats], ConditionalRows],
+    u: Floats,
+    step: Floats,
+    rows: ConditionalRows,
+    size: float,
+) -> tuple[Floats, ConditionalRows]:
+    """Halve a long step until it lowers the penalised deviance."""
+    before = rows.deviance().sum() + u.dot(u)
+    while True:
+        rows = at(moved := u + step)
+        if size < 0.5 or rows.deviance().sum() + moved.dot(moved) < before:
+            return step, rows
+        step, size = step / 2, size / 2
+
+
+def make_parts(block: Block, groupings: Sequence[Grouping]) -> list[Part]:
+    """Sort the rows by the first factor. With no other factor, split them between its groups."""
+    codes, count = groupings[0].codes, groupings[0].count
+    # NumPy sorts 16-bit keys in linear time.
+    digits = [(codes >> shift).astype(np.uint16) for shift in range(0, count.bit_length(), 16)]
+    order = np.lexsort(digits)
+    if len(groupings) > 1 or len(order) <= _PART_ROWS:
+        return [Part(block, groupings, order)]
+    n_parts = 2 * -(-len(order) // (2 * _PART_ROWS))
+    ends = np.bincount(codes).cumsum()
+    edges = np.unique(ends[ends.searchsorted(np.arange(1, n_parts + 1) * len(order) // n_parts)])
+    pieces = np.split(order, edges[:-1])
+    return list(thread_map(partial(Part, block, groupings), pieces))
