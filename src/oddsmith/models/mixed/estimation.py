@@ -1,0 +1,219 @@
+"""Estimation: a GLM settles aliasing and separation and gives a start, and the search goes on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.arrays import Floats, Mask, Matrix
+from oddsmith.design.encoded.sparse import CooMatrix
+from oddsmith.errors import DataError
+from oddsmith.execution.threads import thread_map
+from oddsmith.families import Poisson
+from oddsmith.models.mixed.marginal import MarginalLikelihood
+from oddsmith.models.mixed.modes import Part, make_parts
+from oddsmith.models.mixed.random_design import Grouping
+from oddsmith.models.mixed.response import ConditionalRows, Response
+from oddsmith.models.mixed.search import Maximum, differenced, maximise
+from oddsmith.solve.driver import solve
+from oddsmith.solve.information import Information, Inverse, all_dense
+from oddsmith.solve.newton import Compute, Evaluation
+from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
+
+# The logistic curve is close to a normal one whose variance is the reciprocal of this.
+_LOGISTIC_PRECISION = 0.346
+
+
+@dataclass(frozen=True)
+class MixedProblem(Problem):
+    """A marginal likelihood, as the solver's refits take it. The variances are parameters too."""
+
+    marginal: MarginalLikelihood = field(kw_only=True)
+
+    @property
+    def is_concave(self) -> bool:
+        return False
+
+    @property
+    def may_be_multimodal(self) -> bool:
+        return False
+
+    def evaluate(self, params: Floats, compute: Compute) -> Evaluation | None:
+        if (point := self.marginal.evaluate(params, tolerance=1e-9)) is None:
+            return None
+        information = None
+        if compute not in (Compute.SCORE, Compute.DEVIANCE):
+            rows = differenced(self.marginal, point, 0, central=True)
+            information = _dense((rows + rows.T) / 2)
+        return Evaluation(compute, -point.gradient, point.deviance, information, None)
+
+
+@dataclass(frozen=True)
+class MixedSolution(Solution):
+    """With the fit that had no random effects, and the maximum behind the estimates."""
+
+    fixed: Solution = field(kw_only=True, repr=False)
+    maximum: Maximum = field(kw_only=True, repr=False)
+    # A root of the covariance of all the parameters. The estimates' root has the same columns.
+    root: Floats = field(kw_only=True, repr=False)
+
+
+def fixed_part(problem: Problem) -> Solution:
+    """The fit with no random effects. An estimate is infinite in both models or in neither."""
+    if len(problem.column_scale) > limits.MIXED_COLUMNS:
+        raise DataError(
+            f"The fixed part has {len(problem.column_scale):,} columns; with random effects the "
+            f"limit is {limits.MIXED_COLUMNS:,}. Write (1 | factor) for a factor with many levels."
+        )
+    fixed = solve(replace(problem, family=Poisson()) if problem.family.estimates_theta else problem)
+    if not fixed.problem.blocks.n_rows:
+        raise DataError(
+            "The fixed part fits every row perfectly (complete separation, or a response that "
+            "never varies), so nothing is left for the random effects. Remove the term at fault, "
+            "which a fit without the random effects names."
+        )
+    return fixed
+
+
+def marginal_likelihood(
+    problem: Problem, fixed: Solution, groupings: Sequence[Grouping], masks: Sequence[Mask]
+) -> MarginalLikelihood:
+    """Laplace's approximation, for the rows and columns that the `fixed_part` kept."""
+    blocks, family = fixed.problem.blocks, problem.family
+    if fixed.separated is not None:
+        groupings = [grouping.take(np.flatnonzero(~fixed.separated)) for grouping in groupings]
+    unit, of_response = 1.0, 1.0
+    if family.estimates_theta:
+        of_response = 1 + fixed.problem.mean
+    elif family.estimates_dispersion:
+        of_response = (fixed.pearson or 0.0) / blocks.count()
+        if not fixed.deviance > blocks.n_rows * (1e-14 * fixed.problem.eta_scale) ** 2:
+            raise DataError("The fixed part fits every row exactly. Remove the random effects.")
+    if family.is_normal:
+        unit = math.sqrt(fixed.deviance / sum(blocks.each(lambda block: block.weight())))
+    response = Response.of(family, problem.link, blocks, of_response)
+    parts = make_parts(blocks.merged(), groupings)
+    return MarginalLikelihood(parts, fixed.problem.parametrisation, response, masks, unit)
+
+
+def first_guess(likelihood: MarginalLikelihood, fixed: Solution) -> Floats:
+    """Variances by the method of moments, from the groups' scores in the fit without them."""
+    response, coef = likelihood.response, likelihood.parametrisation.to_stored(fixed.params)
+    family = response.family
+
+    def moments(part: Part) -> Floats:
+        block = part.block
+        rows = ConditionalRows(response, block.y, block.weights, block.eta(coef))
+        weights, found = rows.information(), []
+        for grouping in part.groupings:
+            scores, sizes = grouping.transpose_times(rows.score), grouping.gram(weights).diagonal().T
+            # Large groups would otherwise have all the say.
+            shares = 1 / np.square(sizes * likelihood.unit**2 + 2)
+            found.append([(shares * (scores**2 - sizes)).sum(1), (shares * sizes**2).sum(1)])
+        return np.concatenate(found, axis=1)
+
+    excess, size = sum(thread_map(moments, likelihood.parts), np.zeros(1))
+    variances = np.fmax(excess / size / likelihood.unit**2, 0.01)
+    beta, psi = fixed.params, []
+    if family.has_trials:
+        variances = np.minimum(variances, 2.0)
+        attenuation = 1 + variances.sum() * (_LOGISTIC_PRECISION if response.link.name == "logit" else 1)
+        beta, variances = beta * math.sqrt(attenuation), variances * attenuation
+    elif not family.is_normal:
+        variances = np.log1p(np.minimum(variances, 50))
+    if family.estimates_theta:
+        psi = [math.sqrt(0.3 * response.unit)]
+    elif family.estimates_dispersion:
+        psi = [math.log(max(1 - variances.sum(), 0.1)) if family.is_normal else -0.3]
+    deviations = iter(np.sqrt(variances).tolist())
+    entries = [next(deviations) if r == c else 0.0 for _, r, c in likelihood.free]
+    return np.concatenate([beta, entries, psi])
+
+
+def solve_mixed(
+    problem: Problem, groupings: Sequence[Grouping], masks: Sequence[Mask], points: int | None
+) -> MixedSolution:
+    """Maximum likelihood. With None for `points`, there are as many as the answer needs."""
+    fixed = fixed_part(problem)
+    likelihood = replace(marginal_likelihood(problem, fixed, groupings, masks), points=points or 1)
+    return mixed_solution(fixed, maximise(likelihood, first_guess(likelihood, fixed), not points))
+
+
+def with_reml(solution: MixedSolution) -> MixedSolution:
+    """The estimates by REML. The deviance, by which models are compared, is still ML's."""
+    likelihood, start = replace(solution.maximum.likelihood, is_reml=True), solution.params
+    own = mixed_solution(solution.fixed, maximise(likelihood, off_boundary(likelihood, start)))
+    kept = {name: getattr(solution, name) for name in ("deviance", "problem", "params")}
+    return replace(own, inverse=None, **kept)
+
+
+def off_boundary(likelihood: MarginalLikelihood, params: Floats) -> Floats:
+    """A start close to an earlier maximum. No gradient leads away from a variance of zero."""
+    start = params.copy()
+    others = start[likelihood.n_fixed :]
+    others[likelihood.is_even & (others == 0)] = 0.05
+    return start
+
+
+def mixed_solution(fixed: Solution, maximum: Maximum) -> MixedSolution:
+    """Express a maximum in the model's own coefficients."""
+    likelihood, params, root = maximum.likelihood, maximum.params, maximum.root
+    p, response = likelihood.n_fixed, likelihood.response_at(params)
+    if response.family.is_normal:
+        # The coefficients are orthogonal to the variances, so their covariance is (XᵀV⁻¹X)⁻¹.
+        root = root.copy()
+        root[:p, p:] = 0
+    finite = fixed.estimates.finite + fixed.to_model.dot(params[:p] - fixed.params)
+    estimates = replace(
+        fixed.estimates, finite=finite, root=fixed.to_model.dot(root[:p]), diagonal=0 * finite
+    )
+    old, extra = fixed.problem.parametrisation, len(params) - p
+    parametrisation = replace(
+        old,
+        stored=_widened(old.stored, extra),
+        centred=_widened(old.centred, extra),
+        column_scale=np.concatenate([old.column_scale, np.ones(extra)]),
+    )
+    problem = MixedProblem(
+        fixed.problem.blocks,
+        response.family,
+        response.link,
+        parametrisation,
+        fixed.problem.eta_scale,
+        marginal=likelihood,
+    )
+    # A refit that began at a variance of zero would stay there, so such a fit offers no start.
+    is_inside = not maximum.at_zero.any()
+    inverse = Inverse(_dense(maximum.information)) if is_inside and maximum.is_identified else None
+    return MixedSolution(
+        estimates,
+        "boundary" if fixed.status == "converged" and not is_inside else fixed.status,
+        maximum.deviance,
+        None,
+        maximum.steps,
+        fixed.separated,
+        None,
+        problem,
+        params,
+        _widened(fixed.to_model, extra),
+        inverse if inverse and inverse.is_well_conditioned else None,
+        fixed=fixed,
+        maximum=maximum,
+        root=root,
+    )
+
+
+def _widened(matrix: Matrix, extra: int) -> Matrix:
+    """With more columns, of zeros."""
+    if isinstance(matrix, np.ndarray):
+        return np.concatenate([matrix, np.zeros((len(matrix), extra))], axis=1)
+    return CooMatrix.of(matrix)._replace(shape=(matrix.shape[0], matrix.shape[1] + extra)).matrix()
+
+
+def _dense(matrix: Floats) -> Information:
+    return Information(matrix, matrix[:, :0], np.zeros(0), *all_dense(len(matrix)))
