@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Floats, Mask, Matrix
+from oddsmith.arrays import Floats, Matrix
 from oddsmith.design.encoded.sparse import CooMatrix
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import thread_map
-from oddsmith.families import Poisson
+from oddsmith.families import Family, Poisson
 from oddsmith.models.mixed.marginal import MarginalLikelihood
 from oddsmith.models.mixed.modes import Part, make_parts
-from oddsmith.models.mixed.random_design import Grouping
 from oddsmith.models.mixed.response import ConditionalRows, Response
 from oddsmith.models.mixed.search import Maximum, differenced, maximise
+from oddsmith.models.mixed.structure import FactorRows
 from oddsmith.solve.driver import solve
 from oddsmith.solve.information import Information, Inverse, all_dense
 from oddsmith.solve.newton import Compute, Evaluation
@@ -61,16 +61,19 @@ class MixedSolution(Solution):
     maximum: Maximum = field(kw_only=True, repr=False)
     # A root of the covariance of all the parameters. The estimates' root has the same columns.
     root: Floats = field(kw_only=True, repr=False)
+    structure: Sequence[FactorRows] = field(kw_only=True, repr=False)
+    # Where the estimates are REML's, those of maximum likelihood.
+    by_ml: MixedSolution | None = field(default=None, kw_only=True, repr=False)
 
 
-def fixed_part(problem: Problem) -> Solution:
+def fixed_part(problem: Problem, family: Family) -> Solution:
     """The fit with no random effects. An estimate is infinite in both models or in neither."""
     if len(problem.column_scale) > limits.MIXED_COLUMNS:
         raise DataError(
             f"The fixed part has {len(problem.column_scale):,} columns; with random effects the "
             f"limit is {limits.MIXED_COLUMNS:,}. Write (1 | factor) for a factor with many levels."
         )
-    fixed = solve(replace(problem, family=Poisson()) if problem.family.estimates_theta else problem)
+    fixed = solve(replace(problem, family=Poisson() if family.estimates_theta else family))
     if not fixed.problem.blocks.n_rows:
         raise DataError(
             "The fixed part fits every row perfectly (complete separation, or a response that "
@@ -81,10 +84,10 @@ def fixed_part(problem: Problem) -> Solution:
 
 
 def marginal_likelihood(
-    problem: Problem, fixed: Solution, groupings: Sequence[Grouping], masks: Sequence[Mask]
+    fixed: Solution, family: Family, structure: Sequence[FactorRows]
 ) -> MarginalLikelihood:
     """Laplace's approximation, for the rows and columns that the `fixed_part` kept."""
-    blocks, family = fixed.problem.blocks, problem.family
+    blocks, groupings = fixed.problem.blocks, [rows.grouping for rows in structure]
     if fixed.separated is not None:
         groupings = [grouping.take(np.flatnonzero(~fixed.separated)) for grouping in groupings]
     unit, of_response = 1.0, 1.0
@@ -96,8 +99,8 @@ def marginal_likelihood(
             raise DataError("The fixed part fits every row exactly. Remove the random effects.")
     if family.is_normal:
         unit = math.sqrt(fixed.deviance / sum(blocks.each(lambda block: block.weight())))
-    response = Response.of(family, problem.link, blocks, of_response)
-    parts = make_parts(blocks.merged(), groupings)
+    response = Response.of(family, fixed.problem.link, blocks, of_response)
+    parts, masks = make_parts(blocks.merged(), groupings), [rows.factor.mask for rows in structure]
     return MarginalLikelihood(parts, fixed.problem.parametrisation, response, masks, unit)
 
 
@@ -136,20 +139,22 @@ def first_guess(likelihood: MarginalLikelihood, fixed: Solution) -> Floats:
 
 
 def solve_mixed(
-    problem: Problem, groupings: Sequence[Grouping], masks: Sequence[Mask], points: int | None
+    problem: Problem, family: Family, structure: Sequence[FactorRows], points: int | None
 ) -> MixedSolution:
     """Maximum likelihood. With None for `points`, there are as many as the answer needs."""
-    fixed = fixed_part(problem)
-    likelihood = replace(marginal_likelihood(problem, fixed, groupings, masks), points=points or 1)
-    return mixed_solution(fixed, maximise(likelihood, first_guess(likelihood, fixed), not points))
+    fixed = fixed_part(problem, family)
+    likelihood = replace(marginal_likelihood(fixed, family, structure), points=points or 1)
+    maximum = maximise(likelihood, first_guess(likelihood, fixed), adds_points=not points)
+    return mixed_solution(fixed, structure, maximum)
 
 
 def with_reml(solution: MixedSolution) -> MixedSolution:
     """The estimates by REML. The deviance, by which models are compared, is still ML's."""
     likelihood, start = replace(solution.maximum.likelihood, is_reml=True), solution.params
-    own = mixed_solution(solution.fixed, maximise(likelihood, off_boundary(likelihood, start)))
+    maximum = maximise(likelihood, off_boundary(likelihood, start))
+    own = mixed_solution(solution.fixed, solution.structure, maximum)
     kept = {name: getattr(solution, name) for name in ("deviance", "problem", "params")}
-    return replace(own, inverse=None, **kept)
+    return replace(own, inverse=None, by_ml=solution, **kept)
 
 
 def off_boundary(likelihood: MarginalLikelihood, params: Floats) -> Floats:
@@ -160,7 +165,7 @@ def off_boundary(likelihood: MarginalLikelihood, params: Floats) -> Floats:
     return start
 
 
-def mixed_solution(fixed: Solution, maximum: Maximum) -> MixedSolution:
+def mixed_solution(fixed: Solution, structure: Sequence[FactorRows], maximum: Maximum) -> MixedSolution:
     """Express a maximum in the model's own coefficients."""
     likelihood, params, root = maximum.likelihood, maximum.params, maximum.root
     p, response = likelihood.n_fixed, likelihood.response_at(params)
@@ -205,6 +210,7 @@ def mixed_solution(fixed: Solution, maximum: Maximum) -> MixedSolution:
         fixed=fixed,
         maximum=maximum,
         root=root,
+        structure=structure,
     )
 
 

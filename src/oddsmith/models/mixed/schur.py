@@ -12,11 +12,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import block_array, bsr_array, coo_array, csr_array, diags_array, vstack
 from scipy.sparse.csgraph import connected_components
 
 from oddsmith import limits
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.errors import DataError
 from oddsmith.models.mixed.kernels import add_sampled_product, subtract_gram
 from oddsmith.models.mixed.precision import BlockPrecision
@@ -29,6 +29,7 @@ from oddsmith.models.mixed.random_design import (
 
 # A matrix of this size is worth a call of LAPACK to itself.
 _LARGE = 32
+_RUN_VALUES = 1 << 21
 
 
 class SchurPattern:
@@ -135,6 +136,20 @@ class SchurPrecision:
             own[:, r] -= (link @ rest).T
         own = group_times(root, own).reshape(len(rows), edge)
         return np.hstack([own, rest.T]).reshape(effects.shape)
+
+    def quadratic(self, rows: Matrix) -> Floats:
+        """cᵀH⁻¹c for each row c of a sparse matrix."""
+        edge, pattern = self.design.edges[1], self.pattern
+        own = rows[:, :edge] @ block_array([list(map(diags_array, row)) for row in self.first.root])
+        rest = csr_array(rows[:, edge:] - own @ vstack(self._links))
+        result = np.asarray((own * own).sum(axis=1))
+        for members, inverses in pattern.matrices(self.inverse):
+            part, (count, size) = rest[:, members.ravel()], members.shape
+            blocks = bsr_array((inverses, np.arange(count), np.arange(count + 1)))
+            inverse, run = inverses[0] if count == 1 else csr_array(blocks), 1 + _RUN_VALUES // size
+            for some in (slice(start, start + run) for start in range(0, len(result), run)):
+                result[some] += (part[some] * (part[some] @ inverse)).sum(axis=1)
+        return result
 
     def log_determinant(self) -> float:
         return self.first.log_determinant() + self._log_determinant

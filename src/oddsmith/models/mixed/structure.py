@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Numbers, Source
+from oddsmith.design.encoded.encoding import encode
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.rows import usable_rows
 from oddsmith.design.frame.variables import read_variable
 from oddsmith.design.group_effects import crossed
+from oddsmith.design.prepare import prepare
 from oddsmith.design.schema import INTERCEPT, Schema, build_schema, describe_predictor
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import DataError
+from oddsmith.families import Family, Link
 from oddsmith.formula import Name, Node, column_names
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.parser import parse_sides
+from oddsmith.formula.special_terms import split_formula
 from oddsmith.formula.values import Variable, as_factor, distinct_values, used_levels
 from oddsmith.models.mixed.random_design import Grouping
 from oddsmith.models.mixed.terms import FactorTerms, RandomTerm, random_terms
@@ -80,9 +85,18 @@ class FactorRows:
         return np.linalg.solve(self.transform, self.grouping.dense)
 
 
-def needed_labels(formula: str, fixed: str, source: Source) -> dict[str, object]:
-    """The `labels` for `prepare`, so that it leaves out rows that the random part cannot use."""
+def prepare_mixed(
+    formula: str,
+    source: Source,
+    family: Family | None,
+    event: object,
+    arguments: Mapping[str, object],
+    link: Link,
+    rows_of: TrainingData | None = None,
+) -> TrainingData:
+    """The fixed part's data, without the rows that the random part cannot use."""
     labels: dict[str, object] = {}
+    fixed = split_formula(formula).fixed
     known = set(column_names(parse_sides(fixed)[1]))
     for factor in random_terms(formula):
         labels |= {f"({node.label})": node.text for node in factor.nodes}
@@ -90,7 +104,10 @@ def needed_labels(formula: str, fixed: str, source: Source) -> dict[str, object]
             # As a column and not by its name, a slope may still be a part of `.`.
             others = (n for n in column_names(node) if n not in known and source.find(n))
             labels |= {name: source.labels(name) for name in others}
-    return labels
+    # Rows that look alike may be in different groups.
+    options: dict[str, Any] = {"encode": partial(encode, collapses=False), "labels": labels}
+    given = family, event, arguments, rows_of, link.is_log
+    return prepare(fixed, source, *given, in_memory="A mixed model", **options)
 
 
 def read_structure(formula: str, training: TrainingData) -> list[FactorRows]:

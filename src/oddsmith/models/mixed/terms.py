@@ -61,7 +61,7 @@ def is_double_bar(node: Chain) -> bool:
 def written_terms(formula: str) -> list[str]:
     """The random terms, each in its canonical spelling."""
     written = []
-    for node in split_formula(formula).special["random"]:
+    for node in split_formula(formula).special.get("random", ()):
         assert isinstance(node, Chain)
         left, right = node.children
         written.append(f"({left.text} {'||' if is_double_bar(node) else '|'} {right.text})")

@@ -1,0 +1,67 @@
+"""The mean of the response over groups, whose effects add a normal variable to η."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.predictor import Jacobian, Output
+from oddsmith.families import Link
+from oddsmith.models.mixed.details import FactorEstimates
+
+
+def population_eta(link: Link, eta: Floats, variance: Floats) -> tuple[Floats, Floats, Floats]:
+    """The link of that mean, and its derivatives in η and in the variance that is added."""
+    ones = np.ones_like(eta)
+    if link.is_identity or link.is_log:
+        return eta + link.is_log * variance / 2, ones, link.is_log * ones / 2
+    deviation, is_finite = np.sqrt(np.maximum(variance, 0)), np.isfinite(eta)
+    centre, widest = np.where(is_finite, eta, 0), float(np.nanmax(deviation, initial=0))
+    # The trapezoidal rule gives nine digits at this spacing, where Gauss–Hermite would need
+    # hundreds of points for a large variance. A rare outcome shifts the peak by the deviation.
+    step = 0.5 / np.clip(widest, 0.6, 30)
+    last = np.ceil((6.5 + min(widest, 6)) / step)
+    mean, slope, curvature = np.zeros((3, *eta.shape))
+    for node in step * np.arange(-last, last + 1):
+        at, weight = centre + deviation * node, step * np.exp(-node * node / 2) / np.sqrt(2 * np.pi)
+        mean += weight * link.inverse(at)
+        slope += (own := weight * link.derivative(at))
+        curvature += np.where(own > 0, own * link.relative_curvature(at), 0)
+    is_usable = is_finite & (mean > 0) & (mean < 1 - 1e-14) & (variance != 0)
+    result = np.where(is_usable, link.link(mean), eta + 0 * variance)
+    scale = link.derivative(result)
+    by_variance = np.where(is_usable, curvature / scale, 0) / 2
+    return result, np.where(is_usable, slope / scale, 1), by_variance
+
+
+def added_variance(own: FactorEstimates, columns: Floats) -> Floats:
+    """The variance that one factor adds to the η of rows with these columns."""
+    return np.einsum("ri,ri->i", own.matrix @ columns, columns)
+
+
+def variance_loadings(own: FactorEstimates, columns: Floats) -> Floats:
+    """The `loadings` of that variance, with a row for each of those rows."""
+    products = (columns[:, None] * columns).reshape(len(columns) ** 2, -1)
+    return products.T @ np.reshape(own.loadings, (len(products), -1))
+
+
+@dataclass(eq=False, kw_only=True)
+class PopulationMean(Output):
+    """A function of two linear predictors: η in a typical group, and the variance between groups."""
+
+    model_link: Link
+
+    def _scaled(self, eta: Floats) -> Iterable[Floats]:
+        return population_eta(self.model_link, eta[0], eta[1])
+
+    def value(self, eta: Floats) -> Floats:
+        linear, *_ = self._scaled(eta)
+        return self.link.inverse(linear)[None]
+
+    def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
+        linear, *slopes = self._scaled(eta)
+        outer = np.where(np.isfinite(linear), self.link.derivative(linear), 0 * value[0])
+        return [(0, j, outer * slope) for j, slope in enumerate(slopes)]

@@ -1,0 +1,173 @@
+"""What a mixed model predicts for a row: the mean in its own group, or else over all groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+from oddsmith.core.predictor import RowAdjustment
+from oddsmith.core.record import Record
+from oddsmith.data import Source
+from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.frame.variables import read_variable
+from oddsmith.design.new_data import conformed
+from oddsmith.errors import DataError
+from oddsmith.formula import column_names, parse_expression
+from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.values import as_factor, missing_rows
+from oddsmith.models.glm.predictor import GlmPredictor
+from oddsmith.models.mixed.details import MixedDetails, PredictedEffects
+from oddsmith.models.mixed.estimation import MixedSolution
+from oddsmith.models.mixed.known_groups import KnownGroups, require_effects
+from oddsmith.models.mixed.population_mean import (
+    added_variance,
+    population_eta,
+    variance_loadings,
+)
+from oddsmith.models.mixed.structure import GroupingFactor, dense_columns, read_groups
+
+BASES = {
+    "known": "These are for each row's own group, at its predicted random effects.",
+    "typical": "These are for a typical group, whose random effects are 0.",
+    "population": "These are population averages, over the distribution of the random effects.",
+}
+
+
+class MixedPredictor(GlmPredictor):
+    """The link of that mean takes the place of η, so the rest is as for a GLM."""
+
+    def __init__(
+        self,
+        record: Record,
+        effects: Callable[[], Sequence[PredictedEffects] | None],
+        solution: MixedSolution | None,
+    ) -> None:
+        super().__init__(record)
+        self.details, self._effects, self.solution = cast(MixedDetails, record.details), effects, solution
+
+    @cached_property
+    def groups(self) -> str:
+        """Whom the predictions are for."""
+        has_none = self.solution is None and self._effects() is None
+        return self.details.groups or ("population" if has_none else "known")
+
+    @cached_property
+    def known(self) -> KnownGroups:
+        """The groups' effects."""
+        return KnownGroups(require_effects(self._effects()), self.solution)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        unseen = " A group that the model has not seen gets the population average."
+        return [BASES[self.groups] + unseen * (self.groups == "known")]
+
+    @property
+    def has_prediction_intervals(self) -> bool:
+        return self.record.link.is_identity
+
+    def new_adjustment(self, source: Source, used_rows: Integers | None) -> RowAdjustment | None:
+        if self.groups == "typical":
+            return None
+        evaluator = Evaluator(source, self.record.spec.state)
+        rows = np.arange(len(source)) if used_rows is None else used_rows
+        factors = [own.factor for own in self.details.factors]
+        columns = [_new_columns(factor, evaluator, rows) for factor in factors]
+        if self.groups == "population":
+            return _Rows(self, None, columns)
+        groups = []
+        for k, factor in enumerate(factors):
+            labels = [_labels(evaluator, text).take(rows) for text in factor.expressions]
+            groups.append(self.known.look_up(k, labels, source.ignores_case))
+            columns[k][:, np.any([own.codes < 0 for own in labels], axis=0)] = np.nan
+        return _Rows(self, groups, columns)
+
+    def fitted_adjustment(self) -> RowAdjustment | None:
+        if self.groups == "typical":
+            return None
+        assert self.solution is not None
+        structure = self.solution.structure
+        groups = [rows.grouping.codes for rows in structure] if self.groups == "known" else None
+        return _Rows(self, groups, [rows.columns() for rows in structure])
+
+
+def _labels(evaluator: Evaluator, expression: str) -> Any:
+    node = parse_expression(expression)
+    for name in column_names(node):
+        if name in evaluator.state.kinds and not evaluator.source.find(name):
+            raise DataError(
+                f"The data have no column {name!r}, which gives each row's group. Add it, or ask "
+                'for groups="population" or "typical" (in a command, --groups).'
+            )
+    return as_factor(read_groups(evaluator, node), node.label)
+
+
+def _new_columns(factor: GroupingFactor, evaluator: Evaluator, rows: Integers) -> Floats:
+    """The columns that vary, in some rows. They are NaN where a value is missing."""
+    parts = []
+    for schema in factor.schemas:
+        inputs = [read_variable(evaluator, parse_expression(p.expression)) for p in schema.predictors]
+        parts.append(dense_columns(schema, conformed(evaluator, schema, inputs, rows), len(rows)))
+        for missing in (missing_rows(item.variable) for item in inputs):
+            if missing is not None:
+                parts[-1][:, missing[rows]] = np.nan
+    return np.vstack(parts)
+
+
+@dataclass(frozen=True)
+class _Rows(RowAdjustment):
+    """The random part of some rows: each factor's groups, or None for all unseen, and columns."""
+
+    predictor: MixedPredictor
+    groups: Sequence[Integers] | None
+    columns: Sequence[Floats]
+
+    def apply(self, rows: slice, design: Design, finite: Floats) -> tuple[Design, Floats]:
+        predictor, columns = self.predictor, [own[:, rows] for own in self.columns]
+        eta, unseen, groups = finite[0], columns, None
+        if self.groups is not None:
+            groups = [own[rows] for own in self.groups]
+            unseen = [values * (own < 0) for values, own in zip(columns, groups, strict=True)]
+            for modes, own, values in zip(predictor.known.modes, groups, columns, strict=True):
+                eta = eta + np.einsum("ri,ri->i", modes[:, own], values) * (own >= 0)
+        variance = np.sum(list(map(added_variance, predictor.details.factors, unseen)), axis=0)
+        by_eta, by_variance = np.ones_like(eta), np.zeros_like(eta)
+        if len(some := np.flatnonzero(variance)):
+            link = predictor.record.link
+            eta = eta.copy()
+            eta[some], by_eta[some], by_variance[some] = population_eta(link, eta[some], variance[some])
+        spread = variance * self.of_observations
+        gradients = _RowGradients(replace(self, groups=groups, columns=columns), design, unseen, by_eta, by_variance, spread)
+        return cast(Design, gradients), eta[None]
+
+
+@dataclass(frozen=True)
+class _RowGradients:
+    """The gradients of the adjusted η, as the implicit matrix that a `Covariance` takes."""
+
+    rows: _Rows
+    design: Design
+    # Each factor's columns, with zeros where the group is known.
+    unseen: Sequence[Floats]
+    by_eta: Floats
+    by_variance: Floats
+    # What an unseen group adds to the variance of a new observation.
+    spread: Floats
+
+    def times(self, coef: Floats) -> Floats:
+        return self.design.times(coef)
+
+    def quadratic(self, root: Floats, diagonal: Floats) -> Floats:
+        predictor, product, variance = self.rows.predictor, self.design.times(root), 0 * self.by_eta
+        if self.rows.groups is not None:
+            effects = predictor.known.design(self.rows.groups, self.rows.columns)
+            product += effects @ predictor.known.loadings
+            variance = predictor.known.conditional_variance(effects)
+        product *= self.by_eta[:, None]
+        for own, columns in zip(predictor.details.factors, self.unseen, strict=True):
+            product += self.by_variance[:, None] * variance_loadings(own, columns)
+        return np.einsum("ij,ij->i", product, product) + self.by_eta**2 * variance + self.spread
