@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -133,8 +134,8 @@ def first_guess(likelihood: MarginalLikelihood, fixed: Solution) -> Floats:
         psi = [math.sqrt(0.3 * response.unit)]
     elif family.estimates_dispersion:
         psi = [math.log(max(1 - variances.sum(), 0.1)) if family.is_normal else -0.3]
-    deviations = iter(np.sqrt(variances).tolist())
-    entries = [next(deviations) if r == c else 0.0 for _, r, c in likelihood.free]
+    starts = [0, *accumulate(map(len, likelihood.masks))]
+    entries = [math.sqrt(variances[starts[k] + r]) * (r == c) for k, r, c in likelihood.free]
     return np.concatenate([beta, entries, psi])
 
 

@@ -157,7 +157,7 @@ class MixedModel(FittedModel):
 
     @property
     def description(self) -> MixedDescription:
-        return MixedDescription(self, self.details, lambda: self.marginal)
+        return MixedDescription(self, self)
 
     @property
     def predictor(self) -> Predictor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -83,6 +83,16 @@ class FactorRows:
     def columns(self) -> Floats:
         """The model's own columns."""
         return np.linalg.solve(self.transform, self.grouping.dense)
+
+    def with_independent(self, column: int) -> FactorRows:
+        """The factor with one column correlated with no other."""
+        blocks, grouping = self.factor.blocks, self.grouping
+        if blocks.count(blocks[column]) == 1:
+            return self
+        factor = replace(self.factor, blocks=(*blocks[:column], -1, *blocks[column + 1 :]))
+        transform = _standardise(factor, columns := self.columns(), None)
+        grouping = Grouping(grouping.codes, grouping.count, columns)
+        return FactorRows(factor, grouping, transform, self.variables)
 
 
 def prepare_mixed(
