@@ -32,7 +32,10 @@ def marginal_coefficients(solution: MixedSolution, details: MixedDetails) -> Flo
     """The coefficients, above their standard errors by the delta method."""
     fixed, link = solution.fixed, solution.problem.link
     problem, block = fixed.problem, fixed.problem.blocks.merged()
-    own, kept = problem.parametrisation, slice(None) if fixed.separated is None else ~fixed.separated
+    own, kept = (
+        problem.parametrisation,
+        slice(None) if fixed.separated is None else ~fixed.separated,
+    )
     columns = [rows.columns()[:, kept] for rows in solution.structure]
     variance = np.sum(list(map(added_variance, details.factors, columns)), axis=0)
     conditional = block.eta(own.to_stored(solution.params[: len(own)]))
@@ -46,12 +49,16 @@ def marginal_coefficients(solution: MixedSolution, details: MixedDetails) -> Flo
     change = block.weigh((success + failure) * link.derivative(eta))
     moved = own.information(block.design.gram(change * by_eta)).whole() @ solution.root[: len(own)]
     for factor, values in zip(details.factors, columns, strict=True):
-        for loadings, total in zip(variance_loadings(factor, values).T[len(own) :], moved.T[len(own) :], strict=True):
+        for loadings, total in zip(
+            variance_loadings(factor, values).T[len(own) :], moved.T[len(own) :], strict=True
+        ):
             total += own.pullback(block.design.transpose_times(change * by_variance * loadings))
     information = own.information(block.design.gram(block.weigh(rows.observed()))).whole()
     root = as_array(fixed.to_model) @ np.linalg.solve(information, moved)
     estimates = np.array([fixed.estimates.coef + fixed.to_model @ (params - fixed.params)])
-    return np.vstack([estimates, np.where(np.isfinite(estimates), np.linalg.norm(root, axis=1), np.nan)])
+    return np.vstack(
+        [estimates, np.where(np.isfinite(estimates), np.linalg.norm(root, axis=1), np.nan)]
+    )
 
 
 def ratio_table(fit: FittedModel, marginal: Floats | None, level: float) -> Table:
@@ -62,16 +69,22 @@ def ratio_table(fit: FittedModel, marginal: Floats | None, level: float) -> Tabl
             "Conditional and marginal ratios are compared for the binomial family, under the logit "
             "or cloglog link. For population averages of this model, use fit.effects()."
         )
-    shown = are_ratios(fit.record, interpret_terms(fit.description)) & (fit.parameters.terms >= fit.record.has_constant)
+    shown = are_ratios(fit.record, interpret_terms(fit.description)) & (
+        fit.parameters.terms >= fit.record.has_constant
+    )
     columns = {"term": np.array(fit.names, object)[shown]}
     both = {"conditional": (fit.record.estimates.coef, fit.std_errors), "marginal": marginal}
     for name, (estimate, std_error) in both.items():
         half_width = critical_value(level, np.inf) * std_error
         for suffix, sign in (("", 0), ("_conf_low", -1), ("_conf_high", 1)):
-            columns[name + suffix] = np.exp(estimate + sign * half_width if sign else estimate)[shown]
+            columns[name + suffix] = np.exp(estimate + sign * half_width if sign else estimate)[
+                shown
+            ]
     note = (
         f"The conditional {ratio} compares rows with the same random effects. The marginal one "
         "compares averages over all groups, as a model without random effects does. It is closer "
         "to 1 even with no confounding (non-collapsibility)."
     )
-    return Table(columns, f"Conditional and marginal {ratio}s, with {100 * level:g}% Wald intervals", [note])
+    return Table(
+        columns, f"Conditional and marginal {ratio}s, with {100 * level:g}% Wald intervals", [note]
+    )

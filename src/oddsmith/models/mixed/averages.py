@@ -62,7 +62,9 @@ def averaged_model(
     present = np.array([is_fixed, ~is_fixed])
     parameters = Parameters.separate(record.spec.schema, ["mean", "variance"], [1, 0], present)
     record = replace(record, parameters=parameters)
-    covariance = replace(fit.covariance, root=record.estimates.root, diagonal=record.estimates.diagonal)
+    covariance = replace(
+        fit.covariance, root=record.estimates.root, diagonal=record.estimates.diagonal
+    )
     return _Extended(fit, record, _Population(record, GlmPredictor(fit.record)), covariance)
 
 
@@ -138,7 +140,11 @@ class _JointCovariance(Covariance):
         from scipy.sparse import csr_array
 
         rows = gradients.sparse() if hasattr(gradients, "sparse") else csr_array(gradients)
-        effects = rows[:, -len(self.known.loadings) :] if self.to_stored is None else rows @ self.to_stored
+        effects = (
+            rows[:, -len(self.known.loadings) :]
+            if self.to_stored is None
+            else rows @ self.to_stored
+        )
         return super().variance(gradients) + self.known.conditional_variance(effects)
 
     # For gradients in a design's stored columns, the map from the effects to those.

@@ -52,7 +52,12 @@ def variance_components(record: Record, solution: MixedSolution | None, level: f
     if any(math.isnan(row["conf_low"] + row["conf_high"]) for row in rows):
         notes.append("A limit that is missing could not be found. It may be infinite.")
     kind = "REML" if record.method == "reml" else "likelihood"
-    return Table.from_dicts(rows, f"Variance components, with {100 * level:g}% profile-{kind} intervals", notes, _COLUMNS)
+    return Table.from_dicts(
+        rows,
+        f"Variance components, with {100 * level:g}% profile-{kind} intervals",
+        notes,
+        _COLUMNS,
+    )
 
 
 class _VarianceProfile:
@@ -61,7 +66,10 @@ class _VarianceProfile:
     def __init__(self, solution: MixedSolution, critical: float) -> None:
         self.solution, self.maximum, self.critical = solution, solution.maximum, critical
         self.likelihood = solution.maximum.likelihood
-        self.test, self._deviations = cache(self._test), dict[tuple[int, ...], tuple[float, float]]()
+        self.test, self._deviations = (
+            cache(self._test),
+            dict[tuple[int, ...], tuple[float, float]](),
+        )
 
     def _test(self, factor: int, column: int) -> tuple[float, float]:
         """The statistic and p-value for leaving out a column, with its correlations."""
@@ -72,7 +80,9 @@ class _VarianceProfile:
         smaller.masks[factor][column, column] = False
         kept = {name: getattr(self.likelihood, name) for name in ("points", "is_reml", "penalty")}
         smaller = replace(smaller, **kept)
-        rise = maximise(smaller, first_guess(smaller, solution.fixed)).deviance - self.maximum.deviance
+        rise = (
+            maximise(smaller, first_guess(smaller, solution.fixed)).deviance - self.maximum.deviance
+        )
         statistic = rise if rise > 1e-6 else 0.0
         return statistic, mixture_tail(statistic, blocks.count(blocks[column]))
 
@@ -84,7 +94,9 @@ class _VarianceProfile:
             at = (Variances([np.array([[sd**2]])] * count, 1.0) for sd in self._deviations[key])
             low, high = map(measure.value, at)
             return low, high
-        may_vanish = any(self.test(measure.factor, j)[0] <= self.critical**2 for j in measure.columns)
+        may_vanish = any(
+            self.test(measure.factor, j)[0] <= self.critical**2 for j in measure.columns
+        )
         if may_vanish and measure.kind == "correlation":
             return -1.0, 1.0
         low = 0.0 if may_vanish else self._extreme(measure.value, -1)
@@ -98,7 +110,9 @@ class _VarianceProfile:
     def _variances(self, params: Floats) -> Variances:
         pairs = zip(self.solution.structure, self.likelihood.roots(params), strict=True)
         roots = [rows.transform.T @ root for rows, root in pairs]
-        return Variances([own @ own.T for own in roots], self.likelihood.response_at(params).dispersion)
+        return Variances(
+            [own @ own.T for own in roots], self.likelihood.response_at(params).dispersion
+        )
 
     def _extreme(self, measure: Callable[[Variances], float], side: int) -> float:
         """By sequential quadratic programming, in coordinates that are standard errors."""
@@ -128,7 +142,11 @@ class _VarianceProfile:
         if not (size := float(np.linalg.norm(direction := slope(start)))) > 0:
             return math.nan
         bounds = [(-_FURTHEST, _FURTHEST)] * len(start)
-        constraint = {"type": "ineq", "fun": lambda at: room(at.tobytes())[0], "jac": lambda at: room(at.tobytes())[1]}
+        constraint = {
+            "type": "ineq",
+            "fun": lambda at: room(at.tobytes())[0],
+            "jac": lambda at: room(at.tobytes())[1],
+        }
         for reach in (0.7, 0.2):
             first = start + side * reach * self.critical * direction / size
             scale = -side * self.critical / size

@@ -60,7 +60,9 @@ class MixedDescription(Description):
         if points == 1:
             return "maximum likelihood, with Laplace's approximation"
         each = " for each effect" * (len(self.factors[0].names) > 1)
-        return f"maximum likelihood, with adaptive Gauss–Hermite quadrature at {points} points{each}"
+        return (
+            f"maximum likelihood, with adaptive Gauss–Hermite quadrature at {points} points{each}"
+        )
 
     def _components(self) -> list[dict[str, Any]]:
         variances = Variances.of(self.record)
@@ -77,7 +79,9 @@ class MixedDescription(Description):
             if len(table := ratio_table(self.fit, self.computed.marginal, 0.95)):
                 limits = zip(table["marginal_conf_low"], table["marginal_conf_high"], strict=True)
                 columns = {name: table[name] for name in ("term", "conditional", "marginal")}
-                columns["95% interval of the marginal"] = [f"{text.number(a)} to {text.number(b)}" if a == a else "" for a, b in limits]
+                columns["95% interval of the marginal"] = [
+                    f"{text.number(a)} to {text.number(b)}" if a == a else "" for a, b in limits
+                ]
                 title = f"The {self.scales[0].ratio} within a group (conditional), and in the population (marginal)"
                 yield Table(columns, title, right_aligned=list(columns)[-1:])
 
@@ -112,7 +116,9 @@ class MixedDescription(Description):
                 "quadrature, which is the most that are tried. The groups differ very much."
             )
         if details.points == 1 and self._has_small_groups:
-            advice = Advice(" Leave out quadrature=1.", quadrature=1) * (len(self.factors) == 1 and details.points_were_given)
+            advice = Advice(" Leave out quadrature=1.", quadrature=1) * (
+                len(self.factors) == 1 and details.points_were_given
+            )
             yield (
                 "Laplace's approximation is biased for binary outcomes in small groups, above all "
                 "in the variances." + advice

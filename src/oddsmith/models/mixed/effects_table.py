@@ -25,7 +25,10 @@ _SHRUNK = "Each effect is shrunk towards 0, the more so the less its group's dat
 
 
 def random_effects(
-    details: MixedDetails, effects: Sequence[PredictedEffects] | None, group: str | None, level: float
+    details: MixedDetails,
+    effects: Sequence[PredictedEffects] | None,
+    group: str | None,
+    level: float,
 ) -> Table:
     """The result of `MixedFit.random_effects`."""
     pairs = zip(details.factors, require_effects(effects), strict=True)
@@ -68,14 +71,24 @@ def caterpillar(
     rows, notes = rows[np.argsort(table["estimate"][rows], kind="stable")], [_SHRUNK]
     ranks = np.unique(np.linspace(0, len(rows) - 1, _MOST_DRAWN).round().astype(np.intp))
     if len(ranks) < len(rows):
-        notes.append(f"Of the {len(rows):,} groups, {len(ranks):,} at evenly spaced ranks are drawn.")
+        notes.append(
+            f"Of the {len(rows):,} groups, {len(ranks):,} at evenly spaced ranks are drawn."
+        )
     rows, is_named = rows[ranks], len(rows) <= _MOST_NAMED
 
     def draw(ax: Axes) -> None:
         ax.axvline(0, **plot_style.GUIDE)
         limits = table["conf_low"][rows], table["conf_high"][rows]
-        ax.hlines(ranks + 1, *limits, color=plot_style.BLUE, linewidth=1.4 if is_named else 0.4, alpha=0.7)
-        ax.plot(table["estimate"][rows], ranks + 1, "o", color=plot_style.INK, markersize=3.5 if is_named else 1)
+        ax.hlines(
+            ranks + 1, *limits, color=plot_style.BLUE, linewidth=1.4 if is_named else 0.4, alpha=0.7
+        )
+        ax.plot(
+            table["estimate"][rows],
+            ranks + 1,
+            "o",
+            color=plot_style.INK,
+            markersize=3.5 if is_named else 1,
+        )
         if is_named:
             labels = plot_style.short_apart(table["level"][rows].tolist(), 34)
             ax.set_yticks(ranks + 1, labels, **plot_style.literal())
@@ -83,4 +96,6 @@ def caterpillar(
     height = max(plot_style.HEIGHT, 1.6 + 0.17 * len(rows) * is_named)
     x_label = f"Predicted effect on the link scale, and {100 * level:g}% interval"
     y_label = group if is_named else f"Rank of {group}"
-    return Plot(draw, f"Random effects of {group}: {term}", x_label, y_label, notes, height, is_wide=True)
+    return Plot(
+        draw, f"Random effects of {group}: {term}", x_label, y_label, notes, height, is_wide=True
+    )

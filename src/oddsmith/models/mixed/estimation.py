@@ -115,7 +115,10 @@ def first_guess(likelihood: MarginalLikelihood, fixed: Solution) -> Floats:
         rows = ConditionalRows(response, block.y, block.weights, block.eta(coef))
         weights, found = rows.information(), []
         for grouping in part.groupings:
-            scores, sizes = grouping.transpose_times(rows.score), grouping.gram(weights).diagonal().T
+            scores, sizes = (
+                grouping.transpose_times(rows.score),
+                grouping.gram(weights).diagonal().T,
+            )
             # Large groups would otherwise have all the say.
             shares = 1 / np.square(sizes * likelihood.unit**2 + 2)
             found.append([(shares * (scores**2 - sizes)).sum(1), (shares * sizes**2).sum(1)])
@@ -126,7 +129,9 @@ def first_guess(likelihood: MarginalLikelihood, fixed: Solution) -> Floats:
     beta, psi = fixed.params, []
     if family.has_trials:
         variances = np.minimum(variances, 2.0)
-        attenuation = 1 + variances.sum() * (_LOGISTIC_PRECISION if response.link.name == "logit" else 1)
+        attenuation = 1 + variances.sum() * (
+            _LOGISTIC_PRECISION if response.link.name == "logit" else 1
+        )
         beta, variances = beta * math.sqrt(attenuation), variances * attenuation
     elif not family.is_normal:
         variances = np.log1p(np.minimum(variances, 50))
@@ -166,7 +171,9 @@ def off_boundary(likelihood: MarginalLikelihood, params: Floats) -> Floats:
     return start
 
 
-def mixed_solution(fixed: Solution, structure: Sequence[FactorRows], maximum: Maximum) -> MixedSolution:
+def mixed_solution(
+    fixed: Solution, structure: Sequence[FactorRows], maximum: Maximum
+) -> MixedSolution:
     """Express a maximum in the model's own coefficients."""
     likelihood, params, root = maximum.likelihood, maximum.params, maximum.root
     p, response = likelihood.n_fixed, likelihood.response_at(params)

@@ -61,7 +61,9 @@ def _link_of(family: Family, link: str | Link | None) -> Link:
             f"Random effects need a likelihood to integrate, and are not offered for the "
             f"{family.name} family. {instead * family.is_quasi}The families are {', '.join(_LINKS)}."
         )
-    if family.name == "tweedie" and (family.estimates_power or not 1 < family.settings()["power"] <= 2):
+    if family.name == "tweedie" and (
+        family.estimates_power or not 1 < family.settings()["power"] <= 2
+    ):
         raise OddsmithError(
             "With random effects, the Tweedie family needs a given power, above 1 and at most 2, as "
             'in family="tweedie(1.5)". A fit without them can estimate it.'

@@ -18,7 +18,12 @@ from oddsmith.design.encoded.design_matrix import StoredGram
 from oddsmith.models.mixed.modes import Mode, Part
 from oddsmith.models.mixed.precision import BlockPrecision
 from oddsmith.models.mixed.quadrature import Quadrature
-from oddsmith.models.mixed.random_design import congruence, group_times, inner_products, left_multiply
+from oddsmith.models.mixed.random_design import (
+    congruence,
+    group_times,
+    inner_products,
+    left_multiply,
+)
 from oddsmith.models.mixed.response import ConditionalRows
 
 

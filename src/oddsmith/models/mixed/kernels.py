@@ -24,7 +24,12 @@ def subtract_gram(
 
 @compiled
 def add_sampled_product(
-    starts: Integers, rows: Integers, columns: Integers, values: Floats, inverse: Floats, out: Floats
+    starts: Integers,
+    rows: Integers,
+    columns: Integers,
+    values: Floats,
+    inverse: Floats,
+    out: Floats,
 ) -> None:
     """Add the entries of BS⁻¹ that are where B has its own."""
     for r in range(len(values)):

@@ -51,24 +51,43 @@ def measures(record: Record) -> Iterator[Measure]:
     for k, factor in enumerate(factors):
         names = factor.names
         for j, name in enumerate(names):
-            yield Measure(factor.label, name, "std. deviation", "deviation", partial(_deviation, k, j), k, (j,))
+            yield Measure(
+                factor.label,
+                name,
+                "std. deviation",
+                "deviation",
+                partial(_deviation, k, j),
+                k,
+                (j,),
+            )
         for r, c in zip(*factor.mask.nonzero(), strict=True):
             if r != c:
                 term, value = f"{names[c]}, {names[r]}", partial(_correlation, k, r, c)
                 yield Measure(factor.label, term, "correlation", "correlation", value, k, (r, c))
     if family.is_normal:
-        yield Measure("residual", "", "std. deviation", "residual", lambda v: math.sqrt(v.dispersion))
+        yield Measure(
+            "residual", "", "std. deviation", "residual", lambda v: math.sqrt(v.dispersion)
+        )
     elif family.estimates_dispersion:
         yield Measure("residual", "", "dispersion", "residual", lambda v: v.dispersion)
     # With a random slope, these would differ from row to row.
     has_share = all(factor.is_intercept for factor in factors) and (
-        family.has_trials or (family.name in ("gaussian", "gamma") and "weights" not in record.spec.arguments)
+        family.has_trials
+        or (family.name in ("gaussian", "gamma") and "weights" not in record.spec.arguments)
     )
     for k, factor in enumerate(factors):
         if has_share:
             is_alone = len(factors) == 1 and family.has_trials
             share = partial(_share, k, _LATENT.get(link.name), family.is_normal)
-            yield Measure(factor.label, "", "intraclass correlation", "monotone" if is_alone else "share", share, k, (0,))
+            yield Measure(
+                factor.label,
+                "",
+                "intraclass correlation",
+                "monotone" if is_alone else "share",
+                share,
+                k,
+                (0,),
+            )
         if factor.is_intercept and (ratio := _MEDIAN_RATIOS.get(link.name)):
             name = f"median {'rate ratio' if family.is_unbounded_count else ratio}"
             yield Measure(factor.label, "", name, "monotone", partial(_median_ratio, k), k, (0,))

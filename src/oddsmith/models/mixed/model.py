@@ -53,10 +53,16 @@ class MixedModel(FittedModel):
         cls, formula: str, training: TrainingData, link: Link, points: int | None, is_reml: bool
     ) -> Self:
         """Fit data from `prepare_mixed`. With None for `points`, their number is chosen."""
-        structure, encoded, family = read_structure(formula, training), training.encoded, training.family
+        structure, encoded, family = (
+            read_structure(formula, training),
+            training.encoded,
+            training.family,
+        )
         check_data(training, structure, link)
         problem = Problem(encoded.blocks, family, link, Parametrisation.of(encoded))
-        solution = solve_mixed(problem, family, structure, points_for(points, structure, family.is_normal))
+        solution = solve_mixed(
+            problem, family, structure, points_for(points, structure, family.is_normal)
+        )
         solution = with_reml(solution) if is_reml else solution
         return cls(_record(formula, training, solution, points is not None), (training, solution))
 
@@ -146,7 +152,11 @@ class MixedModel(FittedModel):
         size = record.estimates.root.shape[1]
         for k, own in enumerate(details.factors):
             q, count = len(own.factor.names), own.factor.count
-            shapes = [(own.covariance, (q, q)), (own.loadings, (q, q, size)), (own.factor.blocks, (q,))]
+            shapes = [
+                (own.covariance, (q, q)),
+                (own.loadings, (q, q, size)),
+                (own.factor.blocks, (q,)),
+            ]
             if details.effects is not None:
                 e, n_labels = details.effects[k], len(own.factor.expressions)
                 shapes += [(e.labels, (n_labels, count)), (e.modes, (q, count))]
@@ -194,10 +204,14 @@ def chosen_groups(groups: str | None) -> Groups | None:
     return None if groups is None else choose("groups", groups, {g: g for g in get_args(Groups)})
 
 
-def _record(formula: str, training: TrainingData, solution: MixedSolution, is_given: bool) -> Record:
+def _record(
+    formula: str, training: TrainingData, solution: MixedSolution, is_given: bool
+) -> Record:
     maximum = solution.maximum
     likelihood, factors = maximum.likelihood, []
-    for k, (rows, root) in enumerate(zip(solution.structure, likelihood.roots(maximum.params), strict=True)):
+    for k, (rows, root) in enumerate(
+        zip(solution.structure, likelihood.roots(maximum.params), strict=True)
+    ):
         own = rows.transform.T.dot(root)
         # Half the derivative of the covariance along each column of the parameters' root.
         changes = np.zeros((*root.shape, solution.root.shape[1]))
@@ -205,7 +219,9 @@ def _record(formula: str, training: TrainingData, solution: MixedSolution, is_gi
         changes[likelihood.masks[k]] = likelihood.unit * solution.root[entries]
         half = np.einsum("ra,rcp,bc->abp", rows.transform, changes, own)
         covariance, loadings = own.dot(own.T).tolist(), (half + half.swapaxes(0, 1)).tolist()
-        factors.append(FactorEstimates(rows.factor, covariance, loadings, not root.diagonal().all()))
+        factors.append(
+            FactorEstimates(rows.factor, covariance, loadings, not root.diagonal().all())
+        )
     is_reml = likelihood.is_reml
     details = MixedDetails(
         tuple(factors),

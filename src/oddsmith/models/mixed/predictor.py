@@ -48,7 +48,11 @@ class MixedPredictor(GlmPredictor):
         solution: MixedSolution | None,
     ) -> None:
         super().__init__(record)
-        self.details, self._effects, self.solution = cast(MixedDetails, record.details), effects, solution
+        self.details, self._effects, self.solution = (
+            cast(MixedDetails, record.details),
+            effects,
+            solution,
+        )
 
     @cached_property
     def groups(self) -> str:
@@ -110,7 +114,9 @@ def _new_columns(factor: GroupingFactor, evaluator: Evaluator, rows: Integers) -
     """The columns that vary, in some rows. They are NaN where a value is missing."""
     parts = []
     for schema in factor.schemas:
-        inputs = [read_variable(evaluator, parse_expression(p.expression)) for p in schema.predictors]
+        inputs = [
+            read_variable(evaluator, parse_expression(p.expression)) for p in schema.predictors
+        ]
         parts.append(dense_columns(schema, conformed(evaluator, schema, inputs, rows), len(rows)))
         for missing in (missing_rows(item.variable) for item in inputs):
             if missing is not None:
@@ -139,9 +145,18 @@ class _Rows(RowAdjustment):
         if len(some := np.flatnonzero(variance)):
             link = predictor.record.link
             eta = eta.copy()
-            eta[some], by_eta[some], by_variance[some] = population_eta(link, eta[some], variance[some])
+            eta[some], by_eta[some], by_variance[some] = population_eta(
+                link, eta[some], variance[some]
+            )
         spread = variance * self.of_observations
-        gradients = _RowGradients(replace(self, groups=groups, columns=columns), design, unseen, by_eta, by_variance, spread)
+        gradients = _RowGradients(
+            replace(self, groups=groups, columns=columns),
+            design,
+            unseen,
+            by_eta,
+            by_variance,
+            spread,
+        )
         return cast(Design, gradients), eta[None]
 
 

@@ -116,7 +116,9 @@ class ConditionalRows:
 
     @cached_property
     def _nearby_information(self) -> list[Floats]:
-        return [self._with(self.response, self.eta + step).information() for step in (_STEP, -_STEP)]
+        return [
+            self._with(self.response, self.eta + step).information() for step in (_STEP, -_STEP)
+        ]
 
     def _with(self, response: Response, eta: Floats) -> ConditionalRows:
         return ConditionalRows(response, self.y, self.prior, eta)
@@ -158,7 +160,11 @@ class _Saturated:
             self.of_dispersion = family.saturated_function(each)  # type: ignore[attr-defined]
         else:
             self.count = blocks.count()
-            self.at_one = sum(blocks.each(self._at_one)) if family.is_normal else family.log_likelihood(each, 0.0).loglik
+            self.at_one = (
+                sum(blocks.each(self._at_one))
+                if family.is_normal
+                else family.log_likelihood(each, 0.0).loglik
+            )
 
     def _at_one(self, block: Block) -> float:
         return self.family.saturated_loglik(block.weighted_responses(), 1.0)

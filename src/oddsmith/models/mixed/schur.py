@@ -123,7 +123,9 @@ class SchurPrecision:
         self._log_determinant = sum(_invert(each) for _, each in pattern.matrices(schur))
         self.inverse = schur
         shape = first.grouping.count, pattern.size
-        self._links = [csr_array((row, pattern.columns, pattern.starts), shape) for row in self.links]
+        self._links = [
+            csr_array((row, pattern.columns, pattern.starts), shape) for row in self.links
+        ]
 
     def solve(self, effects: Floats) -> Floats:
         root, edge = self.first.root, self.design.edges[1]
@@ -182,7 +184,9 @@ class SchurPrecision:
         design = self.design
         results = [np.empty_like(part) for part in design.split(effects)]
         for j, row in enumerate(effects):
-            for result, own in zip(results, design.sums(self.weights * design.times(row)), strict=True):
+            for result, own in zip(
+                results, design.sums(self.weights * design.times(row)), strict=True
+            ):
                 result[j] = own
         return results
 

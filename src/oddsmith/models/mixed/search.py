@@ -60,7 +60,9 @@ def point_counts(dimensions: int) -> list[int]:
     return counts[1:] if dimensions == 1 else counts
 
 
-def differenced(likelihood: MarginalLikelihood, point: MarginalPoint, first: int, central: bool) -> Floats:
+def differenced(
+    likelihood: MarginalLikelihood, point: MarginalPoint, first: int, central: bool
+) -> Floats:
     """The rows of the information from `first` on, by differences of the gradient."""
     steps = _DIFFERENCE * _scales(likelihood, point.params)
     rows = np.empty((len(steps) - first, len(steps)))
@@ -68,7 +70,9 @@ def differenced(likelihood: MarginalLikelihood, point: MarginalPoint, first: int
         change = np.zeros(len(steps))
         change[j] = steps[j]
         above = likelihood.evaluate(point.params + change, tolerance=EXACT / 10)
-        below = likelihood.evaluate(point.params - change, tolerance=EXACT / 10) if central else point
+        below = (
+            likelihood.evaluate(point.params - change, tolerance=EXACT / 10) if central else point
+        )
         if above is None or below is None:
             raise _failure()
         row[:] = (above.gradient - below.gradient) / (steps[j] * (1 + central))
@@ -190,7 +194,9 @@ class _Search:
                 continue
             # Rounding error may keep a nearly exact Gaussian fit from its tighter tolerance.
             limit = 10 * (self.tolerance if self.steps < 100 else _TOLERANCE)
-            if decrement < limit or (decrement < 1e-5 and not self._move(step, Curvature.NONE, EXACT)):
+            if decrement < limit or (
+                decrement < 1e-5 and not self._move(step, Curvature.NONE, EXACT)
+            ):
                 params = point.params + step
                 at_zero = self._snap(params, sizes)
                 deviance = point.deviance - decrement
@@ -223,7 +229,11 @@ class _Search:
         root[:p, p:] = -fixed.dot(cross.dot(root[p:, p:]))
         if not len(values):
             return root, math.inf, values
-        return root, values[0], np.concatenate([-fixed.dot(cross.dot(vectors[:, 0])), vectors[:, 0]])
+        return (
+            root,
+            values[0],
+            np.concatenate([-fixed.dot(cross.dot(vectors[:, 0])), vectors[:, 0]]),
+        )
 
     def _leave_saddle(self, direction: Floats) -> bool:
         """Move along a direction of negative curvature, if that lowers the deviance."""
@@ -244,7 +254,9 @@ class _Search:
         is_small = np.abs(params) < 0.02 * _scales(likelihood, params)
         is_small &= np.square(params) * sizes < 1e-6
         at_zero = is_small[p:] & likelihood.is_even
-        columns = [(k, c) for (k, _, c), zero in zip(likelihood.free, at_zero, strict=False) if zero]
+        columns = [
+            (k, c) for (k, _, c), zero in zip(likelihood.free, at_zero, strict=False) if zero
+        ]
         below = [j for j, (k, _, c) in enumerate(likelihood.free) if (k, c) in columns]
         at_zero[below] = is_small[p:][below]
         params[p:][at_zero] = 0

@@ -127,7 +127,9 @@ def read_structure(formula: str, training: TrainingData) -> list[FactorRows]:
     evaluator.frequency = training.frequency
     if training.used_rows is not None:
         evaluator.frequency = np.zeros(len(training.source))
-        evaluator.frequency[training.used_rows] = 1 if training.frequency is None else training.frequency
+        evaluator.frequency[training.used_rows] = (
+            1 if training.frequency is None else training.frequency
+        )
     found = [_read_factor(each, evaluator, training) for each in random_terms(formula)]
     return sorted(found, key=lambda own: -own.factor.count * own.grouping.width)
 
@@ -166,7 +168,9 @@ def _read_factor(terms: FactorTerms, evaluator: Evaluator, training: TrainingDat
     if factor.is_intercept:
         return FactorRows(factor, Grouping(codes, count, None), np.ones((1, 1)), variables)
     _check_columns(factor, terms)
-    columns = np.vstack([dense_columns(*pair, n_rows) for pair in zip(schemas, inputs, strict=True)])
+    columns = np.vstack(
+        [dense_columns(*pair, n_rows) for pair in zip(schemas, inputs, strict=True)]
+    )
     transform = _standardise(factor, columns, training.frequency)
     return FactorRows(factor, Grouping(codes, count, columns), transform, variables)
 
@@ -191,7 +195,9 @@ def _read_term(
         item = read_variable(evaluator, node)
         outside = None if used is None else ~np.isin(np.arange(len(item.variable)), used)
         if usable_rows([item], outside, training.source)[1].used < training.row_counts.used:
-            raise DataError(f"The random slope {node.label!r} is missing in some rows. Remove them.")
+            raise DataError(
+                f"The random slope {node.label!r} is missing in some rows. Remove them."
+            )
         variable = item.variable if used is None else item.variable.take(used)
         variable = used_levels(variable) if isinstance(variable, Factor) else variable
         predictor, variable = describe_predictor(node, variable, len(variable))

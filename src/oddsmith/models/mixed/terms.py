@@ -43,7 +43,9 @@ def random_terms(formula: str) -> Sequence[FactorTerms]:
         _check_left(left)
         own = parse_formula(f"{response.text} ~ {left.text}", lambda _: ())
         if not (own.intercept or own.terms):
-            raise left.place.error("A random term needs an intercept or a slope, as in (1 | group).")
+            raise left.place.error(
+                "A random term needs an intercept or a slope, as in (1 | group)."
+            )
         term = RandomTerm(node, own, is_double_bar(node))
         for nodes in _groupings(right):
             if set(column_names(response)) & {name for n in nodes for name in column_names(n)}:
