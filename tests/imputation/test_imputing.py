@@ -154,7 +154,9 @@ def test_collinear_columns_do_not_stall_the_chains():
 def test_chains_that_cannot_move_are_reported():
     rng = np.random.default_rng(3)
     a, b = rng.normal(size=(2, 300))
-    data = pd.DataFrame({"a": a, "b": b, "total": a + b}).mask(np.tile(rng.random((300, 1)) < 0.4, 3))
+    data = pd.DataFrame({"a": a, "b": b, "total": a + b}).mask(
+        np.tile(rng.random((300, 1)) < 0.4, 3)
+    )
     imputed = om.impute(data.assign(y=a + rng.normal(size=300)), 10)
     assert "may not have converged for a" in str(imputed)
     assert "may not have converged" in str(om.glm("y ~ a", imputed, "gaussian"))
@@ -180,7 +182,9 @@ def test_tied_donors_give_the_variance_of_the_observed_mean():
     rng = np.random.default_rng(6)
     x = with_gaps(rng, rng.exponential(size=400), 0.5)
     for method in ("pmm", "normal"):
-        fit = om.glm("x ~ 1", om.impute({"x": x}, 300, methods={"x": method}, iterations=1), "gaussian")
+        fit = om.glm(
+            "x ~ 1", om.impute({"x": x}, 300, methods={"x": method}, iterations=1), "gaussian"
+        )
         assert fit.se["Intercept"] == pytest.approx(x.sem(), rel=0.08)
 
 

@@ -49,6 +49,8 @@ MODELS = {
     "negative binomial": ("events ~ x + g", {"family": "negative_binomial"}),
     "hurdle": ("events ~ x + g", {"family": "negative_binomial", "hurdle": "~ z"}),
     "ordinal": ("grade ~ x + g", {"family": "ordinal"}),
+    "tweedie": ("events ~ x + g", {"family": "tweedie"}),
+    "absorbed": ("amount ~ x + g | site_id + grade", {"family": "gaussian"}),
     "survey": ("y ~ x + g", {"survey": om.Survey(weights="w", strata="region_id", psu="site_id")}),
 }
 
@@ -73,11 +75,19 @@ def test_any_model_is_pooled_by_rubins_rules(name, tmp_path):
 
 
 def test_a_complete_row_has_one_prediction():
-    fit, is_complete = om.glm("y ~ x + g", imputed()), data().select(
-        pl.all_horizontal(pl.all().is_not_null())
-    ).to_series().to_numpy()
+    fit, is_complete = (
+        om.glm("y ~ x + g", imputed()),
+        data().select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy(),
+    )
     assert_close(fit.predict()[is_complete], fit.predict(data())[is_complete])
     assert np.isfinite(fit.predict()).all()
+
+
+def test_the_error_of_theta_includes_the_variance_between_imputations():
+    fit = om.glm("events ~ x + g", imputed(), "negative_binomial")
+    errors = [own._model.record.details.theta_se for own in fit.fits]
+    variance = np.mean(np.square(errors)) + 1.25 * np.var([own.theta for own in fit.fits], ddof=1)
+    assert f"(std. error {variance**0.5:.4f})" in str(fit)
 
 
 def test_units_do_not_matter():
@@ -103,7 +113,7 @@ def test_joint_tests_with_two_imputations_or_few_rows_have_sensible_df():
     [
         ("y ~ x * z", {}, "estimates for x:z may be biased"),
         ("y ~ ns(x, 2)", {}, "estimates for ns(x, 2) may be biased"),
-        ("y ~ x + site_id", {}, "used site_id"),
+        ("y ~ x + site_id", {}, "lacks site_id"),
         ("y ~ x", {"cluster": "site_id"}, "take the rows to be independent"),
         ("y ~ z", {}, "no value that this model uses was imputed"),
         ("y ~ z", {"subset": "x > 0"}, "imputed values decide which rows are used"),
@@ -166,7 +176,9 @@ def test_a_saved_model_keeps_how_it_was_imputed():
 def test_the_command_line_gives_the_same_fit(run, tmp_path):
     completed, formula = str(tmp_path / "completed.csv"), "smokes ~ height + clap"
     plot = tmp_path / "chains.svg"
-    assert "pmm" in run("impute", str(STUDENTS), "-m", "3", "-o", completed, "--plot", str(plot)).out
+    assert (
+        "pmm" in run("impute", str(STUDENTS), "-m", "3", "-o", completed, "--plot", str(plot)).out
+    )
     wanted = om.glm(formula, om.impute(STUDENTS, 3)).table().to_csv()
     for source in ([completed, "--imputations", "imputation"], [str(STUDENTS), "--impute", "3"]):
         assert run("fit", source[0], formula, *source[1:], "--format", "csv").out == wanted

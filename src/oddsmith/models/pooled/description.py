@@ -11,16 +11,14 @@ import numpy as np
 from oddsmith.core.description import Description, FittingCall
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.formula import Name, column_names, parse_expression
-from oddsmith.formula.parser import parse_sides
 from oddsmith.imputation.result import ImputationModel
 from oddsmith.imputation.variables import METHODS
+from oddsmith.models.pooled.compatibility import imputed_columns, incompatibilities
 from oddsmith.results import text
 
 # Below this ratio of missing information to imputations, the Monte Carlo error of an estimate is
 # under about a seventh of its standard error.
 _MONTE_CARLO_VARIANCE = 0.02
-_LINEAR = ("scale", "center", "standardize")
 _POOLING = (
     "The estimates were pooled by Rubin's rules, with Barnard–Rubin degrees of freedom, and "
     "several coefficients were tested together by the pooled Wald test (D1)."
@@ -43,7 +41,8 @@ class PooledDescription(Description):
         yield from super().statistics()
         how = "made elsewhere"
         if self.imputation:
-            counts = (f"{name}: {self.imputation.imputed[name].count:,}" for name in self._imputed)
+            used = imputed_columns(self.record, self.imputation)
+            counts = (f"{name}: {own.count:,}" for name, own in used.items())
             how = f"by chained equations ({listing(counts) or 'none in this model'})"
         yield "Imputations", f"{len(self.pooled.imputations):,}, {how}"
 
@@ -74,59 +73,7 @@ class PooledDescription(Description):
             )
         if self.imputation:
             yield from self.imputation.convergence_notes()
-            yield from self._incompatibilities(self.imputation)
-
-    @property
-    def _imputed(self) -> list[str]:
-        """The imputed columns that this model reads."""
-        read = {name.casefold() for name in self.record.spec.state.kinds}
-        imputed = self.imputation.imputed if self.imputation else {}
-        return [name for name in imputed if name.casefold() in read]
-
-    def _incompatibilities(self, imputation: ImputationModel) -> Iterator[str]:
-        """What this model has and the imputation model lacks, which biases it towards zero."""
-        spec, imputed = self.record.spec, {name.casefold(): name for name in self._imputed}
-        analysed = [*column_names(parse_sides(self.record.formula)[0]), *spec.column_names]
-        lacking: dict[str, None] = {}
-        for name in self._imputed:
-            used = {other.casefold() for other in (name, *imputation.imputed[name].predictors)}
-            lacking |= {
-                c: None for c in analysed if c in spec.state.kinds and c.casefold() not in used
-            }
-        if lacking:
-            yield (
-                f"Not every imputation of this model's columns used {listing(lacking)}, so "
-                "associations with that may be too weak. Include it in om.impute."
-            )
-        # A factor's own dummy columns can represent any function of it.
-        curved, involved = set(), set()
-        for k, predictor in enumerate(spec.schema.predictors):
-            node = parse_expression(predictor.expression)
-            for name in filter(None, (imputed.get(c.casefold()) for c in column_names(node))):
-                involved.add(k)
-                is_numeric = imputation.imputed[name].method in ("pmm", "normal")
-                is_linear = isinstance(node, Name) or getattr(node, "function", "") in _LINEAR
-                curved |= {k} if is_numeric and not is_linear else set()
-        has_response = not imputed.keys().isdisjoint(
-            name.casefold() for name in column_names(parse_sides(self.record.formula)[0])
-        )
-        beyond = [
-            label
-            for term, label in zip(spec.schema.terms, spec.schema.term_labels, strict=True)
-            if (len(term) > 1 and (has_response or involved.intersection(i for i, _ in term)))
-            or curved.intersection(i for i, _ in term)
-        ]
-        if beyond:
-            yield (
-                "The imputation model has only straight lines and main effects, so the estimates "
-                f"for {listing(beyond)} may be biased towards those."
-            )
-        training = self.pooled.imputations[0].record
-        if training.robust and training.robust.n_clusters:
-            yield (
-                "The imputations take the rows to be independent. Where values are alike within "
-                "clusters, use the clusters' labels or means as predictors in om.impute."
-            )
+            yield from incompatibilities(self.record, self.imputation)
 
     def estimation(self) -> Iterator[str]:
         yield (
