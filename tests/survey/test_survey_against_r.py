@@ -86,6 +86,7 @@ def test_effects_allow_for_the_sampling_of_the_covariates():
     tables = [health().effects({"RIAGENDR": [1, 2]}, how) for how in ("difference", "ratio")]
     assert_close([table["estimate"][0] for table in tables], R["effects"]["estimate"])
     assert_close([table["std_error"][0] for table in tables], R["effects"]["se"])
+    assert_close(health().effects("agecat")["std_error"], R["slope_se"])
 
 
 def test_average_predictions_are_the_surveys_own_means():
@@ -94,6 +95,16 @@ def test_average_predictions_are_the_surveys_own_means():
         [means["estimate"], means["std_error"]], [R["means"]["estimate"], R["means"]["se"]]
     )
     assert_close(health().effects(measure="prediction")["std_error"], R["means"]["overall_se"])
+
+
+def test_a_slope_is_the_limit_of_differences_with_several_categories():
+    fit = om.multinomial(
+        "stype ~ fine",
+        dataset("apistrat").with_columns(fine=1e4 * pl.col("meals")),
+        survey=STRATIFIED,
+    )
+    slope, step = (fit.effects("fine", how, by="sch.wide") for how in ("slope", "difference"))
+    assert_close(slope["std_error"], step["std_error"], 1e-4)
 
 
 def test_ordinal():

@@ -6,6 +6,7 @@ coefficients, as the delta method allows for, and also through its own distance 
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from scipy.sparse import csr_array
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.model import FittedModel
+from oddsmith.core.predictor import Jacobian
 from oddsmith.data import Factor
 from oddsmith.design.encoded.sparse import as_array
 from oddsmith.design.population import Population
@@ -21,6 +23,7 @@ from oddsmith.effects.averages import Averages
 from oddsmith.effects.contrasts import Effect, Pool
 from oddsmith.effects.standardisation import (
     BlockValues,
+    Designs,
     GradientParts,
     PopulationBlock,
     Standardiser,
@@ -34,7 +37,10 @@ class RowValues(Standardiser):
 
     has_shortcuts = False
 
-    def gradient_parts(self, *_: object) -> GradientParts:  # type: ignore[override]
+    def gradient_parts(
+        self, block: PopulationBlock, jacobian: Jacobian, designs: Designs
+    ) -> GradientParts:
+        deque(jacobian, maxlen=0)  # slopes are added up as their Jacobian is read
         return {}
 
     def average(self, function: Callable[[PopulationBlock], BlockValues]) -> Averages:
