@@ -5,6 +5,8 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from support import assert_close
 
 import oddsmith as om
@@ -175,6 +177,20 @@ def test_a_chain_of_firms_joined_by_single_movers(family):
     assert_close(fit.coef, [0.3], 1e-9)
     assert_close(fit.fixed_effects("f")["estimate"], effects, 0, 1e-6)
     assert fit.df_resid == len(worker) - 3 * firms
+
+
+def test_few_movers_in_many_components():
+    rng, workers, firms = np.random.default_rng(0), 10_000, 1000
+    moves = (rng.random((workers, 5)) < 0.02) * rng.integers(-5, 6, (workers, 5))
+    firm = ((rng.integers(0, firms, (workers, 1)) + moves.cumsum(axis=1)) % firms).ravel()
+    worker, year = np.divmod(np.arange(len(firm)), 5)
+    x = rng.normal(size=len(firm))
+    rows = {"y": 0.5 * x + np.sin(firm) + np.cos(worker) + year, "x": x}
+    rows |= {"worker": worker, "firm": firm, "year": year}
+    fit = om.glm("y ~ x | worker + firm + year", rows, "gaussian")
+    assert_close(fit.predict(rows), rows["y"], 0, 1e-8)
+    links = coo_array((np.ones(len(firm)), (worker, workers + firm)), (workers + firms,) * 2)
+    assert counts(fit)["df"] == workers + firms - connected_components(links)[0] + 4
 
 
 def test_robust_covariances_equal_those_with_factors():

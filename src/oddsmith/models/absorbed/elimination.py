@@ -8,15 +8,15 @@ left is either small or well connected.
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import diags_array
 
 from oddsmith.arrays import Floats, Integers, Matrix
 
-# Added to the diagonal, as a share of it, since the matrix is singular.
-_RIDGE = 1e-9
+# The matrix is singular. A pivot below this share of its first value is taken for zero, and gets
+# that value back, since dividing by it would magnify rounding error.
+_SINGULAR = 1e-10
 # The most levels that are factorised as a dense matrix.
-_DENSE = 1000
+_DENSE = 400
 # Elimination stops at this multiple of the entries that the matrix began with.
 _FILL = 3
 
@@ -27,10 +27,10 @@ class PartialCholesky:
     def __init__(self, indicators: Matrix, weights: Floats) -> None:
         self.weights = weights
         matrix = (indicators.T @ (indicators * weights[:, None])).tocsr()
-        diagonal = matrix.diagonal()
-        matrix = (matrix + diags_array(np.where(diagonal > 0, _RIDGE * diagonal, 1.0))).tocsr()
+        sizes = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0)
+        matrix = _with_pivots(matrix, sizes)
         self._rounds: list[tuple[Integers, Integers, Floats, Matrix]] = []
-        limit, generator = _FILL * matrix.nnz + _DENSE**2, np.random.default_rng(0)
+        limit, generator = _FILL * matrix.nnz + 1_000_000, np.random.default_rng(0)
         while matrix.shape[0] > _DENSE and matrix.nnz < limit:
             chosen = _independent_levels(matrix, 4 * limit, generator)
             if len(chosen) < 0.002 * matrix.shape[0]:
@@ -39,10 +39,14 @@ class PartialCholesky:
             inverse_pivots, rest = 1 / matrix.diagonal()[chosen], matrix[kept]
             cross = rest[:, chosen]
             multipliers = (cross * inverse_pivots).tocsr()
-            matrix = (rest[:, kept] - multipliers @ cross.T).tocsr()
+            matrix = _with_pivots(rest[:, kept] - multipliers @ cross.T, sizes := sizes[kept])
             self._rounds.append((chosen, kept, inverse_pivots, multipliers))
-        self._diagonal = matrix.diagonal()
-        self._factor = cho_factor(matrix.toarray()) if 0 < matrix.shape[0] <= _DENSE else None
+        # A root of the inverse of what is left or, if that is large, of its diagonal.
+        self._root: Matrix = diags_array(matrix.diagonal() ** -0.5)
+        if 0 < len(sizes) <= _DENSE:
+            scales = sizes**-0.5
+            values, vectors = np.linalg.eigh(matrix.toarray() * np.outer(scales, scales))
+            self._root = scales[:, None] * vectors / np.where(values > _SINGULAR, values, 1) ** 0.5
 
     def suits(self, weights: Floats) -> bool:
         """Whether other weights are so close to its own that a new one would not pay."""
@@ -53,15 +57,16 @@ class PartialCholesky:
         for chosen, kept, inverse_pivots, multipliers in self._rounds:
             eliminated.append(vector[chosen] * inverse_pivots)
             vector = vector[kept] - multipliers @ vector[chosen]
-        if self._factor is None:
-            solution = vector / self._diagonal
-        else:
-            solution = cho_solve(self._factor, vector, check_finite=False)
+        solution: Floats = self._root @ (self._root.T @ vector)
         for chosen, kept, _, multipliers in reversed(self._rounds):
             whole = np.empty(len(chosen) + len(kept))
             whole[chosen], whole[kept] = eliminated.pop() - multipliers.T @ solution, solution
             solution = whole
         return solution
+
+
+def _with_pivots(matrix: Matrix, sizes: Floats) -> Matrix:
+    return (matrix + diags_array(sizes * (matrix.diagonal() < _SINGULAR * sizes))).tocsr()
 
 
 def _independent_levels(matrix: Matrix, work: int, generator: np.random.Generator) -> Integers:

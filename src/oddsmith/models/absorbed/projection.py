@@ -21,7 +21,7 @@ from oddsmith.models.absorbed.kernels import sweep
 _ROUNDING = 4e-15
 # After so many steps the factors count as poorly connected, and get a better preconditioner.
 _QUICK_STEPS = 50
-_MAX_STEPS = 20_000
+_MAX_STEPS = 3_000
 # Below this many rows, threads cost more than they save.
 _THREADED_ROWS = 20_000
 _EMPTY = np.zeros(0)
@@ -98,13 +98,15 @@ class WithinProjection:
         residual, squares = self._sweep(_EMPTY, column, means)
         error = self._error(residual)
         enough, tolerance = accuracy.reduction**2 * error, accuracy.tolerance
+        rounding = _ROUNDING
         if self.indicators.preconditioner is not None:
+            rounding *= 10  # since the effects can be far larger than the column
             # A small error in the equations can then hide a large one in the residuals.
             enough, tolerance = 1e-4 * enough, min(tolerance, max(tolerance**2, EXACT.tolerance))
         # Each restart measures the error against residuals that may have become far smaller.
         while True:
             # Below the rounding error the equations, which are singular, have no solution.
-            noise = _ROUNDING**2 * (squares + means.dot(means * self._totals_first))
+            noise = rounding**2 * (squares + means.dot(means * self._totals_first))
             if error <= (target := max(noise, enough, tolerance**2 * squares)):
                 return True
             if steps <= 0:
