@@ -22,11 +22,13 @@ MICE = """
 arguments <- commandArgs(TRUE)
 suppressMessages(library(mice))
 data <- read.csv(arguments[1], stringsAsFactors = TRUE, na.strings = "")
-for (name in names(data)) if (length(unique(na.omit(data[[name]]))) == 2) data[[name]] <- factor(data[[name]])
+binary <- sapply(data, function(values) length(unique(na.omit(values))) == 2)
+data[binary] <- lapply(data[binary], factor)
 for (name in grep("^grade", names(data))) data[[name]] <- ordered(data[[name]])
 invisible(mice(head(data, 200), m = 1, maxit = 1, printFlag = FALSE))
 m <- as.integer(arguments[2])
-cat(system.time(mice(data, m = m, maxit = as.integer(arguments[3]), printFlag = FALSE))[["elapsed"]])
+time <- system.time(mice(data, m = m, maxit = as.integer(arguments[3]), printFlag = FALSE))
+cat(time[["elapsed"]])
 """
 
 

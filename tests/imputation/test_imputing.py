@@ -227,3 +227,18 @@ def test_the_plot_has_a_line_for_each_chain():
     assert [len(ax.lines) for ax in figure.axes] == [5] * 5
     last = imputed[1]["$x"][frame()["x"].isna().to_numpy()].mean()
     assert figure.axes[0].lines[1].get_ydata()[-1] == pytest.approx(last, abs=1e-6)
+
+
+def test_a_file_beyond_its_budget_is_refused(tmp_path):
+    rng = np.random.default_rng(9)
+    pl.DataFrame(rng.normal(size=(200_000, 5))).write_parquet(tmp_path / "large.parquet")
+    with pytest.raises(om.OddsmithError, match="Multiple imputation needs its rows in memory"):
+        om.impute(om.read(tmp_path / "large.parquet", memory="20MB"))
+
+
+def test_the_command_keeps_identifiers_and_codes_as_they_were_typed(run, tmp_path):
+    rows = [f"{2**62 + k};0{k % 2}12;{k},5;{k % 3 or ''};{'<3' if k == 1 else k}" for k in range(9)]
+    (tmp_path / "in.csv").write_text("\n".join(["Patient ID;zip;x;n;lab", *rows]))
+    printed = run("impute", str(tmp_path / "in.csv"), "-o", str(tmp_path / "out.csv")).out
+    assert "Patient ID looks like an identifier" in printed
+    assert (tmp_path / "out.csv").read_text().splitlines()[2] == f"{2**62 + 1},0112,1.5,1,<3,1"

@@ -50,7 +50,7 @@ MODELS = {
     "hurdle": ("events ~ x + g", {"family": "negative_binomial", "hurdle": "~ z"}),
     "ordinal": ("grade ~ x + g", {"family": "ordinal"}),
     "tweedie": ("events ~ x + g", {"family": "tweedie"}),
-    "absorbed": ("amount ~ x + g | site_id + grade", {"family": "gaussian"}),
+    "absorbed": ("amount ~ x + g | site_id + events", {"family": "gaussian"}),
     "survey": ("y ~ x + g", {"survey": om.Survey(weights="w", strata="region_id", psu="site_id")}),
 }
 
@@ -140,6 +140,7 @@ def test_the_summary_says_what_the_imputation_model_lacks(formula, options, word
         (lambda fit: om.pool([fit.fits[0], om.glm("y ~ x", imputed()[1])]), "their terms"),
         (lambda fit: om.pool([fit.fits[0], fit.fits[1].with_cov("HC0")]), "robust covariance"),
         (lambda fit: om.glm("y ~ x", imputed(), frequency="grade"), "Repeat the rows"),
+        (lambda fit: om.glm("y ~ x + z", imputed(), penalty="ridge"), "penalised fit"),
         (lambda fit: om.glm("y ~ x", imputed(), impute=3), "only one of"),
         (lambda fit: om.glm("y ~ x", data(), imputations="grade"), "all the rows"),
         (lambda fit: om.glm("z > 0 ~ x + z", imputed()), "Imputation 1 is separated.*firth"),

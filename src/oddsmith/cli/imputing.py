@@ -71,7 +71,13 @@ def impute(
 
 
 def _stacked(imputed: Any) -> Iterator[bytes]:
+    import polars as pl
+
     from oddsmith.results.records import as_csv
 
-    for number, frame in enumerate(imputed, 1):
+    def is_whole(column: pl.Series) -> bool:
+        return column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**53)).all()
+
+    for number, completed in enumerate(imputed, 1):
+        frame = completed.cast({column.name: pl.Int64 for column in completed if is_whole(column)})
         yield as_csv(frame, {"imputation": np.full(len(frame), number)}, with_header=number == 1)

@@ -56,7 +56,7 @@ class CategoryRegression(ABC):
     def _maximise(self, design: Floats) -> Floats:
         """Move `mode` to the maximum by Newton's method, and give the information there."""
         params, best = self.mode, np.full(len(self.mode), -np.inf)
-        step = params.copy() * 0
+        step = np.zeros_like(params)
         for _ in range(_MOST_STEPS):
             value, score, information = self._posterior(params, design)
             if (is_worse := ~(value >= best - 1e-6)).any():
@@ -64,7 +64,7 @@ class CategoryRegression(ABC):
                 params[is_worse] -= step[is_worse]
                 continue
             best, accepted = value, information
-            step = np.linalg.solve(information, score[..., None])[..., 0]
+            step = np.asarray(np.linalg.solve(information, score[..., None]), float)[..., 0]
             step *= self._feasible_share(params, step)
             params += step
             if np.abs(step).max() < _LAST_STEP:

@@ -79,7 +79,7 @@ class _Chains:
         return list(map(_in_original_units, self.equations, imputed, means))
 
     def _update(self, equation: ChainedEquation) -> tuple[Any, Any]:
-        """Impute one variable again. Gives its new values, and those as `Draws.imputed` has them."""
+        """Impute a variable again. Gives its new values, and their donors if it has any."""
         variable, own = equation.variable, equation.own
         rows = self.design.take(variable.missing, axis=2)
         missing = rows.take(equation.columns, axis=1)

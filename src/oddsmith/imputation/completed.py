@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,15 @@ import numpy as np
 
 from oddsmith.arrays import Integers
 from oddsmith.data import Column, Factor, Numbers, Source
+from oddsmith.data.chunked import ChunkedSource
 from oddsmith.data.conversion import is_instance
 from oddsmith.data.source import ReadAs
 from oddsmith.errors import DataError
 
 # The names under which mice and Stata number the rows within a completed data set.
 _ROW_NUMBERS = {".id", "_mi_id"}
+_WORKING_COPIES = 8
+_CODE = r"^\s*(0\d+|\d{16,})\s*$"
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,16 @@ class SelectedRows(CachedSource):
         raise DataError(f"With stacked imputations, give {role}= as the name of a column.")
 
 
+def require_room(source: Source, names: Sequence[str]) -> None:
+    """Refuse a file or a query whose columns, with a few working copies, exceed its budget."""
+    if isinstance(source, ChunkedSource) and not source.fits_in_memory(names):
+        n_rows = sum(source.chunks(names, source.chunk_rows(len(names))).each(len))
+        source.budget.require(8 * n_rows * len(names) * _WORKING_COPIES, "Multiple imputation")
+
+
 def unstacked(source: Source, by: str) -> list[Source]:
     """The data sets that a column numbers. Number 0 is the incomplete data, and is left out."""
+    require_room(source, source.names)
     source = CachedSource(source)
     numbers: Factor = source.group_labels(by := source.resolve(by))
     if (is_blank := numbers.codes < 0).any():
@@ -126,7 +137,7 @@ def unstacked(source: Source, by: str) -> list[Source]:
 
 
 def completed_frame(data: Any, source: Source, fillings: Mapping[str, Filling]) -> Any:
-    """One completed data set: a pandas frame or a dict if `data` is one, and else a Polars frame."""
+    """One completed data set: a pandas frame or a dict if `data` is one, or else Polars's."""
     if is_instance(data, "pandas", "DataFrame") or isinstance(data, Mapping):
         result = dict(data) if isinstance(data, Mapping) else data.copy()
         for key in list(result):
@@ -163,12 +174,28 @@ def _as_polars(data: Any, source: Source) -> Any:
         return data
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return pl.from_arrow(data)
-    from oddsmith.data.files.datafile import as_series
+    from oddsmith.data.files.datafile import DataFile, as_series
+
+    cells = data.cells().to_dict() if isinstance(data, DataFile) else {}
 
     def series(name: str) -> Any:
         try:
-            return as_series(source.column(name))
-        except DataError:  # a mix of numbers and text, which was not imputed
-            return as_series(source.column(name, as_text=True))
+            column = source.column(name)
+        except DataError:  # such as a mix of numbers and text, which was not imputed
+            if name not in cells:
+                raise
+            return cells[name]
+        if isinstance(column, Factor):
+            is_declared = column.declared and column.kind == "text"
+            return (
+                as_series(column).cast(pl.Enum(column.levels)) if is_declared else as_series(column)
+            )
+        if column.is_time or name not in cells:
+            return as_series(column)
+        # As a float, a long identifier would lose its last digits, and a code its leading zeros.
+        own = cells[name].clone()
+        if own.dtype.is_integer() or (own.dtype == pl.String and own.str.contains(_CODE).any()):
+            return own.scatter(np.flatnonzero(np.isnan(column.values)), None)
+        return as_series(column)
 
     return pl.DataFrame({name: series(name) for name in source.names})

@@ -32,6 +32,8 @@ class ChainedEquation:
     # Their columns, after that of the intercept, and the prior precision of each one's coefficient.
     columns: Integers
     precision: Floats
+    # Whether that prior is strong, because there are few observed values.
+    is_shrunk: bool
 
 
 class ChainedEquations:
@@ -66,6 +68,11 @@ class ChainedEquations:
             for variable in variables
             if len(variable.missing)
         ]
+        if shrunk := [each.variable.name for each in self.equations if each.is_shrunk]:
+            self.notes.append(
+                f"There are fewer than two observed values of {listing(shrunk)} for each "
+                "coefficient, so those were shrunk towards zero. Consider fewer columns."
+            )
 
     def _equation(self, target: ImputedVariable, named: Collection[str] | None) -> ChainedEquation:
         if named is None:
@@ -77,16 +84,13 @@ class ChainedEquations:
         precision = np.full(
             len(columns), _LINEAR_PRECISION if target.is_numeric else _LOGIT_PRECISION
         )
-        if (count := len(columns) - 1) > len(target.observed) / 2:
+        count = len(columns) - 1
+        if is_shrunk := count > len(target.observed) / 2:
             # The predictors could fit noise. Under this prior they explain about half the variance.
             precision[:] = max(count / (1 if target.is_numeric else 3.3), precision[0])
-            self.notes.append(
-                f"{target.name} has only {len(target.observed):,} observed values for {count:,} "
-                "coefficients, so those were shrunk towards zero. Consider fewer columns."
-            )
         precision[0] = 0
         names = tuple(variable.name for variable in used)
-        return ChainedEquation(target, self._spans[target], names, columns, precision)
+        return ChainedEquation(target, self._spans[target], names, columns, precision, is_shrunk)
 
     def _without_duplicates(self, target: ImputedVariable) -> list[ImputedVariable]:
         """The other variables, less any later one that repeats the target and is missing with it.

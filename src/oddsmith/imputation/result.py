@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,13 @@ from oddsmith.data.conversion import is_instance
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution.threads import computing
 from oddsmith.imputation.chains import Draws, run_chains
-from oddsmith.imputation.completed import CachedSource, FilledSource, Filling, completed_frame
+from oddsmith.imputation.completed import (
+    CachedSource,
+    FilledSource,
+    Filling,
+    completed_frame,
+    require_room,
+)
 from oddsmith.imputation.convergence import LARGE_R_HAT, draw_traces, r_hat
 from oddsmith.imputation.equations import ChainedEquations
 from oddsmith.imputation.variables import METHODS, choose_variables
@@ -230,6 +237,7 @@ def impute(
             f"{listing(map(repr, outside))} must take part in the imputation to be named in "
             "methods= or predictors=. Change columns= or exclude=."
         )
+    require_room(source.base, names)
     source.base.prefetch(names)
     variables, left_out = choose_variables(source, names, asked, by_method)
     if not variables:
@@ -260,10 +268,12 @@ def impute(
 
 def _frozen(data: Any) -> Any:
     """The data in memory, safe from later changes by the caller."""
-    if is_instance(data, "polars", "LazyFrame"):
-        return data.collect()
-    if is_instance(data, "dask.dataframe", "DataFrame"):
-        return data.compute()
+    is_lazy = is_instance(data, "polars", "LazyFrame")
+    if is_lazy or is_instance(data, "dask.dataframe", "DataFrame"):
+        require_room(query := as_source(data), query.names)
+        return data.collect() if is_lazy else data.compute()
+    if isinstance(data, str | os.PathLike):
+        return as_source(data)
     if isinstance(data, Mapping):
         return {key: copy.copy(values) for key, values in data.items()}
     if is_instance(data, "polars", "DataFrame"):

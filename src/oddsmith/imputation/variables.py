@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -99,8 +100,8 @@ def choose_variables(
         values = (column.codes if isinstance(column, Factor) else column.values)[observed]
         distinct = np.unique(values)
         reason = {0: "has no values", 1: "is constant"}.get(len(distinct))
-        if name not in asked:
-            reason = reason or _why_unsuitable(name, column, distinct, len(observed))
+        if name not in asked and len(distinct):
+            reason = _why_unsuitable(name, column, distinct, len(observed)) or reason
         if reason:
             left_out[name] = reason
             continue
@@ -122,16 +123,17 @@ def choose_variables(
     return variables, left_out
 
 
-def _why_unsuitable(name: str, column: Column, distinct: Floats, n_observed: int) -> str | None:
-    """Why a column that varies is left out unless it is asked for."""
+def _why_unsuitable(name: str, column: Column, distinct: Any, n_observed: int) -> str | None:
+    """Why a column is left out unless it is asked for."""
     count = len(distinct)
     if isinstance(column, Factor):
         if count > _MOST_LEVELS or count > max(n_observed / 2, 5):
-            return f"has {count:,} different labels, like an identifier or free text"
+            return f"has {count:,} different labels (like an identifier or free text)"
         return None
     if column.is_time:
-        return "holds dates, and some are missing" if n_observed < len(column) else None
-    if count <= 5 or (distinct % 1).any():
+        return "holds dates with missing values" if n_observed < len(column) else None
+    # Identifiers beyond 2**53 cannot all be told apart as numbers.
+    if (count <= 5 and distinct[0] < 2**53) or (distinct % 1).any():
         return None
     numbers_rows = count == len(column) > 20 and distinct[0] in (0, 1) and distinct[-1] <= count
     return "looks like an identifier" if numbers_rows or _IDENTIFIER_NAME.search(name) else None

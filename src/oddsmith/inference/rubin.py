@@ -83,7 +83,7 @@ class BarnardRubin(DegreesOfFreedom):
     def variance(self, contrasts: Contrasts) -> PooledVariance:
         """The parts of the variance of each contrast."""
         within, added = (np.square(contrasts(r)).sum(axis=1) for r in (self.within, self.added))
-        own = np.mean([each.of(contrasts) for each in self.complete], axis=0)
+        own = np.array([each.of(contrasts) for each in self.complete]).mean(axis=0)
         return PooledVariance(len(self.complete), within, added, np.minimum(own, self.overall))
 
     @cached_property
@@ -96,7 +96,7 @@ class BarnardRubin(DegreesOfFreedom):
 
     def joint(self, contrasts: Contrasts, count: int) -> tuple[float, float]:
         """The factor is for a statistic made with the covariance within imputations."""
-        triangle = np.linalg.qr(contrasts(self.within).T, "r")
+        triangle = np.asarray(np.linalg.qr(contrasts(self.within).T, "r"))
         increase = float(
             np.square(np.linalg.solve(triangle.T, contrasts(self.added))).sum() / count
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from oddsmith import limits
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice, DataError, OddsmithError, listing
 from oddsmith.families import Family
+from oddsmith.formula.special_terms import split_formula
 
 _SHARING = (
     "Write the knots, breaks or centres in the formula, or stack the data sets and give om.glm "
@@ -23,6 +25,8 @@ _SETTINGS: dict[str, Callable[[FittedModel], Any]] = {
     "link": lambda fit: fit.link.name,
     "estimator": lambda fit: fit.record.method,
     "outcome": lambda fit: fit.description.outcome_line(),
+    "terms": lambda fit: " + ".join(fit.record.spec.schema.term_labels),
+    "groups": lambda fit: _special_terms(fit.formula),
     "offsets and weights": lambda fit: (*fit.record.spec.offsets, *fit.record.spec.arguments),
     "number of rows": lambda fit: fit.record.row_counts.given,
     "clusters": lambda fit: fit.covariance.cluster_name,
@@ -72,8 +76,6 @@ def check_alike(first: FittedModel, other: FittedModel, number: int) -> None:
         if of(first) != of(other):
             refuse(what, of(first), of(other), same_model)
     ours, theirs = first.record.spec, other.record.spec
-    if (terms := [_terms(first), _terms(other)])[0] != terms[1]:
-        refuse("terms", *terms, same_model)
     for left, right in zip(ours.schema.predictors, theirs.schema.predictors, strict=True):
         if left.levels != right.levels:
             advice = f"Merge rare levels. If they come from cut: {_SHARING}"
@@ -85,7 +87,7 @@ def check_alike(first: FittedModel, other: FittedModel, number: int) -> None:
     if first.names != other.names:
         refuse("coefficients", listing(first.names), listing(other.names), same_model)
     if first.aliased != other.aliased:
-        aliased = (listing(fit.aliased) or "none" for fit in (first, other))
+        aliased = listing(first.aliased) or "none", listing(other.aliased) or "none"
         refuse("aliased columns", *aliased, "Merge rare levels, or remove the term.")
 
 
@@ -96,8 +98,10 @@ def _family_of(family: Family) -> str:
     return ", ".join([family.name, *(f"{name} {value}" for name, value in given.items())])
 
 
-def _terms(fit: FittedModel) -> str:
-    return " + ".join(fit.record.spec.schema.term_labels)
+def _special_terms(formula: str) -> str:
+    """Random effects, matched sets and so on, whatever their spacing."""
+    nodes = chain(*split_formula(formula).special.values())
+    return listing(sorted("".join(node.text.split()) for node in nodes)) or "none"
 
 
 def _are_close(left: Any, right: Any) -> bool:

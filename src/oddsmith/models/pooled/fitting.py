@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from oddsmith.arguments import whole
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Source
 from oddsmith.errors import OddsmithError
@@ -58,7 +59,7 @@ def fit_pooled(
         sources = unstacked(open_data(formula, data, memory), str(imputations))
         return PooledFit(pool_models(_fit_each(formula, sources, fit_one, keywords), None))
     if impute is not None:
-        data = impute_data(open_data(formula, data, memory), impute)
+        data = impute_data(open_data(formula, data, memory), whole("impute", impute, 2))
     if "frequency" in keywords and data._model.imputed:
         raise OddsmithError(
             "frequency= does not go with imputed values: all the observations in a row would get "

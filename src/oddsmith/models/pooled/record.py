@@ -101,7 +101,7 @@ def _pooled_spec(specs: Sequence[DesignSpec]) -> DesignSpec:
         lows, highs = zip(*(spec.state.ranges.get(name, own) for spec in specs), strict=True)
         ranges[name] = [min(lows), max(highs)]
     state = replace(first.state, ranges=ranges)
-    shared = {"state": state, "schema": first.schema, "arguments": first.arguments}
+    shared: dict[str, Any] = {"state": state, "schema": first.schema, "arguments": first.arguments}
     return _mean([replace(spec, **shared) for spec in specs])
 
 
@@ -118,7 +118,7 @@ def _mean(values: Sequence[Any]) -> Any:
     if isinstance(first, bool):
         return any(values)
     if isinstance(first, int | float | np.number):
-        mean = first if len(set(values)) == 1 else float(np.mean(values))
+        mean: Any = first if len(set(values)) == 1 else float(np.mean(values))
         return round(mean) if all(isinstance(value, int) for value in values) else mean
     if isinstance(first, dict) and all(value.keys() == first.keys() for value in values):
         return {key: _mean([value[key] for value in values]) for key in first}
@@ -127,9 +127,9 @@ def _mean(values: Sequence[Any]) -> Any:
         return _mean(list(map(np.array, values))).tolist()
     if isinstance(first, list | tuple) and len(set(map(len, values))) == 1:
         return getattr(first, "_make", type(first))(map(_mean, zip(*values, strict=True)))
-    if isinstance(first, np.ndarray) and len({value.shape for value in values}) == 1:
-        if first.dtype.kind == "f":
-            return np.mean(values, axis=0)
+    has_floats = isinstance(first, np.ndarray) and first.dtype.kind == "f"
+    if has_floats and len({value.shape for value in values}) == 1:
+        return np.mean(values, axis=0)
     if all(np.array_equal(value, first) for value in values):
         return first
     raise DataError(
