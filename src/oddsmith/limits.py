@@ -28,6 +28,12 @@ ABSORBED_VALUES = 500_000_000
 # Clusters of a CR2 covariance, and their number times the square of that of the coefficients.
 CR2_CLUSTERS = 2_000
 CR2_VALUES = 10_000_000
+# Rows times columns of a model of matched sets or correlated clusters, which is 2 GB.
+GROUPED_VALUES = 250_000_000
+# Pairs of a case and a control that are examined when matched sets look separated.
+SEPARATION_PAIRS = 10_000_000
+# Times of an unstructured working correlation.
+UNSTRUCTURED_TIMES = 50
 # A factor with more levels than this, most of them on a single row, is taken for an identifier.
 IDENTIFIER_LEVELS = 500
 # Categories of a multinomial or ordinal response.

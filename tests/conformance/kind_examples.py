@@ -89,6 +89,13 @@ EXAMPLES = {
     ),
     "lasso": penalised("binary", penalty="lasso", folds=3),
     "group_lasso": penalised("grade", family="multinomial", penalty="group_lasso", strength=0.02),
+    "matched": Example(
+        "matched",
+        "binary ~ x + g + strata(site)",
+        "binary ~ x + strata(site)",
+        refuses=("effects", "effects new"),
+    ),
+    "gee": regression("gee", "binary", cluster="site", correlation="exchangeable"),
     "loglinear": Example("loglinear", "~ g * grade + h", "~ g + grade + h"),
 }
 REPRESENTATIVES = {example.kind: name for name, example in reversed(EXAMPLES.items())}

@@ -18,11 +18,12 @@ ARGUMENTS = {
     "path": [],
     "selection-frequencies": ["--replicates", "4"],
     "fixed-effects": [],
+    "working-correlation": [],
     "compare": ["{smaller}"],
     "plot": ["--output", "plot.svg"],
     "report": ["--output", "report.html"],
 }
-MAY_REFUSE = {"check", "select", "odds-table", "fixed-effects"}
+MAY_REFUSE = {"check", "select", "odds-table", "fixed-effects", "working-correlation"}
 MAY_REFUSE |= {"path", "selection-frequencies"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 

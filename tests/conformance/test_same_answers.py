@@ -49,7 +49,7 @@ def test_a_stream_is_the_same_as_memory(name, files):
         budget = MemoryBudget(6e6, is_binding=False, always_streams=True)
         streamed = EXAMPLES[name].fit(files, memory=budget)
         training = streamed._model.require_data("The test", chunked=True)[0]
-        if not training.labels:  # a model of groups loads its rows
+        if not training.labels and name != "gee":  # a model of groups loads its rows
             assert training.streamed is not None
             assert len(list(training.encoded.blocks.each(len))) > 1
 

@@ -192,7 +192,7 @@ def test_a_column_may_have_the_name_of_a_constant_or_an_operator(tmp_path):
         ("cr(x, df=4)", "ns("),
         ("s(x)", "ns(x, df=4)"),
         ("lo(x)", "ns(x, df=4)"),
-        ("x + strata(g)", "factor(stratum)"),
+        ("x:strata(g)", "factor(stratum)"),
         ("Surv(x, k)", "exposure="),
         ("pd.qcut(x, 4)", "quantile(x"),
         ("I(x - x.mean())", "mean(x)"),

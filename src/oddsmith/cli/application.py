@@ -20,7 +20,7 @@ from oddsmith.version import __version__
 
 # The order of an analysis, and then the other subjects.
 _ORDER = """fit predict check anova test confint compare select effects odds-table fixed-effects
-    path selection-frequencies
+    working-correlation path selection-frequencies
     plot report impute table explain online least-false simulate study""".split()  # noqa: SIM905
 
 

@@ -162,6 +162,14 @@ class Description:
         """What is assumed of each response."""
         yield f"In this model, each response is from the {self.record.family.label} family."
 
+    def independence(self) -> str:
+        """What is taken to be independent, where the covariance has no clusters."""
+        return "The observations are taken to be independent."
+
+    def eliminated_parameters(self) -> str:
+        """What else the residual df leave out, beside the coefficients."""
+        return ""
+
     def link(self) -> Iterable[Paragraph]:
         """How the means follow from the linear predictors."""
         for scale in self.scales:

@@ -19,6 +19,7 @@ from oddsmith.core.predictor import Predictor
 from oddsmith.core.record import Record, matrix_columns, positions_of
 from oddsmith.data import as_source
 from oddsmith.data.conversion import is_instance
+from oddsmith.design.frame.clusters import Clusters
 from oddsmith.design.prepare import prepare_again
 from oddsmith.design.schema import Schema
 from oddsmith.design.training import TrainingData
@@ -40,8 +41,11 @@ if TYPE_CHECKING:
 # "mean_errors" are standard errors of predicted means, and "changed_rows" are predictions with
 # a variable set to other values.
 # Without a "covariance", the estimates have no standard errors, intervals or tests at all.
+# A "baseline" is an estimate of the outcome's level, which matched sets do not give.
 Capability = Literal[
     "covariance",
+    "baseline",
+    "likelihood",
     "mean",
     "working_weights",
     "resampling",
@@ -89,6 +93,9 @@ class FittedModel:
     saved_statistics: ClassVar[tuple[str, ...]] = ("null_deviance", "loglik", "sample_size")
     # Why this kind of model lacks each capability that it lacks, and what to do instead.
     unsupported: ClassVar[Mapping[Capability, str]] = {}
+
+    # Whether `om.odds_table` suits it even though it lacks working weights.
+    has_odds_table: ClassVar[bool] = False
 
     # What `nobs` counts.
     observation_noun: ClassVar[str] = "rows"
@@ -177,6 +184,14 @@ class FittedModel:
     def aligned_with(self, first: FittedModel, number: int) -> FittedModel:
         """For `om.compare`: this model, which has that number, in the first one's row order."""
         return self
+
+    def clusters_for(self, cov: str | None, clusters: Clusters | None) -> Clusters | None:
+        """The clusters to use where `with_cov` is asked for these. A kind may refuse them."""
+        return clusters
+
+    def criteria(self) -> dict[str, float]:
+        """The information criteria that `om.compare` shows, by name."""
+        return {"aic": self.aic, "bic": self.bic}
 
     def df_against(self, smaller: FittedModel) -> int:
         """The degrees of freedom of the test of a model that this one contains."""

@@ -29,6 +29,10 @@ class RowSet:
     count: int
     first: tuple[int, ...]
 
+    @classmethod
+    def of(cls, positions: Integers) -> RowSet:
+        return cls(len(positions), tuple(positions[:_ROWS_LISTED].tolist()))
+
 
 @dataclass(frozen=True)
 class Record:
@@ -117,10 +121,7 @@ def make_record(
     """Gather the results of a fit. By default it has one linear predictor."""
 
     def row_set(rows: Mask | None) -> RowSet | None:
-        if rows is None:
-            return None
-        row_positions = positions_of(training, rows)
-        return RowSet(len(row_positions), tuple(row_positions[:_ROWS_LISTED].tolist()))
+        return None if rows is None else RowSet.of(positions_of(training, rows))
 
     estimates, family, blocks = solution.estimates, solution.problem.family, training.encoded.blocks
     nobs = informative = blocks.count()

@@ -65,8 +65,9 @@ def odds_table(
     methods = f"Intervals: {100 * level:g}% {name}. P-values: {name_of(fit, method)} tests."
     notes = [methods, *models.notes(ratio, adjusted.fit.record), *adjusted.tests.notes]
     if "separated" in statuses:
-        advice = 'A ratio of 0 or inf comes from separation. method="firth" gives finite ones.'
-        notes.append(Advice(advice, method="firth"))
+        advice = Advice(' method="firth" gives finite ones.', method="firth")
+        has_firth = "working_weights" not in fit.unsupported
+        notes.append("A ratio of 0 or inf comes from separation." + (advice if has_firth else ""))
     heading = f"{ratio[0].upper()}R ({100 * level:g}% CI)"
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     title = f"{ratio.capitalize()}s for {fit.record.outcome}"
@@ -86,7 +87,7 @@ def _matching_methods(
 
 
 def _ratio_of(fit: FittedModel) -> str:
-    if (absorbed := fit.record.spec.group_effects) is None:
+    if (absorbed := fit.record.spec.group_effects) is None and not fit.has_odds_table:
         fit.require("working_weights", "An odds table")
     ratio, schema = fit.description.scales[0].ratio, fit.record.spec.schema
     if ratio is None or not fit.description.is_risk:
@@ -105,15 +106,16 @@ class _Ratios:
 
     def __init__(self, fit: FittedModel, interval: str, test: str | None, level: float) -> None:
         self.fit, schema = fit, fit.record.spec.schema
-        # Absorbed effects take the place of the intercept.
-        self.tests, self.start = anova(fit, 2, test), (start := int(schema.intercept))
+        # Absorbed effects or matched sets may take the place of the intercept's coefficient.
+        self.tests, first = anova(fit, 2, test), int(schema.intercept)
+        self.start = start = int(fit.parameters.places[0, first])
         intervals = confint(fit, interval, level, terms=fit.names[start:], exponentiate=True)
         ratios = np.column_stack([*(intervals[name] for name in _RATIO[:3]), self._p_values(test)])
         # Aliasing makes these stand for other comparisons than their names say.
         ratios[np.asarray(fit.record.estimates.null.any(axis=1))[start:]] = math.nan
-        pieces = np.split(ratios, np.cumsum(schema.widths[start:])[:-1])
+        pieces = np.split(ratios, np.cumsum(schema.widths[first:])[:-1])
         self.by_term = {}
-        for term, own, p in zip(schema.terms[start:], pieces, self.tests["p_value"], strict=True):
+        for term, own, p in zip(schema.terms[first:], pieces, self.tests["p_value"], strict=True):
             parts = [(schema.predictors[i].expression, contrasted) for i, contrasted in term]
             self.by_term[frozenset(dict(parts))] = parts, own, float(p)
 
@@ -125,7 +127,7 @@ class _Ratios:
             z = fit.record.estimates.coef / fit.std_errors
             return two_sided_p(z, fit.covariance.degrees_of_freedom.coefficients)[self.start :]
         terms, count = fit.parameters.terms, len(fit.names)
-        p_values = np.array(self.tests["p_value"][terms[self.start :] - self.start])
+        p_values = np.array(self.tests["p_value"][terms[self.start :] - schema.intercept])
         has_interaction = any(len(term) > 1 for term in schema.terms)
         for k in np.setdiff1d(np.arange(self.start, count), fit.record.estimates.aliased):
             if has_interaction or schema.widths[terms[k]] > 1:  # or else the term's test is its own
@@ -267,7 +269,7 @@ class _OddsSubmodels:
             labels = listing(term.label for term in absorbed.terms)
             yield f"Every model, the crude ones too, has fixed effects for {labels}."
             yield from self.fit.description.notes()
-        if record.spec.case_control:
+        if record.spec.case_control or "baseline" in self.fit.unsupported:
             yield "The percentages are of this case-control sample, and are not risks."
         if curves := [self.label(term) for term in terms if self.is_curve(term)]:
             yield f"No one {ratio} describes {listing(curves)}. Compare chosen values with effects."
@@ -285,7 +287,9 @@ class _OddsSubmodels:
         yield from interaction_notes(interpreted, ratio)
         if any(len(term) > 1 for term in terms):
             yield "The crude ratio of one variable is from a model with no interaction."
-        if ratio != "risk ratio" and len(terms) > 1:
+        if "baseline" in self.fit.unsupported:
+            yield "The counts are of all the sets. Crude and adjusted ratios are both within sets."
+        elif ratio != "risk ratio" and len(terms) > 1:
             yield f"Crude {ratio}s are marginal; adjusted ones are conditional on the other terms."
         else:
             yield from part_notes(record.spec, parts_of(self.fit.description)[0])

@@ -78,7 +78,7 @@ def _sampling(fit: FittedModel) -> Iterator[str]:
         else:
             yield f"Rows with the same {cluster} may be related; the clusters are independent."
     else:
-        yield "The observations are taken to be independent."
+        yield fit.description.independence()
     if not covariance.allows_likelihood:
         yield (
             f"The covariance is {covariance.label}. So the model's variance only weights the rows: "
@@ -149,7 +149,9 @@ def _degrees_of_freedom(fit: FittedModel) -> Iterator[str]:
     if n_free > 1:
         count += f", each with {n_free} free probabilities,"
     may_be_separated = fit.separation or fit.record.spec.group_effects
-    if may_be_separated and fit.df_resid != fit.nobs * n_free - fit.rank:
+    if others := fit.description.eliminated_parameters():
+        yield f"{count} less {rank}, {others} leave {fit.df_resid:,} residual df."
+    elif may_be_separated and fit.df_resid != fit.nobs * n_free - fit.rank:
         yield (
             f"There are {count} and {rank}. Leaving out the separated rows, and the coefficients "
             f"that only they decide, gives {fit.df_resid:,} residual df."

@@ -40,7 +40,7 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
     rows = [_description(fit) for fit in fits]
     notes = list(_cautions(fits))
     sample_sizes = [fit.sample_size for fit in fits]
-    if (n := max(sample_sizes)) > min(sample_sizes) * 1.000001:
+    if (n := max(sample_sizes)) > min(sample_sizes) * 1.000001 and "bic" in rows[0]:
         # As where only some of the models have an exposure, and so count events.
         for row, fit in zip(rows, fits, strict=True):
             row["bic"] = fit.aic + (math.log(n) - 2) * fit.effective_df
@@ -141,7 +141,7 @@ def _size(fit: FittedModel) -> int:
 
 
 def _description(fit: FittedModel) -> dict[str, Any]:
-    statistics = {name: getattr(fit, name) for name in ("df_resid", "deviance", "aic", "bic")}
+    statistics = {"df_resid": fit.df_resid, "deviance": fit.deviance, **fit.criteria()}
     return {"model": " ".join(fit.description.formulas().split()), **statistics}
 
 
@@ -166,7 +166,9 @@ def _cautions(fits: Sequence[FittedModel]) -> Iterator[str]:
     with_likelihood = [fit for fit in fits if not math.isnan(fit.loglik)]
     if len({fit.family.counts or bool(fit.description.categories) for fit in with_likelihood}) > 1:
         yield "The AIC and BIC of counts cannot be compared with those of a continuous response."
-    if any(fit.record.has_sampling_weights for fit in fits):
+    if reason := fits[0].unsupported.get("likelihood"):
+        yield f"There is no AIC or BIC, since {reason}."
+    elif any(fit.record.has_sampling_weights for fit in fits):
         yield "With sampling weights there is no AIC or BIC, and deviances have the weights' scale."
     elif not all(fit.covariance.allows_likelihood for fit in fits):
         yield "The AIC and BIC take no account of a robust covariance."

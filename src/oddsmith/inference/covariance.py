@@ -60,6 +60,7 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
             check_unchanged(fit, "Another covariance")
         source = training.source
         clusters = clusters_of(read_cluster(cluster, source), training.used_rows, source)
+    clusters = fit.clusters_for(cov, clusters)
     training = replace(training, clusters=clusters)
     choice = choose_covariance(kind_of(cov, clusters), training)
     record = replace(fit.record, estimates=solution.estimates, robust=None, weight_total=None)

@@ -46,6 +46,8 @@ def lacks_likelihood(fit: FittedModel) -> str | None:
     """Why the fit's tests and intervals cannot come from its likelihood, if they cannot."""
     if "covariance" in fit.unsupported:
         return "its estimates have no standard errors"
+    if reason := fit.unsupported.get("likelihood"):
+        return reason
     if fit.imputations:
         return "a pooled fit has no likelihood, since Rubin's rules combine only the estimates"
     if fit.covariance.survey:

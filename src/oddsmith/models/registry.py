@@ -17,6 +17,8 @@ KINDS = {
     "excess_zeros": "oddsmith.models.excess_zeros.kind",
     "absorbed": "oddsmith.models.absorbed.kind",
     "penalised": "oddsmith.models.penalised.kind",
+    "matched": "oddsmith.models.matched.kind",
+    "gee": "oddsmith.models.gee.kind",
     "loglinear": "oddsmith.models.loglinear.kind",
     "pooled": "oddsmith.models.pooled.kind",
 }

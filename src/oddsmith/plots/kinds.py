@@ -56,6 +56,8 @@ def make_plot(fit: FittedModel, kind: str | None, options: Mapping[str, Any]) ->
 
 def _default_kind(fit: FittedModel) -> str:
     spec = fit.record.spec
+    if "baseline" in fit.unsupported:
+        return "forest"
     if not fit.names:
         return "calibration"
     if not variables_of(spec):

@@ -35,6 +35,7 @@ _ARRAYS = {"offset": 0.0, "exposure": 1.0}
 def reference_grid(fit: FittedModel, at: Any, scale: str = "response") -> ReferenceGrid:
     """The fitted rows if they can be had, and else synthetic ones, for predictions on a `scale`."""
     fit.require("sampled_rows", "A fitted curve")
+    fit.require("baseline", "A fitted curve")
     fit.require("mean_errors", "A fitted curve")
     at = {} if at is None else at
     if not isinstance(at, Mapping):

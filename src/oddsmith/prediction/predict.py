@@ -68,7 +68,9 @@ def _over_imputations(
         )
     if scale == "class" and fit.predictor.categories:
         return _most_probable(fit.predictor, _over_imputations(fit, "response", None, overrides))
-    sources = (each.require_data("Predicting the fitted rows")[0].source for each in fit.imputations)
+    sources = (
+        each.require_data("Predicting the fitted rows")[0].source for each in fit.imputations
+    )
     total = sum(predict(fit, source, scale, overrides=overrides) for source in sources)
     return total / len(fit.imputations)
 
@@ -162,7 +164,9 @@ def _chosen_output(
             raise OddsmithError("A new count of this model takes neither trials= nor weights=.")
     elif interval == "prediction" or (interval and scale == "class"):
         remark = ", and a class has none. The probabilities say how sure each class is"
-        message = f'The only interval is interval="confidence"{remark * bool(classes)}.'
+        message = (
+            f'The only interval of this model is interval="confidence"{remark * bool(classes)}.'
+        )
         raise OddsmithError(Advice(message, interval="confidence"))
     elif classes and (unused := [role for role in given if role != "offset"]):
         family = predictor.record.family.name

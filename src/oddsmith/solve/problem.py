@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.design.encoded.blocks import Block, Blocks
 from oddsmith.design.encoded.design_matrix import StoredGram
 from oddsmith.errors import OddsmithError
@@ -171,6 +171,29 @@ class Problem:
             None if weights is None else block.weigh(weights),
             pearson,
         )
+
+    def moves(self, block: Block, coef: Floats) -> Floats:
+        """The change in η, as far as it bears on each row's fit, for a change in coefficients."""
+        return block.design.times(coef)
+
+    def recession_constraints(self, rows: Mask, stored: Matrix) -> tuple[Matrix, Integers]:
+        """How far the sparse directions `stored` move some rows towards a perfect fit.
+
+        The second result has a column for each constraint, with the rows that it applies to. A row
+        is separated if a direction makes all of its constraints positive.
+        """
+        from scipy.sparse import csr_array, vstack
+
+        def of_block(block: Block) -> Matrix:
+            moves = csr_array(block.design.times_sparse(stored))
+            moves.data *= self.domain.recession_sign(block.y).repeat(np.diff(moves.indptr))
+            return moves
+
+        other_way = ' (method="firth" is another way)' * self.family.supports_firth
+        parts = self.blocks.select(rows).gather(
+            of_block, "Examining rows that look separated" + other_way
+        )
+        return vstack(parts, format="csr"), np.flatnonzero(rows)[None]
 
     def calibrated(self) -> Problem:
         """With `mean` set, and `eta_scale` the change in η that moves it by about its own size."""

@@ -31,7 +31,7 @@ def is_recession_direction(problem: Problem, step: Floats) -> bool:
     coef = problem.parametrisation.stored.dot(step)
 
     def extremes(block: Block) -> tuple[list[float], list[float]]:
-        change = block.design.times(coef)
+        change = problem.moves(block, coef)
         improvement = problem.domain.recession_sign(block.y) * change
         return [improvement.max()], [np.abs(change).max(where=improvement <= 0, initial=0)]
 
@@ -46,7 +46,7 @@ def candidate_rows(problem: Problem, step: Floats | None) -> Mask:
         signs = problem.domain.recession_sign(block.y)
         if step is None:
             return signs != 0
-        change = block.design.times(problem.parametrisation.stored.dot(step))
+        change = problem.moves(block, problem.parametrisation.stored.dot(step))
         return signs * change > 0.1 * problem.eta_scale
 
     return problem.blocks.join(mark)
@@ -62,12 +62,12 @@ def separated_rows(
     rest = _without(problem, params, candidates)
     if not rest.null.shape[1]:
         return None
-    constraints, index, _ = _constraints(problem, candidates, rest.null)
+    constraints, (index, owners), _ = _constraints(problem, candidates, rest.null)
     positive, _ = strictly_positive(constraints)
     if not positive.any():
         return None
     separated = candidates.copy()
-    separated[candidates] = positive[index]
+    separated[owners[:, ~positive[index]]] = False
     if not positive.all():
         rest = _without(problem, params, separated)
     return (separated, rest) if rest.null.shape[1] else None
@@ -99,25 +99,18 @@ def _without(problem: Problem, params: Floats, rows: Mask) -> Reduced:
 
 def _constraints(
     problem: Problem, rows: Mask, directions: Floats
-) -> tuple[Matrix, Integers, Floats]:
+) -> tuple[Matrix, tuple[Integers, Integers], Floats]:
     """The constraint matrix: how far each direction moves each row towards a perfect fit.
 
-    Gives its distinct rows, each row's index among them, and the directions that are its columns.
+    Gives its distinct rows; each constraint's index among them, and the rows that it applies to;
+    and the directions that are its columns.
     """
-    from scipy.sparse import csr_array, vstack
+    from scipy.sparse import csr_array
 
     stored = clean_product(
         csr_array(problem.parametrisation.encoded.to_stored), csr_array(directions)
     )
-
-    def of_block(block: Block) -> Matrix:
-        moves = csr_array(block.design.times_sparse(stored))
-        moves.data *= problem.domain.recession_sign(block.y).repeat(np.diff(moves.indptr))
-        return moves
-
-    has_firth = problem.family.supports_firth
-    purpose = "Examining rows that look separated" + ' (method="firth" is another way)' * has_firth
-    constraints = vstack(problem.blocks.select(rows).gather(of_block, purpose), format="csr")
+    constraints, owners = problem.recession_constraints(rows, stored)
     constraints, directions = _rescaled(constraints, directions)
     units = unit_rows(constraints)
     for _ in range(3 if directions.shape[1] <= _MAX_ORTHOGONALISED else 0):
@@ -133,7 +126,7 @@ def _constraints(
         )
         units = unit_rows(constraints)
     first, index = distinct_rows(units)
-    return units[first], index, directions
+    return units[first], (index, owners), directions
 
 
 def _rescaled(constraints: Matrix, directions: Floats) -> tuple[Matrix, Floats]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -63,6 +63,18 @@ class EncodedDesign:
         table = np.empty((int(self.keys[0][-1]) + 1, *values.shape[1:]), values.dtype)
         table[self.keys[0]] = values
         return table.take(self.keys[1], axis=0)
+
+    def expanded(self, frequency: Floats | None, blocks: Blocks | None = None) -> Block:
+        """The original rows as one block, given their own frequencies.
+
+        `blocks` may have the same rows as this design's, with other columns.
+        """
+        whole = (blocks or self.blocks).merged()
+        if self.keys is None:
+            return whole
+        whole = whole.take(self.by_row(np.arange(len(whole))))
+        weights = whole.weighted_responses().each_weight * (1 if frequency is None else frequency)
+        return replace(whole, weights=weights, frequency=frequency)
 
     def row_values(self, values: Callable[[Block], Floats | None], default: float = 0.0) -> Floats:
         """`by_row` of a function of each block, with a default where that gives None."""

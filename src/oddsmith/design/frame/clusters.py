@@ -64,6 +64,11 @@ class Clusters:
         return cls.of_ways([cls(way.label, np.zeros(0, np.intp), 0) for way in _ways(node)])
 
     @classmethod
+    def of_labels(cls, item: FrameVariable) -> Clusters:
+        """A cluster for each distinct label. None may be missing."""
+        return cls(item.name, *_numbered(item.name, item.variable))
+
+    @classmethod
     def of_keys(cls, name: str, keys: Any) -> Clusters:
         """A cluster for each distinct value of some whole numbers that are not negative."""
         ordered, order = sorted_keys(keys)

@@ -20,9 +20,9 @@ _ADVICE = {
         "lsp lspline": "For a linear spline, write bs(x, knots=c(...), degree=1).",
         "pol polym": "Write poly(x, 2) for each column, with raw=TRUE for plain powers.",
         "strata strat": (
-            "For an intercept in each stratum, add factor(stratum). That is not conditional "
-            "logistic regression, and is biased in small strata such as matched pairs; "
-            "om.stratified gives the Mantel-Haenszel odds ratio for those."
+            "For conditional logistic regression, add strata(set) as a term of its own in om.glm, "
+            "as in case ~ x + strata(set). For an interaction with the stratum, use "
+            "x:factor(stratum)."
         ),
         "Surv": (
             "Survival models are not offered. For a constant hazard, fit event ~ x with the "

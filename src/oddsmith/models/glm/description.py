@@ -11,11 +11,14 @@ from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice
 from oddsmith.families import is_built_in
 from oddsmith.families.power import POWER_RANGE
+from oddsmith.formula import column_names, parse_expression
 from oddsmith.inference.sums_of_squares import linear_facts, linear_results
 from oddsmith.results import text
 from oddsmith.results.explanation import Paragraph
 from oddsmith.results.table import Table
 
+# A factor with so many levels, and fewer observations to each, biases a binomial fit by over 10%.
+_MANY_LEVELS = _FEW_PER_LEVEL = 10
 _TITLES = {
     ("binomial", "logit"): "Logistic regression",
     ("binomial", "probit"): "Probit regression",
@@ -98,6 +101,20 @@ class GlmDescription(IteratedDescription):
 
     def results(self) -> dict[str, Any]:
         return linear_results(self.fit)
+
+    def notes(self) -> Iterator[str]:
+        schema = self.record.spec.schema
+        if not self.family.has_trials or sum(map(bool, schema.terms)) < 2:
+            return
+        for factor in (schema.predictors[term[0][0]] for term in schema.terms if len(term) == 1):
+            count = len(factor.levels)
+            if count >= _MANY_LEVELS and (size := self.fit.sample_size / count) < _FEW_PER_LEVEL:
+                name = ", ".join(column_names(parse_expression(factor.expression)))
+                yield (
+                    f"{factor.label} has only {size:.2g} observations to a level. An intercept for "
+                    "each biases the other coefficients, by a factor of 2 in pairs. For matched "
+                    f"sets, write strata({name}) in its place: conditional logistic regression."
+                )
 
     def boundary_notes(self) -> Iterator[str]:
         if rows := self.record.boundary_rows:

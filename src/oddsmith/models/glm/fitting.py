@@ -80,6 +80,11 @@ def check_combination(family: Family, link: Link, firth: bool, arguments: dict[s
         raise OddsmithError(
             f'method="firth" is for the binomial and Poisson families, not {family.name}.'
         )
+    check_exposure(link, arguments)
+
+
+def check_exposure(link: Link, arguments: dict[str, Any]) -> None:
+    """Refuse an exposure under a link that has no rates."""
     if "exposure" in arguments and not link.accepts_exposure:
         raise OddsmithError(
             Advice(
