@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from awkward import SMALL, assert_same_fit, assert_same_table, both, table, write_files
+from support import dataset
 
 import oddsmith as om
 from oddsmith.execution import dask as cluster_streams
@@ -166,3 +167,12 @@ def test_the_command_line(cluster, client, tmp_path):
     np.testing.assert_allclose(
         json.loads(done.stdout)["deviance"], om.glm(FORMULA, table()).deviance
     )
+
+
+def test_a_survey_and_clusters_in_two_ways(client):
+    rows, formula = dataset("nhanes"), "HI_CHOL ~ factor(race) + agecat"
+    survey = om.Survey("WTMEC2YR", "SDMVSTRA", "SDMVPSU")
+    for options in {"survey": survey, "subset": "agecat > 1"}, {"cluster": ["SDMVSTRA", "race"]}:
+        found, wanted = (om.glm(formula, data, **options) for data in (partitioned(rows), rows))
+        assert found._model.data[0].encoded.blocks.stream.is_remote
+        assert_same_table(found.table(), wanted.table())

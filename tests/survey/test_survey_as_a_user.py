@@ -116,7 +116,7 @@ def test_sampling_weights_are_not_precisions():
     fit = om.glm("api00 ~ ell", SCHOOLS, "gaussian", survey=om.Survey("pw", "stype"))
     limits = fit.predict(SCHOOLS, interval="prediction")
     scores = SCHOOLS["api00"].to_numpy()
-    assert 0.9 < np.mean((limits["pred_low"] < scores) & (scores < limits["pred_high"])) < 1
+    assert 0.9 < np.mean((limits["conf_low"] < scores) & (scores < limits["conf_high"])) < 1
 
 
 @pytest.mark.parametrize(
