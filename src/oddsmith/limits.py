@@ -8,7 +8,7 @@ BASIS_SIZE = 500
 # Knots of one `s`, their range over their least distance, and the columns of all smooth terms.
 SMOOTH_KNOTS = 200
 KNOT_SPACING = 1e8
-SMOOTH_COLUMNS = 2_000
+SMOOTH_COLUMNS = 1_000
 # Numbers that one `seq` makes, and in a list that takes part in arithmetic.
 SEQUENCE = 1_000
 DESIGN_COLUMNS = 50_000

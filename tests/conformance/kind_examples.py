@@ -96,6 +96,7 @@ EXAMPLES = {
         refuses=("effects", "effects new"),
     ),
     "gee": regression("gee", "binary", cluster="site", correlation="exchangeable"),
+    "smooth": Example("smooth", "binary ~ s(exp(x), k=4) + g", "binary ~ exp(x)"),
     "loglinear": Example("loglinear", "~ g * grade + h", "~ g + grade + h"),
 }
 REPRESENTATIVES = {example.kind: name for name, example in reversed(EXAMPLES.items())}

@@ -15,6 +15,7 @@ ARGUMENTS = {
     **{command: [] for command in ("fit", "anova", "confint", "effects", "explain")},
     **{command: [] for command in ("check", "select", "odds-table")},
     "test": ["g"],
+    "smooths": [],
     "path": [],
     "selection-frequencies": ["--replicates", "4"],
     "fixed-effects": [],
@@ -23,7 +24,7 @@ ARGUMENTS = {
     "plot": ["--output", "plot.svg"],
     "report": ["--output", "report.html"],
 }
-MAY_REFUSE = {"check", "select", "odds-table", "fixed-effects", "working-correlation"}
+MAY_REFUSE = {"check", "smooths", "select", "odds-table", "fixed-effects", "working-correlation"}
 MAY_REFUSE |= {"path", "selection-frequencies"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 

@@ -73,6 +73,7 @@ def test_the_scores_of_the_rows_add_up_to_the_score(name):
         return np.concatenate([design.transpose_times(scores) for design, scores in parts])
 
     found = problem.parametrisation.pullback(sum(problem.blocks.each(total)))
+    found -= problem.penalty(at)[1]
     np.testing.assert_allclose(found, problem.evaluate(at, Compute.SCORE).score, 1e-8, 1e-8)
 
 

@@ -190,7 +190,7 @@ def test_a_column_may_have_the_name_of_a_constant_or_an_operator(tmp_path):
         ("rcs(x, 4)", "ns(x, df=k - 1)"),
         ("rms::rcs(x, 4)", "ns(x, df=k - 1)"),
         ("cr(x, df=4)", "ns("),
-        ("s(x)", "ns(x, df=4)"),
+        ("lo(x)", "write s(x)"),
         ("lo(x)", "ns(x, df=4)"),
         ("x:strata(g)", "factor(stratum)"),
         ("Surv(x, k)", "exposure="),

@@ -323,6 +323,7 @@ PINNED = {
     "ordinal": ("Cont[Low]", -0.165070506, 0.0913103445, -1822.80408),
     "excess_zeros": ("zero:smoke", -0.526378037, 0.302578044, -229.25838),
     "absorbed": ("smoke", -0.102635451, 0.177374549, -229.647939),
+    "smooth": ("smoke", 0.724240021, 0.324116022, -111.629378),
     "loglinear": ("Infl[Low]", 0.462060776, 0.0642381653, -315.597771),
     # From penalised.R, one folder up. It has no standard error.
     "penalised": ("smoke", 0.76274119752, None, -101.1571557624),

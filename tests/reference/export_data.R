@@ -1,5 +1,6 @@
 # Writes the public data sets in data/. Run from this folder.
 sets <- list(
+  airquality = na.omit(airquality),
   biochemists = pscl::bioChemists,
   birthwt = transform(MASS::birthwt, race = c("white", "black", "other")[race]),
   cereal = MASS::UScereal,
@@ -12,8 +13,10 @@ sets <- list(
   esoph = esoph,
   housing = MASS::housing,
   insurance = transform(MASS::Insurance, District = paste0("d", District)),
+  mcycle = MASS::mcycle,
   menarche = MASS::menarche,
   mtcars = mtcars,
+  pima = MASS::Pima.tr,
   quine = MASS::quine,
   ships = MASS::ships,
   trees = trees,

@@ -56,6 +56,7 @@ def goodness_of_fit(
     if not all(holds):
         notes.append("The expected counts are too small or skewed for a chi-squared p-value.")
     is_quick = len(patterns) * max(len(patterns.params), 10) <= _QUICK
+    is_quick &= not patterns.problem.is_penalised  # each refit would search for its own penalty
     replicates = 999 if asked is None and is_quick and not all(holds) else asked or 0
     simulated = _bootstrap(patterns, fit.likelihood(_WHAT), replicates, arguments.generator(seed))
     tests, df, statistics = [], patterns.df_resid, _statistics(patterns)

@@ -1,7 +1,7 @@
 """Wald tests of penalised coefficients, on their effective degrees of freedom.
 
 A full-rank Wald test has little power, since most directions of a smooth are shrunk to nearly 0.
-So only the best determined ones are tested, the last of them in part (Wood, 2013).
+So only the best determined ones are tested, the last of them in part, as in R's mgcv.
 """
 
 from __future__ import annotations
@@ -14,15 +14,20 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.hypothesis import Hypothesis
+from oddsmith.core.model import FittedModel
 from oddsmith.core.shrinkage import Shrinkage
 from oddsmith.design.smooths import Smooth, smooths_of
-from oddsmith.design.spec import DesignSpec
+from oddsmith.errors import listing
 from oddsmith.inference.significance import Tester, root_of
 
 # Directions whose standard deviation is below this share of the greatest are rounding error.
 _NEGLIGIBLE = 1e-9
 # Degrees of freedom this close to a whole number are taken as whole.
 _WHOLE = 1e-4
+# Near separation Wald's statistic falls to 0, so only a p-value below this means anything.
+_CONVINCING = 0.01
+# A curve is near separation where it is this far from 0 on the link scale, and as uncertain.
+_FAR, _UNCERTAIN = 15.0, 5.0
 
 
 @dataclass(kw_only=True)
@@ -31,11 +36,24 @@ class SmoothTester(Tester):
 
     shrinkage: Shrinkage
     smooths: Sequence[Smooth]
+    # Those of `separating_smooths`.
+    separating: Sequence[Smooth]
+
+    @classmethod
+    def of(cls, tester: Tester, fit: FittedModel) -> SmoothTester:
+        """The tester of a fit that has smooth terms, from the usual one."""
+        assert fit.record.shrinkage is not None
+        return cls(
+            **vars(tester),
+            shrinkage=fit.record.shrinkage,
+            smooths=smooths_of(fit.record.spec),
+            separating=separating_smooths(fit),
+        )
 
     def _wald_test(self, smaller: Hypothesis, larger: Hypothesis, df: int) -> dict[str, float]:
-        columns = np.setdiff1d(np.flatnonzero(self.shrinkage.penalty), larger.zeros)
-        is_penalised = np.isin(columns, smaller.zeros).any() or smaller.rows[:, columns].any()
-        if df == 1 or not is_penalised:
+        is_involved = np.asarray(smaller.rows.any(axis=0))
+        is_involved[smaller.zeros], is_involved[larger.zeros] = True, False
+        if df == 1 or not np.array(self.shrinkage.penalty)[is_involved].any():
             return super()._wald_test(smaller, larger, df)
         if smaller.changes_along(self.estimates.recession_directions):
             return self.method.result(math.nan, df)
@@ -46,6 +64,8 @@ class SmoothTester(Tester):
         if not rank or 0 < self.covariance.n_clusters <= rank + 1:
             return self.method.result(math.nan, rank)
         statistic, p_value = truncated_wald(scores, rank, self.method.df_resid)
+        if p_value > _CONVINCING and any(is_involved[s.columns].any() for s in self.separating):
+            return self.method.result(math.nan, rank)
         return self.method.result(statistic, rank) | {"p_value": p_value}
 
     def _of_one_smooth(self, hypothesis: Hypothesis) -> tuple[Floats, float] | None:
@@ -86,15 +106,34 @@ class SmoothTester(Tester):
         return whitened[:, -1] @ axes, float(np.sum(1 - np.square(np.clip(shrunk, 0, 1))))
 
 
-def smoothing_notes(spec: DesignSpec) -> Iterator[str]:
-    """What a reader must know about tests in a model with smooth terms."""
-    yield "Tests of smooth terms are approximate: they take the smoothness as known."
-    yield from group_notes(spec)
+def separating_smooths(fit: FittedModel) -> list[Smooth]:
+    """The smooths that fit some responses almost perfectly, and only their penalty keeps finite."""
+    estimates, found = fit.record.estimates, []
+    if (fit.family.has_trials or fit.family.is_unbounded_count) and _nears_zero(fit):
+        for smooth in smooths_of(fit.record.spec):
+            values, columns = smooth.splines.values.T, smooth.columns
+            spread = np.linalg.norm(values @ estimates.root[columns], axis=1)
+            is_far = np.abs(values @ estimates.finite[columns]) > _FAR
+            if (is_far & (spread > _UNCERTAIN)).any():
+                found.append(smooth)
+    return found
 
 
-def group_notes(spec: DesignSpec) -> Iterator[str]:
-    """What the coefficients of each `by` factor mean."""
-    for by, x in dict.fromkeys((s.by, s.x.label) for s in smooths_of(spec) if s.level):
+def _nears_zero(fit: FittedModel) -> bool:
+    """Whether the mean reaches 0 only as the linear predictor goes to minus infinity."""
+    return fit.link.is_log or fit.link.means == (0, 1)
+
+
+def smoothing_notes(fit: FittedModel) -> Iterator[str]:
+    """What a reader must know about the smooth terms' tests, and about their `by` factors."""
+    if names := [smooth.name for smooth in separating_smooths(fit)]:
+        yield (
+            f"Near separation: some responses are fitted almost perfectly by {listing(names)}, and "
+            "only the penalty keeps the curve finite there. Its band is unreliable in that range, "
+            "and its Wald test has no power, so a large p-value is not shown. Compare the AIC of "
+            "the model without it, or lower k."
+        )
+    for by, x in dict.fromkeys((s.by, s.x.label) for s in smooths_of(fit.record.spec) if s.level):
         yield (
             f"Each level of {by} has its own curve in {x}, so the coefficients of {by} compare the "
             f"curves' means over the {x} of all the rows. To compare at one value, use effects."

@@ -11,7 +11,6 @@ from oddsmith.arrays import Floats
 from oddsmith.core.hypothesis import Aliasing
 from oddsmith.core.likelihood import Statistic
 from oddsmith.core.model import FittedModel
-from oddsmith.design.smooths import smooths_of
 from oddsmith.errors import Advice, OddsmithError, choose, listing
 from oddsmith.inference.refits import Refits
 from oddsmith.inference.significance import Method, Tester
@@ -29,10 +28,8 @@ def tester_of(fit: FittedModel, test: str | None, purpose: str) -> Tester:
     refits = refits_of(fit, purpose) if fit.data else None
     aliasing = refits.likelihood.aliasing if refits else Aliasing(estimates.null, column_sizes(fit))
     covariance = fit.covariance.within or fit.covariance
-    parts = method, aliasing, fit.dispersion, estimates, covariance, refits
-    if shrinkage := fit.record.shrinkage:
-        return SmoothTester(*parts, shrinkage=shrinkage, smooths=smooths_of(fit.record.spec))
-    return Tester(*parts)
+    tester = Tester(method, aliasing, fit.dispersion, estimates, covariance, refits)
+    return SmoothTester.of(tester, fit) if fit.record.shrinkage else tester
 
 
 def column_sizes(fit: FittedModel) -> Floats:
@@ -119,7 +116,8 @@ def test_notes(fit: FittedModel, rows: Sequence[dict[str, object]]) -> Iterator[
     """What a reader must know about a table of tests."""
     yield from fit.covariance.notes()
     if fit.record.shrinkage:
-        yield from smoothing_notes(fit.record.spec)
+        yield "Tests of smooth terms are approximate: they take the smoothness as known."
+        yield from smoothing_notes(fit)
     if empty := [row["term"] for row in rows if row["df"] == 0]:
         yield f"There is nothing to test for {listing(empty)}: other columns give the same fit."
     if blank := [row["term"] for row in rows if row["df"] and row["p_value"] != row["p_value"]]:

@@ -15,6 +15,7 @@ KINDS = {
     "multinomial": "oddsmith.models.multinomial.kind",
     "ordinal": "oddsmith.models.ordinal.kind",
     "excess_zeros": "oddsmith.models.excess_zeros.kind",
+    "smooth": "oddsmith.models.smooth.kind",
     "absorbed": "oddsmith.models.absorbed.kind",
     "penalised": "oddsmith.models.penalised.kind",
     "matched": "oddsmith.models.matched.kind",

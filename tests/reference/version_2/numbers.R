@@ -27,3 +27,9 @@ show("loglinear", coef(fit)["InflLow"], sqrt(diag(vcov(fit)))["InflLow"], fit)
 
 fit <- glm(low ~ smoke, binomial, births, control = exact)
 print(as.list(clubSandwich::coef_test(fit, "CR2", cluster = births$age)[2, ]))
+
+library(mgcv)
+knots <- list(age = unlist(jsonlite::read_json("tests/reference/smooths.json")$birthwt$knots$age))
+fit <- gam(low ~ s(age, bs = "cr") + smoke, binomial, births, knots = knots, method = "REML",
+  control = gam.control(epsilon = 1e-9, newton = list(conv.tol = 1e-9)))
+show("smooth", coef(fit)["smoke"], sqrt(diag(vcov(fit)))["smoke"], fit)

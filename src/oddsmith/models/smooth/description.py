@@ -91,9 +91,9 @@ def smooth_notes(fit: FittedModel) -> Iterator[str]:
     """Cautions on any smooth terms."""
     if (shrinkage := fit.record.shrinkage) is None:
         return
-    from oddsmith.inference.smooth_tests import group_notes
+    from oddsmith.inference.smooth_tests import smoothing_notes
 
-    yield from group_notes(fit.record.spec)
+    yield from smoothing_notes(fit)
     smooths, crowded = smooths_of(fit.record.spec), []
     for smooth in smooths:
         count = len(smooth.columns)

@@ -9,7 +9,7 @@ from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.likelihood import Likelihood, Statistic
 from oddsmith.errors import UnsupportedError
 from oddsmith.models.glm.likelihood import GLMLikelihood
-from oddsmith.models.smooth.problem import PenalisedProblem
+from oddsmith.models.smooth.problem import AdditiveProblem
 from oddsmith.models.smooth.search import Search
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
@@ -39,6 +39,6 @@ class AdditiveLikelihood(GLMLikelihood):
 
     def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
         """A resample has its own smoothing parameters."""
-        if not isinstance(problem, PenalisedProblem):
+        if not isinstance(problem, AdditiveProblem):
             raise UnsupportedError(f"The model cannot be refitted in this way: {_WHY}.", _WHY)
         return Search(problem).run()

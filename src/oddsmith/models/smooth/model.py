@@ -15,7 +15,7 @@ from oddsmith.inference.covariance import Choice
 from oddsmith.models.fitting import fitted_model
 from oddsmith.models.glm.model import GeneralizedLinearModel, glm_details
 from oddsmith.models.smooth.description import AdditiveDescription
-from oddsmith.models.smooth.problem import PenalisedProblem
+from oddsmith.models.smooth.problem import AdditiveProblem
 from oddsmith.models.smooth.search import Search
 from oddsmith.solve.parametrisation import Parametrisation
 
@@ -53,9 +53,7 @@ class AdditiveModel(GeneralizedLinearModel):
         encoded, has_constant = training.encoded, has_constant or training.spec.schema.intercept
         parametrisation = Parametrisation.of(encoded)
         search = Search(
-            PenalisedProblem(
-                encoded.blocks, training.family, link, parametrisation, smooths=smooths
-            )
+            AdditiveProblem(encoded.blocks, training.family, link, parametrisation, smooths=smooths)
         )
         solution, problem = search.run(), search.problem
         at_estimates = solution.estimates, search.gram, problem.parametrisation, search.binding

@@ -7,14 +7,14 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.sparse import as_array
 from oddsmith.errors import ConvergenceError, OddsmithError
-from oddsmith.models.smooth.problem import PenalisedProblem
+from oddsmith.models.smooth.problem import AdditiveProblem
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.newton import Compute, step_size
 
 _MAX_STEPS = 200
 
 
-def monotone_optimum(problem: PenalisedProblem, params: Floats) -> tuple[Floats, Floats]:
+def monotone_optimum(problem: AdditiveProblem, params: Floats) -> tuple[Floats, Floats]:
     """The constrained maximum, from the free one, and the constraints that bind there.
 
     Each step of Newton's method is projected on the constraints, in the metric of the information.
@@ -45,7 +45,7 @@ def monotone_optimum(problem: PenalisedProblem, params: Floats) -> tuple[Floats,
     )
 
 
-def _constraints(problem: PenalisedProblem) -> Floats:
+def _constraints(problem: AdditiveProblem) -> Floats:
     """The rows A of Aβ ≥ 0, which bound each monotone smooth's slope everywhere."""
     blocks = []
     for smooth in (smooth for smooth in problem.smooths if smooth.direction):

@@ -22,7 +22,7 @@ _STEP = 1e-6
 
 
 @dataclass(frozen=True)
-class PenalisedProblem(Problem):
+class AdditiveProblem(Problem):
     """The penalty is on the model's coefficients, so it survives a change of parametrisation."""
 
     smooths: Sequence[Smooth] = ()

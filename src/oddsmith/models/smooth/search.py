@@ -15,7 +15,7 @@ from oddsmith.execution.threads import limit_blas_threads_for
 from oddsmith.families import NegativeBinomial
 from oddsmith.models.smooth.family_parameters import reml_dispersion, reml_theta
 from oddsmith.models.smooth.monotone import monotone_optimum
-from oddsmith.models.smooth.problem import PenalisedProblem
+from oddsmith.models.smooth.problem import AdditiveProblem
 from oddsmith.solve import boundary
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.maximiser import Maximiser
@@ -54,7 +54,7 @@ class Search:
         binding: Then, any monotone constraints that bind, as rows over the coefficients.
     """
 
-    def __init__(self, problem: PenalisedProblem) -> None:
+    def __init__(self, problem: AdditiveProblem) -> None:
         limit_blas_threads_for(problem.blocks.n_rows, len(problem.column_scale))
         encoded = problem.parametrisation.encoded
         self.maximiser = Maximiser(problem)

@@ -1,0 +1,69 @@
+# Smooth terms, from mgcv with bs = "cr" and REML, on the knots that the manual describes.
+library(mgcv)
+
+read <- function(name) read.csv(file.path("data", paste0(name, ".csv")), stringsAsFactors = TRUE)
+
+knots_of <- function(x, k = 10) {
+  x <- unique(x)
+  knots <- unname(quantile(x, seq(0, 1, length = k)))
+  ends <- (range(x) - median(x)) / IQR(x)
+  scale <- 10^(2 - floor(log10(diff(ends))))
+  ends <- c(floor(ends[1] * scale + 1e-9), ceiling(ends[2] * scale - 1e-9)) / scale
+  replace(knots, c(1, k), median(x) + IQR(x) * ends)
+}
+strict <- gam.control(epsilon = 1e-9, newton = list(conv.tol = 1e-9), scale.est = "pearson")
+
+cases <- list()
+add <- function(name, data, ours, family, k, options = NULL, theirs = ours, ...) {
+  rows <- read(data)
+  knots <- Map(function(x, count) knots_of(rows[[x]], count), names(k), k)
+  formula <- as.formula(gsub("\\bs\\(([a-zA-Z.]+)", "s(\\1, bs = 'cr'", theirs))
+  fit <- gam(formula, family, rows, knots = knots, method = "REML", control = strict, ...)
+  if (grepl("quasi", fit$family$family)) {
+    # mgcv chooses the smoothness at a dispersion from the deviance, and Oddsmith at Pearson's.
+    for (i in 1:8) {
+      scale <- sum(residuals(fit, "pearson")^2) / fit$df.residual
+      fit <- gam(formula, family, rows, knots = knots, method = "REML", control = strict, scale = scale)
+    }
+  }
+  # Some rows, and the same beyond each end of the first smooth's variable.
+  new <- rows[round(seq(1, nrow(rows), length = 12)), ]
+  x <- rows[[names(k)[1]]]
+  new[1:2, names(k)[1]] <- range(x) + c(-0.2, 0.2) * diff(range(x))
+  link <- predict(fit, new, se.fit = TRUE)
+  table <- summary(fit)$s.table
+  cases[[name]] <<- list(
+    data = data, formula = ours, options = options, knots = knots, new = new,
+    link = unname(c(link$fit)), unit_se = unname(c(link$se.fit)) / sqrt(fit$sig2),
+    edf = I(unname(table[, "edf"])), test_df = I(unname(table[, "Ref.df"])),
+    p_value = I(unname(table[, "p-value"])), deviance = deviance(fit),
+    leverage = unname(head(fit$hat, 10)),
+    pearson = sum(residuals(fit, "pearson")^2), df_resid = nrow(rows) - sum(fit$edf),
+    theta = if (!is.null(fit$family$getTheta)) fit$family$getTheta(TRUE),
+    fixed = as.list(coef(fit)[seq_len(fit$nsdf)])
+  )
+}
+
+add("mcycle", "mcycle", "accel ~ s(times, k=20)", gaussian, c(times = 20), list(family = "gaussian"))
+add("pima", "pima", "type ~ s(age) + s(bmi) + s(ped) + glu", binomial, c(age = 10, bmi = 10, ped = 10))
+add("birthwt", "birthwt", "low ~ s(lwt) + s(age) + smoke", binomial("probit"), c(lwt = 10, age = 10),
+  list(link = "probit"))
+add("birthwt_by", "birthwt", "bwt ~ race + s(lwt) + s(age, k=6, by=race)", gaussian, c(age = 6, lwt = 10),
+  list(family = "gaussian"))
+add("menarche", "menarche", "cbind(Menarche, Total - Menarche) ~ s(Age)", binomial("cloglog"), c(Age = 10),
+  list(link = "cloglog"))
+add("trees", "trees", "Volume ~ s(Girth) + s(Height, k=5)", Gamma("log"), c(Girth = 10, Height = 5),
+  list(family = "gamma", link = "log"))
+add("ozone_gamma", "airquality", "Ozone ~ s(Wind) + s(Temp) + s(Solar.R)", Gamma("log"),
+  c(Wind = 10, Temp = 10, Solar.R = 10), list(family = "gamma", link = "log"))
+add("ozone_inverse_gaussian", "airquality", "Ozone ~ s(Wind) + s(Solar.R)", inverse.gaussian("log"),
+  c(Wind = 10, Solar.R = 10), list(family = "inverse_gaussian", link = "log"))
+add("cereal", "cereal", "fat ~ s(calories) + s(sugars)", Tweedie(1.5, link = "log"),
+  c(calories = 10, sugars = 10), list(family = "tweedie(1.5)"))
+for (name in c("poisson", "quasipoisson", "negative_binomial")) {
+  family <- if (name == "negative_binomial") nb() else get(name)
+  add(name, "biochemists", "art ~ s(ment) + s(phd) + fem + kid5", family, c(ment = 10, phd = 10),
+    list(family = name))
+}
+
+jsonlite::write_json(cases, "smooths.json", digits = 10, auto_unbox = TRUE, null = "null", dataframe = "columns")
