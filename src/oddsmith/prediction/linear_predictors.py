@@ -164,7 +164,12 @@ def map_new(
     def of_block(span: slice) -> T:
         design = layout.encode(rows.variables, span)
         offset = None if total is None else total[span]
-        return function(design, *linear.at(design, offset))
+        finite, limits = linear.at(design, offset)
+        if rows.group_offset is not None:
+            # The effect of a separated level diverges faster than any coefficient.
+            for signs in limits.values():
+                signs[np.isinf(rows.group_offset[span])] = 0
+        return function(design, finite, limits)
 
     return thread_map(of_block, layout.slices())
 
