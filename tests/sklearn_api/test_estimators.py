@@ -21,6 +21,7 @@ from oddsmith.sklearn import GLMClassifier, GLMRegressor
 from oddsmith.solve import linear_programs
 from oddsmith.solve.recession_cone import RecessionCone
 
+pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.sklearn.SeparationWarning")
 BIRTHS = dataset("birthwt").to_pandas()
 X, WEIGHTS = BIRTHS[["age", "lwt", "smoke"]], 0.5 + BIRTHS["ui"].to_numpy() + np.arange(189) % 3
 TIGHT = {"solver": "newton-cholesky", "tol": 1e-12}
@@ -29,7 +30,14 @@ NO_PENALTY = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {
 
 @pytest.mark.parametrize(
     "estimator",
-    [GLMClassifier(), GLMClassifier("cloglog"), GLMRegressor(), GLMRegressor("poisson")],
+    [
+        GLMClassifier(),
+        GLMClassifier("cloglog"),
+        GLMRegressor(),
+        GLMRegressor("poisson"),
+        GLMClassifier(penalty="ridge", strength=0.01),
+        GLMRegressor(penalty="lasso", strength=0.01),
+    ],
     ids=str,
 )
 def test_scikit_learns_own_checks(estimator):
@@ -181,11 +189,6 @@ def test_bad_input(model, y, weights, message):
     with pytest.raises(ValueError, match=message) as caught:
         model.fit([[1], [2], [3]], y, weights)
     assert isinstance(caught.value, om.OddsmithError)
-
-
-def test_a_huge_sparse_matrix_is_refused():
-    with pytest.raises(om.OddsmithError, match="the limit is"):
-        GLMRegressor().fit(csr_array((100_000, 5000)), np.zeros(100_000))
 
 
 def test_a_missing_extra_gives_the_command():

@@ -123,6 +123,7 @@ class _CompoundPoisson(Distribution):
         # mean. Where they are many, summing every few is accurate enough.
         centre = jumps * (x / (jumps * self.shape)) ** (2 - self.power)
         stride = np.maximum(1, np.floor(np.sqrt(centre * (self.power - 1)) / 1.5))
+        stride[centre < 25] = 1  # since the terms have not died away by the first
         half_width = np.ceil(8 * np.sqrt(centre) + 10)
         first, last = np.maximum(1, np.round(centre) - half_width), centre + half_width
         tail, density = np.zeros((2, len(x)))

@@ -301,6 +301,7 @@ def _compound_poisson_log_density_at_one(precision: Floats, power: float) -> Flo
     # The terms fall off as a normal density around the expected number. Where that is wide,
     # summing every few terms gives an error far below rounding.
     stride = np.maximum(1, np.floor(np.sqrt(centre * (power - 1)) / 1.5))
+    stride[centre < 25] = 1  # since the terms have not died away by the first
     counts = np.maximum(1, np.round(centre) - 36 * stride) + stride * np.arange(73)
     # What depends on the number of jumps alone is looked up, unless the numbers are huge.
     is_tabled = counts.max(initial=0) < counts.size
