@@ -92,6 +92,7 @@ def test_every_analysis(cov, share, monkeypatch, tmp_path):
     [
         {"family": "multinomial"},
         {"family": "ordinal"},
+        {"family": "poisson", "survey": om.Survey(weights=1 + np.arange(400) % 3)},
         {"family": "negative_binomial"},
         {"family": "poisson", "method": "firth"},
         {"family": "poisson", "hurdle": "~ x0 + x1:x3"},
@@ -117,6 +118,12 @@ def test_aliased_and_separated_columns():
     assert fit.status == "separated" and fit.coef["x5"] == np.inf
     assert_same(fit.coef, expected.coef)
     assert_same(fit.predict(sparse.csr_array(X)), expected.predict(X))
+
+
+def test_the_report_and_its_plots(tmp_path):
+    X, y, _ = example(p=3)
+    om.glm_arrays(sparse.csr_array(X), y, "poisson").report(tmp_path / "report.html")
+    assert "x1" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_memory_is_far_below_that_of_the_dense_matrix():

@@ -429,7 +429,7 @@ class Fit:
             level: The intervals' coverage.
             **given: For the new rows, any of `trials`, `weights`, `frequency`, `offset`,
                 `exposure` and `cluster` in place of the model's own, and the `prevalence` if they
-                are a case-control sample.
+                are a case-control sample. With a matrix, `y` is the response.
 
         Returns:
             For each `measure`, its `estimate`, and `conf_low` and `conf_high` where it has them.

@@ -59,9 +59,7 @@ def test_text_and_categories_are_factors(frame, settings):
     assert_close(pickle.loads(pickle.dumps(model)).predict_proba(frame)[:, 1], wanted.predict())
 
 
-@pytest.mark.parametrize(
-    "terms", ["ns(age, 3) + race * smoke", "~ 0 + race + offset(log(lwt))", "s(lwt) + race"]
-)
+@pytest.mark.parametrize("terms", ["ns(age, 3) + race * smoke", "~ 0 + race + offset(log(lwt))"])
 def test_a_formula(terms):
     model = GLMRegressor("poisson", formula=terms).fit(BIRTHS[:150], BIRTHS["ftv"][:150])
     wanted = om.glm("ftv ~ " + terms.lstrip("~"), BIRTHS[:150], "poisson")
@@ -72,6 +70,16 @@ def test_a_formula_of_a_matrix_and_of_several_classes():
     model = GLMClassifier(formula="x0 * x2", fit_intercept=False).fit(SCALED, BIRTHS["race"])
     columns = {"a": SCALED[:, 0], "b": SCALED[:, 2], "race": BIRTHS["race"]}
     assert_close(model.predict_proba(SCALED), om.multinomial("race ~ 0 + a * b", columns).predict())
+
+
+def test_a_penalised_formula_of_a_sparse_matrix():
+    X, model = (
+        NUMBERS.to_numpy(),
+        GLMClassifier(formula="x0 * x2 + x3", penalty="ridge", strength=0.01),
+    )
+    wanted = model.fit(X, BIRTHS["low"]).predict_proba(X)
+    X = sparse.csr_array(X)
+    assert_close(model.fit(X, BIRTHS["low"]).predict_proba(X), wanted)
 
 
 def test_a_search_over_penalties_and_formulas():

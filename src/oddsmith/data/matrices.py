@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.data.columns import Column, Numbers
 from oddsmith.data.conversion import as_column, is_instance
 from oddsmith.errors import DataError, listing
+
+V = TypeVar("V")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -158,6 +160,13 @@ def side_by_side(columns: dict[str, Column]) -> Floats:
         return np.array([*(level == "True" for level in column.levels), np.nan])[column.codes]
 
     return np.array([numbers(*named) for named in columns.items()]).T
+
+
+def with_values(variable: V, values: Floats) -> V:
+    """A numeric variable of the same type with other values. A sparse column becomes dense."""
+    if isinstance(variable, SparseNumbers):
+        return cast(V, Numbers(values, bits=variable.bits))
+    return replace(cast(Any, variable), values=values)
 
 
 def is_stored_sparse(variable: object) -> bool:

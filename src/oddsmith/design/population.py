@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.data import Column, Factor, Numbers
+from oddsmith.data import Column, Factor
 from oddsmith.data.frames import Columns
-from oddsmith.data.matrices import MatrixColumn, SparseNumbers
+from oddsmith.data.matrices import MatrixColumn, SparseNumbers, with_values
 from oddsmith.design.encoded.patterns import find_patterns
 from oddsmith.design.frame.variables import read_numeric
 from oddsmith.design.spec import DesignSpec
@@ -130,6 +130,4 @@ def repeated(column: Column, count: int) -> Column:
     """A constant column of this one's first value."""
     if isinstance(column, Factor):
         return replace(column, codes=np.full(count, column.codes[0]))
-    if isinstance(column, SparseNumbers):
-        column = Numbers(column.values, bits=column.bits)
-    return replace(column, values=np.full(count, column.values[0]))
+    return with_values(column, np.full(count, column.values[0]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.frames import Columns
+from oddsmith.data.matrices import with_values
 from oddsmith.design.population import Population
 from oddsmith.errors import DataError, OddsmithError, UnsupportedError, suggest
 from oddsmith.formula import Call, Name, Node, column_names
@@ -198,7 +199,7 @@ def one_more(population: Population, name: str) -> Population:
     """The population with 1 added to a column."""
     column = population.columns[name]
     assert isinstance(column, Numbers)
-    return population.having({name: replace(column, values=column.values + 1)})
+    return population.having({name: with_values(column, column.values + 1)})
 
 
 def derivatives_in(population: Population, name: str) -> tuple[Mapping[int, Slope], Slope, bool]:

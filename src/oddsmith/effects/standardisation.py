@@ -16,6 +16,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.core.predictor import InverseLink, Jacobian, Limits, Output, Predictor
 from oddsmith.data import Factor
+from oddsmith.data.matrices import with_values
 from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.encoded.sparse import CooMatrix, as_matrix, stack
@@ -223,6 +224,6 @@ def fill_missing(variables: Mapping[int, Variable]) -> tuple[dict[int, Variable]
             usable[position] = replace(variable, codes=np.maximum(variable.codes, 0))
         else:
             missing = ~np.isfinite(np.atleast_2d(variable.values)).all(axis=0)
-            usable[position] = replace(variable, values=np.where(missing, 0.0, variable.values))
+            usable[position] = with_values(variable, np.where(missing, 0.0, variable.values))
         undefined = undefined + np.where(missing, np.nan, 0.0)
     return usable, undefined

@@ -82,7 +82,8 @@ def of_clusters(likelihood: Likelihood, clusters: Clusters) -> Floats:
         parts = []
         for k, own in enumerate(scores):
             rows = stack([block.designs[k].sparse() for block in blocks])
-            parts.append(csr_array((own, (cluster, row)), (count, rows.shape[0])) @ rows)
+            places = cluster, np.arange(rows.shape[0])[row]
+            parts.append(csr_array((own, places), (count, rows.shape[0])) @ rows)
         by_cluster = hstack(parts, format="csr")
         return _in_coordinates(likelihood, as_array(by_cluster.T @ by_cluster))
 

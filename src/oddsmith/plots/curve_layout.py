@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.data import Numbers
+from oddsmith.data.matrices import with_values
 from oddsmith.design.population import take
 from oddsmith.design.ranges import outside
 from oddsmith.effects.focal_variable import FocalVariable, labels_of, read_values
@@ -60,7 +61,7 @@ class CurveLayout:
         """The predictions at these positions on one of the curves."""
         values = dict(self.held)
         if self.x.values is None:
-            values[self.x.term] = replace(self.grid.numbers(self.x), values=positions)
+            values[self.x.term] = with_values(self.grid.numbers(self.x), positions)
         else:
             values[self.x.term] = take(self.x.values, positions.round().astype(np.intp))
         if self.by and self.by.values:

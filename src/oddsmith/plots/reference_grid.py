@@ -16,6 +16,7 @@ from oddsmith.core.interpretation import variables_of
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Column, Numbers
 from oddsmith.data.frames import Columns
+from oddsmith.data.matrices import with_values
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.population import Population, take
 from oddsmith.design.rereading import given_rows, representative_rows
@@ -156,7 +157,7 @@ class ReferenceGrid:
         span = min(high - low or math.inf, np.abs(values).max() or math.inf)
         places = 2 - math.floor(math.log10(span)) if span < math.inf else 0
         places = min(places, 0) if isinstance(column, Times) else places
-        return replace(column, values=np.array([round(v, places) for v in values.tolist()]))
+        return with_values(column, np.array([round(v, places) for v in values.tolist()]))
 
     def typical(self, name: str) -> Column:
         """The value asked for, or else the commonest level, the mean, or an exposure of 1."""
