@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from oddsmith.design.encoded.encoding import EncodedDesign, block_fields, encode
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.encoded.sparse import eye
 from oddsmith.design.schema import INTERCEPT, Schema, TermVariable, check_size
+from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError, suggest
 from oddsmith.execution.threads import thread_map
 from oddsmith.formula.values import Variable
@@ -112,7 +114,7 @@ def encode_for_penalty(
         from oddsmith.design.encoded.sparse_design import SparseDesign
 
         slices = [slice(n_rows)]
-        cells = matrix.tocsc(copy=True)
+        cells = matrix.tocsc()  # which may be the caller's own until `unshare`
         designs: list[Design] = [SparseDesign(np.ones((first, n_rows)), size - first, 0, cells)]
     else:
         # Any central value keeps the digits of a column whose mean is far from zero.
@@ -121,6 +123,17 @@ def encode_for_penalty(
         designs = list(thread_map(lambda rows: _centred(matrix[rows], centre, first), slices))
     blocks = [Block(d, **block_fields(per_row, s)) for d, s in zip(designs, slices, strict=True)]
     return EncodedDesign(Blocks(blocks), eye(size), centre, np.ones(size), 0, None)
+
+
+def unshare(training: TrainingData) -> None:
+    """Give the data their own copy of a sparse matrix. Made last, it adds nothing to the peak."""
+    schema, encoded = training.spec.schema, training.encoded
+    if not (schema.matrix and schema.matrix.sparse):
+        return
+    block: Any = encoded.blocks.merged()
+    given: Any = training.source.column(schema.matrix.expression)
+    if np.may_share_memory(block.design.cells.data, given.entries):
+        block.design.cells = block.design.cells.copy()
 
 
 def _centred(matrix: Matrix, centre: Floats, first: int) -> Design:

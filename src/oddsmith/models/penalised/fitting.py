@@ -20,7 +20,7 @@ from oddsmith.models.fitting import given
 from oddsmith.models.glm.fitting import check_combination
 from oddsmith.models.multinomial.family import Multinomial
 from oddsmith.models.multinomial.model import MultinomialModel
-from oddsmith.models.penalised.design import encode_for_penalty, with_all_levels
+from oddsmith.models.penalised.design import encode_for_penalty, unshare, with_all_levels
 from oddsmith.models.penalised.details import PathRecord, PenaltyDetails
 from oddsmith.models.penalised.fit import PenalisedFit
 from oddsmith.models.penalised.model import PenalisedModel
@@ -80,7 +80,9 @@ def fit_penalised(
         if not training.spec.schema.intercept:
             raise OddsmithError("prevalence= corrects the intercept, so the model needs one.")
         training = with_prevalence(training, float(prevalence))
-    return PenalisedFit(estimate(formula, training, link, penalty))
+    model = estimate(formula, training, link, penalty)
+    unshare(training)
+    return PenalisedFit(model)
 
 
 def _family_and_link(

@@ -28,9 +28,8 @@ from oddsmith.models.penalised.objective import PenalisedData, PenalisedObjectiv
 from oddsmith.models.penalised.solutions import Solutions, information_criterion, with_theta
 
 T = TypeVar("T")
-# Folds are fitted side by side if each has at least so many entries in its design matrix, so that
-# threads gain, and at most so many, so that they do not multiply a large need for memory.
-_SIDE_BY_SIDE = 100_000, 20_000_000
+# Folds are fitted side by side if the design matrix has so many entries that threads gain.
+_SIDE_BY_SIDE = 100_000
 
 
 def learns_from_rows(node: Node) -> bool:
@@ -127,9 +126,12 @@ class Resampler:
     def each(self, function: Callable[[int], T], count: int, task: str) -> Iterator[T]:
         """The results for some folds or resamples, in order."""
         data = self.objective.data
-        blocks, (least, most) = data.encoded.blocks, _SIDE_BY_SIDE
-        entries = blocks.n_rows * blocks.n_dense if data.matrix is None else data.matrix.n_bytes / 8
-        is_threaded = least <= entries <= most and not blocks.is_streamed and not self.relearns
+        blocks = data.encoded.blocks
+        # Several blocks are shared among the threads already, and a sparse matrix leaves no memory.
+        is_threaded = data.matrix is None and not blocks.is_streamed and blocks.n_blocks == 1
+        is_threaded = is_threaded and blocks.n_rows * blocks.n_dense >= _SIDE_BY_SIDE
+        is_threaded |= data.matrix is not None and data.matrix.dense is not None
+        is_threaded &= not self.relearns
         with progress(task, count) as advance:
             for result in (thread_map if is_threaded else map)(function, range(count)):
                 advance()

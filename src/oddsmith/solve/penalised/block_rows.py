@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.encoded.blocks import Block, Blocks
+from oddsmith.design.encoded.design_matrix import Design, StoredGram
 from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.solve.penalised.kernels import gather_rows, scatter_rows
 from oddsmith.solve.penalised.losses import Loss
@@ -22,15 +23,19 @@ from oddsmith.solve.penalised.norm import ElasticNet
 from oddsmith.solve.penalised.rows import PenalisedRows, Position, Reweigh, Standardisation
 
 # Linear predictors that are computed at once, which should stay in cache.
-_TILE_VALUES = 3 << 14
+_TILE_VALUES = 3 << 13
 # Entries of the Hessians that are kept, and the fewest of them.
 _KEPT_VALUES, _KEPT_HESSIANS = 1 << 21, 4
+# With this many dense columns, products outweigh the cost of changing to float32 and back.
+_ROUGH_COLUMNS = 24
+# A Hessian may be in float32 if it may be computed at least this far away.
+_ROUGH_RADIUS = 0.05
 
 
 class BlockRows(PenalisedRows):
     """The rows of an encoded design."""
 
-    capacity = 1_000
+    capacity, anchor_ratio = 1_000, 0.6
     uses_gradients = True
 
     def __init__(
@@ -72,7 +77,17 @@ class BlockRows(PenalisedRows):
             stored.T if self.to_stored is None else self.to_stored @ stored.T
         )
 
-    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+    @cached_property
+    def _rough_blocks(self) -> Blocks:
+        """A copy in float32, in which products are twice as quick, if the design is dense."""
+        blocks = self.blocks
+        is_large = blocks.n_dense >= _ROUGH_COLUMNS and blocks.n_rows * blocks.n_dense > 1e6
+        is_large &= not blocks.is_streamed
+        if not (is_large and self.to_stored is None and self.standardisation.fits_float32):
+            return blocks
+        return blocks.map(lambda block: block.with_columns(block.design.dense.astype(np.float32)))
+
+    def evaluate(self, coefs: Floats, is_rough: bool) -> tuple[Floats, Floats]:
         if self._origin is not None:
             origin, value, gradient = self._origin
             steps = coefs - origin
@@ -81,7 +96,8 @@ class BlockRows(PenalisedRows):
             if losses.min() > 1e-6 * value:  # or else rounding would hide the residuals
                 return losses, gradient + changes
         table = self._table(self.standardisation.stored(coefs))
-        losses, products = self.blocks.sum(partial(_sums, self.loss, table, True))
+        blocks = self._rough_blocks if is_rough and not self.loss.is_quadratic else self.blocks
+        losses, products = blocks.sum(partial(_sums, self.loss, table, True))
         gradients = self.standardisation.gradients(self._to_model(products.T / self.total_weight))
         losses = losses / self.total_weight + self.constant
         gradients = np.ascontiguousarray(gradients).reshape(coefs.shape)
@@ -133,19 +149,21 @@ class BlockRows(PenalisedRows):
             distances = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
             if distances[nearest := distances.argmin()] <= radius:
                 return self._hessians[nearest][1], float(distances[nearest])
-        hessian = self._hessian_at(coef)
+        hessian = self._hessian_at(coef, radius >= _ROUGH_RADIUS)
         most = max(_KEPT_HESSIANS, _KEPT_VALUES // max(hessian.size, 1))
         self._hessians = [*self._hessians[1 - most :], (position, hessian)]
         self._positions = np.array([own for own, _ in self._hessians])
         return hessian, 0.0
 
-    def _hessian_at(self, coef: Floats) -> Floats:
+    def _hessian_at(self, coef: Floats, is_rough: bool) -> Floats:
         loss, size, standardisation = self.loss, self.n_columns, self.standardisation
         has_intercept = standardisation.has_intercept
         if loss.n_outputs == 1 and has_intercept and not (self.has_offset or coef[1:].any()):
             return loss.derivatives(self.means, None, coef[None, :1])[1][0, 0] * self._gram
         table = self._table(standardisation.stored(coef))
-        grams = iter(self.blocks.sum(partial(_grams, loss, table)))
+        grams = iter(
+            (self._rough_blocks if is_rough else self.blocks).sum(partial(_grams, loss, table))
+        )
         hessian = np.empty((loss.n_outputs, size, loss.n_outputs, size))
         for k, j in zip(*np.tril_indices(loss.n_outputs), strict=True):
             stored = self._to_model(self._to_model(next(grams).whole()).T)
@@ -172,28 +190,48 @@ def _moments(loss: Loss, has_intercept: bool, block: Block) -> Sequence[Any]:
 
 
 def _grams(loss: Loss, table: Floats, block: Block) -> Sequence[Any]:
-    eta = np.array([block.eta(np.ascontiguousarray(own)) for own in table.T])
+    table = table.astype(block.design.dense.dtype)
+    eta = np.array([block.eta(np.ascontiguousarray(own)) for own in table.T], np.float64)
     curvatures = loss.derivatives(block.y, block.weights, eta)[1]
     coupling = loss.coupling(block.weights, eta) if len(eta) > 1 else eta
     return [
-        block.design.gram(curvatures[k] if k == j else coupling[k] * coupling[j])
+        _gram(block.design, curvatures[k] if k == j else coupling[k] * coupling[j])
         for k, j in zip(*np.tril_indices(len(eta)), strict=True)
     ]
+
+
+def _gram(design: Design, weights: Floats) -> StoredGram:
+    if design.dense.dtype == np.float64:
+        return design.gram(weights)
+    roots, size = np.sqrt(weights).astype(np.float32), len(design.dense)
+    total, run = np.zeros((size, size)), max(6 * _TILE_VALUES // size, 1_000)
+    for first in range(0, len(roots), run):
+        scaled = design.dense[:, first : first + run] * roots[first : first + run]
+        total += scaled.dot(scaled.T)
+    # Rounding must not make a Hessian of collinear columns indefinite.
+    total.flat[:: size + 1] *= 1 + 1e-6
+    return StoredGram(total)
 
 
 def _sums(loss: Loss, table: Floats, with_gradients: bool, block: Block) -> tuple[Floats, Floats]:
     """A block's losses, and their gradients in its own columns."""
     design, width = block.design, table.shape[1]
-    if width == 1:
+    precision = design.dense.dtype
+    if width == 1 and precision == np.float64:
         eta = block.eta(table[:, 0])[:, None]
         losses, residuals = loss.evaluate(block.y, block.weights, eta)
         return losses, design.transpose_times(residuals[:, 0])[:, None]
     n_dense, run = len(design.dense), max(256, _TILE_VALUES // width)
+    if len(block) > 6_000:  # threads, which need longer calls between their turns at the GIL
+        run *= 3
     losses, products = np.zeros(width // loss.n_outputs), np.zeros(table.shape)
+    of_dense = table[:n_dense].astype(precision)
+    if precision != np.float64:
+        run = min(run, 4_096)  # so that long sums do not lose digits
     for first in range(0, len(block), run):
         rows = slice(first, first + run)
         dense = design.dense[:, rows]
-        eta = dense.T @ table[:n_dense]
+        eta = (dense.T @ of_dense).astype(np.float64, copy=False)
         if design.n_cells:
             gather_rows(design.codes, design.values, first, table[n_dense:], eta)
         if block.offset is not None:
@@ -202,7 +240,7 @@ def _sums(loss: Loss, table: Floats, with_gradients: bool, block: Block) -> tupl
         own, residuals = loss.evaluate(block.y[rows], weights, eta)
         losses += own
         if with_gradients:
-            products[:n_dense] += dense @ residuals
+            products[:n_dense] += dense @ residuals.astype(precision, copy=False)
             if design.n_cells:
                 residuals = np.ascontiguousarray(residuals)
                 scatter_rows(design.codes, design.values, first, residuals, products[n_dense:])

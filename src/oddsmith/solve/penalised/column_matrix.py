@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -36,6 +37,14 @@ class ColumnMatrix:
         edges = bounds.searchsorted(np.arange(n_parts) * len(data) // n_parts).tolist()
         self._parts = [slice(*pair) for pair in pairwise([*edges, n_columns])]
 
+    @cached_property
+    def _rough(self) -> Floats:
+        """A dense matrix in float32, in which products are twice as quick."""
+        assert self.dense is not None
+        dense, rough = self.dense, np.empty(self.dense.shape, np.float32)
+        list(thread_map(lambda part: np.copyto(rough[part], dense[part]), self._parts))
+        return rough  # type: ignore[return-value]
+
     def add(self, columns: Integers, coef: Floats, out: Floats) -> None:
         """Add some columns, times their coefficients, to `out`."""
         add_columns(*self.arrays, columns, coef, out)
@@ -43,6 +52,8 @@ class ColumnMatrix:
     def products(self, vectors: Floats, out: Floats, power: int = 1) -> None:
         """Write each row of `vectors` times the matrix, or times its squared entries, to `out`."""
         (data, indices, bounds), dense = self.arrays, self.dense
+        if vectors.dtype == np.float32:
+            dense = self._rough
         by_row = vectors if dense is not None else np.ascontiguousarray(vectors.T)
 
         def of_part(part: slice) -> None:

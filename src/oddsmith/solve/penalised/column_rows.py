@@ -7,6 +7,7 @@ check of the optimality conditions reads all the columns, and it does so for man
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import OddsmithError
-from oddsmith.execution.threads import thread_map
+from oddsmith.execution.threads import is_worker, thread_map
 from oddsmith.solve.penalised.column_matrix import ColumnMatrix
 from oddsmith.solve.penalised.kernels import descend_columns
 from oddsmith.solve.penalised.losses import Loss
@@ -22,7 +23,7 @@ from oddsmith.solve.penalised.norm import ROUNDS, SWEEPS, ElasticNet, trial_step
 from oddsmith.solve.penalised.rows import PenalisedRows, Position, Reweigh, Standardisation
 
 # A group joins the working set when its gradient is within this share of its lasso strength.
-_NEAR = 0.92
+_NEAR = 0.97
 # The working set may double in one step, or grow by this many.
 _GROWTH = 200
 # Cycles over the categories of a multinomial response in one step.
@@ -34,7 +35,7 @@ _VECTORS = 7
 class ColumnRows(PenalisedRows):
     """A matrix with no column for the intercept, and a block with its responses."""
 
-    uses_gradients = False
+    anchor_ratio, uses_gradients = 0.75, False
 
     def __init__(
         self,
@@ -55,8 +56,11 @@ class ColumnRows(PenalisedRows):
         self.constant = loss.constant(self.y, self.weights) / total
         means, squares = (np.append([1.0] * self.first, a / total) for a in matrix.moments(each))
         self.standardisation = Standardisation.of(means, squares, has_intercept, scales)
+        self._fits_float32 = matrix.dense is not None and self.standardisation.fits_float32
         needed = 8 * loss.n_outputs * (_VECTORS * self.n_columns + len(self.y))
-        self.capacity = int(np.clip(max(matrix.n_bytes, 1 << 24) // needed, 2, 64))
+        # A dense matrix has taken its own size and a half already, and a sparse one nothing.
+        room = matrix.n_bytes * (1.0 if matrix.dense is None else 0.4 / (1 + is_worker()))
+        self.capacity = int(np.clip(max(room, 1 << 23) // needed, 2, 64))
 
     def map(self, function: Callable[[int], None], count: int) -> None:
         list(thread_map(function, range(count)))
@@ -75,14 +79,15 @@ class ColumnRows(PenalisedRows):
     def _gradients(self, vectors: Floats) -> Floats:
         """Each standardised column's mean product with each row of `vectors`."""
         stored = np.empty((len(vectors), self.n_columns))
-        stored[:, 0] = vectors.sum(axis=1)
+        stored[:, 0] = vectors.sum(axis=1, dtype=np.float64)
         self.matrix.products(vectors, stored[:, self.first :])
         stored /= self.total_weight
         return self.standardisation.gradients(stored)
 
-    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+    def evaluate(self, coefs: Floats, is_rough: bool) -> tuple[Floats, Floats]:
         losses = np.empty(len(coefs))
-        residuals = np.empty((len(coefs), self.loss.n_outputs, len(self.y)))
+        precision = np.float32 if is_rough and self._fits_float32 else np.float64
+        residuals: Any = np.empty((len(coefs), self.loss.n_outputs, len(self.y)), precision)
 
         def one(k: int) -> None:
             eta = self._eta(self.standardisation.stored(coefs[k]))

@@ -104,6 +104,13 @@ class _CanonicalLoss(Loss):
 
 
 class _LogisticLoss(_CanonicalLoss):
+    def derivatives(self, y: Floats, weights: Floats | None, eta: Floats) -> tuple[Floats, Floats]:
+        odds = np.exp(np.minimum(eta, 300))
+        complement = 1 / (1 + odds)
+        mean = odds * complement
+        both = mean - y, mean * complement
+        return both if weights is None else (both[0] * weights, both[1] * weights)
+
     def cumulant(self, eta: Floats) -> tuple[Floats, Floats]:
         odds = np.exp(eta)
         total = odds + 1

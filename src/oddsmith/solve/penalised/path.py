@@ -22,8 +22,6 @@ from oddsmith.solve.penalised.rows import PenalisedRows, Position
 PATH_TOLERANCE, EXACT_TOLERANCE = 9e-5, 2e-8
 # On a path, it is also below this share of the strength itself, and at an anchor the second share.
 _OWN_SHARE, _ANCHOR_SHARE = 0.1, 0.1
-# The ratio of one anchor's strength to the last one's.
-_ANCHOR_RATIO = 0.6
 # One wanted strength in this many is solved first, to give the others closer neighbours.
 _STRIDE = 3
 # How far from a point its Hessian may be computed, until convergence proves slow.
@@ -76,7 +74,7 @@ class PathSolver:
         self.floor = 1e-14 * (size + self.information * float(np.abs(level).max())) + 1e-300
         unitless = 1 / norm.norms(spreads) * np.sqrt(np.diff(norm.starts))
         self.norm = replace(norm, strictness=unitless)
-        self.null = None
+        self.null, self.size, self.spreads, self.largest_error = None, size, spreads, math.inf
         if math.isfinite(start.loss):
             (self.null,) = self._refine([_Search(math.inf, 1e-10 * size, start)])
         if self.null is None:
@@ -88,6 +86,8 @@ class PathSolver:
             self.scale = standardised = size or 1.0
         # A column of small variance has small gradients, and must be solved as well as the others.
         self.norm = replace(norm, strictness=np.maximum(1, unitless * self.scale / standardised))
+        # What an error of 1 in a standardised gradient can add to the violation.
+        self.largest_error = float((self.norm.strictness / unitless).max())
         self.top = self.scale / max(norm.l1_ratio, 1e-3)
         if not norm.l1_ratio:
             self.top = 1e3 * self.information * float(np.square(spreads).max(initial=1.0))
@@ -116,7 +116,7 @@ class PathSolver:
                 above = sum(point.strength >= strengths[batch[-1]] for point in anchors)
                 anchors = anchors[max(above - 2, 0) :]
                 continue
-            strength = last * _ANCHOR_RATIO
+            strength = last * rows.anchor_ratio
             anchor = self._anchor(anchors, lowest if strength < 1.1 * lowest else strength)
             if anchor is not None:
                 anchors.append(anchor)
@@ -142,7 +142,7 @@ class PathSolver:
         self, anchors: list[Point], batch: np.ndarray, strengths: Floats, tolerances: Floats
     ) -> Iterator[tuple[int, Point | None]]:
         levels, nodes = [batch], anchors
-        if self.rows.uses_gradients and len(batch) > 2 * len(anchors):
+        if len(batch) > 2 * len(anchors):
             is_first = ((batch - batch[0]) % _STRIDE == 0) | (batch == batch[-1])
             levels = [batch[is_first], batch[~is_first]]
         for level in levels:
@@ -155,8 +155,10 @@ class PathSolver:
             yield from zip(level.tolist(), points, strict=True)
             nodes = [point for point in points if point is not None] or nodes
 
-    def _evaluate(self, strengths: Sequence[float], coefs: Floats) -> list[Point]:
-        losses, gradients = self.rows.evaluate(coefs)
+    def _evaluate(
+        self, strengths: Sequence[float], coefs: Floats, is_rough: bool = False
+    ) -> list[Point]:
+        losses, gradients = self.rows.evaluate(coefs, is_rough)
         self.steps += 1
         return list(map(Point, strengths, coefs, gradients, losses.tolist()))
 
@@ -173,9 +175,18 @@ class PathSolver:
                 break
             self.rows.map(lambda k, own=pending: self._propose(own[k]), len(pending))  # type: ignore[misc]
             trials = np.array([search.trial for search in pending])
-            points = self._evaluate([search.strength for search in pending], trials)
-            pending = [s for s, point in zip(pending, points, strict=True) if self._judge(s, point)]
+            is_rough = self._allows_float32(trials, min(search.tolerance for search in pending))
+            points = self._evaluate([search.strength for search in pending], trials, is_rough)
+            slack = 1e-7 if is_rough else 1e-13
+            pending = [s for s, p in zip(pending, points, strict=True) if self._judge(s, p, slack)]
         return [s.best if s.violation <= s.tolerance else None for s in searches]
+
+    def _allows_float32(self, coefs: Floats, tolerance: float) -> bool:
+        """Whether its rounding error in the gradients is a small part of the tolerance."""
+        error = self.size
+        if self.rows.uses_gradients:  # such rows round the linear predictor too
+            error += self.information * math.sqrt(np.square(coefs * self.spreads).sum(axis=1).max())
+        return 1e-7 * error < 0.1 * tolerance / self.largest_error and 1e-20 < self.size < 1e20
 
     def _propose(self, search: _Search) -> None:
         if search.halvings:
@@ -189,11 +200,11 @@ class PathSolver:
             self.norm, start, search.strength, tolerance, search.radius
         )
 
-    def _judge(self, search: _Search, point: Point) -> bool:
+    def _judge(self, search: _Search, point: Point, slack: float) -> bool:
         """Accept or reject a trial. Gives whether the search goes on."""
         violation, penalty = self.norm.check(point.coef, point.gradient, point.strength)
         objective, was_guess, search.guess = point.loss + penalty, search.guess is not None, None
-        rounding = 1e-13 * (abs(search.objective) + abs(self.rows.constant))
+        rounding = slack * abs(search.objective) + 1e-13 * abs(self.rows.constant)
         is_better = objective <= search.objective + rounding or violation <= search.tolerance
         if math.isfinite(objective) and is_better:
             if violation > 0.3 * search.violation and not was_guess:

@@ -48,6 +48,13 @@ class Standardisation:
         centres[:has_intercept] = 0
         return cls(has_intercept, centres, factors, np.where(factors, deviations * factors, 1.0))
 
+    @property
+    def fits_float32(self) -> bool:
+        """Whether the stored columns and their coefficients are well inside that type's range."""
+        deviations = (self.spreads / self.factors)[self.factors > 0]
+        is_centred = np.abs(self.centres * self.factors / self.spreads).max() < 10
+        return bool(is_centred and np.abs(np.log10(deviations)).max(initial=0) < 10)
+
     def stored(self, coefs: Floats) -> Floats:
         """The coefficients of the stored columns, with a row for each linear predictor."""
         stored = coefs.reshape(-1, len(self.factors)) * self.factors
@@ -87,6 +94,8 @@ class PenalisedRows(ABC):
     constant: float
     # How many strengths may be solved together.
     capacity: int
+    # The best ratio of one roughly solved strength to the one before it.
+    anchor_ratio: float
     # Whether a step trusts the gradient that it is given, and so gains from a good estimate.
     uses_gradients: bool
 
@@ -95,8 +104,8 @@ class PenalisedRows(ABC):
         return len(self.standardisation.factors)
 
     @abstractmethod
-    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
-        """The loss and its gradient for each row of `coefs`."""
+    def evaluate(self, coefs: Floats, is_rough: bool) -> tuple[Floats, Floats]:
+        """The loss and its gradient for each row of `coefs`. Rough products may be in float32."""
 
     @abstractmethod
     def held_out(self, reweigh: Reweigh, stored: Callable[[slice], Floats], count: int) -> Floats:
