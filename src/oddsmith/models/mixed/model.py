@@ -198,6 +198,10 @@ class MixedModel(FittedModel):
     def n_variances(self) -> int:
         return sum(int(own.factor.mask.sum()) for own in self.details.factors)
 
+    @property
+    def n_random_columns(self) -> int:
+        return sum(len(own.factor.blocks) for own in self.details.factors)
+
 
 def chosen_groups(groups: str | None) -> Groups | None:
     """What `groups=` asks for."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -41,6 +42,9 @@ BASES = {
 class MixedPredictor(GlmPredictor):
     """The link of that mean takes the place of η, so the rest is as for a GLM."""
 
+    # Whether a variance is to include that of an unseen group's own effects.
+    of_observations = False
+
     def __init__(
         self,
         record: Record,
@@ -73,6 +77,11 @@ class MixedPredictor(GlmPredictor):
     @property
     def has_prediction_intervals(self) -> bool:
         return self.record.link.is_identity
+
+    def for_observations(self) -> MixedPredictor:
+        predictor = copy(self)
+        predictor.of_observations = True
+        return predictor
 
     def new_adjustment(self, source: Source, used_rows: Integers | None) -> RowAdjustment | None:
         if self.groups == "typical":
@@ -125,14 +134,14 @@ def _new_columns(factor: GroupingFactor, evaluator: Evaluator, rows: Integers) -
 
 
 @dataclass(frozen=True)
-class _Rows(RowAdjustment):
+class _Rows:
     """The random part of some rows: each factor's groups, or None for all unseen, and columns."""
 
     predictor: MixedPredictor
     groups: Sequence[Integers] | None
     columns: Sequence[Floats]
 
-    def apply(self, rows: slice, design: Design, finite: Floats) -> tuple[Design, Floats]:
+    def __call__(self, rows: slice, design: Design, finite: Floats) -> tuple[Design, Floats]:
         predictor, columns = self.predictor, [own[:, rows] for own in self.columns]
         eta, unseen, groups = finite[0], columns, None
         if self.groups is not None:
@@ -148,7 +157,7 @@ class _Rows(RowAdjustment):
             eta[some], by_eta[some], by_variance[some] = population_eta(
                 link, eta[some], variance[some]
             )
-        spread = variance * self.of_observations
+        spread = variance * predictor.of_observations
         gradients = _RowGradients(
             replace(self, groups=groups, columns=columns),
             design,
