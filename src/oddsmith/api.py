@@ -42,7 +42,7 @@ def glm(
     exposure: Any = None,
     event: object = None,
     prevalence: float | None = None,
-    method: str = "ml",
+    method: str | None = None,
     cov: str | None = None,
     cluster: Any = None,
     subset: Any = None,
@@ -67,7 +67,8 @@ def glm(
         event: The response's value that counts as a success.
         prevalence: For a case-control sample, the share of events in its population, of which
             the intercept, predictions and effects then speak.
-        method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction.
+        method: ``"ml"`` for maximum likelihood, or ``"firth"`` for mean bias reduction. The
+            default is the first, but ``"reml"`` for a Gaussian model with random effects.
         cov: ``"model"``, or a robust covariance: ``"HC0"`` to ``"HC3"``, or ``"CR2"``. The default
             is the model's own, but robust with clusters, and for a 0/1 outcome that has fractional
             weights or a count family.
@@ -85,6 +86,10 @@ def glm(
     """
     keywords = {name: value for name, value in locals().items() if name not in _NOT_FOR_KINDS}
     keywords = given(**keywords | {"method": None if method == "ml" else method}, **options)
+    if (
+        method == "ml" and "random" in split_formula(formula).special
+    ):  # where REML may be the default
+        keywords["method"] = method
     if is_imputed(data) or not POOLING.isdisjoint(keywords):
         fit_pooled = resolve_name(kind_named("pooled").function)
         return fit_pooled(formula, data, glm, memory=memory, **keywords)

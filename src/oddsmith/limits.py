@@ -86,3 +86,12 @@ FOLDS = 1_000
 PATH_VALUES = 250_000_000
 # Coefficients of a penalised model with a dense Hessian: a streamed one, or a group lasso's kept.
 PENALISED_HESSIAN = 5_000
+# Of a mixed model: its fixed columns, and those times its random effects.
+MIXED_COLUMNS = 2_000
+MIXED_VALUES = 100_000_000
+# Random effects of one group, and those outside the largest factor that crossing links together.
+RANDOM_COLUMNS = 12
+CROSSED_EFFECTS = 5_000
+# Points of quadrature for one effect, and for all the effects of a group together.
+QUADRATURE_POINTS = 150
+QUADRATURE_NODES = 5_000

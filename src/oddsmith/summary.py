@@ -29,14 +29,14 @@ def title_of(fit: FittedModel) -> str:
 def summarise(fit: FittedModel) -> Summary:
     """What `print(fit)` shows."""
     header, statistics, notes = list(_header(fit)), list(_statistics(fit)), list(fit_notes(fit))
-    table, more = printed_coefficients(fit), []
+    table, more = printed_coefficients(fit), list(fit.description.tables())
     if fit.record.shrinkage:
         from oddsmith.inference.smooth_terms import smooth_summary
 
         shown = ~in_smooths(fit.record.spec, len(table))
         columns = {name: table[name][shown] for name in table}
         table = Table(columns, notes=table.notes, right_aligned=list(columns)[1:])
-        more.append(smooth_summary(fit))
+        more.insert(0, smooth_summary(fit))
     return Summary(title_of(fit), header, table, statistics, notes, more)
 
 

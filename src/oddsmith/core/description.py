@@ -127,6 +127,10 @@ class Description:
         """The coefficients as they are printed, if that is not with Wald tests."""
         return None
 
+    def tables(self) -> Iterable[Table]:
+        """Further tables for the summary, under the coefficients."""
+        return ()
+
     def statistics(self) -> Iterable[tuple[str, str]]:
         """Labelled lines for the summary, between the deviance and the AIC."""
         return ()

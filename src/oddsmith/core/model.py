@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 # a variable set to other values.
 # Without a "covariance", the estimates have no standard errors, intervals or tests at all.
 # A "baseline" is an estimate of the outcome's level, which matched sets do not give.
+# A "sandwich" covariance needs a score for each row.
 Capability = Literal[
     "covariance",
     "baseline",
@@ -54,6 +55,7 @@ Capability = Literal[
     "unpenalised",
     "mean_errors",
     "changed_rows",
+    "sandwich",
 ]
 _QUERIES = ("polars", "LazyFrame"), ("dask.dataframe", "DataFrame")
 
@@ -96,6 +98,10 @@ class FittedModel:
 
     # Whether `om.odds_table` suits it even though it lacks working weights.
     has_odds_table: ClassVar[bool] = False
+
+    # Whether there are random effects, so that the deviance is −2 log L with those integrated out
+    # and with any dispersion among the parameters.
+    is_marginal: ClassVar[bool] = False
 
     # What `nobs` counts.
     observation_noun: ClassVar[str] = "rows"
@@ -193,11 +199,20 @@ class FittedModel:
         """The information criteria that `om.compare` shows, by name."""
         return {"aic": self.aic, "bic": self.bic}
 
+    def for_comparison(self) -> FittedModel:
+        """The fit whose likelihood `om.compare` uses, if that is not this one, as with REML."""
+        return self
+
+    def for_averages(self) -> FittedModel:
+        """The model that gives effects and curves, if that needs more columns than this one has."""
+        return self
+
     def df_against(self, smaller: FittedModel) -> int:
         """The degrees of freedom of the test of a model that this one contains."""
         added_theta = self.family.estimates_theta - smaller.family.estimates_theta
         added_power = self.family.estimates_power - smaller.family.estimates_power
-        return self.rank - smaller.rank + added_theta + added_power
+        added_variances = self.n_variances - smaller.n_variances
+        return self.rank - smaller.rank + added_theta + added_power + added_variances
 
     def fit_to(self, formula: str, training: TrainingData) -> Self:
         """The same kind of model, with the same settings, fitted to other prepared data."""
@@ -277,7 +292,7 @@ class FittedModel:
         limit_blas_threads_for(training.encoded.blocks.n_rows, len(self.record.estimates.finite))
         known = vars(self).get("_likelihood")
         if known is None or known.training is not training:
-            known = self.likelihood_type()(training, solution, self.dispersion)
+            known = self.likelihood_type()(training, solution, self.deviance_scale)
             vars(self)["_likelihood"] = known
         return known
 
@@ -332,9 +347,25 @@ class FittedModel:
         return len(self.record.estimates.finite) - len(self.record.estimates.aliased)
 
     @property
+    def n_variances(self) -> int:
+        """The number of variances and covariances of random effects."""
+        return 0
+
+    @property
+    def n_random_columns(self) -> int:
+        """The number of those that are variances."""
+        return 0
+
+    @property
+    def deviance_scale(self) -> float:
+        """What a difference in deviance is divided by, for a likelihood-ratio statistic."""
+        return 1.0 if self.is_marginal else self.dispersion
+
+    @property
     def effective_df(self) -> float:
         """The effective number of parameters, which the AIC and BIC charge for."""
         shrinkage, count = self.record.shrinkage, self.rank + self.family.extra_parameters
+        count += self.n_variances
         return count - sum(shrinkage.lost_test_df) if shrinkage else count
 
     @property

@@ -8,15 +8,17 @@ ancillary parameter. An entry is ±∞ under separation, and NaN where the fit d
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Mask
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.record import Record
+from oddsmith.data import Source
+from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.families import LINKS, Gaussian, Link
 from oddsmith.families.domain import Domain, domain_of
 
@@ -29,6 +31,9 @@ Jacobian = Iterable[tuple[int, int, Floats]]
 # For linear predictors k < j, counted from 1 with 0 for the constant zero, the limit of ηⱼ − ηₖ in
 # each row: 0 if it is finite, ±1 for ±∞, NaN if undetermined. A pair that is absent is finite.
 Limits = dict[tuple[int, int], Floats]
+# Given the place of some rows, their design and the finite part of their `eta`: its gradients in
+# place of the design, and that `eta` with what is in no column, such as a group's random effect.
+RowAdjustment = Callable[[slice, Design, Floats], tuple[Design, Floats]]
 
 
 @dataclass(eq=False)
@@ -117,6 +122,8 @@ class Predictor(ABC):
 
     # The categories of the response, if the "response" output gives their probabilities.
     categories: tuple[str, ...] = ()
+    # Columns whose effects are given only if they are asked for by name.
+    unlisted: frozenset[str] = frozenset()
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -161,6 +168,23 @@ class Predictor(ABC):
     def variance(self, eta: Floats) -> Floats:
         """That of each row's response at weight 1, for Pearson residuals, unless `is_single`."""
         return np.full(eta.shape[1], np.nan)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What a table of predictions or effects must say of them."""
+        return ()
+
+    def for_observations(self) -> Predictor:
+        """The predictor whose standard errors go into prediction intervals."""
+        return self
+
+    def new_adjustment(self, source: Source, used_rows: Integers | None) -> RowAdjustment | None:
+        """That of these rows of new data, if the model has one."""
+        return None
+
+    def fitted_adjustment(self) -> RowAdjustment | None:
+        """That of the rows of the fit's own blocks."""
+        return None
 
     def fitted_limits(self, output: Output, y: Floats, separated: Mask) -> Limits | None:
         """The limits of fitted rows, if their responses and the solver's mask decide them.

@@ -44,6 +44,7 @@ class NewRows:
     # Their positions among the `n_given` rows, or None for all.
     used_rows: Integers | None
     n_given: int
+    source: Source
     # The sum of the rows' `DesignSpec.group_effects`.
     group_offset: Floats | None = None
 
@@ -75,6 +76,7 @@ def read_new_rows(spec: DesignSpec, source: Source, given: Mapping[str, object])
         total if total is None or used_rows is None else total[used_rows],
         used_rows,
         len(source),
+        source,
         group_offset,
     )
 

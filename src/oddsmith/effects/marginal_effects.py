@@ -51,6 +51,7 @@ def effects(
 ) -> Table:
     """Effects on one of the model's outputs. `Fit.effects` documents the arguments."""
     fit.require("sampled_rows", "An average effect")
+    fit = fit if fit.imputations else fit.for_averages()
     predictor = fit.predictor
     output = choose("scale", scale, predictor.scales)
     given = {"weights": weights, "offset": offset, "exposure": exposure}
@@ -72,7 +73,7 @@ def effects(
     if measure not in ("slope", "difference") or not output.link.is_identity:
         fit.require("mean_errors", "An average effect on that scale")
     held = _held(target.population, at)
-    focal = _focal_variables(target.population, variables, measure, held)
+    focal = _focal_variables(target.population, variables, measure, held, predictor.unlisted)
     shape = [len(column) for column in held.values()]
     count = math.prod(shape) * (len(output.labels) or 1) * target.n_groups
     count *= max(1, sum(len(variable.labels) or 1 for variable in focal))
@@ -140,13 +141,17 @@ def _held(population: Population, at: Any) -> dict[str, Column]:
 
 
 def _focal_variables(
-    population: Population, variables: Any, measure: str, held: Mapping[str, Column]
+    population: Population,
+    variables: Any,
+    measure: str,
+    held: Mapping[str, Column],
+    unlisted: frozenset[str],
 ) -> list[FocalVariable]:
     absorbed = effects.column_names if (effects := population.spec.group_effects) else set()
     if variables is None:
         if measure == "prediction":
             return []
-        names = [name for name in default_variables(population) if name not in absorbed]
+        names = [name for name in default_variables(population) if name not in absorbed | unlisted]
         focal = [focal_variable(population, name) for name in names]
         focal = [each for each in focal if each.values is None or each.target not in held]
     else:

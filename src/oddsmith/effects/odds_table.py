@@ -289,6 +289,8 @@ class _OddsSubmodels:
             yield "The crude ratio of one variable is from a model with no interaction."
         if "baseline" in self.fit.unsupported:
             yield "The counts are of all the sets. Crude and adjusted ratios are both within sets."
+        elif self.fit.is_marginal:
+            yield "Every model, the crude ones too, has the random effects, and is conditional on them."
         elif ratio != "risk ratio" and len(terms) > 1:
             yield f"Crude {ratio}s are marginal; adjusted ones are conditional on the other terms."
         else:

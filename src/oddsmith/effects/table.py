@@ -72,6 +72,7 @@ def effects_table(
         names[free_name(name, {*names, *labels, *numbers})] = table_column(column, name)[rows]
     title = TITLES[measure].format(mean=_output_name(fit, output, target))
     notes = [*target.notes, *_notes(fit, request, target, pool, numbers["estimate"])]
+    notes[:0] = fit.predictor.notes
     title += f", with {100 * level:g}% Wald intervals" * ("conf_low" in numbers)
     return Table(names | labels | numbers, title, notes)
 

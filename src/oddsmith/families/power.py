@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -128,6 +129,25 @@ class _PowerFamily(Family):
         power = self.power
         if not (deviance > 0 and (1 < power <= 2 or power == 3)):
             return LogLikelihood(math.nan, deviance / sum(each(self.sample_size)))
+        sizes, log_y = self._sizes(each)
+        if not len(sizes.bins):
+            return LogLikelihood(math.nan, math.nan)
+        dispersion, loglik = maximise_dispersion(
+            self._log_density_at_one, sizes, deviance, is_conventional
+        )
+        return LogLikelihood(loglik - log_y, dispersion)
+
+    def saturated_function(self, each: EachBlock) -> Callable[[float], float]:
+        """The log-likelihood with μ = y, as a function of the dispersion."""
+        sizes, log_y = self._sizes(each)
+        return partial(self._saturated_at, *sizes.quadrature(), log_y)
+
+    def _saturated_at(self, sizes: Floats, counts: Floats, log_y: float, phi: float) -> float:
+        return float(counts @ self._log_density_at_one(sizes / phi)) - log_y
+
+    def _sizes(self, each: EachBlock) -> tuple[SizeHistogram, float]:
+        """The rows' sizes, and the sum of log y."""
+        power = self.power
 
         def summarise(rows: WeightedResponses) -> tuple[SizeHistogram, float]:
             # The log-probability of an exact zero is entirely in its deviance.
@@ -140,13 +160,7 @@ class _PowerFamily(Family):
             log_sizes = np.log(rows.each_weight[positive]) + (2 - power) * log_y
             return SizeHistogram.of(log_sizes, frequency), float(frequency @ log_y)
 
-        sizes, log_y = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), each(summarise))
-        if not len(sizes.bins):
-            return LogLikelihood(math.nan, math.nan)
-        dispersion, loglik = maximise_dispersion(
-            self._log_density_at_one, sizes, deviance, is_conventional
-        )
-        return LogLikelihood(loglik - log_y, dispersion)
+        return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), each(summarise))
 
     def _log_density_at_one(self, precision: Floats) -> Floats:
         """The log-density at y = μ = 1, where the dispersion is 1 / precision."""

@@ -16,6 +16,7 @@ from oddsmith.core.unchanged import per_row
 from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import computing
+from oddsmith.inference.distributions import mixture_tail
 from oddsmith.inference.explanations import ComparisonStep, Procedure, explain_comparison
 from oddsmith.inference.nesting import Span
 from oddsmith.inference.sums_of_squares import is_linear
@@ -30,6 +31,8 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
     """Two or more models' criteria, and tests between neighbours. See `om.compare`."""
     for fit in fits:
         fit.require("covariance", _PURPOSE)
+    by_reml = any(fit.record.method == "reml" and fit.is_marginal for fit in fits)
+    fits = [fit.for_comparison() for fit in fits]
     fits = [fits[0], *(aligned(fit, fits[0], n) for n, fit in enumerate(fits[1:], 2))]
     span = cache(lambda fit: Span(fit.likelihood(_PURPOSE)))
 
@@ -39,6 +42,7 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
     largest = max(fits, key=_size)
     rows = [_description(fit) for fit in fits]
     notes = list(_cautions(fits))
+    notes += ["REML cannot compare fixed terms, so these fits are by maximum likelihood."] * by_reml
     sample_sizes = [fit.sample_size for fit in fits]
     if (n := max(sample_sizes)) > min(sample_sizes) * 1.000001 and "bic" in rows[0]:
         # As where only some of the models have an exposure, and so count events.
@@ -73,10 +77,12 @@ def compare(fits: Sequence[FittedModel], test: str | None = None) -> Table:
         robust = f" with covariance {larger.covariance.label}"
         names.append(name_of(larger, method) + robust * (not larger.covariance.allows_likelihood))
         if _is_on_boundary(smaller, larger):
+            edge = "the Poisson is at the edge of the negative binomial"
+            if larger.n_variances > smaller.n_variances:
+                edge = "a variance of 0 is at the edge of its range"
             notes.append(
-                f"Between models {number - 1} and {number}, the Poisson is at the edge of the "
-                "negative binomial, so the p-value is from an equal mixture of two χ² "
-                "distributions."
+                f"Between models {number - 1} and {number}, {edge}, so the p-value is from an "
+                "equal mixture of two χ² distributions."
             )
     if names:
         kinds = "; ".join(dict.fromkeys(names))
@@ -101,14 +107,13 @@ def nested_test(
     df = larger.df_against(smaller)
     if method.statistic == "lr" and _by_deviance(larger):
         rise = (smaller.deviance - larger.deviance) / np.float64(reference.dispersion)
-        if larger.family.estimates_theta or larger.family.estimates_power:
+        if larger.is_marginal or larger.family.estimates_theta or larger.family.estimates_power:
             rise = np.float64(2 * (larger.loglik - smaller.loglik))
         result = method.result(float(np.maximum(rise, 0)), df)
         if not df:
             result["statistic"] = 0.0
         if _is_on_boundary(smaller, larger):
-            fewer = method.result(result["statistic"], df - 1)["p_value"] if df > 1 else rise < 1e-9
-            result["p_value"] = (result["p_value"] + float(fewer)) / 2
+            result["p_value"] = mixture_tail(result["statistic"], df)
     else:
         tester = tester_of(larger, test, _PURPOSE)
         span = span or Span(larger.likelihood(_PURPOSE))
@@ -131,13 +136,16 @@ def _by_deviance(fit: FittedModel) -> bool:
 
 
 def _is_on_boundary(smaller: FittedModel, larger: FittedModel) -> bool:
-    """Whether the smaller model is the larger at θ = ∞, the boundary of its parameter space."""
-    return larger.family.estimates_theta and not smaller.family.estimates_theta
+    """Whether the smaller model is the larger on its boundary: at θ = ∞, or a variance of 0."""
+    has_fewer_effects = smaller.n_random_columns < larger.n_random_columns
+    return has_fewer_effects or (
+        larger.family.estimates_theta and not smaller.family.estimates_theta
+    )
 
 
 def _size(fit: FittedModel) -> int:
     has_theta = fit.family.estimates_theta and not fit.parameters.ancillary
-    return fit.rank + has_theta + fit.family.estimates_power
+    return fit.rank + has_theta + fit.family.estimates_power + fit.n_variances
 
 
 def _description(fit: FittedModel) -> dict[str, Any]:

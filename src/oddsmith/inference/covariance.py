@@ -37,6 +37,7 @@ def with_cov(fit: M, cov: str | None = None, cluster: Any = None) -> M:
     """
     fit.require("covariance", "A covariance")
     fit.require("sampled_rows", "Another covariance")
+    fit.require("sandwich", "Another covariance")
     if fit.covariance.survey:
         reason = "its survey design gives the covariance. Fit it again with another design."
         raise UnsupportedError(

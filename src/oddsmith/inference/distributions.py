@@ -45,6 +45,12 @@ def upper_tail(statistic: float, df: float, df_resid: float = math.inf) -> float
     return float(chdtrc(df, statistic) if df_resid == math.inf else fdtrc(df, df_resid, statistic))
 
 
+def mixture_tail(statistic: float, df: float) -> float:
+    """The p-value of a likelihood ratio, where one of the `df` restrictions is on a boundary."""
+    fewer = upper_tail(statistic, df - 1) if df > 1 else statistic < 1e-9
+    return (upper_tail(statistic, df) + float(fewer)) / 2
+
+
 def upper_point(chance: float, df: float, df_resid: float = math.inf) -> float:
     """The statistic whose `upper_tail` is this chance."""
     from scipy.special import chdtri, fdtri

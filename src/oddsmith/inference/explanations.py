@@ -57,7 +57,9 @@ class Procedure(NamedTuple):
         holds_theta = family.estimates_theta and not fit.parameters.ancillary
         return cls(
             method,
-            dispersion=fit.dispersion if family.estimates_dispersion else None,
+            dispersion=fit.dispersion
+            if family.estimates_dispersion and not fit.is_marginal
+            else None,
             robust=None if covariance.allows_likelihood else covariance.label,
             penalised=fit.likelihood_type().is_penalised,
             theta="fixed" if holds_theta and method.statistic != "wald" else None,

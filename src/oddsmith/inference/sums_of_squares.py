@@ -12,7 +12,7 @@ from oddsmith.results import text
 
 def is_linear(fit: FittedModel) -> bool:
     """Whether the deviance is a sum of squares that the terms split up."""
-    return fit.family.is_normal and fit.link.is_identity
+    return fit.family.is_normal and fit.link.is_identity and not fit.is_marginal
 
 
 def _varies(fit: FittedModel) -> bool:

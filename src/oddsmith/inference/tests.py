@@ -28,7 +28,7 @@ def tester_of(fit: FittedModel, test: str | None, purpose: str) -> Tester:
     refits = refits_of(fit, purpose) if fit.data else None
     aliasing = refits.likelihood.aliasing if refits else Aliasing(estimates.null, column_sizes(fit))
     covariance = fit.covariance.within or fit.covariance
-    tester = Tester(method, aliasing, fit.dispersion, estimates, covariance, refits)
+    tester = Tester(method, aliasing, fit.deviance_scale, estimates, covariance, refits)
     return SmoothTester.of(tester, fit) if fit.record.shrinkage else tester
 
 

@@ -41,6 +41,7 @@ def curve(
     and `level` the coverage of the bands.
     """
     critical_value(level, fit.df_test)
+    fit = fit.for_averages()
     output = choose("scale", scale, fit.predictor.scales)
     layout = CurveLayout(reference_grid(fit, at, scale), x, by, xlim)
     observed = _Observed(fit, layout) if layout.grid.has_data and scale == "response" else None

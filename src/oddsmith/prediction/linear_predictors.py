@@ -123,17 +123,23 @@ class LinearPredictors:
     ) -> Iterable[T]:
         """Apply a function to each of the fit's own blocks, given the solver's mask of them."""
 
-        def of_block(block: Block, mask: Mask | None = None, shift: Floats | None = None) -> T:
+        adjust = self.predictor.fitted_adjustment()
+
+        def of_block(
+            block: Block, mask: Mask | None = None, shift: Floats | None = None, end: int = 0
+        ) -> T:
             design = block.design
             limits: Limits | None = {}
             if mask is not None:
                 limits = self.predictor.fitted_limits(self.output, block.y, mask.ravel())
             if limits is None:
                 limits = self.limits(self.moves(design))
-            offset = _total(block.offset, shift)
-            return function(design, self.finite(self.product(design), offset), limits)
+            finite = self.finite(self.product(design), _total(block.offset, shift))
+            if adjust:
+                design, finite = adjust(slice(end - len(block), end), design, finite)
+            return function(design, finite, limits)
 
-        if separated is None and encoded.group_offset is None:
+        if separated is None and encoded.group_offset is None and adjust is None:
             return encoded.blocks.each(of_block)
         blocks = encoded.blocks.gather(lambda block: block, "Predicting the fitted rows")
         ends = np.cumsum([len(block) for block in blocks])
@@ -142,7 +148,7 @@ class LinearPredictors:
             [None] * len(blocks) if values is None else np.split(values, ends[:-1])
             for values in (masks, encoded.group_offset)
         ]
-        return thread_map(lambda own: of_block(*own), list(zip(blocks, *parts, strict=True)))
+        return thread_map(lambda own: of_block(*own), list(zip(blocks, *parts, ends, strict=True)))
 
 
 def _total(offset: Floats | None, other: Floats | None) -> Floats | None:
@@ -160,6 +166,7 @@ def map_new(
     layout = Layout(predictor.record.spec.schema.stored_like(rows.variables), n_rows)
     linear = LinearPredictors(predictor, output, layout.to_stored())
     function, total = function_for(linear), _total(rows.offset, rows.group_offset)
+    adjust = predictor.new_adjustment(rows.source, rows.used_rows)
 
     def of_block(span: slice) -> T:
         design = layout.encode(rows.variables, span)
@@ -169,6 +176,8 @@ def map_new(
             # The effect of a separated level diverges faster than any coefficient.
             for signs in limits.values():
                 signs[np.isinf(rows.group_offset[span])] = 0
+        if adjust:
+            design, finite = adjust(span, design, finite)
         return function(design, finite, limits)
 
     return thread_map(of_block, layout.slices())

@@ -54,7 +54,9 @@ def predict(
         columns[predictor.label_heading] = np.tile(np.array(labels, object), n_rows)
     columns |= {name: values.ravel() for name, values in numbers.items()}
     columns["extrapolated"] = beyond.repeat(n_values) if labels else beyond
-    return Table(columns, f"{100 * level:g}% {_INTERVALS[interval]} intervals", notes)
+    return Table(
+        columns, f"{100 * level:g}% {_INTERVALS[interval]} intervals", [*predictor.notes, *notes]
+    )
 
 
 def _over_imputations(
@@ -118,6 +120,7 @@ def _numbers(
     if interval is not None:
         fit.require("mean_errors", f"A {interval} interval")
     kind = RowEstimator
+    predictor = predictor.for_observations() if interval == "prediction" else predictor
     if interval == "prediction" and not predictor.is_single(output):
         from oddsmith.prediction.predictive_mixture import PredictiveEstimator
 
