@@ -283,6 +283,63 @@ class Fit:
             self._model, variables, measure, scale, by, at, data, weights, offset, exposure, level
         )
 
+    def contrast(
+        self,
+        variable: Any,
+        by: Any = None,
+        at: Any = None,
+        *,
+        pairwise: bool = False,
+        adjust: str | None = None,
+        exponentiate: bool | None = None,
+        level: float = 0.95,
+    ) -> Table:
+        """Conditional odds ratios, or other differences on the link scale, for one variable.
+
+        Args:
+            variable: A name, or a dict such as ``{"age": [30, 50]}``, whose first value is the
+                reference. By default the levels are compared, or one more unit of a straight
+                line, or the quartiles of a curve.
+            by: Variables within whose levels, or at whose quartiles, to compare.
+            at: Values of variables, as in ``{"age": [30, 50]}``. Any other that interacts with
+                the compared one is at its mean, or averaged equally over its levels.
+            pairwise: Compare all pairs, and not each value with the first.
+            adjust: For multiple comparisons within each stratum: ``"holm"``, ``"bonferroni"``,
+                ``"sidak"``, ``"fdr"``, ``"tukey"``, ``"dunnett"`` or ``"scheffe"``.
+            exponentiate: Whether to give ratios. The default is to, where the link makes them.
+            level: The intervals' coverage.
+
+        Returns:
+            For each `contrast` and stratum, the columns of `table`.
+        """
+        from oddsmith.effects.conditional import contrast_grid, contrast_table
+
+        grid = contrast_grid(self._model, variable, by, at)
+        return contrast_table(grid, pairwise, adjust, exponentiate, level)
+
+    def estimate(
+        self,
+        expression: Any,
+        interval: str = "delta",
+        *,
+        exponentiate: bool = False,
+        level: float = 0.95,
+    ) -> Table:
+        """A function of the coefficients, with its standard error and confidence interval.
+
+        Args:
+            expression: Such as ``"-Intercept / dose"``, or a list of them, or a dict by name.
+            interval: ``"delta"`` for the delta method, or ``"fieller"`` for a ratio.
+            exponentiate: Give the exponentials of the estimate and its limits.
+            level: The intervals' coverage.
+
+        Returns:
+            For each expression, the columns of `table`.
+        """
+        from oddsmith.effects.expressions import estimate
+
+        return estimate(self._model, expression, interval, exponentiate, level)
+
     def extrapolates(self, new: Any) -> Mask:
         """Find the rows in which a numeric column is outside its fitted range.
 
@@ -616,6 +673,7 @@ class Fit:
 
                 - ``"curve"``: the mean over the data; `x`, `by`, `at`, `xlim`, `level`
                 - ``"forest"``: ratios or coefficients; `terms`, `interval`, `level`
+                - ``"contrast"``: ratios along `x`, `against` one value; as for the curve
                 - ``"effects"``: those of `effects`, with its arguments
                 - ``"residuals"``: against the linear predictor; `x`, `residual`, `seed`
                 - ``"quantile"``: against normal quantiles; `residual`, `seed`, `level`

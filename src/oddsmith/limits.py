@@ -42,6 +42,9 @@ CATEGORIES = 200
 CATEGORY_COEFFICIENTS = 5_000
 # Rows of one table of effects.
 EFFECTS = 500_000
+# Contrasts in one table, where each adjusted p-value is an integral.
+TUKEY_CONTRASTS = 20_000
+DUNNETT_CONTRASTS = 200
 # Rows times a term's values times (its coefficients + 10), in standardising that term.
 STANDARDISED_VALUES = 5_000_000_000
 # Points of one smooth in a table.

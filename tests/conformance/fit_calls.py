@@ -30,6 +30,8 @@ CALLS = {
     "with_cov": lambda fit, _: fit.with_cov("HC0").se,
     "with_cov HC3": lambda fit, _: fit.with_cov("HC3").se,
     "with_cov clusters": lambda fit, _: fit.with_cov("CR2", "site").se,
+    "contrast": lambda fit, _: fit.contrast("g", pairwise=True, adjust="tukey"),
+    "estimate": lambda fit, _: fit.estimate(f"exp({fit.names[2]}) / {fit.names[1]}"),
     "effects": lambda fit, _: fit.effects(),
     "effects new": lambda fit, _: fit.effects("g", "ratio", data=new_rows()),
     "residuals": lambda fit, _: fit.residuals(),

@@ -15,6 +15,8 @@ ARGUMENTS = {
     **{command: [] for command in ("fit", "anova", "confint", "effects", "explain")},
     **{command: [] for command in ("check", "select", "odds-table")},
     "test": ["g"],
+    "contrast": ["g"],
+    "estimate": ["2 * {coefficient}"],
     "smooths": [],
     "path": [],
     "selection-frequencies": ["--replicates", "4"],
@@ -25,7 +27,7 @@ ARGUMENTS = {
     "report": ["--output", "report.html"],
 }
 MAY_REFUSE = {"check", "smooths", "select", "odds-table", "fixed-effects", "working-correlation"}
-MAY_REFUSE |= {"path", "selection-frequencies"}
+MAY_REFUSE |= {"contrast", "estimate", "path", "selection-frequencies"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 
@@ -55,7 +57,10 @@ def test_each_command_works_or_refuses_with_a_reason(name, command, tmp_path):
     options = [f"--{key.replace('_', '-')}={value}" for key, value in example.options.items()]
 
     def check(verb):
-        own = [argument.format(smaller=example.smaller) for argument in ARGUMENTS[verb]]
+        own = [
+            argument.format(smaller=example.smaller, coefficient=fitted(name).names[1])
+            for argument in ARGUMENTS[verb]
+        ]
         status, output, errors = command(verb, "data.csv", example.formula, *own, *options)
         if status == 0:
             assert (tmp_path / own[1]).stat().st_size if "--output" in own else output.strip()

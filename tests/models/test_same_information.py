@@ -232,6 +232,12 @@ ANALYSES = {
             c.effects("slope", data=c.form.data),
         ],
     ),
+    "contrast": (
+        ALL,
+        lambda c: [c.of("x * g + z").contrast("g"), c.of("ns(x, 3) + g").contrast("x")],
+    ),
+    "estimate": (GLMS, lambda c: c.fit.estimate("g[b] / x", "fieller")),
+    "plot:contrast": (ALL, lambda c: c.plot("contrast")),
     "calibration": (GLMS, lambda c: [c.calibration(), c.calibration(c.form.data)]),
     "performance": (GLMS, Case.performance),
     "roc": (["binary"], lambda c: c.fit.roc()),

@@ -21,7 +21,8 @@ from oddsmith.models.fitting import given
 from oddsmith.results.files import protect_inputs
 
 _KINDS = (
-    "curve, forest, effects, residuals, quantile, binned, influence, roc, calibration or profile; "
+    "curve, forest, contrast, effects, "
+    "residuals, quantile, binned, influence, roc, calibration or profile; "
     "with a penalty, also path or validation."
 )
 
@@ -31,6 +32,7 @@ def _plot_options(
     x: Annotated[str | None, option("COLUMN", "The variable along the horizontal axis.")] = None,
     by: Annotated[str | None, option("COLUMN", "Draw a curve for each of its levels.")] = None,
     at: Annotated[list[str] | None, repeatable("COLUMN=A", "Hold a column at this value")] = None,
+    against: Annotated[str | None, option("VALUE", "The contrast plot's reference.")] = None,
     xlim: Annotated[str | None, option("A,B", "The curve's range.")] = None,
     term: Annotated[list[str] | None, repeatable("NAME", "The term of a forest or profile")] = None,
     interval: IntervalOption = None,

@@ -12,7 +12,7 @@ from oddsmith.core.model import FittedModel
 from oddsmith.effects.marginal_effects import effects
 from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.execution.threads import computing
-from oddsmith.plots import curve, forest, profile, residuals, validation
+from oddsmith.plots import contrast, curve, forest, profile, residuals, validation
 from oddsmith.plots.curve_layout import MOST_LEVELS
 from oddsmith.results.plot import Plot
 
@@ -20,6 +20,7 @@ from oddsmith.results.plot import Plot
 KINDS: dict[str, Callable[..., Plot]] = {
     "curve": curve.curve,
     "forest": forest.forest,
+    "contrast": contrast.contrast,
     "effects": forest.effects,
     "residuals": residuals.residuals,
     "quantile": residuals.quantile,

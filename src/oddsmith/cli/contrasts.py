@@ -1,0 +1,58 @@
+"""`oddsmith contrast` and `oddsmith estimate`."""
+
+from typing import Annotated
+
+import typer
+
+from oddsmith.cli.application import command
+from oddsmith.cli.effects import variables_and_at
+from oddsmith.cli.options import Fitted, LevelOption, option, repeatable
+from oddsmith.results.table import Table
+
+
+@command
+def contrast(
+    fit: Fitted,
+    variable: Annotated[
+        str, typer.Argument(help="NAME, or NAME=A,B,C to compare these values with the first.")
+    ],
+    by: Annotated[list[str] | None, repeatable("COLUMN", "Compare within its levels")] = None,
+    at: Annotated[list[str] | None, repeatable("COLUMN=A,B", "Hold it at these values")] = None,
+    pairwise: Annotated[bool, typer.Option("--pairwise", help="Compare all pairs.")] = False,
+    adjust: Annotated[
+        str | None, option("NAME", "holm, bonferroni, sidak, fdr, tukey, dunnett or scheffe.")
+    ] = None,
+    exponentiate: Annotated[
+        bool | None, typer.Option(help="Give ratios. The default follows the link.")
+    ] = None,
+    level: LevelOption = 0.95,
+) -> Table:
+    """Compare the levels or chosen values of a variable, within strata.
+
+    \b
+    oddsmith contrast examples/births.csv 'low ~ age + race * smoke' smoke --by race
+    """
+    compared, held = variables_and_at(fit, [variable], at)
+    return fit.contrast(
+        compared, by, held, pairwise=pairwise, adjust=adjust, exponentiate=exponentiate, level=level
+    )
+
+
+@command
+def estimate(
+    fit: Fitted,
+    expressions: Annotated[
+        list[str], typer.Argument(help="In the coefficients. Put one that starts with - in ( ).")
+    ],
+    interval: Annotated[str, option("delta|fieller", "How to make the intervals.")] = "delta",
+    exponentiate: Annotated[
+        bool, typer.Option("--exponentiate", help="Exponentiate the estimates and limits.")
+    ] = False,
+    level: LevelOption = 0.95,
+) -> Table:
+    """Estimate functions of the coefficients, with confidence intervals.
+
+    \b
+    oddsmith estimate examples/challenger.csv 'damage ~ temp' --trials 6 '(-Intercept / temp)'
+    """
+    return fit.estimate(expressions, interval, exponentiate=exponentiate, level=level)
