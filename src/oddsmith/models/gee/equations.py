@@ -36,7 +36,9 @@ class Panel:
     def __init__(self, block: Block, correlation: WorkingCorrelation) -> None:
         self.block, self.correlation = block, correlation
         self.weights = block.weighted_responses().each_weight
-        self.pair_weights = correlation.pair_sums(np.sqrt(self.weights))
+        # In estimating the correlation, a pair of rows has the product of their weights.
+        self.root_weights = np.sqrt(self.weights)
+        self.pair_weights = correlation.pair_sums(self.weights)
 
     def counted(self, values: Floats) -> Floats:
         """Values times the frequencies of their rows."""
@@ -97,7 +99,7 @@ def _evaluate(problem: Problem, panels: Sequence[Panel], params: Floats) -> _Equ
         roots = np.sqrt(point.expected() * panel.weights)
         residuals = point.score * panel.weights / np.maximum(roots, 1e-300)
         pearson = float(panel.counted(residuals) @ residuals)
-        sums = panel.correlation.pair_sums(residuals)
+        sums = panel.correlation.pair_sums(residuals * panel.root_weights)
         return (
             _PanelResiduals(panel, roots, residuals, pearson, sums)
             if math.isfinite(pearson)
