@@ -191,6 +191,14 @@ def test_a_factor_of_small_sets_points_to_strata():
     assert "strata" not in str(om.glm("case ~ spontaneous + factor(age)", INFERT))
 
 
+def test_a_factor_has_odds_ratios_and_a_model_may_have_no_terms():
+    fit = om.glm("case ~ factor(induced) + spontaneous + strata(stratum)", INFERT)
+    assert f"{np.exp(fit.coef[0]):.4g}" in str(fit)
+    empty = om.glm("case ~ strata(stratum)", INFERT)
+    assert empty.names == [] and "83 by stratum" in str(empty)
+    assert_close(om.compare(empty, fit)["statistic"][1], fit.null_deviance - fit.deviance)
+
+
 def test_the_saved_format():
     assert_close(
         om.load(REFERENCE / "version_2" / "matched.json").coef, R["infert"][FORMULA]["coef"]

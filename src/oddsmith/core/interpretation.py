@@ -140,8 +140,12 @@ def _interpret(record: Record, part: Part) -> Iterator[Interpretation]:
     column_uses = Counter(name for names in (*sources.values(), *offsets) for name in names)
     variable_uses = Counter(i for term in terms for i, _ in term)
     interactions = [index for index in part.terms if len(schema.terms[index]) > 1]
-    has_baseline = record.has_constant or any(
-        schema.is_categorical(term) and not any(c for _, c in term) for term in terms
+    # An intercept with no coefficient, as in matched sets, is still a baseline.
+    is_eliminated = schema.intercept and not record.parameters.signs[:, 0].any()
+    has_baseline = (
+        record.has_constant
+        or is_eliminated
+        or any(schema.is_categorical(term) and not any(c for _, c in term) for term in terms)
     )
     for term, (index, positions) in zip(terms, part.terms.items(), strict=True):
         variables = [(predictors[i], contrasted) for i, contrasted in term]

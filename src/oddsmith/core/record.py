@@ -142,7 +142,7 @@ def make_record(
         link=solution.problem.link,
         outcome=training.outcome,
         spec=training.spec,
-        parameters=parameters or Parameters.single(training.spec.schema),
+        parameters=Parameters.single(training.spec.schema) if parameters is None else parameters,
         row_counts=training.row_counts,
         has_constant=has_constant,
         fractional=training.fractional,

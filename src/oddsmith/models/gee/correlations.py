@@ -68,7 +68,7 @@ class WorkingCorrelation:
     def estimate(
         cls, parts: Sequence[WorkingCorrelation], products: list[Floats], weights: list[Floats]
     ) -> CorrelationEstimate:
-        """From each block's `pair_sums` of the weighted standardised residuals, and of the weights."""
+        """From each block's `pair_sums` of weighted standardised residuals, and of weights."""
         return CorrelationEstimate(np.zeros(0))
 
     def whitening(self, alpha: Floats) -> Whitening:
