@@ -70,7 +70,9 @@ class PenalisedData:
         elif self.schema.matrix:
             columns = block.design.cells  # type: ignore[attr-defined]
         else:
-            columns = (block.design.sparse() @ encoded.to_stored).tocsc()[:, first:]
+            from scipy.sparse import csr_array
+
+            columns = (block.design.sparse() @ csr_array(encoded.to_stored)).tocsc()[:, first:]
         encoded = replace(encoded, blocks=Blocks([block]))
         return replace(self, encoded=encoded, matrix=ColumnMatrix(columns))
 
