@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -56,24 +55,27 @@ class AdditiveProblem(Problem):
         """The inverse information, between each parameter and each penalised coefficient."""
         return inverse.root.T @ (inverse.root @ self.coefficients.T)
 
-    def drift(self, params: Floats, inverse: Inverse) -> tuple[Floats, float, float]:
-        """The inverse information times the gradient of its log determinant, in one pass.
-
-        The deviance and Pearson's statistic follow, if the dispersion is estimated.
-        """
+    def determinant_gradient(self, params: Floats, inverse: Inverse) -> Floats:
+        """That of the log determinant of the information, given its inverse."""
+        if self.family.is_normal and self.link.is_identity:
+            return np.zeros(len(params))
         coef, step = self.parametrisation.to_stored(params), _STEP * self.eta_scale
-        variance, family = self.parametrisation.variance_of_eta(inverse), self.family
+        variance = self.parametrisation.variance_of_eta(inverse)
 
-        def sums(block: Block) -> Sequence[Any]:
-            eta, gradient, totals = block.eta(coef), np.zeros(len(coef)), (0.0, 0.0)
-            point = family.at(self.link, block.y, eta)
-            if family.estimates_dispersion:
-                totals = block.total(point.deviance()), block.total(point.pearson())
-            if not (family.is_normal and self.link.is_identity):
-                change = family.at(self.link, block.y, eta + step).observed() - point.observed()
-                slopes = block.weigh(change * variance(block.design))
-                gradient = block.design.transpose_times(slopes) / step
-            return gradient, *totals
+        def sums(block: Block) -> tuple[Floats]:
+            eta = block.eta(coef)
+            here, there = (self.family.at(self.link, block.y, at) for at in (eta, eta + step))
+            slopes = (there.observed() - here.observed()) * variance(block.design)
+            return (block.design.transpose_times(block.weigh(slopes)) / step,)
 
-        gradient, deviance, pearson = self.blocks.sum(sums)
-        return inverse.solve(self.parametrisation.pullback(gradient)), deviance, pearson
+        return self.parametrisation.pullback(self.blocks.sum(sums)[0])
+
+    def residual_sums(self, params: Floats) -> Sequence[float]:
+        """The deviance without the penalty, and Pearson's statistic."""
+        coef = self.parametrisation.to_stored(params)
+
+        def sums(block: Block) -> tuple[float, float]:
+            point = self.family.at(self.link, block.y, block.eta(coef))
+            return block.total(point.deviance()), block.total(point.pearson())
+
+        return self.blocks.sum(sums)

@@ -32,7 +32,7 @@ from oddsmith.solve.problem import Problem
 from oddsmith.solve.rank import echelon, orthogonalise
 from oddsmith.solve.smoothing import Smoothing
 from oddsmith.solve.solution import Solution, make_solution
-from oddsmith.solve.starting_values import starts
+from oddsmith.solve.starting_values import SAMPLE_FROM_ROWS, starts
 
 # Between updates of the penalty, Newton's method stops at steps that gain this share of deviance.
 _LOOSE = 3e-3
@@ -40,6 +40,8 @@ _LOOSE = 3e-3
 _SMALL_STEP = 1e-4
 # Steps that stay long for so many updates may be following a direction of recession.
 _SUSPECT_FROM = 8
+# The relative move over which the gradient of a large problem's log determinant is reused.
+_CLOSE = 3e-3
 _MAX_REMEDIES = 20
 
 
@@ -75,6 +77,7 @@ class Search:
         self.binding = np.zeros((0, size))
         self._original, self._is_examined, self._steps = self.problem, False, 0
         self._theta_se: float | None = None
+        self._known_gradient: tuple[Parametrisation | None, Floats, Floats] = None, *np.zeros((2, 0))
         # Where the next fit may start, the likeliest first.
         self._starts: list[Floats] = []
 
@@ -104,10 +107,10 @@ class Search:
         if count >= _SUSPECT_FROM and size > 100 * _SMALL_STEP and not self._is_examined:
             self._examine()
             return False
-        drift, deviance, pearson = problem.drift(params, inverse)
+        drift = inverse.solve(self._determinant_gradient(params, inverse, count))
         joint, to_coef = problem.covariance_with_penalised(inverse), problem.coefficients
         covariance = to_coef @ joint
-        dispersion = self._dispersion(deviance + problem.penalty(params)[0], pearson, covariance)
+        dispersion = self._dispersion(params, covariance)
         pull, has_converged = self.smoothing.update(
             to_coef @ (params + step), covariance, dispersion, to_coef @ drift
         )
@@ -123,12 +126,27 @@ class Search:
             size = max(size, abs(math.log(shares[0] / shares[1])))
         return has_converged and size < _SMALL_STEP
 
-    def _dispersion(self, deviance: float, pearson: float, covariance: Floats) -> float:
+    def _determinant_gradient(self, params: Floats, inverse: Inverse, count: int) -> Floats:
+        """It costs a pass. With many rows it is small, and hardly changes once the fit is close."""
+        problem = self.problem
+        if problem.blocks.n_rows >= SAMPLE_FROM_ROWS:
+            if count == 1:
+                return np.zeros(len(params))
+            known, at, gradient = self._known_gradient
+            if known is problem.parametrisation and step_size(problem, params - at, at) < _CLOSE:
+                return gradient
+        gradient = problem.determinant_gradient(params, inverse)
+        self._known_gradient = problem.parametrisation, params, gradient
+        return gradient
+
+    def _dispersion(self, params: Floats, covariance: Floats) -> float:
         """The REML estimate or, for a family with no likelihood, Pearson's."""
         problem = self.problem
         if not problem.family.estimates_dispersion:
             return 1.0
-        count, size = problem.blocks.count(), len(problem.parametrisation)
+        count, size = problem.blocks.count(), len(params)
+        deviance, pearson = problem.residual_sums(params)
+        deviance += problem.penalty(params)[0]
         if math.isnan(dispersion := reml_dispersion(problem, deviance, size - len(covariance))):
             edf = size - problem.strengths[self.smoothing.columns] @ covariance.diagonal()
             dispersion = pearson / max(count - edf, 1e-3)
@@ -198,12 +216,12 @@ class Search:
     def _finish(self) -> Solution:
         """The exact maximum under the chosen penalty, and the expected information there."""
         params, is_monotone = self._starts[0], any(s.direction for s in self.problem.smooths)
-        result = None if is_monotone else self._last_pass(params, is_free=True)
+        result = None if is_monotone else self._last_pass(params, must_be_optimal=True)
         if result is None:
             params = self._fit(0.0).params
             if is_monotone:
                 params, self.binding = monotone_optimum(self.problem, params)
-            result = self._last_pass(params, is_free=False)
+            result = self._last_pass(params, must_be_optimal=False)
         if result is None:
             raise self._error()
         found = self.maximiser
@@ -214,8 +232,8 @@ class Search:
         is_boundary = is_poisson and solution.status == "converged"
         return replace(solution, status="boundary") if is_boundary else solution
 
-    def _last_pass(self, params: Floats, is_free: bool) -> NewtonResult | None:
-        """The result at these parameters. If they `is_free` to move, only where they need not."""
+    def _last_pass(self, params: Floats, must_be_optimal: bool) -> NewtonResult | None:
+        """The result at these parameters. None if they `must_be_optimal`, and are not."""
         problem, coef = self.problem, self.problem.parametrisation.to_stored(params)
         if problem.domain.bounded and problem.evaluate(params, Compute.SCORE) is None:
             return None
@@ -224,7 +242,7 @@ class Search:
         )
         assert self.gram is not None
         inverse = Inverse(problem.information(self.gram))
-        if is_free:
+        if must_be_optimal:
             step = inverse.solve(
                 problem.parametrisation.pullback(score) - problem.penalty(params)[1]
             )
