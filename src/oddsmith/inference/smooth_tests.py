@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,10 +63,16 @@ class SmoothTester(Tester):
         rank = min(max(rank, 1.0), len(scores))
         if not rank or 0 < self.covariance.n_clusters <= rank + 1:
             return self.method.result(math.nan, rank)
-        statistic, p_value = truncated_wald(scores, rank, self.method.df_resid)
+        method, degrees = self.method, self.covariance.degrees_of_freedom
+        if method.is_f and degrees.varies:
+            # Those of the straight lines stand for those of the curves.
+            lines = is_involved & (np.array(self.shrinkage.penalty) == 0)
+            each = np.asarray(degrees.coefficients)[lines if lines.any() else is_involved]
+            method = replace(method, df_resid=float(np.fmin.reduce(each, initial=method.df_resid)))
+        statistic, p_value = truncated_wald(scores, rank, method.df_resid)
         if p_value > _CONVINCING and any(is_involved[s.columns].any() for s in self.separating):
             return self.method.result(math.nan, rank)
-        return self.method.result(statistic, rank) | {"p_value": p_value}
+        return method.result(statistic, rank) | {"p_value": p_value}
 
     def _of_one_smooth(self, hypothesis: Hypothesis) -> tuple[Floats, float] | None:
         """The z scores of a smooth's principal components over the data, and their number."""

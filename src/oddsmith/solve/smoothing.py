@@ -20,8 +20,6 @@ from oddsmith.errors import ConvergenceError
 _LINEAR, _NEARLY_LINEAR = 17.0, 3.0
 # At the weakest, the penalty on the most wiggly column is this far below its information.
 _WEAKEST = -14.0
-# The error left in the coefficients, in standard errors, and in the effective degrees of freedom.
-_TOLERANCE = 2e-5
 _MAX_UPDATES = 200
 
 
@@ -43,11 +41,12 @@ class Smoothing:
     """
 
     def __init__(
-        self, smooths: Sequence[tuple[Integers, Floats]], information: float, size: int
+        self, smooths: Sequence[tuple[Integers, Floats]], information: float, size: int, tolerance: float
     ) -> None:
         """Each smooth has its columns and their weights d, of which zeros are left out.
 
         `information` is roughly that in one column. The model has `size` coefficients.
+        `tolerance` is the error to leave in them, in standard errors, and in the edf.
         """
         weights = [d[d > 0] for _, d in smooths]
         scattered = np.concatenate([columns[d > 0] for columns, d in smooths])
@@ -55,7 +54,7 @@ class Smoothing:
         self._owner = np.repeat(np.arange(len(smooths)), [len(d) for d in weights])[order]
         self._members = 1.0 * (self._owner == np.arange(len(smooths))[:, None])
         self._weights, self._size = np.concatenate(weights)[order] * information, size
-        self.information = information
+        self.information, self._tolerance = information, tolerance
         self._lowest = _WEAKEST - np.log([d.max() for d in weights])
         # The start keeps about half of each smooth's degrees of freedom.
         self._logs = -np.log([d[len(d) // 2] for d in weights])
@@ -68,6 +67,10 @@ class Smoothing:
         penalty = np.zeros(self._size)
         penalty[self.columns] = self._penalty_at(self._logs)
         return penalty
+
+    def pulls(self, coef: Floats) -> Floats:
+        """A column for each smooth: how hard its penalty pulls on each penalised coefficient."""
+        return (self._members * (self._penalty_at(self._logs) * coef)).T
 
     def _penalty_at(self, logs: Floats) -> Floats:
         return np.exp(logs)[self._owner] * self._weights
@@ -111,7 +114,7 @@ class Smoothing:
         # The error that is left is about the next change, which falls as the last one did.
         error = change * min(1.0, 3 * change / self._last_change) if self._last_change else change
         self._last_change = change
-        return pull, error < _TOLERANCE
+        return pull, error < self._tolerance
 
 
 class _Quadratic:

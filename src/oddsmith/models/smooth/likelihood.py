@@ -14,7 +14,7 @@ from oddsmith.models.smooth.search import Search
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
-_WHY = "the penalty of a smooth term is estimated, so a fall in deviance has no χ² distribution"
+WHY_NOT_LIKELIHOOD = "the penalty of a smooth term is estimated, so a fall in deviance has no χ² distribution"
 
 
 class AdditiveLikelihood(GLMLikelihood):
@@ -25,7 +25,7 @@ class AdditiveLikelihood(GLMLikelihood):
         return self.solution.deviance + self.solution.problem.penalty(self.solution.params)[0]
 
     def why_not(self, statistic: Statistic) -> str | None:
-        return None if statistic == "wald" else _WHY
+        return None if statistic == "wald" else WHY_NOT_LIKELIHOOD
 
     def why_not_nested(self, smaller: Likelihood, statistic: Statistic) -> str | None:
         if type(smaller) is not GLMLikelihood:
@@ -40,5 +40,5 @@ class AdditiveLikelihood(GLMLikelihood):
     def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
         """A resample has its own smoothing parameters."""
         if not isinstance(problem, AdditiveProblem):
-            raise UnsupportedError(f"The model cannot be refitted in this way: {_WHY}.", _WHY)
+            raise UnsupportedError(f"The model cannot be refitted in this way: {WHY_NOT_LIKELIHOOD}.", WHY_NOT_LIKELIHOOD)
         return Search(problem).run()

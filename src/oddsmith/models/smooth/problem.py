@@ -28,6 +28,12 @@ class AdditiveProblem(Problem):
     # What multiplies each squared coefficient. Centring changes only the intercept, which has 0.
     strengths: Floats = field(default_factory=lambda: np.zeros(0))
 
+    @classmethod
+    def of(cls, problem: Problem, smooths: Sequence[Smooth]) -> AdditiveProblem:
+        """The problem with these smooth terms, whose strengths are still to be chosen."""
+        parts = problem.blocks, problem.family, problem.link, problem.parametrisation
+        return cls(*parts, smooths=smooths)
+
     @property
     def is_penalised(self) -> bool:
         return bool(self.smooths)
@@ -40,6 +46,11 @@ class AdditiveProblem(Problem):
     @cached_property
     def _root(self) -> Floats:
         return np.sqrt(self.strengths[self.strengths > 0, None]) * self.coefficients
+
+    @property
+    def penalty_matrix(self) -> Floats:
+        """The penalty as a quadratic form in the parameters."""
+        return self._root.T @ self._root
 
     def penalty(self, params: Floats) -> tuple[float, Floats]:
         scaled = self._root @ params

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -36,6 +37,8 @@ from oddsmith.solve.starting_values import SAMPLE_FROM_ROWS, starts
 
 # Between updates of the penalty, Newton's method stops at steps that gain this share of deviance.
 _LOOSE = 3e-3
+# The error left in the estimates, in standard errors, and in the edf.
+_TOLERANCE = 2e-5
 # At convergence, the relative size of Newton's step and of the change in θ.
 _SMALL_STEP = 1e-4
 # Steps that stay long for so many updates may be following a direction of recession.
@@ -43,6 +46,14 @@ _SUSPECT_FROM = 8
 # The relative move over which the gradient of a large problem's log determinant is reused.
 _CLOSE = 3e-3
 _MAX_REMEDIES = 20
+
+
+def first_smoothing(problem: AdditiveProblem, dispersion: float, tolerance: float) -> Smoothing:
+    """Where the search starts for a calibrated problem, whose deviance has this divisor."""
+    information = problem.typical_information() * sum(problem.blocks.responses.each(Block.weight))
+    smooths = [(smooth.columns, smooth.penalty) for smooth in problem.smooths]
+    size = len(problem.parametrisation.encoded.column_scale)
+    return Smoothing(smooths, information / dispersion, size, tolerance)
 
 
 class Search:
@@ -60,12 +71,8 @@ class Search:
         limit_blas_threads_for(problem.blocks.n_rows, len(problem.column_scale))
         encoded = problem.parametrisation.encoded
         self.maximiser = Maximiser(problem)
-        calibrated, size = self.maximiser.problem, len(encoded.column_scale)
-        information = calibrated.typical_information()
-        information *= sum(problem.blocks.responses.each(Block.weight))
-        self.smoothing = Smoothing(
-            [(smooth.columns, smooth.penalty) for smooth in problem.smooths], information, size
-        )
+        calibrated, size = cast(AdditiveProblem, self.maximiser.problem), len(encoded.column_scale)
+        self.smoothing = first_smoothing(calibrated, 1.0, _TOLERANCE)
         self.problem = replace(
             problem,
             parametrisation=Parametrisation.of(encoded),
