@@ -242,3 +242,20 @@ def test_the_command_keeps_identifiers_and_codes_as_they_were_typed(run, tmp_pat
     printed = run("impute", str(tmp_path / "in.csv"), "-o", str(tmp_path / "out.csv")).out
     assert "Patient ID looks like an identifier" in printed
     assert (tmp_path / "out.csv").read_text().splitlines()[2] == f"{2**62 + 1},0112,1.5,1,<3,1"
+
+
+@pytest.mark.parametrize(
+    ("method", "shares"),
+    [
+        ("logistic", [0.975, 0.025]),
+        ("multinomial", [0.85, *[0.015] * 10]),
+        ("ordinal", [0.97, 0.02, 0.01]),
+    ],
+)
+def test_rare_categories_are_imputed_as_rarely_as_they_are_observed(method, shares):
+    rng, n = np.random.default_rng(10), 1000
+    codes = with_gaps(rng, rng.choice(len(shares), n, p=shares), 0.5)
+    data = pd.DataFrame(rng.normal(size=(n, 12))).assign(code=codes)
+    imputed = om.impute(data, 60, iterations=1, methods={"code": method})
+    found = np.mean([(each["code"][codes.isna()] > 0).mean() for each in imputed])
+    assert found == pytest.approx((codes.dropna() > 0).mean(), rel=0.2)

@@ -23,6 +23,9 @@ _LAST_STEP = 0.25
 _MOST_STEPS = 60
 _INTERCEPT_PRECISION = 0.01
 _ROWS_AT_ONCE = 2048
+# With so many rows of a category for each coefficient, the normal approximation errs by under 1%.
+_COMMON = 50
+_SCALING_STEPS = 4
 
 
 class CategoryRegression(ABC):
@@ -48,10 +51,20 @@ class CategoryRegression(ABC):
 
     def draw(self, observed: Floats, missing: Floats, rng: np.random.Generator) -> Integers:
         """Fit the `observed` design, and draw a category for each row of the `missing` one."""
-        root = np.linalg.cholesky(self._maximise(observed))
+        information = self._maximise(observed)
+        root = np.linalg.cholesky(information)
         noise = np.linalg.solve(root.mT, rng.standard_normal((*self.mode.shape, 1)))[..., 0]
-        cumulative = self._cumulative(self.mode + noise, missing)
+        cumulative = self._cumulative(self._drawn(noise, information, observed), missing)
         return (rng.random(missing[:, :1].shape) > cumulative).sum(axis=1)
+
+    @abstractmethod
+    def _drawn(self, noise: Floats, information: Floats, observed: Floats) -> Floats:
+        """The parameters for a draw of `noise` from the normal approximation about the mode.
+
+        Noise in the slopes makes a rare category commoner. So the intercepts are moved until the
+        expected counts in the observed rows are what the noise makes of them to first order. That
+        restores the skewness which the approximation lacks.
+        """
 
     def _maximise(self, design: Floats) -> Floats:
         """Move `mode` to the maximum by Newton's method, and give the information there."""
@@ -119,6 +132,21 @@ class BaselineLogits(CategoryRegression):
             information[:, block, block] += own[:, block]
         return value, score, information
 
+    def _drawn(self, noise: Floats, information: Floats, observed: Floats) -> Floats:
+        params, intercepts = self.mode + noise, slice(None, None, observed.shape[1])
+        counts = np.bincount(self.codes)[self.others]
+        if counts.min() > _COMMON * observed.shape[1]:
+            return params
+        change = (information[:, intercepts] @ noise[..., None])[..., 0] / counts
+        variance = information.diagonal(0, 1, 2)[:, intercepts] / counts**2
+        wanted = counts * np.exp(change - variance / 2)
+        fitted, factors = self._probabilities(params, observed)[1], np.ones_like(wanted)
+        for _ in range(_SCALING_STEPS):  # iterative proportional fitting
+            totals = 1 + (factors - 1)[:, None] @ fitted
+            factors = wanted / (fitted @ (1 / totals).mT)[..., 0]
+        params[:, intercepts] += np.log(factors)
+        return params
+
     def _cumulative(self, params: Floats, design: Floats) -> Floats:
         fitted = self._probabilities(params, design)[1]
         return np.insert(fitted, self.reference, 1 - fitted.sum(axis=1), axis=1).cumsum(1)[:, :-1]
@@ -163,9 +191,31 @@ class CumulativeLogits(CategoryRegression):
         information[:, count:, count:] = weighted @ weighted.mT
         return value, np.hstack([of_thresholds, of_slopes]), information
 
-    def _cumulative(self, params: Floats, design: Floats) -> Floats:
+    def _drawn(self, noise: Floats, information: Floats, observed: Floats) -> Floats:
+        params, n_rows = self.mode + noise, len(self.codes)
+        if n_rows - np.bincount(self.codes).max() > _COMMON * observed.shape[1]:
+            return params
+        fitted = self._cumulative(self.mode, observed)
+        share, density = fitted.mean(axis=2), fitted * (1 - fitted)
+        slope = 1 / (share * (1 - share))
+        change = slope * (density * self._logits(noise, observed)).mean(axis=2)
+        variance = slope**2 * density.mean(axis=2) / n_rows
+        wanted = _logit(share) + change + (share - 0.5) * variance
+        for _ in range(_SCALING_STEPS):
+            found = self._cumulative(params, observed).mean(axis=2)
+            params[:, : self.n_logits] += wanted - _logit(found)
+        return params
+
+    def _logits(self, params: Floats, design: Floats) -> Floats:
         eta = params[:, None, self.n_logits :] @ design[:, 1:]
-        return _logistic(params[:, : self.n_logits, None] - eta)
+        return params[:, : self.n_logits, None] - eta
+
+    def _cumulative(self, params: Floats, design: Floats) -> Floats:
+        return _logistic(self._logits(params, design))
+
+
+def _logit(share: Floats) -> Floats:
+    return np.log(share / (1 - share))
 
 
 def _logistic(eta: Floats) -> Floats:

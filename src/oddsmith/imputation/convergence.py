@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 
 # From so few iterations R-hat is noisy, and even chains that mix well exceed the usual 1.1.
 LARGE_R_HAT = 1.5
+# With fewer degrees of freedom within the chains, it would often exceed even that by chance.
+_FEWEST_DF = 12
 _PANELS_ACROSS = 3
 
 
 def r_hat(means: Floats) -> float:
     """Gelman and Rubin's statistic for the second half of each row, which is a chain."""
     late = means[:, means.shape[1] // 2 :]
-    if (length := late.shape[1]) < 3:
+    if (length := late.shape[1]) < 3 or len(late) * (length - 1) < _FEWEST_DF:
         return math.nan
     within, between = late.var(axis=1, ddof=1).mean(), late.mean(axis=1).var(ddof=1)
     if not np.ptp(late):
