@@ -43,11 +43,11 @@ def averaged_model(
     fit: FittedModel, details: MixedDetails, known: Callable[[], KnownGroups]
 ) -> FittedModel:
     """The model whose averages are for the groups that were asked for, by default all."""
-    groups, columns = details.groups or "population", _Columns(fit.record.spec.schema)
-    if groups == "known":
+    target, columns = details.target or "population", _Columns(fit.record.spec.schema)
+    if target == "known":
         return _for_known_groups(fit, details, columns, known())
-    if groups == "typical" or fit.link.is_identity:
-        return _Extended(fit, fit.record, _Plain(fit.record, groups), fit.covariance)
+    if target == "typical" or fit.link.is_identity:
+        return _Extended(fit, fit.record, _SingleMean(fit.record, target), fit.covariance)
     coef, loadings = [], []
     for own in details.factors:
         pairs = combinations_with_replacement(range(len(first := columns.terms_of(own.factor))), 2)
@@ -84,7 +84,7 @@ def _for_known_groups(
     record = _widened(fit.record, columns.schema(), coef, known.loadings)
     estimates, degrees = record.estimates, DegreesOfFreedom(fit.df_test)
     covariance = _JointCovariance(estimates.root, estimates.diagonal, 1.0, degrees, known=known)
-    predictor = _Plain(record, "known")
+    predictor = _SingleMean(record, "known")
     predictor.unlisted = frozenset(names) - set(fit.record.spec.column_names)
     return _Extended(fit, record, predictor, covariance)
 
@@ -157,17 +157,17 @@ class _JointCovariance(Covariance):
         return replace(super().transformed(matrix), to_stored=own)
 
 
-class _Plain(GlmPredictor):
-    def __init__(self, record: Record, groups: str) -> None:
+class _SingleMean(GlmPredictor):
+    def __init__(self, record: Record, target: str) -> None:
         super().__init__(record)
-        self.groups = groups
+        self.target = target
 
     @property
     def notes(self) -> Sequence[str]:
-        return [BASES[self.groups]]
+        return [BASES[self.target]]
 
 
-class _Population(_Plain):
+class _Population(_SingleMean):
     def __init__(self, record: Record, typical: Predictor) -> None:
         super().__init__(record, "population")
         self.typical = typical

@@ -204,8 +204,8 @@ class MixedDescription(Description):
             keywords["method"] = repr("ml")
         if self.details.points_were_given:
             keywords["quadrature"] = repr(self.details.points)
-        if self.details.groups:
-            keywords["groups"] = repr(self.details.groups)
+        if self.details.target:
+            keywords["target"] = repr(self.details.target)
         return FittingCall("glm", keywords)
 
     def plots(self) -> Mapping[str, Callable[..., Plot]]:

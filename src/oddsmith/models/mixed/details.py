@@ -11,7 +11,7 @@ from oddsmith.arrays import Floats
 from oddsmith.models.mixed.structure import GroupingFactor
 
 # Whom predictions are for: each row's own group, one whose effects are 0, or the mean over groups.
-Groups = Literal["known", "typical", "population"]
+Target = Literal["known", "typical", "population"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class MixedDetails:
     # For Satterthwaite's method: see `satterthwaite`.
     variance_slopes: list[list[list[float]]] | None
     # None leaves each analysis its default.
-    groups: Groups | None = None
+    target: Target | None = None
     # A fit with its data computes these when they are first wanted.
     effects: tuple[PredictedEffects, ...] | None = None
     # The population-averaged coefficients of a binomial model, and their standard errors.

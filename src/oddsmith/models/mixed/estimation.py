@@ -16,8 +16,8 @@ from oddsmith.errors import DataError
 from oddsmith.execution.threads import thread_map
 from oddsmith.families import Family, Poisson
 from oddsmith.models.mixed.marginal import MarginalLikelihood
-from oddsmith.models.mixed.modes import Part, make_parts
-from oddsmith.models.mixed.response import ConditionalRows, Response
+from oddsmith.models.mixed.modes import IndependentRows, make_parts
+from oddsmith.models.mixed.response import ConditionalRows, ConditionalFamily
 from oddsmith.models.mixed.search import Maximum, differenced, maximise
 from oddsmith.models.mixed.structure import FactorRows
 from oddsmith.solve.driver import solve
@@ -100,7 +100,7 @@ def marginal_likelihood(
             raise DataError("The fixed part fits every row exactly. Remove the random effects.")
     if family.is_normal:
         unit = math.sqrt(fixed.deviance / sum(blocks.each(lambda block: block.weight())))
-    response = Response.of(family, fixed.problem.link, blocks, of_response)
+    response = ConditionalFamily.of(family, fixed.problem.link, blocks, of_response)
     parts, masks = make_parts(blocks.merged(), groupings), [rows.factor.mask for rows in structure]
     return MarginalLikelihood(parts, fixed.problem.parametrisation, response, masks, unit)
 
@@ -110,7 +110,7 @@ def first_guess(likelihood: MarginalLikelihood, fixed: Solution) -> Floats:
     response, coef = likelihood.response, likelihood.parametrisation.to_stored(fixed.params)
     family = response.family
 
-    def moments(part: Part) -> Floats:
+    def moments(part: IndependentRows) -> Floats:
         block = part.block
         rows = ConditionalRows(response, block.y, block.weights, block.eta(coef))
         weights, found = rows.information(), []

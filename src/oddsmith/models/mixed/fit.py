@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from oddsmith.execution.threads import computing
 from oddsmith.fit import Fit
-from oddsmith.models.mixed.model import MixedModel, chosen_groups
+from oddsmith.models.mixed.model import MixedModel, chosen_target
 from oddsmith.results.table import Table
 
 
@@ -69,44 +69,44 @@ class MixedFit(Fit):
 
         return ratio_table(self._model, self._model.marginal, level)
 
-    def for_groups(self, groups: str) -> Self:
+    def with_target(self, target: str) -> Self:
         """The same fit, whose predictions, effects and measures of performance are for some groups.
 
         Args:
-            groups: ``"known"`` for each row's own group, ``"typical"`` for a group whose random
+            target: ``"known"`` for each row's own group, ``"typical"`` for a group whose random
                 effects are 0, or ``"population"`` for the average over all groups.
 
         Returns:
             A new fit with the same estimates.
         """
-        return type(self)(self._model.for_groups(chosen_groups(groups)))
+        return type(self)(self._model.with_target(chosen_target(target)))
 
-    def predict(self, *arguments: Any, groups: str | None = None, **options: Any) -> Any:
+    def predict(self, *arguments: Any, target: str | None = None, **options: Any) -> Any:
         """Predict the mean for each row, as `Fit.predict` does.
 
         Args:
             *arguments: Those of `Fit.predict`.
-            groups: As in `for_groups`. By default it is each row's own group. A group that the
+            target: As in `with_target`. By default it is each row's own group. A group that the
                 model has not seen gets the population average.
             **options: Those of `Fit.predict`.
 
         Returns:
             What `Fit.predict` does.
         """
-        return Fit.predict(self.for_groups(groups) if groups else self, *arguments, **options)
+        return Fit.predict(self.with_target(target) if target else self, *arguments, **options)
 
-    def effects(self, *arguments: Any, groups: str | None = None, **options: Any) -> Table:
+    def effects(self, *arguments: Any, target: str | None = None, **options: Any) -> Table:
         """Effects on the mean, averaged over rows, as in `Fit.effects`.
 
         Args:
             *arguments: Those of `Fit.effects`.
-            groups: As in `for_groups`. By default they are population averages.
+            target: As in `with_target`. By default they are population averages.
             **options: Those of `Fit.effects`.
 
         Returns:
             What `Fit.effects` does.
         """
-        return Fit.effects(self.for_groups(groups) if groups else self, *arguments, **options)
+        return Fit.effects(self.with_target(target) if target else self, *arguments, **options)
 
     def save(self, path: str | os.PathLike[str], *, group_effects: bool = True) -> None:
         """Write the model as JSON that `om.load` opens. It holds each group's label and effect.

@@ -13,7 +13,7 @@ from oddsmith.execution.threads import computing
 from oddsmith.families import Binomial, Family, Link, is_built_in, resolve_family, resolve_link
 from oddsmith.formula.special_terms import split_formula
 from oddsmith.models.mixed.fit import MixedFit
-from oddsmith.models.mixed.model import MixedModel, chosen_groups
+from oddsmith.models.mixed.model import MixedModel, chosen_target
 from oddsmith.models.mixed.structure import prepare_mixed
 
 # Normal effects can take η anywhere, so every η must be valid. Under these links each group's
@@ -34,24 +34,24 @@ def fit_mixed(
     event: object = None,
     method: str | None = None,
     quadrature: int | None = None,
-    groups: str | None = None,
+    target: str | None = None,
     **arguments: Any,
 ) -> MixedFit:
     """`om.glm` for this kind of model. `arguments` has the weights, the offset and so on."""
     if "random" not in split_formula(formula).special:
-        name = "groups" if quadrature is None else "quadrature"
+        name = "target" if quadrature is None else "quadrature"
         message = f"{name}= is for random effects. Add a term such as (1 | group) to the formula."
         raise OddsmithError(Advice(message, **{name: None}))
     chosen = None if family is None else resolve_family(family)
     assumed = chosen or Binomial()  # until the response shows whether it can be
-    resolved, target = _link_of(assumed, link), chosen_groups(groups)
+    resolved, whom = _link_of(assumed, link), chosen_target(target)
     methods = {"ml": False, "reml": True} if assumed.is_normal else {"ml": False}
     is_reml = assumed.is_normal if method is None else choose("method", method, methods)
     _check_points(quadrature)
     with computing():
         training = prepare_mixed(formula, as_source(data), chosen, event, arguments, resolved)
         model = MixedModel.estimate(formula, training, resolved, quadrature, is_reml)
-        return MixedFit(model.for_groups(target) if target else model)
+        return MixedFit(model.with_target(whom) if whom else model)
 
 
 def _link_of(family: Family, link: str | Link | None) -> Link:

@@ -15,7 +15,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.design_matrix import StoredGram
-from oddsmith.models.mixed.modes import Mode, Part
+from oddsmith.models.mixed.modes import Mode, IndependentRows
 from oddsmith.models.mixed.precision import BlockPrecision
 from oddsmith.models.mixed.quadrature import Quadrature
 from oddsmith.models.mixed.random_design import (
@@ -30,7 +30,7 @@ from oddsmith.models.mixed.response import ConditionalRows
 class Integral:
     """The integral over a part's effects, with so many points in each dimension."""
 
-    def __init__(self, part: Part, mode: Mode, points: int) -> None:
+    def __init__(self, part: IndependentRows, mode: Mode, points: int) -> None:
         self.block, self.mode, self.design = part.block, mode, mode.design
         self.row_deviance, self.quadrature = mode.rows.deviance(), None
         if points > 1:

@@ -10,7 +10,7 @@ KIND = ModelKind(
     options=(
         Option("quadrature", int, "POINTS", "For random effects; 1 is Laplace.", selects=True),
         Option(
-            "groups", str, "known|typical|population", "Whom a mixed model predicts.", selects=True
+            "target", str, "known|typical|population", "Whom a mixed model predicts.", selects=True
         ),
     ),
     shared_options=(

@@ -21,7 +21,7 @@ def require_effects(effects: Sequence[PredictedEffects] | None) -> Sequence[Pred
     if effects is None:
         raise OddsmithError(
             "This model holds no group's effect: it was saved without them, or pooled. It predicts "
-            'for groups="population" or "typical".'
+            'for target="population" or "typical".'
         )
     return effects
 
@@ -70,7 +70,7 @@ class KnownGroups:
         if self.solution is None:
             raise OddsmithError(
                 "With several grouping factors, an interval for known groups needs the data, which "
-                'a saved model does not hold. Fit the model again, or use groups="population".'
+                'a saved model does not hold. Fit the model again, or use target="population".'
             )
         return joint_variance(self.solution, gradients)
 

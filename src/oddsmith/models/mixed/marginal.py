@@ -19,8 +19,8 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.encoded.blocks import add_parts
 from oddsmith.execution.threads import thread_map
 from oddsmith.models.mixed.integration import Integral
-from oddsmith.models.mixed.modes import Mode, Part
-from oddsmith.models.mixed.response import Response
+from oddsmith.models.mixed.modes import Mode, IndependentRows
+from oddsmith.models.mixed.response import ConditionalFamily
 from oddsmith.solve.parametrisation import Parametrisation
 
 # Modes this close, as a change in η, give a gradient that can be differenced.
@@ -58,9 +58,9 @@ class MarginalPoint:
 class MarginalLikelihood:
     """The likelihood with the random effects integrated out. Its deviance is −2 log L."""
 
-    parts: Sequence[Part]
+    parts: Sequence[IndependentRows]
     parametrisation: Parametrisation
-    response: Response
+    response: ConditionalFamily
     # For each grouping factor, which entries of its lower triangular Λ are free.
     masks: Sequence[Mask]
     # The size of a change in η that matters, which is the unit of Λ.
@@ -105,11 +105,11 @@ class MarginalLikelihood:
             roots[k][r, c] = self.unit * value
         return roots
 
-    def response_at(self, params: Floats) -> Response:
+    def response_at(self, params: Floats) -> ConditionalFamily:
         """The family at the parameters' ψ."""
         return self.response.at(params[-1]) if self.response.has_parameter else self.response
 
-    def mode(self, part: Part, params: Floats) -> Mode:
+    def mode(self, part: IndependentRows, params: Floats) -> Mode:
         """A part's modes, at parameters where they are known to exist."""
         coef = self.parametrisation.to_stored(params[: self.n_fixed])
         mode = part.mode(coef, self.roots(params), self.response_at(params), 1e-10)
@@ -123,7 +123,7 @@ class MarginalLikelihood:
         beta, roots, response = params[: self.n_fixed], self.roots(params), self.response_at(params)
         coef = self.parametrisation.to_stored(beta)
 
-        def of_part(part: Part) -> Sequence[Any] | None:
+        def of_part(part: IndependentRows) -> Sequence[Any] | None:
             if (mode := part.mode(coef, roots, response, tolerance)) is None:
                 return None
             integral = Integral(part, mode, self.points)

@@ -21,7 +21,7 @@ from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.models.mixed.checks import check_data, points_for
 from oddsmith.models.mixed.description import MixedDescription
-from oddsmith.models.mixed.details import FactorEstimates, Groups, MixedDetails, PredictedEffects
+from oddsmith.models.mixed.details import FactorEstimates, Target, MixedDetails, PredictedEffects
 from oddsmith.models.mixed.estimation import MixedSolution, solve_mixed, with_reml
 from oddsmith.models.mixed.satterthwaite import MixedSatterthwaite, variance_slopes
 from oddsmith.models.mixed.structure import prepare_mixed, read_structure
@@ -75,7 +75,7 @@ class MixedModel(FittedModel):
         points = details.points if details.points_were_given else None
         training = prepare_mixed(formula, *rows, rows_of=old)
         smaller = self.estimate(formula, training, self.link, points, self.is_reml)
-        return smaller.for_groups(details.groups)
+        return smaller.with_target(details.target)
 
     def submodel_formula(self, terms: Collection[int]) -> str:
         return " + ".join([super().submodel_formula(terms), *written_terms(self.formula)])
@@ -101,9 +101,9 @@ class MixedModel(FittedModel):
         vars(model).update(vars(self), record=record)
         return model
 
-    def for_groups(self, groups: Groups | None) -> Self:
+    def with_target(self, target: Target | None) -> Self:
         """The model whose predictions and effects are for these groups."""
-        return self.with_details(groups=groups)
+        return self.with_details(target=target)
 
     def for_averages(self) -> FittedModel:
         from oddsmith.models.mixed.averages import averaged_model
@@ -203,9 +203,9 @@ class MixedModel(FittedModel):
         return sum(len(own.factor.blocks) for own in self.details.factors)
 
 
-def chosen_groups(groups: str | None) -> Groups | None:
-    """What `groups=` asks for."""
-    return None if groups is None else choose("groups", groups, {g: g for g in get_args(Groups)})
+def chosen_target(target: str | None) -> Target | None:
+    """What `target=` asks for."""
+    return None if target is None else choose("target", target, {g: g for g in get_args(Target)})
 
 
 def _record(

@@ -14,7 +14,7 @@ from oddsmith.design.encoded.blocks import Block
 from oddsmith.execution.threads import thread_map
 from oddsmith.models.mixed.precision import BlockPrecision, Precision
 from oddsmith.models.mixed.random_design import Grouping, RandomDesign
-from oddsmith.models.mixed.response import ConditionalRows, Response
+from oddsmith.models.mixed.response import ConditionalRows, ConditionalFamily
 
 # Rows in a part, so that its vectors stay in cache.
 _PART_ROWS = 30_000
@@ -38,7 +38,7 @@ class Mode:
     error: float
 
 
-class Part:
+class IndependentRows:
     """Rows that are independent of all others, in order of the first grouping factor.
 
     Attributes:
@@ -64,7 +64,7 @@ class Part:
         self._precision: Precision | None = None
 
     def mode(
-        self, coef: Floats, roots: Sequence[Floats], response: Response, tolerance: float
+        self, coef: Floats, roots: Sequence[Floats], response: ConditionalFamily, tolerance: float
     ) -> Mode | None:
         """The modes at these parameters, to within a change in η. None if there are none."""
         design, fixed = RandomDesign(self.groupings, roots), self.block.eta(coef)
@@ -81,7 +81,12 @@ class Part:
         return None
 
     def _newton(
-        self, design: RandomDesign, fixed: Floats, response: Response, u: Floats, tolerance: float
+        self,
+        design: RandomDesign,
+        fixed: Floats,
+        response: ConditionalFamily,
+        u: Floats,
+        tolerance: float,
     ) -> Mode | None:
         def at(effects: Floats) -> ConditionalRows:
             eta = design.times(effects)
@@ -137,16 +142,16 @@ def _backtrack(
         step, size = step / 2, size / 2
 
 
-def make_parts(block: Block, groupings: Sequence[Grouping]) -> list[Part]:
+def make_parts(block: Block, groupings: Sequence[Grouping]) -> list[IndependentRows]:
     """Sort the rows by the first factor. With no other factor, split them between its groups."""
     codes, count = groupings[0].codes, groupings[0].count
     # NumPy sorts 16-bit keys in linear time.
     digits = [(codes >> shift).astype(np.uint16) for shift in range(0, count.bit_length(), 16)]
     order = np.lexsort(digits)
     if len(groupings) > 1 or len(order) <= _PART_ROWS:
-        return [Part(block, groupings, order)]
+        return [IndependentRows(block, groupings, order)]
     n_parts = 2 * -(-len(order) // (2 * _PART_ROWS))
     ends = np.bincount(codes).cumsum()
     edges = np.unique(ends[ends.searchsorted(np.arange(1, n_parts + 1) * len(order) // n_parts)])
     pieces = np.split(order, edges[:-1])
-    return list(thread_map(partial(Part, block, groupings), pieces))
+    return list(thread_map(partial(IndependentRows, block, groupings), pieces))

@@ -11,7 +11,7 @@ from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.models.mixed.details import PredictedEffects
 from oddsmith.models.mixed.estimation import MixedSolution
 from oddsmith.models.mixed.integration import Integral
-from oddsmith.models.mixed.modes import Part
+from oddsmith.models.mixed.modes import IndependentRows
 from oddsmith.models.mixed.random_design import congruence, left_multiply
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def predicted_effects(solution: MixedSolution) -> tuple[PredictedEffects, ...]:
     precisions = [np.repeat(np.eye(q)[..., None], count, axis=2) for q, count in shapes]
     stored_root = likelihood.parametrisation.stored.dot(solution.root[:p])
 
-    def effects_at(part: Part, at: Floats) -> list[Floats]:
+    def effects_at(part: IndependentRows, at: Floats) -> list[Floats]:
         mode = likelihood.mode(part, at)
         return mode.design.scaled(mode.effects + mode.step)
 
@@ -65,7 +65,7 @@ def predicted_effects(solution: MixedSolution) -> tuple[PredictedEffects, ...]:
     )
 
 
-def _groups_of(part: Part) -> Sequence[Integers]:
+def _groups_of(part: IndependentRows) -> Sequence[Integers]:
     """For each factor, the numbers of the part's groups."""
     return [part.levels, *(np.arange(grouping.count) for grouping in part.groupings[1:])]
 

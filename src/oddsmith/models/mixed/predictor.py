@@ -59,10 +59,10 @@ class MixedPredictor(GlmPredictor):
         )
 
     @cached_property
-    def groups(self) -> str:
+    def target(self) -> str:
         """Whom the predictions are for."""
         has_none = self.solution is None and self._effects() is None
-        return self.details.groups or ("population" if has_none else "known")
+        return self.details.target or ("population" if has_none else "known")
 
     @cached_property
     def known(self) -> KnownGroups:
@@ -72,7 +72,7 @@ class MixedPredictor(GlmPredictor):
     @property
     def notes(self) -> Sequence[str]:
         unseen = " A group that the model has not seen gets the population average."
-        return [BASES[self.groups] + unseen * (self.groups == "known")]
+        return [BASES[self.target] + unseen * (self.target == "known")]
 
     @property
     def has_prediction_intervals(self) -> bool:
@@ -84,28 +84,28 @@ class MixedPredictor(GlmPredictor):
         return predictor
 
     def new_adjustment(self, source: Source, used_rows: Integers | None) -> RowAdjustment | None:
-        if self.groups == "typical":
+        if self.target == "typical":
             return None
         evaluator = Evaluator(source, self.record.spec.state)
         rows = np.arange(len(source)) if used_rows is None else used_rows
         factors = [own.factor for own in self.details.factors]
         columns = [_new_columns(factor, evaluator, rows) for factor in factors]
-        if self.groups == "population":
-            return _Rows(self, None, columns)
+        if self.target == "population":
+            return _RandomRows(self, None, columns)
         groups = []
         for k, factor in enumerate(factors):
             labels = [_labels(evaluator, text).take(rows) for text in factor.expressions]
             groups.append(self.known.look_up(k, labels, source.ignores_case))
             columns[k][:, np.any([own.codes < 0 for own in labels], axis=0)] = np.nan
-        return _Rows(self, groups, columns)
+        return _RandomRows(self, groups, columns)
 
     def fitted_adjustment(self) -> RowAdjustment | None:
-        if self.groups == "typical":
+        if self.target == "typical":
             return None
         assert self.solution is not None
         structure = self.solution.structure
-        groups = [rows.grouping.codes for rows in structure] if self.groups == "known" else None
-        return _Rows(self, groups, [rows.columns() for rows in structure])
+        groups = [rows.grouping.codes for rows in structure] if self.target == "known" else None
+        return _RandomRows(self, groups, [rows.columns() for rows in structure])
 
 
 def _labels(evaluator: Evaluator, expression: str) -> Any:
@@ -114,7 +114,7 @@ def _labels(evaluator: Evaluator, expression: str) -> Any:
         if name in evaluator.state.kinds and not evaluator.source.find(name):
             raise DataError(
                 f"The data have no column {name!r}, which gives each row's group. Add it, or ask "
-                'for groups="population" or "typical" (in a command, --groups).'
+                'for target="population" or "typical" (in a command, --target).'
             )
     return as_factor(read_groups(evaluator, node), node.label)
 
@@ -134,7 +134,7 @@ def _new_columns(factor: GroupingFactor, evaluator: Evaluator, rows: Integers) -
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _RandomRows:
     """The random part of some rows: each factor's groups, or None for all unseen, and columns."""
 
     predictor: MixedPredictor
@@ -173,7 +173,7 @@ class _Rows:
 class _RowGradients:
     """The gradients of the adjusted η, as the implicit matrix that a `Covariance` takes."""
 
-    rows: _Rows
+    rows: _RandomRows
     design: Design
     # Each factor's columns, with zeros where the group is known.
     unseen: Sequence[Floats]

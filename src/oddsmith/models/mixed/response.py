@@ -19,7 +19,7 @@ _STEP = 1e-4
 
 
 @dataclass(frozen=True)
-class Response:
+class ConditionalFamily:
     """A family and link. ψ is the logarithm of the dispersion, or else a multiple of 1/√θ.
 
     On that scale the Poisson limit θ = ∞ is an ordinary stationary point, like a variance of zero.
@@ -34,7 +34,7 @@ class Response:
     psi: float = 0.0
 
     @classmethod
-    def of(cls, family: Family, link: Link, blocks: Blocks, unit: float) -> Response:
+    def of(cls, family: Family, link: Link, blocks: Blocks, unit: float) -> ConditionalFamily:
         """That of a model of these rows."""
         return cls(family, link, unit, _Saturated(family, blocks))
 
@@ -43,7 +43,7 @@ class Response:
         """Whether there is a ψ."""
         return self.family.estimates_dispersion or self.family.estimates_theta
 
-    def at(self, psi: float) -> Response:
+    def at(self, psi: float) -> ConditionalFamily:
         """With this value of ψ."""
         if not self.family.estimates_theta:
             return replace(self, psi=psi)
@@ -56,7 +56,7 @@ class Response:
         return self.unit * math.exp(self.psi) if self.family.estimates_dispersion else 1.0
 
     @cached_property
-    def neighbours(self) -> tuple[Response, Response, float]:
+    def neighbours(self) -> tuple[ConditionalFamily, ConditionalFamily, float]:
         """Those with ψ a little above and below, and the distance between them."""
         step = _STEP * (max(abs(self.psi), 1) if self.family.estimates_theta else 1)
         return self.at(self.psi + step), self.at(self.psi - step), 2 * step
@@ -73,7 +73,9 @@ class Response:
 class ConditionalRows:
     """Some rows at given η: the deviance, score and observed information, all weighted."""
 
-    def __init__(self, response: Response, y: Floats, prior: Floats | None, eta: Floats) -> None:
+    def __init__(
+        self, response: ConditionalFamily, y: Floats, prior: Floats | None, eta: Floats
+    ) -> None:
         self.response, self.y, self.prior, self.eta = response, y, prior, eta
         self.point = response.family.at(response.link, y, eta)
         self.score = self._weigh(self.point.score)
@@ -120,7 +122,7 @@ class ConditionalRows:
             self._with(self.response, self.eta + step).information() for step in (_STEP, -_STEP)
         ]
 
-    def _with(self, response: Response, eta: Floats) -> ConditionalRows:
+    def _with(self, response: ConditionalFamily, eta: Floats) -> ConditionalRows:
         return ConditionalRows(response, self.y, self.prior, eta)
 
     def by_psi(self, quantity: Callable[[ConditionalRows], Floats], value: Floats) -> Floats:
@@ -144,7 +146,7 @@ class ConditionalRows:
 
 
 class _Saturated:
-    """`Response.saturated`, from a summary of the rows that is made once."""
+    """`ConditionalFamily.saturated`, from a summary of the rows that is made once."""
 
     def __init__(self, family: Family, blocks: Blocks) -> None:
         self.family = family

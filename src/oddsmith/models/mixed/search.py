@@ -49,7 +49,7 @@ class Maximum:
 
 def maximise(likelihood: MarginalLikelihood, start: Floats, adds_points: bool = False) -> Maximum:
     """The maximum near `start`. With `adds_points`, quadrature is refined until it has settled."""
-    search = _Search(likelihood, start)
+    search = _VarianceSearch(likelihood, start)
     is_settled = search.add_points() if adds_points else True
     return replace(search.finish(has_many_points=adds_points), is_settled=is_settled)
 
@@ -91,7 +91,7 @@ def _scales(likelihood: MarginalLikelihood, params: Floats) -> Floats:
     return np.concatenate([fixed, others])
 
 
-class _Search:
+class _VarianceSearch:
     def __init__(self, likelihood: MarginalLikelihood, start: Floats) -> None:
         self.likelihood, self.steps, self.n_fixed = likelihood, 0, likelihood.n_fixed
         family = likelihood.response.family
