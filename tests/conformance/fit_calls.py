@@ -50,6 +50,7 @@ CALLS = {
     "selection_frequencies": lambda fit, _: fit.selection_frequencies(4),
     "odds_ratios": lambda fit, _: fit.odds_ratios("g", "grade"),
     "linear_by_linear": lambda fit, _: fit.linear_by_linear("h", "grade").coef,
+    "with_target": lambda fit, _: fit.with_target("population").predict(new_rows()),
     "logit": lambda fit, _: fit.logit("h", "u"),
 }
 # These write files or draw, and have tests of their own.

@@ -17,7 +17,7 @@ def data():
     x, g = rng.normal(1, 1, n).round(2), rng.choice(list("abc"), n)
     eta = 0.6 * x - 0.5 + 0.5 * (g == "b")
     counts = rng.negative_binomial(3, 3 / (3 + np.exp(1 + eta / 2)))
-    return pl.DataFrame(
+    rows = pl.DataFrame(
         {
             "x": x,
             "g": g,
@@ -31,6 +31,9 @@ def data():
             "site": rng.integers(0, 20, n),
         }
     )
+    by_site = eta + rng.normal(0, 1, 20)[rows["site"]]
+    cured, score = by_site + rng.logistic(size=n) > 0, by_site + rng.normal(size=n)
+    return rows.with_columns(cured=cured.astype(int), score=score)
 
 
 def new_rows():
@@ -62,6 +65,11 @@ def penalised(response, **options):
     refuses = "se", "cov", "predict confidence", "test", "test wald", "anova", "confint"
     refuses += "confint wald", "om.compare", "compare", "with_cov", "with_cov clusters"
     return Example("penalised", f"{response} ~ x + g", f"{response} ~ x", options, refuses)
+
+
+def mixed(response, **options):
+    formulas = (f"{response} ~ {terms} + (1 | site)" for terms in ("x + g", "x"))
+    return Example("mixed", *formulas, options, ("with_cov", "with_cov clusters"))
 
 
 # The first of each kind is its representative in the slower tests.
@@ -97,6 +105,8 @@ EXAMPLES = {
     ),
     "gee": regression("gee", "binary", cluster="site", correlation="exchangeable"),
     "smooth": Example("smooth", "binary ~ s(exp(x), k=4) + g", "binary ~ exp(x)"),
+    "mixed": mixed("cured"),
+    "linear_mixed": mixed("score", family="gaussian"),
     "loglinear": Example("loglinear", "~ g * grade + h", "~ g + grade + h"),
 }
 REPRESENTATIVES = {example.kind: name for name, example in reversed(EXAMPLES.items())}

@@ -62,6 +62,8 @@ def test_the_observed_information_is_minus_the_derivative_of_the_score(name):
 
 @every_example
 def test_the_scores_of_the_rows_add_up_to_the_score(name):
+    if "sandwich" in fitted(name)._model.unsupported:
+        pytest.skip("its rows are not independent, and have no scores")
     likelihood = likelihood_of(name)
     at, problem = near_the_estimates(likelihood), likelihood.solution.problem
     solution = replace(likelihood.solution, params=at)

@@ -15,7 +15,7 @@ WITH_ANOTHER_FIT = {"om.compare", "decompose"}
 SIMULATED = {"confint bootstrap", "residuals quantile", "goodness_of_fit", "check"}
 FOR_EACH_ROW = {"predict", "residuals", "influence"}
 # A saved model has no likelihood, so its default is Wald's.
-BY_LIKELIHOOD = {"test", "anova", "confint"}
+BY_LIKELIHOOD = {"variance_components", "test", "anova", "confint"}
 
 
 @every_example

@@ -327,6 +327,8 @@ PINNED = {
     "loglinear": ("Infl[Low]", 0.462060776, 0.0642381653, -315.597771),
     # From penalised.R, one folder up. It has no standard error.
     "penalised": ("smoke", 0.76274119752, None, -101.1571557624),
+    # From mixed.R, one folder up.
+    "mixed": ("Days", 10.467286, 1.545789, -875.969672),
     # From imputation.R, one folder up.
     "pooled": ("pulse", 0.007931862697, 0.015735934234, float("nan")),
 }

@@ -16,7 +16,7 @@ __all__ = ["app", "main"]
 # Each of these modules registers its commands as it is imported.
 for _name in (
     *("fitting", "imputing", "predicting", "checking", "inference", "effects", "plots"),
-    *("tables", "absorbed", "smooths", "gee", "penalised", "contrasts", "misspec"),
+    *("tables", "absorbed", "smooths", "mixed", "gee", "penalised", "contrasts", "misspec"),
 ):
     import_module(f"oddsmith.cli.{_name}")
 

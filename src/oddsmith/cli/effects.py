@@ -13,6 +13,7 @@ from oddsmith.cli.options import (
     LevelOption,
     Settings,
     TestOption,
+    mixed_fit,
     named_lists,
     named_values,
     option,
@@ -52,6 +53,8 @@ def effects(
         fit, rows = api.glm(model, data, **settings), {}
     else:
         fit = api.load(model)
+        if target := settings.pop("target", None):
+            fit = mixed_fit(fit).with_target(target)
         if unused := [name for name in settings if name not in _FOR_NEW_ROWS]:
             raise OddsmithError(
                 f"{as_option(unused[0])} is for fitting, and a saved model is fitted already."

@@ -6,7 +6,7 @@ import typer
 
 from oddsmith.api import glm
 from oddsmith.cli.application import Format, FormatOption, command, emit, tell_notes
-from oddsmith.cli.options import Data, Fitted, FormulaArgument, Settings, option
+from oddsmith.cli.options import Data, Fitted, FormulaArgument, Settings, mixed_fit, option
 from oddsmith.results.explanation import Explanation
 from oddsmith.results.files import protect_inputs
 from oddsmith.results.formats import Printable
@@ -19,6 +19,9 @@ def fit(
     settings: Settings,
     form: FormatOption = Format.text,
     save: Annotated[str | None, option("FILE", "Save the model.")] = None,
+    group_effects: Annotated[
+        bool, typer.Option(help="Whether a saved mixed model holds each group's label and effect.")
+    ] = True,
 ) -> None:
     """Fit a model and print its summary.
 
@@ -27,8 +30,10 @@ def fit(
     """
     protect_inputs(save, *data.paths)
     fitted = glm(formula, data, **settings)
-    if save is not None:
+    if save is not None and group_effects:
         fitted.save(save)
+    elif save is not None:
+        mixed_fit(fitted).save(save, group_effects=False)
     emit({Format.json: fitted, Format.csv: fitted.table()}.get(form) or fitted.summary(), form)
     if form is Format.csv:
         tell_notes(fitted.summary().notes)

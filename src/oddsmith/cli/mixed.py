@@ -1,21 +1,10 @@
 """`oddsmith variance-components`, `random-effects` and `marginal-ratios`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from oddsmith.cli.application import command
-from oddsmith.cli.options import Fitted, LevelOption, option
-from oddsmith.errors import OddsmithError
-from oddsmith.fit import Fit
+from oddsmith.cli.options import Fitted, LevelOption, mixed_fit, option
 from oddsmith.results.table import Table
-
-
-def mixed_fit(fit: Fit) -> Any:
-    """The fit, which must have random effects."""
-    if not hasattr(fit, "random_effects"):
-        raise OddsmithError(
-            "The model has no random effects. Write them as in 'y ~ x + (1 | site)'."
-        )
-    return fit
 
 
 @command

@@ -192,3 +192,12 @@ def named_lists(name: str, options: list[str] | None, known: set[str]) -> dict[s
     if bare := [key for key, values in found.items() if values is None]:
         raise OddsmithError(f"--{name} needs values, as in --{name} '{bare[0]}=1,2'.")
     return found
+
+
+def mixed_fit(fit: Fit) -> Any:
+    """The fit, which must have random effects."""
+    if not hasattr(fit, "random_effects"):
+        raise OddsmithError(
+            "The model has no random effects. Write them as in 'y ~ x + (1 | site)'."
+        )
+    return fit

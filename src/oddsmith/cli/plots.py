@@ -23,7 +23,7 @@ from oddsmith.results.files import protect_inputs
 _KINDS = (
     "curve, forest, contrast, effects, "
     "residuals, quantile, binned, influence, roc, calibration or profile; "
-    "with a penalty, also path or validation."
+    "with a penalty, also path or validation; with random effects, also caterpillar."
 )
 
 
@@ -35,6 +35,7 @@ def _plot_options(
     against: Annotated[str | None, option("VALUE", "The contrast plot's reference.")] = None,
     xlim: Annotated[str | None, option("A,B", "The curve's range.")] = None,
     term: Annotated[list[str] | None, repeatable("NAME", "The term of a forest or profile")] = None,
+    group: Annotated[str | None, option("NAME", "The factor of a caterpillar plot.")] = None,
     interval: IntervalOption = None,
     null: Annotated[float | None, typer.Option(help="The value that a profile tests.")] = None,
     variable: Annotated[list[str] | None, repeatable("NAME[=A,B]", "Plot only this effect")] = None,
@@ -74,7 +75,11 @@ def plot(
     options["variables"], options["at"] = asked
     options["xlim"] = options["xlim"] and options["xlim"].split(",")
     if terms := options.pop("term"):
-        options |= {"term": terms[0]} if kind == "profile" and not terms[1:] else {"terms": terms}
+        options |= (
+            {"term": terms[0]}
+            if kind in ("profile", "caterpillar") and not terms[1:]
+            else {"terms": terms}
+        )
     plotting.save(make_plot(fit._model, kind, given(**options)).figure(), output)
 
 

@@ -8,7 +8,7 @@ import typer
 
 from oddsmith.api import load
 from oddsmith.cli.application import Format, FormatOption, command, emit, render
-from oddsmith.cli.options import Data, LevelOption, option
+from oddsmith.cli.options import Data, LevelOption, mixed_fit, option
 from oddsmith.errors import OddsmithError, uncounted
 from oddsmith.execution import current_client
 from oddsmith.execution.threads import computing
@@ -34,6 +34,9 @@ def predict(
     ] = None,
     trials: Annotated[str | None, option("COLUMN", "The trials of a new row.")] = None,
     weights: Annotated[str | None, option("COLUMN", "The weight of a new row.")] = None,
+    target: Annotated[
+        str | None, option("known|typical|population", "Whom a mixed model predicts.")
+    ] = None,
     form: FormatOption = Format.csv,
     output: Annotated[str | None, option("FILE", "Write to a file.", "--output", "-o")] = None,
 ) -> None:
@@ -51,6 +54,7 @@ def predict(
     if current_client() is not None:
         raise OddsmithError("Predictions are written on this machine, so leave out --scheduler.")
     fitted, data = load(model), data.with_blank_records()
+    fitted = mixed_fit(fitted).with_target(target) if target else fitted
     overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
 
     def results(rows: Any) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from operator import or_
 from typing import TypeAlias
 
 from oddsmith import limits
-from oddsmith.errors import Advice
 from oddsmith.formula.parser import parse_sides
 from oddsmith.formula.syntax import Call, Chain, Dot, Literal, Name, Node, Unary, column_names
 
@@ -150,12 +149,8 @@ class _Expansion:
                 return terms
             case Chain(rest=(("|", _), *_)):
                 raise node.place.error(
-                    Advice(
-                        "Random effects such as (1 | group) are not supported. Give "
-                        'cluster="group" for standard errors that allow for the groups, or add '
-                        "factor(group) for an effect of each. For a logical 'or', write I(a | b).",
-                        cluster="group",
-                    )
+                    "Random effects are added to the main formula of om.glm, each in its own "
+                    "parentheses, as in y ~ x + (1 | group). For a logical 'or', write I(a | b)."
                 )
             case Unary(operator="~"):
                 raise node.place.error("A formula has one '~'. For a logical 'not', write I(~a).")

@@ -16,6 +16,7 @@ KINDS = {
     "ordinal": "oddsmith.models.ordinal.kind",
     "excess_zeros": "oddsmith.models.excess_zeros.kind",
     "smooth": "oddsmith.models.smooth.kind",
+    "mixed": "oddsmith.models.mixed.kind",
     "absorbed": "oddsmith.models.absorbed.kind",
     "penalised": "oddsmith.models.penalised.kind",
     "matched": "oddsmith.models.matched.kind",
