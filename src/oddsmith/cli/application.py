@@ -21,7 +21,8 @@ from oddsmith.version import __version__
 # The order of an analysis, and then the other subjects.
 _ORDER = """
     fit predict check anova test confint compare select contrast estimate smooths effects
-    odds-table fixed-effects working-correlation path selection-frequencies plot report impute
+    odds-table variance-components random-effects marginal-ratios fixed-effects
+    working-correlation path selection-frequencies plot report impute
     table explain online least-false simulate study
 """.split()  # noqa: SIM905
 
