@@ -10,10 +10,12 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
 from oddsmith.execution.threads import thread_map
-from oddsmith.solve.penalised.kernels import add_columns, sparse_products
+from oddsmith.solve.penalised.kernels import add_columns, dense_products, sparse_products
 
 # A product is split into this many ranges of columns, once it has enough entries for threads.
 _PARTS, _THREADED_VALUES = 4, 1 << 19
+# The vectors that a kernel multiplies at once, and the most rows for which they stay in cache.
+_WIDTH, _SHORT_COLUMNS = 4, 5_000
 
 
 class ColumnMatrix:
@@ -49,33 +51,57 @@ class ColumnMatrix:
         """Add some columns, times their coefficients, to `out`."""
         add_columns(*self.arrays, columns, coef, out)
 
-    def products(self, vectors: Floats, out: Floats, power: int = 1) -> None:
-        """Write each row of `vectors` times the matrix, or times its squared entries, to `out`."""
-        (data, indices, bounds), dense = self.arrays, self.dense
-        if vectors.dtype == np.float32:
-            dense = self._rough
-        by_row = vectors if dense is not None else np.ascontiguousarray(vectors.T)
+    def products(self, vectors: Floats, out: Floats) -> None:
+        """Write each row of `vectors` times the matrix to `out`, in the precision of `vectors`."""
+        if self.dense is None:
+            for first in range(0, len(vectors), _WIDTH):
+                own = slice(first, first + _WIDTH)
+                self._sparse_products(vectors[own], 1, out[own])
+            return
+        dense, count = self._rough if vectors.dtype == np.float32 else self.dense, len(vectors)
+        is_compiled = vectors.dtype == np.float32 and count > 1 and self.n_rows <= _SHORT_COLUMNS
+        padded = _padded(vectors) if is_compiled else vectors
 
         def of_part(part: slice) -> None:
-            if dense is None:
-                own = np.zeros((part.stop - part.start, len(vectors)))
-                sparse_products(data, indices, bounds[part.start :], by_row, power, own)
-                out[:, part] = own.T
-            elif power == 1:
-                out[:, part] = dense[part].dot(vectors.T).T
+            if is_compiled:
+                dense_products(
+                    dense[part], padded, own := np.empty((len(padded), len(dense[part])))
+                )
+                out[:, part] = own[:count]
+            elif count <= 2:
+                out[:, part] = [dense[part].dot(vector) for vector in vectors]
             else:
-                run = 1 + (1 << 16) // self.n_rows
-                for first in range(part.start, part.stop, run):
-                    own_part = slice(first, min(first + run, part.stop))
-                    out[:, own_part] = np.square(dense[own_part]).dot(vectors.T).T
+                out[:, part] = dense[part].dot(vectors.T).T
+
+        list(thread_map(of_part, self._parts))
+
+    def _sparse_products(self, vectors: Floats, power: int, out: Floats) -> None:
+        data, indices, bounds = self.arrays
+        by_row = np.zeros((self.n_rows, _WIDTH if len(vectors) > 1 else 1))
+        by_row[:, : len(vectors)] = vectors.T
+
+        def of_part(part: slice) -> None:
+            own = np.empty((by_row.shape[1], part.stop - part.start))
+            sparse_products(data, indices, bounds[part.start :], by_row, power, own)
+            out[:, part] = own[: len(vectors)]
 
         list(thread_map(of_part, self._parts))
 
     def moments(self, weights: Floats) -> Floats:
         """Two rows: each column's weighted sum, and its weighted sum of squares."""
-        moments = np.empty((2, len(self.arrays[2]) - 1))
-        for power in (1, 2):
-            self.products(weights[None], moments[power - 1 : power], power)
+        moments, dense = np.empty((2, len(self.arrays[2]) - 1)), self.dense
+        if dense is None:
+            for power in (1, 2):
+                self._sparse_products(weights[None], power, moments[power - 1 : power])
+            return moments
+        run = 1 + (1 << 16) // self.n_rows
+
+        def of_part(part: slice) -> None:
+            for first in range(part.start, part.stop, run):
+                own = slice(first, min(first + run, part.stop))
+                moments[:, own] = dense[own].dot(weights), np.square(dense[own]).dot(weights)
+
+        list(thread_map(of_part, self._parts))
         return moments
 
     def subset(self, columns: Integers) -> Matrix:
@@ -93,3 +119,7 @@ class ColumnMatrix:
     def products_with(self, columns: Integers) -> Callable[[Floats], Floats]:
         """The function from a vector to its products with some columns."""
         return self.subset(columns).T.dot
+
+
+def _padded(vectors: Floats) -> Floats:
+    return np.vstack([vectors, np.zeros((-len(vectors) % _WIDTH, vectors.shape[1]), vectors.dtype)])

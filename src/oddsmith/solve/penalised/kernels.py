@@ -78,7 +78,7 @@ def descend_gram(
     """Minimise a penalised quadratic, updating `coef` and its `gradient`. True if converged."""
     state, steps = np.int64(sweeps), np.empty(len(coef))
     for _ in range(sweeps):
-        state, worst = _shuffle(order, state), 0.0
+        state = _shuffle(order, state)
         for g in order:
             first, last = starts[g], starts[g + 1]
             # Gershgorin's bound on the group's curvature, which is exact for one coefficient.
@@ -100,12 +100,12 @@ def descend_gram(
                 steps[a] = shrink * (curvature * coef[j] - gradient[j]) - coef[j]
                 change += steps[a] ** 2
             if change:
-                worst = max(worst, np.sqrt(change) * total * strictness[g])
                 for a in range(first, last):
                     j, step = members[a], steps[a]
                     coef[j] += step
                     for i in range(len(gradient)):
                         gradient[i] += step * hessian[j, i]
+        worst, _ = optimality(coef, gradient, starts, members, weights, strictness, l1, l2)
         if worst <= tolerance:
             return True
     return False
@@ -209,20 +209,46 @@ def add_columns(
 def sparse_products(
     data: Floats, indices: Integers, bounds: Integers, vectors: Floats, power: int, out: Floats
 ) -> None:
-    """Add Xᵀ `vectors` to `out`, for a sparse X whose entries are raised to the power 1 or 2."""
-    width = vectors.shape[1]
-    for j in range(len(out)):
+    """Write Xᵀ `vectors` to `out`, for a sparse X whose entries are raised to the power 1 or 2.
+
+    There is one vector, or else there are four, whose sums then stay in registers.
+    """
+    for j in range(out.shape[1]):
         x, rows = data[bounds[j] : bounds[j + 1]], indices[bounds[j] : bounds[j + 1]]
-        if width == 1 and power == 1:
-            total = 0.0
+        a = b = c = d = 0.0
+        if vectors.shape[1] == 1:
             for i in range(len(x)):
-                total += x[i] * vectors[rows[i], 0]
-            out[j, 0] += total
+                a += (x[i] if power == 1 else x[i] * x[i]) * vectors[rows[i], 0]
+            out[0, j] = a
             continue
         for i in range(len(x)):
-            entry, row = x[i] if power == 1 else x[i] * x[i], rows[i]
-            for k in range(width):
-                out[j, k] += entry * vectors[row, k]
+            entry, row = x[i], vectors[rows[i]]
+            a, b, c, d = (
+                a + entry * row[0],
+                b + entry * row[1],
+                c + entry * row[2],
+                d + entry * row[3],
+            )
+        out[0, j], out[1, j], out[2, j], out[3, j] = a, b, c, d
+
+
+@vectorised
+def dense_products(columns: Floats, vectors: Floats, out: Floats) -> None:
+    """The same for dense float32 columns, two at a time, and a multiple of four row vectors.
+
+    BLAS would spend longer on packing the columns than on so few products.
+    """
+    for j in range(0, len(columns), 2):
+        x, z = columns[j], columns[min(j + 1, len(columns) - 1)]
+        for k in range(0, len(vectors), 4):
+            s, t, u, v = vectors[k], vectors[k + 1], vectors[k + 2], vectors[k + 3]
+            a = b = c = d = e = f = g = h = np.float32(0)
+            for i in range(len(x)):
+                a, b, c, d = a + x[i] * s[i], b + x[i] * t[i], c + x[i] * u[i], d + x[i] * v[i]
+                e, f, g, h = e + z[i] * s[i], f + z[i] * t[i], g + z[i] * u[i], h + z[i] * v[i]
+            out[k, j], out[k + 1, j], out[k + 2, j], out[k + 3, j] = a, b, c, d
+            m = min(j + 1, len(columns) - 1)
+            out[k, m], out[k + 1, m], out[k + 2, m], out[k + 3, m] = e, f, g, h
 
 
 @vectorised
