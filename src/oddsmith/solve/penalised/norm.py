@@ -60,12 +60,13 @@ class ElasticNet:
         return optimality(coef, gradient, *self.arrays, *self.parts(strength))
 
     def restricted(self, groups: Integers) -> tuple[ElasticNet, Integers]:
-        """The penalty on only some groups, and the positions of their coefficients."""
+        """The penalty on only some groups, and the sorted positions of their coefficients."""
         is_kept = np.zeros(len(self.weights), bool)
         is_kept[groups] = True
         sizes = np.diff(self.starts)
         positions = self.members[np.repeat(is_kept, sizes)]
-        starts, members = np.append(0, sizes[groups].cumsum()), np.arange(len(positions))
+        positions, members = np.unique(positions, return_inverse=True)
+        starts = np.append(0, sizes[groups].cumsum())
         own = self.weights[groups], self.strictness[groups]
         return ElasticNet(self.l1_ratio, starts, members, *own), positions
 
