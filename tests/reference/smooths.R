@@ -66,4 +66,44 @@ for (name in c("poisson", "quasipoisson", "negative_binomial")) {
     list(family = name))
 }
 
-jsonlite::write_json(cases, "smooths.json", digits = 10, auto_unbox = TRUE, null = "null", dataframe = "columns")
+# With random effects. mgcv uses Laplace's approximation, and integrates out the fixed part too.
+add_mixed <- function(name, data, ours, theirs, family, k, groups, options) {
+  rows <- read(data)
+  rows[groups] <- lapply(rows[groups], factor)
+  knots <- Map(function(x, count) knots_of(rows[[x]], count), names(k), k)
+  fit <- gam(theirs, family, rows, knots = knots, method = "REML", control = strict)
+  is_random <- sapply(fit$smooth, inherits, "random.effect")
+  labels <- sapply(fit$smooth, `[[`, "label")
+  new <- rows[round(seq(1, nrow(rows), length = 12)), ]
+  typical <- predict(fit, new, se.fit = TRUE, exclude = labels[is_random])
+  deviations <- sqrt(fit$reml.scale / fit$sp[is_random] * sapply(fit$smooth[is_random], `[[`, "S.scale"))
+  table <- summary(fit, re.test = FALSE)$s.table
+  mixed[[name]] <<- list(
+    data = data, formula = ours, options = options, rows = round(seq(1, nrow(rows), length = 12)) - 1,
+    typical = unname(c(typical$fit)), se = unname(c(typical$se.fit)), known = unname(c(predict(fit, new))),
+    edf = I(unname(table[, "edf"])), p_value = I(unname(table[, "p-value"])),
+    deviations = I(unname(deviations)), dispersion = fit$reml.scale
+  )
+}
+mixed <- list()
+add_mixed("pigs", "dietox", "Weight ~ s(Time, k=4) + Cu + (1 | Pig)",
+  Weight ~ s(Time, k = 4, bs = "cr") + Cu + s(Pig, bs = "re"),
+  gaussian, c(Time = 4), c("Pig", "Cu"), list(family = "gaussian"))
+add_mixed("pigs_slopes", "dietox", "Weight ~ s(Time, k=4, by=Cu) + (Time || Pig)",
+  Weight ~ Cu + s(Time, k = 4, bs = "cr", by = Cu) + s(Pig, bs = "re") + s(Pig, Time, bs = "re"),
+  gaussian, c(Time = 4), c("Pig", "Cu"), list(family = "gaussian"))
+add_mixed("ozone", "airquality", "log(Ozone) ~ s(Wind) + s(Temp) + (1 | Day) + (1 | Month)",
+  log(Ozone) ~ s(Wind, bs = "cr") + s(Temp, bs = "cr") + s(Day, bs = "re") + s(Month, bs = "re"),
+  gaussian, c(Wind = 10, Temp = 10), c("Day", "Month"), list(family = "gaussian"))
+add_mixed("epilepsy", "epil", "y ~ s(base) + trt + (1 | subject)",
+  y ~ s(base, bs = "cr") + trt + s(subject, bs = "re"),
+  poisson, c(base = 10), "subject", list(family = "poisson", quadrature = 1))
+add_mixed("students", "biochemists", "art ~ s(ment) + fem + (1 | phd)",
+  art ~ s(ment, bs = "cr") + fem + s(phd, bs = "re"),
+  poisson, c(ment = 10), "phd", list(family = "poisson", quadrature = 1))
+add_mixed("pima_binary", "pima", "type ~ s(age) + s(bmi) + (1 | npreg)",
+  type ~ s(age, bs = "cr") + s(bmi, bs = "cr") + s(npreg, bs = "re"),
+  binomial, c(age = 10, bmi = 10), "npreg", list(quadrature = 1))
+
+jsonlite::write_json(list(alone = cases, mixed = mixed), "smooths.json",
+  digits = 8, auto_unbox = TRUE, null = "null", dataframe = "columns")
