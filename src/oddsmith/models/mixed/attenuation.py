@@ -53,7 +53,7 @@ def marginal_coefficients(solution: MixedSolution, details: MixedDetails) -> Flo
             variance_loadings(factor, values).T[len(own) :], moved.T[len(own) :], strict=True
         ):
             total += own.pullback(block.design.transpose_times(change * by_variance * loadings))
-    information = own.information(block.design.gram(block.weigh(rows.observed()))).whole()
+    information = problem.information(block.design.gram(block.weigh(rows.observed()))).whole()
     root = as_array(fixed.to_model) @ np.linalg.solve(information, moved)
     estimates = np.array([fixed.estimates.coef + fixed.to_model @ (params - fixed.params)])
     return np.vstack(

@@ -14,6 +14,7 @@ from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice, listing
 from oddsmith.models.mixed.details import MixedDetails, PredictedEffects
 from oddsmith.models.mixed.measures import Variances, measures
+from oddsmith.models.smooth.description import smooth_methods, smooth_notes, smooth_plots
 from oddsmith.results import text
 from oddsmith.results.table import Table
 
@@ -104,6 +105,7 @@ class MixedDescription(Description):
 
     def notes(self) -> Iterator[str]:
         details = self.details
+        yield from smooth_notes(self.fit)
         if not details.is_identified:
             yield (
                 "The data cannot tell some of the variances apart, so other values fit as well as "
@@ -183,6 +185,7 @@ class MixedDescription(Description):
             "The likelihood is averaged over the normal distribution of the random effects. The "
             f"estimates are by {self._estimator}."
         )
+        yield from smooth_methods(self.fit)
 
     def methods(self) -> Iterator[str]:
         parts = [f"{text.series(f.names)} by {f.label} ({f.count:,} groups)" for f in self.factors]
@@ -191,6 +194,7 @@ class MixedDescription(Description):
             f"{self.record.link.name} link was fitted by {self._estimator}."
         )
         yield f"It had normally distributed random effects for {'; '.join(parts)}."
+        yield from smooth_methods(self.fit)
         if self.record.method == "reml":
             yield "Degrees of freedom are by Satterthwaite's method."
         if not self.record.link.is_identity:
@@ -214,4 +218,4 @@ class MixedDescription(Description):
 
             return caterpillar(self.details, self.computed.effects, group, term, level)
 
-        return {"caterpillar": draw}
+        return {"caterpillar": draw, **smooth_plots(self.fit)}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from oddsmith.execution.threads import thread_map
 from oddsmith.families import Family, Poisson
 from oddsmith.models.mixed.marginal import MarginalLikelihood
 from oddsmith.models.mixed.modes import IndependentRows, make_parts
-from oddsmith.models.mixed.response import ConditionalRows, ConditionalFamily
+from oddsmith.models.mixed.response import ConditionalFamily, ConditionalRows
 from oddsmith.models.mixed.search import Maximum, differenced, maximise
 from oddsmith.models.mixed.structure import FactorRows
 from oddsmith.solve.driver import solve
@@ -67,14 +68,16 @@ class MixedSolution(Solution):
     by_ml: MixedSolution | None = field(default=None, kw_only=True, repr=False)
 
 
-def fixed_part(problem: Problem, family: Family) -> Solution:
+def fixed_part(
+    problem: Problem, family: Family, fit: Callable[[Any], Solution] = solve
+) -> Solution:
     """The fit with no random effects. An estimate is infinite in both models or in neither."""
     if len(problem.column_scale) > limits.MIXED_COLUMNS:
         raise DataError(
             f"The fixed part has {len(problem.column_scale):,} columns; with random effects the "
             f"limit is {limits.MIXED_COLUMNS:,}. Write (1 | factor) for a factor with many levels."
         )
-    fixed = solve(replace(problem, family=Poisson() if family.estimates_theta else family))
+    fixed = fit(replace(problem, family=Poisson() if family.estimates_theta else family))
     if not fixed.problem.blocks.n_rows:
         raise DataError(
             "The fixed part fits every row perfectly (complete separation, or a response that "

@@ -8,10 +8,11 @@ from typing import Any, Self
 from oddsmith.execution.threads import computing
 from oddsmith.fit import Fit
 from oddsmith.models.mixed.model import MixedModel, chosen_target
+from oddsmith.models.smooth.fit import SmoothFit
 from oddsmith.results.table import Table
 
 
-class MixedFit(Fit):
+class MixedFit(SmoothFit):
     """A fitted model with random effects. Its coefficients are those of the fixed part."""
 
     _model: MixedModel

@@ -17,5 +17,5 @@ KIND = ModelKind(
         *("family", "link", "event", "method"),
         *("trials", "weights", "frequency", "offset", "exposure"),
     ),
-    special_terms=("random",),
+    special_terms=("random", "smooth"),
 )

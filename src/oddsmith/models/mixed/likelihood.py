@@ -10,6 +10,7 @@ from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.likelihood import Likelihood, Statistic
 from oddsmith.models.mixed.estimation import MixedSolution, solve_mixed
 from oddsmith.models.mixed.structure import GroupingFactor
+from oddsmith.models.smooth.likelihood import WHY_NOT_LIKELIHOOD
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
@@ -20,6 +21,8 @@ class MixedLikelihood(Likelihood):
     solution: MixedSolution
 
     def why_not(self, statistic: Statistic) -> str | None:
+        if statistic != "wald" and self.solution.fixed.problem.is_penalised:
+            return WHY_NOT_LIKELIHOOD
         if statistic != "wald" and self.solution.maximum.likelihood.is_reml:
             return 'the likelihood of REML cannot compare fixed terms. Fit with method="ml"'
         return "A mixed model has no score test" if statistic == "score" else None

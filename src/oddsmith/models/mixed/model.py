@@ -15,15 +15,17 @@ from oddsmith.core.covariance import Covariance, DegreesOfFreedom
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.core.record import Record, make_record
 from oddsmith.design.encoded.sparse import as_array
+from oddsmith.design.smooths import smooths_of
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.models.mixed.checks import check_data, points_for
 from oddsmith.models.mixed.description import MixedDescription
-from oddsmith.models.mixed.details import FactorEstimates, Target, MixedDetails, PredictedEffects
+from oddsmith.models.mixed.details import FactorEstimates, MixedDetails, PredictedEffects, Target
 from oddsmith.models.mixed.estimation import MixedSolution, solve_mixed, with_reml
 from oddsmith.models.mixed.satterthwaite import MixedSatterthwaite, variance_slopes
+from oddsmith.models.mixed.smooths import mixed_shrinkage, solve_with_smooths
 from oddsmith.models.mixed.structure import prepare_mixed, read_structure
 from oddsmith.models.mixed.terms import written_terms
 from oddsmith.solve.parametrisation import Parametrisation
@@ -60,9 +62,11 @@ class MixedModel(FittedModel):
         )
         check_data(training, structure, link)
         problem = Problem(encoded.blocks, family, link, Parametrisation.of(encoded))
-        solution = solve_mixed(
-            problem, family, structure, points_for(points, structure, family.is_normal)
-        )
+        count = points_for(points, structure, family.is_normal)
+        if smooths := smooths_of(training.spec):
+            solution = solve_with_smooths(problem, smooths, structure, count, is_reml)
+        else:
+            solution = solve_mixed(problem, family, structure, count)
         solution = with_reml(solution) if is_reml else solution
         return cls(_record(formula, training, solution, points is not None), (training, solution))
 
@@ -237,11 +241,16 @@ def _record(
         variance_slopes(solution).tolist() if is_reml else None,
     )
     method, has_constant = "reml" if is_reml else "ml", training.spec.schema.intercept
-    record = make_record(formula, method, training, solution, has_constant, details=details)
+    record = make_record(
+        formula, method, training, solution, has_constant, None, details, mixed_shrinkage(solution)
+    )
     return replace(record, dispersion=likelihood.response_at(maximum.params).dispersion)
 
 
 def _reml_criterion(solution: MixedSolution) -> float:
     """With X in the model's own columns, as other software has it, and not the solver's."""
     to_model = np.delete(as_array(solution.fixed.to_model), solution.estimates.aliased, axis=0)
-    return solution.maximum.deviance - 2 * float(np.linalg.slogdet(to_model)[1])
+    criterion = solution.maximum.deviance - 2 * float(np.linalg.slogdet(to_model)[1])
+    if shrinkage := mixed_shrinkage(solution):  # the constant of the smooths' normal prior
+        criterion -= sum(math.log(value / (2 * math.pi)) for value in shrinkage.penalty if value)
+    return criterion

@@ -54,6 +54,14 @@ def maximise(likelihood: MarginalLikelihood, start: Floats, adds_points: bool = 
     return replace(search.finish(has_many_points=adds_points), is_settled=is_settled)
 
 
+def descended(likelihood: MarginalLikelihood, start: Floats) -> MarginalPoint:
+    """A point close to the maximum near `start`, with only its approximate information."""
+    search = _VarianceSearch(likelihood, start)
+    search.point = search._required(likelihood.evaluate(start))
+    search.descend(1e-9)
+    return search._required(likelihood.evaluate(search.point.params, Curvature.APPROXIMATE))
+
+
 def point_counts(dimensions: int) -> list[int]:
     """The numbers of points to try in turn, for so many effects in each group."""
     counts = [k for k in _POINTS if k**dimensions <= limits.QUADRATURE_NODES]

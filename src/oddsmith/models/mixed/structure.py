@@ -117,7 +117,7 @@ def prepare_mixed(
     # Rows that look alike may be in different groups.
     options: dict[str, Any] = {"encode": partial(encode, collapses=False), "labels": labels}
     given = family, event, arguments, rows_of, link.is_log
-    return prepare(fixed, source, *given, in_memory="A mixed model", **options)
+    return prepare(fixed, source, *given, in_memory="A mixed model", smooths=True, **options)
 
 
 def read_structure(formula: str, training: TrainingData) -> list[FactorRows]:
