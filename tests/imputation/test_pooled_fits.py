@@ -51,6 +51,9 @@ MODELS = {
     "ordinal": ("grade ~ x + g", {"family": "ordinal"}),
     "tweedie": ("events ~ x + g", {"family": "tweedie"}),
     "absorbed": ("amount ~ x + g | site_id + events", {"family": "gaussian"}),
+    "matched": ("y ~ x + g + strata(site_id)", {}),
+    "gee": ("y ~ x + g", {"cluster": "site_id", "correlation": "exchangeable"}),
+    "smooth": ("amount ~ s(z) + x + g", {"family": "gaussian"}),
     "survey": ("y ~ x + g", {"survey": om.Survey(weights="w", strata="region_id", psu="site_id")}),
 }
 

@@ -4,7 +4,7 @@ Every public analysis is either in `ANALYSES`, or in `OF_ROWS` with the reason w
 """
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -196,6 +196,11 @@ class Case:
             loaded = om.load(path)
         return [loaded.bic - loaded.aic, self.predict(loaded)]
 
+    def pool(self):
+        """The data, and a copy with other values of a predictor, as two imputations."""
+        other = self.form.data.with_columns(x=pl.col("x") ** 1.1)
+        return self.slopes(om.pool([self.fit, replace(self.form, data=other).fit()]).table())
+
     def plot(self, kind, **options):
         """The lines and intervals that are drawn. The dots under a curve are the rows."""
         ax = self.fit.plot(kind, Figure().subplots(), **options)
@@ -252,6 +257,7 @@ ANALYSES = {
     "odds_table": (["binary"], Case.odds_table),
     "decompose": (COUNTS, Case.decompose),
     "sensitivity": (COUNTS, lambda c: c.fit.sensitivity("x", 0.25, 0.2).table()),
+    "pool": (("binary", *AMOUNTS, "ordinal", "multinomial"), Case.pool),
     "save load without_data": (ALL, Case.saved),
     "plot plot:curve": (ALL, lambda c: c.plot("curve")),
     "plot:forest": (ALL, lambda c: c.plot("forest")),
@@ -269,6 +275,7 @@ OF_ROWS = {
     "with_cov degrees_of_freedom misspecification": "the spread of the rows' or clusters' scores",
     "confint:bootstrap": "resamples the rows",
     "goodness_of_fit:pool=False": "tests the rows as given",
+    "impute": "draws a value for each row that lacks one",
     "zero_test": "counts the rows with no events",
     "iterations online_logistic": "a path that starts from, or goes through, each row",
     "check summary to_json explain report": "gather results from both of these lists",

@@ -62,7 +62,9 @@ def complete_data_df(fit: FittedModel) -> float:
     """Those of one imputation's fit. With z statistics, its observations less its coefficients."""
     if fit.df_test < math.inf:
         return fit.df_test
-    return max(max(fit.sample_size, fit.nobs) - fit.rank, 1)
+    # Matched sets take residual df too, and a row of several trials is several observations.
+    of_rows = min(fit.nobs - fit.rank, fit.df_resid)
+    return max(of_rows + max(fit.sample_size - fit.nobs, 0), 1)
 
 
 @dataclass(frozen=True, eq=False)
