@@ -25,12 +25,15 @@ def panel(seed=0, n=400):
     return pl.DataFrame(columns | {"amount": rng.gamma(8, np.exp(eta / 3) / 8)})
 
 
-def both(left, absorbed, rows, **options):
+def both(left, absorbed, rows, skips_aliased=False, **options):
     """The fit, once it is known to equal the one with factor()."""
     fit = om.glm(f"{left} | {' + '.join(absorbed)}", rows, **options)
     response, terms = left.split("~")
     factors = " + ".join(f"factor({name})" for name in absorbed)
     plain = om.glm(f"{response} ~ {factors} + {terms}", rows, **options)
+    if skips_aliased and fit.aliased:  # they vary only in separated levels, and count as no df
+        assert_close(fit.deviance, plain.deviance)
+        return fit, plain
     assert_close(fit.coef, [plain.coef[name] for name in fit.names], 1e-7, 1e-9)
     assert_close(fit.se, [plain.se[name] for name in fit.names])
     assert (fit.df_resid, fit.rank) == (plain.df_resid, plain.rank)
@@ -123,6 +126,20 @@ def test_sparse_tables_where_the_effects_together_separate(seed):
     rows = {name: rng.integers(0, 14, 90) for name in "abc"}
     rows |= {"x": rng.normal(size=90), "y": rng.poisson(0.7, 90)}
     both("y ~ x", "abc", rows, family="poisson")
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
+@pytest.mark.parametrize("link", ["logit", "probit"])
+@pytest.mark.parametrize("seed", range(10))
+def test_sparse_binary_data_with_rare_regressors(seed, link, tmp_path):
+    rng = np.random.default_rng(seed)
+    rows = {name: rng.integers(0, 14, 110) for name in "ab"}
+    rows |= {"x": rng.normal(size=110)} | {name: 1 * (rng.random(110) < 0.06) for name in "de"}
+    rows["y"] = 1 * (rows["x"] + rng.normal(0, 2, 14)[rows["a"]] + rng.logistic(size=110) > 0)
+    fit, plain = both("y ~ x + d + e", "ab", rows, link=link, skips_aliased=True)
+    fit.save(tmp_path / "model.json")
+    found = om.load(tmp_path / "model.json").predict(rows)
+    assert_close(found[~np.isnan(found)], plain.predict()[~np.isnan(found)], 1e-6, 1e-9)
 
 
 def test_complete_separation_is_refused():

@@ -173,6 +173,10 @@ class JointNewton:
             length /= 2
         return None
 
+    def confined_to(self, rows: Mask, move: Floats) -> Floats:
+        """A change in η, less the part of it that the model needs to cancel it in all other rows."""
+        return move - self.regress(move, 1.0 - rows, [EXACT, EXACT], 1e-13 * len(move))[1]
+
     def _separated(self, step: Floats, signs: Floats) -> Mask | None:
         """The rows that a direction near this step fits ever better, while no other row changes."""
         gains = signs * step
@@ -181,9 +185,7 @@ class JointNewton:
         for _ in range(3 * (violation < 1e-2)):
             if not candidates.any():
                 break
-            # The least change in the step that leaves all the other rows where they are.
-            trial, ridge = replace(self, columns=self.columns.copy()), 1e-13 * len(step)
-            direction = step - trial.regress(step, 1.0 - candidates, [EXACT, EXACT], ridge)[1]
+            direction = replace(self, columns=self.columns.copy()).confined_to(candidates, step)
             if np.abs(direction[~candidates]).max(initial=0) > 1e-9:
                 break
             if (is_gaining := signs * direction > gains / 2)[candidates].all():

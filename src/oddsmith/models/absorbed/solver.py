@@ -24,7 +24,7 @@ from oddsmith.models.absorbed.factors import AbsorbedFactors
 from oddsmith.models.absorbed.newton import JointNewton
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
 from oddsmith.models.absorbed.projection import Accuracy, WithinProjection
-from oddsmith.models.absorbed.recession import recession_cone
+from oddsmith.models.absorbed.recession import hidden_separation, of_coefficients, recession_cone
 from oddsmith.models.absorbed.uninformative import separated_levels
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.parametrisation import Parametrisation
@@ -58,7 +58,7 @@ def solve_absorbed(problem: Problem, factors: AbsorbedFactors) -> Solution:
         own = rows.without_columns().take(indicators.rows)
         newton = JointNewton(problem, own, indicators, columns, steps=steps)
         newton.start()
-        if (found := newton.run()) is None:
+        if (found := newton.run()) is None and (found := hidden_separation(newton)) is None:
             break
         separated[indicators.rows[found]], steps = True, newton.steps
     theta_se = _estimate_theta(newton) if problem.family.estimates_theta else None
@@ -182,11 +182,12 @@ def _with_null_space(
         moves = receding.T @ rows.design.dense
         if cone := recession_cone(solution.problem.groups, solution.separated, moves, signs):
             directions = as_array(parametrisation.centred @ receding)
+            forms = np.pad(directions, [(0, 0), (0, len(cone.interior) - len(moves))])
             estimates = replace(
                 estimates,
                 recession_directions=directions,
-                cone=cone,
-                find_signs=partial(cone.signs, directions),
+                cone=of_coefficients(cone, len(moves)),
+                find_signs=partial(cone.signs, forms),
             )
             solution, null = replace(solution, status="separated"), aliased
     null, pivots = echelon(
