@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Matrix
 
 # The normal equations lose this factor of accuracy on a column that the earlier ones nearly
 # explain. Beyond this variance inflation it counts as collinear, and `rank` examines the data.
@@ -72,23 +72,36 @@ class Inverse:
             # Eliminate the absorbed parameters first, which leaves their Schur complement.
             filled = information.diagonal > 0
             self.absorbed_variance = np.where(filled, 1 / information.diagonal, 0.0)
-            self._means = information.cross * self.absorbed_variance
-            dense = dense - self._means @ information.cross.T
+            cross = _sparse_if_quicker(information.cross)
+            self._means = cross * self.absorbed_variance
+            explained = self._means @ cross.T
+            dense = dense - (explained if isinstance(cross, np.ndarray) else explained.toarray())
             self.collinear = absorbed_at[~filled]
         self._schur = dense
         self._dense_root, skipped = _inverse_cholesky(dense, information.dense.diagonal())
         if skipped:
             self.collinear = np.append(self.collinear, information.dense_at[skipped])
-        self.root = self._expand(self._dense_root)
+
+    @cached_property
+    def root(self) -> Floats:
+        """F. Beside a large factor it costs more than the rest, and Newton's steps do without."""
+        return self._expand(self._dense_root)
 
     @property
     def is_well_conditioned(self) -> bool:
         return not len(self.collinear)
 
     def solve(self, vector: Floats) -> Floats:
-        result = self.root.dot(vector).dot(self.root)
-        if len(absorbed_at := self.information.absorbed_at):
-            result[absorbed_at] += self.absorbed_variance * vector[absorbed_at]
+        root, absorbed_at = self._dense_root, self.information.absorbed_at
+        if not len(absorbed_at):
+            return root.dot(vector).dot(root)
+        dense_at, absorbed, result = (
+            self.information.dense_at,
+            vector[absorbed_at],
+            np.empty(self.size),
+        )
+        result[dense_at] = dense = root.dot(vector[dense_at] - self._means @ absorbed).dot(root)
+        result[absorbed_at] = self.absorbed_variance * absorbed - dense @ self._means
         return result
 
     def log_determinant(self) -> float:
@@ -133,10 +146,20 @@ class Inverse:
         """Combinations of dense parameters, net of the absorbed ones, over all the parameters."""
         if not len(self.information.absorbed_at):
             return rows
-        result = np.empty((len(rows), self.size))
-        result[:, self.information.dense_at] = rows
-        result[:, self.information.absorbed_at] = -(rows @ self._means)
-        return result
+        # Whole rows are quicker to place than columns.
+        result = np.empty((self.size, len(rows)))
+        result[self.information.dense_at] = rows.T
+        result[self.information.absorbed_at] = -(self._means.T @ rows.T)
+        return result.T
+
+
+def _sparse_if_quicker(cross: Floats) -> Matrix:
+    """Most pairs of levels of two large factors share no row."""
+    if len(cross) < 500 or np.count_nonzero(cross) > 0.04 * cross.size:
+        return cross
+    from scipy.sparse import csr_array
+
+    return csr_array(cross)
 
 
 def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]:
