@@ -174,7 +174,7 @@ class JointNewton:
         return None
 
     def confined_to(self, rows: Mask, move: Floats) -> Floats:
-        """A change in η, less the part of it that the model needs to cancel it in all other rows."""
+        """A change in η, less the part that the model needs to cancel it in all other rows."""
         return move - self.regress(move, 1.0 - rows, [EXACT, EXACT], 1e-13 * len(move))[1]
 
     def _separated(self, step: Floats, signs: Floats) -> Mask | None:

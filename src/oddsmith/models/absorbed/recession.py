@@ -42,9 +42,8 @@ def hidden_separation(newton: JointNewton) -> Mask | None:
         return None
     is_moved = moves.any(axis=0)
     candidates[candidates] = is_moved
-    candidates[candidates] = strictly_positive(_constraints(moves[:, is_moved], signs[candidates]))[
-        0
-    ]
+    constraints = _constraints(moves[:, is_moved], signs[candidates])
+    candidates[candidates] = strictly_positive(constraints)[0]
     return candidates if candidates.any() else None
 
 

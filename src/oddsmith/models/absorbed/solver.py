@@ -83,8 +83,8 @@ def _dense_rows(problem: Problem) -> Block:
     if n_rows * len(parametrisation) > limits.ABSORBED_VALUES:
         raise DataError(
             f"Beside absorbed effects every column is written out, and {len(parametrisation):,} "
-            f"columns of {n_rows:,} rows are beyond the limit of {limits.ABSORBED_VALUES:,} values. "
-            "Move factors with many levels after the '|'."
+            f"columns of {n_rows:,} rows are beyond the limit of {limits.ABSORBED_VALUES:,} "
+            "values. Move factors with many levels after the '|'."
         )
     stored = as_array(parametrisation.stored)
 
