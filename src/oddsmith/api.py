@@ -9,9 +9,11 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from oddsmith.core.labelling import add_labels
 from oddsmith.core.model import FittedModel
 from oddsmith.data import is_imputed
 from oddsmith.data.frames import check_same_order
+from oddsmith.design.display_labels import Labels
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, Link
 from oddsmith.fit import Fit
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from oddsmith.effects.odds_layout import OddsTable
     from oddsmith.inference.selection import Selection
 
-_NOT_FOR_KINDS = "formula", "data", "memory", "options"
+_NOT_FOR_KINDS = "formula", "data", "memory", "labels", "options"
 
 
 def glm(
@@ -48,6 +50,7 @@ def glm(
     subset: Any = None,
     survey: Survey | None = None,
     memory: str | float | None = None,
+    labels: Any = None,
     **options: Any,
 ) -> Fit:
     """Fit a generalized linear model, or the other kind of model that the keywords ask for.
@@ -77,6 +80,9 @@ def glm(
         subset: The rows to use: a condition such as ``"age >= 18"``, or a Boolean array.
         survey: The design of a complex sample, as an `om.Survey`. A `subset` is then a domain.
         memory: The budget, such as ``"500MB"``, beyond which files and queries are read in chunks.
+        labels: What tables, plots and the report call variables and levels, as in
+            ``{"age": "Age (years)", "sex": ("Sex", {0: "Male", 1: "Female"})}``, or a file with
+            the columns variable, level and label. They replace those of a Stata or SPSS file.
         **options: Those of other kinds of model, such as `order` with ``family="ordinal"``.
 
     Each of `trials` to `exposure` is a column's name, an expression, a number or an array.
@@ -90,9 +96,10 @@ def glm(
         method == "ml" and "random" in split_formula(formula).special
     ):  # where REML may be the default
         keywords["method"] = method
+    chosen = Labels.read(labels)
     if is_imputed(data) or not POOLING.isdisjoint(keywords):
         fit_pooled = resolve_name(kind_named("pooled").function)
-        return fit_pooled(formula, data, glm, memory=memory, **keywords)
+        return fit_pooled(formula, data, partial(glm, labels=chosen), memory=memory, **keywords)
     source = open_data(formula, data, memory)
     kind = choose_kind(keywords, split_formula(formula).special)
     if "survey" in keywords:
@@ -101,7 +108,9 @@ def glm(
         checked_survey(survey, keywords)
     if kind.is_family:
         del keywords["family"]
-    return resolve_name(kind.function)(formula, source, **keywords)
+    fit = resolve_name(kind.function)(formula, source, **keywords)
+    add_labels(fit._model.record, chosen, source.names)
+    return fit
 
 
 def glm_arrays(

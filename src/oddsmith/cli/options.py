@@ -137,10 +137,13 @@ def model_settings(
         float | None, option("P", "The Tweedie variance power. By default it is estimated.")
     ] = None,
     theta: Annotated[float | None, option("T", "Fix the negative binomial's theta.")] = None,
+    labels: Annotated[
+        list[str] | None, repeatable("NAME=TEXT", "A label; also 'sex[1]=Female', or a file")
+    ] = None,
     **keywords: Any,
 ) -> dict[str, Any]:
     """The keywords of `om.glm` that were given, with a family's parameter inside the family."""
-    settings = given(family=family, **keywords)
+    settings = given(family=family, labels=labels or None, **keywords)
     if settings.get("method") == "ml":
         del settings["method"]
     settings = with_survey(settings, design) if design else settings

@@ -8,6 +8,7 @@ wording from it. Every member has a default that suits one linear predictor. A k
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -71,8 +72,7 @@ class Description:
     @property
     def event(self) -> str:
         """What the mean is of: the outcome, without its number of trials."""
-        outcome = self.record.outcome
-        return outcome.name if outcome.kind == "successes" else str(outcome)
+        return self.record.display.event
 
     @property
     def mean(self) -> str:
@@ -102,6 +102,8 @@ class Description:
         else:
             mean = "count" if kind == "count" else "mean"
         scale = Scale.of(record.family, record.link, mean, self.event)
+        if mean == "probability":
+            scale = replace(scale, subject=record.display.probability)
         return [scale] * len(record.parameters.labels)
 
     def scale_of(self, position: int) -> Scale | None:

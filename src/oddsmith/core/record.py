@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.core.covariance import Robust
+from oddsmith.core.display import DisplayNames
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.shrinkage import Shrinkage
 from oddsmith.design.frame.outcome import OutcomeDescription
@@ -71,6 +73,11 @@ class Record:
     details: Any = None
     # What the penalty of any smooth terms has done. `df_resid` then need not be whole.
     shrinkage: Shrinkage | None = None
+
+    @cached_property
+    def display(self) -> DisplayNames:
+        """The names of its variables, levels, terms and coefficients for a reader."""
+        return DisplayNames(self.spec, self.parameters, self.outcome)
 
     @property
     def has_sampling_weights(self) -> bool:

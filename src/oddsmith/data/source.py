@@ -57,6 +57,11 @@ class Source(ABC):
         """The columns that `.` in a formula may stand for."""
         return [n for n in self.names if n not in self.index_names and not is_unnamed_index(n)]
 
+    @property
+    def declared_labels(self) -> Mapping[str, Mapping[str | None, str]]:
+        """By column, the labels that a file has for its values, and under None for the column."""
+        return {}
+
     def column(self, name: str, as_text: bool = False) -> Column:
         """The column called `name`. `as_text` keeps a text file's cells as labels."""
         return self.read(name, () if as_text else "inferred")

@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.data import Source
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.design.case_control import CaseControl
+from oddsmith.design.display_labels import Labels
 from oddsmith.design.encoded.encoding import EncodedDesign, encode
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.clusters import clusters_of
@@ -72,6 +73,8 @@ def prepare(
     if rows_of is not None:
         frame = replace(frame, used_rows=rows_of.used_rows, row_counts=rows_of.row_counts)
     spec, response, variables, per_row = build_spec(definition, evaluator.state, frame)
+    shown = rows_of.spec.labels if rows_of else Labels.of_source(source, spec.state.kinds)
+    spec = replace(spec, labels=shown)
     if chunked is not None:
         layout = Layout(spec.schema, len(response.y))
         if in_memory:

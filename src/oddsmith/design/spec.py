@@ -1,8 +1,9 @@
 """The design specification: what a model keeps in order to encode new data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oddsmith.design.case_control import CaseControl
+from oddsmith.design.display_labels import Labels
 from oddsmith.design.group_effects import GroupEffects
 from oddsmith.design.schema import Schema
 from oddsmith.formula import column_names, parse_expression
@@ -23,6 +24,8 @@ class DesignSpec:
     case_control: CaseControl | None = None
     # Absorbed fixed effects, which are added to the linear predictor like an offset.
     group_effects: GroupEffects | None = None
+    # What readers see in place of the names of columns and levels.
+    labels: Labels = field(default_factory=Labels, compare=False)
 
     @property
     def column_names(self) -> list[str]:

@@ -60,6 +60,10 @@ class CachedSource(Source):
         self.paths, self.opened = getattr(base, "paths", ()), getattr(base, "opened", None)
         self._columns: dict[tuple[str, ReadAs], Column] = {}
 
+    @property
+    def declared_labels(self) -> Mapping[str, Mapping[str | None, str]]:
+        return self.base.declared_labels
+
     def __len__(self) -> int:
         return len(self.base)
 

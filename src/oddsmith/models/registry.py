@@ -57,7 +57,7 @@ def choose_kind(
     A keyword that it lacks is refused. `spell(name, value=None)` writes a keyword in an error, as
     the user would type it.
     """
-    keywords = {name: value for name, value in keywords.items() if name not in POOLING}
+    keywords = {name: value for name, value in keywords.items() if name not in POOLING | {"labels"}}
     glm, family = kind_named("glm"), family_name(keywords.get("family"))
     of_family = kind_named(family) if family in KINDS and kind_named(family).is_family else None
     if kind := _kind_of_terms(special):
@@ -88,7 +88,7 @@ def choose_kind(
     name = min(unused)
     owner = next((other for other in all_kinds() if name in other.keywords), None)
     if owner is None:
-        known = ["family", "memory", *all_options()]
+        known = ["family", "memory", "labels", *all_options()]
         raise OddsmithError(f"Unknown keyword {name!r}. {suggest(name, known, 'keywords')}")
     if kind is not glm:
         raise OddsmithError(f"{spell(name)} does not go with {asked_by}.")

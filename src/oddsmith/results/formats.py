@@ -22,6 +22,8 @@ class TextFormat(ABC):
     """A way of writing results. Every method escapes the text that it is given."""
 
     escape: Callable[[str], str]
+    # Whether it is for a document's readers. A screen keeps the names that programs index by.
+    is_for_readers = True
     # The markup of a summary's "title", a document's "heading", a "subheading", a "paragraph", an
     # "equation" and a labelled "fact", and what goes "between" facts.
     templates: ClassVar[Mapping[str, str]]
@@ -51,6 +53,7 @@ class TextFormat(ABC):
 
 class _Plain(TextFormat):
     escape = staticmethod(text.plain)
+    is_for_readers = False
 
     def block(self, kind: str, *words: str) -> str:
         (line,) = words
@@ -135,6 +138,10 @@ class _Html(TextFormat):
         return "\n".join([table, *(self.block("paragraph", note) for note in notes)])
 
 
+class _Notebook(_Html):
+    is_for_readers = False
+
+
 class Printable(ABC):
     """A result that can be written in every format."""
 
@@ -162,7 +169,7 @@ class Printable(ABC):
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        return self.to_html()
+        return self._render(_Notebook())
 
 
 def paragraphs(*parts: str) -> str:

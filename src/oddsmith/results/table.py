@@ -35,6 +35,8 @@ class Table(Printable):
     """
 
     _explainer: Callable[[Table], Any] | None = None
+    # The arguments of `shown_as`.
+    _wording: tuple[Callable[[str], str], Mapping[str, Any]] | None = None
 
     def __init__(
         self,
@@ -85,6 +87,30 @@ class Table(Printable):
         self._explainer = explainer
         return self
 
+    def shown_as(
+        self, notes: Callable[[str], str] = str, /, **cells: Sequence[str] | Callable[[Any], str]
+    ) -> Self:
+        """Give a new table the words that documents show, for the library's own use.
+
+        `notes` rewrites the title and each note. `cells` has, by column, its cells or a function
+        that gives each one from its value.
+        """
+        self._wording = notes, cells
+        return self
+
+    def for_readers(self) -> Table:
+        """The table as Markdown, LaTeX and HTML show it, with labels in place of names."""
+        if self._wording is None:
+            return self
+        reword, cells = self._wording
+        columns = self._columns | {
+            name: list(map(own, self._columns[name].tolist())) if callable(own) else own
+            for name, own in cells.items()
+            if name in self._columns
+        }
+        title, notes = reword(self.title), list(map(reword, self.notes))
+        return Table(columns, title, notes, list(self._right_aligned), self._digits)
+
     def explain(self) -> Any:
         """The hypothesis, statistic, degrees of freedom and conclusion, as an `Explanation`."""
         if self._explainer is None:
@@ -129,13 +155,14 @@ class Table(Printable):
         return "".join(line[:-2] + "\n" for line in lines)
 
     def _render(self, form: TextFormat) -> str:
-        return form.table(self.title, self._cells(), self._right, self.notes)
+        shown = self.for_readers() if form.is_for_readers else self
+        return form.table(shown.title, shown._cells(), shown._right, shown.notes)
 
     def __repr__(self) -> str:
         return self._abridged().to_text()
 
     def _repr_html_(self) -> str:
-        return self._abridged().to_html()
+        return Printable._repr_html_(self._abridged())
 
     def _abridged(self) -> Table:
         if len(self) <= _MOST_PRINTED:
@@ -161,8 +188,13 @@ class Formatted(Table):
     def formatted(self) -> Table:
         """The table as it is printed."""
 
+    def for_readers(self) -> Table:
+        table = self.formatted()
+        table._wording = table._wording or self._wording
+        return table.for_readers()
+
     def _render(self, form: TextFormat) -> str:
-        return self.formatted()._render(form)
+        return (self.for_readers() if form.is_for_readers else self.formatted())._render(form)
 
     def _abridged(self) -> Table:
         return self.formatted()._abridged()

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +74,17 @@ class LabelledFile(DataFile):
         if not (self._values or self._metadata.number_rows):
             self.prefetch(self.names[:1])  # not every format records the number of rows
         return next(map(len, self._values.values()), int(self._metadata.number_rows or 0))
+
+    @cached_property
+    def declared_labels(self) -> Mapping[str, Mapping[str | None, str]]:
+        """Value labels are levels already, but in the columns that are read as codes."""
+        found: dict[str, dict[str | None, str]] = {
+            name: {None: text or ""} for name, text in self._metadata.column_names_to_labels.items()
+        }
+        for name in self._as_codes:
+            values = {label(code): text for code, text in self._declared_labels(name).items()}
+            found[name] = {**found.get(name, {}), **values}
+        return found
 
     def prefetch(self, names: Iterable[str]) -> None:
         require_polars("Reading a file")

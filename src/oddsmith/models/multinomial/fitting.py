@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from oddsmith.core.labelling import add_labels
 from oddsmith.data.columns import label
+from oddsmith.design.display_labels import Labels
 from oddsmith.families import Link
 from oddsmith.models.categories.fitting import CategoryFit, fit_categories
 from oddsmith.models.fitting import given, open_data
@@ -22,6 +24,7 @@ def multinomial(
     subset: Any = None,
     survey: Any = None,
     memory: str | float | None = None,
+    labels: Any = None,
 ) -> CategoryFit:
     """Fit baseline-category logits: each category's log odds against a reference is xβ.
 
@@ -37,6 +40,7 @@ def multinomial(
         subset: The rows to use, as for `glm`.
         survey: The design of a complex sample, as an `om.Survey`.
         memory: As for `glm`.
+        labels: As for `glm`.
 
     Returns:
         A `Fit` that also has `categories`. A coefficient's name is like `rainy:temp`.
@@ -47,4 +51,5 @@ def multinomial(
         weights=weights, frequency=frequency, cluster=cluster, subset=subset, survey=survey
     )
     model = fit_categories(MultinomialModel, formula, source, levels, link, cov, arguments)
+    add_labels(model.record, Labels.read(labels), source.names)
     return CategoryFit(model)

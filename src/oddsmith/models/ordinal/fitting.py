@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from oddsmith.core.labelling import add_labels
 from oddsmith.data.columns import label
+from oddsmith.design.display_labels import Labels
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
@@ -47,6 +49,7 @@ def ordinal(
     subset: Any = None,
     survey: Any = None,
     memory: str | float | None = None,
+    labels: Any = None,
 ) -> OrdinalFit:
     """Fit a cumulative link model: link(P(Y ≤ j)) = θⱼ − xβ, so a positive β favours high values.
 
@@ -63,6 +66,7 @@ def ordinal(
         subset: The rows to use, as for `glm`.
         survey: The design of a complex sample, as an `om.Survey`.
         memory: As for `glm`.
+        labels: As for `glm`.
 
     Returns:
         A `Fit` that also has `categories` and `proportional_odds`.
@@ -77,7 +81,9 @@ def ordinal(
         subset=subset,
         survey=survey,
     )
-    return OrdinalFit(fit_categories(OrdinalModel, formula, source, levels, link, cov, arguments))
+    model = fit_categories(OrdinalModel, formula, source, levels, link, cov, arguments)
+    add_labels(model.record, Labels.read(labels), source.names)
+    return OrdinalFit(model)
 
 
 def _levels(order: Any) -> tuple[str, ...]:
