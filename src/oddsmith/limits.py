@@ -49,6 +49,9 @@ DUNNETT_CONTRASTS = 200
 STANDARDISED_VALUES = 5_000_000_000
 # Points of one smooth in a table.
 CURVE_POINTS = 100_000
+# Cases in one SQL expression, such as the levels of its factors, and steps in a row within a term.
+SQL_CASES = 200_000
+EXPRESSION_DEPTH = 100
 # Lines of one forest plot, and groups in one plot of calibration.
 FOREST_LINES = 200
 PLOTTED_GROUPS = 2_000

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.record import Record
 from oddsmith.data import Source
 from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.errors import UnsupportedError
 from oddsmith.families import LINKS, Gaussian, Link
 from oddsmith.families.domain import Domain, domain_of
 
@@ -74,6 +75,10 @@ class Output(ABC):
         for (k, j, high), (_, _, low) in zip(above, below, strict=True):
             yield k, j, (high - low) * (length / 2e-5)
 
+    def expressions(self, eta: Sequence[Any]) -> list[Any]:
+        """Each value for one row, from the `core.expression` trees of its `eta`."""
+        raise UnsupportedError(f"SQL is not available for the {self.name or 'mean'} of this model.")
+
     def on_link_scale(self, value: Floats) -> Floats:
         """The centres of the values' confidence intervals."""
         return self.link.link(value)
@@ -100,6 +105,12 @@ class InverseLink(Output):
         if np.isfinite(eta.sum()):
             return mu
         return np.where(np.isfinite(eta), mu, mean_of(eta, self.link, self.domain))
+
+    def expressions(self, eta: Sequence[Any]) -> list[Any]:
+        own, (low, high) = eta[self.rows], self.domain.ends
+        if self.domain.bounded:
+            own = [np.where((each >= low) & (each <= high), each, np.nan) for each in own]
+        return [self.link.inverse(each) for each in own]
 
     def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
         for k, j in enumerate(range(len(eta))[self.rows]):
@@ -181,6 +192,14 @@ class Predictor(ABC):
     def new_adjustment(self, source: Source, used_rows: Integers | None) -> RowAdjustment | None:
         """That of these rows of new data, if the model has one."""
         return None
+
+    def adjusted_expressions(self, linear: Any, eta: list[Any]) -> list[Any]:
+        """The `new_adjustment` of one row's expression trees, given the `LinearExpressions`."""
+        if type(self).new_adjustment is not Predictor.new_adjustment:
+            from oddsmith.core.expression import NotExpressibleError
+
+            raise NotExpressibleError("Its predictions need more than its coefficients.")
+        return eta
 
     def fitted_adjustment(self) -> RowAdjustment | None:
         """That of the rows of the fit's own blocks."""

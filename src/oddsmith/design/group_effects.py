@@ -18,7 +18,7 @@ from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import Variable, as_factor
 
 # A row that moves by more than this along the null direction has no prediction.
-_UNDETERMINED = 1e-6
+UNDETERMINED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class GroupEffects:
             layout = Layout(schema, n_rows)
             coef = layout.to_stored() @ np.array(self.null_coef)
             moves += np.hstack([layout.encode(variables, s).times(coef) for s in layout.slices()])
-        total[~(np.abs(moves) < _UNDETERMINED)] = np.nan
+        total[~(np.abs(moves) < UNDETERMINED)] = np.nan
         if len(rows := np.flatnonzero(np.any(limits, axis=0))):
             signed = np.array(limits)[:, rows]
             first = np.where(signed != 0, np.abs(signed), np.inf).min(axis=0)

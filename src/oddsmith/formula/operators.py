@@ -31,11 +31,11 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
-    "^": lambda base, power: np.asarray(base) ** power,
+    "^": lambda base, power: (base if np.ndim(base) else np.asarray(base)) ** power,
     "%%": np.mod,
     "%/%": np.floor_divide,
 }
-_COMPARISONS = {
+COMPARISONS = {
     "==": np.equal,
     "!=": np.not_equal,
     "<": np.less,
@@ -93,13 +93,13 @@ def unary(node: Unary, value: Value) -> Value:
 
 def refuse_ambiguous(node: Chain, operator: str, left: Value, right: Value) -> None:
     """Refuse an operation that R and Python read differently, or that both would misread."""
-    if operator in (*_COMPARISONS, "in", "not in") and len(node.rest) > 1:
+    if operator in (*COMPARISONS, "in", "not in") and len(node.rest) > 1:
         first, middle, last, *_ = (child.text for child in node.children)
         raise node.place.error(
             "Comparisons cannot be chained. Write "
             f"{first} {node.rest[0][0]} {middle} & {middle} {node.rest[1][0]} {last}."
         )
-    if operator in _COMPARISONS and (is_na(left) or is_na(right)):
+    if operator in COMPARISONS and (is_na(left) or is_na(right)):
         raise node.place.error("A comparison with a missing value has no answer. Write is.na(x).")
     if operator == "^" and _is_logical(left) and _is_logical(right):
         raise node.place.error("'^' is a power here. For an exclusive 'or', write xor(a, b).")
@@ -145,9 +145,9 @@ def binary(node: Node, operator: str, left: Value, right: Value) -> Value:
         return among if operator == "%in%" else binary(node, "==", among, False)
     if operator in _ARITHMETIC and tuple in (type(left), type(right)):
         return _on_lists(node, operator, left, right)
-    if operator in _COMPARISONS:
+    if operator in COMPARISONS:
         a, b = _comparable(node, operator, left, right)
-        return _boolean(_COMPARISONS[operator](a, b), np.isnan(a) | np.isnan(b))
+        return _boolean(COMPARISONS[operator](a, b), np.isnan(a) | np.isnan(b))
     a, b = numeric(node, left), numeric(node, right)
     if operator in _ARITHMETIC:
         if operator in ("%%", "%/%"):
@@ -169,7 +169,7 @@ def levels_compared(node: Node, operator: str, left: Value, right: Value) -> lis
     A level that does not occur is refused, since it is most likely a typo.
     """
     factor, other = (left, right) if is_categorical(left) else (right, left)
-    is_comparison = operator in _COMPARISONS or operator in _MEMBERSHIPS
+    is_comparison = operator in COMPARISONS or operator in _MEMBERSHIPS
     if not (is_comparison and is_categorical(factor)) or isinstance(other, Variable):
         return []
     assert isinstance(factor, Factor)

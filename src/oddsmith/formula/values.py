@@ -70,7 +70,8 @@ def at_precision(values: Any, bits: int) -> Any:
     if bits == 64:
         return values
     with np.errstate(over="ignore"):
-        return np.asarray(values).astype(f"float{bits}").astype(np.float64)
+        values = values if hasattr(values, "astype") else np.asarray(values)
+        return values.astype(f"float{bits}").astype(np.float64)
 
 
 def missing_rows(variable: Variable) -> Mask | None:

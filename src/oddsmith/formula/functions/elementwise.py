@@ -71,7 +71,8 @@ def _round(call: Invocation, x: Value, digits: Value = 0.0) -> Value:
     # As in R, the nearer neighbour wins: 0.15 is stored a little under, and so rounds down.
     low, high = np.floor(values * unit) / unit, np.ceil(values * unit) / unit
     excess = (values - low) - (high - values)
-    return wrap(np.select([excess < 0, excess > 0], [low, high], np.round(values * unit) / unit))
+    even = np.rint(values * unit) / unit
+    return wrap(np.where(excess < 0, low, np.where(excess > 0, high, even)))
 
 
 def _numpy_round(call: Invocation, x: Value, decimals: Value = 0.0) -> Value:

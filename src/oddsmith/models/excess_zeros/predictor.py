@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -77,6 +78,14 @@ class _OverallMean(Output):
         mu = counts.mu if self.zero_part.truncates else np.exp(eta[COUNT])
         mean = np.where(factor == 0, 0.0, factor * np.where(eta[COUNT] == np.inf, np.inf, mu))
         return np.where(mu == 0, 0.0, mean)[None]
+
+    def expressions(self, eta: Sequence[Any]) -> list[Any]:
+        mu, factor = np.exp(eta[COUNT]), _LOGIT.inverse(self.zero_part.sign * eta[ZERO])
+        if not self.zero_part.truncates:
+            return [factor * mu]
+        theta = self.theta or math.inf
+        log_zero = -mu if theta == math.inf else -theta * np.log1p(mu / theta)
+        return [factor * np.where(mu == 0, 0.0, mu / -np.expm1(log_zero))]
 
     def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
         sign = self.zero_part.sign

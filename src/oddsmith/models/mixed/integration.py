@@ -15,7 +15,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.design_matrix import StoredGram
-from oddsmith.models.mixed.modes import Mode, IndependentRows
+from oddsmith.models.mixed.modes import IndependentRows, Mode
 from oddsmith.models.mixed.precision import BlockPrecision
 from oddsmith.models.mixed.quadrature import Quadrature
 from oddsmith.models.mixed.random_design import (

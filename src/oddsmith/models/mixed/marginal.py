@@ -19,7 +19,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.design.encoded.blocks import add_parts
 from oddsmith.execution.threads import thread_map
 from oddsmith.models.mixed.integration import Integral
-from oddsmith.models.mixed.modes import Mode, IndependentRows
+from oddsmith.models.mixed.modes import IndependentRows, Mode
 from oddsmith.models.mixed.response import ConditionalFamily
 from oddsmith.solve.parametrisation import Parametrisation
 

@@ -14,7 +14,7 @@ from oddsmith.design.encoded.blocks import Block
 from oddsmith.execution.threads import thread_map
 from oddsmith.models.mixed.precision import BlockPrecision, Precision
 from oddsmith.models.mixed.random_design import Grouping, RandomDesign
-from oddsmith.models.mixed.response import ConditionalRows, ConditionalFamily
+from oddsmith.models.mixed.response import ConditionalFamily, ConditionalRows
 
 # Rows in a part, so that its vectors stay in cache.
 _PART_ROWS = 30_000

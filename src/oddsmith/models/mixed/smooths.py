@@ -64,7 +64,10 @@ def solve_with_smooths(
     maximum = maximise(likelihood, first_guess(likelihood, fixed), adds_points=not points)
     likelihood, params, has_converged = maximum.likelihood, maximum.params, False
     while not has_converged:
-        point, to_coef = descended(likelihood, off_boundary(likelihood, params)), additive.coefficients
+        point, to_coef = (
+            descended(likelihood, off_boundary(likelihood, params)),
+            additive.coefficients,
+        )
         joint = np.linalg.solve(point.fixed_information, to_coef.T)
         coef, covariance = to_coef @ point.params[: likelihood.n_fixed], to_coef @ joint
         pulls = smoothing.pulls(coef)

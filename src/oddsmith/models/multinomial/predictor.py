@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +32,10 @@ class Softmax(Probabilities):
     def value(self, eta: Floats) -> Floats:
         odds = np.exp(eta - eta.max(axis=0))
         return np.where(eta == -np.inf, 0.0, odds / odds.sum(axis=0))
+
+    def expressions(self, eta: Sequence[Any]) -> list[Any]:
+        eta = [0.0] * (len(self.labels) - len(eta)) + list(eta)
+        return [1 / sum((np.exp(x - own) for x in eta if x is not own), 1.0) for own in eta]
 
     def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
         for j, own in enumerate(value[1:]):

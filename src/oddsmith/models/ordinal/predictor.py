@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
 from oddsmith.arrays import Floats
@@ -23,6 +27,11 @@ class CumulativeDifferences(Probabilities):
         is_high = np.vstack([np.zeros(eta.shape[1], bool), below > 0.5])
         is_high[-1] = True
         return np.maximum(np.where(is_high, from_above, from_below), 0) + 0.0
+
+    def expressions(self, eta: Sequence[Any]) -> list[Any]:
+        return [
+            high - low for low, high in pairwise([0.0, *map(self.model_link.inverse, eta), 1.0])
+        ]
 
     def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
         return _differences(eta, self.model_link.derivative(eta))

@@ -14,7 +14,9 @@ from oddsmith.models.smooth.search import Search
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
 
-WHY_NOT_LIKELIHOOD = "the penalty of a smooth term is estimated, so a fall in deviance has no χ² distribution"
+WHY_NOT_LIKELIHOOD = (
+    "the penalty of a smooth term is estimated, so a fall in deviance has no χ² distribution"
+)
 
 
 class AdditiveLikelihood(GLMLikelihood):
@@ -40,5 +42,8 @@ class AdditiveLikelihood(GLMLikelihood):
     def estimate(self, problem: Problem, start: Floats | None = None) -> Solution:
         """A resample has its own smoothing parameters."""
         if not isinstance(problem, AdditiveProblem):
-            raise UnsupportedError(f"The model cannot be refitted in this way: {WHY_NOT_LIKELIHOOD}.", WHY_NOT_LIKELIHOOD)
+            raise UnsupportedError(
+                f"The model cannot be refitted in this way: {WHY_NOT_LIKELIHOOD}.",
+                WHY_NOT_LIKELIHOOD,
+            )
         return Search(problem).run()

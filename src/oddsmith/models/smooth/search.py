@@ -84,7 +84,10 @@ class Search:
         self.binding = np.zeros((0, size))
         self._original, self._is_examined, self._steps = self.problem, False, 0
         self._theta_se: float | None = None
-        self._known_gradient: tuple[Parametrisation | None, Floats, Floats] = None, *np.zeros((2, 0))
+        self._known_gradient: tuple[Parametrisation | None, Floats, Floats] = (
+            None,
+            *np.zeros((2, 0)),
+        )
         # Where the next fit may start, the likeliest first.
         self._starts: list[Floats] = []
 
