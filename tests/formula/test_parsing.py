@@ -84,7 +84,7 @@ def parse(text):
         ("y ~ a▸^2", "I(a^2)"),
         ("y ~ (a + b)^▸0.5", "whole number"),
         ("y ~ a + (1 ▸| b)", "Random effects"),
-        ("y ~ a + (1 ▸|| b)", "cluster="),
+        ("y ~ a + (1 ▸|| b)", "Random effects"),
         ("y ~ a + b ▸> 5", "I(x > 5)"),
         ("y ~ a ▸> 5 + b", "I(x > 5)"),
         ("y ~ a + ▸!b + c", "I(x > 5)"),

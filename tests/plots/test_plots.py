@@ -24,6 +24,9 @@ REFUSED = {
     "null": {"curve", "forest", "effects"},
     "empty": {"curve", "forest", "effects", "profile", "influence"},
 }
+# These have no continuous variable with a finite effect and a standard error.
+WITHOUT_CONTRASTS = {"exposure", "quasibinomial", "negative_binomial", "null", "empty"}
+WITHOUT_CONTRASTS |= {"separated", "divided", "boundary", "aliased", "exact", "no events"}
 
 
 def band_at(ax, x, index=0):
@@ -43,7 +46,8 @@ def test_each_fit_gives_each_plot_or_a_clear_error(name):
             assert ax.has_data() and np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
             assert not re.search(r"\bnan\b", words_on(ax), re.I)
     is_binomial = isinstance(fit.family, om.Binomial)
-    assert refused == REFUSED.get(name, set()) | (set() if is_binomial else {"roc"})
+    assert ("contrast" in refused) == (name in WITHOUT_CONTRASTS)
+    assert refused - {"contrast"} == REFUSED.get(name, set()) | (set() if is_binomial else {"roc"})
 
 
 def test_the_challenger_curve_reaches_29_degrees():
@@ -218,7 +222,7 @@ def test_a_saved_model_has_its_curve_and_forest(name, tmp_path):
     fit = reloaded(case(name), tmp_path)
     assert "no rows to show" in words_on(drawn(fit, "curve"))
     assert "Wald" in words_on(drawn(fit, "forest"))
-    for kind in set(KINDS) - {"curve", "forest"}:
+    for kind in set(KINDS) - {"curve", "forest", "contrast"}:
         with pytest.raises(om.OddsmithError, match="saved model"):
             drawn(fit, kind)
 

@@ -64,7 +64,7 @@ class FirthObjective:
         )
 
 
-class _Point(NamedTuple):
+class _FirthPoint(NamedTuple):
     """Firth's equations at given parameters."""
 
     problem: Problem
@@ -82,11 +82,11 @@ class _Point(NamedTuple):
         return self.deviance - self.inverse.log_determinant()
 
 
-def _evaluate(problem: Problem, params: Floats, with_curvature: bool = True) -> _Point | None:
+def _evaluate(problem: Problem, params: Floats, with_curvature: bool = True) -> _FirthPoint | None:
     plain = problem.evaluate(params, Compute.EXPECTED)
     if plain is None or plain.information is None or plain.deviance is None:
         return None
-    point = _Point(problem, params, plain.deviance, plain.pearson, Inverse(plain.information))
+    point = _FirthPoint(problem, params, plain.deviance, plain.pearson, Inverse(plain.information))
     if not point.inverse.is_well_conditioned:
         return point
     parametrisation, relative_curvature = problem.parametrisation, problem.link.relative_curvature
@@ -178,7 +178,7 @@ def _starts(problem: Problem, mle: Floats | None) -> Iterator[Floats]:
 
 
 class _ScoringStep(NamedTuple):
-    point: _Point
+    point: _FirthPoint
     change: Floats
     # The step's squared length in standard errors, and the most that it changes any η.
     decrement: float
@@ -191,7 +191,7 @@ class _ScoringStep(NamedTuple):
         return self.decrement < other.decrement and not is_worse
 
 
-def _root_from(maximiser: Maximiser, problem: Problem, start: Floats) -> _Point | None:
+def _root_from(maximiser: Maximiser, problem: Problem, start: Floats) -> _FirthPoint | None:
     """Scoring steps, with Anderson acceleration once they are short."""
     maximiser.problem = problem
     here = _step_at(maximiser, start)
@@ -244,7 +244,7 @@ def _anderson_step(history: list[_ScoringStep], problem: Problem) -> _ScoringSte
     return _scoring_step(_evaluate(problem, targets[-1] - weights @ np.diff(targets, axis=0)))
 
 
-def _scoring_step(point: _Point | None) -> _ScoringStep | None:
+def _scoring_step(point: _FirthPoint | None) -> _ScoringStep | None:
     if point is None or point.score is None or point.curvature is None:
         return None
     problem, adjusted = point.problem, Inverse(point.inverse.information + point.curvature)

@@ -15,7 +15,7 @@ from oddsmith.data.columns import label
 from oddsmith.design.frame.clusters import Clusters, clusters_in, read_grouping
 from oddsmith.design.frame.variables import FrameVariable, argument_node, read_argument
 from oddsmith.design.survey.specification import Survey, checked_survey
-from oddsmith.design.survey.stages import Sample
+from oddsmith.design.survey.stages import SurveySample
 from oddsmith.errors import DataError
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import missing_rows
@@ -109,7 +109,7 @@ def label_at(item: FrameVariable, row: int) -> str:
     return ", ".join(f"{name} = {value(column)}" for name, column in item.columns.items())
 
 
-def _read_sample(survey: Survey, source: Source, used: Mask) -> tuple[Sample, list[str]]:
+def _read_sample(survey: Survey, source: Source, used: Mask) -> tuple[SurveySample, list[str]]:
     labels, fpc, rows = read_variables(survey, source, used)
     used, unstratified = used if rows is None else used[rows], int(survey.strata is None)
     # Crossing keeps apart the units of different strata that have the same label.
@@ -124,4 +124,4 @@ def _read_sample(survey: Survey, source: Source, used: Mask) -> tuple[Sample, li
         return f"the {'unit' if level else 'stratum'} {own}" if own else "the sample"
 
     names = [""] * unstratified + [item.name for item in labels]
-    return Sample(survey, levels, fpc, None, used, describe), names
+    return SurveySample(survey, levels, fpc, None, used, describe), names

@@ -21,7 +21,7 @@ from oddsmith.design.survey.design import (
     used_mask,
 )
 from oddsmith.design.survey.specification import Survey
-from oddsmith.design.survey.stages import Sample
+from oddsmith.design.survey.stages import SurveySample
 from oddsmith.execution import MemoryBudget
 from oddsmith.formula.evaluator import Evaluator
 
@@ -74,7 +74,7 @@ def scan_design(survey: Survey, streamed: StreamedData) -> tuple[StreamedData, S
         return f"a unit of {stratum}" if level else stratum
 
     named = [(name, values) for (name, _), values in zip(sizes, fpc.T, strict=True)]
-    sample = Sample(survey, levels, named, counts[:, 0], counts[:, 1], describe)
+    sample = SurveySample(survey, levels, named, counts[:, 0], counts[:, 1], describe)
     stages, signed, none = list(sample.stages()), [], np.zeros(0, np.intp)
     for k, stage in enumerate(stages):
         # `of_keys` numbers the strata in the order of their keys.

@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class SurveySample:
     """All the sampled rows, whether the model uses them or not. Like rows may be collapsed."""
 
     survey: Survey

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from kind_examples import REPRESENTATIVES, fitted
 
 import oddsmith as om
 from oddsmith.models.registry import KINDS
@@ -14,14 +15,6 @@ MANUAL = " ".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
 # The names in inline code, and the methods that examples call.
 DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL))))
 DOCUMENTED |= set(re.findall(r"\.(\w+)\(", MANUAL))
-ROWS = {"y": [0, 1, 2, 0, 2, 1, 0, 2, 1, 0], "x": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}
-FITS = {
-    "glm": lambda: om.glm("y ~ x", ROWS, "poisson"),
-    "multinomial": lambda: om.multinomial("y ~ x", ROWS),
-    "ordinal": lambda: om.ordinal("y ~ x", ROWS),
-    "excess_zeros": lambda: om.glm("y ~ x", ROWS, "poisson", hurdle="~ 1"),
-    "loglinear": lambda: om.loglinear("[AG][D]", ROOT / "examples/berkeley.csv"),
-}
 
 
 def public(fit):
@@ -40,14 +33,14 @@ def undocumented(function):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_fit_shows_only_what_the_manual_documents(kind):
-    fit = FITS[kind]()
+    fit = fitted(REPRESENTATIVES[kind])
     assert isinstance(fit, om.Fit) and fit._model.kind == kind
     assert set(public(fit)) - DOCUMENTED == set()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_methods_document_their_arguments_and_results(kind):
-    fit = FITS[kind]()
+    fit = fitted(REPRESENTATIVES[kind])
     methods = [name for name in public(fit) if inspect.isfunction(getattr(type(fit), name, None))]
     assert {name: found for name in methods if (found := undocumented(getattr(fit, name)))} == {}
 
