@@ -66,3 +66,8 @@ def test_the_command_line(run, tmp_path):
     assert (
         f"{IS_CHOSEN.sum()} rows where" in run("table", path, "~ g + f", "--subset", CONDITION).out
     )
+
+
+def test_a_mistyped_comparison_is_not_taken_for_a_name():
+    with pytest.raises(om.FormulaError, match="such as '=='"):
+        om.glm("y ~ 1", {"y": [0, 1, 1], "sex": [1, 1, 2]}, subset="sex=1")

@@ -77,6 +77,33 @@ def test_any_model_is_pooled_by_rubins_rules(name, tmp_path):
     assert_close(fit.predict(new, "link"), np.mean([own.predict(new, "link") for own in each], 0))
 
 
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ z + strata(site)", {}),
+        ("y ~ z | site", {}),
+        ("y ~ z + (1 | site)", {}),
+        ("y ~ z", {"cluster": "site"}),
+        ("y ~ z", {"cluster": "site_id", "correlation": "ar1", "time": "visit"}),
+        ("y ~ z", {"survey": om.Survey("w", psu="site_id")}),
+    ],
+)
+def test_the_design_is_never_imputed(formula, options):
+    row = pl.int_range(pl.len())
+    rows = data().select("y", "z", "w", "site_id", site="site_id", visit=row % 12)
+    rows = rows.with_columns(pl.when(row % 7 > 0).then(name) for name in ("site", "visit", "w"))
+    fit, plain = (om.glm(formula, rows, impute=m, **options) for m in (2, None))
+    assert fit.nobs == plain.nobs == 308 and "52 dropped for missing values" in str(fit)
+    assert_close(fit.coef, plain.coef)
+    assert_close(fit.se, plain.se)
+
+
+def test_rows_are_counted_on_average_if_imputed_values_select_them():
+    fit = om.glm("y ~ z", imputed(), subset="x > 0")
+    used = round(np.mean([(each["x"] > 0).sum() for each in imputed()]))
+    assert f"{used} used of 360; {360 - used} outside the subset" in str(fit)
+
+
 def test_a_complete_row_has_one_prediction():
     fit, is_complete = (
         om.glm("y ~ x + g", imputed()),

@@ -81,7 +81,7 @@ def parse_expression(text: str) -> Node:
     """The tree of one expression, such as `log(dose)`."""
     parser = _Parser(text)
     node = parser.expression()
-    parser.expect("end", "an operator")
+    parser.expect("end", "an operator" + " such as '=='" * (parser.token.text == "="))
     return node
 
 

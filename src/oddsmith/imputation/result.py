@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,7 +51,7 @@ class ImputationModel:
     """How the data were imputed, with none of their values. A saved model holds this."""
 
     imputed: dict[str, ImputedColumn]
-    # The complete columns that took part.
+    # The columns that took part and have no imputed values.
     complete: tuple[str, ...]
     iterations: int
     # The keywords of `om.impute`, as Python source.
@@ -105,8 +105,16 @@ class Imputations(Result):
     def _fillings(self, number: int) -> dict[str, Filling]:
         return {k: Filling(rows, draws.imputed[number]) for k, (rows, draws) in self._draws.items()}
 
-    def _sources(self) -> list[Source]:
-        return [FilledSource(self._source, self._fillings(k)) for k in range(self._m)]
+    def _completed(self, unfilled: Collection[str]) -> tuple[list[Source], ImputationModel]:
+        """The data sets with some columns left as they were, and how the others were imputed."""
+        model = self._model
+        imputed = {name: own for name, own in model.imputed.items() if name not in unfilled}
+        complete = (*model.complete, *(name for name in model.imputed if name in unfilled))
+        sources: list[Source] = [
+            FilledSource(self._source, {name: fillings[name] for name in imputed})
+            for fillings in map(self._fillings, range(self._m))
+        ]
+        return sources, replace(model, imputed=imputed, complete=complete)
 
     def table(self) -> Table:
         """For each imputed `column`: how many values were `missing`, the `method`, and `r_hat`."""

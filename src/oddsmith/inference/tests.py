@@ -95,9 +95,8 @@ def _rao_scott(fit: FittedModel) -> Method:
     if not fit.covariance.survey:
         raise OddsmithError('The Rao-Scott test is for a fit with survey=. Use test="lr".')
     if fit.data is None:
-        message = (
-            'The Rao-Scott test needs the data, which this fit does not hold. Use test="wald".'
-        )
+        lacking = "a pooled fit" if fit.imputations else "a model without its data"
+        message = f'There is no Rao-Scott test of {lacking}. Use test="wald".'
         raise OddsmithError(Advice(message, test="wald"))
     return Method("lr", fit.df_test, is_design_based=True)
 

@@ -90,7 +90,9 @@ def argument_node(value: object, source: Source) -> Node | None:
         try:
             return parse_expression(value)
         except FormulaError:
-            pass  # more likely a mistyped name, which is reported as such when it is read
+            # All but a comparison is more likely a mistyped name, which is reported when read.
+            if not set("=<>").isdisjoint(value):
+                raise
     return Name(Place(value, 0), value)
 
 

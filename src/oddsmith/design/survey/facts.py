@@ -62,12 +62,11 @@ class SurveyFacts:
 
     def methods(self, df: float, is_domain: bool) -> Iterator[str]:
         """Sentences for a report, given the df of the tests and whether rows were left out."""
+        yield "The weighted likelihood was a pseudo-likelihood."
         yield f"The analysis allowed for the survey design: {self}."
         if is_domain:
             yield "The rows used were analysed as a domain (subpopulation) of the whole sample."
-        yield (
-            f"The design has {self.df:,} degrees of freedom, and tests and intervals used {df:,}."
-        )
+        yield f"The design has {self.df:,} degrees of freedom, of which the model left {df:,.0f}."
         yield from self._lonely()
 
     def cautions(self, df: float) -> Iterator[str]:

@@ -38,7 +38,12 @@ def incompatibilities(record: Record, imputation: ImputationModel) -> Iterator[s
             f"{listing(terms)} may be biased towards those."
         )
     has_groups = split_formula(record.formula).special.keys() - {"smooth"}
-    if has_groups or (record.robust and record.robust.n_clusters):
+    if record.robust and record.robust.survey:
+        yield (
+            "The imputations take the rows to be independent and of equal weight. To allow for "
+            "the survey design, use its weights, and its strata as categories, in om.impute."
+        )
+    elif has_groups or (record.robust and record.robust.n_clusters):
         yield (
             "The imputations take the rows to be independent. Where values are alike within "
             "clusters or groups, use their labels or means as predictors in om.impute."

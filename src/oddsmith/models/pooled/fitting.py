@@ -16,6 +16,7 @@ from oddsmith.imputation.result import Imputations
 from oddsmith.imputation.result import impute as impute_data
 from oddsmith.models.fitting import open_data
 from oddsmith.models.pooled.agreement import check_poolable
+from oddsmith.models.pooled.design_columns import design_columns
 from oddsmith.models.pooled.fit import PooledFit
 from oddsmith.models.pooled.model import pool_models
 
@@ -60,14 +61,13 @@ def fit_pooled(
         return PooledFit(pool_models(_fit_each(formula, sources, fit_one, keywords), None))
     if impute is not None:
         data = impute_data(open_data(formula, data, memory), whole("impute", impute, 2))
-    if "frequency" in keywords and data._model.imputed:
+    sources, imputation = data._completed(design_columns(formula, data._source, keywords))
+    if "frequency" in keywords and imputation.imputed:
         raise OddsmithError(
             "frequency= does not go with imputed values: all the observations in a row would get "
             "the same one. Repeat the rows before imputing."
         )
-    return PooledFit(
-        pool_models(_fit_each(formula, data._sources(), fit_one, keywords), data._model)
-    )
+    return PooledFit(pool_models(_fit_each(formula, sources, fit_one, keywords), imputation))
 
 
 def _fit_each(

@@ -21,6 +21,8 @@ from oddsmith.families.power import POWER_RANGE
 from oddsmith.inference.distributions import critical_value
 from oddsmith.inference.rubin import BarnardRubin, PooledVariance, complete_data_df
 
+_ROWS_LEFT_OUT = "incomplete", "weightless", "outside"
+
 
 def pooled_covariance(fits: Sequence[FittedModel]) -> Covariance:
     """The mean covariance within imputations, plus 1 + 1/m times that between them."""
@@ -69,6 +71,11 @@ def pooled_record(fits: Sequence[FittedModel], covariance: Covariance) -> Record
         errors = [record.details.theta_se for record in records]
         theta_se = _std_error([fit.theta for fit in fits], errors)
         means["details"] = replace(means["details"], theta_se=theta_se)
+    # They differ where an imputed column decides which rows are used.
+    counts = {n: _mean([getattr(r.row_counts, n) for r in records]) for n in _ROWS_LEFT_OUT}
+    means["row_counts"] = replace(first.row_counts, **counts)
+    if all(record.nobs == record.row_counts.used for record in records):
+        means["nobs"] = means["row_counts"].used
     family = _pooled_family([fit.family for fit in fits])
     status = next((r.status for r in records if r.status != "converged"), first.status)
     spec = _pooled_spec([record.spec for record in records])
