@@ -132,3 +132,25 @@ def test_the_saved_format():
     fit, wanted = om.load(REFERENCE / "version_2" / "gee.json"), R["models"][2]
     assert_close([*fit.coef.values, fit.qic], [*wanted["coef"], wanted["qic"]])
     assert_close(fit.working_correlation()["correlation"][:1], wanted["alpha"])
+
+
+def test_a_correlation_that_is_not_positive_definite_is_stabilised(tmp_path):
+    """The variance grows with time, so products over one scale exceed 1."""
+    rng, (ids, time) = np.random.default_rng(0), np.indices((40, 4))
+    x = rng.normal(size=(40, 4))
+    y = x + 2.0**time * (rng.normal(size=(40, 1)) + 0.2 * rng.normal(size=(40, 4)))
+    rows = {"y": y.ravel(), "x": x.ravel(), "id": ids.ravel(), "time": time.ravel()}
+    fit = gee("y ~ x", rows, "unstructured", time="time", family="gaussian", cov="HC0")
+    design = np.stack([np.ones_like(x), x], axis=2)
+    residuals = y - design @ np.linalg.lstsq(design.reshape(-1, 2), y.ravel())[0]
+    residuals /= np.linalg.norm(residuals, axis=0)
+    share = 0.9 / (1 - np.linalg.eigvalsh(residuals.T @ residuals)[0])
+    matrix = share * residuals.T @ residuals + (1 - share) * np.eye(4)
+    assert_close(fit.working_correlation()["correlation"], matrix[np.triu_indices(4, 1)])
+    weighted = np.linalg.solve(matrix, design)
+    bread = np.linalg.inv(np.einsum("gti,gtj->ij", weighted, design))
+    assert_close(fit.coef, coef := bread @ np.einsum("gti,gt->i", weighted, y))
+    parts = np.einsum("gti,gt->gi", weighted, y - design @ coef) @ bread
+    assert_close(fit.cov, parts.T @ parts * 40 / 39)
+    fit.save(tmp_path / "model.json")
+    assert "estimated once" in " ".join(om.load(tmp_path / "model.json").summary().notes)

@@ -13,13 +13,14 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.encoded.grouped import group_starts
-from oddsmith.errors import Advice, ConvergenceError
 from oddsmith.formula.values import distinct_values
 
 # An estimate is kept this far inside its range, where the matrix is still positive definite.
 _INSIDE = 0.999
 # An AR(1) estimate uses the pairs of rows that are at most this many places apart.
 _REACH = 50
+# That of a stabilised unstructured correlation. Nearer 0, its noise would decide the rows' weights.
+_LEAST_EIGENVALUE = 0.1
 
 # The product with a matrix T for which TᵀT is the inverse correlation, or if asked with Tᵀ. It
 # acts along the last axis.
@@ -40,6 +41,8 @@ class CorrelationEstimate(NamedTuple):
 
     alpha: Floats
     is_bounded: bool = False
+    # Whether they come from the fit to independent rows, and were not estimated again.
+    is_fixed: bool = False
 
 
 class WorkingCorrelation:
@@ -70,6 +73,13 @@ class WorkingCorrelation:
     ) -> CorrelationEstimate:
         """From each block's `pair_sums` of weighted standardised residuals, and of weights."""
         return CorrelationEstimate(np.zeros(0))
+
+    @classmethod
+    def stable_estimate(
+        cls, parts: Sequence[WorkingCorrelation], products: list[Floats], weights: list[Floats]
+    ) -> CorrelationEstimate:
+        """As `estimate`, but sure to be positive definite."""
+        return cls.estimate(parts, products, weights)
 
     def whitening(self, alpha: Floats) -> Whitening:
         return lambda values, transposed: values
@@ -217,6 +227,12 @@ class Unstructured(_ByPair):
             _, first, which = np.unique(keys[chosen], return_index=True, return_inverse=True)
             self._by_size.append((rows, times[rows[first]], which))
 
+    def pair_sums(self, values: Floats) -> Floats:
+        """With each time's sum of squares on the diagonal."""
+        sums, count = super().pair_sums(values), len(self.layout.times)
+        sums[:: count + 1] = np.bincount(self.times, values * values, count)
+        return sums
+
     @classmethod
     def estimate(
         cls, parts: Sequence[WorkingCorrelation], products: list[Floats], weights: list[Floats]
@@ -228,14 +244,33 @@ class Unstructured(_ByPair):
             (np.triu(upper, 1) + np.triu(upper, 1).T + np.eye(count)).ravel()
         )
 
+    @classmethod
+    def stable_estimate(
+        cls, parts: Sequence[WorkingCorrelation], products: list[Floats], weights: list[Floats]
+    ) -> CorrelationEstimate:
+        """Each time is standardised by its own variance, and the matrix is shrunk if need be."""
+        count = len(parts[0].layout.times)
+        variances = (np.sum(products, axis=0) / np.sum(weights, axis=0))[:: count + 1]
+        spreads = np.sqrt(np.where(variances > 0, variances, 1))
+        matrix = cls.estimate(parts, products, weights).alpha.reshape(count, count)
+        matrix = matrix / np.outer(spreads, spreads)
+        np.fill_diagonal(matrix, 1)
+        least = min(
+            np.linalg.eigvalsh(matrix[patterns[:, :, None], patterns[:, None]]).min()
+            for part in parts
+            if isinstance(part, cls)
+            for _, patterns, _ in part._by_size
+        )
+        matrix *= (1 - _LEAST_EIGENVALUE) / (1 - min(least, _LEAST_EIGENVALUE))
+        np.fill_diagonal(matrix, 1)
+        return CorrelationEstimate(matrix.ravel())
+
     def whitening(self, alpha: Floats) -> Whitening:
         matrix, roots = alpha.reshape(len(self.layout.times), -1), []
         for rows, patterns, which in self._by_size:
-            try:
-                lower = np.linalg.cholesky(matrix[patterns[:, :, None], patterns[:, None]])
-            except np.linalg.LinAlgError:
-                raise _not_positive_definite() from None
-            root = np.linalg.inv(lower)
+            root = np.linalg.inv(
+                np.linalg.cholesky(matrix[patterns[:, :, None], patterns[:, None]])
+            )
             roots.append((rows, root[0] if len(root) == 1 else root[which]))
 
         def whiten(values: Floats, transposed: bool) -> Floats:
@@ -255,17 +290,6 @@ def _snapped(lags: Floats) -> Floats:
     """Lags without the rounding error that keeps them from being whole."""
     whole = lags.round()
     return np.where(np.abs(lags - whole) < 1e-6 * whole, whole, lags)
-
-
-def _not_positive_definite() -> ConvergenceError:
-    return ConvergenceError(
-        Advice(
-            "The estimated unstructured correlation is not positive definite. There are too few "
-            "clusters for so many times, or the variance differs between times. Use "
-            'correlation="exchangeable" or "ar1".',
-            correlation="exchangeable",
-        )
-    )
 
 
 CORRELATIONS = {

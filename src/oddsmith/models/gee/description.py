@@ -98,8 +98,19 @@ class GeeDescription(Description):
             "qic": self.fit.qic,
         }
 
+    def _fixed_correlation(self) -> Iterator[str]:
+        if self.details.is_fixed:
+            how = ", with a variance for each time, shrunk towards 0 if nearly singular,"
+            yield (
+                "Estimating the correlation together with the coefficients gave no valid solution. "
+                "So it was estimated once, from the fit to independent rows"
+                f"{how if self.details.levels else ','} and then held fixed. The standard errors "
+                "are robust to that."
+            )
+
     def notes(self) -> Iterator[str]:
         details, n_clusters = self.details, self.fit.covariance.n_clusters
+        yield from self._fixed_correlation()
         if details.is_bounded:
             yield (
                 "The estimate of the correlation was held at the end of its range. The standard "
@@ -148,11 +159,12 @@ class GeeDescription(Description):
             f"the {fit.link.name} link was fitted by generalized estimating equations (GEE) to "
             f"{self._clusters()}. The working correlation was {self._correlation()}."
         )
+        yield from self._fixed_correlation()
         if fit.theta is not None:
             yield f"The negative binomial's θ was {self._theta()}."
         yield (
-            "The clusters were assumed to be independent, and any missing observations to be "
-            "missing completely at random, given the predictors."
+            "The clusters were assumed to be independent, and any observations that the fit lacks "
+            "to be missing completely at random, given the predictors."
         )
 
     def call(self) -> FittingCall:

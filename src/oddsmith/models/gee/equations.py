@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +28,9 @@ _MOST_STEPS = 300
 _TOLERANCE = 1e-14
 # The information is computed again unless that length fell by at least this factor.
 _FAST = 0.02
+
+# A function with the arguments of `WorkingCorrelation.estimate`.
+_Estimator = Callable[..., CorrelationEstimate]
 
 
 class Panel:
@@ -88,7 +91,9 @@ class _Equations:
         return list(blocks), Inverse(information)
 
 
-def _evaluate(problem: Problem, panels: Sequence[Panel], params: Floats) -> _Equations | None:
+def _evaluate(
+    problem: Problem, panels: Sequence[Panel], params: Floats, estimate: _Estimator
+) -> _Equations | None:
     """None where some mean is one that the family does not allow."""
 
     def residuals_of(panel: Panel) -> _PanelResiduals | None:
@@ -111,7 +116,7 @@ def _evaluate(problem: Problem, panels: Sequence[Panel], params: Floats) -> _Equ
         return None
     pearson = sum(each.pearson for each in rows)
     scale = pearson / sum(panel.block.weight() for panel in panels)
-    correlation = panels[0].correlation.estimate(
+    correlation = estimate(
         [panel.correlation for panel in panels],
         [each.products / (scale or 1) for each in rows],
         [panel.pair_weights for panel in panels],
@@ -128,8 +133,24 @@ def _evaluate(problem: Problem, panels: Sequence[Panel], params: Floats) -> _Equ
 
 def _root(start: Solution, panels: Sequence[Panel]) -> tuple[_Equations, int]:
     """The equations at their solution, and the number of steps that it took."""
+    structure = panels[0].correlation
+    try:
+        return _iterate(start, panels, structure.estimate)
+    except (ConvergenceError, np.linalg.LinAlgError):
+        # The two may have no joint solution, or none that is positive definite. Any fixed
+        # correlation gives consistent coefficients, and their sandwich covariance.
+        first = _evaluate(start.problem, panels, start.params, structure.stable_estimate)
+        if first is None:
+            raise
+    fixed = first.correlation._replace(is_fixed=True)
+    return _iterate(start, panels, lambda *_: fixed)
+
+
+def _iterate(
+    start: Solution, panels: Sequence[Panel], estimate: _Estimator
+) -> tuple[_Equations, int]:
     problem, n_rows = start.problem, start.problem.blocks.count()
-    here, inverse = _evaluate(problem, panels, start.params), None
+    here, inverse = _evaluate(problem, panels, start.params, estimate), None
     last, damping, previous = math.inf, 1.0, np.zeros(len(start.params))
     for steps in range(_MOST_STEPS):
         if here is None:
@@ -147,7 +168,7 @@ def _root(start: Solution, panels: Sequence[Panel]) -> tuple[_Equations, int]:
         swings = previous @ here.score < -0.5 * last
         damping = damping / 2 if swings else min(1.0, 1.2 * damping)
         trials = (here.params + damping * 0.5**k * step for k in range(30))
-        here = next(filter(None, (_evaluate(problem, panels, at) for at in trials)), None)
+        here = next(filter(None, (_evaluate(problem, panels, at, estimate) for at in trials)), None)
         last, previous = length, step
     raise ConvergenceError(
         Advice(

@@ -51,6 +51,8 @@ class GeeDetails:
     lag: float
     # Whether the sampling weights differ between the rows of a cluster.
     weights_vary: bool
+    # Whether the correlation was estimated only once, from the fit to independent rows.
+    is_fixed: bool = False
 
 
 class GeePredictor(GlmPredictor):
@@ -105,6 +107,7 @@ class GeeModel(GroupedModel):
             arranged.levels,
             arranged.lag,
             choice.reason == "sampling weights" and _weights_vary(training),
+            correlation.is_fixed,
         )
         has_constant = training.spec.schema.intercept
         record = make_record(formula, "gee", training, solution, has_constant, details=details)
