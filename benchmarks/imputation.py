@@ -28,7 +28,8 @@ for (name in grep("^grade", names(data))) data[[name]] <- ordered(data[[name]])
 invisible(mice(head(data, 200), m = 1, maxit = 1, printFlag = FALSE))
 m <- as.integer(arguments[2])
 time <- system.time(mice(data, m = m, maxit = as.integer(arguments[3]), printFlag = FALSE))
-cat(time[["elapsed"]])
+# The lesser of the elapsed and CPU times, so that a busy machine cannot raise a ratio.
+cat(min(time[[3]], sum(time[1:2])))
 """
 
 

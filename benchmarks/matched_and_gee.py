@@ -2,6 +2,7 @@
 
 Each goes from a frame to coefficients and standard errors. The arguments are any of the jobs, and
 RSCRIPT may name an Rscript that has both packages. Writing and reading R's data is not timed.
+R's time is the lesser of its elapsed and CPU times, so that a busy machine cannot raise a ratio.
 """
 
 import os
@@ -21,7 +22,7 @@ SCRIPT = """
 suppressMessages({{library(survival); library(geepack)}})
 data <- read.csv(commandArgs(TRUE)[1])
 time <- system.time(fit <- {call})
-cat(format(c(time[["elapsed"]], coef(fit)), digits = 12))
+cat(format(c(min(time[[3]], sum(time[1:2])), coef(fit)), digits = 12))
 """
 
 

@@ -23,9 +23,11 @@ SVYGLM = """
 suppressMessages(library(survey))
 arguments <- commandArgs(TRUE)
 data <- read.csv(arguments[1])
-made <- system.time(design <- eval(str2lang(arguments[3])))[["elapsed"]]
+# The lesser of the elapsed and CPU times, so that a busy machine cannot raise a ratio.
+seconds <- function(time) min(time[[3]], sum(time[1:2]))
+made <- seconds(system.time(design <- eval(str2lang(arguments[3]))))
 fit <- function() svyglm(as.formula(arguments[2]), design, family = quasibinomial())
-times <- replicate(as.integer(arguments[4]), system.time(found <<- fit())[["elapsed"]])
+times <- replicate(as.integer(arguments[4]), seconds(system.time(found <<- fit())))
 cat(format(c(made, min(times), SE(found)), digits = 12))
 """
 
