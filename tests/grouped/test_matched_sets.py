@@ -77,6 +77,18 @@ def test_robust_errors_and_sampling_weights_take_the_set_as_the_unit():
     assert_close(weighted.with_cov("HC0").se / factor, R["weighted"]["se"])
 
 
+def test_clusters_in_two_ways_add_up_from_those_in_one():
+    rows = INFERT.sample(fraction=1, shuffle=True, seed=0).with_columns(
+        a=pl.col("stratum") % 19, b=pl.col("stratum") // 4
+    )
+    rows = rows.with_columns(case=pl.col("case") * (pl.col("stratum") != 5))  # a set is left out
+    both, a, b, crossed = (
+        np.square(om.glm(FORMULA, rows, cluster=cluster, cov="HC0").se)
+        for cluster in (["a", "b"], "a", "b", "a:b")
+    )
+    assert_close(both, a + b - crossed)
+
+
 def test_a_table_of_pairs_gives_mcnemars_estimate_and_test():
     pairs = {"y": [1, 0] * 4, "x": [1, 1, 1, 0, 0, 1, 0, 0], "pair": np.arange(8) // 2}
     fit = om.glm("y ~ x + strata(pair)", pairs, weights=np.repeat([9, 37, 16, 82], 2))
@@ -159,7 +171,7 @@ def test_an_infinite_estimate_has_a_finite_limit():
         (FORMULA, {"method": "firth"}, "does not go with strata"),
         (FORMULA, {"weights": "1 + induced"}, "applies to a whole set"),
         (FORMULA, {"cluster": "induced"}, "must hold whole sets"),
-        (FORMULA, {"cluster": ["stratum", "age"]}, "2 ways"),
+        (FORMULA, {"cluster": ["age", "induced"]}, "another 'induced'"),
         (FORMULA, {"correlation": "ar1"}, "does not go with strata"),
         ("case ~ induced + strata(case)", {}, "both a case and a control"),
         ("case ~ induced + strata(age + stratum)", {}, "commas"),

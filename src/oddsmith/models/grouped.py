@@ -58,6 +58,8 @@ class GroupedModel(FittedModel):
 
 
 def _of_rows(clusters: Clusters, rows: Integers) -> Clusters:
+    if clusters.ways:
+        return Clusters.of_ways([_of_rows(way, rows) for way in clusters.ways])
     if len(rows) == len(clusters.codes):
         return replace(clusters, codes=clusters.codes[rows])
     present, codes = distinct_values(clusters.codes[rows].astype(float))

@@ -206,12 +206,13 @@ def _in_blocks(training: TrainingData, sets: MatchedSets, rows: Mask) -> Mask:
 def _holding_sets(training: TrainingData, clusters: Clusters | None) -> Clusters:
     """The independent units of a robust covariance: the sets, or clusters of whole sets."""
     sets = sets_of(training)
-    if clusters:
+    if clusters and clusters.survey:
         clusters.require_one_way("A conditional likelihood's covariance")
-    if clusters and (row := first_difference(sets, clusters.codes)) is not None:
-        raise DataError(
-            f"A cluster must hold whole sets, but {row_name(training, row)} has another "
-            f"{clusters.name!r} than an earlier row with the same {sets.name!r}. Cluster by the "
-            "set, or by something larger."
-        )
+    for way in (clusters.ways or [clusters]) if clusters else ():
+        if (row := first_difference(sets, way.codes)) is not None:
+            raise DataError(
+                f"A cluster must hold whole sets, but {row_name(training, row)} has another "
+                f"{way.name!r} than an earlier row with the same {sets.name!r}. Cluster by the "
+                "set, or by something larger."
+            )
     return clusters or sets
