@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.arrays import Mask
 from oddsmith.core.interpretation import are_ratios, interpret_terms
 from oddsmith.core.model import FittedModel
 from oddsmith.core.notes import fit_notes
@@ -20,6 +21,9 @@ from oddsmith.results import text
 from oddsmith.results.result import Summary
 from oddsmith.results.table import Table
 
+# A summary with more coefficients than this keeps only the first few of each long term.
+_MOST_PRINTED, _LONG_TERM, _KEPT = 500, 100, 10
+
 
 def title_of(fit: FittedModel) -> str:
     """The kind of model, and its formula on one line."""
@@ -30,14 +34,34 @@ def summarise(fit: FittedModel) -> Summary:
     """What `print(fit)` shows."""
     header, statistics, notes = list(_header(fit)), list(_statistics(fit)), list(fit_notes(fit))
     table, more = printed_coefficients(fit), list(fit.description.tables())
+    shown, omitted = np.ones(len(table), bool), []
+    if len(table) == len(fit.names) > _MOST_PRINTED:
+        shown, omitted = _shortened(fit)
     if fit.record.shrinkage:
         from oddsmith.inference.smooth_terms import smooth_summary
 
-        shown = ~in_smooths(fit.record.spec, len(table))
-        columns = {name: table[name][shown] for name in table}
-        table = Table(columns, notes=table.notes, right_aligned=list(columns)[1:])
+        shown &= ~in_smooths(fit.record.spec, len(table))
         more.insert(0, smooth_summary(fit))
+    if not shown.all():
+        columns = {name: table[name][shown] for name in table}
+        table = Table(columns, notes=[*omitted, *table.notes], right_aligned=list(columns)[1:])
     return Summary(title_of(fit), header, table, statistics, notes, more)
+
+
+def _shortened(fit: FittedModel) -> tuple[Mask, list[str]]:
+    """Which of many coefficients are printed, and a note. Short terms stay whole."""
+    parameters, labels = fit.record.parameters, fit.record.spec.schema.term_labels
+    shown, counts = np.ones(len(fit.names), bool), []
+    terms = np.where(in_smooths(fit.record.spec, len(shown)), -1, parameters.terms[: len(shown)])
+    for term in np.flatnonzero(np.bincount(terms[terms >= 0]) > _LONG_TERM):
+        own = np.flatnonzero(terms == term)
+        shown[own[_KEPT:]] = False
+        counts.append(f"{len(own):,} coefficients of {labels[term]}")
+    note = (
+        f"Only the first {_KEPT} are shown of the {listing(counts)}. fit.table() has them all, "
+        "as does --format csv on the command line."
+    )
+    return shown, [note] * bool(counts)
 
 
 def results(fit: FittedModel) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from oddsmith.errors import ConvergenceError, OddsmithError, choose, listing
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
 from oddsmith.inference.distributions import critical_value
+from oddsmith.inference.level_profiles import level_limits
 from oddsmith.inference.lookup import columns_named
 from oddsmith.inference.profile import Profile
 from oddsmith.inference.tests import lacks_likelihood, refits_of
@@ -86,11 +87,12 @@ def confint(
 def _profile(
     fit: FittedModel, columns: Integers, critical: float
 ) -> tuple[Floats, Floats, list[str]]:
-    refits, found = refits_of(fit, "A profile interval"), np.empty((2, len(columns)))
+    refits = refits_of(fit, "A profile interval")
     likelihood = refits.likelihood
+    found = level_limits(likelihood, columns, critical**2 * likelihood.dispersion)
     names, lost, drop, notes = fit.names, [], refits.drop_from_restarts(), []
-    with progress("Profiling", found.size) as advance:
-        for index, side in np.ndindex(len(columns), 2):
+    with progress("Profiling", len(left := np.argwhere(np.isnan(found.T)))) as advance:
+        for index, side in left.tolist():
             column = int(columns[index])
             profile = Profile(refits, column, critical * _narrowing(fit, column))
             try:

@@ -8,12 +8,15 @@ from functools import cache, cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Matrix
+from oddsmith.design.encoded.sparse import LARGE, as_array, as_matrix, mostly_zero
 
 # The normal equations lose this factor of accuracy on a column that the earlier ones nearly
 # explain. Beyond this variance inflation it counts as collinear, and `rank` examines the data.
 MAX_INFLATION = 1e6
 # The block size of the Cholesky factorisation.
 _PANEL = 96
+# From this size, LAPACK's triangular routines save more time than it takes to import them.
+_LAPACK_FROM = 1500
 _NONE = np.zeros(0, np.intp)
 
 
@@ -62,7 +65,7 @@ class Information:
 class Inverse:
     """The inverse of the information, as FᵀF plus a diagonal, leaving out collinear columns."""
 
-    def __init__(self, information: Information) -> None:
+    def __init__(self, information: Information, max_inflation: float = MAX_INFLATION) -> None:
         self.information = information
         dense, absorbed_at = information.dense, information.absorbed_at
         self.size = len(dense) + len(absorbed_at)
@@ -74,11 +77,12 @@ class Inverse:
             self.absorbed_variance = np.where(filled, 1 / information.diagonal, 0.0)
             cross = _sparse_if_quicker(information.cross)
             self._means = cross * self.absorbed_variance
-            explained = self._means @ cross.T
-            dense = dense - (explained if isinstance(cross, np.ndarray) else explained.toarray())
+            explained = as_array(self._means @ cross.T)
+            dense = np.subtract(dense, explained, out=explained)
             self.collinear = absorbed_at[~filled]
-        self._schur = dense
-        self._dense_root, skipped = _inverse_cholesky(dense, information.dense.diagonal())
+        sizes = information.dense.diagonal()
+        self._dense_root, skipped = _inverse_cholesky(dense, sizes, max_inflation)
+        self._collinear_rows = dense.take(skipped, axis=0) if skipped else dense[:0].copy()
         if skipped:
             self.collinear = np.append(self.collinear, information.dense_at[skipped])
 
@@ -86,6 +90,15 @@ class Inverse:
     def root(self) -> Floats:
         """F. Beside a large factor it costs more than the rest, and Newton's steps do without."""
         return self._expand(self._dense_root)
+
+    def root_of(self, matrix: Matrix) -> Floats:
+        """`matrix @ root.T`, which beside two large factors does not need the whole of `root`."""
+        information = self.information
+        is_sparse = len(information.absorbed_at) and not isinstance(self._means, np.ndarray)
+        if not is_sparse or isinstance(matrix, np.ndarray):
+            return matrix.dot(self.root.T)
+        net = matrix[:, information.dense_at] - matrix[:, information.absorbed_at] @ self._means.T
+        return net.tocsr() @ self._dense_root.T
 
     @property
     def is_well_conditioned(self) -> bool:
@@ -128,7 +141,7 @@ class Inverse:
         in_dense = np.flatnonzero(np.isin(self.collinear, dense_at))
         places = dense_at.searchsorted(self.collinear[in_dense])
         earlier = np.arange(len(dense_at)) < places[:, None]
-        fitted = (self._schur[places] @ self._dense_root.T * earlier) @ self._dense_root
+        fitted = (self._collinear_rows @ self._dense_root.T * earlier) @ self._dense_root
         fitted[np.arange(len(places)), places] = -1
         combinations = np.zeros((len(self.collinear), self.size))
         combinations[in_dense] = self._expand(-fitted)
@@ -155,20 +168,22 @@ class Inverse:
 
 def _sparse_if_quicker(cross: Floats) -> Matrix:
     """Most pairs of levels of two large factors share no row."""
-    if len(cross) < 500 or np.count_nonzero(cross) > 0.04 * cross.size:
-        return cross
-    from scipy.sparse import csr_array
-
-    return csr_array(cross)
+    entries = mostly_zero(cross) if len(cross) >= LARGE else None
+    return cross if entries is None else as_matrix(entries, sparse=True)
 
 
-def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]:
+def _inverse_cholesky(
+    matrix: Floats, sizes: Floats, max_inflation: float
+) -> tuple[Floats, list[int]]:
     """L⁻¹ for the Cholesky factor L, taking columns in order and skipping the collinear ones.
 
     Row j of L⁻¹, measured in the columns' own `sizes`, is how much column j amplifies rounding.
     """
     whole = _small_root(matrix) if len(matrix) <= _PANEL else None
-    if whole is not None and (whole * whole).dot(sizes).max(initial=0) < MAX_INFLATION:
+    if whole is not None and (whole * whole).dot(sizes).max(initial=0) < max_inflation:
+        return whole, []
+    whole = _large_root(matrix) if len(matrix) >= _LAPACK_FROM else None
+    if whole is not None and np.einsum("ij,ij,j->i", whole, whole, sizes).max() < max_inflation:
         return whole, []
     root, skipped = np.zeros_like(matrix), []
     start, width = 0, _PANEL
@@ -179,7 +194,7 @@ def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]
         corner = _small_root(matrix[start:stop, start:stop] - lower @ lower.T)
         if corner is not None:
             rows = np.hstack([-(corner @ lower) @ done, corner])
-            if (rows * rows).dot(sizes[:stop]).max() < MAX_INFLATION:
+            if (rows * rows).dot(sizes[:stop]).max() < max_inflation:
                 root[start:stop, :stop] = rows
                 start, width = stop, min(2 * width, _PANEL)
                 continue
@@ -187,7 +202,7 @@ def _inverse_cholesky(matrix: Floats, sizes: Floats) -> tuple[Floats, list[int]]
             # Collinear columns often come in a run. One that is so already can only become more so.
             ahead = slice(stop, stop + (_PANEL if skipped[-1:] == [start - 1] else 0))
             left = matrix.diagonal()[ahead] - np.square(matrix[ahead, :start] @ done.T).sum(axis=1)
-            stop += int(np.append(left * MAX_INFLATION > sizes[ahead], True).argmax())
+            stop += int(np.append(left * max_inflation > sizes[ahead], True).argmax())
             skipped += range(start, stop)
             start = stop
         width = max(1, (stop - start) // 2)
@@ -200,6 +215,13 @@ def _small_root(matrix: Floats) -> Floats | None:
         return np.linalg.inv(np.linalg.cholesky(matrix).T).T
     except np.linalg.LinAlgError:
         return None
+
+
+def _large_root(matrix: Floats) -> Floats | None:
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    lower, failed = dpotrf(matrix.T, lower=True)
+    return None if failed else dtrtri(lower, lower=True, overwrite_c=True)[0]
 
 
 @cache

@@ -88,6 +88,12 @@ class Parametrisation:
 
     def information(self, gram: StoredGram) -> Information:
         """XᵀWX for these parameters, from that of the stored columns."""
+        may_be_sparse = self.encoded.n_diagonal and isinstance(gram, StoredGram)
+        if may_be_sparse and (whole := gram.sparse()) is not None:
+            dense_at, absorbed_at, *_ = self._split
+            whole = (self._transpose @ whole @ self.stored).tocsr()
+            dense, cross = (whole[dense_at][:, at].toarray() for at in (dense_at, absorbed_at))
+            return Information(dense, cross, whole.diagonal()[absorbed_at], dense_at, absorbed_at)
         dense, cross, diagonal = gram.parts()
         if not self.encoded.n_diagonal:
             if not self._is_identity:
@@ -100,6 +106,11 @@ class Parametrisation:
             weighted = as_array(large.T * diagonal)
             dense, cross = dense + both + both.T + large.T @ weighted.T, cross + weighted
         return Information(dense, cross.take(cells, axis=1), diagonal[cells], dense_at, absorbed_at)
+
+    @property
+    def absorbed_at(self) -> Integers:
+        """The parameters whose block of the information is diagonal."""
+        return self._split.absorbed_at
 
     @cached_property
     def _split(self) -> _Split:
@@ -119,7 +130,7 @@ class Parametrisation:
         """The function that gives xᵀH⁻¹x for each row of a block."""
         diagonal = np.zeros(len(self))
         diagonal[inverse.information.absorbed_at] = inverse.absorbed_variance
-        root = self.stored @ inverse.root.T
+        root = inverse.root_of(self.stored)
         return partial(Design.quadratic, root=root, diagonal=self.stored @ diagonal)
 
     @cached_property

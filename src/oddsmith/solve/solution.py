@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from oddsmith.design.encoded.sparse import (
     drop_rounding_error,
 )
 from oddsmith.execution.threads import computing
-from oddsmith.solve.information import Inverse
+from oddsmith.solve.information import Information, Inverse
 from oddsmith.solve.maximiser import Maximiser
 from oddsmith.solve.newton import NewtonResult
 from oddsmith.solve.problem import Problem
@@ -28,6 +28,15 @@ from oddsmith.solve.recession_cone import CircularCone, RecessionCone
 from oddsmith.solve.separation import cone_of
 
 Status = Literal["converged", "separated", "boundary"]
+
+
+class RootSource(NamedTuple):
+    """What a root was computed from, which beside a large factor is far smaller to save."""
+
+    # Estimates that have since been given another root are told by its identity.
+    root: Floats
+    information: Information
+    to_model: Matrix
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class Estimates:
     cone: RecessionCone | CircularCone | None
     # A wide model's signs take far longer than its fit, and predicting needs none of them.
     find_signs: Callable[[], Floats]
+    root_source: RootSource | None = None
 
     @cached_property
     @computing()
@@ -125,12 +135,14 @@ def make_solution(maximiser: Maximiser, result: NewtonResult) -> Solution:
         # New rows are not centred, so their components are differences of terms of this size.
         rounding = 2 * CANCELLATION * (encoded.magnitude @ np.abs(directions)).max()
         cone = replace(cone, tolerance=float(np.clip(rounding, cone.tolerance, 0.05)))
-    root, diagonal = _covariance(to_model, result.inverse)
+    (root, diagonal), source = covariance_of(to_model, inverse := result.inverse), None
+    if inverse and inverse.is_well_conditioned and len(inverse.information.absorbed_at):
+        source = RootSource(root, inverse.information, to_model)
     status: Status = "converged" if maximiser.boundary_rows is None else "boundary"
     if maximiser.boundary_rows is not None:
         diagonal[:] = np.nan  # the estimates are not close to normal, so no Wald error applies
     return Solution(
-        Estimates(finite, root, diagonal, null, aliased, directions, cone, signs),
+        Estimates(finite, root, diagonal, null, aliased, directions, cone, signs, source),
         status if cone is None else "separated",
         max(result.deviance + maximiser.boundary_deviance, 0.0),
         None if result.pearson is None else result.pearson + maximiser.boundary_pearson,
@@ -144,11 +156,12 @@ def make_solution(maximiser: Maximiser, result: NewtonResult) -> Solution:
     )
 
 
-def _covariance(to_model: Matrix, inverse: Inverse | None) -> tuple[Floats, Floats]:
+def covariance_of(to_model: Matrix, inverse: Inverse | None) -> tuple[Floats, Floats]:
+    """The `root` and `diagonal` of the estimates."""
     size = to_model.shape[0]
     if inverse is None:
         return np.zeros((size, 0)), np.zeros(size)
-    root = to_model.dot(inverse.root.T)
+    root = inverse.root_of(to_model)
     if not len(absorbed_at := inverse.information.absorbed_at):
         return root, np.zeros(size)
     absorbed = to_model[:, absorbed_at]
@@ -161,4 +174,4 @@ def _covariance(to_model: Matrix, inverse: Inverse | None) -> tuple[Floats, Floa
     extra = as_array(absorbed[:, np.flatnonzero(shared)]) * np.sqrt(
         inverse.absorbed_variance[shared]
     )
-    return np.hstack([root, extra]), diagonal.astype(np.float64)
+    return np.hstack([root, extra]) if extra.size else root, diagonal.astype(np.float64)

@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import ConvergenceError, InfeasibleError
+from oddsmith.solve.first_order import first_order_pays, first_order_start
 from oddsmith.solve.information import Inverse
 from oddsmith.solve.lbfgs import LBFGS
 from oddsmith.solve.linear_programs import deepest_point
@@ -29,6 +30,8 @@ def starts(problem: Problem, interior_only: bool = False) -> Iterator[tuple[Floa
     `interior_only` asks only for those that keep well away from the boundary of the domain.
     """
     if not interior_only:
+        if first_order_pays(problem) and (params := first_order_start(problem)) is not None:
+            yield params, None
         if problem.blocks.n_rows >= SAMPLE_FROM_ROWS and (found := _from_sample(problem)):
             yield found
         yield problem.first_guess(), None

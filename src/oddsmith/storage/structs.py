@@ -12,12 +12,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from oddsmith.arrays import Floats, Matrix
 from oddsmith.core.covariance import DegreesOfFreedom, Reason, Robust
 from oddsmith.core.parameters import Parameters
 from oddsmith.core.record import Record, RowSet
 from oddsmith.core.shrinkage import Shrinkage
-from oddsmith.design.encoded.sparse import CooMatrix
 from oddsmith.design.frame.outcome import OutcomeDescription
 from oddsmith.design.frame.rows import RowCounts
 from oddsmith.design.spec import DesignSpec
@@ -27,16 +25,17 @@ from oddsmith.families import FAMILIES, LINKS, Family, Link, NegativeBinomial, T
 from oddsmith.inference.degrees_of_freedom import BetweenClusters, DesignResidual, Satterthwaite
 from oddsmith.solve.recession_cone import CircularCone, RecessionCone
 from oddsmith.solve.solution import Estimates, Status
+from oddsmith.storage.matrices import (
+    Count,
+    SavedMatrix,
+    SavedRoot,
+    restored_root,
+    saved_root,
+    shaped,
+)
 from oddsmith.storage.validation import require
 
-Count = Annotated[int, Meta(ge=0)]
 PositiveCount = Annotated[int, Meta(ge=1)]
-
-
-def _array(values: object, *shape: int) -> Floats:
-    array = np.array(values, float)
-    require(array.shape == shape or array.size == 0 == shape[0])
-    return array.reshape(shape)
 
 
 class SavedLink(Struct):
@@ -85,26 +84,6 @@ def _users_own(what: str, name: str, given: Any) -> Any:
     return given
 
 
-class SavedMatrix(Struct):
-    """A matrix by its nonzero entries."""
-
-    rows: list[Count]
-    columns: list[Count]
-    values: list[float]
-    shape: tuple[Count, Count]
-
-    @classmethod
-    def of(cls, matrix: Matrix) -> Self:
-        rows, columns, values, shape = CooMatrix.of(matrix)
-        return cls(rows.tolist(), columns.tolist(), values.tolist(), shape)
-
-    def restore(self, height: int) -> Floats:
-        """The dense matrix, which has this height and is no wider."""
-        require(self.shape[1] <= self.shape[0] == height and np.isfinite(self.values).all())
-        rows, columns = np.array([self.rows, self.columns], np.intp)
-        return CooMatrix(rows, columns, _array(self.values, len(rows)), self.shape).array()
-
-
 class SavedCone(Struct, omit_defaults=True):
     """A recession cone, by its `constraints`, or else a circular one by its `margin`."""
 
@@ -123,7 +102,7 @@ class SavedCone(Struct, omit_defaults=True):
         from scipy.sparse import csr_array
 
         point, tolerance = (
-            _array(self.interior_point, size),
+            shaped(self.interior_point, size),
             self.tolerance or RecessionCone.tolerance,
         )
         if self.margin is not None:
@@ -140,7 +119,7 @@ class SavedEstimates(Struct):
 
     coefficients: list[float]
     infinite_signs: list[float]
-    covariance_root: list[list[float]]
+    covariance_root: SavedRoot
     covariance_diagonal: list[float]
     null_space: SavedMatrix
     aliased: list[Count]
@@ -152,7 +131,7 @@ class SavedEstimates(Struct):
         return cls(
             estimates.finite.tolist(),
             estimates.signs.tolist(),
-            estimates.root.tolist(),
+            saved_root(estimates),
             estimates.diagonal.tolist(),
             SavedMatrix.of(estimates.null),
             estimates.aliased.tolist(),
@@ -165,15 +144,17 @@ class SavedEstimates(Struct):
         null, directions = self.null_space.restore(size), self.recession_directions.restore(size)
         require(len(self.aliased) == null.shape[1] and all(j < size for j in self.aliased))
         require(bool(directions.shape[1]) == bool(self.recession_cone))
+        root, source = restored_root(self.covariance_root, size)
         return Estimates(
-            _array(self.coefficients, size),
-            _array(self.covariance_root, size, len(self.covariance_root[0]) if size else 0),
-            _array(self.covariance_diagonal, size),
+            shaped(self.coefficients, size),
+            root,
+            shaped(self.covariance_diagonal, size),
             null,
             np.array(self.aliased, np.intp),
             directions,
             self.recession_cone.restore(directions.shape[1]) if self.recession_cone else None,
-            _array(self.infinite_signs, size).copy,
+            shaped(self.infinite_signs, size).copy,
+            source,
         )
 
 
@@ -194,10 +175,10 @@ class SavedSatterthwaite(Struct):
         roots = np.array(self.cluster_roots)
         n_clusters, _, width = roots.shape
         arrays = [
-            _array(self.covariance_root, size, width),
+            shaped(self.covariance_root, size, width),
             roots,
-            _array(self.cluster_sizes, n_clusters),
-            *([] if self.coefficient_df is None else [_array(self.coefficient_df, size)]),
+            shaped(self.cluster_sizes, n_clusters),
+            *([] if self.coefficient_df is None else [shaped(self.coefficient_df, size)]),
         ]
         leverages = np.square(roots).sum(axis=2)
         require(all(np.isfinite(array).all() for array in arrays) and leverages.max() < 1)

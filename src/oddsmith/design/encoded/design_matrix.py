@@ -9,7 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
-from oddsmith.design.encoded.sparse import clean_product, dense_if_filled, to_csr
+from oddsmith.design.encoded.sparse import (
+    LARGE,
+    as_matrix,
+    clean_product,
+    dense_if_filled,
+    mostly_zero,
+    to_csr,
+)
 
 # How many entries of a product with many columns are held at once.
 _PRODUCT_VALUES = 3 << 15
@@ -233,6 +240,18 @@ class StoredGram:
         """The full matrix."""
         core, cross, diagonal = self.parts()
         return np.block([[core, cross], [cross.T, np.diag(diagonal)]]) if len(diagonal) else core
+
+    def sparse(self) -> Matrix | None:
+        """The full matrix in SciPy's form, if large factors make it mostly zero."""
+        if self.with_dense is None or self.with_cells is None or self.with_cells.shape[1] < LARGE:
+            return None
+        if (entries := mostly_zero(self.with_cells)) is None:
+            return None
+        from scipy.sparse import block_array, diags_array
+
+        lower = as_matrix(entries._replace(shape=(len(self.with_cells),) * 2), sparse=True)
+        cells, mixed = lower + lower.T + diags_array(self.with_dense[:, 0]), self.with_dense[:, 1:]
+        return block_array([[self.dense, mixed.T], [mixed, cells]], format="csr")
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """A, B and d in XᵀWX = [[A, B], [Bᵀ, diag(d)]], with d for the large factor."""

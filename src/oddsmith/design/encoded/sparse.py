@@ -11,6 +11,8 @@ from oddsmith.arrays import Floats, Integers, Matrix
 
 # Up to this many rows a dense product is as quick, and SciPy need not be imported.
 _DENSE_UP_TO = 400
+# From this many levels, a factor's products with a larger one may be worth keeping sparse.
+LARGE = 500
 # A sum this much smaller than its terms is rounding error.
 CANCELLATION = 1e-12
 
@@ -105,6 +107,15 @@ def dense_if_filled(matrix: Matrix) -> Matrix:
     if isinstance(matrix, np.ndarray) or 20 * matrix.nnz <= matrix.shape[0] * matrix.shape[1]:
         return matrix
     return matrix.toarray()
+
+
+def mostly_zero(array: Floats) -> CooMatrix | None:
+    """The nonzero entries of a matrix, if they are so few that sparse products are quicker."""
+    is_nonzero = array != 0
+    if np.count_nonzero(is_nonzero) > 0.12 * array.size:
+        return None
+    rows, columns = np.divmod(np.flatnonzero(is_nonzero), array.shape[1])
+    return CooMatrix(rows, columns, array[rows, columns], array.shape)
 
 
 def to_csr(array: Floats) -> Matrix:
