@@ -9,6 +9,7 @@ second derivative is a weighted sum of the squares of their coefficients.
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -54,10 +55,6 @@ class NaturalSplines:
         np.multiply(np.square(share, out=square), share, out=cube)
         return powers
 
-    def _chunks(self, size: int) -> list[slice]:
-        run = max(256, _CHUNK_VALUES // (3 * len(self.knots)))
-        return [slice(start, start + run) for start in range(0, size, run)]
-
     def at(self, x: Floats) -> Floats:
         """A row of values for each spline."""
         result, coefficients = np.empty((len(self.values), len(x))), self._coefficients
@@ -65,18 +62,30 @@ class NaturalSplines:
         def fill(rows: slice) -> None:
             np.matmul(coefficients, self._powers(x[rows]), out=result[:, rows])
 
-        list(thread_map(fill, self._chunks(len(x))))
+        run = max(256, _CHUNK_VALUES // (3 * len(self.knots)))
+        list(thread_map(fill, [slice(start, start + run) for start in range(0, len(x), run)]))
         return result
 
     def sums(self, x: Floats, counts: Floats | None) -> Floats:
         """Each spline's sum over the values `x`, each repeated `counts` times."""
-
-        def total(rows: slice) -> Floats:
-            powers = self._powers(x[rows])
-            return powers.dot(np.ones(powers.shape[1]) if counts is None else counts[rows])
-
-        start = np.zeros(self._coefficients.shape[1])
-        return self._coefficients @ sum(thread_map(total, self._chunks(len(x))), start)
+        if counts is None:
+            x, counts = np.sort(x), np.ones(len(x))
+        else:
+            x, counts = x[order := np.argsort(x)], counts[order]
+        # In order, the values of each interval are together, and those above it have a share of 1.
+        ends, powers = x.searchsorted(self.knots), np.zeros((3, len(self.widths)))
+        for piece, (start, stop) in enumerate(pairwise(ends)):
+            share = (x[start:stop] - self.knots[piece]) / self.widths[piece]
+            first = counts[start:stop] * share
+            powers[:, piece] = first.sum(), (second := first * share).sum(), (second * share).sum()
+            powers[:, :piece] += counts[start:stop].sum()
+        below, above = slice(ends[0]), slice(ends[-1], None)
+        tails = [
+            (counts[rows] * (x[rows] - self.knots[end])).sum() / self.widths[end]
+            for rows, end in ((below, 0), (above, -1))
+        ]
+        powers += counts[above].sum()
+        return self._coefficients @ np.append(powers, [*tails, counts.sum()])
 
     def slopes(self, x: Floats) -> Floats:
         """A row of first derivatives for each spline."""

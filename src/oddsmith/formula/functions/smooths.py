@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oddsmith import limits
+from oddsmith.execution.threads import limit_blas_threads_for
 from oddsmith.formula import Node
 from oddsmith.formula.cubic_splines import NaturalSplines, Quantiles, smooth_basis
 from oddsmith.formula.functions.invocation import Invocation
@@ -67,6 +68,7 @@ def _s(
             )
         return smooth_basis(quantiles, placed) | {"direction": [direction]}
 
+    limit_blas_threads_for(len(values), 3 * _USUAL_KNOTS)
     state = call.state(values, estimate)
     return Basis(NaturalSplines(state["knots"], state["values"]).at(values))
 

@@ -37,14 +37,15 @@ from oddsmith.solve.starting_values import SAMPLE_FROM_ROWS, starts
 
 # Between updates of the penalty, Newton's method stops at steps that gain this share of deviance.
 _LOOSE = 3e-3
-# The error left in the estimates, in standard errors, and in the edf.
-_TOLERANCE = 2e-5
+# The error left in the estimates, in standard errors, and in the edf. Beyond so many observations
+# it grows as the standard errors shrink, up to the limit, so the estimates keep the same digits.
+_TOLERANCE, _TOLERANCE_COUNT, _MAX_TOLERANCE = 2e-5, 200, 1e-3
 # At convergence, the relative size of Newton's step and of the change in θ.
 _SMALL_STEP = 1e-4
 # Steps that stay long for so many updates may be following a direction of recession.
 _SUSPECT_FROM = 8
 # The relative move over which the gradient of a large problem's log determinant is reused.
-_CLOSE = 3e-3
+_CLOSE = 1e-2
 _MAX_REMEDIES = 20
 
 
@@ -72,7 +73,8 @@ class Search:
         encoded = problem.parametrisation.encoded
         self.maximiser = Maximiser(problem)
         calibrated, size = cast(AdditiveProblem, self.maximiser.problem), len(encoded.column_scale)
-        self.smoothing = first_smoothing(calibrated, 1.0, _TOLERANCE)
+        tolerance = _TOLERANCE * math.sqrt(max(problem.blocks.count() / _TOLERANCE_COUNT, 1))
+        self.smoothing = first_smoothing(calibrated, 1.0, min(tolerance, _MAX_TOLERANCE))
         self.problem = replace(
             problem,
             parametrisation=Parametrisation.of(encoded),
