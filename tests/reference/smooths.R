@@ -17,7 +17,7 @@ cases <- list()
 add <- function(name, data, ours, family, k, options = NULL, theirs = ours, ...) {
   rows <- read(data)
   knots <- Map(function(x, count) knots_of(rows[[x]], count), names(k), k)
-  formula <- as.formula(gsub("\\bs\\(([a-zA-Z.]+)", "s(\\1, bs = 'cr'", theirs))
+  formula <- as.formula(gsub("\\bs\\(([a-zA-Z._]+)", "s(\\1, bs = 'cr'", theirs))
   fit <- gam(formula, family, rows, knots = knots, method = "REML", control = strict, ...)
   if (grepl("quasi", fit$family$family)) {
     # mgcv chooses the smoothness at a dispersion from the deviance, and Oddsmith at Pearson's.
@@ -65,6 +65,16 @@ for (name in c("poisson", "quasipoisson", "negative_binomial")) {
   add(name, "biochemists", "art ~ s(ment) + s(phd) + fem + kid5", family, c(ment = 10, phd = 10),
     list(family = name))
 }
+add("mtcars", "mtcars", "mpg ~ s(hp, k=6) + s(wt, k=6) + am", gaussian("log"), c(hp = 6, wt = 6),
+  list(family = "gaussian", link = "log"))
+add("schools", "apistrat", "api00 ~ stype + s(ell) + s(meals, by=stype)", gaussian, c(meals = 10, ell = 10),
+  list(family = "gaussian"))
+add("trade", "trade", "Euros ~ s(dist_km) + Year", Gamma("log"), c(dist_km = 10),
+  list(family = "gamma", link = "log"))
+add("respiratory", "respiratory", "outcome ~ treat + s(age, by=treat) + baseline", binomial, c(age = 10))
+add("infert", "infert", "spontaneous ~ s(age) + case", poisson, c(age = 10), list(family = "poisson"))
+add("ozone_quasipoisson", "airquality", "Ozone ~ s(Temp) + s(Wind, k=5)", quasipoisson, c(Temp = 10, Wind = 5),
+  list(family = "quasipoisson"))
 
 # With random effects. mgcv uses Laplace's approximation, and integrates out the fixed part too.
 add_mixed <- function(name, data, ours, theirs, family, k, groups, options) {

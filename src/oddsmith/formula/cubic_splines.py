@@ -96,7 +96,7 @@ class NaturalSplines:
         )
         return (linear + share * (2 * square + 3 * share * cube)) / self.widths[piece]
 
-    def slope_bounds(self, parts: int = 4) -> Floats:
+    def slope_bounds(self, parts: int = 16) -> Floats:
         """For each spline, numbers between whose least and greatest all its slopes lie.
 
         They are the Bernstein coefficients of the quadratic slope, on `parts` of each interval.

@@ -32,7 +32,9 @@ def smooths(
     panels: dict[int, list[tuple[Smooth, str, Table]]] = {}
     for smooth in chosen:
         curve = smooth_curves(fit, [smooth.name], _POINTS, level)
-        label = f"{smooth.name}, edf {degrees[smooth.name]:.1f}"
+        is_one_of_several = sum(other.term == smooth.term for other in chosen) > 1
+        name = smooth.level if is_one_of_several else smooth.name
+        label = f"{name}, edf {degrees[smooth.name]:.1f}"
         panels.setdefault(smooth.term, []).append((smooth, label, curve))
     scale = fit.description.scales[0]
     measure = f"Log {scale.ratio}" if scale.ratio else f"Effect on the {fit.link.name} scale"
@@ -73,7 +75,7 @@ def _draw(
 
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     if 1 < len(lines) <= len(plot_style.COLOURS):
-        plot_style.legend(ax, lines)
+        plot_style.legend(ax, lines, first.by)
 
 
 def _draw_panels(

@@ -65,8 +65,9 @@ def pooled_record(fits: Sequence[FittedModel], covariance: Covariance) -> Record
         diagonal=covariance.diagonal,
         find_signs=partial(np.zeros, len(covariance.diagonal)),
     )
-    names = "deviance", "dispersion", "nobs", "df_resid", "details"
+    names = "deviance", "dispersion", "nobs", "df_resid", "details", "shrinkage"
     means = {name: _mean([getattr(record, name) for record in records]) for name in names}
+    means["df_resid"] = round(means["df_resid"], 2)
     if getattr(means["details"], "theta_se", None):
         errors = [record.details.theta_se for record in records]
         theta_se = _std_error([fit.theta for fit in fits], errors)
