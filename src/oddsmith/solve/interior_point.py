@@ -41,7 +41,7 @@ def shortest_by_interior_point(
 
 
 def _mehrotra(rows: Matrix, least: Floats, roughly: bool) -> tuple[Floats, Floats]:
-    from scipy.linalg import cho_factor, cho_solve
+    from scipy.linalg.blas import dtrsv
 
     rows, (count, size) = dense_if_filled(rows), rows.shape
     if not (unit := least.max()) > 0:
@@ -58,13 +58,14 @@ def _mehrotra(rows: Matrix, least: Floats, roughly: bool) -> tuple[Floats, Float
             break
         scaled = rows * np.sqrt(multipliers / slack)[:, None]
         try:
-            factor = cho_factor(as_array(scaled.T @ scaled) + np.eye(size), check_finite=False)
+            # SciPy has a BLAS of its own, whose threads would compete with NumPy's.
+            upper = np.linalg.cholesky(as_array(scaled.T @ scaled) + np.eye(size)).T
         except np.linalg.LinAlgError:
             break  # the multipliers differ by more than float64 can hold
         excess, target = reached - least - slack, np.zeros(count)
         for _ in ("predictor", "corrector"):
             right = combined - x + rows.T @ ((target - multipliers * excess) / slack - multipliers)
-            dx = cho_solve(factor, right, check_finite=False)
+            dx = dtrsv(upper, dtrsv(upper, right, trans=1))
             ds = rows @ dx + excess
             dm = (target - multipliers * ds) / slack - multipliers
             length = 1 / max(1, -min((ds / slack).min(), (dm / multipliers).min()) / _STEP_FRACTION)
