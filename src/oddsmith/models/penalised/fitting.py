@@ -158,17 +158,14 @@ def _path_record(
     solutions: Solutions, criteria: dict[str, Any], failed: float | None
 ) -> PathRecord:
     objective, positions, values = solutions.objective, [], []
-    count = len(solutions.strengths)
-    run = max(1, 100_000 // len(objective.norm.members))
     sizes = []
-    for first in range(0, count, run):
-        own = range(first, min(first + run, count))
-        coefs = objective.coefficients(np.array([solutions.coef(k) for k in own]))
-        solutions.coefs[own.start : own.stop] = [None] * len(own)  # to free their memory
-        is_kept = coefs != 0
-        sizes.append(is_kept.sum(axis=1))
-        positions.append((np.flatnonzero(is_kept) % coefs.shape[1]).astype(np.int32))
-        values.append(coefs[is_kept])
+    for own in solutions.batches():
+        coefs = objective.coefficients(solutions.dense(own))
+        solutions.coefs[own] = [None] * len(coefs)  # to free their memory
+        at = np.flatnonzero(coefs != 0)
+        sizes.append(np.bincount(at // coefs.shape[1], minlength=len(coefs)))
+        positions.append((at % coefs.shape[1]).astype(np.int32))
+        values.append(coefs.ravel()[at])
     factors = objective.rows.standardisation.factors
     arrays: Any = (
         solutions.strengths,

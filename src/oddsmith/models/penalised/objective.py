@@ -62,6 +62,9 @@ class PenalisedData:
         is_sparse = any(predictor.sparse for predictor in self.schema.predictors)
         is_coupled = not is_dense or size > n_columns or self._is_grouped
         is_narrow = is_tall(blocks.n_rows, n_columns) or (is_coupled and size <= blocks.n_rows)
+        # One Hessian serves a whole Gaussian path, so it need only be small beside the data.
+        is_quadratic = size == n_columns and loss_of(self.family, self.link).is_quadratic
+        is_narrow |= is_quadratic and (size <= 300 or 8 * size <= blocks.n_rows)
         if is_narrow and size <= _WHOLE_HESSIAN and not is_sparse:
             return self
         block, first = blocks.merged(), int(self.schema.intercept)
@@ -272,9 +275,10 @@ class PenalisedObjective:
         sets = np.append(True, ~is_same)[is_copy].cumsum() - 1
         return at[order[is_copy]], sets, signs[is_copy]
 
-    def count(self, coef: Floats) -> float:
-        """The nonzero coefficients, less those that only repeat others."""
-        is_kept = (coef != 0).reshape(self.data.n_outputs, -1)
+    def counts(self, coefs: Floats) -> Floats:
+        """For each row of `coefs`: the nonzero ones, less those that only repeat others."""
+        n_outputs = self.data.n_outputs
+        is_kept = (coefs != 0).reshape(-1, self.rows.n_columns)
         if (copies := self._copies) is not None:
             at, sets, _ = copies
             firsts = np.flatnonzero(np.diff(sets, prepend=-1))
@@ -282,15 +286,16 @@ class PenalisedObjective:
             is_kept[:, at] = False
             is_kept[:, at[firsts]] = merged
         is_kept[:, : self.data.schema.intercept] = True
-        if len(is_kept) == 1:
-            return float(np.count_nonzero(is_kept))
-        return float(is_kept.sum(axis=0).clip(max=len(is_kept) - 1).sum())
+        is_kept = is_kept.reshape(len(coefs), n_outputs, -1)
+        if n_outputs > 1:  # a column that every category has could be shifted to 0 in one
+            is_kept[:, 0] &= ~is_kept.all(axis=1)
+        return np.array([np.count_nonzero(own) for own in is_kept], np.float64)
 
     def effective_df(self, coef: Floats, strength: float, radius: float) -> float:
         """The trace of the hat matrix, with a Hessian from within `radius`. NaN if too large."""
         at = self.norm.support(coef)
         if self.is_lasso or not self.norm.weights[self.norm.group_of[at]].any():
-            return self.count(coef)
+            return float(self.counts(coef[None])[0])
         n_free = int(np.tile(self.data.is_free, self.data.n_outputs)[at].sum())
         is_plain = not self.norm.is_grouped and n_free == self.data.schema.intercept and strength
         if is_plain and (values := self.rows.outer_eigenvalues(coef, at[n_free:])) is not None:

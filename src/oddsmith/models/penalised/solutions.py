@@ -18,6 +18,7 @@ from oddsmith.models.penalised.objective import PenalisedObjective
 _DF_STRENGTHS = 12
 _THETA_RANGE = 1e-6, 1e8
 _THETA_ROUNDS = 50
+_BATCH_VALUES = 50_000
 
 
 @dataclass
@@ -49,15 +50,24 @@ class Solutions:
         coef[stored[0]] = stored[1]
         return coef
 
-    def stored(self, strengths: slice) -> Floats:
-        """The coefficients of the stored columns at some strengths."""
-        coefs = np.array([self.coef(k) for k in range(len(self.coefs))[strengths]])
-        return self.objective.rows.standardisation.stored(coefs)
+    def dense(self, strengths: slice) -> Floats:
+        """A row of standardised coefficients for each of some strengths. Zeros if it failed."""
+        own = self.coefs[strengths]
+        coefs = np.zeros((len(own), len(self.objective.norm.members)))
+        for coef, stored in zip(coefs, own, strict=True):
+            if stored is not None:
+                coef[stored[0]] = stored[1]
+        return coefs
+
+    def batches(self) -> list[slice]:
+        """The strengths, in runs whose `dense` coefficients stay in cache."""
+        run = max(1, _BATCH_VALUES // len(self.objective.norm.members))
+        return [slice(first, first + run) for first in range(0, len(self.coefs), run)]
 
     def degrees_of_freedom(self) -> Floats:
         """The effective degrees of freedom at each strength."""
         objective, positions = self.objective, np.arange(len(self.coefs))
-        counts = np.array([objective.count(self.coef(k)) for k in positions])
+        counts = np.concatenate([objective.counts(self.dense(own)) for own in self.batches()])
         if objective.is_lasso:
             return counts
         known = np.unique(np.linspace(0, positions[-1], _DF_STRENGTHS).round().astype(np.intp))

@@ -148,7 +148,7 @@ class Resampler:
             share = objective.rows.total_weight / self.objective.rows.total_weight
             solutions = Solutions.of(settled(objective, share * nobs, share * size), strengths)
             rows = solutions.objective.rows
-            losses = rows.held_out(partial(held_out, fold), solutions.stored, len(strengths))
+            losses = rows.held_out(partial(held_out, fold), solutions.dense, len(strengths))
             is_valid = np.isfinite(solutions.deviances) & np.isfinite(losses)
             return np.append(np.where(is_valid, 2 * losses, np.inf), 1 - share)
 

@@ -105,8 +105,8 @@ class BlockRows(PenalisedRows):
             self._origin = coefs[-1], losses[-1], gradients[-1]
         return losses, gradients
 
-    def held_out(self, reweigh: Reweigh, stored: Callable[[slice], Floats], count: int) -> Floats:
-        loss, table = self.loss, self._table(stored(slice(count)))
+    def held_out(self, reweigh: Reweigh, coefs: Callable[[slice], Floats], count: int) -> Floats:
+        loss, table = self.loss, self._table(self.standardisation.stored(coefs(slice(count))))
 
         def of_block(block: Block) -> tuple[Floats]:
             weights = reweigh(block)

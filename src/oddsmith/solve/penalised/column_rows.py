@@ -17,7 +17,7 @@ from oddsmith.design.encoded.blocks import Block
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import is_worker, thread_map
 from oddsmith.solve.penalised.column_matrix import ColumnMatrix
-from oddsmith.solve.penalised.kernels import descend_columns
+from oddsmith.solve.penalised.kernels import add_standardised, descend_columns, near_entry
 from oddsmith.solve.penalised.losses import Loss
 from oddsmith.solve.penalised.norm import ROUNDS, SWEEPS, ElasticNet, trial_steps
 from oddsmith.solve.penalised.rows import PenalisedRows, Position, Reweigh, Standardisation
@@ -30,6 +30,10 @@ _GROWTH = 200
 _CYCLES = 8
 # Arrays as long as a coefficient vector that each strength needs while it is being solved.
 _VECTORS = 7
+# The largest working set whose Hessian is formed where coordinate descent proves slow.
+_LARGEST_HESSIAN = 1_000
+# A dense Hessian of so few products, for each pair of categories, is quicker than any descent.
+_CHEAP_HESSIAN = 1 << 19
 
 
 class ColumnRows(PenalisedRows):
@@ -65,15 +69,13 @@ class ColumnRows(PenalisedRows):
     def map(self, function: Callable[[int], None], count: int) -> None:
         list(thread_map(function, range(count)))
 
-    def _eta(self, stored: Floats) -> Floats:
-        """The linear predictors, from a row of stored coefficients for each."""
-        eta = np.empty((len(stored), len(self.y)))
-        eta[:] = stored[:, :1] if self.first else 0.0
+    def _eta(self, coef: Floats) -> Floats:
+        """A row for each linear predictor."""
+        eta, scaling = np.zeros((self.loss.n_outputs, len(self.y))), self.standardisation
         if self.responses.offset is not None:
             eta += self.responses.offset
-        for own, coef in zip(eta, stored[:, self.first :], strict=True):
-            columns = (coef != 0).nonzero()[0]
-            self.matrix.add(columns, coef[columns], own)
+        for own, out in zip(coef.reshape(len(eta), -1), eta, strict=True):
+            add_standardised(*self.matrix.arrays, own, scaling.centres, scaling.factors, out)
         return eta
 
     def _gradients(self, vectors: Floats) -> Floats:
@@ -90,22 +92,22 @@ class ColumnRows(PenalisedRows):
         residuals: Any = np.empty((len(coefs), self.loss.n_outputs, len(self.y)), precision)
 
         def one(k: int) -> None:
-            eta = self._eta(self.standardisation.stored(coefs[k]))
+            eta = self._eta(coefs[k])
             (losses[k],), residuals[k].T[:] = self.loss.evaluate(self.y, self.weights, eta.T)
 
         self.map(one, len(coefs))
         gradients = self._gradients(residuals.reshape(-1, len(self.y)))
         return losses / self.total_weight + self.constant, gradients.reshape(coefs.shape)
 
-    def held_out(self, reweigh: Reweigh, stored: Callable[[slice], Floats], count: int) -> Floats:
+    def held_out(self, reweigh: Reweigh, coefs: Callable[[slice], Floats], count: int) -> Floats:
         rows = np.flatnonzero(weights := reweigh(self.responses))
         y, weights = self.y[rows], weights[rows]
-        etas = (self._eta(stored(slice(k, k + 1)))[:, rows].T for k in range(count))
+        etas = (self._eta(coefs(slice(k, k + 1)))[:, rows].T for k in range(count))
         losses = np.array([self.loss.evaluate(y, weights, eta)[0][0] for eta in etas])
         return losses + self.loss.constant(y, weights)
 
     def total(self, coef: Floats, term: Callable[[Floats, Floats], Floats]) -> float:
-        values = term(self.y, self._eta(self.standardisation.stored(coef))[0])
+        values = term(self.y, self._eta(coef)[0])
         if self.weights is None:
             return float(values.sum())
         return float(self.weights @ np.where(self.weights > 0, values, 0.0))
@@ -114,20 +116,41 @@ class ColumnRows(PenalisedRows):
         return self._gradients(np.random.default_rng(0).standard_normal((2, len(self.y))))
 
     def _derivatives(self, coef: Floats) -> tuple[Floats, Floats, Floats]:
-        eta = self._eta(self.standardisation.stored(coef))
+        eta = self._eta(coef)
         return eta, *self.loss.derivatives(self.y, self.weights, eta)
 
     def hessian(self, coef: Floats, at: Integers, radius: float) -> Floats:
-        eta, _, curvatures = self._derivatives(coef)
+        return self._quadratic(coef, at)[1]
+
+    def _quadratic(self, coef: Floats, at: Integers) -> tuple[Floats, Floats]:
+        """The gradient and the Hessian in some coefficients, which are in increasing order."""
+        eta, residuals, curvatures = self._derivatives(coef)
         outputs, columns = np.divmod(at, self.n_columns)
+        ends = outputs.searchsorted(np.arange(len(eta) + 1)).tolist()
+        parts = list(map(slice, ends, ends[1:]))
         coupling = self.loss.coupling(self.weights, eta) if len(eta) > 1 else eta
-        hessian = np.empty((len(at), len(at)))
-        for k, j in zip(*np.tril_indices(len(eta)), strict=True):
-            left, right = np.flatnonzero(outputs == k), np.flatnonzero(outputs == j)
-            weights = curvatures[k] if k == j else -coupling[k] * coupling[j]
-            part = self._cross(columns[left], weights, columns[right])
-            hessian[np.ix_(left, right)], hessian[np.ix_(right, left)] = part, part.T
-        return hessian
+        if self.matrix.dense is None:
+            hessian = np.empty((len(at), len(at)))
+            for k, j in zip(*np.tril_indices(len(eta)), strict=True):
+                weights = curvatures[k] if k == j else -coupling[k] * coupling[j]
+                part = self._cross(columns[parts[k]], weights, columns[parts[j]])
+                hessian[parts[k], parts[j]], hessian[parts[j], parts[k]] = part, part.T
+            return self._gradients(residuals).ravel()[at], hessian
+        values = self.matrix.dense.take(columns - self.first, axis=0, mode="clip")
+        values[columns < self.first] = 1
+        values -= self.standardisation.centres[columns, None]
+        gradient, hessian = np.empty(len(at)), np.empty((len(at), len(at)))
+        if len(eta) > 1:
+            coupled = values * coupling[outputs]
+            hessian = -coupled.dot(coupled.T)
+        for part, own, roots in zip(parts, residuals, np.sqrt(curvatures), strict=True):
+            gradient[part] = (scaled := values[part]).dot(own)
+            scaled *= roots
+            hessian[part, part] = scaled.dot(scaled.T)
+        factors = self.standardisation.factors[columns]
+        hessian *= factors[:, None] / self.total_weight
+        hessian *= factors
+        return gradient * factors / self.total_weight, hessian
 
     def _cross(self, left: Integers, weights: Floats, right: Integers) -> Floats:
         """The weighted mean products of two sets of standardised columns."""
@@ -158,8 +181,16 @@ class ColumnRows(PenalisedRows):
     ) -> tuple[Floats, float]:
         groups, coef = _working_set(norm, start, strength), start.coef.copy()
         if not norm.is_grouped:
-            self._descend(norm, coef, groups, strength, tolerance)
-            return coef, 0.0
+            size, is_dense = len(groups), self.matrix.dense is not None
+            if size > _LARGEST_HESSIAN:
+                self._descend(norm, coef, groups, strength, tolerance, None)
+                return coef, 0.0
+            is_cheap = len(self.y) * (size / self.loss.n_outputs) ** 2 <= _CHEAP_HESSIAN
+            # About as many sweeps as cost the same as the Hessian.
+            sweeps = 15 + size // 10 if is_dense else SWEEPS
+            if not (is_dense and is_cheap):
+                if self._descend(norm, coef, groups, strength, tolerance, sweeps):
+                    return coef, 0.0
         own, at = norm.restricted(groups)
         if len(at) > limits.PENALISED_HESSIAN:
             raise OddsmithError(
@@ -167,16 +198,24 @@ class ColumnRows(PenalisedRows):
                 f"{limits.PENALISED_HESSIAN:,}. Give larger strengths, merge rare levels, or use "
                 "the lasso."
             )
-        gradient = self._gradients(self._derivatives(coef)[1]).ravel()[at]
-        coef[at] = own.minimise(
-            self.hessian(coef, at, 0.0), coef[at], gradient, strength, tolerance
-        )
+        gradient, hessian = self._quadratic(start.coef, at)
+        gradient += hessian @ (coef[at] - start.coef[at])
+        coef[at] = own.minimise(hessian, coef[at], gradient, strength, tolerance)
         return coef, 0.0
 
     def _descend(
-        self, norm: ElasticNet, coef: Floats, working: Integers, strength: float, tolerance: float
-    ) -> None:
-        """Minimise the quadratic approximation at `coef`, one linear predictor at a time."""
+        self,
+        norm: ElasticNet,
+        coef: Floats,
+        working: Integers,
+        strength: float,
+        tolerance: float,
+        sweeps: int | None,
+    ) -> bool:
+        """Minimise the quadratic approximation at `coef`, one linear predictor at a time.
+
+        It gives up after any limit on the `sweeps`. The result says whether it converged.
+        """
         size, standardisation = self.n_columns, self.standardisation
         eta, residuals, curvatures = self._derivatives(coef)
         descents = []
@@ -186,20 +225,22 @@ class ColumnRows(PenalisedRows):
             penalty = norm.weights[at], norm.strictness[at], *norm.parts(strength)
             descents.append(_Descent(self, own, at - k * size, curvatures[k], *penalty))
         if len(eta) == 1:
-            descents[0].run(residuals[0], tolerance)
-            return
+            return descents[0].run(residuals[0], tolerance, sweeps)
         # The sum over categories of coupling × the change in η, which moves all their residuals.
         coupling, moved = self.loss.coupling(self.weights, eta), np.zeros(len(self.y))
         for _ in range(_CYCLES):
             before = coef.copy()
             for descent, own, u in zip(descents, residuals, coupling, strict=True):
                 own -= u * moved
-                moved += u * descent.run(own, tolerance, gives_change=True)
+                change = np.zeros(len(self.y))
+                descent.run(own, tolerance, sweeps, change)
+                moved += u * change
                 own += u * moved
             if np.abs(coef - before).max() * curvatures.sum(axis=1).max() < (
                 tolerance * self.total_weight
             ):
-                break
+                return True
+        return False
 
 
 class _Descent:
@@ -224,26 +265,33 @@ class _Descent:
         self.settings[:, 1] = l2 * (weights > 0) * scale / factors
         self.settings[:, 2] = strictness / scale
 
-    def run(self, residuals: Floats, tolerance: float, gives_change: bool = False) -> Floats:
-        """Update the coefficients and the residuals. Gives the change in η, if that is wanted."""
+    def run(
+        self, residuals: Floats, tolerance: float, sweeps: int | None, change: Floats | None = None
+    ) -> bool:
+        """Update the coefficients and residuals, and add η's `change`. True if converged."""
         rows, start = self.rows, self.coef[self.at] * self.factors
         stored, shift = start.copy(), 0.0
         arrays = self.columns, self.curvatures, residuals, stored, self.settings
         for _ in range(ROUNDS):
             converged, moved = descend_columns(
-                *rows.matrix.arrays, *arrays, bool(rows.first), tolerance, self.order, SWEEPS
+                *rows.matrix.arrays,
+                *arrays,
+                bool(rows.first),
+                tolerance,
+                self.order,
+                sweeps or SWEEPS,
             )
             shift += moved
-            if converged:
+            if converged or sweeps:
                 break
             shift += self._newton_step(stored, residuals)
         self.coef[self.at] = stored / self.factors
         if rows.first:
             self.coef[0] += shift + (stored - start) @ rows.standardisation.centres[self.at]
-        change = np.full(len(residuals) * gives_change, shift)
-        if gives_change:
+        if change is not None:
+            change += shift
             rows.matrix.add(self.columns, stored - start, change)
-        return change
+        return converged
 
     def _newton_step(self, stored: Floats, residuals: Floats) -> float:
         """Conjugate gradients on the nonzero coefficients. Gives the change in the intercept."""
@@ -279,11 +327,14 @@ class _Descent:
 
 def _working_set(norm: ElasticNet, start: Position, strength: float) -> Integers:
     """The groups that are nonzero or free, and the zero ones with the largest gradients."""
-    l1, slopes = norm.parts(strength)[0], norm.norms(start.gradient)
-    is_active = norm.norms(start.coef) > 0
-    groups = (is_active | (slopes >= (_NEAR * l1) * norm.weights)).nonzero()[0]
+    l1, (sizes, slopes) = (
+        norm.parts(strength)[0],
+        map(norm.norms, start) if norm.is_grouped else start,
+    )
+    groups = near_entry(sizes, slopes, norm.weights, _NEAR * l1)
+    is_active = sizes[groups] != 0
     room = 2 * np.count_nonzero(is_active) + _GROWTH
     if len(groups) <= room or not l1:
         return groups
-    ranks = np.where(is_active[groups], np.inf, slopes[groups] / norm.weights[groups])
+    ranks = np.where(is_active, np.inf, np.abs(slopes[groups]) / norm.weights[groups])
     return np.sort(groups[np.argpartition(-ranks, room)[:room]])

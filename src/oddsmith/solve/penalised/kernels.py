@@ -33,6 +33,18 @@ def optimality(
 ) -> tuple[float, float]:
     """The largest violation of the Karush-Kuhn-Tucker conditions, and the penalty."""
     worst = penalty = 0.0
+    if len(weights) == len(coef):  # no groups: most of a wide vector needs two comparisons
+        for j in range(len(coef)):
+            value, bound = coef[j], l1 * weights[j]
+            if value != 0:
+                ridge = l2 * value if weights[j] else 0.0
+                penalty += bound * abs(value) + ridge * value / 2
+                worst = max(
+                    worst, abs(gradient[j] + ridge + bound * np.sign(value)) * strictness[j]
+                )
+            elif abs(gradient[j]) > bound:
+                worst = max(worst, (abs(gradient[j]) - bound) * strictness[j])
+        return worst, penalty
     for g in range(len(weights)):
         size = slope = 0.0
         for a in range(starts[g], starts[g + 1]):
@@ -61,6 +73,13 @@ def _shuffle(order: Integers, state: int) -> int:
 
 
 @vectorised
+def _threshold(target: float, bound: float, curvature: float, total: float) -> float:
+    """One coefficient's minimum. `total` is its curvature with that of the ridge penalty."""
+    excess = abs(target) - bound
+    return np.sign(target) * excess / total if excess > 0 and curvature > 0 else 0.0
+
+
+@vectorised
 def descend_gram(
     hessian: Floats,
     coef: Floats,
@@ -80,8 +99,18 @@ def descend_gram(
     for _ in range(sweeps):
         state = _shuffle(order, state)
         for g in order:
+            if len(weights) == len(coef):
+                row, curvature = hessian[g], hessian[g, g]
+                target = curvature * coef[g] - gradient[g]
+                total = curvature + (l2 if weights[g] else 0.0)
+                step = _threshold(target, l1 * weights[g], curvature, total) - coef[g]
+                if step != 0:
+                    coef[g] += step
+                    for i in range(len(gradient)):
+                        gradient[i] += step * row[i]
+                continue
             first, last = starts[g], starts[g + 1]
-            # Gershgorin's bound on the group's curvature, which is exact for one coefficient.
+            # Gershgorin's bound on the group's curvature.
             curvature = size = 0.0
             for a in range(first, last):
                 total = 0.0
@@ -167,8 +196,8 @@ def descend_columns(
                     slope += x[i] * residuals[rows[i]]
             first, curvature = settings[a, 3], settings[a, 4]
             target = curvature * coef[a] - slope - shift * first
-            excess, total = abs(target) - settings[a, 0], curvature + settings[a, 1]
-            new = np.sign(target) * excess / total if excess > 0 and curvature > 0 else 0.0
+            total = curvature + settings[a, 1]
+            new = _threshold(target, settings[a, 0], curvature, total)
             step = new - coef[a]
             change = abs(step) * total * settings[a, 2]
             if step == 0 or (change < _NEGLIGIBLE * tolerance and new * coef[a] > 0):
@@ -203,6 +232,40 @@ def add_columns(
         else:
             for i in range(len(x)):
                 out[i] += factor * x[i]
+
+
+@vectorised
+def add_standardised(
+    data: Floats,
+    indices: Integers,
+    bounds: Integers,
+    coef: Floats,
+    centres: Floats,
+    factors: Floats,
+    out: Floats,
+) -> None:
+    """The same for every column, centred and scaled. A first coefficient may be the intercept."""
+    first = len(coef) - (len(bounds) - 1)
+    columns, stored = np.empty(len(coef), np.intp), np.empty(len(coef))
+    count, level = 0, coef[0] if first else 0.0
+    for j in range(first, len(coef)):
+        if coef[j] != 0:
+            columns[count], stored[count] = j - first, coef[j] * factors[j]
+            level -= stored[count] * centres[j]
+            count += 1
+    out += level
+    add_columns(data, indices, bounds, columns[:count], stored, out)
+
+
+@compiled
+def near_entry(coef: Floats, gradient: Floats, weights: Floats, bound: float) -> Integers:
+    """The groups that are nonzero, or whose gradient is at least `bound` times their weight."""
+    found, count = np.empty(len(coef), np.intp), 0
+    for g in range(len(coef)):
+        if coef[g] != 0 or abs(gradient[g]) >= bound * weights[g]:
+            found[count] = g
+            count += 1
+    return found[:count].copy()
 
 
 @vectorised

@@ -9,10 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.solve.penalised.active_set import solve_active_set
 from oddsmith.solve.penalised.kernels import descend_gram, optimality
 
 # Sweeps of coordinate descent before a Newton step on the nonzero coefficients, and such steps.
 SWEEPS, ROUNDS = 60, 40
+_FEWEST_SWEEPS = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class ElasticNet:
     weights: Floats
     strictness: Floats
 
-    @property
+    @cached_property
     def is_grouped(self) -> bool:
         return len(self.weights) < len(self.members)
 
@@ -61,13 +63,18 @@ class ElasticNet:
 
     def restricted(self, groups: Integers) -> tuple[ElasticNet, Integers]:
         """The penalty on only some groups, and the sorted positions of their coefficients."""
+        own = self.weights[groups], self.strictness[groups]
+        if not self.is_grouped:
+            starts = np.arange(len(groups) + 1)
+            return ElasticNet(self.l1_ratio, starts, starts[:-1], *own), groups
         is_kept = np.zeros(len(self.weights), bool)
         is_kept[groups] = True
         sizes = np.diff(self.starts)
         positions = self.members[np.repeat(is_kept, sizes)]
         positions, members = np.unique(positions, return_inverse=True)
         starts = np.append(0, sizes[groups].cumsum())
-        own = self.weights[groups], self.strictness[groups]
+        if len(groups) == len(positions):  # kernels take ungrouped coefficients in their own order
+            own, members = (own[0][members.argsort()], own[1][members.argsort()]), starts[:-1]
         return ElasticNet(self.l1_ratio, starts, members, *own), positions
 
     def support(self, coef: Floats) -> Integers:
@@ -90,12 +97,17 @@ class ElasticNet:
     ) -> Floats:
         """The minimum of the penalised quadratic that has this `gradient` at `coef`."""
         coef, gradient, order = coef.copy(), gradient.copy(), np.arange(len(self.weights))
-        settings = *self.arrays, *self.parts(strength), tolerance, order, SWEEPS
+        settings, sweeps = (*self.parts(strength), tolerance), SWEEPS
+        if not self.is_grouped:  # as many as cost about the same as a Cholesky factor
+            sweeps = _FEWEST_SWEEPS + np.count_nonzero(coef) ** 2 // (4 * len(coef))
         for _ in range(ROUNDS):
-            if descend_gram(hessian, coef, gradient, *settings):
+            if descend_gram(hessian, coef, gradient, *self.arrays, *settings, order, sweeps):
                 break
             # Coordinate descent finds the support quickly, but is slow on collinear columns.
-            self._newton_step(hessian, coef, gradient, strength)
+            if self.is_grouped:
+                self._newton_step(hessian, coef, gradient, strength)
+            elif solve_active_set(hessian, coef, gradient, *self.arrays[2:], *settings):
+                break
         return coef
 
     def _newton_step(

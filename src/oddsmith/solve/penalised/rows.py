@@ -108,8 +108,8 @@ class PenalisedRows(ABC):
         """The loss and its gradient for each row of `coefs`. Rough products may be in float32."""
 
     @abstractmethod
-    def held_out(self, reweigh: Reweigh, stored: Callable[[slice], Floats], count: int) -> Floats:
-        """The total losses under other weights, at `count` vectors of `stored` coefficients."""
+    def held_out(self, reweigh: Reweigh, coefs: Callable[[slice], Floats], count: int) -> Floats:
+        """The total losses under other weights, at `count` vectors that `coefs` gives."""
 
     @abstractmethod
     def total(self, coef: Floats, term: Callable[[Floats, Floats], Floats]) -> float:
