@@ -239,7 +239,8 @@ class PenalisedObjective:
             own[:, at] = means[:, sets] * signs
         stored = self.rows.standardisation.stored(own).reshape(-1, data.n_outputs, own.shape[1])
         if self.is_lasso and data.n_outputs % 2 == 0:
-            stored -= np.median(stored, axis=1, keepdims=True)
+            used = np.flatnonzero(stored.any(axis=(0, 1)))
+            stored[:, :, used] -= np.median(stored[:, :, used], axis=1, keepdims=True)
         if data.schema.intercept:
             stored[:, :, 0] -= stored @ data.encoded.centre
         if data.n_outputs > 1:

@@ -14,12 +14,12 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.encoded.blocks import Block
-from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import is_worker, thread_map
 from oddsmith.solve.penalised.column_matrix import ColumnMatrix
 from oddsmith.solve.penalised.kernels import add_standardised, descend_columns, near_entry
 from oddsmith.solve.penalised.losses import Loss
 from oddsmith.solve.penalised.norm import ROUNDS, SWEEPS, ElasticNet, trial_steps
+from oddsmith.solve.penalised.proximal_gradient import minimise_by_products
 from oddsmith.solve.penalised.rows import PenalisedRows, Position, Reweigh, Standardisation
 
 # A group joins the working set when its gradient is within this share of its lasso strength.
@@ -152,6 +152,30 @@ class ColumnRows(PenalisedRows):
         hessian *= factors
         return gradient * factors / self.total_weight, hessian
 
+    def _operator(
+        self, coef: Floats, at: Integers
+    ) -> tuple[Floats, Callable[[Floats], Floats], Floats]:
+        """The same gradient, the product with that Hessian, and roughly its diagonal."""
+        eta, residuals, curvatures = self._derivatives(coef)
+        outputs, (columns, own) = at // self.n_columns, np.unique(at % self.n_columns, False, True)
+        scaling, values = self.standardisation, self.matrix.subset(columns - self.first)
+        centres, factors, transposed = scaling.centres[columns], scaling.factors[columns], values.T
+        coupling = self.loss.coupling(self.weights, eta) if len(eta) > 1 else 0 * eta
+        diagonal = curvatures + coupling * coupling
+
+        def products(vectors: Floats) -> Floats:
+            found = np.array([transposed @ vector - vector.sum() * centres for vector in vectors])
+            return (found * factors)[outputs, own] / self.total_weight
+
+        def times(step: Floats) -> Floats:
+            table = np.zeros((len(eta), len(columns)))
+            table[outputs, own] = step * factors[own]
+            change = np.array([values @ row - centres @ row for row in table])
+            return products(diagonal * change - coupling * (coupling * change).sum(axis=0))
+
+        typical = curvatures.sum(axis=1)[outputs] / self.total_weight
+        return products(residuals), times, typical * scaling.spreads[columns][own] ** 2
+
     def _cross(self, left: Integers, weights: Floats, right: Integers) -> Floats:
         """The weighted mean products of two sets of standardised columns."""
         centres, factors = self.standardisation.centres, self.standardisation.factors
@@ -180,24 +204,19 @@ class ColumnRows(PenalisedRows):
         self, norm: ElasticNet, start: Position, strength: float, tolerance: float, radius: float
     ) -> tuple[Floats, float]:
         groups, coef = _working_set(norm, start, strength), start.coef.copy()
-        if not norm.is_grouped:
-            size, is_dense = len(groups), self.matrix.dense is not None
-            if size > _LARGEST_HESSIAN:
-                self._descend(norm, coef, groups, strength, tolerance, None)
-                return coef, 0.0
-            is_cheap = len(self.y) * (size / self.loss.n_outputs) ** 2 <= _CHEAP_HESSIAN
+        size, is_dense = len(groups), self.matrix.dense is not None
+        is_cheap = is_dense and len(self.y) * (size / self.loss.n_outputs) ** 2 <= _CHEAP_HESSIAN
+        if not norm.is_grouped and (size > _LARGEST_HESSIAN or not is_cheap):
             # About as many sweeps as cost the same as the Hessian.
-            sweeps = 15 + size // 10 if is_dense else SWEEPS
-            if not (is_dense and is_cheap):
-                if self._descend(norm, coef, groups, strength, tolerance, sweeps):
-                    return coef, 0.0
+            sweeps = None if size > _LARGEST_HESSIAN else 15 + size // 10 if is_dense else SWEEPS
+            if self._descend(norm, coef, groups, strength, tolerance, sweeps) or not sweeps:
+                return coef, 0.0
         own, at = norm.restricted(groups)
-        if len(at) > limits.PENALISED_HESSIAN:
-            raise OddsmithError(
-                f"The group lasso would keep about {len(at):,} coefficients; the limit is "
-                f"{limits.PENALISED_HESSIAN:,}. Give larger strengths, merge rare levels, or use "
-                "the lasso."
-            )
+        if norm.is_grouped and len(at) > (_LARGEST_HESSIAN if is_dense else _LARGEST_HESSIAN // 5):
+            gradient, times, scales = self._operator(coef, at)
+            position = Position(coef[at], gradient)
+            coef[at] = minimise_by_products(own, times, scales, position, strength, tolerance)
+            return coef, 0.0
         gradient, hessian = self._quadratic(start.coef, at)
         gradient += hessian @ (coef[at] - start.coef[at])
         coef[at] = own.minimise(hessian, coef[at], gradient, strength, tolerance)
