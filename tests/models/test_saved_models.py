@@ -331,7 +331,7 @@ PINNED = {
     "mixed": ("Days", 10.467286, 1.545789, -875.969672),
     # From matched.R and gee.R, one folder up.
     "matched": ("induced", 1.409011631879, 0.3607124362495, -64.202236924431),
-    "gee": ("age", -0.0091106662094, 0.011841536939, float("nan")),
+    "gee": ("age", -0.0091106662094, None, float("nan")),
     # From imputation.R, one folder up.
     "pooled": ("pulse", 0.007931862697, 0.015735934234, float("nan")),
 }

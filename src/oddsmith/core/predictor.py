@@ -195,10 +195,6 @@ class Predictor(ABC):
 
     def adjusted_expressions(self, linear: Any, eta: list[Any]) -> list[Any]:
         """The `new_adjustment` of one row's expression trees, given the `LinearExpressions`."""
-        if type(self).new_adjustment is not Predictor.new_adjustment:
-            from oddsmith.core.expression import NotExpressibleError
-
-            raise NotExpressibleError("Its predictions need more than its coefficients.")
         return eta
 
     def fitted_adjustment(self) -> RowAdjustment | None:

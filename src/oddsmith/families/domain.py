@@ -57,7 +57,8 @@ class Domain:
 def domain_of(family: Family, link: Link) -> Domain:
     """Where the link's mean is one that the family allows."""
     means = max(family.means[0], link.means[0]), min(family.means[1], link.means[1])
-    ends = tuple(link.link(np.array(means)).tolist())
+    with np.errstate(all="ignore"):
+        ends = tuple(link.link(np.array(means)).tolist())
     if math.isnan(ends[0]) or math.isnan(ends[1]):
         raise OddsmithError(
             f"The {link.name} link is not defined for all means from {means[0]:g} to {means[1]:g}. "

@@ -18,6 +18,7 @@ from oddsmith.execution.threads import computing
 from oddsmith.prediction.linear_predictors import LinearPredictors, map_new
 from oddsmith.prediction.new_data import by_chunks, extrapolation, in_place, new_source, with_matrix
 from oddsmith.prediction.row_estimates import RowEstimator, mean_interval
+from oddsmith.prediction.scoring.one_row import score_one_row
 from oddsmith.prediction.undetermined import UNDETERMINED, warn_of_nan, warn_of_saved_limits
 from oddsmith.results.table import Table
 from oddsmith.solve.recession_cone import CircularCone
@@ -27,7 +28,6 @@ _NUMBERS = ("estimate", "std_error", "conf_low", "conf_high")
 _INTERVALS = {"confidence": "Wald confidence", "prediction": "prediction"}
 
 
-@computing()
 def predict(
     fit: FittedModel,
     new: Any = None,
@@ -37,10 +37,25 @@ def predict(
     overrides: Mapping[str, Any] | None = None,
 ) -> Any:
     """`Fit.predict`. `overrides` has any offset, exposure, trials and weights, by name."""
+    overrides = {role: value for role, value in (overrides or {}).items() if value is not None}
+    if interval is None and not overrides and (one := score_one_row(fit, new, scale)) is not None:
+        return one
+    return _predict_arrays(fit, new, scale, interval, level, overrides)
+
+
+@computing()
+def _predict_arrays(
+    fit: FittedModel,
+    new: Any,
+    scale: str,
+    interval: str | None,
+    level: float,
+    overrides: Mapping[str, Any],
+) -> Any:
     if new is None and fit.imputations:
-        return _over_imputations(fit, scale, interval, overrides or {})
+        return _over_imputations(fit, scale, interval, overrides)
     predictor, source = fit.predictor, None if new is None else new_source(fit, new)
-    labels, numbers = _numbers(fit, predictor, source, scale, interval, level, overrides or {})
+    labels, numbers = _numbers(fit, predictor, source, scale, interval, level, overrides)
     estimate = numbers["estimate"]
     if scale == "class":
         return _most_probable(predictor, estimate)

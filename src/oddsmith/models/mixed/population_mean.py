@@ -20,13 +20,9 @@ def population_eta(link: Link, eta: Floats, variance: Floats) -> tuple[Floats, F
         return eta + link.is_log * variance / 2, ones, link.is_log * ones / 2
     deviation, is_finite = np.sqrt(np.maximum(variance, 0)), np.isfinite(eta)
     centre, widest = np.where(is_finite, eta, 0), float(np.nanmax(deviation, initial=0))
-    # The trapezoidal rule gives nine digits at this spacing, where Gauss–Hermite would need
-    # hundreds of points for a large variance. A rare outcome shifts the peak by the deviation.
-    step = 0.5 / np.clip(widest, 0.6, 30)
-    last = np.ceil((6.5 + min(widest, 6)) / step)
     mean, slope, curvature = np.zeros((3, *eta.shape))
-    for node in step * np.arange(-last, last + 1):
-        at, weight = centre + deviation * node, step * np.exp(-node * node / 2) / np.sqrt(2 * np.pi)
+    for node, weight in normal_nodes(widest):
+        at = centre + deviation * node
         mean += weight * link.inverse(at)
         slope += (own := weight * link.derivative(at))
         curvature += np.where(own > 0, own * link.relative_curvature(at), 0)
@@ -35,6 +31,16 @@ def population_eta(link: Link, eta: Floats, variance: Floats) -> tuple[Floats, F
     scale = link.derivative(result)
     by_variance = np.where(is_usable, curvature / scale, 0) / 2
     return result, np.where(is_usable, slope / scale, 1), by_variance
+
+
+def normal_nodes(deviation: float) -> Iterable[tuple[float, float]]:
+    """Standard normal points and weights, for averaging over effects up to this deviation."""
+    # The trapezoidal rule gives nine digits at this spacing, where Gauss–Hermite would need
+    # hundreds of points for a large variance. A rare outcome shifts the peak by the deviation.
+    step = 0.5 / np.clip(deviation, 0.6, 30)
+    last = np.ceil((6.5 + min(deviation, 6)) / step)
+    nodes = step * np.arange(-last, last + 1)
+    return zip(nodes, step * np.exp(-nodes * nodes / 2) / np.sqrt(2 * np.pi), strict=True)
 
 
 def added_variance(own: FactorEstimates, columns: Floats) -> Floats:
@@ -50,7 +56,7 @@ def variance_loadings(own: FactorEstimates, columns: Floats) -> Floats:
 
 @dataclass(eq=False, kw_only=True)
 class PopulationMean(Output):
-    """A function of two linear predictors: η in a typical group, and the variance between groups."""
+    """A function of two linear predictors: a typical group's η, and the variance of the groups."""
 
     model_link: Link
 

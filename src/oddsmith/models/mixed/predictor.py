@@ -99,6 +99,14 @@ class MixedPredictor(GlmPredictor):
             columns[k][:, np.any([own.codes < 0 for own in labels], axis=0)] = np.nan
         return _RandomRows(self, groups, columns)
 
+    def adjusted_expressions(self, linear: Any, eta: list[Any]) -> list[Any]:
+        from oddsmith.models.mixed.scoring import with_random_effects
+
+        if self.target == "typical":
+            return eta
+        effects = self.known.effects if self.target == "known" else None
+        return [with_random_effects(linear, eta[0], self.details.factors, effects)]
+
     def fitted_adjustment(self) -> RowAdjustment | None:
         if self.target == "typical":
             return None
