@@ -193,7 +193,8 @@ def _statistics(fit: FittedModel) -> Iterator[tuple[str, str]]:
     deviance = f"{shown(fit.deviance)} on {fit.df_resid:,} df"
     if not math.isnan(fit.null_deviance):
         deviance += f" (null: {shown(fit.null_deviance)} on {fit.df_null:,} df)"
-    yield "Deviance", deviance
+    if not fit.covariance.survey:  # it would have the weights' unit, and no degrees of freedom
+        yield "Deviance", deviance
     yield from fit.description.statistics()
     if not math.isnan(fit.aic):
         yield "AIC", f"{shown(fit.aic)} (BIC {shown(fit.bic)}, log-likelihood {shown(fit.loglik)})"

@@ -73,7 +73,7 @@ class MatchedModel(GroupedModel):
         "baseline": _NO_RISKS,
         "changed_rows": _NO_RISKS,
         "working_weights": "it takes rows one at a time, and the conditional likelihood takes "
-        "whole sets. To check a term's form, add to the model and use om.compare.",
+        "whole sets. To check a term's form, add a curve of it and use om.compare.",
         "resampling": 'conditional logistic regression has no bootstrap. Use "profile", or "wald" '
         "with a robust covariance.",
     }
