@@ -36,6 +36,11 @@ def _of_model(name: str) -> Any:
     return forwarded(f"_model.{name}", getattr(FittedModel, name).__doc__)
 
 
+def model_of(value: Any) -> Any:
+    """The model behind a `Fit`, or any other value as it is."""
+    return value._model if isinstance(value, Fit) else value
+
+
 class Fit:
     """A fitted model. It cannot be changed; `print` it for a summary."""
 
@@ -546,6 +551,127 @@ class Fit:
 
         return calibration(self._model, new, groups=groups, level=level, **given)
 
+    def calibration_curve(self, new: Any = None, *, level: float = 0.95, **given: Any) -> Table:
+        """The observed mean as a smooth function of the prediction.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            level: The coverage of the pointwise band.
+            **given: As for `performance`.
+
+        Returns:
+            For 100 values of `predicted`, the `observed` mean and its limits.
+        """
+        from oddsmith.validation.calibration_curve import calibration_curve
+
+        return calibration_curve(self._model, new, level, **given)
+
+    def decision_curve(
+        self, new: Any = None, against: Any = None, *, threshold: Any = None, **given: Any
+    ) -> Table:
+        """The net benefit of treating those whose risk reaches a threshold.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            against: Another fit, or a column or an array of other predictions for the rows.
+            threshold: One risk, or several. The default is 99 that suit the outcome's prevalence.
+            **given: As for `performance`.
+
+        Returns:
+            For each `threshold`, the `net_benefit`, those of `against` and of `treat_all`, and the
+            treatments `avoided` for each person.
+        """
+        from oddsmith.validation.decision_curve import decision_curve
+
+        return decision_curve(self._model, new, model_of(against), threshold, **given)
+
+    def lift(
+        self,
+        new: Any = None,
+        against: Any = None,
+        *,
+        groups: int = 10,
+        level: float = 0.95,
+        **given: Any,
+    ) -> Table:
+        """Outcomes in groups of equal exposure, by rising prediction or its ratio to another.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            against: Another fit, or a column or an array of other predictions for the rows.
+                This gives the double lift.
+            groups: How many groups. Ties stay together, so there may be fewer.
+            level: The intervals' coverage.
+            **given: As for `performance`.
+
+        Returns:
+            The columns of `calibration`, with the `lift`, or else with `against` and the `ratio`.
+        """
+        from oddsmith.validation.lift import lift
+
+        return lift(self._model, new, model_of(against), groups, level, **given)
+
+    def lorenz(self, new: Any = None, against: Any = None, **given: Any) -> Table:
+        """The Lorenz curve: the share of the response in the rows with the lowest predictions.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            against: As for `lift`. The rows are then ranked by the ratio of the two predictions.
+            **given: As for `performance`.
+
+        Returns:
+            Cumulative shares of the exposure (`size`) or of `against`, and of the `observed` and
+            `predicted` totals.
+        """
+        from oddsmith.validation.lorenz import lorenz
+
+        return lorenz(self._model, new, model_of(against), **given)
+
+    def gini(
+        self, new: Any = None, against: Any = None, *, level: float = 0.95, **given: Any
+    ) -> Table:
+        """The Gini index: twice the area between the diagonal and the `lorenz` curve.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            against: As for `lorenz`.
+            level: The intervals' coverage.
+            **given: As for `performance`.
+
+        Returns:
+            The `estimate` and limits of `gini`, and for a binary outcome of the `accuracy_ratio`.
+        """
+        from oddsmith.validation.lorenz import gini
+
+        return gini(self._model, new, model_of(against), level, **given)
+
+    def actual_expected(
+        self,
+        new: Any = None,
+        by: Any = None,
+        *,
+        groups: int | None = None,
+        level: float = 0.95,
+        **given: Any,
+    ) -> Table:
+        """Actual against expected totals, by any column, whether or not the model uses it.
+
+        Args:
+            new: Data with the response, in place of the fitted rows.
+            by: A column, an expression or an array, or a list of names to cross.
+            groups: The number of bands of equal exposure for a numeric column. By default it is
+                10, if the column has more than 20 values.
+            level: The intervals' coverage.
+            **given: As for `performance`.
+
+        Returns:
+            For each `group`: its `size`, the `actual` and `expected` totals, their `ratio` with
+            limits, and the `observed` and `predicted` means.
+        """
+        from oddsmith.validation.lift import actual_expected
+
+        return actual_expected(self._model, new, by, groups, level, **given)
+
     def hosmer_lemeshow(self, new: Any = None, *, groups: int = 10, **given: Any) -> Table:
         """The Hosmer–Lemeshow test of the `calibration` table. New data keep all its df.
 
@@ -630,8 +756,7 @@ class Fit:
         """
         from oddsmith.bias.decomposition import decompose
 
-        model: Any = other._model if isinstance(other, Fit) else other  # which is then refused
-        return decompose(self._model, model, exponentiate, terms, level)
+        return decompose(self._model, model_of(other), exponentiate, terms, level)
 
     @computing()
     def explain(self, term: str | None = None) -> Explanation:
@@ -680,6 +805,7 @@ class Fit:
                 - ``"binned"``, ``"calibration"``: group means; `new`, `groups`, `level`
                 - ``"influence"``: leverage, residuals and Cook's distance
                 - ``"roc"``: the ROC curve; `new`, `level`
+                - ``"decision"``, ``"lift"``, ``"lorenz"``, ``"actual_expected"``: as their tables
                 - ``"profile"``: the likelihood and its three tests; `term`, `null`, `level`
             ax: The axes to draw on. The default is a new figure.
             **options: Those of the kind.
@@ -689,6 +815,7 @@ class Fit:
         """
         from oddsmith.plots.kinds import make_plot
 
+        options = {name: model_of(value) for name, value in options.items()}
         return make_plot(self._model, kind, options).on(ax)
 
     def report(

@@ -38,6 +38,8 @@ CALLS = {
     "residuals quantile": lambda fit, _: fit.residuals("quantile"),
     "goodness_of_fit": lambda fit, _: fit.goodness_of_fit(),
     "performance new": lambda fit, _: fit.performance(new_rows()),
+    "lift new": lambda fit, _: fit.lift(new_rows(), against=0.5, groups=3),
+    "actual_expected": lambda fit, _: fit.actual_expected(by="x", groups=3),
     "sensitivity": lambda fit, _: fit.sensitivity("g[b]", 0.1, 0.2),
     "misspecification": lambda fit, _: fit.misspecification(0),
     "decompose": lambda fit, example: fit.decompose(example.fit(formula=example.smaller)),

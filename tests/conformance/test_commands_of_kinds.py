@@ -11,6 +11,7 @@ from kind_examples import EXAMPLES, REPRESENTATIVES, data, every_kind, fitted
 from oddsmith.cli import application, main
 
 OF_MIXED_MODELS = "variance-components", "random-effects", "marginal-ratios"
+OF_PREDICTIONS = "lift", "lorenz", "gini", "actual-expected", "decision-curve"
 # What each command that fits a model takes after its data and formula.
 ARGUMENTS = {
     **{command: [] for command in ("fit", "anova", "confint", "effects", "explain")},
@@ -23,14 +24,14 @@ ARGUMENTS = {
     "selection-frequencies": ["--replicates", "4"],
     "fixed-effects": [],
     "working-correlation": [],
-    **{command: [] for command in OF_MIXED_MODELS},
+    **{command: [] for command in (*OF_MIXED_MODELS, *OF_PREDICTIONS)},
     "compare": ["{smaller}"],
     "plot": ["--output", "plot.svg"],
     "report": ["--output", "report.html"],
 }
 MAY_REFUSE = {"check", "smooths", "select", "odds-table", "fixed-effects", "working-correlation"}
 MAY_REFUSE |= {"contrast", "estimate", "path", "selection-frequencies"}
-MAY_REFUSE |= {*OF_MIXED_MODELS}
+MAY_REFUSE |= {*OF_MIXED_MODELS, *OF_PREDICTIONS}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 

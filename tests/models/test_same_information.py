@@ -161,6 +161,9 @@ class Case:
         names = "predicted", "observed", "conf_low", "conf_high"
         return [table["size"] / table["size"].sum(), *(table[n] * self.form.unit for n in names)]
 
+    def means(self, table):
+        return [table[name] * self.form.unit for name in ("predicted", "observed", "conf_low")]
+
     def performance(self):
         table = self.fit.performance(self.form.data).to_dicts()
         # Errors of a count or an amount are those of a row, and a deviance has its weight's unit.
@@ -244,6 +247,17 @@ ANALYSES = {
     "estimate": (GLMS, lambda c: c.fit.estimate("g[b] / x", "fieller")),
     "plot:contrast": (ALL, lambda c: c.plot("contrast")),
     "calibration": (GLMS, lambda c: [c.calibration(), c.calibration(c.form.data)]),
+    "calibration_curve": (GLMS, lambda c: c.means(c.fit.calibration_curve())),
+    "lift plot:lift": (
+        GLMS,
+        lambda c: [c.means(c.fit.lift(c.form.data, other)) for other in (None, c.of("x"))],
+    ),
+    "actual_expected plot:actual_expected": (
+        GLMS,
+        lambda c: [c.of("x").actual_expected(by=["g", "z"])[n] for n in ("ratio", "conf_low")],
+    ),
+    "lorenz gini plot:lorenz": (GLMS, lambda c: [c.fit.lorenz(), c.fit.gini(against=c.of("x"))]),
+    "decision_curve plot:decision": (["binary"], lambda c: c.fit.decision_curve(None, c.of("x"))),
     "performance": (GLMS, Case.performance),
     "roc": (["binary"], lambda c: c.fit.roc()),
     "classification": (["binary"], lambda c: c.fit.classification(threshold=[0.3, 0.5])),

@@ -20,7 +20,7 @@ REFUSED = {
     "divided": {*OF_ROWS, "effects"},
     "aliased": {"curve", "forest"},
     "exact": {*OF_ROWS, "profile"},
-    "no events": {*OF_ROWS, "profile", "roc"},
+    "no events": {*OF_ROWS, "profile", "roc", "lorenz"},
     "null": {"curve", "forest", "effects"},
     "empty": {"curve", "forest", "effects", "profile", "influence"},
 }
@@ -47,7 +47,10 @@ def test_each_fit_gives_each_plot_or_a_clear_error(name):
             assert not re.search(r"\bnan\b", words_on(ax), re.I)
     is_binomial = isinstance(fit.family, om.Binomial)
     assert ("contrast" in refused) == (name in WITHOUT_CONTRASTS)
-    assert refused - {"contrast"} == REFUSED.get(name, set()) | (set() if is_binomial else {"roc"})
+    refused -= {"lorenz"} if fit.family.means[0] < 0 else set()  # a response may be negative
+    assert refused - {"contrast"} == REFUSED.get(name, set()) | (
+        set() if is_binomial else {"roc", "decision"}
+    )
 
 
 def test_the_challenger_curve_reaches_29_degrees():

@@ -22,7 +22,8 @@ from oddsmith.version import __version__
 _ORDER = """
     fit predict check anova test confint compare select contrast estimate smooths effects
     odds-table variance-components random-effects marginal-ratios fixed-effects
-    working-correlation path selection-frequencies plot report impute
+    working-correlation path selection-frequencies
+    decision-curve lift lorenz gini actual-expected plot report impute
     table explain online least-false simulate study
 """.split()  # noqa: SIM905
 

@@ -26,11 +26,13 @@ class Show(StrEnum):
     hosmer_lemeshow = "hosmer-lemeshow"
     performance = "performance"
     calibration = "calibration"
+    calibration_curve = "calibration-curve"
     classification = "classification"
     roc = "roc"
 
 
 _SCORES = [Show.performance, Show.calibration, Show.classification, Show.roc, Show.hosmer_lemeshow]
+_SCORES += [Show.calibration_curve]
 # The tables that each option applies to.
 _USES = {
     "alpha": [Show.checks],
@@ -41,7 +43,7 @@ _USES = {
     "replicates": [Show.goodness_of_fit],
     "groups": [Show.hosmer_lemeshow, Show.calibration],
     "threshold": [Show.classification],
-    "level": [Show.performance, Show.calibration],
+    "level": [Show.performance, Show.calibration, Show.calibration_curve],
     "new": _SCORES,
     "new_prevalence": _SCORES,
 }

@@ -24,12 +24,15 @@ from oddsmith.fit import Fit
 from oddsmith.results.table import Table
 
 _FOR_NEW_ROWS = ("weights", "offset", "exposure")
+ModelArgument = Annotated[
+    str, typer.Argument(help="A formula, or a model from 'oddsmith fit --save'.")
+]
 
 
 @command
 def effects(
     data: Data,
-    model: Annotated[str, typer.Argument(help="A formula, or a model from 'oddsmith fit --save'.")],
+    model: ModelArgument,
     settings: Settings,
     variable: Annotated[
         list[str] | None, repeatable("NAME[=A,B]", "Only this one, perhaps at these values")
@@ -52,16 +55,22 @@ def effects(
     if "~" in model:
         fit, rows = api.glm(model, data, **settings), {}
     else:
-        fit = api.load(model)
-        if target := settings.pop("target", None):
-            fit = mixed_fit(fit).with_target(target)
-        if unused := [name for name in settings if name not in _FOR_NEW_ROWS]:
-            raise OddsmithError(
-                f"{as_option(unused[0])} is for fitting, and a saved model is fitted already."
-            )
+        fit = saved_model(model, settings, _FOR_NEW_ROWS)
         rows = {"data": data, **settings}
     variables, fixed = variables_and_at(fit, variable, at)
     return fit.effects(variables, measure, scale=scale, by=by, at=fixed, level=level, **rows)
+
+
+def saved_model(path: str, settings: dict[str, Any], for_rows: tuple[str, ...]) -> Fit:
+    """The model in a file. Any --target leaves the settings, and the rest must be `for_rows`."""
+    fit = api.load(path)
+    if target := settings.pop("target", None):
+        fit = mixed_fit(fit).with_target(target)
+    if unused := [name for name in settings if name not in for_rows]:
+        raise OddsmithError(
+            f"{as_option(unused[0])} is for fitting, and a saved model is fitted already."
+        )
+    return fit
 
 
 def variables_and_at(fit: Fit, variable: list[str] | None, at: list[str] | None) -> list[Any]:

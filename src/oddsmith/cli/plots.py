@@ -17,12 +17,15 @@ from oddsmith.cli.options import (
     option,
     repeatable,
 )
+from oddsmith.cli.validation import rival
+from oddsmith.fit import model_of
 from oddsmith.models.fitting import given
 from oddsmith.results.files import protect_inputs
 
 _KINDS = (
     "curve, forest, contrast, effects, "
-    "residuals, quantile, binned, influence, roc, calibration or profile; "
+    "residuals, quantile, binned, influence, roc, calibration, decision, "
+    "lift, lorenz, actual_expected or profile; "
     "with a penalty, also path or validation; with random effects, also caterpillar."
 )
 
@@ -30,9 +33,12 @@ _KINDS = (
 def _plot_options(
     kind: Annotated[str | None, option("NAME", _KINDS, "--kind")] = None,
     x: Annotated[str | None, option("COLUMN", "The variable along the horizontal axis.")] = None,
-    by: Annotated[str | None, option("COLUMN", "Draw a curve for each of its levels.")] = None,
+    by: Annotated[str | None, option("COLUMN", "A curve, or a point, for each level.")] = None,
     at: Annotated[list[str] | None, repeatable("COLUMN=A", "Hold a column at this value")] = None,
-    against: Annotated[str | None, option("VALUE", "The contrast plot's reference.")] = None,
+    against: Annotated[
+        str | None, option("VALUE", "A contrast's reference, or as in 'oddsmith lift'.")
+    ] = None,
+    threshold: Annotated[list[float] | None, repeatable("P", "A decision curve's risk")] = None,
     xlim: Annotated[str | None, option("A,B", "The curve's range.")] = None,
     term: Annotated[list[str] | None, repeatable("NAME", "The term of a forest or profile")] = None,
     group: Annotated[str | None, option("NAME", "The factor of a caterpillar plot.")] = None,
@@ -69,11 +75,14 @@ def plot(
     from oddsmith.results import plot as plotting
 
     plotting.image_format(output)
-    protect_inputs(output, *data.paths, options["new"])
+    protect_inputs(output, *data.paths, options["new"], options["against"])
     fit, kind = glm(formula, data, **settings), options.pop("kind")
     asked = variables_and_at(fit, options.pop("variable"), options["at"])
     options["variables"], options["at"] = asked
     options["xlim"] = options["xlim"] and options["xlim"].split(",")
+    options["threshold"] = options["threshold"] or None
+    if kind in ("decision", "lift", "lorenz"):
+        options["against"] = model_of(rival(options["against"], data, settings))
     if terms := options.pop("term"):
         options |= (
             {"term": terms[0]}

@@ -12,7 +12,7 @@ from oddsmith.core.model import FittedModel
 from oddsmith.effects.marginal_effects import effects
 from oddsmith.errors import OddsmithError, choose, suggest
 from oddsmith.execution.threads import computing
-from oddsmith.plots import contrast, curve, forest, profile, residuals, validation
+from oddsmith.plots import contrast, curve, forest, profile, residuals, tariff, validation
 from oddsmith.plots.curve_layout import MOST_LEVELS
 from oddsmith.results.plot import Plot
 
@@ -28,8 +28,13 @@ KINDS: dict[str, Callable[..., Plot]] = {
     "influence": residuals.influence,
     "roc": validation.roc,
     "calibration": validation.calibration,
+    "decision": validation.decision,
+    "lift": tariff.lift,
+    "lorenz": tariff.lorenz,
+    "actual_expected": tariff.actual_expected,
     "profile": profile.profile,
 }
+_OTHER_NAMES = {"qq": "quantile", "actual-expected": "actual_expected"}
 
 
 @computing()
@@ -46,7 +51,7 @@ def make_plot(fit: FittedModel, kind: str | None, options: Mapping[str, Any]) ->
     if kind is None:
         preferred = [_default_kind(fit), "curve", "forest"]
         kind = next((k for k in preferred if set(options) <= set(options_of(k))), preferred[0])
-    kind = "quantile" if kind == "qq" else kind
+    kind = _OTHER_NAMES.get(kind, kind) if isinstance(kind, str) else kind
     make, known = choose("kind of plot", kind, makers), options_of(kind)
     for name in options:
         if name not in known:

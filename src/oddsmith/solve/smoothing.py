@@ -41,7 +41,11 @@ class Smoothing:
     """
 
     def __init__(
-        self, smooths: Sequence[tuple[Integers, Floats]], information: float, size: int, tolerance: float
+        self,
+        smooths: Sequence[tuple[Integers, Floats]],
+        information: float,
+        size: int,
+        tolerance: float,
     ) -> None:
         """Each smooth has its columns and their weights d, of which zeros are left out.
 

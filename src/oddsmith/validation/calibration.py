@@ -27,7 +27,7 @@ _HOSMER_LEMESHOW = NamedTest(
     "rising prediction",
     "the number of groups (but for any of certain outcome), less 2 on the fitted data",
 )
-_OF_RATES = "These are rates for each unit of exposure, and a group's size is its exposure."
+_OF_RATES = "The means are rates for each unit of exposure, and a group's size is its exposure."
 
 
 @computing()
@@ -36,26 +36,16 @@ def calibration(
 ) -> Table:
     """The table of `Fit.calibration`."""
     critical_value(level, np.inf)
-    outcomes = outcomes_of(fit, new, given)
+    return calibration_table(outcomes_of(fit, new, given), groups, level)
+
+
+def calibration_table(outcomes: Outcomes, groups: int, level: float) -> Table:
+    """The mean prediction and response in each group."""
     grouped = Groups.of(outcomes, arguments.whole("groups", groups, 1))
-    size, predicted, observed = grouped.means
-    limits = grouped.intervals(level)
-    if sample := outcomes.case_control:
-        weights = sample.weights(outcomes.y)
-        predicted = grouped.total(weights * sample.to_population(outcomes.mu))
-        predicted /= grouped.total(weights)
-        # Within a group, reweighting multiplies the odds by a constant, and so their limits too.
-        observed, *limits = map(sample.to_population, (observed, *limits))
-    names = "group", "size", "predicted", "observed", "conf_low", "conf_high"
-    columns = np.arange(1.0, len(size) + 1), size, predicted, observed, *limits
-    kind = "score" if fit.family.means[0] == 0 else "Wald"
-    notes = outcomes.notes + [_OF_RATES] * outcomes.has_rates
-    notes.append(
-        f"{100 * level:g}% {kind} intervals, for the observed means{outcomes.variance_note}."
-    )
-    if outcomes.units and np.isnan(limits[0]).any():
-        notes.append("A group with a single cluster or row has no interval. Use fewer groups.")
-    return Table(dict(zip(names, columns, strict=True)), f"Calibration on {outcomes.label}", notes)
+    size = grouped.means[0]
+    columns = {"group": np.arange(1.0, len(size) + 1), "size": size}
+    columns |= {"predicted": grouped.mean(outcomes.population_mu), **grouped.observed(level)}
+    return Table(columns, f"Calibration on {outcomes.label}", grouped.notes(columns, level))
 
 
 @computing()
@@ -72,6 +62,13 @@ def hosmer_lemeshow(fit: FittedModel, new: Any = None, *, groups: int = 10, **gi
     return tests_table([test], title, notes)
 
 
+def equal_shares(sizes: Floats, count: int) -> Integers:
+    """Where each of up to `count` runs starts. A run ends where it first completes a share."""
+    completed = np.floor(min(count, 1e15) * (sizes.cumsum() / sizes.sum() + 1e-10))
+    starts = np.append(0, np.flatnonzero(np.diff(completed, prepend=0)) + 1)
+    return starts[starts < len(sizes)]
+
+
 @dataclass(frozen=True)
 class Groups:
     """Rows cut at quantiles of their predictions. Equal predictions stay together."""
@@ -83,20 +80,50 @@ class Groups:
     @classmethod
     def of(cls, outcomes: Outcomes, count: int) -> Groups:
         # Binomial trials count one each, so grouped data give what their single trials would.
+        if not outcomes.fit.family.has_trials:
+            return cls.of_equal_size(outcomes, count)
         ones = np.ones(len(outcomes.y))
-        if outcomes.fit.family.has_trials:
-            sizes = np.maximum(outcomes.by_rank(ones / outcomes.trial_weights).round(), 1)
-            shares = np.arange(1, min(count, int(sizes.sum()))) / min(count, sizes.sum())
-            # The rank of the value at or just below each of R's quantiles.
-            ends = sizes.cumsum().searchsorted(np.floor(shares * (sizes.sum() - 1) + 1e-9) + 1)
-        else:
-            # Equal shares of weight × exposure, in whatever unit. A group ends where it first
-            # completes a share.
-            sizes = outcomes.by_rank(ones * outcomes.exposure)
-            completed = np.floor(min(count, 1e15) * (sizes.cumsum() / sizes.sum() + 1e-10))
-            ends = np.flatnonzero(np.diff(completed, prepend=0))
+        sizes = np.maximum(outcomes.by_rank(ones / outcomes.trial_weights).round(), 1)
+        shares = np.arange(1, min(count, int(sizes.sum()))) / min(count, sizes.sum())
+        # The rank of the value at or just below each of R's quantiles.
+        ends = sizes.cumsum().searchsorted(np.floor(shares * (sizes.sum() - 1) + 1e-9) + 1)
         starts = np.unique(np.append(0, ends + 1))
         return cls(outcomes, starts[starts < len(sizes)])
+
+    @classmethod
+    def of_equal_size(cls, outcomes: Outcomes, count: int) -> Groups:
+        """Equal shares of the population's weight × exposure, in whatever unit."""
+        sizes = outcomes.by_rank(outcomes.population_weights * outcomes.exposure)
+        return cls(outcomes, equal_shares(sizes, count))
+
+    @cached_property
+    def size(self) -> Floats:
+        """Each group's weight × exposure in the population."""
+        return self.total(self.outcomes.population_weights * self.outcomes.exposure)
+
+    def mean(self, predictions: Floats) -> Floats:
+        """Each group's mean in the population, for each unit of exposure."""
+        return self.total(self.outcomes.population_weights * predictions) / self.size
+
+    def observed(self, level: float) -> dict[str, Floats]:
+        """The columns of the mean response in the population, and its limits."""
+        values = [self.means[2], *self.intervals(level)]
+        if sample := self.outcomes.case_control:
+            # Within a group, reweighting multiplies the odds by a constant, and so their limits.
+            values = list(map(sample.to_population, values))
+        return dict(zip(("observed", "conf_low", "conf_high"), values, strict=True))
+
+    def notes(
+        self, columns: dict[str, Any], level: float, of: str = "the observed means"
+    ) -> list[str]:
+        """Those of a table that has these groups' limits."""
+        outcomes = self.outcomes
+        kind = "score" if outcomes.fit.family.means[0] == 0 else "Wald"
+        notes = outcomes.notes + [_OF_RATES] * outcomes.has_rates
+        notes.append(f"{100 * level:g}% {kind} intervals, for {of}{outcomes.variance_note}.")
+        if outcomes.units and np.isnan(columns["conf_low"]).any():
+            notes.append("A group with a single cluster or row has no interval. Use fewer groups.")
+        return notes
 
     def total(self, values: Floats | float) -> Floats:
         """The weighted sum in each group."""

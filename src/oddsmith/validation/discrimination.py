@@ -46,12 +46,16 @@ def roc(fit: FittedModel, new: Any = None, **given: Any) -> Table:
     return Table(columns, f"ROC curve on {sample.label}", sample.notes)
 
 
+def share_below(amounts: Floats) -> Floats:
+    """The share of the total that comes before each entry of the last axis, with half its own."""
+    return (amounts.cumsum(axis=-1) - amounts / 2) / amounts.sum(axis=-1, keepdims=True)
+
+
 def auc(outcomes: Outcomes, level: float) -> Floats:
     """The chance that an event outranks a non-event, and its confidence limits."""
     events, others = _classes(outcomes, "The AUC")
     # The placement values: for an event, the share of non-events that it outranks; and the reverse.
-    below = (others.cumsum() - others / 2) / others.sum()
-    above = 1 - (events.cumsum() - events / 2) / events.sum()
+    below, above = share_below(others), 1 - share_below(events)
     area, variance, df = events.dot(below) / events.sum(), 0.0, math.inf
     if units := outcomes.units:
         ranks = outcomes.ranks[units.row]
@@ -78,8 +82,13 @@ def classification(
     if at.dtype.kind not in "fi" or not (len(at) and ((at >= 0) & (at <= 1)).all()):
         raise OddsmithError(f"threshold must be from 0 to 1, such as 0.5, not {threshold!r}.")
     sample = outcomes_of(fit, new, given)
-    outcomes = sample.population
-    classes = _classes(outcomes, "A classification table", needs_both=False)
+    columns = classified(sample.population, at, "A classification table")
+    return Table(columns, f"Classification of {sample.label}", sample.notes)
+
+
+def classified(outcomes: Outcomes, at: Floats, what: str) -> dict[str, Floats]:
+    """The four counts, and their ratios, if a risk at or above each threshold is an event."""
+    classes = _classes(outcomes, what, needs_both=False)
     events, others = (np.append(0, counts.cumsum()) for counts in classes)
     if is_whole(both := np.array([events, others])) and np.all(outcomes.trial_weights == 1):
         events, others = both.round()
@@ -87,7 +96,7 @@ def classification(
     cuts = np.maximum.reduceat(outcomes.mu[order], starts).searchsorted(at * (1 - 1e-12))
     false_negative, true_negative = events[cuts], others[cuts]
     true_positive, false_positive = events[-1] - false_negative, others[-1] - true_negative
-    columns = {
+    return {
         "threshold": at.astype(float),
         "true_positive": true_positive,
         "false_positive": false_positive,
@@ -99,4 +108,3 @@ def classification(
         "npv": true_negative / (true_negative + false_negative),
         "accuracy": (true_positive + true_negative) / (events[-1] + others[-1]),
     }
-    return Table(columns, f"Classification of {sample.label}", sample.notes)

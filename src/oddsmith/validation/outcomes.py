@@ -10,9 +10,11 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, is_whole
 from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import mean_of
+from oddsmith.data import Source
 from oddsmith.design.case_control import CaseControl
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.exposure import scales_mean
+from oddsmith.families import Family, Link
 from oddsmith.families.domain import domain_of
 from oddsmith.validation.units import Units, split_trials
 
@@ -34,6 +36,10 @@ class Outcomes:
     case_control: CaseControl | None
     # What a reader must know of how new data were read.
     remarks: tuple[str, ...] = ()
+    # The data, and each row's position in them. None where identical rows are collapsed.
+    origin: tuple[Source, Integers] | None = None
+    # What ranks the rows in place of their predictions: a log ratio, or the number of a group.
+    score: Floats | None = None
 
     @property
     def label(self) -> str:
@@ -97,17 +103,25 @@ class Outcomes:
 
     @cached_property
     def deviance(self) -> float:
-        y, mu, family, link = self.y, self.mu, self.fit.family, self.fit.link
-        deviances = family.at(link, y, self.eta).deviance()
-        low, high = domain_of(family, link).ends
-        if (at_end := (self.eta <= low) | (self.eta >= high)).any():
-            exact, limit = y[at_end] == mu[at_end], family.deviance(y[at_end], mu[at_end])
-            deviances[at_end] = np.where(exact, 0.0, np.where(np.isnan(limit), np.inf, limit))
-        return self.rows.total(deviances)
+        return self.rows.total(unit_deviances(self.fit.family, self.fit.link, self.y, self.eta))
+
+    @cached_property
+    def population_weights(self) -> Floats:
+        """What each row's weight is multiplied by in the population, which is 1 for most data."""
+        sample = self.case_control
+        return sample.weights(self.y) if sample else np.ones(len(self.eta))
+
+    @cached_property
+    def population_mu(self) -> Floats:
+        """The predictions, without any effect of sampling on the outcome."""
+        return self.case_control.to_population(self.mu) if self.case_control else self.mu
 
     @cached_property
     def ranking(self) -> tuple[Integers, Integers]:
         """The rows by rising mean or rate, and where in that order each run of ties starts."""
+        if self.score is not None:
+            order = np.argsort(self.score)
+            return order, np.flatnonzero(np.append(True, np.diff(self.score[order]) > 1e-11))
         finite = self.eta[np.isfinite(self.eta)]
         shift = self.log_exposure if self.log_exposure is not None and self.has_rates else 0.0
         eta = self.eta - shift
@@ -142,4 +156,14 @@ class Outcomes:
         weights *= sample.weights(is_case)
         rows = Block(rows.design, is_case, weights, rows.offset - sample.offset, people)
         eta = self.eta[taken] - sample.offset
-        return replace(self, rows=rows, eta=eta, units=None, case_control=None)
+        return replace(self, rows=rows, eta=eta, units=None, case_control=None, origin=None)
+
+
+def unit_deviances(family: Family, link: Link, y: Floats, eta: Floats) -> Floats:
+    """Each row's deviance at weight 1, which is 0 or infinite where the prediction is certain."""
+    deviances, domain = family.at(link, y, eta).deviance(), domain_of(family, link)
+    if (at_end := (eta <= domain.ends[0]) | (eta >= domain.ends[1])).any():
+        y, mu = y[at_end], mean_of(eta[at_end], link, domain)
+        limit = family.deviance(y, mu)
+        deviances[at_end] = np.where(y == mu, 0.0, np.where(np.isnan(limit), np.inf, limit))
+    return deviances

@@ -23,6 +23,7 @@ from oddsmith.solve.driver import solve
 from oddsmith.solve.log_likelihood import null_deviance
 from oddsmith.solve.parametrisation import Parametrisation
 from oddsmith.solve.problem import Problem
+from oddsmith.solve.solution import Solution
 from oddsmith.validation.discrimination import auc
 from oddsmith.validation.outcomes import Outcomes
 from oddsmith.validation.reading import outcomes_of
@@ -122,21 +123,31 @@ def _recalibration(outcomes: Outcomes, level: float) -> Iterator[_Measure]:
         yield _Measure(name, estimate, estimate - half_width, estimate + half_width)
 
 
-def _last_coef(
+def recalibrated(
     outcomes: Outcomes, columns: Floats, offset: Floats | None, start: list[float]
-) -> tuple[float, float, float]:
-    """In a fit of these columns to the rows of finite η, the last estimate, variance and df."""
+) -> tuple[Solution, float]:
+    """A fit of these columns to the rows of finite η, and its dispersion."""
     family, link = outcomes.fit.family.held_fixed(), outcomes.fit.link
     finite = np.isfinite(outcomes.eta)
     rows = replace(outcomes.rows, offset=offset).take(finite)
     encoded = _encoded(rows, columns.compress(finite, axis=1))
     problem = Problem(encoded.blocks, family, link, Parametrisation.of(encoded))
     solution = solve(problem, np.array(start))
+    if not family.estimates_dispersion:
+        return solution, 1.0
+    return solution, (solution.pearson or 0.0) / (rows.count() - len(start))
+
+
+def _last_coef(
+    outcomes: Outcomes, columns: Floats, offset: Floats | None, start: list[float]
+) -> tuple[float, float, float]:
+    """In a fit of these columns to the rows of finite η, the last estimate, variance and df."""
+    family, link = outcomes.fit.family.held_fixed(), outcomes.fit.link
+    finite = np.isfinite(outcomes.eta)
+    solution, dispersion = recalibrated(outcomes, columns, offset, start)
     coef, variance = solution.estimates.coef, solution.estimates.variances()[-1]
     if (units := outcomes.units) is None or not np.isfinite(variance):
-        if family.estimates_dispersion:
-            variance *= (solution.pearson or 0.0) / (rows.count() - len(start))
-        return coef[-1], variance, math.inf
+        return coef[-1], variance * dispersion, math.inf
     eta = coef @ columns + (0.0 if offset is None else offset)
     point = family.at(link, units.y, eta[units.row])
     parts = point.score, point.expected(), columns[-1, units.row]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, is_whole
+from oddsmith.arrays import Floats, Integers, Mask, is_whole
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Source
 from oddsmith.design.case_control import CaseControl, check_prevalence
@@ -31,8 +31,17 @@ from oddsmith.validation.units import Units
 _ROLES = ("trials", "weights", "frequency", "offset", "exposure", "prevalence", "cluster", "y")
 
 
-def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcomes:
-    """The fitted rows, or else `new` ones, for which `given` has the weights, offset and so on."""
+def outcomes_of(
+    fit: FittedModel,
+    new: Any,
+    given: Mapping[str, Any],
+    by_row: bool = False,
+    only: Mask | None = None,
+) -> Outcomes:
+    """The fitted rows, or else `new` ones, for which `given` has the weights, offset and so on.
+
+    `by_row` ensures that they have an `origin`. `only` marks the new rows that may be used.
+    """
     fit.require("mean", "Measuring predictions")
     fit.require("sampled_rows", "Measuring predictions")
     for role in given:
@@ -41,11 +50,11 @@ def outcomes_of(fit: FittedModel, new: Any, given: Mapping[str, Any]) -> Outcome
     if new is None:
         if given:
             raise OddsmithError(f"{next(iter(given))}= goes with new data, so give those too.")
-        return _fitted_outcomes(fit)
+        return _fitted_outcomes(fit, by_row)
     if (prevalence := given.pop("prevalence", None)) is not None:
         check_prevalence(prevalence, fit.family, fit.link)
     source = source_with_response(fit, new, given.pop("y", None))
-    outcomes, study = _new_outcomes(fit, source, given), fit.record.spec.case_control
+    outcomes, study = _new_outcomes(fit, source, given, only), fit.record.spec.case_control
     if prevalence is None and study and study.matches(outcomes.y, outcomes.weights):
         prevalence = study.prevalence
     if prevalence is not None:
@@ -70,23 +79,28 @@ def link_of_mean(fit: FittedModel, eta: Floats) -> Floats:
     return eta[0] if fit.predictor.is_glm else mean.on_link_scale(mean.value(eta))[0]
 
 
-def _fitted_outcomes(fit: FittedModel) -> Outcomes:
+def _fitted_outcomes(fit: FittedModel, by_row: bool) -> Outcomes:
     training, solution = fit.require_data("Measuring the fitted rows")
     encoded, exposure = training.encoded, Exposure.of(training.spec, fit.family, fit.link)
     eta = link_of_mean(fit, on_fitted_rows(fit.predictor, encoded, solution.separated))
     rows = encoded.blocks.map(Block.without_columns).merged()
     places, log_exposure = encoded.by_row(np.arange(len(eta))), rows.offset if exposure else None
-    if exposure and exposure.has_other_offsets:
-        # The blocks hold only the sum of the offsets, and may have collapsed rows that share it.
+    origin = None
+    # The blocks hold only the sum of the offsets, and may have collapsed rows that share it.
+    if by_row or (exposure and exposure.has_other_offsets):
         population = fitted_rows(training, {})
         rows = replace(rows.take(places), weights=population.weights, frequency=training.frequency)
-        eta, log_exposure = eta[places], exposure.logarithm(population)
+        eta, log_exposure = eta[places], exposure.logarithm(population) if exposure else None
         places = np.arange(len(eta))
+        origin = training.source, places if training.used_rows is None else training.used_rows
     units = _units(fit, rows, places, training.frequency, training.clusters)
-    return Outcomes(fit, rows, eta, log_exposure, units, False, training.spec.case_control)
+    sample = training.spec.case_control
+    return Outcomes(fit, rows, eta, log_exposure, units, False, sample, origin=origin)
 
 
-def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Outcomes:
+def _new_outcomes(
+    fit: FittedModel, source: Source, given: dict[str, Any], only: Mask | None
+) -> Outcomes:
     """The rows of new data that have a response and a prediction."""
     spec, cluster = fit.record.spec, given.pop("cluster", None)
     new = read_new_rows(spec, source, given)
@@ -98,7 +112,7 @@ def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Ou
     fields = read_responses(fit.record.formula, fit.record.outcome, fit.family, spec, source, given)
     y = fields.pop("y")
     weights = np.prod([np.ones(len(y)), *fields.values()], axis=0)
-    usable = (weights > 0) & ~np.isnan(eta) & ~np.isnan(y)
+    usable = (weights > 0) & ~np.isnan(eta) & ~np.isnan(y) & (True if only is None else only)
     rule = "With no exposure the response must be 0. Correct or remove the row."
     is_possible = ~usable | np.isfinite(offset) | (y == 0)
     require(is_possible, y, fit.record.outcome.name, source.where, rule)
@@ -118,7 +132,7 @@ def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Ou
     if len(kept) < len(source):
         remarks.append(
             f"Left out: {text.count(len(source) - len(kept), 'row')} with a missing value, no "
-            "weight, or no prediction from this fit."
+            f"weight, or no prediction from {'this fit' if only is None else 'one of the two'}."
         )
     clusters, log_exposure = None if cluster is None else _clusters(cluster, source, kept), None
     if clusters is None and fit.covariance.n_clusters:
@@ -132,7 +146,9 @@ def _new_outcomes(fit: FittedModel, source: Source, given: dict[str, Any]) -> Ou
     if exposure := Exposure.of(spec, fit.family, fit.link):
         log_exposure = exposure.logarithm(read_population(spec, source, given, kept))
     units = _units(fit, rows, np.arange(len(kept)), rows.frequency, clusters)
-    return Outcomes(fit, rows, eta[kept], log_exposure, units, True, None, tuple(remarks))
+    return Outcomes(
+        fit, rows, eta[kept], log_exposure, units, True, None, tuple(remarks), (source, kept)
+    )
 
 
 def _clusters(cluster: Any, source: Source, kept: Integers) -> Clusters:

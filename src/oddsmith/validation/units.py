@@ -26,6 +26,17 @@ class Units(NamedTuple):
         weight, count = (self.weight / trials)[taken], (self.frequency * trials)[taken] * share
         return Units(self.row[taken], is_event, weight, count)
 
+    def covariance_of_totals(self, scores: Floats) -> tuple[Floats, float]:
+        """That of the weighted sums of some scores, which add up to zero, and its df."""
+        scores = scores * self.weight
+        if (clusters := self.clusters) is None:
+            return (scores * self.frequency) @ scores.T, np.inf
+        totals = clusters.totals(scores * self.frequency)
+        meat = np.sum([sign * own @ own.T for sign, own in totals], axis=0)
+        if clusters.survey:
+            return meat, clusters.survey.df
+        return meat * clusters.count / (clusters.count - 1), clusters.count - 1
+
     def mean_variance(
         self, residuals: Floats, sizes: Floats, group: Integers | int = 0
     ) -> tuple[Floats, Floats]:

@@ -1,0 +1,126 @@
+"""The commands that judge predictions on holdout data."""
+
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith import api
+from oddsmith.cli.application import Group, command
+from oddsmith.cli.effects import ModelArgument, saved_model
+from oddsmith.cli.options import Data, LevelOption, Settings, option, repeatable
+from oddsmith.errors import OddsmithError
+from oddsmith.fit import Fit
+from oddsmith.results.table import Table
+
+_FOR_NEW_ROWS = "trials", "weights", "frequency", "offset", "exposure", "cluster", "prevalence"
+NewOption = Annotated[str | None, option("FILE", "With a formula, the rows to judge it on.")]
+PrevalenceOption = Annotated[float | None, option("SHARE", "If those are a case-control sample.")]
+
+
+def _holdout(
+    data: Data,
+    model: ModelArgument,
+    settings: Settings,
+    new: NewOption = None,
+    new_prevalence: PrevalenceOption = None,
+) -> tuple[Fit, dict[str, Any]]:
+    """The fit, and the keywords that give its methods the rows to judge."""
+    if "~" in model:
+        return api.glm(model, data, **settings), {"new": new, "prevalence": new_prevalence}
+    if new is not None:
+        raise OddsmithError("A saved model is judged on DATA, so leave out --new.")
+    fit = saved_model(model, settings, _FOR_NEW_ROWS)
+    return fit, {"new": data, "prevalence": new_prevalence, **settings}
+
+
+def _compared(
+    data: Data,
+    model: ModelArgument,
+    settings: Settings,
+    new: NewOption = None,
+    new_prevalence: PrevalenceOption = None,
+    against: Annotated[
+        str | None, option("MODEL", "A formula, a saved model, or a column of predictions.")
+    ] = None,
+) -> tuple[Fit, dict[str, Any]]:
+    fit, rows = _holdout(data, model, settings, new, new_prevalence)
+    if against is not None and "~" in against and "~" not in model:
+        raise OddsmithError("Beside a saved model, --against takes another one, or a column.")
+    return fit, rows | {"against": rival(against, data, settings)}
+
+
+def rival(against: str | None, data: Any, settings: dict[str, Any]) -> Any:
+    """What --against names: a model to fit in the same way, a saved one, or else a column."""
+    if against is not None and against.endswith(".json"):
+        return api.load(against)
+    return api.glm(against, data, **settings) if against and "~" in against else against
+
+
+Compared = Annotated[Any, Group(_compared)]
+
+
+@command
+def lift(
+    compared: Compared,
+    groups: Annotated[int, typer.Option(help="Groups of equal exposure.")] = 10,
+    level: LevelOption = 0.95,
+) -> Table:
+    """Give the lift table, or with --against the double lift.
+
+    \b
+    oddsmith lift examples/pima.csv 'type ~ glu + bmi + age' --against 'type ~ glu' --groups 4
+    """
+    fit, rows = compared
+    return fit.lift(groups=groups, level=level, **rows)
+
+
+@command
+def lorenz(compared: Compared) -> Table:
+    """Give the Lorenz curve of a model's ranking.
+
+    \b
+    oddsmith lorenz examples/pima.csv 'type ~ glu + bmi' --format csv
+    """
+    fit, rows = compared
+    return fit.lorenz(**rows)
+
+
+@command
+def gini(compared: Compared, level: LevelOption = 0.95) -> Table:
+    """Give the Gini index of a model's ranking.
+
+    \b
+    oddsmith gini examples/insurance.csv 'Claims ~ Group + Age' --family poisson --exposure Holders
+    """
+    fit, rows = compared
+    return fit.gini(level=level, **rows)
+
+
+@command
+def actual_expected(
+    holdout: Annotated[Any, Group(_holdout)],
+    by: Annotated[list[str] | None, repeatable("COLUMN", "A line for each level or band")] = None,
+    groups: Annotated[int | None, typer.Option(help="Bands of a numeric column.")] = None,
+    level: LevelOption = 0.95,
+) -> Table:
+    """Compare actual with expected totals, by any column.
+
+    \b
+    oddsmith actual-expected examples/pima.csv 'type ~ glu + bmi' --by age --groups 4
+    """
+    fit, rows = holdout
+    return fit.actual_expected(by=by or None, groups=groups, level=level, **rows)
+
+
+@command
+def decision_curve(
+    compared: Compared,
+    threshold: Annotated[list[float] | None, repeatable("P", "A risk at which to treat")] = None,
+) -> Table:
+    """Give the net benefit of acting on a model's risks.
+
+    \b
+    oddsmith decision-curve examples/pima.csv 'type ~ glu + bmi' --threshold 0.2 --threshold 0.4
+    """
+    fit, rows = compared
+    return fit.decision_curve(threshold=threshold or None, **rows)

@@ -1,0 +1,110 @@
+"""The observed mean as a smooth function of the prediction: a regression on a natural spline."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.core.model import FittedModel
+from oddsmith.core.predictor import mean_of
+from oddsmith.errors import ConvergenceError, NotApplicableError
+from oddsmith.execution.threads import computing
+from oddsmith.families.domain import domain_of
+from oddsmith.inference.distributions import critical_value
+from oddsmith.results.table import Table
+from oddsmith.validation.outcomes import Outcomes
+from oddsmith.validation.performance import recalibrated
+from oddsmith.validation.reading import outcomes_of
+
+_POINTS = 100
+# The quantiles of the knots, which are Harrell's, and of the curve's ends. Where the data cannot
+# bear the first spline, the next is tried.
+_KNOTS = (0.05, 0.35, 0.65, 0.95), (0.1, 0.5, 0.9)
+_ENDS = 0.005, 0.995
+
+
+@computing()
+def calibration_curve(
+    fit: FittedModel, new: Any = None, level: float = 0.95, **given: Any
+) -> Table:
+    """The table of `Fit.calibration_curve`."""
+    critical_value(level, np.inf)
+    return smooth_curve(outcomes_of(fit, new, given), level)
+
+
+def link_of_rates(outcomes: Outcomes) -> Floats:
+    """η, less any exposure that multiplies the mean."""
+    log_exposure = outcomes.log_exposure if outcomes.has_rates else None
+    return outcomes.eta if log_exposure is None else outcomes.eta - log_exposure
+
+
+def smooth_curve(outcomes: Outcomes, level: float) -> Table:
+    """The curve and its pointwise band, over the middle 99% of the predictions."""
+    fit, x, (order, starts) = outcomes.fit, link_of_rates(outcomes), outcomes.ranking
+    distinct, sizes = x[order[starts]], outcomes.by_rank(np.ones(len(x)) * outcomes.exposure)
+    distinct, sizes = distinct[np.isfinite(distinct)], sizes[np.isfinite(distinct)]
+
+    def quantiles(shares: tuple[float, ...]) -> Floats:
+        reached = sizes.cumsum() / sizes.sum() + 1e-10
+        return np.unique(distinct[reached.searchsorted(shares)])
+
+    for shares in _KNOTS:
+        if len(distinct) <= len(shares) or len(knots := quantiles(shares)) < len(shares):
+            continue
+        if (found := _regression(outcomes, x, knots)) is None:
+            continue
+        (coef, cov, df), grid = found, np.linspace(*quantiles(_ENDS), _POINTS)
+        columns = _basis(grid, knots)
+        std_error = np.sqrt(((cov @ columns) * columns).sum(axis=0).clip(0))
+        centre, half_width = coef @ columns, critical_value(level, df) * std_error
+        shift = sample.offset if (sample := outcomes.case_control) else 0.0
+        predicted, observed, *limits = (
+            mean_of(eta - shift, fit.link, domain_of(fit.family, fit.link))
+            for eta in (grid, centre, centre - half_width, centre + half_width)
+        )
+        rising, (low, high) = predicted.argsort(), np.sort(limits, axis=0)
+        table = {"predicted": predicted, "observed": observed, "conf_low": low, "conf_high": high}
+        note = (
+            f"The curve is a natural spline of the {fit.link.name} of the prediction, with "
+            f"{len(knots)} knots and a pointwise {100 * level:g}% band{outcomes.variance_note}."
+        )
+        title = f"Calibration curve on {outcomes.label}"
+        return Table({k: v[rising] for k, v in table.items()}, title, [note, *outcomes.notes])
+    raise NotApplicableError(
+        "A smooth calibration curve needs more distinct predictions, or more events, than these "
+        "rows have. Use calibration, which compares groups."
+    )
+
+
+def _basis(x: Floats, knots: Floats) -> Floats:
+    """A constant, x, and cubics that are straight beyond the outer knots, which go to 0 and 1."""
+    x, knots = ((values - knots[0]) / (knots[-1] - knots[0]) for values in (x, knots))
+    powers = np.maximum(x - knots[:, None], 0)
+    powers *= powers * powers
+    slopes = (powers[:-1] - powers[-1]) / (1 - knots[:-1, None])
+    return np.vstack([np.ones(len(x)), x, slopes[:-1] - slopes[-1]])
+
+
+def _regression(
+    outcomes: Outcomes, x: Floats, knots: Floats
+) -> tuple[Floats, Floats, float] | None:
+    """The spline's coefficients, with their covariance and its df; or None if they do not exist."""
+    family, link, finite = outcomes.fit.family, outcomes.fit.link, np.isfinite(x)
+    columns = _basis(np.where(finite, x, knots[0]), knots)
+    offset = outcomes.log_exposure if outcomes.has_rates else None
+    start = [knots[0], knots[-1] - knots[0], *[0.0] * (len(knots) - 2)]
+    try:
+        solution, dispersion = recalibrated(outcomes, columns, offset, start)
+    except ConvergenceError:
+        return None
+    coef, inverse = solution.estimates.coef, solution.estimates.covariance()
+    if solution.status != "converged" or not np.isfinite(coef).all():
+        return None
+    if (units := outcomes.units) is None:
+        return coef, dispersion * inverse, np.inf
+    eta = coef @ columns + (0.0 if offset is None else offset)
+    score = np.where(finite[units.row], family.at(link, units.y, eta[units.row]).score, 0.0)
+    meat, df = units.covariance_of_totals(score * columns[:, units.row])
+    return coef, inverse @ meat @ inverse, df
