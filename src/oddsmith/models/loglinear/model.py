@@ -20,6 +20,7 @@ from oddsmith.inference.named_tests import meets_cochran
 from oddsmith.models.glm.model import GeneralizedLinearModel
 from oddsmith.models.loglinear.mosaic import mosaic
 from oddsmith.models.loglinear.poisson import centred, fit_poisson, rank_on
+from oddsmith.models.loglinear.proportional_fitting import ProportionalFit, fit_proportionally
 from oddsmith.models.loglinear.saving import SavedLogLinear
 from oddsmith.models.loglinear.structure import Structure
 from oddsmith.results import text
@@ -60,12 +61,14 @@ class LogLinearModel(GeneralizedLinearModel):
             self._cells = self._cells & ~counts.in_zero_margin(margin)
         self._has_zero_margin = not np.array_equal(self._cells, counts.present)
         rest = replace(counts, values=np.where(self._cells, counts.values, np.nan))
-        self._fit = None if structure.is_saturated else fit_poisson(rest, structure)
+        self._fit: Fit | ProportionalFit | None = None
+        if not structure.is_saturated:
+            self._fit = fit_proportionally(rest, structure) or fit_poisson(rest, structure)
 
     @cached_property
     def poisson(self) -> Fit:
         """The Poisson regression on all the cells that are present."""
-        if self._fit and not self._has_zero_margin:
+        if isinstance(self._fit, Fit) and not self._has_zero_margin:
             return self._fit
         return fit_poisson(self.counts, self.structure)
 
@@ -102,7 +105,7 @@ class LogLinearModel(GeneralizedLinearModel):
         """The number of parameters, counting those that sampling zeros make infinite."""
         if self._fit and not self._has_zero_margin:
             return self._fit.rank
-        if self._fit and self.counts.present.all():
+        if isinstance(self._fit, Fit) and self.counts.present.all():
             return len(self._fit.names)
         return rank_on(self.counts, self.structure, self.counts.present)
 
@@ -153,11 +156,17 @@ class LogLinearModel(GeneralizedLinearModel):
         if self._fit and self.df_resid:
             cells = self._fit.residuals(of_fit)
             if kind == "adjusted":
-                variance = 1 - self._fit.influence()["leverage"]
+                regression = self._fit if isinstance(self._fit, Fit) else self.poisson
+                variance = 1 - regression.influence()["leverage"]
                 is_free = (variance > 0) & (self.fitted[self._cells] > 0)
                 cells = np.where(is_free, cells / np.sqrt(variance), np.nan)
             residuals[self._cells] = cells
         return residuals
+
+    @property
+    def usual_residuals(self) -> str:
+        """The best kind that needs no further fit."""
+        return "pearson" if isinstance(self._fit, ProportionalFit) else "adjusted"
 
     @property
     def counts_suffice(self) -> bool:

@@ -121,7 +121,8 @@ def _expected(fit: LogLinearModel) -> str:
 
 
 def _worst_cell(fit: LogLinearModel) -> Iterator[tuple[str, str]]:
-    if fit.df_resid and np.isfinite(residuals := fit.residuals()).any():
+    if fit.df_resid and np.isfinite(residuals := fit.residuals(fit.usual_residuals)).any():
         # Residuals often tie, and rounding should not choose among them.
         at = int(np.nanargmax(np.abs(residuals).round(5)))
-        yield "Worst cell", f"{fit.counts.cell(at)} (adjusted residual {residuals.flat[at]:.2f})"
+        kind = fit.usual_residuals.replace("pearson", "Pearson")
+        yield "Worst cell", f"{fit.counts.cell(at)} ({kind} residual {residuals.flat[at]:.2f})"
