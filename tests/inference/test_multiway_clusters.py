@@ -80,6 +80,12 @@ def test_the_command_line(run, tmp_path):
     DATA.write_csv(path := tmp_path / "rows.csv")
     options = "--family", "poisson", "--cluster", "firm,year"
     assert "40 and 25 clusters" in run("fit", path, "count ~ x", *options).out
+    options = "--family", "poisson", "--cluster", "firm", "--cluster", "year"
+    assert "40 and 25 clusters" in run("fit", path, "count ~ x", *options).out
+    twice = run(
+        "fit", path, "count ~ x", *options, "--subset", "x > 0", "--subset", "x < 1", status=1
+    )
+    assert "--subset is given more than once" in twice.err
 
 
 @pytest.mark.parametrize(("cov", "formula"), [("HC0", "x + factor(g)"), ("HC3", "x")])

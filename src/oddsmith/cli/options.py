@@ -122,11 +122,24 @@ def _with_options_of_kinds(function: Callable[..., Any]) -> Callable[..., Any]:
     """Put the options of every kind of model in the place of a function's `**keywords`."""
     *own, _ = signature(function).parameters.values()
     for name, item in all_options().items():
-        value_type = str if item.type is list else item.type
+        # The parser would keep only the last use of an option that takes one value.
+        value_type = list[str] if item.type in (str, list) else item.type
         annotation: Any = Annotated[value_type | None, option(item.metavar, item.help)]
         own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
     function.__signature__ = Signature(own)  # type: ignore[attr-defined]
     return function
+
+
+def _single(name: str, uses: Any) -> Any:
+    """An option's value, from all its uses. Ways of clustering and lists add up."""
+    if not isinstance(uses, list):
+        return uses
+    if len(set(uses)) > 1 and name != "cluster" and all_options()[name].type is not list:
+        raise OddsmithError(
+            f"{as_option(name)} is given more than once, as {uses[0]!r} and {uses[-1]!r}. Give "
+            "one value, which may be an expression."
+        )
+    return ",".join(dict.fromkeys(uses)) if uses else None
 
 
 @_with_options_of_kinds
@@ -143,6 +156,7 @@ def model_settings(
     **keywords: Any,
 ) -> dict[str, Any]:
     """The keywords of `om.glm` that were given, with a family's parameter inside the family."""
+    keywords = {name: _single(name, value) for name, value in keywords.items()}
     settings = given(family=family, labels=labels or None, **keywords)
     if settings.get("method") == "ml":
         del settings["method"]
