@@ -109,6 +109,7 @@ def coverage(replicates=1000):
         eta = 0.3 * x + 0.5 * effect + 0.1 * period
         # Errors that trend within a unit, as x then does too, need clusters.
         trend = x + (period - 1.5) * rng.normal(size=150)[unit]
+        shocks = rng.normal(size=(2, 10, 4))[:, unit % 10, period]
         cases = {
             "linear": (x, eta + noise, "gaussian", {}),
             "linear, HC1": (x, eta + noise * np.exp(effect / 2), "gaussian", {"cov": "HC1"}),
@@ -117,6 +118,12 @@ def coverage(replicates=1000):
                 0.3 * trend + effect + (period - 1.5) * slope + noise,
                 "gaussian",
                 {"cluster": "unit"},
+            ),
+            "linear, 10 clusters": (
+                x + shocks[0],
+                eta + 0.3 * shocks[0] + shocks[1] + noise,
+                "gaussian",
+                {"cluster": "state"},
             ),
             "Poisson": (x, rng.poisson(np.exp(eta - 1)), "poisson", {}),
             "overdispersed, clustered": (
@@ -127,7 +134,7 @@ def coverage(replicates=1000):
             ),
         }
         for name, (column, y, family, options) in cases.items():
-            data = {"y": y, "x": column, "unit": unit, "period": period}
+            data = {"y": y, "x": column, "unit": unit, "period": period, "state": unit % 10}
             table = om.glm("y ~ x | unit + period", data, family, **options).table()
             covered.setdefault(name, []).append(table["conf_low"][0] < 0.3 < table["conf_high"][0])
     show("Coverage", [{"model": name, "coverage": np.mean(own)} for name, own in covered.items()])

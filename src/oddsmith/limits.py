@@ -25,6 +25,8 @@ SIGN_WORK = 5_000_000_000
 # Terms after the bar of a formula, and rows times the columns before it, which are written out.
 ABSORBED_TERMS = 20
 ABSORBED_VALUES = 500_000_000
+# Rows times the absorbed effects that span clusters, which CR2 writes out too.
+SPANNING_VALUES = 50_000_000
 # Clusters of a CR2 covariance, and their number times the square of that of the coefficients.
 CR2_CLUSTERS = 2_000
 CR2_VALUES = 10_000_000

@@ -11,10 +11,10 @@ CROSSED = "Euros ~ log(dist_km) | Origin^Product + Destination:Year", "trade", "
 LINEAR = "log(Euros) ~ log(dist_km) | Origin + Destination + Product", "trade", "gaussian"
 BIRTHS = "low ~ lwt + smoke | age + race", "birthwt", "binomial"
 CASES = {
-    "gravity": (GRAVITY, {"cluster": "Origin"}),
+    "gravity": (GRAVITY, {"cluster": "Origin", "cov": "HC1"}),
     "gravity_two_way": (GRAVITY, {"cluster": ["Origin", "Destination"]}),
     "gravity_pairs": (GRAVITY, {"cluster": "Origin:Destination"}),
-    "crossed": (CROSSED, {"cluster": "Origin"}),
+    "crossed": (CROSSED, {"cluster": "Origin", "cov": "HC1"}),
     "linear": (LINEAR, {}),
     "linear_robust": (LINEAR, {"cov": "HC1"}),
     "weighted": (LINEAR, {"weights": "dist_km"}),

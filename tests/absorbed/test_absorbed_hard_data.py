@@ -217,8 +217,8 @@ def test_robust_covariances_equal_those_with_factors():
     fit, plain = both("amount ~ x + factor(c)", "b", rows, family="gaussian", cluster="b")
     assert "CR2" in str(fit)
     assert_close(fit.table()["df"][0], plain.table()["df"][plain.names.index("x")])
-    with pytest.raises(om.OddsmithError, match="move c before"):
-        om.glm("amount ~ x | b + c", rows, "gaussian", cluster="b", cov="CR2")
+    with pytest.raises(om.OddsmithError, match="clusters in one way"):
+        om.glm("amount ~ x | b + c", rows, "gaussian", cov="HC3")
 
 
 def test_comparing_terms_and_effects():
@@ -279,3 +279,23 @@ def test_too_many_columns_point_to_absorbing():
     rows = {name: rng.integers(0, 12_000, 60_000) for name in "yab"}
     with pytest.raises(om.FormulaError, match=r"y ~ x \| firm"):
         om.glm("y ~ factor(a) + factor(b)", rows, "poisson")
+
+
+@pytest.mark.parametrize("absorbed", ["bc", "c"])
+@pytest.mark.parametrize(
+    ("left", "options"),
+    [
+        ("amount ~ x + g", {"family": "gaussian", "weights": "w"}),
+        ("y ~ x", {"family": "poisson", "frequency": "f"}),
+    ],
+)
+def test_few_clusters_get_the_cr2_of_factors(left, options, absorbed):
+    rows = panel().with_columns(y=pl.col("y") * (pl.col("c") > 0))  # a level is separated
+    fit, plain = both(left, absorbed, rows, cluster="b", **options)
+    assert "CR2" in str(fit)
+    assert_close(fit.table()["df"][0], plain.table()["df"][plain.names.index("x")])
+
+
+def test_no_advice_leads_to_a_refusal():
+    fit = om.glm("amount ~ x | b + c", panel(), "gaussian", cluster=["b", "c"])
+    assert "too narrow" in " ".join(str(fit).split()) and "HC3" not in str(fit)

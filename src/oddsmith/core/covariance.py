@@ -179,7 +179,9 @@ class Robust:
     was_indefinite: bool = False
     survey: SurveyFacts | None = None
 
-    def covariance(self, root: Floats, diagonal: Floats, residual: DegreesOfFreedom) -> Covariance:
+    def covariance(
+        self, root: Floats, diagonal: Floats, residual: DegreesOfFreedom, has_leverages: bool
+    ) -> Covariance:
         """The covariance with these parts, given the df of the model-based one."""
         label, options = f"robust ({self.kind})", {"cov": self.kind}
         if self.survey:
@@ -199,11 +201,11 @@ class Robust:
             cluster_name=self.cluster,
             reason=self.reason,
             options=options,
-            cautions=tuple(self._cautions()),
+            cautions=tuple(self._cautions(has_leverages)),
             survey=self.survey,
         )
 
-    def _cautions(self) -> Iterator[str]:
+    def _cautions(self, has_leverages: bool) -> Iterator[str]:
         if self.survey and self.degrees_of_freedom:
             yield from self.survey.cautions(self.degrees_of_freedom.overall)
             return
@@ -212,11 +214,12 @@ class Robust:
         is_corrected = self.kind in ("CR2", "HC3") and self.degrees_of_freedom
         if 0 < self.n_clusters < _FEW_CLUSTERS and not is_corrected:
             better = "HC3" if self.way_counts else "CR2"
-            yield Advice(
+            caution = (
                 f"With only {self.n_clusters} clusters, intervals tend to be too narrow and "
-                f'p-values too small. cov="{better}" allows for that.',
-                cov=better,
+                "p-values too small."
             )
+            remedy = Advice(f'{caution} cov="{better}" allows for that.', cov=better)
+            yield remedy if has_leverages or not self.way_counts else caution
         if self.was_indefinite:
             yield (
                 "The multi-way covariance was not positive semi-definite, so its negative "

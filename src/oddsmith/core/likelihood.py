@@ -178,6 +178,10 @@ class Likelihood:
         """The sandwich to use when this kind, or with None the default, is asked for."""
         return kind
 
+    def written_out(self) -> Likelihood:
+        """The same, with a parameter for everything that bears on the clusters' leverages."""
+        return self
+
     def row_scores(self, block: Block) -> RowScores:
         """The scores at the estimates, for a block of the solution's problem."""
         raise NotImplementedError

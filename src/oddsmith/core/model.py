@@ -280,7 +280,7 @@ class FittedModel:
         residual_df = DegreesOfFreedom(self.df_dispersion)
         if robust is None:
             return Covariance(*parts, self.dispersion, residual_df)
-        return robust.covariance(*parts, residual_df)
+        return robust.covariance(*parts, residual_df, "working_weights" not in self.unsupported)
 
     def likelihood_type(self) -> type[Likelihood]:
         """The class of this model's likelihood. Import it here: a plain fit does not need it."""

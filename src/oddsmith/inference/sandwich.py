@@ -68,7 +68,7 @@ def sandwich(
     kind = _clustered_kind(likelihood, kind, count, effective <= _FEW_CLUSTERS)
     estimator = _described(likelihood, kind, count)
     if _needs_cluster_information(likelihood, kind):
-        root, degrees = adjusted_covariance(likelihood, count, _POWERS[kind])
+        root, degrees = adjusted_covariance(likelihood.written_out(), count, _POWERS[kind])
         estimates = with_root(likelihood, root)
         if kind == "CR2":
             estimator = replace(estimator, degrees_of_freedom=degrees)

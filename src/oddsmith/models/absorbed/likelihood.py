@@ -8,15 +8,17 @@ from typing import cast
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.likelihood import Likelihood, RowScores, Statistic
 from oddsmith.design.encoded.blocks import Block, Blocks
 from oddsmith.design.encoded.encoding import EncodedDesign
 from oddsmith.design.encoded.sparse import as_array
-from oddsmith.errors import Advice, OddsmithError, listing
+from oddsmith.errors import Advice, OddsmithError
 from oddsmith.models.absorbed.columns import independent_columns, negligible_sizes
 from oddsmith.models.absorbed.factors import AbsorbedFactor, AbsorbedFactors
+from oddsmith.models.absorbed.indicators import Indicators
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
 from oddsmith.models.absorbed.projection import WithinProjection
 from oddsmith.models.absorbed.rank import rank_of
@@ -92,7 +94,7 @@ class AbsorbedLikelihood(GLMLikelihood):
 
     def embedded(self, smaller: Likelihood) -> EncodedDesign:
         """Each column is replaced by one of this model's that differs from it only in effects."""
-        ours, theirs = (_written_out(own.encoded) for own in (self, smaller))
+        ours, theirs = (_all_columns(own.encoded) for own in (self, smaller))
         # The last column is the difference between the offsets.
         offset = self.encoded.row_values(lambda block: block.offset)
         theirs = np.vstack(
@@ -137,28 +139,65 @@ class AbsorbedLikelihood(GLMLikelihood):
             effects = 1
         return round(groups.rows.count()) - n_singletons, len(self.solution.params) + effects
 
+    @cached_property
+    def _has_cluster_leverages(self) -> bool:
+        """Whether the effects that span clusters are few enough to be `written_out`.
+
+        An effect within one cluster adds only leverages of 1, which CR2 leaves out anyway.
+        """
+        if (clusters := self.training.clusters) is None or clusters.ways:
+            return False
+        n_levels = sum(factor.size for factor in self.unnested)
+        return (
+            clusters.count * (len(self.solution.params) + n_levels) ** 2 <= limits.CR2_VALUES
+            and n_levels * len(self.groups.indicators) <= limits.SPANNING_VALUES
+        )
+
     def sandwich_kind(self, kind: str | None) -> str | None:
-        clusters = self.training.clusters
-        # An effect within one cluster adds only leverages of 1, which CR2 leaves out anyway.
-        has_leverages = clusters is not None and not clusters.ways and not self.unnested
+        clusters, has_leverages = self.training.clusters, self._has_cluster_leverages
         if kind is None:
             return None if clusters and has_leverages and clusters.count <= _FEW_CLUSTERS else "HC1"
         if kind in ("HC0", "HC1") or has_leverages:
             return kind
-        other = ""
-        if clusters and not clusters.ways:
-            labels = listing(factor.label for factor in self.unnested)
-            other = f", or move {labels} before the '|' as factor()"
         raise OddsmithError(
             Advice(
-                f"{kind} needs leverages, which are known only if every absorbed effect lies "
-                f'within one cluster. Use cov="HC1"{other}.',
+                f"{kind} needs the leverages of the absorbed effects. They are known only with "
+                "clusters in one way, where at most a few hundred effects span several clusters. "
+                'Use cov="HC1".',
                 cov="HC1",
             )
         )
 
+    def written_out(self) -> Likelihood:
+        """The effects that span clusters become columns, net of those that do not."""
+        if not self.unnested:
+            return self
+        solution, groups = self.solution, self.groups
+        block, old = solution.problem.blocks.merged(), solution.problem.parametrisation
+        rows = slice(None) if solution.separated is None else ~solution.separated
+        weights = block.weighted_responses().frequency * self.row_scores(block).working_weights
+        indicators = [np.arange(f.size)[:, None] == f.codes[rows] for f in self.unnested]
+        columns = np.vstack(indicators, dtype=float)
+        if nested := [f for f in groups.factors.by_size if f not in self.unnested]:
+            within = Indicators([f.codes[rows] for f in nested], [f.size for f in nested])
+            net = columns.take(within.rows, axis=1)
+            WithinProjection(within, weights[within.rows]).residualise(net)
+            columns[:, within.rows] = net
+        columns = independent_columns(columns, weights, np.full(len(columns), 1e-8)).columns
+        added, size = (0, len(columns)), len(solution.params) + len(columns)
+        to_model = np.pad(solution.to_model, [(0, 0), added])
+        problem = Problem(
+            Blocks([block.with_columns(np.vstack([block.design.dense, columns]))]),
+            solution.problem.family,
+            solution.problem.link,
+            replace(old, stored=np.eye(size), centred=to_model, column_scale=np.ones(size)),
+        )
+        params = np.pad(solution.params, added)
+        solution = replace(solution, problem=problem, params=params, to_model=to_model)
+        return GLMLikelihood(self.training, solution, self.dispersion)
 
-def _written_out(encoded: EncodedDesign) -> Floats:
+
+def _all_columns(encoded: EncodedDesign) -> Floats:
     stored = as_array(encoded.to_stored)
     return encoded.by_row(encoded.blocks.join(lambda block: block.design.times(stored))).T
 
