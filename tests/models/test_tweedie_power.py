@@ -150,3 +150,14 @@ def test_quantiles_in_high_precision(power, dispersion):
             continue
         cdf = zero + sum(p * mpmath.gammainc(a, 0, y / s, regularized=True) for p, a, s in terms)
         assert abs(cdf - level) < 1e-7 * min(level, 1 - level)
+
+
+def test_a_penalised_fit_estimates_the_power(fit, tmp_path):
+    free = om.glm(fit.formula, DATA, "tweedie", penalty=om.Penalty(strength=0))
+    assert free.family.power == pytest.approx(fit.family.power, abs=1e-4)
+    assert free.family.power_interval == pytest.approx(fit.family.power_interval, abs=1e-3)
+    chosen = om.glm(fit.formula, DATA, "tweedie", penalty=om.Penalty(folds=3))
+    assert chosen.family.power == pytest.approx(fit.family.power, abs=0.01)
+    chosen.save(tmp_path / "model.json")
+    assert str(om.load(tmp_path / "model.json")) == str(chosen)
+    assert "(estimated, 95% CI" in str(chosen.path.at(0.01))

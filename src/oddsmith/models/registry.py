@@ -76,7 +76,7 @@ def choose_kind(
         asked_by = " or ".join(map(spell, sorted(kind.selectors)))
     if (
         family == "tweedie"
-        and kind is not glm
+        and kind.name not in ("glm", "penalised")
         and resolve_family(cast(str, keywords["family"])).lacks_power
     ):
         raise OddsmithError(

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
+from oddsmith.design.encoded.blocks import Blocks
 from oddsmith.errors import ConvergenceError
 from oddsmith.families import Tweedie
 from oddsmith.families.power import POWER_RANGE
@@ -14,7 +15,7 @@ from oddsmith.solve.family_profile import FamilyProfile
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution, make_solution
 
-_START = 1.5
+START_POWER = 1.5
 _TOLERANCE = 1e-6
 # The normal quantile for a 95% interval, and the error that is allowed in reaching it.
 _QUANTILE, _QUANTILE_ERROR = 1.959963984540054, 1e-3
@@ -24,31 +25,40 @@ _MAX_STEPS = 60
 def estimate_power(problem: Problem) -> Solution:
     """The fit at the best power. Its family has the power's 95% profile-likelihood interval."""
     profile, responses = (
-        FamilyProfile(replace(problem, family=Tweedie(_START))),
+        FamilyProfile(replace(problem, family=Tweedie(START_POWER))),
         problem.blocks.responses,
     )
 
-    @cache
     def loglik(power: float) -> float:
-        if power != _START:
+        if power != START_POWER:
             profile.refit(Tweedie(power))
         deviance = profile.result.deviance + profile.maximiser.boundary_deviance
-        found = Tweedie(power).log_likelihood(
-            lambda f: responses.each(lambda block: f(block.weighted_responses())), deviance
-        )
-        # Rounding error is all that is left of an exact fit, whose likelihood has no maximum.
-        if not found.dispersion * profile.maximiser.original.mean ** (power - 2) > 1e-14 * weight:
-            raise ConvergenceError(
-                "The Tweedie power cannot be estimated, since the model fits every response "
-                'exactly. Give a power, as in family="tweedie(1.5)", or use fewer terms.'
-            )
-        return found.loglik
+        return power_loglik(responses, power, deviance, profile.maximiser.original.mean)
 
-    weight = responses.sum(lambda block: (block.weight(),))[0] / responses.count()
-    power, curvature = _maximise(loglik)
-    low, high = (_interval_end(loglik, power, curvature, end) for end in POWER_RANGE)
-    profile.refit(Tweedie.estimated_at(power, (low, high)))
+    profile.refit(likeliest_family(loglik))
     return make_solution(profile.maximiser, profile.result)
+
+
+def power_loglik(responses: Blocks, power: float, deviance: float, mean: float) -> float:
+    """The log-likelihood of a fit with this deviance, at its likeliest dispersion."""
+    found = Tweedie(power).log_likelihood(
+        lambda f: responses.each(lambda block: f(block.weighted_responses())), deviance
+    )
+    weight = responses.sum(lambda block: (block.weight(),))[0] / responses.count()
+    # Rounding error is all that is left of an exact fit, whose likelihood has no maximum.
+    if not found.dispersion * mean ** (power - 2) > 1e-14 * weight:
+        raise ConvergenceError(
+            "The Tweedie power cannot be estimated, since the model fits every response "
+            'exactly. Give a power, as in family="tweedie(1.5)", or use fewer terms.'
+        )
+    return found.loglik
+
+
+def likeliest_family(loglik: Callable[[float], float]) -> Tweedie:
+    """The family at the power that maximises `loglik`, with that power's 95% interval."""
+    power, curvature = _maximise(loglik := cache(loglik))
+    low, high = (_interval_end(loglik, power, curvature, end) for end in POWER_RANGE)
+    return Tweedie.estimated_at(power, (low, high))
 
 
 def _maximise(loglik: Callable[[float], float]) -> tuple[float, float]:
@@ -59,10 +69,10 @@ def _maximise(loglik: Callable[[float], float]) -> tuple[float, float]:
     from scipy.optimize import minimize_scalar
 
     low, high = POWER_RANGE
-    if loglik(_START) > loglik(_START + 0.1):
-        before, best, step = _START + 0.1, _START, -0.1
+    if loglik(START_POWER) > loglik(START_POWER + 0.1):
+        before, best, step = START_POWER + 0.1, START_POWER, -0.1
     else:
-        before, best, step = _START, _START + 0.1, 0.1
+        before, best, step = START_POWER, START_POWER + 0.1, 0.1
     while (after := min(max(best + step, low), high)) != best and loglik(after) > loglik(best):
         before, best = best, after
     if after == best:  # the end of the range, unless the likelihood falls just before it

@@ -67,8 +67,8 @@ class CategoryModel(FittedModel):
             raise OddsmithError(
                 f"With {sum(schema.widths):,} columns for each of {len(parameters.labels)} linear "
                 f"predictors there are {len(parameters):,} coefficients; the limit is "
-                f"{limits.CATEGORY_COEFFICIENTS:,}. Merge rare categories or levels, or remove "
-                "terms."
+                f"{limits.CATEGORY_COEFFICIENTS:,}. Merge rare categories or levels, remove "
+                'terms, or give a penalty, such as penalty="lasso".'
             )
         margins_type = cls.margins_type(training.encoded, parameters)
         encoded = as_margins(training.encoded, parameters, margins_type)

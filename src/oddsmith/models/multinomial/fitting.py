@@ -28,6 +28,8 @@ def multinomial(
 ) -> CategoryFit:
     """Fit baseline-category logits: each category's log odds against a reference is xβ.
 
+    For a penalty, use ``om.glm(formula, data, "multinomial", penalty=...)``.
+
     Args:
         formula: Such as ``"weather ~ pressure + season"``. The response holds labels.
         data: As for `glm`.

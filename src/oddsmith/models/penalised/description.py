@@ -176,6 +176,9 @@ class PenalisedDescription(Description):
             yield "Unpenalised", listing(map(str, details.unpenalised), 12)
         if fit.family.estimates_dispersion and math.isfinite(fit.dispersion):
             yield "Dispersion", text.number(fit.dispersion)
+        if interval := fit.family.power_interval:
+            power, low, high = map(text.number, (fit.family.settings()["power"], *interval))
+            yield "Power", f"{power} (estimated, 95% CI {low} to {high} given the fitted means)"
         if fit.theta is not None:
             yield "Theta", text.number(fit.theta) + " (fixed)" * (not fit.family.estimates_theta)
 
@@ -246,13 +249,14 @@ class PenalisedDescription(Description):
         if not details.is_chosen and len(details.path.strengths) > 1:
             how = "picked by hand"
         yield f"The strength, {text.number(details.strength)}, was {how}."
-        if family.estimates_theta:
+        if family.estimates_theta or family.estimates_power:
             at = (
                 "that strength"
                 if len(details.path.strengths) == 1
                 else "the BIC's choice of strength"
             )
-            yield f"The negative binomial's θ was estimated at {at}."
+            name = "negative binomial's θ" if family.estimates_theta else "Tweedie power"
+            yield f"The {name} was estimated at {at}."
 
     def call(self) -> FittingCall:
         details, penalty = self.details, self.penalty

@@ -14,7 +14,7 @@ from oddsmith.design.prepare import prepare, with_prevalence
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import OddsmithError, choose
 from oddsmith.execution.threads import computing, limit_blas_threads
-from oddsmith.families import LINKS, Binomial, Family, Link, resolve_family, resolve_link
+from oddsmith.families import LINKS, Binomial, Family, Link, Tweedie, resolve_family, resolve_link
 from oddsmith.families.registry import family_name
 from oddsmith.models.fitting import given
 from oddsmith.models.glm.fitting import check_combination
@@ -29,8 +29,9 @@ from oddsmith.models.penalised.penalty import Penalty, as_penalty
 from oddsmith.models.penalised.solutions import Solutions
 from oddsmith.models.penalised.tuning import Resampler, bic_of, one_standard_error, settled
 from oddsmith.solve.log_likelihood import sample_size
+from oddsmith.solve.tweedie_power import START_POWER
 
-_SETTINGS = "strength", "l1_ratio", "choose", "folds", "unpenalised"
+_SETTINGS = "strength", "l1_ratio", "choose", "folds", "unpenalised", "standardize"
 
 
 @computing()
@@ -103,11 +104,13 @@ def _family_and_link(
 def estimate(formula: str, training: TrainingData, link: Link, penalty: Penalty) -> PenalisedModel:
     """The model at the strength that the penalty states or chooses."""
     schema, encoded, family = training.spec.schema, training.encoded, training.family
+    if lacks_power := family.lacks_power:
+        family = Tweedie(START_POWER)
     data = PenalisedData(schema, encoded, family, link, penalty).laid_out()
     if data.is_free.all():
         raise OddsmithError("The model has no term to penalise. Add terms, or leave out penalty=.")
     nobs, size = encoded.blocks.count(), sample_size(encoded, training.spec, family, link)
-    objective = settled(PenalisedObjective(data), nobs, size)
+    objective = settled(PenalisedObjective(data), nobs, size, lacks_power)
     solutions, failed_at = _converged(Solutions.of(objective, objective.strengths()))
     strengths, index, n_folds = solutions.strengths, 0, 0
     criteria: dict[str, Any] = dict.fromkeys(("df", "bic", "cv_deviances", "cv_std_errors"), ())

@@ -15,6 +15,7 @@ KIND = ModelKind(
         Option("folds", str, "N|COLUMN", "For cross-validation; the default is 10."),
         Option("fold_seed", int, "N", "The same seed gives the same folds."),
         Option("unpenalised", list, "TERM,...", "Terms that the penalty leaves free."),
+        Option("standardize", bool, "", "Scale the columns for the penalty, as is the default."),
     ),
     shared_options=(
         *("family", "link", "event", "trials", "weights", "frequency", "offset", "exposure"),

@@ -1,18 +1,20 @@
-"""The solutions along a path, with their BIC, and the negative binomial's θ."""
+"""The solutions along a path, with their BIC, the negative binomial's θ and the Tweedie power."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import OddsmithError
-from oddsmith.families import Family, NegativeBinomial
+from oddsmith.families import Family, NegativeBinomial, Tweedie
 from oddsmith.models.penalised.objective import PenalisedObjective
+from oddsmith.solve.tweedie_power import likeliest_family, power_loglik
 
 # Degrees of freedom that need a matrix are found at so many strengths, and interpolated between.
 _DF_STRENGTHS = 12
@@ -116,6 +118,26 @@ def with_theta(
         objective = PenalisedObjective(data, objective.reweigh, objective.where)
         coef = fit(objective)
     return objective
+
+
+def with_power(
+    objective: PenalisedObjective, fit: Callable[[PenalisedObjective], Floats], tolerance: float
+) -> PenalisedObjective:
+    """The same for the Tweedie power, starting from the objective's own."""
+    for _ in range(_THETA_ROUNDS if tolerance < 1e-3 else 5):
+        old = objective.data.family.settings()["power"]
+        family = likeliest_family(partial(_loglik_at_power, objective, fit(objective)))
+        objective = PenalisedObjective(replace(objective.data, family=family))
+        if abs(family.power - old) < tolerance:
+            break
+    return objective
+
+
+def _loglik_at_power(objective: PenalisedObjective, coef: Floats, power: float) -> float:
+    data, family = objective.data, Tweedie(power)
+    inverse = data.link.inverse
+    deviance = objective.rows.total(coef, lambda y, eta: family.deviance(y, inverse(eta)))
+    return power_loglik(data.encoded.blocks.responses, power, deviance, objective.rows.means[0])
 
 
 def _likeliest_theta(objective: PenalisedObjective, coef: Floats) -> float:

@@ -25,7 +25,12 @@ from oddsmith.formula.values import is_complete
 from oddsmith.models.penalised.design import term_of_columns
 from oddsmith.models.penalised.folds import Folds, RandomFolds, given_folds, held_in, held_out
 from oddsmith.models.penalised.objective import PenalisedData, PenalisedObjective
-from oddsmith.models.penalised.solutions import Solutions, information_criterion, with_theta
+from oddsmith.models.penalised.solutions import (
+    Solutions,
+    information_criterion,
+    with_power,
+    with_theta,
+)
 
 T = TypeVar("T")
 # Folds are fitted side by side if the design matrix has so many entries that threads gain.
@@ -44,12 +49,15 @@ def bic_of(solutions: Solutions, df: Floats, nobs: float, size: float) -> Floats
     return information_criterion(family, solutions.deviances, df, weight, nobs, size)
 
 
-def settled(objective: PenalisedObjective, nobs: float, size: float) -> PenalisedObjective:
-    """The objective with any θ estimated: at the one strength, or at the BIC's choice of them."""
-    if not objective.data.family.estimates_theta:
+def settled(
+    objective: PenalisedObjective, nobs: float, size: float, lacks_power: bool = False
+) -> PenalisedObjective:
+    """The objective with any θ or power estimated: at the one strength, or at the BIC's choice."""
+    if not (lacks_power or objective.data.family.estimates_theta):
         return objective
+    estimated, tolerance = (with_power, 1e-5) if lacks_power else (with_theta, 1e-7)
     if len(strengths := objective.strengths()) == 1:
-        return with_theta(objective, lambda own: own.exact(strengths[0]).coef, 1e-7)
+        return estimated(objective, lambda own: own.exact(strengths[0]).coef, tolerance)
 
     def by_bic(own: PenalisedObjective) -> Floats:
         solutions = Solutions.of(own, own.strengths()[:: 1 + len(strengths) // 25].copy())
@@ -57,7 +65,7 @@ def settled(objective: PenalisedObjective, nobs: float, size: float) -> Penalise
             int(bic_of(solutions, solutions.degrees_of_freedom(), nobs, size).argmin())
         )
 
-    return with_theta(objective, by_bic, 1e-2)
+    return estimated(objective, by_bic, 1e-2)
 
 
 class Resampler:
