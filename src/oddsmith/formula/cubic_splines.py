@@ -9,11 +9,11 @@ second derivative is a weighted sum of the squares of their coefficients.
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
 from oddsmith.execution.threads import thread_map
 from oddsmith.formula.statistics import WeightedValues, rounded_outward
 
@@ -21,8 +21,8 @@ from oddsmith.formula.statistics import WeightedValues, rounded_outward
 _MOST_DISTINCT = 1_000_000
 # The columns are orthonormal over so many quantiles for each knot.
 _POINTS_PER_KNOT = 20
-# How many powers of x are held at once, so that they stay in the cache.
-_CHUNK_VALUES = 3 << 16
+# How many values of x are evaluated at once, so that the work stays in the cache.
+_CHUNK_ROWS = 25_000
 
 
 class NaturalSplines:
@@ -33,68 +33,72 @@ class NaturalSplines:
         self.widths = np.diff(self.knots)
 
     @cached_property
-    def _coefficients(self) -> Floats:
-        """What multiplies each of the `_powers`."""
+    def _pieces(self) -> tuple[Floats, Floats, Floats]:
+        """For the lower tail, each interval and the upper tail: an origin, a unit, and each
+        spline's polynomial in the distance from that origin, with its constant first."""
         widths = self.widths / self.widths.sum()
         curvature = np.linalg.solve(*_continuity(widths)) @ self.values.T
         curvature = np.pad(curvature.T, ((0, 0), (1, 1)))
         left, right = curvature[:, :-1] * widths**2, curvature[:, 1:] * widths**2
-        rise = np.diff(self.values)
-        linear, square, cube = rise - left / 3 - right / 6, left / 2, (right - left) / 6
-        last_slope = (rise + left / 6 + right / 3)[:, -1:]
-        return np.hstack([linear, square, cube, linear[:, :1], last_slope, self.values[:, :1]])
+        rise, polynomials = np.diff(self.values), np.zeros((4, len(self.values), len(widths) + 2))
+        polynomials[0, :, 1:], polynomials[1, :, -1] = (
+            self.values,
+            (rise + left / 6 + right / 3)[:, -1],
+        )
+        polynomials[1:, :, 1:-1] = rise - left / 3 - right / 6, left / 2, (right - left) / 6
+        polynomials[:2, :, 0] = polynomials[:2, :, 1]
+        units = np.concatenate([self.widths[:1], self.widths, self.widths[-1:]])
+        return np.append(self.knots[0], self.knots), units, polynomials.T.copy()
 
-    def _powers(self, x: Floats) -> Floats:
-        """The share of each interval that is below x, its square and cube, the two tails, and 1."""
-        powers = np.empty((3 * len(self.widths) + 3, len(x)))
-        share, square, cube = powers[:-3].reshape(3, len(self.widths), len(x))
-        np.subtract(x, self.knots[:-1, None], out=share)
-        share *= 1 / self.widths[:, None]
-        powers[-3:] = np.minimum(share[0], 0), np.maximum(share[-1] - 1, 0), np.ones(len(x))
-        np.clip(share, 0, 1, out=share)
-        np.multiply(np.square(share, out=square), share, out=cube)
-        return powers
+    def _powers(self, x: Floats, sizes: Integers) -> tuple[Floats, list[slice]]:
+        """Those of values that are in the order of their pieces, and where each piece's are."""
+        origins, units, _ = self._pieces
+        powers = np.ones((4, len(x)))
+        np.divide(x - origins.repeat(sizes), units.repeat(sizes), out=powers[1])
+        np.multiply(np.square(powers[1], out=powers[2]), powers[1], out=powers[3])
+        return powers, [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
 
     def at(self, x: Floats) -> Floats:
         """A row of values for each spline."""
-        result, coefficients = np.empty((len(self.values), len(x))), self._coefficients
+        result, polynomials = np.empty((len(self.values), len(x))), self._pieces[2]
 
         def fill(rows: slice) -> None:
-            np.matmul(coefficients, self._powers(x[rows]), out=result[:, rows])
+            # Sorted by piece, the values of each take one small matrix product.
+            piece = (x[rows] >= self.knots[:, None]).sum(axis=0, dtype=np.uint8)
+            order = piece.argsort(kind="stable")
+            powers, spans = self._powers(x[rows][order], np.bincount(piece, None, len(polynomials)))
+            values, places = np.empty((len(result), len(order))), np.empty_like(order)
+            for polynomial, span in zip(polynomials, spans, strict=True):
+                np.matmul(polynomial, powers[:, span], out=values[:, span])
+            places[order] = np.arange(len(order))
+            for source, target in zip(values, result[:, rows], strict=True):
+                source.take(places, out=target, mode="clip")
 
-        run = max(256, _CHUNK_VALUES // (3 * len(self.knots)))
-        list(thread_map(fill, [slice(start, start + run) for start in range(0, len(x), run)]))
+        starts = range(0, len(x), _CHUNK_ROWS)
+        list(thread_map(fill, [slice(start, start + _CHUNK_ROWS) for start in starts]))
         return result
 
     def sums(self, x: Floats, counts: Floats | None) -> Floats:
         """Each spline's sum over the values `x`, each repeated `counts` times."""
-        if counts is None:
-            x, counts = np.sort(x), np.ones(len(x))
-        else:
-            x, counts = x[order := np.argsort(x)], counts[order]
-        # In order, the values of each interval are together, and those above it have a share of 1.
-        ends, powers = x.searchsorted(self.knots), np.zeros((3, len(self.widths)))
-        for piece, (start, stop) in enumerate(pairwise(ends)):
-            share = (x[start:stop] - self.knots[piece]) / self.widths[piece]
-            first = counts[start:stop] * share
-            powers[:, piece] = first.sum(), (second := first * share).sum(), (second * share).sum()
-            powers[:, :piece] += counts[start:stop].sum()
-        below, above = slice(ends[0]), slice(ends[-1], None)
-        tails = [
-            (counts[rows] * (x[rows] - self.knots[end])).sum() / self.widths[end]
-            for rows, end in ((below, 0), (above, -1))
-        ]
-        powers += counts[above].sum()
-        return self._coefficients @ np.append(powers, [*tails, counts.sum()])
+        order = None if counts is None else np.argsort(x)
+        x = np.sort(x) if order is None else x[order]
+        ends, moments = [0, *x.searchsorted(self.knots).tolist(), len(x)], []
+        for origin, unit, span in zip(
+            *self._pieces[:2], starmap(slice, pairwise(ends)), strict=True
+        ):
+            distance = (x[span] - origin) / unit
+            term = (
+                np.ones(len(distance)) if counts is None or order is None else counts[order[span]]
+            )
+            moments.append([term.sum(), *((term := term * distance).sum() for _ in range(3))])
+        return np.einsum("psk,pk->s", self._pieces[2], moments)
 
     def slopes(self, x: Floats) -> Floats:
         """A row of first derivatives for each spline."""
-        piece = self.knots[1:-1].searchsorted(x)
-        share = np.clip((x - self.knots[piece]) / self.widths[piece], 0, 1)
-        linear, square, cube = (
-            part.take(piece, axis=1) for part in np.hsplit(self._coefficients[:, :-3], 3)
-        )
-        return (linear + share * (2 * square + 3 * share * cube)) / self.widths[piece]
+        piece = self.knots.searchsorted(x)
+        origin, unit, polynomials = (part[piece] for part in self._pieces)
+        distance, (_, linear, square, cube) = (x - origin) / unit, polynomials.T
+        return (linear + distance * (2 * square + 3 * distance * cube)) / unit
 
     def slope_bounds(self, parts: int = 16) -> Floats:
         """For each spline, numbers between whose least and greatest all its slopes lie.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from oddsmith.design.encoded.design_matrix import StoredGram
 from oddsmith.design.encoded.sparse import as_array
 from oddsmith.design.smooths import Smooth
 from oddsmith.solve.information import Information, Inverse
+from oddsmith.solve.newton import Compute
 from oddsmith.solve.problem import Problem
 
 # The change in η, relative to its scale, over which the working weights are differentiated.
@@ -27,6 +30,8 @@ class AdditiveProblem(Problem):
     smooths: Sequence[Smooth] = ()
     # What multiplies each squared coefficient. Centring changes only the intercept, which has 0.
     strengths: Floats = field(default_factory=lambda: np.zeros(0))
+    # For least squares in memory: each block with its XᵀWX, which no coefficient changes.
+    known_grams: dict[int, tuple[Block, StoredGram]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, problem: Problem, smooths: Sequence[Smooth]) -> AdditiveProblem:
@@ -56,6 +61,19 @@ class AdditiveProblem(Problem):
         scaled = self._root @ params
         return float(scaled @ scaled), scaled @ self._root
 
+    @property
+    def _is_least_squares(self) -> bool:
+        return self.family.is_normal and self.link.is_identity
+
+    def block_sums(self, block: Block, coef: Floats, compute: Compute) -> Sequence[Any]:
+        if compute is not Compute.EXPECTED or not self._is_least_squares or self.blocks.is_streamed:
+            return super().block_sums(block, coef, compute)
+        if (known := self.known_grams.get(id(block))) is None or known[0] is not block:
+            gram = block.design.gram(block.weigh(np.ones(len(block))))
+            known = self.known_grams[id(block)] = block, gram
+        deviance, score, *_ = super().block_sums(block, coef, Compute.DEVIANCE)
+        return deviance, score, deepcopy(known[1]), deviance
+
     def information(self, gram: StoredGram) -> Information:
         information = super().information(gram)
         root = self._root[:, information.dense_at]
@@ -68,7 +86,7 @@ class AdditiveProblem(Problem):
 
     def determinant_gradient(self, params: Floats, inverse: Inverse) -> Floats:
         """That of the log determinant of the information, given its inverse."""
-        if self.family.is_normal and self.link.is_identity:
+        if self._is_least_squares:
             return np.zeros(len(params))
         coef, step = self.parametrisation.to_stored(params), _STEP * self.eta_scale
         variance = self.parametrisation.variance_of_eta(inverse)

@@ -81,6 +81,7 @@ class Search:
             eta_scale=calibrated.eta_scale,
             mean=calibrated.mean,
             strengths=self.smoothing.penalty,
+            known_grams={},
         )
         self.gram: StoredGram | None = None
         self.binding = np.zeros((0, size))
@@ -104,6 +105,8 @@ class Search:
             return self._finish()
         except _AllSeparatedError as separated:
             return make_solution(self.maximiser, separated.args[0])
+        finally:
+            self.problem.known_grams.clear()
 
     def _update(self, count: int) -> bool:
         """Fit under the present penalty, and then improve it. True once all has converged."""
