@@ -152,6 +152,25 @@ class Fit:
         self._model.require_row_order("Predictions", new)
         return predict(self._model, new, scale, interval, level, overrides)
 
+    def to_sql(
+        self, dialect: str, scale: str = "response", *, rates: bool = False
+    ) -> str | dict[str, str]:
+        """The prediction as one SQL expression in the model's columns.
+
+        It is NULL for a row with a missing value or a level that the model has not seen.
+
+        Args:
+            dialect: ``"duckdb"``, ``"postgresql"`` or ``"sqlite"``.
+            scale: As for `predict`.
+            rates: Leave out the exposure, to give the rate for one unit of it.
+
+        Returns:
+            The expression. With several categories, a dict with one for each of them.
+        """
+        from oddsmith.prediction.scoring.to_sql import to_sql
+
+        return to_sql(self._model, dialect, scale, rates)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its data, as JSON that `om.load` opens.
 

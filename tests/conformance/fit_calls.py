@@ -17,6 +17,7 @@ CALLS = {
     "predict link": lambda fit, _: fit.predict(new_rows(), "link"),
     "predict confidence": lambda fit, _: fit.predict(new_rows(), interval="confidence"),
     "predict prediction": lambda fit, _: fit.predict(new_rows(), interval="prediction"),
+    "to_sql": lambda fit, _: len(fit.to_sql("sqlite")) > 0,
     "extrapolates": lambda fit, _: fit.extrapolates(new_rows()),
     "test": lambda fit, _: fit.test(),
     "test wald": lambda fit, _: fit.test("g", "wald"),

@@ -20,7 +20,7 @@ from oddsmith.version import __version__
 
 # The order of an analysis, and then the other subjects.
 _ORDER = """
-    fit predict check anova test confint compare select contrast estimate smooths effects
+    fit predict sql check anova test confint compare select contrast estimate smooths effects
     odds-table variance-components random-effects marginal-ratios fixed-effects
     working-correlation path selection-frequencies
     decision-curve lift lorenz gini actual-expected plot report impute

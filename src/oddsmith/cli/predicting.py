@@ -1,4 +1,4 @@
-"""`oddsmith predict`."""
+"""`oddsmith predict` and `oddsmith sql`."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -68,6 +68,30 @@ def predict(
     else:
         sys.stdout.buffer.writelines(_lines(data, results))
         sys.stdout.buffer.flush()
+
+
+@command
+def sql(
+    model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
+    dialect: Annotated[str, option("duckdb|postgresql|sqlite", "The database.")],
+    scale: Annotated[str, option("response|link", "As for 'oddsmith predict'.")] = "response",
+    rates: Annotated[bool, typer.Option("--rates", help="Leave out the exposure.")] = False,
+    target: Annotated[
+        str | None, option("known|typical|population", "Whom a mixed model predicts.")
+    ] = None,
+) -> None:
+    """Write a saved model's prediction as one SQL expression.
+
+    With several categories, it writes one named expression for each.
+
+    \b
+    oddsmith sql model.json --dialect postgresql
+    """
+    from oddsmith.prediction.scoring.to_sql import select_list
+
+    fitted = mixed_fit(load(model)).with_target(target) if target else load(model)
+    text = select_list(fitted.to_sql(dialect, scale, rates=rates), dialect)
+    sys.stdout.buffer.write(f"{text}\n".encode())
 
 
 def _lines(data: Any, results: Callable[[Any], dict[str, Any]]) -> Iterator[bytes]:
