@@ -35,6 +35,7 @@ def with_reference_of_zeros(rows):
     ("formula", "options", "rows"),
     [
         ("yes ~ x + g", {}, levels(450, n=13_500)),
+        ("count ~ x + g + h", {"family": "poisson"}, levels(450, 41, n=9000)),
         ("yes ~ g", {}, levels(450, n=13_500)),
         ("yes ~ g + x", {"link": "probit"}, levels(450, n=13_500)),
         ("amount ~ x + g", {"family": "gamma", "link": "log", "weights": "w"}, levels(450, n=9000)),

@@ -1,8 +1,8 @@
 """Profile limits for all the levels of a large factor at once.
 
 Holding a level's coefficient at a limit moves its own rows and the reference level's, and hardly
-any others. So the deviance of those rows is computed exactly, and that of the rest is its quadratic
-approximation. A limit is accepted only where a bound on the cubic term shows that this is enough.
+any others. So the deviance of those rows is computed exactly, and that of the rest is its Taylor
+series. A limit is accepted only where a bound on the first term left out shows that this is enough.
 """
 
 from __future__ import annotations
@@ -42,6 +42,8 @@ class _Rows(NamedTuple):
     deviance: Floats
     score: Floats
     weights: Floats
+    # The derivative of the weights in η.
+    growth: Floats
 
     def take(self, rows: Integers) -> _Rows:
         return _Rows(*(values[rows] for values in self))
@@ -133,7 +135,7 @@ class _Levels:
     ) -> _Levels | None:
         """The quadratic approximation at `eta`. The rows are sorted by level."""
         prior, first = block.weigh(np.ones(len(block))), sizes.cumsum() - sizes
-        is_fitted, nudge = ~is_separated.repeat(sizes), 1e-4 * problem.eta_scale
+        is_fitted, nudge = ~is_separated.repeat(sizes), 1e-3 * problem.eta_scale
         terms = np.where(is_fitted, _terms(problem, block.y, prior, eta), 0.0)
         weights = terms[2]
         if not (weights[is_fitted] > 0).all():
@@ -148,12 +150,17 @@ class _Levels:
         if not scales.all() or np.linalg.eigvalsh(correlation).min(initial=1) < 1e-6:
             return None
         inverse = np.linalg.inv(correlation) / np.outer(scales, scales)
-        growth = np.abs(_terms(problem, block.y, prior, eta + nudge)[2] / weights - 1) / nudge
+        below, above = (
+            np.where(is_fitted, _terms(problem, block.y, prior, eta + step)[2], 0.0)
+            for step in (-nudge, nudge)
+        )
+        growth, bend = (above - below) / (2 * nudge), (above + below - 2 * weights) / nudge**2
+        rate = np.maximum(np.abs(growth / weights), np.sqrt(np.abs(bend / weights)))
         reach = np.sqrt(np.einsum("ij,ij->i", columns @ inverse, columns))
-        cubic = float((growth * reach)[is_fitted].max(initial=0)) / 3
+        cubic = float((rate * reach)[is_fitted].max(initial=0)) / 3
         typical = problem.link.link(np.array([problem.mean]))
         start = np.where(is_separated, typical - np.add.reduceat(eta, first) / sizes, 0.0)
-        rows = _Rows(block.y, prior, eta, columns, *terms)
+        rows = _Rows(block.y, prior, eta, columns, *terms, growth)
         return cls(problem, of_column, rows, sizes, means, start, information, inverse, cubic)
 
     def changes(self, side: int, rise: float, levels: Integers) -> Floats:
@@ -193,8 +200,19 @@ class _Levels:
             params += step / np.maximum(1, longest / unit)
             if not (length > 1e-13 * rise).any():
                 break
-        is_accurate = (length <= 1e-13 * rise) & (self.cubic * quadratic**1.5 < _ERROR * rise)
-        return np.where(is_accurate & (room > 0), side * (params * row).sum(axis=1), np.nan)
+        # This bounds the quartic term, with what the cubic one changes in the other parameters.
+        is_accurate = 3 * (self.cubic * quadratic) ** 2 < _ERROR * rise
+        is_accurate &= (length <= 1e-13 * rise) & (room > 0)
+        distances = (params * row).sum(axis=1)
+        for k in np.flatnonzero(is_accurate & (self.cubic * quadratic**1.5 > _ERROR * rise)):
+            distances[k] -= self._cubic_term(levels[k], slopes[k]) / (2 * multiplier[k, 0])
+        return np.where(is_accurate, side * distances, np.nan)
+
+    def _cubic_term(self, level: int, slopes: Floats) -> float:
+        """That of the deviance of the rows that are neither this level's nor the reference's."""
+        moves, end = self.rows.columns.dot(slopes), self.sizes[: level + 1].sum()
+        moves[end - self.sizes[level] : end] = moves[-self.sizes[-1] :] = 0
+        return float((moves * moves).dot(moves * self.rows.growth)) / 3
 
     def _beyond_quadratic(
         self, rows: _Rows, effects: Floats, moves: Floats
