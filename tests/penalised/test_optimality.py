@@ -1,5 +1,7 @@
 """The Karush-Kuhn-Tucker conditions, computed here from the textbook's formulas."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import sparse, special, stats
@@ -143,3 +145,43 @@ def test_nearly_collinear_columns_and_separated_data():
         fit = om.glm_arrays(X, y, penalty=om.Penalty(strength=strength, choose="bic"))
         assert np.isfinite(fit.path.coef).all()
         assert max(violations(fit.path, X, y, ("binomial", "logit"))) < (1e-9 if strength else 4e-5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial"])
+@pytest.mark.parametrize(
+    ("n_rows", "form"), [(150, np.asarray), (40, np.asarray), (150, sparse.csr_array)]
+)
+def test_spectra_whose_columns_are_almost_the_same(family, n_rows, form):
+    rng, at = np.random.default_rng(0), np.linspace(0, 1, 110)
+    amounts = rng.normal(size=(n_rows, 8)) / 2 ** np.arange(8)
+    X = amounts @ np.cos(np.outer(np.arange(8), at)) + 1e-5 * rng.normal(size=(n_rows, 110))
+    y = amounts[:, 1] + 4 * amounts[:, 3] + 0.2 * rng.normal(size=n_rows)
+    y = {"gaussian": y, "binomial": 1.0 * (y > 0), "multinomial": np.digitize(y, [-0.3, 0.3])}[
+        family
+    ]
+    penalty = om.Penalty(strength=np.geomspace(0.3, 1e-4, 20), choose="bic")
+    model = family, "identity" if family == "gaussian" else "logit"
+    assert_optimal(om.glm_arrays(form(X), y, family, penalty=penalty), X, y, model)
+
+
+def test_a_group_lasso_that_is_too_large_for_a_hessian():
+    X, y = simulated(model := ("multinomial", "logit"), 400, 300, 0.05)
+    penalty = om.Penalty(strength=[0.1, 0.01], grouped=True, folds=2)
+    path = om.glm_arrays(X, y, "multinomial", penalty=penalty).path
+    assert np.count_nonzero(path.coef[-1]) > 300
+    # A free column makes `violations` measure whole groups.
+    groups, padded = np.r_[:300, -1], np.insert(path.coef.reshape(2, 3, -1), 301, 0, axis=2)
+    path = SimpleNamespace(strengths=path.strengths, coef=padded)
+    assert max(violations(path, sparse.hstack([X, 0 * X[:, :1]]), y, model, groups=groups)) < 1e-5
+
+
+@pytest.mark.parametrize(("mean", "weight"), [(0.2, 1), (0.2, 1e-45), (5e4, 1)])
+def test_the_deviances_of_a_long_path_keep_their_digits(mean, weight):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(3_000, 30)), np.full(3_000, weight)
+    y = rng.poisson(mean * np.exp(X[:, 0] / 4))
+    fit = om.glm_arrays(X, y, "poisson", weights=weights, penalty=om.Penalty(choose="bic"))
+    assert_optimal(fit, X, y, ("poisson", "log"))
+    means = np.exp(fit.path.coef[:, 1:] @ X.T + fit.path.coef[:, :1])
+    wanted = 2 * weight * special.kl_div(y, means).sum(axis=1)
+    np.testing.assert_allclose(fit.path.table()["deviance"], wanted, rtol=1e-6)

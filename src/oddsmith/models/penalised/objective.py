@@ -265,6 +265,10 @@ class PenalisedObjective:
         if not self.is_lasso:
             return None
         at = np.flatnonzero(~self.data.is_free & (self.rows.standardisation.factors > 0))
+        # Copies have gradients of one size, so most data need no further pass.
+        slopes = np.sort(np.abs(self.solver.start.gradient[at]))
+        if (np.diff(slopes) > 1e-10 * slopes.max(initial=self.solver.floor * 1e12)).all():
+            return None
         signatures = self.rows.signatures()[:, at]
         order = np.abs(signatures[0]).argsort()
         signs = np.sign(signatures[0, order])

@@ -28,6 +28,10 @@ _TILE_VALUES = 3 << 13
 _KEPT_VALUES, _KEPT_HESSIANS = 1 << 21, 4
 # With this many dense columns, products outweigh the cost of changing to float32 and back.
 _ROUGH_COLUMNS = 24
+# So do so many rows and coefficient vectors, even if the columns must be converted for each pass.
+_ROUGH_ROWS, _ROUGH_VECTORS = 2_000, 4
+# With larger counts, a loss in float32 would lose the deviance to cancellation.
+_ROUGH_MEAN = 10
 # A Hessian may be in float32 if it may be computed at least this far away.
 _ROUGH_RADIUS = 0.05
 
@@ -78,12 +82,16 @@ class BlockRows(PenalisedRows):
         )
 
     @cached_property
+    def _fits_float32(self) -> bool:
+        return self.blocks.n_rows >= _ROUGH_ROWS and self.standardisation.fits_float32
+
+    @cached_property
     def _rough_blocks(self) -> Blocks:
         """A copy in float32, in which products are twice as quick, if the design is dense."""
         blocks = self.blocks
         is_large = blocks.n_dense >= _ROUGH_COLUMNS and blocks.n_rows * blocks.n_dense > 1e6
         is_large &= not blocks.is_streamed
-        if not (is_large and self.to_stored is None and self.standardisation.fits_float32):
+        if not (is_large and self.to_stored is None and self._fits_float32):
             return blocks
         return blocks.map(lambda block: block.with_columns(block.design.dense.astype(np.float32)))
 
@@ -96,8 +104,12 @@ class BlockRows(PenalisedRows):
             if losses.min() > 1e-6 * value:  # or else rounding would hide the residuals
                 return losses, gradient + changes
         table = self._table(self.standardisation.stored(coefs))
-        blocks = self._rough_blocks if is_rough and not self.loss.is_quadratic else self.blocks
-        losses, products = blocks.sum(partial(_sums, self.loss, table, True))
+        is_rough = is_rough and self._fits_float32 and not self.loss.is_quadratic
+        blocks = self._rough_blocks if is_rough else self.blocks
+        keeps_type = self.loss.takes_float32 and self.means[0] < _ROUGH_MEAN
+        if blocks is not self.blocks or (is_rough and keeps_type and len(coefs) >= _ROUGH_VECTORS):
+            table = table.astype(np.float32)
+        losses, products = blocks.sum(partial(_sums, self.loss, table, True, keeps_type))
         gradients = self.standardisation.gradients(self._to_model(products.T / self.total_weight))
         losses = losses / self.total_weight + self.constant
         gradients = np.ascontiguousarray(gradients).reshape(coefs.shape)
@@ -113,7 +125,7 @@ class BlockRows(PenalisedRows):
             own = replace(block, weights=weights).take(np.flatnonzero(weights))
             if not len(own):
                 return (np.zeros(count),)
-            return (_sums(loss, table, False, own)[0] + loss.constant(own.y, own.weights),)
+            return (_sums(loss, table, False, True, own)[0] + loss.constant(own.y, own.weights),)
 
         return self.encoded.blocks.sum(of_block)[0]
 
@@ -161,14 +173,18 @@ class BlockRows(PenalisedRows):
         if loss.n_outputs == 1 and has_intercept and not (self.has_offset or coef[1:].any()):
             return loss.derivatives(self.means, None, coef[None, :1])[1][0, 0] * self._gram
         table = self._table(standardisation.stored(coef))
-        grams = iter(
-            (self._rough_blocks if is_rough else self.blocks).sum(partial(_grams, loss, table))
-        )
+        is_rough = is_rough and self._fits_float32 and self.blocks.n_dense >= _ROUGH_COLUMNS
+        is_rough = is_rough and self.to_stored is None
+        blocks = self._rough_blocks if is_rough else self.blocks
+        grams = blocks.sum(partial(_grams, loss, table, is_rough))
+        stored = np.array([self._to_model(self._to_model(gram.whole()).T) for gram in grams])
+        parts = standardisation.hessian(stored / self.total_weight)
+        if loss.n_outputs == 1:
+            return parts[0]
         hessian = np.empty((loss.n_outputs, size, loss.n_outputs, size))
-        for k, j in zip(*np.tril_indices(loss.n_outputs), strict=True):
-            stored = self._to_model(self._to_model(next(grams).whole()).T)
-            part = standardisation.hessian(stored) / self.total_weight
-            hessian[k, :, j] = hessian[j, :, k] = part if k == j else -part
+        k, j = np.tril_indices(loss.n_outputs)
+        parts[k != j] *= -1
+        hessian[k, :, j] = hessian[j, :, k] = parts
         return hessian.reshape(len(coef), len(coef))
 
 
@@ -189,58 +205,65 @@ def _moments(loss: Loss, has_intercept: bool, block: Block) -> Sequence[Any]:
     )
 
 
-def _grams(loss: Loss, table: Floats, block: Block) -> Sequence[Any]:
+def _grams(loss: Loss, table: Floats, is_rough: bool, block: Block) -> Sequence[Any]:
     table = table.astype(block.design.dense.dtype)
     eta = np.array([block.eta(np.ascontiguousarray(own)) for own in table.T], np.float64)
     curvatures = loss.derivatives(block.y, block.weights, eta)[1]
     coupling = loss.coupling(block.weights, eta) if len(eta) > 1 else eta
-    return [
-        _gram(block.design, curvatures[k] if k == j else coupling[k] * coupling[j])
-        for k, j in zip(*np.tril_indices(len(eta)), strict=True)
-    ]
+    pairs = [(k, j) for k in range(len(eta)) for j in range(k + 1)]
+    gram = partial(_rough_gram, block.design) if is_rough else block.design.gram
+    return [gram(curvatures[k] if k == j else coupling[k] * coupling[j]) for k, j in pairs]
 
 
-def _gram(design: Design, weights: Floats) -> StoredGram:
-    if design.dense.dtype == np.float64:
-        return design.gram(weights)
-    roots, size = np.sqrt(weights).astype(np.float32), len(design.dense)
+def _rough_gram(design: Design, weights: Floats) -> StoredGram:
+    size, largest = len(design.dense), float(weights.max(initial=1e-300))
+    roots = np.sqrt(weights / largest).astype(np.float32)
     total, run = np.zeros((size, size)), max(6 * _TILE_VALUES // size, 1_000)
     for first in range(0, len(roots), run):
-        scaled = design.dense[:, first : first + run] * roots[first : first + run]
+        rows = slice(first, first + run)
+        scaled = np.multiply(design.dense[:, rows], roots[rows], dtype=np.float32)
         total += scaled.dot(scaled.T)
     # Rounding must not make a Hessian of collinear columns indefinite.
     total.flat[:: size + 1] *= 1 + 1e-6
-    return StoredGram(total)
+    return StoredGram(total * largest)
 
 
-def _sums(loss: Loss, table: Floats, with_gradients: bool, block: Block) -> tuple[Floats, Floats]:
-    """A block's losses, and their gradients in its own columns."""
-    design, width = block.design, table.shape[1]
-    precision = design.dense.dtype
+def _sums(
+    loss: Loss, table: Floats, with_gradients: bool, keeps_type: bool, block: Block
+) -> tuple[Floats, Floats]:
+    """A block's losses, and their gradients in its own columns.
+
+    Products are in the type of `table`, and so is the loss if it `keeps_type`.
+    """
+    design, width, precision = block.design, table.shape[1], table.dtype
     if width == 1 and precision == np.float64:
         eta = block.eta(table[:, 0])[:, None]
         losses, residuals = loss.evaluate(block.y, block.weights, eta)
         return losses, design.transpose_times(residuals[:, 0])[:, None]
-    n_dense, run = len(design.dense), max(256, _TILE_VALUES // width)
+    n_dense, run = len(design.dense), max(256, _TILE_VALUES * 8 // precision.itemsize // width)
     if len(block) > 6_000:  # threads, which need longer calls between their turns at the GIL
         run *= 3
-    losses, products = np.zeros(width // loss.n_outputs), np.zeros(table.shape)
-    of_dense = table[:n_dense].astype(precision)
     if precision != np.float64:
         run = min(run, 4_096)  # so that long sums do not lose digits
+    if precision != design.dense.dtype:
+        run = min(run, max(256, 4 * _TILE_VALUES // max(n_dense, 1)))
+    losses, products = np.zeros(width // loss.n_outputs), np.zeros(table.shape)
     for first in range(0, len(block), run):
         rows = slice(first, first + run)
-        dense = design.dense[:, rows]
-        eta = (dense.T @ of_dense).astype(np.float64, copy=False)
+        dense = design.dense[:, rows].astype(precision, copy=False)
+        eta = dense.T @ table[:n_dense]
         if design.n_cells:
             gather_rows(design.codes, design.values, first, table[n_dense:], eta)
+        if not keeps_type:
+            eta = eta.astype(np.float64, copy=False)
         if block.offset is not None:
-            eta += block.offset[rows, None]
+            eta += block.offset[rows, None].astype(eta.dtype, copy=False)
         weights = None if block.weights is None else block.weights[rows]
         own, residuals = loss.evaluate(block.y[rows], weights, eta)
         losses += own
         if with_gradients:
-            products[:n_dense] += dense @ residuals.astype(precision, copy=False)
+            residuals = residuals.astype(precision, copy=False)
+            products[:n_dense] += dense @ residuals
             if design.n_cells:
                 residuals = np.ascontiguousarray(residuals)
                 scatter_rows(design.codes, design.values, first, residuals, products[n_dense:])

@@ -317,18 +317,20 @@ def dense_products(columns: Floats, vectors: Floats, out: Floats) -> None:
 @vectorised
 def gather_rows(codes: Integers, values: Floats, first: int, table: Floats, out: Floats) -> None:
     """Add the coded columns' part of XB to `out`, for the rows of a `Design` from `first` on."""
-    for i in range(len(out)):
-        for a in range(len(codes)):
-            entry, cell = values[a, first + i] if a < len(values) else 1.0, codes[a, first + i]
-            for k in range(out.shape[1]):
-                out[i, k] += entry * table[cell, k]
+    for a in range(len(codes)):
+        for i in range(len(out)):
+            own, row = out[i], table[codes[a, first + i]]
+            entry = out.dtype.type(values[a, first + i] if a < len(values) else 1.0)
+            for k in range(len(own)):
+                own[k] += entry * row[k]
 
 
 @vectorised
 def scatter_rows(codes: Integers, values: Floats, first: int, vectors: Floats, out: Floats) -> None:
     """Add the coded columns' part of Xᵀ `vectors` to `out`, likewise."""
-    for i in range(len(vectors)):
-        for a in range(len(codes)):
-            entry, cell = values[a, first + i] if a < len(values) else 1.0, codes[a, first + i]
-            for k in range(out.shape[1]):
-                out[cell, k] += entry * vectors[i, k]
+    for a in range(len(codes)):
+        for i in range(len(vectors)):
+            own, row = vectors[i], out[codes[a, first + i]]
+            entry = values[a, first + i] if a < len(values) else 1.0
+            for k in range(len(own)):
+                row[k] += entry * own[k]

@@ -22,6 +22,8 @@ class Loss:
     # The number of linear predictors.
     n_outputs = 1
     is_quadratic = False
+    # Whether `evaluate` may be given `eta` in float32.
+    takes_float32 = False
 
     def __init__(self, family: Family, link: Link) -> None:
         self.family, self.link, self.domain = family, link, domain_of(family, link)
@@ -77,6 +79,8 @@ class Loss:
 class _CanonicalLoss(Loss):
     """b(η) − yη, from the cumulant function b, in a few passes over memory that is in cache."""
 
+    takes_float32 = True
+
     def cumulant(self, eta: Floats) -> tuple[Floats, Floats]:
         """b(η), and the mean, which may be the same array."""
         raise NotImplementedError
@@ -89,6 +93,9 @@ class _CanonicalLoss(Loss):
 
     def _sums(self, y: Floats, weights: Floats | None, eta: Floats) -> tuple[Floats, Floats]:
         cumulant, residuals = self.cumulant(eta)
+        y = y.astype(eta.dtype, copy=False)
+        if weights is not None:
+            weights = weights.astype(eta.dtype, copy=False)
         losses = _total(weights, cumulant) - (y if weights is None else weights * y).dot(eta)
         residuals -= y[:, None]
         if weights is not None:
@@ -99,7 +106,7 @@ class _CanonicalLoss(Loss):
         losses, residuals = self._sums(y, weights, eta)
         if np.isfinite(losses.sum()):
             return losses, residuals
-        losses, residuals = super().evaluate(y, weights, eta)  # which does not overflow
+        losses, residuals = super().evaluate(y, weights, eta.astype(np.float64))  # no overflow
         return losses - self.constant(y, weights), residuals
 
 
@@ -119,6 +126,10 @@ class _LogisticLoss(_CanonicalLoss):
 
 
 class _PoissonLoss(_CanonicalLoss):
+    def derivatives(self, y: Floats, weights: Floats | None, eta: Floats) -> tuple[Floats, Floats]:
+        mean = np.exp(np.minimum(eta, 300))
+        return (mean - y, mean) if weights is None else ((mean - y) * weights, mean * weights)
+
     def cumulant(self, eta: Floats) -> tuple[Floats, Floats]:
         return (mean := np.exp(eta)), mean
 
@@ -182,7 +193,7 @@ def _softmax(eta: Floats) -> Floats:
 
 
 def _total(weights: Floats | None, values: Floats) -> Floats:
-    return (np.ones(len(values)) if weights is None else weights).dot(values)
+    return (np.ones(len(values), values.dtype) if weights is None else weights).dot(values)
 
 
 def _used_rows(weights: Floats | None, n_rows: int) -> tuple[slice | np.ndarray, Floats]:

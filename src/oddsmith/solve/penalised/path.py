@@ -26,6 +26,8 @@ _OWN_SHARE, _ANCHOR_SHARE = 0.1, 0.1
 _STRIDE = 3
 # How far from a point its Hessian may be computed, until convergence proves slow.
 _RADIUS = 0.4
+# A step is slow if it leaves this share of the violation.
+_SLOW = 0.5
 _MOST_STEPS = 200
 
 
@@ -177,7 +179,7 @@ class PathSolver:
             trials = np.array([search.trial for search in pending])
             is_rough = self._allows_float32(trials, min(search.tolerance for search in pending))
             points = self._evaluate([search.strength for search in pending], trials, is_rough)
-            slack = 1e-7 if is_rough else 1e-13
+            slack = 1e-6 if is_rough else 1e-13
             pending = [s for s, p in zip(pending, points, strict=True) if self._judge(s, p, slack)]
         return [s.best if s.violation <= s.tolerance else None for s in searches]
 
@@ -186,7 +188,8 @@ class PathSolver:
         error = self.size
         if self.rows.uses_gradients:  # such rows round the linear predictor too
             error += self.information * math.sqrt(np.square(coefs * self.spreads).sum(axis=1).max())
-        return 1e-7 * error < 0.1 * tolerance / self.largest_error and 1e-20 < self.size < 1e20
+        is_in_range = 1e-15 < self.size < 1e15 and 1e-10 < self.rows.total_weight < 1e20
+        return 1e-7 * error < 0.1 * tolerance / self.largest_error and is_in_range
 
     def _propose(self, search: _Search) -> None:
         if search.halvings:
@@ -207,7 +210,7 @@ class PathSolver:
         rounding = slack * abs(search.objective) + 1e-13 * abs(self.rows.constant)
         is_better = objective <= search.objective + rounding or violation <= search.tolerance
         if math.isfinite(objective) and is_better:
-            if violation > 0.3 * search.violation and not was_guess:
+            if violation > _SLOW * search.violation and not was_guess:
                 search.radius = search.distance / 3
             search.best, search.violation, search.objective = point, violation, objective
             search.halvings = 0

@@ -64,14 +64,14 @@ class Standardisation:
 
     def gradients(self, stored: Floats) -> Floats:
         """Rows of gradients in the standardised columns, from those in the stored ones."""
-        result = stored[:, :1] * -self.centres
+        result = stored[..., :1] * -self.centres
         result += stored
         result *= self.factors
         return result
 
     def hessian(self, stored: Floats) -> Floats:
-        """The same for a matrix of second derivatives."""
-        return self.gradients(self.gradients(stored).T)
+        """The same for a matrix of second derivatives, or a stack of them."""
+        return self.gradients(np.ascontiguousarray(self.gradients(stored).swapaxes(-1, -2)))
 
 
 class Position(NamedTuple):
