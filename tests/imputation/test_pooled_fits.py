@@ -104,6 +104,16 @@ def test_rows_are_counted_on_average_if_imputed_values_select_them():
     assert f"{used} used of 360; {360 - used} outside the subset" in str(fit)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"), [("ordinal", {"order": [2, 1, 0]}), ("multinomial", {"reference": 1})]
+)
+def test_the_functions_for_categories_pool_too(name, options):
+    options |= {"survey": om.Survey("w", psu="site_id"), "subset": "z > -1"}
+    fit = getattr(om, name)("grade ~ x", imputed(), **options)
+    assert str(fit) == str(om.glm("grade ~ x", imputed(), name, **options))
+    assert fit.categories[0] != "0" and "Deviance" not in str(fit)
+
+
 def test_a_complete_row_has_one_prediction():
     fit, is_complete = (
         om.glm("y ~ x + g", imputed()),

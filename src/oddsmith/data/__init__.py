@@ -57,8 +57,8 @@ def as_source(data: Any, memory: str | float | None = None) -> Source:
         return as_source(pa.table(data))
     if is_imputed(data):
         raise DataError(
-            "The result of om.impute holds several data sets, and only om.glm, with any family=, "
-            "pools over them. For one completed data set, write imputed[0]."
+            "The result of om.impute holds several data sets, and only om.glm, om.multinomial and "
+            "om.ordinal pool over them. For one completed data set, write imputed[0]."
         )
     raise DataError(
         f"Cannot use a {type(data).__name__} as data. Pass a pandas, Polars, Arrow or Dask frame, "

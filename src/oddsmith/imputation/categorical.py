@@ -134,7 +134,7 @@ class BaselineLogits(CategoryRegression):
 
     def _drawn(self, noise: Floats, information: Floats, observed: Floats) -> Floats:
         params, intercepts = self.mode + noise, slice(None, None, observed.shape[1])
-        counts = np.bincount(self.codes)[self.others]
+        counts = np.bincount(self.codes)[self.others].astype(float)
         if counts.min() > _COMMON * observed.shape[1]:
             return params
         change = (information[:, intercepts] @ noise[..., None])[..., 0] / counts

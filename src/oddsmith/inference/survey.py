@@ -30,13 +30,13 @@ def design_based(likelihood: Likelihood, design: Clusters) -> tuple[Estimates, R
         check_size(inverse)
         if isinstance(design, ReplicateDesign):
             changes, n_unfitted = _replicate_changes(likelihood, design)
-            root = np.linalg.qr(design.deviations(changes).T, "r").T
+            root = np.asarray(np.linalg.qr(design.deviations(changes).T, "r")).T
             estimates, facts = with_root(likelihood, root), replace(facts, n_unfitted=n_unfitted)
         else:
             terms = list(design.terms())
             if not facts.strata:
                 del terms[1]  # the scores of the whole sample add up to 0
-            products = sum(sign * _meat(likelihood, term) for sign, term in terms)
+            products = np.sum([sign * _meat(likelihood, term) for sign, term in terms], axis=0)
             estimates = with_bread(likelihood, inverse, products)
     weight, count = blocks.responses.sum(_total_weight_and_count)
     facts = replace(facts, mean_weight=weight / count)
@@ -79,7 +79,8 @@ def _replicate_changes(likelihood: Likelihood, design: ReplicateDesign) -> tuple
 
     def counts(index: int) -> Floats:
         ratios = design.ratios[index]
-        return np.bincount(rows, ratios if frequency is None else ratios * frequency, n_rows)
+        counted = ratios if frequency is None else ratios * frequency
+        return np.asarray(np.bincount(rows, counted, n_rows), float)
 
     changes = np.full((size, count), np.nan)
     if likelihood.solution.status == "converged":

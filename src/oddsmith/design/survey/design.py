@@ -55,7 +55,8 @@ def read_design(survey: Survey, source: Source, used_rows: Integers | None) -> C
 
         return read_replicates(survey, source, used_rows)
     sample, names = _read_sample(survey, source, used_mask(used_rows, len(source)))
-    stages, used = list(sample.stages()), slice(None) if used_rows is None else sample.n_used
+    stages = list(sample.stages())
+    used = slice(None) if used_rows is None else np.asarray(sample.n_used, bool)
     levels = [replace(level, codes=level.codes[used]) for level in sample.levels]
     if len(levels) == 1:
         levels.append(Clusters("", np.arange(len(levels[0].codes)), len(levels[0].codes)))

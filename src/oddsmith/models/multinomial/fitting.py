@@ -1,8 +1,9 @@
 """`om.multinomial`."""
 
-from typing import Any
+from typing import Any, cast
 
 from oddsmith.core.labelling import add_labels
+from oddsmith.data import is_imputed
 from oddsmith.data.columns import label
 from oddsmith.design.display_labels import Labels
 from oddsmith.families import Link
@@ -47,11 +48,16 @@ def multinomial(
     Returns:
         A `Fit` that also has `categories`. A coefficient's name is like `rainy:temp`.
     """
-    source = open_data(formula, data, memory)
     levels = () if reference is None else (label(reference),)
     arguments = given(
         weights=weights, frequency=frequency, cluster=cluster, subset=subset, survey=survey
     )
+    if is_imputed(data):
+        from oddsmith.models.pooled.fitting import fit_pooled
+
+        options = given(link=link, reference=reference, cov=cov, labels=labels)
+        return cast(CategoryFit, fit_pooled(formula, data, multinomial, **options, **arguments))
+    source = open_data(formula, data, memory)
     model = fit_categories(MultinomialModel, formula, source, levels, link, cov, arguments)
     add_labels(model.record, Labels.read(labels), source.names)
     return CategoryFit(model)

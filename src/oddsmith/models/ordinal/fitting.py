@@ -1,9 +1,10 @@
 """`om.ordinal` and its result."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from oddsmith.core.labelling import add_labels
+from oddsmith.data import is_imputed
 from oddsmith.data.columns import label
 from oddsmith.design.display_labels import Labels
 from oddsmith.errors import OddsmithError
@@ -72,7 +73,6 @@ def ordinal(
         A `Fit` that also has `categories` and `proportional_odds`.
     """
     levels = () if order is None else _levels(order)
-    source = open_data(formula, data, memory)
     arguments = given(
         weights=weights,
         frequency=frequency,
@@ -81,6 +81,12 @@ def ordinal(
         subset=subset,
         survey=survey,
     )
+    if is_imputed(data):
+        from oddsmith.models.pooled.fitting import fit_pooled
+
+        options = given(link=link, order=levels or None, cov=cov, labels=labels)
+        return cast(OrdinalFit, fit_pooled(formula, data, ordinal, **options, **arguments))
+    source = open_data(formula, data, memory)
     model = fit_categories(OrdinalModel, formula, source, levels, link, cov, arguments)
     add_labels(model.record, Labels.read(labels), source.names)
     return OrdinalFit(model)

@@ -42,7 +42,15 @@ class PooledFit(Fit):
         return Vector(self._model.parameters.names, self._model.covariance.columns["fmi"])
 
     def with_cov(self, cov: str | None = None, cluster: Any = None) -> Self:
-        """The fits with another covariance, pooled again. See `Fit.with_cov`."""
+        """The fits with another covariance, pooled again.
+
+        Args:
+            cov: As for `Fit.with_cov`.
+            cluster: As for `Fit.with_cov`.
+
+        Returns:
+            A new pooled fit with the same coefficients.
+        """
         models = [fit.with_cov(cov, cluster)._model for fit in self.fits]
         return type(self)(pool_models(models, self._model.imputation))
 
