@@ -28,23 +28,27 @@ rows <- file.size(paste0(arguments[1], "/values")) / 8 / length(names)
 data <- as.data.frame(sapply(names, function(name) readBin(file, "double", rows), simplify = FALSE))
 for (name in grep("^g", names)) data[[name]] <- as.integer(data[[name]])
 model <- getExportedValue("fixest", arguments[3])
-time <- system.time({
-  fit <- model(as.formula(arguments[2]), data, cluster = ~ g0 + g1, notes = FALSE,
-               ssc = ssc(G.df = "conventional"))
-  errors <- se(fit)
-})
-cat(format(c(time[["elapsed"]], coef(fit), errors), digits = 12))
+best <- Inf
+for (attempt in 1:2) {
+  best <- min(best, system.time({
+    fit <- model(as.formula(arguments[2]), data, cluster = ~ g0 + g1, notes = FALSE,
+                 ssc = ssc(G.df = "conventional"))
+    errors <- se(fit)
+  })[["elapsed"]])
+  if (best > 10) break
+}
+cat(format(c(best, coef(fit), errors), digits = 12))
 """
 
 
 def counts(scale=1):
     """A million counts, five correlated columns, and three factors with levels of uneven size."""
-    rng, rows = np.random.default_rng(0), 1_000_000 * scale
+    rng, rows = np.random.default_rng(0), int(1_000_000 * scale)
     shared, columns, eta = 0.5 * rng.standard_normal(rows), {}, np.zeros(rows)
     for k in range(5):
         columns[f"x{k}"] = shared + 0.85 * rng.standard_normal(rows)
         eta += rng.normal(0, 0.27) * columns[f"x{k}"]
-    for k, levels in enumerate((50_000 * scale, 20_000 * scale, 200)):
+    for k, levels in enumerate((int(50_000 * scale), int(20_000 * scale), 200)):
         sizes = 1 / np.sqrt(np.arange(1, levels + 1))
         codes = np.repeat(np.arange(levels), rng.multinomial(rows, sizes / sizes.sum()))
         columns[f"g{k}"] = rng.permutation(codes)
@@ -91,7 +95,7 @@ def against_fixest(make):
 
 def scale():
     rows = []
-    for size in (1, 1, 10):  # the first call also loads the compiled code
+    for size in (0.5, 0.5, 5):  # the first call also loads the compiled code
         job, start = counts(size), time.perf_counter()
         ours(*job)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, Matrix
 from oddsmith.execution.threads import thread_map
-from oddsmith.models.absorbed.kernels import link_levels
+from oddsmith.models.absorbed.kernels import add_totals, link_levels
 
 if TYPE_CHECKING:
     from oddsmith.models.absorbed.elimination import PartialCholesky
@@ -76,14 +76,8 @@ class Indicators:
 
     def totals(self, values: Floats | None = None) -> Floats:
         """Dᵀv: the sum of some values in each level, or the number of its rows."""
-        n_first, totals = self.sizes[0], np.zeros(self.n_levels)
-        totals[:n_first] = np.diff(self.starts)
-        if values is not None and len(filled := np.flatnonzero(totals[:n_first])):
-            totals[filled] = np.add.reduceat(values, self.starts[filled])
-        for own in thread_map(
-            lambda c: np.bincount(c, values, len(totals) - n_first), [*self.later]
-        ):
-            totals[n_first:] += own
+        totals, values = np.zeros(self.n_levels), np.ones(len(self)) if values is None else values
+        add_totals(self.starts, self.later, values, *np.split(totals, self.sizes[:1]))
         return totals
 
     @cached_property

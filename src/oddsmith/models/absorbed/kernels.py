@@ -64,8 +64,24 @@ def sweep(
 
 
 @compiled
+def add_totals(
+    starts: Integers, codes: Integers, values: Floats, first: Floats, later: Floats
+) -> None:
+    """Add each row's value to its level of the first factor, and to those of the later ones."""
+    for level in range(len(first)):
+        total = 0.0
+        for row in range(np.uintp(starts[level]), np.uintp(starts[level + 1])):
+            total += values[row]
+        first[level] += total
+    for factor in range(len(codes)):
+        own = codes[factor]
+        for i in range(len(own)):
+            later[own[i]] += values[i]
+
+
+@compiled
 def link_levels(left: Integers, right: Integers, roots: Integers) -> None:
-    """Union-find: make each entry of `roots`, at first itself, the least node that it is joined to."""
+    """Union-find: make each entry of `roots`, at first itself, the least node joined to it."""
     for i in range(len(left)):
         a, b = left[i], right[i]
         while roots[a] != roots[b]:

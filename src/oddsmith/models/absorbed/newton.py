@@ -15,9 +15,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats, Mask
 from oddsmith.design.encoded.blocks import Block
+from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.errors import ConvergenceError
 from oddsmith.execution.threads import thread_map
-from oddsmith.models.absorbed.columns import gram_of
 from oddsmith.models.absorbed.indicators import Indicators
 from oddsmith.models.absorbed.projection import EXACT, Accuracy, WithinProjection
 from oddsmith.solve.problem import Problem
@@ -60,6 +60,11 @@ class JointNewton:
     # The terms at `eta`, if `start` has just computed them.
     _known: RowTerms | None = None
 
+    @property
+    def _chunks(self) -> list[slice]:
+        """Runs of rows, whose temporary arrays stay in the cache."""
+        return [slice(start, start + _CHUNK) for start in range(0, len(self.rows), _CHUNK)]
+
     def terms(self, eta: Floats, expected: bool = False) -> RowTerms | None:
         """One pass over the rows, or None where the likelihood is not defined."""
         problem, rows = self.problem, self.rows
@@ -67,8 +72,7 @@ class JointNewton:
             return None
         score, weights = np.empty(len(eta)), np.empty(len(eta))
 
-        def of_chunk(start: int) -> float:
-            part = slice(start, start + _CHUNK)
+        def of_chunk(part: slice) -> float:
             point = problem.family.at(problem.link, rows.y[part], eta[part])
             information = point.expected()
             if not (expected or problem.canonical):
@@ -82,7 +86,7 @@ class JointNewton:
             )
             return float(deviance + 0 * (score[part].sum() + weights[part].sum()))
 
-        deviance = sum(thread_map(of_chunk, range(0, len(eta), _CHUNK)))
+        deviance = sum(thread_map(of_chunk, self._chunks))
         return RowTerms(deviance, score, weights) if math.isfinite(deviance) else None
 
     def regress(
@@ -96,9 +100,19 @@ class JointNewton:
         each = accuracy[:1] + accuracy[1:] * len(columns)
         projection = WithinProjection(self.indicators, weights)
         projection.residualise([residuals, *columns][: len(each)], each)
-        gram = gram_of(columns, weights) + ridge * np.eye(len(columns))
-        coef = np.linalg.lstsq(gram, columns.dot(weights * residuals), 1e-15)[0]
-        return coef, target - residuals + coef.dot(columns)
+
+        def sums(rows: slice) -> Floats:
+            gram = Design.of_dense(own := columns[:, rows]).gram(weights[rows]).dense
+            return np.vstack([gram, own @ (weights[rows] * residuals[rows])])
+
+        def fitted(rows: slice) -> None:
+            np.subtract(target[rows], residuals[rows], out=residuals[rows])
+            residuals[rows] += coef @ columns[:, rows]
+
+        total = np.sum(list(thread_map(sums, self._chunks)), axis=0)
+        coef = np.linalg.lstsq(total[:-1] + ridge * np.eye(len(columns)), total[-1], 1e-15)[0]
+        list(thread_map(fitted, self._chunks))
+        return coef, residuals
 
     def start(self) -> None:
         """The usual start of IRLS or, if that is not valid, a constant mean."""
@@ -127,14 +141,13 @@ class JointNewton:
         for count in range(_MAX_STEPS):
             if here is None:
                 break
-            # The floor keeps the working residuals from swamping the step with rounding error.
-            weights = np.maximum(here.weights, np.abs(here.score) * (1e-6 / unit) + 1e-290)
+            target, weights = self._working_response(here)
             # After a short step the weights have hardly changed, and so neither do the columns.
             is_near = 0 < previous < 0.1 * unit and count < _QUICK_STEPS
             accuracy = [Accuracy(reduction=_REDUCTION), *[Accuracy(_REDUCTION)] * (not is_near)]
             if count >= _QUICK_STEPS:
                 accuracy = [Accuracy(reduction=1e-6), EXACT]
-            coef, step = self.regress(here.score / weights, weights, accuracy)
+            coef, step = self.regress(target, weights, accuracy)
             size, decrement = float(np.abs(step).max()), float(step.dot(here.score))
             self.steps += 1
             rate = min(max(size / previous, _REDUCTION), 0.99) if previous else 0.5
@@ -156,6 +169,18 @@ class JointNewton:
                 )
             here, previous = self._line_search(here, coef, step, decrement, length), size
         raise self._error()
+
+    def _working_response(self, terms: RowTerms) -> tuple[Floats, Floats]:
+        """The working residuals, and weights with a floor that bounds their rounding error."""
+        target, weights = np.empty((2, len(self.rows)))
+
+        def of_chunk(rows: slice) -> None:
+            floor = np.abs(terms.score[rows]) * (1e-6 / self.problem.eta_scale) + 1e-290
+            np.maximum(terms.weights[rows], floor, out=weights[rows])
+            np.divide(terms.score[rows], weights[rows], out=target[rows])
+
+        list(thread_map(of_chunk, self._chunks))
+        return target, weights
 
     def _line_search(
         self, here: RowTerms, coef: Floats, step: Floats, decrement: float, length: float
