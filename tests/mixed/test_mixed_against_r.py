@@ -95,10 +95,11 @@ def test_reml_agrees_with_lmertest(case):
 def test_profile_intervals_agree_with_lme4():
     slopes = om.glm(R["linear"][0]["formula"], data("sleepstudy"), "gaussian", method="ml")
     herds = fitted(R["laplace"][1], quadrature=1)
-    for fit, name, order in [(slopes, "sleepstudy", [0, 1, 2, 3]), (herds, "cbpp", [0])]:
+    for fit, name, count in [(slopes, "sleepstudy", 4), (herds, "cbpp", 1)]:
         components, fixed = fit.variance_components(), fit.confint("profile")
-        for side, wanted in zip(("conf_low", "conf_high"), numbers(R["profile"][name]).T):
-            assert_close([*components[side][order], *fixed[side]], wanted, 1e-3, 1e-3)
+        for k, side in enumerate(["conf_low", "conf_high"]):
+            wanted = numbers(R["profile"][name])[:, k]
+            assert_close([*components[side][:count], *fixed[side]], wanted, 1e-3, 1e-3)
 
 
 def test_predicted_effects_agree_with_lme4():

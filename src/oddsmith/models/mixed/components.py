@@ -16,7 +16,7 @@ from oddsmith.execution.progress import progress
 from oddsmith.inference.distributions import critical_value, mixture_tail
 from oddsmith.models.mixed.estimation import MixedSolution, first_guess, marginal_likelihood
 from oddsmith.models.mixed.measures import Measure, Variances, measures
-from oddsmith.models.mixed.search import maximise
+from oddsmith.models.mixed.search import least_deviance
 from oddsmith.results.table import Table
 
 _COLUMNS = "group term measure estimate conf_low conf_high variance statistic p_value".split()  # noqa: SIM905
@@ -80,9 +80,7 @@ class _VarianceProfile:
         smaller.masks[factor][column, column] = False
         kept = {name: getattr(self.likelihood, name) for name in ("points", "is_reml", "penalty")}
         smaller = replace(smaller, **kept)
-        rise = (
-            maximise(smaller, first_guess(smaller, solution.fixed)).deviance - self.maximum.deviance
-        )
+        rise = least_deviance(smaller, first_guess(smaller, solution.fixed)) - self.maximum.deviance
         statistic = rise if rise > 1e-6 else 0.0
         return statistic, mixture_tail(statistic, blocks.count(blocks[column]))
 
@@ -147,7 +145,7 @@ class _VarianceProfile:
             "fun": lambda at: room(at.tobytes())[0],
             "jac": lambda at: room(at.tobytes())[1],
         }
-        for reach in (0.7, 0.2):
+        for reach in (0.9, 0.2):
             first = start + side * reach * self.critical * direction / size
             scale = -side * self.critical / size
             result = minimize(
@@ -157,7 +155,7 @@ class _VarianceProfile:
                 method="SLSQP",
                 bounds=bounds,
                 constraints=constraint,
-                options={"ftol": 1e-7, "maxiter": 200},
+                options={"ftol": 1e-5, "maxiter": 200},
             )
             if result.success and np.abs(result.x).max() < 0.999 * _FURTHEST:
                 return value(result.x)

@@ -180,6 +180,9 @@ class MixedDescription(Description):
                 "is for a typical group, whose amounts are 0."
             )
 
+    def independence(self) -> str:
+        return "The random effects are taken to be independent, and so are the rows, given those."
+
     def estimation(self) -> Iterator[str]:
         yield (
             "The likelihood is averaged over the normal distribution of the random effects. The "

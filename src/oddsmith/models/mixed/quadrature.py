@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -24,14 +25,24 @@ from oddsmith.models.mixed.response import ConditionalRows
 _BATCH = 30_000
 # Beyond this |η| a node has no weight, and its scores could overflow.
 _FAR = 300.0
+# A node whose share of every group's integral is below this adds nothing.
+_NEGLIGIBLE = 1e-11
 
 
 @cache
-def gauss_hermite(points: int, dimensions: int = 1) -> tuple[Floats, Floats]:
-    """The product rule for the standard normal: a row for each node, and the log of its weight."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
-    index = np.indices((points,) * dimensions).reshape(dimensions, -1).T
-    return nodes[index], np.log(weights / weights.sum())[index].sum(axis=1)
+def _product_rule(points: int, varies: tuple[bool, ...]) -> tuple[Floats, Floats, Floats]:
+    """Nodes from the centre outwards, their radii, and the logs of their weights over the density.
+
+    A dimension in which the effects do not vary needs only the node at 0.
+    """
+    line, weights = np.polynomial.hermite_e.hermegauss(points)
+    index = np.array(list(product(range(points), repeat=sum(varies))), np.intp)
+    nodes = np.zeros((len(index), len(varies)))
+    nodes[:, varies] = line[index]
+    radii = np.linalg.norm(nodes, axis=1)
+    log_weights = np.log(weights / weights.sum())[index].sum(axis=1) + radii**2 / 2
+    order = radii.argsort(kind="stable")
+    return nodes[order], radii[order], log_weights[order]
 
 
 class _Nodes(NamedTuple):
@@ -96,12 +107,14 @@ class Quadrature:
 
     def _batches(self) -> Iterator[_Nodes]:
         block, mode, grouping, scale = self.block, self.mode, self.grouping, self.precision.scale
-        nodes, log_weights = gauss_hermite(self.points, grouping.width)
-        log_weights = log_weights + np.square(nodes).sum(axis=1) / 2
-        size = min(len(nodes), max(1, _BATCH // len(block)))
+        nodes, radii, log_weights = _product_rule(self.points, tuple(scale.any(axis=0).tolist()))
+        size, reach = min(len(nodes), max(1, _BATCH // len(block))), 0.0
         y, prior = np.tile(block.y, size), block.weights
         prior = None if prior is None else np.tile(prior, size)
         for batch in (slice(start, start + size) for start in range(0, len(nodes), size)):
+            # The integrand is log-concave, so it stays negligible beyond a shell where it is.
+            if batch.start and radii[batch.start] > radii[batch.start - 1] > reach + 1:
+                return
             shifts = np.einsum("rcg,kc->krg", self.precision.root, nodes[batch])
             eta = grouping.times(left_multiply(scale, shifts))
             eta += mode.rows.eta
@@ -112,6 +125,7 @@ class Quadrature:
             here = grouping.sums(deviance.reshape(eta.shape)) + np.square(effects).sum(axis=1)
             # No node is likelier than the mode, so this cannot overflow.
             mass = np.exp(log_weights[batch, None] + (self.at_mode - here) / 2)
+            reach = radii[batch][mass.max(axis=1) > _NEGLIGIBLE].max(initial=reach)
             sums = grouping.transpose_times(scores := rows.score.reshape(eta.shape))
             gradient = effects - left_multiply(scale.T, sums)
             yield _Nodes(nodes[batch], effects, rows, deviance, scores, mass, sums, gradient)

@@ -54,6 +54,15 @@ def maximise(likelihood: MarginalLikelihood, start: Floats, adds_points: bool = 
     return replace(search.finish(has_many_points=adds_points), is_settled=is_settled)
 
 
+def least_deviance(likelihood: MarginalLikelihood, start: Floats) -> float:
+    """That at the maximum. Most steps are taken with fewer points, which cost far less."""
+    for points in (k for k in (1, 7) if 2 * k < likelihood.points):
+        search = _VarianceSearch(replace(likelihood, points=points), start)
+        search.descend(0.1)
+        start = search.point.params
+    return _VarianceSearch(likelihood, start).finish(likelihood.points > 5).deviance
+
+
 def descended(likelihood: MarginalLikelihood, start: Floats) -> MarginalPoint:
     """A point close to the maximum near `start`, with only its approximate information."""
     search = _VarianceSearch(likelihood, start)
@@ -131,7 +140,7 @@ class _VarianceSearch:
 
     def descend(self, tolerance: float, is_last: bool = False) -> bool:
         """Take BFGS steps until the decrement is below a tolerance. False if they stall."""
-        previous = math.inf
+        previous = 0.0
         for _ in range(40):
             here = self.point
             step = -self.inverse.dot(here.gradient)
@@ -140,7 +149,8 @@ class _VarianceSearch:
             size = float((np.abs(step) / _scales(self.likelihood, here.params)).max())
             curvature = Curvature.APPROXIMATE if size > 0.3 else Curvature.NONE
             accuracy = min(max(0.1 * size, EXACT), 0.03)
-            if is_last and decrement * min(decrement / previous, 0.1) < tolerance:
+            rate = min(decrement / previous, 0.1) if previous else 0.01
+            if is_last and decrement * rate < tolerance:
                 accuracy = EXACT  # this should be the last step, so prepare for the check
                 curvature = Curvature.EXACT if self.has_formula else curvature
             if not self._move(step / max(size, 1), curvature, accuracy):
@@ -181,8 +191,8 @@ class _VarianceSearch:
             finer = replace(self.likelihood, points=points)
             here, there = self.point, self._required(finer.evaluate(self.point.params))
             change = there.gradient - here.gradient
-            is_close = abs(there.deviance - here.deviance) < 1e-4 + 1e-6 * groups
-            if self.likelihood.points > 1 and is_close and change @ self.inverse @ change < 1e-6:
+            is_close = abs(there.deviance - here.deviance) < 5e-4 + 2e-6 * groups
+            if self.likelihood.points > 1 and is_close and change @ self.inverse @ change < 4e-6:
                 return True
             self.likelihood, self.point = finer, there
             self.descend(1e-3)
