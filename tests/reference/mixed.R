@@ -1,4 +1,4 @@
-# Mixed models of public data, by glmmTMB, lme4 and lmerTest. Run from the repository's root.
+# Mixed models of public data, by glmmTMB, lme4 and lmerTest. Run from this folder.
 # It writes mixed.json, with the columns that the models use, and examples/toenail.csv.
 suppressMessages({library(glmmTMB); library(lmerTest)})
 sets <- list(
@@ -12,7 +12,7 @@ sets <- list(
   Orthodont = nlme::Orthodont, RatPupWeight = nlme::RatPupWeight, ChickWeight = ChickWeight)
 # Text columns have their levels in alphabetical order in both programs.
 sets <- lapply(sets, function(d) data.frame(lapply(d, function(x) if (is.factor(x)) as.character(x) else x)))
-write.csv(sets$toenail, "examples/toenail.csv", row.names = FALSE, quote = FALSE)
+write.csv(sets$toenail, "../../examples/toenail.csv", row.names = FALSE, quote = FALSE)
 used <- list()
 case <- function(data, formula, family, link, more) {
   used[[data]] <<- union(used[[data]], all.vars(as.formula(formula)))
@@ -93,6 +93,10 @@ results$profile <- list(sleepstudy = unname(confint(slopes, quiet = TRUE)),
   cbpp = unname(confint(glmer(as.formula(herds), sets$cbpp, binomial,
     control = glmerControl(tolPwrss = 1e-12)), quiet = TRUE)))
 results$effects <- as.data.frame(ranef(lmer(Reaction ~ Days + (Days | Subject), sets$sleepstudy)))[c("grp", "condval", "condsd")]
+fruits <- "total.fruits ~ nutrient + amd + (1 | gen)"
+free <- glmmTMB(as.formula(fruits), sets$Arabidopsis, tweedie())
+results$power <- list(formula = fruits, power = unname(family_params(free)), loglik = c(logLik(free)),
+  aic = AIC(free), coef = unname(fixef(free)$cond))
 results$data <- Map(function(name, columns) sets[[name]][columns], names(used), used)
 results$data$toenail <- NULL
-jsonlite::write_json(results, "tests/reference/mixed.json", dataframe = "columns", auto_unbox = TRUE, digits = I(9))
+jsonlite::write_json(results, "mixed.json", dataframe = "columns", auto_unbox = TRUE, digits = I(9))

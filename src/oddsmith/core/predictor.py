@@ -193,6 +193,10 @@ class Predictor(ABC):
         """That of these rows of new data, if the model has one."""
         return None
 
+    def incomplete_rows(self, source: Source) -> Mask:
+        """The rows that lack a value which `new_adjustment` needs."""
+        return np.zeros(len(source), bool)
+
     def adjusted_expressions(self, linear: Any, eta: list[Any]) -> list[Any]:
         """The `new_adjustment` of one row's expression trees, given the `LinearExpressions`."""
         return eta

@@ -77,6 +77,7 @@ def choose_kind(
     if (
         family == "tweedie"
         and kind.name not in ("glm", "penalised")
+        and set(special) != {"random"}
         and resolve_family(cast(str, keywords["family"])).lacks_power
     ):
         raise OddsmithError(

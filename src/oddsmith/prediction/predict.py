@@ -208,7 +208,11 @@ def _row_estimates(
     def of_chunk(chunk: Source) -> list[Any]:
         rows = read_new_rows(spec, chunk, given)
         blocks = map_new(predictor, output, rows, estimator)
-        return _placed(map(np.concatenate, zip(*blocks, strict=True)), rows.used_rows, rows.n_given)
+        arrays = map(np.concatenate, zip(*blocks, strict=True))
+        unknown, *others = _placed(arrays, rows.used_rows, rows.n_given)
+        if unknown.any():
+            unknown = unknown & ~predictor.incomplete_rows(chunk)
+        return [unknown, *others]
 
     if source is not None:
         return of_chunk(source) if given else by_chunks(fit, source, of_chunk)

@@ -47,12 +47,13 @@ class Outcomes:
 
     @property
     def notes(self) -> list[str]:
+        remarks = [*self.fit.predictor.notes, *self.remarks]
         if self.fit.covariance.survey:
-            return [*self.remarks, "The rows count by their sampling weights, in any totals too."]
+            return [*remarks, "The rows count by their sampling weights, in any totals too."]
         if not (sample := self.case_control):
-            return [*self.remarks]
+            return remarks
         note = f"The rows are a case-control sample, at a prevalence of {sample.prevalence:.6g}."
-        return [*self.remarks, note]
+        return [*remarks, note]
 
     @property
     def variance_note(self) -> str:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from oddsmith.core.description import Description, FittingCall, explain_link
 from oddsmith.core.model import FittedModel
+from oddsmith.design.schema import PredictorVariable
 from oddsmith.errors import Advice
 from oddsmith.families import is_built_in
 from oddsmith.families.power import POWER_RANGE
@@ -109,7 +111,7 @@ class GlmDescription(IteratedDescription):
         for factor in (schema.predictors[term[0][0]] for term in schema.terms if len(term) == 1):
             count = len(factor.levels)
             if count >= _MANY_LEVELS and (size := self.fit.sample_size / count) < _FEW_PER_LEVEL:
-                name = ", ".join(column_names(parse_expression(factor.expression)))
+                name = _columns_of(factor, ", ")
                 yield (
                     f"{factor.label} has only {size:.2g} observations to a level. An intercept for "
                     "each biases the other coefficients, by a factor of 2 in pairs. For matched "
@@ -146,10 +148,27 @@ class GlmDescription(IteratedDescription):
         limits = (
             "Other estimates are their limits, and the degrees of freedom leave those rows out."
         )
+        if response_varies and (factor := self._thin_factor()):
+            return (
+                f"{limits} Many levels of {factor.label} have too little data, and are predicted "
+                f"at the very end of the range. Write (1 | {_columns_of(factor, ':')}) in its "
+                "place: random effects shrink each level towards the average."
+            )
         if not self.family.supports_firth:
             return limits * response_varies
         firth = Advice('For finite estimates, use method="firth".', method="firth")
         return f"{limits} " * response_varies + firth
+
+    def _thin_factor(self) -> PredictorVariable | None:
+        """A factor with many separated levels, if it could be a random effect instead."""
+        if self.fit.kind != "glm" or not is_built_in(self.family):
+            return None
+        schema, signs = self.record.spec.schema, self.record.estimates.signs
+        for k, count in Counter(self.record.parameters.terms[signs != 0].tolist()).most_common():
+            term = schema.terms[k]
+            if count >= _MANY_LEVELS and len(term) == 1 and schema.is_categorical(term):
+                return None if self.family.is_quasi else schema.predictors[term[0].predictor]
+        return None
 
     def random_component(self) -> Iterator[str]:
         fit, family, outcome = self.fit, self.family, self.record.outcome
@@ -220,3 +239,7 @@ class GlmDescription(IteratedDescription):
         if self.is_penalised:
             keywords["method"] = repr(record.method)
         return FittingCall("glm", keywords)
+
+
+def _columns_of(factor: PredictorVariable, separator: str) -> str:
+    return separator.join(column_names(parse_expression(factor.expression)))

@@ -45,8 +45,8 @@ def variance_components(record: Record, solution: MixedSolution | None, level: f
         note = "Intervals and tests need the data, which a saved model does not hold."
         return Table.from_dicts(rows, "Variance components", [note], [*_COLUMNS[:4], "variance"])
     notes = [
-        "Each test is the likelihood-ratio test of the model without that random effect. Zero is on "
-        "the boundary of a variance's range, so the p-value is from an equal mixture of two χ² "
+        "Each test is the likelihood-ratio test of the model without that random effect. Zero is "
+        "on the boundary of a variance's range, so the p-value is from an equal mixture of two χ² "
         "distributions."
     ]
     if any(math.isnan(row["conf_low"] + row["conf_high"]) for row in rows):

@@ -12,6 +12,7 @@ from oddsmith.arrays import Floats
 from oddsmith.core.description import Description, FittingCall
 from oddsmith.core.model import FittedModel
 from oddsmith.errors import Advice, listing
+from oddsmith.families.power import POWER_RANGE
 from oddsmith.models.mixed.details import MixedDetails, PredictedEffects
 from oddsmith.models.mixed.measures import Variances, measures
 from oddsmith.models.smooth.description import smooth_methods, smooth_notes, smooth_plots
@@ -49,7 +50,7 @@ class MixedDescription(Description):
 
     def family_line(self) -> str:
         power = self.family.settings().get("power")
-        of_power = "" if power is None else f" of power {power:g}"
+        of_power = "" if power is None else f" of power {power:.4g}"
         return f"{self.family.name}{of_power}, {self.record.link.name} link"
 
     @property
@@ -83,7 +84,8 @@ class MixedDescription(Description):
                 columns["95% interval of the marginal"] = [
                     f"{text.number(a)} to {text.number(b)}" if a == a else "" for a, b in limits
                 ]
-                title = f"The {self.scales[0].ratio} within a group (conditional), and in the population (marginal)"
+                sorts = "within a group (conditional), and in the population (marginal)"
+                title = f"The {self.scales[0].ratio} {sorts}"
                 yield Table(columns, title, right_aligned=list(columns)[-1:])
 
     def statistics(self) -> Iterator[tuple[str, str]]:
@@ -92,6 +94,9 @@ class MixedDescription(Description):
         if (criterion := self.details.reml_criterion) is not None:
             remark = "the deviance and AIC are those of maximum likelihood"
             yield "REML", f"criterion {criterion:.2f}; {remark}"
+        if self.family.estimates_power:
+            interval = " to ".join(map(text.number, self.family.power_interval or ()))
+            yield "Power", f"estimated, 95% CI {interval}"
         if (theta := self.family.theta) is not None:
             yield "Theta", text.number(theta) + " (fixed)" * (not self.family.estimates_theta)
 
@@ -127,8 +132,8 @@ class MixedDescription(Description):
             )
         if few := [factor.label for factor in self.factors if factor.count < _FEW_GROUPS]:
             yield (
-                f"With fewer than {_FEW_GROUPS} groups of {listing(few)}, the variance between them "
-                "is poorly estimated. Consider an ordinary term instead."
+                f"With fewer than {_FEW_GROUPS} groups of {listing(few)}, the variance between "
+                "them is poorly estimated. Consider an ordinary term instead."
             )
         if self.record.method != "reml" and min(f.count for f in self.factors) < _FEW_FOR_Z:
             yield (
@@ -156,6 +161,8 @@ class MixedDescription(Description):
                     "fit). The fixed part is still valid. For a simpler model, remove a slope, or "
                     "write || for independent effects."
                 )
+        if self.family.estimates_power and self.family.settings()["power"] in POWER_RANGE:
+            yield "Boundary: the estimated power is at the end of the range that is searched."
         if self.family.theta == math.inf and self.family.estimates_theta:
             yield (
                 "Boundary: within groups the counts vary no more than Poisson counts do, so theta "
@@ -170,14 +177,14 @@ class MixedDescription(Description):
 
     def random_component(self) -> Iterator[str]:
         yield (
-            f"In this model, each response is from the {self.family.label} family, given the random "
-            "effects of its groups. Rows of one group share those effects, and so are correlated."
+            f"In this model, each response is from the {self.family.label} family, given the "
+            "random effects of its groups. Rows of one group share those, and so are correlated."
         )
         for factor in self.factors:
             yield (
                 f"Each of the {factor.count:,} groups of {factor.label} adds its own amount to "
-                f"{listing(factor.names)}. Those amounts are normal with mean 0. The equation below "
-                "is for a typical group, whose amounts are 0."
+                f"{listing(factor.names)}. Those amounts are normal with mean 0. The equation "
+                "below is for a typical group, whose amounts are 0."
             )
 
     def independence(self) -> str:

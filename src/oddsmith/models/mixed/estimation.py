@@ -15,17 +15,19 @@ from oddsmith.arrays import Floats, Matrix
 from oddsmith.design.encoded.sparse import CooMatrix
 from oddsmith.errors import DataError
 from oddsmith.execution.threads import thread_map
-from oddsmith.families import Family, Poisson
+from oddsmith.families import Family, Poisson, Tweedie
+from oddsmith.families.power import POWER_RANGE
 from oddsmith.models.mixed.marginal import MarginalLikelihood
 from oddsmith.models.mixed.modes import IndependentRows, make_parts
 from oddsmith.models.mixed.response import ConditionalFamily, ConditionalRows
-from oddsmith.models.mixed.search import Maximum, differenced, maximise
+from oddsmith.models.mixed.search import Maximum, descended, differenced, maximise
 from oddsmith.models.mixed.structure import FactorRows
 from oddsmith.solve.driver import solve
 from oddsmith.solve.information import Information, Inverse, all_dense
 from oddsmith.solve.newton import Compute, Evaluation
 from oddsmith.solve.problem import Problem
 from oddsmith.solve.solution import Solution
+from oddsmith.solve.tweedie_power import START_POWER, likeliest_family
 
 # The logistic curve is close to a normal one whose variance is the reciprocal of this.
 _LOGISTIC_PRECISION = 0.346
@@ -151,10 +153,33 @@ def solve_mixed(
     problem: Problem, family: Family, structure: Sequence[FactorRows], points: int | None
 ) -> MixedSolution:
     """Maximum likelihood. With None for `points`, there are as many as the answer needs."""
+    if family.lacks_power:
+        return _with_power(problem, structure, points)
     fixed = fixed_part(problem, family)
     likelihood = replace(marginal_likelihood(fixed, family, structure), points=points or 1)
     maximum = maximise(likelihood, first_guess(likelihood, fixed), adds_points=not points)
     return mixed_solution(fixed, structure, maximum)
+
+
+def _with_power(
+    problem: Problem, structure: Sequence[FactorRows], points: int | None
+) -> MixedSolution:
+    """The Tweedie fit at the best power, by profile likelihood."""
+    first = solve_mixed(problem, Tweedie(START_POWER), structure, points)
+    params, count = first.params, first.maximum.likelihood.points
+
+    def loglik(power: float) -> float:
+        nonlocal params
+        likelihood = marginal_likelihood(first.fixed, Tweedie(power), structure)
+        point = descended(replace(likelihood, points=count), off_boundary(likelihood, params))
+        params = point.params
+        return -point.deviance / 2
+
+    family = likeliest_family(loglik)
+    found = solve_mixed(problem, family.held_fixed(), structure, points)
+    is_at_end = family.power in POWER_RANGE and found.status == "converged"
+    status = "boundary" if is_at_end else found.status
+    return replace(found, status=status, problem=replace(found.problem, family=family))
 
 
 def with_reml(solution: MixedSolution) -> MixedSolution:

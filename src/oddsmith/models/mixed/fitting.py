@@ -57,23 +57,22 @@ def fit_mixed(
 def _link_of(family: Family, link: str | Link | None) -> Link:
     if not is_built_in(family) or family.name not in _LINKS:
         instead = "For overdispersion, add (1 | row) with a column that numbers the rows. "
+        instead *= family.is_quasi
         raise OddsmithError(
             f"Random effects need a likelihood to integrate, and are not offered for the "
-            f"{family.name} family. {instead * family.is_quasi}The families are {', '.join(_LINKS)}."
+            f"{family.name} family. {instead}The families are {', '.join(_LINKS)}."
         )
-    if family.name == "tweedie" and (
-        family.estimates_power or not 1 < family.settings()["power"] <= 2
-    ):
+    if family.name == "tweedie" and not (family.lacks_power or 1 < family.settings()["power"] <= 2):
         raise OddsmithError(
-            "With random effects, the Tweedie family needs a given power, above 1 and at most 2, as "
-            'in family="tweedie(1.5)". A fit without them can estimate it.'
+            "With random effects, the Tweedie power must be above 1 and at most 2, as in "
+            'family="tweedie(1.5)". Leave it out to estimate it.'
         )
     allowed = _LINKS[family.name]
     resolved = resolve_link(link or allowed[0], family)
     if not is_built_in(resolved) or resolved.name not in allowed:
         raise OddsmithError(
-            f"With random effects, the {family.name} family takes the {' or '.join(allowed)} link, "
-            f"not {resolved.name}."
+            f"With random effects, the {family.name} family takes the {' or '.join(allowed)} "
+            f"link, not {resolved.name}."
         )
     return resolved
 
@@ -82,5 +81,6 @@ def _check_points(points: object) -> None:
     is_whole = isinstance(points, int | np.integer) and not isinstance(points, bool)
     if points is not None and not (is_whole and 1 <= points <= limits.QUADRATURE_POINTS):  # type: ignore[operator]
         raise OddsmithError(
-            f"quadrature must be a whole number from 1 to {limits.QUADRATURE_POINTS}, not {points!r}."
+            f"quadrature must be a whole number from 1 to {limits.QUADRATURE_POINTS}, "
+            f"not {points!r}."
         )

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.predictor import RowAdjustment
 from oddsmith.core.record import Record
 from oddsmith.data import Source
@@ -106,6 +106,11 @@ class MixedPredictor(GlmPredictor):
             return eta
         effects = self.known.effects if self.target == "known" else None
         return [with_random_effects(linear, eta[0], self.details.factors, effects)]
+
+    def incomplete_rows(self, source: Source) -> Mask:
+        if (rows := self.new_adjustment(source, None)) is None:
+            return super().incomplete_rows(source)
+        return np.isnan(np.vstack(cast(_RandomRows, rows).columns)).any(axis=0)
 
     def fitted_adjustment(self) -> RowAdjustment | None:
         if self.target == "typical":

@@ -11,6 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.design.encoded.blocks import Block
+from oddsmith.execution.threads import limit_blas_threads_for
 from oddsmith.models.mixed.modes import Mode
 from oddsmith.models.mixed.precision import BlockPrecision
 from oddsmith.models.mixed.random_design import (
@@ -109,6 +110,7 @@ class Quadrature:
         block, mode, grouping, scale = self.block, self.mode, self.grouping, self.precision.scale
         nodes, radii, log_weights = _product_rule(self.points, tuple(scale.any(axis=0).tolist()))
         size, reach = min(len(nodes), max(1, _BATCH // len(block))), 0.0
+        limit_blas_threads_for(len(block), size)
         y, prior = np.tile(block.y, size), block.weights
         prior = None if prior is None else np.tile(prior, size)
         for batch in (slice(start, start + size) for start in range(0, len(nodes), size)):
