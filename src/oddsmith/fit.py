@@ -519,6 +519,33 @@ class Fit:
 
         return performance(self._model, new, level=level, **given)
 
+    def validate(
+        self,
+        method: str = "bootstrap",
+        *,
+        replicates: int | None = None,
+        folds: int | None = None,
+        seed: int = 0,
+    ) -> Table:
+        """The performance to expect on new data, from refits to resamples of the fitted rows.
+
+        Each refit repeats any `om.select`, tuning, and choice of knots. Clusters are kept whole.
+
+        Args:
+            method: ``"bootstrap"`` for Efron's correction for optimism, or ``"cv"`` for
+                cross-validation.
+            replicates: The number of resamples (200), or of times to cross-validate (5).
+            folds: The number of folds (10).
+            seed: The same seed gives the same resamples.
+
+        Returns:
+            For each `measure`: its `apparent` value, the `optimism`, the `corrected` value and its
+            `monte_carlo_error`, and the `replicates` that it rests on.
+        """
+        from oddsmith.validation.optimism import validate
+
+        return validate(self._model, method, replicates, folds, seed)
+
     def roc(self, new: Any = None, **given: Any) -> Table:
         """The ROC curve.
 

@@ -39,6 +39,8 @@ CALLS = {
     "residuals quantile": lambda fit, _: fit.residuals("quantile"),
     "goodness_of_fit": lambda fit, _: fit.goodness_of_fit(),
     "performance new": lambda fit, _: fit.performance(new_rows()),
+    "validate": lambda fit, _: fit.validate(replicates=2),
+    "validate cv": lambda fit, _: fit.validate("cv", replicates=1, folds=2),
     "lift new": lambda fit, _: fit.lift(new_rows(), against=0.5, groups=3),
     "actual_expected": lambda fit, _: fit.actual_expected(by="x", groups=3),
     "sensitivity": lambda fit, _: fit.sensitivity("g[b]", 0.1, 0.2),

@@ -17,6 +17,7 @@ ARGUMENTS = {
     **{command: [] for command in ("fit", "anova", "confint", "effects", "explain")},
     **{command: [] for command in ("check", "select", "odds-table")},
     "test": ["g"],
+    "validate": ["--replicates", "2"],
     "contrast": ["g"],
     "estimate": ["2 * {coefficient}"],
     "smooths": [],
@@ -31,7 +32,7 @@ ARGUMENTS = {
 }
 MAY_REFUSE = {"check", "smooths", "select", "odds-table", "fixed-effects", "working-correlation"}
 MAY_REFUSE |= {"contrast", "estimate", "path", "selection-frequencies"}
-MAY_REFUSE |= {*OF_MIXED_MODELS, *OF_PREDICTIONS}
+MAY_REFUSE |= {*OF_MIXED_MODELS, *OF_PREDICTIONS, "validate"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 

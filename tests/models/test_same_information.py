@@ -164,6 +164,9 @@ class Case:
     def means(self, table):
         return [table[name] * self.form.unit for name in ("predicted", "observed", "conf_low")]
 
+    def validated(self, method):
+        return self.fit.validate(method, replicates=2)["corrected"]
+
     def performance(self):
         table = self.fit.performance(self.form.data).to_dicts()
         # Errors of a count or an amount are those of a row, and a deviance has its weight's unit.
@@ -258,6 +261,11 @@ ANALYSES = {
     ),
     "lorenz gini plot:lorenz": (GLMS, lambda c: [c.fit.lorenz(), c.fit.gini(against=c.of("x"))]),
     "decision_curve plot:decision": (["binary"], lambda c: c.fit.decision_curve(None, c.of("x"))),
+    # The rows of a model of rates are what is resampled.
+    "validate": (
+        [kind for kind in ALL if kind != "rate"],
+        lambda c: [c.validated(method) for method in ("bootstrap", "cv")],
+    ),
     "performance": (GLMS, Case.performance),
     "roc": (["binary"], lambda c: c.fit.roc()),
     "classification": (["binary"], lambda c: c.fit.classification(threshold=[0.3, 0.5])),

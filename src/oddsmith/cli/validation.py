@@ -1,15 +1,16 @@
-"""The commands that judge predictions on holdout data."""
+"""The commands that judge predictions by resampling, or on holdout data."""
 
 from typing import Annotated, Any
 
 import typer
 
 from oddsmith import api
-from oddsmith.cli.application import Group, command
+from oddsmith.cli.application import Group, as_option, command
 from oddsmith.cli.effects import ModelArgument, saved_model
-from oddsmith.cli.options import Data, LevelOption, Settings, option, repeatable
+from oddsmith.cli.options import Data, Fitted, LevelOption, Settings, TestOption, option, repeatable
 from oddsmith.errors import OddsmithError
 from oddsmith.fit import Fit
+from oddsmith.models.fitting import given
 from oddsmith.results.table import Table
 
 _FOR_NEW_ROWS = "trials", "weights", "frequency", "offset", "exposure", "cluster", "prevalence"
@@ -57,6 +58,40 @@ def rival(against: str | None, data: Any, settings: dict[str, Any]) -> Any:
 
 
 Compared = Annotated[Any, Group(_compared)]
+
+
+@command
+def validate(
+    fit: Fitted,
+    resampling: Annotated[str, option("bootstrap|cv", "How to resample.")] = "bootstrap",
+    replicates: Annotated[int | None, option("N", "Resamples, or times to cross-validate.")] = None,
+    cv_folds: Annotated[int | None, option("N", "The folds of --resampling cv.")] = None,
+    seed: Annotated[int, typer.Option(help="The resamples' seed.")] = 0,
+    select: Annotated[
+        str | None, option("backward|forward|both|all", "Select terms, in each resample too.")
+    ] = None,
+    criterion: Annotated[str | None, option("aic|bic|test", "As in 'oddsmith select'.")] = None,
+    keep: Annotated[list[str] | None, repeatable("TERM", "Never drop this")] = None,
+    start: Annotated[list[str] | None, repeatable("TERM", "Begin with this")] = None,
+    alpha: Annotated[float | None, typer.Option(help="The level, for --criterion test.")] = None,
+    test: TestOption = None,
+) -> Table:
+    """Correct a model's performance for optimism.
+
+    \b
+    oddsmith validate examples/pima.csv 'type ~ glu + bp + bmi + age' --replicates 100
+    """
+    # --method and --folds are the fit's own.
+    if cv_folds is not None and resampling != "cv":
+        raise OddsmithError("--cv-folds goes with --resampling cv.")
+    search = given(
+        criterion=criterion, keep=keep or None, start=start or None, alpha=alpha, test=test
+    )
+    if select is not None:
+        fit = api.select(fit, direction=select, **search).fit
+    elif search:
+        raise OddsmithError(f"{as_option(min(search))} goes with --select.")
+    return fit.validate(resampling, replicates=replicates, folds=cv_folds, seed=seed)
 
 
 @command

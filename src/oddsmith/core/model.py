@@ -22,7 +22,7 @@ from oddsmith.data.conversion import is_instance
 from oddsmith.design.frame.clusters import Clusters
 from oddsmith.design.prepare import prepare_again
 from oddsmith.design.schema import Schema
-from oddsmith.design.training import TrainingData
+from oddsmith.design.training import TermSearch, TrainingData
 from oddsmith.errors import OddsmithError, UnsupportedError
 from oddsmith.execution.threads import computing, is_computing, limit_blas_threads_for
 from oddsmith.families import Family, Link
@@ -33,6 +33,7 @@ from oddsmith.solve.solution import Solution, Status
 
 if TYPE_CHECKING:
     from oddsmith.core.likelihood import Likelihood
+    from oddsmith.design.resample import Resample
 
 # What some analyses need and some kinds of model lack: the one linear predictor and the working
 # weights of a GLM, refits to resampled rows, rows that are a sample of observations, and estimates
@@ -173,6 +174,32 @@ class FittedModel:
         smaller = self.fit_to(formula, training)
         smaller.record = replace(smaller.record, matrix_columns=matrix_columns(self.record))
         return smaller
+
+    def refit_to(self, resample: Resample) -> Self:
+        """The same model of other rows, which learns afresh all that this one did from its own."""
+        formula = resample.formula(self.formula)
+        return self.fit_to(formula, resample.prepared(formula))
+
+    def for_validation(self) -> tuple[FittedModel, Clusters | None]:
+        """The model whose predictions `validate` judges, and the clusters that it keeps whole."""
+        return self, self.require_data("Validation")[0].clusters
+
+    @property
+    def tuned(self) -> list[str]:
+        """What the fit chose from the data beside its coefficients, in words."""
+        chosen = {
+            "the choice of smoothness": self.record.shrinkage,
+            "the estimation of θ": self.family.estimates_theta,
+            "the estimation of the power": self.family.estimates_power,
+        }
+        return [words for words, applies in chosen.items() if applies]
+
+    def with_search(self, search: TermSearch) -> Self:
+        """The same model, which remembers the selection that led to it."""
+        training, solution = self.require_data("Selecting terms", chunked=True)
+        model = type(self).__new__(type(self))
+        vars(model).update(vars(self), data=(replace(training, search=search), solution))
+        return model
 
     def submodel(self, terms: Collection[int]) -> Self:
         """The model with only these terms, given by their positions in the schema."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,13 @@ from oddsmith.formula.values import Variable, used_levels
 
 if TYPE_CHECKING:  # a fit in memory does not load the streaming code
     from oddsmith.design.streaming.chunks import StreamedData
+
+
+class TermSearch(NamedTuple):
+    """A selection of terms: the `FittedModel` that it began with, and the rest of its arguments."""
+
+    largest: Any
+    settings: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,8 @@ class TrainingData:
     streamed: StreamedData | None = None
     # The `labels` of `prepare`, for the rows used.
     labels: dict[str, FrameVariable] = field(default_factory=dict)
+    # The selection that chose this model's terms on these rows, which `validate` repeats.
+    search: TermSearch | None = None
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle includes only the columns that the model uses."""

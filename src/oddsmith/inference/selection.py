@@ -12,6 +12,7 @@ from oddsmith import arguments
 from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.model import FittedModel
 from oddsmith.design.schema import build_schema
+from oddsmith.design.training import TermSearch
 from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.progress import progress
 from oddsmith.execution.threads import computing
@@ -128,6 +129,8 @@ def select(
         chosen, title = steps[-1], f"{way} selection by {how}"
         labels = [models.change(*pair) for pair in zip([None, *steps], steps, strict=False)]
     best = models.fitted(chosen)
+    if scope.largest != scope.smallest:
+        best = best.with_search(TermSearch(fit, (direction, criterion, keep, start, alpha, test)))
     rows = [label | numbers for label, numbers in zip(labels, columns, strict=True)]
     notes = [f"Chosen, on {fit.nobs:,} {fit.observation_noun}: {best.formula}", _CAUTION]
     path = Table.from_dicts(rows, title, notes, [*labels[0], *names])

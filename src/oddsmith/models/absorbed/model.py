@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.core.record import Record
+from oddsmith.design.frame.clusters import Clusters
 from oddsmith.design.group_effects import GroupEffects
 from oddsmith.design.prepare import prepare_again
 from oddsmith.design.training import TrainingData
@@ -70,6 +71,13 @@ class AbsorbedModel(FittedModel):
         formula = formula if split_formula(formula).special else self._with_effects(formula)
         training = self.require_data("Fitting a smaller model")[0]
         return self.fit_to(formula, prepare_again(training, design_formula(formula)))
+
+    def for_validation(self) -> tuple[FittedModel, Clusters | None]:
+        reason = (
+            "absorbed effects give no prediction for a level that a resample leaves out. Write "
+            "them as factors, or as random effects."
+        )
+        raise UnsupportedError(f"Validation is not available for this model: {reason}", reason)
 
     def submodel_formula(self, terms: Collection[int]) -> str:
         response, _, right = super().submodel_formula(terms).partition(" ~ 0")

@@ -15,11 +15,14 @@ from oddsmith.core.covariance import Covariance, DegreesOfFreedom
 from oddsmith.core.model import Capability, FittedModel
 from oddsmith.core.record import Record, make_record
 from oddsmith.design.encoded.sparse import as_array
+from oddsmith.design.frame.clusters import Clusters
+from oddsmith.design.resample import Resample
 from oddsmith.design.smooths import smooths_of
 from oddsmith.design.training import TrainingData
-from oddsmith.errors import choose
+from oddsmith.errors import Advice, NotApplicableError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
+from oddsmith.formula import column_names, parse_expression
 from oddsmith.models.mixed.checks import check_data, points_for
 from oddsmith.models.mixed.description import MixedDescription
 from oddsmith.models.mixed.details import FactorEstimates, MixedDetails, PredictedEffects, Target
@@ -80,6 +83,35 @@ class MixedModel(FittedModel):
         training = prepare_mixed(formula, *rows, rows_of=old)
         smaller = self.estimate(formula, training, self.link, points, self.is_reml)
         return smaller.with_target(details.target)
+
+    def refit_to(self, resample: Resample) -> Self:
+        old, details, formula = resample.old, self.details, resample.formula(self.formula)
+        nodes = (
+            parse_expression(text) for own in details.factors for text in own.factor.expressions
+        )
+        groups = {name for node in nodes for name in column_names(node)}
+        resample = resample.with_copies_apart(groups - set(old.spec.column_names))
+        rows = resample.source, old.family, resample.event, resample.arguments, self.link
+        points = details.points if details.points_were_given else None
+        model = self.estimate(
+            formula, prepare_mixed(formula, *rows), self.link, points, self.is_reml
+        )
+        return model.with_target(details.target)
+
+    def for_validation(self) -> tuple[FittedModel, Clusters | None]:
+        """Predictions are for new groups, unless those for known ones were asked for."""
+        if self.details.target == "known":
+            return self, None
+        structure = self.solution("Validation").structure
+        factors = [Clusters(s.factor.label, s.grouping.codes, s.factor.count) for s in structure]
+        outer = min(factors, key=lambda own: own.count)
+        if any(outer.crossed(own).count > own.count for own in factors):
+            message = (
+                "With crossed random effects, no groups are independent of the rest. To validate "
+                'predictions for new rows of the same groups, fit with target="known".'
+            )
+            raise NotApplicableError(Advice(message, target="known"))
+        return self.with_target(self.details.target or "population"), outer
 
     def submodel_formula(self, terms: Collection[int]) -> str:
         return " + ".join([super().submodel_formula(terms), *written_terms(self.formula)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -100,6 +100,11 @@ def free_columns(unpenalised: Sequence[str | int], schema: Schema) -> Mask:
 def is_tall(n_rows: int, n_columns: int) -> bool:
     """Whether a dense design is solved quicker with its whole Hessian than a column at a time."""
     return n_columns <= 100 or (n_columns <= 1_000 and n_rows >= n_columns**2 / 25)
+
+
+def may_collapse(formula: str, arguments: Container[str]) -> bool:
+    """Identical rows are collapsed, unless something is needed of each row as it was given."""
+    return "cluster" not in arguments and "(" not in formula.replace("factor(", "")
 
 
 def encode_for_penalty(

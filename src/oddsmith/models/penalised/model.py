@@ -26,7 +26,7 @@ from oddsmith.models.categories.model import CategoryModel
 from oddsmith.models.glm.predictor import GlmPredictor
 from oddsmith.models.multinomial.family import Multinomial
 from oddsmith.models.penalised.description import PenalisedDescription
-from oddsmith.models.penalised.design import free_columns
+from oddsmith.models.penalised.design import encode_for_penalty, free_columns, may_collapse
 from oddsmith.models.penalised.details import PenaltyDetails
 from oddsmith.models.penalised.predictor import SymmetricPredictor
 from oddsmith.solve import log_likelihood
@@ -36,6 +36,8 @@ from oddsmith.solve.solution import Estimates, Solution
 
 if TYPE_CHECKING:  # a saved model predicts without the compiled solver
     from oddsmith.core.likelihood import Likelihood
+    from oddsmith.design.frame.clusters import Clusters
+    from oddsmith.design.resample import Resample
     from oddsmith.models.penalised.objective import PenalisedObjective
     from oddsmith.solve.penalised.path import Point
 
@@ -156,6 +158,25 @@ class PenalisedModel(FittedModel):
     def fit_to(self, formula: str, training: TrainingData) -> Self:
         reason = "the penalty chooses among its terms. Fit each formula with om.glm."
         raise UnsupportedError(f"A refit is not available for this model: {reason}", reason)
+
+    def refit_to(self, resample: Resample) -> Self:
+        from oddsmith.models.penalised.estimation import estimate
+
+        penalty, formula = self.details.penalty, resample.formula(self.formula)
+        if not self.details.is_chosen:
+            penalty = replace(penalty, strength=self.details.strength)
+        collapses = may_collapse(formula, resample.arguments)
+        training = resample.prepared(formula, encode=partial(encode_for_penalty, collapses))
+        return estimate(type(self), formula, training, self.link, penalty)
+
+    def for_validation(self) -> tuple[FittedModel, Clusters | None]:
+        """Folds that were given are held as clusters, but are not the units of the sample."""
+        clusters = super().for_validation()[1]
+        return self, clusters if isinstance(self.details.folds, int) else None
+
+    @property
+    def tuned(self) -> list[str]:
+        return ["the choice of the penalty's strength"] * self.details.is_chosen + super().tuned
 
     @property
     def details(self) -> PenaltyDetails:
