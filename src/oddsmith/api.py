@@ -48,6 +48,8 @@ def glm(
     cov: str | None = None,
     cluster: Any = None,
     subset: Any = None,
+    na: str | None = None,
+    base: str | None = None,
     survey: Survey | None = None,
     memory: str | float | None = None,
     labels: Any = None,
@@ -78,6 +80,10 @@ def glm(
         cluster: Labels of the rows that belong together, for a clustered covariance. A list of
             columns, such as ``["firm", "year"]``, clusters in two or more ways.
         subset: The rows to use: a condition such as ``"age >= 18"``, or a Boolean array.
+        na: ``"drop"`` (the default) leaves out a row that lacks a predictor. ``"indicator"`` keeps
+            it: a factor gains the level ``(missing)``, and a number the term ``is.na(x)``.
+        base: The reference level of each factor for which the formula names none: the ``"first"``
+            (the default) or the ``"most_exposed"``.
         survey: The design of a complex sample, as an `om.Survey`. A `subset` is then a domain.
         memory: The budget, such as ``"500MB"``, beyond which files and queries are read in chunks.
         labels: What tables, plots and the report call variables and levels, as in
@@ -143,6 +149,8 @@ def glm_arrays(
         check_same_order(X, values, role)
     asked = {name: value for name, value in settings.items() if name not in ("memory", "method")}
     kind = choose_kind(given(family=family, link=link, **asked))
+    if settings.get("na") == "indicator":
+        kind = replace(kind, takes_matrix=False)  # each column needs its own indicator
     return glm(*formula_and_data(X, y, kind, intercept, names), family, link, **settings)
 
 

@@ -59,6 +59,10 @@ class CountedError(DataError):
         return str(self.args[0])
 
 
+class UnseenError(DataError):
+    """New data have a level that the model has not seen, or a value outside the breaks of `cut`."""
+
+
 @contextmanager
 def uncounted() -> Iterator[None]:
     """For work on chunks of the data, in which a count would not be that of the whole."""

@@ -125,8 +125,11 @@ class Fit:
         exposure: Any = None,
         trials: Any = None,
         weights: Any = None,
+        unseen: str = "error",
     ) -> Any:
-        """Predict the mean for each row of data. A row with a missing value gives NaN.
+        """Predict the mean for each row of data.
+
+        A row with a missing value gives NaN, unless the model was fitted with ``na="indicator"``.
 
         Args:
             new: The rows. The default is those of the fitted data.
@@ -140,6 +143,9 @@ class Fit:
             exposure: In place of the model's own; 1 gives rates.
             trials: The trials of a new observation, in place of the model's own.
             weights: The prior weight of a new observation, in place of the model's own.
+            unseen: What a new level, or a value outside the breaks of `cut`, gives: an ``"error"``,
+                the exposure-weighted ``"average"`` of the levels' effects, the ``"reference"``
+                level's, or ``"nan"``. A warning counts those rows.
 
         Returns:
             An array, with a column for each category if there are several. With `interval`, a table
@@ -150,7 +156,7 @@ class Fit:
 
         overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
         self._model.require_row_order("Predictions", new)
-        return predict(self._model, new, scale, interval, level, overrides)
+        return predict(self._model, new, scale, interval, level, overrides, unseen)
 
     def to_sql(
         self, dialect: str, scale: str = "response", *, rates: bool = False

@@ -16,6 +16,7 @@ from oddsmith.core.ratio_notes import common_ratio, exponentiated_notes, ratio_n
 from oddsmith.design.smooths import in_smooths
 from oddsmith.errors import listing
 from oddsmith.execution.threads import computing
+from oddsmith.formula.missing import MISSING_LEVEL
 from oddsmith.inference.wald import wald_columns
 from oddsmith.results import text
 from oddsmith.results.result import Summary
@@ -126,6 +127,13 @@ def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if row_counts.weightless:
         rows.append(f"{row_counts.weightless:,} left out for zero weight, trials or exposure")
     yield "Rows", "; ".join(rows)
+    if spec.state.fills:
+        marked = (
+            p.label
+            for k, p in enumerate(spec.schema.predictors)
+            if k in spec.indicators or MISSING_LEVEL in p.levels
+        )
+        yield "Missing", f"kept, with an indicator for {listing(marked) or 'no predictor'}"
     for role, expression in spec.arguments.items():
         if role != "trials":
             yield role.capitalize(), expression or "given as an array"

@@ -33,10 +33,18 @@ def bare(name):
     return re.sub(r"[\s\[\]()`'\"]|(?<=\d)L", "", name)
 
 
+def inside_breaks(formula):
+    """R drops the rows outside the breaks of `cut`, which here takes a subset."""
+    calls = ["cut(x, c(3, 5, 7))", "cut(k, c(0, 2, 4), labels = FALSE)", "cut(k, c(0, 2, 4))"]
+    calls.append("cut(z, breaks = quantile(z, probs = (0:3) / 3))")
+    return next(({"subset": f"!is.na({call})"} for call in calls if call in formula), {})
+
+
 @pytest.mark.parametrize("case", R["cases"], ids=lambda case: case["formula"])
 @computing()
 def test_design_agrees_with_r(case, storage):
-    training = prepare(f"y ~ {case['formula']}", FITTED, Gaussian(), None, {})
+    subset = inside_breaks(case["formula"])
+    training = prepare(f"y ~ {case['formula']}", FITTED, Gaussian(), None, subset)
     schema, encoded = training.spec.schema, training.encoded
     assert len(schema.names) == len(set(schema.names)) == len(case["names"])
     # R numbers the columns of sum and Helmert contrasts, where these name their levels.
@@ -51,7 +59,7 @@ def test_design_agrees_with_r(case, storage):
     assert_same_columns(design, encoded.to_stored @ encoded.shift(+1), case["sums"])
 
     if case["new"]:
-        rows = read_new_rows(training.spec, NEW, {})
+        rows = read_new_rows(training.spec, NEW, {}, "nan" if "cut" in case["formula"] else "error")
         layout = Layout(schema, n_rows := len(NEW if rows.used_rows is None else rows.used_rows))
         design = layout.encode(rows.variables, slice(0, n_rows))
         assert_same_columns(design, layout.to_stored(), case["new"])
@@ -59,7 +67,7 @@ def test_design_agrees_with_r(case, storage):
 
 def test_every_design_can_be_saved(tmp_path):
     for case in R["cases"]:
-        if "(" in case["formula"]:
+        if "(" in case["formula"] and not inside_breaks(case["formula"]):
             fit = om.glm(f"y ~ {case['formula']}", FITTED, "gaussian")
             fit.save(tmp_path / "model.json")
             found = om.load(tmp_path / "model.json").predict(FITTED)

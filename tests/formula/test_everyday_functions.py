@@ -49,7 +49,8 @@ TERMS = [
 def assert_same_fit(found, wanted):
     assert found.names == wanted.names
     np.testing.assert_allclose(found.coef, wanted.coef, 1e-7, 1e-9)
-    np.testing.assert_allclose(found.predict(DATA[-40:]), wanted.predict(DATA[-40:]), 1e-7)
+    new = DATA[DATA.x > 1.1][-40:]
+    np.testing.assert_allclose(found.predict(new), wanted.predict(new), 1e-7)
 
 
 @pytest.fixture(scope="module")
@@ -194,7 +195,7 @@ def test_a_column_may_have_the_name_of_a_constant_or_an_operator(tmp_path):
         ("lo(x)", "ns(x, df=4)"),
         ("x:strata(g)", "factor(stratum)"),
         ("Surv(x, k)", "exposure="),
-        ("pd.qcut(x, 4)", "quantile(x"),
+        ("ntile(x, 4)", "qcut(x"),
         ("I(x - x.mean())", "mean(x)"),
         ("I(a.isin(['p']))", "%in%"),
         ("facter(k)", "Did you mean 'factor'?"),

@@ -42,7 +42,7 @@ MODELS = [
     ("y ~ poly(x, 3) + ns(z, 4) + bs(years, 5)", {}),
     ("y ~ ns(x, 3) + scale(z) + cut(years, 3)", {"frequency": "w"}),
     ("y ~ I(x - median(x)) + scale(log(z + mean(z))) + I(g == 'last')", {"weights": "w"}),
-    ("y ~ C(g, ref='last') + relevel(h, 2) + ordered(k) + cut(z, c(0, 2, 9, 20))", {}),
+    ("y ~ C(g, ref='last') + relevel(h, 2) + ordered(k) + cut(z, c(-1, 2, 9, Inf))", {}),
     ("y ~ 0 + g + x", {"link": "probit"}),
     ("y ~ x + I(2 * x) + g", {"link": "cloglog"}),
     ("y ~ x + g", {"method": "firth"}),

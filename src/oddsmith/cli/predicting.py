@@ -34,6 +34,9 @@ def predict(
     ] = None,
     trials: Annotated[str | None, option("COLUMN", "The trials of a new row.")] = None,
     weights: Annotated[str | None, option("COLUMN", "The weight of a new row.")] = None,
+    unseen: Annotated[
+        str, option("error|average|reference|nan", "What a new level gives.")
+    ] = "error",
     target: Annotated[
         str | None, option("known|typical|population", "Whom a mixed model predicts.")
     ] = None,
@@ -58,7 +61,7 @@ def predict(
     overrides = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
 
     def results(rows: Any) -> dict[str, Any]:
-        return wide_columns(fitted._model, rows, scale, interval, level, overrides)
+        return wide_columns(fitted._model, rows, scale, interval, level, overrides, unseen)
 
     if form is not Format.csv:
         table = as_table(data.cells(), results(data))

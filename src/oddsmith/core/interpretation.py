@@ -134,6 +134,8 @@ def _interpret(record: Record, part: Part) -> Iterator[Interpretation]:
     is_collinear = are_collinear(record)
     absorbs_aliased = is_collinear & ~np.isin(np.arange(len(is_collinear)), estimates.aliased)
     sources = {i: source_columns(spec, predictors[i].expression) for i in part.variables}
+    # Among the rows that have a value, it changes with no change in its indicator.
+    sources |= {i: set() for i in spec.indicators.values()}
     # An exposure only turns a mean into a rate. Any other offset moves the mean with its column.
     shifts = [*spec.offsets, spec.arguments.get("offset")] * part.has_offset
     offsets = [source_columns(spec, text) for text in shifts if text and not _calls(text, "log")]

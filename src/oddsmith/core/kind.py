@@ -59,8 +59,14 @@ class ModelKind:
 
     @property
     def keywords(self) -> set[str]:
-        """All the keywords that its function takes. Every kind passes `subset` to `prepare`."""
-        return {"subset", *self.shared_options, *(option.name for option in self.options)}
+        """All the keywords that its function takes. Every kind passes three to `prepare`."""
+        return {
+            "subset",
+            "na",
+            "base",
+            *self.shared_options,
+            *(option.name for option in self.options),
+        }
 
     @property
     def selectors(self) -> set[str]:

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Literal, NamedTuple
 
 from oddsmith.core.model import FittedModel
+from oddsmith.design.frame.rows import describe_loss
 from oddsmith.design.schema import INTERCEPT
 from oddsmith.errors import Advice, listing
 from oddsmith.results import text
@@ -31,6 +32,7 @@ def fit_notes(fit: FittedModel) -> Iterator[str]:
             f"{constant}, so the data cannot show what changes the outcome. "
             "Check the response, and which rows were used."
         )
+    yield from filter(None, [describe_loss(record.row_counts)])
     if not fit.names:
         yield (
             "The model has no coefficients, so its predictions are as the formula gives them. "

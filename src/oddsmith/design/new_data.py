@@ -5,7 +5,7 @@ Throughout, `given` has the arguments, such as `exposure=`, that the caller gave
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,7 @@ from oddsmith.design.frame.variables import (
 )
 from oddsmith.design.schema import Schema
 from oddsmith.design.spec import DesignSpec
+from oddsmith.design.unseen import Substitution
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.families import Family
 from oddsmith.formula import Chain, Node, Unary, column_names, parse_expression
@@ -46,30 +47,50 @@ class NewRows:
     n_given: int
     source: Source
     # The sum of the rows' `DesignSpec.group_effects`.
-    group_offset: Floats | None = None
+    group_offset: Floats | None
+    # The columns that the variables are to be encoded in, and the rows that `unseen=` changed.
+    substitution: Substitution
 
 
-def read_new_rows(spec: DesignSpec, source: Source, given: Mapping[str, object]) -> NewRows:
-    """Evaluate the model's variables, with the training data's levels and knots."""
+def read_new_rows(
+    spec: DesignSpec,
+    source: Source,
+    given: Mapping[str, object],
+    unseen: str = "error",
+    shares: Callable[[int], Floats] | None = None,
+) -> NewRows:
+    """Evaluate the model's variables, with the training data's levels and knots.
+
+    `unseen` and `shares` are the policy and the weights of a `Substitution`.
+    """
     evaluator = Evaluator(source, spec.state)
+    evaluator.unseen = None if unseen == "error" else {}
+    substitution = Substitution(spec, evaluator, unseen, shares)
     source.prefetch(spec.column_names)
     inputs = [
         read_variable(evaluator, parse_expression(p.expression)) for p in spec.schema.predictors
     ]
-    offsets = [read_numeric(evaluator, parse_expression(text)) for text in spec.offsets]
+    if unseen != "error" or evaluator.filled:
+        inputs = [substitution.predictor(k, item) for k, item in enumerate(inputs)]
+    offsets = [
+        substitution.other(text, read_numeric(evaluator, parse_expression(text)))
+        for text in spec.offsets
+    ]
+    evaluator.unseen = None
     offset, exposure = (offset_argument(spec, evaluator, r, given) for r in ("offset", "exposure"))
     offsets += filter(None, [offset])
     labels = spec.group_effects.read(evaluator) if spec.group_effects else {}
     needed = [*inputs, *offsets, *filter(None, [exposure]), *labels.values()]
-    used_rows, _ = usable_rows(needed, None, source)
+    used_rows, _ = usable_rows(needed, substitution.all_lost, source, are_new=True)
+    variables = conformed(evaluator, spec.schema, inputs, used_rows)
     variables, total = (
-        conformed(evaluator, spec.schema, inputs, used_rows),
+        substitution.with_averages(variables, used_rows),
         total_offset(offsets, exposure),
     )
     group_offset = None
     if spec.group_effects:
         group_offset = spec.group_effects.offset(
-            evaluator, labels, used_rows, spec.schema, variables
+            evaluator, labels, used_rows, substitution.schema, variables
         )
     return NewRows(
         variables,
@@ -78,6 +99,7 @@ def read_new_rows(spec: DesignSpec, source: Source, given: Mapping[str, object])
         len(source),
         source,
         group_offset,
+        substitution,
     )
 
 

@@ -15,6 +15,9 @@ from oddsmith.design.encoded.encoding import EncodedDesign, encode
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.clusters import clusters_of
 from oddsmith.design.frame.model_frame import ModelDefinition
+from oddsmith.design.frame.rows import blaming_missing_values, require_rows
+from oddsmith.design.frame.totals import predictor_totals, settled
+from oddsmith.design.frame.variables import read_variable
 from oddsmith.design.ranges import column_ranges
 from oddsmith.design.schema import Schema
 from oddsmith.design.smooths import check_smooths
@@ -72,7 +75,16 @@ def prepare(
     frame = definition.read(evaluator)
     if rows_of is not None:
         frame = replace(frame, used_rows=rows_of.used_rows, row_counts=rows_of.row_counts)
-    spec, response, variables, per_row = build_spec(definition, evaluator.state, frame)
+    unsettled = definition
+    if definition.needs_totals:
+        require_rows(frame.row_counts)
+        definition = settled(definition, frame, predictor_totals(frame))
+    if definition.fills:
+        evaluator.state.fills = definition.fills
+        nodes = definition.predictors.values()
+        frame = replace(frame, predictors=[read_variable(evaluator, node) for node in nodes])
+    with blaming_missing_values(frame.row_counts):
+        spec, response, variables, per_row = build_spec(definition, evaluator.state, frame)
     shown = rows_of.spec.labels if rows_of else Labels.of_source(source, spec.state.kinds)
     spec = replace(spec, labels=shown)
     if chunked is not None:
@@ -80,7 +92,7 @@ def prepare(
         if in_memory:
             chunked.budget.require(_bytes_in_memory(layout.n_rows, layout.n_dense), in_memory)
         elif not chunked.budget.holds(4 * layout.n_rows * layout.n_dense):
-            return _streamed(definition, chunked)  # splines or interactions made it too wide
+            return _streamed(unsettled, chunked)  # splines or interactions made it too wide
     encoded = encode(spec.schema, variables, per_row)
     clusters = clusters_of(frame.cluster, frame.used_rows, source) if frame.cluster else None
     if survey:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Mask
+from oddsmith.arrays import Floats, Mask
 from oddsmith.data import Factor
 from oddsmith.data.matrices import MatrixColumn, default_names, is_stored_sparse
 from oddsmith.design.encoded.sparse import CooMatrix, assemble, identity, selection
@@ -41,10 +41,19 @@ class PredictorVariable:
     column_names: tuple[str, ...] = ()
     # Whether it is stored as a sparse matrix, which changes no result.
     sparse: bool = field(default=False, compare=False)
+    # The exposure of each level in the rows used. Format 1 has none.
+    exposure: tuple[float, ...] = field(default=(), compare=False)
+    # The place that the reference had among the levels, before it was put first.
+    reference_place: int = field(default=0, compare=False)
 
     @property
     def size(self) -> int:
         return len(self.levels) or self.n_columns
+
+    @property
+    def n_cells(self) -> int:
+        """The number of rows in its `coding`."""
+        return self.size
 
     def names(self, contrasted: bool) -> list[str]:
         if self.is_matrix:
@@ -153,14 +162,25 @@ class Schema:
             return self
         return replace(self, predictors=tuple(replace(p, sparse=sparse) for p, sparse in pairs))
 
+    def with_exposure(self, totals: Sequence[Floats]) -> Schema:
+        """The same columns, with the `level_exposure` of each predictor."""
+        pairs = zip(self.predictors, totals, strict=True)
+        predictors = (
+            replace(p, exposure=tuple(own.tolist())) if p.levels else p for p, own in pairs
+        )
+        return replace(self, predictors=tuple(predictors))
+
     def is_categorical(self, term: tuple[TermVariable, ...]) -> bool:
         return all(self.predictors[i].levels for i, _ in term)
 
 
 def describe_predictor(
-    node: Node, variable: Variable, n_rows: float
+    node: Node, variable: Variable, n_rows: float, base: str | None = None
 ) -> tuple[PredictorVariable, Variable]:
-    """The predictor for a variable with no unused level, and the variable in its level order."""
+    """The predictor for a variable with no unused level, and the variable in its level order.
+
+    `base` is the reference of a factor for which the formula names none.
+    """
     if not isinstance(variable, Factor):
         is_matrix = isinstance(variable, MatrixColumn)
         return PredictorVariable(
@@ -173,17 +193,23 @@ def describe_predictor(
         ), variable
     _check_levels(node.label, variable, n_rows)
     contrast = (variable.contrast if isinstance(variable, Contrasted) else None) or "treatment"
+    if base is not None and variable.reference is None and contrast == "treatment":
+        variable = replace(variable, reference=base)
+    place = 0
     if (reference := variable.reference) is not None:
         if reference not in variable.levels:
             hint = suggest(reference, variable.levels, "levels")
             raise node.place.error(f"No usable row has the level {reference!r}. {hint}")
+        place = variable.levels.index(reference) if contrast == "treatment" else 0
         variable = in_coding_order(variable)
     if len(variable.levels) > _MOST_LEVELS.get(contrast, math.inf):
         raise DataError(
             f"{node.label!r} has {len(variable.levels):,} levels; the limit for {contrast} "
             f"contrasts is {_MOST_LEVELS[contrast]:,}. Write C(..., treatment), or use a spline."
         )
-    return PredictorVariable(node.text, node.label, variable.levels, contrast), variable
+    return PredictorVariable(
+        node.text, node.label, variable.levels, contrast, reference_place=place
+    ), variable
 
 
 def _check_levels(name: str, factor: Factor, n_rows: float) -> None:

@@ -1,6 +1,7 @@
 """The design specification: what a model keeps in order to encode new data."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from oddsmith.design.case_control import CaseControl
 from oddsmith.design.display_labels import Labels
@@ -8,6 +9,7 @@ from oddsmith.design.group_effects import GroupEffects
 from oddsmith.design.schema import Schema
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.environment import TransformState
+from oddsmith.formula.missing import indicator_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,22 @@ class DesignSpec:
     group_effects: GroupEffects | None = None
     # What readers see in place of the names of columns and levels.
     labels: Labels = field(default_factory=Labels, compare=False)
+    # The keyword that chose the reference levels.
+    base: str = "first"
+
+    @property
+    def coding_options(self) -> dict[str, str]:
+        """The keywords `na` and `base`, where they are not the defaults."""
+        options = {"na": "indicator"} if self.state.fills else {}
+        return options | ({} if self.base == "first" else {"base": self.base})
+
+    @cached_property
+    def indicators(self) -> dict[int, int]:
+        """For each numeric predictor that had missing values, the position of its indicator."""
+        places = {p.expression: k for k, p in enumerate(self.schema.predictors)}
+        numeric = (text for text, fill in self.state.fills.items() if fill and text in places)
+        found = {places[text]: indicator_of(parse_expression(text)).text for text in numeric}
+        return {k: places[text] for k, text in found.items() if text in places}
 
     @property
     def column_names(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +24,7 @@ from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError
 from oddsmith.families import Family
 from oddsmith.formula.environment import TransformState
+from oddsmith.formula.statistics import level_totals
 from oddsmith.formula.values import Variable, used_levels
 
 if TYPE_CHECKING:  # a fit in memory does not load the streaming code
@@ -94,7 +96,8 @@ def build_spec(
         variable = (
             used_levels(item.variable) if isinstance(item.variable, Factor) else item.variable
         )
-        predictor, variable = describe_predictor(node, variable, n_observations)
+        base = definition.references.get(node.text)
+        predictor, variable = describe_predictor(node, variable, n_observations, base)
         predictors.append(predictor)
         variables.append(variable)
     index = {position: k for k, position in enumerate(nodes)}
@@ -104,13 +107,22 @@ def build_spec(
     ]
     if definition.recode:
         schemas = list(map(definition.recode, schemas))
+    schema = joint_schema(schemas) if len(schemas) > 1 else schemas[0]
+    if any(predictor.levels for predictor in predictors):
+        schema = schema.with_exposure(level_exposure(variables, frame.exposure()))
     spec = DesignSpec(
-        joint_schema(schemas) if len(schemas) > 1 else schemas[0],
+        schema,
         state,
         tuple(node.text for node in definition.formulas[0].offsets),
         {r: n.text if n else None for r, n in definition.nodes.items() if r != "cluster"},
+        base=definition.base,
     )
     return spec, response, variables, per_row
+
+
+def level_exposure(variables: Sequence[Variable], exposure: Floats | None) -> list[Floats]:
+    """For each variable, the exposure in each of its levels."""
+    return [level_totals(v, exposure) if isinstance(v, Factor) else np.zeros(0) for v in variables]
 
 
 def has_fractions(block: Block) -> bool:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from oddsmith.arrays import Mask
 from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.columns import label
 from oddsmith.data.frames import Columns
 from oddsmith.data.matrices import with_values
-from oddsmith.design.population import Population
+from oddsmith.design.population import Population, take
 from oddsmith.errors import DataError, OddsmithError, UnsupportedError, suggest
 from oddsmith.formula import Call, Name, Node, column_names
 from oddsmith.formula.derivatives import Derivative, Slope
 from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.missing import MISSING_LEVEL
 from oddsmith.formula.values import Times, as_factor, is_complete, used_levels
 
 _FACTOR_FUNCTIONS = ("factor", "as.factor", "ordered", "relevel", "C", "as.character")
@@ -160,6 +162,8 @@ def read_values(population: Population, name: str, values: Any) -> Column:
     """Values for one of the model's columns, in its own type. They may be written as text."""
     state, items = population.spec.state, _at_least_one(name, values)
     kind = state.kinds.get(name, "number")
+    if state.fills and any(gaps := [label(item) == MISSING_LEVEL for item in items]):
+        return _with_gaps(population, name, items, np.array(gaps))
     try:
         if kind == "logical":
             items = [_BOOLEANS[label(item).lower()] for item in items]
@@ -182,10 +186,21 @@ def read_values(population: Population, name: str, values: Any) -> Column:
     return column
 
 
+def _with_gaps(population: Population, name: str, items: list[Any], gaps: Mask) -> Column:
+    """`read_values`, where some of them stand for a missing value."""
+    known = [item for item, is_gap in zip(items, gaps, strict=True) if not is_gap]
+    column = read_values(population, name, known) if known else population.columns[name]
+    column = take(column, np.maximum(np.cumsum(~gaps) - 1, 0))
+    if isinstance(column, Factor):
+        return replace(column, codes=np.where(gaps, np.intp(-1), column.codes))
+    return with_values(column, np.where(gaps, np.nan, column.values))
+
+
 def labels_of(column: Column, name: str) -> list[str]:
     """Each value as text."""
     factor = as_factor(column, name)
-    return [factor.levels[code] for code in factor.codes.tolist()]
+    levels = *factor.levels, MISSING_LEVEL
+    return [levels[code] for code in factor.codes.tolist()]
 
 
 def table_column(column: Column, name: str) -> Any:
@@ -208,4 +223,8 @@ def derivatives_in(population: Population, name: str) -> tuple[Mapping[int, Slop
     slopes = {k: derivative.of(population.nodes[k]) for k in population.users(name)}
     shifts = [slope for node in population.offsets if (slope := derivative.of(node)) is not None]
     smooth = {k: slope for k, slope in slopes.items() if slope is not None}
+    for k in smooth if population.spec.state.fills else ():
+        derivative.evaluator.variable(node := population.nodes[k])
+        if (filled := derivative.evaluator.filled.get(node.text)) is not None:
+            smooth[k] = np.where(filled, 0.0, smooth[k])
     return smooth, sum(shifts) if shifts else None, derivative.jumps

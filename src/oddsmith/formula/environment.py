@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.data.columns import USUAL_MISSING, label, logical
 from oddsmith.data.level_order import as_text_if_sorted
 from oddsmith.data.matrices import MatrixColumn
-from oddsmith.errors import DataError, suggest
-from oddsmith.formula import Node
+from oddsmith.errors import DataError, UnseenError, suggest
+from oddsmith.formula import Call, Node, quote
+from oddsmith.formula.statistics import totals_by_label
 from oddsmith.formula.values import (
     Times,
     Value,
@@ -64,11 +65,23 @@ class TransformState:
     not_missing: dict[str, list[str]] = field(default_factory=dict)
     # The precision of each numeric column. Format 1 has none, and compared everything in float64.
     bits: dict[str, int] = field(default_factory=dict)
+    # With na="indicator", by a predictor's text: what each of its columns is where it is missing.
+    # A factor has no such numbers, and takes the level "(missing)".
+    fills: dict[str, list[float]] = field(default_factory=dict)
 
     def categories(self, name: str) -> tuple[str, ...] | None:
         """The only values of a column that the formula can take, if it has such."""
         levels = self.calls.get(f"categories of {name}")
         return None if levels is None else tuple(levels)
+
+
+class Outside(NamedTuple):
+    """The rows whose `values` are outside the breaks of a `cut`."""
+
+    call: Call
+    rows: Mask
+    values: Floats
+    breaks: list[float]
 
 
 class Environment(ABC):
@@ -85,10 +98,19 @@ class Environment(ABC):
         # Each row's frequency in means, standard deviations and so on. None stands for all ones.
         self.frequency: Floats | None = None
         # What else weights a row in a quantile, such as trials, and whether that is continuous.
-        self.quantile_weights: Callable[[], tuple[Floats | None, bool]] = lambda: (None, False)
+        # The argument asks for the exposure in any family.
+        self.quantile_weights: Callable[[bool], tuple[Floats | None, bool]] = lambda _: (
+            None,
+            False,
+        )
         self.columns: dict[str, Column] = {}
         # The rows that a call has set to NA on purpose, by the text of the call.
         self.set_missing: dict[str, Mask] = {}
+        # Likewise those outside a `cut`, and those of each predictor that were given its fill.
+        self.outside: dict[str, Outside] = {}
+        self.filled: dict[str, Mask] = {}
+        # Likewise those with a level that the model has not seen. With None, that is an error.
+        self.unseen: dict[str, Mask] | None = None
 
     @abstractmethod
     def evaluate(self, node: Node) -> Value:
@@ -110,6 +132,14 @@ class Environment(ABC):
         if not self.is_training:
             raise KeyError(key)  # a saved model that lacks part of its state
         return list(factor.levels) if keeps_unused else observed_levels(factor)
+
+    def training_totals(
+        self, key: str, factor: Factor, weights: Floats | None
+    ) -> dict[str, float] | None:
+        """The weight of each level in the training data, or None if this is only a part of them."""
+        if not self.is_training:
+            raise KeyError(key)
+        return totals_by_label(factor, weights)
 
     def note_categories(self, name: str, factor: Factor) -> None:
         """Record the values of a column that a call treats as categorical."""
@@ -151,13 +181,22 @@ class Environment(ABC):
             if (bits := 64 if fitted is None else min(fitted, column.bits)) != column.bits:
                 column = replace(column, bits=bits)
         if isinstance(column, Factor) and name in self.state.ranks:
-            column = replace(self.conform(column, self.state.ranks[name], name), ordered=True)
+            ranked = self.conform(column, self.state.ranks[name], name, key=quote(name))
+            column = replace(ranked, ordered=True)
         return column
 
     def conform(
-        self, factor: Factor, levels: Sequence[str], name: str, rows: Integers | None = None
+        self,
+        factor: Factor,
+        levels: Sequence[str],
+        name: str,
+        rows: Integers | None = None,
+        key: str = "",
     ) -> Factor:
-        """The factor with the given levels, which must include all that it uses in `rows`."""
+        """The factor with the given levels, which must include all that it uses in `rows`.
+
+        If `unseen` levels are allowed, they become missing, and are noted under `key` or `name`.
+        """
         recoded = factor.recode(levels)
         if recoded is factor:
             return factor
@@ -167,11 +206,14 @@ class Environment(ABC):
         is_format_1 = not self.state.bits
         if is_format_1 and factor.kind == "number" and not set(factor.levels) <= set(levels):
             recoded = (factor := factor.renamed(partial(_in_format_1, set(levels)))).recode(levels)
-        unseen = np.flatnonzero((recoded.codes < 0) & (factor.codes >= 0))
+        unseen = np.flatnonzero(is_unseen := (recoded.codes < 0) & (factor.codes >= 0))
+        if self.unseen is not None:
+            self.unseen |= {key or name: is_unseen} if len(unseen) else {}
+            return recoded
         if len(unseen := unseen if rows is None else unseen[np.isin(unseen, rows)]):
             row = int(unseen[0])
             level = factor.levels[factor.codes[row]]
-            raise DataError(
+            raise UnseenError(
                 f"{name!r} has the level {level!r} in {self.source.where(row)}, which the model "
                 f"has not seen. {suggest(level, levels, 'levels')}"
             )

@@ -1,17 +1,23 @@
 """Evaluate a formula's expressions on columns. Only the functions in `FUNCTIONS` can be called."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
 import numpy as np
 
 from oddsmith.arrays import Mask
 from oddsmith.data import Factor
 from oddsmith.data.columns import fold_label, label
 from oddsmith.data.level_order import has_chosen_order
-from oddsmith.formula import Call, Chain, Literal, Name, Node, Unary, operators
-from oddsmith.formula.environment import Environment
+from oddsmith.formula import Call, Chain, Literal, Name, Node, Unary, column_names, operators
+from oddsmith.formula.environment import Environment, Outside
 from oddsmith.formula.functions.hints import advice_on_function
 from oddsmith.formula.functions.invocation import Invocation
 from oddsmith.formula.functions.registry import FUNCTIONS
-from oddsmith.formula.values import Value, Variable
+from oddsmith.formula.missing import filled
+from oddsmith.formula.values import Value, Variable, missing_rows
+
+T = TypeVar("T")
 
 
 class Evaluator(Environment):
@@ -22,7 +28,24 @@ class Evaluator(Environment):
         value = self.column(node.name) if isinstance(node, Name) else self.evaluate(node)
         if not isinstance(value, Variable):
             raise node.place.error(f"{node.text} is a constant. A term must use a column.")
-        return value
+        if (fill := self.state.fills.get(node.text)) is None:
+            return value
+        if (rows := self._rows_to_fill(node, value)) is None:
+            return value
+        self.filled[node.text] = rows
+        return filled(value, rows, fill)
+
+    def _rows_to_fill(self, node: Node, variable: Variable) -> Mask | None:
+        """Those that are missing, and not just undefined, unseen or outside some breaks."""
+        if (rows := missing_rows(variable)) is None:
+            return None
+        if not isinstance(node, Name):
+            read = (self.columns[name] for name in column_names(node) if name in self.columns)
+            causes = [*map(missing_rows, read), self.rows_set_missing(node)]
+            rows = rows & _any_of([np.zeros(len(rows), bool), *causes])
+        if (unknown := self.rows_unknown(node, variable)) is not None:
+            rows = rows & ~unknown
+        return rows if rows.any() else None
 
     def evaluate(self, node: Node) -> Value:
         match node:
@@ -56,11 +79,19 @@ class Evaluator(Environment):
 
     def rows_set_missing(self, node: Node) -> Mask | None:
         """The rows that some call within an expression has set to NA on purpose."""
-        if not self.set_missing:
-            return None
-        found = [self.set_missing.get(node.text), *map(self.rows_set_missing, node.children)]
-        masks = [rows for rows in found if rows is not None]
-        return np.logical_or.reduce(masks) if masks else None
+        return _any_of(_within(node, self.set_missing))
+
+    def rows_outside(self, node: Node, variable: Variable) -> list[Outside]:
+        """Where an expression has no value because some `cut` in it has no interval."""
+        found = list(_within(node, self.outside))
+        if not found or (missing := missing_rows(variable)) is None:
+            return []
+        return [own._replace(rows=own.rows & missing) for own in found]
+
+    def rows_unknown(self, node: Node, variable: Variable) -> Mask | None:
+        """Those rows, and those in which the expression uses a level that is `unseen`."""
+        outside = (own.rows for own in self.rows_outside(node, variable))
+        return _any_of([*outside, *_within(node, self.unseen or {})])
 
     def _right_operand(self, left: Value, node: Node) -> Value:
         """R's T and F stand for TRUE and FALSE only beside a Boolean column."""
@@ -97,3 +128,16 @@ class Evaluator(Environment):
             levels = tuple({*named, *(level for factor in factors for level in factor.levels)})
             levels = factors[0].take(slice(0)).in_order(levels).levels
         return [self.conform(v, levels, node.text) if v in factors else v for v in operands]
+
+
+def _within(node: Node, by_text: Mapping[str, T]) -> Iterator[T]:
+    """The entries for an expression and its parts."""
+    if node.text in by_text:
+        yield by_text[node.text]
+    for child in node.children if by_text else ():
+        yield from _within(child, by_text)
+
+
+def _any_of(masks: Iterable[Mask | None]) -> Any:
+    given = [rows for rows in masks if rows is not None]
+    return np.logical_or.reduce(given) if given else None

@@ -24,6 +24,7 @@ _NUMPY = {name: name for name in _SHARED.split()} | {
 _SYNONYMS = {
     "as.double": "as.numeric",
     "as.ordered": "ordered",
+    "pd.qcut": "qcut",
     "if_else": "ifelse",
     **dict.fromkeys(["logit", "special.logit", "scipy.special.logit"], "qlogis"),
     **dict.fromkeys(["expit", "special.expit", "scipy.special.expit"], "plogis"),

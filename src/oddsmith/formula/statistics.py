@@ -1,4 +1,4 @@
-"""Weighted means, variances and quantiles, from which the stateful transforms are fitted."""
+"""Weighted totals, means and quantiles, from which the stateful transforms are fitted."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.data import Factor
 
 # A minimum or maximum is one row's value, which a saved model must not disclose. So both are
 # rounded outward, to this many significant digits of the distance between them.
@@ -78,6 +79,11 @@ class WeightedValues:
         order = np.argsort(self.values)
         return self.values[order[np.cumsum(self.counts[order]).searchsorted(ranks, "right")]]
 
+    def next_above(self, bounds: Floats) -> Floats:
+        """The least value above each bound, or infinity."""
+        values = np.append(np.sort(self.values), np.inf)
+        return values[values.searchsorted(bounds, "right")]
+
     def quantiles(self, probs: Floats) -> list[float]:
         """R's default quantiles, or for exposures the inverse of their distribution function."""
         if self.is_continuous:
@@ -91,3 +97,20 @@ class WeightedValues:
         ranks = np.array([np.floor(position), np.ceil(position)])
         low, high = self.order_statistics(ranks)
         return (low + (position - ranks[0]) * (high - low)).tolist()
+
+
+def level_totals(factor: Factor, weights: Floats | None) -> Floats:
+    """The sum of the weights in each level of a factor with no missing value."""
+    totals = np.zeros(size := len(factor.levels))
+    # `bincount` copies its codes, and is twice as quick if the copy stays in cache.
+    for start in range(0, len(factor), step := max(1 << 15, 8 * size)):
+        rows = slice(start, start + step)
+        totals += np.bincount(factor.codes[rows], None if weights is None else weights[rows], size)
+    return totals
+
+
+def totals_by_label(factor: Factor, weights: Floats | None) -> dict[str, float]:
+    """The same for any factor, of the levels that have some weight."""
+    known = factor.codes >= 0
+    totals = level_totals(factor.take(known), None if weights is None else weights[known])
+    return {level: own for level, own in zip(factor.levels, totals.tolist(), strict=True) if own}

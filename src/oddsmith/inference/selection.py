@@ -95,7 +95,8 @@ def select(
     models = _Submodels(fit := largest())
     if criterion is None:
         criterion = "aic" if fit.covariance.allows_likelihood or direction == "all" else "test"
-    scope = Scope(models.terms, models.named(keep) | models.required, backward, forward)
+    kept = models.named(keep) | models.required
+    scope = Scope(models.terms, kept, backward, forward, fit.record.spec.indicators)
     first = scope.largest if backward else scope.smallest
     if start is not None:
         first = scope.completed(models.named(start)) | scope.smallest

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,16 +19,33 @@ _TIE = 1e-7
 class Scope:
     """The terms that may be dropped, if the search goes `backward`, and added, if `forward`."""
 
-    def __init__(self, terms: Terms, keep: Subset, backward: bool, forward: bool) -> None:
+    def __init__(
+        self,
+        terms: Terms,
+        keep: Subset,
+        backward: bool,
+        forward: bool,
+        indicators: Mapping[int, int],
+    ) -> None:
         self._above = {term: frozenset(terms.above(term)) for term in terms.effects}
         self._below = {term: frozenset(terms.below(term)) for term in terms.effects}
+        # A term of a variable with missing values needs its copy with the variable's indicator.
+        by_variables = {terms.variables[term]: term for term in terms.effects}
+        for own, term in by_variables.items():
+            for copy in (
+                by_variables.get(own - {k} | {indicators[k]}) for k in own & indicators.keys()
+            ):
+                if copy is not None:
+                    self._below[term] |= {copy}
+                    self._above[copy] |= {term}
         self.largest, self.smallest = frozenset(terms.effects), self.completed(keep)
         self._free = sorted(self.largest - self.smallest)
         self._droppable, self._addable = self._free * backward, self._free * forward
 
     def completed(self, subset: Subset) -> Subset:
         """The terms with all that they contain."""
-        return subset.union(*(self._below[term] for term in subset))
+        larger = subset.union(*(self._below[term] for term in subset))
+        return subset if larger == subset else self.completed(larger)
 
     def drops(self, subset: Subset) -> list[Subset]:
         present = (term for term in self._droppable if term in subset)
@@ -40,7 +57,8 @@ class Scope:
     def all_models(self) -> list[Subset]:
         """All the models, largest first."""
         subsets = [self.smallest]
-        for term in self._free:  # an interaction comes after its parts
+        # A term comes after those that it needs.
+        for term in sorted(self._free, key=lambda term: len(self.completed(frozenset([term])))):
             subsets += [subset | {term} for subset in subsets if self._below[term] <= subset]
             if len(subsets) > limits.SUBSETS:
                 raise OddsmithError(

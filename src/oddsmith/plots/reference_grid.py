@@ -7,14 +7,14 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.core.interpretation import variables_of
 from oddsmith.core.model import FittedModel
-from oddsmith.data import Column, Numbers
+from oddsmith.data import Column, Factor, Numbers
 from oddsmith.data.frames import Columns
 from oddsmith.data.matrices import with_values
 from oddsmith.design.exposure import Exposure
@@ -26,6 +26,7 @@ from oddsmith.effects.standardisation import fill_missing
 from oddsmith.errors import Advice, OddsmithError, OddsmithWarning, suggest
 from oddsmith.execution.threads import exclusively
 from oddsmith.formula import Call, Name, column_names, parse_expression
+from oddsmith.formula.missing import MISSING_LEVEL, filled
 from oddsmith.formula.values import Times, as_factor
 from oddsmith.prediction.predict import predict
 from oddsmith.results.table import Table
@@ -148,6 +149,8 @@ class ReferenceGrid:
     def codes(self, variable: FocalVariable) -> Integers:
         """Each row's position among a variable's levels."""
         factor = as_factor(self.population.columns[variable.term], variable.term)
+        if MISSING_LEVEL in variable.labels:
+            factor = cast(Factor, filled(factor, factor.codes < 0, ()))
         return factor.recode(variable.labels).codes.astype(np.intp)
 
     def rounded(self, variable: FocalVariable, values: Floats) -> Column:

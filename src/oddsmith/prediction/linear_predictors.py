@@ -163,7 +163,7 @@ def map_new(
 ) -> Iterable[T]:
     """Apply a function to each block of the complete rows of new data."""
     n_rows = rows.n_given if rows.used_rows is None else len(rows.used_rows)
-    layout = Layout(predictor.record.spec.schema.stored_like(rows.variables), n_rows)
+    layout = Layout(rows.substitution.schema.stored_like(rows.variables), n_rows)
     linear = LinearPredictors(predictor, output, layout.to_stored())
     function, total = function_for(linear), _total(rows.offset, rows.group_offset)
     adjust = predictor.new_adjustment(rows.source, rows.used_rows)

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import InverseLink, Output, Predictor, mean_of
 from oddsmith.data import Source
 from oddsmith.design.new_data import read_new_rows
-from oddsmith.errors import Advice, OddsmithError, choose
+from oddsmith.design.unseen import POLICIES
+from oddsmith.errors import Advice, OddsmithError, UnseenError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.prediction.linear_predictors import LinearPredictors, map_new
 from oddsmith.prediction.new_data import by_chunks, extrapolation, in_place, new_source, with_matrix
 from oddsmith.prediction.row_estimates import RowEstimator, mean_interval
 from oddsmith.prediction.scoring.one_row import score_one_row
 from oddsmith.prediction.undetermined import UNDETERMINED, warn_of_nan, warn_of_saved_limits
+from oddsmith.prediction.unseen import ADVICE, average_shares, causes, warn_of_unseen
 from oddsmith.results.table import Table
 from oddsmith.solve.recession_cone import CircularCone
 
@@ -35,12 +37,14 @@ def predict(
     interval: str | None = None,
     level: float = 0.95,
     overrides: Mapping[str, Any] | None = None,
+    unseen: str = "error",
 ) -> Any:
     """`Fit.predict`. `overrides` has any offset, exposure, trials and weights, by name."""
+    choose("unseen", unseen, dict.fromkeys(POLICIES))
     overrides = {role: value for role, value in (overrides or {}).items() if value is not None}
     if interval is None and not overrides and (one := score_one_row(fit, new, scale)) is not None:
         return one
-    return _predict_arrays(fit, new, scale, interval, level, overrides)
+    return _predict_arrays(fit, new, scale, interval, level, overrides, unseen)
 
 
 @computing()
@@ -51,11 +55,14 @@ def _predict_arrays(
     interval: str | None,
     level: float,
     overrides: Mapping[str, Any],
+    unseen: str,
 ) -> Any:
     if new is None and fit.imputations:
         return _over_imputations(fit, scale, interval, overrides)
     predictor, source = fit.predictor, None if new is None else new_source(fit, new)
-    labels, numbers = _numbers(fit, predictor, source, scale, interval, level, overrides)
+    labels, numbers, is_unseen = _numbers(
+        fit, predictor, source, scale, interval, level, overrides, unseen
+    )
     estimate = numbers["estimate"]
     if scale == "class":
         return _most_probable(predictor, estimate)
@@ -69,6 +76,8 @@ def _predict_arrays(
         columns[predictor.label_heading] = np.tile(np.array(labels, object), n_rows)
     columns |= {name: values.ravel() for name, values in numbers.items()}
     columns["extrapolated"] = beyond.repeat(n_values) if labels else beyond
+    if unseen != "error":
+        columns["unseen"] = is_unseen.repeat(n_values)
     return Table(
         columns, f"{100 * level:g}% {_INTERVALS[interval]} intervals", [*predictor.notes, *notes]
     )
@@ -100,10 +109,14 @@ def wide_columns(
     interval: str | None,
     level: float,
     overrides: Mapping[str, Any],
+    unseen: str = "error",
 ) -> dict[str, Any]:
     """The predictions as columns to set beside the data, such as `estimate[sunny]`."""
     predictor, source = fit.predictor, with_matrix(fit, source)
-    labels, numbers = _numbers(fit, predictor, source, scale, interval, level, overrides)
+    choose("unseen", unseen, dict.fromkeys(POLICIES))
+    labels, numbers, is_unseen = _numbers(
+        fit, predictor, source, scale, interval, level, overrides, unseen
+    )
     suffixes = [] if scale == "class" else [f"[{label}]" for label in labels] or [""]
     columns = {
         name + suffix: values[:, k]
@@ -112,7 +125,8 @@ def wide_columns(
     }
     if predictor.categories and scale in ("response", "class"):
         columns["class"] = _most_probable(predictor, numbers["estimate"])
-    return columns | {"extrapolated": extrapolation(fit, source)[0]}
+    columns["extrapolated"] = extrapolation(fit, source)[0]
+    return columns if unseen == "error" else columns | {"unseen": is_unseen}
 
 
 def _most_probable(predictor: Predictor, probabilities: Floats) -> Any:
@@ -128,8 +142,9 @@ def _numbers(
     interval: str | None,
     level: float,
     overrides: Mapping[str, Any],
-) -> tuple[tuple[str, ...], dict[str, Floats]]:
-    """The output's labels, and the estimates with any intervals: a column for each label."""
+    unseen: str,
+) -> tuple[tuple[str, ...], dict[str, Floats], Mask]:
+    """The output's labels, the estimates with any intervals, and the rows that are `unseen`."""
     given = {role: value for role, value in overrides.items() if value is not None}
     output = _chosen_output(predictor, scale, interval, given)
     if interval is not None:
@@ -141,7 +156,10 @@ def _numbers(
 
         kind = PredictiveEstimator
     estimator = partial(kind, covariance=None if interval is None else fit.covariance, level=level)
-    unknown, *arrays = _row_estimates(fit, predictor, output, estimator, source, given)
+    status, counts, unknown, *arrays = _row_estimates(
+        fit, predictor, output, estimator, source, given, unseen
+    )
+    warn_of_unseen(status, counts, unseen)
     warn_of_nan(unknown, UNDETERMINED)
     is_linked = isinstance(output, InverseLink)
     is_saved = isinstance(fit.record.estimates.cone, CircularCone)
@@ -164,7 +182,7 @@ def _numbers(
             from oddsmith.prediction.prediction_intervals import observation_limits
 
             arrays += list(observation_limits(fit, source, given, eta, half_width, level))
-    return output.labels, dict(zip(_NUMBERS, arrays, strict=False))
+    return output.labels, dict(zip(_NUMBERS, arrays, strict=False)), status > 0
 
 
 def _chosen_output(
@@ -201,18 +219,23 @@ def _row_estimates(
     estimator: _Estimator,
     source: Source | None,
     given: Mapping[str, Any],
+    unseen: str,
 ) -> Iterable[Any]:
-    """The complete rows that are undetermined, and a `RowEstimator`'s arrays for all the rows."""
+    """The `causes`, the complete rows that are undetermined, and a `RowEstimator`'s arrays."""
     spec = fit.record.spec
 
     def of_chunk(chunk: Source) -> list[Any]:
-        rows = read_new_rows(spec, chunk, given)
+        try:
+            rows = read_new_rows(spec, chunk, given, unseen, partial(average_shares, fit.record))
+        except UnseenError as error:
+            raise UnseenError(str(error) + ADVICE * (unseen == "error")) from None
         blocks = map_new(predictor, output, rows, estimator)
         arrays = map(np.concatenate, zip(*blocks, strict=True))
         unknown, *others = _placed(arrays, rows.used_rows, rows.n_given)
         if unknown.any():
             unknown = unknown & ~predictor.incomplete_rows(chunk)
-        return [unknown, *others]
+        found = causes(rows.n_given, rows.substitution.replaced, rows.substitution.lost)
+        return [*found, unknown, *others]
 
     if source is not None:
         return of_chunk(source) if given else by_chunks(fit, source, of_chunk)
@@ -230,7 +253,8 @@ def _row_estimates(
         lambda design, eta, limits: estimate(design, eta - shift if shift else eta, limits),
     )
     arrays = (encoded.by_row(np.concatenate(each)) for each in zip(*blocks, strict=True))
-    return _placed(arrays, training.used_rows, fit.record.row_counts.given)
+    n_given = fit.record.row_counts.given
+    return [*causes(n_given, {}, {}), *_placed(arrays, training.used_rows, n_given)]
 
 
 def _placed(arrays: Iterable[Floats], kept: Integers | None, n_given: int) -> list[Any]:

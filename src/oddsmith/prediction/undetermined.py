@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import add
 from typing import Any
 
 from oddsmith.arrays import Mask
@@ -16,13 +17,22 @@ UNDETERMINED = (
     "aliased columns, or lie between separated groups"
 )
 # The frames up to the caller of `Fit.predict`.
-_STACK_LEVEL = 6
+STACK_LEVEL = 7
 
 
-class _NaNWarning(OddsmithWarning):
-    def __init__(self, count: int, first: int, reason: str) -> None:
-        super().__init__(count, first, reason)
+class RowsWarning(OddsmithWarning):
+    """Its arguments are a number of rows, the first of them, a reason, and any further counts."""
 
+    def after(self, earlier: RowsWarning | None, start: int) -> RowsWarning:
+        """That of a chunk that begins at row `start`, merged with that of the chunks before it."""
+        count, first, reason, *counts = self.args
+        if earlier is None:
+            return type(self)(count, start + first, reason, *counts)
+        totals = map(add, earlier.args[3:], counts)
+        return type(self)(earlier.args[0] + count, earlier.args[1], reason, *totals)
+
+
+class _NaNWarning(RowsWarning):
     def __str__(self) -> str:
         count, first, reason = self.args
         return (
@@ -34,7 +44,7 @@ class _NaNWarning(OddsmithWarning):
 def warn_of_nan(rows: Mask, reason: str) -> None:
     """Say why the predictions for these rows, if there are any, are NaN."""
     if rows.any():
-        warnings.warn(_NaNWarning(rows.sum(), int(rows.argmax()), reason), stacklevel=_STACK_LEVEL)
+        warnings.warn(_NaNWarning(rows.sum(), int(rows.argmax()), reason), stacklevel=STACK_LEVEL)
 
 
 def warn_of_saved_limits() -> None:
@@ -44,7 +54,7 @@ def warn_of_saved_limits() -> None:
         "rows, so they are not saved; with the data, a prediction close to it may prove "
         "undetermined.",
         OddsmithWarning,
-        stacklevel=_STACK_LEVEL,
+        stacklevel=STACK_LEVEL,
     )
 
 
@@ -57,10 +67,9 @@ def warning_once() -> Iterator[Callable[[int], None]]:
     def after(n_rows: int) -> None:
         nonlocal start
         while caught:
-            if isinstance(warning := caught.pop(0).message, _NaNWarning):
-                count, first, reason = warning.args
-                earlier = merged[reason].args if reason in merged else (0, start + first)
-                merged[reason] = _NaNWarning(earlier[0] + count, earlier[1], reason)
+            if isinstance(warning := caught.pop(0).message, RowsWarning):
+                reason = warning.args[2]
+                merged[reason] = warning.after(merged.get(reason), start)
             else:
                 merged[str(warning)] = warning
         start += n_rows

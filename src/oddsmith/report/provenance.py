@@ -36,6 +36,8 @@ def how_fitted(fit: FittedModel) -> Iterator[str]:
     if row_counts.incomplete:
         share = f"{row_counts.incomplete:,} of {row_counts.given - row_counts.outside:,}"
         yield f"Rows with a missing value ({share}) were left out."
+    if record.spec.state.fills:
+        yield "Rows that lack a predictor were kept, by the missing-indicator method."
     for role, expression in record.spec.arguments.items():
         if role in _ROLES:
             is_sampling = role == "weights" and covariance.survey
@@ -77,7 +79,7 @@ def call(fit: FittedModel, source: Source | None) -> str:
     if elsewhere := [name for name in row_counts.missing if name not in read]:
         lines.append(f"# First drop the rows that lack {listing(map(repr, elsewhere))}.")
     columns = dict(spec.arguments)
-    keywords |= {name: repr(value) for name, value in covariance.items()}
+    keywords |= {name: repr(value) for name, value in (covariance | spec.coding_options).items()}
     if survey := fit.covariance.survey:
         columns.pop("weights", None)
         keywords["survey"] = survey.call

@@ -74,7 +74,11 @@ def _evaluate_blank_rows(spec: DesignSpec, n_rows: int) -> None:
         variable = evaluator.variable(parse_expression(predictor.expression))
         require(predictor.n_columns == (len(variable.values) if isinstance(variable, Basis) else 1))
         require(predictor.contrast in CONTRASTS)
-        levels = predictor.levels
+        levels, fill = predictor.levels, spec.state.fills.get(predictor.expression)
+        require(not fill or (len(fill) == predictor.n_columns and np.isfinite(fill).all()))
+        require(len(predictor.exposure) in (0, len(levels)))
+        require(all(0 <= amount < np.inf for amount in predictor.exposure))
+        require(0 <= predictor.reference_place < predictor.size)
         require(len(set(levels)) == len(levels) > 1 if isinstance(variable, Factor) else not levels)
     for text in (*spec.offsets, *map(spec.arguments.get, ("offset", "exposure"))):
         if text is not None:

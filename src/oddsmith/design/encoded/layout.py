@@ -85,7 +85,7 @@ class Layout:
         }
 
     def _sizes(self, term: tuple[TermVariable, ...]) -> list[int]:
-        return [self.schema.predictors[i].size for i, _ in term]
+        return [self.schema.predictors[i].n_cells for i, _ in term]
 
     def _cells(self, term: tuple[TermVariable, ...]) -> int:
         return math.prod(self._sizes(term))
@@ -124,7 +124,7 @@ class Layout:
                 codings = [
                     self.schema.predictors[i].coding(contrasted)
                     if member is columns
-                    else CooMatrix.of(np.ones((self.schema.predictors[i].size, 1)))
+                    else CooMatrix.of(np.ones((self.schema.predictors[i].n_cells, 1)))
                     for member in coded.members
                     for i, contrasted in member.term
                 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -27,13 +27,16 @@ from oddsmith.design.frame.variables import (
     require,
     require_whole_frequency,
 )
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, choose
 from oddsmith.families import Family
 from oddsmith.formula import Call, Formula, Name, Node, column_names, parse_formula
 from oddsmith.formula.evaluator import Evaluator
 
 if TYPE_CHECKING:
     from oddsmith.design.survey.specification import Survey
+
+# The keywords that say how predictors are coded, each with its values. The default is first.
+CODING_OPTIONS = {"na": ("drop", "indicator"), "base": ("first", "most_exposed")}
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,9 @@ class ModelDefinition:
     survey: Survey | None = None
     # Changes the schema's coding of the terms, as a penalty does to keep all of a factor's levels.
     recode: Callable[[Any], Any] | None = None
+    # By a predictor's text, its `TransformState.fills` and its reference: see `totals.settled`.
+    fills: dict[str, list[float]] | None = None
+    references: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def parse(
@@ -75,9 +81,12 @@ class ModelDefinition:
             from oddsmith.design.survey.design import split_survey
 
             survey, arguments = split_survey(arguments, source)
+        for name in CODING_OPTIONS.keys() & arguments.keys():
+            choose(name, arguments[name], dict.fromkeys(CODING_OPTIONS[name]))
         nodes = {
             role: (cluster_node if role == "cluster" else argument_node)(value, source)
             for role, value in arguments.items()
+            if role not in CODING_OPTIONS
         }
         # A column that selects the rows may well be a predictor too.
         argument_nodes = [node for role, node in nodes.items() if node and role != "subset"]
@@ -96,6 +105,19 @@ class ModelDefinition:
         return cls(
             formulas, others, family, event, arguments, nodes, has_log_link, labels, survey=survey
         )
+
+    @property
+    def na(self) -> str:
+        return str(self.arguments.get("na", "drop"))
+
+    @property
+    def base(self) -> str:
+        return str(self.arguments.get("base", "first"))
+
+    @property
+    def needs_totals(self) -> bool:
+        """Whether the coding of the predictors depends on their totals over all the rows."""
+        return self.na != "drop" or self.base != "first"
 
     @property
     def predictors(self) -> dict[int, Node]:
@@ -143,8 +165,13 @@ class ModelDefinition:
             evaluator.frequency = np.where(weightless, 0.0, frequency)
         yield responses, weightless
         offsets = [read_numeric(evaluator, node) for node in main.offsets]
-        evaluator.quantile_weights = lambda: self._quantile_weights(responses, offsets, arguments)
+        evaluator.quantile_weights = partial(self._quantile_weights, responses, offsets, arguments)
         yield offsets
+        if self.fills is not None:
+            evaluator.state.fills = self.fills
+        elif self.na == "indicator":
+            # Until the means are known, any number keeps the rows.
+            evaluator.state.fills = {node.text: [0.0] for node in self.predictors.values()}
         yield [read_variable(evaluator, node) for node in self.predictors.values()]
 
     def read(self, evaluator: Evaluator) -> ModelFrame:
@@ -157,7 +184,7 @@ class ModelDefinition:
         variables += filter(None, [cluster])
         rows = usable_rows(variables, weightless, source, arguments.get("subset"))
         return ModelFrame(
-            responses, predictors, offsets, arguments, cluster, *rows, source.where, labels
+            responses, predictors, offsets, arguments, cluster, *rows, source.where, labels, self
         )
 
     def _quantile_weights(
@@ -165,6 +192,7 @@ class ModelDefinition:
         responses: list[FrameVariable],
         offsets: list[FrameVariable],
         arguments: dict[str, FrameVariable],
+        in_any_family: bool,
     ) -> tuple[Floats | None, bool]:
         """What adds up when rows are aggregated, and whether it is continuous and not a count."""
         factors = [] if (trials := _trials(responses, arguments)) is None else [trials]
@@ -173,18 +201,22 @@ class ModelDefinition:
         if (item := arguments.get("weights")) and np.any((item.numbers > 0) & (item.numbers != 1)):
             factors.append(item.numbers)
             is_continuous |= bool(np.any(item.numbers % 1 > 0))
-        if self.family is not None and self.family.pools_exposure and self.has_log_link:
+        models_rates = self.family is not None and self.family.models_rates and self.has_log_link
+        pools_exposure = models_rates and self.family is not None and self.family.pools_exposure
+        if pools_exposure or (in_any_family and (self.has_log_link or "exposure" in arguments)):
             nodes: list[Node | None] = list(self.formulas[0].offsets)
             if "offset" in arguments:
                 nodes, offsets = [*nodes, self.nodes["offset"]], [*offsets, arguments["offset"]]
             columns = {name for node in self.predictors.values() for name in column_names(node)}
             exposure = arguments.get("exposure")
             factors += [exposure.numbers] if exposure else []
-            logs = log_exposures(nodes, columns, allow_plain=not exposure)
+            logs = log_exposures(nodes, columns, allow_plain=models_rates and not exposure)
             factors += [np.exp(offsets[k].numbers) for k in logs]
         if not factors:
             return None, False
-        return np.nan_to_num(np.prod(factors, axis=0), posinf=0), is_continuous
+        product = reduce(np.multiply, factors)
+        is_finite = np.isfinite(product.sum())
+        return product if is_finite else np.nan_to_num(product, posinf=0), is_continuous
 
 
 @dataclass(frozen=True)
@@ -202,7 +234,8 @@ class ModelFrame:
     used_rows: Integers | None
     row_counts: RowCounts
     where: Where
-    labels: dict[str, FrameVariable] = field(default_factory=dict)
+    labels: dict[str, FrameVariable]
+    definition: ModelDefinition
 
     def usable(self) -> ModelFrame:
         """The frame of only the rows to use. `cluster` and `labels` still have all the rows."""
@@ -220,6 +253,14 @@ class ModelFrame:
     @property
     def trials(self) -> Floats | None:
         return _trials(self.responses, self.arguments)
+
+    def exposure(self) -> Floats | None:
+        """Each row's exposure × weight × trials × frequency, or None if there is none of those."""
+        given = self.responses, self.offsets, self.arguments
+        amounts = self.definition._quantile_weights(*given, in_any_family=True)[0]
+        if (item := self.arguments.get("frequency")) is None:
+            return amounts
+        return item.numbers if amounts is None else amounts * item.numbers
 
     def count_observations(self) -> float:
         """The rows of a `usable` frame, each counted by its trials and frequency."""

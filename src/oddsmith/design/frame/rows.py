@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.arrays import Integers, Mask
 from oddsmith.data import Factor, Source
+from oddsmith.data.columns import label
 from oddsmith.data.matrices import MatrixColumn
 from oddsmith.design.frame.variables import FrameVariable
-from oddsmith.errors import CountedError, DataError, listing
+from oddsmith.errors import Advice, CountedError, DataError, UnseenError, listing
 from oddsmith.execution.threads import thread_map
+from oddsmith.formula.environment import Outside
 from oddsmith.formula.values import is_complete, missing_rows
 
 _MIN_ROWS_FOR_THREADS = 50_000
+KEEP_INCOMPLETE = Advice(
+    'Keep the rows that lack a predictor with na="indicator", or impute the values.', na="indicator"
+)
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,13 @@ def usable_rows(
     weightless: Mask | None,
     source: Source,
     subset: FrameVariable | None = None,
+    are_new: bool = False,
 ) -> tuple[Integers | None, RowCounts]:
     """The positions of the complete rows with some weight (None for all). Refuses infinities.
 
     Rows outside the `subset`, which must also be among the `inputs`, may hold anything.
+    Any other that is outside the breaks of a `cut` is refused, in words that suit rows that
+    `are_new` to the model.
     """
     n_rows = len(source)
     shares = [inputs[k::4] for k in range(4)] if n_rows > _MIN_ROWS_FOR_THREADS else [inputs]
@@ -71,6 +80,8 @@ def usable_rows(
     used_rows = ~incomplete if weightless is None else ~(incomplete | weightless)
     used_rows &= ~outside
     for item in with_gaps:
+        for own in item.outside:
+            _refuse_outside(own, used_rows, source, are_new)
         _refuse_non_finite(item, used_rows, source)
     n_incomplete, n_kept = int(incomplete.sum()), int(used_rows.sum())
     n_outside = int(outside.sum())
@@ -91,7 +102,50 @@ def require_rows(row_counts: RowCounts) -> None:
         causes = [f"{name!r} is missing in {n:,}" for name, n in row_counts.missing.items()]
         causes += [f"{row_counts.weightless:,} have zero weight"] if row_counts.weightless else []
         causes += [f"{row_counts.outside:,} are outside the subset"] if row_counts.outside else []
-        raise DataError(f"No rows are left of the {row_counts.given:,} given: {listing(causes)}.")
+        found = f"No rows are left of the {row_counts.given:,} given: {listing(causes)}."
+        raise DataError(found + (" " + KEEP_INCOMPLETE) * (len(row_counts.missing) > 1))
+
+
+@contextmanager
+def blaming_missing_values(row_counts: RowCounts) -> Iterator[None]:
+    """Begin any error about the rows used with its likely cause, if most rows were incomplete."""
+    try:
+        yield
+    except DataError as error:
+        if (loss := describe_loss(row_counts)) is None or not row_counts.used:
+            raise
+        raise DataError(loss + f" With so few rows: {error}") from None
+
+
+def describe_loss(row_counts: RowCounts) -> Advice | None:
+    """What to say if missing values have removed most of the rows."""
+    if row_counts.incomplete <= row_counts.used:
+        return None
+    worst = sorted(row_counts.missing.items(), key=lambda pair: -pair[1])
+    columns = listing((f"{name}: {count:,}" for name, count in worst), 3)
+    return (
+        f"Missing values leave only {row_counts.used:,} of "
+        f"{row_counts.used + row_counts.incomplete:,} rows, because a row is dropped if it lacks "
+        f"any one column ({columns}). "
+    ) + KEEP_INCOMPLETE
+
+
+def _refuse_outside(outside: Outside, used_rows: Mask, source: Source, are_new: bool) -> None:
+    if not (bad := outside.rows & used_rows).any():
+        return
+    row, ends = int(bad.argmax()), (outside.breaks[0], outside.breaks[-1])
+    found = (
+        f"{outside.call.first.label!r} is {label(outside.values[row])} in {source.where(row)}, "
+        f"which is outside the breaks of {outside.call.text}"
+    )
+    if are_new:
+        raise UnseenError(f"{found}.")
+    advice = "Widen the breaks, for example to -Inf and Inf"
+    if outside.values[row] in ends:
+        advice = "Add include.lowest=TRUE to close the interval at that end"
+    advice = Advice(f". {advice}, or leave such rows out with subset=.", subset=None)
+    more = f" (as are {int(bad.sum()) - 1:,} more)" if bad.sum() > 1 else ""
+    raise CountedError(found + more + advice, found + advice)
 
 
 def _missing_by_cause(item: FrameVariable) -> dict[str, Mask]:
@@ -102,7 +156,9 @@ def _missing_by_cause(item: FrameVariable) -> dict[str, Mask]:
         if (rows := missing_rows(column)) is not None and (rows := rows & missing).any():
             causes[name] = rows
             unexplained = unexplained & ~rows
-    # A value outside the breaks of `cut` is missing, as in R. The log of a negative number is not.
+    # Neither a value outside the breaks of `cut` nor the log of a negative number is missing.
+    for own in item.outside:
+        unexplained = unexplained & ~own.rows
     if not isinstance(item.variable, Factor):
         unexplained = unexplained & (False if item.set_missing is None else item.set_missing)
     if unexplained.any():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from oddsmith.data import Column, Factor, Numbers, Source, as_column
 from oddsmith.data.columns import label
 from oddsmith.errors import Advice, CountedError, DataError, FormulaError
 from oddsmith.formula import Name, Node, column_names, parse_expression
+from oddsmith.formula.environment import Outside
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.operators import is_categorical, numeric
 from oddsmith.formula.syntax import Place
@@ -30,6 +31,10 @@ class FrameVariable:
     columns: Mapping[str, Column]
     # The rows that the expression itself sets to NA, as ifelse(x == 99, NA, x) does.
     set_missing: Mask | None = None
+    # Those among them that are outside the breaks of a `cut`.
+    outside: Sequence[Outside] = ()
+    # The rows that were missing, and now have the fill of na="indicator".
+    filled: Mask | None = None
 
     @property
     def numbers(self) -> Floats:
@@ -37,7 +42,8 @@ class FrameVariable:
         return self.variable.values
 
     def take(self, rows: Integers) -> FrameVariable:
-        return FrameVariable(self.name, self.variable.take(rows), {})
+        filled = None if self.filled is None else self.filled[rows]
+        return FrameVariable(self.name, self.variable.take(rows), {}, filled=filled)
 
 
 def require(valid: Mask, values: Floats, name: str, where: Where, rule: str) -> None:
@@ -77,7 +83,8 @@ def read_numeric(evaluator: Evaluator, node: Node) -> FrameVariable:
 def _with_columns(evaluator: Evaluator, node: Node, variable: Variable) -> FrameVariable:
     read = evaluator.columns
     columns = {name: read[name] for name in column_names(node) if name in read}
-    return FrameVariable(node.label, variable, columns, evaluator.rows_set_missing(node))
+    gaps = evaluator.rows_set_missing(node), evaluator.rows_outside(node, variable)
+    return FrameVariable(node.label, variable, columns, *gaps, evaluator.filled.get(node.text))
 
 
 def argument_node(value: object, source: Source) -> Node | None:

@@ -21,6 +21,7 @@ from oddsmith.design.frame.response import Response
 from oddsmith.design.new_data import conformed
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.streaming.blocks import responses_of, sample_of
+from oddsmith.design.training import level_exposure
 from oddsmith.execution import Stream
 from oddsmith.families import Family
 from oddsmith.formula import Node, column_names
@@ -35,8 +36,15 @@ _WORKER_BLOCK_ROWS = 8000
 class EncodedChunk(Blocks):
     """A chunk's blocks, and which of its rows they hold."""
 
-    def __init__(self, blocks: Sequence[Block], frame: ModelFrame, all_rows: int) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        frame: ModelFrame,
+        all_rows: int,
+        level_exposure: Sequence[Floats] = (),
+    ) -> None:
         super().__init__(blocks)
+        self.level_exposure = level_exposure
         row_counts, used_rows = frame.row_counts, frame.used_rows
         self.row_counts, self._used, self._all_rows = row_counts, None, all_rows
         if used_rows is not None:
@@ -105,7 +113,8 @@ class ChunkReader:
         blocks = [self.encoder.block(variables, per_row, rows) for rows in slices]
         if sample := self.spec.case_control:
             blocks = list(map(sample.sampled, blocks))
-        return EncodedChunk(blocks, frame, self.encoder.layout.n_rows)
+        exposure = level_exposure(variables, replace(frame, predictors=[]).usable().exposure())
+        return EncodedChunk(blocks, frame, self.encoder.layout.n_rows, exposure)
 
 
 def coding_of(frame: ModelFrame, response: Response) -> dict[str, float] | None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add, attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.data import Factor, Source
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.data.files.text.text_file import concatenate
 from oddsmith.design.encoded.blocks import Blocks, merge
@@ -17,13 +19,16 @@ from oddsmith.design.encoded.encoding import Encoder, column_extremes
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.clusters import Clusters
 from oddsmith.design.frame.model_frame import ModelDefinition, ModelFrame
-from oddsmith.design.frame.rows import RowCounts, require_rows
+from oddsmith.design.frame.rows import RowCounts, blaming_missing_values, require_rows
+from oddsmith.design.frame.totals import Totals, predictor_totals, settled
+from oddsmith.design.frame.variables import FrameVariable
 from oddsmith.design.ranges import column_ranges
 from oddsmith.design.streaming.blocks import StreamedBlocks
 from oddsmith.design.streaming.chunks import ChunkReader, EncodedChunk, StreamedData, coding_of
 from oddsmith.design.streaming.transform_state import TransformFitter
 from oddsmith.design.training import TrainingData, build_spec, has_fractions
 from oddsmith.errors import uncounted
+from oddsmith.formula.environment import TransformState
 from oddsmith.formula.evaluator import Evaluator
 
 # A chunk whose responses collapse to this few rows returns them with its summary.
@@ -42,7 +47,13 @@ def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> Trai
     evaluator = Evaluator(excerpt := concatenate(scan.excerpts))
     (state := evaluator.state).calls = dict(fitter.state.calls)
     frame = definition.read(evaluator)
-    spec, response, variables, per_row = build_spec(definition, state, frame, scan.n_observations)
+    if definition.needs_totals:
+        totals = partial(_chunk_totals, definition, state, frame.predictors)
+        definition = settled(definition, frame, fitter.chunks.fold(totals, _add_each))
+        frame = definition.read(evaluator)
+    with blaming_missing_values(scan.row_counts):
+        built = build_spec(definition, state, frame, scan.n_observations)
+    spec, response, variables, per_row = built
     state.ranges = column_ranges(frame, {})
     encoder = Encoder(layout := Layout(spec.schema, scan.row_counts.used))
     encoder.block(variables, per_row, slice(0, len(response.y)))  # which fixes the centres
@@ -60,6 +71,8 @@ def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> Trai
         streamed, clusters = scan_design(definition.survey, streamed)
     blocks, summaries = streamed_blocks(streamed)
     extremes = np.max([s.extremes for s in summaries if s.extremes is not None], axis=0)
+    exposure = reduce(_add_each, (s.level_exposure for s in summaries))
+    spec = replace(spec, schema=spec.schema.with_exposure(exposure))
     return TrainingData(
         definition,
         source,
@@ -72,6 +85,27 @@ def prepare_streamed(definition: ModelDefinition, source: ChunkedSource) -> Trai
         clusters=clusters,
         streamed=streamed,
     )
+
+
+def _chunk_totals(
+    definition: ModelDefinition, state: TransformState, known: list[FrameVariable], chunk: Source
+) -> list[Totals]:
+    """The predictors' totals, with their levels spelled as in `known`, which has them all."""
+    evaluator = Evaluator(chunk, state)
+    if not (frame := definition.read(evaluator)).row_counts.used:
+        return []
+    for k, (item, own) in enumerate(zip(frame.predictors, known, strict=True)):
+        if isinstance(item.variable, Factor) and isinstance(own.variable, Factor):
+            factor = evaluator.conform(
+                item.variable, own.variable.levels, own.name, frame.used_rows
+            )
+            frame.predictors[k] = replace(item, variable=factor)
+    return predictor_totals(frame)
+
+
+def _add_each(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
+    """A chunk with no usable row has no items."""
+    return list(map(add, first, second)) if first and second else first or second
 
 
 def _in_formula_order(counts: RowCounts, frame: ModelFrame) -> RowCounts:
@@ -88,6 +122,7 @@ class _ChunkSummary(NamedTuple):
     extremes: Floats | None = None
     has_fractions: bool = False
     responses: Blocks | None = None
+    level_exposure: Sequence[Floats] = ()
 
 
 def _summarise(chunk: EncodedChunk) -> _ChunkSummary:
@@ -100,6 +135,7 @@ def _summarise(chunk: EncodedChunk) -> _ChunkSummary:
         np.max(list(chunk.each(column_extremes)), axis=0),
         any(chunk.responses.each(has_fractions)),
         chunk.responses if chunk.responses.n_rows <= _FEW_RESPONSES else None,
+        chunk.level_exposure,
     )
 
 

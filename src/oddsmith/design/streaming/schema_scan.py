@@ -25,6 +25,7 @@ from oddsmith.execution import Stream
 from oddsmith.formula import Call, Node
 from oddsmith.formula.environment import TransformState
 from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.statistics import totals_by_label
 from oddsmith.formula.values import Value, as_factor, is_all_missing
 
 T = TypeVar("T")
@@ -44,6 +45,8 @@ class ChunkEvaluator(Evaluator):
         self.derived: list[Factor] = []
         # The factors whose levels must be collected from all the chunks, by their key in the state.
         self.pending: dict[str, Factor] = {}
+        # For those whose levels must also be weighed, the totals in this chunk.
+        self.totals: dict[str, dict[str, float]] = {}
 
     def attempt(self, read: Callable[[Evaluator], T]) -> T | None:
         """The result of `read`, or None if this chunk alone cannot give it."""
@@ -71,6 +74,9 @@ class ChunkEvaluator(Evaluator):
     def training_levels(self, key: str, factor: Factor, keeps_unused: bool) -> list[str]:
         self.pending[key] = factor
         return list(factor.levels)
+
+    def training_totals(self, key: str, factor: Factor, weights: Floats | None) -> None:
+        self.pending[key], self.totals[key] = factor, totals_by_label(factor, weights)
 
     def note_categories(self, name: str, factor: Factor) -> None:
         self.derived.append(factor)
@@ -130,6 +136,8 @@ def _among_usable(
     yield np.linspace(0, frame.row_counts.used - 1, _TYPICAL_ROWS).astype(np.intp)
     for position, item in enumerate([*frame.responses, *frame.predictors]):
         variable = item.variable
+        if item.filled is not None:
+            yield np.array([item.filled.argmax(), item.filled.argmin()])
         if position < len(frame.responses) and isinstance(variable, Numbers):
             yield from _extremes(variable.values, is_response=True)
             if isinstance(definition.family, FactorResponse):

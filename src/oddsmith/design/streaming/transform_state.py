@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, partial
@@ -14,7 +15,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.arrays import Floats
-from oddsmith.data import Numbers, Source
+from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.files.text.text_file import concatenate
 from oddsmith.design.frame.model_frame import ModelDefinition
 from oddsmith.design.streaming.schema_scan import (
@@ -30,7 +31,7 @@ from oddsmith.formula.environment import TransformState
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.functions.invocation import Invocation
 from oddsmith.formula.functions.registry import FUNCTIONS, STATEFUL
-from oddsmith.formula.statistics import WeightedValues
+from oddsmith.formula.statistics import WeightedValues, totals_by_label
 from oddsmith.formula.values import Value
 
 # How many candidates for an order statistic are tried in one round.
@@ -91,20 +92,22 @@ class TransformFitter(Evaluator):
         """Gather a row of each level from all the chunks, and let `read` find their order."""
         state, names = self.state, self.names
 
-        def excerpts(chunk: Source) -> list[Source]:
+        def excerpts(chunk: Source) -> tuple[list[Source], Counter[str]]:
             evaluator = ChunkEvaluator(chunk, state)
             with suppress(OddsmithError):  # the schema scan reports any error
                 read(evaluator)
             if (factor := evaluator.pending.get(key)) is None:
-                return []
-            return [
-                chunk.take_rows(np.sort(one_of_each(factor)[: limits.DESIGN_COLUMNS + 1]), names)
-            ]
+                return [], Counter()
+            most = None if key in evaluator.totals else limits.DESIGN_COLUMNS + 1
+            rows = np.sort(one_of_each(factor)[:most])
+            return [chunk.take_rows(rows, names)], Counter(evaluator.totals.get(key, {}))
 
-        def add(first: list[Source], second: list[Source]) -> list[Source]:
-            return excerpts(concatenate(first + second)) if first and second else first + second
+        def add(first: Any, second: Any) -> tuple[list[Source], Counter[str]]:
+            parts = first[0] + second[0]
+            return excerpts(concatenate(parts))[0] if parts[1:] else parts, first[1] + second[1]
 
-        evaluator = Evaluator(concatenate(self.chunks.fold(excerpts, add)))
+        parts, totals = self.chunks.fold(excerpts, add)
+        evaluator = _ExcerptEvaluator(concatenate(parts), totals)
         evaluator.state.calls = calls = dict(state.calls)
         try:
             read(evaluator)
@@ -114,6 +117,19 @@ class TransformFitter(Evaluator):
         if len(calls[key]) > (limit := limits.DESIGN_COLUMNS):
             raise DataError(f"There are more than {limit:,} {key}, which is the limit.")
         state.calls[key] = calls[key]
+
+
+class _ExcerptEvaluator(Evaluator):
+    """Evaluates a row of each level, and knows the levels' totals in all the rows."""
+
+    def __init__(self, excerpt: Source, totals: Mapping[str, float]) -> None:
+        super().__init__(excerpt)
+        self.totals = totals
+
+    def training_totals(self, key: str, factor: Factor, weights: Floats | None) -> dict[str, float]:
+        found = Factor(np.arange(len(self.totals)), tuple(self.totals))
+        found = found.match_case(factor.levels) if self.source.ignores_case else found
+        return totals_by_label(found.recode(factor.levels), np.array(list(self.totals.values())))
 
 
 class _StreamedInvocation(Invocation):
@@ -180,6 +196,9 @@ class _StreamedValues(WeightedValues):
 
     def distinct(self, most: int) -> Floats:
         return self.chunks.fold(lambda c: c.distinct(most), lambda a, b: np.union1d(a, b)[:most])
+
+    def next_above(self, bounds: Floats) -> Floats:
+        return self.chunks.fold(lambda chunk: chunk.next_above(bounds), np.minimum)
 
     def order_statistics(self, ranks: Floats) -> Floats:
         """Exact order statistics: count the values below some pivots, and narrow in on each."""

@@ -20,6 +20,7 @@ from oddsmith.data.level_order import (
 )
 from oddsmith.errors import listing
 from oddsmith.formula import Call, Name, bases
+from oddsmith.formula.environment import Outside
 from oddsmith.formula.functions.invocation import Invocation
 from oddsmith.formula.operators import is_categorical, numeric, wrap
 from oddsmith.formula.values import (
@@ -77,7 +78,9 @@ def _with_levels(call: Invocation, factor: Factor, levels: Value) -> Factor:
     if call.env.source.ignores_case and not call.env.is_training:
         factor = factor.match_case(given)
     recoded = factor.recode(given)
-    if (lost := (recoded.codes < 0) & (factor.codes >= 0)).any():
+    if call.env.unseen is not None:
+        recoded = call.env.conform(factor, given, call.first.label, key=call.node.text)
+    elif (lost := (recoded.codes < 0) & (factor.codes >= 0)).any():
         row = int(lost.argmax())
         raise call.error(
             f"levels leaves out {factor.levels[factor.codes[row]]!r}, which is in "
@@ -154,7 +157,7 @@ def _interaction(
     return Factor(codes, levels)
 
 
-def _cut(
+def cut(
     call: Invocation,
     x: Value,
     breaks: Value,
@@ -164,6 +167,7 @@ def _cut(
     dig_lab: Value = 3.0,
     ordered_result: Value = False,
 ) -> Value:
+    """R's `cut`."""
     values, bits = call.numbers(x), bits_of(x)
     if isinstance(breaks, tuple) and len(breaks) > 1:
         points = call.constants(breaks, "breaks")
@@ -179,6 +183,8 @@ def _cut(
     rounded = at_precision(np.array(points), bits).tolist()
     codes = bases.interval_codes(at_precision(values, bits), rounded, *style)
     call.set_missing(codes < 0)
+    if (outside := (codes < 0) & ~np.isnan(values)).any():
+        call.env.outside[call.node.text] = Outside(call.node, outside, values, rounded)
     if labels is False:
         return Numbers(np.where(codes < 0, np.nan, codes + 1.0))
     names = bases.interval_labels(points, *style, call.integer(dig_lab, "dig.lab", 1, 17))
@@ -253,7 +259,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "ordered": _ordered,
     "addNA": _add_na,
     "interaction": _interaction,
-    "cut": _cut,
+    "cut": cut,
     "as.character": _as_character,
     "as.numeric": _as_numeric,
     "as.integer": _as_integer,

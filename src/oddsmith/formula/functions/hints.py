@@ -37,8 +37,9 @@ _ADVICE = {
         "fct_recode fct_collapse recode": 'Write factor(x, levels=c(1, 2), labels=c("a", "b")).',
         "fct_explicit_na fct_na_value_to_level": "Write addNA(x).",
         "droplevels": "Leave it out: levels that no row has are always dropped.",
-        "cut2 qcut ntile cut_number": (
-            "For groups of equal size, write cut(x, quantile(x, 0:4/4), include.lowest=TRUE)."
+        "cut2 ntile cut_number bands": "For groups of equal size, write qcut(x, 4).",
+        "fct_lump fct_lump_prop fct_lump_min fct_lump_n": (
+            "Write lump(x, prop=0.01), lump(x, min=100) or lump(x, n=10)."
         ),
         "cut findInterval digitize": "Write cut(x, c(0, 10, 20)), with labels=FALSE for numbers.",
         "case_when switch select if": "Write ifelse(test, yes, no), one inside another if need be.",

@@ -37,6 +37,8 @@ _KEYWORDS = {
 # These are also weighted by trials and exposure. Knots and breaks change the fitted curve, so they
 # must not move when rows are aggregated. Centres and polynomials change only its coefficients.
 _QUANTILE_BASED = ("ns", "bs", "s", "quantile", "median", "IQR", "np.percentile")
+# These are weighted by exposure in every family, even where rows cannot be aggregated.
+_EXPOSURE_BASED = ("qcut", "lump")
 
 
 class Invocation:
@@ -188,9 +190,10 @@ class Invocation:
             weighted = replace(factor, codes=codes)
             env.state.calls[key] = env.training_levels(key, weighted, keeps_unused)
         rows = None if has_weight is None else np.flatnonzero(has_weight)
-        known = env.conform(factor, env.state.calls[key], self.first.label, rows)
+        known = env.conform(factor, env.state.calls[key], self.first.label, rows, self.node.text)
         # Only a row of zero weight can have an unknown level here, so any level will do for it.
         is_unknown = (known.codes < 0) & (factor.codes >= 0) & bool(known.levels)
+        is_unknown &= env.unseen is None
         codes = np.where(is_unknown, 0, known.codes)
         self.set_missing(codes < 0)
         return replace(known, codes=codes)
@@ -202,13 +205,19 @@ class Invocation:
         if isinstance(node, Name) and factor.kind != "logical":
             self.env.note_categories(node.name, factor)
 
+    def weights(self) -> tuple[Floats | None, bool]:
+        """What each row counts for in this call, or None for 1, and whether that is continuous."""
+        counts, name = self.env.frequency, self.node.function
+        if name not in _QUANTILE_BASED + _EXPOSURE_BASED:
+            return counts, False
+        weights, is_continuous = self.env.quantile_weights(name in _EXPOSURE_BASED)
+        if weights is not None:
+            counts = weights if counts is None else counts * weights
+        return counts, is_continuous
+
     def sample(self, x: Floats) -> WeightedValues:
         """The values of `x` that are not missing and have some weight."""
-        counts, is_continuous = self.env.frequency, False
-        if self.node.function in _QUANTILE_BASED:
-            weights, is_continuous = self.env.quantile_weights()
-            if weights is not None:
-                counts = weights if counts is None else counts * weights
+        counts, is_continuous = self.weights()
         if counts is None and len(x) and np.isfinite(x.sum()):
             return WeightedValues(x)
         usable = ~np.isnan(x) if counts is None else ~np.isnan(x) & (counts > 0)

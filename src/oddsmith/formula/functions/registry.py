@@ -8,6 +8,7 @@ from oddsmith.formula.functions import (
     curves,
     elementwise,
     factors,
+    grouping,
     lists,
     smooths,
     summaries,
@@ -16,8 +17,18 @@ from oddsmith.formula.values import Value
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     name: function
-    for module in (elementwise, conditions, lists, summaries, factors, contrasts, curves, smooths)
+    for module in (
+        elementwise,
+        conditions,
+        lists,
+        summaries,
+        factors,
+        grouping,
+        contrasts,
+        curves,
+        smooths,
+    )
     for name, function in module.FUNCTIONS.items()
 }
 # Those whose result may depend on the training data's values of their argument `x`.
-STATEFUL = frozenset({*summaries.FUNCTIONS, *curves.FUNCTIONS, *smooths.FUNCTIONS, "cut"})
+STATEFUL = frozenset({*summaries.FUNCTIONS, *curves.FUNCTIONS, *smooths.FUNCTIONS, "cut", "qcut"})

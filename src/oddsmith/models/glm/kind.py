@@ -20,6 +20,8 @@ KIND = ModelKind(
         Option("cov", str, "NAME", "The covariance: model, HC0 to HC3, or CR2."),
         Option("cluster", str, "COLUMN", "Cluster the covariance by this, or by several: a,b."),
         Option("subset", str, "CONDITION", "Use only these rows, as in 'age >= 18'."),
+        Option("na", str, "drop|indicator", "Drop rows that lack a predictor, or keep them."),
+        Option("base", str, "first|most_exposed", "The reference level of each factor."),
     ),
     takes_constant_column=True,
     shared_options=(

@@ -23,6 +23,8 @@ def multinomial(
     cov: str | None = None,
     cluster: Any = None,
     subset: Any = None,
+    na: str | None = None,
+    base: str | None = None,
     survey: Any = None,
     memory: str | float | None = None,
     labels: Any = None,
@@ -41,6 +43,8 @@ def multinomial(
         cov: As for `glm`. HC2 and HC3 need clusters.
         cluster: Labels of the rows that belong together, for a clustered covariance.
         subset: The rows to use, as for `glm`.
+        na: What to do with a row that lacks a predictor, as for `glm`.
+        base: How the predictors' reference levels are chosen, as for `glm`.
         survey: The design of a complex sample, as an `om.Survey`.
         memory: As for `glm`.
         labels: As for `glm`.
@@ -50,7 +54,13 @@ def multinomial(
     """
     levels = () if reference is None else (label(reference),)
     arguments = given(
-        weights=weights, frequency=frequency, cluster=cluster, subset=subset, survey=survey
+        weights=weights,
+        frequency=frequency,
+        cluster=cluster,
+        subset=subset,
+        survey=survey,
+        na=na,
+        base=base,
     )
     if is_imputed(data):
         from oddsmith.models.pooled.fitting import fit_pooled

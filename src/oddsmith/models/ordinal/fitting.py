@@ -48,6 +48,8 @@ def ordinal(
     cov: str | None = None,
     cluster: Any = None,
     subset: Any = None,
+    na: str | None = None,
+    base: str | None = None,
     survey: Any = None,
     memory: str | float | None = None,
     labels: Any = None,
@@ -65,6 +67,8 @@ def ordinal(
         cov: As for `glm`. HC2 and HC3 need clusters.
         cluster: Labels of the rows that belong together, for a clustered covariance.
         subset: The rows to use, as for `glm`.
+        na: What to do with a row that lacks a predictor, as for `glm`.
+        base: How the predictors' reference levels are chosen, as for `glm`.
         survey: The design of a complex sample, as an `om.Survey`.
         memory: As for `glm`.
         labels: As for `glm`.
@@ -79,6 +83,8 @@ def ordinal(
         offset=offset,
         cluster=cluster,
         subset=subset,
+        na=na,
+        base=base,
         survey=survey,
     )
     if is_imputed(data):
