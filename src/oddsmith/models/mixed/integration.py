@@ -140,10 +140,13 @@ class Integral:
         """An approximate information about some (factor, row, column) of Λ, and about ψ."""
         mode, design = self.mode, self.design
         effects = design.split(mode.effects + mode.step)
+        # Where the weights are large, even the last tiny step changes the scores greatly.
+        moved = design.sums(mode.weights * design.times(mode.step))
+        scores = [own - change for own, change in zip(mode.scores, moved, strict=True)]
         variates = np.empty((len(free), len(mode.weights)))
         for variate, (factor, r, c) in zip(variates, free, strict=True):
             # The derivative of ΛΛᵀ, times the groups' scores.
-            change = design.roots[factor][:, c, None] * mode.scores[factor][r]
+            change = design.roots[factor][:, c, None] * scores[factor][r]
             change[r] += effects[factor][c]
             variate[:] = design.groupings[factor].times(change)
         weighted = variates * mode.weights
