@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from support import assert_close
 
 import oddsmith as om
+from oddsmith.models.absorbed import indicators
 
 
 def panel(seed=0, n=400):
@@ -299,3 +300,9 @@ def test_few_clusters_get_the_cr2_of_factors(left, options, absorbed):
 def test_no_advice_leads_to_a_refusal():
     fit = om.glm("amount ~ x | b + c", panel(), "gaussian", cluster=["b", "c"])
     assert "too narrow" in " ".join(str(fit).split()) and "HC3" not in str(fit)
+
+
+def test_rows_that_threads_share_give_the_same_fit(monkeypatch):
+    monkeypatch.setattr(indicators, "_PART_ROWS", 10)
+    fit, _ = both("y ~ x", "abc", panel(), family="poisson")
+    assert len(fit._model.data[1].problem.groups.indicators.parts) > 1

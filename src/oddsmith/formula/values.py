@@ -112,6 +112,9 @@ def as_factor(column: Numbers | Factor, name: str) -> Factor:
     if isinstance(column, Times):
         moments = np.round(distinct * column.seconds_per_unit * 1e6).astype("datetime64[us]")
         labels = tuple(np.datetime_as_string(moments, "auto").tolist())
+    elif column.bits == 64 and (np.abs(distinct) < 1e15).all() and not (distinct % 1).any():
+        # Identifiers can be millions, and their labels need no rounding.
+        return Factor(codes, tuple(map(str, distinct.astype(np.int64).tolist())), "number")
     elif column.bits < 64:
         labels = tuple(map(label, distinct.astype(f"float{column.bits}")))
     else:

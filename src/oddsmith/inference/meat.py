@@ -15,6 +15,7 @@ from oddsmith.arrays import Floats, Mask, Matrix
 from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.encoded.design_matrix import Design, StoredGram
+from oddsmith.design.encoded.layout import BLOCK_ROWS
 from oddsmith.design.encoded.sparse import as_array, stack
 from oddsmith.design.frame.clusters import Clusters, keys_of
 from oddsmith.design.training import TrainingData
@@ -88,14 +89,16 @@ def of_clusters(likelihood: Likelihood, clusters: Clusters) -> Floats:
         return _in_coordinates(likelihood, as_array(by_cluster.T @ by_cluster))
 
     def column(k: int, field: str, index: int) -> Any:
-        return np.concatenate([getattr(block.designs[k], field)[index] for block in blocks])[row]
+        parts = [getattr(block.designs[k], field)[index] for block in blocks]
+        return (np.concatenate(parts) if parts[1:] else parts[0])[row]
 
     def entry(k: int, index: int) -> Floats:
         has_values = index < len(designs[k].values)
         return scores[k] * column(k, "values", index) if has_values else scores[k]
 
-    def dense_total(k: int, index: int) -> Any:
-        return np.bincount(cluster, scores[k] * column(k, "dense", index), count)
+    def fill_dense(place: int) -> None:
+        k, index = dense[place]
+        totals[place] = np.bincount(cluster, scores[k] * column(k, "dense", index), count)
 
     def coded_total(k: int, index: int) -> Any:
         width = designs[k].n_cells
@@ -105,8 +108,9 @@ def of_clusters(likelihood: Likelihood, clusters: Clusters) -> Floats:
     dense = [(k, index) for k, design in enumerate(designs) for index in range(len(design.dense))]
     coded = [(k, index) for k, design in enumerate(designs) for index in range(len(design.codes))]
     starts = np.cumsum([0, *(design.n_cells for design in designs)])
-    apply, n_cells = thread_map if len(blocks) > 1 else map, starts[-1]
-    totals = np.array(list(apply(lambda at: dense_total(*at), dense))).reshape(-1, count)
+    apply, n_cells = thread_map if len(cluster) > BLOCK_ROWS else map, starts[-1]
+    totals = np.empty((len(dense), count))
+    list(apply(fill_dense, range(len(dense))))
     if count * n_cells <= 4 * len(cluster) * len(designs):
         by_cell = np.zeros((n_cells, count))
         for (k, _), total in zip(coded, apply(lambda at: coded_total(*at), coded), strict=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,8 @@ from oddsmith.models.absorbed.kernels import add_totals, link_levels
 
 if TYPE_CHECKING:
     from oddsmith.models.absorbed.elimination import PartialCholesky
+
+_PART_ROWS, _MOST_PARTS = 200_000, 16
 
 
 class Indicators:
@@ -58,6 +61,14 @@ class Indicators:
     @property
     def n_levels(self) -> int:
         return int(self.edges[-1])
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Runs of the first factor's levels, for threads to share. Each needs sums of its own."""
+        rows = max(_PART_ROWS, 8 * (self.n_levels - self.sizes[0]))
+        count = min(max(2 * (len(self) // (2 * rows)), 1), _MOST_PARTS)
+        inner = np.searchsorted(self.starts, np.arange(1, count) * len(self) // count)
+        return list(starmap(slice, pairwise([0, *inner.tolist(), self.sizes[0]])))
 
     def levels(self, factor: int) -> Integers:
         """Each row's level of one factor, in the common sequence."""

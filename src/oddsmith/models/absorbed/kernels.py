@@ -39,8 +39,14 @@ def sweep(
         if not in_place:
             for i in range(len(work)):
                 work[i] = 0.0
-        for factor in range(len(codes) if len(effects) else 0):
-            own = codes[factor, low:high]
+        # Two factors at a time share the load and store of each value.
+        n_factors = len(codes) if len(effects) else 0
+        for factor in range(0, n_factors - 1, 2):
+            own, other = codes[factor, low:high], codes[factor + 1, low:high]
+            for i in range(len(own)):
+                values[i] -= effects[own[i]] + effects[other[i]]
+        if n_factors % 2:
+            own = codes[n_factors - 1, low:high]
             for i in range(len(own)):
                 values[i] -= effects[own[i]]
         for level in range(first, last):
@@ -55,8 +61,14 @@ def sweep(
                 square += weighted * residual
             means[level] += mean
             squares += square
-        for factor in range(len(codes)):
-            own = codes[factor, low:high]
+        for factor in range(0, len(codes) - 1, 2):
+            own, other = codes[factor, low:high], codes[factor + 1, low:high]
+            for i in range(len(own)):
+                weighted = work[i]
+                sums[own[i]] += weighted
+                sums[other[i]] += weighted
+        if len(codes) % 2:
+            own = codes[len(codes) - 1, low:high]
             for i in range(len(own)):
                 sums[own[i]] += work[i]
         first = last

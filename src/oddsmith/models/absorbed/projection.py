@@ -7,13 +7,15 @@ by conjugate gradients, each step of which is one pass over the rows.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.design.encoded.blocks import add_parts
 from oddsmith.errors import ConvergenceError
-from oddsmith.execution.threads import thread_map
+from oddsmith.execution.threads import thread_count, thread_map
 from oddsmith.models.absorbed.indicators import Indicators
 from oddsmith.models.absorbed.kernels import sweep
 
@@ -62,7 +64,11 @@ class WithinProjection:
             def converges(k: int) -> bool:
                 return self._solve(columns[k], effects[k], each[k], steps)
 
-            apply = thread_map if len(indicators) > _THREADED_ROWS else map
+            # Threads share either the columns or, if that is more even, the rows of each.
+            by_columns = len(indicators) > _THREADED_ROWS and (
+                len(indicators.parts) == 1 or len(columns) % thread_count() == 0
+            )
+            apply = thread_map if by_columns else map
             return all([*apply(converges, range(len(columns)))])
 
         if indicators.preconditioner is None:
@@ -83,10 +89,15 @@ class WithinProjection:
 
     def _sweep(self, later: Floats, column: Floats, means: Floats) -> tuple[Floats, float]:
         starts, codes = self.indicators.starts, self.indicators.later
-        sums = np.zeros(len(self._inverse_later))
-        squares = sweep(
-            starts, codes, self.weights, self._inverse_first, later, column, means, sums
-        )
+
+        def of_part(levels: slice) -> Sequence[Any]:
+            sums, inverse = np.zeros(len(self._inverse_later)), self._inverse_first[levels]
+            own = starts[levels.start : levels.stop + 1]
+            return sums, sweep(
+                own, codes, self.weights, inverse, later, column, means[levels], sums
+            )
+
+        sums, squares = reduce(add_parts, thread_map(of_part, self.indicators.parts))
         return sums, squares
 
     def _error(self, residual: Floats) -> float:

@@ -123,7 +123,9 @@ def _solution(newton: JointNewton, groups: FittedGroups, basis: Floats) -> Solut
     problem, rows, columns, params = newton.problem, newton.rows, newton.columns, newton.coef
     terms = newton.terms(newton.eta, expected=True)
     assert terms is not None
-    WithinProjection(newton.indicators, terms.weights).residualise(columns, Accuracy(1e-8))
+    # The information's error is the square of this, and a sandwich averages it over the rows.
+    accuracy = Accuracy(float(np.clip(3e-10 * math.sqrt(len(rows)), 1e-8, 3e-7)))
+    WithinProjection(newton.indicators, terms.weights).residualise(columns, accuracy)
     if not (inverse := Inverse(information_of(columns, terms.weights))).is_well_conditioned:
         # Very unequal weights have made the columns nearly collinear.
         columns, change, _ = independent_columns(columns, terms.weights, np.zeros(len(columns)))
