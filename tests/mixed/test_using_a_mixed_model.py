@@ -200,6 +200,21 @@ def test_the_caterpillar_plot_draws_the_effects_in_order():
     assert_close(points.get_xdata(), np.sort(nails().random_effects()["estimate"]))
 
 
+def test_a_lone_odds_ratio_is_still_conditional():
+    summary = str(om.glm("y ~ x + (1 | g)", simulated(0)))
+    assert "Odds ratios are conditional on the random effects." in summary
+
+
+def test_counts_in_the_millions_give_the_variance_of_the_true_effects():
+    rng = np.random.default_rng(0)
+    g, effects = np.arange(40).repeat(5), rng.normal(size=40)
+    fit = om.glm("y ~ (1 | g)", {"y": rng.poisson(1e7 * np.exp(effects[g])), "g": g}, "poisson")
+    table = fit.variance_components()
+    assert_close(table["estimate"][0], effects.std(), 1e-3)
+    assert table["conf_low"][0] < effects.std() < table["conf_high"][0]
+    assert "cannot tell" not in str(fit)
+
+
 def test_the_explanation_does_not_call_the_rows_independent():
     assert "observations are taken to be independent" not in str(nails().explain("month"))
 

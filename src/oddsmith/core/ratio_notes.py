@@ -78,6 +78,7 @@ def part_notes(spec: DesignSpec, part: Part) -> Iterator[str]:
         return
     is_adjusted = len(set(variables_of(spec))) > 1 and len(part.variables) > 1
     fixed = ["the other variables"] * is_adjusted + ["the offset"] * part.has_offset
+    fixed += [scale.given] * bool(scale.given)
     if fixed:
         yield f"{text.capitalised(scale.ratio)}s are conditional on {' and '.join(fixed)}."
     elif not scale.part:

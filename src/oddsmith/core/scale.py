@@ -50,6 +50,8 @@ class Scale:
     part: str = ""
     # What sets this linear predictor apart within its part: "for rainy rather than sunny".
     qualifier: str = ""
+    # What a ratio holds fixed beside the model's variables: "the random effects".
+    given: str = ""
 
     @classmethod
     def of(

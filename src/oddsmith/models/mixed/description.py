@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.core.description import Description, FittingCall
 from oddsmith.core.model import FittedModel
+from oddsmith.core.scale import Scale
 from oddsmith.errors import Advice, listing
 from oddsmith.families.power import POWER_RANGE
 from oddsmith.models.mixed.details import MixedDetails, PredictedEffects
@@ -47,6 +50,10 @@ class MixedDescription(Description):
     @property
     def title(self) -> str:
         return f"Mixed-effects {_TITLES.get(self.record.link.name, self.family.label)} regression"
+
+    @cached_property
+    def scales(self) -> Sequence[Scale]:
+        return [replace(scale, given="the random effects") for scale in super().scales]
 
     def family_line(self) -> str:
         power = self.family.settings().get("power")
