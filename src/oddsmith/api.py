@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +27,7 @@ from oddsmith.results.table import Table
 
 if TYPE_CHECKING:
     from oddsmith.design.survey.specification import Survey
-    from oddsmith.effects.odds_layout import OddsTable
+    from oddsmith.effects.odds_table.layout import OddsTable
     from oddsmith.inference.selection import Selection
 
 _NOT_FOR_KINDS = "formula", "data", "memory", "labels", "options"
@@ -155,23 +157,34 @@ def glm_arrays(
 
 
 def odds_table(
-    model: Fit | str,
+    model: Fit | str | Sequence[Fit | str] | Mapping[str, Fit | str],
     data: Any = None,
     *,
+    by: str | Sequence[str] | bool | None = None,
+    at: Mapping[str, Any] | None = None,
+    labels: Any = None,
+    per: float | None = None,
     interval: str | None = None,
     test: str | None = None,
     level: float = 0.95,
     digits: int = 2,
     **settings: Any,
 ) -> OddsTable:
-    """The table for a paper: each term's counts, crude and adjusted odds ratios, and p-values.
+    """The table for a paper: counts, with odds, risk or rate ratios and their p-values.
 
-    Every crude model is fitted to the rows of the adjusted one, in the same way.
+    One model gets crude and adjusted ratios. Several models are set side by side.
 
     Args:
-        model: The adjusted model: a fit, or else a formula with `data` and any of `om.glm`'s
-            `settings`. With the log link, as for Poisson on a 0/1 outcome, it has risk ratios.
-        data: The data for a formula.
+        model: A fit, or else a formula with `data` and any of `om.glm`'s `settings`. A list of
+            either gives a column for each, and a dict names those columns. Formulas are all fitted
+            to the same rows.
+        data: The data for formulas.
+        by: The variables that make the strata of an interaction. By default each variable is shown
+            within the levels of those that it interacts with. False shows the coefficients.
+        at: Chosen values by name: the strata of a variable in an interaction, or the values to
+            compare along a curve, as in ``{"age": [40, 20, 60]}``. The first is the reference.
+        labels: As for `om.glm`. They are added to a fit's own.
+        per: The person-time that the printed rates are for, such as 1000.
         interval: The `method` of `Fit.confint`.
         test: As for `Fit.test`. The default is the test that goes with the interval. Each
             `p_value` tests the ratio in its row, and `term_p_value` is that of `Fit.anova`.
@@ -181,12 +194,17 @@ def odds_table(
     Returns:
         A row for each level of each term. It prints in the layout of a paper.
     """
-    from oddsmith.effects.odds_table import odds_table
+    from oddsmith.effects.odds_table.ratios import Methods
+    from oddsmith.effects.odds_table.table import odds_table
+    from oddsmith.models.several import tabulated_models
 
     if not (isinstance(digits, int) and 0 <= digits <= 15):
         raise OddsmithError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
-    fit = _refittable("odds_table", "An odds table", model, data, settings)
-    return odds_table(fit, interval, test, level, digits)
+    if per is not None and not (isinstance(per, Real) and 0 < per < math.inf):
+        raise OddsmithError(f"per must be a number above 0, such as 1000, not {per!r}.")
+    chosen = Labels.read(labels)
+    fits = tabulated_models(model, data, settings, glm)
+    return odds_table(fits, Methods(interval, test, level), by, at, chosen, per, digits)
 
 
 def _refittable(

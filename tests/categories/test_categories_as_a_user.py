@@ -61,7 +61,6 @@ def wide():
         (lambda: ranked(link="log"), "logit, probit, cloglog"),
         (lambda: ranked(cov="HC3"), 'Use cov="HC1"'),
         (lambda: ranked("y ~ 1").proportional_odds(), "a term to test"),
-        (lambda: om.odds_table(om.multinomial("y ~ x", ROWS)), "odds table is not available"),
         (lambda: ranked().check(), "needs a single linear predictor"),
         (lambda: ranked().residuals(), "needs a single mean"),
         (lambda: ranked().predict(ROWS, interval="prediction"), "only interval"),

@@ -147,7 +147,7 @@ def test_data_changed_since_the_fit_are_refused(column):
 @pytest.mark.parametrize(
     ("formula", "settings", "message"),
     [
-        ("bwt ~ age", {"family": "gamma", "link": "log"}, "yes/no outcome"),
+        ("bwt ~ age", {"family": "gaussian"}, "logarithms of ratios"),
         ("low ~ age", {"link": "probit"}, "probit"),
         ("low ~ 0 + race", {}, "intercept"),
         ("low ~ 1", {}, "some other term"),

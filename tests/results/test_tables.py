@@ -55,7 +55,9 @@ class TestTextStaysText:
     def test_latex(self, name):
         source = holding(name).to_latex()
         commands = set(re.findall(r"\\([a-z]+)", source.replace("\\\\", "")))
-        assert {c for c in commands if not c.startswith("text")} == {"begin", "end", "hline"}
+        own = {"begin", "end", "hline", "char"}
+        own |= {"expandafter", "providecommand", "csname", "detokenize", "endcsname"}
+        assert {c for c in commands if not c.startswith("text")} <= own
         assert re.sub(r"[^&%$#_^~]", "", re.sub(r"\\.", "", source)) == "&&"
 
     def test_csv(self, name):

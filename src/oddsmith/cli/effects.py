@@ -8,7 +8,6 @@ from oddsmith import api
 from oddsmith.cli.application import as_option, command
 from oddsmith.cli.options import (
     Data,
-    FormulaArgument,
     IntervalOption,
     LevelOption,
     Settings,
@@ -16,6 +15,7 @@ from oddsmith.cli.options import (
     mixed_fit,
     named_lists,
     named_values,
+    not_a_file,
     option,
     repeatable,
 )
@@ -83,17 +83,32 @@ def variables_and_at(fit: Fit, variable: list[str] | None, at: list[str] | None)
 @command
 def odds_table(
     data: Data,
-    formula: FormulaArgument,
+    formula: Annotated[
+        list[str], typer.Argument(help="The model, in quotes. Several are set side by side.")
+    ],
     settings: Settings,
+    name: Annotated[list[str] | None, repeatable("TEXT", "The heading of each model")] = None,
+    by: Annotated[list[str] | None, repeatable("NAME|none", "The strata of an interaction")] = None,
+    at: Annotated[
+        list[str] | None, repeatable("NAME=A,B", "Chosen strata, or values along a curve")
+    ] = None,
+    per: Annotated[float | None, option("TIME", "Print rates per this person-time.")] = None,
     interval: IntervalOption = None,
     test: TestOption = None,
     level: LevelOption = 0.95,
     digits: Annotated[int, typer.Option(help="Decimals in each ratio.")] = 2,
 ) -> Table:
-    """Tabulate crude and adjusted odds ratios, for a paper.
+    """Tabulate odds, risk or rate ratios, for a paper.
 
     \b
     oddsmith odds-table examples/births.csv 'low ~ age + race + smoke' --format markdown
     """
+    models: Any = list(map(not_a_file, formula))
+    if name and not len(set(name)) == len(name) == len(formula):
+        raise OddsmithError(f"Give a different --name for each of the {len(formula)} models.")
+    if name or len(formula) == 1:
+        models = dict(zip(name, models, strict=True)) if name else models[0]
     options: dict[str, Any] = {"interval": interval, "test": test, "level": level, "digits": digits}
-    return api.odds_table(formula, data, **options, **settings)
+    options |= {"by": False if by == ["none"] else by, "per": per}
+    options["at"] = named_lists("at", at, set(data.names))
+    return api.odds_table(models, data, **options, **settings)

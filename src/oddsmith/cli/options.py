@@ -26,7 +26,8 @@ _SAVED_MODELS = (
 )
 
 
-def _not_a_file(formula: str) -> str:
+def not_a_file(formula: str) -> str:
+    """A formula, refused if it is the name of a file."""
     if "~" not in formula and os.path.isfile(formula):
         raise OddsmithError(
             f"{formula!r} is a file, where a formula such as 'y ~ x' should be. Give the data "
@@ -37,7 +38,7 @@ def _not_a_file(formula: str) -> str:
 
 FormulaArgument = Annotated[
     str,
-    typer.Argument(callback=_not_a_file, help="The model, in quotes, as in 'died ~ age * sex'."),
+    typer.Argument(callback=not_a_file, help="The model, in quotes, as in 'died ~ age * sex'."),
 ]
 _FAMILY_NAMES = [*FAMILIES, *(kind.name for kind in all_kinds() if kind.is_family)]
 _FAMILY_PARAMETERS: dict[str, Any] = {"power": Tweedie, "theta": NegativeBinomial}

@@ -87,6 +87,18 @@ class DisplayNames:
             else (f"{variable} {verb} {shown}")
         )
 
+    def baseline(self, predictor: PredictorVariable, has_reference: bool = False) -> str:
+        """The condition under which its columns are 0. `has_reference` overrides its contrasts."""
+        name = predictor.label
+        if predictor.levels and (has_reference or predictor.contrast == "treatment"):
+            return self.setting(name, predictor.levels[0], "is")
+        if predictor.levels:
+            return f"the levels of {self.variable(name)} are averaged"
+        if predictor.n_columns > 1:
+            return f"every column of {self.variable(name)} is 0"
+        value = "at its mean" if self.unit(name) == "SD" else self.level(name, "0")
+        return f"{self.variable(name)} is {value}"
+
     def is_condition(self, name: str) -> bool:
         """Whether a predictor reads as a statement, such as "age > 30"."""
         predictor = self._predictors.get(name)

@@ -17,8 +17,14 @@ def add_labels(record: Record, given: Labels, in_data: Sequence[str] = ()) -> No
         del vars(record)["display"]
 
 
-def display_with(record: Record, given: Labels, in_data: Sequence[str] = ()) -> DisplayNames:
-    """A model's names with further labels, which the model itself does not get."""
-    labels = Labels()
-    labels.add([*record.spec.labels.entries(), *record.display.matching(given, in_data)])
-    return DisplayNames(replace(record.spec, labels=labels), record.parameters, record.outcome)
+def display_with(records: Sequence[Record], given: Labels) -> list[DisplayNames]:
+    """The names of models in one table, which share their labels and get these further ones.
+
+    The models themselves keep their own.
+    """
+    labels, used = Labels(), [name for record in records for name in record.spec.state.kinds]
+    for record in reversed(records):
+        labels.add(record.spec.labels.entries())
+    for record in records:
+        labels.add(record.display.matching(given, used))
+    return [DisplayNames(replace(r.spec, labels=labels), r.parameters, r.outcome) for r in records]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -96,9 +96,6 @@ class FittedModel:
     saved_statistics: ClassVar[tuple[str, ...]] = ("null_deviance", "loglik", "sample_size")
     # Why this kind of model lacks each capability that it lacks, and what to do instead.
     unsupported: ClassVar[Mapping[Capability, str]] = {}
-
-    # Whether `om.odds_table` suits it even though it lacks working weights.
-    has_odds_table: ClassVar[bool] = False
 
     # Whether there are random effects, so that the deviance is −2 log L with those integrated out
     # and with any dispersion among the parameters.
@@ -200,6 +197,14 @@ class FittedModel:
         model = type(self).__new__(type(self))
         vars(model).update(vars(self), data=(replace(training, search=search), solution))
         return model
+
+    def refit_parts(self, formula: str, others: Sequence[str]) -> Self:
+        """`refit`, with a one-sided formula for each further part of a model that has several."""
+        if not others:
+            return self.refit(formula)
+        old = self.require_data("Fitting a smaller model")[0]
+        old = replace(old, definition=replace(old.definition, other_formulas=others))
+        return self.fit_to(formula, prepare_again(old, formula))
 
     def submodel(self, terms: Collection[int]) -> Self:
         """The model with only these terms, given by their positions in the schema."""

@@ -87,6 +87,12 @@ def contrast_table(
     return Table(names | numbers, title, notes + [ON_THE_LOGARITHM] * exponentiate)
 
 
+def contrast_estimates(grid: ContrastGrid) -> Floats:
+    """The `estimate` of `contrast_table` on the link scale, which needs no covariance."""
+    parts, coef = _parts(grid, *_pairs(grid, False, None)), grid.fit.record.estimates.finite
+    return np.concatenate([part.gradients @ coef + part.offset for part in parts])
+
+
 def measure(scale: Scale, exponentiate: bool) -> str:
     """What the contrasts are called, such as "odds ratios"."""
     if exponentiate:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from oddsmith.results import text
+from oddsmith.results import latex, text
 
 LINE_WIDTH = 88
 Facts = Sequence[tuple[str, str]]
@@ -94,7 +94,7 @@ class _Markdown(TextFormat):
 
 
 class _Latex(TextFormat):
-    escape = staticmethod(text.latex)
+    escape = staticmethod(latex.escape)
     templates: ClassVar = {
         "title": r"\textbf{{{}}}",
         "heading": r"\section*{{{}}}",
@@ -159,7 +159,7 @@ class Printable(ABC):
 
     def to_latex(self) -> str:
         """The result as LaTeX that needs no package."""
-        return self._render(_Latex())
+        return latex.with_fallbacks(self._render(_Latex()))
 
     def to_html(self) -> str:
         """The result as HTML, for a web page or a notebook."""

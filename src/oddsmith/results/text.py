@@ -9,24 +9,6 @@ from collections.abc import Iterable, Sequence
 # What a spreadsheet would run, unless it is only a number.
 FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
 SIGNED_NUMBER = r"\s*[+-][\d.,]+(?:[eE][+-]?\d+)?\s*"
-_MATH = {"β": "beta", "η": "eta", "θ": "theta", "μ": "mu", "π": "pi", "σ": "sigma", "φ": "phi"}
-_MATH |= {"χ": "chi", "Σ": "Sigma", "Φ": "Phi", "∞": "infty", "·": "cdot", "√": "surd"}
-_LATEX = {
-    # pdfLaTeX stops at most of these.
-    **{symbol: f"$\\{name}$" for symbol, name in _MATH.items()},
-    **{"…": r"$\ldots$", "−": "$-$", "²": "$^2$", "³": "$^3$", "⁻": "$^-$", "¹": "$^1$"},
-    **{chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)},
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After `\\`, a bare bracket or star would be read as its argument.
-    "[": "{[}",
-    "*": "{*}",
-}
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -139,11 +121,6 @@ def width(text: str) -> int:
 def markdown(text: str) -> str:
     """Text for Markdown."""
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain(text))
-
-
-def latex(text: str) -> str:
-    """Text for LaTeX."""
-    return "".join(_LATEX.get(character, character) for character in plain(text))
 
 
 def spreadsheet(text: str) -> str:

@@ -72,7 +72,6 @@ class GeeModel(GroupedModel):
     kind = "gee"
     details_type = GeeDetails
     saved_statistics = (*FittedModel.saved_statistics, "penalty")
-    has_odds_table = True
     unsupported: ClassVar[Mapping[Capability, str]] = {
         "likelihood": NO_LIKELIHOOD,
         "working_weights": "it takes rows one at a time, and estimating equations take whole "

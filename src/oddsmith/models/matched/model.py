@@ -67,7 +67,6 @@ class MatchedModel(GroupedModel):
 
     kind = "matched"
     details_type = MatchedDetails
-    has_odds_table = True
     unsupported: ClassVar[Mapping[Capability, str]] = {
         "mean": _NO_RISKS,
         "baseline": _NO_RISKS,

@@ -44,7 +44,7 @@ class MixedModel(FittedModel):
 
     kind = "mixed"
     details_type = MixedDetails
-    is_marginal = has_odds_table = True
+    is_marginal = True
     unsupported: ClassVar[Mapping[Capability, str]] = {
         "working_weights": "it needs independent rows, and a mixed model's are correlated within "
         "groups. Use its residuals and random effects, or compare it with other models.",

@@ -66,6 +66,9 @@ class PooledModel(FittedModel):
     def refit(self, formula: str) -> Self:
         return self._pooled([fit.refit(formula) for fit in self.imputations])
 
+    def refit_parts(self, formula: str, others: Sequence[str]) -> Self:
+        return self._pooled([fit.refit_parts(formula, others) for fit in self.imputations])
+
     def aligned_with(self, first: FittedModel, number: int) -> FittedModel:
         raise DataError(
             "A pooled fit can be compared only with other pooled fits. Fit every model to the "

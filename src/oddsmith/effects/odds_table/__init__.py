@@ -1,0 +1,1 @@
+"""`om.odds_table`: the table of ratios for a paper."""
