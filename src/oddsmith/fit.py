@@ -159,15 +159,17 @@ class Fit:
         return predict(self._model, new, scale, interval, level, overrides, unseen)
 
     def to_sql(
-        self, dialect: str, scale: str = "response", *, rates: bool = False
+        self, dialect: str, scale: str = "response", *, unseen: str = "nan", rates: bool = False
     ) -> str | dict[str, str]:
         """The prediction as one SQL expression in the model's columns.
 
-        It is NULL for a row with a missing value or a level that the model has not seen.
+        It is NULL for a row that has no prediction.
 
         Args:
             dialect: ``"duckdb"``, ``"postgresql"`` or ``"sqlite"``.
             scale: As for `predict`.
+            unseen: For a new level: ``"nan"`` gives NULL, and ``"average"`` and ``"reference"``
+                are as for `predict`.
             rates: Leave out the exposure, to give the rate for one unit of it.
 
         Returns:
@@ -175,7 +177,7 @@ class Fit:
         """
         from oddsmith.prediction.scoring.to_sql import to_sql
 
-        return to_sql(self._model, dialect, scale, rates)
+        return to_sql(self._model, dialect, scale, unseen, rates)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its data, as JSON that `om.load` opens.

@@ -56,8 +56,12 @@ def new_rows():
         x=pl.when(row < 4).then(6 * pl.col("x") - 3).otherwise("x"),
         years=pl.when(row == 5).then(0.0).otherwise("years"),
     )
-    columns = "x", "age", "p", "g", "h", "flag", "day", "site", "years", "dose", "narrow"
-    return new.with_columns(pl.when(row != 10 + k).then(c) for k, c in enumerate(columns))
+    return with_gaps(new, 60, "h", "day", "site", "years", "dose", "narrow")
+
+
+def with_gaps(frame, period, *others):
+    row, columns = pl.int_range(pl.len()) % period, ("x", "age", "p", "g", "flag", *others)
+    return frame.with_columns(pl.when(row != 10 + k).then(c) for k, c in enumerate(columns))
 
 
 QUOTED = "`" + NAME.replace("`", "\\`") + "`"
@@ -98,8 +102,16 @@ MODELS |= {
     link: ("amount ~ p + g", {"family": "gamma", "link": link})
     for link in ("log", "identity", "inverse", "inverse_squared", "sqrt")
 }
+INCOMPLETE = (
+    "ns(x, 3) * g + log(age) + cut(p, c(0, 0.5, 1)) + flag + ifelse(dose > 2, NA, dose) + years"
+)
 POISSON = {"family": "poisson"}
 MODELS |= {
+    "bands": (
+        "events ~ qcut(x, 4) + lump(site, n=5) * g + lump(awkward, n=2)",
+        {**POISSON, "base": "most_exposed"},
+    ),
+    "indicators": (f"binary ~ {INCOMPLETE}", {"na": "indicator"}),
     "no terms": ("binary ~ 1", {}),
     "exposure": ("events ~ x + g", {**POISSON, "exposure": "years"}),
     "offsets": ("events ~ g + offset(log(p))", {**POISSON, "offset": "x / 9"}),
@@ -128,7 +140,7 @@ MODELS |= {
 def fitted(name):
     formula, options = MODELS[name]
     with warnings.catch_warnings(action="ignore", category=om.OddsmithWarning):
-        return om.glm(formula, rows(), **options)
+        return om.glm(formula, with_gaps(rows(), 20) if "na" in options else rows(), **options)
 
 
 def predicted(fit, new, **options):

@@ -27,7 +27,7 @@ def assert_same(found, wanted):
 def test_a_database_gives_the_predictions(database, name):
     fit, new = fitted(name), new_rows()
     for scale in fit._model.predictor.scales if name not in TERMS else ["link"]:
-        wanted = predicted(fit, new, scale=scale)
+        wanted = predicted(fit, new, scale=scale, unseen="nan")
         assert np.isfinite(wanted).mean() > 0.4
         found = in_database(database, fit, new, scale=scale)
         # One part of a model needs only its own columns.
@@ -70,6 +70,26 @@ def test_extreme_values_and_nan(database, link):
 def test_groups_that_are_known_or_not(database, name, target):
     fit, new = fitted(name).with_target(target), new_rows().with_columns(pl.col("site") + 5)
     assert_same(in_database(database, fit, new), predicted(fit, new))
+
+
+@pytest.mark.parametrize("unseen", ["nan", "average", "reference"])
+@pytest.mark.parametrize(
+    "name", ["indicators", "bands", "separated levels", "separated cells", "multinomial"]
+)
+def test_new_levels_and_values_outside_the_bands(database, name, unseen):
+    row = pl.int_range(pl.len())
+    new = new_rows().with_columns(
+        g=pl.when(row % 4 == 0).then(pl.lit("new")).otherwise("g"),
+        p=pl.when(row % 7 == 0).then(1.5).otherwise("p"),
+        site=pl.col("site") + 3,
+    )
+    found = in_database(database, fitted(name), new, unseen=unseen)
+    assert_same(found, predicted(fitted(name), new, unseen=unseen))
+
+
+def test_an_undefined_value_is_not_taken_for_a_missing_one(database):
+    new = rows()[:2].with_columns(age=pl.Series([None, -1]), dose=0.0)
+    assert np.isnan(in_database(database, fitted("indicators"), new)).tolist() == [False, True]
 
 
 def test_rates_need_no_exposure(database):

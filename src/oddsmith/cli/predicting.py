@@ -78,6 +78,7 @@ def sql(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
     dialect: Annotated[str, option("duckdb|postgresql|sqlite", "The database.")],
     scale: Annotated[str, option("response|link", "As for 'oddsmith predict'.")] = "response",
+    unseen: Annotated[str, option("nan|average|reference", "What a new level gets.")] = "nan",
     rates: Annotated[bool, typer.Option("--rates", help="Leave out the exposure.")] = False,
     target: Annotated[
         str | None, option("known|typical|population", "Whom a mixed model predicts.")
@@ -93,7 +94,7 @@ def sql(
     from oddsmith.prediction.scoring.to_sql import select_list
 
     fitted = mixed_fit(load(model)).with_target(target) if target else load(model)
-    text = select_list(fitted.to_sql(dialect, scale, rates=rates), dialect)
+    text = select_list(fitted.to_sql(dialect, scale, unseen=unseen, rates=rates), dialect)
     sys.stdout.buffer.write(f"{text}\n".encode())
 
 

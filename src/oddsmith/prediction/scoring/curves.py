@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.expression import NotExpressibleError, intervals, polynomial
+from oddsmith.core.expression import NotExpressibleError, choice, intervals, polynomial
 
 # Beyond this, a sum of powers loses more than six digits.
 _HIGHEST_DEGREE = 14
@@ -24,11 +24,17 @@ class Curve:
     knots: Sequence[float]
     # For each piece: x less its origin, and a row of coefficients for each power of that.
     pieces: Sequence[tuple[Any, Floats]]
+    # The columns' values where `x` has none and the condition holds.
+    fill: Sequence[float] | None = None
+    is_missing: Any = 0.0
 
     def combination(self, weights: Floats) -> Any:
         """The expression for a weighted sum of the columns."""
         within = [polynomial(x, (powers @ weights).tolist()) for x, powers in self.pieces]
-        return intervals(self.x, [(knot, False) for knot in self.knots], within)
+        missing = (
+            choice(self.is_missing, float(weights @ self.fill), np.nan) if self.fill else np.nan
+        )
+        return intervals(self.x, [(knot, False) for knot in self.knots], within, missing)
 
 
 def curve_of(function: str, x: Any, state: Any, columns: Callable[[Floats], Floats]) -> Curve:

@@ -26,19 +26,22 @@ from oddsmith.design.exposure import Exposure
 from oddsmith.design.group_effects import UNDETERMINED, GroupTerm
 from oddsmith.design.schema import PredictorVariable, Schema, TermVariable
 from oddsmith.formula import parse_expression
+from oddsmith.formula.missing import MISSING_LEVEL
 from oddsmith.prediction.linear_predictors import limits_of
 from oddsmith.prediction.scoring.curves import Curve
 from oddsmith.prediction.scoring.variables import Translator
+from oddsmith.prediction.unseen import average_shares
 
 
 class LinearExpressions:
-    """Builds the expressions of one model. A new level gives a missing value.
+    """Builds the expressions of one model, with a policy for `unseen` values as in `predict`.
 
-    Unless it `keeps_zeros`, it leaves out the terms whose coefficients are all zero.
+    With "error" they are missing wherever `predict` has more to say, or has an infinite limit.
+    Otherwise, they leave out the terms whose coefficients are all zero.
     """
 
-    def __init__(self, predictor: Predictor, keeps_zeros: bool) -> None:
-        self.predictor, self.keeps_zeros = predictor, keeps_zeros
+    def __init__(self, predictor: Predictor, unseen: str) -> None:
+        self.predictor, self.unseen, self.is_strict = predictor, unseen, unseen == "error"
         self.record, self.spec = predictor.record, predictor.record.spec
         self.translator = Translator(self.spec.state)
         self._variables: dict[PredictorVariable, Any] = {}
@@ -48,27 +51,23 @@ class LinearExpressions:
         """The columns that the expressions so far read."""
         return list(self.translator.columns.values())
 
-    def eta(self, has_rates: bool = False, finds_limits: bool = True) -> list[Any]:
-        """Each linear predictor, and then each ancillary parameter. Rates have no exposure.
-
-        It is missing where the fit does not determine it and, unless it `finds_limits`, where
-        separation makes it infinite.
-        """
+    def eta(self, has_rates: bool = False) -> list[Any]:
+        """Each linear predictor, and then each ancillary parameter. Rates have no exposure."""
         parameters, estimates = self.record.parameters, self.record.estimates
         offset, result = self._offset(has_rates), []
         # A row that some direction moves is moved by a combination with arbitrary weights too.
         directions = estimates.null
-        if not finds_limits:
+        if self.is_strict:
             directions = np.hstack([directions, estimates.recession_directions])
         weights = 2 + np.sin(1 + np.arange(directions.shape[1]))
         direction = clean_product(directions / abs(directions).max(axis=0, initial=0), weights)
         for k, multiple in enumerate(parameters.offsets):
-            parts = self.terms(self.spec.schema, self._own(estimates.finite, k), self.keeps_zeros)
-            parts += [multiple * part for part in offset if multiple or self.keeps_zeros]
+            parts = self.terms(self.spec.schema, self._own(estimates.finite, k), self.is_strict)
+            parts += [multiple * part for part in offset if multiple or self.is_strict]
             if moves := self.terms(self.spec.schema, self._own(direction, k)):
                 is_still = abs(total(moves)) <= CANCELLATION * total(map(abs, moves))
                 parts.append(choice(is_still, 0.0, math.nan))
-            if finds_limits and estimates.recession_directions.size:
+            if not self.is_strict and estimates.recession_directions.size:
                 parts.append(self._limits(k))
             result.append(self._with_group_effects(total(parts)))
         ancillary = estimates.coef[parameters.n_coefficients :] if parameters.ancillary else ()
@@ -111,8 +110,22 @@ class LinearExpressions:
     def _variable(self, predictor: PredictorVariable) -> Any:
         if predictor not in self._variables:
             node = parse_expression(predictor.expression)
-            self._variables[predictor] = self.translator.variable(node, predictor.levels)
+            had_missing = MISSING_LEVEL in predictor.levels or predictor in self._with_indicators
+            fills = had_missing or self.unseen in ("average", "reference")
+            self._variables[predictor] = self.translator.variable(node, predictor.levels, fills)
         return self._variables[predictor]
+
+    @cached_property
+    def _with_indicators(self) -> set[PredictorVariable]:
+        return {self.spec.schema.predictors[k] for k in self.spec.indicators}
+
+    def _stand_in(self, factor: PredictorVariable) -> Floats | None:
+        """The weights of the levels whose mean stands in for a new one."""
+        if self.unseen not in ("average", "reference") or factor not in self.spec.schema.predictors:
+            return None
+        if self.unseen == "reference":
+            return np.eye(1, factor.size)[0]
+        return average_shares(self.record, self.spec.schema.predictors.index(factor))
 
     def _own(self, parameters: Floats, k: int) -> Floats:
         """Values for the parameters, as the coefficients of one linear predictor."""
@@ -132,7 +145,13 @@ class LinearExpressions:
             return variable.combination(cells)
         parts = [self._product(others, own) for own in cells] if others else cells.tolist()
         if first.levels:
-            return lookup(variable, dict(zip(first.levels, parts, strict=True)))
+            shares = self._stand_in(first)
+            other = (
+                math.nan
+                if shares is None
+                else self._product(others, np.tensordot(shares, cells, 1))
+            )
+            return lookup(variable, dict(zip(first.levels, parts, strict=True)), other)
         is_curve = isinstance(variable, Curve)
         columns = map(variable.combination, np.eye(len(parts))) if is_curve else [variable]
         return total(part * column for part, column in zip(parts, columns, strict=True))
@@ -215,6 +234,8 @@ class LinearExpressions:
         }
         usual = parts[max(parts, key=keys.count)]
         table = {level: parts[key] for level, key in zip(factors[0].levels, keys, strict=True)}
+        if (shares := self._stand_in(factors[0])) is not None:
+            usual = parts[keys[shares.argmax()]]
         return lookup(self._variable(factors[0]), table, usual, usual)
 
     def _with_group_effects(self, eta: Any) -> Any:

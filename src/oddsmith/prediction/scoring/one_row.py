@@ -76,8 +76,8 @@ def _only_row(new: Any) -> _Row | None:
 class _Scorer:
     def __init__(self, predictor: Predictor) -> None:
         with np.errstate(all="ignore"):
-            linear = LinearExpressions(predictor, keeps_zeros=True)
-            eta = linear.eta(finds_limits=False)
+            linear = LinearExpressions(predictor, "error")
+            eta = linear.eta()
         self.scales, self.functions = predictor.scales, _compiled(eta)
         self.columns = [(c.name, c.kind, _TYPES[c.kind]) for c in linear.columns]
 

@@ -17,13 +17,16 @@ _OTHER_NAMES = {"postgres": "postgresql", "sqlite3": "sqlite"}
 
 
 @computing()
-def to_sql(fit: FittedModel, dialect: str, scale: str, rates: bool) -> str | dict[str, str]:
+def to_sql(
+    fit: FittedModel, dialect: str, scale: str, unseen: str, rates: bool
+) -> str | dict[str, str]:
     """One expression, or one for each label of an output that has several values."""
     rules, predictor = _dialect(dialect), fit.predictor
+    choose("unseen", unseen, dict.fromkeys(["nan", "average", "reference"]))
     classes = {"class": predictor.scales["response"]} if predictor.categories else {}
     output = choose("scale", scale, predictor.scales | classes)
     try:
-        linear = LinearExpressions(predictor, keeps_zeros=False)
+        linear = LinearExpressions(predictor, unseen)
         values = output.expressions(linear.eta(has_rates=rates))
         if scale == "class":
             return as_sql(_most_probable(values, predictor.categories), rules)

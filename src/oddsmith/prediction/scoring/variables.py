@@ -27,6 +27,7 @@ from oddsmith.core.expression import (
     constant_results,
     intervals,
     lookup,
+    total,
 )
 from oddsmith.data import Factor, Numbers
 from oddsmith.data.columns import label
@@ -36,7 +37,17 @@ from oddsmith.formula import Call, Chain, Name, Node, Unary, operators
 from oddsmith.formula.environment import TransformState
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.functions.registry import FUNCTIONS
-from oddsmith.formula.values import Basis, Times, Value, Variable, at_precision, bits_of, listed
+from oddsmith.formula.missing import MISSING_LEVEL
+from oddsmith.formula.values import (
+    Basis,
+    Times,
+    Value,
+    Variable,
+    at_precision,
+    bits_of,
+    is_na,
+    listed,
+)
 from oddsmith.prediction.scoring.curves import Curve, curve_of
 
 # The label of any value that the model has not seen.
@@ -82,16 +93,29 @@ class Translator:
         self._examples = _Substituted(state, {}, 0)
         # The labels that the variable at hand names anywhere.
         self._known: list[str] = []
+        # Conditions under which its value is missing, and not just undefined like log(−1).
+        self._missing: list[Any] = []
+        self._sets_missing: set[str] = set()
 
-    def variable(self, node: Node, levels: Sequence[str] = ()) -> Any:
-        """The label of a factor, which has these `levels`, or else a number or a `Curve`."""
-        self._known = list(dict.fromkeys([*levels, *self._labels_in(node)]))
+    def variable(self, node: Node, levels: Sequence[str] = (), fills: bool = False) -> Any:
+        """The label of a factor, which has these `levels`, or else a number or a `Curve`.
+
+        With `fills`, a missing value has the stand-in of `na="indicator"`.
+        """
+        self._known, self._missing = list(dict.fromkeys([*levels, *self._labels_in(node)])), []
         try:
             translated = self._translated(node)
+            fill = self.state.fills.get(node.text) if fills else None
+            is_missing = 1.0 if isinstance(node, Name) else total(self._missing)
+            if isinstance(curve := translated.expression, Curve):
+                return replace(curve, fill=fill, is_missing=is_missing)
             if not levels:
-                is_curve = isinstance(translated.expression, Curve)
-                return translated.expression if is_curve else _number(translated)
+                x = _number(translated)
+                return lookup(x, {}, x, choice(is_missing, fill[0], math.nan)) if fill else x
             labels = self._label(translated)
+            if fill is not None:
+                same = dict(zip(levels, levels, strict=True))
+                labels = lookup(labels, same, UNSEEN, choice(is_missing, MISSING_LEVEL, math.nan))
             if absent := set(levels).difference(constant_results(labels) or ()):
                 raise NotExpressibleError(f"The values that give {min(absent)!r} cannot be listed.")
         except NotExpressibleError as error:
@@ -144,6 +168,7 @@ class Translator:
         kinds: dict[str, Any] = {"days": "time", "seconds": "time", "category": "number"}
         kind = kinds.get(self.state.kinds[name], self.state.kinds[name])
         column = self.read(name, kind)
+        self._missing.append(lookup(column, {}, 0.0, 1.0))
         if isinstance(example, Times):
             return column / example.seconds_per_unit
         if not (isinstance(example, Factor) and operators.is_categorical(example)):
@@ -184,7 +209,7 @@ class Translator:
             return self._tabulated(node, variables)
         if isinstance(example, Basis):
             return self._curve(node, first)
-        if isinstance(example, Numbers) and name != "cut":
+        if isinstance(example, Numbers) and name not in ("cut", "qcut"):
             values = {v.node: Numbers(_number(v), bits=bits_of(v.example)) for v in variables}
             return self._evaluated(node, values, 1).values
         if len(variables) == 1:
@@ -193,7 +218,16 @@ class Translator:
 
     def _evaluated(self, node: Node, values: dict[Node, Any], n_rows: int) -> Any:
         constants = {c: self._examples.evaluate(c) for c in self._arguments(node)}
-        return _Substituted(self.state, constants | values, n_rows).evaluate(node)
+        evaluator = _Substituted(self.state, constants | values, n_rows)
+        found = evaluator.evaluate(node)
+        self._sets_missing.update(evaluator.set_missing)
+        if (
+            isinstance(found, Factor)
+            and (outside := evaluator.rows_unknown(node, found)) is not None
+        ):
+            codes = np.where(outside, len(found.levels), found.codes)
+            return replace(found, codes=codes, levels=(*found.levels, UNSEEN))
+        return found
 
     def _label(self, value: Translated) -> Any:
         """The expression for the labels of any one column."""
@@ -227,6 +261,9 @@ class Translator:
         others = (each for (key, _), each in zip(node.arguments, arguments, strict=True) if not key)
         test, yes, no = (named.get(key) or next(others) for key in ("test", "yes", "no"))
         convert = self._label if isinstance(example, Factor) else _number
+        self._missing.append(
+            lookup(_number(test), {0.0: 1.0 * is_na(no.example)}, 1.0 * is_na(yes.example), 0.0)
+        )
         return choice(_number(test), convert(yes), convert(no))
 
     def _several_conditions(self, name: str, arguments: list[Translated]) -> Any:
@@ -284,7 +321,11 @@ class Translator:
             missing = nested(k + 1)
             return lookup(trees[k], {own: nested(k + 1) for own in labels[k]}, missing=missing)
 
-        return nested(0)
+        result = nested(0)
+        self._missing.append(
+            lookup(result, {}, 0.0, 1.0) if node.text in self._sets_missing else 0.0
+        )
+        return result
 
     def _results(self, node: Node, values: dict[Node, Any], n_rows: int) -> list[Any]:
         """A node's value in each of some rows. Bisection finds the rows that it refuses."""
