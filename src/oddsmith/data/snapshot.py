@@ -86,7 +86,7 @@ def _is_continuous(values: Any) -> bool:
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    if first is second:
+    if first is second or (is_instance(first, "pandas", "Series") and first.equals(second)):
         return True
     try:
         return np.array_equal(*(value_hashes(as_column(own, "")) for own in (first, second)))

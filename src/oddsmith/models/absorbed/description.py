@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from oddsmith.core.description import Description
+from oddsmith.core.scale import Scale
 from oddsmith.design.group_effects import GroupTerm
 from oddsmith.errors import listing
 from oddsmith.models.glm.description import GlmDescription
@@ -41,6 +43,10 @@ class AbsorbedDetails:
 
 class AbsorbedDescription(GlmDescription):
     """Adds the absorbed factors, and the rows that they fit exactly."""
+
+    @cached_property
+    def scales(self) -> Sequence[Scale]:
+        return [replace(scale, given="the absorbed effects") for scale in super().scales]
 
     @property
     def title(self) -> str:

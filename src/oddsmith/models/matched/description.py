@@ -25,7 +25,7 @@ class MatchedDescription(IteratedDescription):
     @cached_property
     def scales(self) -> Sequence[Scale]:
         scale = Scale.of(self.family, self.record.link, "probability", self.event)
-        return [replace(scale, formula=f"{scale.formula} − α", inverse="")]
+        return [replace(scale, formula=f"{scale.formula} − α", inverse="", given="the set")]
 
     def family_line(self) -> str:
         return f"{super().family_line()}, exact conditional likelihood"
