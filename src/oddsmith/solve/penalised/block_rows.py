@@ -141,7 +141,13 @@ class BlockRows(PenalisedRows):
         return float(self.blocks.sum(of_block)[0])
 
     def step(
-        self, norm: ElasticNet, start: Position, strength: float, tolerance: float, radius: float
+        self,
+        norm: ElasticNet,
+        start: Position,
+        strength: float,
+        tolerance: float,
+        radius: float,
+        is_rough: bool,
     ) -> tuple[Floats, float]:
         hessian, distance = self._hessian_near(start.coef, radius)
         return norm.minimise(hessian, *start, strength, tolerance), distance

@@ -47,6 +47,17 @@ class ColumnMatrix:
         list(thread_map(lambda part: np.copyto(rough[part], dense[part]), self._parts))
         return rough  # type: ignore[return-value]
 
+    def columns(self, is_rough: bool) -> Floats:
+        """A dense matrix's columns, as rows."""
+        assert self.dense is not None
+        return self._rough if is_rough else self.dense
+
+    def arrays_in(self, precision: np.dtype) -> tuple[Floats, Integers, Integers]:
+        """`arrays`, with a dense matrix's entries in this type."""
+        if self.dense is None:
+            return self.arrays
+        return self.columns(precision == np.float32).ravel(), *self.arrays[1:]
+
     def add(self, columns: Integers, coef: Floats, out: Floats) -> None:
         """Add some columns, times their coefficients, to `out`."""
         add_columns(*self.arrays, columns, coef, out)
@@ -58,7 +69,7 @@ class ColumnMatrix:
                 own = slice(first, first + _WIDTH)
                 self._sparse_products(vectors[own], 1, out[own])
             return
-        dense, count = self._rough if vectors.dtype == np.float32 else self.dense, len(vectors)
+        dense, count = self.columns(vectors.dtype == np.float32), len(vectors)
         is_compiled = vectors.dtype == np.float32 and count > 1 and self.n_rows <= _SHORT_COLUMNS
         padded = _padded(vectors) if is_compiled else vectors
 
@@ -77,7 +88,7 @@ class ColumnMatrix:
 
     def _sparse_products(self, vectors: Floats, power: int, out: Floats) -> None:
         data, indices, bounds = self.arrays
-        by_row = np.zeros((self.n_rows, _WIDTH if len(vectors) > 1 else 1))
+        by_row = np.zeros((self.n_rows, _WIDTH if len(vectors) > 1 else 1), vectors.dtype)
         by_row[:, : len(vectors)] = vectors.T
 
         def of_part(part: slice) -> None:

@@ -32,7 +32,7 @@ _CYCLES = 8
 _VECTORS = 7
 # The largest working set whose Hessian is formed where coordinate descent proves slow.
 _LARGEST_HESSIAN = 1_000
-# A dense Hessian of so few products, for each pair of categories, is quicker than any descent.
+# A dense Hessian of so few products is quicker than any descent.
 _CHEAP_HESSIAN = 1 << 19
 
 
@@ -60,7 +60,7 @@ class ColumnRows(PenalisedRows):
         self.constant = loss.constant(self.y, self.weights) / total
         means, squares = (np.append([1.0] * self.first, a / total) for a in matrix.moments(each))
         self.standardisation = Standardisation.of(means, squares, has_intercept, scales)
-        self._fits_float32 = matrix.dense is not None and self.standardisation.fits_float32
+        self._fits_float32 = self.standardisation.fits_float32
         needed = 8 * loss.n_outputs * (_VECTORS * self.n_columns + len(self.y))
         # A dense matrix has taken its own size and a half already, and a sparse one nothing.
         room = matrix.n_bytes * (1.0 if matrix.dense is None else 0.4 / (1 + is_worker()))
@@ -120,9 +120,9 @@ class ColumnRows(PenalisedRows):
         return eta, *self.loss.derivatives(self.y, self.weights, eta)
 
     def hessian(self, coef: Floats, at: Integers, radius: float) -> Floats:
-        return self._quadratic(coef, at)[1]
+        return self._quadratic(coef, at, False)[1]
 
-    def _quadratic(self, coef: Floats, at: Integers) -> tuple[Floats, Floats]:
+    def _quadratic(self, coef: Floats, at: Integers, is_rough: bool) -> tuple[Floats, Floats]:
         """The gradient and the Hessian in some coefficients, which are in increasing order."""
         eta, residuals, curvatures = self._derivatives(coef)
         outputs, columns = np.divmod(at, self.n_columns)
@@ -136,20 +136,27 @@ class ColumnRows(PenalisedRows):
                 part = self._cross(columns[parts[k]], weights, columns[parts[j]])
                 hessian[parts[k], parts[j]], hessian[parts[j], parts[k]] = part, part.T
             return self._gradients(residuals).ravel()[at], hessian
-        values = self.matrix.dense.take(columns - self.first, axis=0, mode="clip")
+        values = self.matrix.columns(is_rough).take(columns - self.first, axis=0, mode="clip")
         values[columns < self.first] = 1
-        values -= self.standardisation.centres[columns, None]
+        centres, roots = self.standardisation.centres[columns, None], np.sqrt(curvatures)
+        centres, roots, residuals, coupling = (
+            own.astype(values.dtype, copy=False) for own in (centres, roots, residuals, coupling)
+        )
+        values -= centres
         gradient, hessian = np.empty(len(at)), np.empty((len(at), len(at)))
         if len(eta) > 1:
-            coupled = values * coupling[outputs]
-            hessian = -coupled.dot(coupled.T)
-        for part, own, roots in zip(parts, residuals, np.sqrt(curvatures), strict=True):
+            coupled = coupling[outputs]
+            coupled *= values
+            np.negative(coupled.dot(coupled.T), out=hessian)
+        for part, own, root in zip(parts, residuals, roots, strict=True):
             gradient[part] = (scaled := values[part]).dot(own)
-            scaled *= roots
+            scaled *= root
             hessian[part, part] = scaled.dot(scaled.T)
         factors = self.standardisation.factors[columns]
         hessian *= factors[:, None] / self.total_weight
         hessian *= factors
+        if is_rough:  # rounding must not make it indefinite
+            hessian.flat[:: len(at) + 1] *= 1 + 1e-6
         return gradient * factors / self.total_weight, hessian
 
     def _operator(
@@ -201,15 +208,26 @@ class ColumnRows(PenalisedRows):
         return np.linalg.eigvalsh(outer * np.outer(roots, roots))
 
     def step(
-        self, norm: ElasticNet, start: Position, strength: float, tolerance: float, radius: float
+        self,
+        norm: ElasticNet,
+        start: Position,
+        strength: float,
+        tolerance: float,
+        radius: float,
+        is_rough: bool,
     ) -> tuple[Floats, float]:
         groups, coef = _working_set(norm, start, strength), start.coef.copy()
         size, is_dense = len(groups), self.matrix.dense is not None
-        is_cheap = is_dense and len(self.y) * (size / self.loss.n_outputs) ** 2 <= _CHEAP_HESSIAN
+        is_rough = is_rough and self._fits_float32
+        # Descent is slow across the categories of a response, whose columns are strongly coupled.
+        is_cheap = is_dense and (self.loss.n_outputs > 1 or len(self.y) * size**2 <= _CHEAP_HESSIAN)
         if not norm.is_grouped and (size > _LARGEST_HESSIAN or not is_cheap):
             # About as many sweeps as cost the same as the Hessian.
-            sweeps = None if size > _LARGEST_HESSIAN else 15 + size // 10 if is_dense else SWEEPS
-            if self._descend(norm, coef, groups, strength, tolerance, sweeps) or not sweeps:
+            sweeps = None if size > _LARGEST_HESSIAN else 15 + size // 3 if is_dense else SWEEPS
+            if (
+                self._descend(norm, coef, groups, strength, tolerance, sweeps, is_rough)
+                or not sweeps
+            ):
                 return coef, 0.0
         own, at = norm.restricted(groups)
         if norm.is_grouped and len(at) > (_LARGEST_HESSIAN if is_dense else _LARGEST_HESSIAN // 5):
@@ -217,7 +235,7 @@ class ColumnRows(PenalisedRows):
             position = Position(coef[at], gradient)
             coef[at] = minimise_by_products(own, times, scales, position, strength, tolerance)
             return coef, 0.0
-        gradient, hessian = self._quadratic(start.coef, at)
+        gradient, hessian = self._quadratic(start.coef, at, is_rough)
         gradient += hessian @ (coef[at] - start.coef[at])
         coef[at] = own.minimise(hessian, coef[at], gradient, strength, tolerance)
         return coef, 0.0
@@ -230,6 +248,7 @@ class ColumnRows(PenalisedRows):
         strength: float,
         tolerance: float,
         sweeps: int | None,
+        is_rough: bool,
     ) -> bool:
         """Minimise the quadratic approximation at `coef`, one linear predictor at a time.
 
@@ -237,6 +256,8 @@ class ColumnRows(PenalisedRows):
         """
         size, standardisation = self.n_columns, self.standardisation
         eta, residuals, curvatures = self._derivatives(coef)
+        if is_rough:
+            residuals, curvatures = residuals.astype(np.float32), curvatures.astype(np.float32)
         descents = []
         for k, own in enumerate(coef.reshape(-1, size)):
             at = working[slice(*working.searchsorted([k * size + self.first, (k + 1) * size]))]
@@ -289,11 +310,11 @@ class _Descent:
     ) -> bool:
         """Update the coefficients and residuals, and add η's `change`. True if converged."""
         rows, start = self.rows, self.coef[self.at] * self.factors
-        stored, shift = start.copy(), 0.0
+        stored, shift, matrix = start.copy(), 0.0, rows.matrix.arrays_in(residuals.dtype)
         arrays = self.columns, self.curvatures, residuals, stored, self.settings
         for _ in range(ROUNDS):
             converged, moved = descend_columns(
-                *rows.matrix.arrays,
+                *matrix,
                 *arrays,
                 bool(rows.first),
                 tolerance,

@@ -174,7 +174,7 @@ def descend_columns(
         for a in order:
             start, stop = bounds[columns[a]], bounds[columns[a] + 1]
             x, rows = data[start:stop], indices[start:stop]
-            slope = first = second = 0.0
+            slope = first = second = data.dtype.type(0)
             if np.isnan(settings[a, 3]):
                 if is_dense:
                     for i in range(len(x)):
@@ -194,8 +194,8 @@ def descend_columns(
             else:
                 for i in range(len(x)):
                     slope += x[i] * residuals[rows[i]]
-            first, curvature = settings[a, 3], settings[a, 4]
-            target = curvature * coef[a] - slope - shift * first
+            weighted_sum, curvature = settings[a, 3], settings[a, 4]
+            target = curvature * coef[a] - slope - shift * weighted_sum
             total = curvature + settings[a, 1]
             new = _threshold(target, settings[a, 0], curvature, total)
             step = new - coef[a]
@@ -204,13 +204,14 @@ def descend_columns(
                 continue
             coef[a], worst = new, max(worst, change)
             if has_intercept:
-                shift -= step * first / total_weight
+                shift -= step * weighted_sum / total_weight
+            factor = data.dtype.type(step)
             if is_dense:
                 for i in range(len(x)):
-                    residuals[i] += step * x[i] * information[i]
+                    residuals[i] += factor * x[i] * information[i]
             else:
                 for i in range(len(x)):
-                    residuals[rows[i]] += step * x[i] * information[rows[i]]
+                    residuals[rows[i]] += factor * x[i] * information[rows[i]]
         if worst <= tolerance:
             break
     for i in range(len(residuals)):

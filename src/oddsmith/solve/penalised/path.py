@@ -199,8 +199,11 @@ class PathSolver:
         tolerance = 0.4 * search.tolerance
         if search.guess is None:
             tolerance = max(tolerance, 0.01 * search.violation)
+        # Only a first step may be rough, so that rounding can never stop a search.
+        is_rough = search.guess is not None and not self.rows.uses_gradients
+        is_rough = is_rough and self._allows_float32(start.coef[None], tolerance)
         search.trial, search.distance = self.rows.step(
-            self.norm, start, search.strength, tolerance, search.radius
+            self.norm, start, search.strength, tolerance, search.radius, is_rough
         )
 
     def _judge(self, search: _Search, point: Point, slack: float) -> bool:

@@ -117,11 +117,18 @@ class PenalisedRows(ABC):
 
     @abstractmethod
     def step(
-        self, norm: ElasticNet, start: Position, strength: float, tolerance: float, radius: float
+        self,
+        norm: ElasticNet,
+        start: Position,
+        strength: float,
+        tolerance: float,
+        radius: float,
+        is_rough: bool,
     ) -> tuple[Floats, float]:
         """A proximal Newton step, and how far from `start` its Hessian was computed.
 
-        That distance is at most `radius`, in units of the linear predictor.
+        That distance is at most `radius`, in units of the linear predictor. A rough step may read
+        the rows in float32.
         """
 
     @abstractmethod
