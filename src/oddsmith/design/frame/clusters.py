@@ -209,7 +209,7 @@ def read_cluster(value: object, source: Source) -> FrameVariable:
             gaps[missing] = np.nan
     columns = {name: column for way in ways for name, column in way.columns.items()}
     name = " + ".join(way.name for way in ways)
-    return _SeveralLabels(name, Numbers(gaps), columns, np.isnan(gaps), tuple(ways))
+    return _SeveralLabels(name, Numbers(gaps), columns, np.isnan(gaps), ways=tuple(ways))
 
 
 def read_grouping(value: object, source: Source, role: str) -> FrameVariable:
