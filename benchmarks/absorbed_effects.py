@@ -1,7 +1,7 @@
 """Absorbed fixed effects, against fixest on as many threads. The arguments are names of jobs.
 
-Each fit goes from a frame to coefficients and clustered standard errors. `Rscript` must have
-fixest. Writing and reading its copy of the data is not timed. "scale" and "coverage" have no peer.
+Each fit goes from a frame to coefficients and standard errors. `Rscript` must have fixest.
+Writing and reading its copy of the data is not timed. "scale" and "coverage" have no peer.
 """
 
 import resource
@@ -28,11 +28,12 @@ rows <- file.size(paste0(arguments[1], "/values")) / 8 / length(names)
 data <- as.data.frame(sapply(names, function(name) readBin(file, "double", rows), simplify = FALSE))
 for (name in grep("^g", names)) data[[name]] <- as.integer(data[[name]])
 model <- getExportedValue("fixest", arguments[3])
+clustered <- as.logical(arguments[6])
 best <- Inf
 for (attempt in 1:2) {
   best <- min(best, system.time({
-    fit <- model(as.formula(arguments[2]), data, cluster = ~ g0 + g1, notes = FALSE,
-                 ssc = ssc(G.df = "conventional"))
+    fit <- model(as.formula(arguments[2]), data, vcov = if (clustered) ~ g0 + g1 else "iid",
+                 notes = FALSE, ssc = ssc(K.adj = clustered, G.df = "conventional"))
     errors <- se(fit)
   })[["elapsed"]])
   if (best > 10) break
@@ -68,25 +69,25 @@ def movers():
     return "y ~ x | g0 + g1", pl.DataFrame({"y": y, "x": x, "g0": worker, "g1": firm}), "gaussian"
 
 
-def ours(formula, frame, family):
-    fit = om.glm(formula, frame, family, cluster=["g0", "g1"])
+def ours(formula, frame, family, clustered=True):
+    fit = om.glm(formula, frame, family, cluster=["g0", "g1"] if clustered else None)
     return np.concatenate([fit.coef, fit.se])
 
 
-def fixest(formula, frame, family):
+def fixest(formula, frame, family, clustered):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_numpy().astype(float).T.tofile(Path(folder, "values"))
         (script := Path(folder, "fit.R")).write_text(FIXEST)
         function = {"poisson": "fepois", "gaussian": "feols"}[family]
-        settings = formula, function, ",".join(frame.columns), str(thread_count())
+        settings = formula, function, ",".join(frame.columns), str(thread_count()), str(clustered)
         output = subprocess.check_output(["Rscript", script, folder, *settings], text=True)
     seconds, *numbers = map(float, output.split())
     return seconds, np.array(numbers)
 
 
-def against_fixest(make):
-    job = make()
-    seconds, found = best_time(lambda: ours(*job))
+def against_fixest(make, clustered):
+    job = *make(), clustered
+    seconds, found = best_time(lambda: ours(*job), 3.0)
     taken, wanted = fixest(*job)
     gaps = np.abs(wanted / found - 1).reshape(2, -1).max(axis=1)
     times = {"oddsmith": seconds, "fixest": taken, "ratio": taken / seconds}
@@ -145,10 +146,11 @@ def coverage(replicates=1000):
 
 
 JOBS = {
-    "counts": lambda: against_fixest(counts),
-    "movers": lambda: against_fixest(movers),
+    "counts": lambda: against_fixest(counts, False),
+    "clustered": lambda: against_fixest(counts, True),
+    "movers": lambda: against_fixest(movers, True),
     "scale": scale,
     "coverage": coverage,
 }
-for name in sys.argv[1:] or ["counts", "movers"]:
+for name in sys.argv[1:] or ["counts", "clustered", "movers"]:
     JOBS[name]()

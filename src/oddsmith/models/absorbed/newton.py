@@ -27,6 +27,8 @@ _MAX_STEPS = 500
 _TOLERANCE = 1e-9
 # By how much each step shrinks the error of its regressions. Later steps correct the rest.
 _REDUCTION = 1e-2
+# The error left in the columns, which slows the steps only by its square.
+_ROUGH = 0.1
 # From this step on, the regressions are made almost exactly, in case their error is what slows it.
 _QUICK_STEPS = 10
 # The longest step of a row, in those units, that is not towards its perfect fit.
@@ -125,7 +127,7 @@ class JointNewton:
         if (near := self.terms(guess, expected=True)) is not None:
             target = guess - offset + near.score / near.weights
             is_linear = problem.family.is_normal and problem.link.is_identity
-            accuracy = [EXACT, EXACT] if is_linear else [Accuracy(reduction=0.1), Accuracy(0.1)]
+            accuracy = [EXACT, EXACT] if is_linear else [Accuracy(reduction=0.1), Accuracy(_ROUGH)]
             self.coef, fitted = self.regress(target, near.weights, accuracy)
             self.eta = offset + fitted
             self._known = self.terms(self.eta)
@@ -143,8 +145,8 @@ class JointNewton:
                 break
             target, weights = self._working_response(here)
             # After a short step the weights have hardly changed, and so neither do the columns.
-            is_near = 0 < previous < 0.1 * unit and count < _QUICK_STEPS
-            accuracy = [Accuracy(reduction=_REDUCTION), *[Accuracy(_REDUCTION)] * (not is_near)]
+            is_near = 0 < previous < 0.5 * unit and count < _QUICK_STEPS
+            accuracy = [Accuracy(reduction=_REDUCTION), *[Accuracy(_ROUGH)] * (not is_near)]
             if count >= _QUICK_STEPS:
                 accuracy = [Accuracy(reduction=1e-6), EXACT]
             coef, step = self.regress(target, weights, accuracy)
