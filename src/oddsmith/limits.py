@@ -92,7 +92,7 @@ POOLED_COEFFICIENTS = 3_000
 STRENGTHS = 1_000
 FOLDS = 1_000
 PATH_VALUES = 250_000_000
-# Coefficients of a penalised model with a dense Hessian: a streamed one, or a group lasso's kept.
+# Coefficients of a penalised model with a dense Hessian, as a streamed one has.
 PENALISED_HESSIAN = 5_000
 # Of a mixed model: its fixed columns, and those times its random effects.
 MIXED_COLUMNS = 2_000
