@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from oddsmith.data.files import read
     from oddsmith.design.survey.specification import Survey
     from oddsmith.imputation.result import impute
+    from oddsmith.many.groups import glm_by
+    from oddsmith.many.screening import screen
     from oddsmith.models.loglinear.fitting import loglinear
     from oddsmith.models.multinomial.fitting import multinomial
     from oddsmith.models.online.logistic import online_logistic
@@ -73,6 +75,7 @@ __all__ = [
     "compare",
     "glm",
     "glm_arrays",
+    "glm_by",
     "impute",
     "load",
     "loglinear",
@@ -82,6 +85,7 @@ __all__ = [
     "ordinal",
     "pool",
     "read",
+    "screen",
     "select",
     "stratified",
 ]
@@ -91,6 +95,7 @@ __all__ = [
 _HOMES = {
     "Penalty": "models.penalised.penalty",
     "Survey": "design.survey.specification",
+    "glm_by": "many.groups",
     "impute": "imputation.result",
     "loglinear": "models.loglinear.fitting",
     "multinomial": "models.multinomial.fitting",
@@ -98,6 +103,7 @@ _HOMES = {
     "ordinal": "models.ordinal.fitting",
     "pool": "models.pooled.fitting",
     "read": "data.files",
+    "screen": "many.screening",
     "stratified": "models.stratified.fitting",
 }
 

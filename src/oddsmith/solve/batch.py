@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -65,8 +65,9 @@ class Batch:
         return cls(columns, block.y, problem.family.held_fixed(), problem.link, *parts)
 
     def _varying(self) -> dict[str, Floats]:
-        arrays = {name: getattr(self, name) for name in ("columns", "y", "weights", "offset")}
-        return {k: a for k, a in arrays.items() if np.ndim(a) == 2 + (k == "columns")}
+        return {
+            k: a for k, a in self.parts().items() if getattr(a, "ndim", 0) == 2 + (k == "columns")
+        }
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -77,14 +78,22 @@ class Batch:
     def n_columns(self) -> int:
         return self.columns.shape[-2]
 
+    def column_scale(self) -> Floats:
+        """The largest absolute value in each column."""
+        return _largest(self.columns)
+
+    def parts(self) -> dict[str, Any]:
+        """The arguments that would make this batch."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def take(self, replicates: Integers | Mask | slice | int) -> Batch:
         taken: dict[str, Any] = {name: a[replicates] for name, a in self._varying().items()}
         return replace(self, **taken)
 
     def in_single_precision(self) -> Batch:
-        arrays = self.columns, self.y, self.weights, self.offset
-        columns, y, *rest = (a if a is None else a.astype(np.float32) for a in arrays)
-        return Batch(columns, y, self.family, self.link, *rest)  # type: ignore[arg-type]
+        arrays = {k: a for k, a in self.parts().items() if isinstance(a, np.ndarray)}
+        single: dict[str, Any] = {name: a.astype(np.float32) for name, a in arrays.items()}
+        return replace(self, **single)
 
     def times(self, coef: Floats) -> Floats:
         """Xβ, from one row of coefficients for each replicate."""
@@ -116,7 +125,8 @@ class Batch:
         """XᵀWX for each replicate."""
         if self._products is None:
             return (self.columns * weights[:, None]) @ self.columns.swapaxes(-1, -2)
-        return _times(weights, self._products.swapaxes(-1, -2))[:, _pairs(self.n_columns)[2]]
+        cells = _pairs(self.columns.shape[-2])[2]
+        return _times(weights, self._products.swapaxes(-1, -2))[:, cells]
 
     def quadratic(self, matrices: Floats) -> Floats:
         """xᵀCx for each row of each replicate."""
@@ -128,7 +138,7 @@ class Batch:
     @cached_property
     def _products(self) -> Floats | None:
         """Each column times each later one, which makes XᵀWX one product with the weights."""
-        size, columns = self.n_columns, self.columns
+        size, columns = self.columns.shape[-2], self.columns
         if columns.size * (size + 1) > 2 * _MAX_VALUES or (columns.ndim == 3 and size > 6):
             return None
         shape = (*columns.shape[:-2], size * (size + 1) // 2, columns.shape[-1])
@@ -152,6 +162,42 @@ class Batch:
             Blocks([block]), np.eye(size), np.zeros(size), column_scale, 0, None
         )
         return Problem(encoded.blocks, self.family, self.link, Parametrisation.of(encoded))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtendedBatch(Batch):
+    """Replicates that share their `columns`, and each have a last column of their `own`.
+
+    It is for maximum likelihood without the full solver, so it has no `quadratic` or `problem`.
+    """
+
+    own: Floats
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.columns) + 1
+
+    def column_scale(self) -> Floats:
+        shared = np.tile(super().column_scale(), (len(self.own), 1))
+        return np.column_stack([shared, _largest(self.own)])
+
+    def times(self, coef: Floats) -> Floats:
+        eta = super().times(coef[:, :-1])
+        eta += self.own * coef[:, -1:].astype(self.own.dtype)
+        return eta
+
+    def transpose_times(self, values: Floats) -> Floats:
+        return np.column_stack([super().transpose_times(values), np.vecdot(values, self.own)])
+
+    def gram(self, weights: Floats) -> Floats:
+        gram = np.empty((len(weights), self.n_columns, self.n_columns), weights.dtype)
+        gram[:, :-1, :-1] = super().gram(weights)
+        gram[:, -1] = gram[:, :, -1] = self.transpose_times(weights * self.own)
+        return gram
+
+
+def _largest(columns: Floats) -> Floats:
+    return np.maximum(columns.max(axis=-1), -columns.min(axis=-1))
 
 
 def _times(vectors: Floats, matrices: Floats) -> Floats:

@@ -73,26 +73,34 @@ def fit_replicates(
     *,
     fixed: Sequence[int] = (),
     fall_back: bool = True,
+    with_meat: bool = True,
 ) -> ReplicateFits:
     """Fit every replicate, from one start or from one each. Memory beyond the batch is bounded.
 
     Columns should be centred: a badly conditioned replicate is fitted correctly, but slowly.
     Without `fall_back`, one that does not converge stays "failed", for a caller that will run the
     full solver itself. Under Firth's method, `fixed` coefficients stay at zero and yet count in the
-    penalty; the full solver cannot do that, so it needs `fall_back=False`.
+    penalty; the full solver cannot do that, so it needs `fall_back=False`. A caller that needs no
+    sandwich saves time by turning off `with_meat`.
     """
     limit_blas_threads()  # so that no sum depends on the number of threads
     spans = batch_spans(*batch.shape, batch.n_columns)
     starts = np.broadcast_to(start, (batch.shape[0], batch.n_columns))
+    options = firth, fixed, fall_back, with_meat
     if len(spans) == 1:
-        return _fit(batch, starts, firth, fixed, fall_back)
+        return _fit(batch, starts, *options)
     return ReplicateFits.join(
-        list(thread_map(lambda s: _fit(batch.take(s), starts[s], firth, fixed, fall_back), spans))
+        list(thread_map(lambda s: _fit(batch.take(s), starts[s], *options), spans))
     )
 
 
 def _fit(
-    batch: Batch, start: Floats, firth: bool, fixed: Sequence[int], fall_back: bool
+    batch: Batch,
+    start: Floats,
+    firth: bool,
+    fixed: Sequence[int],
+    fall_back: bool,
+    with_meat: bool = False,
 ) -> ReplicateFits:
     fits, column_scale = ReplicateFits.blank(*start.shape), None
     if firth and not len(fixed):
@@ -105,7 +113,7 @@ def _fit(
             np.where(np.isfinite(rough.coef), rough.coef, start),
             rough.column_scale,
         )
-    _BatchNewton(batch, start, column_scale).finish(fits, firth, fixed)
+    _BatchNewton(batch, start, column_scale).finish(fits, firth, fixed, with_meat)
     if fall_back:
         for replicate in np.flatnonzero(~fits.converged).tolist():
             _solve_alone(batch, replicate, fits, firth)
@@ -153,7 +161,7 @@ class _BatchNewton:
     def __init__(self, batch: Batch, start: Floats, column_scale: Floats | None = None) -> None:
         self.batch, self.coef = batch, np.array(start)
         if column_scale is None:
-            column_scale = np.maximum(batch.columns.max(axis=-1), -batch.columns.min(axis=-1))
+            column_scale = batch.column_scale()
         self.column_scale = np.broadcast_to(column_scale, start.shape)
         self.active: Integers = np.arange(len(start))
         self.max_step = _MAX_STEP if batch.link.is_unitless else np.inf
@@ -189,7 +197,9 @@ class _BatchNewton:
             if not self._keep_active(size > _FLOAT32_TOLERANCE):
                 return
 
-    def finish(self, fits: ReplicateFits, firth: bool, fixed: Sequence[int]) -> None:
+    def finish(
+        self, fits: ReplicateFits, firth: bool, fixed: Sequence[int], with_meat: bool
+    ) -> None:
         """Iterate to convergence, and record each replicate that reaches it."""
         family, link = self.batch.family, self.batch.link
         domain, canonical = domain_of(family, link), link.name == family.canonical_link
@@ -230,7 +240,8 @@ class _BatchNewton:
                 at = self.active[done]
                 fits.coef[at], fits.cov[at], fits.status[at] = self.coef[at], cov[done], "converged"
                 fits.deviance[at] = (deviance - decrement)[done]
-                fits.meat[at] = batch.gram(scores * scores)[done]
+                if with_meat:
+                    fits.meat[at] = batch.gram(scores * scores)[done]
                 if family.estimates_dispersion:
                     fits.pearson[at] = batch.weigh(point.pearson()).sum(axis=1)[done]
             if not self._keep_active(~done & np.isfinite(size)):

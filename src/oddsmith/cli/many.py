@@ -1,0 +1,85 @@
+"""`oddsmith glm-by` and `screen`."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+import typer
+
+from oddsmith.cli.application import command
+from oddsmith.cli.options import (
+    Data,
+    FormulaArgument,
+    LevelOption,
+    Settings,
+    TestOption,
+    option,
+    repeatable,
+)
+from oddsmith.data import Source
+from oddsmith.data.source import fold_name
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.results.table import Table
+
+Adjust = Annotated[str, option("fdr|holm|bonferroni|sidak|none", "How to adjust the p-values.")]
+Exponentiate = Annotated[bool, typer.Option("--exponentiate", help="Give ratios.")]
+
+
+@command
+def glm_by(
+    data: Data,
+    formula: FormulaArgument,
+    settings: Settings,
+    by: Annotated[list[str] | None, repeatable("COLUMN", "The groups")] = None,
+    groups: Annotated[bool, typer.Option("--groups", help="Give how each fit ended.")] = False,
+    adjust: Adjust = "fdr",
+    exponentiate: Exponentiate = False,
+    level: LevelOption = 0.95,
+) -> Table:
+    """Fit the same model in each group of rows.
+
+    \b
+    oddsmith glm-by examples/births.csv 'low ~ lwt + smoke' --by race
+    """
+    from oddsmith.many.groups import glm_by
+
+    if not by:
+        raise OddsmithError("Name the column that has the groups, as in --by site.")
+    fits = glm_by(formula, data, by=by, **settings)
+    return fits.groups() if groups else fits.table(exponentiate, level, adjust)
+
+
+@command
+def screen(
+    data: Data,
+    formula: FormulaArgument,
+    settings: Settings,
+    candidate: Annotated[
+        list[str] | None, repeatable("NAME", "A column, a term, or a pattern such as 'rs*'")
+    ] = None,
+    test: TestOption = None,
+    adjust: Adjust = "fdr",
+    exponentiate: Exponentiate = False,
+    level: LevelOption = 0.95,
+) -> Table:
+    """Add each of many candidates in turn to a model, and test it.
+
+    Without --candidate, every column that the model does not use is one.
+
+    \b
+    oddsmith screen examples/births.csv 'low ~ age' --candidate lwt --candidate race
+    """
+    from oddsmith.many.screening import screen
+
+    names = [name for given in candidate for name in _matching(given, data)] if candidate else None
+    options = {"test": test, "adjust": adjust, "level": level, "exponentiate": exponentiate}
+    return screen(formula, data, names, **options, **settings)
+
+
+def _matching(given: str, data: Source) -> list[str]:
+    """The columns that a pattern matches. With a column on each side, `*` is an interaction."""
+    if data.find(given) or not (given.startswith("*") or given.endswith("*")):
+        return [given]
+    pattern = fold_name(given)
+    if not (found := [n for n in data.variable_names if fnmatchcase(fold_name(n), pattern)]):
+        raise DataError(f"No column matches {given!r}.")
+    return found

@@ -1,0 +1,148 @@
+"""`om.glm_by`: one model in each group of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Integers
+from oddsmith.data import Factor, Source
+from oddsmith.design.frame.clusters import sorted_keys
+from oddsmith.design.training import TrainingData
+from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.execution import parallel_map
+from oddsmith.execution.threads import computing
+from oddsmith.families import Link
+from oddsmith.formula.values import as_factor, distinct_values
+from oddsmith.many.group_batches import GroupBatches
+from oddsmith.many.group_fits import GroupEstimates, GroupFits, Groups, factor_levels
+from oddsmith.many.model_data import BATCH_COLUMNS, BATCH_ROWS, ModelData, dense_rows
+from oddsmith.models.fitting import open_data
+from oddsmith.models.glm.fitting import prepare_glm
+
+
+@computing()
+def glm_by(
+    formula: str,
+    data: Any,
+    family: Any = None,
+    link: Any = None,
+    *,
+    by: str | Sequence[str],
+    **settings: Any,
+) -> GroupFits:
+    """Fit the same model to each group of rows. A separated or failed group stops nothing.
+
+    Args:
+        formula: As for `om.glm`.
+        data: As for `om.glm`. The columns that the model uses are loaded.
+        family: As for `om.glm`.
+        link: As for `om.glm`.
+        by: The column that labels the groups, or a list of columns.
+        **settings: Any other keywords of `om.glm`, except `survey`.
+
+    Returns:
+        The fits. `.table()` has every coefficient, and `[group]` is one group's `Fit`.
+
+    >>> import oddsmith as om
+    >>> rows = {"y": [1, 2, 4, 2, 6, 7], "x": [1, 2, 3] * 2, "g": list("aaabbb")}
+    >>> om.glm_by("y ~ x", rows, "gaussian", by="g").table()["estimate"].round(2).tolist()
+    [-0.67, 1.5, 0.0, 2.5]
+    """
+    source = open_data(formula, data, settings.pop("memory", None))
+    if not (by := [by] if isinstance(by, str) else by) or not _are_names(by):
+        raise OddsmithError('by= is the name of a column, or a list of names, as in by="site".')
+    by = list(dict.fromkeys(map(source.resolve, by)))
+    model = ModelData.of(formula, source, {"family": family, "link": link} | settings, by)
+    groups, order = _groups(source, by)
+    # As a predictor, `.` does not stand for what is constant in each group.
+    model = model.without_unnamed(by).take(order)
+    estimates: list[GroupEstimates | None] = [None] * len(groups)
+    levels, errors = {}, []
+    if prepared := _prepared(model):
+        training, resolved, is_model_based = prepared
+        levels = factor_levels(training.spec.schema)
+        if is_model_based:
+            # Or a group whose counts happen to be 0 or 1 would have another kind of covariance.
+            model = model.with_settings(cov="model")
+            _fit_in_batches(training, resolved, groups, estimates)
+    rest = [k for k, found in enumerate(estimates) if found is None]
+    results = parallel_map(partial(_fit_alone, model), [groups.rows(k) for k in rest])
+    for k, result in zip(rest, results, strict=True):
+        if isinstance(result, OddsmithError):
+            errors.append(result)
+            result = GroupEstimates.failed(str(result))
+        estimates[k] = result
+    if len(errors) == len(groups):
+        raise errors[0]
+    found = list(filter(None, estimates))
+    return GroupFits(model, groups, found, levels, len(source) - len(order))
+
+
+def _are_names(by: object) -> bool:
+    return isinstance(by, list | tuple) and all(isinstance(name, str) for name in by)
+
+
+def _groups(source: Source, by: Sequence[str]) -> tuple[Groups, Integers]:
+    """The groups in the order of their levels, and the rows of each in turn."""
+    factors: list[Factor] = [as_factor(source.labels(name), name) for name in by]
+    codes = factors[0].codes
+    for factor in factors[1:]:
+        crossed = codes * float(len(factor.levels)) + factor.codes
+        codes = distinct_values(np.where((codes < 0) | (factor.codes < 0), np.nan, crossed))[1]
+    ordered, order = sorted_keys(codes + np.intp(1))
+    n_unlabelled = ordered.searchsorted(1)
+    ordered, order = ordered[n_unlabelled:], order[n_unlabelled:]
+    if not len(order):
+        raise DataError(f"No row has a value of {listing(by)}, so there is no group.")
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    labels = {name: f.take(order[starts]) for name, f in zip(by, factors, strict=True)}
+    return Groups(labels, np.append(starts, len(order))), order
+
+
+def _prepared(model: ModelData) -> tuple[TrainingData, Link, bool] | None:
+    """The design of all the groups' rows, its link, and whether its covariance is the model's."""
+    if not model.is_plain:
+        return None
+    try:
+        training, link, choice = prepare_glm(model.formula, model.source, **model.settings)
+    except OddsmithError:  # the fault may be that of a few groups, which their own fits will find
+        return None
+    return training, link, choice.kind == "model"
+
+
+def _fit_in_batches(
+    training: TrainingData, link: Link, groups: Groups, estimates: list[GroupEstimates | None]
+) -> None:
+    """Fill in the estimates of each group whose model has all the columns, and converges."""
+    family, schema = training.family, training.spec.schema
+    # Knots, centres and breaks are learned from each group's own rows.
+    if training.spec.state.calls or family.estimates_theta or family.lacks_power:
+        return
+    if not 0 < len(names := schema.names) <= BATCH_COLUMNS:
+        return
+    used = training.used_rows
+    edges = groups.edges if used is None else used.searchsorted(groups.edges)
+    centre, sizes = training.encoded.centre if schema.intercept else None, np.diff(edges)
+    if not len(small := np.flatnonzero((sizes >= len(names)) & (sizes <= BATCH_ROWS))):
+        return
+    batches = GroupBatches(dense_rows(training), edges[:-1], sizes, family, link, centre)
+    tasks = list(batches.split(small))
+    for task, (coef, se, deviance, nobs) in zip(
+        tasks, parallel_map(batches.fit, tasks), strict=True
+    ):
+        df = nobs - len(names) if family.estimates_dispersion else np.full(len(task), np.inf)
+        numbers = coef, se, df.tolist(), deviance.tolist(), nobs.astype(int).tolist()
+        is_fitted = np.isfinite(coef).all(axis=1).tolist()
+        for k, fitted, *own in zip(task.tolist(), is_fitted, *numbers, strict=True):
+            estimates[k] = GroupEstimates(names, *own) if fitted else None
+
+
+def _fit_alone(model: ModelData, rows: slice) -> GroupEstimates | OddsmithError:
+    try:
+        return GroupEstimates.of(model.take(rows).fit())
+    except OddsmithError as error:
+        return error
