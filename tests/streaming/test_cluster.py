@@ -176,3 +176,21 @@ def test_a_survey_and_clusters_in_two_ways(client):
         found, wanted = (om.glm(formula, data, **options) for data in (partitioned(rows), rows))
         assert found._model.data[0].encoded.blocks.stream.is_remote
         assert_same_table(found.table(), wanted.table())
+
+
+def test_many_models_are_spread_over_the_workers(cluster):
+    from distributed import Client, get_task_stream
+
+    rng = np.random.default_rng(0)
+    sizes = [2, 3, 60, 70, 300]
+    rows = pd.DataFrame({name: rng.normal(size=sum(sizes)) for name in "xab"})
+    rows = rows.assign(y=1 * (rng.random(len(rows)) < 0.5), g=np.repeat(range(5), sizes))
+
+    def run(data):
+        screened = om.screen("y ~ x", data, ["a", "b", "a:x", "factor(g)"])
+        return om.glm_by("y ~ x", data, by="g").to_csv(), screened.to_csv()
+
+    alone = run(rows)
+    with Client(cluster) as client, get_task_stream(client) as tasks:
+        assert run(dd.from_pandas(rows, 3)) == alone
+    assert len({task["key"][0] for task in tasks.data if "replicates" in task["key"][0]}) == 4

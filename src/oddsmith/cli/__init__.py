@@ -17,6 +17,7 @@ __all__ = ["app", "main"]
 for _name in (
     *("fitting", "imputing", "predicting", "checking", "inference", "effects", "plots"),
     *("tables", "absorbed", "smooths", "mixed", "gee", "penalised", "contrasts", "misspec"),
+    "many",
     "validation",
 ):
     import_module(f"oddsmith.cli.{_name}")
