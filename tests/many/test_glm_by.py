@@ -84,12 +84,18 @@ def test_separated_and_failed_groups_stop_nothing():
         {
             "g": [*"aaaaaa", *"bbbb", *"ccc", *"dd", *"eeee", None],
             "x": [1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 1, 2, 3, None, None, 7, 7, 7, 7, 1],
-            "y": ["yes" if c == "1" else "no" for c in "010011" "0011" "000" "01" "0101" "1"],
+            "y": ["yes" if c == "1" else "no" for c in "01001100110000101011"],
         }
     )
     fits = om.glm_by("y ~ x", rows, by="g")
     groups, table = fits.groups(), fits.table()
-    assert groups["status"].tolist() == "converged separated separated failed converged".split()
+    assert groups["status"].tolist() == [
+        "converged",
+        "separated",
+        "separated",
+        "failed",
+        "converged",
+    ]
     assert groups["note"][4] == "Aliased: x."
     assert table["estimate"][2:4].tolist() == [-np.inf, np.inf]
     assert fits["c"].predict({"x": [2]})[0] == 0  # a group of only "no" still models "yes"
@@ -112,6 +118,7 @@ def test_a_changed_reference_level_is_reported():
     fits = om.glm_by("y ~ h", rows, by="g")
     assert fits.groups()["note"][2] == "No row has h = u; its first level here is v."
     assert any("another reference level, in 1 group: 2" in note for note in fits.table().notes)
+    assert "h = u" in om.glm_by("h ~ x", rows, "multinomial", by="g").groups()["note"][2]
 
 
 def test_counts_of_0_and_1_in_one_group_keep_the_models_covariance():

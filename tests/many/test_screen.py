@@ -79,8 +79,8 @@ def test_each_candidate_has_its_own_fit(formula, settings):
 def test_the_polynomial_agrees_with_newtons_method(response, family, monkeypatch):
     """Some candidates are skewed, and some vary only in one level of a covariate."""
     (data, z), rng = simulated(count=60), np.random.default_rng(1)
-    data["h"][:40] = "rare"
-    local = rng.normal(size=z.shape) * (data["h"] == "rare")[:, None]
+    data["h"][:40] = "r"
+    local = rng.normal(size=z.shape) * (data["h"] == "r")[:, None]
     z, shares, fit = np.hstack([z, rng.lognormal(size=z.shape), local]), [], CandidateSeries.fit
 
     def recorded(*arguments):

@@ -179,6 +179,8 @@ def test_a_survey_and_clusters_in_two_ways(client):
 
 
 def test_many_models_are_spread_over_the_workers(cluster):
+    import dask.dataframe as dd
+    import pandas as pd
     from distributed import Client, get_task_stream
 
     rng = np.random.default_rng(0)

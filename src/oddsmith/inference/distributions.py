@@ -16,7 +16,7 @@ from oddsmith.errors import OddsmithError
 def two_sided_p(statistics: Floats, df: Floats | float) -> Floats:
     """P-values for z or t statistics."""
     if not isinstance(df, np.ndarray) and df == math.inf:
-        return np.array([math.erfc(abs(z) / math.sqrt(2)) for z in statistics.tolist()])
+        return np.fromiter(map(math.erfc, (np.abs(statistics) / math.sqrt(2)).tolist()), float)
     from scipy.special import stdtr
 
     return 2 * stdtr(df, -np.abs(statistics))

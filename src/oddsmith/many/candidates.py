@@ -14,6 +14,7 @@ from oddsmith.data.matrices import as_matrix, default_names, is_sparse, whole_ma
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.special_terms import split_formula
+from oddsmith.formula.syntax import quote
 from oddsmith.many.model_data import ModelData
 from oddsmith.results.table import free_name
 
@@ -97,9 +98,9 @@ class Candidates:
         term, columns = self.names[0], self.columns
         if not self.are_in_data:
             column = columns[term] if self.matrix is None else Numbers(self.values()[0])
-            columns = {(term := free_name(term.replace("`", "'"), model.columns)): column}
+            columns = {(term := free_name(term, model.columns)): column}
         if term in columns:
-            term = f"`{term}`"
+            term = quote(term)
         else:
             mentioned = {name.casefold() for name in column_names(parse_expression(term))}
             columns = {name: own for name, own in columns.items() if name.casefold() in mentioned}

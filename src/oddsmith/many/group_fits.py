@@ -21,6 +21,7 @@ from oddsmith.fit import Fit
 from oddsmith.inference.multiplicity import adjusted_p_values
 from oddsmith.inference.wald import wald_columns
 from oddsmith.many.model_data import ModelData, adjustment, adjustment_note
+from oddsmith.models.categories.families import Categories
 from oddsmith.results import text
 from oddsmith.results.result import Result, Summary
 from oddsmith.results.table import Table, free_name
@@ -93,6 +94,8 @@ class GroupEstimates(NamedTuple):
         if infinite := table["term"][np.isinf(table["estimate"])].tolist():
             notes.append(f"Infinite: {listing(infinite)}.")
         levels = factor_levels(schema)
+        if isinstance(fit.family, Categories):
+            levels[fit._model.record.outcome.name] = fit.family.levels
         return cls(table["term"].tolist(), *numbers, fit.status, " ".join(notes), levels)
 
     @classmethod

@@ -53,7 +53,7 @@ def glm_by(
     [-0.67, 1.5, 0.0, 2.5]
     """
     source = open_data(formula, data, settings.pop("memory", None))
-    if not (by := [by] if isinstance(by, str) else by) or not _are_names(by):
+    if not _are_names(by := [by] if isinstance(by, str) else by) or not by:
         raise OddsmithError('by= is the name of a column, or a list of names, as in by="site".')
     by = list(dict.fromkeys(map(source.resolve, by)))
     model = ModelData.of(formula, source, {"family": family, "link": link} | settings, by)

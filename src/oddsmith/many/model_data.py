@@ -23,6 +23,7 @@ from oddsmith.fit import Fit
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.parser import parse_sides
 from oddsmith.formula.special_terms import split_formula
+from oddsmith.formula.syntax import Dot, Node
 from oddsmith.inference.multiplicity import METHODS
 from oddsmith.models.registry import choose_kind
 
@@ -66,7 +67,9 @@ class ModelData:
             for text in value if isinstance(value, list | tuple) and len(value) < 10 else [value]:
                 names += _names_in(text, source) if isinstance(text, str) else ()
         named = list(filter(None, map(source.find, names)))
-        names = list(dict.fromkeys(source.variable_names * ("." in names) + named))
+        names = list(
+            dict.fromkeys(source.variable_names * _has_dot(parse_sides(formula)[1]) + named)
+        )
         source.prefetch([*names, *also])
         columns = {name: source.labels(name) for name in names}
         for role in _PER_ROW & settings.keys():
@@ -112,6 +115,10 @@ class ModelData:
 
     def fit(self) -> Fit:
         return glm(self.formula, self.source, **self.settings)
+
+
+def _has_dot(node: Node) -> bool:
+    return isinstance(node, Dot) or any(map(_has_dot, node.children))
 
 
 def _is_array(values: Any) -> bool:
