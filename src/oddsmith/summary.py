@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,22 @@ def summarise(fit: FittedModel) -> Summary:
     if not shown.all():
         columns = {name: table[name][shown] for name in table}
         table = Table(columns, notes=[*omitted, *table.notes], right_aligned=list(columns)[1:])
-    return Summary(title_of(fit), header, table, statistics, notes, more)
+    names = fit.record.display
+    more = list(map(names.of_table, more))
+    summary = Summary(title_of(fit), header, names.of_coefficients(table), statistics, notes, more)
+    worded = [(label, _in_words(fit, label, words)) for label, words in header]
+    shown_notes = list(map(names.in_text, notes))
+    return replace(summary, for_readers=replace(summary, before=worded, notes=shown_notes))
+
+
+def _in_words(fit: FittedModel, label: str, words: str) -> str:
+    """A line above the coefficients, with labels in place of names."""
+    names, record = fit.record.display, fit.record
+    if label == "Reference":
+        return listing(starmap(names.setting, record.spec.schema.references.items()), 30)
+    if label == "Outcome" and words == str(record.outcome):
+        return names.outcome
+    return names.in_text(words)
 
 
 def _shortened(fit: FittedModel) -> tuple[Mask, list[str]]:
@@ -100,13 +117,16 @@ def coefficient_table(fit: FittedModel, exponentiate: bool = False, level: float
     if "covariance" in fit.unsupported:
         coef = np.exp(fit.coef.values) if exponentiate else fit.coef.values.copy()
         title = "Exponentiated coefficients" if exponentiate else "Coefficients"
-        return Table({"term": fit.names, "estimate": coef}, title)
+        return fit.record.display.of_coefficients(
+            Table({"term": fit.names, "estimate": coef}, title)
+        )
     coef, df = fit.record.estimates.coef, fit.covariance.degrees_of_freedom.coefficients
     columns = {"term": fit.names, **wald_columns(coef, fit.std_errors, df, level, exponentiate)}
     columns |= {name: values.copy() for name, values in fit.covariance.columns.items()}
     what = "Exponentiated coefficients" if exponentiate else "Coefficients"
     notes = exponentiated_notes(fit.description, fit.names) if exponentiate else ()
-    return Table(columns, f"{what}, with {100 * level:g}% Wald intervals", list(notes))
+    table = Table(columns, f"{what}, with {100 * level:g}% Wald intervals", list(notes))
+    return fit.record.display.of_coefficients(table)
 
 
 def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:

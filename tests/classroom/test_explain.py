@@ -312,7 +312,7 @@ def test_the_commands(command, result):
 
 def test_a_trend_in_an_interaction_is_read_where_it_holds():
     fit = om.glm("Days ~ Sex * ordered(Age)", QUINE, "poisson")
-    trend = "a rise of 1 in the linear score of ordered(Age)"
+    trend = "a rise of 1 in the linear score of Age"
     assert f"Where Sex is F, {trend} goes with" in fit.explain("ordered(Age)")["Coefficients"]
     assert f"with {trend}. Its" in fit.explain("Sex:ordered(Age)")["Coefficients"]
     eta = fit.predict({"Sex": ["F"] * 4, "Age": ["F0", "F1", "F2", "F3"]}, scale="link")

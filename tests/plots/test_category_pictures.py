@@ -32,7 +32,10 @@ def test_multinomial_ratios_are_against_the_reference(tmp_path):
     assert_close(ax.lines[1].get_xdata(), [2, 14])
     assert "each category of pain against low" in words_on(ax)
     findings = reported(fit, tmp_path)["Findings"]
-    assert "14.0 (" in findings and ") for mid rather than low, for arm b against a" in findings
+    assert (
+        "14.0 (" in findings
+        and "being mid rather than low, where arm is b rather than a" in findings
+    )
 
 
 def test_an_ordinal_report_warns_of_odds_that_are_not_proportional(tmp_path):
@@ -47,7 +50,7 @@ def test_ordinal_curves_add_up_and_lean_the_right_way(tmp_path):
     curves = np.array([line.get_ydata() for line in drawn(fit).lines])
     assert_close(curves.sum(axis=0), np.ones(curves.shape[1]))
     assert curves[2, 0] < curves[2, -1]
-    assert "is higher at higher x" in reported(reloaded(fit, tmp_path), tmp_path)["Findings"]
+    assert "rises as x increases" in reported(reloaded(fit, tmp_path), tmp_path)["Findings"]
     for kind, options in (("roc", {}), ("curve", {"by": "g"})):
         with pytest.raises(om.OddsmithError, match=r"not available for this model|no by="):
             drawn(fit, kind, **options)

@@ -41,8 +41,8 @@ def test_in_the_report(fit, tmp_path, monkeypatch):
     page = reported(fit, tmp_path, title="</title><script>")
     assert "script" not in {tag for tag, _ in page.tags}
     for name in NAMES:
-        assert f"for each unit of {name}" in page["Findings"] and name in page["Data"]
-        assert f"level {name}" in page["Findings"] or f"against {name}" in page["Findings"]
+        assert f"for each increase of 1 in {name}" in page["Findings"] and name in page["Data"]
+        assert f"level is {name}" in page["Findings"] or f"rather than {name}" in page["Findings"]
         assert f"Probability of $y$ = 1 against {name}" in page.plots
 
 

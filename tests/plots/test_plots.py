@@ -122,9 +122,9 @@ def test_the_forest_has_profile_intervals_on_a_log_scale():
         ("separated", "∞ (3."),
         ("firth", "penalised profile-likelihood"),
         ("clustered", "clustered by id"),
-        ("negative_binomial", "Eth[N] *"),
+        ("negative_binomial", "Eth: N *"),
         ("negative_binomial", "ratio of rate ratios"),
-        ("frequency", "Not shown, having no single rate ratio: x, I(x^2)"),
+        ("frequency", "Not shown, having no single rate ratio: x, x²"),
     ],
 )
 def test_the_forest_says_what_it_shows(name, words):
@@ -149,7 +149,7 @@ def test_effects_are_those_of_the_table():
     fit, options = case("clustered"), {"measure": "ratio", "by": "flag"}
     ax = drawn(fit, "effects", variables="g", **options)
     assert_close(ax.lines[1].get_xdata(), fit.effects("g", **options)["estimate"])
-    assert ax.get_yticklabels()[0].get_text() == "g: b / a, flag = False"
+    assert ax.get_yticklabels()[0].get_text() == "g: b against a, flag = False"
 
 
 def test_the_profile_carries_the_three_tests():
@@ -302,7 +302,7 @@ def test_a_curve_is_a_rate_however_the_exposure_is_written(offset, exposure, tmp
         ax = drawn(each, "curve")
         x, rate = ax.lines[0].get_data()
         assert_close(rate, np.exp(fit.coef[0] + fit.coef[1] * x))
-        assert f"per unit of {exposure or 'w/12'}" in words_on(ax)
+        assert f"per unit of {exposure or 'w/12'}".replace("-", "−") in words_on(ax)
 
 
 def test_a_saved_model_holds_an_indicator_at_0(tmp_path):

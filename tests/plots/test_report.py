@@ -44,8 +44,8 @@ def test_the_findings_come_first(tmp_path):
     page = reported(case("grouped"), tmp_path)
     headings = "Findings, Data, Odds ratios, Term tests, Checks, Plots, Methods, To reproduce"
     assert ", ".join(list(page.sections)[1:]) == headings
-    assert "The probability of damage is lower at higher temp." in page["Findings"]
-    said = "0.806 (95% profile-likelihood interval 0.717 to 0.887) for each unit of temp"
+    assert "The probability of an event (damage) falls as temp increases." in page["Findings"]
+    said = "0.806 (95% profile-likelihood interval 0.717 to 0.887) for each increase of 1 in temp"
     assert said in page["Findings"]
     assert "11 of 138" in page["Data"] and "21.99" in page["Term tests"]
     assert f"Oddsmith {om.__version__}" in page["To reproduce"]
@@ -74,25 +74,25 @@ def test_each_plot_is_there_or_accounted_for(name, tmp_path):
         (
             "y ~ z",
             {},
-            "do not settle whether the probability of y = 1 is higher or lower",
-            "y = 1 is lower",
+            "do not settle whether the probability that y is 1 rises or falls as z increases",
+            "y is 1 falls",
         ),
         ("y ~ x * g", {}, "holds only where g is a.", None),
         ("y ~ x * g", {}, "holds only where x is 0.", None),
         ("y ~ x * g", {}, "ratio of odds ratios", None),
-        ("y ~ x * C(g, sum)", {}, "where the levels of C(g, sum) are averaged", None),
-        ("y ~ g / x", {}, "for each unit of x, where g is b", "ratio of odds ratios"),
-        ("y ~ x + I(x * z)", {}, "cannot change apart", "for each unit"),
-        ("y ~ x + offset(x)", {}, "cannot change apart", "for each unit"),
-        ("y ~ ns(x, 3)", {}, "no single odds ratio", "for each unit"),
-        ("y ~ x + twice", {}, "cannot be told apart", "for each unit"),
+        ("y ~ x * C(g, sum)", {}, "where the levels of g are averaged", None),
+        ("y ~ g / x", {}, "for each increase of 1 in x, where g is b", "ratio of odds ratios"),
+        ("y ~ x + I(x * z)", {}, "cannot change apart", "for each increase"),
+        ("y ~ x + offset(x)", {}, "cannot change apart", "for each increase"),
+        ("y ~ ns(x, 3)", {}, "no single odds ratio", "for each increase"),
+        ("y ~ x + twice", {}, "cannot be told apart", "for each increase"),
         ("y ~ ordered(g)", {}, "compare no two levels", "ratio is"),
-        ("y ~ 0 + g + x", {}, "each of its levels a baseline", "for g"),
+        ("y ~ 0 + g + x", {}, "each of its levels a baseline", "where g"),
         ("y ~ x", {"link": "cloglog"}, "hazard ratio", "odds"),
         ("y ~ flag", {"link": "log"}, "risk ratio is", "odds"),
         ("y ~ flag", {"link": "identity"}, "risk difference is", "ratio"),
-        ("k ~ x", {"family": "poisson"}, "The rate of k is higher at higher x", "odds"),
-        ("exp(x) ~ I(x > 0)", {"family": "gamma"}, "is higher where I(x > 0) is True", "ratio"),
+        ("k ~ x", {"family": "poisson"}, "The rate of k rises as x increases", "odds"),
+        ("exp(x) ~ I(x > 0)", {"family": "gamma"}, "is higher where x > 0 than otherwise", "ratio"),
         ("k ~ factor(id)", {"family": "poisson"}, "rate ratio runs from", None),
     ],
 )
@@ -103,8 +103,8 @@ def test_the_findings_claim_only_what_a_coefficient_says(formula, settings, said
 
 def test_the_variables_and_the_family_are_told_once_and_in_full(tmp_path):
     page = reported(om.glm("cost ~ g + factor(f) + z", DATA, "tweedie(1.3)"), tmp_path)
-    assert "to g, f and z in 300 observations" in page["Findings"]
-    assert re.search(r"outward ga, b, c factor\(f\)1, 2, 3, 4 z[\d.]+ to [\d.]+ $", page["Data"])
+    assert "the mean of cost to g, f and z." in page["Findings"]
+    assert re.search(r"outward ga, b, c f1, 2, 3, 4 z[\d.]+ to [\d.]+ $", page["Data"])
     assert "Tweedie family, of variance power 1.3," in page["Methods"]
 
 
@@ -188,7 +188,7 @@ def test_a_fit_to_streamed_rows_has_a_report(tmp_path, monkeypatch):
     data = made(8000)
     (tmp_path / "rows.csv").write_text(om.Table({"x": data["x"], "y": data["y"]}).to_csv())
     page = reported(om.glm("y ~ x", om.read(tmp_path / "*.csv", memory="200kB")), tmp_path)
-    assert "is higher at higher x" in page["Findings"] and "Influence plot" in page["Left out"]
+    assert "rises as x increases" in page["Findings"] and "Influence plot" in page["Left out"]
     assert {"Odds ratio for y = 1", "Probability of y = 1 against x"} <= set(page.plots)
     assert "om.read('*.csv')" in page.text and tmp_path.name not in page.text
 

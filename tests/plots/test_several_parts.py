@@ -49,4 +49,4 @@ def test_the_report_words_each_part_on_its_scale(inflated, tmp_path, monkeypatch
     said = reported(inflated, tmp_path)["Findings"]
     assert f"The rate ratio is {np.exp(inflated.coef['count:x']):.2f}" in said
     assert f"The odds ratio is {np.exp(inflated.coef['zero:z']):.2f}" in said
-    assert "The probability of an excess zero is higher at higher z." in said
+    assert "The probability of an excess zero rises as z increases." in said

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise, product
 from typing import Any
 
 from oddsmith.core.parameters import Parameters
-from oddsmith.data.source import fold_name
-from oddsmith.design.display_labels import Entry, Labels
+from oddsmith.data.columns import label
 from oddsmith.design.frame.outcome import OutcomeDescription
 from oddsmith.design.schema import INTERCEPT, PredictorVariable
 from oddsmith.design.spec import DesignSpec
-from oddsmith.errors import FormulaError, OddsmithError, listing, suggest
-from oddsmith.formula import Call, Name, Node, column_names, parse_expression
+from oddsmith.errors import Advice, options_in
+from oddsmith.formula import parse_expression
 from oddsmith.formula.wording import (
-    CURVES,
     Wording,
-    bare,
+    classified_column,
     constants,
     interval_in_words,
     is_condition,
+    parsed,
 )
+from oddsmith.results import text
 from oddsmith.results.table import Table
 
 _TRENDS = ("linear", "quadratic", "cubic")
@@ -65,7 +64,7 @@ class DisplayNames:
 
     def expression(self, written: str) -> str:
         """Any expression in the columns, such as an exposure."""
-        node = _parsed(written)
+        node = parsed(written)
         return self._column(written) if node is None else self._wording.expression(node)
 
     def level(self, name: str, level: str) -> str:
@@ -74,18 +73,28 @@ class DisplayNames:
             self._levels[name] = self._levels_of(name)
         return self._levels[name].get(level) or self._level_of_column(name, level)
 
-    def setting(self, name: str, level: str, verb: str = "=") -> str:
-        """A variable at one value: "race = white", or "age ≤ 21"."""
-        variable, shown = self.variable(name), self.level(name, level)
-        if verb == "=" and shown in _ANSWERS.values() and self.is_condition(name):
-            return f"{variable}: {shown}"
-        if self.is_condition(name) and level in _ANSWERS and shown == _ANSWERS[level]:
-            return variable if level == "True" else f"{variable} is false"
+    def value(self, name: str, value: object) -> str:
+        """A cell of a table that holds a level or a number."""
+        shown = self.level(name, label(value))
         return (
-            f"{variable} {shown}"
-            if verb == "=" and shown[:1] in "<>≤≥"
-            else (f"{variable} {verb} {shown}")
+            text.figure(value, 6) if isinstance(value, float) and shown == label(value) else shown
         )
+
+    def setting(self, name: str, level: str, verb: str = "=") -> str:
+        """A variable at one value: "race = white", "age ≤21", or with a `verb` "race is white"."""
+        variable, shown = self.variable(name), self.level(name, level)
+        if self.is_condition(name) and shown == _ANSWERS.get(level):
+            if verb == "=":
+                return f"{variable}: {shown}"
+            return variable if level == "True" else f"it is false that {variable}"
+        has_sign = verb == "=" and shown.startswith(("<", ">", "≤", "≥"))
+        return f"{variable} {shown}" if has_sign else f"{variable} {verb} {shown}"
+
+    def increase(self, name: str) -> str:
+        """A rise of 1 in a continuous predictor: "10 in age", or "one day in date"."""
+        units = {"days": "one day", "seconds": "one second", "SD": "one standard deviation"}
+        unit = self.unit(name) or self.spec.state.kinds.get(name, "")
+        return f"{units.get(unit) or self.unit(name) or 1} in {self.variable(name)}"
 
     def baseline(self, predictor: PredictorVariable, has_reference: bool = False) -> str:
         """The condition under which its columns are 0. `has_reference` overrides its contrasts."""
@@ -142,7 +151,7 @@ class DisplayNames:
         if (predictor := self._predictors.get(name)) is None:
             return {}
         node = parse_expression(predictor.expression)
-        given = self.labels.levels.get(_classified(node) or "", {})
+        given = self.labels.levels.get(classified_column(node) or "", {})
         given = given | self.labels.levels.get(name, {})
         learned = self.spec.state.calls.get(predictor.expression)
         breaks = [*constants(node), *map(abs, _numbers(learned))]
@@ -152,8 +161,8 @@ class DisplayNames:
         ]
         counts = Counter(shown)
         return {
-            level: f"{text} ({level})" if counts[text] > 1 and text != level else text
-            for level, text in zip(predictor.levels, shown, strict=True)
+            level: f"{own} ({level})" if counts[own] > 1 and own != level else own
+            for level, own in zip(predictor.levels, shown, strict=True)
         }
 
     # Terms and coefficients.
@@ -166,6 +175,11 @@ class DisplayNames:
         """Such as "Race: White" for `race[white]`."""
         return self._coefficients.get(name, name)
 
+    def reference(self, name: str) -> str:
+        """The line for a predictor's first level, to go beside its other `columns`."""
+        levels = self._predictors[name].levels or ("0",)
+        return f"{self.variable(name)}: {self.level(name, levels[0])}"
+
     def name(self, name: str) -> str:
         """A term, or else a coefficient or a column."""
         return self._terms.get(name) or self._coefficients.get(name) or self.variable(name)
@@ -176,7 +190,8 @@ class DisplayNames:
 
     def in_part(self, part: str, shown: str) -> str:
         """A name within one of several linear predictors."""
-        return f"{self.predictor_label(part)} – {shown}" if part else shown
+        is_part = bool(self.spec.schema.formulas)
+        return f"{self.predictor_label(part)}{' part' * is_part} – {shown}" if part else shown
 
     @cached_property
     def _terms(self) -> dict[str, str]:
@@ -213,7 +228,7 @@ class DisplayNames:
         if not predictor.levels:
             if predictor.n_columns > 1:
                 return [f"{variable}, basis {k + 1}" for k in range(predictor.n_columns)]
-            is_indicator = "1" in self.labels.levels.get(name, ()) and self.is_indicator(name)
+            is_indicator = self.has_labelled_values(name)
             return [f"{variable}: {self.level(name, '1')}" if is_indicator else self.quantity(name)]
         levels = [self.level(name, level) for level in predictor.levels]
         if contrasted and levels == ["no", "yes"] and self.is_condition(name):
@@ -229,6 +244,10 @@ class DisplayNames:
             }[predictor.contrast]
         return [f"{variable}: {level}" for level in levels]
 
+    def has_labelled_values(self, name: str) -> bool:
+        """Whether it is a column of 0 and 1 that is to be read as two levels."""
+        return "1" in self.labels.levels.get(name, ()) and self.is_indicator(name)
+
     def is_indicator(self, name: str) -> bool:
         """Whether a column of numbers runs from 0 to 1."""
         return self.spec.state.ranges.get(name) == [0, 1]
@@ -241,15 +260,17 @@ class DisplayNames:
         name = self._outcome.name
         if name in self.labels.variables or name in self.spec.state.kinds:
             return self._column(name)
-        if (node := _parsed(name)) is None:
+        if (node := parsed(name)) is None:
             return name
         is_factor = self._outcome.event is not None or self._outcome.kind == "categories"
         return self._wording.factor(node) if is_factor else self._wording.expression(node)
 
     def category(self, level: str) -> str:
         """A level of the response."""
-        node = _parsed(name := self._outcome.name)
-        column = name if node is None or name in self.labels.levels else _classified(node) or name
+        node = parsed(name := self._outcome.name)
+        column = (
+            name if node is None or name in self.labels.levels else classified_column(node) or name
+        )
         breaks = list(constants(node)) if node else []
         return self.labels.levels.get(column, {}).get(level) or interval_in_words(level, breaks)
 
@@ -271,11 +292,13 @@ class DisplayNames:
         """For a sentence: "the probability that type is Yes", or "the probability of Diabetes"."""
         if self._event is not None:
             return f"the probability that {self.response} is {self._event}"
+        if self._outcome.kind == "successes" and self._outcome.name not in self.labels.variables:
+            return f"the probability of an event ({self.response})"
         return f"the probability {'that' if self._is_statement else 'of'} {self.response}"
 
     @cached_property
     def _is_statement(self) -> bool:
-        node = _parsed(name := self._outcome.name)
+        node = parsed(name := self._outcome.name)
         return name not in self.labels.variables and node is not None and is_condition(node)
 
     @cached_property
@@ -303,77 +326,22 @@ class DisplayNames:
 
         A column's bare name stays, since it may be an ordinary word of the note.
         """
+        if not re.search(r"\w[(\[]|\S:\S", words):
+            return words
         # Only a name that is in the note is looked for, since a model may have thousands.
         present = sorted((name for name in self._code if name in words), key=len, reverse=True)
         if not present:
             return words
         names = "|".join(map(re.escape, present))
         pattern = rf"""(?<![\w'"`(:])(?:{names})(?![\w'"`(\[])"""
-        return re.sub(pattern, lambda found: self._code[found[0]], words)
+        shown = re.sub(pattern, lambda found: self._code[found[0]], words)
+        return Advice(shown, **options) if (options := options_in(words)) else shown
 
     @cached_property
     def _code(self) -> dict[str, str]:
         names = {name: self.variable(name) for name in self._predictors}
         names |= self._coefficients | self._terms | {self._outcome.name: self.response}
         return {k: v for k, v in names.items() if k != v and re.search(r"[(\[:]", k)}
-
-    # The user's labels.
-
-    def matching(self, given: Labels, in_data: Sequence[str] = ()) -> Iterator[Entry]:
-        """Those of the user's labels that this model has a use for, under its own names.
-
-        One set of labels may serve many models, so only what looks like a mistake is refused.
-        """
-        own = [*self.spec.state.kinds, *self._predictors, self._outcome.name]
-        own += [name for p in self._predictors.values() for name in p.column_names]
-        folded = {fold_name(name): name for name in own} | {name: name for name in own}
-
-        def spelled(name: str) -> str | None:
-            node = None if name in folded else _parsed(name)
-            return folded.get(node.label if node else name) or folded.get(fold_name(name))
-
-        names = {name: spelled(name) for name in (*given.variables, *given.levels)}
-        unlabelled = [name for name in own if name not in names.values()]
-        known = set(map(fold_name, in_data))
-        strays = [k for k, v in names.items() if v is None and fold_name(k) not in known]
-        for name in strays:
-            if len(strays) == len(names) or difflib.get_close_matches(name, unlabelled, 1, 0.8):
-                hint = suggest(name, dict.fromkeys(unlabelled), "variables")
-                raise OddsmithError(f"There is a label for {name!r}, which is no variable. {hint}")
-        for name, levels in given.levels.items():
-            if found := names[name]:
-                self._check_levels(found, levels)
-        return ((v, level, text) for k, level, text in given.entries() if (v := names[k]))
-
-    def _check_levels(self, name: str, given: Mapping[str, str]) -> None:
-        users = (
-            p
-            for p in self._predictors.values()
-            if p.levels and name in (p.label, _classified(parse_expression(p.expression)))
-        )
-        levels = [level for p in users for level in p.levels]
-        if levels and given.keys().isdisjoint(levels):
-            raise OddsmithError(
-                f"The labels for the levels of {name!r} are for {listing(map(repr, given))}, but "
-                f"its levels are {listing(map(repr, levels))}."
-            )
-
-
-def _parsed(written: str) -> Node | None:
-    """An expression, or None for a column's name that is not one."""
-    try:
-        return parse_expression(written)
-    except FormulaError:
-        return None
-
-
-def _classified(node: Node) -> str | None:
-    """The column whose values a factor is made from."""
-    while isinstance(node := bare(node), Call) and node.children and node.function not in CURVES:
-        if len(set(column_names(node))) > 1:
-            return None
-        node = node.first
-    return node.name if isinstance(node, Name) else None
 
 
 def _numbers(learned: Any) -> Iterator[float]:

@@ -37,8 +37,8 @@ class Comparison(NamedTuple):
 
     # The variables that change, each with the position of its own column or contrast.
     changes: list[tuple[PredictorVariable, int]]
-    # Factors that are coded in full compare nothing, and only say where it holds: "race is white".
-    within: list[str]
+    # Factors that are coded in full compare nothing, and only say at what level it holds.
+    within: list[tuple[str, str]]
     # That of its linear predictor's scale.
     qualifier: str
 
@@ -97,7 +97,7 @@ class Interpretation:
         comparison = Comparison([], [], self.part.scales[k].qualifier)
         for (predictor, contrasted), column in zip(self.variables, columns, strict=True):
             if predictor.levels and not contrasted:
-                comparison.within.append(f"{predictor.label} is {predictor.levels[column]}")
+                comparison.within.append((predictor.label, predictor.levels[column]))
             else:
                 comparison.changes.append((predictor, column))
         return comparison

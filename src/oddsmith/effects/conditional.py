@@ -73,18 +73,28 @@ def contrast_table(
         "term": np.full(len(pair), focal.term, object),
         "contrast": pairs[pair],
     }
-    heading = fit.predictor.label_heading if parts[0].label else ""
+    heading, display = fit.predictor.label_heading if parts[0].label else "", fit.record.display
+    words = np.array([display.level(focal.term, label) for label in labels], object)
+    pairs = pairs if grid.is_per_unit else words[second] + " against " + words[first]
+    shown: dict[str, Any] = {"term": display.variable, "contrast": pairs[pair]}
+    renamed = {}
     for each, positions in zip(grid.strata, grid.positions(), strict=True):
         assert each.values is not None
         name = free_name(each.term, {*names, *numbers, heading})
         names[name] = table_column(each.values, each.term)[positions[stratum]]
+        renamed[name], shown[name] = display.variable(each.term), partial(display.value, each.term)
     if heading:
         names[heading] = np.array([each.label for each in parts], object)[part]
+        shown[heading] = display.category
     measures = text.series(dict.fromkeys(measure(p.scale, exponentiate) for p in parts))
     joint = "simultaneous " * bool(adjust and len(first) > 1)
-    title = f"Conditional {measures} for {focal.term}, with {100 * level:g}% {joint}Wald intervals"
+    title, shown_title = (
+        f"Conditional {measures} for {term}, with {100 * level:g}% {joint}Wald intervals"
+        for term in (focal.term, display.variable(focal.term))
+    )
     notes = [*grid_notes(grid), *_notes(fit, estimate, len(first), adjust, grid.n_strata)]
-    return Table(names | numbers, title, notes + [ON_THE_LOGARITHM] * exponentiate)
+    table = Table(names | numbers, title, notes + [ON_THE_LOGARITHM] * exponentiate)
+    return table.shown_as(display.in_text, renamed | {title: shown_title}, **shown)
 
 
 def contrast_estimates(grid: ContrastGrid) -> Floats:

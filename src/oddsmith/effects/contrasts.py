@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +31,8 @@ class Effect:
     compares: bool = False
     # Whether a slope leaves out jumps in the mean.
     jumps: bool = False
+    # Where the labels are of comparisons between values, those values, with the reference first.
+    values: Sequence[str] = ()
 
     def contrasted(self, measure: str) -> Averages:
         """The estimates for each label. Ratios are on the log scale."""
@@ -105,7 +107,7 @@ class Effects:
                     )
                 )
             labels = [f"{other}{sign}{reference}" for other in others]
-            return Effect(term, labels, self._means(focal), compares=True)
+            return Effect(term, labels, self._means(focal), compares=True, values=focal.labels)
         assert isinstance(focal.target, str)
         if self.measure == "slope":
             derivatives, of_offset, jumps = derivatives_in(population, focal.target)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.core.display import DisplayNames
 from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import Output
 from oddsmith.data import Column
 from oddsmith.design import ranges
 from oddsmith.effects.averages import Averages
-from oddsmith.effects.contrasts import Pool
+from oddsmith.effects.contrasts import Effect, Pool
 from oddsmith.effects.focal_variable import FocalVariable, table_column
 from oddsmith.effects.grouping import TargetPopulation
 from oddsmith.errors import Advice, listing
@@ -62,27 +64,40 @@ def effects_table(
 
     names: dict[str, Any] = {}
     labels: dict[str, Any] = {}
+    display, renamed = fit.record.display, {}
+    shown: dict[str, Any] = {}
     if focal:
         heading = "value" if measure == "prediction" else "contrast"
         names["term"], names[heading] = np.array(contrasts, object)[contrast].T
+        in_words = [words for effect in per_point for words in _in_words(display, effect)]
+        shown |= {"term": display.variable, heading: np.array(in_words, object)[contrast]}
     if output.labels:
         labels[fit.predictor.label_heading] = np.array(output.labels, object)[category]
+        shown[fit.predictor.label_heading] = display.category
     settings = [(name, column, grid[point, k]) for k, (name, column) in enumerate(held.items())]
     for name, column, rows in settings + [(n, c, group) for n, c in target.groups.items()]:
-        names[free_name(name, {*names, *labels, *numbers})] = table_column(column, name)[rows]
+        own = free_name(name, {*names, *labels, *numbers})
+        names[own] = table_column(column, name)[rows]
+        renamed[own], shown[own] = display.variable(name), partial(display.value, name)
     title = TITLES[measure].format(mean=_output_name(fit, output, target))
     notes = [*target.notes, *_notes(fit, request, target, pool, numbers["estimate"])]
     notes[:0] = fit.predictor.notes
     title += f", with {100 * level:g}% Wald intervals" * ("conf_low" in numbers)
-    return Table(names | labels | numbers, title, notes)
+    return Table(names | labels | numbers, title, notes).shown_as(display.in_text, renamed, **shown)
+
+
+def _in_words(display: DisplayNames, effect: Effect) -> list[str]:
+    levels = [display.level(effect.term, level) for level in effect.values or effect.labels]
+    return [f"{level} against {levels[0]}" for level in levels[1:]] if effect.values else levels
 
 
 def _output_name(fit: FittedModel, output: Output, target: TargetPopulation) -> str:
     if not ((rates := target.rates) and rates.exposure.scales_mean):
         return output.name or fit.description.mean
     unit = "unit" if rates.unit == 1 else f"{rates.unit:,g} units"
-    per = "" if rates.held else f" per {unit} of {rates.exposure.label}"
-    return f"{output.name or f'rate of {fit.record.outcome}'}{per}"
+    exposure = fit.record.display.expression(rates.exposure.label)
+    per = "" if rates.held else f" per {unit} of {exposure}"
+    return f"{output.name or f'rate of {fit.record.display.outcome}'}{per}"
 
 
 def _numbers(

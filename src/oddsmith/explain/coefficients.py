@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from oddsmith.core.display import DisplayNames
 from oddsmith.core.interpretation import (
     Interpretation,
     Part,
     are_ratios,
-    baseline,
     by_position,
     interpret_terms,
     source_columns,
@@ -56,7 +56,7 @@ def explain_coefficients(fit: FittedModel, positions: Iterable[int]) -> Iterator
                 names = series(parameters.names[k] for k in absorbed)
                 meaning = f"It also takes up the part of {names}, so it has no meaning alone."
             elif not (meaning := _caveat(record.spec, term)):
-                meaning = _meaning(record.spec, term, position, scale, value, is_ratio[position])
+                meaning = _meaning(record.display, term, position, scale, value, is_ratio[position])
             yield " ".join([stated, meaning, *_wald_test(rows[position], fit.df_test)])
 
 
@@ -79,7 +79,7 @@ def _caveat(spec: DesignSpec, term: Interpretation) -> str:
 
 
 def _meaning(
-    spec: DesignSpec,
+    names: DisplayNames,
     term: Interpretation,
     position: int,
     scale: Scale,
@@ -87,15 +87,16 @@ def _meaning(
     is_ratio: bool,
 ) -> str:
     """What a finite estimate is a change in, and where that holds."""
-    part, (changes, conditions, _) = term.part, term.comparison(position)
+    part, (changes, within, _) = term.part, term.comparison(position)
+    conditions = [names.setting(name, level, "is") for name, level in within]
     for partner in term.partners:
-        low, high = spec.state.ranges.get(partner.label, (0, 0))
+        low, high = names.spec.state.ranges.get(partner.label, (0, 0))
         is_outside = not (partner.levels or low <= 0 <= high)
-        conditions.append(baseline(partner) + " (which is outside the data)" * is_outside)
+        conditions.append(names.baseline(partner) + " (which is outside the data)" * is_outside)
     where = f"where {series(conditions)}" if conditions else ""
     if not changes:
         return _intercept(part, scale, value, where)
-    first, *others = (_change(*change) for change in changes)
+    first, *others = (_change(names, *change) for change in changes)
     where = f"{text.capitalised(where)}, " if where else ""
     has_ratio, ratio = is_ratio and scale.exponentiated, figure(np.exp(value))
     if len(others) > 1:
@@ -109,7 +110,7 @@ def _meaning(
         words += f", which multiplies its {scale.ratio} by {ratio}" if has_ratio else ""
         return f"{text.capitalised(words)}."
     # The words for a level begin with the user's name, which keeps its case.
-    if not where and (not changes[0][0].levels or changes[0][0].contrast == "poly"):
+    if not where and not first.startswith(f"{names.variable(changes[0][0].label)} being"):
         first = text.capitalised(first)
     fixed = ["the other variables"] * (len(part.variables) > len(term.variables))
     fixed += ["the offset"] * part.has_offset + ["the exposure"] * part.has_exposure
@@ -147,10 +148,16 @@ def _wald_test(row: Mapping[str, float], df: float) -> Iterator[str]:
         )
 
 
-def _change(predictor: PredictorVariable, own: int) -> str:
-    label, levels = predictor.label, predictor.levels
+def _change(names: DisplayNames, predictor: PredictorVariable, own: int) -> str:
+    label = names.variable(predictor.label)
+    levels = [names.level(predictor.label, level) for level in predictor.levels]
     if not levels:
-        return f"a rise of 1 in {label}"
+        if names.has_labelled_values(predictor.label):
+            one, zero = (names.level(predictor.label, value) for value in "10")
+            return f"{label} being {one} rather than {zero}"
+        return f"a rise of {names.increase(predictor.label)}"
+    if names.is_condition(predictor.label) and predictor.contrast == "treatment":
+        return f"having {label}"
     if predictor.contrast == "poly":
         trend = _TRENDS[own] if own < len(_TRENDS) else f"degree-{own + 1}"
         return f"a rise of 1 in the {trend} score of {label}"

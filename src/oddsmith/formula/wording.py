@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from oddsmith.errors import FormulaError
+from oddsmith.formula.parser import parse_expression
 from oddsmith.formula.syntax import Call, Chain, Literal, Name, Node, Unary, column_names
 
-CURVES = {"ns": "spline", "bs": "spline", "s": "smooth", "poly": "polynomial"}
+CURVES = {"ns": "spline", "bs": "spline", "s": "smooth curve", "poly": "polynomial"}
 _SYMBOLS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "-": "−", "*": "×", "&": "and", "|": "or"}
 _SYMBOLS |= {"%in%": "is", "in": "is", "not in": "is not", "%%": "mod"}
 _CONDITIONS = {"==", "!=", "<", "<=", ">", ">=", "&", "|", "and", "or", "%in%", "in", "not in"}
@@ -72,6 +74,8 @@ class Wording:
         words = self._written(operand)
         if operator == "^":
             return _POWERS.get(words, f"^{words}")
+        if operator == "/":
+            return f"/{words}"
         if operator in ("==", "!=", "%in%", "in", "not in") and isinstance(first, Name):
             is_list = isinstance(operand, Call) and operand.function == "c"
             values = operand.children if is_list else [operand]
@@ -81,7 +85,7 @@ class Wording:
     def _call(self, node: Call) -> str:
         if node.function in CURVES:
             name, unit = self.number(node.first)
-            return f"{name}{f' / {unit}' * unit[:1].isdigit()} ({CURVES[node.function]})"
+            return f"{CURVES[node.function]} in {name}{f'/{unit}' * unit[:1].isdigit()}"
         if node.function == "is.na":
             return f"{self.expression(node.first)} is missing"
         if node.function in _CONVERSIONS:
@@ -110,6 +114,23 @@ def is_condition(node: Node) -> bool:
     if isinstance(node, Chain):
         return node.rest[0][0] in _CONDITIONS
     return isinstance(node, Call) and node.function == "is.na"
+
+
+def parsed(written: str) -> Node | None:
+    """An expression, or None for a column's name that is not one."""
+    try:
+        return parse_expression(written)
+    except FormulaError:
+        return None
+
+
+def classified_column(node: Node) -> str | None:
+    """The column whose values a factor is made from."""
+    while isinstance(node := bare(node), Call) and node.children and node.function not in CURVES:
+        if len(set(column_names(node))) > 1:
+            return None
+        node = node.first
+    return node.name if isinstance(node, Name) else None
 
 
 def constants(node: Node) -> Iterator[float]:

@@ -68,6 +68,7 @@ def anova(fit: FittedModel, type: int = 2, test: str | None = None) -> Table:
     if is_least_squares and fit.covariance.allows_likelihood and tester.method.is_f:
         pairs = (terms.comparison(term, kind) for terms, term in tested)
         table = _with_sums_of_squares(fit, table, tester, pairs)
+    table = fit.record.display.of_table(table)
     return table.explained_by(partial(_explain, Procedure.of(fit, tester.method), tested, kind))
 
 

@@ -81,7 +81,7 @@ def confint(
     scale = np.exp if exponentiate else np.asarray
     numbers = {"estimate": scale(estimate), "conf_low": scale(low), "conf_high": scale(high)}
     title = f"{100 * level:g}% {title} intervals" + ", exponentiated" * bool(exponentiate)
-    return Table({"term": names, **numbers}, title, notes)
+    return fit.record.display.of_coefficients(Table({"term": names, **numbers}, title, notes))
 
 
 def _profile(

@@ -60,7 +60,7 @@ def contrast(
     positions = np.union1d(np.linspace(*column.values, _POINTS), np.clip(base, *column.values))
     span.focal = span.at_numbers(span.focal, np.append(base, positions))
     table = contrast_table(span, level=level)
-    labels = table.columns[2 : table.columns.index("estimate")]
+    labels, names = table.columns[2 : table.columns.index("estimate")], fit.record.display
     if (count := len(table) // len(positions)) > len(plot_style.COLOURS):
         raise OddsmithError(
             f"That would make {count:,} curves, and a plot holds {len(plot_style.COLOURS)}. "
@@ -71,8 +71,7 @@ def contrast(
         numbers = {name: table[name][rows] for name in ("estimate", "conf_low", "conf_high")}
         is_known = np.isfinite(table["std_error"][rows])
         fitted = Table({name: np.where(is_known, own, np.nan) for name, own in numbers.items()})
-        own = (table[name][rows[0]] for name in labels)
-        label = ", ".join(v if isinstance(v, str) else text.figure(v, 4) for v in own)
+        label = ", ".join(names.value(name, table[name][rows[0]]) for name in labels)
         series.append(Series(label, fitted))
     if not np.any(table["std_error"] > 0):
         raise OddsmithError(f"The fit determines no finite contrast along {x!r}.")
@@ -84,10 +83,10 @@ def contrast(
     unit = column.seconds_per_unit if isinstance(column, Times) else None
     axis = CurveAxis(positions, (), (state.ranges[x][0], state.ranges[x][1]), unit)
     notes = [f"Bands are {100 * level:g}% pointwise Wald confidence intervals.", *grid_notes(span)]
-    reference = f"{x} = {span.focal.labels[0]}"
-    draw = partial(_draw, axis, series, ", ".join(labels), is_ratio)
+    reference = names.setting(x, span.focal.labels[0])
+    draw = partial(_draw, axis, series, ", ".join(map(names.variable, labels)), is_ratio)
     title = text.capitalised(f"{name} against {reference}")
-    return Plot(draw, title, x, text.capitalised(name), notes)
+    return Plot(draw, title, names.variable(x), text.capitalised(name), notes)
 
 
 def _draw(axis: CurveAxis, series: list[Series], by: str, is_ratio: bool, ax: Axes) -> None:

@@ -45,10 +45,11 @@ def curve(
     output = choose("scale", scale, fit.predictor.scales)
     layout = CurveLayout(reference_grid(fit, at, scale), x, by, xlim)
     observed = _Observed(fit, layout) if layout.grid.has_data and scale == "response" else None
-    series = []
+    series, names = [], fit.record.display
     for index, label in enumerate(layout.labels):
         fitted = layout.predict(index, layout.axis.positions, level)
-        series.append(Series(label, fitted, *(observed.marks(index) if observed else ())))
+        shown = names.level(layout.by.term, label) if layout.by else names.category(label)
+        series.append(Series(shown, fitted, *(observed.marks(index) if observed else ())))
     estimates = np.concatenate([each.fitted["estimate"] for each in series])
     if np.isnan(estimates).all():
         raise OddsmithError(
@@ -68,19 +69,19 @@ def curve(
     if (np.isfinite(estimates) & ~has_band).any() and "covariance" not in fit.unsupported:
         notes.append("There is no interval where the fit is separated, exact or on a boundary.")
     mean = text.capitalised(output.name or fit.description.mean)
-    by_name = layout.by.term if layout.by else ""
+    by_name = names.variable(layout.by.term) if layout.by else ""
     by_category = layout.categories and scale == "response"
     if by_category:
-        by_name = fit.record.outcome.name
+        by_name = names.response
         mean = f"Probability of each category of {by_name}"
     is_rate = layout.exposures and output.link.is_log
-    per = f" per unit of {listing(layout.exposures)}" if is_rate else ""
+    per = f" per unit of {listing(map(names.expression, layout.exposures))}" if is_rate else ""
     is_risk = fit.description.is_risk if scale == "response" else output.is_probability
     draw = partial(draw_curves, layout.axis, series, by_name, "risk" if is_risk else "plain")
     return Plot(
         draw,
-        f"{mean} against {layout.x.term}",
-        layout.x.term,
+        f"{mean} against {names.variable(layout.x.term)}",
+        names.variable(layout.x.term),
         "Probability" if by_category else mean + per,
         notes,
         4.5,

@@ -79,13 +79,13 @@ class CurveLayout:
         ranges = self.grid.population.spec.state.ranges
         if beyond := [name for name, value in given.items() if outside(ranges, name, value).any()]:
             yield f"The fit is extrapolated in {listing(beyond)}."
-        in_exposures = self.grid.in_exposures
+        in_exposures, names = self.grid.in_exposures, self.grid.fit.record.display
         held = [
-            f"{n.removesuffix('=')} = {labels_of(v, n)[0]}"
+            names.setting(n.removesuffix("="), labels_of(v, n)[0])
             for n, v in self.held.items()
             if n not in in_exposures
         ]
-        if held := held + [f"{name} = 1" for name in self.exposures]:
+        if held := held + [f"{names.expression(name)} = 1" for name in self.exposures]:
             yield f"Held at {listing(held, 6)}."
 
 
@@ -129,7 +129,8 @@ def _axis(grid: ReferenceGrid, x: FocalVariable, xlim: Any) -> CurveAxis:
                 f"{x.term!r} has {len(x.labels):,} levels, and a curve's axis holds {MOST_LEVELS}. "
                 "Try the forest plot."
             )
-        return CurveAxis(np.arange(float(len(x.labels))), x.labels)
+        levels = [grid.fit.record.display.level(x.term, level) for level in x.labels]
+        return CurveAxis(np.arange(float(len(levels))), levels)
     column = grid.numbers(x)
     finite = column.values[np.isfinite(column.values)]
     observed = finite.min(), finite.max()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -59,22 +60,48 @@ def forest(
     numbers = estimates.estimates_and_limits(intervals)
     marks = [estimates.footnote_mark(term_at.get(k), is_ratio) for k in positions]
     notes[:0] = estimates.footnotes(fit, parts, marks, measure, is_ratio)
-    schema, shown = record.spec.schema, set(record.parameters.terms[positions]) - {-1}
+    display, references = record.display, _references(fit, positions, term_at)
+    has_line = {term_at[positions[k]].name for k in references}
     factors = {
-        schema.predictors[i].label for k in shown for i, contrasted in schema.terms[k] if contrasted
+        p.label for k in positions if k in term_at for p, coded in term_at[k].variables if coded
     }
-    if against := [f"{n} = {v}" for n, v in schema.references.items() if n in factors]:
-        notes.insert(0, f"Against {listing(against, 6)}.")
+    against = [
+        item for item in record.spec.schema.references.items() if item[0] in factors - has_line
+    ]
+    if against:
+        notes.insert(0, f"Against {listing(starmap(display.setting, against), 6)}.")
+    labels = [display.coefficient(name) + mark for name, mark in zip(names, marks, strict=True)]
+    before = list(references)
+    labels = np.insert(np.array(labels, object), before, list(references.values())).tolist()
+    numbers = np.insert(numbers, before, [0, np.nan, np.nan], axis=0) if before else numbers
     outcomes = {scale.outcome for scale in scales}
     outcome = outcomes.pop() if len(outcomes) == 1 else fit.description.event
     return forest_of(
-        [name + mark for name, mark in zip(names, marks, strict=True)],
+        labels,
         np.exp(numbers) if is_ratio else numbers,
         is_ratio,
         f"{text.capitalised(measure)} for {outcome}",
         f"{100 * level:g}% {interval_name(fit, method)}",
         [*notes, *intervals.notes],
+        [line + count for count, line in enumerate(before)],
     )
+
+
+def _references(
+    fit: FittedModel, positions: list[int], term_at: Mapping[int, Interpretation]
+) -> dict[int, str]:
+    """The line of each reference level, by the index among `positions` that it goes before."""
+    parameters, names, found = fit.parameters, fit.record.display, dict[str, int]()
+    for index, position in enumerate(positions):
+        if (term := term_at.get(position)) is None or term.order != 1 or len(term.variables) > 1:
+            continue
+        (predictor, contrasted), part = term.variables[0], ""
+        if not parameters.shared:
+            part = parameters.labels[(parameters.places == position).any(axis=1).argmax()]
+        is_factor = contrasted and not names.is_condition(predictor.label)
+        if is_factor or names.has_labelled_values(predictor.label):
+            found.setdefault(names.in_part(part, names.reference(predictor.label)), index)
+    return {index: line for line, index in found.items()}
 
 
 def _default_positions(
@@ -137,35 +164,49 @@ def effects(fit: FittedModel, measure: str = "slope", level: float = 0.95, **opt
     if np.isnan(table["estimate"]).all():
         raise OddsmithError("The fit determines none of these effects. See fit.effects() for why.")
     shown = Table({name: table[name][rows] for name in table})
-    labels = [", ".join(_describe(row)) or "All rows" for row in shown.to_dicts()]
+    lines, heading = table.for_readers().to_dicts(), fit.predictor.label_heading
+    has_terms = "term" in table.columns
+    labels = [", ".join(_describe(lines[k], has_terms, heading)) or "All rows" for k in rows]
     notes += [note for note in table.notes if note != ON_THE_LOGARITHM]
     kind = f"{100 * level:g}% Wald" * ("conf_low" in table.columns)
     numbers = estimates.estimates_and_limits(shown)
     return forest_of(labels, numbers, measure.endswith("ratio"), table.title, kind, notes)
 
 
-def _describe(row: dict[str, Any]) -> Iterator[str]:
+def _describe(row: dict[str, Any], has_terms: bool, heading: str) -> Iterator[str]:
     """The words for one effect, from the columns that come before its numbers."""
     names = list(row)[: list(row).index("estimate")]
-    if "term" in names:
+    if has_terms:
         what = row[names[1]]
         yield f"{row['term']}, per unit" if what == "slope" else f"{row['term']}: {what}"
         names = names[2:]
-    yield from (
-        f"for {label(row[n])}" if n == "category" else f"{n} = {label(row[n])}" for n in names
-    )
+    yield from (f"for {label(row[n])}" if n == heading else f"{n} = {label(row[n])}" for n in names)
 
 
 def forest_of(
-    labels: list[str], numbers: Floats, is_ratio: bool, title: str, interval: str, notes: list[str]
+    labels: list[str],
+    numbers: Floats,
+    is_ratio: bool,
+    title: str,
+    interval: str,
+    notes: list[str],
+    references: Sequence[int] = (),
 ) -> Plot:
-    """A line for each row of `numbers`: an estimate, and its limits if `interval` names them."""
-    draw, height = partial(_draw, labels, numbers, is_ratio), 1.8 + 0.24 * len(labels)
+    """A line for each row of `numbers`: an estimate, and its limits if `interval` names them.
+
+    The lines at `references` are those of reference levels.
+    """
+    draw, height = (
+        partial(_draw, labels, numbers, is_ratio, list(references)),
+        1.8 + 0.24 * len(labels),
+    )
     x_label = "Estimate" + f" and {interval} interval" * bool(interval)
     return Plot(draw, title, x_label, "", notes, height, is_wide=True)
 
 
-def _draw(labels: Sequence[str], numbers: Floats, is_ratio: bool, ax: Axes) -> None:
+def _draw(
+    labels: Sequence[str], numbers: Floats, is_ratio: bool, references: list[int], ax: Axes
+) -> None:
     """Ratios go on a log scale. What is infinite runs to the edge and ends in an arrow."""
     lines, null = np.arange(len(labels)), float(is_ratio)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -175,8 +216,11 @@ def _draw(labels: Sequence[str], numbers: Floats, is_ratio: bool, ax: Axes) -> N
     estimate, low, high = to_axis(np.clip(x, left, right))
     ax.axvline(null, **plot_style.GUIDE)
     ax.hlines(lines, low, high, color=plot_style.BLUE, linewidth=1.8)
-    is_inside = (left < x[0]) & (x[0] < right)
+    is_inside = (left < x[0]) & (x[0] < right) & ~np.isin(lines, references)
     ax.plot(estimate[is_inside], lines[is_inside], "s", color=plot_style.BLUE, markersize=5.5)
+    if references:
+        hollow: dict[str, Any] = {"color": plot_style.GREY, "markerfacecolor": "white"}
+        ax.plot(estimate[references], references, "s", markersize=5.5, **hollow)
     for edge, arrow, beyond in ((left, "<", x < left), (right, ">", x > right)):
         if len(cut := lines[beyond.any(axis=0)]):
             ax.plot(to_axis([edge] * len(cut)), cut, arrow, color=plot_style.BLUE, clip_on=False)
@@ -187,14 +231,15 @@ def _draw(labels: Sequence[str], numbers: Floats, is_ratio: bool, ax: Axes) -> N
         ax.locator_params(axis="x", nbins=5)
     ax.set_xlim(*to_axis([left, right]))
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.set_yticks(lines, plot_style.short_apart(labels, 34), **plot_style.literal())
+    ax.set_yticks(lines, plot_style.short_apart(labels, 40), **plot_style.literal())
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y", color="0.94")
     ax.set_axisbelow(True)
     for line, row in enumerate(numbers.tolist()):
+        words = text.with_interval(row, null) or "not determined"
         ax.annotate(
-            text.with_interval(row, null) or "not determined",
+            f"{null:g} (reference)" if line in references else words,
             (1, line),
             (8, 0),
             xycoords=ax.get_yaxis_transform(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -57,7 +58,8 @@ def make_plot(fit: FittedModel, kind: str | None, options: Mapping[str, Any]) ->
         if name not in known:
             hint = suggest(name, known, "options")
             raise OddsmithError(f"The {kind} plot has no option {name!r}. {hint}".strip())
-    return make(**options)
+    plot, reword = make(**options), fit.record.display.in_text
+    return replace(plot, title=reword(plot.title), notes=list(map(reword, plot.notes)))
 
 
 def _default_kind(fit: FittedModel) -> str:

@@ -40,6 +40,7 @@ def profile(
     else:
         column = fit.coef.position(str(term))
     name, is_penalised = fit.names[column], fit.description.is_penalised
+    shown = fit.record.display.coefficient(name)
     if math.isnan(coef[column]):
         raise OddsmithError(
             Advice(f"The data do not determine {name!r}. Choose another with term=.", term=None)
@@ -72,7 +73,7 @@ def profile(
             absent.append(called)
     _, low, high = text.estimate_and_limits((coef[column], *ends), null)
     labels["interval"] = f"{100 * level:g}% profile interval: {low} to {high}"
-    notes = [f"Each test is of {name} = {null:g}."]
+    notes = [f"Each test is that the coefficient is {null:g}."]
     notes += ["The dashed parabola is what the Wald test assumes."] * ("wald" in labels)
     notes += [f"This fit has no {' or '.join(absent)} test."] * bool(absent)
     notes += ["The dispersion is held at its estimate."] * fit.family.estimates_dispersion
@@ -80,8 +81,8 @@ def profile(
     likelihood = "penalised " * is_penalised + likelihood
     return Plot(
         partial(_draw, curve, labels),
-        f"Profile {likelihood} of {name}",
-        f"Coefficient of {name}",
+        f"Profile {likelihood} of {shown}",
+        f"Coefficient of {shown}",
         f"Log {likelihood}, relative to its maximum",
         [*notes, *interval.notes],
         4.8,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oddsmith.core.display import DisplayNames
 from oddsmith.core.model import FittedModel
 from oddsmith.design.smooths import Smooth
 from oddsmith.inference.smooth_terms import edf, smooth_curves, smooths_named
@@ -30,10 +31,16 @@ def smooths(
     """A panel for each smooth term, or for those `terms`, with bands of coverage `level`."""
     chosen, degrees, spec = smooths_named(fit, terms), edf(fit), fit.record.spec
     panels: dict[int, list[tuple[Smooth, str, Table]]] = {}
+    names = fit.record.display
     for smooth in chosen:
         curve = smooth_curves(fit, [smooth.name], _POINTS, level)
         is_one_of_several = sum(other.term == smooth.term for other in chosen) > 1
-        name = smooth.level if is_one_of_several else smooth.name
+        variables = (spec.schema.predictors[i] for i, _ in spec.schema.terms[smooth.term])
+        by = next((p.label for p in variables if p.levels), "")
+        name = names.level(by, smooth.level) if by else ""
+        if not is_one_of_several:
+            within = f", {names.setting(by, smooth.level)}" if by else ""
+            name = names.expression(smooth.x.text) + within
         label = f"{name}, edf {degrees[smooth.name]:.1f}"
         panels.setdefault(smooth.term, []).append((smooth, label, curve))
     scale = fit.description.scales[0]
@@ -46,10 +53,15 @@ def smooths(
     units = {name: {"days": "D", "seconds": "s"}.get(k) for name, k in spec.state.kinds.items()}
     first, *others = panels.values()
     if not others:
-        title = first[0][1] if len(first) == 1 else spec.schema.term_labels[first[0][0].term]
-        return Plot(partial(_draw, first, units), title, first[0][0].x.label, measure, notes)
+        title = (
+            first[0][1]
+            if len(first) == 1
+            else names.term(spec.schema.term_labels[first[0][0].term])
+        )
+        x_label = names.expression(first[0][0].x.text)
+        return Plot(partial(_draw, first, units), title, x_label, measure, notes)
     n_rows = -(-len(panels) // _PANELS_ACROSS)
-    draw = partial(_draw_panels, list(panels.values()), units, n_rows)
+    draw = partial(_draw_panels, list(panels.values()), units, n_rows, names)
     title = text.capitalised(f"smooth terms of the {fit.description.mean}")
     return Plot(draw, title, "", measure, notes, 1.5 + 2.3 * n_rows, is_wide=True)
 
@@ -82,6 +94,7 @@ def _draw_panels(
     panels: Sequence[Sequence[tuple[Smooth, str, Table]]],
     units: dict[str, str | None],
     n_rows: int,
+    names: DisplayNames,
     ax: Axes,
 ) -> None:
     """The panels lie inside the axes, which keep only their labels. They share a vertical scale."""
@@ -99,5 +112,5 @@ def _draw_panels(
         _draw(curves, units, panel)
         panel.tick_params(labelleft=not column, labelsize=8)
         smooth, label, _ = curves[0]
-        label = label if len(curves) == 1 else smooth.x.label
+        label = label if len(curves) == 1 else names.expression(smooth.x.text)
         panel.set_xlabel(plot_style.short(label, 90 // across), fontsize=9, **plot_style.literal())

@@ -106,7 +106,8 @@ def predicted_name(fit: FittedModel) -> str:
     """What the model predicts, as a rate if it has an exposure."""
     exposure = Exposure.of(fit.record.spec, fit.family, fit.link)
     if exposure and exposure.scales_mean:
-        return f"rate of {fit.record.outcome.name} per unit of {exposure.label}"
+        names = fit.record.display
+        return f"rate of {names.response} per unit of {names.expression(exposure.label)}"
     return fit.description.mean
 
 

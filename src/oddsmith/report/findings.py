@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.core.interpretation import Interpretation, are_collinear, levels_of
+from oddsmith.core.interpretation import Interpretation, are_collinear, levels_of, source_columns
 from oddsmith.core.record import Record
 from oddsmith.results import text
 
@@ -42,36 +42,50 @@ class Findings:
             yield text.count(len(terms), "term"), words
         for term in terms:
             if term.label in chosen:
-                yield term.label, " ".join(filter(None, self._sentences(term)))
+                yield (
+                    self.record.display.term(term.label),
+                    " ".join(filter(None, self._sentences(term))),
+                )
 
     def _p(self, term: Interpretation) -> float:
         return self.p_values.get(term.label, math.nan)
 
     def _sentences(self, term: Interpretation) -> Iterator[str]:
+        names, subject = self.record.display, term.scale.subject
+        first, *others = (names.variable(p.label) for p, _ in term.variables)
         if term.reason:
-            yield f"This term {term.reason}, so no single {term.scale.measure} describes it."
-            if term.stands_alone:
-                yield self._evidence(term, f"{term.scale.subject} varies with it")
+            reason = names.in_text(term.reason)
+            yield f"This term {reason}, so no single {term.scale.measure} describes it."
+            if term.stands_alone and not others:
+                columns = sorted(source_columns(self.record.spec, term.variables[0][0].expression))
+                yield self._evidence(
+                    term, f"{subject} varies with {text.series(map(names.variable, columns))}"
+                )
             return
         if np.isnan(self.numbers[term.positions, 0]).all():
             yield f"The data do not determine its {term.scale.measure}."
             return
-        is_main_effect = len(term.variables) == 1
         levels = levels_of(self.record.spec, term.variables[0][0])
-        if term.condition and is_main_effect:
-            yield self._evidence(term, f"{term.scale.subject} varies with it, interactions aside")
+        if term.condition and not others:
+            yield self._evidence(term, f"{subject} varies with {first}, leaving interactions aside")
         if term.condition:
-            yield f"As it is part of an interaction, what follows holds only {term.condition}."
+            yield f"As it is in an interaction, what follows holds only {self._where(term)}."
         if term.order > 1:
-            other = "the other" if term.order == 2 else "the others in combination"
-            claim = f"the {term.scale.measure} for one variable differs with {other}"
+            claim = f"the {term.scale.measure} for {first} depends on {text.series(others)}"
+            claim += " in combination" * (len(others) > 1)
             yield "" if term.condition else self._evidence(term, claim)
-        elif len(term.positions) == 1 and is_main_effect:
+        elif len(term.positions) == 1 and not others:
             yield self._direction(term, levels)
-        elif is_main_effect and not term.condition:
-            how = "differs between its levels" if levels else "varies with it"
-            yield self._evidence(term, f"{term.scale.subject} {how}")
+        elif not (others or term.condition):
+            how = "differs between the levels of" if levels else "varies with"
+            yield self._evidence(term, f"{subject} {how} {first}")
         yield self._sizes(term)
+
+    def _where(self, term: Interpretation) -> str:
+        names = self.record.display
+        if len(term.partners) > _MOST_LISTED:
+            return "at the baselines of the variables that it interacts with"
+        return f"where {' and '.join(map(names.baseline, term.partners))}"
 
     def _evidence(self, term: Interpretation, claim: str) -> str:
         if math.isnan(p := self._p(term)):
@@ -83,18 +97,24 @@ class Findings:
         _, low, high = self.numbers[term.positions[0]]
         if math.isnan(low) or math.isnan(high) or term.absorbs_aliased:
             return ""
-        where = f"at higher {term.name}"
+        names, name = self.record.display, term.variables[0][0].label
+        sides, where = ("rises", "falls"), f"as {names.variable(name)} increases"
         if levels:
-            where = f"where {term.name} is {levels[1]} than where it is {levels[0]}"
-        null, link = float(bool(term.scale.ratio)), term.scale.link
-        if low <= null <= high:
-            return (
-                f"The data do not settle whether {term.scale.subject} is higher or lower {where}."
+            sides, where = (
+                ("is higher", "is lower"),
+                f"where {names.setting(name, levels[1], 'is')}",
             )
+            other = f"where it is {names.level(name, levels[0])}"
+            where += f" than {'otherwise' if names.is_condition(name) else other}"
+            if self.record.parameters.shared:  # whose subject is a higher category
+                sides = "is greater", "is smaller"
+        subject, null, link = term.scale.subject, float(bool(term.scale.ratio)), term.scale.link
+        if low <= null <= high:
+            either = f"{sides[0]} or {sides[1].removeprefix('is ')}"
+            return f"The data do not settle whether {subject} {either} {where}."
         # Under some links, such as the inverse, the mean falls as a coefficient rises.
         slope = link.derivative(link.link(np.array([0.5])))[0]
-        side = "higher" if (low - null) * slope > 0 else "lower"
-        return f"{text.capitalised(term.scale.subject)} is {side} {where}."
+        return f"{text.capitalised(subject)} {sides[int((low - null) * slope < 0)]} {where}."
 
     def _sizes(self, term: Interpretation) -> str:
         measure, null = term.scale.measure, float(bool(term.scale.ratio))
@@ -110,20 +130,25 @@ class Findings:
         ]
         if is_many:
             return f"The {measure} runs from {parts[0]} to {parts[1]}."
+        parts[-1] = "and " * (len(parts) > 1) + parts[-1]
         return f"The {measure} is {'; '.join(parts)}."
 
     def _contrast(self, term: Interpretation, position: int) -> str:
-        """Such as "for each unit of age" or "for smoke yes against no"."""
+        """Such as "for each increase of 1 in age" or "where race is white rather than black"."""
+        spec, names = self.record.spec, self.record.display
         if term.order > 1:
-            return f"for {self.record.parameters.names[position]}"
-        spec, ([(predictor, column)], within, qualifier) = (
-            self.record.spec,
-            term.comparison(position),
-        )
-        unit = {"days": "day", "seconds": "second"}.get(spec.state.kinds.get(predictor.label, ""))
-        change = f"for each {unit or 'unit'} of {predictor.label}"
+            return f"for {names.coefficient(self.record.parameters.names[position])}"
+        [(predictor, column)], within, qualifier = term.comparison(position)
+        name = predictor.label
+        change = f"for each increase of {names.increase(name)}"
         if levels := levels_of(spec, predictor):
-            change = f"for {predictor.label} {levels[column + 1]} against {levels[0]}"
-        words = ", ".join(filter(None, [qualifier, change, *(f"where {w}" for w in within)]))
+            reference = names.level(name, levels[0])
+            change = f"where {names.setting(name, levels[column + 1], 'is')}"
+            change += f" rather than {reference}" * (not names.is_condition(name))
+        places = (
+            f"and {names.setting(*each, 'is')}" if levels else f"where {names.setting(*each, 'is')}"
+            for each in within
+        )
+        words = ", ".join(filter(None, [qualifier, change, *places]))
         caveat = " (which aliasing mixes with other comparisons)"
         return words + caveat if are_collinear(self.record)[position] else words

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.core.display import DisplayNames
 from oddsmith.core.interpretation import interpret_terms, variables_of
 from oddsmith.core.model import FittedModel
-from oddsmith.design.spec import DesignSpec
 from oddsmith.diagnostics.check_table import Check
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.execution.progress import progress
@@ -72,7 +72,8 @@ def write_report(
 def _sections(fit: FittedModel, title: str | None, level: float, call: str) -> dict[str, Any]:
     """The variables of page.html."""
     record, description, left_out = fit.record, fit.description, Omissions()
-    summary, scales = summarise(fit), description.scales
+    summary, scales, names = summarise(fit), description.scales, record.display
+    summary = summary.for_readers or summary
     has_errors = "covariance" not in fit.unsupported
     method = estimates.interval_method(fit, len(fit.names))
     with progress("Reporting", 3 + len(_PLOTS)) as advance:
@@ -87,27 +88,31 @@ def _sections(fit: FittedModel, title: str | None, level: float, call: str) -> d
         advance()
         plots = list(_plots(fit, method, level, left_out, advance))
     subjects = {scale.subject for scale in scales}
-    subject = subjects.pop() if len(subjects) == 1 else f"the distribution of {record.outcome}"
+    subject = subjects.pop() if len(subjects) == 1 else f"the distribution of {names.outcome}"
     methods = list(provenance.how_fitted(fit))
-    own = {"findings": [], "measure": "Coefficients", "estimates": printed_coefficients(fit)}
+    own = {
+        "findings": [],
+        "measure": "Coefficients",
+        "estimates": names.of_coefficients(printed_coefficients(fit)),
+    }
     if intervals is not None:
         interval = f"{100 * level:g}% {interval_name(fit, method)}"
         methods += _how_tested(fit, interval, test_name, method, check)
         own = _estimates(fit, intervals, tests, level, interval, left_out)
     return {
-        "title": f"{description.title} of {record.outcome}" if title is None else str(title),
+        "title": f"{description.title} for {names.outcome}" if title is None else str(title),
         "subtitle": " ".join(fit.formula.split()),
-        "opening": _opening(record.spec, fit.nobs, subject),
-        "warnings": list(dict.fromkeys([*summary.notes, *check_warnings])),
+        "opening": _opening(names, fit.nobs, subject),
+        "warnings": list(dict.fromkeys([*summary.notes, *map(names.in_text, check_warnings)])),
         **own,
         "data": [*summary.before, *tables.response(fit)],
-        "variables": tables.variables(record.spec),
+        "variables": tables.variables(names),
         "tests": tests,
         "statistics": [*summary.after, *performance],
-        "check": check,
+        "check": check if check is None else tables.in_words(check, names),
         "plots": plots,
         "methods": " ".join(methods),
-        "left_out": left_out.merged(),
+        "left_out": [(what, names.in_text(why)) for what, why in left_out.merged()],
         "call": call,
         "versions": provenance.versions(),
     }
@@ -139,14 +144,17 @@ def _estimates(
     }
 
 
-def _opening(spec: DesignSpec, nobs: int, subject: str) -> str:
+def _opening(display: DisplayNames, nobs: int, subject: str) -> str:
     """What the model is of, and what its findings can and cannot say."""
-    rows, names = text.count(nobs, "observation"), variables_of(spec)
+    rows, names = (
+        text.count(nobs, "observation"),
+        list(map(display.variable, variables_of(display.spec))),
+    )
     if not names:
         return f"This model of {subject}, from {rows}, has no predictors and so compares nothing."
-    others = " Each is with the model's other terms held fixed." * (len(names) > 1)
+    others = " Each holds the model's other terms fixed." * (len(names) > 1)
     return (
-        f"This model relates {subject} to {text.series(names)} in {rows}. Its "
+        f"Using {rows}, this model relates {subject} to {text.series(names)}. Its "
         f"findings are associations, and do not by themselves show a cause.{others}"
     )
 
@@ -156,12 +164,13 @@ def _plots(
 ) -> Iterator[Plot]:
     grid = left_out.attempt("Fitted curves", partial(reference_grid, fit, None))
     names, own = grid.names if grid else [], fit.description.plots()
+    shown = fit.record.display.variable
     wanted: list[tuple[str, str, dict[str, Any]]] = [
-        (f"Curve against {name}", "curve", {"x": name}) for name in names[:_MOST_CURVES]
+        (f"Curve against {shown(name)}", "curve", {"x": name}) for name in names[:_MOST_CURVES]
     ]
     if rest := names[_MOST_CURVES:]:
         why = f'A report has {_MOST_CURVES}. Draw others with fit.plot("curve", x=...).'
-        left_out.append((f"Curves against {listing(rest, 5)}", why))
+        left_out.append((f"Curves against {listing(map(shown, rest), 5)}", why))
     wanted += [(what, kind, {}) for kind, what in _PLOTS.items() if kind not in own]
     wanted.sort(key=lambda plot: plot[1] not in ("forest", "effects"))
     for kind in own:

@@ -10,13 +10,14 @@ from typing import TypeVar
 import numpy as np
 
 from oddsmith.core.description import AssumptionTest
+from oddsmith.core.display import DisplayNames
 from oddsmith.core.interpretation import Interpretation, are_comparisons, by_position, variables_of
 from oddsmith.core.model import FittedModel
 from oddsmith.data.columns import label
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.design.smooths import in_smooths
-from oddsmith.design.spec import DesignSpec
 from oddsmith.diagnostics.check import check
+from oddsmith.diagnostics.check_table import Check
 from oddsmith.effects.focal_variable import labelled_column
 from oddsmith.errors import OddsmithError, UnsupportedError, listing
 from oddsmith.formula import column_names, parse_expression
@@ -59,9 +60,10 @@ class Omissions(list[tuple[str, str]]):
         return [("; ".join(what for what, own in self if own == why), why) for why in reasons]
 
 
-def variables(spec: DesignSpec) -> Table:
+def variables(display: DisplayNames) -> Table:
     """Each predictor's levels, or its range rounded outward so that it shows no row's value."""
-    state, rows = spec.state, {}
+    spec, rows = display.spec, {}
+    state = spec.state
     known = set(variables_of(spec))
     for predictor in spec.schema.predictors:
         node = parse_expression(predictor.expression)
@@ -71,9 +73,12 @@ def variables(spec: DesignSpec) -> Table:
             if ends := state.ranges.get(name):
                 unit = {"days": "D", "seconds": "s"}.get(state.kinds[name])
                 shown = np.array(ends).round().astype(f"datetime64[{unit}]") if unit else ends
-                rows[name] = " to ".join(map(label, shown))
+                rows[display.variable(name)] = " to ".join(map(label, shown))
+                if display.has_labelled_values(name):
+                    rows[display.variable(name)] = listing(display.level(name, v) for v in "01")
         if predictor.levels:
-            rows[predictor.label] = listing(predictor.levels, 8)
+            levels = (display.level(predictor.label, level) for level in predictor.levels)
+            rows[display.variable(predictor.label)] = listing(levels, 8)
     names, notes = list(rows)[:_MOST_VARIABLES], []
     if len(rows) > len(names):
         notes.append(f"The first {len(names)} of {len(rows):,} variables.")
@@ -134,6 +139,12 @@ def checks(fit: FittedModel) -> AssumptionTest:
     return AssumptionTest(table, [*table.problems, *table.cautions])
 
 
+def in_words(checks: Table, names: DisplayNames) -> Table:
+    """A table of checks with labels, and without the formula that `check` has as its title."""
+    checks.title = "" if isinstance(checks, Check) else checks.title
+    return names.of_table(checks)
+
+
 def coefficients(
     fit: FittedModel,
     terms: list[Interpretation],
@@ -161,12 +172,20 @@ def coefficients(
         cells.append(text.with_interval(numbers[k], is_ratio) if has_measure else "")
         marks.append(estimates.footnote_mark(term_at[k], is_ratio) if order else "")
         printed_estimates.append(printed["estimate"][k] if is_ratio or not cells[-1] else "")
+    names = fit.record.display
     columns = {
-        "term": [printed["term"][k] + mark for k, mark in zip(shown, marks, strict=True)],
+        "term": [
+            names.coefficient(printed["term"][k]) + mark
+            for k, mark in zip(shown, marks, strict=True)
+        ],
         f"{measure if is_ratio else 'estimate'} ({interval})": cells,
         "coefficient": printed_estimates,
         "std. error": printed["std. error"][shown],
     }
     parts = dict.fromkeys(term.part for term in terms if any(cells))
     notes = estimates.footnotes(fit, parts, marks, measure, is_ratio)
-    return Table(columns, notes=[*notes, *intervals.notes], right_aligned=list(columns)[1:])
+    return Table(
+        columns,
+        notes=[*notes, *map(names.in_text, intervals.notes)],
+        right_aligned=list(columns)[1:],
+    )

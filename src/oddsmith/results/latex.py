@@ -56,7 +56,7 @@ def with_fallbacks(source: str) -> str:
     """
     lines = (
         rf"\expandafter\providecommand\csname u8:\detokenize{{{character}}}\endcsname"
-        f"{{[U+{ord(character):04X}]}}%\n"
+        f"{{[U+{ord(character):04X}]}}\n"
         for character in dict.fromkeys(_UNCERTAIN.findall(source))
     )
     return "".join(lines) + source

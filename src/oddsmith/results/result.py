@@ -21,8 +21,12 @@ class Summary(Printable):
     notes: Sequence[str]
     # What is printed straight after the table.
     more_tables: Sequence[Table] = ()
+    # What a document shows instead, with labels in place of names.
+    for_readers: "Summary | None" = None
 
     def _render(self, form: TextFormat) -> str:
+        if form.is_for_readers and self.for_readers:
+            return self.for_readers._render(form)
         indent = max((len(label) for label, _ in (*self.before, *self.after)), default=0) + 2
         return paragraphs(
             form.block("title", self.title),

@@ -36,7 +36,7 @@ class Table(Printable):
 
     _explainer: Callable[[Table], Any] | None = None
     # The arguments of `shown_as`.
-    _wording: tuple[Callable[[str], str], Mapping[str, Any]] | None = None
+    _wording: tuple[Callable[[str], str], Mapping[str, str], Mapping[str, Any]] | None = None
 
     def __init__(
         self,
@@ -88,27 +88,34 @@ class Table(Printable):
         return self
 
     def shown_as(
-        self, notes: Callable[[str], str] = str, /, **cells: Sequence[str] | Callable[[Any], str]
+        self,
+        notes: Callable[[str], str] = str,
+        renamed: Mapping[str, str] | None = None,
+        /,
+        **cells: Sequence[str] | Callable[[Any], str],
     ) -> Self:
         """Give a new table the words that documents show, for the library's own use.
 
-        `notes` rewrites the title and each note. `cells` has, by column, its cells or a function
-        that gives each one from its value.
+        `notes` rewrites the title and each note, and `renamed` has other words for the title or
+        for columns' names. `cells` has, by column, its cells or a function of each one's value.
         """
-        self._wording = notes, cells
+        self._wording = notes, renamed or {}, cells
         return self
 
     def for_readers(self) -> Table:
         """The table as Markdown, LaTeX and HTML show it, with labels in place of names."""
         if self._wording is None:
             return self
-        reword, cells = self._wording
+        reword, renamed, cells = self._wording
         columns = self._columns | {
             name: list(map(own, self._columns[name].tolist())) if callable(own) else own
             for name, own in cells.items()
             if name in self._columns
         }
-        title, notes = reword(self.title), list(map(reword, self.notes))
+        if len(headings := dict.fromkeys(renamed.get(n, n) for n in columns)) == len(columns):
+            columns = dict(zip(headings, columns.values(), strict=True))
+        title = renamed.get(self.title) or reword(self.title)
+        notes = list(map(reword, self.notes))
         return Table(columns, title, notes, list(self._right_aligned), self._digits)
 
     def explain(self) -> Any:

@@ -27,7 +27,7 @@ class Probabilities(Output):
 
     def __init__(self, predictor: CategoryPredictor) -> None:
         record, logit = predictor.record, LINKS["logit"]
-        name = f"probability of each category of {record.outcome}"
+        name = f"probability of each category of {record.display.outcome}"
         domain, labels = domain_of(record.family, logit), predictor.categories
         super().__init__(logit, domain, name, labels, is_probability=True, has_rates=True)
         self.model_link = record.link

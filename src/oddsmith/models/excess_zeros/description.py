@@ -36,10 +36,14 @@ class ExcessZerosDescription(Description):
         caveat = "before truncation" if self.zero_part.truncates else "apart from excess zeros"
         count = f"{self.event} {caveat}"
         count_scale = Scale.of(self.family, self.record.link, "count", count, part="count")
+        zero_scale = Scale.of(
+            Binomial(), LINKS["logit"], "probability", self.zero_event, "π", "zero"
+        )
+        joining = "that" if self.zero_part.truncates else "of"
         return [
             # "The mean" would be taken for the overall one.
             replace(count_scale, exponentiated="μ"),
-            Scale.of(Binomial(), LINKS["logit"], "probability", self.zero_event, "π", "zero"),
+            replace(zero_scale, subject=f"the probability {joining} {self.zero_event}"),
         ]
 
     def formulas(self) -> str:

@@ -25,6 +25,7 @@ class MatchedDescription(IteratedDescription):
     @cached_property
     def scales(self) -> Sequence[Scale]:
         scale = Scale.of(self.family, self.record.link, "probability", self.event)
+        scale = replace(scale, subject=self.record.display.probability)
         return [replace(scale, formula=f"{scale.formula} − α", inverse="", given="the set")]
 
     def family_line(self) -> str:

@@ -11,7 +11,7 @@ class MatchedPredictor(Predictor):
     """exp(η): the odds ratio against a subject of the same set whose columns are all 0."""
 
     def outputs(self) -> dict[str, Output]:
-        link, name = LINKS["log"], f"relative odds of {self.record.outcome}"
+        link, name = LINKS["log"], f"relative odds of {self.record.display.outcome}"
         return {"response": InverseLink(link, domain_of(Poisson(), link), name, rows=slice(1))}
 
     @property

@@ -20,14 +20,15 @@ class MultinomialDescription(CategoryDescription):
 
     @property
     def event(self) -> str:
-        return f"each category of {self.record.outcome}"
+        return f"each category of {self.record.display.outcome}"
 
     @cached_property
     def scales(self) -> Sequence[Scale]:
-        record, (reference, *others) = self.record, self.categories
-        subject = f"the distribution of {record.outcome}"
+        record = self.record
+        reference, *others = map(record.display.category, self.categories)
+        subject = f"the distribution of {record.display.outcome}"
         if len(others) == 1:
-            subject = f"the probability of {record.outcome} = {others[0]}"
+            subject = f"the probability that {record.display.outcome} is {others[0]}"
         outcome = f"{self.event} against {reference}"
         logit = Scale.of(record.family, record.link, "probability", outcome)
         return [
@@ -38,7 +39,7 @@ class MultinomialDescription(CategoryDescription):
                 inverse="",
                 name=f"the log odds of {category} against {reference}",
                 exponentiated="those odds",
-                qualifier=f"for {category} rather than {reference}",
+                qualifier=f"for {record.display.outcome} being {category} rather than {reference}",
             )
             for category in others
         ]

@@ -25,7 +25,7 @@ class OrdinalDescription(CategoryDescription):
 
     @property
     def event(self) -> str:
-        return f"a higher category of {self.record.outcome}"
+        return f"a higher category of {self.record.display.outcome}"
 
     @cached_property
     def scales(self) -> Sequence[Scale]:

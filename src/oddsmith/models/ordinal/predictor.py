@@ -46,7 +46,7 @@ class OrdinalPredictor(CategoryPredictor):
 
     def outputs(self) -> dict[str, Output]:
         record, labels = self.record, self.categories[:-1]
-        name = f"cumulative probability of each category of {record.outcome}"
+        name = f"cumulative probability of each category of {record.display.outcome}"
         domain, rows = domain_of(record.family, record.link), slice(len(labels))
         cumulative = InverseLink(record.link, domain, name, labels, rows=rows, is_probability=True)
         return {"response": CumulativeDifferences(self), "cumulative": cumulative}

@@ -55,7 +55,9 @@ class PenalisedDescription(Description):
 
     @property
     def event(self) -> str:
-        return f"each category of {self.record.outcome}" if self.categories else super().event
+        return (
+            f"each category of {self.record.display.outcome}" if self.categories else super().event
+        )
 
     @cached_property
     def scales(self) -> Sequence[Scale]:
@@ -66,7 +68,7 @@ class PenalisedDescription(Description):
         return [
             replace(
                 logit,
-                subject=f"the distribution of {record.outcome}",
+                subject=f"the distribution of {record.display.outcome}",
                 formula=f"η({category})",
                 inverse="",
                 name=f"the linear predictor of {category}",
@@ -302,5 +304,6 @@ class PenalisedDescription(Description):
         is_ratio = all(self._are_ratios(shown))
         numbers = (np.exp(coef[shown]) if is_ratio else coef[shown])[:, None] * [1, np.nan, np.nan]
         measure = common_ratio(self.scales) if is_ratio else "coefficient"
-        names, title = [parameters.names[k] for k in shown], f"Penalised {measure} for {self.event}"
+        names = [self.record.display.coefficient(parameters.names[k]) for k in shown]
+        title = f"Penalised {measure} for {self.event}"
         return forest_of(names, numbers, is_ratio, title, "", notes)

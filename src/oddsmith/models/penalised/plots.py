@@ -41,7 +41,10 @@ def coefficient_path(record: Record) -> Plot:
         if len(shown) > _MOST_NAMED:
             ax.plot(strengths, lines[:, _MOST_NAMED:], color="0.75", linewidth=0.7)
         named = zip(shown[:_MOST_NAMED], lines.T, plot_style.COLOURS, strict=False)
-        entries = {parameters.names[k]: ax.plot(strengths, y, color=c)[0] for k, y, c in named}
+        in_words = record.display.coefficient
+        entries = {
+            in_words(parameters.names[k]): ax.plot(strengths, y, color=c)[0] for k, y, c in named
+        }
         if entries:
             plot_style.legend(ax, entries)
         _strength_axis(ax, strengths, details.strength)
