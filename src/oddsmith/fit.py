@@ -748,6 +748,9 @@ class Fit:
         strength: float | Sequence[float] | None = None,
         correlation: float | Sequence[float] | None = None,
         *,
+        confounder: str = "normal",
+        exposed_share: float | Sequence[float] | None = None,
+        unexposed_share: float | None = None,
         level: float = 0.95,
     ) -> Sensitivity:
         """What a coefficient would be had an unmeasured covariate been included.
@@ -758,14 +761,44 @@ class Fit:
                 a log odds ratio. Give one value, or several for a grid. One that a Gaussian fit's
                 residuals rule out is refused.
             correlation: Its correlation with the term, given the other covariates; likewise.
+            confounder: ``"normal"``, or ``"binary"`` for a covariate of 0 or 1, whose `strength`
+                compares the two. The term's column must then be 0 or 1 too.
+            exposed_share: For a binary one, the share with it where the term is 1; one or several.
+            unexposed_share: That where the term is 0. The default is 0.2.
             level: That of the intervals.
 
         Returns:
             A result with the `table` of corrected estimates, the `tipping` points and a `plot`.
         """
-        from oddsmith.bias.sensitivity import Sensitivity
+        from oddsmith.bias.sensitivity import sensitivity
 
-        return Sensitivity(self._model, term, strength, correlation, level)
+        shares = {"exposed_share": exposed_share, "unexposed_share": unexposed_share}
+        return sensitivity(
+            self._model, term, strength, confounder, level, correlation=correlation, **shares
+        )
+
+    def e_value(
+        self,
+        terms: str | Sequence[str] | None = None,
+        *,
+        rare: bool | None = None,
+        level: float = 0.95,
+    ) -> Table:
+        """The least risk ratio, with exposure and with outcome, that could explain a ratio away.
+
+        Args:
+            terms: The coefficients or terms wanted, if not all.
+            rare: Whether an odds or hazard ratio stands for the risk ratio. By default it does
+                if under 15% have the outcome.
+            level: That of the intervals.
+
+        Returns:
+            For each `term`: the `risk_ratio` with its limits, its `e_value`, and `e_value_limit`
+            for the limit that is nearer to 1.
+        """
+        from oddsmith.bias.e_value import e_value
+
+        return e_value(self._model, terms, rare, level)
 
     @computing()
     def misspecification(self, replicates: int | None = None, seed: int = 0) -> Misspecification:

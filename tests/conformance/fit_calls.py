@@ -44,6 +44,9 @@ CALLS = {
     "lift new": lambda fit, _: fit.lift(new_rows(), against=0.5, groups=3),
     "actual_expected": lambda fit, _: fit.actual_expected(by="x", groups=3),
     "sensitivity": lambda fit, _: fit.sensitivity("g[b]", 0.1, 0.2),
+    "sensitivity binary": lambda fit, _: fit.sensitivity(
+        "g[b]", 0.1, confounder="binary", exposed_share=0.5
+    ).table(),
     "misspecification": lambda fit, _: fit.misspecification(0),
     "decompose": lambda fit, example: fit.decompose(example.fit(formula=example.smaller)),
     "without_data": lambda fit, _: fit.without_data().coef,

@@ -17,6 +17,10 @@ ARGUMENTS = {
     **{command: [] for command in ("fit", "anova", "confint", "effects", "explain")},
     **{command: [] for command in ("check", "select", "odds-table")},
     "test": ["g"],
+    "sensitivity": ["{coefficient}", "--u-strength", "0.1"],
+    "e-value": [],
+    "misspecification": ["--replicates", "0"],
+    "decompose": ["{smaller}"],
     "validate": ["--replicates", "2"],
     "contrast": ["g"],
     "estimate": ["2 * {coefficient}"],
@@ -33,6 +37,7 @@ ARGUMENTS = {
 MAY_REFUSE = {"check", "smooths", "select", "odds-table", "fixed-effects", "working-correlation"}
 MAY_REFUSE |= {"contrast", "estimate", "path", "selection-frequencies"}
 MAY_REFUSE |= {*OF_MIXED_MODELS, *OF_PREDICTIONS, "validate"}
+MAY_REFUSE |= {"sensitivity", "e-value", "misspecification", "decompose"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 

@@ -279,6 +279,11 @@ ANALYSES = {
     "odds_table": (["binary"], Case.odds_table),
     "decompose": (COUNTS, Case.decompose),
     "sensitivity": (COUNTS, lambda c: c.fit.sensitivity("x", 0.25, 0.2).table()),
+    "sensitivity:binary": (
+        COUNTS,
+        lambda c: c.fit.sensitivity("z", 1, confounder="binary").table(),
+    ),
+    "e_value": (COUNTS, lambda c: c.fit.e_value()),
     "pool": (("binary", *AMOUNTS, "ordinal", "multinomial"), Case.pool),
     "save load without_data": (ALL, Case.saved),
     "plot plot:curve": (ALL, lambda c: c.plot("curve")),

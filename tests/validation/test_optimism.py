@@ -177,7 +177,7 @@ def test_a_selection_is_remembered_even_if_it_keeps_every_term():
 def test_a_rare_level_is_left_out_with_a_note():
     rows = made().with_columns(g=pl.Series(["rare"] * 2 + ["a", "b"] * 74))
     table = om.glm("t ~ x + g", rows, "gaussian").validate(replicates=30)
-    assert "Left out" in str(table) and "not seen" in str(table)
+    assert (table["replicates"] == 30).all() and "% of the predictions" in str(table)
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oddsmith import arguments
 from oddsmith.arrays import Floats
+from oddsmith.bias.binary_confounder import BinaryAdjustment
+from oddsmith.bias.e_value import e_value
 from oddsmith.bias.unmeasured_confounder import SUPPORTED, Adjustment
 from oddsmith.core.model import FittedModel
 from oddsmith.design.schema import INTERCEPT
-from oddsmith.errors import Advice, OddsmithError, listing
+from oddsmith.errors import Advice, NotApplicableError, OddsmithError, choose, listing
 from oddsmith.execution.threads import computing
 from oddsmith.inference.covariance import sampling_of
 from oddsmith.inference.distributions import critical_value
@@ -29,10 +32,26 @@ if TYPE_CHECKING:
 _PURPOSE = "A sensitivity analysis"
 _STRENGTHS = np.array([0, 0.25, 0.5, 1, 1.5, 2])
 _CORRELATIONS = np.array([-0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6])
+_EXPOSED_SHARES, _UNEXPOSED_SHARE = np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8]), 0.2
 # The limit on a link scale without units: an odds ratio of 22,000 for each standard deviation.
 _STRONGEST = 10
 _MOST_VALUES = 1000
 _RULED_OUT = "A blank is ruled out: U alone would leave more variance than the residuals have."
+
+
+def sensitivity(
+    fit: FittedModel, term: str, strength: Any, confounder: str, level: float, **links: Any
+) -> Sensitivity:
+    """The result of `Fit.sensitivity`. `links` say how U is related to the term."""
+    kinds = {"normal": Sensitivity, "binary": BinarySensitivity}
+    links = {name: value for name, value in links.items() if value is not None}
+    result_type = choose("confounder", confounder, kinds)
+    for name in links:
+        if (owner := "normal" if name == "correlation" else "binary") != confounder:
+            raise OddsmithError(
+                Advice(f'{name}= goes with confounder="{owner}".', confounder=owner)
+            )
+    return result_type(fit, term, strength, level, **links)
 
 
 class Sensitivity(Result):
@@ -41,10 +60,14 @@ class Sensitivity(Result):
     Attributes:
         term: The coefficient's name. `estimate` and `std_error` are as fitted.
         strength: The grid's values of U's coefficient, and `correlation` those of its correlation.
+        e_value: The term's line of `Fit.e_value`, or None if the model has none.
     """
 
+    # The attribute and the column of the grid's second axis, its name in words, and U's unit.
+    _across, _across_words, _unit = "correlation", "correlation", " for one standard deviation"
+
     def __init__(
-        self, fit: FittedModel, term: str, strength: Any, correlation: Any, level: float
+        self, fit: FittedModel, term: str, strength: Any, level: float, **links: Any
     ) -> None:
         fit.require("working_weights", _PURPOSE)
         fit.require("sampled_rows", _PURPOSE)
@@ -58,28 +81,44 @@ class Sensitivity(Result):
         default, max_sigma = _default_strengths(fit, sampling)
         strongest = math.inf if fit.link.is_identity else _STRONGEST
         self.strength = _grid("strength", strength, default, strongest)
-        self.correlation = _grid("correlation", correlation, _CORRELATIONS, 1)
+        self._prevalence = sample.prevalence if (sample := fit.record.spec.case_control) else None
+        self._is_exposure_fixed = sampling.is_rate and not sampling.robust
+        self._adjust = self._adjustment(fit, sampling, column, max_sigma, **links)
+        self._blank = _RULED_OUT if fit.link.is_collapsible else "A blank has no finite estimate."
+        self.e_value = None
+        with suppress(NotApplicableError):
+            lines = e_value(fit, self.term, None, level).to_dicts()
+            self.e_value = next(line for line in lines if line["term"] == self.term)
+
+    def _adjustment(
+        self, fit: FittedModel, sampling: Sampling, column: int, max_sigma: float, **links: Any
+    ) -> Adjustment | BinaryAdjustment:
+        self.correlation = _grid("correlation", links.get("correlation"), _CORRELATIONS, 1)
         top = float(np.abs(self.strength).max())
         if top > (allowed := max_sigma / math.sqrt(1 - np.square(self.correlation).max())):
             raise OddsmithError(
                 f"The residuals rule out a strength of {top:g}: U alone would leave more variance "
                 f"than the fit does. At these correlations it can be at most {allowed:.3g}."
             )
-        self._adjust = Adjustment(fit, sampling, column, top, max_sigma)
-        self._prevalence = sample.prevalence if (sample := fit.record.spec.case_control) else None
-        self._is_exposure_fixed = sampling.is_rate and not sampling.robust
+        return Adjustment(fit, sampling, column, top, max_sigma)
+
+    def _plotted(self) -> tuple[Floats, str]:
+        """The values of the plot's vertical axis, and its label."""
+        return _axis(self.correlation), f"Correlation of U with {self.term}"
 
     @computing()
     def table(self) -> Table:
-        """The adjusted coefficient and its interval, for each strength and correlation."""
-        strength, correlation = np.meshgrid(self.strength, self.correlation, indexing="ij")
-        grid = {"strength": strength.ravel(), "correlation": correlation.ravel()}
+        """The adjusted coefficient and its interval, for each cell of the grid."""
+        strength, across = np.meshgrid(self.strength, getattr(self, self._across), indexing="ij")
+        grid = {"strength": strength.ravel(), self._across: across.ravel()}
         columns = wald_columns(*self._adjust(*grid.values()), self._df, self.level)
-        return Table(grid | columns, notes=[_RULED_OUT] * bool(np.isnan(columns["estimate"]).any()))
+        return Table(
+            grid | columns, notes=[self._blank] * bool(np.isnan(columns["estimate"]).any())
+        )
 
     @computing()
     def tipping(self) -> Table:
-        """For each strength, the least correlation that overturns the finding, or NaN if none does.
+        """For each strength, the least correlation or share that overturns the finding, or NaN.
 
         At `to_zero` the estimate is zero, and at `to_nonsignificance` its interval reaches zero.
         """
@@ -89,7 +128,8 @@ class Sensitivity(Result):
             "to_zero": self._adjust.tipping(strength, 0),
             "to_nonsignificance": self._adjust.tipping(strength, self._critical),
         }
-        return Table(columns, "Tipping points: the correlation that it takes (blank if none does)")
+        title = f"Tipping points: the {self._across_words} that it takes (blank if none does)"
+        return Table(columns, title)
 
     @computing()
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -103,7 +143,8 @@ class Sensitivity(Result):
         """
         from matplotlib.ticker import MaxNLocator
 
-        ax, grid = plot_style.axes(ax), np.meshgrid(_axis(self.strength), _axis(self.correlation))
+        upward, y_label = self._plotted()
+        ax, grid = plot_style.axes(ax), np.meshgrid(_axis(self.strength), upward)
         # Where the data rule U out, there is nothing to draw.
         estimate, std_error = map(np.ma.masked_invalid, self._adjust(*grid))
         limit = estimate - math.copysign(self._critical, self.estimate) * std_error
@@ -124,20 +165,24 @@ class Sensitivity(Result):
         plot_style.name_axes(
             ax,
             f"The coefficient of {self.term}, with U included",
-            "Strength: the coefficient of U for one standard deviation",
-            f"Correlation of U with {self.term}",
+            f"Strength: the coefficient of U{self._unit}",
+            y_label,
         )
         return ax
 
     def summary(self) -> Summary:
         grid = self.table()["estimate"].reshape(len(self.strength), -1)
-        title = "The coefficient with U included, by U's strength (down) and correlation (across)"
-        columns = {f"{value:g}": grid[:, j] for j, value in enumerate(self.correlation)}
+        axes = f"U's strength (down) and {self._across_words} (across)"
+        title = f"The coefficient with U included, by {axes}"
+        columns = {f"{value:g}": grid[:, j] for j, value in enumerate(getattr(self, self._across))}
         tables = [Table({"strength": self.strength, **columns}, title), self.tipping()]
         fitted = f"{text.number(self.estimate)}, standard error {text.number(self.std_error)}"
         before = [("Coefficient", self.term), ("As fitted", fitted)]
+        if self.e_value:
+            own, limit = (text.number(self.e_value[name]) for name in ("e_value", "e_value_limit"))
+            before.append(("E-value", f"{own}, and {limit} for the interval"))
         title = "Sensitivity to an unmeasured covariate U"
-        blank = [_RULED_OUT] * bool(np.isnan(grid).any())
+        blank = [self._blank] * bool(np.isnan(grid).any())
         return Summary(title, before, Tables(tables), [], [*blank, self.assumptions])
 
     @property
@@ -161,9 +206,52 @@ class Sensitivity(Result):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        names = "term", "estimate", "std_error", "level", "assumptions"
+        names = "term", "estimate", "std_error", "level", "e_value", "assumptions"
         tables = {"grid": self.table().to_dicts(), "tipping": self.tipping().to_dicts()}
         return {name: getattr(self, name) for name in names} | tables
+
+
+class BinarySensitivity(Sensitivity):
+    """The same where U is 0 or 1.
+
+    Attributes:
+        exposed_share: The grid's shares with U = 1 where the term's column is 1, and
+            `unexposed_share` that where it is 0.
+    """
+
+    _across, _across_words, _unit = "exposed_share", "share among the exposed", ""
+
+    def _adjustment(
+        self, fit: FittedModel, sampling: Sampling, column: int, max_sigma: float, **links: Any
+    ) -> BinaryAdjustment:
+        self.exposed_share = _grid(
+            "exposed_share", links.get("exposed_share"), _EXPOSED_SHARES, math.inf
+        )
+        self.unexposed_share = arguments.number(
+            "unexposed_share", links.get("unexposed_share", _UNEXPOSED_SHARE)
+        )
+        for name in "exposed_share", "unexposed_share":
+            if np.any(np.abs(getattr(self, name) - 0.5) > 0.5):
+                raise OddsmithError(f"{name} must be from 0 to 1. For 30%, give 0.3.")
+        return BinaryAdjustment(fit, sampling, column, self.unexposed_share, max_sigma)
+
+    def _plotted(self) -> tuple[Floats, str]:
+        label = f"Share with U among the exposed ({self.unexposed_share:g} among the others)"
+        return np.linspace(0, 1, 121), label
+
+    @property
+    def assumptions(self) -> str:
+        """What must be true for the results to hold."""
+        return (
+            "This assumes that the model would be right with U added, with no interaction. U is 1 "
+            f"in a share {self.unexposed_share:g} of the rows where {self.term} is 0, and in the "
+            "share shown where it is 1, whatever the other covariates are"
+            f"{', in the population' * bool(self._prevalence)}. The strength is U's coefficient on "
+            f"the {self._link} scale. The data cannot confirm any of this."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"unexposed_share": self.unexposed_share}
 
 
 def _column(fit: FittedModel, term: str) -> int:

@@ -19,6 +19,7 @@ for _name in (
     *("tables", "absorbed", "smooths", "mixed", "gee", "penalised", "contrasts", "misspec"),
     "many",
     "validation",
+    "bias",
 ):
     import_module(f"oddsmith.cli.{_name}")
 

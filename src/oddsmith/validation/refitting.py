@@ -54,7 +54,7 @@ class Refitting:
         """The fit to the sample's rows, if a resample only changes the weights of its design."""
         fit, sample = self.fit, self.sample
         learns_more = self.learned or self.largest is not fit or fit.record.shrinkage
-        learns_more = learns_more or getattr(sample.rows.old.definition, "na", "drop") != "drop"
+        learns_more = learns_more or sample.rows.old.definition.na != "drop"
         if learns_more or fit.unsupported or not fit.rank or fit.aliased:
             return None
         return fit.refit_to(sample.resample(sample.frequency))
@@ -98,7 +98,7 @@ class Refitting:
         self, model: FittedModel, given: dict[str, object], rows: Integers | None = None
     ) -> Floats:
         source = self.sample.rows.source if rows is None else self.sample.rows.source.taken(rows)
-        new = read_new_rows(model.record.spec, source, given)
+        new = read_new_rows(model.record.spec, source, given, "nan")
         used = slice(None) if new.used_rows is None else new.used_rows
         names = self.fit.predictor.categories
         found = np.full((len(source), len(names) or 1), np.nan)
