@@ -6,7 +6,7 @@ Analyses are imported on first use, so that a plain fit waits for neither them n
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from oddsmith import arguments
@@ -135,7 +135,8 @@ class Fit:
             new: The rows. The default is those of the fitted data.
             scale: ``"response"``, or ``"link"`` for the linear predictor. With several categories
                 there is also ``"class"``, and if they are ordered ``"cumulative"``. A model of
-                excess zeros has ``"count"`` and ``"zero"`` for its parts.
+                excess zeros has ``"count"`` and ``"zero"`` for its parts. ``"terms"`` gives a table
+                of what each term adds to the linear predictor.
             interval: ``"confidence"`` for the mean, made on the link scale, or ``"prediction"`` for
                 a new observation.
             level: The intervals' coverage.
@@ -178,6 +179,32 @@ class Fit:
         from oddsmith.prediction.scoring.to_sql import to_sql
 
         return to_sql(self._model, dialect, scale, unseen, rates)
+
+    def relativities(
+        self,
+        at: Mapping[str, Any] | None = None,
+        relative_to: Mapping[str, Any] | None = None,
+        *,
+        points: int = 100,
+        level: float = 0.95,
+    ) -> Table:
+        """The model as a tariff: a base rate, times one row of each term.
+
+        Args:
+            at: The values at which to give a numeric column's curve, as in ``{"age": [20, 40]}``.
+            relative_to: The base of a variable, as in ``{"age": 40, "region": "north"}``. The
+                default is a factor's reference level, and a curve's lowest value.
+            points: The most steps on a curve that `at` does not name.
+            level: The intervals' coverage.
+
+        Returns:
+            The base and then each `term` and `level`, with its `exposure`, `relativity`, `conf_low`
+            and `conf_high`. A curve has its `value`, and a band its `lower` and `upper` ends. Where
+            the link gives no ratios, an `effect` to add takes the place of the relativity.
+        """
+        from oddsmith.effects.relativities import relativities
+
+        return relativities(self._model, at, relative_to, points, level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its data, as JSON that `om.load` opens.

@@ -164,7 +164,8 @@ def _header(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if not covariance.allows_likelihood:
         degrees = covariance.degrees_of_freedom
         yield "Covariance", covariance.label + f"; t on {degrees}" * degrees.needs_f_test
-    if references := spec.schema.references:
+    indicators = {spec.schema.predictors[k].label for k in spec.indicators.values()}
+    if references := {k: v for k, v in spec.schema.references.items() if k not in indicators}:
         yield "Reference", listing((f"{name} = {level}" for name, level in references.items()), 30)
     contrasts = [p for p in spec.schema.predictors if p.levels and p.contrast != "treatment"]
     if contrasts:

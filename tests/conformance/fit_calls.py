@@ -15,6 +15,8 @@ CALLS = {
     "predict": lambda fit, _: fit.predict(),
     "predict new": lambda fit, _: fit.predict(new_rows()),
     "predict link": lambda fit, _: fit.predict(new_rows(), "link"),
+    "predict terms": lambda fit, _: fit.predict(new_rows(), "terms"),
+    "predict unseen": lambda fit, _: fit.predict(new_rows(), unseen="average"),
     "predict confidence": lambda fit, _: fit.predict(new_rows(), interval="confidence"),
     "predict prediction": lambda fit, _: fit.predict(new_rows(), interval="prediction"),
     "to_sql": lambda fit, _: len(fit.to_sql("sqlite")) > 0,

@@ -25,6 +25,7 @@ ARGUMENTS = {
     "contrast": ["g"],
     "estimate": ["2 * {coefficient}"],
     "smooths": [],
+    "relativities": [],
     "path": [],
     "selection-frequencies": ["--replicates", "4"],
     "fixed-effects": [],

@@ -248,6 +248,10 @@ ANALYSES = {
         lambda c: [c.of("x * g + z").contrast("g"), c.of("ns(x, 3) + g").contrast("x")],
     ),
     "estimate": (GLMS, lambda c: c.fit.estimate("g[b] / x", "fieller")),
+    "relativities": (
+        GLMS,
+        lambda c: c.of("qcut(x, 3) + lump(g, n=2)").relativities()["relativity"][1:],
+    ),
     "plot:contrast": (ALL, lambda c: c.plot("contrast")),
     "calibration": (GLMS, lambda c: [c.calibration(), c.calibration(c.form.data)]),
     "calibration_curve": (GLMS, lambda c: c.means(c.fit.calibration_curve())),

@@ -20,6 +20,7 @@ for _name in (
     "many",
     "validation",
     "bias",
+    "relativities",
 ):
     import_module(f"oddsmith.cli.{_name}")
 

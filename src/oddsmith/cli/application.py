@@ -23,7 +23,7 @@ _ORDER = """
     fit predict sql check anova test confint compare select contrast estimate smooths effects
     odds-table variance-components random-effects marginal-ratios fixed-effects
     working-correlation path selection-frequencies glm-by screen
-    validate decision-curve lift lorenz gini actual-expected sensitivity e-value
+    relativities validate decision-curve lift lorenz gini actual-expected sensitivity e-value
     misspecification decompose plot report impute
     table explain online least-false simulate study
 """.split()  # noqa: SIM905

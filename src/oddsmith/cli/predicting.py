@@ -22,7 +22,7 @@ def predict(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
     data: Data,
     scale: Annotated[
-        str, option("response|link", "Or one of the model's own, such as class or zero.")
+        str, option("response|link|terms", "Or one of the model's own, such as class or zero.")
     ] = "response",
     interval: Annotated[
         str | None, option("confidence|prediction", "Limits for the mean, or for a new row.")

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.record import Record
 from oddsmith.data import Source
 from oddsmith.design.encoded.design_matrix import Design
+from oddsmith.design.schema import Schema
 from oddsmith.errors import UnsupportedError
 from oddsmith.families import LINKS, Gaussian, Link
 from oddsmith.families.domain import Domain, domain_of
@@ -35,6 +36,16 @@ Limits = dict[tuple[int, int], Floats]
 # Given the place of some rows, their design and the finite part of their `eta`: its gradients in
 # place of the design, and that `eta` with what is in no column, such as a group's random effect.
 RowAdjustment = Callable[[slice, Design, Floats], tuple[Design, Floats]]
+
+
+class GroupCoefficients(NamedTuple):
+    """Coefficients that each group has of its own, such as random effects."""
+
+    label: str
+    levels: Sequence[str]
+    # The columns that they multiply, and a row of coefficients for each of those.
+    schema: Schema
+    values: Floats
 
 
 @dataclass(eq=False)
@@ -200,6 +211,16 @@ class Predictor(ABC):
     def adjusted_expressions(self, linear: Any, eta: list[Any]) -> list[Any]:
         """The `new_adjustment` of one row's expression trees, given the `LinearExpressions`."""
         return eta
+
+    def group_coefficients(self) -> Iterable[GroupCoefficients]:
+        """Those that `new_adjustment` looks up."""
+        return ()
+
+    def group_contributions(
+        self, source: Source, used_rows: Integers | None, eta: Floats
+    ) -> dict[str, Floats]:
+        """What `new_adjustment` adds to the rows' `eta`, in named parts."""
+        return {}
 
     def fitted_adjustment(self) -> RowAdjustment | None:
         """That of the rows of the fit's own blocks."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from oddsmith.data import Factor, Numbers
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.variables import FrameVariable
 from oddsmith.design.schema import Schema
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, UnseenError
 from oddsmith.formula import column_names, parse_expression
 from oddsmith.formula.evaluator import Evaluator
 from oddsmith.formula.values import Variable, as_factor
@@ -37,13 +37,34 @@ class GroupTerm:
     # A random change in the effects that alters no fitted row. It is NaN for a group that has
     # only separated rows.
     null: list[float]
+    # That of each group in the rows used.
+    exposure: list[float] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
         sizes = {*map(len, [self.values, self.limits, self.null, *(self.crossing or self.levels)])}
         pairs = zip(self.crossing, self.levels, strict=bool(self.crossing))
         in_range = all(min(own) >= 0 and max(own) < len(levels) for own, levels in pairs)
+        sizes |= {len(self.exposure)} - {0}
         if len(sizes) > 1 or len(self.levels) != len(self.expressions) or not in_range:
             raise ValueError("inconsistent group effects")
+
+    @property
+    def labels(self) -> Sequence[Sequence[str]]:
+        """For each expression, its level in each group."""
+        pairs = zip(self.levels, self.crossing, strict=False)
+        return [[levels[code] for code in codes] for levels, codes in pairs] or self.levels
+
+    @property
+    def reference(self) -> int:
+        """The first group whose effect is finite."""
+        return int(np.isfinite(self.estimates()).argmax())
+
+    def stand_in(self, policy: str) -> Floats:
+        """The weight of each group in the effect of a new one, under `unseen=`."""
+        if policy != "average":
+            return np.eye(1, len(self.values), self.reference)[0]
+        shares = np.isfinite(self.estimates()) * np.array(self.exposure or 1.0)
+        return shares / shares.sum()
 
     def estimates(self) -> Floats:
         """The effects: ±∞ for a separated group, and NaN for one with only separated rows."""
@@ -53,7 +74,7 @@ class GroupTerm:
     def groups(
         self, evaluator: Evaluator, labels: Sequence[FrameVariable], rows: Integers
     ) -> Integers:
-        """The group of each of some rows. One that the model has not seen is refused."""
+        """The group of each of some rows. A new one is refused, or −1 if that is allowed."""
         codes = []
         for item, levels in zip(labels, self.levels, strict=True):
             assert isinstance(item.variable, Factor)
@@ -61,15 +82,15 @@ class GroupTerm:
         if not self.crossing:
             return codes[0]
         count = len(self.values)
-        keys = crossed([np.append(*pair) for pair in zip(self.crossing, codes, strict=True)])
+        keys = crossed([np.append(*pair) + 1 for pair in zip(self.crossing, codes, strict=True)])
         group_of = np.full(len(keys), -1)
         group_of[keys[:count]] = np.arange(count)
-        if (unseen := (groups := group_of[keys[count:]]) < 0).any():
+        if (unseen := (groups := group_of[keys[count:]]) < 0).any() and evaluator.unseen is None:
             row = int(unseen.argmax())
             name = ":".join(
                 levels[own[row]] for levels, own in zip(self.levels, codes, strict=True)
             )
-            raise DataError(
+            raise UnseenError(
                 f"{self.label!r} has the combination {name!r} in "
                 f"{evaluator.source.where(int(rows[row]))}, which the model has not seen."
             )
@@ -98,21 +119,27 @@ class GroupEffects:
 
     def offset(
         self,
-        evaluator: Evaluator,
-        labels: Mapping[str, FrameVariable],
-        used_rows: Integers | None,
+        groups: Sequence[Integers],
+        policy: str,
         schema: Schema,
         variables: Sequence[Variable],
-    ) -> Floats:
-        """The sum of the effects in each row used: ±∞ if separated, and NaN if undetermined."""
-        used = np.arange(len(evaluator.source)) if used_rows is None else used_rows
-        n_rows = len(used)
+    ) -> tuple[Floats, dict[str, Floats]]:
+        """The sum of the effects in some rows, and each term's part, given each term's `groups`.
+
+        The sum is ±∞ if separated, and NaN if undetermined.
+        """
+        n_rows, parts = len(groups[0]), {}
         total, moves, limits = np.zeros(n_rows), np.zeros(n_rows), []
-        for term in self.terms:
-            own = term.groups(evaluator, [labels[text] for text in term.expressions], used)
-            total += np.array(term.values)[own]
-            moves += np.array(term.null)[own]
-            limits.append(np.array(term.limits)[own])
+        for term, own in zip(self.terms, groups, strict=True):
+            values, null, ranks = np.array(term.values), np.array(term.null), np.array(term.limits)
+            if own.min(initial=0) < 0:
+                shares = term.stand_in(policy)
+                values, null = (np.append(a, np.nan_to_num(a) @ shares) for a in (values, null))
+                ranks = np.append(ranks, 0)
+            total += values[own]
+            moves += null[own]
+            limits.append(rank := ranks[own])
+            parts[term.label] = np.where(rank, np.copysign(np.inf, rank), values[own])
         if self.null_coef and n_rows:
             layout = Layout(schema, n_rows)
             coef = layout.to_stored() @ np.array(self.null_coef)
@@ -123,7 +150,7 @@ class GroupEffects:
             first = np.where(signed != 0, np.abs(signed), np.inf).min(axis=0)
             up, down = (signed == first).any(axis=0), (signed == -first).any(axis=0)
             total[rows] = np.where(up & down, np.nan, np.where(up, np.inf, -np.inf))
-        return total
+        return total, {name: np.where(np.isnan(total), np.nan, own) for name, own in parts.items()}
 
 
 def read_group(evaluator: Evaluator, expression: str) -> FrameVariable:

@@ -48,6 +48,8 @@ class NewRows:
     source: Source
     # The sum of the rows' `DesignSpec.group_effects`.
     group_offset: Floats | None
+    # Each term's part in that.
+    group_offsets: dict[str, Floats]
     # The columns that the variables are to be encoded in, and the rows that `unseen=` changed.
     substitution: Substitution
 
@@ -76,21 +78,26 @@ def read_new_rows(
         substitution.other(text, read_numeric(evaluator, parse_expression(text)))
         for text in spec.offsets
     ]
-    evaluator.unseen = None
     offset, exposure = (offset_argument(spec, evaluator, r, given) for r in ("offset", "exposure"))
     offsets += filter(None, [offset])
+    for text, item in zip(
+        map(spec.arguments.get, ("offset", "exposure")), (offset, exposure), strict=True
+    ):
+        if text and item:
+            substitution.other(text, item)
     labels = spec.group_effects.read(evaluator) if spec.group_effects else {}
     needed = [*inputs, *offsets, *filter(None, [exposure]), *labels.values()]
     used_rows, _ = usable_rows(needed, substitution.all_lost, source, are_new=True)
+    groups, used_rows = substitution.groups(labels, used_rows)
     variables = conformed(evaluator, spec.schema, inputs, used_rows)
     variables, total = (
         substitution.with_averages(variables, used_rows),
         total_offset(offsets, exposure),
     )
-    group_offset = None
+    group_offset, group_offsets = None, dict[str, Floats]()
     if spec.group_effects:
-        group_offset = spec.group_effects.offset(
-            evaluator, labels, used_rows, substitution.schema, variables
+        group_offset, group_offsets = spec.group_effects.offset(
+            groups, unseen, substitution.schema, variables
         )
     return NewRows(
         variables,
@@ -99,6 +106,7 @@ def read_new_rows(
         len(source),
         source,
         group_offset,
+        group_offsets,
         substitution,
     )
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith.arrays import Floats
 from oddsmith.data import Source
 from oddsmith.data.chunked import ChunkedSource
 from oddsmith.design.case_control import CaseControl
@@ -14,7 +15,7 @@ from oddsmith.design.display_labels import Labels
 from oddsmith.design.encoded.encoding import EncodedDesign, encode
 from oddsmith.design.encoded.layout import Layout
 from oddsmith.design.frame.clusters import clusters_of
-from oddsmith.design.frame.model_frame import ModelDefinition
+from oddsmith.design.frame.model_frame import ModelDefinition, ModelFrame
 from oddsmith.design.frame.rows import blaming_missing_values, require_rows
 from oddsmith.design.frame.totals import predictor_totals, settled
 from oddsmith.design.frame.variables import read_variable
@@ -79,6 +80,12 @@ def prepare(
     if definition.needs_totals:
         require_rows(frame.row_counts)
         definition = settled(definition, frame, predictor_totals(frame))
+        # As part of the state, the references of one imputation serve for the others.
+        calls, chosen = evaluator.state.calls, definition.references.items()
+        references = {
+            text: calls.setdefault(f"reference of {text}", [own])[0] for text, own in chosen
+        }
+        definition = replace(definition, references=references)
     if definition.fills:
         evaluator.state.fills = definition.fills
         nodes = definition.predictors.values()
@@ -117,7 +124,13 @@ def prepare(
             role: item.take(np.arange(len(source)) if frame.used_rows is None else frame.used_rows)
             for role, item in frame.labels.items()
         },
+        exposure=_own_exposure(frame) if frame.labels else None,
     )
+
+
+def _own_exposure(frame: ModelFrame) -> Floats | None:
+    exposure = replace(frame, predictors=[]).usable().exposure()
+    return None if exposure is None else exposure.copy()
 
 
 def _bytes_in_memory(n_rows: int, n_columns: int) -> int:

@@ -193,7 +193,7 @@ def describe_predictor(
         ), variable
     _check_levels(node.label, variable, n_rows)
     contrast = (variable.contrast if isinstance(variable, Contrasted) else None) or "treatment"
-    if base is not None and variable.reference is None and contrast == "treatment":
+    if base in variable.levels and variable.reference is None and contrast == "treatment":
         variable = replace(variable, reference=base)
     place = 0
     if (reference := variable.reference) is not None:

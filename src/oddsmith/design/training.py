@@ -64,6 +64,8 @@ class TrainingData:
     labels: dict[str, FrameVariable] = field(default_factory=dict)
     # The selection that chose this model's terms on these rows, which `validate` repeats.
     search: TermSearch | None = None
+    # With `labels`, the `ModelFrame.exposure` of the rows used.
+    exposure: Floats | None = None
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle includes only the columns that the model uses."""

@@ -6,7 +6,7 @@ missing value in a predictor that had none.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -117,6 +117,25 @@ class Substitution:
             if (rows := self.evaluator.rows_unknown(node, item.variable)) is not None:
                 self.lost[item.name] = self.lost.get(item.name, False) | rows
         return item
+
+    def groups(
+        self, labels: Mapping[str, FrameVariable], used: Integers | None
+    ) -> tuple[list[Integers], Integers | None]:
+        """The rows' group in each absorbed term, or −1 for a new one; and the rows still used."""
+        if (effects := self.spec.group_effects) is None:
+            return [], used
+        evaluator, n_rows = self.evaluator, len(self.evaluator.source)
+        rows, groups = np.arange(n_rows) if used is None else used, []
+        for term in effects.terms:
+            groups.append(
+                own := term.groups(evaluator, [labels[e] for e in term.expressions], rows)
+            )
+            if (own < 0).any():
+                is_new = np.bincount(rows[own < 0], minlength=n_rows) > 0
+                (self.lost if self.policy == "nan" else self.replaced)[term.label] = is_new
+        if (lost := self.all_lost) is None:
+            return groups, used
+        return [own[~lost[rows]] for own in groups], rows[~lost[rows]]
 
     def with_averages(self, variables: Sequence[Variable], used: Integers | None) -> list[Variable]:
         """The variables of the rows used, with the extra code of each `AveragedFactor`."""

@@ -109,7 +109,9 @@ class Environment(ABC):
         # Likewise those outside a `cut`, and those of each predictor that were given its fill.
         self.outside: dict[str, Outside] = {}
         self.filled: dict[str, Mask] = {}
-        # Likewise those with a level that the model has not seen. With None, that is an error.
+        # For each `cut`, the ends of each of its levels.
+        self.bands: dict[str, dict[str, tuple[float, float]]] = {}
+        # The rows with a level that the model has not seen. With None, that is an error.
         self.unseen: dict[str, Mask] | None = None
 
     @abstractmethod

@@ -12,16 +12,15 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.model import FittedModel
 from oddsmith.core.predictor import InverseLink, Output, Predictor, mean_of
 from oddsmith.data import Source
-from oddsmith.design.new_data import read_new_rows
 from oddsmith.design.unseen import POLICIES
-from oddsmith.errors import Advice, OddsmithError, UnseenError, choose
+from oddsmith.errors import Advice, OddsmithError, choose
 from oddsmith.execution.threads import computing
 from oddsmith.prediction.linear_predictors import LinearPredictors, map_new
 from oddsmith.prediction.new_data import by_chunks, extrapolation, in_place, new_source, with_matrix
 from oddsmith.prediction.row_estimates import RowEstimator, mean_interval
 from oddsmith.prediction.scoring.one_row import score_one_row
 from oddsmith.prediction.undetermined import UNDETERMINED, warn_of_nan, warn_of_saved_limits
-from oddsmith.prediction.unseen import ADVICE, average_shares, causes, warn_of_unseen
+from oddsmith.prediction.unseen import causes, read_rows, warn_of_unseen
 from oddsmith.results.table import Table
 from oddsmith.solve.recession_cone import CircularCone
 
@@ -57,6 +56,12 @@ def _predict_arrays(
     overrides: Mapping[str, Any],
     unseen: str,
 ) -> Any:
+    if scale == "terms":
+        from oddsmith.prediction.terms import term_columns
+
+        rows = None if new is None else new_source(fit, new)
+        terms = term_columns(fit, rows, interval, overrides, unseen)[0]
+        return Table(terms, "What each term adds to the linear predictor")
     if new is None and fit.imputations:
         return _over_imputations(fit, scale, interval, overrides)
     predictor, source = fit.predictor, None if new is None else new_source(fit, new)
@@ -113,12 +118,19 @@ def wide_columns(
 ) -> dict[str, Any]:
     """The predictions as columns to set beside the data, such as `estimate[sunny]`."""
     predictor, source = fit.predictor, with_matrix(fit, source)
+    if scale == "terms":
+        from oddsmith.prediction.terms import term_columns
+
+        choose("unseen", unseen, dict.fromkeys(POLICIES))
+        terms, is_unseen = term_columns(fit, source, interval, overrides, unseen)
+        named: dict[str, Any] = {f"term[{name}]": values for name, values in terms.items()}
+        return named if unseen == "error" else named | {"unseen": is_unseen}
     choose("unseen", unseen, dict.fromkeys(POLICIES))
     labels, numbers, is_unseen = _numbers(
         fit, predictor, source, scale, interval, level, overrides, unseen
     )
     suffixes = [] if scale == "class" else [f"[{label}]" for label in labels] or [""]
-    columns = {
+    columns: dict[str, Any] = {
         name + suffix: values[:, k]
         for k, suffix in enumerate(suffixes)
         for name, values in numbers.items()
@@ -190,7 +202,10 @@ def _chosen_output(
 ) -> Output:
     """The output for a scale, once the arguments are known to suit it."""
     classes = {"class": predictor.scales["response"]} if predictor.categories else {}
-    output = choose("scale", scale, predictor.scales | classes)
+    # "terms" is listed for the error's sake, and never comes here.
+    output = choose(
+        "scale", scale, predictor.scales | classes | {"terms": predictor.scales["link"]}
+    )
     if interval is not None:
         choose("interval", interval, _INTERVALS)
     if interval == "prediction" and predictor.has_prediction_intervals:
@@ -225,10 +240,7 @@ def _row_estimates(
     spec = fit.record.spec
 
     def of_chunk(chunk: Source) -> list[Any]:
-        try:
-            rows = read_new_rows(spec, chunk, given, unseen, partial(average_shares, fit.record))
-        except UnseenError as error:
-            raise UnseenError(str(error) + ADVICE * (unseen == "error")) from None
+        rows = read_rows(fit.record, chunk, given, unseen)
         blocks = map_new(predictor, output, rows, estimator)
         arrays = map(np.concatenate, zip(*blocks, strict=True))
         unknown, *others = _placed(arrays, rows.used_rows, rows.n_given)

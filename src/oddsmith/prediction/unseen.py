@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.core.record import Record
+from oddsmith.data import Source
+from oddsmith.design.new_data import NewRows, read_new_rows
 from oddsmith.design.unseen import level_shares
-from oddsmith.errors import Advice, listing
+from oddsmith.errors import Advice, UnseenError, listing
 from oddsmith.prediction.undetermined import STACK_LEVEL, RowsWarning
 from oddsmith.results import text
 
-ADVICE = Advice(
+_ADVICE = Advice(
     ' To score such rows, give unseen="average", "reference" or "nan".', unseen="average"
 )
 _STAND_INS = {
@@ -22,6 +27,14 @@ _STAND_INS = {
     "average": "The average stands in for it",
     "reference": "The reference level, or the mean of a number, stands in for it",
 }
+
+
+def read_rows(record: Record, source: Source, given: Mapping[str, Any], policy: str) -> NewRows:
+    """New rows to score, with the stand-ins of a policy."""
+    try:
+        return read_new_rows(record.spec, source, given, policy, partial(average_shares, record))
+    except UnseenError as error:
+        raise UnseenError(str(error) + _ADVICE) from None
 
 
 def average_shares(record: Record, position: int) -> Floats:

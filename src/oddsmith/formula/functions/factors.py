@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -193,6 +194,8 @@ def cut(
         if not isinstance(labels, tuple) or len(labels) != len(names):
             raise call.error(f"{len(names)} intervals need {len(names)} labels.")
         factor = _relabelled(call, factor, labels)
+    if len(factor.levels) == len(names):
+        call.env.bands[call.node.text] = dict(zip(factor.levels, pairwise(points), strict=True))
     return make_factor(call, factor, ordered=ordered_result)
 
 

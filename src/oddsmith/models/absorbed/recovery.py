@@ -31,7 +31,8 @@ def with_effects(training: TrainingData, solution: Solution) -> TrainingData:
     terms, total = [], np.zeros(encoded.blocks.n_rows)
     for factor in factors.written:
         span = indicators.span(place := factors.by_size.index(factor))
-        arrays = values[span], groups.separated_levels.passes[place], null[span]
+        exposure = np.bincount(factor.codes, training.exposure, len(values[span])).astype(float)
+        arrays = values[span], groups.separated_levels.passes[place], null[span], exposure
         names = factor.label, factor.expressions, factor.levels, factor.crossing
         terms.append(GroupTerm(*names, *(array.tolist() for array in arrays)))
         total += values[span].take(factor.codes)

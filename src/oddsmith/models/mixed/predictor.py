@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.core.predictor import RowAdjustment
+from oddsmith.core.predictor import GroupCoefficients, RowAdjustment
 from oddsmith.core.record import Record
 from oddsmith.data import Source
 from oddsmith.design.encoded.design_matrix import Design
@@ -111,6 +111,36 @@ class MixedPredictor(GlmPredictor):
         if (rows := self.new_adjustment(source, None)) is None:
             return super().incomplete_rows(source)
         return np.isnan(np.vstack(cast(_RandomRows, rows).columns)).any(axis=0)
+
+    def group_coefficients(self) -> Iterator[GroupCoefficients]:
+        link = self.record.link
+        for k, own in enumerate(self.details.factors if self.target != "typical" else ()):
+            factor, levels, modes = own.factor, [], np.zeros((len(own.matrix), 0))
+            if self.target == "known":
+                levels = list(map(":".join, zip(*self.known.effects[k].labels, strict=True)))
+                modes = self.known.modes[k]
+            if factor.is_intercept and (link.is_log or link.is_identity):
+                new = population_eta(link, np.zeros((1, 1)), own.matrix)[0]
+                levels, modes = [*levels, "(new)"], np.hstack([modes, new])
+            ends = np.cumsum([sum(schema.widths) for schema in factor.schemas])
+            for schema, values in zip(factor.schemas, np.split(modes, ends[:-1]), strict=True):
+                yield GroupCoefficients(factor.label, levels, schema, values)
+
+    def group_contributions(
+        self, source: Source, used_rows: Integers | None, eta: Floats
+    ) -> dict[str, Floats]:
+        if not isinstance(rows := self.new_adjustment(source, used_rows), _RandomRows):
+            return {}
+        parts, unseen = {}, list(rows.columns)
+        for k, groups in enumerate(rows.groups or ()):
+            effect = np.einsum("ri,ri->i", self.known.modes[k][:, groups], rows.columns[k])
+            parts[f"({self.details.factors[k].factor.label})"] = effect * (groups >= 0)
+            unseen[k] = unseen[k] * (groups < 0)
+        variance = np.sum(list(map(added_variance, self.details.factors, unseen)), axis=0)
+        eta, shift = sum(parts.values(), eta), 0 * variance
+        some = np.flatnonzero((variance > 0) & np.isfinite(eta))
+        shift[some] = population_eta(self.record.link, eta[some], variance[some])[0] - eta[some]
+        return parts | {"(population average)": shift}
 
     def fitted_adjustment(self) -> RowAdjustment | None:
         if self.target == "typical":

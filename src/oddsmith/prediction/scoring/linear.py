@@ -23,7 +23,7 @@ from oddsmith.core.expression import (
 from oddsmith.core.predictor import Predictor
 from oddsmith.design.encoded.sparse import CANCELLATION, clean_product
 from oddsmith.design.exposure import Exposure
-from oddsmith.design.group_effects import UNDETERMINED, GroupTerm
+from oddsmith.design.group_effects import UNDETERMINED
 from oddsmith.design.schema import PredictorVariable, Schema, TermVariable
 from oddsmith.formula import parse_expression
 from oddsmith.formula.missing import MISSING_LEVEL
@@ -244,7 +244,7 @@ class LinearExpressions:
 
         def each(values_of: Any, other: float) -> Iterator[Any]:
             for term in effects.terms:
-                yield self.by_group(term.expressions, _group_labels(term), values_of(term), other)
+                yield self.by_group(term.expressions, term.labels, values_of(term), other)
 
         eta = total([eta, *each(lambda term: term.values, math.nan)])
         moves = list(each(lambda term: term.null, 0.0))
@@ -259,11 +259,6 @@ class LinearExpressions:
         if identity_of(pull := total(pulls)) == 0:
             return eta
         return lookup(np.sign(pull), {1.0: math.inf, -1.0: -math.inf}, eta)
-
-
-def _group_labels(term: GroupTerm) -> Sequence[Sequence[str]]:
-    pairs = zip(term.levels, term.crossing, strict=False)
-    return [[levels[code] for code in codes] for levels, codes in pairs] or term.levels
 
 
 def _by_term(schema: Schema, coef: Floats) -> list[Floats]:
