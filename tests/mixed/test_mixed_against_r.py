@@ -8,6 +8,7 @@ import pytest
 from support import CHALLENGER, assert_close, fixture, numbers
 
 import oddsmith as om
+from oddsmith.models.mixed import modes
 
 R = fixture("mixed")
 
@@ -92,6 +93,20 @@ def test_reml_agrees_with_lmertest(case):
         assert all(np.isclose(f, numbers(case["f"]), 1e-3).any() for f in statistics)
 
 
+SEVERAL = [case for case in R["laplace"] + R["linear"] if case["data"] in ("Salamanders", "Oats")]
+
+
+@pytest.mark.parametrize("case", SEVERAL, ids=lambda case: case["family"])
+def test_whole_matrices_and_the_schur_complement_agree(case, monkeypatch):
+    found = []
+    for work in (0, np.inf):
+        monkeypatch.setattr(modes, "_DENSE_WORK", work)
+        fit = fitted(case)
+        errors = fit.random_effects()["std_error"], fit.predict(interval="confidence")["std_error"]
+        found.append(np.concatenate([fit.coef, fit.se, *errors]))
+    assert_close(*found, 1e-5)
+
+
 def test_profile_intervals_agree_with_lme4():
     slopes = om.glm(R["linear"][0]["formula"], data("sleepstudy"), "gaussian", method="ml")
     herds = fitted(R["laplace"][1], quadrature=1)
@@ -107,3 +122,5 @@ def test_predicted_effects_agree_with_lme4():
     assert list(table["level"]) == wanted["grp"]
     assert_close(table["estimate"], wanted["condval"], 0, 1e-3)
     assert_close(table["conditional_sd"], wanted["condsd"], 1e-4)
+    half_width = table["conf_high"] - table["estimate"]
+    assert_close(half_width, 2.109816 * table["std_error"])  # qt(0.975, 17)

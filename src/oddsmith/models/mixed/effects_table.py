@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,8 +33,10 @@ def random_effects(
     pairs = zip(details.factors, require_effects(effects), strict=True)
     by_label = {own.factor.label: (own.factor, found) for own, found in pairs}
     chosen = by_label.values() if group is None else [choose("group", group, by_label)]
-    critical, parts = critical_value(level, math.inf), list[dict[str, Any]]()
+    parts, notes = list[dict[str, Any]](), [_SHRUNK]
     for factor, found in chosen:
+        # The variance between groups is estimated from only so many of them.
+        critical = critical_value(level, factor.count - 1)
         modes, levels = np.ravel(found.modes), list(map(":".join, zip(*found.labels, strict=True)))
         conditional = np.diagonal(found.conditional).T.ravel()
         std_error = np.sqrt(conditional + np.square(found.loadings).sum(axis=0).ravel())
@@ -52,7 +53,12 @@ def random_effects(
             }
         )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return Table(columns, f"Predicted random effects, with {100 * level:g}% intervals", [_SHRUNK])
+    if not columns["std_error"].all():
+        notes.append(
+            "Where a variance is estimated as 0, so is each effect, and its interval means "
+            "nothing. variance_components() shows how large the variance could be."
+        )
+    return Table(columns, f"Predicted random effects, with {100 * level:g}% intervals", notes)
 
 
 def caterpillar(
@@ -68,7 +74,7 @@ def caterpillar(
     names = {name: name for name in table["term"]}
     term = next(iter(names)) if term is None else choose("term", term, names)
     rows = np.flatnonzero(table["term"] == term)
-    rows, notes = rows[np.argsort(table["estimate"][rows], kind="stable")], [_SHRUNK]
+    rows, notes = rows[np.argsort(table["estimate"][rows], kind="stable")], [*table.notes]
     ranks = np.unique(np.linspace(0, len(rows) - 1, _MOST_DRAWN).round().astype(np.intp))
     if len(ranks) < len(rows):
         notes.append(

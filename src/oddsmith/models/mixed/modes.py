@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.execution.threads import thread_map
+from oddsmith.models.mixed.dense_precision import DensePrecision
 from oddsmith.models.mixed.precision import BlockPrecision, Precision
 from oddsmith.models.mixed.random_design import Grouping, RandomDesign
 from oddsmith.models.mixed.response import ConditionalFamily, ConditionalRows
@@ -19,6 +20,8 @@ from oddsmith.models.mixed.response import ConditionalFamily, ConditionalRows
 # Rows in a part, so that its vectors stay in cache.
 _PART_ROWS = 30_000
 _MAX_STEPS = 200
+# Up to so many multiplications, whole matrices are about as quick, and need no SciPy or Numba.
+_DENSE_WORK = 1e6
 
 
 @dataclass
@@ -55,12 +58,15 @@ class IndependentRows:
         self.groupings = [Grouping(is_start.cumsum() - 1, len(starts), first.columns, starts)]
         self.groupings += others
         self.factorise: Callable[[RandomDesign, Floats], Precision] = BlockPrecision
-        if others:
+        size = sum(g.width * g.count for g in self.groupings)
+        if others and (len(positions) + size) * size**2 < _DENSE_WORK:
+            self.factorise = DensePrecision
+        elif others:
             from oddsmith.models.mixed.schur import SchurPattern, SchurPrecision
 
             self.factorise = partial(SchurPrecision, SchurPattern(self.groupings))
         # The last modes, from which the next search starts, and any costly precision there.
-        self._effects = np.zeros(sum(g.width * g.count for g in self.groupings))
+        self._effects = np.zeros(size)
         self._precision: Precision | None = None
 
     def mode(
