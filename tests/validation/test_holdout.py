@@ -129,6 +129,16 @@ def test_the_other_predictions_may_take_any_form():
     assert "Left out: 3 rows" in str(gaps)
 
 
+def test_a_new_level_needs_a_policy():
+    fit, rows = tariff(), NEW.with_columns(pl.col("Group").replace(">2l", "electric"))
+    with pytest.raises(om.OddsmithError, match="unseen="):
+        fit.lift(rows)
+    assert_same(fit.lift(rows, unseen="nan"), fit.lift(NEW.filter(pl.col("Group") != ">2l")))
+    table = fit.actual_expected(rows, "Group", unseen="reference")
+    assert "electric" in table["group"] and "8 rows, for Group" in " ".join(table.notes)
+    assert fit.plot("lift", Figure().subplots(), new=rows, unseen="average").has_data()
+
+
 def test_the_calibration_curve():
     for fit, wanted in (risks(), "curve"), (risks(cluster="npreg"), "clustered_curve"):
         table = fit.calibration_curve(PIMA[100:])

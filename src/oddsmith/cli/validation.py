@@ -15,6 +15,7 @@ from oddsmith.results.table import Table
 
 _FOR_NEW_ROWS = "trials", "weights", "frequency", "offset", "exposure", "cluster", "prevalence"
 NewOption = Annotated[str | None, option("FILE", "With a formula, the rows to judge it on.")]
+UnseenOption = Annotated[str | None, option("average|reference|nan", "What a new level gets.")]
 PrevalenceOption = Annotated[float | None, option("SHARE", "If those are a case-control sample.")]
 
 
@@ -24,14 +25,16 @@ def _holdout(
     settings: Settings,
     new: NewOption = None,
     new_prevalence: PrevalenceOption = None,
+    unseen: UnseenOption = None,
 ) -> tuple[Fit, dict[str, Any]]:
     """The fit, and the keywords that give its methods the rows to judge."""
+    rows = {"prevalence": new_prevalence, "unseen": unseen}
     if "~" in model:
-        return api.glm(model, data, **settings), {"new": new, "prevalence": new_prevalence}
+        return api.glm(model, data, **settings), {"new": new, **rows}
     if new is not None:
         raise OddsmithError("A saved model is judged on DATA, so leave out --new.")
     fit = saved_model(model, settings, _FOR_NEW_ROWS)
-    return fit, {"new": data, "prevalence": new_prevalence, **settings}
+    return fit, {"new": data, **rows, **settings}
 
 
 def _compared(
@@ -40,11 +43,12 @@ def _compared(
     settings: Settings,
     new: NewOption = None,
     new_prevalence: PrevalenceOption = None,
+    unseen: UnseenOption = None,
     against: Annotated[
         str | None, option("MODEL", "A formula, a saved model, or a column of predictions.")
     ] = None,
 ) -> tuple[Fit, dict[str, Any]]:
-    fit, rows = _holdout(data, model, settings, new, new_prevalence)
+    fit, rows = _holdout(data, model, settings, new, new_prevalence, unseen)
     if against is not None and "~" in against and "~" not in model:
         raise OddsmithError("Beside a saved model, --against takes another one, or a column.")
     return fit, rows | {"against": rival(against, data, settings)}

@@ -24,10 +24,15 @@ _SIZES = "The grey bars are the groups' sizes."
 
 
 def lift(
-    fit: FittedModel, new: Any = None, against: Any = None, groups: int = 10, level: float = 0.95
+    fit: FittedModel,
+    new: Any = None,
+    against: Any = None,
+    groups: int = 10,
+    level: float = 0.95,
+    unseen: str | None = None,
 ) -> Plot:
     """Observed and predicted means in groups of rising prediction, or of its ratio to another."""
-    table = require_few(tables.lift(fit, new, against, groups, level))
+    table = require_few(tables.lift(fit, new, against, groups, level, unseen=unseen))
     labels, along = [f"{group:g}" for group in table["group"]], "Group, by rising prediction"
     if against is not None:
         labels = [text.number(ratio, 3) for ratio in table["ratio"]]
@@ -48,9 +53,10 @@ def actual_expected(
     by: Any = None,
     groups: int | None = None,
     level: float = 0.95,
+    unseen: str | None = None,
 ) -> Plot:
     """Observed and predicted means in the levels or bands of any column."""
-    table = require_few(tables.actual_expected(fit, new, by, groups, level))
+    table = require_few(tables.actual_expected(fit, new, by, groups, level, unseen=unseen))
     low, high = (table[name] * table["predicted"] for name in ("conf_low", "conf_high"))
     return Plot(
         partial(_draw_groups, table, table["group"].tolist(), low, high, False),
@@ -62,10 +68,16 @@ def actual_expected(
     )
 
 
-def lorenz(fit: FittedModel, new: Any = None, against: Any = None, level: float = 0.95) -> Plot:
+def lorenz(
+    fit: FittedModel,
+    new: Any = None,
+    against: Any = None,
+    level: float = 0.95,
+    unseen: str | None = None,
+) -> Plot:
     """The cumulative share of the response, with the Gini index."""
     critical_value(level, math.inf)
-    curve = Lorenz.of(fit, new, against, {})
+    curve = Lorenz.of(fit, new, against, {"unseen": unseen})
     table, gini = curve.table(), curve.gini(level)
     base = "exposure" if curve.outcomes.has_rates else "the rows, by their weight"
     index = text.with_interval(gini.tolist()) if np.isfinite(gini).all() else text.number(gini[0])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,20 @@ from oddsmith.design.frame.clusters import Clusters, clusters_of, read_cluster
 from oddsmith.design.frame.variables import require
 from oddsmith.design.new_data import read_new_rows, read_responses
 from oddsmith.design.rereading import fitted_rows, read_population
-from oddsmith.errors import DataError, OddsmithError, choose
+from oddsmith.design.unseen import POLICIES
+from oddsmith.errors import DataError, OddsmithError, UnseenError, choose
 from oddsmith.formula.values import missing_rows
 from oddsmith.prediction.linear_predictors import on_fitted_rows, on_new_rows
 from oddsmith.prediction.new_data import source_with_response
+from oddsmith.prediction.unseen import ADVICE, average_shares
 from oddsmith.results import text
 from oddsmith.validation.outcomes import Outcomes
 from oddsmith.validation.units import Units
 
-_ROLES = ("trials", "weights", "frequency", "offset", "exposure", "prevalence", "cluster", "y")
+_ROLES = (
+    *("trials", "weights", "frequency", "offset", "exposure"),
+    *("prevalence", "cluster", "y", "unseen"),
+)
 
 
 def outcomes_of(
@@ -103,7 +109,11 @@ def _new_outcomes(
 ) -> Outcomes:
     """The rows of new data that have a response and a prediction."""
     spec, cluster = fit.record.spec, given.pop("cluster", None)
-    new = read_new_rows(spec, source, given)
+    choose("unseen", unseen := given.pop("unseen", "error"), dict.fromkeys(POLICIES))
+    try:
+        new = read_new_rows(spec, source, given, unseen, partial(average_shares, fit.record))
+    except UnseenError as error:
+        raise UnseenError(str(error) + ADVICE * (unseen == "error")) from None
     eta, offset = np.full((2, len(source)), np.nan)
     place = slice(None) if new.used_rows is None else new.used_rows
     if len(eta[place]):
@@ -129,6 +139,9 @@ def _new_outcomes(
         None if new.offset is None else offset[kept],
         **{role: fields[role][kept] for role in ("frequency", "trials") if role in fields},
     )
+    for name, changed in new.substitution.replaced.items() if unseen != "error" else ():
+        if count := int(changed[kept].sum()):
+            remarks.append(f'Scored by unseen="{unseen}": {text.count(count, "row")}, for {name}.')
     if len(kept) < len(source):
         remarks.append(
             f"Left out: {text.count(len(source) - len(kept), 'row')} with a missing value, no "
@@ -144,7 +157,7 @@ def _new_outcomes(
                 "any intervals take them to be independent. If they are not, give cluster=."
             )
     if exposure := Exposure.of(spec, fit.family, fit.link):
-        log_exposure = exposure.logarithm(read_population(spec, source, given, kept))
+        log_exposure = exposure.logarithm(read_population(spec, source, given, None))[kept]
     units = _units(fit, rows, np.arange(len(kept)), rows.frequency, clusters)
     return Outcomes(
         fit, rows, eta[kept], log_exposure, units, True, None, tuple(remarks), (source, kept)
