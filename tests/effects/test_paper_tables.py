@@ -102,6 +102,20 @@ def test_penalised_ratios_are_those_of_the_predictions():
     assert np.isnan(table["conf_low"]).all() and "crude_estimate" not in table.columns
 
 
+def test_an_indicator_of_missing_values_leaves_the_ratios_of_known_ones():
+    data = BIRTHS.assign(lwt=BIRTHS.lwt.mask(BIRTHS.index % 9 == 0))
+    fit = om.glm("low ~ lwt * smoke", data, na="indicator")
+    table = om.odds_table(fit, at={"lwt": 120}, labels={"bwt": "Not in the model"})
+    link = fit.predict({"lwt": [120, 121, 120], "smoke": [0, 0, 1]}, scale="link")
+    found = [ratios(table, term).estimate.iloc[0] for term in ("lwt", "smoke")]
+    assert_close(found, np.exp(link[1:] - link[0]))
+
+
+def test_a_limit_near_one_shows_its_side():
+    printed = om.odds_table("low ~ lwt", BIRTHS[BIRTHS.age > 18]).formatted()
+    assert "1.00)" not in printed["Crude OR (95% CI)"][0]
+
+
 def test_formulas_side_by_side_share_their_rows():
     data = BIRTHS.assign(lwt=BIRTHS.lwt.mask(BIRTHS.index < 30))
     models = {"Crude": "low ~ smoke", "Adjusted": "low ~ lwt + smoke"}

@@ -22,12 +22,15 @@ def add_labels(record: Record, given: Labels, in_data: Sequence[str] = ()) -> No
         vars(record).pop("display", None)
 
 
-def display_with(records: Sequence[Record], given: Labels) -> list[DisplayNames]:
+def display_with(
+    records: Sequence[Record], given: Labels, in_data: Sequence[str]
+) -> list[DisplayNames]:
     """The names of models in one table, which share their labels and get these further ones.
 
     The models themselves keep their own.
     """
     labels, used = Labels(), [name for record in records for name in record.spec.state.kinds]
+    used += in_data
     for record in reversed(records):
         labels.add(record.spec.labels.entries())
     for record in records:

@@ -165,6 +165,8 @@ def _ratio(estimate: float, low: float, high: float, digits: int) -> str:
     # A ratio for one small unit needs more decimals before its limits differ.
     if 0 < high - low < math.inf:
         digits = max(digits, min(_MOST_DECIMALS, math.ceil(-math.log10((high - low) / 3))))
+    # A limit that was rounded to 1 would hide which side of 1 it is on.
+    digits += digits > 0 and any(end != 1 == round(end, digits) for end in (low, high))
 
     def shown(value: float) -> str:
         if value == 0 or value == math.inf:

@@ -55,6 +55,9 @@ class Comparison:
         # The predictor itself is set, so that a ratio for I(age / 10) is for ten years.
         column = Factor(np.arange(own.size), own.levels) if own.levels else Numbers(np.arange(2.0))
         grid.focal = FocalVariable(own.label, position, column, list(own.levels or "01"))
+        if (indicator := fit.record.spec.indicators.get(position)) is not None:
+            is_known = Factor(np.zeros(1, np.intp), schema.predictors[indicator].levels)
+            grid.averaged.append(FocalVariable(own.label, indicator, is_known, ["known"]))
         return grid
 
     def _any_values(self, levels: Sequence[str]) -> dict[str, Any]:
@@ -117,6 +120,8 @@ class Strata:
         own = models.related(predictor)
         terms = (dict(models.schema.terms[index]) for index in part.terms)
         found = {k for term in terms if own & term.keys() for k in term} - own
+        indicators = models.fit.record.spec.indicators
+        found -= {indicators[k] for k in found | own if k in indicators}
         return sorted({min(models.related(k)) for k in found})
 
     def _stands_alone(self, predictor: int) -> bool:

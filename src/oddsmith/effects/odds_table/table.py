@@ -46,7 +46,9 @@ def odds_table(
     """`om.odds_table`, which documents the arguments, for fits whose data have not changed."""
     critical_value(methods.level, math.inf)
     named = fits if isinstance(fits, Mapping) else {"": fits}
-    names = display_with([fit.record for fit in named.values()], labels)
+    held = ((fit.imputations or [fit])[0].data for fit in named.values())
+    in_data = [name for data in held if data for name in data[0].source.names]
+    names = display_with([fit.record for fit in named.values()], labels, in_data)
     tables = {
         name: Tabulation(fit, own, methods, by, at, crude=not isinstance(fits, Mapping))
         for (name, fit), own in zip(named.items(), names, strict=True)
