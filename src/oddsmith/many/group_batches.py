@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers
 from oddsmith.design.encoded.blocks import Block
 from oddsmith.families import Family, Link
+from oddsmith.many.group_fits import GroupEstimates
 from oddsmith.solve.batch import Batch, batch_spans
 from oddsmith.solve.replicates import fit_replicates
 
@@ -22,6 +23,7 @@ class GroupBatches:
     """Rows in the order of their groups. Each group's are from its `starts`, for its `sizes`."""
 
     rows: Block
+    names: Sequence[str]
     starts: Integers
     sizes: Integers
     family: Family
@@ -37,11 +39,8 @@ class GroupBatches:
             spans = batch_spans(len(alike), self.sizes[alike[-1]], len(self.rows.design.dense))
             yield from (alike[span] for span in spans)
 
-    def fit(self, groups: Integers) -> tuple[Floats, Floats, Floats, Floats]:
-        """Coefficients, standard errors, deviances and numbers of observations.
-
-        The coefficients are NaN for a group that needs the full solver.
-        """
+    def fit(self, groups: Integers) -> GroupEstimates:
+        """The estimates of these groups, but for any that need the full solver."""
         rows, sizes = self.rows, self.sizes[groups, None]
         places = np.arange(sizes.max())
         index, is_real = self.starts[groups, None] + np.minimum(places, sizes - 1), places < sizes
@@ -64,10 +63,12 @@ class GroupBatches:
             at_zero = np.column_stack([np.ones(len(groups)), -own_centre - self.centre[1:]])
             coef[:, 0] = (coef * at_zero).sum(axis=1)
             variances[:, 0] = np.einsum("gi,gij,gj->g", at_zero, fits.cov, at_zero)
+        df = np.full(len(groups), np.inf)
         if self.family.estimates_dispersion:
-            variances *= (fits.pearson / (nobs - batch.n_columns))[:, None]
-            coef[nobs <= batch.n_columns] = np.nan
-        return coef, np.sqrt(variances), fits.deviance, nobs
+            variances *= (fits.pearson / (df := nobs - batch.n_columns))[:, None]
+        kept = fits.converged & (df > 0)
+        numbers = coef, np.sqrt(variances), df[:, None], fits.deviance, nobs
+        return GroupEstimates(groups[kept], self.names, *(values[kept] for values in numbers))  # type: ignore[arg-type]
 
 
 def _constant_fit(batch: Batch) -> Floats:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,37 +72,40 @@ def factor_levels(schema: Schema) -> dict[str, Sequence[str]]:
 
 
 class GroupEstimates(NamedTuple):
-    """What is kept of one group's fit."""
+    """What is kept of the fits of some `groups`, whose coefficients have the same `names`."""
 
+    groups: Integers
     names: Sequence[str]
+    # A row for each group.
     coef: Floats
     se: Floats
-    # Those of the t statistics, or infinity.
+    # Those of the t statistics, or infinity. They broadcast against `coef`.
     df: Floats | float
-    deviance: float
-    nobs: int
+    deviance: Floats | float
+    nobs: Floats | int
     status: str = "converged"
     note: str = ""
     # The levels of each factor, or None if they are all that the whole data have.
     levels: Mapping[str, Sequence[str]] | None = None
 
     @classmethod
-    def of(cls, fit: Fit) -> GroupEstimates:
-        table, schema = fit.table(), fit._model.record.spec.schema
+    def of(cls, group: int, fit: Fit) -> GroupEstimates:
+        table, record = fit.table(), fit._model.record
         df = table["df"] if "df" in table.columns else fit.df_test
-        numbers = table["estimate"], table["std_error"], df, fit.deviance, fit.nobs
+        numbers = table["estimate"][None], table["std_error"][None], df, fit.deviance, fit.nobs
         notes = [f"Aliased: {listing(fit.aliased)}."] * bool(fit.aliased)
         if infinite := table["term"][np.isinf(table["estimate"])].tolist():
             notes.append(f"Infinite: {listing(infinite)}.")
-        levels = factor_levels(schema)
+        levels = factor_levels(record.spec.schema)
         if isinstance(fit.family, Categories):
-            levels[fit._model.record.outcome.name] = fit.family.levels
-        return cls(table["term"].tolist(), *numbers, fit.status, " ".join(notes), levels)
+            levels[record.outcome.name] = fit.family.levels
+        names = table["term"].tolist()
+        return cls(np.array([group]), names, *numbers, fit.status, " ".join(notes), levels)
 
     @classmethod
-    def failed(cls, message: str) -> GroupEstimates:
-        blank = np.full(1, np.nan)
-        return cls([""], blank, blank, np.inf, np.nan, 0, "failed", message)
+    def failed(cls, group: int, message: str) -> GroupEstimates:
+        blank = np.full((1, 1), np.nan)
+        return cls(np.array([group]), [""], blank, blank, np.inf, np.nan, 0, "failed", message)
 
 
 class GroupFits(Result):
@@ -148,23 +152,25 @@ class GroupFits(Result):
             The `by` columns, those of `Fit.table`, `adjusted_p`, and the group's `status`. A failed
             group has one row, with no numbers.
         """
-        method, estimates = adjustment(adjust), self._estimates
-        owner = np.repeat(np.arange(len(self)), [len(own.names) for own in estimates])
-        terms = np.array(names := [name for own in estimates for name in own.names], object)
-        coef = np.concatenate([own.coef for own in estimates])
-        se, df = np.concatenate([own.se for own in estimates]), np.inf
-        if any(isinstance(own.df, np.ndarray) or own.df != df for own in estimates):
-            df = np.concatenate([np.full(len(own.names), own.df) for own in estimates])
-        columns = {"term": terms, **wald_columns(coef, se, df, level, exponentiate)}
+        method, parts, numbered = adjustment(adjust), self._estimates, dict[str, int]()
+        owner = np.concatenate([part.groups.repeat(len(part.names)) for part in parts])
+        owner = owner[order := np.argsort(owner, kind="stable")]
+
+        def column(values: Callable[[GroupEstimates], Any]) -> Any:
+            filled = (np.full(part.coef.shape, values(part)).ravel() for part in parts)
+            return np.concatenate(list(filled))[order]
+
+        codes = column(lambda part: [numbered.setdefault(n, len(numbered)) for n in part.names])
+        coef, se, df = (column(attrgetter(name)) for name in ("coef", "se", "df"))
+        wald = wald_columns(coef, se, np.inf if np.isinf(df).all() else df, level, exponentiate)
+        columns = {"term": np.array(list(numbered), object)[codes], **wald}
         notes = list(self._notes())
         if method:
-            numbered = {name: k for k, name in enumerate(dict.fromkeys(names))}
-            codes = np.fromiter(map(numbered.get, names), np.intp, len(names))
-            columns["adjusted_p"] = adjusted = np.empty(len(terms))
+            columns["adjusted_p"] = adjusted = np.empty(len(codes))
             for rows in np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1]):
                 adjusted[rows] = adjusted_p_values(columns["p_value"][rows], method)
             notes.append(adjustment_note(method, "the number of groups, for each term,"))
-        columns["status"] = np.array([own.status for own in estimates], object)[owner]
+        columns["status"] = self._each("status")[owner]
         kind = "Exponentiated coefficients" if exponentiate else "Coefficients"
         title = f"{kind} in each group, with {100 * level:g}% Wald intervals"
         return Table(self._labelled(columns, owner), title, notes)
@@ -176,40 +182,45 @@ class GroupFits(Result):
             The `by` columns, `nobs`, `deviance`, `status`, and a `note` with any error, any
             infinite or aliased coefficients, and any levels that the group lacks.
         """
-        names = "nobs", "deviance", "status"
-        columns = {name: [getattr(own, name) for own in self._estimates] for name in names}
-        notes = zip(self._estimates, self._missing_levels, strict=True)
-        columns["note"] = [f"{own.note} {lacking}".strip() for own, lacking in notes]
+        types = {"nobs": int, "deviance": float, "status": object}
+        columns = {name: self._each(name, dtype) for name, dtype in types.items()}
+        notes = zip(self._each("note"), self._missing_levels, strict=True)
+        columns["note"] = [f"{note} {lacking}".strip() for note, lacking in notes]
         return Table(self._labelled(columns, np.arange(len(self))), "The fit of each group")
+
+    def _each(self, field: str, dtype: type = object) -> Any:
+        """A field of the estimates, for each group."""
+        values: Any = np.empty(len(self), dtype)
+        for part in self._estimates:
+            values[part.groups] = getattr(part, field)
+        return values
 
     @cached_property
     def _missing_levels(self) -> list[str]:
         """For each group, a sentence on any levels that only other groups have."""
         known: dict[str, dict[str, None]] = {}
-        for levels in (self._all_levels, *(own.levels for own in self._estimates)):
+        for levels in (self._all_levels, *(part.levels for part in self._estimates)):
             for name, own in (levels or {}).items():
                 known.setdefault(name, {}).update(dict.fromkeys(own))
-        return [
-            " ".join(
+        sentences = [""] * len(self)
+        for part in (part for part in self._estimates if part.levels):
+            sentences[part.groups[0]] = " ".join(
                 f"No row has {name} = {listing(lacking)}; its first level here is {own[0]}."
-                for name, own in estimates.levels.items()
+                for name, own in (part.levels or {}).items()
                 if (lacking := [level for level in known[name] if level not in own])
             )
-            if estimates.levels
-            else ""
-            for estimates in self._estimates
-        ]
+        return sentences
 
     def _labelled(self, columns: dict[str, Any], groups: Integers) -> dict[str, Any]:
         labels = self._groups.values.items()
         return {free_name(name, columns): values[groups] for name, values in labels} | columns
 
     def _notes(self) -> Iterator[str]:
-        statuses = [own.status for own in self._estimates]
+        statuses = self._each("status")
         for words, marks in (
-            ("The fit failed", [status == "failed" for status in statuses]),
-            ("Some estimates are infinite (separation)", [s == "separated" for s in statuses]),
-            ("The estimates are on a boundary", [status == "boundary" for status in statuses]),
+            ("The fit failed", statuses == "failed"),
+            ("Some estimates are infinite (separation)", statuses == "separated"),
+            ("The estimates are on a boundary", statuses == "boundary"),
             ("A factor lacks a level, and may have another reference level,", self._missing_levels),
         ):
             if any(marks):
@@ -223,7 +234,7 @@ class GroupFits(Result):
 
     def summary(self) -> Summary:
         """What is printed: the count of each status, and the coefficients of the first groups."""
-        table, counts = self.table(), Counter(own.status for own in self._estimates)
+        table, counts = self.table(), Counter(self._each("status"))
         hidden = "statistic", "df", "conf_low", "conf_high"
         shown = {name: table[name][:_MOST_PRINTED] for name in table if name not in hidden}
         statuses = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())

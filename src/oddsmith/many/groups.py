@@ -60,26 +60,25 @@ def glm_by(
     groups, order = _groups(source, by)
     # As a predictor, `.` does not stand for what is constant in each group.
     model = model.without_unnamed(by).take(order)
-    estimates: list[GroupEstimates | None] = [None] * len(groups)
-    levels, errors = {}, []
+    levels, estimates = {}, []
     if prepared := _prepared(model):
         training, resolved, is_model_based = prepared
         levels = factor_levels(training.spec.schema)
         if is_model_based:
             # Or a group whose counts happen to be 0 or 1 would have another kind of covariance.
             model = model.with_settings(cov="model")
-            _fit_in_batches(training, resolved, groups, estimates)
-    rest = [k for k, found in enumerate(estimates) if found is None]
-    results = parallel_map(partial(_fit_alone, model), [groups.rows(k) for k in rest])
-    for k, result in zip(rest, results, strict=True):
-        if isinstance(result, OddsmithError):
-            errors.append(result)
-            result = GroupEstimates.failed(str(result))
-        estimates[k] = result
-    if len(errors) == len(groups):
+            estimates = _fit_in_batches(training, resolved, groups)
+    is_left = np.ones(len(groups), bool)
+    for part in estimates:
+        is_left[part.groups] = False
+    rest = np.flatnonzero(is_left).tolist()
+    results = list(parallel_map(partial(_fit_alone, model, groups), rest))
+    if len(errors := [r for r in results if isinstance(r, OddsmithError)]) == len(groups):
         raise errors[0]
-    found = list(filter(None, estimates))
-    return GroupFits(model, groups, found, levels, len(source) - len(order))
+    for k, result in zip(rest, results, strict=True):
+        failed = isinstance(result, OddsmithError)
+        estimates.append(GroupEstimates.failed(k, str(result)) if failed else result)  # type: ignore[arg-type]
+    return GroupFits(model, groups, estimates, levels, len(source) - len(order))
 
 
 def _are_names(by: object) -> bool:
@@ -114,35 +113,24 @@ def _prepared(model: ModelData) -> tuple[TrainingData, Link, bool] | None:
     return training, link, choice.kind == "model"
 
 
-def _fit_in_batches(
-    training: TrainingData, link: Link, groups: Groups, estimates: list[GroupEstimates | None]
-) -> None:
-    """Fill in the estimates of each group whose model has all the columns, and converges."""
-    family, schema = training.family, training.spec.schema
+def _fit_in_batches(training: TrainingData, link: Link, groups: Groups) -> list[GroupEstimates]:
+    """The estimates of each group whose model has all the columns, and converges."""
+    family, schema, used = training.family, training.spec.schema, training.used_rows
     # Knots, centres and breaks are learned from each group's own rows.
     if training.spec.state.calls or family.estimates_theta or family.lacks_power:
-        return
-    if not 0 < len(names := schema.names) <= BATCH_COLUMNS:
-        return
-    used = training.used_rows
+        return []
     edges = groups.edges if used is None else used.searchsorted(groups.edges)
     centre, sizes = training.encoded.centre if schema.intercept else None, np.diff(edges)
-    if not len(small := np.flatnonzero((sizes >= len(names)) & (sizes <= BATCH_ROWS))):
-        return
-    batches = GroupBatches(dense_rows(training), edges[:-1], sizes, family, link, centre)
-    tasks = list(batches.split(small))
-    for task, (coef, se, deviance, nobs) in zip(
-        tasks, parallel_map(batches.fit, tasks), strict=True
-    ):
-        df = nobs - len(names) if family.estimates_dispersion else np.full(len(task), np.inf)
-        numbers = coef, se, df.tolist(), deviance.tolist(), nobs.astype(int).tolist()
-        is_fitted = np.isfinite(coef).all(axis=1).tolist()
-        for k, fitted, *own in zip(task.tolist(), is_fitted, *numbers, strict=True):
-            estimates[k] = GroupEstimates(names, *own) if fitted else None
+    small = np.flatnonzero((sizes >= len(schema.names)) & (sizes <= BATCH_ROWS))
+    if not len(small) or not 0 < len(schema.names) <= BATCH_COLUMNS:
+        return []
+    rows = dense_rows(training)
+    batches = GroupBatches(rows, schema.names, edges[:-1], sizes, family, link, centre)
+    return list(parallel_map(batches.fit, list(batches.split(small))))
 
 
-def _fit_alone(model: ModelData, rows: slice) -> GroupEstimates | OddsmithError:
+def _fit_alone(model: ModelData, groups: Groups, group: int) -> GroupEstimates | OddsmithError:
     try:
-        return GroupEstimates.of(model.take(rows).fit())
+        return GroupEstimates.of(group, model.take(groups.rows(group)).fit())
     except OddsmithError as error:
         return error

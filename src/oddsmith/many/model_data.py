@@ -42,7 +42,7 @@ class ModelData:
     formula: str
     columns: Mapping[str, Column]
     # Each row's position in the data as given, for messages.
-    positions: Integers
+    positions: Integers | range
     settings: Mapping[str, Any]
     ignores_case: bool
     # The columns that are there only for a `.` in the formula.
@@ -76,7 +76,7 @@ class ModelData:
             if _is_array(values := settings[role]):
                 settings[role] = as_column(values, role)
                 source.check_aligned(values, len(settings[role]), role)
-        positions, unnamed = np.arange(len(source)), frozenset(names).difference(named)
+        positions, unnamed = range(len(source)), frozenset(names).difference(named)
         return cls(formula, columns, positions, settings, source.ignores_case, unnamed)
 
     @property
@@ -103,7 +103,9 @@ class ModelData:
             name: value.take(rows) if isinstance(value, Numbers | Factor) else value
             for name, value in self.settings.items()
         }
-        return replace(self, columns=columns, positions=self.positions[rows], settings=settings)
+        is_first = isinstance(self.positions, range) and not isinstance(rows, slice)
+        positions: Any = rows if is_first else self.positions[rows]  # type: ignore[index]
+        return replace(self, columns=columns, positions=positions, settings=settings)
 
     def without_unnamed(self, names: Iterable[str]) -> ModelData:
         """The model in which a `.` does not stand for these columns."""
@@ -136,7 +138,7 @@ def _names_in(text: str, source: Source) -> list[str]:
     return [text]
 
 
-def _describe_row(positions: Integers, row: int) -> str:
+def _describe_row(positions: Integers | range, row: int) -> str:
     return f"row {positions[row] + 1} (position {positions[row]})"
 
 
