@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,14 @@ from oddsmith.design.encoded.design_matrix import Design
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.frame.clusters import Clusters, clusters_of, read_cluster
 from oddsmith.design.frame.variables import require
-from oddsmith.design.new_data import read_new_rows, read_responses
+from oddsmith.design.new_data import read_responses
 from oddsmith.design.rereading import fitted_rows, read_population
 from oddsmith.design.unseen import POLICIES
-from oddsmith.errors import DataError, OddsmithError, UnseenError, choose
+from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.formula.values import missing_rows
 from oddsmith.prediction.linear_predictors import on_fitted_rows, on_new_rows
 from oddsmith.prediction.new_data import source_with_response
-from oddsmith.prediction.unseen import ADVICE, average_shares
+from oddsmith.prediction.unseen import read_rows
 from oddsmith.results import text
 from oddsmith.validation.outcomes import Outcomes
 from oddsmith.validation.units import Units
@@ -110,10 +109,7 @@ def _new_outcomes(
     """The rows of new data that have a response and a prediction."""
     spec, cluster = fit.record.spec, given.pop("cluster", None)
     choose("unseen", unseen := given.pop("unseen", "error"), dict.fromkeys(POLICIES))
-    try:
-        new = read_new_rows(spec, source, given, unseen, partial(average_shares, fit.record))
-    except UnseenError as error:
-        raise UnseenError(str(error) + ADVICE * (unseen == "error")) from None
+    new = read_rows(fit.record, source, given, unseen)
     eta, offset = np.full((2, len(source)), np.nan)
     place = slice(None) if new.used_rows is None else new.used_rows
     if len(eta[place]):
