@@ -81,6 +81,7 @@ TERMS = [
     "center(x) + standardize(x * z) + I(x^2 / np.std(x) / np.var(x) - np.percentile(x, 10))",
     "ns(x, knots = unique(quantile(x, seq(0.3, 0.7, 0.2))), Boundary.knots = range(x))",
     "x + cut(x, np.arange(1, 4)) + cut(z, np.linspace(1, 2, 3)) + ifelse(x > 2.2, 'hi', k)",
+    "x + qcut(z, 3) + x:lump(g, n=2)",
     "x:interaction(h, k) + as.character(g) + x:addNA(g) + as.numeric(factor(x > 2))",
     "ifelse(is.na(x) | !complete.cases(x), 0, x) + xor(x > 2, as.logical(k - 1))",
     "x + between(x, 1.4, 2) + np.logical_and(x > 2, np.logical_or(z > 1.5, np.logical_not(k > 1)))",
