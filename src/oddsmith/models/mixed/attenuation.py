@@ -73,7 +73,8 @@ def ratio_table(fit: FittedModel, marginal: Floats | None, level: float) -> Tabl
         fit.parameters.terms >= fit.record.has_constant
     )
     columns = {"term": np.array(fit.names, object)[shown]}
-    both = {"conditional": (fit.record.estimates.coef, fit.std_errors), "marginal": marginal}
+    both = {"conditional": np.array([fit.record.estimates.coef, fit.std_errors])}
+    both["marginal"] = marginal
     for name, (estimate, std_error) in both.items():
         half_width = critical_value(level, np.inf) * std_error
         for suffix, sign in (("", 0), ("_conf_low", -1), ("_conf_high", 1)):

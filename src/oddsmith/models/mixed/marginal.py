@@ -156,7 +156,7 @@ class MarginalLikelihood:
         if slopes is not None:
             point.information_slopes = self._information_slopes(point, slopes)
         if self.penalty is not None:
-            point.deviance += beta @ self.penalty @ beta
+            point.deviance += float(beta @ self.penalty @ beta)
             point.gradient[: self.n_fixed] += self.penalty @ beta
             if gram is not None:
                 point.fixed_information += self.penalty

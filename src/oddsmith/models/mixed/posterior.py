@@ -44,7 +44,7 @@ def predicted_effects(solution: MixedSolution) -> tuple[PredictedEffects, ...]:
         for k, (own, blocks, slopes) in enumerate(found):
             modes[k][:, groups[k]], precisions[k][..., groups[k]] = own, blocks
             loadings[k][..., groups[k]] = slopes
-        for j in np.flatnonzero(solution.root[p:].any(axis=1)) + p:
+        for j in (np.flatnonzero(solution.root[p:].any(axis=1)) + p).tolist():
             step = _STEP * np.linalg.norm(solution.root[j]) * np.eye(1, len(params), j)[0]
             pairs = zip(
                 effects_at(part, params + step), effects_at(part, params - step), strict=True

@@ -110,7 +110,7 @@ class MixedPredictor(GlmPredictor):
     def incomplete_rows(self, source: Source) -> Mask:
         if (rows := self.new_adjustment(source, None)) is None:
             return super().incomplete_rows(source)
-        return np.isnan(np.vstack(cast(_RandomRows, rows).columns)).any(axis=0)
+        return np.isnan(np.vstack(cast(_RandomRows, rows).columns).sum(axis=0))
 
     def group_coefficients(self) -> Iterator[GroupCoefficients]:
         link = self.record.link

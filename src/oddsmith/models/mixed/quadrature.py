@@ -108,7 +108,7 @@ class Quadrature:
 
     def _batches(self) -> Iterator[_Nodes]:
         block, mode, grouping, scale = self.block, self.mode, self.grouping, self.precision.scale
-        nodes, radii, log_weights = _product_rule(self.points, tuple(scale.any(axis=0).tolist()))
+        nodes, radii, log_weights = _product_rule(self.points, tuple(c.any() for c in scale.T))
         size, reach = min(len(nodes), max(1, _BATCH // len(block))), 0.0
         limit_blas_threads_for(len(block), size)
         y, prior = np.tile(block.y, size), block.weights
