@@ -27,6 +27,7 @@ def shown(fit):
         ("relevel(race, 'white')", ["race: black", "race: other"]),
         ("cut(age, c(-Inf, 20.125, 25, Inf))", ["age: >20.125 to 25", "age: >25"]),
         ("cut(bwt, c(0, 1234, 3456, Inf), right=FALSE)", ["bwt: 1234 to <3456", "bwt: ≥3456"]),
+        ("cut(age, 3)", ["age: >24.33 to 34.67", "age: >34.67 to 45.031"]),
         ("I(age / 10) + scale(lwt)", ["age, per 10", "lwt, per SD"]),
         ("I(age >= 30 & race == 'black')", ["age ≥ 30 and race = black"]),
         ("age + I(age^2)", ["age", "age²"]),

@@ -11,8 +11,7 @@ from oddsmith.core.record import Record
 from oddsmith.data.source import fold_name
 from oddsmith.design.display_labels import Entry, Labels
 from oddsmith.errors import OddsmithError, listing, suggest
-from oddsmith.formula import parse_expression
-from oddsmith.formula.wording import classified_column, parsed
+from oddsmith.formula.wording import parsed
 
 
 def add_labels(record: Record, given: Labels, in_data: Sequence[str] = ()) -> None:
@@ -70,11 +69,8 @@ def _matching(record: Record, given: Labels, in_data: Sequence[str] = ()) -> Ite
 
 
 def _check_levels(record: Record, name: str, given: Mapping[str, str]) -> None:
-    users = (
-        p
-        for p in record.spec.schema.predictors
-        if p.levels and name in (p.label, classified_column(parse_expression(p.expression)))
-    )
+    # The levels of a factor such as cut(x) are not the values of its column.
+    users = (p for p in record.spec.schema.predictors if p.label in (name, f"factor({name})"))
     levels = [level for p in users for level in p.levels]
     if levels and given.keys().isdisjoint(levels):
         raise OddsmithError(

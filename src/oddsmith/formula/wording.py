@@ -164,7 +164,9 @@ def _unrounded(end: str, breaks: Sequence[float]) -> float:
     digits = len(end.partition("e")[0].replace(".", "").strip("+-0")) or 1
     alike = {each for each in breaks if float(f"{each:.{digits}g}") == size}
     nearest = min(alike, key=lambda each: abs(each - size), default=size)
-    return math.copysign(float(f"{nearest:.{max(digits, 7)}g}"), value)
+    if float(f"{nearest:.7g}") != nearest:  # a break that was computed, such as 73/3
+        nearest = float(f"{nearest:.{max(digits, 4, len(str(int(nearest))))}g}")
+    return math.copysign(nearest, value)
 
 
 def _figure(value: float) -> str:

@@ -119,6 +119,7 @@ def residuals(
         notes.insert(0, words)
     notes += _shading(len(along))
     what = "Linear predictor" if len(fit.parameters.labels) == 1 else "Fitted mean"
+    x = x and fit.record.display.variable(x)
     return Plot(
         partial(_draw_scatter, along, values, trend),
         f"Residuals against {x or 'the fit'}",

@@ -82,8 +82,8 @@ class LabelledFile(DataFile):
             name: {None: text or ""} for name, text in self._metadata.column_names_to_labels.items()
         }
         for name in self._as_codes:
-            values = {label(code): text for code, text in self._declared_labels(name).items()}
-            found[name] = {**found.get(name, {}), **values}
+            values = self._declared_labels(name).items()
+            found.setdefault(name, {}).update((label(code), text) for code, text in values)
         return found
 
     def prefetch(self, names: Iterable[str]) -> None:

@@ -111,8 +111,8 @@ class OddsTable(Formatted):
         for group in style.groups:
             ratio = p_value = ""
             if row := line.get(group.model):
-                numbers = (row[group.prefix + n] for n in ("estimate", "conf_low", "conf_high"))
-                ratio = "1 (reference)" if row["reference"] else _ratio(*numbers, style.digits)
+                numbers = [row[group.prefix + n] for n in ("estimate", "conf_low", "conf_high")]
+                ratio = "1 (reference)" if row["reference"] else _ratio(numbers, style.digits)
                 p_value = _p_value(row[group.prefix + "p_value"])
             cells[f"{group.name} {group.heading}"] = ratio
             cells |= {f"{group.name} p": p_value} if group.has_tests else {}
@@ -159,7 +159,8 @@ def _amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 999.5 else text.number(value, 3)
 
 
-def _ratio(estimate: float, low: float, high: float, digits: int) -> str:
+def _ratio(numbers: Sequence[float], digits: int) -> str:
+    estimate, low, high = numbers
     if math.isnan(estimate):
         return ""
     # A ratio for one small unit needs more decimals before its limits differ.

@@ -63,7 +63,8 @@ def odds_table(
         rows = [{key: value for key, value in row.items() if key not in _COUNTS} for row in rows]
     groups = [group for name, table in tables.items() for group in _groups(name, table)]
     is_count = first.fit.record.outcome.kind == "count"
-    style = Style(groups, counts and counts.summary, is_count, per or _usual_per(rows), digits)
+    summary = counts.summary if counts else None
+    style = Style(groups, summary, is_count, per or _usual_per(rows), digits)
     outcomes = {table.outcome for table in each}
     title = text.capitalised(text.series(dict.fromkeys(f"{table.ratio}s" for table in each)))
     title += f" for {first.outcome}" * (len(outcomes) == 1)
