@@ -84,7 +84,7 @@ class Fit:
         return self.summary().to_text()
 
     def _repr_html_(self) -> str:
-        return self.summary().to_html()
+        return self.summary()._repr_html_()
 
     def _compare(self, models: Sequence[FittedModel], test: str | None) -> Table:
         """`om.compare`, where this is the first of the models."""
