@@ -23,15 +23,15 @@ def check_data(training: TrainingData, structure: Sequence[FactorRows], link: Li
     match choose_covariance(None, training).reason:
         case "sampling weights":
             message = (
-                "The weights are not whole, so they look like sampling weights, which a mixed model "
-                "cannot take. Leave out the random effects, and give cluster= instead."
+                "The weights are not whole, so they look like sampling weights, which a mixed "
+                "model cannot take. Leave out the random effects, and give cluster= instead."
             )
             raise DataError(Advice(message, cluster=None))
         case "binary outcome":
             message = (
                 f"A 0/1 outcome varies less than a {training.family.name} count, so a mixed model "
-                'would mistake its variances. Use family="binomial", and fit.effects(measure="ratio") '
-                "for risk ratios."
+                'would mistake its variances. Use family="binomial", and '
+                'fit.effects(measure="ratio") for risk ratios.'
             )
             raise DataError(Advice(message, family="binomial"))
     for rows in structure:

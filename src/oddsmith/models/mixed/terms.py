@@ -92,8 +92,8 @@ def _groupings(node: Node) -> list[tuple[Node, ...]]:
             return found
         case Chain(rest=(("+" | "-" | "*" | "/", _), *_)):
             raise node.place.error(
-                "Give each grouping factor its own term, as in (1 | a) + (1 | b). Write a/b if b is "
-                "nested in a, and put arithmetic inside I(...)."
+                "Give each grouping factor its own term, as in (1 | a) + (1 | b). Write a/b if b "
+                "is nested in a, and put arithmetic inside I(...)."
             )
     if not any(column_names(node)):
         raise node.place.error("Name the column of groups after the bar, as in (1 | site).")
