@@ -175,7 +175,10 @@ class AbsorbedLikelihood(GLMLikelihood):
         solution, groups = self.solution, self.groups
         block, old = solution.problem.blocks.merged(), solution.problem.parametrisation
         rows = slice(None) if solution.separated is None else ~solution.separated
-        weights = block.weighted_responses().frequency * self.row_scores(block).working_weights
+        point = solution.problem.family.at(
+            solution.problem.link, block.y, block.eta(solution.params)
+        )
+        weights = block.weigh(point.expected())
         indicators = [np.arange(f.size)[:, None] == f.codes[rows] for f in self.unnested]
         columns = np.vstack(indicators, dtype=float)
         if nested := [f for f in groups.factors.by_size if f not in self.unnested]:

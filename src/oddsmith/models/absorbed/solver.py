@@ -129,7 +129,7 @@ def _solution(newton: JointNewton, groups: FittedGroups, basis: Floats) -> Solut
     if not (inverse := Inverse(information_of(columns, terms.weights))).is_well_conditioned:
         # Very unequal weights have made the columns nearly collinear.
         columns, change, _ = independent_columns(columns, terms.weights, np.zeros(len(columns)))
-        basis, params = basis @ change, np.linalg.solve(change, params)
+        basis, params = basis @ change, np.asarray(np.linalg.solve(change, params), np.float64)
         inverse = Inverse(information_of(columns, terms.weights))
     pearson = None
     if problem.family.estimates_dispersion:
