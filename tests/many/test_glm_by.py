@@ -1,6 +1,7 @@
 """`om.glm_by` gives each group what `om.glm` and R give its rows."""
 
 import json
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -152,6 +153,16 @@ def test_several_columns_arrays_a_dot_and_later_changes():
 def test_a_mistake_in_the_call_is_an_error(formula, settings, message):
     with pytest.raises(om.OddsmithError, match=message):
         om.glm_by(formula, simulated(), **settings)
+
+
+def test_dates_as_groups_and_a_model_without_standard_errors():
+    rows = simulated().with_columns(day=pl.date(2024, 3, pl.col("g") + 1))
+    settings = {"penalty": "ridge", "strength": 0.1}
+    fits = om.glm_by("y ~ x", rows, by="day", **settings)
+    wanted = om.glm("y ~ x", rows.filter(g=1), **settings).coef
+    assert list(fits)[1] == "2024-03-02"
+    assert_close(fits[date(2024, 3, 2)].coef, wanted)
+    assert_close(fits.table()["estimate"][2:4], wanted)
 
 
 def test_the_command(run):

@@ -1,7 +1,7 @@
 """`oddsmith glm-by` and `screen`."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -71,7 +71,12 @@ def screen(
     from oddsmith.many.screening import screen
 
     names = [name for given in candidate for name in _matching(given, data)] if candidate else None
-    options = {"test": test, "adjust": adjust, "level": level, "exponentiate": exponentiate}
+    options: dict[str, Any] = {
+        "test": test,
+        "adjust": adjust,
+        "level": level,
+        "exponentiate": exponentiate,
+    }
     return screen(formula, data, names, **options, **settings)
 
 

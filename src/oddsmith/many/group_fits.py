@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from itertools import compress
 from operator import attrgetter
@@ -54,6 +55,12 @@ class Groups:
         return {key: k for k, key in enumerate(zip(*columns, strict=True))}
 
 
+def _label(value: object) -> str:
+    if isinstance(value, date | np.datetime64):
+        return str(np.datetime_as_string(np.datetime64(value).astype("datetime64[us]"), "auto"))
+    return label(value)
+
+
 def _typed_levels(factor: Factor) -> Any:
     levels = np.array(factor.levels, object)
     if factor.kind == "logical":
@@ -92,7 +99,8 @@ class GroupEstimates(NamedTuple):
     def of(cls, group: int, fit: Fit) -> GroupEstimates:
         table, record = fit.table(), fit._model.record
         df = table["df"] if "df" in table.columns else fit.df_test
-        numbers = table["estimate"][None], table["std_error"][None], df, fit.deviance, fit.nobs
+        se = table["std_error"] if "std_error" in table.columns else np.full(len(table), np.nan)
+        numbers = table["estimate"][None], se[None], df, fit.deviance, fit.nobs
         notes = [f"Aliased: {listing(fit.aliased)}."] * bool(fit.aliased)
         if infinite := table["term"][np.isinf(table["estimate"])].tolist():
             notes.append(f"Infinite: {listing(infinite)}.")
@@ -131,7 +139,7 @@ class GroupFits(Result):
 
     def __getitem__(self, group: Any) -> Fit:
         """The whole fit of a group, made when it is asked for. A failed group raises its error."""
-        key = tuple(map(label, group if isinstance(group, tuple) else [group]))
+        key = tuple(map(_label, group if isinstance(group, tuple) else [group]))
         if (position := self._groups.positions.get(key)) is None:
             known = [", ".join(key) for key in self._groups.positions]
             hint = suggest(", ".join(key), known, "groups")

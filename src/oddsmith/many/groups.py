@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Integers
-from oddsmith.data import Factor, Source
+from oddsmith.data import Column, Factor, Numbers, Source
 from oddsmith.design.frame.clusters import sorted_keys
 from oddsmith.design.training import TrainingData
 from oddsmith.errors import DataError, OddsmithError, listing
 from oddsmith.execution import parallel_map
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
-from oddsmith.formula.values import as_factor, distinct_values
+from oddsmith.formula.values import Times, as_factor, distinct_values
 from oddsmith.many.group_batches import GroupBatches
 from oddsmith.many.group_fits import GroupEstimates, GroupFits, Groups, factor_levels
 from oddsmith.many.model_data import BATCH_COLUMNS, BATCH_ROWS, ModelData, dense_rows
@@ -85,9 +85,15 @@ def _are_names(by: object) -> bool:
     return isinstance(by, list | tuple) and all(isinstance(name, str) for name in by)
 
 
+def _as_labels(column: Column, name: str) -> Factor:
+    if isinstance(column, Numbers) and column.is_time:
+        column = Times(column.values, True, seconds_per_unit=1.0)
+    return as_factor(column, name)
+
+
 def _groups(source: Source, by: Sequence[str]) -> tuple[Groups, Integers]:
     """The groups in the order of their levels, and the rows of each in turn."""
-    factors: list[Factor] = [as_factor(source.labels(name), name) for name in by]
+    factors = [_as_labels(source.labels(name), name) for name in by]
     codes = factors[0].codes
     for factor in factors[1:]:
         crossed = codes * float(len(factor.levels)) + factor.codes
