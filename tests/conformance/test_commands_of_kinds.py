@@ -25,6 +25,8 @@ ARGUMENTS = {
     "contrast": ["g"],
     "estimate": ["2 * {coefficient}"],
     "smooths": [],
+    "glm-by": ["--by", "h"],
+    "screen": ["--candidate", "h"],
     "relativities": [],
     "path": [],
     "selection-frequencies": ["--replicates", "4"],
@@ -39,6 +41,7 @@ MAY_REFUSE = {"check", "smooths", "select", "odds-table", "fixed-effects", "work
 MAY_REFUSE |= {"contrast", "estimate", "path", "selection-frequencies"}
 MAY_REFUSE |= {*OF_MIXED_MODELS, *OF_PREDICTIONS, "validate"}
 MAY_REFUSE |= {"sensitivity", "e-value", "misspecification", "decompose"}
+MAY_REFUSE |= {"glm-by", "screen"}
 OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
 
 
