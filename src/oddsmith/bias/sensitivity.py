@@ -236,7 +236,7 @@ class BinarySensitivity(Sensitivity):
         return BinaryAdjustment(fit, sampling, column, self.unexposed_share, max_sigma)
 
     def _plotted(self) -> tuple[Floats, str]:
-        label = f"Share with U among the exposed ({self.unexposed_share:g} among the others)"
+        label = f"Exposed with U (unexposed: {self.unexposed_share:g})"
         return np.linspace(0, 1, 121), label
 
     @property

@@ -79,7 +79,7 @@ def lorenz(
     critical_value(level, math.inf)
     curve = Lorenz.of(fit, new, against, {"unseen": unseen})
     table, gini = curve.table(), curve.gini(level)
-    base = "exposure" if curve.outcomes.has_rates else "the rows, by their weight"
+    base = "exposure" if curve.outcomes.has_rates else "the rows"
     index = text.with_interval(gini.tolist()) if np.isfinite(gini).all() else text.number(gini[0])
     order = "the ratio of the two" if curve.is_ordered else "prediction"
     return Plot(

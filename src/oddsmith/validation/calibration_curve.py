@@ -23,6 +23,8 @@ _POINTS = 100
 # bear the first spline, the next is tried.
 _KNOTS = (0.05, 0.35, 0.65, 0.95), (0.1, 0.5, 0.9)
 _ENDS = 0.005, 0.995
+# With fewer events or non-events than this, four knots would follow the noise.
+_FEW = 19.5
 
 
 @computing()
@@ -50,7 +52,9 @@ def smooth_curve(outcomes: Outcomes, level: float) -> Table:
         reached = sizes.cumsum() / sizes.sum() + 1e-10
         return np.unique(distinct[reached.searchsorted(shares)])
 
-    for shares in _KNOTS:
+    trials = outcomes.weights / outcomes.trial_weights if fit.family.has_trials else None
+    is_sparse = trials is not None and min(trials @ outcomes.y, trials @ (1 - outcomes.y)) < _FEW
+    for shares in _KNOTS[int(is_sparse) :]:
         if len(distinct) <= len(shares) or len(knots := quantiles(shares)) < len(shares):
             continue
         if (found := _regression(outcomes, x, knots)) is None:

@@ -59,7 +59,7 @@ def validate(
         how = f"the bootstrap, with {text.count(count, 'resample')}"
         with progress("Resampling", count) as advance:
             found = list(validation.bootstrapped(count, seed, advance))
-    return validation.table(found, how)
+    return validation.table(found, how, method == "cv")
 
 
 class Validation:
@@ -75,6 +75,11 @@ class Validation:
                 "A model with no coefficients has no optimism to correct. Use performance."
             )
         self.judged, clusters = fit.for_validation()
+        if fit.covariance.survey:
+            raise NotApplicableError(
+                "Validation would ignore the survey's strata and replicates. Fit with the weights "
+                "as weights= and the PSUs as cluster=, or judge the model on new data."
+            )
         if clusters is not None:
             clusters.require_one_way(_PURPOSE)
         check_unchanged(largest, _PURPOSE)
@@ -161,7 +166,7 @@ class Validation:
         optimism = {name: self.apparent[name] - found[name] for name in found}
         return _Replicates(optimism, *_missing(predictions, counts))
 
-    def table(self, parts: list[_Replicates], how: str) -> Table:
+    def table(self, parts: list[_Replicates], how: str, is_by_folds: bool) -> Table:
         names, failures = list(self.apparent), self.refitting.failures
         values = np.array([np.concatenate([part.optimism[n] for part in parts]) for n in names])
         if failures and not np.isfinite(values).any():
@@ -181,7 +186,10 @@ class Validation:
             "monte_carlo_error": np.where(used > 1, np.sqrt(squares / used / (used - 1)), np.nan),
             "replicates": used,
         }
-        notes = list(self._notes(parts, bool((used < values.shape[1]).any())))
+        n_failed = 0 if is_by_folds else len(failures)
+        notes = list(
+            self._notes(parts, bool((used < values.shape[1] - n_failed)[~np.isnan(apparent)].any()))
+        )
         return Table(columns, f"Validation by {how}", notes)
 
     def _notes(self, parts: list[_Replicates], has_gaps: bool) -> Iterator[str]:

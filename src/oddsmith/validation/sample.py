@@ -56,8 +56,9 @@ class FittedSample:
         arbitrary = encoded.to_stored @ (
             np.sin(np.arange(1, len(encoded.centre) + 1)) / np.maximum(encoded.column_scale, 1e-300)
         )
-        eta = on_fitted_rows(fit.predictor, encoded, solution.separated)[0]
-        eta = np.nan_to_num(encoded.by_row(eta)[places], posinf=1e6, neginf=-1e6)
+        etas = on_fitted_rows(fit.predictor, encoded, solution.separated)
+        etas = np.nan_to_num(etas, posinf=1e3, neginf=-1e3)
+        eta = encoded.by_row(np.sqrt(np.arange(1, len(etas) + 1)) @ etas)[places]
         ties = encoded.row_values(lambda block: block.design.times(arbitrary))[places]
         is_discrete = family.has_trials or family.counts or family.models_rates
         strata = (y if categories else (y > 0) & is_discrete).astype(np.intp)
