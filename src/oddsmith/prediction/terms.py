@@ -45,7 +45,7 @@ def term_columns(
         rows = read_rows(fit.record, chunk, given, unseen)
         columns, is_unknown = _contributions(fit, rows)
         values = in_place(np.array(list(columns.values())).T, rows.used_rows, rows.n_given)
-        is_unknown = in_place(1.0 * is_unknown, rows.used_rows, rows.n_given) == 1
+        is_unknown = in_place(is_unknown.astype(np.float64), rows.used_rows, rows.n_given) == 1
         found = causes(rows.n_given, rows.substitution.replaced, rows.substitution.lost)
         return [*found, is_unknown, np.array([list(columns)], object), values]
 
