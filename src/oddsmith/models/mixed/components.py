@@ -49,6 +49,8 @@ def variance_components(record: Record, solution: MixedSolution | None, level: f
         "on the boundary of a variance's range, so the p-value is from an equal mixture of two χ² "
         "distributions."
     ]
+    if record.family.estimates_power:
+        notes.append("The Tweedie power is held at its estimate. om.compare estimates it again.")
     if any(math.isnan(row["conf_low"] + row["conf_high"]) for row in rows):
         notes.append("A limit that is missing could not be found. It may be infinite.")
     kind = "REML" if record.method == "reml" else "likelihood"

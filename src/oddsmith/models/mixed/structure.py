@@ -82,7 +82,7 @@ class FactorRows:
 
     def columns(self) -> Floats:
         """The model's own columns."""
-        return np.linalg.solve(self.transform, self.grouping.dense)
+        return np.asarray(np.linalg.solve(self.transform, self.grouping.dense), np.float64)
 
     def with_independent(self, column: int) -> FactorRows:
         """The factor with one column correlated with no other."""
