@@ -174,6 +174,8 @@ class _Submodels:
         if self.fit.record.shrinkage:
             return False  # each model has smoothing parameters of its own
         terms = [self.schema.terms[term] for term in sorted(subset)]
+        if self.schema.main_intercept and all(len(term) == 1 for term in terms):
+            return True  # main effects beside an intercept always have contrasts
         variables = [tuple(part.predictor for part in term) for term in terms]
         alone = build_schema(self.schema.predictors, variables, self.schema.main_intercept)
         return [term for term in alone.terms if term] == terms
