@@ -121,6 +121,7 @@ def test_labels_that_read_alike_are_told_apart():
         ({"race": {1: "White"}}, "its levels are 'black'"),
         ({"smoke": ["No", "Yes"]}, "must be text, a dict"),
         (3, "takes a file's name or a dict"),
+        ("Race", "Write a label as 'age=Age'"),
         ("absent.csv", "absent.csv"),
     ],
 )

@@ -70,12 +70,17 @@ def _entries(given: object) -> Iterator[Entry]:
             yield from _entries(each)
     elif not isinstance(given, str | os.PathLike):
         raise OddsmithError(f"labels= takes a file's name or a dict, {_FORMS}.")
-    elif isinstance(given, str) and "=" in given and not os.path.isfile(given):
+    elif isinstance(given, str) and _is_assignment(given):
         if (match := _ASSIGNMENT.fullmatch(given)) is None:
             raise OddsmithError(f"Write a label as 'age=Age' or 'sex[1]=Female', not {given!r}.")
         yield match["name"].strip(), match["level"], match["text"]
     else:
         yield from _of_file(given)
+
+
+def _is_assignment(given: str) -> bool:
+    """Whether it is meant as NAME=TEXT. A word with no suffix is more likely that than a file."""
+    return ("=" in given or "." not in given) and not os.path.isfile(given)
 
 
 def _of_variable(name: str, value: object) -> Iterator[Entry]:

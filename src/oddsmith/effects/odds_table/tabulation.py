@@ -154,8 +154,8 @@ class Tabulation:
                 conditions.append(f"{names.term(term.name)} where {where}")
         if curves:
             yield Advice(
-                f"No one {ratio} describes {listing(dict.fromkeys(curves))}. Compare chosen values "
-                "with at=.",
+                f"No single {ratio} describes a curve ({listing(dict.fromkeys(curves))}). Compare "
+                "chosen values with at=.",
                 at=None,
             )
         for (order, own), terms in kinds.items():
