@@ -37,7 +37,8 @@ def summarise(fit: FittedModel) -> Summary:
     """What `print(fit)` shows."""
     header, statistics, notes = list(_header(fit)), list(_statistics(fit)), list(fit_notes(fit))
     table, more = printed_coefficients(fit), list(fit.description.tables())
-    shown, omitted = np.ones(len(table), bool), []
+    shown = np.ones(len(table), bool)
+    omitted: list[str] = []
     if len(table) == len(fit.names) > _MOST_PRINTED:
         shown, omitted = _shortened(fit)
     if fit.record.shrinkage:

@@ -42,7 +42,7 @@ MAY_REFUSE |= {"contrast", "estimate", "path", "selection-frequencies"}
 MAY_REFUSE |= {*OF_MIXED_MODELS, *OF_PREDICTIONS, "validate"}
 MAY_REFUSE |= {"sensitivity", "e-value", "misspecification", "decompose"}
 MAY_REFUSE |= {"glm-by", "screen"}
-OTHER_COMMANDS = {"impute", "predict", "table", "online", "least-false", "simulate", "study"}
+OTHER_COMMANDS = {"predict", "sql", "impute", "table", "online", "least-false", "simulate", "study"}
 
 
 @pytest.fixture

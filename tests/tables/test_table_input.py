@@ -180,7 +180,6 @@ WIDE = {f"v{k}": [0, 1] for k in range(70)}
         ("~ .", dict.fromkeys("abc", range(1000)), {}, "1,000,000,000 cells"),
         ("~ .", {"a": range(3000), "b": [0, 1] * 1500}, {}, "3,000 levels"),
         ("~ .^2", dict(list(WIDE.items())[:21]), {}, "limit is 200,000,000"),
-        ("[ABC][D]", np.ones((40, 40, 40, 2)), {}, "64,001 columns"),
     ],
 )
 def test_bad_input(model, data, options, message):
@@ -203,3 +202,12 @@ def test_bad_requests():
     ]:
         with pytest.raises(om.OddsmithError, match=message):
             request()
+
+
+def test_a_model_too_large_for_a_design_matrix_is_fitted_but_gives_no_parameters():
+    counts = np.random.default_rng(0).integers(1, 9, (40, 40, 40, 2))
+    fit = om.loglinear("[ABC][D]", counts)
+    expected = counts.sum(axis=3, keepdims=True) * counts.sum(axis=(0, 1, 2)) / counts.sum()
+    np.testing.assert_allclose(fit.fitted, expected)
+    with pytest.raises(om.OddsmithError, match="64,001 columns"):
+        fit.parameters()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, sums_by
 from oddsmith.contingency.count_detection import readable_columns
 from oddsmith.contingency.table import ContingencyTable
 from oddsmith.data import Factor, Source
@@ -49,9 +49,7 @@ def refuse_summed_totals(
         if isinstance(column, Factor):
             for k in _named_as_totals(column.levels):
                 marks, known = column.codes[rows] == k, np.nan_to_num(counts[rows])
-                own, rest = (
-                    np.bincount(cells, known * side).astype(float) for side in (marks, ~marks)
-                )
+                own, rest = (sums_by(cells, known * side) for side in (marks, ~marks))
                 _refuse_if_total(name, column.levels[k], own, rest)
 
 

@@ -214,7 +214,12 @@ def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
 
 
 # The right operands that change nothing.
-_NEUTRAL = {np.multiply: 1.0, np.divide: 1.0, np.power: 1.0, np.subtract: 0.0}
+_NEUTRAL: dict[np.ufunc, object] = {
+    np.multiply: 1.0,
+    np.divide: 1.0,
+    np.power: 1.0,
+    np.subtract: 0.0,
+}
 _ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.ndim: lambda x: 1,
     np.where: choice,

@@ -41,7 +41,8 @@ class GroupTerm:
     exposure: list[float] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
-        sizes = {*map(len, [self.values, self.limits, self.null, *(self.crossing or self.levels)])}
+        sizes = {len(self.values), len(self.limits), len(self.null)}
+        sizes.update(map(len, self.crossing or self.levels))
         pairs = zip(self.crossing, self.levels, strict=bool(self.crossing))
         in_range = all(min(own) >= 0 and max(own) < len(levels) for own, levels in pairs)
         sizes |= {len(self.exposure)} - {0}

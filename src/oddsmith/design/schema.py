@@ -132,7 +132,7 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The columns' names. Within a term, the first variable varies fastest."""
-        names = []
+        names: list[str] = []
         for term in self.terms:
             choices = [self.predictors[i].names(contrasted) for i, contrasted in reversed(term)]
             joined = (":".join(reversed(picked)) or INTERCEPT for picked in product(*choices))

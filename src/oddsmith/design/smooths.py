@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import Literal
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _smooths(spec: DesignSpec) -> Iterator[Smooth]:
                 )
             # Within a term, the first variable varies fastest.
             columns = np.arange(starts[index], starts[index + 1])
-            order = "C" if term[0].predictor == position else "F"
+            order: Literal["C", "F"] = "C" if term[0].predictor == position else "F"
             by_level = columns.reshape((-1, len(state["penalty"])), order=order)
             levels = (groups[0].levels if groups else ()) or ("",)
             group = groups[0].label if groups else ""

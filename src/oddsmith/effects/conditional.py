@@ -214,7 +214,7 @@ def _correlation_root(
     values, vectors = np.linalg.eigh(matrix)
     # A triangular root does not depend on the signs or order of the eigenvectors.
     root = (vectors * np.sqrt(np.maximum(values, 0)))[:, values > 1e-10]
-    triangle = np.linalg.qr(root.T, mode="r")
+    triangle = np.asarray(np.linalg.qr(root.T, mode="r"))
     return (triangle * np.where(triangle.diagonal() < 0, -1, 1)[:, None]).T
 
 

@@ -80,7 +80,8 @@ def estimate(
     limit[(limit != 0) & ~np.array([each.is_linear for each in values])] = np.nan
     centre = np.array([each.value for each in values]) + limit
     std_error, df = combination_errors(fit, gradients, centre), fit.covariance.df(gradients)
-    columns, notes = wald_columns(centre, std_error, df, level, exponentiate), []
+    columns = wald_columns(centre, std_error, df, level, exponentiate)
+    notes: list[str] = []
     back = np.exp if exponentiate else np.array
     for k, each_df in enumerate(np.broadcast_to(df, len(values)).tolist()):
         if is_fieller and not (values[k].denominator or values[k].is_linear):

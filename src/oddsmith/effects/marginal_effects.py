@@ -147,7 +147,7 @@ def _focal_variables(
     held: Mapping[str, Column],
     unlisted: frozenset[str],
 ) -> list[FocalVariable]:
-    absorbed = effects.column_names if (effects := population.spec.group_effects) else set()
+    absorbed = groups.column_names if (groups := population.spec.group_effects) else set()
     if variables is None:
         if measure == "prediction":
             return []

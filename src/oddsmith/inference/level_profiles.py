@@ -160,7 +160,7 @@ class _Levels:
         cubic = float((rate * reach)[is_fitted].max(initial=0)) / 3
         typical = problem.link.link(np.array([problem.mean]))
         start = np.where(is_separated, typical - np.add.reduceat(eta, first) / sizes, 0.0)
-        rows = _Rows(block.y, prior, eta, columns, *terms, growth)
+        rows = _Rows(block.y, prior, eta, columns, terms[0], terms[1], terms[2], growth)
         return cls(problem, of_column, rows, sizes, means, start, information, inverse, cubic)
 
     def changes(self, side: int, rise: float, levels: Integers) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, sums_by
 from oddsmith.core.covariance import Robust
 from oddsmith.core.likelihood import Likelihood, RowScores
 from oddsmith.design.encoded.blocks import Block
@@ -58,7 +58,7 @@ def sandwich(
     first_kind = None
     if training.streamed is None:
         count = _count(likelihood, clusters)
-        sizes = size_sums(np.bincount(clusters.codes, training.frequency).astype(float))
+        sizes = size_sums(sums_by(clusters.codes, training.frequency))
     else:
         # The pass that counts streamed clusters also gives the covariance, if they are many.
         first_kind = kind if kind and not _needs_cluster_information(likelihood, kind) else "HC0"

@@ -31,7 +31,7 @@ class Method:
     def is_f(self) -> bool:
         return self.df_resid < math.inf
 
-    def result(self, chi_squared: float, df: int) -> dict[str, float]:
+    def result(self, chi_squared: float, df: float) -> dict[str, float]:
         """The columns of a table of tests."""
         statistic = math.nan if not df else chi_squared / df if self.is_f else chi_squared
         second = {"df_resid": self.df_resid} if self.is_f else {}

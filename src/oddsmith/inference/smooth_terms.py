@@ -89,7 +89,7 @@ def smooth_curves(
         )
     parts = []
     for smooth in smooths:
-        x = np.linspace(*smooth.splines.knots[[0, -1]], points)
+        x = np.linspace(smooth.splines.knots[0], smooth.splines.knots[-1], points)
         basis, (rows, columns) = smooth.splines.at(x).T, np.indices((points, len(smooth.columns)))
         places = rows.ravel(), smooth.columns[columns.ravel()]
         gradients = csr_array((basis.ravel(), places), (points, len(fit.names)))

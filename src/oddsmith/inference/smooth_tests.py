@@ -150,7 +150,8 @@ def _lies_within(hypothesis: Hypothesis, columns: Integers) -> bool:
     """Whether its equations say that something is zero, and involve only these columns."""
     squares = np.square(hypothesis.rows)
     is_inside = squares[:, columns].sum() >= (1 - 1e-12) * squares.sum()
-    return is_inside and np.isin(hypothesis.zeros, columns).all() and not hypothesis.values.any()
+    is_inside = is_inside and np.isin(hypothesis.zeros, columns).all()
+    return bool(is_inside and not hypothesis.values.any())
 
 
 def _principal_axes(root: Floats, unit: float = 0.0) -> tuple[Floats, Floats]:

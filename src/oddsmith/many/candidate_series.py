@@ -67,7 +67,7 @@ class CandidateSeries:
         projection[-2] /= total
         leverage = total * np.square(columns).sum(axis=0).max()
         longest = min(_MEAN_SHIFT, _LARGEST_SHIFT / np.sqrt(leverage))
-        return cls(columns, projection, multipliers, longest, is_exact, total)
+        return cls(columns, projection, np.asarray(multipliers), longest, is_exact, total)
 
     def fit(self, candidates: Floats) -> Floats:
         """For each row of values: its coefficient, its variance at dispersion 1, and the fall in

@@ -44,7 +44,7 @@ class GroupBatches:
         rows, sizes = self.rows, self.sizes[groups, None]
         places = np.arange(sizes.max())
         index, is_real = self.starts[groups, None] + np.minimum(places, sizes - 1), places < sizes
-        weights = None if is_real.all() else 1.0 * is_real
+        weights = None if is_real.all() else is_real.astype(float)
         if rows.weights is not None:
             weights = rows.weights.take(index) * is_real
         nobs = sizes[:, 0] if rows.frequency is None else (rows.frequency[index] * is_real).sum(1)

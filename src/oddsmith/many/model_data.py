@@ -104,7 +104,7 @@ class ModelData:
             for name, value in self.settings.items()
         }
         is_first = isinstance(self.positions, range) and not isinstance(rows, slice)
-        positions: Any = rows if is_first else self.positions[rows]  # type: ignore[index]
+        positions: Any = rows if is_first else self.positions[rows]
         return replace(self, columns=columns, positions=positions, settings=settings)
 
     def without_unnamed(self, names: Iterable[str]) -> ModelData:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, sums_by
 from oddsmith.diagnostics.residuals import Residuals
 
 # Any cut points give valid groups, so they are estimated from about this many rows.
@@ -28,7 +28,7 @@ def groups_along(x: Floats, weights: Floats, count: int) -> Integers:
 
 def group_means(groups: Integers, weights: Floats, *columns: Floats) -> list[Floats]:
     """The weight of each group that has any, then each column's weighted means."""
-    size = np.bincount(groups, weights).astype(float)
+    size = sums_by(groups, weights)
     used = size > 0
     return [size[used], *(np.bincount(groups, weights * c)[used] / size[used] for c in columns)]
 

@@ -57,7 +57,8 @@ def contrast(
     else:
         given: Any = contrast_grid(fit, {x: [against]}, by, at).focal.values
         base = given.values
-    positions = np.union1d(np.linspace(*column.values, _POINTS), np.clip(base, *column.values))
+    low, high = column.values
+    positions = np.union1d(np.linspace(low, high, _POINTS), np.clip(base, low, high))
     span.focal = span.at_numbers(span.focal, np.append(base, positions))
     table = contrast_table(span, level=level)
     labels, names = table.columns[2 : table.columns.index("estimate")], fit.record.display

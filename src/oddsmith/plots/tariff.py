@@ -119,7 +119,7 @@ def _draw_groups(
     ax.bar(x, heights, color="0.87", zorder=0, transform=ax.get_xaxis_transform())
     step = math.ceil(len(x) / _MOST_LABELS)
     shown = plot_style.short_apart(labels[::step], 24)
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     is_crowded = len(shown) * (max(map(len, shown)) + 1) > 70
     ax.set_xticks(x[::step], shown, **plot_style.literal(), **(slant if is_crowded else {}))
     plot_style.legend(ax, entries)

@@ -151,8 +151,9 @@ def _spread(outcomes: Outcomes, low: float, high: float) -> tuple[Floats, Floats
 def _draw_calibration(
     groups: Table, curve: Table | None, edges: Floats, heights: Floats, ax: Axes
 ) -> None:
-    _draw_groups(*(groups[name] for name in _COLUMNS), 1, ax)
-    shown = np.concatenate([groups[name] for name in _COLUMNS])
+    x, y, low, high = (groups[name] for name in _COLUMNS)
+    _draw_groups(x, y, low, high, 1, ax)
+    shown = np.concatenate([x, y, low, high])
     if curve is not None:
         x, y, low, high = (curve[name] for name in _COLUMNS)
         ax.fill_between(x, low, high, color=plot_style.BLUE, alpha=0.12, linewidth=0)
@@ -172,7 +173,7 @@ def _draw_calibration(
 
 def _draw_decision(table: Table, ax: Axes) -> None:
     order, entries = table["threshold"].argsort(), {}
-    curves = {
+    curves: dict[str, tuple[str, dict[str, Any]]] = {
         "net_benefit": ("This model", {"color": plot_style.BLUE, "linewidth": 2}),
         "against": ("The other model", {"color": plot_style.RED, "linewidth": 1.5}),
         "treat_all": ("Treat all", {"color": plot_style.GREY, "linestyle": "--"}),

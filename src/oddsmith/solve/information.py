@@ -185,7 +185,8 @@ def _inverse_cholesky(
     whole = _large_root(matrix) if len(matrix) >= _LAPACK_FROM else None
     if whole is not None and np.einsum("ij,ij,j->i", whole, whole, sizes).max() < max_inflation:
         return whole, []
-    root, skipped = np.zeros_like(matrix), []
+    root = np.zeros_like(matrix)
+    skipped: list[int] = []
     start, width = 0, _PANEL
     while start < len(matrix):
         stop = min(start + width, len(matrix))

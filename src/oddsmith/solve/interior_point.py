@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Matrix
+from oddsmith.arrays import Floats, Matrix, sums_by
 from oddsmith.design.encoded.sparse import as_array, dense_if_filled
 
 _BATCH = 300
@@ -36,7 +36,7 @@ def shortest_by_interior_point(
         violations = least - rows @ x - (0.5 if roughly else 1e-6) * np.abs(least)
         violated = np.flatnonzero(violations > 0)
         if not len(violated) or (violations[working] > 0).any():
-            return x, np.bincount(working, found, count)
+            return x, sums_by(working, found, count)
         working = np.append(working, violated[np.argsort(-violations[violated])[:batch]])
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from oddsmith.solve.parametrisation import ALIASED
 from oddsmith.solve.problem import Problem
 
 _MAX_ROUNDS = 40
+_Problem = TypeVar("_Problem", bound=Problem)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def reduce_rank(problem: Problem, params: Floats) -> Reduced:
     return Reduced(problem, params, np.hstack(null), raw)
 
 
-def orthogonalise(problem: Problem, params: Floats, inverse: Inverse) -> tuple[Problem, Floats]:
+def orthogonalise(problem: _Problem, params: Floats, inverse: Inverse) -> tuple[_Problem, Floats]:
     """Orthogonalise the columns that very unequal weights have made nearly collinear."""
     combinations = inverse.rounded_combinations()
     if not np.isfinite(combinations).all() or np.count_nonzero(combinations) <= len(
@@ -78,8 +80,8 @@ def orthogonalise(problem: Problem, params: Floats, inverse: Inverse) -> tuple[P
 
 
 def _replace_columns(
-    problem: Problem, params: Floats, replaced: Integers, combinations: Floats
-) -> tuple[Problem, Floats]:
+    problem: _Problem, params: Floats, replaced: Integers, combinations: Floats
+) -> tuple[_Problem, Floats]:
     """Replace columns by combinations of columns, each computed once and stored."""
     blocks = problem.blocks.map(partial(_extended, problem.parametrisation.stored @ combinations))
     scales = blocks.each(lambda block: np.abs(block.design.dense[: len(replaced)]).max(axis=1))

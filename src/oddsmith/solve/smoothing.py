@@ -114,7 +114,7 @@ class Smoothing:
         pull = model.precision @ (after.coef - coef)
         edf = [self._members @ (p.penalty * p.covariance.diagonal()) for p in (before, after)]
         distance = np.sqrt(abs(pull @ (after.coef - coef)) / dispersion)
-        change = max(distance, np.abs(edf[0] - edf[1]).max())
+        change = float(max(distance, np.abs(edf[0] - edf[1]).max()))
         # The error that is left is about the next change, which falls as the last one did.
         error = change * min(1.0, 3 * change / self._last_change) if self._last_change else change
         self._last_change = change

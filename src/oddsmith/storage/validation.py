@@ -53,7 +53,7 @@ def _check_shrinkage(record: Record) -> None:
     if shrinkage:
         each = np.array([shrinkage.penalty, shrinkage.lost_df, shrinkage.lost_test_df])
         require(each.shape == (3, size) and np.isfinite(each).all())
-        require(np.shape(shrinkage.bias_root) == (size, np.count_nonzero(each[0])))
+        require(np.shape(shrinkage.bias_root) == (size, int(np.count_nonzero(each[0]))))
         for smooth, information in zip(smooths, shrinkage.information, strict=True):
             require(np.shape(information) == (len(smooth.columns),) * 2)
             require((smooth.splines.widths > 0).all())

@@ -59,7 +59,8 @@ def smooth_curve(outcomes: Outcomes, level: float) -> Table:
             continue
         if (found := _regression(outcomes, x, knots)) is None:
             continue
-        (coef, cov, df), grid = found, np.linspace(*quantiles(_ENDS), _POINTS)
+        (coef, cov, df), (low, high) = found, quantiles(_ENDS)
+        grid = np.linspace(low, high, _POINTS)
         columns = _basis(grid, knots)
         std_error = np.sqrt(((cov @ columns) * columns).sum(axis=0).clip(0))
         centre, half_width = coef @ columns, critical_value(level, df) * std_error

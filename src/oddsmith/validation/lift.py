@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith import arguments
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, sums_by
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Factor, Numbers
 from oddsmith.design.frame.clusters import read_grouping
@@ -136,7 +136,8 @@ def _cells(
 ) -> tuple[Integers, list[str]]:
     """Each row's combination of levels or bands, and the names of those that occur."""
     sizes = outcomes.weights * outcomes.population_weights * outcomes.exposure
-    codes, names = np.zeros(len(sizes), np.intp), [[]]  # type: ignore[var-annotated]
+    codes: Integers = np.zeros(len(sizes), np.intp)
+    names: list[list[str]] = [[]]
     for item in items:
         factor = _bands(item, sizes, count)
         levels = (*factor.levels, MISSING)
@@ -157,7 +158,7 @@ def _bands(item: FrameVariable, sizes: Floats, count: int | None) -> Factor:
     values, codes = distinct_values(at_precision(column.values, column.bits))
     if len(values) <= (count or _MOST_VALUES):
         return as_factor(column, item.name)
-    starts = equal_shares(np.bincount(codes + 1, sizes)[1:].astype(float), count or _BANDS)
+    starts = equal_shares(sums_by(codes + 1, sizes)[1:], count or _BANDS)
     ends = values[np.column_stack([starts, np.append(starts[1:], len(values)) - 1]).ravel()]
     if not column.is_time:
         # The fewest digits that tell the bands apart.

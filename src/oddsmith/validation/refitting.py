@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, sums_by
 from oddsmith.core.model import FittedModel
 from oddsmith.design.new_data import read_new_rows
 from oddsmith.design.resample import Resample
@@ -53,7 +53,7 @@ class Refitting:
     def _plain_model(self) -> FittedModel | None:
         """The fit to the sample's rows, if a resample only changes the weights of its design."""
         fit, sample = self.fit, self.sample
-        learns_more = self.learned or self.largest is not fit or fit.record.shrinkage
+        learns_more = bool(self.learned or self.largest is not fit or fit.record.shrinkage)
         learns_more = learns_more or sample.rows.old.definition.na != "drop"
         if learns_more or fit.unsupported or not fit.rank or fit.aliased:
             return None
@@ -120,7 +120,7 @@ class Refitting:
         places = None if encoded.keys is None else encoded.by_row(np.arange(n_rows))
 
         def counts_of(k: int) -> Floats:
-            return counts[k] if places is None else np.bincount(places, counts[k], n_rows)
+            return counts[k] if places is None else sums_by(places, counts[k], n_rows)
 
         coef = reweighted_coefficients(
             likelihood, np.arange(len(plain.names)), counts_of, len(counts), lambda _: None
@@ -130,7 +130,7 @@ class Refitting:
         eta = np.ascontiguousarray(encoded.by_row(eta).T)
         if (offset := plain_offset(plain)) is not None:
             eta += offset
-        return [own if ok else None for own, ok in zip(eta, np.isfinite(coef).all(1), strict=True)]
+        return [own if np.isfinite(b).all() else None for own, b in zip(eta, coef, strict=True)]
 
 
 def plain_offset(fit: FittedModel) -> Floats | None:

@@ -45,7 +45,8 @@ class FittedSample:
         training, solution = fit.require_data(purpose)
         encoded, family, categories = training.encoded, fit.family, fit.predictor.categories
         y, weight, frequency = per_row(training).values()
-        places, noun = np.arange(len(y)), "rows"
+        places: Integers = np.arange(len(y))
+        noun = "rows"
         if are_counts := clusters is None and _counts_observations(fit, weight, y):
             share: Floats | float = 1.0
             if family.has_trials and not categories:
@@ -100,7 +101,7 @@ class FittedSample:
         n = self.n_units
         if (units := self._units) is None:
             return self._by_row(random.multinomial(n, self._sizes / n))
-        drawn = random.integers(n, size=n)
+        drawn: Integers = random.integers(n, size=n)
         drawn = drawn if n == len(self._sizes) else units[drawn]
         return self._by_row(np.bincount(drawn, minlength=len(self._sizes)))
 

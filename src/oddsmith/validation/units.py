@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, sums_by
 from oddsmith.design.frame.clusters import Clusters
 
 
@@ -47,7 +47,7 @@ class Units(NamedTuple):
         """
         if (design := self.clusters) and design.survey:
             groups, each = np.broadcast_to(group, len(residuals)), self.weight * self.frequency
-            size, scores = np.bincount(groups, each * sizes), each * residuals
+            size, scores = sums_by(groups, each * sizes), each * residuals
             variances = [design.variances((scores * (groups == k))[None]) for k in range(len(size))]
             return np.concatenate(variances).clip(0) / size**2, np.full(len(size), design.survey.df)
         if self.clusters and self.clusters.ways:
@@ -56,19 +56,19 @@ class Units(NamedTuple):
                 for sign, own in self.clusters.terms()
             ]
             total_variance = np.sum([sign * variance for sign, variance, _ in terms], axis=0)
-            _, variances, dfs = zip(*terms[: len(self.clusters.ways)], strict=True)
+            _, of_ways, dfs = zip(*terms[: len(self.clusters.ways)], strict=True)
             # The sum can be negative, and each way alone is then the better guide.
-            largest = np.max(variances, axis=0)
+            largest = np.max(of_ways, axis=0)
             return np.where(total_variance > 0, total_variance, largest), np.min(dfs, axis=0)
         scores, sizes, count = self.weight * residuals, self.weight * sizes, self.frequency
         groups = np.broadcast_to(group, len(scores))
         if clusters := self.clusters:
             cells, cell = np.unique(groups * clusters.count + clusters.codes, return_inverse=True)
-            scores, sizes = (np.bincount(cell, count * v).astype(float) for v in (scores, sizes))
+            scores, sizes = (sums_by(cell, count * v) for v in (scores, sizes))
             groups, count = cells // clusters.count, np.ones(len(cells))
 
         def total(values: Floats) -> Floats:
-            return np.bincount(groups, count * values).astype(float)
+            return sums_by(groups, count * values)
 
         size = total(sizes)
         leverage = sizes / size[groups]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, sums_by
 from oddsmith.data import Factor, Numbers, Source, as_column
 from oddsmith.data.chunked import row_hashes, value_hashes
 from oddsmith.design.frame.variables import FrameVariable, argument_node, read_variable
@@ -100,7 +100,7 @@ class Clusters:
         `scores` has a row for each statistic and a column for each row used, with its frequency.
         """
         for sign, term in self.terms():
-            totals = np.array([np.bincount(term.codes, own, term.count) for own in scores])
+            totals = np.array([sums_by(term.codes, own, term.count) for own in scores])
             yield sign, totals if term.scale is None else totals * term.scale
 
     def variances(self, scores: Floats) -> Floats:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Mask
+from oddsmith.arrays import Floats, Mask, sums_by
 from oddsmith.design.frame.clusters import Clusters
 from oddsmith.design.survey.facts import SurveyFacts
 from oddsmith.design.survey.specification import LONELY_PSU, Survey
@@ -106,7 +106,7 @@ class SurveySample:
         """The number of sampled units in each stratum of a stage."""
         strata = self.levels[k]
         if len(self.levels) == 1:
-            return np.bincount(strata.codes, self.n_rows, strata.count).astype(float)
+            return sums_by(strata.codes, self.n_rows, strata.count)
         stratum_of = self.levels[k + 1].by_cluster(strata.codes)
         return np.bincount(stratum_of, minlength=strata.count).astype(float)
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, sums_by
 from oddsmith.core.model import FittedModel
 from oddsmith.data import Factor, Numbers
 from oddsmith.design.exposure import Exposure
@@ -111,7 +111,7 @@ class _Rows:
 
         def totals(sizes: Floats) -> list[Floats]:
             parts = sizes * is_counted, sizes * y, sizes * self.time
-            return [np.bincount(codes, part, n_cells).astype(float) for part in parts]
+            return [sums_by(codes, part, n_cells) for part in parts]
 
         plain, weights = totals(self.sizes), self.population.weights
         return np.column_stack(plain + (plain if weights is self.sizes else totals(weights)))

@@ -202,7 +202,9 @@ class JointNewton:
 
     def confined_to(self, rows: Mask, move: Floats) -> Floats:
         """A change in η, less the part that the model needs to cancel it in all other rows."""
-        return move - self.regress(move, 1.0 - rows, [EXACT, EXACT], 1e-13 * len(move))[1]
+        return (
+            move - self.regress(move, (~rows).astype(float), [EXACT, EXACT], 1e-13 * len(move))[1]
+        )
 
     def _separated(self, step: Floats, signs: Floats) -> Mask | None:
         """The rows that a direction near this step fits ever better, while no other row changes."""

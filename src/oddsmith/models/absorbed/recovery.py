@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, sums_by
 from oddsmith.design.group_effects import GroupEffects, GroupTerm
 from oddsmith.design.training import TrainingData
 from oddsmith.models.absorbed.problem import AbsorbedProblem, FittedGroups
@@ -31,7 +31,7 @@ def with_effects(training: TrainingData, solution: Solution) -> TrainingData:
     terms, total = [], np.zeros(encoded.blocks.n_rows)
     for factor in factors.written:
         span = indicators.span(place := factors.by_size.index(factor))
-        exposure = np.bincount(factor.codes, training.exposure, len(values[span])).astype(float)
+        exposure = sums_by(factor.codes, training.exposure, len(values[span]))
         arrays = values[span], groups.separated_levels.passes[place], null[span], exposure
         names = factor.label, factor.expressions, factor.levels, factor.crossing
         terms.append(GroupTerm(*names, *(array.tolist() for array in arrays)))

@@ -27,7 +27,7 @@ def separated_levels(
 
     Removing a level's rows can leave a level of another factor with only one outcome.
     """
-    passes = [np.zeros(size, np.int64) for size in sizes]
+    passes: list[Integers] = [np.zeros(size, np.int64) for size in sizes]
     rows, number = np.zeros(len(signs), bool), 0
     if not signs.any():
         return SeparatedLevels(rows, passes)

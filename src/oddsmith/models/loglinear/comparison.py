@@ -29,7 +29,7 @@ _TEST = "statistic", "df", "p_value"
 _LIKELIHOOD_RATIO = Procedure(Method("lr"), dispersion=None, robust=None, penalised=False)
 
 
-def chi_squared(statistic: float, df: int) -> dict[str, float]:
+def chi_squared(statistic: float, df: float) -> dict[str, float]:
     """A test's columns. With no degrees of freedom there is nothing to test."""
     p_value = upper_tail(statistic, df) if df else math.nan
     return {"statistic": statistic, "df": df, "p_value": p_value}

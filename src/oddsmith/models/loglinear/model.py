@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.arrays import Floats
 from oddsmith.contingency.table import ContingencyTable
 from oddsmith.core.description import Description, FittingCall
@@ -34,6 +35,15 @@ _NOT_SAMPLED = (
 )
 
 
+def _check_levels(table: ContingencyTable) -> None:
+    for axis in table.axes:
+        if len(axis) > limits.TABLE_LEVELS:
+            raise DataError(
+                f"{axis.name!r} has {len(axis):,} levels, and the limit in a log-linear model is "
+                f"{limits.TABLE_LEVELS:,}. Merge levels, or group numbers with cut()."
+            )
+
+
 class LogLinearModel(GeneralizedLinearModel):
     """A table with a structure. Its arrays have an axis for each variable."""
 
@@ -52,6 +62,7 @@ class LogLinearModel(GeneralizedLinearModel):
     effective_df = forwarded("rank")
 
     def __init__(self, counts: ContingencyTable, structure: Structure) -> None:
+        _check_levels(counts)
         self.counts, self.structure = counts, structure
         self.required_terms = frozenset(range(1, len(counts.axes) + 1))  # the main effects
         # Cells in a zero margin are fitted as zero, and a saturated model's as they are. Leaving
@@ -116,7 +127,7 @@ class LogLinearModel(GeneralizedLinearModel):
     @property
     def df_resid(self) -> int:  # type: ignore[override]
         """The cells with a fitted count above zero, less the parameters that they determine."""
-        return self._fit.df_resid if self._fit else 0
+        return int(self._fit.df_resid) if self._fit else 0
 
     @property
     def df_null(self) -> int:

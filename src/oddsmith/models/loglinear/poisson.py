@@ -64,12 +64,6 @@ def centred(scores: Sequence[float]) -> Floats:
 
 
 def _check_size(table: ContingencyTable, formula: str) -> None:
-    for axis in table.axes:
-        if len(axis) > limits.TABLE_LEVELS:
-            raise DataError(
-                f"{axis.name!r} has {len(axis):,} levels, and the limit in a log-linear model is "
-                f"{limits.TABLE_LEVELS:,}. Merge levels, or group numbers with cut()."
-            )
     parsed = parse_formula(formula, lambda _: ())
     levels = {quote(axis.name): axis.levels for axis in table.axes}
     predictors = [

@@ -22,7 +22,7 @@ class DensePrecision:
             self.matrix[self.rows, own.spread(at)] = root.T @ own.dense
         precision = (self.matrix.T * weights) @ self.matrix + np.eye(design.edges[-1])
         self._log_determinant = 2 * float(np.log(np.linalg.cholesky(precision).diagonal()).sum())
-        self.inverse = np.linalg.inv(precision)
+        self.inverse = np.linalg.inv(precision).astype(float, copy=False)
 
     def solve(self, effects: Floats) -> Floats:
         return effects @ self.inverse

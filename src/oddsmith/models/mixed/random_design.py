@@ -13,8 +13,9 @@ from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Scalar
 from oddsmith.design.encoded.design_matrix import Design
 
 
@@ -53,7 +54,7 @@ class Grouping:
         totals = [np.bincount(self.codes, row, self.count) for row in rows]
         return np.reshape(totals, (*values.shape[:-1], self.count))
 
-    def spread(self, values: Floats) -> Floats:
+    def spread(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         """Each row's value, from one for each group along the last axis."""
         return values.take(self.codes, axis=-1, mode="clip")
 
@@ -114,7 +115,7 @@ class RandomDesign:
         self.groupings, self.roots = groupings, roots
         self.edges = [0, *accumulate(g.width * g.count for g in groupings)]
 
-    def split(self, effects: Floats) -> list[Floats]:
+    def split(self, effects: NDArray[Scalar]) -> list[NDArray[Scalar]]:
         """Each factor's part of a vector of effects, with the last axes (column, group)."""
         return [
             effects[..., start : start + g.width * g.count].reshape(

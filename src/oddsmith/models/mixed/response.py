@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, sums_by
 from oddsmith.design.encoded.blocks import Block, Blocks
 from oddsmith.families import Family, Link, NegativeBinomial
 from oddsmith.families.base import WeightedResponses
@@ -156,7 +156,7 @@ class _Saturated:
 
         if family.estimates_theta:
             y, index = np.unique(blocks.join(lambda block: block.y), return_inverse=True)
-            weights = np.bincount(index, blocks.join(_prior_weights))
+            weights = sums_by(index, blocks.join(_prior_weights))
             self.counts = WeightedResponses(y, weights, 1.0, None)
         elif family.estimates_dispersion and not family.is_normal:
             self.of_dispersion = family.saturated_function(each)  # type: ignore[attr-defined]

@@ -16,7 +16,7 @@ from scipy.sparse import block_array, bsr_array, coo_array, csr_array, diags_arr
 from scipy.sparse.csgraph import connected_components
 
 from oddsmith import limits
-from oddsmith.arrays import Floats, Integers, Matrix
+from oddsmith.arrays import Floats, Integers, Matrix, sums_by
 from oddsmith.errors import DataError
 from oddsmith.models.mixed.kernels import add_sampled_product, subtract_gram
 from oddsmith.models.mixed.precision import BlockPrecision
@@ -56,7 +56,8 @@ class SchurPattern:
         self._lay_out(self._components(others))
         # Unsigned indices spare the kernels a test for negative ones.
         indices = self.starts, self.bases[self.columns], self.places[self.columns]
-        self.indices = [index.astype(np.uint64) for index in indices]
+        starts, rows, columns = (index.astype(np.uint64) for index in indices)
+        self.indices: tuple[Integers, Integers, Integers] = starts, rows, columns
 
     def _components(self, others: Sequence[Grouping]) -> Integers:
         """The component of each of the other effects. Those of one group are connected."""
@@ -65,7 +66,7 @@ class SchurPattern:
             own = np.arange(grouping.width * grouping.count)
             links.append((start + own, start + own % grouping.count))
             start += len(own)
-        ends = np.concatenate(links, axis=1)
+        ends: Integers = np.concatenate(links, axis=1)
         graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), (self.size, self.size))
         return connected_components(graph, directed=False)[1]
 
@@ -115,9 +116,9 @@ class SchurPrecision:
         self.leading = group_times(first.grouping.spread(first.root).swapaxes(0, 1), own)
         self.rest = np.concatenate(others)
         weighted, entries = self.rest * weights, pattern.entries.ravel()
-        self.links = np.array([np.bincount(entries, (weighted * a).ravel()) for a in self.leading])
+        self.links = np.array([sums_by(entries, (weighted * a).ravel()) for a in self.leading])
         products = (weighted[:, None] * self.rest).ravel()
-        schur = np.bincount(pattern.row_pairs.ravel(), products, pattern.n_stored)
+        schur = sums_by(pattern.row_pairs.ravel(), products, pattern.n_stored)
         schur[pattern.bases + pattern.places] += 1
         subtract_gram(*pattern.indices, self.links, schur)
         self._log_determinant = sum(_invert(each) for _, each in pattern.matrices(schur))

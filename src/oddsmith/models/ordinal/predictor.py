@@ -29,9 +29,8 @@ class CumulativeDifferences(Probabilities):
         return np.maximum(np.where(is_high, from_above, from_below), 0) + 0.0
 
     def expressions(self, eta: Sequence[Any]) -> list[Any]:
-        return [
-            high - low for low, high in pairwise([0.0, *map(self.model_link.inverse, eta), 1.0])
-        ]
+        cumulative: list[Any] = [0.0, *map(self.model_link.inverse, eta), 1.0]
+        return [high - low for low, high in pairwise(cumulative)]
 
     def jacobian(self, eta: Floats, value: Floats) -> Jacobian:
         return _differences(eta, self.model_link.derivative(eta))

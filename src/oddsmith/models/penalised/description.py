@@ -99,7 +99,7 @@ class PenalisedDescription(Description):
 
     def kept(self) -> list[str]:
         """The terms that have a nonzero coefficient, but for the intercept."""
-        names, positions = term_names(self.schema), np.flatnonzero(self._terms()[1])
+        names, positions = term_names(self.schema), np.flatnonzero(self._terms()[1]).tolist()
         return [names[k] for k in positions if k >= self.schema.intercept]
 
     def _largest(self, positions: Integers, most: int) -> tuple[Integers, list[str]]:

@@ -99,4 +99,4 @@ def _path_record(
         solutions.deviances,
         np.where(factors, 1 / factors, 0.0),
     )
-    return PathRecord(*arrays, **criteria, failed_at=failed)
+    return PathRecord(*arrays, **criteria, failed_at=failed)  # type: ignore[misc]

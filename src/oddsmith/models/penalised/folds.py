@@ -96,9 +96,8 @@ class RandomFolds:
         budget, self.rows = getattr(self.blocks, "budget", None), None
         if budget is None or _BYTES_PER_ROW * self.blocks.n_rows <= budget.size:
             parts = zip(*self.blocks.each(self._facts), strict=True)
-            self.rows = _RowFacts(
-                *(None if own[0] is None else np.concatenate(own) for own in parts)
-            )  # type: ignore[arg-type]
+            joined = (None if own[0] is None else np.concatenate(own) for own in parts)
+            self.rows = _RowFacts._make(joined)
             if not isinstance(clusters, bool):
                 self.rows = self.rows._replace(clusters=clusters)
 

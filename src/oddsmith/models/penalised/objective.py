@@ -101,7 +101,7 @@ class PenalisedData:
         """The penalty. A group's weight is the square root of its number of columns that vary."""
         is_free, count = np.tile(self.is_free, self.n_outputs), len(varies) * self.n_outputs
         if not self._is_grouped:
-            starts, weights = np.arange(count + 1), 1.0 - is_free
+            starts, weights = np.arange(count + 1), (~is_free).astype(float)
             return ElasticNet(self.penalty.l1_ratio, starts, starts[:-1], weights, np.ones(count))
         terms = np.tile(term_of_columns(self.schema), self.n_outputs)
         groups = np.unique(np.where(is_free, -1 - np.arange(count), terms), return_inverse=True)[1]

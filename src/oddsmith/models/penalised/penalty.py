@@ -67,7 +67,7 @@ class Penalty:
             checked["folds"] = _n_folds(self.folds)
         free: Any = self.unpenalised
         free = () if free is None else [free] if np.ndim(free) == 0 else free
-        checked["unpenalised"] = tuple(int(t) if isinstance(t, Real) else str(t) for t in free)  # type: ignore[call-overload]
+        checked["unpenalised"] = tuple(int(t) if isinstance(t, Real) else str(t) for t in free)
         checked |= {"l1_ratio": float(ratio), "seed": arguments.whole("seed", self.seed, 0)}
         vars(self).update(checked)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Mask
 from oddsmith.design.encoded.sparse import as_array
 from oddsmith.errors import ConvergenceError, OddsmithError
 from oddsmith.models.smooth.problem import AdditiveProblem
@@ -60,7 +60,7 @@ def _constraints(problem: AdditiveProblem) -> Floats:
     return np.vstack(blocks)
 
 
-def _projected(target: Floats, inverse: Inverse, constraints: Floats) -> tuple[Floats, Floats]:
+def _projected(target: Floats, inverse: Inverse, constraints: Floats) -> tuple[Floats, Mask]:
     """The nearest point that obeys the constraints, and which bind, from the dual problem."""
     from scipy.optimize import nnls
 

@@ -87,10 +87,8 @@ class Search:
         self.binding = np.zeros((0, size))
         self._original, self._is_examined, self._steps = self.problem, False, 0
         self._theta_se: float | None = None
-        self._known_gradient: tuple[Parametrisation | None, Floats, Floats] = (
-            None,
-            *np.zeros((2, 0)),
-        )
+        self._known_gradient: tuple[Parametrisation | None, Floats, Floats]
+        self._known_gradient = None, np.zeros(0), np.zeros(0)
         # Where the next fit may start, the likeliest first.
         self._starts: list[Floats] = []
 
@@ -164,7 +162,7 @@ class Search:
         deviance += problem.penalty(params)[0]
         if math.isnan(dispersion := reml_dispersion(problem, deviance, size - len(covariance))):
             edf = size - problem.strengths[self.smoothing.columns] @ covariance.diagonal()
-            dispersion = pearson / max(count - edf, 1e-3)
+            dispersion = pearson / max(count - float(edf), 1e-3)
         # Residuals that are only rounding error would leave the criterion with no scale.
         information = self.smoothing.information / count
         return max(dispersion, information * (1e-10 * problem.eta_scale) ** 2)

@@ -44,7 +44,7 @@ def likelihood_ratio(counts: Floats) -> Homogeneity:
         deviance = 2 * float(np.nansum(counts * np.log(counts / fitted)))
     elif counts.shape[2] * (counts.shape[0] + counts.shape[1]) <= limits.HOMOGENEITY_COLUMNS:
         fit = loglinear("[AB][AC][BC]", counts)
-        fitted, deviance, df = fit.fitted, fit.deviance, fit.df_resid
+        fitted, deviance, df = fit.fitted, fit.deviance, int(fit.df_resid)
     else:
         return Homogeneity(math.nan, 0, _TOO_MANY)
     if not df:

@@ -82,7 +82,7 @@ class _Substituted(Evaluator):
     def evaluate(self, node: Node) -> Value:
         if node not in self.values:
             self.values[node] = super().evaluate(node)
-        return self.values[node]  # type: ignore[no-any-return]
+        return self.values[node]
 
 
 class Translator:
@@ -246,9 +246,10 @@ class Translator:
         node = value.node
         while isinstance(node, Call) and len(node.children) == 1 and node.function in _CONVERSIONS:
             node = node.children[0]
-        for kind in ("text", "number") if isinstance(node, Name) else ():
-            if (column := self.columns.get((node.name, kind))) is not None:
-                return column
+        if isinstance(node, Name):
+            for kind in ("text", "number"):
+                if (column := self.columns.get((node.name, kind))) is not None:
+                    return column
         raise NotExpressibleError(f"The values of {node.label} cannot be listed.")
 
     def _parses_numbers(self, node: Node, argument: Translated) -> bool:

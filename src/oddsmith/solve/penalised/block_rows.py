@@ -170,7 +170,7 @@ class BlockRows(PenalisedRows):
         hessian = self._hessian_at(coef, radius >= _ROUGH_RADIUS)
         most = max(_KEPT_HESSIANS, _KEPT_VALUES // max(hessian.size, 1))
         self._hessians = [*self._hessians[1 - most :], (position, hessian)]
-        self._positions = np.array([own for own, _ in self._hessians])
+        self._positions: Floats = np.array([own for own, _ in self._hessians])
         return hessian, 0.0
 
     def _hessian_at(self, coef: Floats, is_rough: bool) -> Floats:

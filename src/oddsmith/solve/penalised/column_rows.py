@@ -56,7 +56,9 @@ class ColumnRows(PenalisedRows):
         each = np.ones(len(self.y)) if self.weights is None else self.weights
         self.total_weight = total = float(each.sum())
         self.means = loss.typical(self.y, self.weights) / total
-        self.mean_offset = 0.0 if responses.offset is None else each @ responses.offset / total
+        self.mean_offset = (
+            0.0 if responses.offset is None else float(each @ responses.offset) / total
+        )
         self.constant = loss.constant(self.y, self.weights) / total
         means, squares = (np.append([1.0] * self.first, a / total) for a in matrix.moments(each))
         self.standardisation = Standardisation.of(means, squares, has_intercept, scales)
@@ -133,8 +135,8 @@ class ColumnRows(PenalisedRows):
             hessian = np.empty((len(at), len(at)))
             for k, j in zip(*np.tril_indices(len(eta)), strict=True):
                 weights = curvatures[k] if k == j else -coupling[k] * coupling[j]
-                part = self._cross(columns[parts[k]], weights, columns[parts[j]])
-                hessian[parts[k], parts[j]], hessian[parts[j], parts[k]] = part, part.T
+                cross = self._cross(columns[parts[k]], weights, columns[parts[j]])
+                hessian[parts[k], parts[j]], hessian[parts[j], parts[k]] = cross, cross.T
             return self._gradients(residuals).ravel()[at], hessian
         values = self.matrix.columns(is_rough).take(columns - self.first, axis=0, mode="clip")
         values[columns < self.first] = 1
@@ -310,16 +312,12 @@ class _Descent:
     ) -> bool:
         """Update the coefficients and residuals, and add η's `change`. True if converged."""
         rows, start = self.rows, self.coef[self.at] * self.factors
-        stored, shift, matrix = start.copy(), 0.0, rows.matrix.arrays_in(residuals.dtype)
-        arrays = self.columns, self.curvatures, residuals, stored, self.settings
+        stored, shift = start.copy(), 0.0
+        matrix = rows.matrix.arrays_in(residuals.dtype)
+        arrays = *matrix, self.columns, self.curvatures, residuals, stored, self.settings
         for _ in range(ROUNDS):
             converged, moved = descend_columns(
-                *matrix,
-                *arrays,
-                bool(rows.first),
-                tolerance,
-                self.order,
-                sweeps or SWEEPS,
+                *arrays, bool(rows.first), tolerance, self.order, sweeps or SWEEPS
             )
             shift += moved
             if converged or sweeps:

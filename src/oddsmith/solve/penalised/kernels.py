@@ -95,7 +95,7 @@ def descend_gram(
     sweeps: int,
 ) -> bool:
     """Minimise a penalised quadratic, updating `coef` and its `gradient`. True if converged."""
-    state, steps = np.int64(sweeps), np.empty(len(coef))
+    state, steps = int(sweeps), np.empty(len(coef))
     for _ in range(sweeps):
         state = _shuffle(order, state)
         for g in order:
@@ -161,7 +161,7 @@ def descend_columns(
     cells for its weighted sum and curvature, which are NaN until they are first needed. The
     intercept is minimised out, and its change is returned beside whether the descent converged.
     """
-    is_dense, state = not len(indices), np.int64(sweeps)
+    is_dense, state = not len(indices), int(sweeps)
     total_weight = total_residual = shift = 0.0
     for i in range(len(residuals) * has_intercept):
         total_weight += information[i]

@@ -99,7 +99,7 @@ class ElasticNet:
         coef, gradient, order = coef.copy(), gradient.copy(), np.arange(len(self.weights))
         settings, sweeps = (*self.parts(strength), tolerance), SWEEPS
         if not self.is_grouped:  # as many as cost about the same as a Cholesky factor
-            sweeps = _FEWEST_SWEEPS + np.count_nonzero(coef) ** 2 // (4 * len(coef))
+            sweeps = _FEWEST_SWEEPS + int(np.count_nonzero(coef)) ** 2 // (4 * len(coef))
         for _ in range(ROUNDS):
             if descend_gram(hessian, coef, gradient, *self.arrays, *settings, order, sweeps):
                 break
@@ -119,13 +119,11 @@ class ElasticNet:
         curvature += own
         curvature.flat[:: len(at) + 1] *= 1 + 1e-11
         try:
-            direction = -np.linalg.solve(curvature, gradient[at] + slope)
+            direction = -np.linalg.solve(curvature, gradient[at] + slope).astype(float)
         except np.linalg.LinAlgError:
             return
         before, trial = self.check(coef, gradient, strength)[1], coef.copy()
-        has_kink = (self.weights[self.group_of[at]] > 0) & (np.diff(self.starts) == 1)[
-            self.group_of[at]
-        ]
+        has_kink = ((self.weights > 0) & (np.diff(self.starts) == 1))[self.group_of[at]]
         for step in trial_steps(coef[at], direction, has_kink & (self.parts(strength)[0] > 0)):
             trial[at] = coef[at] + step
             change = step @ (gradient[at] + own @ step / 2)
