@@ -218,3 +218,12 @@ def test_a_bad_penalty(settings, message):
 def test_bad_input(formula, options, message):
     with pytest.raises(om.OddsmithError, match=message):
         om.glm(formula, births(), **{"penalty": "lasso"} | options)
+
+
+def test_columns_that_are_copies_only_inside_a_fold_share_there_too():
+    rng, folds = np.random.default_rng(0), np.arange(90) % 3
+    a = rng.normal(size=90)
+    X, y = np.column_stack([a, a + (folds == 0) * rng.normal(size=90)]), a + rng.normal(size=90)
+    penalty = om.Penalty(strength=[0.5, 0.1], folds=folds)
+    fits = [om.glm_arrays(own, y, "gaussian", penalty=penalty) for own in (X, X[:, ::-1])]
+    np.testing.assert_allclose(*(fit.path.table()["cv_deviance"] for fit in fits), rtol=1e-3)

@@ -129,6 +129,13 @@ class PenalisedObjective:
             self.refuse(math.inf)
         if data.is_free.sum() > data.schema.intercept:
             self._check_free_terms(null)
+        if (copies := self._copies) is not None:
+            # A higher weight keeps all but one of a set of copies at zero until `shared`. Text has
+            # many: the words that only one document uses.
+            at, sets, _ = copies
+            weights = self.norm.weights.reshape(data.n_outputs, -1).copy()
+            weights[:, at[np.diff(sets, prepend=-1) == 0]] = 2
+            self.solver.norm = replace(self.solver.norm, weights=weights.ravel())
 
     def _check_rows(self) -> None:
         rows, family = self.rows, self.data.family
@@ -225,18 +232,23 @@ class PenalisedObjective:
     def deviance(self, point: Point) -> float:
         return max(2 * self.rows.total_weight * point.loss, 0.0)
 
+    def shared(self, coefs: Floats) -> Floats:
+        """Standardised coefficient vectors in which copies of a column have equal shares."""
+        if (copies := self._copies) is None:
+            return coefs
+        at, sets, signs = copies
+        own, sizes = coefs.reshape(-1, self.rows.n_columns).copy(), np.bincount(sets)
+        means = np.add.reduceat(own[:, at] * signs, sizes.cumsum() - sizes, axis=1) / sizes
+        own[:, at] = means[:, sets] * signs
+        return own.reshape(coefs.shape)
+
     def coefficients(self, coefs: Floats) -> Floats:
         """Standardised coefficient vectors in the data's units.
 
         Where several solutions are equally good, this is the one that favours no column and no
         category.
         """
-        data, own = self.data, coefs.reshape(-1, self.rows.n_columns)
-        if (copies := self._copies) is not None:
-            at, sets, signs = copies
-            own, sizes = own.copy(), np.bincount(sets)
-            means = np.add.reduceat(own[:, at] * signs, sizes.cumsum() - sizes, axis=1) / sizes
-            own[:, at] = means[:, sets] * signs
+        data, own = self.data, self.shared(coefs).reshape(-1, self.rows.n_columns)
         stored = self.rows.standardisation.stored(own).reshape(-1, data.n_outputs, own.shape[1])
         if self.is_lasso and data.n_outputs % 2 == 0:
             used = np.flatnonzero(stored.any(axis=(0, 1)))

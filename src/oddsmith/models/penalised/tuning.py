@@ -155,8 +155,13 @@ class Resampler:
             objective = self.without(folds, fold, f" without fold {fold + 1}")
             share = objective.rows.total_weight / self.objective.rows.total_weight
             solutions = Solutions.of(settled(objective, share * nobs, share * size), strengths)
-            rows = solutions.objective.rows
-            losses = rows.held_out(partial(held_out, fold), solutions.dense, len(strengths))
+            fitted = solutions.objective
+            # Columns that are copies in the training rows may differ in the others.
+            losses = fitted.rows.held_out(
+                partial(held_out, fold),
+                lambda own: fitted.shared(solutions.dense(own)),
+                len(strengths),
+            )
             is_valid = np.isfinite(solutions.deviances) & np.isfinite(losses)
             return np.append(np.where(is_valid, 2 * losses, np.inf), 1 - share)
 
