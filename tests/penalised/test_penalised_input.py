@@ -188,6 +188,11 @@ def test_a_path_that_reaches_a_boundary_ends_there_and_says_so():
         ({"l1_ratio": 1.5}, "from 0 .* to 1"),
         ({"choose": "aic"}, "cv_1se"),
         ({"folds": 1}, "2 or more"),
+        ({"folds": [([0, 1], [2]), ([2], [0, 1])]}, "one label for each row"),
+        ({"unpenalised": [False, False, True]}, "flatnonzero"),
+        ({"unpenalised": np.array([False, True])}, "flatnonzero"),
+        ({"unpenalised": [1.5]}, "names or positions, not 1.5"),
+        ({"unpenalised": [np.nan]}, "names or positions, not nan"),
         ({"seed": -1}, "seed"),
         ({"grouped": "yes"}, "True or False"),
     ],
@@ -205,6 +210,9 @@ def test_a_bad_penalty(settings, message):
         (FORMULA, {"folds": "lwt", "cluster": "age"}, "one of the two"),
         (FORMULA, {"folds": "low"}, "without fold 1, since the response is always 1"),
         (FORMULA, {"folds": "nothing"}, "nothing"),
+        (FORMULA, {"folds": [1, 2, 3]}, "folds= has 3 values"),
+        (FORMULA, {"folds": np.ones(189)}, "every row in one fold"),
+        (FORMULA, {"folds": "2.5"}, "folds must be a whole number"),
         (FORMULA, {"cov": "HC3"}, "cov= does not go with penalty="),
         (FORMULA, {"family": "ordinal"}, "does not go with"),
         ("low ~ 1", {}, "no term to penalise"),
@@ -227,3 +235,8 @@ def test_columns_that_are_copies_only_inside_a_fold_share_there_too():
     penalty = om.Penalty(strength=[0.5, 0.1], folds=folds)
     fits = [om.glm_arrays(own, y, "gaussian", penalty=penalty) for own in (X, X[:, ::-1])]
     np.testing.assert_allclose(*(fit.path.table()["cv_deviance"] for fit in fits), rtol=1e-3)
+
+
+@pytest.mark.parametrize("given", [{"b", "a"}, {"a": 1, "b": 2}.keys(), np.array(["a", "b"])])
+def test_unpenalised_terms_come_in_any_collection(given):
+    assert om.Penalty(unpenalised=given).unpenalised == ("a", "b")

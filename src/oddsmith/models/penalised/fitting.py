@@ -5,10 +5,13 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from oddsmith.data import Source
+import numpy as np
+
+from oddsmith.data import Factor, Source
 from oddsmith.design.case_control import check_prevalence
+from oddsmith.design.frame.clusters import read_grouping
 from oddsmith.design.prepare import prepare, with_prevalence
-from oddsmith.errors import OddsmithError, choose
+from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.execution.threads import computing, limit_blas_threads
 from oddsmith.families import LINKS, Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.families.registry import family_name
@@ -55,6 +58,8 @@ def fit_penalised(
                 "cluster= keeps rows together in random folds, and these folds are given. Leave "
                 "out one of the two."
             )
+        if not isinstance(penalty.folds, str):
+            _check_fold_labels(penalty.folds, source)
         arguments["cluster"] = penalty.folds
     limit_blas_threads()
     training = prepare(
@@ -78,6 +83,13 @@ def fit_penalised(
     model = estimate(PenalisedModel, formula, training, link, penalty)
     unshare(training)
     return PenalisedFit(model)
+
+
+def _check_fold_labels(folds: object, source: Source) -> None:
+    """Folds are read as clusters are, whose errors would name a keyword that was not given."""
+    labels = read_grouping(folds, source, "folds").variable
+    if len(np.unique(labels.codes if isinstance(labels, Factor) else labels.values)) < 2:
+        raise DataError("folds= puts every row in one fold. Give 2 or more.")
 
 
 def _family_and_link(

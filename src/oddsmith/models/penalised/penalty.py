@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any
@@ -63,11 +64,7 @@ class Penalty:
             checked[name] = bool(flag)
         if self.strength is not None:
             checked["strength"] = _strengths(self.strength)
-        if not isinstance(self.folds, str) and np.ndim(self.folds) == 0:
-            checked["folds"] = _n_folds(self.folds)
-        free: Any = self.unpenalised
-        free = () if free is None else [free] if np.ndim(free) == 0 else free
-        checked["unpenalised"] = tuple(int(t) if isinstance(t, Real) else str(t) for t in free)
+        checked |= {"folds": _folds(self.folds), "unpenalised": _unpenalised(self.unpenalised)}
         checked |= {"l1_ratio": float(ratio), "seed": arguments.whole("seed", self.seed, 0)}
         vars(self).update(checked)
 
@@ -90,7 +87,35 @@ def _strengths(given: Any) -> float | tuple[float, ...]:
     return tuple(values.tolist()) if np.ndim(given) else float(values[0])
 
 
-def _n_folds(given: Any) -> int:
+def _unpenalised(given: Any) -> tuple[str | int, ...]:
+    if given is None:
+        return ()
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    terms = list(given) if is_several and getattr(given, "ndim", 1) else [given]
+    terms = [term.item() if getattr(term, "ndim", None) == 0 else term for term in terms]
+    for term in terms:
+        # A mask would be read as the positions 0 and 1.
+        if isinstance(term, bool):
+            raise OddsmithError(
+                "unpenalised takes names or positions, not True and False. For a mask, give "
+                "np.flatnonzero(mask)."
+            )
+        if not (isinstance(term, str) or (isinstance(term, Real) and float(term).is_integer())):
+            raise OddsmithError(f"unpenalised takes names or positions, not {reprlib.repr(term)}.")
+    found = tuple(term if isinstance(term, str) else int(term) for term in terms)
+    return tuple(sorted(found, key=str)) if isinstance(given, Set) else found
+
+
+def _folds(given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        if any(isinstance(label, list | tuple | np.ndarray) for label in given):
+            raise OddsmithError(
+                "folds takes one label for each row, not lists of training and test rows. For "
+                "each split k, set labels[test] = k, and give folds=labels."
+            )
+        return given
+    if isinstance(given, str) or np.ndim(given):
+        return given
     if (count := arguments.whole("folds", given, 2)) > limits.FOLDS:
         raise OddsmithError(f"The limit for folds is {limits.FOLDS:,}. Ask for fewer, such as 10.")
     return count
@@ -102,8 +127,8 @@ def as_penalty(penalty: object, **changes: Any) -> Penalty:
         named = {"lasso": Penalty(), "ridge": Penalty(0.0), "elastic_net": Penalty(0.5)}
         penalty = choose("penalty", penalty, named | {"group_lasso": Penalty(grouped=True)})
     # A command gives its options as text.
-    if isinstance(folds := changes.get("folds"), str) and folds.lstrip("-").isdecimal():
-        changes["folds"] = int(folds)
+    if isinstance(folds := changes.get("folds"), str) and re.fullmatch(r"-?\d+(\.\d*)?", folds):
+        changes["folds"] = float(folds) if "." in folds else int(folds)
     if isinstance(strengths := changes.get("strength"), list):
         try:
             changes["strength"] = list(map(float, strengths))
