@@ -110,6 +110,32 @@ def test_a_base_with_no_claims_gives_way():
     )
 
 
+@pytest.mark.parametrize(
+    "claims",
+    [
+        [0, 5, 7, 9, 4, 6],
+        [3, 0, 7, 9, 4, 6],
+        [3, 5, 0, 9, 4, 6],
+        [0, 5, 0, 9, 4, 6],
+        [0, 5, 7, 9, 0, 0],
+        [0, 0, 7, 0, 4, 6],
+    ],
+)
+def test_cells_with_no_claims(claims):
+    cells = pd.DataFrame({"body": list("aabbcc"), "fuel": list("xyxyxy"), "claims": claims})
+    cells["years"] = [100, 50, 50, 60, 30, 30]
+    table = rates("body * fuel", cells).relativities()
+    # The model is saturated, so its rates are the observed ones.
+    assert_close(np.exp(by_hand(table.to_pandas(), cells)), cells.claims / cells.years, atol=1e-9)
+    assert "no prediction" not in " ".join(table.notes)
+
+
+def test_bases_that_give_zero_times_infinity_are_noted():
+    cells = {"body": list("aabb"), "fuel": list("xyxy"), "claims": [0, 5, 7, 9], "years": [1] * 4}
+    table = rates("body * fuel", cells).relativities(relative_to={"body": "a", "fuel": "x"})
+    assert "no prediction" in " ".join(table.notes)
+
+
 def test_a_new_group_has_a_row():
     fit = rates("age + (1 | site)", POLICIES.assign(claims=POLICIES.claims + POLICIES.site % 3))
     new = pd.DataFrame({"age": [30], "site": ["(new)"]})

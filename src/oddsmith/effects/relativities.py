@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations, product
 from typing import Any
@@ -22,13 +23,12 @@ from oddsmith.core.predictor import GroupCoefficients
 from oddsmith.design.encoded.sparse import CooMatrix, clean_product
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.schema import Schema, TermVariable
+from oddsmith.effects.rating_limits import finite_bases, has_conflicts, limits_of_rows, settled
 from oddsmith.effects.rating_variables import Choices, RatingVariable, rating_variables
 from oddsmith.errors import OddsmithError, listing, suggest
 from oddsmith.execution.threads import computing
 from oddsmith.formula.missing import MISSING_LEVEL
 from oddsmith.inference.distributions import critical_value
-from oddsmith.prediction.terms import at_limits
-from oddsmith.prediction.unseen import average_shares
 from oddsmith.results.table import Table
 
 BASE = "(base)"
@@ -45,23 +45,21 @@ def relativities(fit: FittedModel, at: Any, relative_to: Any, points: int, level
     choices = Choices(
         _by_name("at", at, [name for name, kind in spec.state.kinds.items() if kind != "text"]),
         _by_name("relative_to", relative_to, [*spec.state.kinds, *(p.label for p in predictors)]),
-        dict(_finite_bases(fit)),
+        {},
         arguments.whole("points", points, 2),
     )
     _check_size(choices.points)
     critical_value(level, math.inf)  # refuses a bad level, even where there are no intervals
-    labels, gradients = zip(*_tabulated(spec.schema, fit, choices), strict=True)
-    fixed, gradient = _stacked(labels), vstack(gradients, format="csr")
+    bases = finite_bases(fit.record, lambda own: _n_infinite(fit, replace(choices, bases=own)))
+    choices = replace(choices, bases=bases)
+    fixed, gradients = _fixed_rows(fit, choices)
     groups = [rows for own in fit.predictor.group_coefficients() for rows in _of(own, fit, choices)]
-    parts = []
-    for k, part in enumerate(parameters.labels):
-        signs, size = parameters.signs[k], len(parameters)
-        present = np.flatnonzero(signs)
-        to_columns = csr_array(
-            (signs[present], (present, parameters.places[k, present])), (len(signs), size)
-        )
-        own = gradient @ to_columns
+    parts, is_usable, cells = [], True, fixed.pop("cell")
+    for part, own in zip(parameters.labels, gradients, strict=True):
         rows = fixed | _estimates(fit, own, level)
+        if fit.record.separated:
+            rows["effect"][settled(fit.record.estimates, own, rows["effect"], cells)] = 0.0
+            is_usable &= not has_conflicts(rows["effect"], cells)
         # A part lacks the terms of the other's formula, and matched sets have no base.
         terms = rows["term"]
         has_term = np.isin(terms, terms[np.diff(own.indptr) > 0])
@@ -79,7 +77,7 @@ def relativities(fit: FittedModel, at: Any, relative_to: Any, points: int, level
     title = "Relativities" if multiplies else "Effects on the link scale"
     title += f", with {100 * level:g}% Wald intervals" * ("conf_low" in columns)
     ordered = {name: columns[name] for name in _COLUMNS.split() if name in columns}
-    return Table(ordered, title, list(_notes(fit, ordered)))
+    return Table(ordered, title, list(_notes(fit, ordered, is_usable)))
 
 
 def _by_name(keyword: str, given: Any, names: Sequence[str]) -> Mapping[str, Any]:
@@ -91,11 +89,23 @@ def _by_name(keyword: str, given: Any, names: Sequence[str]) -> Mapping[str, Any
     return given
 
 
-def _finite_bases(fit: FittedModel) -> Iterator[tuple[str, str]]:
-    """Another base for each factor whose reference is separated, and would leave no row finite."""
-    for k, own in enumerate(fit.record.spec.schema.predictors if fit.record.separated else ()):
-        if own.exposure and not (shares := average_shares(fit.record, k))[0]:
-            yield own.label, own.levels[shares.argmax()]
+def _fixed_rows(fit: FittedModel, choices: Choices) -> tuple[_Rows, list[Matrix]]:
+    """The rows' labels, and for each linear predictor their multiples of the parameters."""
+    parameters = fit.record.parameters
+    labels, blocks = zip(*_tabulated(fit.record.spec.schema, fit, choices), strict=True)
+    by_column, gradients = vstack(blocks, format="csr"), []
+    for signs, places in zip(parameters.signs, parameters.places, strict=True):
+        present, shape = np.flatnonzero(signs), (len(signs), len(parameters))
+        gradients.append(by_column @ csr_array((signs[present], (present, places[present])), shape))
+    return _stacked(labels), gradients
+
+
+def _n_infinite(fit: FittedModel, choices: Choices) -> list[int]:
+    """The number of rows at a limit, by how many variables they have."""
+    rows, gradients = _fixed_rows(fit, choices)
+    directions = csr_array(fit.record.estimates.recession_directions)
+    moving = sum(abs(clean_product(own, directions)).sum(axis=1) > 0 for own in gradients)
+    return list(np.bincount(list(map(len, rows["cell"])), moving).astype(int))
 
 
 def _stacked(parts: Sequence[_Rows]) -> _Rows:
@@ -133,6 +143,8 @@ def _tabulated(
             total += csr_array((values, (rows, columns + starts[index])), total.shape)
         if total.nnz or not subset:
             labels, is_listed = _labels([variables[v] for v in subset], schema)
+            entries = ([(v, k) for k in range(len(variables[v].labels))] for v in subset)
+            labels["cell"] = np.fromiter(product(*entries), object)
             yield {name: values[is_listed] for name, values in labels.items()}, total[is_listed]
 
 
@@ -190,8 +202,7 @@ def _labels(variables: Sequence[RatingVariable], schema: Schema) -> tuple[_Rows,
 
 def _estimates(fit: FittedModel, gradients: Matrix, level: float) -> _Rows:
     estimates = fit.record.estimates
-    moves = clean_product(gradients, csr_array(estimates.recession_directions))
-    effect = at_limits(estimates, gradients @ estimates.finite, moves)
+    effect = limits_of_rows(estimates, gradients)
     if "covariance" in fit.unsupported:
         return {"effect": effect}
     std_error = np.sqrt(fit.covariance.variance(gradients))
@@ -233,7 +244,7 @@ def _of(groups: GroupCoefficients, fit: FittedModel, choices: Choices) -> Iterat
         }
 
 
-def _notes(fit: FittedModel, columns: _Rows) -> Iterator[str]:
+def _notes(fit: FittedModel, columns: _Rows, is_usable: bool) -> Iterator[str]:
     spec, scales = fit.record.spec, fit.description.scales
     exposure = Exposure.of(spec, fit.family, fit.link)
     offsets = [
@@ -264,6 +275,11 @@ def _notes(fit: FittedModel, columns: _Rows) -> Iterator[str]:
         )
     if fit.record.separated:
         yield "The data are separated, so some rows are at a limit. Lump rare levels to avoid that."
+    if not is_usable:
+        yield (
+            "With these bases some rows are undetermined, or have opposite limits, so the table "
+            "gives no prediction for their cells. Choose other bases with relative_to=, or lump."
+        )
     if fit.n_variances:
         yield (
             "The base is that of a typical group, whose random effects are 0. A new group gets the "
