@@ -146,7 +146,8 @@ class Fit:
             weights: The prior weight of a new observation, in place of the model's own.
             unseen: What a new level, or a value outside the breaks of `cut`, gives: an ``"error"``,
                 the exposure-weighted ``"average"`` of the levels' effects, the ``"reference"``
-                level's, or ``"nan"``. A warning counts those rows.
+                level's, or ``"nan"``. A warning counts those rows. A new group of a random effect
+                is no error, and by default gets the population average.
 
         Returns:
             An array, with a column for each category if there are several. With `interval`, a table
@@ -160,7 +161,12 @@ class Fit:
         return predict(self._model, new, scale, interval, level, overrides, unseen)
 
     def to_sql(
-        self, dialect: str, scale: str = "response", *, unseen: str = "nan", rates: bool = False
+        self,
+        dialect: str,
+        scale: str = "response",
+        *,
+        unseen: str | None = None,
+        rates: bool = False,
     ) -> str | dict[str, str]:
         """The prediction as one SQL expression in the model's columns.
 
@@ -170,7 +176,8 @@ class Fit:
             dialect: ``"duckdb"``, ``"postgresql"`` or ``"sqlite"``.
             scale: As for `predict`.
             unseen: For a new level: ``"nan"`` gives NULL, and ``"average"`` and ``"reference"``
-                are as for `predict`.
+                are as for `predict`. By default it is NULL, but a new group of a random effect
+                gets the population average.
             rates: Leave out the exposure, to give the rate for one unit of it.
 
         Returns:

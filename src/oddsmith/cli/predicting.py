@@ -78,7 +78,7 @@ def sql(
     model: Annotated[str, typer.Argument(help="A model saved by 'oddsmith fit --save'.")],
     dialect: Annotated[str, option("duckdb|postgresql|sqlite", "The database.")],
     scale: Annotated[str, option("response|link", "As for 'oddsmith predict'.")] = "response",
-    unseen: Annotated[str, option("nan|average|reference", "What a new level gets.")] = "nan",
+    unseen: Annotated[str | None, option("nan|average|reference", "What a new level gets.")] = None,
     rates: Annotated[bool, typer.Option("--rates", help="Leave out the exposure.")] = False,
     target: Annotated[
         str | None, option("known|typical|population", "Whom a mixed model predicts.")

@@ -200,9 +200,15 @@ class Predictor(ABC):
         """The predictor whose standard errors go into prediction intervals."""
         return self
 
-    def new_adjustment(self, source: Source, used_rows: Integers | None) -> RowAdjustment | None:
-        """That of these rows of new data, if the model has one."""
+    def new_adjustment(
+        self, source: Source, used_rows: Integers | None, unseen: str = "error"
+    ) -> RowAdjustment | None:
+        """That of these rows of new data under a policy for new levels, if the model has one."""
         return None
+
+    def new_groups(self, source: Source) -> dict[str, Mask]:
+        """By the name of each factor, the rows whose group `new_adjustment` does not find."""
+        return {}
 
     def incomplete_rows(self, source: Source) -> Mask:
         """The rows that lack a value which `new_adjustment` needs."""
@@ -217,7 +223,7 @@ class Predictor(ABC):
         return ()
 
     def group_contributions(
-        self, source: Source, used_rows: Integers | None, eta: Floats
+        self, source: Source, used_rows: Integers | None, eta: Floats, unseen: str
     ) -> dict[str, Floats]:
         """What `new_adjustment` adds to the rows' `eta`, in named parts."""
         return {}

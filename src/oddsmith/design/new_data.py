@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.data import Factor, Numbers, Source
 from oddsmith.data.level_order import event_in_new_data
 from oddsmith.design.frame.model_frame import is_cbind, total_offset
@@ -60,10 +60,12 @@ def read_new_rows(
     given: Mapping[str, object],
     unseen: str = "error",
     shares: Callable[[int], Floats] | None = None,
+    new_groups: Mapping[str, Mask] | None = None,
 ) -> NewRows:
     """Evaluate the model's variables, with the training data's levels and knots.
 
-    `unseen` and `shares` are the policy and the weights of a `Substitution`.
+    `unseen` and `shares` are the policy and the weights of a `Substitution`. It also counts the
+    rows in `new_groups`, which has them by the name of a random effect's factor.
     """
     evaluator = Evaluator(source, spec.state)
     evaluator.unseen = None if unseen == "error" else {}
@@ -85,6 +87,8 @@ def read_new_rows(
     ):
         if text and item:
             substitution.other(text, item)
+    for name, rows in (new_groups or {}).items():
+        substitution.count_new_group(name, rows)
     labels = spec.group_effects.read(evaluator) if spec.group_effects else {}
     needed = [*inputs, *offsets, *filter(None, [exposure]), *labels.values()]
     used_rows, _ = usable_rows(needed, substitution.all_lost, source, are_new=True)

@@ -118,6 +118,11 @@ class Substitution:
                 self.lost[item.name] = self.lost.get(item.name, False) | rows
         return item
 
+    def count_new_group(self, name: str, rows: Mask) -> None:
+        """Note the rows whose group, of an absorbed or a random effect, is new."""
+        found = self.lost if self.policy == "nan" else self.replaced
+        found[name] = found.get(name, False) | rows
+
     def groups(
         self, labels: Mapping[str, FrameVariable], used: Integers | None
     ) -> tuple[list[Integers], Integers | None]:
@@ -132,7 +137,7 @@ class Substitution:
             )
             if (own < 0).any():
                 is_new = np.bincount(rows[own < 0], minlength=n_rows) > 0
-                (self.lost if self.policy == "nan" else self.replaced)[term.label] = is_new
+                self.count_new_group(term.label, is_new)
         if (lost := self.all_lost) is None:
             return groups, used
         return [own[~lost[rows]] for own in groups], rows[~lost[rows]]

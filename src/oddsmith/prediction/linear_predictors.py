@@ -166,7 +166,7 @@ def map_new(
     layout = Layout(rows.substitution.schema.stored_like(rows.variables), n_rows)
     linear = LinearPredictors(predictor, output, layout.to_stored())
     function, total = function_for(linear), _total(rows.offset, rows.group_offset)
-    adjust = predictor.new_adjustment(rows.source, rows.used_rows)
+    adjust = predictor.new_adjustment(rows.source, rows.used_rows, rows.substitution.policy)
 
     def of_block(span: slice) -> T:
         design = layout.encode(rows.variables, span)

@@ -41,7 +41,8 @@ def predict(
     """`Fit.predict`. `overrides` has any offset, exposure, trials and weights, by name."""
     choose("unseen", unseen, dict.fromkeys(POLICIES))
     overrides = {role: value for role, value in (overrides or {}).items() if value is not None}
-    if interval is None and not overrides and (one := score_one_row(fit, new, scale)) is not None:
+    is_plain = interval is None and not overrides
+    if is_plain and (one := score_one_row(fit, new, scale, unseen != "error")) is not None:
         return one
     return _predict_arrays(fit, new, scale, interval, level, overrides, unseen)
 
@@ -240,7 +241,7 @@ def _row_estimates(
     spec = fit.record.spec
 
     def of_chunk(chunk: Source) -> list[Any]:
-        rows = read_rows(fit.record, chunk, given, unseen)
+        rows = read_rows(predictor, chunk, given, unseen)
         blocks = map_new(predictor, output, rows, estimator)
         arrays = map(np.concatenate, zip(*blocks, strict=True))
         unknown, *others = _placed(arrays, rows.used_rows, rows.n_given)

@@ -42,7 +42,7 @@ def term_columns(
         return _of_fitted_rows(fit, given)
 
     def of_chunk(chunk: Source) -> list[Any]:
-        rows = read_rows(fit.record, chunk, given, unseen)
+        rows = read_rows(fit.predictor, chunk, given, unseen)
         columns, is_unknown = _contributions(fit, rows)
         values = in_place(np.array(list(columns.values())).T, rows.used_rows, rows.n_given)
         is_unknown = in_place(is_unknown.astype(np.float64), rows.used_rows, rows.n_given) == 1
@@ -67,7 +67,7 @@ def _of_fitted_rows(fit: FittedModel, given: Mapping[str, Any]) -> tuple[dict[st
         if fit.record.spec.arguments.get(r, "") is None
     }
     # A row that was left out may have any level.
-    rows = read_rows(fit.record, training.source, arrays | dict(given), "nan")
+    rows = read_rows(fit.predictor, training.source, arrays | dict(given), "nan")
     is_used = in_place(np.ones(fit.record.row_counts.used), training.used_rows, rows.n_given)
     columns = _contributions(fit, rows)[0].items()
     placed = {name: in_place(own, rows.used_rows, rows.n_given) * is_used for name, own in columns}
@@ -119,7 +119,7 @@ def _contributions(fit: FittedModel, rows: NewRows) -> tuple[dict[str, Floats], 
             offsets[f"{part}:" * bool(part) + "(offset)"] = multiple * rows.offset
     eta = sum([*columns.values(), *offsets.values()], np.zeros(n_rows))
     return columns | predictor.group_contributions(
-        rows.source, rows.used_rows, eta
+        rows.source, rows.used_rows, eta, rows.substitution.policy
     ) | offsets, is_unknown
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.core.predictor import Predictor
 from oddsmith.core.record import Record
 from oddsmith.data import Source
 from oddsmith.design.new_data import NewRows, read_new_rows
@@ -29,10 +30,15 @@ _STAND_INS = {
 }
 
 
-def read_rows(record: Record, source: Source, given: Mapping[str, Any], policy: str) -> NewRows:
+def read_rows(
+    predictor: Predictor, source: Source, given: Mapping[str, Any], policy: str
+) -> NewRows:
     """New rows to score, with the stand-ins of a policy."""
+    record = predictor.record
+    new_groups = predictor.new_groups(source) if policy != "error" else None
     try:
-        return read_new_rows(record.spec, source, given, policy, partial(average_shares, record))
+        shares = partial(average_shares, record)
+        return read_new_rows(record.spec, source, given, policy, shares, new_groups)
     except UnseenError as error:
         raise UnseenError(str(error) + _ADVICE) from None
 

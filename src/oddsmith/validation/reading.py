@@ -109,7 +109,7 @@ def _new_outcomes(
     """The rows of new data that have a response and a prediction."""
     spec, cluster = fit.record.spec, given.pop("cluster", None)
     choose("unseen", unseen := given.pop("unseen", "error"), dict.fromkeys(POLICIES))
-    new = read_rows(fit.record, source, given, unseen)
+    new = read_rows(fit.predictor, source, given, unseen)
     eta, offset = np.full((2, len(source)), np.nan)
     place = slice(None) if new.used_rows is None else new.used_rows
     if len(eta[place]):

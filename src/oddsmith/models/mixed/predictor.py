@@ -71,7 +71,7 @@ class MixedPredictor(GlmPredictor):
 
     @property
     def notes(self) -> Sequence[str]:
-        unseen = " A group that the model has not seen gets the population average."
+        unseen = " By default, a group that the model has not seen gets the population average."
         return [BASES[self.target] + unseen * (self.target == "known")]
 
     @property
@@ -83,7 +83,9 @@ class MixedPredictor(GlmPredictor):
         predictor.of_observations = True
         return predictor
 
-    def new_adjustment(self, source: Source, used_rows: Integers | None) -> RowAdjustment | None:
+    def new_adjustment(
+        self, source: Source, used_rows: Integers | None, unseen: str = "error"
+    ) -> RowAdjustment | None:
         if self.target == "typical":
             return None
         evaluator = Evaluator(source, self.record.spec.state)
@@ -93,11 +95,28 @@ class MixedPredictor(GlmPredictor):
         if self.target == "population":
             return _RandomRows(self, None, columns)
         groups = []
-        for k, factor in enumerate(factors):
-            labels = [_labels(evaluator, text).take(rows) for text in factor.expressions]
-            groups.append(self.known.look_up(k, labels, source.ignores_case))
-            columns[k][:, np.any([own.codes < 0 for own in labels], axis=0)] = np.nan
+        for k, own in enumerate(columns):
+            found, is_missing = self._groups(k, evaluator, rows)
+            if unseen == "reference":
+                own[:, found < 0] *= 0  # a typical group; a missing value stays NaN
+            own[:, is_missing] = np.nan
+            groups.append(found)
         return _RandomRows(self, groups, columns)
+
+    def _groups(self, k: int, evaluator: Evaluator, rows: Integers) -> tuple[Integers, Mask]:
+        """The rows' groups in one factor, or −1; and the rows that name no group."""
+        expressions = self.details.factors[k].factor.expressions
+        labels = [_labels(evaluator, text).take(rows) for text in expressions]
+        is_missing = np.logical_or.reduce([own.codes < 0 for own in labels])
+        return self.known.look_up(k, labels, evaluator.source.ignores_case), is_missing
+
+    def new_groups(self, source: Source) -> dict[str, Mask]:
+        evaluator, result = Evaluator(source, self.record.spec.state), {}
+        for k, own in enumerate(self.details.factors if self.target == "known" else ()):
+            found, is_missing = self._groups(k, evaluator, np.arange(len(source)))
+            if (is_new := (found < 0) & ~is_missing).any():
+                result[own.factor.label] = is_new
+        return result
 
     def adjusted_expressions(self, linear: Any, eta: list[Any]) -> list[Any]:
         from oddsmith.models.mixed.scoring import with_random_effects
@@ -127,16 +146,16 @@ class MixedPredictor(GlmPredictor):
                 yield GroupCoefficients(factor.label, levels, schema, values)
 
     def group_contributions(
-        self, source: Source, used_rows: Integers | None, eta: Floats
+        self, source: Source, used_rows: Integers | None, eta: Floats, unseen: str
     ) -> dict[str, Floats]:
-        if not isinstance(rows := self.new_adjustment(source, used_rows), _RandomRows):
+        if not isinstance(rows := self.new_adjustment(source, used_rows, unseen), _RandomRows):
             return {}
-        parts, unseen = {}, list(rows.columns)
+        parts, averaged = {}, list(rows.columns)
         for k, groups in enumerate(rows.groups or ()):
             effect = np.einsum("ri,ri->i", self.known.modes[k][:, groups], rows.columns[k])
             parts[f"({self.details.factors[k].factor.label})"] = effect * (groups >= 0)
-            unseen[k] = unseen[k] * (groups < 0)
-        variance = np.sum(list(map(added_variance, self.details.factors, unseen)), axis=0)
+            averaged[k] = averaged[k] * (groups < 0)
+        variance = np.sum(list(map(added_variance, self.details.factors, averaged)), axis=0)
         eta, shift = sum(parts.values(), eta), 0 * variance
         some = np.flatnonzero((variance > 0) & np.isfinite(eta))
         shift[some] = population_eta(self.record.link, eta[some], variance[some])[0] - eta[some]

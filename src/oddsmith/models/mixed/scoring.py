@@ -36,7 +36,11 @@ def with_random_effects(
             labels = own.factor.expressions, effects[k].labels
             for column, modes in zip(columns, effects[k].modes, strict=True):
                 parts.append(column * linear.by_group(*labels, modes, 0.0))
-            variance = linear.by_group(*labels, [0.0] * own.factor.count, variance)
+            zeros = [0.0] * own.factor.count
+            if linear.new_groups == "nan":
+                parts.append(linear.by_group(*labels, zeros, np.nan))
+            is_averaged = linear.new_groups == "average"
+            variance = linear.by_group(*labels, zeros, variance if is_averaged else 0.0)
         variances.append(variance)
     return _averaged(linear.record.link, total(parts), total(variances), np.sqrt(widest))
 

@@ -37,10 +37,12 @@ class LinearExpressions:
     """Builds the expressions of one model, with a policy for `unseen` values as in `predict`.
 
     With "error" they are missing wherever `predict` has more to say, or has an infinite limit.
-    Otherwise, they leave out the terms whose coefficients are all zero.
+    Otherwise, they leave out the terms whose coefficients are all zero. `new_groups` is the policy
+    for the groups of random effects.
     """
 
-    def __init__(self, predictor: Predictor, unseen: str) -> None:
+    def __init__(self, predictor: Predictor, unseen: str, new_groups: str) -> None:
+        self.new_groups = new_groups
         self.predictor, self.unseen, self.is_strict = predictor, unseen, unseen == "error"
         self.record, self.spec = predictor.record, predictor.record.spec
         self.translator = Translator(self.spec.state)

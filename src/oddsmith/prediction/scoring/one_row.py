@@ -43,20 +43,25 @@ _TYPES: dict[str, set[type]] = {
 }
 _SCALARS = {type(None), *(each for types in _TYPES.values() for each in types)}
 # They are kept apart from the fits, which are copied and pickled.
-_SCORERS: WeakKeyDictionary[FittedModel, _Scorer | None] = WeakKeyDictionary()
+_SCORERS: WeakKeyDictionary[FittedModel, dict[bool, _Scorer | None]] = WeakKeyDictionary()
 _COMPARISONS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal
 
 
-def score_one_row(fit: FittedModel, new: Any, scale: str) -> Floats | None:
-    """What `predict` gives, if the new data are one plain row, and otherwise None."""
+def score_one_row(
+    fit: FittedModel, new: Any, scale: str, has_policy: bool = False
+) -> Floats | None:
+    """What `predict` gives, if the new data are one plain row, and otherwise None.
+
+    With a policy for new levels, a new group of a random effect is to be counted, so it gets None.
+    """
     if (row := _only_row(new)) is None:
         return None
-    if fit not in _SCORERS:
+    if has_policy not in (scorers := _SCORERS.setdefault(fit, {})):
         try:
-            _SCORERS[fit] = _Scorer(fit.predictor)
+            scorers[has_policy] = _Scorer(fit.predictor, "nan" if has_policy else "average")
         except NotExpressibleError:
-            _SCORERS[fit] = None
-    return scorer.score(row, scale) if (scorer := _SCORERS[fit]) else None
+            scorers[has_policy] = None
+    return scorer.score(row, scale) if (scorer := scorers[has_policy]) else None
 
 
 def _only_row(new: Any) -> _Row | None:
@@ -74,9 +79,9 @@ def _only_row(new: Any) -> _Row | None:
 
 
 class _Scorer:
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Predictor, new_groups: str) -> None:
         with np.errstate(all="ignore"):
-            linear = LinearExpressions(predictor, "error")
+            linear = LinearExpressions(predictor, "error", new_groups)
             eta = linear.eta()
         self.scales, self.functions = predictor.scales, _compiled(eta)
         self.columns = [(c.name, c.kind, _TYPES[c.kind]) for c in linear.columns]

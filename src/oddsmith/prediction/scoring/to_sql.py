@@ -18,15 +18,19 @@ _OTHER_NAMES = {"postgres": "postgresql", "sqlite3": "sqlite"}
 
 @computing()
 def to_sql(
-    fit: FittedModel, dialect: str, scale: str, unseen: str, rates: bool
+    fit: FittedModel, dialect: str, scale: str, unseen: str | None, rates: bool
 ) -> str | dict[str, str]:
     """One expression, or one for each label of an output that has several values."""
     rules, predictor = _dialect(dialect), fit.predictor
-    choose("unseen", unseen, dict.fromkeys(["nan", "average", "reference"]))
+    choose(
+        "unseen",
+        "nan" if unseen is None else unseen,
+        dict.fromkeys(["nan", "average", "reference"]),
+    )
     classes = {"class": predictor.scales["response"]} if predictor.categories else {}
     output = choose("scale", scale, predictor.scales | classes)
     try:
-        linear = LinearExpressions(predictor, unseen)
+        linear = LinearExpressions(predictor, unseen or "nan", unseen or "average")
         values = output.expressions(linear.eta(has_rates=rates))
         if scale == "class":
             return as_sql(_most_probable(values, predictor.categories), rules)
