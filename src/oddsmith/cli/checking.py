@@ -7,6 +7,7 @@ import typer
 
 from oddsmith.cli.application import Format, FormatOption, Group, as_option, command, emit, show
 from oddsmith.cli.options import Fitted, option
+from oddsmith.cli.validation import UnseenOption
 from oddsmith.errors import OddsmithError
 from oddsmith.results.table import Table
 
@@ -46,6 +47,7 @@ _USES = {
     "level": [Show.performance, Show.calibration, Show.calibration_curve],
     "new": _SCORES,
     "new_prevalence": _SCORES,
+    "unseen": _SCORES,
 }
 
 
@@ -66,6 +68,7 @@ def _request(
     new_prevalence: Annotated[
         float | None, option("SHARE", "If those are a case-control sample.")
     ] = None,
+    unseen: UnseenOption = None,
 ) -> tuple[Show, dict[str, Any]]:
     """The table that is asked for, and the keywords of its method."""
     options = {key: value for key, value in locals().items() if key in _USES and value is not None}

@@ -1,5 +1,6 @@
 """`oddsmith contrast` and `oddsmith estimate`."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -7,7 +8,11 @@ import typer
 from oddsmith.cli.application import command
 from oddsmith.cli.effects import variables_and_at
 from oddsmith.cli.options import Fitted, LevelOption, option, repeatable
+from oddsmith.errors import OddsmithError
 from oddsmith.results.table import Table
+
+# An equals sign inside a coefficient's name, as in I(x >= 1) or size[<=20], follows a bracket.
+_NAMED = re.compile(r"\s*(\w[\w .%-]*?)\s*=(?!=)(.+)")
 
 
 @command
@@ -42,7 +47,8 @@ def contrast(
 def estimate(
     fit: Fitted,
     expressions: Annotated[
-        list[str], typer.Argument(help="In the coefficients. Put one that starts with - in ( ).")
+        list[str],
+        typer.Argument(help="EXPRESSION or NAME=EXPRESSION. Put one that starts with - in ( )."),
     ],
     interval: Annotated[str, option("delta|fieller", "How to make the intervals.")] = "delta",
     exponentiate: Annotated[
@@ -55,4 +61,8 @@ def estimate(
     \b
     oddsmith estimate examples/challenger.csv 'damage ~ temp' --trials 6 '(-Intercept / temp)'
     """
-    return fit.estimate(expressions, interval, exponentiate=exponentiate, level=level)
+    matches = [(_NAMED.fullmatch(text), text) for text in expressions]
+    named = dict(match.groups() if match else (text, text) for match, text in matches)
+    if len(named) < len(expressions):
+        raise OddsmithError("Two expressions have the same name. Give each its own, as NAME=...")
+    return fit.estimate(named, interval, exponentiate=exponentiate, level=level)

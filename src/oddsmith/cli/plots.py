@@ -17,7 +17,7 @@ from oddsmith.cli.options import (
     option,
     repeatable,
 )
-from oddsmith.cli.validation import rival
+from oddsmith.cli.validation import UnseenOption, rival
 from oddsmith.fit import model_of
 from oddsmith.models.fitting import given
 from oddsmith.results.files import protect_inputs
@@ -53,6 +53,7 @@ def _plot_options(
     seed: Annotated[int | None, typer.Option(help="The seed of quantile residuals.")] = None,
     groups: Annotated[int | None, typer.Option(help="Groups of similar predictions.")] = None,
     new: Annotated[str | None, option("FILE", "Judge the predictions on these data.")] = None,
+    unseen: UnseenOption = None,
     level: Annotated[float | None, typer.Option(help="The intervals' coverage.")] = None,
 ) -> dict[str, Any]:
     return dict(locals())

@@ -1,21 +1,30 @@
 """`oddsmith relativities`."""
 
-from typing import Annotated
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
 from oddsmith import api
-from oddsmith.cli.application import command
+from oddsmith.cli.application import Group, command
 from oddsmith.cli.effects import saved_model
-from oddsmith.cli.options import Data, LevelOption, Settings, named_lists, repeatable
+from oddsmith.cli.options import LevelOption, Settings, data_file, named_lists, repeatable
 from oddsmith.results.table import Table
+
+
+@wraps(data_file)
+def _unopened(**options: Any) -> dict[str, Any]:
+    # The first argument may be a saved model, which needs no data.
+    return options
 
 
 @command
 def relativities(
-    data: Data,
-    model: Annotated[str, typer.Argument(help="A formula, or a model from 'oddsmith fit --save'.")],
+    data: Annotated[Any, Group(_unopened, rank=2)],
     settings: Settings,
+    model: Annotated[
+        str | None, typer.Argument(help="A formula, or a saved model, which needs no DATA.")
+    ] = None,
     at: Annotated[list[str] | None, repeatable("COLUMN=A,B", "Give its curve at these")] = None,
     relative_to: Annotated[list[str] | None, repeatable("NAME=A", "Its base")] = None,
     points: Annotated[int, typer.Option(help="The most points on any other curve.")] = 100,
@@ -26,7 +35,11 @@ def relativities(
     \b
     oddsmith relativities examples/insurance.csv 'Claims ~ Age' --family poisson --exposure Holders
     """
-    fit = api.glm(model, data, **settings) if "~" in model else saved_model(model, settings, ())
+    model = model or data["data"]
+    if "~" in model:
+        fit = api.glm(model, data_file(**data), **settings)
+    else:
+        fit = saved_model(model, settings, ())
     spec = fit._model.record.spec
     known = {*spec.state.kinds, *spec.schema.term_labels}
     # A band's label has a comma.

@@ -35,9 +35,10 @@ _BARS, _STRIP = 80, 0.14
 OPTIMISM = "A model tends to do better on the rows that it was fitted to than on new ones."
 
 
-def roc(fit: FittedModel, new: Any = None, level: float = 0.95) -> Plot:
+def roc(fit: FittedModel, new: Any = None, level: float = 0.95, unseen: str | None = None) -> Plot:
     """The ROC curve, with the area under it."""
-    table, measures = discrimination.roc(fit, new), performance(fit, new, level=level).to_dicts()
+    table = discrimination.roc(fit, new, unseen=unseen)
+    measures = performance(fit, new, level=level, unseen=unseen).to_dicts()
     _, *area = next(row for row in measures if row["measure"] == "auc").values()
     label = f"AUC {text.with_interval(area)}"
     return Plot(
@@ -50,9 +51,15 @@ def roc(fit: FittedModel, new: Any = None, level: float = 0.95) -> Plot:
     )
 
 
-def calibration(fit: FittedModel, new: Any = None, groups: int = 10, level: float = 0.95) -> Plot:
+def calibration(
+    fit: FittedModel,
+    new: Any = None,
+    groups: int = 10,
+    level: float = 0.95,
+    unseen: str | None = None,
+) -> Plot:
     """Observed against predicted means, in groups and as a curve, above their spread."""
-    outcomes, table, notes = _groups(fit, new, groups, level)
+    outcomes, table, notes = _groups(fit, new, groups, level, unseen)
     curve = None
     with suppress(NotApplicableError):  # the groups then show all that there is
         curve = smooth_curve(outcomes, level)
@@ -72,9 +79,15 @@ def calibration(fit: FittedModel, new: Any = None, groups: int = 10, level: floa
     )
 
 
-def decision(fit: FittedModel, new: Any = None, against: Any = None, threshold: Any = None) -> Plot:
+def decision(
+    fit: FittedModel,
+    new: Any = None,
+    against: Any = None,
+    threshold: Any = None,
+    unseen: str | None = None,
+) -> Plot:
     """The net benefit of the model, beside those of treating all and nobody."""
-    table = decision_curve(fit, new, against, threshold)
+    table = decision_curve(fit, new, against, threshold, unseen=unseen)
     note = "A model is of use at the thresholds where its curve is above all the others."
     return Plot(
         partial(_draw_decision, table),
@@ -86,11 +99,15 @@ def decision(fit: FittedModel, new: Any = None, against: Any = None, threshold: 
 
 
 def binned(
-    fit: FittedModel, new: Any = None, groups: int | None = None, level: float = 0.95
+    fit: FittedModel,
+    new: Any = None,
+    groups: int | None = None,
+    level: float = 0.95,
+    unseen: str | None = None,
 ) -> Plot:
     """The mean response residual, in groups of rising prediction."""
     groups = min(max(math.isqrt(round(fit.sample_size)), 10), 50) if groups is None else groups
-    _, table, notes = _groups(fit, new, groups, level)
+    _, table, notes = _groups(fit, new, groups, level, unseen)
     x = table["predicted"]
     gaps = table["observed"] - x, table["conf_low"] - x, table["conf_high"] - x
     return Plot(
@@ -126,10 +143,10 @@ def visible(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 
 def _groups(
-    fit: FittedModel, new: Any, groups: int, level: float
+    fit: FittedModel, new: Any, groups: int, level: float, unseen: str | None
 ) -> tuple[Outcomes, Table, list[str]]:
     critical_value(level, math.inf)
-    outcomes = outcomes_of(fit, new, {})
+    outcomes = outcomes_of(fit, new, {"unseen": unseen})
     table = require_few(calibration_table(outcomes, groups, level))
     note = (
         f"{text.count(len(table), 'group')} of like predictions. "
