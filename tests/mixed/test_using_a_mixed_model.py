@@ -215,6 +215,55 @@ def test_counts_in_the_millions_give_the_variance_of_the_true_effects():
     assert "cannot tell" not in str(fit)
 
 
+def growth():
+    """Eighteen subjects on ten days. `arm` is constant within subjects, and `twin` renames them."""
+    subject = pl.col("Subject").cast(pl.Int64)
+    return public("sleepstudy").with_columns(
+        arm=subject % 2, twin=-subject, slow=1 * (pl.col("Reaction") > 290), w=1 + pl.col("Days")
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("slow ~ Days + (arm | Subject)", {"family": "binomial"}),
+        ("slow ~ Days + (1 | Subject) + (1 | twin)", {"family": "binomial"}),
+        ("Reaction ~ Days + (arm | Subject)", {}),
+        ("Reaction ~ Days + factor(Subject) + (1 | Subject)", {}),
+        ("Reaction ~ Days + factor(Subject) + (1 | Subject)", {"method": "ml"}),
+        ("Reaction ~ Days + Days:factor(Subject) + (Days || Subject)", {}),
+        ("Reaction ~ Days + (Days | Subject)", {"subset": "Days < 2"}),
+        ("Reaction ~ Days + (Days | Subject)", {"subset": "Days < 2", "weights": "w"}),
+    ],
+)
+def test_variances_that_the_design_cannot_tell_apart_have_no_intervals(formula, options):
+    fit = om.glm(formula, growth(), **{"family": "gaussian"} | options)
+    table = fit.variance_components()
+    assert "cannot tell" in str(fit) and "cannot tell" in str(table)
+    assert "conf_low" not in str(table) and "by chance" not in " ".join(str(fit).split())
+
+
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("(arm || Subject)", {}),
+        ("(Days | Subject)", {"subset": "Days < 3"}),
+        ("(Days || Subject)", {"subset": "Days < 2"}),
+        ("(Days | Subject)", {"subset": "Days < 2 | Days == 5 * arm"}),
+        ("factor(Days) * arm + (1 | Subject)", {}),
+        ("factor(Subject) + (0 + Days | Subject)", {}),
+        ("(1 | Subject) + (0 + Days | twin)", {}),
+        ("s(Days) + (1 | I(Subject %% 5))", {}),
+    ],
+)
+def test_variances_that_are_only_just_determined_have_intervals(terms, options):
+    rows = growth().with_columns(pl.col("Subject").cast(pl.Int64))
+    fit = om.glm(f"Reaction ~ Days + {terms}", rows, "gaussian", **options)
+    assert "cannot tell" not in str(fit)
+    table = fit.variance_components()
+    assert table["conf_low"][0] <= table["estimate"][0] < table["conf_high"][0]
+
+
 def test_the_explanation_does_not_call_the_rows_independent():
     assert "observations are taken to be independent" not in str(nails().explain("month"))
 
@@ -230,6 +279,8 @@ def test_the_explanation_does_not_call_the_rows_independent():
         ("(1 | g)", {"quadrature": 0}, "whole number from 1"),
         ("(1 | g)", {"family": "quasibinomial"}, "not offered"),
         ("(1 | g)", {"target": "all"}, "population"),
+        ("(1 | g)", {"method": "reml"}, "REML is for the gaussian family"),
+        ("(1 | g)", {"method": "firth"}, "does not go with random effects"),
     ],
 )
 def test_refusals(terms, options, message):

@@ -14,6 +14,7 @@ from oddsmith.arrays import Floats
 from oddsmith.core.record import Record
 from oddsmith.execution.progress import progress
 from oddsmith.inference.distributions import critical_value, mixture_tail
+from oddsmith.models.mixed.details import NOT_IDENTIFIED
 from oddsmith.models.mixed.estimation import MixedSolution, first_guess, marginal_likelihood
 from oddsmith.models.mixed.measures import Measure, Variances, measures
 from oddsmith.models.mixed.search import least_deviance
@@ -27,7 +28,9 @@ _FURTHEST = 1000.0
 def variance_components(record: Record, solution: MixedSolution | None, level: float) -> Table:
     """The result of `MixedFit.variance_components`. Without the data it has only the estimates."""
     critical, estimates = critical_value(level, math.inf), Variances.of(record)
-    profile = solution and _VarianceProfile(solution, float(critical))
+    # A profile from one point of a ridge would leave out values that fit just as well.
+    is_identified = record.details.is_identified
+    profile = _VarianceProfile(solution, float(critical)) if solution and is_identified else None
     found, rows = list(measures(record)), []
     with progress("Profiling", len(found)) as advance:
         for measure in found:
@@ -43,6 +46,7 @@ def variance_components(record: Record, solution: MixedSolution | None, level: f
             advance()
     if not profile:
         note = "Intervals and tests need the data, which a saved model does not hold."
+        note = note if is_identified else f"There are no intervals or tests. {NOT_IDENTIFIED}"
         return Table.from_dicts(rows, "Variance components", [note], [*_COLUMNS[:4], "variance"])
     notes = [
         "Each test is the likelihood-ratio test of the model without that random effect. Zero is "

@@ -16,7 +16,7 @@ from oddsmith.core.model import FittedModel
 from oddsmith.core.scale import Scale
 from oddsmith.errors import Advice, listing
 from oddsmith.families.power import POWER_RANGE
-from oddsmith.models.mixed.details import MixedDetails, PredictedEffects
+from oddsmith.models.mixed.details import NOT_IDENTIFIED, MixedDetails, PredictedEffects
 from oddsmith.models.mixed.measures import Variances, measures
 from oddsmith.models.smooth.description import smooth_methods, smooth_notes, smooth_plots
 from oddsmith.results import text
@@ -119,11 +119,7 @@ class MixedDescription(Description):
         details = self.details
         yield from smooth_notes(self.fit)
         if not details.is_identified:
-            yield (
-                "The data cannot tell some of the variances apart, so other values fit as well as "
-                "these. Two grouping factors may have the same groups, a slope may be constant "
-                "within groups, or a factor may be both fixed and random. Remove a random term."
-            )
+            yield NOT_IDENTIFIED
         if not details.is_settled:
             yield (
                 f"The estimates were still changing slightly at {details.points} points of "
@@ -159,8 +155,10 @@ class MixedDescription(Description):
             if len(zero := names[own.matrix.diagonal() == 0]):
                 yield (
                     f"Boundary: the variance of {listing(zero)} between the groups of {label} is "
-                    "estimated as 0, so the fit is that of the model without it. The groups differ "
-                    "no more than by chance. variance_components() shows how large it could be."
+                    "estimated as 0, so the fit is that of the model without it."
+                ) + self.details.is_identified * (
+                    " The groups differ no more than by chance. variance_components() shows how "
+                    "large it could be."
                 )
             else:
                 yield (

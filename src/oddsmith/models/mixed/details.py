@@ -11,6 +11,13 @@ from oddsmith.arrays import Floats
 from oddsmith.models.mixed.structure import GroupingFactor
 
 # Whom predictions are for: each row's own group, one whose effects are 0, or the mean over groups.
+NOT_IDENTIFIED = (
+    "The data cannot tell some of the variances apart, so other values fit as well as these. Two "
+    "grouping factors may have the same groups, a slope may be constant within groups, the groups "
+    "may have no more rows than effects, or a factor may be both fixed and random. Remove a "
+    "random term."
+)
+
 Target = Literal["known", "typical", "population"]
 
 

@@ -45,13 +45,23 @@ def fit_mixed(
     chosen = None if family is None else resolve_family(family)
     assumed = chosen or Binomial()  # until the response shows whether it can be
     resolved, whom = _link_of(assumed, link), chosen_target(target)
-    methods = {"ml": False, "reml": True} if assumed.is_normal else {"ml": False}
-    is_reml = assumed.is_normal if method is None else choose("method", method, methods)
+    is_reml = _is_reml(assumed, method)
     _check_points(quadrature)
     with computing():
         training = prepare_mixed(formula, as_source(data), chosen, event, arguments, resolved)
         model = MixedModel.estimate(formula, training, resolved, quadrature, is_reml)
         return MixedFit(model.with_target(whom) if whom else model)
+
+
+def _is_reml(family: Family, method: str | None) -> bool:
+    if method == "firth" or (method == "reml" and not family.is_normal):
+        why = {
+            "firth": "Firth's method does not go with random effects",
+            "reml": f"REML is for the gaussian family, and not the {family.name}",
+        }
+        raise OddsmithError(Advice(f"{why[method]}. Leave out method=.", method=None))
+    methods = {"ml": False, "reml": True} if family.is_normal else {"ml": False}
+    return family.is_normal if method is None else choose("method", method, methods)
 
 
 def _link_of(family: Family, link: str | Link | None) -> Link:

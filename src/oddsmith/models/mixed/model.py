@@ -27,6 +27,7 @@ from oddsmith.models.mixed.checks import check_data, points_for
 from oddsmith.models.mixed.description import MixedDescription
 from oddsmith.models.mixed.details import FactorEstimates, MixedDetails, PredictedEffects, Target
 from oddsmith.models.mixed.estimation import MixedSolution, solve_mixed, with_reml
+from oddsmith.models.mixed.identification import are_variances_determined
 from oddsmith.models.mixed.satterthwaite import MixedSatterthwaite, variance_slopes
 from oddsmith.models.mixed.smooths import mixed_shrinkage, solve_with_smooths
 from oddsmith.models.mixed.structure import prepare_mixed, read_structure
@@ -268,7 +269,8 @@ def _record(
         likelihood.points,
         is_given,
         maximum.is_settled,
-        maximum.is_identified,
+        maximum.is_identified
+        and are_variances_determined(likelihood, solution.fixed.problem, solution.structure),
         _reml_criterion(solution) if is_reml else None,
         variance_slopes(solution).tolist() if is_reml else None,
     )
