@@ -65,6 +65,22 @@ def test_a_monotone_smooth_is_the_constrained_optimum(direction):
     assert_close(fit.predict({"x": knots}), best.x, atol=0.01)
 
 
+@pytest.mark.parametrize(
+    ("terms", "names"),
+    [
+        ("s(x) + x", "s(x)"),
+        ("s(x) + s(x, by=g)", "s(x), g[a]:s(x), g[b]:s(x)"),
+        ("s(x) + z + I(2 * z)", None),
+        ("s(x, by=g)", None),
+    ],
+)
+def test_the_summary_says_when_only_curvature_is_tested(terms, names):
+    rows = wave() | {"z": np.cos(np.arange(150))}
+    summary = " ".join(str(om.glm(f"y ~ {terms}", rows, "gaussian")).split())
+    assert (f"the straight line of {names}, so" in summary) == bool(names)
+    assert ("only for its curvature" in summary) == bool(names)
+
+
 def test_a_constraint_that_does_not_bind_changes_nothing():
     rows = dataset("trees")
     free = om.glm("Volume ~ s(Girth)", rows, "gamma", "log")
@@ -141,3 +157,8 @@ def test_the_command(run):
 def test_refusals(terms, message):
     with pytest.raises(om.OddsmithError, match=message):
         om.glm(f"y ~ {terms}", wave(), "gaussian")
+
+
+def test_the_refusal_of_a_profile_interval_says_what_to_do():
+    with pytest.raises(om.OddsmithError, match=r'in place of s\(x\), or use "wald"'):
+        om.glm("y ~ s(x)", wave(), "gaussian").confint("profile")
