@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.data import Factor, Source
+from oddsmith.data import Source
 from oddsmith.design.case_control import check_prevalence
-from oddsmith.design.frame.clusters import read_grouping
+from oddsmith.design.frame.clusters import clusters_in, read_grouping
 from oddsmith.design.prepare import prepare, with_prevalence
 from oddsmith.errors import DataError, OddsmithError, choose
 from oddsmith.execution.threads import computing, limit_blas_threads
 from oddsmith.families import LINKS, Binomial, Family, Link, resolve_family, resolve_link
 from oddsmith.families.registry import family_name
+from oddsmith.formula.values import missing_rows
 from oddsmith.models.fitting import given
 from oddsmith.models.glm.fitting import check_combination
 from oddsmith.models.multinomial.family import Multinomial
@@ -87,8 +88,9 @@ def fit_penalised(
 
 def _check_fold_labels(folds: object, source: Source) -> None:
     """Folds are read as clusters are, whose errors would name a keyword that was not given."""
-    labels = read_grouping(folds, source, "folds").variable
-    if len(np.unique(labels.codes if isinstance(labels, Factor) else labels.values)) < 2:
+    labels = read_grouping(folds, source, "folds")
+    missing = missing_rows(labels.variable)
+    if clusters_in(labels, None if missing is None else np.flatnonzero(~missing), source).count < 2:
         raise DataError("folds= puts every row in one fold. Give 2 or more.")
 
 
