@@ -76,6 +76,9 @@ def test_a_saved_model_gives_the_same_answers_or_says_that_it_lacks_the_data(nam
         found, wanted = answer(loaded, name, call), usual_answer(name, call)
         if isinstance(found, Refusal) and call not in needed:
             assert isinstance(wanted, Refusal) or "saved model" in found, found
+        elif call == "om.odds_table" and isinstance(found, dict):  # with no counts or crude ratios
+            ratios = np.isfinite(wanted["estimate"]), np.isfinite(found["estimate"])
+            np.testing.assert_allclose(found["estimate"][ratios[1]], wanted["estimate"][ratios[0]])
         elif call not in BY_LIKELIHOOD:
             assert_same_numbers(found, wanted, call, 1e-9)
 

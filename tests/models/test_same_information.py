@@ -3,7 +3,9 @@
 Every public analysis is either in `ANALYSES`, or in `OF_ROWS` with the reason why it must differ.
 """
 
+import sqlite3
 import tempfile
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -152,6 +154,15 @@ class Case:
         unit = {"exposure": self.form.unit} if self.form.unit != 1 else {}
         return self.of(terms).effects(measure=measure, **options, **unit)
 
+    def of_many(self, function, terms, **options):
+        settings = {name: value for name, value in self.form.settings.items() if name != "memory"}
+        return function(self.form.formula(terms), self.form.data, **settings, **options)
+
+    def scored_in_sql(self):
+        row = "SELECT 0.3 AS x, 'c' AS g, 1.0 AS z, 1.0 AS t"
+        with closing(sqlite3.connect(":memory:")) as database:
+            return database.execute(f"SELECT {self.fit.to_sql('sqlite')} FROM ({row})").fetchone()
+
     def predict(self, fit):
         new = {"x": [0.3, 2.5], "g": ["a", "c"], "z": [0.0, 1.0], "t": [1.0, 1.0]}
         return fit.predict(new, interval="confidence")
@@ -246,6 +257,15 @@ ANALYSES = {
     "contrast": (
         ALL,
         lambda c: [c.of("x * g + z").contrast("g"), c.of("ns(x, 3) + g").contrast("x")],
+    ),
+    "to_sql": (GLMS, lambda c: c.scored_in_sql()),
+    "glm_by": (GLMS, lambda c: c.slopes(c.of_many(om.glm_by, "x + g", by="z").table())),
+    "screen": (
+        GLMS,
+        lambda c: [
+            c.of_many(om.screen, "g + z", candidates=["x"])[name]
+            for name in ("estimate", "std_error", "p_value")
+        ],
     ),
     "estimate": (GLMS, lambda c: c.fit.estimate("g[b] / x", "fieller")),
     "relativities": (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,7 +23,7 @@ from oddsmith.design.spec import DesignSpec
 from oddsmith.errors import DataError
 from oddsmith.families import Family
 from oddsmith.formula.environment import TransformState
-from oddsmith.formula.statistics import level_totals
+from oddsmith.formula.statistics import level_exposure
 from oddsmith.formula.values import Variable, used_levels
 
 if TYPE_CHECKING:  # a fit in memory does not load the streaming code
@@ -120,11 +119,6 @@ def build_spec(
         base=definition.base,
     )
     return spec, response, variables, per_row
-
-
-def level_exposure(variables: Sequence[Variable], exposure: Floats | None) -> list[Floats]:
-    """For each variable, the exposure in each of its levels."""
-    return [level_totals(v, exposure) if isinstance(v, Factor) else np.zeros(0) for v in variables]
 
 
 def has_fractions(block: Block) -> bool:

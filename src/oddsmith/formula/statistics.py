@@ -1,7 +1,7 @@
 """Weighted totals, means and quantiles, from which the stateful transforms are fitted."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -114,3 +114,8 @@ def totals_by_label(factor: Factor, weights: Floats | None) -> dict[str, float]:
     known = factor.codes >= 0
     totals = level_totals(factor.take(known), None if weights is None else weights[known])
     return {level: own for level, own in zip(factor.levels, totals.tolist(), strict=True) if own}
+
+
+def level_exposure(variables: Sequence[object], exposure: Floats | None) -> list[Floats]:
+    """For each variable, the exposure in each of its levels."""
+    return [level_totals(v, exposure) if isinstance(v, Factor) else np.zeros(0) for v in variables]

@@ -31,7 +31,7 @@ _ERROR = 2e-6
 _MAX_STEPS = 60
 
 
-class _Rows(NamedTuple):
+class _LevelRows(NamedTuple):
     """Some rows at the estimates, whose other columns are net of their level's means."""
 
     y: Floats
@@ -45,8 +45,8 @@ class _Rows(NamedTuple):
     # The derivative of the weights in η.
     growth: Floats
 
-    def take(self, rows: Integers) -> _Rows:
-        return _Rows(*(values[rows] for values in self))
+    def take(self, rows: Integers) -> _LevelRows:
+        return _LevelRows(*(values[rows] for values in self))
 
 
 @computing()
@@ -74,7 +74,7 @@ class _Levels:
     # The level of each coefficient, or -1.
     of_column: Integers
     # The rows, sorted by level.
-    rows: _Rows
+    rows: _LevelRows
     sizes: Integers
     # Each level's means of the other columns, and the change in η at which its search starts.
     means: Floats
@@ -160,7 +160,7 @@ class _Levels:
         cubic = float((rate * reach)[is_fitted].max(initial=0)) / 3
         typical = problem.link.link(np.array([problem.mean]))
         start = np.where(is_separated, typical - np.add.reduceat(eta, first) / sizes, 0.0)
-        rows = _Rows(block.y, prior, eta, columns, terms[0], terms[1], terms[2], growth)
+        rows = _LevelRows(block.y, prior, eta, columns, terms[0], terms[1], terms[2], growth)
         return cls(problem, of_column, rows, sizes, means, start, information, inverse, cubic)
 
     def changes(self, side: int, rise: float, levels: Integers) -> Floats:
@@ -215,7 +215,7 @@ class _Levels:
         return float((moves * moves).dot(moves * self.rows.growth)) / 3
 
     def _beyond_quadratic(
-        self, rows: _Rows, effects: Floats, moves: Floats
+        self, rows: _LevelRows, effects: Floats, moves: Floats
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Each row's deviance, score and information, once its effect and the slopes change its η.
 

@@ -130,6 +130,14 @@ def _nears_zero(fit: FittedModel) -> bool:
     return fit.link.is_log or fit.link.means == (0, 1)
 
 
+def _shares_its_line(fit: FittedModel, smooth: Smooth) -> bool:
+    """Whether its straight line is a combination of other columns, and is not just empty."""
+    null = fit.record.estimates.null
+    with_line = null[:, null[smooth.columns[0]] != 0]
+    others = np.delete(with_line, smooth.columns, axis=0)
+    return bool(others.any())
+
+
 def smoothing_notes(fit: FittedModel) -> Iterator[str]:
     """What a reader must know about the smooth terms' tests, and about their `by` factors."""
     if names := [smooth.name for smooth in separating_smooths(fit)]:
@@ -139,7 +147,14 @@ def smoothing_notes(fit: FittedModel) -> Iterator[str]:
             "and its Wald test has no power, so a large p-value is not shown. Compare the AIC of "
             "the model without it, or lower k."
         )
-    for by, x in dict.fromkeys((s.by, s.x.label) for s in smooths_of(fit.record.spec) if s.level):
+    smooths = smooths_of(fit.record.spec)
+    if shared := [smooth.name for smooth in smooths if _shares_its_line(fit, smooth)]:
+        yield (
+            f"Other terms can fit the straight line of {listing(shared)}, so each is tested only "
+            "for its curvature, and its slope depends on which column is aliased. To test for any "
+            "effect, remove the other terms in that variable."
+        )
+    for by, x in dict.fromkeys((s.by, s.x.label) for s in smooths if s.level):
         yield (
             f"Each level of {by} has its own curve in {x}, so the coefficients of {by} compare the "
             f"curves' means over the {x} of all the rows. To compare at one value, use effects."

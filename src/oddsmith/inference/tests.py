@@ -124,6 +124,8 @@ def test_notes(fit: FittedModel, rows: Sequence[dict[str, object]]) -> Iterator[
             why = "the fit is exact, which leaves nothing to estimate the dispersion from"
         elif not fit.covariance.allows_likelihood and fit.status == "converged":
             why = "there are too few clusters or residuals to estimate that robust covariance"
+        elif fit.record.shrinkage and fit.status == "converged":
+            why = "the fit is near separation, where a Wald test has no power"
         else:
             why = (
                 "an estimate is infinite or on a boundary, where only the likelihood ratio applies"

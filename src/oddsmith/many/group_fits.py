@@ -32,7 +32,7 @@ _MOST_PRINTED = 30
 
 
 @dataclass(frozen=True)
-class Groups:
+class SortedGroups:
     """The `labels` of each group, by column. Group k has the sorted rows from `edges[k]`."""
 
     labels: Mapping[str, Factor]
@@ -122,7 +122,7 @@ class GroupFits(Result):
     def __init__(
         self,
         model: ModelData,
-        groups: Groups,
+        groups: SortedGroups,
         estimates: Sequence[GroupEstimates],
         levels: Mapping[str, Sequence[str]],
         unlabelled: int,

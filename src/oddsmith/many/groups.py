@@ -18,7 +18,7 @@ from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.formula.values import Times, as_factor, distinct_values
 from oddsmith.many.group_batches import GroupBatches
-from oddsmith.many.group_fits import GroupEstimates, GroupFits, Groups, factor_levels
+from oddsmith.many.group_fits import GroupEstimates, GroupFits, SortedGroups, factor_levels
 from oddsmith.many.model_data import BATCH_COLUMNS, BATCH_ROWS, ModelData, dense_rows
 from oddsmith.models.fitting import open_data
 from oddsmith.models.glm.fitting import prepare_glm
@@ -91,7 +91,7 @@ def _as_labels(column: Column, name: str) -> Factor:
     return as_factor(column, name)
 
 
-def _groups(source: Source, by: Sequence[str]) -> tuple[Groups, Integers]:
+def _groups(source: Source, by: Sequence[str]) -> tuple[SortedGroups, Integers]:
     """The groups in the order of their levels, and the rows of each in turn."""
     factors = [_as_labels(source.labels(name), name) for name in by]
     codes = factors[0].codes
@@ -105,7 +105,7 @@ def _groups(source: Source, by: Sequence[str]) -> tuple[Groups, Integers]:
         raise DataError(f"No row has a value of {listing(by)}, so there is no group.")
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     labels = {name: f.take(order[starts]) for name, f in zip(by, factors, strict=True)}
-    return Groups(labels, np.append(starts, len(order))), order
+    return SortedGroups(labels, np.append(starts, len(order))), order
 
 
 def _prepared(model: ModelData) -> tuple[TrainingData, Link, bool] | None:
@@ -119,7 +119,9 @@ def _prepared(model: ModelData) -> tuple[TrainingData, Link, bool] | None:
     return training, link, choice.kind == "model"
 
 
-def _fit_in_batches(training: TrainingData, link: Link, groups: Groups) -> list[GroupEstimates]:
+def _fit_in_batches(
+    training: TrainingData, link: Link, groups: SortedGroups
+) -> list[GroupEstimates]:
     """The estimates of each group whose model has all the columns, and converges."""
     family, schema, used = training.family, training.spec.schema, training.used_rows
     # Knots, centres and breaks are learned from each group's own rows.
@@ -135,7 +137,9 @@ def _fit_in_batches(training: TrainingData, link: Link, groups: Groups) -> list[
     return list(parallel_map(batches.fit, list(batches.split(small))))
 
 
-def _fit_alone(model: ModelData, groups: Groups, group: int) -> GroupEstimates | OddsmithError:
+def _fit_alone(
+    model: ModelData, groups: SortedGroups, group: int
+) -> GroupEstimates | OddsmithError:
     try:
         return GroupEstimates.of(group, model.take(groups.rows(group)).fit())
     except OddsmithError as error:

@@ -21,11 +21,11 @@ from oddsmith.design.frame.response import Response
 from oddsmith.design.new_data import conformed
 from oddsmith.design.spec import DesignSpec
 from oddsmith.design.streaming.blocks import responses_of, sample_of
-from oddsmith.design.training import level_exposure
 from oddsmith.execution import Stream
 from oddsmith.families import Family
 from oddsmith.formula import Node, column_names
 from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.statistics import level_exposure
 from oddsmith.formula.values import as_factor
 
 # Dask workers return freed memory to the system at once, unless it is in pieces of under 64 kB.

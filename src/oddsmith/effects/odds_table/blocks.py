@@ -10,8 +10,8 @@ from typing import NamedTuple
 from oddsmith.core.display import DisplayNames
 from oddsmith.core.interpretation import Interpretation, interpret_terms
 from oddsmith.effects.focal_variable import FocalVariable
-from oddsmith.effects.odds_table.counts import Cell, Counts
-from oddsmith.effects.odds_table.strata import Comparison, Strata
+from oddsmith.effects.odds_table.counts import Cell, CellCounts
+from oddsmith.effects.odds_table.strata import Strata, StratumContrast
 from oddsmith.effects.odds_table.submodels import Submodels, Term
 
 REFERENCE = -1
@@ -32,7 +32,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class TermBlock:
     """The lines of one term in one linear predictor."""
 
     term: Term
@@ -43,7 +43,7 @@ class Block:
     lines: Sequence[Line]
     counted: Sequence[int]
     # What gives its ratios, if they are not its coefficients.
-    comparison: Comparison | None
+    comparison: StratumContrast | None
 
     @property
     def predictors(self) -> set[int]:
@@ -51,17 +51,22 @@ class Block:
         return {i for i, _ in self.term}.union(self.comparison.strata if self.comparison else ())
 
 
-class Blocks:
+class TermLayout:
     """Lays out one model's lines."""
 
     def __init__(
-        self, models: Submodels, counts: Counts | None, names: DisplayNames, by: object, at: object
+        self,
+        models: Submodels,
+        counts: CellCounts | None,
+        names: DisplayNames,
+        by: object,
+        at: object,
     ) -> None:
         self.models, self.counts, self.names = models, counts, names
         self.predictors = models.schema.predictors
         self.strata = Strata(models, self.levels, by, at)
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[TermBlock]:
         fit, schema = self.models.fit, self.models.schema
         parameters, terms = fit.parameters, interpret_terms(fit.description)
         for part in dict.fromkeys(term.part for term in terms):
@@ -75,7 +80,7 @@ class Blocks:
             outcomes = [label for label, scale in labels if scale.part == part.scales[0].part]
             for place, outcome in enumerate([""] if parameters.shared else outcomes):
                 for term, each, lines in laid_out:
-                    yield Block(term, each, outcome, place, *lines)
+                    yield TermBlock(term, each, outcome, place, *lines)
 
     def levels(self, predictor: int) -> Sequence[str]:
         """Those of a factor, or of a column of 0 and 1."""
@@ -88,7 +93,7 @@ class Blocks:
 
     def _lines(
         self, term: Term, interpretation: Interpretation
-    ) -> tuple[list[Line], list[int], Comparison | None]:
+    ) -> tuple[list[Line], list[int], StratumContrast | None]:
         (first, _), *others = term
         if not others and (comparison := self.strata.comparison(first, interpretation.part)):
             return *self._compared(comparison), comparison
@@ -135,7 +140,7 @@ class Blocks:
             levels, labels = zip(*reversed(cell), strict=True)
             yield Line(":".join(filter(None, levels)), " × ".join(labels), column)
 
-    def _compared(self, comparison: Comparison) -> tuple[list[Line], list[int]]:
+    def _compared(self, comparison: StratumContrast) -> tuple[list[Line], list[int]]:
         focal, grid = comparison.predictor, comparison.grid(self.models.adjusted)
         own = self._of_predictor(focal)
         if comparison.values is not None:

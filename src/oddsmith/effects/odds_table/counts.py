@@ -20,11 +20,11 @@ Summary = Literal["risk", "rate", "mean", "size"]
 Cell = tuple[str, ...]
 
 
-class Counts:
+class CellCounts:
     """Sums over a fit's rows. Those of a pooled fit are means over its imputations."""
 
     def __init__(self, fit: FittedModel) -> None:
-        self.fit, self.rows = fit, [_Rows(each) for each in fit.imputations or [fit]]
+        self.fit, self.rows = fit, [_CountedRows(each) for each in fit.imputations or [fit]]
         self.exposure, description = self.rows[0].exposure, fit.description
         self.summary: Summary
         if fit.parameters.shared:
@@ -68,7 +68,7 @@ class Counts:
         return {"n": n, "mean": mean} if self.summary == "mean" else {"n": n}
 
 
-class _Rows:
+class _CountedRows:
     """The rows of one fit, or of one imputation."""
 
     def __init__(self, fit: FittedModel) -> None:

@@ -19,7 +19,7 @@ Row = Mapping[str, Any]
 Line = dict[str, Row]
 
 
-class Group(NamedTuple):
+class ColumnGroup(NamedTuple):
     """The printed columns of one model: its ratios, and their p-values."""
 
     name: str
@@ -34,7 +34,7 @@ class Group(NamedTuple):
 class Style(NamedTuple):
     """What is printed of the rows."""
 
-    groups: Sequence[Group]
+    groups: Sequence[ColumnGroup]
     summary: Summary | None
     # Whether the response counts events, and is not an amount.
     is_count: bool

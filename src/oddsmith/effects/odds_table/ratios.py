@@ -14,8 +14,8 @@ from oddsmith.core.hypothesis import Hypothesis
 from oddsmith.core.interpretation import Interpretation, are_collinear, interpret_terms
 from oddsmith.core.model import FittedModel
 from oddsmith.effects.conditional import contrast_estimates, contrast_table
-from oddsmith.effects.odds_table.blocks import Block
-from oddsmith.effects.odds_table.strata import Comparison
+from oddsmith.effects.odds_table.blocks import TermBlock
+from oddsmith.effects.odds_table.strata import StratumContrast
 from oddsmith.inference.anova import anova
 from oddsmith.inference.distributions import two_sided_p
 from oddsmith.inference.intervals import confint, usual_interval
@@ -68,7 +68,7 @@ class Ratios:
     def _p_values(self) -> dict[str, float]:
         return dict(zip(self.tests["term"], self.tests["p_value"].tolist(), strict=True))
 
-    def of(self, block: Block) -> tuple[Floats | None, float]:
+    def of(self, block: TermBlock) -> tuple[Floats | None, float]:
         """A row of `COLUMNS` for each of a block's ratios, if any, and its term's p-value."""
         p_value = self._p_values.get(self._term(block).label, math.nan)
         if block.comparison:
@@ -77,7 +77,7 @@ class Ratios:
         positions = self._positions(block)
         return np.array([self._numbers[k] for k in positions]) if positions else None, p_value
 
-    def prepare(self, blocks: Iterable[Block]) -> None:
+    def prepare(self, blocks: Iterable[TermBlock]) -> None:
         """Find the intervals of many blocks at once, since they may share a bootstrap."""
         fit, (interval, _, level) = self.fit, self.methods
         wanted = {k: b for b in blocks for k in self._positions(b) if k not in self._numbers}
@@ -95,11 +95,11 @@ class Ratios:
         numbers[are_collinear(fit.record)[positions]] = math.nan
         self._numbers |= zip(positions, numbers.tolist(), strict=True)
 
-    def _term(self, block: Block) -> Interpretation:
+    def _term(self, block: TermBlock) -> Interpretation:
         expressions = frozenset(self.texts[i] for i, _ in block.term)
         return self._terms[block.interpretation.scale.part, expressions]
 
-    def _positions(self, block: Block) -> list[int]:
+    def _positions(self, block: TermBlock) -> list[int]:
         """The coefficients that are a block's ratios. It has none here if it is coded otherwise."""
         term = self._term(block)
         coding = [(p.expression, contrasted) for p, contrasted in term.variables]
@@ -110,7 +110,7 @@ class Ratios:
         width = math.prod(p.size - contrasted for p, contrasted in term.variables)
         return term.positions[block.place * width : (block.place + 1) * width]
 
-    def _tests_of(self, blocks: dict[int, Block]) -> Floats:
+    def _tests_of(self, blocks: dict[int, TermBlock]) -> Floats:
         """The p-value of each of these coefficients alone."""
         fit, estimates = self.fit, self.fit.record.estimates
         tester = tester_of(fit, self.methods.test, "An odds table")
@@ -129,7 +129,7 @@ class Ratios:
 
         return np.array([p_value(k, self._term(block)) for k, block in blocks.items()])
 
-    def _compared(self, block: Block, comparison: Comparison) -> Floats:
+    def _compared(self, block: TermBlock, comparison: StratumContrast) -> Floats:
         if "covariance" in self.fit.unsupported:
             estimates = np.exp(contrast_estimates(comparison.grid(self.fit)))
             return estimates[:, None] * [1, math.nan, math.nan, math.nan]

@@ -24,7 +24,7 @@ _QUARTILES = 3
 
 
 @dataclass(frozen=True)
-class Comparison:
+class StratumContrast:
     """One predictor's levels or values, within each stratum of some others."""
 
     models: Submodels
@@ -80,7 +80,7 @@ class Strata:
         # The names in `by` and `at` that some comparison has used.
         self.used: set[str] = set()
 
-    def comparison(self, predictor: int, part: Part) -> Comparison | None:
+    def comparison(self, predictor: int, part: Part) -> StratumContrast | None:
         """For a main effect, or None if it is to be read from its coefficients."""
         models, own = self.models, self.models.schema.predictors[predictor]
         if not self._stands_alone(predictor):
@@ -94,13 +94,13 @@ class Strata:
             # A penalty gives every level a coefficient.
             is_full = bool(own.levels) and ((predictor, False),) in models.terms
             lacks_reference = is_full or (own.contrast != "treatment" and not models.can_refit)
-            return Comparison(models, predictor, None, {}) if lacks_reference else None
+            return StratumContrast(models, predictor, None, {}) if lacks_reference else None
         elif not self._is_stratified(predictor, partners):
             return None
         if not all(map(self._stands_alone, partners)):
             return None
         self.used.update(name for k in partners for name in self._named(k, self.by))
-        return Comparison(models, predictor, values, {k: self._values(k) for k in partners})
+        return StratumContrast(models, predictor, values, {k: self._values(k) for k in partners})
 
     def _is_stratified(self, predictor: int, partners: list[int]) -> bool:
         if self.by:

@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith.core.labelling import display_with
 from oddsmith.core.model import FittedModel
 from oddsmith.design.display_labels import Labels
-from oddsmith.effects.odds_table.layout import Group, OddsTable, Style
+from oddsmith.effects.odds_table.layout import ColumnGroup, OddsTable, Style
 from oddsmith.effects.odds_table.ratios import Methods
 from oddsmith.effects.odds_table.strata import check_used
 from oddsmith.effects.odds_table.tabulation import Row, Tabulation
@@ -75,14 +75,14 @@ def odds_table(
     return table.explained_by(partial(explain_by_row, procedure, _HYPOTHESIS))
 
 
-def _groups(name: str, table: Tabulation) -> Iterator[Group]:
+def _groups(name: str, table: Tabulation) -> Iterator[ColumnGroup]:
     has_interval = table.methods.interval is not None
     heading = _ABBREVIATIONS.get(table.ratio, table.ratio)
     heading += f" ({100 * table.methods.level:g}% CI)" * has_interval
     if table.has_crude:
-        yield Group("Crude", heading, name, "crude_", has_interval, table.fit.nobs)
+        yield ColumnGroup("Crude", heading, name, "crude_", has_interval, table.fit.nobs)
     own = name or ("Adjusted" if has_interval else "Penalised")
-    yield Group(own, heading, name, "", has_interval, table.fit.nobs)
+    yield ColumnGroup(own, heading, name, "", has_interval, table.fit.nobs)
 
 
 def _have_same_rows(first: Tabulation, other: Tabulation) -> bool:

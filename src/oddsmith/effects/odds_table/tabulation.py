@@ -10,8 +10,8 @@ from oddsmith.core.display import DisplayNames
 from oddsmith.core.interpretation import parts_of
 from oddsmith.core.model import FittedModel
 from oddsmith.core.ratio_notes import common_ratio, part_notes
-from oddsmith.effects.odds_table.blocks import REFERENCE, Block, Blocks
-from oddsmith.effects.odds_table.counts import Counts
+from oddsmith.effects.odds_table.blocks import REFERENCE, TermBlock, TermLayout
+from oddsmith.effects.odds_table.counts import CellCounts
 from oddsmith.effects.odds_table.ratios import COLUMNS, Methods, Ratios
 from oddsmith.effects.odds_table.submodels import Submodels, Term
 from oddsmith.errors import Advice, OddsmithError, listing
@@ -30,8 +30,8 @@ class Tabulation:
         self.fit, self.names, self.ratio = fit, names, _ratio_of(fit)
         self.methods, self.models = methods.matched(fit), Submodels(fit)
         self.has_crude = crude and self.models.can_refit
-        self.counts = Counts(fit) if self.models.has_data else None
-        layout = Blocks(self.models, self.counts, names, by, at)
+        self.counts = CellCounts(fit) if self.models.has_data else None
+        layout = TermLayout(self.models, self.counts, names, by, at)
         self.blocks, self.strata = list(layout), layout.strata
         self.adjusted = Ratios(self.models.adjusted, self.models.texts, self.methods)
         self._statuses = {fit.status}
@@ -59,7 +59,7 @@ class Tabulation:
         self._statuses.add(model.status)
         return Ratios(model, self.models.texts, self.methods)
 
-    def _rows_of(self, block: Block, sources: dict[str, Ratios]) -> Iterator[Row]:
+    def _rows_of(self, block: TermBlock, sources: dict[str, Ratios]) -> Iterator[Row]:
         results = {prefix: ratios.of(block) for prefix, ratios in sources.items()}
         counts = self.counts.by(block.counted, block.outcome) if self.counts else {}
         outcome, term = self._outcome_label(block), block.interpretation.name
@@ -80,7 +80,7 @@ class Tabulation:
             row |= {"outcome_label": outcome, "term_label": self.names.term(term)}
             yield row | {"stratum_label": line.stratum_label, "level_label": line.level_label}
 
-    def _outcome_label(self, block: Block) -> str:
+    def _outcome_label(self, block: TermBlock) -> str:
         if block.outcome and (categories := self.fit.description.categories):
             own, reference = map(self.names.category, (block.outcome, categories[0]))
             return f"{own} against {reference}"

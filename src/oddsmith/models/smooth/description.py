@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from oddsmith.core.description import Description
 from oddsmith.core.model import FittedModel
-from oddsmith.design.smooths import Smooth, smooths_of
+from oddsmith.design.smooths import smooths_of
 from oddsmith.errors import listing
 from oddsmith.models.glm.description import GlmDescription
 from oddsmith.results import text
@@ -89,14 +87,6 @@ def explain_smoothing(fit: FittedModel) -> Iterator[str]:
     yield " ".join(smooth_methods(fit))
 
 
-def _shares_its_line(fit: FittedModel, smooth: Smooth) -> bool:
-    """Whether its straight line is a combination of other columns, and is not just empty."""
-    null = fit.record.estimates.null
-    with_line = null[:, null[smooth.columns[0]] != 0]
-    others = np.delete(with_line, smooth.columns, axis=0)
-    return bool(others.any())
-
-
 def smooth_notes(fit: FittedModel) -> Iterator[str]:
     """Cautions on any smooth terms."""
     if (shrinkage := fit.record.shrinkage) is None:
@@ -109,12 +99,6 @@ def smooth_notes(fit: FittedModel) -> Iterator[str]:
         count = len(smooth.columns)
         if count > 4 and shrinkage.edf_of(smooth.columns) > 0.9 * count:
             crowded.append(smooth.name)
-    if shared := [smooth.name for smooth in smooths if _shares_its_line(fit, smooth)]:
-        yield (
-            f"Other terms can fit the straight line of {listing(shared)}, so each is tested only "
-            "for its curvature, and its slope depends on which column is aliased. To test for any "
-            "effect, remove the other terms in that variable."
-        )
     if crowded:
         yield (
             f"Nearly all the degrees of freedom that k allows are used by {listing(crowded)}. If "
