@@ -2,14 +2,18 @@
 
     python benchmarks/penalties.py [JOB ...] [--seed N] [--peers glmnet,adelie,glum]
 
-glmnet needs Rscript on the path. glum is never the fastest, and runs only when it is named.
+glmnet needs Rscript on the path. Install adelie with `pip install ipython; pip install --no-deps
+adelie`, since it asks for an older NumPy. glum is never the fastest, and runs only if named.
 """
 
 import argparse
+import multiprocessing
 import subprocess
 import tempfile
 import tracemalloc
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +144,8 @@ def adelie(X, y, family, strengths, ratio):
         matrix = ad.matrix.sparse(sparse.csc_matrix(X.multiply(1 / scales)))
     else:
         matrix = np.asfortranarray((X - means) / scales)
-    return best_time(lambda: ad.grpnet(matrix, getattr(ad.glm, family)(y), **options), 0.5)[0]
+    fit = partial(ad.grpnet, matrix, getattr(ad.glm, family)(y), **options)
+    return min(best_time(partial(fit, n_threads=count), 0.5)[0] for count in (1, 2))
 
 
 def glum(X, y, family, strengths, ratio):
@@ -152,6 +157,7 @@ def glum(X, y, family, strengths, ratio):
 
 
 def run(name, seed, peers):
+    warnings.simplefilter("ignore")
     make, rows, count, family, active, size, share, ratio = (JOBS | OTHER_JOBS)[name]
     rng, choose = np.random.default_rng(seed), "cv" if name.endswith("_cv") else "bic"
     if make is None:
@@ -197,5 +203,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", default="glmnet,adelie", help="of glmnet, adelie and glum")
     given = parser.parse_args()
-    warnings.simplefilter("ignore")
-    show("Seconds for a path of 100", [run(name, given.seed, given.peers) for name in given.jobs])
+    # Importing adelie binds a process to one core, so each job has a process of its own.
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        rows = [pool.submit(run, name, given.seed, given.peers).result() for name in given.jobs]
+    show("Seconds for a path of 100", rows)
