@@ -20,7 +20,7 @@ def by_hand(table, rows):
         effects, keys, multiple = dict(zip(own.level, own.effect, strict=True)), [], 1.0
         for k, name in enumerate([] if term == "(base)" else term.split(":")):
             column = rows[next(c for c in rows if c in name.replace("qcut", ""))]
-            key = column.map(lambda v: v if isinstance(v, str) else f"{v:g}")
+            key = column.map(lambda v: v if isinstance(v, str) else f"{v:g}", na_action="ignore")
             if any(level.split(":")[k] == "per unit" for level in effects):
                 key, multiple = column.map(lambda _: "per unit"), multiple * column.fillna(1)
             elif "cut" in name:

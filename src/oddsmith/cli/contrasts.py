@@ -62,7 +62,7 @@ def estimate(
     oddsmith estimate examples/challenger.csv 'damage ~ temp' --trials 6 '(-Intercept / temp)'
     """
     matches = [(_NAMED.fullmatch(text), text) for text in expressions]
-    named = dict(match.groups() if match else (text, text) for match, text in matches)
+    named = dict((match[1], match[2]) if match else (text, text) for match, text in matches)
     if len(named) < len(expressions):
         raise OddsmithError("Two expressions have the same name. Give each its own, as NAME=...")
     return fit.estimate(named, interval, exponentiate=exponentiate, level=level)

@@ -64,7 +64,7 @@ def settled(
     """The undetermined rows that need no value: a lower-order row gives their cell its limit."""
     place = {cell: k for k, cell in enumerate(cells)}
     rows = np.flatnonzero(np.isnan(effect))
-    lower = [[place[own] for own in _within(cells[k]) if own in place] for k in rows]
+    lower = [[place[own] for own in _within(cells[k]) if own in place] for k in rows.tolist()]
     if not lower:
         return rows
     members = [(i, j) for i, own in enumerate(lower) for j in [*own, rows[i]]]
@@ -78,7 +78,8 @@ def settled(
 def has_conflicts(effect: Floats, cells: Sequence[Cell]) -> bool:
     """Whether some row is undetermined, or is infinite and cancels one of lower order."""
     place = {cell: k for k, cell in enumerate(cells)}
-    pairs = ((k, own) for k in np.flatnonzero(np.isinf(effect)) for own in _within(cells[k]))
+    infinite = np.flatnonzero(np.isinf(effect)).tolist()
+    pairs = ((k, own) for k in infinite for own in _within(cells[k]))
     opposed = (effect[place[own]] == -effect[k] for k, own in pairs if own in place)
     return bool(np.isnan(effect).any()) or any(opposed)
 

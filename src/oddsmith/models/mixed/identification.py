@@ -99,7 +99,7 @@ def _is_in_fixed_part(
         ]
         pairs = list(zip(blocks, probes, strict=True))
         score = parametrisation.pullback(
-            sum(b.design.transpose_times(b.weigh(z)) for b, z in pairs)
+            np.sum([b.design.transpose_times(b.weigh(z)) for b, z in pairs], axis=0)
         )
         if score @ inverse.solve(score) > (1 - 1e-8) * sum(b.total(z * z) for b, z in pairs):
             return True

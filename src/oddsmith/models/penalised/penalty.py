@@ -91,7 +91,7 @@ def _unpenalised(given: Any) -> tuple[str | int, ...]:
     if given is None:
         return ()
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
-    terms = list(given) if is_several and getattr(given, "ndim", 1) else [given]
+    terms = list(given) if is_several and getattr(given, "ndim", None) != 0 else [given]
     terms = [term.item() if getattr(term, "ndim", None) == 0 else term for term in terms]
     for term in terms:
         # A mask would be read as the positions 0 and 1.
