@@ -240,7 +240,7 @@ class DisplayNames:
                 "sum": [f"{level} against the average" for level in levels[:-1]],
                 "helmert": [f"{level} against earlier levels" for level in levels[1:]],
                 "diff": [f"{after} against {before}" for before, after in pairwise(levels)],
-                "poly": [f"{_TRENDS[k - 1] if k <= 3 else f'degree-{k}'} trend" for k in ranks],
+                "poly": [f"{degree_name(k)} trend" for k in ranks],
             }[predictor.contrast]
         return [f"{variable}: {level}" for level in levels]
 
@@ -349,3 +349,8 @@ def _numbers(learned: Any) -> Iterator[float]:
         yield learned
     elif isinstance(learned, list | tuple):
         yield from (number for each in learned for number in _numbers(each))
+
+
+def degree_name(degree: int) -> str:
+    """What a polynomial contrast of this degree is called."""
+    return _TRENDS[degree - 1] if degree <= len(_TRENDS) else f"degree-{degree}"

@@ -58,7 +58,7 @@ def limits_of_rows(estimates: Estimates, gradients: Matrix) -> Floats:
     return at_limits(estimates, gradients @ estimates.finite, moves)
 
 
-def settled(
+def redundant_rows(
     estimates: Estimates, gradients: Matrix, effect: Floats, cells: Sequence[Cell]
 ) -> Integers:
     """The undetermined rows that need no value: a lower-order row gives their cell its limit."""

@@ -23,7 +23,12 @@ from oddsmith.core.predictor import GroupCoefficients
 from oddsmith.design.encoded.sparse import CooMatrix, clean_product
 from oddsmith.design.exposure import Exposure
 from oddsmith.design.schema import Schema, TermVariable
-from oddsmith.effects.rating_limits import finite_bases, has_conflicts, limits_of_rows, settled
+from oddsmith.effects.rating_limits import (
+    finite_bases,
+    has_conflicts,
+    limits_of_rows,
+    redundant_rows,
+)
 from oddsmith.effects.rating_variables import Choices, RatingVariable, rating_variables
 from oddsmith.errors import OddsmithError, listing, suggest
 from oddsmith.execution.threads import computing
@@ -58,7 +63,7 @@ def relativities(fit: FittedModel, at: Any, relative_to: Any, points: int, level
     for part, own in zip(parameters.labels, gradients, strict=True):
         rows = fixed | _estimates(fit, own, level)
         if fit.record.separated:
-            rows["effect"][settled(fit.record.estimates, own, rows["effect"], cells)] = 0.0
+            rows["effect"][redundant_rows(fit.record.estimates, own, rows["effect"], cells)] = 0.0
             is_usable &= not has_conflicts(rows["effect"], cells)
         # A part lacks the terms of the other's formula, and matched sets have no base.
         terms = rows["term"]

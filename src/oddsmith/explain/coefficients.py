@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from oddsmith.core.display import DisplayNames
+from oddsmith.core.display import DisplayNames, degree_name
 from oddsmith.core.interpretation import (
     Interpretation,
     Part,
@@ -24,8 +24,6 @@ from oddsmith.families.domain import domain_of
 from oddsmith.results import text
 from oddsmith.results.text import figure, series
 from oddsmith.summary import coefficient_table
-
-_TRENDS = ("linear", "quadratic", "cubic")
 
 
 def explain_coefficients(fit: FittedModel, positions: Iterable[int]) -> Iterator[str]:
@@ -159,8 +157,7 @@ def _change(names: DisplayNames, predictor: PredictorVariable, own: int) -> str:
     if names.is_condition(predictor.label) and predictor.contrast == "treatment":
         return f"having {label}"
     if predictor.contrast == "poly":
-        trend = _TRENDS[own] if own < len(_TRENDS) else f"degree-{own + 1}"
-        return f"a rise of 1 in the {trend} score of {label}"
+        return f"a rise of 1 in the {degree_name(own + 1)} score of {label}"
     if predictor.contrast == "sum":
         return f"{label} being {levels[own]} rather than the average over its levels"
     if predictor.contrast == "helmert":

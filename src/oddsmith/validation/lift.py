@@ -17,6 +17,7 @@ from oddsmith.errors import DataError, OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.formula import Chain, Name
 from oddsmith.formula.evaluator import Evaluator
+from oddsmith.formula.missing import MISSING_LEVEL
 from oddsmith.formula.values import Times, as_factor, at_precision, distinct_values
 from oddsmith.inference.distributions import critical_value
 from oddsmith.results.table import Table
@@ -27,7 +28,6 @@ from oddsmith.validation.rival import ranked_by_ratio, with_rival
 
 # By default, a numeric column with more values than this is cut into `_BANDS`.
 _MOST_VALUES, _BANDS = 20, 10
-MISSING = "(missing)"
 
 
 @computing()
@@ -140,7 +140,7 @@ def _cells(
     names: list[list[str]] = [[]]
     for item in items:
         factor = _bands(item, sizes, count)
-        levels = (*factor.levels, MISSING)
+        levels = (*factor.levels, MISSING_LEVEL)
         own = np.where(factor.codes < 0, len(factor.levels), factor.codes.astype(np.intp))
         cells, codes = distinct_values(codes * float(len(levels)) + own)
         pairs = (divmod(int(cell), len(levels)) for cell in cells)

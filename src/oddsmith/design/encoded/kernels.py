@@ -35,6 +35,10 @@ def compiled(function: F, **options: Any) -> F:
     return kernel
 
 
+# Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
+vectorised = partial(compiled, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
 def _unless_disk_is_full(save: Callable[..., None], *arguments: Any) -> None:
     """Numba would raise the error, though the code is compiled and only its cache is lost."""
     with suppress(OSError):

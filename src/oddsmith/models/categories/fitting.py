@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from oddsmith.core.labelling import add_labels
 from oddsmith.core.model import forwarded
-from oddsmith.data import Source
+from oddsmith.design.display_labels import Labels
 from oddsmith.design.prepare import prepare
 from oddsmith.errors import Advice, choose
 from oddsmith.execution.threads import computing
@@ -14,6 +15,7 @@ from oddsmith.formula import Call
 from oddsmith.formula.parser import parse_sides
 from oddsmith.inference.covariance import choose_covariance, kind_of
 from oddsmith.models.categories.model import CategoryModel
+from oddsmith.models.fitting import open_data
 
 
 class CategoryFit(Fit):
@@ -28,13 +30,16 @@ class CategoryFit(Fit):
 def fit_categories(
     model_class: type[CategoryModel],
     formula: str,
-    source: Source,
+    data: Any,
     levels: tuple[str, ...],
     link: object,
     cov: str | None,
+    memory: str | float | None,
+    labels: Any,
     arguments: Mapping[str, Any],
 ) -> CategoryModel:
     """`levels` are those that the user stated, and `arguments` has the weights and so on."""
+    source = open_data(formula, data, memory)
     family, kind = model_class.family_class(levels), kind_of(cov, arguments.get("cluster"))
     name = link.name if isinstance(link, Link) else link.lower() if isinstance(link, str) else link
     chosen = choose(f"{family.name} link", name, {name: LINKS[name] for name in family.links})
@@ -49,4 +54,6 @@ def fit_categories(
         )
     training = prepare(formula, source, family, None, arguments)
     model_class.check_design(training.spec)
-    return model_class.estimate(formula, training, chosen, choose_covariance(kind, training))
+    model = model_class.estimate(formula, training, chosen, choose_covariance(kind, training))
+    add_labels(model.record, Labels.read(labels), source.names)
+    return model

@@ -12,20 +12,18 @@ terms.
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.encoded.kernels import compiled
+from oddsmith.design.encoded.kernels import vectorised
 
 # Terms and tail probabilities below exp(−this) are dropped.
 _NEGLIGIBLE = 42.0
 _MOST_STEPS = 200
-_vectorised = partial(compiled, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
-@_vectorised
+@vectorised
 def _centred(eta: Floats, cases: Floats, controls: Floats, q: Floats, p: Floats) -> float:
     """The shift c, by Newton's method within a bracket. It leaves `q` and `p` = 1 − q there."""
     m = others = mean = 0.0
@@ -58,7 +56,7 @@ def _centred(eta: Floats, cases: Floats, controls: Floats, q: Floats, p: Floats)
     return shift
 
 
-@_vectorised
+@vectorised
 def set_sums(
     edges: Integers,
     eta: Floats,

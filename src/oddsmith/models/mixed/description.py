@@ -153,13 +153,15 @@ class MixedDescription(Description):
         for own in (own for own in self.details.factors if own.is_singular):
             names, label = np.array(own.factor.names), own.factor.label
             if len(zero := names[own.matrix.diagonal() == 0]):
-                yield (
+                finding = (
                     f"Boundary: the variance of {listing(zero)} between the groups of {label} is "
                     "estimated as 0, so the fit is that of the model without it."
-                ) + self.details.is_identified * (
-                    " The groups differ no more than by chance. variance_components() shows how "
+                )
+                meaning = (
+                    "The groups differ no more than by chance. variance_components() shows how "
                     "large it could be."
                 )
+                yield f"{finding} {meaning}" if self.details.is_identified else finding
             else:
                 yield (
                     f"Boundary: the random effects of {label} are perfectly correlated (a singular "

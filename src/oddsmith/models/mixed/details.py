@@ -10,7 +10,6 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.models.mixed.structure import GroupingFactor
 
-# Whom predictions are for: each row's own group, one whose effects are 0, or the mean over groups.
 NOT_IDENTIFIED = (
     "The data cannot tell some of the variances apart, so other values fit as well as these. Two "
     "grouping factors may have the same groups, a slope may be constant within groups, the groups "
@@ -18,6 +17,7 @@ NOT_IDENTIFIED = (
     "random term."
 )
 
+# Whom predictions are for: each row's own group, one whose effects are 0, or the mean over groups.
 Target = Literal["known", "typical", "population"]
 
 

@@ -2,13 +2,11 @@
 
 from typing import Any, cast
 
-from oddsmith.core.labelling import add_labels
 from oddsmith.data import is_imputed
 from oddsmith.data.columns import label
-from oddsmith.design.display_labels import Labels
 from oddsmith.families import Link
 from oddsmith.models.categories.fitting import CategoryFit, fit_categories
-from oddsmith.models.fitting import given, open_data
+from oddsmith.models.fitting import given
 from oddsmith.models.multinomial.model import MultinomialModel
 
 
@@ -67,7 +65,7 @@ def multinomial(
 
         options = given(link=link, reference=reference, cov=cov, labels=labels)
         return cast(CategoryFit, fit_pooled(formula, data, multinomial, **options, **arguments))
-    source = open_data(formula, data, memory)
-    model = fit_categories(MultinomialModel, formula, source, levels, link, cov, arguments)
-    add_labels(model.record, Labels.read(labels), source.names)
+    model = fit_categories(
+        MultinomialModel, formula, data, levels, link, cov, memory, labels, arguments
+    )
     return CategoryFit(model)

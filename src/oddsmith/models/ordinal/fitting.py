@@ -3,15 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
-from oddsmith.core.labelling import add_labels
 from oddsmith.data import is_imputed
 from oddsmith.data.columns import label
-from oddsmith.design.display_labels import Labels
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.threads import computing
 from oddsmith.families import Link
 from oddsmith.models.categories.fitting import CategoryFit, fit_categories
-from oddsmith.models.fitting import given, open_data
+from oddsmith.models.fitting import given
 from oddsmith.models.ordinal.model import OrdinalModel
 from oddsmith.results.table import Table
 
@@ -92,9 +90,9 @@ def ordinal(
 
         options = given(link=link, order=levels or None, cov=cov, labels=labels)
         return cast(OrdinalFit, fit_pooled(formula, data, ordinal, **options, **arguments))
-    source = open_data(formula, data, memory)
-    model = fit_categories(OrdinalModel, formula, source, levels, link, cov, arguments)
-    add_labels(model.record, Labels.read(labels), source.names)
+    model = fit_categories(
+        OrdinalModel, formula, data, levels, link, cov, memory, labels, arguments
+    )
     return OrdinalFit(model)
 
 

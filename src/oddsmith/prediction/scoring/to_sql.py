@@ -22,11 +22,8 @@ def to_sql(
 ) -> str | dict[str, str]:
     """One expression, or one for each label of an output that has several values."""
     rules, predictor = _dialect(dialect), fit.predictor
-    choose(
-        "unseen",
-        "nan" if unseen is None else unseen,
-        dict.fromkeys(["nan", "average", "reference"]),
-    )
+    if unseen is not None:
+        choose("unseen", unseen, dict.fromkeys(["nan", "average", "reference"]))
     classes = {"class": predictor.scales["response"]} if predictor.categories else {}
     output = choose("scale", scale, predictor.scales | classes)
     try:

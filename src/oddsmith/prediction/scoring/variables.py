@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -49,9 +48,8 @@ from oddsmith.formula.values import (
     listed,
 )
 from oddsmith.prediction.scoring.curves import Curve, curve_of
+from oddsmith.prediction.scoring.numeric_levels import UNSEEN, labels_of_numbers, stored_number
 
-# The label of any value that the model has not seen.
-UNSEEN = "\0unseen"
 _LOGIC = {"&": np.logical_and, "|": np.logical_or}
 _LOGIC_CALLS = {"np.logical_and": "&", "np.logical_or": "|"}
 _BOOLEANS = {"False": 0.0, "True": 1.0}
@@ -175,7 +173,7 @@ class Translator:
             return column
         known = self.state.ranks.get(name) or self.state.categories(name) or self._known
         if kind == "number":
-            return _labels_of_numbers(column, Numbers(np.zeros(0)), known)
+            return labels_of_numbers(column, Numbers(np.zeros(0)), known)
         return lookup(column, dict(zip(known, known, strict=True)), UNSEEN)
 
     def _result(self, node: Node, example: Value, arguments: list[Translated]) -> Translated:
@@ -239,7 +237,7 @@ class Translator:
         if isinstance(example, Factor):
             return lookup(value.expression, {number: text for text, number in _BOOLEANS.items()})
         own = self.state.categories(value.node.name) if isinstance(value.node, Name) else None
-        return _labels_of_numbers(_number(value), example, own or self._known)
+        return labels_of_numbers(_number(value), example, own or self._known)
 
     def _stored(self, value: Translated) -> ColumnValue:
         """The column that a factor is, with the values that have no known label too."""
@@ -288,7 +286,7 @@ class Translator:
         example = x.example if isinstance(x.example, Numbers) else Numbers(np.zeros(0))
         found = [0.0, *_flattened(self.state.calls.get(node.text))]
         found += [item for each in arguments if each is not x for item in listed(each.example)]
-        steps = [_stored_number(item, example) for item in found]
+        steps = [stored_number(item, example) for item in found]
         breaks = np.unique(at_precision(np.array(steps), example.bits))
         breaks = breaks[np.isfinite(breaks)]
         # The floats next to each break stand for the intervals on its two sides.
@@ -379,36 +377,6 @@ def _comparable(operands: list[Translated]) -> list[Any]:
         return [each.expression * each.example.seconds_per_unit for each in operands]
     bits = bits_of(*(each.example for each in operands))
     return [at_precision(_number(each), bits) for each in operands]
-
-
-def _stored_number(item: Any, column: Numbers) -> float:
-    """The number that a constant or a label stands for in a column, or NaN."""
-    with suppress(ValueError):
-        if isinstance(column, Times) and isinstance(item, str):
-            seconds = (np.datetime64(item) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-            return float(seconds / column.seconds_per_unit)
-        return float(item)
-    return math.nan
-
-
-def _labels_of_numbers(x: Any, column: Any, known: Iterable[str]) -> Any:
-    """A level such as 0.333333333333333 holds all the numbers that round to it."""
-    column = column if isinstance(column, Numbers) else Numbers(np.zeros(0))
-    pairs = ((_stored_number(level, column), level) for level in known)
-    is_time = isinstance(column, Times)
-    table = {v: level for v, level in pairs if v == v and (is_time or label(v) == level)}
-    if is_time or all(value.is_integer() for value in table):
-        return lookup(x, table, UNSEEN)
-    ends, within = [], [UNSEEN]
-    for value, level in sorted(table.items()):
-        if column.bits < 64:
-            value = float(at_precision(value, column.bits))
-            half = abs(float(np.spacing(np.array(value, f"float{column.bits}")))) / 2
-        else:
-            half = 5 * 10.0 ** (math.floor(math.log10(abs(value))) - 15) if value else 0.0
-        ends += [(value - half, False), (value + half, True)]
-        within += [level, UNSEEN]
-    return intervals(x, ends, within)
 
 
 def _factor_like(example: Any, labels: list[str], codes: Any) -> Factor:

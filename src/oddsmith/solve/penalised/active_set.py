@@ -8,7 +8,7 @@ columns as on any others. The Cholesky factor of the active columns is updated, 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.solve.penalised.kernels import vectorised
+from oddsmith.design.encoded.kernels import vectorised
 
 # A column is aliased if the others leave less than this share of its curvature.
 _ALIASED = 1e-12

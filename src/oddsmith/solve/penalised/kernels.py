@@ -7,15 +7,11 @@ A matrix is stored by columns: column j is `data[bounds[j]:bounds[j + 1]]`, in t
 A dense matrix has no indices.
 """
 
-from functools import partial
-
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
-from oddsmith.design.encoded.kernels import compiled
+from oddsmith.design.encoded.kernels import compiled, vectorised
 
-# Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
-vectorised = partial(compiled, fastmath={"reassoc", "contract"}, error_model="numpy")
 # A change below this share of the tolerance is not worth the update that it needs.
 _NEGLIGIBLE = 0.3
 
