@@ -94,6 +94,8 @@ FOLDS = 1_000
 PATH_VALUES = 250_000_000
 # Coefficients of a penalised model with a dense Hessian, as a streamed one has.
 PENALISED_HESSIAN = 5_000
+# Kept coefficients among which tied lasso solutions are looked for.
+TIED_COEFFICIENTS = 1_000
 # Rows of a table of relativities.
 RELATIVITIES = 2_000_000
 # Of a mixed model: its fixed columns, and those times its random effects.

@@ -46,7 +46,7 @@ def estimate(
         )
         criteria |= {"cv_deviances": mean, "cv_std_errors": errors}
     point = objective.exact(float(strengths[index]), solutions.coef(index))
-    solutions.store(index, point.coef, objective.deviance(point))
+    solutions.store(index, point)
     is_clustered = training.clusters is not None and isinstance(penalty.folds, int)
     details = PenaltyDetails(
         **PenaltyDetails.settings(penalty),
@@ -74,8 +74,7 @@ def _converged(solutions: Solutions) -> tuple[Solutions, float | None]:
     failed_at = float(solutions.strengths[count])
     if objective.data.penalty.strength is not None or not count:
         objective.refuse(failed_at)
-    kept = solutions.strengths[:count], solutions.coefs[:count], solutions.deviances[:count]
-    return Solutions(objective, *kept), failed_at
+    return solutions.head(count), failed_at
 
 
 def _path_record(

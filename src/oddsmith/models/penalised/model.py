@@ -100,7 +100,7 @@ class PenalisedModel(FittedModel):
     ) -> Self:
         """The model at a solution. `details` lacks only its degrees of freedom."""
         rows, link = objective.rows, objective.data.link
-        df = objective.effective_df(point.coef, point.strength, 0.0)
+        df = objective.effective_df(point.coef, point.strength, 0.0) - point.redundant
         details, family = replace(details, effective_df=df), training.family
         coef, deviance = objective.coefficients(point.coef), objective.deviance(point)
         unit = rows.loss.unit(rows.loss.start(rows.means))

@@ -25,8 +25,9 @@ from oddsmith.solve.penalised.column_matrix import ColumnMatrix
 from oddsmith.solve.penalised.column_rows import ColumnRows
 from oddsmith.solve.penalised.losses import SoftmaxLoss, loss_of
 from oddsmith.solve.penalised.norm import ElasticNet
-from oddsmith.solve.penalised.path import EXACT_TOLERANCE, PathSolver, Point
+from oddsmith.solve.penalised.path import EXACT_TOLERANCE, PATH_TOLERANCE, PathSolver, Point
 from oddsmith.solve.penalised.rows import PenalisedRows, Reweigh
+from oddsmith.solve.penalised.ties import Ties
 
 PATH_LENGTH = 100
 # Up to so many coefficients, a design with large factors or groups has its whole Hessian.
@@ -222,12 +223,39 @@ class PenalisedObjective:
         """The solution at one strength, from any standardised coefficients near it."""
         if start is None:
             start = next((point.coef for _, point in self.path(np.array([strength]))), None)
-        point = None if start is None else self.solver.polish(strength, start, EXACT_TOLERANCE)
+        point = None if start is None else self.polished(strength, start)
         if point is None:
             self.refuse(strength)
         if strength == 0:
             self._check_finite(point, "Give a strength above 0.")
         return point
+
+    def polished(self, strength: float, start: Floats) -> Point | None:
+        """The same, or None on failure. Of tied lasso solutions, it is that of least norm."""
+        point = self.solver.polish(strength, start, EXACT_TOLERANCE)
+        if point is None or (ties := self._ties(point, EXACT_TOLERANCE)) is None:
+            return point
+        metric = (~self.data.is_free).astype(float)
+        if (copies := self._copies) is not None:  # one coefficient stands for all of them
+            at, sets, _ = copies
+            metric[at] = np.bincount(sets)[sets] ** -0.5
+        coef = ties.least_norm(point.coef, np.tile(metric, self.data.n_outputs))
+        point = self.solver.polish(strength, coef, EXACT_TOLERANCE)
+        return point and point._replace(redundant=ties.n_redundant(coef))
+
+    def is_tied(self, point: Point) -> bool:
+        """Whether a solution on a path seems to be one of several."""
+        return self._ties(point, PATH_TOLERANCE) is not None
+
+    def _ties(self, point: Point, tolerance: float) -> Ties | None:
+        if not self.is_lasso:
+            return None
+        if (matrix := self.data.matrix) is not None and self.data.penalty.standardize:
+            # Standardised continuous columns are in general position, so they have no ties.
+            kept = np.flatnonzero(point.coef) % self.rows.n_columns - self.data.schema.intercept
+            if matrix.is_continuous(kept[kept >= 0]):
+                return None
+        return Ties.find(self.solver, point, tolerance)
 
     def deviance(self, point: Point) -> float:
         return max(2 * self.rows.total_weight * point.loss, 0.0)

@@ -14,6 +14,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import OddsmithError
 from oddsmith.families import Family, NegativeBinomial, Tweedie
 from oddsmith.models.penalised.objective import PenalisedObjective
+from oddsmith.solve.penalised.path import Point
 from oddsmith.solve.tweedie_power import likeliest_family, power_loglik
 
 # Degrees of freedom that need a matrix are found at so many strengths, and interpolated between.
@@ -32,17 +33,33 @@ class Solutions:
     coefs: list[tuple[Integers, Floats] | None]
     # Infinite where the fit did not converge.
     deviances: Floats
+    # See `Point.redundant`.
+    redundant: Floats
 
     @classmethod
     def of(cls, objective: PenalisedObjective, strengths: Floats) -> Solutions:
-        found = cls(objective, strengths, [None] * len(strengths), np.full(len(strengths), np.inf))
+        count, is_tied = len(strengths), False
+        found = cls(objective, strengths, [None] * count, np.full(count, np.inf), np.zeros(count))
         for k, point in objective.path(strengths):
-            found.store(k, point.coef, objective.deviance(point))
+            found.store(k, point)
+            # A search for ties at every strength would cost more than the path, and most have none.
+            if k and k == count - 1:
+                is_tied = objective.is_tied(point)
+        if is_tied:
+            for k in np.flatnonzero(np.isfinite(found.deviances)).tolist():
+                if (untied := objective.polished(strengths[k], found.coef(k))) is not None:
+                    found.store(k, untied)
         return found
 
-    def store(self, k: int, coef: Floats, deviance: float) -> None:
-        at = (coef != 0).nonzero()[0]
-        self.coefs[k], self.deviances[k] = (at.astype(np.int32), coef[at]), deviance
+    def store(self, k: int, point: Point) -> None:
+        at = (point.coef != 0).nonzero()[0]
+        self.coefs[k], self.redundant[k] = (at.astype(np.int32), point.coef[at]), point.redundant
+        self.deviances[k] = self.objective.deviance(point)
+
+    def head(self, count: int) -> Solutions:
+        """Those at the largest strengths."""
+        own = self.strengths, self.coefs, self.deviances, self.redundant
+        return Solutions(self.objective, *(values[:count] for values in own))  # type: ignore[arg-type]
 
     def coef(self, k: int) -> Floats:
         """The standardised coefficients at one strength, or the null model's if it failed."""
@@ -71,7 +88,7 @@ class Solutions:
         objective, positions = self.objective, np.arange(len(self.coefs))
         counts = np.concatenate([objective.counts(self.dense(own)) for own in self.batches()])
         if objective.is_lasso:
-            return counts
+            return counts - self.redundant
         known = np.unique(np.linspace(0, positions[-1], _DF_STRENGTHS).round().astype(np.intp))
         exact = np.array(
             [objective.effective_df(self.coef(k), self.strengths[k], 0.1) for k in known]

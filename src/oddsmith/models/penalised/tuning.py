@@ -187,6 +187,8 @@ class Resampler:
             except DataError:  # a rare class is all in the other half
                 return None
             for _, point in half.path(np.array([strength])):
+                if half.is_tied(point):
+                    point = half.polished(strength, point.coef) or point
                 kept = half.coefficients(point.coef).reshape(-1, len(terms)).any(axis=0)
                 return np.unique(terms[kept])
             return None

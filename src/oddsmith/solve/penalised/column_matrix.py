@@ -16,6 +16,7 @@ from oddsmith.solve.penalised.kernels import add_columns, dense_products, sparse
 _PARTS, _THREADED_VALUES = 4, 1 << 19
 # The vectors that a kernel multiplies at once, and the most rows for which they stay in cache.
 _WIDTH, _SHORT_COLUMNS = 4, 5_000
+_SAMPLED_ROWS = 32
 
 
 class ColumnMatrix:
@@ -114,6 +115,12 @@ class ColumnMatrix:
 
         list(thread_map(of_part, self._parts))
         return moments
+
+    def is_continuous(self, columns: Integers) -> bool:
+        """Whether none of these columns repeats a value in its first rows."""
+        if self.dense is None:
+            return False
+        return bool(np.diff(np.sort(self.dense[columns, :_SAMPLED_ROWS])).all())
 
     def subset(self, columns: Integers) -> Matrix:
         """A copy of some columns, in order. A column of ones has the position −1."""

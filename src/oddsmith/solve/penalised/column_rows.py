@@ -188,7 +188,9 @@ class ColumnRows(PenalisedRows):
     def _cross(self, left: Integers, weights: Floats, right: Integers) -> Floats:
         """The weighted mean products of two sets of standardised columns."""
         centres, factors = self.standardisation.centres, self.standardisation.factors
-        sides = [self.matrix.subset(own - self.first) for own in (left, right)]
+        first = self.matrix.subset(left - self.first)
+        is_square = np.array_equal(left, right)
+        sides = first, first if is_square else self.matrix.subset(right - self.first)
         sums = [weights @ side for side in sides]
         product = (sides[0].T * weights) @ sides[1]
         product = product if isinstance(product, np.ndarray) else product.toarray()

@@ -38,6 +38,8 @@ class Point(NamedTuple):
     coef: Floats
     gradient: Floats
     loss: float
+    # How many nonzero coefficients add no degree of freedom, because lasso solutions are tied.
+    redundant: int = 0
 
 
 @dataclass(slots=True)
