@@ -231,7 +231,7 @@ class PenalisedObjective:
         return point
 
     def polished(self, strength: float, start: Floats) -> Point | None:
-        """The same, or None on failure. Of tied lasso solutions, it is that of least norm."""
+        """The exact solution near `start`, or None on failure. Of ties, that of least norm."""
         point = self.solver.polish(strength, start, EXACT_TOLERANCE)
         if point is None or (ties := self._ties(point, EXACT_TOLERANCE)) is None:
             return point

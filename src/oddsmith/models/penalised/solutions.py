@@ -43,7 +43,7 @@ class Solutions:
         for k, point in objective.path(strengths):
             found.store(k, point)
             # A search for ties at every strength would cost more than the path, and most have none.
-            if k and k == count - 1:
+            if count > 1 and k == count - 1:
                 is_tied = objective.is_tied(point)
         if is_tied:
             for k in np.flatnonzero(np.isfinite(found.deviances)).tolist():
@@ -58,8 +58,8 @@ class Solutions:
 
     def head(self, count: int) -> Solutions:
         """Those at the largest strengths."""
-        own = self.strengths, self.coefs, self.deviances, self.redundant
-        return Solutions(self.objective, *(values[:count] for values in own))  # type: ignore[arg-type]
+        kept = self.strengths[:count], self.coefs[:count], self.deviances[:count]
+        return Solutions(self.objective, *kept, self.redundant[:count])
 
     def coef(self, k: int) -> Floats:
         """The standardised coefficients at one strength, or the null model's if it failed."""

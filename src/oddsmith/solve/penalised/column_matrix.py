@@ -16,6 +16,7 @@ from oddsmith.solve.penalised.kernels import add_columns, dense_products, sparse
 _PARTS, _THREADED_VALUES = 4, 1 << 19
 # The vectors that a kernel multiplies at once, and the most rows for which they stay in cache.
 _WIDTH, _SHORT_COLUMNS = 4, 5_000
+# Enough rows for a discrete column to repeat a value.
 _SAMPLED_ROWS = 32
 
 

@@ -42,12 +42,14 @@ class Ties:
         # A column's gradient has the errors of all the columns that it is a combination of.
         slack = min(30 * tolerance * solver.scale, point.strength / 20)
         is_equicorrelated = np.abs(point.gradient) >= point.strength * weights - slack
+        # A weight above 1 holds the duplicate of another column at zero.
         at = np.flatnonzero((is_equicorrelated | (point.coef != 0)) & varies & (weights <= 1))
         if not 1 < len(at) <= limits.TIED_COEFFICIENTS:
             return None
         signs = -np.sign(point.gradient[at]) * (point.strength * weights[at] > 0)
         hessian = rows.hessian(solver.start.coef, at, 0.0)
         scales = np.sqrt(hessian.diagonal())
+        # The outer product of the penalty's gradient rules out directions that change the penalty.
         slope = signs / scales / (np.linalg.norm(signs / scales) or 1.0)
         basis = _null_space(hessian / np.outer(scales, scales) + np.outer(slope, slope))
         shape = rows.loss.n_outputs, rows.n_columns
@@ -96,7 +98,10 @@ def _n_shifts(at: Integers, signs: Floats, shape: tuple[int, int]) -> int:
 
 
 def _null_space(matrix: Floats) -> Floats:
-    """A basis, from the pivoted Cholesky factor of a matrix whose diagonal is about 1."""
+    """A basis, from the pivoted Cholesky factor of a matrix whose diagonal is about 1.
+
+    `Inverse.residual_combinations` takes the columns in their order, which must not matter here.
+    """
     from scipy.linalg import lapack, solve_triangular
 
     factor, pivots, rank, _ = lapack.dpstrf(matrix, _ALIASED)
